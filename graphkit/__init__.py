@@ -1,0 +1,1 @@
+"""Open, see, diagnose and repair neural-network graphs in Jupyter."""

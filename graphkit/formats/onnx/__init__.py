@@ -1,0 +1,17 @@
+"""ONNX in all its encodings."""
+
+from graphkit.formats.onnx.reader import from_proto, read_attribute, read_node, read_tensor, read_type
+from graphkit.formats.onnx.writer import attribute_proto, node_proto, tensor_proto, to_proto, type_proto
+
+__all__ = [
+    "attribute_proto",
+    "from_proto",
+    "node_proto",
+    "read_attribute",
+    "read_node",
+    "read_tensor",
+    "read_type",
+    "tensor_proto",
+    "to_proto",
+    "type_proto",
+]

@@ -1,0 +1,36 @@
+"""The common model of a graph, whatever format it came from."""
+
+from graphkit.ir.dims import Dim, Expr, Shape, symbol
+from graphkit.ir.editor import Patch, apply_patches, map_subgraphs
+from graphkit.ir.facts import UNKNOWN, Fact
+from graphkit.ir.graph import Attribute, Document, Format, Function, Graph, Node, Remark, Severity, ValueInfo
+from graphkit.ir.names import Namespace
+from graphkit.ir.tensors import Store, Tensor
+from graphkit.ir.wiring import Scope, Value, Wiring
+
+__all__ = [
+    "UNKNOWN",
+    "Attribute",
+    "Dim",
+    "Document",
+    "Expr",
+    "Fact",
+    "Format",
+    "Function",
+    "Graph",
+    "Namespace",
+    "Node",
+    "Patch",
+    "Remark",
+    "Scope",
+    "Severity",
+    "Shape",
+    "Store",
+    "Tensor",
+    "Value",
+    "ValueInfo",
+    "Wiring",
+    "apply_patches",
+    "map_subgraphs",
+    "symbol",
+]

@@ -1,0 +1,223 @@
+"""Nodes, graphs and documents. They never change, and they hold broken graphs as they are.
+
+Each `proto` field is the ONNX message that an element was read from. The writer starts from it, so that doc strings,
+metadata and unknown fields survive; `dataclasses.replace` carries it along.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from graphkit.ir.facts import UNKNOWN, Fact
+from graphkit.ir.tensors import Tensor
+
+Format: TypeAlias = Literal["onnx", "jit", "netdef"]
+Severity: TypeAlias = Literal["error", "warning", "note"]
+
+next_uid = itertools.count().__next__
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    """`kind` is ONNX's AttributeType in lower case ("int", "floats", "graph", ...), or "undefined".
+
+    `value` is an int, float, str, Tensor, Graph or Fact, or a tuple of one of them. In a function's body, `ref` names
+    the function's attribute that supplies the value. Bytes that are not UTF-8 are surrogate escapes in a str.
+    """
+
+    name: str
+    kind: str
+    value: Any
+    ref: str = ""
+    proto: Any = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, name: str, value: Any) -> "Attribute":
+        """The kind follows from the Python type; an empty list is "ints"."""
+        if isinstance(value, Attribute):
+            return replace(value, name=name)
+        if not isinstance(value, list | tuple):
+            return cls(name, *_kind_and_value(value))
+        pairs = [_kind_and_value(item) for item in value]
+        kinds = {kind for kind, _ in pairs} or {"int"}
+        if kinds == {"int", "float"}:
+            return cls(name, "floats", tuple(float(item) for _, item in pairs))
+        if len(kinds) > 1:
+            raise TypeError(f"attribute {name!r} mixes {' and '.join(sorted(kinds))}")
+        return cls(name, f"{kinds.pop()}s", tuple(item for _, item in pairs))
+
+    @property
+    def graphs(self) -> tuple["Graph", ...]:
+        if self.value is None or not self.kind.startswith("graph"):
+            return ()
+        return (self.value,) if self.kind == "graph" else self.value
+
+
+def _kind_and_value(value: Any) -> tuple[str, Any]:
+    if isinstance(value, int | np.integer | np.bool_):
+        return "int", int(value)
+    if isinstance(value, float | np.floating):
+        return "float", float(value)
+    if isinstance(value, np.ndarray):
+        return "tensor", Tensor.of(value)
+    for python_type, kind in ((str, "string"), (Tensor, "tensor"), (Graph, "graph"), (Fact, "type_proto")):
+        if isinstance(value, python_type):
+            return kind, value
+    raise TypeError(f"a {type(value).__name__} cannot be an attribute")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    """One operator call. An empty name among `inputs` or `outputs` is an omitted optional one.
+
+    `domain` is "" for ONNX's default, "aten", "prim" and so on for a JIT print, and "caffe2" for a NetDef.
+    `details` are labelled texts to show: "scope", "source", "doc", "engine", "device", "overload".
+    `uid` survives `dataclasses.replace`, so it tells which node of an edited graph was which before.
+    One Node object stands in one place of a document.
+    """
+
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: tuple[Attribute, ...] = ()
+    name: str = ""
+    domain: str = ""
+    details: tuple[tuple[str, str], ...] = ()
+    proto: Any = field(default=None, repr=False)
+    uid: int = field(default_factory=next_uid, repr=False)
+
+    @classmethod
+    def of(
+        cls, op: str, inputs: Iterable[str], outputs: Iterable[str], /, name: str = "", domain: str = "", **attrs: Any
+    ) -> "Node":
+        """Attributes given as None are left out."""
+        attributes = tuple(Attribute.of(key, value) for key, value in attrs.items() if value is not None)
+        return cls(op, tuple(inputs), tuple(outputs), attributes, name, domain)
+
+    def attribute(self, name: str) -> Attribute | None:
+        for attribute in self.attributes:
+            if attribute.name == name:
+                return attribute
+        return None
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        for attribute in self.attributes:
+            if attribute.name == name and attribute.value is not None:
+                return attribute.value
+        return default
+
+    def with_attrs(self, /, **changes: Any) -> "Node":
+        """Sets attributes, keeping their order; None removes one."""
+        merged = {attribute.name: attribute for attribute in self.attributes}
+        for name, value in changes.items():
+            if value is None:
+                merged.pop(name, None)
+            else:
+                merged[name] = Attribute.of(name, value)
+        return replace(self, attributes=tuple(merged.values()))
+
+    def with_input(self, position: int, name: str) -> "Node":
+        padded = self.inputs + ("",) * (position - len(self.inputs))
+        return replace(self, inputs=(*padded[:position], name, *padded[position + 1 :]))
+
+    def detail(self, label: str) -> str:
+        return next((text for key, text in self.details if key == label), "")
+
+    def subgraphs(self) -> Iterator[tuple[str, "Graph"]]:
+        """Each nested graph, with the name of the attribute that holds it."""
+        for attribute in self.attributes:
+            for graph in attribute.graphs:
+                yield attribute.name, graph
+
+    @property
+    def handle(self) -> str:
+        """What a user calls this node: its name, else its first output, else its operator."""
+        return self.name or next((name for name in self.outputs if name), self.op)
+
+    @property
+    def label(self) -> str:
+        """The node in a sentence."""
+        if self.name:
+            return f"{self.op} {self.name!r}"
+        return f"the {self.op} that writes {self.handle!r}" if any(self.outputs) else f"a {self.op}"
+
+
+@dataclass(frozen=True, slots=True)
+class ValueInfo:
+    """A declaration: a claim to check. `spelling` is the type as a JIT print wrote it, such as `int[]`."""
+
+    name: str
+    type: Fact = UNKNOWN
+    spelling: str = ""
+    proto: Any = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Graph:
+    nodes: tuple[Node, ...] = ()
+    inputs: tuple[ValueInfo, ...] = ()
+    outputs: tuple[ValueInfo, ...] = ()
+    initializers: tuple[Tensor, ...] = ()
+    value_info: tuple[ValueInfo, ...] = ()
+    name: str = ""
+    proto: Any = field(default=None, repr=False)
+
+    def walk(self) -> Iterator["Graph"]:
+        """This graph and every graph nested in it, outer ones first."""
+        pending = [self]
+        while pending:
+            graph = pending.pop()
+            yield graph
+            pending += reversed([inner for node in graph.nodes if node.attributes for _, inner in node.subgraphs()])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Function:
+    """An ONNX local function. `attributes` are its parameters; one without a default has the value None."""
+
+    name: str
+    domain: str
+    body: Graph
+    opsets: Mapping[str, int]
+    attributes: tuple[Attribute, ...] = ()
+    overload: str = ""
+    proto: Any = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """Something that a loader has to tell the user. It shows among the findings."""
+
+    code: str
+    message: str
+    severity: Severity = "note"
+    values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Document:
+    """Everything that one source holds.
+
+    `format` is what was read and `dialect` whose operators the graph uses: a print of onnx:: nodes has the format
+    "jit" and the dialect "onnx". `opsets` spells the default domain "". `braces` marks a print from before PyTorch 1.1.
+    """
+
+    graph: Graph
+    format: Format = "onnx"
+    dialect: Format = "onnx"
+    opsets: Mapping[str, int] = field(default_factory=dict)
+    ir_version: int = 0
+    functions: tuple[Function, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    braces: bool = False
+    name: str = ""
+    proto: Any = field(default=None, repr=False)
+
+    def graphs(self) -> Iterator[Graph]:
+        """The main graph, the functions' bodies and all that is nested in them."""
+        yield from self.graph.walk()
+        for function in self.functions:
+            yield from function.body.walk()

@@ -1,0 +1,196 @@
+"""Which write each read means, in graphs that may be unsorted, cyclic or write a name twice."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from graphkit.ir.graph import Document, Function, Graph, Node, ValueInfo
+from graphkit.ir.ordering import sort_with_cycles
+from graphkit.ir.tensors import Tensor
+
+
+@dataclass(slots=True, eq=False)
+class Value:
+    """One definition of a name. `version` counts the earlier definitions of that name in the same graph.
+
+    An input that has an initializer too is one value, of origin "input", with a `tensor`.
+    `readers` holds a node once for each of its operands that is this value, nodes in nested graphs included.
+    `returned` tells whether some graph lists the value as an output.
+    """
+
+    name: str
+    scope: "Scope" = field(repr=False)
+    origin: Literal["input", "initializer", "node", "undefined"]
+    producer: Node | None = None
+    position: int = 0
+    version: int = 0
+    tensor: Tensor | None = None
+    readers: list[Node] = field(default_factory=list, repr=False)
+    returned: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    """One graph in its place. `path` is unique: "" for the main graph, else like "Loop_1/body" or "local::Gelu".
+
+    `order` has each node after those that it reads from, as far as `cycles` allow; it is `graph.nodes` itself when
+    the graph is sorted. `captures` are the outer values that this graph, or one nested in it, reads.
+    """
+
+    graph: Graph = field(repr=False)
+    path: str
+    opsets: Mapping[str, int]
+    parent: "Scope | None" = None
+    owner: Node | None = None
+    attribute: str = ""
+    function: Function | None = None
+    values: list[Value] = field(default_factory=list, repr=False)
+    inputs: list[Value] = field(default_factory=list, repr=False)
+    results: list[Value] = field(default_factory=list, repr=False)
+    captures: dict[Value, None] = field(default_factory=dict, repr=False)
+    order: Sequence[Node] = field(default=(), repr=False)
+    cycles: list[list[Node]] = field(default_factory=list, repr=False)
+    declared: dict[str, ValueInfo] = field(default_factory=dict, repr=False)
+
+
+@dataclass(slots=True)
+class _Frame:
+    """What names mean at the current point of a walk through one scope."""
+
+    scope: Scope
+    outer: "_Frame | None"
+    latest: dict[str, Value] = field(default_factory=dict)
+    first: dict[str, Value] = field(default_factory=dict)
+    reads_ahead: bool = False
+
+    def chain(self) -> Iterator["_Frame"]:
+        frame: _Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.outer
+
+
+class Wiring:
+    """A read means the latest earlier write, here or in an enclosing graph; failing that, the first later one.
+
+    In `reads` and `writes`, None stands for an omitted operand. A name that nothing defines is an "undefined" value.
+    """
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.scopes: list[Scope] = []
+        self.reads: dict[Node, tuple[Value | None, ...]] = {}
+        self.writes: dict[Node, tuple[Value | None, ...]] = {}
+        self.scope_of: dict[Node, Scope] = {}
+        self.children: dict[Node, list[Scope]] = {}
+        self._paths: dict[str, int] = {}
+        self.main = self._wire(Scope(document.graph, "", document.opsets), None)
+        for function in document.functions:
+            path = self._unique_path(f"{function.domain}::{function.name}")
+            self._wire(Scope(function.body, path, function.opsets, function=function), None)
+
+    def nodes(self) -> Iterator[Node]:
+        for scope in self.scopes:
+            yield from scope.graph.nodes
+
+    def values(self) -> Iterator[Value]:
+        for scope in self.scopes:
+            yield from scope.values
+
+    def needs(self, node: Node) -> list[Value]:
+        """The node's operands, then what its subgraphs capture."""
+        needed = [value for value in self.reads[node] if value is not None]
+        for child in self.children.get(node, ()):
+            needed += child.captures
+        return needed
+
+    def opset(self, node: Node) -> int | None:
+        return self.scope_of[node].opsets.get(node.domain)
+
+    def _unique_path(self, path: str) -> str:
+        count = self._paths[path] = self._paths.get(path, 0) + 1
+        return path if count == 1 else self._unique_path(f"{path}#{count}")
+
+    def _wire(self, scope: Scope, outer: _Frame | None) -> Scope:
+        self.scopes.append(scope)
+        graph, frame = scope.graph, _Frame(scope, outer)
+        scope.declared = {info.name: info for info in (*graph.value_info, *graph.outputs, *graph.inputs)}
+        self._define_sources(frame)
+        self._define_writes(frame)
+        latest, reads, writes = frame.latest, self.reads, self.writes
+        for node in graph.nodes:
+            operands = [(latest.get(name) or self._resolve(frame, name)) if name else None for name in node.inputs]
+            reads[node] = tuple(operands)
+            for value in operands:
+                if value is not None:
+                    value.readers.append(node)
+            if node.attributes:
+                for attribute, inner in node.subgraphs():
+                    path = self._unique_path(f"{scope.path}/{node.handle}/{attribute}".lstrip("/"))
+                    child = Scope(inner, path, scope.opsets, scope, node, attribute, scope.function)
+                    self.children.setdefault(node, []).append(self._wire(child, frame))
+            for value in writes[node]:
+                if value is not None:
+                    latest[value.name] = value
+        scope.results = [latest.get(port.name) or self._resolve(frame, port.name) for port in graph.outputs]
+        for value in scope.results:
+            value.returned = True
+        scope.order = graph.nodes
+        if frame.reads_ahead:
+            scope.order, scope.cycles = sort_with_cycles(graph.nodes, self._local_producers)
+        return scope
+
+    def _local_producers(self, node: Node) -> list[Node]:
+        scope = self.scope_of[node]
+        return [value.producer for value in self.needs(node) if value.producer is not None and value.scope is scope]
+
+    def _define_sources(self, frame: _Frame) -> None:
+        scope, latest = frame.scope, frame.latest
+
+        def define(value: Value) -> Value:
+            if earlier := latest.get(value.name):
+                value.version = earlier.version + 1
+            latest[value.name] = value
+            scope.values.append(value)
+            return value
+
+        for position, port in enumerate(scope.graph.inputs):
+            scope.inputs.append(define(Value(port.name, scope, "input", position=position)))
+        for tensor in scope.graph.initializers:
+            listed = latest.get(tensor.name)
+            if listed is not None and listed.tensor is None:
+                listed.tensor = tensor
+            else:
+                define(Value(tensor.name, scope, "initializer", tensor=tensor))
+
+    def _define_writes(self, frame: _Frame) -> None:
+        scope, first, last = frame.scope, frame.first, dict(frame.latest)
+        for node in scope.graph.nodes:
+            written: list[Value | None] = []
+            for position, name in enumerate(node.outputs):
+                value = None
+                if name:
+                    earlier = last.get(name)
+                    value = Value(name, scope, "node", node, position, earlier.version + 1 if earlier else 0)
+                    last[name] = value
+                    first.setdefault(name, value)
+                    scope.values.append(value)
+                written.append(value)
+            self.writes[node] = tuple(written)
+            self.scope_of[node] = scope
+
+    def _resolve(self, frame: _Frame, name: str) -> Value:
+        value = next((outer.latest[name] for outer in frame.chain() if name in outer.latest), None)
+        if value is None and self.document.dialect != "netdef":  # A Caffe2 net runs strictly in order.
+            holder = next((outer for outer in frame.chain() if name in outer.first), None)
+            if holder is not None:
+                holder.reads_ahead = True
+                value = holder.first[name]
+        if value is None:
+            value = frame.latest[name] = Value(name, frame.scope, "undefined")
+            frame.scope.values.append(value)
+        for outer in frame.chain():
+            if outer.scope is value.scope:
+                break
+            outer.scope.captures[value] = None
+        return value

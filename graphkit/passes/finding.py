@@ -1,0 +1,32 @@
+"""One thing wrong with a model, or worth knowing."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from graphkit.ir import Node, Patch, Severity
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """`nodes` and `values` are names; `fix` names the pass that repairs it, if there is one."""
+
+    code: str
+    severity: Severity
+    message: str
+    nodes: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    fix: str | None = None
+    # Names can be empty or repeated, so diagrams find the nodes by these.
+    uids: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    patch: Callable[[], Patch] | None = field(default=None, compare=False, repr=False)
+
+    def fixed_by(self, name: str, patch: Callable[[], Patch] | None = None) -> "Finding":
+        """The patch is built only when the pass runs. Without one, `name` is a pass that rewrites on its own."""
+        return replace(self, fix=name, patch=patch)
+
+
+def finding(code: str, message: str, *nodes: Node, values: Iterable[str] = (), severity: Severity = "error") -> Finding:
+    """Names the given values and the first node's outputs."""
+    named = dict.fromkeys(name for name in (*values, *(nodes[0].outputs if nodes else ())) if name)
+    handles, uids = tuple(node.handle for node in nodes), tuple(node.uid for node in nodes)
+    return Finding(code, severity, message, handles, tuple(named), uids=uids)
