@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+from tests.browser.lab import chromium, chromium_path, jupyter_lab
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Lasts one module: Playwright's event loop must be gone before tests that run a loop of their own."""
+    if chromium_path() is None:
+        stop = pytest.fail if os.environ.get("GRAPHKIT_REQUIRE_BROWSER") == "1" else pytest.skip
+        stop("there is no Chromium on PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    """Asks for `browser` so that no server starts for tests that are skipped."""
+    with jupyter_lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
