@@ -19,10 +19,29 @@ class Finding:
     # Names can be empty or repeated, so diagrams find the nodes by these.
     uids: tuple[int, ...] = field(default=(), compare=False, repr=False)
     patch: Callable[[], Patch] | None = field(default=None, compare=False, repr=False)
+    remedy: str = field(default="", compare=False, repr=False)
+    supersedes: "Superseded | None" = field(default=None, compare=False, repr=False)
 
-    def fixed_by(self, name: str, patch: Callable[[], Patch] | None = None) -> "Finding":
-        """The patch is built only when the pass runs. Without one, `name` is a pass that rewrites on its own."""
-        return replace(self, fix=name, patch=patch)
+    def fixed_by(self, name: str, patch: Callable[[], Patch] | None = None, remedy: str = "") -> "Finding":
+        """The patch is built only when the pass runs. Without one, `name` is a pass that rewrites on its own.
+
+        `remedy` says what the repair does, for the list of changes: "cast 'gain' to float32".
+        """
+        return replace(self, fix=name, patch=patch, remedy=remedy)
+
+    def superseding(self, *codes: str, at: Iterable[Node] = ()) -> "Finding":
+        """Marks this as the cause of what else is found at its nodes and at those in `at`, which is then not shown.
+
+        With no `codes` that is every inference conflict and every finding of a generic code. With codes but no node
+        at all, those codes are superseded in the whole model.
+        """
+        return replace(self, supersedes=Superseded(codes, (*self.uids, *(node.uid for node in at))))
+
+
+@dataclass(frozen=True, slots=True)
+class Superseded:
+    codes: tuple[str, ...]
+    uids: tuple[int, ...]
 
 
 def finding(code: str, message: str, *nodes: Node, values: Iterable[str] = (), severity: Severity = "error") -> Finding:

@@ -1,0 +1,103 @@
+"""Every fault of a model at once, each at its cause."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.passes import registry
+from graphkit.passes.finding import Finding, finding
+
+CHECK_FAILED = registry.code(
+    "not-checked", "A part of the model is too malformed for one of the checks to read it.", generic=True
+)
+_SEVERITY_RANK = {"error": 0, "warning": 1, "note": 2}
+
+
+def diagnose(analysis: Analysis) -> list[Finding]:
+    """The loader's remarks, inference's conflicts and the checks' findings: errors first, then in graph order."""
+    return list(_diagnosis(analysis))
+
+
+@registry.per_analysis
+def _diagnosis(analysis: Analysis) -> list[Finding]:
+    registry.load_families()
+    checked = [*_document_findings(analysis), *_node_findings(analysis)]
+    hidden = _Hidden(checked)
+    findings = [
+        Finding(remark.code, remark.severity, remark.message, values=remark.values)
+        for remark in analysis.document.remarks
+    ]
+    findings += [found for found in checked if not hidden.covers(found, found.code in registry.GENERIC_CODES)]
+    findings += [found for found in _conflicts(analysis) if not hidden.covers_conflict(found)]
+    if analysis.document.dialect != "onnx":
+        findings = [replace(found, fix=None, patch=None) if found.fix else found for found in findings]
+    place = {node.uid: index for index, node in enumerate(analysis.wiring.nodes())} if len(findings) > 1 else {}
+
+    def rank(found: Finding) -> tuple[int, int, str]:
+        return _SEVERITY_RANK[found.severity], place.get(found.uids[0], -1) if found.uids else -1, found.code
+
+    return sorted(findings, key=rank)
+
+
+def _conflicts(analysis: Analysis) -> Iterator[Finding]:
+    for conflict in dict.fromkeys(analysis.conflicts):
+        nodes = () if conflict.node is None else (conflict.node,)
+        yield finding(conflict.code, conflict.message, *nodes, values=conflict.values, severity=conflict.severity)
+
+
+def _document_findings(analysis: Analysis) -> Iterator[Finding]:
+    onnx_only = registry.DOCUMENT_CHECKS if analysis.document.dialect == "onnx" else []
+    for check in (*registry.DIALECT_FREE_CHECKS, *onnx_only):
+        try:
+            yield from check(analysis)
+        except (GraphkitError, *registry.MALFORMED) as error:
+            yield finding(CHECK_FAILED, f"the check {check.__name__} stopped early: {error}", severity="warning")
+
+
+def _node_findings(analysis: Analysis) -> Iterator[Finding]:
+    if analysis.document.dialect != "onnx":
+        return
+    checks = registry.NODE_CHECKS
+    for node in analysis.wiring.nodes():
+        if node.op in checks and not node.domain:
+            for check in checks[node.op]:
+                try:
+                    yield from check(node, analysis)
+                except (GraphkitError, *registry.MALFORMED) as error:
+                    message = f"the check {check.__name__} cannot read {node.label}: {error}"
+                    yield finding(CHECK_FAILED, message, node, severity="warning")
+
+
+class _Hidden:
+    """What the findings supersede. Generic findings hide conflicts, but of each other only the codes they name."""
+
+    def __init__(self, findings: list[Finding]) -> None:
+        self._everywhere: set[str] = set()
+        self._codes: dict[int, set[str]] = defaultdict(set)
+        self._generic: set[int] = set()
+        self._conflicts: set[int] = set()
+        for found in findings:
+            if (superseded := found.supersedes) is None:
+                continue
+            if not superseded.codes:
+                self._conflicts.update(superseded.uids)
+                if found.code not in registry.GENERIC_CODES:
+                    self._generic.update(superseded.uids)
+            elif not superseded.uids:
+                self._everywhere.update(superseded.codes)
+            else:
+                for uid in superseded.uids:
+                    self._codes[uid].update(superseded.codes)
+
+    def covers(self, found: Finding, generic: bool) -> bool:
+        if found.code in self._everywhere:
+            return True
+        if not found.uids:
+            return False
+        uid = found.uids[0]
+        return found.code in self._codes.get(uid, ()) or (generic and uid in self._generic)
+
+    def covers_conflict(self, found: Finding) -> bool:
+        return self.covers(found, generic=False) or (bool(found.uids) and found.uids[0] in self._conflicts)

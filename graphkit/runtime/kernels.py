@@ -1,0 +1,136 @@
+"""What the installed onnxruntime supports on the CPU, asked of its own registry. No user's model is run here."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import onnx
+
+_OPEN_ENDED = 2**31 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    """`types` maps a type variable, or an operand's name, to types as schemas spell them: "tensor(float)"."""
+
+    first: int
+    last: int
+    types: Mapping[str, frozenset[str]]
+
+    def serves(self, since_version: int) -> bool:
+        """An open-ended kernel serves only the definition that it was written for."""
+        return self.first == since_version or self.first < since_version <= self.last < _OPEN_ENDED
+
+
+def _registry() -> Any:
+    from onnxruntime.capi import onnxruntime_pybind11_state
+
+    return onnxruntime_pybind11_state
+
+
+def runtime_version() -> str:
+    import onnxruntime
+
+    return str(onnxruntime.__version__)
+
+
+@cache
+def _schemas() -> dict[str, dict[str, list[Any]]]:
+    """Domain, then operator, then its definitions, newest first."""
+    schemas: dict[str, dict[str, list[Any]]] = {}
+    for schema in sorted(_registry().get_all_operator_schema(), key=lambda schema: -schema.since_version):
+        schemas.setdefault(schema.domain, {}).setdefault(schema.name, []).append(schema)
+    return schemas
+
+
+@cache
+def _kernel_definitions() -> dict[tuple[str, str], list[Any]]:
+    definitions = defaultdict(list)
+    for definition in _registry().get_all_opkernel_def():
+        if definition.provider == "CPUExecutionProvider":
+            definitions[definition.domain, definition.op_name].append(definition)
+    return dict(definitions)
+
+
+def domains() -> frozenset[str]:
+    """The domains that the runtime has operators in; "" is ONNX's default."""
+    return frozenset(_schemas())
+
+
+def operators(domain: str = "") -> frozenset[str]:
+    return frozenset(_schemas().get(domain, ()))
+
+
+def runtime_schemas(domain: str, op: str) -> list[Any]:
+    """The runtime's own definitions of an operator, newest first: ONNX's, contrib ones and retired ones."""
+    return _schemas().get(domain, {}).get(op, [])
+
+
+def runtime_schema(domain: str, op: str, opset: int) -> Any | None:
+    """The definition in force at `opset`, which may be `deprecated`."""
+    return next((schema for schema in runtime_schemas(domain, op) if schema.since_version <= opset), None)
+
+
+def kernels(domain: str, op: str, opset: int) -> list[Kernel]:
+    """The kernels for the operator as `opset` defines it. With none, the runtime may still expand its function."""
+    schema = runtime_schema(domain, op, opset)
+    if schema is None or schema.deprecated:
+        return []
+    return [kernel for kernel in all_kernels(domain, op) if kernel.serves(schema.since_version)]
+
+
+def all_kernels(domain: str, op: str) -> tuple[Kernel, ...]:
+    """The operator's kernels at every opset."""
+    return _read_kernels(domain, op) if (domain, op) in _kernel_definitions() else ()
+
+
+@cache
+def _read_kernels(domain: str, op: str) -> tuple[Kernel, ...]:
+    found = []
+    for definition in _kernel_definitions()[domain, op]:
+        first, last = definition.version_range
+        found.append(
+            Kernel(first, last, {name: frozenset(types) for name, types in definition.type_constraints.items()})
+        )
+    return tuple(found)
+
+
+def max_opset(domain: str = "") -> int | None:
+    """The newest opset that the runtime accepts, or None for a domain that it does not know."""
+    return _max_opsets().get(domain)
+
+
+@cache
+def _max_opsets() -> dict[str, int]:
+    return {
+        domain: max(versions[0].since_version for versions in by_name.values())
+        for domain, by_name in _schemas().items()
+    }
+
+
+@cache
+def max_ir_version() -> int:
+    """The runtime does not list this, so it is handed a model of one Identity with ever higher stamps."""
+    version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", 13)])
+    for newer in range(onnx.IR_VERSION + 1, version, -1):
+        if _loads_ir_version(newer):
+            return newer
+    return version
+
+
+def _loads_ir_version(version: int) -> bool:
+    import onnxruntime
+
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["x"], ["y"])], "probe", [x], [y])
+    model = onnx.helper.make_model(graph, ir_version=version, opset_imports=[onnx.helper.make_opsetid("", 13)])
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    try:
+        onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    except (_registry().Fail, _registry().InvalidArgument):
+        return False
+    return True
