@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import onnx
 from onnx import AttributeProto
 
-from graphkit.errors import LimitError, WeightsError
+from graphkit.errors import LimitError
+from graphkit.formats.stores import Unavailable
 from graphkit.ir import (
     UNKNOWN,
     Attribute,
@@ -108,7 +109,7 @@ class _Reader:
             return Tensor(text(proto.values.name), dtypes.from_onnx(proto.values.data_type), tuple(proto.dims), proto)
         store = self._find_store(proto) if self._find_store else None
         if store is None and proto.data_location == onnx.TensorProto.EXTERNAL:
-            store = _UnknownFolder()
+            store = Unavailable("it lies in an external file, and the model was not opened from a path")
         return Tensor(text(proto.name), dtypes.from_onnx(proto.data_type), tuple(proto.dims[:]), proto, store)
 
     def value_info(self, proto: onnx.ValueInfoProto) -> ValueInfo:
@@ -194,18 +195,6 @@ class _Reader:
         attributes = (*required, *map(self.attribute, proto.attribute_proto))
         opsets = read_opsets(proto.opset_import)
         return Function(body.name, domain_name(proto.domain), body, opsets, attributes, text(proto.overload), proto)
-
-
-class _UnknownFolder:
-    """External data of a model that did not come from a file."""
-
-    size = 0
-
-    def problem(self) -> str:
-        return "its numbers lie in an external file, and the model was not opened from a path"
-
-    def read(self) -> bytes:
-        raise WeightsError(self.problem())
 
 
 def attribute_kind(proto: AttributeProto) -> str:

@@ -12,6 +12,8 @@ from onnx import AttributeProto
 
 from graphkit.errors import WeightsError
 from graphkit.formats.onnx.reader import ATTRIBUTE_FIELDS, attribute_kind, domain_name, read_opsets, read_type, text
+from graphkit.formats.stores import Slice, Unavailable
+from graphkit.formats.wire import bytes_field
 from graphkit.ir import Attribute, Document, Expr, Fact, Function, Graph, Node, Tensor, ValueInfo, dtypes
 from graphkit.ir.dims import dim_param
 
@@ -20,10 +22,16 @@ PlaceData: TypeAlias = Callable[[Tensor, onnx.TensorProto], None]
 
 def embed_data(tensor: Tensor, into: onnx.TensorProto) -> None:
     """Puts a stored tensor's bytes into the message."""
+    if isinstance(tensor.store, Unavailable) and into.data_location == onnx.TensorProto.EXTERNAL:
+        return
     if tensor.store is not None:
         if problem := tensor.store.problem():
             raise WeightsError(f"cannot read tensor {tensor.name!r}: {problem}")
-        into.raw_data = tensor.store.read()
+        if isinstance(tensor.store, Slice) and tensor.store.packed_floats and tensor.dtype == "float32":
+            into.ClearField("raw_data")
+            into.MergeFromString(bytes_field(onnx.TensorProto.FLOAT_DATA_FIELD_NUMBER, tensor.store.read()))
+        else:
+            into.raw_data = tensor.store.read()
         if into.data_location == onnx.TensorProto.EXTERNAL:
             into.ClearField("external_data")
             into.data_location = onnx.TensorProto.DEFAULT

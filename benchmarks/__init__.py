@@ -1,0 +1,1 @@
+"""Measurements beside the peers, and checks on public models. Run from the top of the checkout."""

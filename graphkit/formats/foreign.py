@@ -1,0 +1,86 @@
+"""Names the files that people mistake for a graph, and says what to do instead."""
+
+import re
+
+_EXPORT = "export it with torch.onnx.export"
+_TORCHSCRIPT = "open it with torch.jit.load and pass the module to gk.load, or paste print(module.inlined_graph)"
+_TENSORFLOW = "convert it with tf2onnx"
+
+_SIGNATURES = [
+    (rb"PK\x03\x04.{26}[^\0]{0,200}?(?:/code/|constants\.pkl|model\.json)", f"a TorchScript archive; {_TORCHSCRIPT}"),
+    (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint, which is never opened; {_EXPORT}"),
+    (rb".{4}\0{4}\{\s*[\"}]", "a safetensors file, which holds weights but no graph"),
+    (rb".{4}ORTM", "an .ort file, onnxruntime's own format; open the .onnx file that it was made from"),
+    (rb".{4}TFL3", f"a TensorFlow Lite model; {_TENSORFLOW}"),
+    (rb"\x89HDF\r\n", f"an HDF5 file, such as a Keras or TensorFlow model; {_TENSORFLOW}"),
+    (rb"GGUF", "a GGUF file, which holds weights but no graph"),
+    (rb"\x93NUMPY", "a NumPy array, not a graph"),
+    (rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed file; unpack it first"),
+    (rb".{257}ustar[\0 ]", "a tar archive; unpack it first"),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-", "a picture or a PDF, not a model"),
+    (rb"\0{16}", "filled with zeros at its start, as an unfinished download is; download it again"),
+    # A GraphDef is a list of nodes, each of which starts with a name and then an operator.
+    (
+        rb"\x0a[\x80-\xff]{0,4}[\0-\x7f]\x0a.[\w/.-]+\x12.[A-Z]\w+[\x1a\x22\x2a]",
+        f"a TensorFlow GraphDef; {_TENSORFLOW}",
+    ),
+    (
+        rb"\x08\x01\x12[\x80-\xff]{0,4}[\0-\x7f]\x0a[\x80-\xff]{0,4}[\0-\x7f][\x0a\x12\x22]",
+        f"a TensorFlow SavedModel; {_TENSORFLOW}",
+    ),
+]
+
+_WRAPPERS = [
+    (r"\s*version https://git-lfs\.", "a Git LFS pointer, not the model itself; run `git lfs pull`"),
+    (
+        r"(?is)\s*(?:<!--.*?-->\s*|<\?xml[^>]*>\s*)?<(?:!doctype\s+html|html|head|body)\b",
+        "an HTML page, not a model; download the raw file, not the page that shows it",
+    ),
+    (r'\s*\{\s*"cells"', "a Jupyter notebook, not a model"),
+    (r"\s*/annex/objects/", "a git-annex pointer, not the model itself; run `git annex get`"),
+]
+
+_OTHER_TEXTS = [
+    (
+        r"(?m)^\s*graph [^\n(]*\(\s*%\S+\[",
+        "the output of onnx.helper.printable_graph, which leaves out too much to read back; open the model, or the output of onnx.printer.to_text",
+    ),
+    (r'\bnode\s*\{\s*name:\s*"[^"\n]*"\s*op:', f"a TensorFlow GraphDef in text form; {_TENSORFLOW}"),
+    (r"(?m)^[ \t]*layers?\s*\{", "a Caffe prototxt; graphkit reads Caffe2 nets, not Caffe ones"),
+    (
+        r"torch\.ops\.aten\.|= call_function\[|= placeholder\[",
+        f"a torch.fx or torch.export graph, not a TorchScript print; {_EXPORT}",
+    ),
+    (
+        r"(?m)^[ \t]*def forward\(self",
+        "Python code, not a graph; print the module's .inlined_graph instead of its .code",
+    ),
+    (r"\A\s*<\?xml", "an XML file, such as an OpenVINO model or a server's error message"),
+    (r'\A\s*[\[{]\s*["{]', "JSON, but not an ONNX model"),
+]
+
+
+def name_binary(head: bytes, tail: bytes) -> str | None:
+    """`head` and `tail` are the file's first and last few kilobytes."""
+    for signature, name in _SIGNATURES:
+        if re.match(signature, head, re.DOTALL):
+            return name
+    if not head.startswith(b"PK\x03\x04"):
+        return None
+    listing = head + tail  # A zip file lists its members at the end.
+    if b"constants.pkl" in listing or b"/code/" in listing:
+        return f"a TorchScript archive; {_TORCHSCRIPT}"
+    if b"data.pkl" in listing:
+        return f"a PyTorch checkpoint, which holds weights or pickled objects but no graph; {_EXPORT}"
+    if b"model.weights.h5" in listing:
+        return f"a Keras or TensorFlow model; {_TENSORFLOW}"
+    return "a zip archive; unpack it first"
+
+
+def name_wrapper(text: str) -> str | None:
+    """Text that is no model, whatever it quotes further down."""
+    return next((name for pattern, name in _WRAPPERS if re.match(pattern, text[:4096])), None)
+
+
+def name_other_text(text: str) -> str | None:
+    return next((name for pattern, name in _OTHER_TEXTS if re.search(pattern, text[:65536])), None)

@@ -1,0 +1,114 @@
+"""From whatever a user holds (a path, bytes, text, a message, a live module) to a document."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import EncodeError, Message
+
+from graphkit.errors import GraphkitError, LimitError, LoadError
+from graphkit.formats.detect import parse_source, parse_text
+from graphkit.formats.onnx.binary import read_binary
+from graphkit.formats.onnx.reader import from_proto
+from graphkit.formats.stores import Source, SourceBytes, SourceFile
+from graphkit.ir import Document
+
+# Up to this size a file is read at once, so that nothing done to it later matters.
+_EAGER_BYTES = 2**20
+
+
+def load_document(source: Any, *, init_net: Any = None, opset: int | None = None, graph: int = 0) -> Document:
+    if not isinstance(graph, int) or not isinstance(opset, int | None):
+        raise GraphkitError("opset= and graph= take whole numbers")
+    parsed = _parse(source, opset, graph)
+    if isinstance(parsed, Document):
+        if init_net is not None:
+            raise LoadError("init_net= goes with a Caffe2 predict net, and the source is not one")
+        document = parsed
+    else:
+        from graphkit.formats.netdef import read_netdef
+
+        weights = None if init_net is None else _parse(init_net, None, 0)
+        if isinstance(weights, Document):
+            raise LoadError("init_net= must be a Caffe2 NetDef")
+        document = read_netdef(parsed, weights)
+    if document.format != "jit":
+        document = _apply_print_options(document, opset, graph)
+    path = path_of(source)
+    return replace(document, name=path.name) if path else document
+
+
+def _apply_print_options(document: Document, opset: int | None, graph: int) -> Document:
+    if graph != 0:
+        raise LoadError("graph= chooses among the graphs of a TorchScript print; this source holds only one")
+    if opset is None or opset == document.opsets.get(""):
+        return document
+    if document.dialect != "onnx" or "" in document.opsets:
+        raise LoadError("opset= is for an ONNX graph that states none; to change a model's opset, apply a pass")
+    return replace(document, opsets={"": opset, **document.opsets})
+
+
+def path_of(source: Any) -> Path | None:
+    """The file that a source names, or None if the source is content."""
+    if isinstance(source, os.PathLike):
+        return Path(os.path.expanduser(os.fsdecode(source)))
+    if not isinstance(source, str) or not source.strip():
+        return None
+    name = os.path.expanduser(source)
+    if os.path.exists(name):
+        return Path(name)
+    return None if re.search(r"[\n\r{\0]|graph\s*\(", source.strip()) else Path(name.strip())
+
+
+def _parse(source: Any, opset: int | None, graph: int) -> Document | Message:
+    if isinstance(source, str) and re.fullmatch(r"(?:https?|s3|gs|ftp)://\S+", source):
+        raise LoadError(f"{source} is an address, and graphkit reaches no network; download the file first")
+    if path := path_of(source):
+        try:
+            return parse_source(_open(path), path, opset, graph)
+        except (LoadError, LimitError) as error:
+            raise (LimitError if isinstance(error, LimitError) else LoadError)(f"{path}: {error}") from None
+    if isinstance(source, str):
+        return parse_text(source.encode("utf-8", "replace").decode(), None, opset, graph)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return parse_source(SourceBytes(bytes(source)), None, opset, graph)
+    if isinstance(source, onnx.ModelProto):
+        return _read_model_proto(source)
+    if isinstance(source, Message):
+        return _parse(source.SerializeToString(), opset, graph)
+
+    from graphkit.formats.jit import read_live
+
+    if (live := read_live(source, opset=opset)) is not None:
+        return live
+    if hasattr(source, "read"):
+        return _parse(getattr(source, "buffer", source).read(), opset, graph)
+    raise LoadError(
+        f"cannot load a {type(source).__name__}; give a path, bytes, text, an onnx.ModelProto or a TorchScript module"
+    )
+
+
+def _open(path: Path) -> Source:
+    try:
+        if path.is_dir():
+            raise LoadError("this is a folder; name a file in it, or use gk.survey")
+        if path.is_char_device() or path.is_block_device():
+            raise LoadError("this is a device, not a file")
+        return SourceFile(path) if path.stat().st_size > _EAGER_BYTES else SourceBytes(path.read_bytes())
+    except FileNotFoundError as error:
+        raise LoadError("there is no such file") from error
+    except OSError as error:
+        raise LoadError(f"cannot read it: {error.strerror}") from error
+
+
+def _read_model_proto(proto: onnx.ModelProto) -> Document:
+    """Works on a copy: the caller may go on changing the message."""
+    try:
+        return read_binary(SourceBytes(proto.SerializeToString()))
+    except (EncodeError, ValueError):  # Over 2 GB, which protobuf cannot serialise.
+        copy = onnx.ModelProto()
+        copy.CopyFrom(proto)
+        return from_proto(copy)

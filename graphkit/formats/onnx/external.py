@@ -1,0 +1,57 @@
+"""Finds a tensor's external data, which may not lie outside the model's folder."""
+
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import onnx
+
+from graphkit.formats.onnx.reader import read_tensor, text
+from graphkit.formats.stores import Slice, SourceFile, Unavailable
+from graphkit.ir import Store
+
+
+class ExternalData:
+    def __init__(self, model_path: Path | None) -> None:
+        self._model_path = model_path
+        self._files: dict[str, SourceFile | Unavailable] = {}
+
+    def find(self, tensor: onnx.TensorProto) -> Store:
+        entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
+        location = entries.get("location", "")
+        if location not in self._files:
+            self._files[location] = self._open(location)
+        file = self._files[location]
+        if isinstance(file, Unavailable):
+            return file
+        try:
+            offset = int(entries.get("offset") or 0)
+            length = int(entries["length"]) if entries.get("length") else self._natural_length(tensor, file, offset)
+        except ValueError:
+            return Unavailable(f"its offset or length in the external file {location!r} is not a number")
+        if offset < 0 or length < 0 or offset + length > file.size:
+            span = f"bytes {offset:,} to {offset + length:,}"
+            return Unavailable(f"it needs {span} of the external file {location!r}, which has only {file.size:,}")
+        return Slice(file, offset, length)
+
+    @staticmethod
+    def _natural_length(tensor: onnx.TensorProto, file: SourceFile, offset: int) -> int:
+        return read_tensor(tensor).nbytes or max(file.size - offset, 0)
+
+    def _open(self, location: str) -> SourceFile | Unavailable:
+        if self._model_path is None:
+            return Unavailable(f"it lies in the external file {location!r}, and the model was not opened from a path")
+        outside = Unavailable(f"its external file {location!r} lies outside the model's folder, so it is not read")
+        # Parsed as a Windows path too, which knows both separators, drives and network shares.
+        spelled = PureWindowsPath(location)
+        if spelled.anchor or ".." in spelled.parts:
+            return outside
+        try:
+            path = (self._model_path.parent / PurePosixPath(*spelled.parts)).resolve()
+            # A model hub's cache links the model and its data alike into one folder of blobs.
+            beside_target = self._model_path.is_symlink() and path.parent == self._model_path.resolve().parent
+            if not (path.is_relative_to(self._model_path.parent.resolve()) or beside_target):
+                return outside
+            if not path.is_file():
+                return Unavailable(f"its external file {location!r} is not beside the model")
+            return SourceFile(path)
+        except (OSError, ValueError, RuntimeError) as error:
+            return Unavailable(f"its external file {location!r} cannot be opened: {error}")

@@ -1,0 +1,70 @@
+"""An ONNX document to a file, atomically."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import onnx
+
+from graphkit.errors import GraphkitError
+from graphkit.formats.atomic import replacing, write_atomically
+from graphkit.formats.onnx.binary import LARGE_BYTES
+from graphkit.formats.onnx.writer import embed_data, to_proto
+from graphkit.ir import Document, Tensor
+
+# Protobuf's 2 GiB, less room for the graph itself.
+_MAX_EMBEDDED_BYTES = 2**31 - 2**28
+# ONNX asks for page-aligned offsets, so that runtimes can map the file.
+_ALIGNMENT = 4096
+
+
+def save_document(document: Document, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
+    """The suffix picks the encoding, as in `onnx.save`. By default, weights go to a second file only if they must."""
+    path = Path(path).expanduser()
+    encoding = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
+    too_large = sum(tensor.nbytes for tensor in _tensors(document) if not tensor.problem()) > _MAX_EMBEDDED_BYTES
+    if too_large and external_data is False:
+        raise GraphkitError("the weights do not fit in one protobuf file of 2 GB; leave external_data unset")
+    serialize = onnx.serialization.registry.get(encoding).serialize_proto
+    if not (external_data or too_large):
+        write_atomically(path, serialize(to_proto(document)))
+        return
+    data_path = _unused_data_path(path)
+    with replacing(data_path) as data_file:
+        proto = to_proto(document, lambda tensor, into: _place_outside(tensor, into, data_file, data_path.name))
+    try:
+        write_atomically(path, serialize(proto))
+    except BaseException:
+        data_path.unlink()
+        raise
+
+
+def _tensors(document: Document) -> Iterator[Tensor]:
+    for graph in document.graphs():
+        yield from graph.initializers
+        for node in graph.nodes:
+            for attribute in node.attributes:
+                if attribute.kind in ("tensor", "tensors") and attribute.value is not None:
+                    yield from (attribute.value,) if attribute.kind == "tensor" else attribute.value
+
+
+def _unused_data_path(path: Path) -> Path:
+    """An existing data file is never overwritten: the old model needs it until the last moment, and others may."""
+    names = itertools.chain([f"{path.name}.data"], (f"{path.name}.{number}.data" for number in itertools.count(1)))
+    return next(path.parent / name for name in names if not os.path.lexists(path.parent / name))
+
+
+def _place_outside(tensor: Tensor, into: onnx.TensorProto, data_file: IO[bytes], location: str) -> None:
+    if tensor.nbytes <= LARGE_BYTES or tensor.problem() or (tensor.store is None and not into.HasField("raw_data")):
+        embed_data(tensor, into)
+        return
+    data = into.raw_data if tensor.store is None else tensor.store.read()
+    data_file.write(bytes(-data_file.tell() % _ALIGNMENT))
+    into.ClearField("raw_data")
+    into.ClearField("external_data")
+    into.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in (("location", location), ("offset", data_file.tell()), ("length", len(data))):
+        into.external_data.add(key=key, value=str(value))
+    data_file.write(data)

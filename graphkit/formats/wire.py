@@ -1,0 +1,80 @@
+"""Walking protobuf's wire format without reading the payloads."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from graphkit.errors import LoadError
+from graphkit.formats.stores import Source
+
+VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
+_WINDOW = 8192
+_LONGEST_HEADER = 20
+
+# Its number and wire type, then where it starts, where its payload starts and where it ends.
+Field: TypeAlias = tuple[int, int, int, int, int]
+
+
+class WireError(LoadError):
+    """The bytes are not a protobuf message."""
+
+
+class CutShortError(WireError):
+    def __init__(self, number: int, end: int, size: int) -> None:
+        super().__init__(f"it ends at byte {size:,}, but its contents run to byte {end:,}")
+        self.number = number
+
+
+def fields(source: Source, start: int, end: int) -> Iterator[Field]:
+    """The fields of the message that lies between two offsets."""
+    window, base, refill_at = b"", start, start
+    position = start
+    while position < end:
+        if position >= refill_at:
+            window, base = source.read(position, _WINDOW + _LONGEST_HEADER), position
+            refill_at = position + _WINDOW
+        try:
+            tag, cursor = read_varint(window, position - base)
+            number, wire_type, length = tag >> 3, tag & 7, 0
+            if wire_type == BYTES:
+                length, cursor = read_varint(window, cursor)
+            elif wire_type == VARINT:
+                length = read_varint(window, cursor)[1] - cursor
+            elif wire_type in (FIXED64, FIXED32):
+                length = 8 if wire_type == FIXED64 else 4
+        except IndexError:
+            raise WireError(f"it breaks off in the middle of a field at byte {position:,}") from None
+        if number == 0 or wire_type not in (BYTES, VARINT, FIXED64, FIXED32):
+            raise WireError(f"byte {position:,} starts no valid field")
+        payload = base + cursor
+        if payload + length > end:
+            if end == source.size and start == 0:
+                raise CutShortError(number, payload + length, end)
+            raise WireError(f"the field at byte {position:,} is longer than the message around it")
+        yield number, wire_type, position, payload, payload + length
+        position = payload + length
+
+
+def read_varint(data: bytes, position: int) -> tuple[int, int]:
+    """The number and the position after it."""
+    number = data[position]
+    if number < 0x80:
+        return number, position + 1
+    number &= 0x7F
+    for extra in range(1, 10):
+        byte = data[position + extra]
+        number |= (byte & 0x7F) << (7 * extra)
+        if byte < 0x80:
+            return number, position + extra + 1
+    raise WireError("it holds a number longer than ten bytes")
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])
+
+
+def bytes_field(number: int, payload: bytes) -> bytes:
+    return _varint(number << 3 | BYTES) + _varint(len(payload)) + payload

@@ -1,0 +1,48 @@
+"""Turns graph inputs into weights."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from graphkit.errors import GraphkitError
+from graphkit.ir.facts import Fact
+from graphkit.ir.graph import Document, ValueInfo
+from graphkit.ir.tensors import Tensor
+
+
+def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
+    """Keys that name no input are passed over, as a state_dict holds buffers that the graph never reads."""
+    if not isinstance(arrays, Mapping):
+        raise GraphkitError("weights must be a dict of arrays, keyed by input name")
+    graph = document.graph
+    bound = {port.name: _weight(port, arrays[port.name]) for port in graph.inputs if port.name in arrays}
+    if arrays and not bound:
+        names = ", ".join(repr(port.name) for port in graph.inputs[:10])
+        raise GraphkitError(f"none of the weights is named like an input; the inputs are {names}")
+    graph = replace(
+        graph,
+        inputs=tuple(port for port in graph.inputs if port.name not in bound),
+        initializers=(*(tensor for tensor in graph.initializers if tensor.name not in bound), *bound.values()),
+    )
+    # Before IR version 4, every initializer had to be an input too.
+    ir_version = max(document.ir_version, 4) if document.dialect == "onnx" else document.ir_version
+    remarks = tuple(remark for remark in document.remarks if not remark.values or set(remark.values) - bound.keys())
+    return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
+
+
+def _weight(port: ValueInfo, array: Any) -> Tensor:
+    try:
+        tensor = Tensor.of(array.detach().cpu() if hasattr(array, "detach") else array, name=port.name)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise GraphkitError(f"the weight {port.name!r} is not an array: {error}") from error
+    declared = port.type
+    shape_fits = declared.shape is None or (
+        len(declared.shape) == len(tensor.shape)
+        and all(
+            not isinstance(size, int) or size == given for size, given in zip(declared.shape, tensor.shape, strict=True)
+        )
+    )
+    if not shape_fits or declared.dtype not in (None, tensor.dtype):
+        given_type = Fact(tensor.dtype, tensor.shape)
+        raise GraphkitError(f"the weight {port.name!r} is {given_type}, but the graph declares {declared}")
+    return tensor

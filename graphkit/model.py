@@ -1,0 +1,234 @@
+"""The Model that users hold: a thin front over the rest.
+
+What needs pandas, Graphviz, widgets or onnxruntime is imported where it is used, to keep opening a model quick.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from graphkit import infer
+from graphkit.errors import GraphkitError
+from graphkit.formats import load_document, save_document
+from graphkit.formats.onnx import to_proto
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Format
+from graphkit.ir.binding import bind_weights
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from graphkit.display import ComparisonView, Diagram, FindingList, VerificationView
+    from graphkit.passes import Change, Finding, Outcome
+
+_FORMAT_NAMES = {"onnx": "ONNX model", "jit": "TorchScript print", "netdef": "Caffe2 net"}
+
+
+class Model:
+    """A graph, as `gk.load` returns it. It never changes: each repair or edit returns a new one that shares weights."""
+
+    def __init__(self, document: Document, changes: "tuple[Change, ...]" = (), known: Analysis | None = None) -> None:
+        self._document = document
+        self._changes = changes
+        self._known = known
+
+    @property
+    def _analysis(self) -> Analysis:
+        # Until first use, `_known` may be the analysis of the model before an edit, most of which still holds.
+        if self._known is None or self._known.document is not self._document:
+            self._known = infer.analyze(self._document, self._known)
+        return self._known
+
+    @cached_property
+    def _findings(self) -> "list[Finding]":
+        from graphkit.passes import diagnose
+
+        return diagnose(self._analysis)
+
+    def _edited(self, document: Document) -> "Model":
+        return Model(document, self._changes, self._known)
+
+    def _after(self, outcome: "Outcome") -> "Model":
+        return Model(outcome.analysis.document, self._changes + outcome.changes, outcome.analysis)
+
+    @property
+    def format(self) -> Format:
+        """What was read: "onnx", "jit" or "netdef"."""
+        return self._document.format
+
+    @property
+    def changes(self) -> "tuple[Change, ...]":
+        """What passes have done since the model was loaded: each a `pass_name` and a `message`."""
+        return self._changes
+
+    def nodes(self) -> "pd.DataFrame":
+        """A row for each node, in subgraphs and functions too: name, op, domain, graph, inputs, outputs."""
+        from graphkit.tables import nodes_table
+
+        return nodes_table(self._analysis)
+
+    def values(self) -> "pd.DataFrame":
+        """A row for each value: name, graph, dtype, shape, producer. What is unknown is None."""
+        from graphkit.tables import values_table
+
+        return values_table(self._analysis)
+
+    def draw(self, **options: Any) -> "Diagram":
+        """The diagram, with `.svg`, `.dot` and `.save(path)`.
+
+        Options: `unfold` ("all" or names), `focus` (a name), `trace` (a name), `hide_shapes`, `color_by`.
+        """
+        from graphkit.display import Diagram
+
+        return Diagram(self._analysis, self._findings, title=repr(self), **options)
+
+    def diagnose(self, *, runtime: bool = False) -> "FindingList":
+        """Every finding, errors first. With `runtime`, the model is also tried in onnxruntime, in another process."""
+        from graphkit.display import FindingList
+
+        if not runtime:
+            return FindingList(self._findings)
+        from graphkit.passes.trial import try_in_runtime
+
+        return FindingList([*try_in_runtime(self._analysis, self._findings), *self._findings])
+
+    def apply(self, name: str, /, **options: Any) -> "Model":
+        """The model after one pass; `gk.passes()` lists them."""
+        from graphkit.passes import apply_pass
+
+        return self._after(apply_pass(self._analysis, name, **options))
+
+    def fix(self) -> "Model":
+        """The model after every safe repair. `changes` tells what was done."""
+        from graphkit.passes import fix
+
+        return self._after(fix(self._analysis))
+
+    def with_inputs(self, types: Mapping[str, Any]) -> "Model":
+        """The model with other input types, each a text such as "float32[batch,3]", a shape or an example array."""
+        return self._edited(infer.with_input_types(self._document, types))
+
+    def with_weights(self, arrays: Mapping[str, Any]) -> "Model":
+        """The model with these inputs turned into weights; takes a PyTorch state_dict."""
+        return self._edited(bind_weights(self._document, arrays))
+
+    def rename(self, old: str, new: str) -> "Model":
+        """The model with a value or a node renamed."""
+        from graphkit.passes import edits
+
+        return self._edited(edits.rename(self._analysis, old, new))
+
+    def set_attribute(self, node: str, name: str, value: Any) -> "Model":
+        """The model with one attribute of a node set, or removed if `value` is None."""
+        from graphkit.passes import edits
+
+        return self._edited(edits.set_attribute(self._analysis, node, name, value))
+
+    def expose(self, *values: str) -> "Model":
+        """The model with these values as further outputs."""
+        from graphkit.passes import edits
+
+        return self._edited(edits.expose(self._analysis, *values))
+
+    def bypass(self, node: str) -> "Model":
+        """The model without this node; its readers read its input instead."""
+        from graphkit.passes import edits
+
+        return self._edited(edits.bypass(self._analysis, node))
+
+    def extract(self, inputs: Iterable[str], outputs: Iterable[str]) -> "Model":
+        """The part between these values, as a model of its own."""
+        from graphkit.passes import edits
+
+        return self._edited(edits.extract(self._analysis, inputs, outputs))
+
+    def lower(self) -> "Model":
+        """The same computation in ONNX operators. Raises one error that lists all that stands in the way."""
+        if self._document.dialect == "onnx":
+            return self if self.format == "onnx" else self._edited(replace(self._document, format="onnx"))
+        from graphkit.convert import convert
+
+        return Model(convert(self._analysis).document, self._changes)
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """A new message with all weights read. A TorchScript or Caffe2 graph is lowered first."""
+        return to_proto(self.lower()._document)
+
+    def save(self, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
+        """Writes ONNX, atomically; `path` may be the source file. Weights go to a second file if asked or too large."""
+        save_document(self.lower()._document, path, external_data=external_data)
+
+    def __repr__(self) -> str:
+        document = self._document
+        count = sum(len(graph.nodes) for graph in document.graphs())
+        parts = [f"{count:,} node{'s' * (count != 1)}"]
+        if "" in document.opsets:
+            parts.append(f"opset {document.opsets['']}")
+        name = f" {document.name!r}" if document.name else ""
+        return f"<{_FORMAT_NAMES[self.format]}{name}: {', '.join(parts)}>"
+
+    def _ipython_display_(self) -> None:
+        self.draw()._ipython_display_()
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self.draw()._repr_mimebundle_(**options)
+
+
+def load(
+    source: Any,
+    *,
+    init_net: Any = None,
+    inputs: Mapping[str, Any] | None = None,
+    weights: Mapping[str, Any] | None = None,
+    opset: int | None = None,
+    graph: int = 0,
+) -> Model:
+    """Opens a path, bytes, pasted text, an `onnx.ModelProto` or a TorchScript module; the content decides the format.
+
+    `init_net` holds a Caffe2 net's weights. `inputs` and `weights` are as in `Model.with_inputs` and `with_weights`.
+    `opset` is for an ONNX graph that states none, and `graph` picks one of several printed graphs, counting from 0.
+    """
+    if not isinstance(source, Model):
+        model = Model(load_document(source, init_net=init_net, opset=opset, graph=graph))
+    elif init_net is None and opset is None and graph == 0:
+        model = source
+    else:
+        raise GraphkitError("init_net=, opset= and graph= apply to a source, not to a model that is already open")
+    if inputs is not None:
+        model = model.with_inputs(inputs)
+    return model if weights is None else model.with_weights(weights)
+
+
+def compare(before: Any, after: Any) -> "ComparisonView":
+    """What differs between two models, or two sources: diagrams side by side, `.table()` and `.nodes()`."""
+    from graphkit.compare import compare as compare_analyses
+    from graphkit.display import ComparisonView
+
+    before, after = load(before), load(after)
+    return ComparisonView(compare_analyses(before._analysis, after._analysis), before._findings, after._findings)
+
+
+def verify(before: Any, after: Any, **options: Any) -> "VerificationView":
+    """Runs both models and compares their outputs; `.status` is "same", "different" or "not compared"."""
+    from graphkit.compare import verify as verify_analyses
+    from graphkit.display import VerificationView
+
+    before, after = load(before), load(after)
+    return VerificationView(verify_analyses(before._analysis, after._analysis, **options), after._analysis)
+
+
+def analysis_of(model: Model) -> Analysis:
+    return model._analysis
+
+
+def findings_of(model: Model) -> "list[Finding]":
+    return model._findings
+
+
+def without_caches(model: Model) -> Model:
+    """The same model, holding only its graph: what an undo history keeps."""
+    return Model(model._document, model._changes)
