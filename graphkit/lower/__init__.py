@@ -1,0 +1,39 @@
+"""What each Caffe2, ATen and retired ONNX operator means, written once in today's ONNX operators."""
+
+from graphkit.lower.builder import Builder
+from graphkit.lower.control import Unset, branch, condition, declare, loop
+from graphkit.lower.dialect import Dialect, declaration
+from graphkit.lower.emitter import END, LOWERED_IR_VERSION, LOWERED_OPSET, Oracle
+from graphkit.lower.lowered import Lowered, lower_graph, lower_node
+from graphkit.lower.registry import Rule, coverage, find_rule, lowering
+from graphkit.lower.wires import CODES, CannotLower, Malformed, NotKnown, Problem, ShapeFault, Wire, join_facts
+
+__all__ = [
+    "CODES",
+    "END",
+    "LOWERED_IR_VERSION",
+    "LOWERED_OPSET",
+    "Builder",
+    "CannotLower",
+    "Dialect",
+    "Lowered",
+    "Malformed",
+    "NotKnown",
+    "Oracle",
+    "Problem",
+    "Rule",
+    "ShapeFault",
+    "Unset",
+    "Wire",
+    "branch",
+    "condition",
+    "coverage",
+    "declaration",
+    "declare",
+    "find_rule",
+    "join_facts",
+    "loop",
+    "lower_graph",
+    "lower_node",
+    "lowering",
+]

@@ -1,0 +1,211 @@
+"""The walk over a foreign graph: hands each node's operands to its rule, and goes on past any that fails."""
+
+import inspect
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from graphkit.errors import GraphkitError, LimitError
+from graphkit.ir import Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
+from graphkit.lower.dialect import Dialect, declaration
+from graphkit.lower.emitter import Emitter, Oracle
+from graphkit.lower.mutations import Mutations
+from graphkit.lower.registry import Rule
+from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Problem, Wire
+
+
+class Builder(Emitter):
+    """What a rule is handed: an Emitter that also knows the graph being lowered."""
+
+    def __init__(self, wiring: Wiring, dialect: Dialect, oracle: Oracle, names: Namespace) -> None:
+        super().__init__(oracle, names)
+        self.wiring = wiring
+        self.dialect = dialect
+        self.node: Node | None = None
+        self.inputs: dict[str, Wire] = {}
+        self.initializers: dict[str, Tensor] = {}
+        self.mutations = Mutations()
+        # Each time a value was bound: once, or once for each copy of an unrolled body.
+        self.bindings: list[tuple[Value, Any]] = []
+        self.loop_memory: dict[Any, Any] = {}
+        # Set once a node is skipped without a problem of its own, since an earlier one explains it.
+        self.incomplete = False
+        self._operands: dict[Value, Any] = {}
+        self._failed: set[Value] = set()
+        self._doubtful: set[Value] = set()
+        self._scopes = {scope.graph: scope for scope in wiring.scopes}
+
+    def input(self, name: str, fact: Fact) -> Wire:
+        """An input of the ONNX graph; one for each name."""
+        if name not in self.inputs:
+            self.inputs[name] = self.define(name if name in self.names else self.names.fresh(name), fact)
+        return self.inputs[name]
+
+    def weight(self, tensor: Tensor) -> Wire:
+        """An initializer of the ONNX graph, which shares the tensor's numbers."""
+        if self.initializers.get(tensor.name, tensor) is not tensor:
+            tensor = replace(tensor, name=self.names.fresh(tensor.name))
+        self.initializers[tensor.name] = tensor
+        return self.define(tensor.name, self.tensor_fact(tensor))
+
+    def assume(self, x: Wire, dtype: str | None = None, shape: Iterable[Any] | None = None) -> None:
+        """If `x` is a graph input whose dtype or rank nobody has stated, gives it the one that its user implies."""
+        if (port := self.inputs.get(x.name)) is not None:
+            fact = port.fact
+            if fact.shape is None and shape is not None:
+                fact = replace(fact, shape=tuple(shape))
+            x.fact = port.fact = self.facts[x.name] = replace(fact, dtype=fact.dtype or dtype)
+
+    def rebind(self, old: Any, new: Any) -> Any:
+        """After an in-place operator: every value bound to the object `old` now means `new`. Return the result."""
+        return self.mutations.rebind(old, new)
+
+    def report(self, code: str, message: str, values: Iterable[str] = (), severity: Severity = "error") -> None:
+        """Records a problem at the node being lowered, and goes on."""
+        self.problems.append(Problem(code, message, self.node, tuple(values), severity))
+
+    def operand(self, value: Value | None) -> Any:
+        """What a value of the foreign graph is now."""
+        if value is None:
+            return None
+        if value not in self._operands:
+            self.report("undefined-value", f"{value.name!r} is read before anything writes it", [value.name])
+            self._fail([value])
+        return self.mutations.current(self._operands[value])
+
+    def inline(self, graph: Graph, *arguments: Any) -> list[Any]:
+        """Lowers a nested graph in place, its inputs bound to `arguments`. Gives its outputs."""
+        scope = self._scopes[graph]
+        if len(arguments) != len(scope.inputs):
+            raise Malformed(f"its body takes {len(scope.inputs)} values, but is given {len(arguments)}")
+        doubtful = self.node is not None and self._in_doubt(self.node)
+        for value, argument in zip(scope.inputs, arguments, strict=True):
+            self._bind(value, argument, doubtful)
+        return self._walk(scope)
+
+    def reachable(self, node: Node) -> set[int]:
+        """The ids of the operands, as they first were, that the node or its subgraphs can read."""
+        found: set[int] = set()
+        pending = [self._operands.get(value) for value in self.wiring.needs(node)]
+        while pending:
+            operand = pending.pop()
+            found.add(id(self.mutations.origin(operand)))
+            if isinstance(current := self.mutations.current(operand), list | tuple):
+                pending += current
+        return found
+
+    def lower_main(self) -> list[tuple[str, Wire]]:
+        """Lowers the whole graph. Gives the ONNX outputs, each with the name that it should have."""
+        scope = self.wiring.main
+        for value in scope.inputs:
+            if value.tensor is None:
+                self._bind(value, self.dialect.input(self, value, declaration(value)))
+        outputs: list[tuple[str, Wire]] = []
+        for value, operand in zip(scope.results, self._walk(scope), strict=True):
+            try:
+                outputs += self.dialect.outputs(self, value, operand)
+            except CannotLower as error:
+                if value not in self._doubtful:
+                    self.report(error.code, f"the output {value.name!r} cannot be lowered: {error}", [value.name])
+                self.incomplete = True
+        return outputs
+
+    def _walk(self, scope: Scope) -> list[Any]:
+        for value in scope.values:
+            if value.tensor is not None:
+                self._bind(value, self.weight(value.tensor))
+        outer = self.node, self._stem
+        for node in scope.order:
+            self.node, self._stem = node, next((name for name in node.outputs if name), node.op)
+            self._lower(node)
+        self.node, self._stem = outer
+        return [self.operand(value) for value in scope.results]
+
+    def _lower(self, node: Node) -> None:
+        operands = [self.operand(value) for value in self.wiring.reads[node]]
+        writes = self.wiring.writes[node]
+        rule = self.dialect.rule(node)
+        if rule is None or rule.shapes_only:
+            self.report(*self.dialect.no_rule(node))
+        if rule is not None:
+            try:
+                self._apply(rule, node, operands)
+                return
+            except LimitError:
+                raise
+            except Exception as error:  # A rule may assume a well-formed node; the file need not hold one.
+                self._explain(rule, node, operands, error)
+        self._sketch_subgraphs(node)
+        self._fail(writes)
+
+    def _apply(self, rule: Rule, node: Node, operands: list[Any]) -> None:
+        writes, problems = self.wiring.writes[node], len(self.problems)
+        results = self.dialect.call(self, rule, node, operands)
+        if len(results) < len(writes):
+            raise CannotLower(f"it has {len(writes)} outputs, and only {len(results)} can be computed")
+        doubtful = self._in_doubt(node) or len(self.problems) > problems
+        for value, result in zip(writes, results, strict=False):
+            if value is not None:
+                operand = self.placeholder(result) if isinstance(result, Fact) else result
+                self._bind(value, self.dialect.written(self, node, value, operand), doubtful or rule.shapes_only)
+
+    def _explain(self, rule: Rule, node: Node, operands: list[Any], error: Exception) -> None:
+        self.incomplete = True
+        reads = self.wiring.reads[node]
+        follows_failure = any(value in self._failed for value in reads)
+        if isinstance(error, NotKnown):
+            if not self._in_doubt(node):
+                self.report(error.code, f"{node.label} cannot be lowered: {error}")
+        elif isinstance(error, CannotLower) and error.code == "shape-conflict":
+            facts = {value.name: self.dialect.fact(item) for value, item in zip(reads, operands, strict=True) if value}
+            tensors = {name: fact for name, fact in facts.items() if fact.shape is not None}
+            given = ", ".join(f"{name!r} is {fact}" for name, fact in list(tensors.items())[:6])
+            self.report(error.code, f"{node.label}: {error}" + (f" ({given})" if given else ""), tensors)
+        elif follows_failure:
+            return
+        elif isinstance(error, GraphkitError):
+            self.report(getattr(error, "code", CannotLower.code), f"{node.label} cannot be lowered: {error}")
+        elif not _accepts(rule, operands):
+            self.report(Malformed.code, f"{node.label} cannot take {len(operands)} operands")
+        else:
+            cause = f"{type(error).__name__}: {error}"
+            self.report(Malformed.code, f"{node.label} has operands or arguments that it cannot take ({cause})")
+
+    def _sketch_subgraphs(self, node: Node) -> None:
+        """Gives types to the values nested in a node that failed, and finds their problems."""
+        for child in self.wiring.children.get(node, ()):
+            if not any(value in self._operands for value in child.values):
+                self._fail(child.inputs)
+                self._walk(child)
+
+    def _in_doubt(self, node: Node) -> bool:
+        """Whether a reported problem or an untyped input may be why too little is known here."""
+        return any(
+            value in self._doubtful or (value.origin == "input" and self._is_untyped(value))
+            for value in self.wiring.needs(node)
+        )
+
+    def _is_untyped(self, value: Value) -> bool:
+        port = self.inputs.get(value.name)
+        return port is not None and (port.fact.dtype is None or port.fact.shape is None)
+
+    def _bind(self, value: Value, operand: Any, doubtful: bool = False) -> None:
+        self._operands[value] = operand
+        self.bindings.append((value, operand))
+        self._failed.discard(value)
+        if doubtful:
+            self._doubtful.add(value)
+
+    def _fail(self, values: Iterable[Value | None]) -> None:
+        for value in values:
+            if value is not None:
+                self._bind(value, self.dialect.fallback(self, value), doubtful=True)
+                self._failed.add(value)
+
+
+def _accepts(rule: Rule, operands: list[Any]) -> bool:
+    try:
+        inspect.signature(rule.function).bind(None, None, *operands)
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,292 @@
+"""ONNX If and Loop around operands of any kind, in-place changes to outer values included."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from graphkit.ir import Fact, Graph, Node, ValueInfo
+from graphkit.lower.builder import Builder
+from graphkit.lower.emitter import Block
+from graphkit.lower.mutations import Changes
+from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire, join_facts
+
+_MAX_ROUNDS = 32
+_FLAG = Fact("bool", ())
+
+
+class Unset:
+    """What a path yields for a value that it never defines, such as a branch that raises. It joins with anything."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Port:
+    """A part of an operand that varies, and so passes through the ONNX node. `empty` is a list with no members yet."""
+
+    fact: Fact
+    scalar: bool
+    empty: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Group:
+    kind: type
+    parts: tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Fixed:
+    operand: Any
+
+
+def condition(b: Builder, operand: Any) -> Wire:
+    """A 0-d bool."""
+    flag = b.cast(b.dialect.wire(b, operand), "bool")
+    return flag if flag.fact.shape == () else b.op("Reshape", flag, [])
+
+
+def branch(
+    b: Builder, test: Any, then: Callable[[], Sequence[Any]], otherwise: Callable[[], Sequence[Any]]
+) -> list[Any]:
+    """The results of whichever function `test` selects. Where `test` is known there is no If."""
+    flag = condition(b, test)
+    if flag.numbers is not None:
+        taken, skipped = (then, otherwise) if flag.numbers[0] else (otherwise, then)
+        _only_for_types(b, skipped)
+        return list(taken())
+    first_block, first, first_changes = _run(b, then)
+    second_block, second, second_changes = _run(b, otherwise)
+    if len(first) != len(second):
+        raise Malformed(f"one branch yields {len(first)} values and the other {len(second)}")
+    count = len(first)
+    changed = _outer_changes(b, [first_block, second_block], first_changes | second_changes)
+    for results, changes in ((first, first_changes), (second, second_changes)):
+        results += [changes[id(old)][1] if id(old) in changes else b.mutations.current(old) for old in changed]
+    plan = _join(b, _Group(tuple, tuple(map(_Fixed, first))), tuple(second))
+    graphs = []
+    for block, results in ((first_block, first), (second_block, second)):
+        with b.inside(block):
+            graphs.append(_graph(b, "branch", [], list(_flatten(b, plan, tuple(results)))))
+    outputs = [_port_wire(b, port, "If") for port in _ports(plan)]
+    if outputs:
+        names = [wire.name for wire in outputs]
+        b.block.nodes.append(Node.of("If", [flag.name], names, then_branch=graphs[0], else_branch=graphs[1]))
+    return _settle(b, _assemble(plan, iter(outputs)), count, changed)
+
+
+def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callable[..., Sequence[Any]]) -> list[Any]:
+    """Repeats `body(index, *carried) -> (go on, *carried, *scanned)` at most `trips` times, if `test` holds at first.
+
+    `trips` may be None. Gives the final carried values, then each scanned one stacked along a new first axis.
+    The body is lowered again until the types of what it carries are stable.
+    """
+    count, flag = len(carried), condition(b, test)
+    limit = None if trips is None else b.cast(b.dialect.wire(b, trips), "int64")
+    # An enclosing loop lowers this one repeatedly. Starting from what was learnt keeps that from multiplying.
+    key = (b.node, body.__code__ if hasattr(body, "__code__") else None)
+    learnt, changed = b.loop_memory.get(key, (None, []))
+    if changed and b.node is not None:
+        reachable = b.reachable(b.node)
+        if not all(id(old) in reachable for old in changed):
+            changed = []
+    plan: Any = None
+    for attempt in range(_MAX_ROUNDS):
+        start = (*carried, *[b.mutations.current(old) for old in changed])
+        if attempt == 0:
+            plan = _resume(b, learnt, start)
+        marks = len(b.problems), len(b.bindings), b.incomplete
+        inputs = [_port_wire(b, port, "carried") for port in (_Port(Fact("int64", ()), True), *_ports(plan))]
+
+        def step(plan: Any = plan, inputs: list[Wire] = inputs, changed: list[Any] = changed) -> Sequence[Any]:
+            return body(inputs[0], *_settle(b, _assemble(plan, iter(inputs[1:])), count, changed))
+
+        block, results, changes = _run(b, step)
+        if len(results) <= count:
+            raise Malformed(f"its body yields {len(results)} values for a condition and {count} carried ones")
+        known = {id(old) for old in changed}
+        found = [old for old in _outer_changes(b, [block], changes, inputs) if id(old) not in known]
+        changed = [*changed, *found]
+        ends = (*results[1 : count + 1], *[changes[id(old)][1] for old in changed])
+        wider = _join(b, _extend(plan, [b.mutations.current(old) for old in found]), ends)
+        if not found and _same(wider, plan):
+            break
+        plan = wider
+        del b.problems[marks[0] :], b.bindings[marks[1] :]
+        b.incomplete = marks[2]
+    else:
+        raise CannotLower("the types of the values that it carries do not settle")
+    b.loop_memory[key] = (plan, changed)
+    with b.inside(block):
+        go_on = condition(b, results[0])
+        scanned = [b.dialect.wire(b, result) for result in results[count + 1 :]]
+        graph_inputs = [inputs[0], b.define(b.fresh_name("go_on"), _FLAG), *inputs[1:]]
+        graph = _graph(b, "body", graph_inputs, [go_on, *_flatten(b, plan, ends), *scanned])
+    length = None
+    if limit is not None and limit.fact.items and all(wire.numbers and wire.numbers[0] for wire in (flag, go_on)):
+        length = max(limit.fact.items[0], 0) if isinstance(limit.fact.items[0], int) else None
+    finals = [_port_wire(b, port, "Loop") for port in _ports(plan)]
+    stacks = [b.define(b.fresh_name("Loop"), _stacked(wire.fact, length)) for wire in scanned]
+    if finals or stacks:
+        operands = [limit.name if limit else "", flag.name, *[wire.name for wire in _flatten(b, plan, start)]]
+        b.block.nodes.append(Node.of("Loop", operands, [wire.name for wire in finals + stacks], body=graph))
+    return _settle(b, _assemble(plan, iter(finals)), count, changed) + stacks
+
+
+def _stacked(fact: Fact, length: int | None) -> Fact:
+    return Fact(fact.dtype, None if fact.shape is None else (length, *fact.shape))
+
+
+def _run(b: Builder, function: Callable[[], Sequence[Any]]) -> tuple[Block, list[Any], Changes]:
+    b.mutations.open()
+    try:
+        with b.inside(Block()) as block:
+            results = [b.mutations.current(result) for result in function()]
+    finally:
+        changes = b.mutations.close()
+    return block, results, changes
+
+
+def _only_for_types(b: Builder, function: Callable[[], Sequence[Any]]) -> None:
+    problems, incomplete = len(b.problems), b.incomplete
+    with suppress(CannotLower):
+        _run(b, function)
+    del b.problems[problems:]
+    b.incomplete = incomplete
+
+
+def _outer_changes(b: Builder, blocks: list[Block], changes: Changes, inputs: Sequence[Wire] = ()) -> list[Any]:
+    """The changed operands that existed before the blocks."""
+    if not changes:
+        return []
+    assert b.node is not None
+    inner = {name for block in blocks for node in block.nodes for name in node.outputs}
+    inner.update(wire.name for wire in inputs)
+    reachable = b.reachable(b.node)
+    return [
+        old for old, _ in changes.values() if (old.name not in inner if isinstance(old, Wire) else id(old) in reachable)
+    ]
+
+
+def _settle(b: Builder, operands: Sequence[Any], count: int, changed: list[Any]) -> list[Any]:
+    for old, new in zip(changed, operands[count:], strict=True):
+        b.rebind(old, new)
+    return list(operands[:count])
+
+
+def _resume(b: Builder, learnt: Any, start: tuple[Any, ...]) -> Any:
+    parts = [_port_of(b, part) if isinstance(part, Wire) else _Fixed(part) for part in start]
+    for place, earlier in enumerate(learnt.parts[: len(parts)] if learnt else ()):
+        if isinstance(earlier, _Fixed):
+            continue
+        try:
+            parts[place] = _join(b, _without_fixed(b, earlier, start[place]), start[place])
+        except CannotLower:
+            continue  # An unrolled copy of the loop had operands of other types.
+    return _Group(tuple, tuple(parts))
+
+
+def _without_fixed(b: Builder, plan: Any, operand: Any) -> Any:
+    """A plan from an earlier lowering, with today's operands in place of those it held fixed."""
+    if isinstance(plan, _Port):
+        return plan
+    if isinstance(plan, _Group) and type(operand) is plan.kind and len(operand) == len(plan.parts):
+        return _Group(plan.kind, tuple(_without_fixed(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
+    return _Fixed(operand)
+
+
+def _extend(plan: Any, operands: list[Any]) -> _Group:
+    return _Group(tuple, (*plan.parts, *map(_Fixed, operands)))
+
+
+def _port_of(b: Builder, operand: Any) -> _Port:
+    if isinstance(operand, Wire):
+        return _Port(operand.fact, operand.scalar)
+    with b.inside(Block()):
+        fact = b.dialect.wire(b, operand).fact
+    return _Port(fact, isinstance(operand, int | float), isinstance(operand, list) and not operand)
+
+
+def _join(b: Builder, plan: Any, operand: Any) -> Any:
+    """The narrowest plan that fits both `plan` and `operand`."""
+    if isinstance(plan, _Fixed):
+        held = plan.operand
+        if held is operand or (type(held) is type(operand) and isinstance(held, int | float | str) and held == operand):
+            return plan
+        if isinstance(held, Unset):
+            return _loosened(b, operand)
+        if isinstance(operand, Unset):
+            return _loosened(b, held)
+        is_group = type(held) in (list, tuple)
+        plan = _Group(type(held), tuple(map(_Fixed, held))) if is_group else _port_of(b, held)
+    if isinstance(operand, Unset):
+        return plan
+    if isinstance(plan, _Group):
+        if type(operand) is plan.kind and len(operand) == len(plan.parts):
+            return _Group(plan.kind, tuple(_join(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
+        plan = _port_of(b, _assemble(plan, (_port_wire(b, port, "part") for port in _ports(plan))))
+    other = _port_of(b, operand)
+    if plan.empty or other.empty:
+        return _Port(replace((other if plan.empty else plan).fact, members=None, items=None), False)
+    if len({plan.fact.dtype, other.fact.dtype} - {None}) > 1:
+        raise ShapeFault(f"a value is {plan.fact} on one path and {other.fact} on another")
+    fact = join_facts(plan.fact, other.fact)
+    return _Port(replace(fact, dtype=plan.fact.dtype or other.fact.dtype), plan.scalar and other.scalar)
+
+
+def _loosened(b: Builder, operand: Any) -> Any:
+    """A plan that passes out each Wire in the operand."""
+    if type(operand) in (list, tuple):
+        return _Group(type(operand), tuple(_loosened(b, part) for part in operand))
+    return _port_of(b, operand) if isinstance(operand, Wire) else _Fixed(operand)
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, _Group) and isinstance(second, _Group):
+        return len(first.parts) == len(second.parts) and all(map(_same, first.parts, second.parts))
+    return bool(first == second)
+
+
+def _ports(plan: Any) -> Iterator[_Port]:
+    if isinstance(plan, _Port):
+        yield plan
+    elif isinstance(plan, _Group):
+        for part in plan.parts:
+            yield from _ports(part)
+
+
+def _port_wire(b: Builder, port: _Port, hint: str) -> Wire:
+    return replace(b.define(b.fresh_name(hint), port.fact), scalar=port.scalar)
+
+
+def _flatten(b: Builder, plan: Any, operand: Any) -> Iterator[Wire]:
+    if isinstance(operand, Unset):
+        yield from (_stand_in(b, port.fact) for port in _ports(plan))
+    elif isinstance(plan, _Port):
+        yield b.dialect.wire(b, operand, plan.fact)
+    elif isinstance(plan, _Group):
+        for part, member in zip(plan.parts, operand, strict=True):
+            yield from _flatten(b, part, member)
+
+
+def _stand_in(b: Builder, fact: Fact) -> Wire:
+    if fact.container:
+        return b.dialect.wire(b, [], fact)
+    return b.full([size if isinstance(size, int) else 0 for size in fact.shape or ()], 0, fact.dtype or "float32")
+
+
+def _assemble(plan: Any, wires: Iterator[Wire]) -> Any:
+    if isinstance(plan, _Group):
+        return plan.kind([_assemble(part, wires) for part in plan.parts])
+    return next(wires) if isinstance(plan, _Port) else plan.operand
+
+
+def _graph(b: Builder, name: str, inputs: list[Wire], results: list[Wire]) -> Graph:
+    """The current block as a subgraph. ONNX wants each output to be written by a node of its own."""
+    outputs = [b.op("Identity", wire) for wire in results]
+    return Graph(
+        tuple(b.block.nodes), tuple(map(declare, inputs)), tuple(map(declare, outputs)), name=b.fresh_name(name)
+    )
+
+
+def declare(wire: Wire) -> ValueInfo:
+    return ValueInfo(wire.name, Fact(wire.fact.dtype, wire.fact.shape, container=wire.fact.container))

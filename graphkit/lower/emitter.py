@@ -1,0 +1,187 @@
+"""Emits ONNX nodes, and knows the type of each value that it has emitted."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+
+from graphkit.errors import LimitError
+from graphkit.ir import Fact, Namespace, Node, Tensor, dtypes
+from graphkit.limits import MAX_NODES, MAX_TRACKED_ELEMENTS
+from graphkit.lower.wires import Malformed, Problem, ShapeFault, Wire
+
+LOWERED_OPSET = 20
+LOWERED_IR_VERSION = 9
+END = 2**63 - 1
+
+# Given an ONNX node and the facts of what it reads: its outputs' facts, and what is wrong with it.
+Oracle: TypeAlias = Callable[[Node, Mapping[str, Fact]], tuple[Sequence[Fact], Sequence[str]]]
+
+
+@dataclass(slots=True)
+class Block:
+    """The nodes of one ONNX graph under construction."""
+
+    nodes: list[Node] = field(default_factory=list)
+    constants: dict[tuple[str, tuple[int, ...], bytes], str] = field(default_factory=dict)
+
+
+@cache
+def _type_parameters(op: str) -> tuple[str, ...]:
+    return tuple(formal.type_str for formal in onnx.defs.get_schema(op, LOWERED_OPSET).inputs)
+
+
+class Emitter:
+    def __init__(self, oracle: Oracle, names: Namespace) -> None:
+        self.block = Block()
+        self.names = names
+        self.facts: dict[str, Fact] = {}
+        self.problems: list[Problem] = []
+        self._oracle = oracle
+        self._stem = "value"
+        self._emitted = 0
+
+    def op(self, op: str, /, *inputs: Any, **attributes: Any) -> Wire:
+        """Emits one node. An input is a Wire, None, an array, a list of sizes or a number.
+
+        A number takes the dtype of the operands that it must agree with. Attributes given as None are left out.
+        """
+        return self.ops(op, 1, *inputs, **attributes)[0]
+
+    def ops(self, op: str, count: int, /, *inputs: Any, **attributes: Any) -> list[Wire]:
+        """Emits one node with `count` outputs."""
+        self._spend(count)
+        names = ["" if item is None else self._operand(op, inputs, place).name for place, item in enumerate(inputs)]
+        while names and not names[-1]:
+            names.pop()
+        node = Node.of(op, names, [self.fresh_name(op) for _ in range(count)], **attributes)
+        facts, faults = self._oracle(node, self.facts)
+        if faults:
+            raise ShapeFault(faults[0])
+        self.block.nodes.append(node)
+        return [self.define(name, fact) for name, fact in zip(node.outputs, facts, strict=True)]
+
+    def const(self, values: Any, dtype: str | None = None) -> Wire:
+        """A Tensor, an array, or Python numbers: by default int64, float32 or bool."""
+        if isinstance(values, Tensor):
+            return self.op("Constant", value=values)
+        array = np.asarray(values)
+        if dtype is None and not isinstance(values, np.ndarray | np.generic):
+            dtype = "int64" if array.size == 0 else {"f": "float32", "i": "int64"}.get(array.dtype.kind)
+        if dtype is not None:
+            with np.errstate(all="ignore"):
+                array = array.astype(dtypes.to_numpy(dtype))
+        if array.size > MAX_TRACKED_ELEMENTS or array.dtype.kind not in "biuf":
+            return self.const(Tensor.of(array))
+        key = (array.dtype.name, array.shape, array.tobytes())
+        if key not in self.block.constants:
+            self._spend(1)
+            name = self.block.constants[key] = self.fresh_name("const")
+            self.block.nodes.append(Node.of("Constant", (), (name,), value=array))
+            self.define(name, Fact(array.dtype.name, array.shape, tuple(array.ravel().tolist())))
+        name = self.block.constants[key]
+        return Wire(name, self.facts[name])
+
+    def ints(self, sizes: Wire | Sequence[int | Wire]) -> Wire:
+        """A 1-d int64 tensor, joined from Python ints and 0-d or 1-d Wires."""
+        parts = [sizes] if isinstance(sizes, Wire) else sizes
+        if not any(isinstance(part, Wire) for part in parts):
+            return self.const(parts, "int64")
+        pieces = [self.cast(part, "int64") if isinstance(part, Wire) else self.const([part], "int64") for part in parts]
+        pieces = [piece if piece.fact.rank == 1 else self.op("Reshape", piece, [-1]) for piece in pieces]
+        return pieces[0] if len(pieces) == 1 else self.op("Concat", *pieces, axis=0)
+
+    def cast(self, x: Wire, dtype: str) -> Wire:
+        return x if x.fact.dtype == dtype else self.op("Cast", x, to=dtypes.to_onnx(dtype))
+
+    def size(self, x: Wire, axis: int) -> int | Wire:
+        """One dim: a Python int where it is known, else a 0-d Wire."""
+        if x.fact.shape is not None and isinstance(known := x.shape[self.axis(x, axis)], int):
+            return known
+        return self.op("Gather", self.op("Shape", x), axis)
+
+    def sizes(self, x: Wire) -> list[int | Wire]:
+        return [self.size(x, axis) for axis in range(x.rank)]
+
+    def product(self, sizes: Sequence[int | Wire]) -> int | Wire:
+        total: int | Wire = 1
+        for size in sizes:
+            if isinstance(total, int) and isinstance(size, int):
+                total *= size
+            else:
+                total = size if total == 1 else self.op("Mul", total, size)
+        return total
+
+    def reshape(self, x: Wire, sizes: Wire | Sequence[int | Wire]) -> Wire:
+        """As in NumPy: a size of 0 means 0."""
+        shape = self.ints(sizes)
+        known = shape.fact.items
+        # ONNX forbids allowzero beside -1.
+        may_be_zero = known is None or (-1 not in known and not all(isinstance(size, int) and size for size in known))
+        return self.op("Reshape", x, shape, allowzero=1 if may_be_zero else None)
+
+    def full(self, sizes: Wire | Sequence[int | Wire], value: float, dtype: str) -> Wire:
+        with np.errstate(all="ignore"):
+            fill = np.array([value]).astype(dtypes.to_numpy(dtype))
+        return self.op("ConstantOfShape", self.ints(sizes), value=fill)
+
+    def axis(self, x: Wire, axis: int, extra: int = 0) -> int:
+        """The axis counted from the front, among the rank of `x` plus `extra` places."""
+        places = x.rank + extra
+        if not -places <= axis < places:
+            raise ShapeFault(f"axis {axis} is out of range for {x.fact}")
+        return axis % places
+
+    def placeholder(self, fact: Fact) -> Wire:
+        """A value that has a type but that nothing computes."""
+        return self.define(self.fresh_name("missing"), fact)
+
+    def refine(self, x: Wire, fact: Fact) -> Wire:
+        """`x` under a fact that the rule knows to hold and that inference cannot see."""
+        return replace(self.define(self.op("Identity", x).name, fact), scalar=x.scalar)
+
+    def tensor_fact(self, tensor: Tensor) -> Fact:
+        if tensor.size > MAX_TRACKED_ELEMENTS or tensor.problem():
+            return Fact(tensor.dtype, tensor.shape)
+        return self._oracle(Node.of("Constant", (), ("value",), value=tensor), self.facts)[0][0]
+
+    def define(self, name: str, fact: Fact) -> Wire:
+        self.facts[name] = fact
+        return Wire(name, fact)
+
+    def fresh_name(self, hint: str) -> str:
+        return self.names.fresh(f"{self._stem}_{hint}")
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    def _spend(self, count: int) -> None:
+        self._emitted += max(count, 1)
+        if self._emitted > MAX_NODES:
+            raise LimitError(f"lowering takes more than {MAX_NODES:,} values")
+
+    def _operand(self, op: str, inputs: tuple[Any, ...], place: int) -> Wire:
+        item = inputs[place]
+        if isinstance(item, Wire):
+            return item
+        if isinstance(item, list | tuple):
+            return self.const(item) if any(isinstance(part, float) for part in item) else self.ints(item)
+        if isinstance(item, np.ndarray | np.generic | Tensor):
+            return self.const(item)
+        if not isinstance(item, int | float):
+            raise Malformed(f"it was given a {type(item).__name__} where it needs a tensor")
+        formals = _type_parameters(op)
+        parameters = [formals[min(index, len(formals) - 1)] for index in range(len(inputs))]
+        for parameter, peer in zip(parameters, inputs, strict=True):
+            if parameter == parameters[place] and isinstance(peer, Wire):
+                return self.const(item, peer.dtype) if peer.fact.dtype else self.op("CastLike", self.const(item), peer)
+        return self.const(item)

@@ -1,0 +1,75 @@
+"""Lowering a whole foreign graph, or one node of an ONNX graph."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from graphkit.errors import LimitError
+from graphkit.ir import Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
+from graphkit.lower.builder import Builder
+from graphkit.lower.dialect import Dialect, declaration
+from graphkit.lower.emitter import Oracle
+from graphkit.lower.wires import CannotLower, Problem, Wire, join_facts
+
+_DIALECTS = {"netdef": ("caffe2.dialect", "Caffe2"), "jit": ("aten.dialect", "TorchScript")}
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    """ONNX nodes under working names, with dead ones among them. They mean the original only if `complete`."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[Wire, ...]
+    outputs: tuple[tuple[str, Wire], ...]
+    initializers: tuple[Tensor, ...]
+    facts: Mapping[Value, Fact]
+    wires: Mapping[Value, Wire]
+    problems: tuple[Problem, ...]
+    complete: bool
+    names: Namespace
+
+
+def lower_graph(wiring: Wiring, oracle: Oracle) -> Lowered:
+    """A JIT or NetDef graph in ONNX operators, as far as it goes."""
+    module, name = _DIALECTS[wiring.document.dialect]
+    dialect = getattr(importlib.import_module(f"{__package__}.{module}"), name)()
+    return _lower(Builder(wiring, dialect, oracle, Namespace.of(wiring.document)))
+
+
+def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namespace | None = None) -> Lowered:
+    """One node that has a rule, given a fact for each of its inputs. The nodes read the original's input names."""
+    ports = {name: ValueInfo(name, fact) for name, fact in zip(node.inputs, inputs, strict=True) if name}
+    results = tuple(ValueInfo(name) for name in node.outputs if name)
+    document = Document(Graph((node,), tuple(ports.values()), results))
+    return _lower(Builder(Wiring(document), Dialect(), oracle, names or Namespace.of(document)))
+
+
+def _lower(b: Builder) -> Lowered:
+    try:
+        outputs = b.lower_main()
+    except LimitError as error:
+        outputs = []
+        b.report(CannotLower.code, str(error))
+    facts: dict[Value, Fact] = {}
+    wires: dict[Value, Wire] = {}
+    for value, operand in b.bindings:
+        fact = b.dialect.fact(operand)
+        facts[value] = join_facts(facts[value], fact) if value in facts else fact
+        if isinstance(operand, Wire):
+            wires[value] = operand
+    for value in b.wiring.values():
+        if value not in facts:
+            facts[value] = declaration(value).type
+    problems = tuple(dict.fromkeys(b.problems))
+    complete = not b.incomplete and not any(problem.severity == "error" for problem in problems)
+    return Lowered(
+        tuple(b.block.nodes),
+        tuple(b.inputs.values()),
+        tuple(outputs),
+        tuple(b.initializers.values()),
+        facts,
+        wires,
+        problems,
+        complete,
+        b.names,
+    )

@@ -1,0 +1,62 @@
+"""Which rule lowers which operator."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+RuleT = TypeVar("RuleT", bound=Callable[..., Any])
+
+_PACKAGES = {"caffe2": "caffe2", "aten": "aten", "prim": "aten", "quantized": "aten", "": "retired"}
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    domain: str
+    op: str
+    function: Callable[..., Any]
+    shapes_only: bool = False
+
+
+_rules: dict[tuple[str, str], Rule] = {}
+
+
+def lowering(domain: str, *ops: str, shapes_only: bool = False) -> Callable[[RuleT], RuleT]:
+    """Registers `rule(builder, node, *operands)` as the meaning of the operators, in place of any earlier rule.
+
+    The rule returns its output, or a tuple of them. With `shapes_only` it may return Facts: the graph then gets its
+    shapes and dtypes, but cannot be converted.
+    """
+
+    def register(function: RuleT) -> RuleT:
+        if not function.__module__.startswith(f"{__package__}."):
+            load_rules(domain)  # Or the built-in rule, loaded later, would replace this one.
+        for op in ops:
+            _rules[domain, op] = Rule(domain, op, function, shapes_only)
+        return function
+
+    return register
+
+
+@cache
+def load_rules(domain: str) -> None:
+    """Imports every module of the package that holds the domain's built-in rules."""
+    if domain not in _PACKAGES:
+        return
+    package = importlib.import_module(f"{__package__}.{_PACKAGES[domain]}")
+    for module in pkgutil.iter_modules(getattr(package, "__path__", ())):
+        importlib.import_module(f"{package.__name__}.{module.name}")
+
+
+def find_rule(domain: str, op: str) -> Rule | None:
+    load_rules(domain)
+    return _rules.get((domain, op))
+
+
+def coverage() -> list[Rule]:
+    """Every rule, by domain and operator."""
+    for domain in _PACKAGES:
+        load_rules(domain)
+    return [_rules[key] for key in sorted(_rules)]

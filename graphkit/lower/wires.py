@@ -1,0 +1,102 @@
+"""What rules pass around, and how they object."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from graphkit.errors import LoweringError
+from graphkit.ir import Fact, Node, Severity, Shape
+
+CODES = {
+    "no-lowering": "An operator has no ONNX lowering.",
+    "cannot-lower": "An operator has a lowering, but not for these operands or arguments.",
+    "malformed-node": "An operator's operands or arguments are not of the number or kind that it takes.",
+    "shape-conflict": "An operator's operands have shapes or dtypes that it cannot accept.",
+    "input-type-needed": "The graph states no type for an input, and its users do not imply one.",
+    "undefined-value": "A value is read before anything writes it.",
+}
+
+
+class CannotLower(LoweringError):
+    """Raised by a rule for a form of its operator that it cannot express."""
+
+    code = "cannot-lower"
+
+
+class Malformed(CannotLower):
+    """Raised by a rule for operands or arguments that the operator itself refuses."""
+
+    code = "malformed-node"
+
+
+class ShapeFault(CannotLower):
+    """Raised by a rule for operands whose shapes or dtypes are provably wrong."""
+
+    code = "shape-conflict"
+
+
+class NotKnown(CannotLower):
+    """A rule needs a dtype, rank or number that is unknown. Not reported if an earlier problem explains it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """An error keeps the graph from being converted."""
+
+    code: str
+    message: str
+    node: Node | None
+    values: tuple[str, ...] = ()
+    severity: Severity = "error"
+
+
+@dataclass(slots=True, eq=False)
+class Wire:
+    """A value of the ONNX graph being built. `scalar` marks a Python number that is held as a 0-d tensor."""
+
+    name: str
+    fact: Fact
+    scalar: bool = False
+
+    @property
+    def dtype(self) -> str:
+        if self.fact.dtype is None:
+            raise NotKnown("the dtype of an operand is unknown")
+        return self.fact.dtype
+
+    @property
+    def shape(self) -> Shape:
+        if self.fact.shape is None:
+            raise NotKnown("the rank of an operand is unknown")
+        return self.fact.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def numbers(self) -> tuple[Any, ...] | None:
+        """The contents, flat, if every one of them is a known number."""
+        items = self.fact.items
+        if items is None or self.fact.container or not all(isinstance(item, int | float) for item in items):
+            return None
+        return items
+
+
+def join_facts(first: Fact, second: Fact) -> Fact:
+    """What holds of a value that is either of the two."""
+    if first == second:
+        return first
+    if first.container != second.container:
+        return Fact()
+    shape = None
+    if first.shape is not None and second.shape is not None and first.rank == second.rank:
+        shape = _common(first.shape, second.shape)
+    items = None
+    if first.items is not None and second.items is not None and first.shape == second.shape:
+        items = _common(first.items, second.items)
+        items = items if any(item is not None for item in items) else None
+    return Fact(first.dtype if first.dtype == second.dtype else None, shape, items, first.container)
+
+
+def _common(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(left if left == right else None for left, right in zip(first, second, strict=False))
