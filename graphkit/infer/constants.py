@@ -1,0 +1,83 @@
+"""Between small constant tensors and the facts that carry their numbers."""
+
+import math
+
+import numpy as np
+
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import UNKNOWN, Fact, Node, Tensor, Value, dtypes
+from graphkit.limits import MAX_FOLDED_BYTES, MAX_RANK, MAX_TRACKED_ELEMENTS
+
+TRACKED_DTYPES = frozenset(
+    ["bool", "float16", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+)
+# Floats decide sizes only as scales and bounds; longer ones are weights.
+_MAX_TRACKED_FLOATS = 16
+_CONSTANT_DTYPES = {"int": "int64", "float": "float32", "string": "object"}
+
+
+def fact_of_tensor(tensor: Tensor) -> Fact:
+    """Reads the numbers only if they are few."""
+    if len(tensor.shape) > MAX_RANK:
+        return Fact(tensor.dtype)
+    if tensor.shape and min(tensor.shape) < 0:
+        return Fact(tensor.dtype, tuple(size if size >= 0 else None for size in tensor.shape))
+    limit = _MAX_TRACKED_FLOATS if dtypes.is_float(tensor.dtype) else MAX_TRACKED_ELEMENTS
+    array = _read(tensor) if tensor.dtype in TRACKED_DTYPES and tensor.size <= limit else None
+    return Fact(tensor.dtype, tensor.shape, None if array is None else tuple(array.ravel().tolist()))
+
+
+def _read(tensor: Tensor) -> np.ndarray | None:
+    try:
+        return tensor.numpy()
+    except GraphkitError:
+        return None
+
+
+def fact_of_constant(node: Node) -> Fact:
+    """What a Constant node writes, in any of its attribute forms."""
+    for attribute in node.attributes:
+        value, kind = attribute.value, attribute.kind
+        if value is None or "value" not in attribute.name:
+            continue
+        if isinstance(value, Tensor):
+            return fact_of_tensor(value)
+        if dtype := _CONSTANT_DTYPES.get(kind.removesuffix("s")):
+            items = value if isinstance(value, tuple) else (value,)
+            tracked = dtype != "object" and len(items) <= MAX_TRACKED_ELEMENTS
+            return Fact(dtype, (len(value),) if isinstance(value, tuple) else (), items if tracked else None)
+    return UNKNOWN
+
+
+def array_of(fact: Fact) -> np.ndarray | None:
+    """The fact's contents, if every item is a number."""
+    if fact.items is None or fact.shape is None or fact.dtype not in TRACKED_DTYPES or fact.container:
+        return None
+    shape = [size for size in fact.shape if isinstance(size, int)]
+    if len(shape) != len(fact.shape) or math.prod(shape) != len(fact.items):
+        return None
+    if not all(isinstance(item, int | float) for item in fact.items):
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            return np.array(fact.items, dtype=fact.dtype).reshape(shape)
+    except (OverflowError, ValueError):
+        return None
+
+
+def is_overridable(value: Value, ir_version: int) -> bool:
+    """From IR version 4 on, an initializer that is also an input is only that input's default."""
+    return value.origin == "input" and (ir_version >= 4 or value.scope.parent is not None)
+
+
+def constant_of(analysis: Analysis, value: Value | None) -> np.ndarray | None:
+    """The numbers that a value holds in every run, if they are known and few."""
+    if value is None:
+        return None
+    if (array := array_of(analysis.fact(value))) is not None:
+        return array
+    tensor = None if is_overridable(value, analysis.document.ir_version) else value.tensor
+    if value.producer is not None and (value.producer.domain, value.producer.op) == ("", "Constant"):
+        tensor = value.producer.attr("value")
+    return _read(tensor) if isinstance(tensor, Tensor) and tensor.nbytes <= MAX_FOLDED_BYTES else None

@@ -1,0 +1,78 @@
+"""ONNX's own schemas, for the operators that have no rule here."""
+
+from functools import lru_cache
+
+import onnx
+from onnx import defs, numpy_helper, shape_inference
+
+from graphkit.errors import GraphkitError
+from graphkit.formats.onnx import node_proto, read_type, type_proto
+from graphkit.infer.call import ABSENT, Call
+from graphkit.infer.constants import array_of
+from graphkit.ir import UNKNOWN, Expr, Fact, dtypes
+from graphkit.ir.dims import dim_param
+
+_NOT_INFERRED = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError, IndexError)
+
+
+@lru_cache(1024)
+def schema_of(domain: str, op: str, opset: int) -> defs.OpSchema | None:
+    """The schema at this opset, or the newest if the operator came later."""
+    if not (op.isascii() and domain.isascii() and defs.has(op, domain)):
+        return None
+    try:
+        return defs.get_schema(op, min(max(opset, 1), 2**30), domain)
+    except defs.SchemaError:
+        return defs.get_schema(op, domain)
+
+
+def schema_dtypes(call: Call) -> list[Fact]:
+    """The element types that the schema fixes, or ties to an operand's."""
+    schema = schema_of(call.node.domain, call.node.op, call.opset)
+    if schema is None or not schema.outputs:
+        return []
+    bound = {f"tensor({dtypes.schema_name(dtype)})": dtype for dtype in dtypes.ALL}
+    for constraint in schema.type_constraints:
+        if len(constraint.allowed_type_strs) == 1 and constraint.allowed_type_strs[0] in bound:
+            bound[constraint.type_param_str] = bound[constraint.allowed_type_strs[0]]
+    for formal, fact in zip(schema.inputs, call.inputs, strict=False):
+        if fact.dtype and not fact.container and formal.is_homogeneous:
+            bound.setdefault(formal.type_str, fact.dtype)
+    formals = [schema.outputs[min(place, len(schema.outputs) - 1)] for place in range(len(call.node.outputs))]
+    return [Fact(bound.get(formal.type_str)) for formal in formals]
+
+
+def infer_by_schema(call: Call) -> list[Fact] | None:
+    """None if ONNX does not know the operator."""
+    node = call.node
+    schema = schema_of(node.domain, node.op, call.opset)
+    if schema is None:
+        return None
+    operands = [fact for fact in call.inputs if fact is not ABSENT]
+    # ONNX's inference functions read operands and attributes unchecked, so they get only well-formed nodes.
+    if any(fact.dtype is None or fact.shape is None for fact in operands) or any(node.subgraphs()):
+        return schema_dtypes(call)
+    try:
+        found = _infer(schema, call)
+    except (*_NOT_INFERRED, GraphkitError):
+        return schema_dtypes(call)
+    known = {dim_param(size): size for fact in operands for size in fact.shape or () if isinstance(size, Expr)}
+    facts = []
+    for position, by_type in enumerate(schema_dtypes(call)):
+        fact = read_type(found[f"y{position}"]) if f"y{position}" in found else UNKNOWN
+        shape = fact.shape and tuple(known.get(dim_param(s)) if isinstance(s, Expr) else s for s in fact.shape)
+        facts.append(Fact(fact.dtype or by_type.dtype, shape, container=fact.container))
+    return facts
+
+
+def _infer(schema: defs.OpSchema, call: Call) -> dict[str, onnx.TypeProto]:
+    proto = node_proto(call.node)
+    proto.input[:] = ["" if fact is ABSENT else f"x{position}" for position, fact in enumerate(call.inputs)]
+    proto.output[:] = [name and f"y{position}" for position, name in enumerate(call.node.outputs)]
+    types, data = {}, {}
+    for name, fact in zip(proto.input, call.inputs, strict=True):
+        if name:
+            types[name] = type_proto(fact)
+            if (array := array_of(fact)) is not None:
+                data[name] = numpy_helper.from_array(array)
+    return shape_inference.infer_node_outputs(schema, proto, types, data)

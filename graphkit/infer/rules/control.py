@@ -1,0 +1,254 @@
+"""If, Loop, Scan and SequenceMap: operators whose results come from a body."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from graphkit.infer.call import ABSENT, Call, scalar_of, size_of
+from graphkit.infer.merging import join, map_sizes
+from graphkit.infer.registry import rule
+from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope
+from graphkit.ir.dims import add, lowest, maximum, mul, sub
+
+_MAX_UNROLLED_TRIPS = 32
+_MAX_ROUNDS = 8
+
+
+def _truth(fact: Fact) -> bool | None:
+    item = scalar_of(fact)
+    return bool(item) if isinstance(item, int | float) else None
+
+
+@contextmanager
+def _unreported(call: Call) -> Iterator[None]:
+    """For a body that never runs on these facts: what does not fit there is no fault."""
+    engine = call.site.engine
+    reported, engine.conflicts = engine.conflicts, {}
+    try:
+        yield
+    finally:
+        engine.conflicts = reported
+
+
+class _Body:
+    """A subgraph, and the fresh names that belong to a single run of it."""
+
+    def __init__(self, call: Call, attribute: str = "body") -> None:
+        self.engine = call.site.engine
+        self.scope: Scope = call.site.body(attribute)
+        self._call, self._first_name = call, len(self.engine.symbols.log)
+
+    def run(self, inputs: Sequence[Fact], outputs: int = 0) -> list[Fact]:
+        """Where nothing is known of an input, its declared element type stands in."""
+        declared = [port.type for port in self.scope.graph.inputs]
+        typed = [
+            Fact(claim.dtype, fact.shape, container=claim.container) if fact.dtype is None and claim.dtype else fact
+            for fact, claim in zip(inputs, declared, strict=False)
+        ]
+        results = self.engine.run(self.scope, [UNKNOWN if fact is ABSENT else fact for fact in typed])
+        return results + [UNKNOWN] * (outputs - len(results))
+
+    def outside(self, facts: Sequence[Fact]) -> list[Fact]:
+        """Without the sizes that mean something only within one run."""
+        own = set(self.engine.symbols.log[self._first_name :])
+        if not own:
+            return list(facts)
+        return [map_sizes(fact, lambda size: size if own.isdisjoint(size.names) else None) for fact in facts]
+
+    def named(self, fact: Fact, position: int) -> Fact:
+        """An input's fact, with a name for each size that changes from one run to the next."""
+        if not fact.shape or fact.container or None not in fact.shape or position >= len(self.scope.inputs):
+            return fact
+        value, node = self.scope.inputs[position], self.scope.owner or self._call.node
+        fresh = self.engine.symbols.fresh
+        shape = [fresh(self.scope.path, node, value.name, a) if s is None else s for a, s in enumerate(fact.shape)]
+        return replace(fact, shape=tuple(shape))
+
+    def fixed_point(
+        self, initial: Sequence[Fact], offset: int, step: Callable[[list[Fact]], list[Fact]]
+    ) -> tuple[list[Fact], list[Fact]]:
+        """Facts that hold for the carried values before every run, and the results of a run on them.
+
+        `step` runs the body on the carried values, which are its inputs from `offset` on and its first results.
+        """
+        state = list(initial)
+        for attempt in range(_MAX_ROUNDS + 1):
+            is_last = attempt == _MAX_ROUNDS or self.engine.spare_visits < 0
+            if is_last:
+                state = [Fact(fact.dtype, container=fact.container) for fact in state]
+            named = [self.named(fact, offset + place) for place, fact in enumerate(state)]
+            results = step(named)
+            widened = list(map(_widen, state, self.outside(results[: len(state)])))
+            if is_last or widened == state:
+                break
+            state = widened
+        return named, results
+
+
+def _widen(before: Fact, after: Fact) -> Fact:
+    """A carried value keeps its element type, whatever a faulty body makes of it."""
+    if after.dtype is None and after.shape is None:
+        return Fact(before.dtype, container=before.container)
+    joined = join(before, after)
+    return joined if joined.dtype == before.dtype else replace(joined, dtype=before.dtype)
+
+
+@rule("If", data_dependent=True)
+def branch(call: Call, condition: Fact) -> list[Fact]:
+    then_body, else_body = _Body(call, "then_branch"), _Body(call, "else_branch")
+    truth = _truth(condition)
+    if truth is not None:
+        with _unreported(call):
+            (else_body if truth else then_body).run(())
+        return (then_body if truth else else_body).run(())
+    return then_body.outside(list(map(_either, then_body.run(()), else_body.run(()))))
+
+
+def _either(left: Fact, right: Fact) -> Fact:
+    """Both branches must give one element type, so one that is known is the type of both."""
+    joined = join(left, right)
+    if None in (left.dtype, right.dtype) and (left.dtype or right.dtype):
+        known = left if left.dtype else right
+        return Fact(known.dtype, joined.shape, container=known.container)
+    return joined
+
+
+def _stacked(element: Fact, count: Dim, axis: int = 0) -> Fact:
+    if element.shape is None or element.container:
+        return Fact(element.dtype)
+    return Fact(element.dtype, (*element.shape[:axis], count, *element.shape[axis:]))
+
+
+@rule("Loop", data_dependent=True)
+def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]:
+    body, carried = _Body(call), len(initial)
+    count = max(len(call.node.outputs), carried) + 1
+    starts = True if condition is ABSENT else _truth(condition)
+    most = None if limit is ABSENT else maximum(size_of(scalar_of(limit)), 0)
+    # The condition is true whenever the body runs.
+    running = Fact("bool", (), (True,))
+    if condition is not ABSENT:
+        single = condition.shape is not None and all(size == 1 for size in condition.shape)
+        running = Fact(condition.dtype, condition.shape, (True,) if single and condition.dtype == "bool" else None)
+        running = condition if starts else running
+    goes_on: list[bool | None] = []
+
+    def step(state: list[Fact], iteration: int | None = None) -> list[Fact]:
+        counter = Fact("int64", (), None if iteration is None else (iteration,))
+        verdict, *results = body.run([counter, running, *state], count)
+        goes_on.append(_truth(verdict))
+        return results
+
+    if starts is False or most == 0:
+        with _unreported(call):
+            scanned = body.outside(body.fixed_point(initial, 2, step)[1])[carried:]
+        return [*initial, *(Fact(fact.dtype) for fact in scanned)]
+
+    unrolled = None
+    if starts and isinstance(most, int) and most <= _MAX_UNROLLED_TRIPS:
+        unrolled = _unroll(call, body, list(initial), most, step, goes_on)
+    state, results = body.fixed_point(initial, 2, step)  # Last, so that the body shows what holds in every run.
+    if unrolled is not None:
+        return unrolled
+    trips = most if starts and goes_on[-1] else None
+    runs = bool(starts) and (limit is ABSENT or (most is not None and lowest(most) >= 1))
+    outside = body.outside(results)
+    finals = []
+    for first, before, after, last in zip(initial, state, results, outside, strict=False):
+        final = _widen(replace(last, dtype=first.dtype or last.dtype) if runs else first, last)
+        finals.append(_extrapolated(body, final, first, before, after, trips))
+    if trips is None and len(call.node.outputs) > carried:
+        trips = call.site.engine.fresh(call, carried, 0)
+    return [*finals, *(_stacked(fact, trips) for fact in outside[carried:])]
+
+
+def _unroll(
+    call: Call,
+    body: _Body,
+    state: list[Fact],
+    most: int,
+    step: Callable[[list[Fact], int], list[Fact]],
+    goes_on: list[bool | None],
+) -> list[Fact] | None:
+    """The exact results of a short loop, or None if it is not known when it ends."""
+    scanned: list[Fact] = []
+    for trip in range(most):
+        if body.engine.spare_visits < 0:
+            return None
+        with _unreported(call):
+            results = body.outside(step(state, trip))
+        state = [
+            after if after.dtype == before.dtype else Fact(before.dtype or after.dtype, after.shape, None, after.container)
+            for before, after in zip(state, results, strict=False)
+        ]
+        scanned = list(map(join, scanned, results[len(state) :])) if trip else results[len(state) :]
+        if goes_on[-1] is None and trip + 1 < most:
+            return None
+        if not goes_on[-1]:
+            break
+    return [*state, *(_stacked(fact, trip + 1) for fact in scanned)]
+
+
+def _extrapolated(body: _Body, final: Fact, first: Fact, before: Fact, after: Fact, trips: Dim) -> Fact:
+    """A size that grows by the same amount on each trip ends at its first value plus that many steps."""
+    if final.container or not (final.shape and first.shape and before.shape and after.shape):
+        return final
+    shape = list(final.shape)
+    for axis, (start, old, new) in enumerate(zip(first.shape, before.shape, after.shape, strict=False)):
+        if shape[axis] is None and isinstance(old, Expr):
+            (growth,) = body.outside([Fact(shape=(sub(new, old),))])[0].shape or (None,)
+            shape[axis] = add(start, mul(growth, trips))
+    return replace(final, shape=tuple(shape))
+
+
+@rule("Scan", data_dependent=True)
+def scan(call: Call, *operands: Fact) -> list[Fact]:
+    body, scanned_count = _Body(call), call.integer("num_scan_inputs")
+    batched = call.opset < 9  # Then every operand had a batch axis first, after a list of lengths.
+    skipped = 1 if batched else 0
+    operands = operands[skipped:]
+    carried = len(operands) - scanned_count
+    if carried < 0 or scanned_count < 1:
+        return []
+    batch: Dim = None
+    if batched:
+        batch = next((fact.shape[0] for fact in operands if fact.shape), None)
+        operands = tuple(Fact(fact.dtype, fact.shape[1:] if fact.shape else None) for fact in operands)
+    length: Dim = None
+    elements = []
+    axes = call.integers("scan_input_axes") or ()
+    for place, fact in enumerate(operands[carried:]):
+        shape, position = fact.shape, skipped + carried + place
+        if shape is not None:
+            axis = call.axis(axes[place] if place < len(axes) else 0, len(shape), position)
+            length = call.same(length, shape[axis], "the scanned lengths", skipped + carried, position)
+            shape = shape[:axis] + shape[axis + 1 :]
+        elements.append(Fact(fact.dtype, shape))
+    count = max(len(call.node.outputs), carried)
+    _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
+    results = body.outside(results)
+    outputs = list(map(_widen, operands[:carried], results))
+    axes = call.integers("scan_output_axes") or ()
+    for place, fact in enumerate(results[carried:]):
+        axis = axes[place] if place < len(axes) and fact.shape is not None else 0
+        outputs.append(_stacked(fact, length, call.axis(axis, (fact.rank or 0) + 1)))
+    return [_stacked(fact, batch) for fact in outputs] if batched else outputs
+
+
+@rule("SequenceMap")
+def sequence_map(call: Call, *operands: Fact) -> list[Fact]:
+    body = _Body(call)
+    elements = [Fact(fact.dtype, fact.shape) if fact.container else fact for fact in operands]
+    results = body.outside(body.run([body.named(fact, place) for place, fact in enumerate(elements)]))
+    members = call.operand(0).members
+    return [
+        Fact(fact.dtype, fact.shape, None, ("sequence",), None if members is None else (fact,) * len(members))
+        for fact in results
+    ]
+
+
+@rule("Constant")
+def constant(call: Call) -> Fact:
+    from graphkit.infer.constants import fact_of_constant
+
+    return fact_of_constant(call.node)
