@@ -1,5 +1,6 @@
 """What the installed onnxruntime supports on the CPU, asked of its own registry. No user's model is run here."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,16 +25,20 @@ class Kernel:
         return self.first == since_version or self.first < since_version <= self.last < _OPEN_ENDED
 
 
-def _registry() -> Any:
-    from onnxruntime.capi import onnxruntime_pybind11_state
+def _runtime() -> Any:
+    # Its official builds upload usage data unless this is set before they start; opening a model reaches no network.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
 
-    return onnxruntime_pybind11_state
+    return onnxruntime
+
+
+def _registry() -> Any:
+    return _runtime().capi.onnxruntime_pybind11_state
 
 
 def runtime_version() -> str:
-    import onnxruntime
-
-    return str(onnxruntime.__version__)
+    return str(_runtime().__version__)
 
 
 @cache
@@ -121,8 +126,7 @@ def max_ir_version() -> int:
 
 
 def _loads_ir_version(version: int) -> bool:
-    import onnxruntime
-
+    onnxruntime = _runtime()
     x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
     graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["x"], ["y"])], "probe", [x], [y])
     model = onnx.helper.make_model(graph, ir_version=version, opset_imports=[onnx.helper.make_opsetid("", 13)])
