@@ -1,0 +1,81 @@
+"""A `torch.Graph`, ScriptFunction or ScriptModule, read through its print without importing torch."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from graphkit.errors import LoadError
+from graphkit.formats.jit.held_values import MISSING, Held
+from graphkit.formats.jit.reader import read_jit
+from graphkit.ir import Document, Tensor, dtypes
+
+
+def read_live(source: Any, *, opset: int | None = None) -> Document | None:
+    """A module's weights become initializers, and constants keep their exact numbers. None for any other object."""
+    lineage = {cls.__name__ for cls in type(source).__mro__ if cls.__module__.startswith("torch")}
+    if "Graph" in lineage and hasattr(source, "findAllNodes"):
+        graph, module = source, None
+    elif lineage & {"ScriptModule", "ScriptFunction", "ScriptMethod"}:
+        try:
+            graph = source.inlined_graph
+        except (AttributeError, RuntimeError) as error:
+            raise LoadError("the module has no compiled forward(); pass one of its methods") from error
+        module = source.owner if "ScriptMethod" in lineage else source
+    elif "Module" in lineage:
+        raise LoadError(
+            "a torch.nn.Module has no graph; pass torch.jit.trace(module, inputs) or torch.jit.script(module)"
+        )
+    else:
+        return None
+    held = Held(dict(_constants(graph)), _Attributes(module).__getitem__)
+    return read_jit(str(graph), opset=opset, held=held)
+
+
+def _constants(block: Any) -> Iterator[tuple[str, Any]]:
+    for node in block.nodes():
+        if node.kind().endswith("::Constant") and node.hasAttribute("value"):
+            value = node.t("value") if node.kindOf("value") == "t" else MISSING
+            if str(node.output().type()) == "List[Tensor]":
+                value = node.output().toIValue()
+            if isinstance(exact := _plain(value, {}), Tensor | list):
+                yield node.output().debugName(), exact
+        for inner in node.blocks():
+            yield from _constants(inner)
+
+
+class _Attributes:
+    def __init__(self, module: Any) -> None:
+        self._module = module
+        state = module.state_dict(keep_vars=True) if hasattr(module, "state_dict") else {}
+        self._names = {id(tensor): name for name, tensor in state.items()}
+        self._state = state  # Keeps the ids above in use.
+
+    def __getitem__(self, path: str) -> Any:
+        if self._module is None:
+            return MISSING
+        # The compiled module, whose attributes no Python property can hide.
+        value = getattr(self._module, "_c", self._module)
+        for name in path.split("."):
+            value = getattr(value, name, MISSING)
+        return _plain(value, self._names)
+
+
+def _plain(value: Any, names: dict[int, str]) -> Any:
+    """The value free of torch's types, or MISSING."""
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        items = [_plain(item, names) for item in value]
+        kinds = {float if isinstance(item, int) else type(item) for item in items}
+        return (
+            type(value)(items)
+            if kinds in ({float}, {str}, {Tensor}, set()) and type(value) in (list, tuple)
+            else MISSING
+        )
+    dtype = str(getattr(value, "dtype", "")).removeprefix("torch.")
+    if dtype not in dtypes.ALL or value.is_meta or str(value.layout) != "torch.strided":
+        return MISSING
+    dense = value.detach().cpu()
+    # NumPy lacks the narrow floats, which float32 holds exactly.
+    array = (dense.float() if dtype == "bfloat16" or dtype.startswith("float8") else dense).numpy(force=True)
+    return replace(Tensor.of(array, dtype), name=names.get(id(value), ""))

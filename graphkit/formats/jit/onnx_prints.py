@@ -1,0 +1,85 @@
+"""What `torch.onnx.export(verbose=True)` prints is an ONNX graph, once that which the print drops is put back."""
+
+from dataclasses import replace
+
+from onnx import defs, helper
+
+from graphkit.errors import LoadError
+from graphkit.formats.jit.literals import Literal
+from graphkit.formats.jit.onnx_constants import type_constants
+from graphkit.formats.jit.opsets import deduce_opset, newest_schema, schema_at
+from graphkit.formats.jit.parser import Block, Statement
+from graphkit.ir import Document, Remark
+
+_RETIRED_FLOAT_ATTRIBUTES = {"alpha", "beta", "bias", "max", "min", "ratio", "scale", "scales", "value"}
+
+
+def is_onnx_print(graph: Block) -> bool:
+    statements = graph.all_statements()
+    if any(statement.namespace == "onnx" for statement in statements):
+        return True
+    # Without namespaces, Constant, If and Loop alone could as well be TorchScript's own.
+    ops = {statement.op for statement in statements if not _is_none(statement)}
+    return (
+        not any(statement.namespace for statement in statements)
+        and all(map(newest_schema, ops))
+        and bool(ops - {"Constant", "If", "Loop"})
+    )
+
+
+def adapt_to_onnx(graph: Block, document: Document, opset: int | None) -> Document:
+    """Rewrites `graph` in place, and returns the document with its dialect, versions and remarks."""
+    _omit_nones(graph)
+    statements = graph.all_statements()
+    for statement in statements:
+        statement.namespace = statement.namespace or "onnx"
+    standard = [statement for statement in statements if statement.namespace == "onnx"]
+    remarks = []
+    if opset is None:
+        opset, reason = deduce_opset(standard, document.braces)
+        message = f"the print states no opset; {reason}, and {opset} is used. Pass opset= to choose another"
+        remarks.append(Remark("deduced-opset", message))
+    elif not isinstance(opset, int) or not 1 <= opset <= defs.onnx_opset_version():
+        raise LoadError(f"opset={opset!r} is not between 1 and {defs.onnx_opset_version()}")
+    for statement in standard:
+        _restore_floats(statement, opset)
+    remarks += type_constants(graph, opset)
+    opsets = {"": opset} | {statement.namespace: 1 for statement in statements if statement.namespace != "onnx"}
+    # Before IR version 4, every weight had to be an input too.
+    ir_version = max(4, helper.find_min_ir_version_for([helper.make_opsetid("", max(opset, 9))]))
+    return replace(document, dialect="onnx", opsets=opsets, ir_version=ir_version, remarks=tuple(remarks))
+
+
+def _is_none(statement: Statement) -> bool:
+    is_primitive = statement.namespace in ("prim", "") and statement.op in ("Constant", "Undefined", "None")
+    return is_primitive and not statement.attributes and not statement.inputs
+
+
+def _omit_nones(graph: Block) -> None:
+    """The exporter spells an omitted operand as a None constant."""
+    nones = {info.name for statement in graph.all_statements() if _is_none(statement) for info in statement.outputs}
+    for block in graph.walk() if nones else ():
+        block.statements = [statement for statement in block.statements if not _is_none(statement)]
+        for statement in block.statements:
+            statement.inputs = ["" if name in nones else name for name in statement.inputs]
+            while statement.inputs and not statement.inputs[-1] and statement.op != "Loop":
+                statement.inputs.pop()
+
+
+def _restore_floats(statement: Statement, opset: int) -> None:
+    """`alpha=1` is a float that was printed without its point."""
+    schema = schema_at(statement.op, opset) or newest_schema(statement.op)
+    specs = schema.attributes if schema and statement.attributes else {}
+    for name, value in statement.attributes.items():
+        if specs[name].type.name.startswith("FLOAT") if name in specs else _is_retired_float(statement, name):
+            statement.attributes[name] = _as_float(value)
+
+
+def _is_retired_float(statement: Statement, name: str) -> bool:
+    return statement.op != "ATen" and name in _RETIRED_FLOAT_ATTRIBUTES
+
+
+def _as_float(value: Literal) -> Literal:
+    if isinstance(value, tuple) and not any(isinstance(item, str) for item in value):
+        return tuple(map(float, value))
+    return float(value) if isinstance(value, int) else value

@@ -1,0 +1,76 @@
+"""Finds the prints in a text and undoes what pasting did to them, keeping lines and columns where it can."""
+
+import html
+import re
+from itertools import takewhile
+
+_HEADER = re.compile(
+    r"(?<![\w.])graph\s?\((?:\s*+(?:%|-{3,} stage)|\)\s?[:{]\s*+[^\n]{0,200}?(?:%\S{1,200}\s:|return\s?\())"
+)
+_WITH = re.compile(r"with\s+\S+_\d+\s+=[\s>]*\Z")
+_NODE = re.compile(r"%[^\s%]{1,200}\s:\s[^\n%]{1,300}?\s=\s(?:aten|prim|onnx)::\w")
+_STATEMENT = re.compile(r"\s*+(?:%\S+ :|= \S|block\d+\(|-> \(|return \(|with \S+ =|\}\s*$|-{3,} stage|```|$)")
+_QUOTE_MARKERS = re.compile(r"^(?:[ \t]*+>)++", re.MULTILINE)
+_TYPOGRAPHY = str.maketrans(
+    {"\u201c": '"', "\u201d": '"', "\u2212": "-", "\u2192": "->", "\r": None, "\xad": None}
+    | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff")
+    | dict.fromkeys("\t\xa0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
+)
+
+
+def looks_like_jit(text: str) -> bool:
+    """True also for a print with prose around it, and for one that lost its first lines."""
+    return ("graph" in text and _HEADER.search(text) is not None) or first_node(text) is not None
+
+
+def first_node(text: str) -> int | None:
+    found = _NODE.search(text) if "::" in text else None
+    return found.start() if found else None
+
+
+def as_printed(text: str) -> str:
+    """Without a word processor's characters, HTML's entities, quote markers and the escapes of a `repr`."""
+    if not text.isascii():
+        text = text.encode("utf-8", "backslashreplace").decode()
+    if "-&gt;" in text or "=&quot;" in text or "=&lt;" in text:
+        text = html.unescape(text)
+    if "\\n  return (" in text:
+        text = re.sub(r"\\([n\\\"'])", lambda escape: "\n" if escape[1] == "n" else escape[1], text)
+    return _QUOTE_MARKERS.sub(_blank, text.translate(_TYPOGRAPHY))
+
+
+def graph_starts(text: str) -> list[int]:
+    """Where each print begins. A `with` subgraph is a part of the print before it."""
+    starts = [found.start() for found in _HEADER.finditer(text)]
+    return [start for start in starts if not _WITH.search(text, max(0, start - 200), start)]
+
+
+def without_log_prefix(text: str, start: int) -> str:
+    """Blanks what a logger wrote before every line of the print at `start`, such as a timestamp."""
+    lead = text[text.rfind("\n", 0, start) + 1 : start][:200]
+    following = re.compile(r"\n\s*+(.*)").search(text, start)
+    if not lead.strip() or following is None or _STATEMENT.match(following[1]):
+        return text
+    first, second = (re.sub(r"\d+", "0", line.lstrip()) for line in (lead, following[1][:400]))
+    shared = "".join(
+        a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+    ).rstrip()
+    if not shared:
+        return text
+    prefix = re.compile("^ *+" + re.escape(shared).replace("0", r"\d++"), re.MULTILINE)
+    return text[:start] + prefix.sub(_blank, text[start:])
+
+
+def without_hard_wraps(text: str, start: int, fault: int) -> str:
+    """Rejoins lines that a terminal cut at a fixed width, taken from the longest line up to the `fault`."""
+    line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", fault)
+    width = max(map(len, text[line_start : line_end if line_end >= 0 else None].split("\n")))
+    lines = text[line_start:].split("\n")
+    pieces = [text[:line_start]]
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        pieces += (line, "" if len(line) == width and not _STATEMENT.match(following) else "\n")
+    return "".join(pieces)
+
+
+def _blank(found: re.Match[str]) -> str:
+    return " " * len(found[0])

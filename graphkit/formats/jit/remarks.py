@@ -1,0 +1,22 @@
+"""What reading a print may have to tell the user."""
+
+from collections.abc import Sequence
+
+from graphkit.ir import Remark, Severity
+
+REMARKS = {
+    "several-graphs": "The text holds more than one print. `graph=` chooses which one opens.",
+    "deduced-opset": "A print of onnx:: nodes states no opset, so one was deduced. `opset=` overrides it.",
+    "omitted-constant": "A print leaves out tensors of more than ten elements. Each became an input.",
+    "rounded-constant": "A print rounds the numbers of small tensors, so results can differ from PyTorch's.",
+    "untyped-constant": "The print gives no type for a constant. It was deduced from the number and from its use.",
+    "assumed-eval": "A print does not hold a module's `training` flag. It is taken to be False, as after `.eval()`.",
+}
+
+
+def about_values(code: str, message: str, names: Sequence[str], severity: Severity = "note") -> list[Remark]:
+    """One remark for all of `names`, which replace `{}` in the message; none if there are none."""
+    if not names:
+        return []
+    listed = ", ".join(repr(name) for name in names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    return [Remark(code, message.replace("{}", listed), severity, tuple(names))]
