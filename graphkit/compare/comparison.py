@@ -1,0 +1,191 @@
+"""What differs between two graphs: a row for each value, and one for each node that is not the same."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from graphkit.compare.differences import describe_changes, operator_name
+from graphkit.compare.matching import Matching
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Fact, Node, Value
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NodeStatus: TypeAlias = Literal["added", "removed", "changed"]
+ValueStatus: TypeAlias = Literal["changed", "added", "removed", "renamed", "unchanged"]
+
+
+class ValueRow(NamedTuple):
+    name: str
+    status: ValueStatus
+    before: Value | None
+    after: Value | None
+
+
+class NodeRow(NamedTuple):
+    status: NodeStatus
+    before: Node | None
+    after: Node | None
+    changes: tuple[str, ...] = ()
+
+
+class Comparison:
+    """Each part is worked out when it is first asked for."""
+
+    def __init__(self, before: Analysis, after: Analysis) -> None:
+        self.before, self.after = before, after
+
+    @cached_property
+    def matching(self) -> Matching:
+        return Matching(self.before, self.after)
+
+    @cached_property
+    def pairs(self) -> dict[int, int]:
+        """Each matched node's uid before, to its uid after."""
+        return {old.uid: new.uid for old, new in self.matching.nodes.items()}
+
+    @cached_property
+    def status_before(self) -> dict[int, NodeStatus]:
+        return {row.before.uid: row.status for row in self.node_rows if row.before}
+
+    @cached_property
+    def status_after(self) -> dict[int, NodeStatus]:
+        return {row.after.uid: row.status for row in self.node_rows if row.after}
+
+    @cached_property
+    def node_rows(self) -> list[NodeRow]:
+        """Changed nodes, then added, then removed; each in graph order."""
+        matching = self.matching
+        reweighted = {reader for value in self._changed_weights for reader in value.readers}
+        changed, removed = [], []
+        for old in self.before.wiring.nodes():
+            new = matching.nodes.get(old)
+            if new is None:
+                removed.append(NodeRow("removed", old, None))
+            elif (old is not new or old in reweighted) and (changes := tuple(describe_changes(matching, old, new))):
+                changed.append(NodeRow("changed", old, new, changes))
+        matched = set(matching.nodes.values())
+        added = [NodeRow("added", None, new) for new in self.after.wiring.nodes() if new not in matched]
+        return changed + added + removed
+
+    @cached_property
+    def _changed_weights(self) -> set[Value]:
+        values, same = self.matching.values, self.matching.contents.same_tensor
+        weights = ((old, values.get(old)) for old in self.before.wiring.values() if old.tensor)
+        return {old for old, new in weights if old.tensor and new and new.tensor and not same(old.tensor, new.tensor)}
+
+    @cached_property
+    def value_rows(self) -> list[ValueRow]:
+        """The rows of `table()`, in its order."""
+        rows: dict[ValueStatus, list[ValueRow]] = {
+            status: [] for status in ("changed", "added", "removed", "renamed", "unchanged")
+        }
+        partners = {new: old for old, new in self.matching.values.items()}
+        for new in self.after.wiring.values():
+            old = partners.get(new)
+            status = "added" if old is None else self._status(old, new)
+            rows[status].append(ValueRow(new.name, status, old, new))
+        rows["removed"] = [
+            ValueRow(old.name, "removed", old, None)
+            for old in self.before.wiring.values()
+            if old not in self.matching.values
+        ]
+        return [row for group in rows.values() for row in group]
+
+    def _status(self, old: Value, new: Value) -> ValueStatus:
+        first, second = self.before.fact(old), self.after.fact(new)
+        if (first is not second and _type_of(first) != _type_of(second)) or old in self._changed_weights:
+            return "changed"
+        return "unchanged" if old.name == new.name else "renamed"
+
+    def table(self) -> "pd.DataFrame":
+        """Each value's dtype and shape before and after, changed rows first. `name` is the later one."""
+        rows = self.value_rows
+        olds, news = [self.before.fact(row.before) for row in rows], [self.after.fact(row.after) for row in rows]
+        return plain_table(
+            {
+                "name": [row.name for row in rows],
+                "status": [row.status for row in rows],
+                "dtype_before": [fact.dtype for fact in olds],
+                "dtype_after": [fact.dtype for fact in news],
+                "shape_before": [fact.shape for fact in olds],
+                "shape_after": [fact.shape for fact in news],
+            }
+        )
+
+    def nodes(self) -> "pd.DataFrame":
+        """Each added, removed or changed node, with the attributes, inputs and weights that changed."""
+        rows = self.node_rows
+        placed = [(row.after, self.after) if row.after else (row.before, self.before) for row in rows]
+        shown = [(node, analysis.wiring.scope_of[node].path) for node, analysis in placed if node]
+        return plain_table(
+            {
+                "name": [node.handle for node, _ in shown],
+                "status": [row.status for row in rows],
+                "op": [operator_name(node) for node, _ in shown],
+                "graph": [path for _, path in shown],
+                "changes": ["; ".join(row.changes) for row in rows],
+            }
+        )
+
+    def renamed(self) -> dict[str, str]:
+        """The matched values whose names differ: the earlier name to the later."""
+        return {old.name: new.name for old, new in self.matching.values.items() if old.name != new.name}
+
+    def model_changes(self) -> list[str]:
+        """What differs outside the nodes: versions, and the graph's own inputs and outputs."""
+        return list(self._model_changes())
+
+    def _model_changes(self) -> Iterator[str]:
+        old, new = self.before.document, self.after.document
+        if old.dialect == new.dialect == "onnx":
+            if old.ir_version != new.ir_version:
+                yield f"IR version: {old.ir_version} → {new.ir_version}"
+            for domain in {**old.opsets, **new.opsets}:
+                first, second = old.opsets.get(domain, "none"), new.opsets.get(domain, "none")
+                if first != second:
+                    yield f"opset {domain or 'ai.onnx'}: {first} → {second}"
+        before, after = self.before.wiring.main, self.after.wiring.main
+        for kind, olds, news, old_ports, new_ports in (
+            ("input", before.inputs, after.inputs, old.graph.inputs, new.graph.inputs),
+            ("output", before.results, after.results, old.graph.outputs, new.graph.outputs),
+        ):
+            unmatched = dict(zip(news, new_ports, strict=True))
+            for value, port in dict(zip(olds, old_ports, strict=True)).items():
+                partner = unmatched.pop(self.matching.values.get(value, value), None)
+                if partner is None:
+                    yield f"{kind} {port.name!r} removed"
+                elif _type_of(port.type) != _type_of(partner.type):
+                    yield f"{kind} {partner.name!r} declared: {port.type} → {partner.type}"
+            yield from (f"{kind} {port.name!r} added" for port in unmatched.values())
+
+    def summary(self) -> str:
+        """Such as "nodes: 1 changed, 2 added; values: 2 added"."""
+        parts = []
+        for kind, rows in (("nodes", self.node_rows), ("values", self.value_rows)):
+            counts = Counter(row.status for row in rows if row.status != "unchanged")
+            if counts:
+                parts.append(f"{kind}: {', '.join(f'{count:,} {status}' for status, count in counts.items())}")
+        changes = self.model_changes()
+        parts += changes if len(changes) <= 3 else [*changes[:2], f"{len(changes) - 2:,} more changes to the model"]
+        return "; ".join(parts) or "no differences"
+
+    def __repr__(self) -> str:
+        return f"Comparison({self.summary()})"
+
+
+def compare(before: Analysis, after: Analysis) -> Comparison:
+    return Comparison(before, after)
+
+
+def plain_table(columns: Mapping[str, list[Any]]) -> "pd.DataFrame":
+    """Object columns keep None as None, tuples whole, and names that are not valid Unicode."""
+    import pandas as pd
+
+    return pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells in columns.items()})
+
+
+def _type_of(fact: Fact) -> tuple[object, ...]:
+    return fact.dtype, fact.shape, fact.container
