@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import onnx
 
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from graphkit.display import ComparisonView, Diagram, FindingList, VerificationView
     from graphkit.passes import Change, Finding, Outcome
 
+# The public function that opens the model again, with its argument and options.
+Origin: TypeAlias = tuple[str, Any, dict[str, Any]]
+
 _FORMAT_NAMES = {"onnx": "ONNX model", "jit": "TorchScript print", "netdef": "Caffe2 net"}
 
 
@@ -35,6 +38,7 @@ class Model:
         self._document = document
         self._changes = changes
         self._known = known
+        self._origin: Origin | None = None
 
     @property
     def _analysis(self) -> Analysis:
@@ -77,6 +81,24 @@ class Model:
 
         return values_table(self._analysis)
 
+    def costs(self, by: str = "node") -> "pd.DataFrame":
+        """Parameters, their bytes, output bytes and multiply-adds of each "node" or each "scope"."""
+        from graphkit.tables import costs_table
+
+        return costs_table(self._analysis, by)
+
+    def explain(self, value: str, axis: int | None = None) -> "pd.DataFrame":
+        """The chain of nodes that decided a value's dtype, or the size of one axis, from the value to the cause."""
+        from graphkit.tables import explanation_table
+
+        return explanation_table(self._analysis, value, axis)
+
+    def counterparts(self) -> "pd.DataFrame":
+        """For each value of a TorchScript or Caffe2 graph, the value of `lower()` that holds the same numbers."""
+        from graphkit.tables import counterparts_table
+
+        return counterparts_table(self._analysis)
+
     def draw(self, **options: Any) -> "Diagram":
         """The diagram, with `.svg`, `.dot` and `.save(path)`.
 
@@ -116,13 +138,16 @@ class Model:
         """The model with these inputs turned into weights; takes a PyTorch state_dict."""
         return self._edited(bind_weights(self._document, arrays))
 
-    def rename(self, old: str, new: str) -> "Model":
-        """The model with a value or a node renamed."""
+    def rename(self, old: str | int, new: str, kind: str | None = None) -> "Model":
+        """The model with a value or a node renamed; `kind` is "value" or "node", for a name that is both.
+
+        Here and in the other edits, a node is given by its name, one of its outputs, or its row in `nodes()`.
+        """
         from graphkit.passes import edits
 
-        return self._edited(edits.rename(self._analysis, old, new))
+        return self._edited(edits.rename(self._analysis, old, new, kind))
 
-    def set_attribute(self, node: str, name: str, value: Any) -> "Model":
+    def set_attribute(self, node: str | int, name: str, value: Any) -> "Model":
         """The model with one attribute of a node set, or removed if `value` is None."""
         from graphkit.passes import edits
 
@@ -134,11 +159,11 @@ class Model:
 
         return self._edited(edits.expose(self._analysis, *values))
 
-    def bypass(self, node: str) -> "Model":
+    def bypass(self, node: str | int, input: Any = None) -> "Model":
         """The model without this node; its readers read its input instead."""
         from graphkit.passes import edits
 
-        return self._edited(edits.bypass(self._analysis, node))
+        return self._edited(edits.bypass(self._analysis, node, input))
 
     def extract(self, inputs: Iterable[str], outputs: Iterable[str]) -> "Model":
         """The part between these values, as a model of its own."""
@@ -200,7 +225,12 @@ def load(
         raise GraphkitError("init_net=, opset= and graph= apply to a source, not to a model that is already open")
     if inputs is not None:
         model = model.with_inputs(inputs)
-    return model if weights is None else model.with_weights(weights)
+    if weights is not None:
+        model = model.with_weights(weights)
+    if isinstance(source, str | os.PathLike):
+        options = {"init_net": init_net, "inputs": inputs, "weights": weights, "opset": opset, "graph": graph or None}
+        model._origin = ("load", source, {name: value for name, value in options.items() if value is not None})
+    return model
 
 
 def compare(before: Any, after: Any) -> "ComparisonView":
@@ -229,6 +259,16 @@ def findings_of(model: Model) -> "list[Finding]":
     return model._findings
 
 
-def without_caches(model: Model) -> Model:
-    """The same model, holding only its graph: what an undo history keeps."""
-    return Model(model._document, model._changes)
+def origin_of(model: Model) -> Origin | None:
+    """How code can open this model again; None once it is edited, or if it came from an object in memory."""
+    return model._origin
+
+
+def with_origin(model: Model, origin: Origin) -> Model:
+    model._origin = origin
+    return model
+
+
+def without_caches(model: Model, like: Model | None = None) -> Model:
+    """The same model, holding only its graph, as an undo history keeps it. Inference reuses what `like` knows."""
+    return Model(model._document, model._changes, None if like is None else like._known)

@@ -1,12 +1,16 @@
-"""A model's nodes and values as DataFrames."""
+"""A model's nodes, values and costs as DataFrames."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from graphkit import infer
+from graphkit.convert import convert
+from graphkit.errors import GraphkitError
 from graphkit.infer import Analysis
 from graphkit.ir import Fact, Shape
+from graphkit.passes.advice import did_you_mean
 
 
 def frame(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
@@ -30,6 +34,43 @@ def values_table(analysis: Analysis) -> pd.DataFrame:
         producer = None if value.producer is None else value.producer.handle
         rows.append((value.name, value.scope.path, fact.dtype, _tensor_shape(fact), producer))
     return frame(rows, ("name", "graph", "dtype", "shape", "producer"))
+
+
+def costs_table(analysis: Analysis, by: str) -> pd.DataFrame:
+    def figures(cost: infer.Cost) -> tuple[Any, ...]:
+        return cost.parameters, cost.weight_bytes, cost.bytes, cost.macs
+
+    columns = ("parameters", "weight_bytes", "bytes", "macs")
+    if by == "scope":
+        return frame(
+            ((scope, *figures(cost)) for scope, cost in infer.scope_costs(analysis).items()), ("scope", *columns)
+        )
+    if by != "node":
+        raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')
+    scope_of = analysis.wiring.scope_of
+    rows = ((node.handle, node.op, scope_of[node].path, *figures(cost)) for node, cost in infer.costs(analysis).items())
+    return frame(rows, ("name", "op", "graph", *columns))
+
+
+def explanation_table(analysis: Analysis, name: str, axis: int | None) -> pd.DataFrame:
+    named = [value for value in analysis.wiring.values() if value.name == name]
+    if not named:
+        advice = did_you_mean(name, [value.name for value in analysis.wiring.values()])
+        raise GraphkitError(f"there is no value {name!r}{advice}")
+    last_write = [value for value in named if value.scope is named[0].scope][-1]
+    rows = (
+        (step.value, step.node and step.node.handle, step.node and step.node.op, str(step.fact), step.axis, step.reason)
+        for step in infer.explain(analysis, last_write, axis)
+    )
+    return frame(rows, ("value", "node", "op", "type", "axis", "reason"))
+
+
+def counterparts_table(analysis: Analysis) -> pd.DataFrame:
+    values = list(analysis.wiring.values())
+    is_onnx = analysis.document.dialect == "onnx"
+    found = {value: value.name for value in values} if is_onnx else convert(analysis).counterparts
+    rows = ((value.name, value.scope.path, str(analysis.fact(value)), found.get(value)) for value in values)
+    return frame(rows, ("name", "graph", "type", "counterpart"))
 
 
 def _tensor_shape(fact: Fact) -> Shape | None:

@@ -5,7 +5,7 @@ from importlib import resources
 
 from graphkit.errors import GraphkitError
 from graphkit.formats import load_document
-from graphkit.model import Model, load
+from graphkit.model import Model, with_origin
 
 EXAMPLES = {
     "loop": "An ONNX Loop as PyTorch 1.0 exported it: an int64 condition, untyped body inputs, a float64 scalar",
@@ -25,7 +25,11 @@ def example(name: str = "loop") -> Model:
     """One of the bundled models: "loop", "constant_fill", "classifier", "dynamic", "jit" or "netdef"."""
     if name not in EXAMPLES:
         raise GraphkitError(f"there is no example {name!r}; choose from {', '.join(EXAMPLES)}")
+    return with_origin(_open(name), ("example", name, {}))
+
+
+def _open(name: str) -> Model:
     if name == "netdef":
         net = load_document(_text("netdef.pbtxt"), init_net=_text("netdef_init.pbtxt"))
-        return load(Model(replace(net, name=name)), inputs={"data": "float32[batch,1,8,8]"})
+        return Model(replace(net, name=name)).with_inputs({"data": "float32[batch,1,8,8]"})
     return Model(replace(load_document(_text("jit.txt" if name == "jit" else f"{name}.onnxtxt")), name=name))

@@ -43,7 +43,8 @@ _WRAPPERS = [
 _OTHER_TEXTS = [
     (
         r"(?m)^\s*graph [^\n(]*\(\s*%\S+\[",
-        "the output of onnx.helper.printable_graph, which leaves out too much to read back; open the model, or the output of onnx.printer.to_text",
+        "the output of onnx.helper.printable_graph, which leaves out too much to read back; "
+        "open the model, or the output of onnx.printer.to_text",
     ),
     (r'\bnode\s*\{\s*name:\s*"[^"\n]*"\s*op:', f"a TensorFlow GraphDef in text form; {_TENSORFLOW}"),
     (r"(?m)^[ \t]*layers?\s*\{", "a Caffe prototxt; graphkit reads Caffe2 nets, not Caffe ones"),

@@ -20,7 +20,7 @@ _PROTOBUF_TEXT = re.compile(
     re.MULTILINE,
 )
 _JSON_START = re.compile(
-    r'\{\s*"(?:ir_?[vV]ersion|graph|opset_?[iI]mport|producer_?[nN]ame|doc_?[sS]tring|domain|functions)"'
+    r'\{[\s>]*"(?:ir_?[vV]ersion|graph|opset_?[iI]mport|producer_?[nN]ame|doc_?[sS]tring|domain|functions)"'
 )
 _SIGNATURE_ARROW = re.compile(r"\)\s*=>\s*\(")
 _OWN_HEADER = re.compile(r"<\s*(?:ir_version|opset_import|producer_name|domain|doc_string|model_version)\s*:")

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+# onnxruntime would otherwise report usage over the network.
+export ORT_DISABLE_TELEMETRY = 1
+
+.PHONY: lab test demo lint bench clean
+
+lab: $(VENV)/.has-lab
+	$(BIN)/graphkit lab notebooks/tour.ipynb
+
+test: $(VENV)/.has-dev
+	$(BIN)/python -m pytest --nbval --nbval-current-env -n 2 --dist loadscope -q $(ARGS)
+
+demo: $(VENV)/.has-lab
+	@$(BIN)/python -m graphkit.examples
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+# Installs graphkit with the extra that the name ends in.
+$(VENV)/.has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@

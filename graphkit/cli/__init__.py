@@ -1,0 +1,125 @@
+"""The `graphkit` command: its arguments and exit codes."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from graphkit import __version__
+from graphkit.cli import commands, lab
+from graphkit.cli.terminal import complain
+from graphkit.errors import GraphkitError
+
+_FILE_HELP = "an ONNX model, a TorchScript print or a Caffe2 net; - reads standard input"
+_EXIT_CODES = "exit codes: 0 all is well; 1 errors or differences were found; 2 the input is unusable"
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, type_text = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like x=float32[batch,3]")
+    return name, type_text
+
+
+def _load_options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    group = parser.add_argument_group("reading the model")
+    group.add_argument(
+        "--input",
+        action="append",
+        type=_assignment,
+        default=[],
+        metavar="NAME=TYPE",
+        help="set an input's type, as in 'x=float32[batch,3]'; may be repeated",
+    )
+    group.add_argument("--init-net", metavar="FILE", help="a Caffe2 net's weights")
+    group.add_argument("--opset", type=int, metavar="N", help="the opset of an ONNX graph that states none")
+    group.add_argument("--graph", type=int, default=0, metavar="N", help="which of several printed graphs, from 0")
+    return parser
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="graphkit",
+        description="Inspect and repair ONNX models, TorchScript prints and Caffe2 nets.",
+        epilog=_EXIT_CODES,
+    )
+    parser.add_argument("--version", action="version", version=f"graphkit {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: commands.Command, summary: str, *, loads: bool = True) -> argparse.ArgumentParser:
+        parents = [_load_options()] if loads else []
+        added = subparsers.add_parser(
+            run.__name__, help=summary, description=summary, epilog=_EXIT_CODES, parents=parents
+        )
+        added.set_defaults(run=run)
+        return added
+
+    check = command(commands.check, "say every reason that a model fails")
+    check.add_argument("files", nargs="+", metavar="FILE", help=_FILE_HELP)
+    check.add_argument("--runtime", action="store_true", help="also try each model in onnxruntime")
+    check.add_argument("--json", action="store_true", help="print a JSON list, an entry a file")
+
+    fix = command(commands.fix, "repair a model or convert it to ONNX, and verify the result")
+    fix.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    fix.add_argument("-o", "--output", required=True, metavar="OUT", help="the ONNX file to write; may be FILE")
+    fix.add_argument(
+        "--pass",
+        action="append",
+        default=[],
+        dest="passes",
+        metavar="NAME",
+        help="apply this pass first, also an opt-in one; may be repeated",
+    )
+    fix.add_argument("--no-verify", action="store_true", help="write without running the two models")
+
+    shapes = command(commands.shapes, "list each value's dtype and shape")
+    shapes.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    _table_formats(shapes)
+
+    draw = command(commands.draw, "write the diagram")
+    draw.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    draw.add_argument("-o", "--output", required=True, metavar="OUT", help="an .svg, .dot or .html file")
+    draw.add_argument("--unfold", action="append", metavar="NAME", help="open this scope, or 'all'; may be repeated")
+    draw.add_argument("--focus", metavar="NAME", help="show only this node's neighbourhood")
+
+    diff = command(commands.diff, "list what differs between two models")
+    diff.add_argument("before", metavar="A", help=_FILE_HELP)
+    diff.add_argument("after", metavar="B", help="the model to compare it with")
+    diff.add_argument("--verify", action="store_true", help="also run both and compare their outputs")
+
+    survey = command(commands.survey, "diagnose many files, a row each", loads=False)
+    survey.add_argument("paths", nargs="+", metavar="PATH", help="files, or folders to search")
+    _table_formats(survey)
+
+    notebook = command(lab.lab, "open JupyterLab with the workbench on a model")
+    notebook.add_argument("file", nargs="?", metavar="FILE", help=f"a notebook, {_FILE_HELP}")
+    notebook.add_argument("--port", type=int, help="the loopback port (default: the first free one from 8888)")
+    notebook.add_argument("--no-browser", action="store_true", help="only print the address")
+    return parser
+
+
+def _table_formats(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--json", action="store_true", help="print a JSON list, an entry a row")
+    group.add_argument("--csv", action="store_true", help="print CSV")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A console's code page may lack a name's characters.
+            stream.reconfigure(errors="backslashreplace")
+    arguments = build_parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except GraphkitError as error:
+        complain(error)
+        return commands.UNUSABLE
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has had enough; keep the last flush from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

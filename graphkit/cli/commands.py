@@ -1,0 +1,136 @@
+"""What each command does, in calls to the library."""
+
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import graphkit as gk
+from graphkit.cli.terminal import complain, count, say, show_findings, show_json, show_table
+
+if TYPE_CHECKING:
+    from graphkit.display import VerificationView
+
+Command: TypeAlias = Callable[[Namespace], int]
+WELL, FOUND, UNUSABLE = 0, 1, 2
+
+
+def load_options(arguments: Namespace) -> dict[str, Any]:
+    """The keyword arguments of `gk.load` that the user gave."""
+    given = {
+        "init_net": arguments.init_net,
+        "inputs": dict(arguments.input),
+        "opset": arguments.opset,
+        "graph": arguments.graph,
+    }
+    return {name: value for name, value in given.items() if value}
+
+
+def _load(file: str, arguments: Namespace) -> "gk.Model":
+    return gk.load(sys.stdin.buffer.read() if file == "-" else Path(file), **load_options(arguments))
+
+
+def _status(findings: "Sequence[gk.Finding]") -> int:
+    return FOUND if any(finding.severity == "error" for finding in findings) else WELL
+
+
+def _tally(findings: "Sequence[gk.Finding]") -> str:
+    severities = Counter(finding.severity for finding in findings)
+    return ", ".join(count(number, severity) for severity, number in severities.items()) or "no findings"
+
+
+def check(arguments: Namespace) -> int:
+    reports, worst = [], WELL
+    for file in arguments.files:
+        report: dict[str, Any] = {"file": file, "format": None, "problem": None, "findings": []}
+        reports.append(report)
+        try:
+            model = _load(file, arguments)
+            findings = model.diagnose(runtime=arguments.runtime)
+        except gk.GraphkitError as error:
+            report["problem"], worst = str(error), UNUSABLE
+            complain(error)
+            continue
+        worst = max(worst, _status(findings))
+        if arguments.json:
+            fields = ("code", "severity", "message", "nodes", "values", "fix")
+            report["format"] = model.format
+            report["findings"] = [{field: getattr(finding, field) for field in fields} for finding in findings]
+        else:
+            say(f"{file}: {_tally(findings)}")
+            show_findings(findings)
+    if arguments.json:
+        show_json(reports)
+    return worst
+
+
+def fix(arguments: Namespace) -> int:
+    model = fixed = _load(arguments.file, arguments)
+    for name in arguments.passes:
+        fixed = fixed.apply(name)
+    fixed = fixed.lower().fix()
+    if model.format != "onnx":
+        say("converted to an ONNX model", label="changed", tone="note")
+    elif not fixed.changes:
+        say("nothing was changed")
+    for change in fixed.changes:
+        say(f"{change.message} [{change.pass_name}]", label="changed", tone="note")
+    left = fixed.diagnose()
+    say(f"left: {_tally(left)}")
+    show_findings(left)
+    if arguments.no_verify:
+        say("--no-verify was given", label="not compared", tone="warning")
+    # A pass that the user names may be meant to change results.
+    elif _show_verification(gk.verify(model, fixed)) == FOUND and not arguments.passes:
+        say(f"{arguments.output} was not written; --no-verify writes it all the same")
+        return FOUND
+    fixed.save(arguments.output)
+    say(f"wrote {arguments.output}")
+    return _status(left)
+
+
+def _show_verification(result: "VerificationView") -> int:
+    tone = {"same": "good", "different": "error"}.get(result.status, "warning")
+    say(result.reason, label=f"outputs {result.status}", tone=tone)
+    return FOUND if result.status == "different" else WELL
+
+
+def shapes(arguments: Namespace) -> int:
+    show_table(_load(arguments.file, arguments).values(), as_json=arguments.json, as_csv=arguments.csv)
+    return WELL
+
+
+def draw(arguments: Namespace) -> int:
+    options = {"unfold": "all" if arguments.unfold == ["all"] else arguments.unfold, "focus": arguments.focus}
+    _load(arguments.file, arguments).draw(**{name: value for name, value in options.items() if value}).save(
+        arguments.output
+    )
+    say(f"wrote {arguments.output}")
+    return WELL
+
+
+def diff(arguments: Namespace) -> int:
+    before, after = _load(arguments.before, arguments), _load(arguments.after, arguments)
+    comparison = gk.compare(before, after)
+    status = WELL
+    for change in comparison.model_changes():
+        say(change)
+        status = FOUND
+    for noun, table in (("node", comparison.nodes()), ("value", comparison.table())):
+        differing = table[table["status"] != "unchanged"]
+        say(f"{count(len(differing), noun)} changed")
+        if len(differing):
+            show_table(differing)
+            status = FOUND
+    return max(status, _show_verification(gk.verify(before, after))) if arguments.verify else status
+
+
+def survey(arguments: Namespace) -> int:
+    table = gk.survey(arguments.paths, progress=sys.stderr.isatty())
+    if table.empty:
+        raise gk.GraphkitError(f"there is no model file in {', '.join(arguments.paths)}")
+    for_people = not (arguments.json or arguments.csv)
+    show_table(table.drop(columns="operators") if for_people else table, as_json=arguments.json, as_csv=arguments.csv)
+    return UNUSABLE if table["problem"].notna().any() else FOUND if table["errors"].any() else WELL

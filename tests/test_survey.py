@@ -1,0 +1,113 @@
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+
+import onnx
+import psutil
+import pytest
+
+import graphkit as gk
+from tests.formats.samples import small
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    (tmp_path / "deep").mkdir()
+    onnx.save(small(), tmp_path / "a_sound.onnx")
+    gk.example("loop").save(tmp_path / "b_loop.ONNX")
+    (tmp_path / "c_cut.onnx").write_bytes(small().SerializeToString()[:40])
+    (tmp_path / "notes.txt").write_text("not a model")
+    unknown = small()
+    unknown.graph.node[0].op_type = "Mystery"
+    onnx.save(unknown, tmp_path / "deep" / "d_unknown.onnx")
+    return tmp_path
+
+
+def assert_fleet_rows(table):
+    assert [os.path.basename(path) for path in table["path"]] == [
+        "a_sound.onnx",
+        "b_loop.ONNX",
+        "c_cut.onnx",
+        "d_unknown.onnx",
+    ]
+    sound, loop, cut, unknown = table.to_dict("records")
+    assert (sound["format"], sound["opset"], sound["errors"]) == ("onnx", 18, 0)
+    assert sound["size"] == small().ByteSize()
+    assert sound["operators"] == dict.fromkeys(["Shifted", "If", "Relu", "Neg", "Add", "LeakyRelu"], 1)
+    assert loop["errors"] > 0
+    assert (loop["fix_clears"], unknown["fix_clears"]) == (True, False)
+    assert "truncated" in cut["problem"]
+
+
+def test_a_folder_gives_a_row_a_model(fleet):
+    assert_fleet_rows(gk.survey(fleet, progress=False))
+
+
+def test_any_executor_gives_the_same_rows(fleet):
+    with ThreadPoolExecutor(2) as threads:
+        assert_fleet_rows(gk.survey([fleet], threads, progress=False))
+
+
+def test_a_dask_cluster_gives_the_same_rows(fleet):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        assert_fleet_rows(gk.survey(fleet, client.get_executor(), progress=False))
+
+
+def test_a_broken_pool_costs_no_rows(fleet):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(os._exit, 1)
+        assert_fleet_rows(gk.survey(fleet, pool, progress=False))
+
+
+def test_a_remote_failure_is_a_row():
+    class Failing(Executor):
+        def submit(self, *_):
+            future = Future()
+            future.set_exception(MemoryError())
+            return future
+
+    assert list(gk.survey("elsewhere.onnx", Failing(), progress=False)["problem"]) == ["its worker failed: MemoryError"]
+
+
+@pytest.fixture
+def endless(fleet):
+    """A named pipe: whoever opens it waits."""
+    if not hasattr(os, "mkfifo"):
+        pytest.skip("needs named pipes")
+    os.mkfifo(fleet / "endless")
+    return fleet / "endless"
+
+
+def test_a_file_that_kills_its_worker_is_a_row(fleet, endless):
+    def kill_the_reader():
+        with endless.open("wb"):
+            for _ in range(600):
+                for child in psutil.Process().children(recursive=True):
+                    if str(endless) in descriptors(child.pid):
+                        child.send_signal(signal.SIGKILL)
+                        return
+                time.sleep(0.05)
+
+    def descriptors(pid):
+        return {os.path.realpath(entry.path) for entry in os.scandir(f"/proc/{pid}/fd")}
+
+    if not os.path.isdir("/proc/self/fd"):
+        pytest.skip("needs /proc to find the worker")
+    threading.Thread(target=kill_the_reader, daemon=True).start()
+    table = gk.survey([endless, fleet], progress=False)
+    assert "worker died" in table["problem"][0]
+    assert_fleet_rows(table[1:])
+
+
+def test_a_file_that_hangs_its_worker_is_a_row(endless):
+    assert list(gk.survey(endless, progress=False, timeout=1)["problem"]) == ["it took over 1 s"]
+
+
+def test_a_missing_file_is_a_row_and_no_files_are_no_rows():
+    assert gk.survey("missing.onnx", progress=False)["problem"].notna().all()
+    assert gk.survey([], progress=False).empty
