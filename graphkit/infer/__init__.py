@@ -2,27 +2,39 @@
 
 from graphkit.infer import rules
 from graphkit.infer.analysis import CONFLICT_CODES, Analysis, Conflict, Origin
+from graphkit.infer.broadcasting import broadcast
 from graphkit.infer.call import ShapeConflict
 from graphkit.infer.constants import array_of, constant_of, fact_of_tensor
-from graphkit.infer.declarations import parse_type, with_input_types
+from graphkit.infer.costing import Cost, costs, scope_costs
+from graphkit.infer.declarations import with_input_types
 from graphkit.infer.driver import analyze, infer_node
+from graphkit.infer.explanation import Step, explain
+from graphkit.infer.notation import parse_type
 from graphkit.infer.registry import shape_rule
+from graphkit.infer.stretching import stretched_axes
 from graphkit.infer.symbols import Symbols
 
 __all__ = [
     "CONFLICT_CODES",
     "Analysis",
     "Conflict",
+    "Cost",
     "Origin",
     "ShapeConflict",
+    "Step",
     "Symbols",
     "analyze",
     "array_of",
+    "broadcast",
     "constant_of",
+    "costs",
+    "explain",
     "fact_of_tensor",
     "infer_node",
     "parse_type",
     "rules",
+    "scope_costs",
     "shape_rule",
+    "stretched_axes",
     "with_input_types",
 ]

@@ -106,7 +106,9 @@ class Call:
     def require_rank(self, position: int, at_least: int) -> None:
         rank = self.operand(position).rank
         if rank is not None and rank < at_least:
-            raise self.refuse("rank-mismatch", f"operand {position} needs rank {at_least} or more, not {rank}", position)
+            raise self.refuse(
+                "rank-mismatch", f"operand {position} needs rank {at_least} or more, not {rank}", position
+            )
 
     def same(self, left: Dim, right: Dim, what: str, *operands: int) -> Dim:
         """The size that two must share, in its simpler spelling."""

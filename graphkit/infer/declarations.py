@@ -1,119 +1,16 @@
-"""Input types as users write them."""
+"""What if the inputs were other: new input types, with the file's other declarations kept in step."""
 
 import difflib
-import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from graphkit.errors import GraphkitError
-from graphkit.ir import Dim, Document, Expr, Fact, Graph, ValueInfo, dtypes, symbol
+from graphkit.infer.driver import analyze
+from graphkit.infer.notation import shape_of, type_of
+from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, Patch, ValueInfo, apply_patches
 from graphkit.ir.dims import dim_param, parse_size, substitute
-from graphkit.limits import MAX_RANK
-
-_TYPE = re.compile(r"\s*([\w?]*)\s*(?:\[(.*)\]|\((.*)\))?\s*", re.DOTALL)
-_WRAPPED = re.compile(r"\s*(sequence|optional)\s*<(.*)>\s*", re.DOTALL)
-_MAX_LENGTH = 4096
-_ALIASES = {
-    **{dtypes.schema_name(dtype): dtype for dtype in dtypes.ALL},
-    **{dtype: dtype for dtype in dtypes.ALL},
-    "half": "float16",
-    "long": "int64",
-    "str": "object",
-}
-_FORM = 'write it like "float32[batch,3,224,224]"'
-
-
-def parse_type(text: str) -> Fact:
-    """Reads "float32[batch,3]". The dtype or the shape may be left out; "?" and -1 are unknown sizes."""
-    if len(text) > _MAX_LENGTH:
-        raise GraphkitError(f"a type of {len(text):,} characters is too long; {_FORM}")
-    container: list[str] = []
-    inner = text
-    while (wrapped := _WRAPPED.fullmatch(inner)) and len(container) < 4:
-        container.append(wrapped[1])
-        inner = wrapped[2]
-    match = _TYPE.fullmatch(inner.strip())
-    if match is None or not inner.strip():
-        raise GraphkitError(f"cannot read the type {text!r}; {_FORM}")
-    listed = match[2] if match[2] is not None else match[3]
-    shape = None if listed is None else _shape([_parse_dim(part, text) for part in _split(listed)])
-    return Fact(_dtype(match[1]), shape, container=tuple(container))
-
-
-def _dtype(name: str) -> str | None:
-    if name in ("", "?"):
-        return None
-    if name.lower() not in _ALIASES:
-        close = difflib.get_close_matches(name.lower(), _ALIASES, 1)
-        raise GraphkitError(f"{name!r} is not an element type; " + (f"did you mean {close[0]!r}?" if close else _FORM))
-    return _ALIASES[name.lower()]
-
-
-def _split(listed: str) -> list[str]:
-    """At the commas outside parentheses. A trailing comma is allowed, as in a tuple."""
-    parts, depth = [""], 0
-    for character in listed:
-        depth += (character == "(") - (character == ")")
-        if character == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return parts if parts[-1].strip() else parts[:-1]
-
-
-def _parse_dim(part: str, whole: str) -> Dim:
-    part = part.strip()
-    if part in ("?", "*", "None", "-1"):
-        return None
-    if len(part) > 2 and part[0] == part[-1] and part[0] in "'\"":
-        return symbol(part[1:-1])
-    size = parse_size(part)
-    if size is None and not re.fullmatch(r"[^\W\d][\w .:]*", part):
-        raise GraphkitError(f"cannot read the size {part!r} in {whole!r}: give a number, a name or '?'")
-    return symbol(part) if size is None else size
-
-
-def _shape(sizes: list[Dim]) -> tuple[Dim, ...]:
-    if len(sizes) > MAX_RANK:
-        raise GraphkitError(f"a shape has at most {MAX_RANK} axes, not {len(sizes)}")
-    for size in sizes:
-        if isinstance(size, int) and not 0 <= size < 2**63:
-            raise GraphkitError(f"{size} is not a valid size")
-    return tuple(sizes)
-
-
-def _given_dim(size: Any) -> Dim:
-    if size is None or isinstance(size, Expr):
-        return size
-    if isinstance(size, str):
-        return _parse_dim(size, size)
-    if isinstance(size, int | np.integer) and not isinstance(size, bool):
-        return None if size == -1 else int(size)
-    raise GraphkitError(f"{size!r} is not a size: give a whole number, a name or None")
-
-
-def shape_of(sizes: Any) -> tuple[Dim, ...]:
-    """A shape as a user writes it in Python: numbers, names and None."""
-    if not isinstance(sizes, tuple | list):
-        raise GraphkitError(f"a shape is a tuple or a list, not {type(sizes).__name__}")
-    return _shape([_given_dim(size) for size in sizes])
-
-
-def _given_type(given: Any) -> Fact:
-    if isinstance(given, Fact):
-        return given
-    if isinstance(given, str):
-        return parse_type(given)
-    if isinstance(given, tuple | list):
-        return Fact(None, shape_of(given))
-    if hasattr(given, "dtype") and hasattr(given, "shape") and not isinstance(given, type):
-        is_text = getattr(given.dtype, "kind", "") in ("U", "S")
-        name = "object" if is_text else str(given.dtype).removeprefix("torch.")
-        return Fact(_dtype(name), shape_of(tuple(given.shape)))
-    raise GraphkitError(f"a {type(given).__name__} is not a type: give a text, a shape or an array; {_FORM}")
 
 
 def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
@@ -131,7 +28,7 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
     sizes: dict[str, int | Expr] = {}
     for name, given in types.items():
         if name in ports:
-            old, new = ports[name].type, _given_type(given)
+            old, new = ports[name].type, type_of(given)
             shape = old.shape if new.shape is None else new.shape
             container = new.container or (() if old.container == ("opaque",) else old.container)
             new_types[name] = Fact(new.dtype or old.dtype, shape, container=container)
@@ -150,11 +47,7 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
     if inputs == graph.inputs:
         return document
     changed = replace(document, graph=replace(graph, inputs=inputs))
-    if document.dialect != "onnx":
-        return changed
-    from graphkit.infer.redeclare import redeclare
-
-    return redeclare(document, changed)
+    return _redeclared(document, changed) if document.dialect == "onnx" else changed
 
 
 def _resolved(size: Dim, sizes: Mapping[str, int | Expr]) -> Dim:
@@ -163,7 +56,7 @@ def _resolved(size: Dim, sizes: Mapping[str, int | Expr]) -> Dim:
     parsed = parse_size(dim_param(size))
     meant = parsed if isinstance(parsed, Expr) and parsed.names & sizes.keys() else size
     try:
-        return _shape([substitute(meant, sizes)])[0]
+        return shape_of([substitute(meant, sizes)])[0]
     except ZeroDivisionError as error:
         raise GraphkitError(f"the declared size {size} would divide by zero") from error
 
@@ -175,3 +68,41 @@ def _no_such_input(name: object, graph: Graph) -> str:
     listed = ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")
     advice = f"did you mean {close[0]!r}?" if close else f"its inputs are {listed}" if names else "it has none"
     return f"the model has no input {name!r}; {advice}"
+
+
+def _redeclared(old: Document, new: Document) -> Document:
+    """Rewrites what the new inputs changed. A declaration that was wrong for another reason stays, to be found."""
+    if all(info.type == UNKNOWN for graph in new.graphs() for info in (*graph.value_info, *graph.outputs)):
+        return new
+    before = analyze(old)
+    after = analyze(new, before)
+    patches = []
+    for old_scope, scope in zip(before.wiring.scopes, after.wiring.scopes, strict=True):
+        pairs = zip((*old_scope.values, *old_scope.results), (*scope.values, *scope.results), strict=True)
+        facts = {value.name: (before.fact(earlier), after.fact(value)) for earlier, value in pairs}
+        moved = {name: pair for name, pair in facts.items() if pair[0] != pair[1] and name in scope.declared}
+        if moved:
+            patches.append(Patch.edit_graph(scope.graph, partial(_follow, moved, scope.parent is not None)))
+    return apply_patches(new, patches)
+
+
+def _follow(moved: Mapping[str, tuple[Fact, Fact]], inputs_too: bool, graph: Graph) -> Graph:
+    def followed(infos: tuple[ValueInfo, ...]) -> tuple[ValueInfo, ...]:
+        return tuple(replace(i, type=_moved(i.type, *moved[i.name])) if i.name in moved else i for i in infos)
+
+    inputs = followed(graph.inputs) if inputs_too else graph.inputs
+    return replace(graph, inputs=inputs, outputs=followed(graph.outputs), value_info=followed(graph.value_info))
+
+
+def _moved(declared: Fact, before: Fact, after: Fact) -> Fact:
+    dtype = after.dtype if declared.dtype and after.dtype and before.dtype != after.dtype else declared.dtype
+    shape = declared.shape
+    if shape is not None and before.shape != after.shape:
+        if after.shape is None:
+            shape = (None,) * len(shape)
+        elif before.shape is None or not len(before.shape) == len(after.shape) == len(shape):
+            shape = after.shape
+        else:
+            sizes = zip(shape, before.shape, after.shape, strict=True)
+            shape = tuple(claim if old == new else new for claim, old, new in sizes)
+    return replace(declared, dtype=dtype, shape=shape)

@@ -1,6 +1,6 @@
 """The two ways into inference: a whole document, or one node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from graphkit.infer.analysis import Analysis, Conflict
 from graphkit.infer.call import ABSENT, Call
@@ -21,6 +21,11 @@ def analyze(document: Document, previous: Analysis | None = None) -> Analysis:
 _NO_GRAPH = Wiring(Document(Graph()))
 
 
+def lone_call(node: Node, operands: Sequence[Fact], opsets: Mapping[str, int], symbols: Symbols | None = None) -> Call:
+    """The node apart from any graph."""
+    return Call(node, operands, opsets, Site(Engine(_NO_GRAPH, symbols=symbols)))
+
+
 def infer_node(
     node: Node, facts: Mapping[str, Fact], opsets: Mapping[str, int], symbols: Symbols | None = None
 ) -> tuple[list[Fact], list[Conflict]]:
@@ -29,10 +34,8 @@ def infer_node(
     Fresh names follow from the outputs' names. Calls that share `symbols` never clash, and it tells their origins.
     """
     if not any(node.subgraphs()):
-        engine = Engine(_NO_GRAPH, symbols=symbols)
-        operands = [facts.get(name, UNKNOWN) if name else ABSENT for name in node.inputs]
-        results = engine.evaluate(Call(node, operands, opsets, Site(engine)), node)
-        return list(results), list(engine.conflicts.values())
+        call = lone_call(node, [facts.get(name, UNKNOWN) if name else ABSENT for name in node.inputs], opsets, symbols)
+        return list(call.site.engine.evaluate(call, node)), list(call.site.engine.conflicts.values())
     nested = [graph for _, inner in node.subgraphs() for graph in inner.walk()]
     read = [*node.inputs, *(port.name for graph in nested for port in graph.outputs)]
     read += [name for graph in nested for inner in graph.nodes for name in inner.inputs]

@@ -102,7 +102,7 @@ class Engine:
         self.facts: dict[Value, Fact] = {}
         self.conflicts: dict[Node, Conflict] = {}
         self.symbols = symbols or Symbols()
-        self.reuse = Reuse(dict(RULES))
+        self.reuse = Reuse()
         self.functions = Functions(self)
         self.numbering = Numbering(wiring, self.facts)
         self.twins: dict[tuple[Scope, int], Node] = {}
@@ -128,6 +128,7 @@ class Engine:
         for scope in self.wiring.scopes:  # What no rule entered: bodies of unknown operators, functions never called.
             if scope not in self.visited:
                 self.run(scope, [self.trusted(port.type) for port in scope.graph.inputs])
+        self.reuse.rules = dict(RULES)
         conflicts = list(self.conflicts.values())
         return Analysis(document, self.wiring, self.facts, conflicts, self.symbols.origins, self.reuse)
 
@@ -161,7 +162,7 @@ class Engine:
     def run(self, scope: Scope, inputs: Sequence[Fact]) -> list[Fact]:
         """Infers one graph from its inputs' facts, and gives those of its outputs."""
         facts = self.facts
-        if scope.cycles and scope in self.visited:
+        if scope.cycles:
             facts.update(dict.fromkeys(scope.values, UNKNOWN))
         self.visited.add(scope)
         self.spare_visits -= len(scope.order) + 1
@@ -199,6 +200,7 @@ class Engine:
         rule = RULES.get((node.domain, node.op))
         if node.attributes and node in self.wiring.children:
             self.reuse.volatile.add(node)
+            self.visited.difference_update(self.wiring.children[node])
         try:
             if self.functions.defines(node):
                 self.reuse.volatile.add(node)
@@ -264,7 +266,8 @@ def _recall(previous: Analysis, node: Node, operands: list[Fact]) -> list[Fact] 
     if read is None or node in previous.reuse.volatile:
         return None
     facts = previous.facts
-    if previous.wiring.scope_of[node].cycles:  # There a node is inferred before some of its operands.
+    scope = previous.wiring.scope_of[node]
+    if scope.cycles or scope.function:  # There the results kept are not those of the operands kept.
         return None
     if operands != [ABSENT if value is None else facts.get(value, UNKNOWN) for value in read]:
         return None
@@ -289,7 +292,9 @@ def _checked(call: Call, fact: Fact) -> Fact:
     shape: list[Dim] = []
     for axis, size in enumerate(fact.shape or ()):
         if isinstance(size, int) and size < 0:
-            call.object("invalid-size", f"axis {axis} of its result would have the size {size}", *range(len(call.inputs)))
+            call.object(
+                "invalid-size", f"axis {axis} of its result would have the size {size}", *range(len(call.inputs))
+            )
         shape.append(size if (0 <= size < 2**63 if isinstance(size, int) else _is_followed(size)) else None)
     return Fact(fact.dtype, tuple(shape), None, fact.container, fact.members)
 

@@ -76,7 +76,9 @@ class Expr:
         return hash(self._text)
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Expr) and self._text == other._text and self.symbols == other.symbols)
+        return self is other or (
+            isinstance(other, Expr) and self._text == other._text and self.symbols == other.symbols
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Expr, (self.terms, self.constant)
@@ -110,6 +112,12 @@ class Expr:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+
+class AxisLength(Expr):
+    """An expression that was read from a shape, and so is not negative even where its terms allow that."""
+
+    __slots__ = ()
 
 
 def _print(terms: tuple[tuple[Monomial, int], ...], constant: int) -> str:
@@ -158,7 +166,10 @@ def _add(left: Size, right: Size, sign: int) -> Size:
 
 @lru_cache(_CACHE)
 def _multiply(left: Expr, right: Size) -> Size:
-    if isinstance(right, Expr) and left.size * len(right.terms) + right.size * len(left.terms) > 4 * MAX_EXPRESSION_SIZE:
+    if (
+        isinstance(right, Expr)
+        and left.size * len(right.terms) + right.size * len(left.terms) > 4 * MAX_EXPRESSION_SIZE
+    ):
         raise LimitError("a symbolic size has grown too large to follow")
     total: dict[Monomial, int] = {}
     for first, first_factor in _coefficients(left).items():
@@ -289,7 +300,8 @@ def _lowest_by_opening(size: Expr, depth: int) -> float:
 def _spread(kind: Kind, sizes: Iterable[Size]) -> list[Size]:
     """Operands of nested calls of the same kind, each once, in printing order."""
     flat: set[Size] = set()
-    for size in sizes:
+    for given in sizes:
+        size = given + 0  # A plain Expr: these results are cached.
         flat.add(size)
         if isinstance(size, Expr):
             for (atom, *others), factor in size.terms:

@@ -178,7 +178,9 @@ def _unroll(
         with _unreported(call):
             results = body.outside(step(state, trip))
         state = [
-            after if after.dtype == before.dtype else Fact(before.dtype or after.dtype, after.shape, None, after.container)
+            after
+            if after.dtype == before.dtype
+            else Fact(before.dtype or after.dtype, after.shape, None, after.container)
             for before, after in zip(state, results, strict=False)
         ]
         scanned = list(map(join, scanned, results[len(state) :])) if trip else results[len(state) :]
@@ -245,10 +247,3 @@ def sequence_map(call: Call, *operands: Fact) -> list[Fact]:
         Fact(fact.dtype, fact.shape, None, ("sequence",), None if members is None else (fact,) * len(members))
         for fact in results
     ]
-
-
-@rule("Constant")
-def constant(call: Call) -> Fact:
-    from graphkit.infer.constants import fact_of_constant
-
-    return fact_of_constant(call.node)

@@ -1,0 +1,125 @@
+"""Broadcasting, in each of the ways that frameworks align shapes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+from graphkit.errors import GraphkitError
+from graphkit.infer.call import ShapeConflict, show
+from graphkit.infer.notation import shape_of
+from graphkit.ir import Dim, Expr, Shape
+from graphkit.ir.dims import lowest, provably_differ
+from graphkit.ir.expr import stretch
+
+Mode: TypeAlias = Literal["right", "left", "same_rank", "none"]
+
+_HOW = {
+    "right": "aligned from the right",
+    "left": "aligned from the left",
+    "same_rank": "at the same rank",
+    "none": "without broadcasting",
+}
+
+
+class _Clash(Exception):
+    """Why shapes do not fit, as a clause."""
+
+
+def broadcast(*shapes: Sequence[Any], mode: Mode = "right", axis: int | None = None) -> Shape:
+    """The shape of an elementwise result. A size is a number, a name, or None if unknown.
+
+    `mode` says how shapes may differ: "right" pads the shorter with 1s in front (NumPy, ONNX), "left" pads it behind
+    (NNEF), "same_rank" only stretches 1s, and "none" allows no difference. With `axis`, the second of two shapes is
+    laid along the first from that axis on, as `broadcast=1, axis=k` did before opset 7 and in Caffe2.
+
+    Raises ShapeConflict, whose message names an alignment that would work, if there is one.
+    """
+    spelled = str(mode).replace(" ", "_").replace("-", "_")
+    if spelled not in get_args(Mode):
+        raise GraphkitError(f"mode is one of {', '.join(map(repr, get_args(Mode)))}, not {mode!r}")
+    if axis is not None and (len(shapes) != 2 or mode != "right" or not isinstance(axis, int)):
+        raise GraphkitError("axis is a whole number, and takes exactly two shapes and no mode")
+    return broadcast_shapes([shape_of(shape) for shape in shapes], spelled, axis)
+
+
+def broadcast_shapes(shapes: Sequence[Shape], mode: str = "right", axis: int | None = None) -> Shape:
+    try:
+        return _broadcast(shapes, mode, axis)
+    except _Clash as clash:
+        how = _HOW[mode] if axis is None else f"from axis {axis}"
+        listed = " with ".join(map(show, shapes[:4])) + (" and more" if len(shapes) > 4 else "")
+        verb = "combine" if mode == "none" else "broadcast"
+        raise ShapeConflict(f"cannot {verb} {listed} {how}: {clash}{_advice(shapes)}") from None
+
+
+def aligned(shapes: Sequence[Shape], mode: str = "right", axis: int | None = None) -> list[Shape]:
+    """The shapes padded with 1s to one rank."""
+    rank = max(map(len, shapes), default=0)
+    if axis is not None:
+        whole, part = shapes
+        # Caffe2 wrote -1 for "at the end", whatever the second operand's rank.
+        start = len(whole) - len(part) if axis == -1 else axis + len(whole) if axis < 0 else axis
+        while part and part[-1] == 1 and start + len(part) > len(whole):
+            part = part[:-1]
+        if not 0 <= start <= len(whole) - len(part):
+            raise _Clash(f"{show(shapes[1])} does not lie within rank {len(whole)} there")
+        return [whole, (1,) * start + part + (1,) * (len(whole) - start - len(part))]
+    if mode in ("same_rank", "none") and any(len(shape) != rank for shape in shapes):
+        raise _Clash("their ranks differ")
+    if mode == "left":
+        return [shape + (1,) * (rank - len(shape)) for shape in shapes]
+    return [(1,) * (rank - len(shape)) + shape for shape in shapes]
+
+
+def _broadcast(shapes: Sequence[Shape], mode: str, axis: int | None) -> Shape:
+    first, *others = aligned(shapes, mode, axis) or [()]
+    result = list(first)
+    for shape in others:
+        for place, (kept, size) in enumerate(zip(result, shape, strict=True)):
+            if kept == size or (size == 1 and mode != "none"):
+                continue
+            may_stretch = mode != "none" and (_may_be_one(size) or (axis is None and _may_be_one(kept)))
+            if not may_stretch and provably_differ(kept, size):
+                raise _Clash(f"on axis {place} the sizes are {kept} and {size}")
+            if mode == "none" or axis is not None:
+                result[place] = size if isinstance(size, int) or (kept is None and mode == "none") else kept
+            else:
+                result[place] = _stretched(kept, size)
+    return tuple(result)
+
+
+def _may_be_one(size: Dim) -> bool:
+    return size is None or size == 1 or (isinstance(size, Expr) and lowest(size) <= 1 and not provably_differ(size, 1))
+
+
+def _stretched(left: Dim, right: Dim) -> Dim:
+    if left == 1:
+        return right
+    for size in sorted((left, right), key=lambda size: not isinstance(size, int)):
+        if not _may_be_one(size):
+            return size
+    return None if left is None or right is None else stretch(left, right)
+
+
+def _advice(shapes: Sequence[Shape]) -> str:
+    options: list[tuple[str, int | None]] = [("same_rank", None), ("right", None), ("left", None)]
+    if len(shapes) == 2:
+        options += [("right", axis) for axis in range(1, abs(len(shapes[0]) - len(shapes[1])))]
+    for mode, axis in options:
+        ordered = shapes if axis is None else sorted(shapes, key=len, reverse=True)
+        try:
+            result = _broadcast(ordered, mode, axis)
+        except _Clash:
+            continue
+        how = _HOW[mode] if axis is None else f"aligned at axis {axis}"
+        padded = [(old, new) for old, new in zip(ordered, aligned(ordered, mode, axis), strict=True) if old != new]
+        hint = f", as if {show(padded[0][0])} were {show(padded[0][1])}" if padded else ""
+        return f"; {how} they would broadcast to {show(result)}{hint}"
+    return ""
+
+
+def padded_shapes(shapes: Sequence[Shape], axis: int | None) -> list[Shape] | None:
+    """As `aligned`, from the right or at an axis; None where they cannot be."""
+    try:
+        return aligned(shapes, "right", axis)
+    except _Clash:
+        return None

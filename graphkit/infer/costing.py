@@ -1,0 +1,219 @@
+"""What each node costs, from the inferred shapes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.call import ABSENT, Call, Undecided
+from graphkit.infer.driver import lone_call
+from graphkit.infer.rules.products import einsum_sizes
+from graphkit.ir import Dim, Fact, Node, Scope, Shape, Tensor, Value, dtypes
+from graphkit.ir.dims import add, ceildiv, mul, product, total
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """`bytes` is the size of the results and `macs` the multiply-adds of one run; None where a shape is unknown."""
+
+    parameters: int = 0
+    bytes: Dim = 0
+    macs: Dim = 0
+    weight_bytes: int = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.parameters + other.parameters,
+            add(self.bytes, other.bytes),
+            add(self.macs, other.macs),
+            self.weight_bytes + other.weight_bytes,
+        )
+
+
+def _shape(fact: Fact) -> Shape:
+    if fact.shape is None:
+        raise Undecided
+    return fact.shape
+
+
+def _per_weight(weights: int) -> Callable[[Call, Sequence[Fact]], Dim]:
+    """Each result element takes one filter, or one row, of the weights."""
+    return lambda call, results: product(_shape(results[0]) + _shape(call.operand(weights))[1:])
+
+
+def _transposed_conv(call: Call, results: Sequence[Fact]) -> Dim:
+    return product(_shape(call.operand(0)) + _shape(call.operand(1))[1:])
+
+
+def _torch_conv(call: Call, results: Sequence[Fact]) -> Dim:
+    transposed = call.operand(6).items or (call.node.attr("transposed", 0),)
+    return (_transposed_conv if transposed[0] else _per_weight(1))(call, results)
+
+
+def _matrix_product(left: int) -> Callable[[Call, Sequence[Fact]], Dim]:
+    def macs(call: Call, results: Sequence[Fact]) -> Dim:
+        transposed = call.node.attr("transA") or call.node.attr("trans_a")
+        return product((*_shape(results[0]), _shape(call.operand(left))[-2 if transposed else -1]))
+
+    return macs
+
+
+def _recurrent(call: Call, results: Sequence[Fact]) -> Dim:
+    weights = add(product(_shape(call.operand(1))), product(_shape(call.operand(2))))
+    return product((*_shape(call.operand(0))[:2], weights))
+
+
+def _einsum(call: Call, results: Sequence[Fact]) -> Dim:
+    if len(call.inputs) < 2:
+        return 0
+    found = einsum_sizes(call)
+    return None if found is None else product((*found[0].values(), *found[1]))
+
+
+def _attention(call: Call, results: Sequence[Fact]) -> Dim:
+    """The scores, then the weighted sum of the values."""
+    query, past = _shape(call.operand(0)), call.operand(4 if not call.node.domain else 6)
+    seen = add(_shape(call.operand(1))[-2], 0 if past is ABSENT else _shape(past)[-2])
+    return mul(add(product(query), product(_shape(results[0]))), seen)
+
+
+def _grouped_attention(call: Call, results: Sequence[Fact]) -> Dim:
+    return product((2, *_shape(results[0]), _shape(results[1])[-2]))
+
+
+def _projecting_attention(call: Call, results: Sequence[Fact]) -> Dim:
+    tokens, past = _shape(call.operand(0))[:2], call.operand(4 if call.node.op == "Attention" else 8)
+    seen = add(tokens[1], 0 if past is ABSENT else _shape(past)[-2])
+    return add(product(tokens + _shape(call.operand(1))), product((2, *_shape(results[0]), seen)))
+
+
+_MULTIPLIERS = [
+    ("", "Conv ConvInteger DeformConv", _per_weight(1)),
+    ("", "QLinearConv", _per_weight(3)),
+    ("", "ConvTranspose", _transposed_conv),
+    ("", "MatMul MatMulInteger QLinearMatMul Gemm", _matrix_product(0)),
+    ("", "RNN GRU LSTM", _recurrent),
+    ("", "Einsum", _einsum),
+    ("", "Attention", _attention),
+    ("com.microsoft", "FusedConv NhwcConv", _per_weight(1)),
+    ("com.microsoft", "QLinearConv", _per_weight(3)),
+    ("com.microsoft", "FusedGemm QGemm FusedMatMul TransposeMatMul GemmFastGelu MatMulNBits", _matrix_product(0)),
+    ("com.microsoft", "DynamicQuantizeMatMul MatMulIntegerToFloat MatMulInteger16 MatMulBnb4", _matrix_product(0)),
+    ("com.microsoft", "DynamicQuantizeLSTM", _recurrent),
+    ("com.microsoft", "MultiHeadAttention", _attention),
+    ("com.microsoft", "GroupQueryAttention", _grouped_attention),
+    ("com.microsoft", "Attention QAttention", _projecting_attention),
+    ("caffe2", "Conv Conv1D Conv2D Conv3D ConvRelu Int8Conv Int8ConvRelu FC Int8FC", _per_weight(1)),
+    ("caffe2", "ConvTranspose Int8ConvTranspose", _transposed_conv),
+    ("caffe2", "MatMul BatchMatMul", _matrix_product(0)),
+    ("aten", "conv1d conv2d conv3d linear", _per_weight(1)),
+    ("aten", "_convolution convolution", _torch_conv),
+    ("aten", "conv_transpose1d conv_transpose2d conv_transpose3d", _transposed_conv),
+    ("aten", "matmul mm bmm mv dot", _matrix_product(0)),
+    ("aten", "addmm baddbmm addmv", _matrix_product(1)),
+    ("aten", "scaled_dot_product_attention", lambda call, results: _attention(_first_three(call), results)),
+]
+_MACS = {(domain, op): macs for domain, ops, macs in _MULTIPLIERS for op in ops.split()}
+
+
+def _first_three(call: Call) -> Call:
+    return Call(call.node, call.inputs[:3], call.opsets, call.site)
+
+
+def _bytes(fact: Fact) -> Dim:
+    if fact.members is not None:
+        return total(map(_bytes, fact.members))
+    if fact.container == ("opaque",):
+        return 0
+    if fact.dtype in (None, "object") or fact.shape is None or fact.container:
+        return None
+    bits, count = dtypes.bits(fact.dtype or ""), product(fact.shape)
+    return mul(count, bits // 8) if bits % 8 == 0 else ceildiv(mul(count, bits), 8)
+
+
+def _weight(value: Value) -> Tensor | None:
+    """Sizes, indices and masks are not parameters, nor are the single numbers that Constant nodes hold."""
+    tensor = value.tensor
+    if value.producer is not None and value.producer.op == "Constant":
+        held = value.producer.attr("value")
+        tensor = held if isinstance(held, Tensor) and held.size > 1 else None
+    return tensor if tensor is not None and tensor.dtype not in ("int64", "bool") and tensor.size > 0 else None
+
+
+def costs(analysis: Analysis) -> dict[Node, Cost]:
+    """Costs that add up to the model's: a weight counts at its first reader, and a local function at each call.
+
+    A node in a loop's body counts for one trip. Multiply-adds are those of products and convolutions.
+    """
+    wiring = analysis.wiring
+    weights: dict[Node, list[Tensor]] = {}
+    for value in wiring.values():
+        if value.readers and (tensor := _weight(value)) is not None:
+            weights.setdefault(value.readers[0], []).append(tensor)
+    calls = _Calls(analysis)
+    sizes: dict[tuple[str | None, Shape | None], Dim] = {}
+    found = {}
+    for scope in wiring.scopes:
+        for node in scope.graph.nodes:
+            size: Dim = 0
+            runs_here = scope.function is None and node.op != "Constant"
+            for value in wiring.writes[node] if runs_here else ():
+                if value is not None:
+                    fact = analysis.fact(value)
+                    key = fact.dtype, fact.shape
+                    if fact.container or key not in sizes:
+                        own = _bytes(fact)
+                        if not fact.container:
+                            sizes[key] = own
+                    else:
+                        own = sizes[key]
+                    size = own if size == 0 else add(size, own)
+            held = weights.get(node, ())
+            stored = (sum(tensor.size for tensor in held), sum(tensor.nbytes for tensor in held)) if held else (0, 0)
+            found[node] = Cost(stored[0], size, calls.macs(node) if runs_here else 0, stored[1])
+    return found
+
+
+class _Calls:
+    """Multiply-adds of nodes, and of the local functions that they call."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._bodies: dict[tuple[str, str], list[Scope]] = {}
+        for scope in analysis.wiring.scopes:
+            if scope.function is not None:
+                self._bodies.setdefault((scope.function.domain, scope.function.name), []).append(scope)
+        self._totals: dict[tuple[str, str], Dim] = {}
+        self._depth = 0
+
+    def macs(self, node: Node) -> Dim:
+        key = node.domain, node.op
+        if key in self._bodies:
+            if key not in self._totals and self._depth < 100:
+                self._totals[key] = None  # Stays so for a function that calls itself.
+                self._depth += 1
+                self._totals[key] = total([self.macs(n) for scope in self._bodies[key] for n in scope.graph.nodes])
+                self._depth -= 1
+            return self._totals.get(key)
+        if key not in _MACS:
+            return 0
+        analysis = self._analysis
+        operands = [ABSENT if value is None else analysis.fact(value) for value in analysis.wiring.reads[node]]
+        try:
+            return _MACS[key](lone_call(node, operands, analysis.wiring.scope_of[node].opsets), analysis.outputs(node))
+        except (Undecided, LookupError):
+            return None
+
+
+def scope_costs(analysis: Analysis) -> dict[str, Cost]:
+    """The cost of each scope in the nodes' names, such as "encoder/layer.0", with all within it; "" is the whole."""
+    own: dict[str, Cost] = {"": Cost()}
+    for node, cost in costs(analysis).items():
+        path = (node.detail("scope") or node.name.rpartition("/")[0]).strip("/")
+        own[path] = own[path] + cost if path in own else cost
+    found: dict[str, Cost] = {}
+    for path, cost in own.items():
+        parts = path.split("/", 32) if path else []
+        for depth in range(len(parts) + 1):
+            prefix = "/".join(parts[:depth])
+            found[prefix] = found[prefix] + cost if prefix in found else cost
+    return found

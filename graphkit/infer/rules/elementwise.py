@@ -1,0 +1,299 @@
+"""Operators that work element by element, broadcasting their operands."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from onnx import TensorProto
+
+from graphkit.infer import items
+from graphkit.infer.broadcasting import broadcast_shapes
+from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, show, unknown_dims
+from graphkit.infer.registry import rule
+from graphkit.ir import Fact, Node, Shape, dtypes
+from graphkit.ir.dims import provably_differ
+
+
+def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True) -> str | None:
+    """The one element type of these operands. Where they differ, the type that their repair casts them to."""
+    found = {position: call.operand(position).dtype for position in positions}
+    kinds = [dtype for dtype in dict.fromkeys(found.values()) if dtype is not None]
+    if len(kinds) < 2:
+        return kinds[0] if kinds else None
+    best = max(map(_category, kinds))
+    kinds = [dtype for dtype in kinds if _category(dtype) == best]
+    if is_result and (declared := call.declared().dtype) in kinds:
+        return declared
+    computed = [dtype for place, dtype in found.items() if dtype in kinds and not call.site.is_constant(place)]
+    # An integer is never narrowed, since that could change it.
+    return max((computed or kinds) if best == 2 else kinds, key=lambda dtype: dtypes.bits(dtype or "bool"))
+
+
+def _category(dtype: str) -> int:
+    return 2 if dtypes.is_float(dtype) else 1 if dtypes.is_integer(dtype) else 0
+
+
+def legacy_axis(node: Node) -> int | None:
+    """Where the second operand starts, under the `broadcast=1, axis=k` of opset 6 and earlier."""
+    axis = node.attr("axis") if node.attributes and len(node.inputs) == 2 else None
+    return axis if isinstance(axis, int) and node.attr("broadcast") else None
+
+
+def broadcast_operands(call: Call, shapes: Sequence[Shape | None], *operands: int) -> Shape | None:
+    """`shapes` belong to the operands at these positions; by default, to the first ones."""
+    known = [shape for shape in shapes if shape is not None]
+    axis = legacy_axis(call.node)
+    if len(known) < len(shapes) or not known:
+        return shapes[0] if axis is not None else None
+    if len(known) == 2 and (known[0] == known[1] or not known[1]):
+        return known[0]
+    try:
+        return broadcast_shapes(known, axis=axis)
+    except ShapeConflict as conflict:
+        call.object("broadcast-mismatch", str(conflict), *(operands or range(len(shapes))))
+    rank = max(map(len, known))
+    longest = [shape for shape in known if len(shape) == rank]
+    # Only what every operand agrees on survives, so that no later node is blamed for a guess.
+    columns = [{shape[-back] for shape in known if len(shape) >= back} - {1} for back in range(rank, 0, -1)]
+    return longest[0] if axis is not None else tuple(None if len(c) > 1 else next(iter(c), 1) for c in columns)
+
+
+def require_broadcast(call: Call, position: int, target: Shape | None, *others: int) -> None:
+    """The operand must stretch to `target`, which does not stretch."""
+    shape = call.operand(position).shape
+    if shape is None or target is None:
+        return
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    if len(shape) > len(target) or any(provably_differ(a, b) and provably_differ(a, 1) for a, b in pairs):
+        call.object("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
+
+
+def _result(call: Call, dtype: str | None, operands: Sequence[Fact], apply: Callable[..., Any] | None) -> Fact:
+    shape = broadcast_operands(call, [fact.shape for fact in operands])
+    first = operands[0]
+    if apply is not None and call.objection is None and not call.node.attr("broadcast"):
+        for fact in operands:
+            if fact.items is not None and items.small_shape(shape) is not None:
+                return items.combined(dtype, shape, operands, apply)
+    reusable = first.items is None and shape is first.shape and dtype == first.dtype and not first.container
+    return first if reusable else Fact(dtype, shape)
+
+
+_ARITHMETIC = {"Add": items.plus, "Sub": items.minus, "Mul": items.times}
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Equal": items.equal,
+    "Less": items.less,
+    "LessOrEqual": items.at_most,
+    "Greater": lambda left, right: items.less(right, left),
+    "GreaterOrEqual": lambda left, right: items.at_most(right, left),
+    "And": items.both,
+    "Or": items.either,
+    "Xor": lambda left, right: items.negation(items.equal(items.negation(left), items.negation(right))),
+}
+_BINARY = (*_ARITHMETIC, "Div", "Mod", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
+_VARIADIC = ("Sum", "Mean", "Min", "Max")
+BROADCASTING = frozenset([*_BINARY, *_COMPARISONS, *_VARIADIC, "Pow", "Where", "PRelu"])
+
+
+@rule(*_BINARY)
+def binary(call: Call, a: Fact, b: Fact) -> Fact:
+    op, dtype = call.node.op, a.dtype if a.dtype == b.dtype else common_dtype(call, (0, 1))
+    apply: Callable[..., Any] | None = _ARITHMETIC.get(op)
+    if op == "Div":
+        apply = items.division if dtypes.is_float(dtype) else items.truncated_division
+    elif op == "Mod" and dtypes.is_integer(dtype):
+        apply = functools.partial(items.remainder, truncated=bool(call.node.attr("fmod")))
+    return _result(call, dtype, (a, b), apply)
+
+
+@rule(*_COMPARISONS)
+def comparison(call: Call, a: Fact, b: Fact) -> Fact:
+    return _result(call, "bool", (a, b), _COMPARISONS[call.node.op])
+
+
+@rule("Pow")
+def power(call: Call, base: Fact, exponent: Fact) -> Fact:
+    return _result(call, base.dtype, (base, exponent), items.power)
+
+
+@rule(*_VARIADIC)
+def variadic(call: Call, first: Fact, *others: Fact) -> Fact:
+    dtype = common_dtype(call, range(len(others) + 1))
+    pair = {"Sum": items.plus, "Min": items.smaller, "Max": items.larger}.get(call.node.op)
+    if pair is None or (pair is items.plus and len(others) > 1):  # Floats round after each addition.
+        return _result(call, dtype, (first, *others), None)
+    return _result(call, dtype, (first, *others), lambda *row: functools.reduce(pair, row))
+
+
+@rule("Where")
+def where(call: Call, condition: Fact, x: Fact, y: Fact) -> Fact:
+    return _result(call, common_dtype(call, (1, 2)), (condition, x, y), items.choice)
+
+
+@rule("PRelu")
+def prelu(call: Call, x: Fact, slope: Fact) -> Fact:
+    """Before opset 7 the slope was one for each channel."""
+    return Fact(
+        common_dtype(call, (0, 1)), x.shape if call.opset < 7 else broadcast_operands(call, (x.shape, slope.shape))
+    )
+
+
+@rule("Identity")
+def identity(call: Call, x: Fact) -> Fact:
+    return x
+
+
+@rule(
+    *[
+        "Acos",
+        "Acosh",
+        "Asin",
+        "Asinh",
+        "Atan",
+        "Atanh",
+        "BitwiseNot",
+        "Celu",
+        "Cos",
+        "Cosh",
+        "CumProd",
+        "Elu",
+        "Erf",
+        "Exp",
+        "Expm1",
+        "Gelu",
+        "HardSigmoid",
+    ],
+    *[
+        "HardSwish",
+        "LRN",
+        "LeakyRelu",
+        "Log",
+        "Log1p",
+        "LogCumSumExp",
+        "MeanVarianceNormalization",
+        "Mish",
+        "ReverseSequence",
+        "Selu",
+    ],
+    *[
+        "Shrink",
+        "Sigmoid",
+        "Sign",
+        "Sin",
+        "Sinh",
+        "Softplus",
+        "Softsign",
+        "Swish",
+        "Tan",
+        "Tanh",
+        "TensorScatter",
+        "ThresholdedRelu",
+        "Trilu",
+    ],
+    "RotaryEmbedding",
+)
+def like_input(call: Call, x: Fact) -> Fact:
+    return x if x.items is None and not x.container else Fact(x.dtype, x.shape)
+
+
+def _on_floats(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    return lambda item: function(item) if isinstance(item, float) and 0 < item < math.inf else None
+
+
+def _absolute(item: Any) -> Any:
+    return item if items.least(item) >= 0 else items.larger(item, items.minus(0, item))
+
+
+_UNARY: dict[str, Callable[[Any], Any]] = {
+    "Neg": lambda item: items.minus(0, item),
+    "Abs": _absolute,
+    "Relu": lambda item: items.larger(item, 0),
+    "Floor": lambda item: items.rounded(item, up=False),
+    "Ceil": lambda item: items.rounded(item, up=True),
+    "Round": lambda item: None if isinstance(item, items.Ratio) else _on_floats(round)(item),
+    "Sqrt": _on_floats(math.sqrt),
+    "Reciprocal": _on_floats(lambda item: 1 / item),
+}
+
+
+@rule(*_UNARY)
+def unary(call: Call, x: Fact) -> Fact:
+    return like_input(call, x) if x.items is None else items.combined(x.dtype, x.shape, (x,), _UNARY[call.node.op])
+
+
+@rule("Not")
+def negation(call: Call, x: Fact) -> Fact:
+    return items.combined("bool", x.shape, (x,), items.negation)
+
+
+@rule("IsNaN", "IsInf", "RegexFullMatch")
+def predicate(call: Call, x: Fact) -> Fact:
+    return Fact("bool", x.shape)
+
+
+@rule("Clip")
+def clip(call: Call, x: Fact, low: Fact, high: Fact) -> Fact:
+    if x.items is None:
+        return like_input(call, x)
+
+    def clipped(item: Any) -> Any:
+        for name, operand, limit in (("min", low, items.larger), ("max", high, items.smaller)):
+            if operand is not ABSENT or call.node.attr(name) is not None:
+                item = limit(item, call.node.attr(name) if operand is ABSENT else scalar_of(operand))
+        return item
+
+    return items.combined(x.dtype, x.shape, (x,), clipped)
+
+
+@rule("Softmax", "LogSoftmax", "Hardmax", "LpNormalization")
+def along_axis(call: Call, x: Fact) -> Fact:
+    axis = call.node.attr("axis")
+    if isinstance(axis, int) and x.shape is not None and not -len(x.shape) <= axis < len(x.shape) + (call.opset < 11):
+        call.object("axis-out-of-range", f"axis {axis} does not exist at rank {len(x.shape)}", 0)
+    return like_input(call, x)
+
+
+@rule("Dropout")
+def dropout(call: Call, x: Fact) -> list[Fact]:
+    return [Fact(x.dtype, x.shape), Fact("bool" if call.opset >= 10 else x.dtype, x.shape)]
+
+
+def dtype_attribute(call: Call, name: str, default: str | None = None) -> str | None:
+    """An element type, given by its code or, as in opset 1, by its name."""
+    value = call.node.attr(name)
+    if isinstance(value, str):
+        return dtypes.from_onnx(dict(TensorProto.DataType.items()).get(value.upper(), 0))
+    return (dtypes.from_onnx(call.integer(name)) or None) if value else default
+
+
+def _cast(x: Fact, dtype: str | None) -> Fact:
+    if x.items is None:
+        return Fact(dtype, x.shape)
+    return x if dtype == x.dtype else items.combined(dtype, x.shape, (x,), lambda item: item)
+
+
+@rule("Cast")
+def cast(call: Call, x: Fact) -> Fact:
+    return _cast(x, dtype_attribute(call, "to"))
+
+
+@rule("CastLike")
+def cast_like(call: Call, x: Fact, like: Fact) -> Fact:
+    return _cast(x, like.dtype)
+
+
+@rule("Expand")
+def expand(call: Call, x: Fact, target: Fact) -> Fact:
+    sizes = call.sizes("shape", 1)
+    if sizes is None:
+        return Fact(x.dtype)
+    if -1 in sizes:
+        call.object("expand-minus-one", f"its target {show(sizes)} holds -1, where ONNX writes 1 to keep a size", 1, 0)
+    elif any(isinstance(size, int) and size < 0 for size in sizes):
+        call.object("invalid-size", f"its target {show(sizes)} holds a negative size", 1, 0)
+        return Fact(x.dtype, x.shape and unknown_dims(max(len(x.shape), len(sizes))))
+    shape = broadcast_operands(call, (x.shape, tuple(1 if size == -1 else size for size in sizes)))
+    if x.items is None or items.small_shape(shape) is None:
+        return Fact(x.dtype, shape)
+    return items.combined(x.dtype, shape, (x,), lambda item: item)

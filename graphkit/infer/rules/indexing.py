@@ -1,0 +1,231 @@
+"""Operators that pick elements by position, or write them there."""
+
+import numpy as np
+
+from graphkit.infer import items
+from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of, unknown_dims, with_dim
+from graphkit.infer.constants import array_of
+from graphkit.infer.registry import rule
+from graphkit.ir import Dim, Expr, Fact
+from graphkit.ir.dims import add, ceildiv, highest, maximum, minimum, mul, product, provably_differ, sub
+
+_TO_THE_END = 2**31 - 1  # Exporters write "to the end" as the largest int32 or int64.
+
+
+def _from_front(index: int | Expr, size: Dim) -> Dim:
+    if items.least(index) >= 0:
+        return index
+    if highest(index) < 0:
+        return add(size, index)
+    is_negative = minimum(maximum(sub(0, index), 0), 1)
+    return add(index, mul(size, is_negative))
+
+
+def _range(size: int, start: int, end: int, step: int) -> range:
+    start, end = start + size if start < 0 else start, end + size if end < 0 else end
+    if step > 0:
+        return range(min(max(start, 0), size), min(max(end, 0), size), step)
+    return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), step)
+
+
+def slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
+    if start is None or end is None or not isinstance(step, int):
+        return None
+    to_the_end = isinstance(end, int) and end >= _TO_THE_END
+    if step < 0 and to_the_end:
+        return None  # The specification gives nothing here, and onnxruntime everything.
+    if isinstance(size, int) and isinstance(start, int) and isinstance(end, int):
+        return len(_range(size, start, end, step))
+    if step < 0:
+        last = sub(size, 1)
+        beyond = isinstance(start, int) and start >= _TO_THE_END
+        first = last if start == -1 or beyond else minimum(maximum(_from_front(start, size), 0), last)
+        if isinstance(end, int) and end <= -_TO_THE_END:
+            return ceildiv(add(first, 1), -step)
+        return ceildiv(maximum(sub(first, maximum(_from_front(end, size), -1)), 0), -step)
+    stop = size if to_the_end else add(size, end) if highest(end) < 0 else minimum(_from_front(end, size), size)
+    if start == 0 or (isinstance(start, int) and start <= -_TO_THE_END):
+        span = stop if items.least(end) >= 0 else maximum(stop, 0)
+    elif items.least(start) >= 0:
+        span = maximum(sub(stop, start), 0)
+    else:
+        span = minimum(sub(stop, _from_front(start, size)), stop)
+        span = span if to_the_end and highest(start) < 0 else maximum(span, 0)
+    return span if step == 1 else ceildiv(span, step)
+
+
+@rule("Slice", "DynamicSlice")
+def slice_(call: Call, x: Fact) -> Fact:
+    if x.shape is None:
+        return Fact(x.dtype)
+    starts, ends, rank = call.sizes("starts", 1), call.sizes("ends", 2), len(x.shape)
+    axes = call.numbers("axes", 3) if call.given("axes", 3) else None if starts is None else range(len(starts))
+    if axes is None:
+        return Fact(x.dtype, unknown_dims(rank))
+    steps = call.sizes("steps", 4) if call.given("steps", 4) else (1,) * len(axes)
+    columns = [(None,) * len(axes) if column is None else column for column in (starts, ends, steps)]
+    if any(len(column) != len(axes) for column in columns):
+        raise call.refuse("shape-mismatch", "its starts, ends, axes and steps differ in length", 1, 2, 3, 4)
+    if 0 in columns[2]:
+        raise call.refuse("invalid-size", f"its steps {show(columns[2])} hold a 0", 4)
+    sizes = list(x.shape)
+    picks: dict[int, range | None] = {}
+    for listed, start, end, step in zip(axes, *columns, strict=True):
+        axis = call.axis(listed, rank)
+        if axis in picks:
+            raise call.refuse("axis-out-of-range", f"the axes {show(axes)} name one axis twice", 0)
+        size, sizes[axis] = sizes[axis], slice_length(sizes[axis], start, end, step)
+        plain = isinstance(size, int) and isinstance(start, int) and isinstance(end, int) and isinstance(step, int)
+        picks[axis] = _range(size, start, end, step) if plain else None  # type: ignore[arg-type]
+    if x.items is None or None in picks.values():
+        return Fact(x.dtype, tuple(sizes))
+
+    def pick(cells: np.ndarray) -> np.ndarray:
+        for axis, positions in picks.items():
+            cells = cells.take(np.array(positions, dtype=np.intp), axis)
+        return cells
+
+    return items.rearranged(x, tuple(sizes), pick)
+
+
+@rule("Gather")
+def gather(call: Call, x: Fact, indices: Fact) -> Fact:
+    if x.shape is None or indices.shape is None:
+        return Fact(x.dtype)
+    axis = call.axis(call.integer("axis", 0), len(x.shape))
+    shape, size = x.shape[:axis] + indices.shape + x.shape[axis + 1 :], x.shape[axis]
+    if indices.items is None or not isinstance(size, int):
+        return Fact(x.dtype, shape)
+    for index in indices.items:
+        if isinstance(index, int) and not -size <= index < size:
+            call.object("index-out-of-range", f"index {index} lies outside axis {axis}, whose size is {size}", 0, 1)
+            return Fact(x.dtype, shape)
+    if x.items is not None and len(x.shape) == 1:
+        return items.filled(x.dtype, shape, [x.items[i] if isinstance(i, int) else None for i in indices.items])
+    if x.items is None or (positions := array_of(indices)) is None:
+        return Fact(x.dtype, shape)
+    return items.rearranged(x, shape, lambda cells: cells.take(positions.astype(np.intp), axis))
+
+
+def _require_same_rank(call: Call, x: Fact, indices: Fact) -> None:
+    if x.shape is not None:
+        call.axis(call.integer("axis", 0), len(x.shape))
+        if indices.shape is not None and indices.rank != x.rank:
+            raise call.refuse("rank-mismatch", f"the data has rank {x.rank} and the indices {indices.rank}", 0, 1)
+
+
+@rule("GatherElements")
+def gather_elements(call: Call, x: Fact, indices: Fact) -> Fact:
+    _require_same_rank(call, x, indices)
+    if x.rank == 1:
+        return gather(call, x, indices)
+    return Fact(x.dtype, unknown_dims(x.rank) if indices.shape is None else indices.shape)
+
+
+@rule("GatherND")
+def gather_nd(call: Call, x: Fact, indices: Fact) -> Fact:
+    if x.shape is None or not indices.shape or not isinstance(depth := indices.shape[-1], int):
+        return Fact(x.dtype)
+    used = call.integer("batch_dims", 0) + depth
+    if used > len(x.shape):
+        raise call.refuse("rank-mismatch", f"its indices reach {used} axes deep, at rank {len(x.shape)}", 0, 1)
+    return Fact(x.dtype, indices.shape[:-1] + x.shape[used:])
+
+
+def _scattered(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
+    """Exporters set one size of a shape this way."""
+    plain = x.rank == 1 and call.text("reduction", "none") == "none"
+    if not plain or x.items is None or indices.items is None or (written := items.grid(updates)) is None:
+        return Fact(x.dtype, x.shape)
+    cells = list(x.items)
+    if written.size != len(indices.items) or not all(
+        type(i) is int and -len(cells) <= i < len(cells) for i in indices.items
+    ):
+        return Fact(x.dtype, x.shape)
+    for index, item in zip(indices.items, written.ravel(), strict=True):
+        cells[index] = item
+    return items.filled(x.dtype, x.shape, cells if updates.dtype == x.dtype else None)
+
+
+@rule("Scatter", "ScatterElements")
+def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
+    _require_same_rank(call, x, indices)
+    if indices.shape is not None and updates.shape is not None:
+        if indices.rank != updates.rank or any(map(provably_differ, indices.shape, updates.shape)):
+            call.object("shape-mismatch", "its indices and updates differ in shape", 1, 2)
+    return _scattered(call, x, indices, updates)
+
+
+@rule("ScatterND")
+def scatter_nd(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
+    if x.shape is not None and indices.shape and updates.shape is not None and isinstance(indices.shape[-1], int):
+        needed = indices.shape[:-1] + x.shape[indices.shape[-1] :]
+        if len(needed) != updates.rank or any(map(provably_differ, needed, updates.shape)):
+            call.object("shape-mismatch", f"its updates need the shape {show(needed)}", 2, 0, 1)
+    return _scattered(call, x, indices, updates)
+
+
+@rule("OneHot")
+def one_hot(call: Call, indices: Fact, depth: Fact, values: Fact) -> Fact:
+    if indices.shape is None:
+        return Fact(values.dtype)
+    axis = call.axis(call.integer("axis", -1), len(indices.shape) + 1)
+    classes = size_of(items.stored(scalar_of(depth), "int64"))
+    return Fact(values.dtype, (*indices.shape[:axis], classes, *indices.shape[axis:]))
+
+
+@rule("TopK")
+def top_k(call: Call, x: Fact) -> list[Fact]:
+    shape = x.shape
+    if shape is not None:
+        axis, (count, *_) = call.axis(call.integer("axis", -1), len(shape)), call.sizes("k", 1) or (None,)
+        if isinstance(count, int) and isinstance(size := shape[axis], int) and count > size:
+            call.object("invalid-size", f"cannot take the top {count} of {size}", 0, 1)
+            count = None
+        shape = with_dim(shape, axis, count)
+        if count is None and call.objection is None:
+            shape = with_dim(shape, axis, call.site.engine.fresh(call, 0, axis))
+    return [Fact(x.dtype, shape), Fact("int64", shape)]
+
+
+@rule("NonZero", data_dependent=True)
+def non_zero(call: Call, x: Fact) -> Fact:
+    if x.rank and (array := array_of(x)) is not None:
+        found = np.array(np.nonzero(array))
+        return items.filled("int64", found.shape, found.ravel().tolist())
+    # For a scalar the specification says 0 rows, and onnxruntime gives 1.
+    return Fact("int64", (x.rank or None, None))
+
+
+@rule("Compress", data_dependent=True)
+def compress(call: Call, x: Fact, condition: Fact) -> Fact:
+    flags = array_of(condition)
+    count = None if flags is None else int(np.count_nonzero(flags))
+    if call.node.attr("axis") is None:
+        return Fact(x.dtype, (count,))
+    if x.shape is None:
+        return Fact(x.dtype)
+    axis = call.axis(call.integer("axis"), len(x.shape))
+    if flags is not None and isinstance(size := x.shape[axis], int):
+        count = int(np.count_nonzero(flags.ravel()[:size]))
+    return Fact(x.dtype, with_dim(x.shape, axis, count))
+
+
+@rule("Unique")
+def unique(call: Call, x: Fact) -> list[Fact]:
+    axis = None if call.node.attr("axis") is None or x.shape is None else call.axis(call.integer("axis"), len(x.shape))
+    array = array_of(x)
+    count = (
+        call.site.engine.fresh(call, 0, axis or 0) if array is None else np.unique(array, axis=axis).shape[axis or 0]
+    )
+    if x.shape is None:
+        shape, length = (count,) if call.node.attr("axis") is None else None, None
+    else:
+        shape = (count,) if axis is None else with_dim(x.shape, axis, count)
+        length = product(x.shape) if axis is None else x.shape[axis]
+    return [Fact(x.dtype, shape), Fact("int64", (count,)), Fact("int64", (length,)), Fact("int64", (count,))]
+
+
+@rule("NonMaxSuppression", data_dependent=True)
+def non_max_suppression(call: Call, boxes: Fact, scores: Fact, most: Fact) -> Fact:
+    return Fact("int64", (0 if most is ABSENT else None, 3))

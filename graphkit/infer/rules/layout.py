@@ -1,0 +1,306 @@
+"""Operators that rearrange elements without picking among them."""
+
+import numpy as np
+
+from graphkit.infer import items
+from graphkit.infer.call import ABSENT, Call, Undecided, scalar_of, show, size_of, sizes_of, unknown_dims, with_dim
+from graphkit.infer.registry import rule
+from graphkit.infer.rules.elementwise import common_dtype
+from graphkit.ir import Dim, Expr, Fact, Shape
+from graphkit.ir.dims import add, ceildiv, floordiv, lowest, mul, product, provably_differ, sub, total
+
+
+@rule("Shape")
+def shape_of(call: Call, x: Fact) -> Fact:
+    if x.shape is None or x.container:
+        return Fact("int64", (None,))
+    sizes = x.shape[call.integer("start", 0) : call.integer("end", len(x.shape))] if call.node.attributes else x.shape
+    return items.filled("int64", (len(sizes),), items.as_items(sizes))
+
+
+@rule("Size")
+def size(call: Call, x: Fact) -> Fact:
+    return items.filled("int64", (), None if x.shape is None else items.as_items((product(x.shape),)))
+
+
+def _reshaped(x: Fact, shape: Shape) -> Fact:
+    return Fact(x.dtype, shape, x.items if x.items is not None and product(shape) == len(x.items) else None)
+
+
+def _without_common(left: Shape, right: Shape) -> tuple[list[Dim], list[Dim]]:
+    """Cancelling whole sizes first spares multiplying them out."""
+    kept, others = [], list(right)
+    for size in left:
+        if isinstance(size, Expr) and size in others:
+            others.remove(size)
+        else:
+            kept.append(size)
+    return kept, others
+
+
+@rule("Reshape")
+def reshape(call: Call, x: Fact, target: Fact) -> Fact:
+    """0 copies the input's size and -1 takes what is left. A size that is computed is taken to be neither."""
+    wanted = call.sizes("shape", 1)
+    if wanted is None:
+        return Fact(x.dtype)
+    sizes, unknown = list(wanted), Fact(x.dtype, unknown_dims(len(wanted)))
+    if sizes.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in sizes):
+        call.object("impossible-reshape", f"its target {show(wanted)} may hold one -1 and no other negative size", 1, 0)
+        return unknown
+    source = list(x.shape or ())
+    rest = list(sizes)
+    for axis, size in enumerate(wanted):
+        if size == 0 and not call.integer("allowzero", 0):
+            if x.shape is not None and axis >= len(source):
+                call.object(
+                    "impossible-reshape", f"its target {show(wanted)} copies axis {axis}, which is missing", 0, 1
+                )
+                return unknown
+            sizes[axis] = rest[axis] = None if x.shape is None else source[axis]
+            if x.shape is not None and source[axis] is None:
+                source[axis] = rest[axis] = 1
+    if x.shape is None:
+        return Fact(x.dtype, tuple(None if size == -1 else size for size in sizes))
+    held, asked = map(product, _without_common(tuple(source), tuple(size for size in rest if size != -1)))
+    if -1 in sizes:
+        fits = not (isinstance(held, int) and isinstance(asked, int) and asked and held % asked)
+        sizes[sizes.index(-1)] = floordiv(held, asked)
+    else:
+        fits = not provably_differ(held, asked) or (_may_be_empty(x.shape) and _may_be_empty(tuple(sizes)))
+    if not fits:
+        count = product(x.shape)
+        elements = "the elements" if count is None else f"the {count} elements"
+        call.object("impossible-reshape", f"cannot arrange {elements} of {show(x.shape)} as {show(wanted)}", 0, 1)
+        return unknown
+    return _reshaped(x, tuple(sizes))
+
+
+def _may_be_empty(shape: Shape) -> bool:
+    """Whether data can make it empty."""
+    return any(
+        isinstance(size, Expr) and any(not least for _, least in size.symbols) and lowest(size) < 1 for size in shape
+    )
+
+
+@rule("Flatten")
+def flatten(call: Call, x: Fact) -> Fact:
+    axis = call.integer("axis", 1)
+    if x.shape is None:
+        return Fact(x.dtype, (1 if axis == 0 else None, None))
+    axis = axis if axis == len(x.shape) else call.axis(axis, len(x.shape))
+    return _reshaped(x, (product(x.shape[:axis]), product(x.shape[axis:])))
+
+
+@rule("Squeeze")
+def squeeze(call: Call, x: Fact) -> Fact:
+    listed = call.sizes("axes", 1)
+    if x.shape is None or (listed is None and call.given("axes", 1)):
+        return Fact(x.dtype)
+    if not listed:
+        if not all(isinstance(size, int) or provably_differ(size, 1) or lowest(size or 0) > 1 for size in x.shape):
+            return Fact(x.dtype)
+        return _reshaped(x, tuple(size for size in x.shape if size != 1))
+    if (numbers := call.numbers("axes", 1)) is None:
+        return Fact(x.dtype, unknown_dims(len(x.shape) - len(listed)))
+    axes = {call.axis(axis, len(x.shape)) for axis in numbers}
+    for axis in sorted(axes):
+        if provably_differ(x.shape[axis], 1):
+            raise call.refuse("shape-mismatch", f"cannot squeeze axis {axis}, whose size is {x.shape[axis]}", 0)
+    return _reshaped(x, tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
+
+
+@rule("Unsqueeze")
+def unsqueeze(call: Call, x: Fact) -> Fact:
+    listed = call.sizes("axes", 1)
+    if x.shape is None or listed is None:
+        return Fact(x.dtype)
+    rank = len(x.shape) + len(listed)
+    axes = {call.axis(axis, rank) for axis in listed if isinstance(axis, int)}
+    if not all(isinstance(axis, int) for axis in listed):
+        return Fact(x.dtype, unknown_dims(rank))
+    if len(axes) < len(listed):
+        raise call.refuse("axis-out-of-range", f"the axes {show(listed)} name one axis twice", 0)
+    sizes = iter(x.shape)
+    return Fact(x.dtype, tuple([1 if axis in axes else next(sizes) for axis in range(rank)]), x.items)
+
+
+@rule("Transpose")
+def transpose(call: Call, x: Fact) -> Fact:
+    order = call.integers("perm")
+    if x.shape is None:
+        return Fact(x.dtype, unknown_dims(len(order)) if order else None)
+    rank = len(x.shape)
+    order = order or tuple(reversed(range(rank)))
+    if len(order) != rank:
+        raise call.refuse("rank-mismatch", f"perm {show(order)} is for rank {len(order)}, not {rank}", 0)
+    axes = [call.axis(axis, rank) for axis in order]
+    if len(set(axes)) < rank:
+        raise call.refuse("axis-out-of-range", f"perm {show(order)} names one axis twice", 0)
+    return items.rearranged(x, tuple([x.shape[axis] for axis in axes]), lambda cells: cells.transpose(axes))
+
+
+@rule("Concat")
+def concat(call: Call, *parts: Fact) -> Fact:
+    dtype = common_dtype(call, range(len(parts)))
+    shaped = [(position, part.shape) for position, part in enumerate(parts) if part.shape is not None]
+    if not shaped:
+        return Fact(dtype)
+    # Runtimes skip an empty part, whatever its other sizes.
+    filled = [entry for entry in shaped if 0 not in entry[1]] or shaped
+    first, rank = filled[0][0], len(filled[0][1])
+    if rank == 0 and all(not shape for _, shape in shaped):
+        raise call.refuse("rank-mismatch", "cannot join scalars, which have no axis", first)
+    for position, shape in filled:
+        if len(shape) != rank:
+            raise call.refuse("rank-mismatch", f"cannot join rank {rank} with rank {len(shape)}", first, position)
+    axis = call.axis(call.integer("axis", 1 if call.opset < 4 else None), rank, first)
+    sizes = list(filled[0][1])
+    for position, shape in filled[1:]:
+        for other, size in enumerate(shape):
+            if other != axis and size != sizes[other]:
+                sizes[other] = call.same(sizes[other], size, f"the parts' sizes on axis {other}", first, position)
+    lengths = [shape[axis] for _, shape in shaped if len(shape) == rank]
+    sizes[axis] = total(lengths) if len(shaped) == len(parts) else None
+    result = tuple(sizes)
+    if any(part.items is not None for part in parts) and items.small_shape(result) and not call.objection:
+        if rank == 1:
+            joined = [item for part in parts for item in part.items or sizes_of(part) or ()]
+        else:
+            joined = np.concatenate([items.grid(parts[place]) for place, _ in filled], axis).ravel().tolist()
+        if len(joined) == product(result):
+            mixed = dtype is not None and any(part.dtype != dtype for part in parts)
+            return items.filled(
+                dtype, result, [items.stored(item, dtype or "") for item in joined] if mixed else joined
+            )
+    return Fact(dtype, result)
+
+
+@rule("Split")
+def split(call: Call, x: Fact) -> list[Fact]:
+    count = len(call.node.outputs)
+    if x.shape is None:
+        return [Fact(x.dtype)] * count
+    axis = call.axis(call.integer("axis", 0), len(x.shape))
+    whole, lengths = x.shape[axis], call.sizes("split", 1)
+    if lengths:
+        if len(lengths) != count:
+            raise call.refuse(
+                "shape-mismatch", f"it has {count} outputs for the {len(lengths)} parts {show(lengths)}", 1
+            )
+        if provably_differ(total(lengths), whole):
+            call.object("shape-mismatch", f"the parts {show(lengths)} do not add up to {whole}", 0, 1)
+            lengths = (None,) * count
+    elif lengths is None and call.given("split", 1):
+        lengths = (None,) * count
+    elif call.node.attr("num_outputs") is not None:
+        each = ceildiv(whole, count)
+        lengths = (*[each] * (count - 1), sub(whole, mul(each, count - 1)))
+    elif isinstance(whole, int) and whole % count:
+        if call.opset < 18:
+            call.object("shape-mismatch", f"cannot split {whole} into {count} equal parts", 0)
+        lengths = (None,) * count
+    else:
+        lengths = (floordiv(whole, count),) * count
+    results, start = [], 0
+    for length in lengths:
+        shape = with_dim(x.shape, axis, length)
+        if x.items is not None and all(isinstance(size, int) for size in lengths) and isinstance(length, int):
+            picked = (slice(None),) * axis + (slice(start, start := start + length),)
+            results.append(items.rearranged(x, shape, lambda cells, picked=picked: cells[picked]))  # type: ignore[misc]
+        else:
+            results.append(Fact(x.dtype, shape))
+    return results
+
+
+@rule("Tile")
+def tile(call: Call, x: Fact, repeats: Fact, legacy_axis: Fact) -> Fact:
+    if legacy_axis is not ABSENT:
+        axis = size_of(scalar_of(legacy_axis))
+        if x.shape is None or not isinstance(axis, int):
+            return Fact(x.dtype, unknown_dims(x.rank))
+        axis = call.axis(axis, len(x.shape))
+        return Fact(x.dtype, with_dim(x.shape, axis, mul(x.shape[axis], size_of(scalar_of(repeats)))))
+    counts = sizes_of(repeats)
+    if x.shape is None or counts is None:
+        return Fact(x.dtype, unknown_dims(x.rank if counts is None else len(counts)))
+    if len(counts) != len(x.shape):
+        raise call.refuse("rank-mismatch", f"it has {len(counts)} repeats for rank {len(x.shape)}", 0, 1)
+    shape = tuple(map(mul, x.shape, counts))
+    numbers = items.small_shape(counts)
+    return (
+        Fact(x.dtype, shape) if numbers is None else items.rearranged(x, shape, lambda cells: np.tile(cells, numbers))
+    )
+
+
+def listed_axes(call: Call, position: int, rank: int) -> list[int] | None:
+    """The `axes` attribute or operand, from the front; all axes if it is left out, None if it is not known."""
+    if not call.given("axes", position):
+        return list(range(rank))
+    axes = call.numbers("axes", position)
+    return None if axes is None else [call.axis(axis, rank) for axis in axes]
+
+
+@rule("Pad")
+def pad(call: Call, x: Fact) -> Fact:
+    pads = call.integers("paddings") or call.sizes("pads", 1)
+    if x.shape is None:
+        return Fact(x.dtype, unknown_dims(len(pads) // 2) if pads and not call.given("axes", 3) else None)
+    axes = listed_axes(call, 3, len(x.shape))
+    if axes is None:
+        return Fact(x.dtype, unknown_dims(x.rank))
+    pads = (None,) * (2 * len(axes)) if pads is None else pads
+    if len(pads) != 2 * len(axes):
+        raise call.refuse("rank-mismatch", f"it has {len(pads)} pads for {len(axes)} axes, which need two each", 0, 1)
+    sizes = list(x.shape)
+    for place, axis in enumerate(axes):
+        sizes[axis] = add(sizes[axis], add(pads[place], pads[place + len(axes)]))
+    if x.items is not None and len(sizes) == 1 and call.text("mode", "constant") == "constant":
+        fill = call.node.attr("value", 0) if call.operand(2) is ABSENT else scalar_of(call.operand(2))
+        if (ends := items.small_shape(pads)) and x.dtype and isinstance(fill, int | float):
+            edge = (items.stored(fill, x.dtype),)
+            return items.filled(x.dtype, tuple(sizes), edge * ends[0] + x.items + edge * ends[1])
+    return Fact(x.dtype, tuple(sizes))
+
+
+@rule("CenterCropPad")
+def center_crop_pad(call: Call, x: Fact, target: Fact) -> Fact:
+    if x.shape is None:
+        return Fact(x.dtype)
+    axes, sizes = listed_axes(call, 2, len(x.shape)) or [], list(x.shape)
+    for axis, size in zip(axes, sizes_of(target) or (None,) * len(axes), strict=True):
+        sizes[axis] = size
+    return Fact(x.dtype, tuple(sizes))
+
+
+def divided(call: Call, size: Dim, parts: int, what: str) -> Dim:
+    """A size of the first operand, which `parts` must divide."""
+    if parts < 1:
+        raise Undecided
+    if isinstance(size, int) and size % parts:
+        call.object("shape-mismatch", f"{what}, {size}, is not a multiple of {parts}", 0)
+        return None
+    return floordiv(size, parts)
+
+
+@rule("DepthToSpace")
+def depth_to_space(call: Call, x: Fact) -> Fact:
+    (batch, channels, height, width), block = call.dims(0, 4), call.integer("blocksize")
+    depth = divided(call, channels, block * block, "the number of channels")
+    return Fact(x.dtype, (batch, depth, mul(height, block), mul(width, block)))
+
+
+@rule("SpaceToDepth")
+def space_to_depth(call: Call, x: Fact) -> Fact:
+    (batch, channels, height, width), block = call.dims(0, 4), call.integer("blocksize")
+    plane = divided(call, height, block, "the height"), divided(call, width, block, "the width")
+    return Fact(x.dtype, (batch, mul(channels, block * block), *plane))
+
+
+@rule("Col2Im")
+def col2im(call: Call, x: Fact, image: Fact, block: Fact) -> Fact:
+    batch, columns, _ = call.dims(0, 3)
+    sizes, window = sizes_of(image), sizes_of(block)
+    if sizes is None:
+        return Fact(x.dtype)
+    return Fact(x.dtype, (batch, None if window is None else floordiv(columns, product(window)), *sizes))
