@@ -15,11 +15,13 @@ from graphkit.formats.onnx.binary import read_binary
 from graphkit.formats.onnx.reader import from_proto
 from graphkit.formats.stores import Source, SourceBytes, SourceFile
 from graphkit.ir import Document
+from graphkit.ir.collector import collector_paused
 
 # Up to this size a file is read at once, so that nothing done to it later matters.
 _EAGER_BYTES = 2**20
 
 
+@collector_paused()
 def load_document(source: Any, *, init_net: Any = None, opset: int | None = None, graph: int = 0) -> Document:
     if not isinstance(graph, int) or not isinstance(opset, int | None):
         raise GraphkitError("opset= and graph= take whole numbers")

@@ -33,17 +33,20 @@ def fields(source: Source, start: int, end: int) -> Iterator[Field]:
             window, base = source.read(position, _WINDOW + _LONGEST_HEADER), position
             refill_at = position + _WINDOW
         try:
-            tag, cursor = read_varint(window, position - base)
+            cursor = position - base
+            tag, cursor = (window[cursor], cursor + 1) if window[cursor] < 0x80 else read_varint(window, cursor)
             number, wire_type, length = tag >> 3, tag & 7, 0
             if wire_type == BYTES:
-                length, cursor = read_varint(window, cursor)
+                length, cursor = (window[cursor], cursor + 1) if window[cursor] < 0x80 else read_varint(window, cursor)
             elif wire_type == VARINT:
                 length = read_varint(window, cursor)[1] - cursor
             elif wire_type in (FIXED64, FIXED32):
                 length = 8 if wire_type == FIXED64 else 4
+            else:
+                number = 0
         except IndexError:
             raise WireError(f"it breaks off in the middle of a field at byte {position:,}") from None
-        if number == 0 or wire_type not in (BYTES, VARINT, FIXED64, FIXED32):
+        if number == 0:
             raise WireError(f"byte {position:,} starts no valid field")
         payload = base + cursor
         if payload + length > end:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from graphkit.ir.collector import collector_paused
 from graphkit.ir.graph import Document, Function, Graph, Node, ValueInfo
 from graphkit.ir.ordering import sort_with_cycles
 from graphkit.ir.tensors import Tensor
@@ -76,6 +77,7 @@ class Wiring:
     In `reads` and `writes`, None stands for an omitted operand. A name that nothing defines is an "undefined" value.
     """
 
+    @collector_paused()
     def __init__(self, document: Document) -> None:
         self.document = document
         self.scopes: list[Scope] = []

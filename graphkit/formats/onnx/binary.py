@@ -76,7 +76,7 @@ class _Skeleton:
         parts, copied = [], start
         for count, (number, wire_type, first, payload, last) in enumerate(wire.fields(self._source, start, end)):
             if last - payload > LARGE_BYTES and wire_type == wire.BYTES and number in leads_to:
-                parts.append(read(copied, first - copied))
+                parts.append(read(copied, first - copied) if first > copied else b"")
                 parts.append(wire.bytes_field(number, self.strip(leads_to[number], payload, last, depth + 1)))
                 copied = last
             elif count > _MAX_FIELDS:
@@ -99,7 +99,8 @@ class _Skeleton:
             number, wire_type, first, payload, last = data[0]
             is_raw_layout = number == _RAW_DATA or (is_float32 and (last - payload) % 4 == 0)
             if wire_type == wire.BYTES and is_raw_layout:
+                rest = read(last, end - last) if end > last else b""
                 marker = self._nonce + payload.to_bytes(8)
                 self.slices[marker] = Slice(self._source, payload, last - payload, number == _FLOAT_DATA)
-                return read(start, first - start) + wire.bytes_field(_RAW_DATA, marker) + read(last, end - last)
+                return read(start, first - start) + wire.bytes_field(_RAW_DATA, marker) + rest
         return read(start, end - start)

@@ -1,6 +1,7 @@
 """ONNX messages to the common model."""
 
 from collections.abc import Callable, Iterable
+from sys import intern
 from typing import Any, TypeAlias
 
 import onnx
@@ -102,7 +103,6 @@ class _Reader:
         # Large graphs repeat the same few types and attributes.
         self._types: dict[bytes, Fact] = {}
         self._plain_attributes: dict[bytes, Attribute] = {}
-        self._words: dict[str | bytes, str] = {}
 
     def tensor(self, proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
         if isinstance(proto, onnx.SparseTensorProto):
@@ -147,19 +147,17 @@ class _Reader:
         return item
 
     def node(self, proto: onnx.NodeProto) -> Node:
-        words, op, attributes = self._words, proto.op_type, proto.attribute
-        has_details = proto.doc_string or proto.overload or proto.metadata_props
-        return Node(
-            words.get(op) or words.setdefault(op, text(op)),
-            tuple(map(text, proto.input[:])),
-            tuple(map(text, proto.output[:])),
-            tuple([self.attribute(attribute) for attribute in attributes]) if attributes else (),
-            text(proto.name),
-            domain_name(proto.domain),
-            _details(proto) if has_details else (),
-            proto,
-            next_uid(),
-        )
+        try:
+            # Interning shares one string among a value's writer and readers, and refuses bytes.
+            op, name = intern(proto.op_type), proto.name + ""
+            inputs, outputs = tuple(map(intern, proto.input[:])), tuple(map(intern, proto.output[:]))
+        except TypeError:
+            op, name = text(proto.op_type), text(proto.name)
+            inputs, outputs = tuple(map(text, proto.input)), tuple(map(text, proto.output))
+        stored, domain = proto.attribute, proto.domain
+        attributes = tuple(map(self.attribute, stored[:])) if stored else ()
+        details = _details(proto) if proto.doc_string or proto.overload or proto.metadata_props else ()
+        return Node(op, inputs, outputs, attributes, name, domain and domain_name(domain), details, proto, next_uid())
 
     def _nodes(self, protos: Any) -> tuple[Node, ...]:
         self._node_count += len(protos)
@@ -168,7 +166,7 @@ class _Reader:
         if self._depth > MAX_NESTING:
             raise LimitError(f"subgraphs are nested more than {MAX_NESTING} deep")
         self._depth += 1
-        nodes = tuple([self.node(proto) for proto in protos])
+        nodes = tuple(map(self.node, protos[:]))
         self._depth -= 1
         return nodes
 

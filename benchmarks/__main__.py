@@ -1,0 +1,182 @@
+"""Measures graphkit beside its peers and prints a table: `python -m benchmarks [SECTION ...] [--runs N]`."""
+
+import argparse
+import compileall
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from statistics import median
+
+import onnx
+
+from benchmarks.generated import BLOCK_NODES, residual_stack, weight_heavy
+from benchmarks.public_models import PUBLIC_MODELS, public_model
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+PEER_PATIENCE_SECONDS = 300
+NAMINGS = ("scoped", "flat")
+
+
+class Bench:
+    def __init__(self, scratch, runs):
+        self.scratch, self.runs = scratch, runs
+        compileall.compile_dir(CHECKOUT / "graphkit", quiet=1)  # As an install would.
+        self.stack = cache(self._stack)
+
+    def _stack(self, nodes, naming="scoped", faulty_blocks=0):
+        path = self.scratch / f"{naming}-{nodes}-{faulty_blocks}.onnx"
+        onnx.save(residual_stack(nodes, scoped=naming == "scoped", faulty_blocks=faulty_blocks), path)
+        return path
+
+    def once(self, trial, argument):
+        # In the scratch folder, because symbolic_shape_infer writes the weights there when it fails.
+        command = [sys.executable, "-m", "benchmarks.trials", trial, str(argument)]
+        environment = os.environ | {"PYTHONPATH": str(CHECKOUT), "ORT_DISABLE_TELEMETRY": "1"}
+        done = subprocess.run(
+            command, cwd=self.scratch, env=environment, capture_output=True, text=True, timeout=PEER_PATIENCE_SECONDS
+        )
+        if done.returncode:
+            raise RuntimeError(f"{trial} failed: {done.stderr.strip().splitlines()[-1]}")
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def medians(self, *trials):
+        """The trials take turns, so that a drift in the machine's speed hits them alike."""
+        rounds = [[self.once(*trial) for trial in trials] for _ in range(self.runs)]
+        return [
+            runs[0] | {key: median(run[key] for run in runs) for key in ("seconds", "megabytes")}
+            for runs in zip(*rounds, strict=True)
+        ]
+
+
+def row(work, ours, beside, theirs, ratio, target, met):
+    print(f"| {work} | {ours} | {beside} | {theirs} | {ratio} | {target} | {'yes' if met else '**no**'} |", flush=True)
+
+
+def spent(result):
+    share = f", {result['resolved']:.0%} resolved" if "resolved" in result else ""
+    return f"{result['seconds']:.3f} s, {result['megabytes']:.0f} MB{share}"
+
+
+def ratios(first, second):
+    return first["seconds"] / second["seconds"], first["megabytes"] / max(second["megabytes"], 0.1)
+
+
+def picture(bench):
+    from benchmarks.first_picture import NETRON_PATIENCE_SECONDS, graphkit_seconds, netron_seconds
+    from tests.browser.lab import chromium, jupyter_lab
+
+    models = [(name, public_model(name), 5 if name == "minilm" else 10) for name in PUBLIC_MODELS]
+    for nodes, target in ((1_000, None), (10_000, 10), (100_000, None)):
+        models += [(f"{nodes:,} {naming}", bench.stack(nodes, naming), target) for naming in NAMINGS]
+    with jupyter_lab(bench.scratch) as lab, chromium() as browser:
+        for name, path, target in models:
+            ours, theirs = [], []
+            for _ in range(bench.runs):
+                ours.append(graphkit_seconds(lab, browser, path))
+                if None not in theirs:
+                    theirs.append(netron_seconds(browser, path))
+            over, peer = ("over ", NETRON_PATIENCE_SECONDS) if None in theirs else ("", median(theirs))
+            speed = peer / median(ours)
+            cells = f"{median(ours):.2f} s", "Netron", f"{over}{peer:.1f} s", f"{over}{speed:.1f}x faster"
+            row(f"first picture, {name}", *cells, f"{target}x" if target else "none", speed >= (target or 0))
+
+
+def load(bench):
+    heavy = bench.scratch / "heavy.onnx"
+    onnx.save(weight_heavy(1024), heavy)
+    for name, path in (("kokoro", public_model("kokoro")), ("1 GB generated", heavy)):
+        ours, theirs = bench.medians(("load_graphkit", path), ("load_onnx", path))
+        speed, memory = ratios(theirs, ours)
+        ratio = f"{speed:.1f}x faster, 1/{memory:.0f} of the memory"
+        row(f"load {name}", spent(ours), "onnx.load", spent(theirs), ratio, "10x, 1/10", min(speed, memory) >= 10)
+    heavy.unlink()
+    for naming in NAMINGS:
+        path = bench.stack(100_000, naming)
+        ours, theirs = bench.medians(("load_graphkit", path), ("load_onnx_ir", path))
+        speed, memory = ratios(theirs, ours)
+        cells = spent(ours), "onnx_ir.load", spent(theirs), f"{speed:.1f}x faster, {1 / memory:.2f}x the memory"
+        row(f"load 100,000 {naming}", *cells, "3x, less memory", speed >= 3 and memory > 1)
+
+
+def infer(bench):
+    peers = {"onnx-shape-inference": "infer_onnx_shape_inference", "symbolic_shape_infer": "infer_symbolic_shape_infer"}
+    for name in PUBLIC_MODELS:
+        path, finished = public_model(name), {}
+        for peer, trial in peers.items():
+            try:
+                finished[peer] = bench.once(trial, path)["seconds"]
+            except (RuntimeError, subprocess.TimeoutExpired) as error:
+                print(f"{name}: {error}", file=sys.stderr)
+        peer = min(finished, key=finished.get)
+        ours, theirs = bench.medians(("infer_graphkit", path), (peers[peer], path))
+        speed, _ = ratios(theirs, ours)
+        met = speed >= 3 and ours["resolved"] >= theirs["resolved"]
+        row(f"infer {name}", spent(ours), peer, spent(theirs), f"{speed:.1f}x faster", "3x, resolving no less", met)
+
+
+def click(bench):
+    for naming in NAMINGS:
+        path = bench.stack(10_000, naming, 1)
+        fixing, opening = bench.medians(("fix_and_show", path), ("open_and_show", path))
+        speed, _ = ratios(opening, fixing)
+        cells = spent(fixing), "opening it", spent(opening), f"{speed:.1f}x faster"
+        row(f"one-node fix, 10,000 {naming}", *cells, "3x", speed >= 3)
+
+
+def history(bench):
+    path = public_model("kokoro")
+    edited, opened = bench.medians(("fifty_edits", path), ("open_workbench", path))
+    _, memory = ratios(edited, opened)
+    cells = f"{edited['megabytes']:.0f} MB", "one open model", f"{opened['megabytes']:.0f} MB"
+    row(f"{edited['steps']} steps of undo, kokoro", *cells, f"{memory:.2f}x the memory", "under 1.5x", memory < 1.5)
+
+
+def growth(bench):
+    for naming in NAMINGS:
+        for faults, share in (("one fault", 0), ("every tenth node faulty", 1)):
+            paths = [bench.stack(nodes, naming, nodes // BLOCK_NODES * share or 1) for nodes in (100_000, 10_000)]
+            large, small = bench.medians(*(("whole_job", path) for path in paths))
+            time, memory = ratios(large, small)
+            cells = spent(large), "10,000 nodes", spent(small), f"{time:.1f}x the time, {memory:.1f}x the memory"
+            row(f"whole job, 100,000 {naming}, {faults}", *cells, "at most 12x", max(time, memory) <= 12)
+
+
+def imports(bench):
+    ours, theirs = bench.medians(("import_graphkit", ""), ("import_onnx", ""))
+    time, _ = ratios(ours, theirs)
+    cells = spent(ours), "import onnx", spent(theirs), f"{time:.2f}x the time"
+    row("`from graphkit import load`", *cells, "at most 1.5x", time <= 1.5)
+
+
+def fleet(bench):
+    folder = bench.scratch / "fleet"
+    folder.mkdir()
+    for number in range(80):
+        onnx.save(residual_stack(2_000, faulty_blocks=number % 4), folder / f"{number}.onnx")
+    two, one = bench.medians(("survey_two_workers", folder), ("survey_one_worker", folder))
+    speed, _ = ratios(one, two)
+    cells = f"{two['seconds']:.1f} s", "one worker", f"{one['seconds']:.1f} s", f"{speed:.2f}x faster"
+    row(f"survey {two['rows']} files, two Dask workers", *cells, "near 2x", speed >= 1.7)
+
+
+def main():
+    sections = {section.__name__: section for section in (picture, load, infer, click, history, growth, imports, fleet)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}; default: all")
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - sections.keys():
+        parser.error(f"there is no section {unknown.pop()}")
+    print("| work | graphkit | beside | its figure | ratio | target | met |\n|---|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.runs)
+        for name in arguments.sections or sections:
+            sections[name](bench)
+
+
+if __name__ == "__main__":
+    main()
