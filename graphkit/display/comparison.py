@@ -1,0 +1,83 @@
+"""A comparison as a cell shows it: both diagrams over the table of values."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from graphkit.compare import Comparison
+from graphkit.display.comparing import ComparisonExplorer
+from graphkit.display.live import show_live
+from graphkit.display.static_html import paragraph_html, picture_html, rows_html, rows_text
+from graphkit.draw import printable
+from graphkit.passes.finding import Finding
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("name", "status", "dtype_before", "dtype_after", "shape_before", "shape_after")
+_SHOWN = 30
+
+
+class ComparisonView:
+    """Nothing is matched or drawn until it is asked for."""
+
+    def __init__(
+        self, comparison: Comparison, findings_before: Iterable[Finding] = (), findings_after: Iterable[Finding] = ()
+    ) -> None:
+        self._comparison = comparison
+        self._findings = tuple(findings_before), tuple(findings_after)
+
+    def table(self) -> "pd.DataFrame":
+        """Each value's dtype and shape before and after, changed rows first."""
+        return self._comparison.table()
+
+    def nodes(self) -> "pd.DataFrame":
+        """Each added, removed or changed node, with what changed."""
+        return self._comparison.nodes()
+
+    def renamed(self) -> dict[str, str]:
+        """The matched values whose names differ: the earlier name to the later."""
+        return self._comparison.renamed()
+
+    def model_changes(self) -> list[str]:
+        """What differs outside the nodes: versions, inputs and outputs."""
+        return self._comparison.model_changes()
+
+    def summary(self) -> str:
+        return self._comparison.summary()
+
+    def __repr__(self) -> str:
+        differing = sum(row.status != "unchanged" for row in self._comparison.value_rows)
+        rows = _value_rows(self._comparison, min(differing, _SHOWN))
+        table = f"\n{rows_text(_COLUMNS, rows, differing - _SHOWN)}" if rows else ""
+        return f"Comparison({printable(self.summary())}){table}"
+
+    def _html(self, explorer: ComparisonExplorer) -> str:
+        cell = 'style="width:50%;text-align:center;vertical-align:top;background:none"'
+        sides = {"Before": explorer.before, "After": explorer.after}
+        cells = [f"<td {cell}><b>{name}</b><br>{picture_html(side.drawing.svg)}</td>" for name, side in sides.items()]
+        return f"<table><tr>{''.join(cells)}</tr></table>{values_html(self._comparison, _SHOWN)}"
+
+    def _repr_mimebundle_(self, **_options: Any) -> dict[str, str]:
+        return {
+            "text/html": self._html(ComparisonExplorer(self._comparison, *self._findings)),
+            "text/plain": repr(self),
+        }
+
+    def _ipython_display_(self) -> None:
+        from graphkit.display.widget import Viewer
+
+        explorer = ComparisonExplorer(self._comparison, *self._findings)
+        show_live(Viewer(explorer, values_html(self._comparison, _SHOWN)), self._html(explorer), repr(self))
+
+
+def _value_rows(comparison: Comparison, limit: int) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for row in comparison.value_rows[:limit]:
+        old, new = comparison.before.fact(row.before), comparison.after.fact(row.after)
+        rows.append((row.name, row.status, old.dtype, new.dtype, old.shape, new.shape))
+    return rows
+
+
+def values_html(comparison: Comparison, limit: int) -> str:
+    table = rows_html(_COLUMNS, _value_rows(comparison, limit), len(comparison.value_rows) - limit)
+    return paragraph_html(comparison.summary()) + table

@@ -1,0 +1,231 @@
+"""All that is known about one node, value or group, as JSON for the details panel."""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from graphkit import infer
+from graphkit.display.weights import describe_weight
+from graphkit.draw.division import title_of
+from graphkit.draw.outline import Outline
+from graphkit.draw.text import clip, compact_bytes, plural, printable
+from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
+from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
+from graphkit.ir import Dim, Node, Tensor, Value
+from graphkit.passes.finding import Finding
+
+Json: TypeAlias = dict[str, Any]
+
+_MAX_ROWS = 60
+_MAX_TEXT = 2000
+_MAX_READ_WITH_NODE = 2**26  # A larger weight is read only when it is itself selected.
+_GROUP_KINDS = {
+    "graph": "graph",
+    "scope": "scope",
+    "control": "operator with subgraphs",
+    "function": "local function",
+    "list": "list",
+    "repeat": "repeated block",
+    "run": "repeated block",
+    "block": "one turn of a repeated block",
+    "part": "part of the graph",
+}
+
+
+def describe(outline: Outline, unit: Unit, findings: Sequence[Finding], read_weights: bool = True) -> Json:
+    """`findings` are those that lie at or within the unit."""
+    if isinstance(unit, Group):
+        details = _group(outline, unit)
+    elif isinstance(unit, Node):
+        details = _node(outline, unit, read_weights)
+    elif isinstance(unit, Port) and unit.node is not None:
+        details = _node(outline, unit.node, read_weights)
+    else:
+        value = unit.value if isinstance(unit, Port) else unit
+        assert value is not None
+        details = _value(outline, value, read_weights)
+    faults = [
+        _row(finding.severity, finding.message, link=node_id(finding.uids[0]) if finding.uids else "")
+        | {"tone": finding.severity}
+        for finding in findings[: _MAX_ROWS + 1]
+    ]
+    sections = [_section("Findings", faults, len(findings)), *details["sections"]]
+    shown = [section for section in sections if any(content for key, content in section.items() if key != "title")]
+    texts = {key: clip(details[key], _MAX_TEXT) for key in ("title", "subtitle", "name")}
+    return details | texts | {"id": unit_id(unit), "sections": shown}
+
+
+def _row(label: str, text: str, note: str = "", link: str = "") -> Json:
+    return {"label": clip(label, 80), "text": _lines(text), "note": clip(note, _MAX_TEXT), "link": link}
+
+
+def _lines(text: str, limit: int = _MAX_TEXT) -> str:
+    kept = "\n".join(printable(line.expandtabs(4)) for line in text[:limit].split("\n"))
+    return kept + ("…" if len(text) > limit else "")
+
+
+def _section(title: str, rows: Iterable[Json], total: int | None = None) -> Json:
+    listed = list(rows)
+    left_out = (len(listed) if total is None else total) - _MAX_ROWS
+    return {"title": title, "rows": listed[:_MAX_ROWS] + ([_row("", f"and {left_out:,} more")] if left_out > 0 else [])}
+
+
+def _amount(amount: Dim) -> str:
+    return f"{amount:,}" if isinstance(amount, int) else str(amount)
+
+
+def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
+    wiring = outline.analysis.wiring
+    attributes = [
+        {
+            "name": printable(attribute.name),
+            "kind": attribute.kind,
+            "text": _lines(readable_attribute(node, attribute, 64)),
+        }
+        for attribute in node.attributes
+    ]
+    opset = wiring.opset(node)
+    sections = [
+        _section("Attributes", (_row(item["name"], item["text"]) for item in attributes)),
+        _section("Inputs", _operands(outline, node, output=False), len(node.inputs)),
+        _section("Outputs", _operands(outline, node, output=True), len(node.outputs)),
+        _section("Captured by its subgraphs", _captures(outline, node)),
+        _section("Cost", _cost_rows(outline, [node])),
+        _section("Source", [*(_row(label, text) for label, text in node.details), *_definition(outline, node)]),
+    ]
+    if read_weights:
+        tensors = [(value.name, tensor) for value in wiring.reads[node][:8] if value and (tensor := _tensor_of(value))]
+        tensors += [
+            (attribute.name, attribute.value) for attribute in node.attributes if isinstance(attribute.value, Tensor)
+        ]
+        sections += [
+            _weight(name, tensor)
+            for name, tensor in tensors[:8]
+            if tensor.size > 8 and tensor.nbytes <= _MAX_READ_WITH_NODE
+        ]
+    sections.append(_documentation(node, opset))
+    where = [node.domain or "ai.onnx", f"opset {opset}" if opset else "", wiring.scope_of[node].path]
+    return {
+        "kind": "node",
+        "title": operator_text(node),
+        "subtitle": " · ".join(filter(None, where)),
+        "name": node.name,
+        "attributes": attributes,
+        "sections": sections,
+    }
+
+
+def _operands(outline: Outline, node: Node, output: bool) -> Iterable[Json]:
+    analysis = outline.analysis
+    stretched = {} if output else infer.stretched_axes(analysis, node)
+    values = (analysis.wiring.writes if output else analysis.wiring.reads)[node]
+    for position, value in enumerate(values[:_MAX_ROWS]):
+        role = operand_role(analysis, node, position, output) or str(position)
+        if value is None:
+            yield _row(role, "(omitted)")
+            continue
+        note = _type_note(outline, value)
+        if axes := stretched.get(position):
+            note += f", stretched along {'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
+        yield _row(role, value.name, note, value_id(value))
+
+
+def _type_note(outline: Outline, value: Value) -> str:
+    return "not defined" if value.origin == "undefined" else operand_text(outline.analysis, value) or "type unknown"
+
+
+def _captures(outline: Outline, node: Node) -> list[Json]:
+    captured = {value: None for body in outline.analysis.wiring.children.get(node, ()) for value in body.captures}
+    return [_row("", value.name, _type_note(outline, value), value_id(value)) for value in captured]
+
+
+def _definition(outline: Outline, node: Node) -> Iterable[Json]:
+    for scope in outline.analysis.wiring.scopes if outline.analysis.document.functions else ():
+        function = scope.function
+        if function and scope.parent is None and (function.domain, function.name) == (node.domain, node.op):
+            yield _row("function", scope.path, link=hashed_id("g", scope.path))
+
+
+def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
+    costs = [outline.costs[node] for node in nodes if node in outline.costs]
+    if not costs:
+        return []
+    cost = sum(costs[1:], costs[0])
+    memory = compact_bytes(cost.bytes) if isinstance(cost.bytes, int) else f"{cost.bytes} bytes"
+    rows = [("parameters", cost.parameters, _amount(cost.parameters)), ("multiply-adds", cost.macs, _amount(cost.macs))]
+    return [_row(label, text) for label, amount, text in (*rows, ("results", cost.bytes, memory)) if amount]
+
+
+def _documentation(node: Node, opset: int | None) -> Json:
+    schema = schema_of(node.op, node.domain, opset)
+    if schema is None:
+        return {}
+    formals = [(formal.name, formal.description) for formal in (*schema.inputs, *schema.outputs)]
+    formals += [(name, attribute.description) for name, attribute in sorted(schema.attributes.items())]
+    return {
+        "title": f"Documentation of {schema.name}-{schema.since_version}",
+        "text": _lines(inspect.cleandoc(schema.doc or ""), 20_000),
+        "rows": [_row(name, " ".join(description.split())) for name, description in formals],
+        "collapsed": True,
+    }
+
+
+def _tensor_of(value: Value) -> Tensor | None:
+    held = value.producer.attr("value") if value.producer and value.producer.op == "Constant" else value.tensor
+    return held if isinstance(held, Tensor) else None
+
+
+def _weight(name: str, tensor: Tensor) -> Json:
+    weight = describe_weight(tensor)
+    rows = [_row(label, text) for label, text in weight["rows"]]
+    return weight | {"title": f"Numbers of {clip(name, 80)}", "rows": rows, "alert": _lines(weight.get("alert", ""))}
+
+
+def _value(outline: Outline, value: Value, read_weights: bool) -> Json:
+    def node_row(node: Node) -> Json:
+        return _row(operator_text(node), node.handle, link=node_id(node))
+
+    declared, tensor = value.scope.declared.get(value.name), _tensor_of(value)
+    rows = [_row("type", _type_note(outline, value))]
+    if declared and (declared.spelling or str(declared.type) != "?"):
+        rows.append(_row("declared", declared.spelling or str(declared.type)))
+    if tensor is not None:
+        rows.append(_row("size", compact_bytes(max(0, tensor.nbytes))))
+    readers = list(dict.fromkeys(value.readers))
+    sections = [
+        _section("Type", rows),
+        _section("Written by", [node_row(value.producer)] if value.producer else []),
+        _section("Read by", map(node_row, readers[:_MAX_ROWS]), len(readers)),
+        _weight(value.name, tensor) if tensor is not None and read_weights else {},
+    ]
+    origin = {"node": "value", "initializer": "weight", "undefined": "undefined value"}.get(value.origin, value.origin)
+    subtitle = " · ".join(filter(None, [origin, "output" if value.returned else "", value.scope.path]))
+    return {"kind": "value", "title": value.name, "subtitle": subtitle, "name": value.name, "sections": sections}
+
+
+def _group(outline: Outline, group: Group) -> Json:
+    flow, nodes, inside = outline.flow, outline.nodes_in(group), set(group.leaves)
+    reads = {value: None for leaf in group.leaves for value in flow.reads(leaf) if value in flow.origin}
+    inputs = [value for value in reads if value and flow.origin[value] not in inside]
+    outputs = [
+        value
+        for leaf in group.leaves
+        for value in flow.writes(leaf)
+        if value and (value.returned or not inside.issuperset(value.readers))
+    ]
+
+    def ports(title: str, values: list[Value]) -> Json:
+        rows = (_row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:_MAX_ROWS])
+        return _section(title, rows, len(values))
+
+    ops = Counter(map(operator_text, nodes)).most_common()
+    sections = [
+        _section("Cost", _cost_rows(outline, nodes)),
+        ports("Inputs", inputs),
+        ports("Outputs", outputs),
+        _section("Operators", (_row(op, f"{count:,}") for op, count in ops)),
+    ]
+    turns = f"{group.count:,} times" if group.count > 1 else ""
+    subtitle = " · ".join(filter(None, [_GROUP_KINDS[group.kind], turns, plural(len(nodes), "node")]))
+    return {"kind": "group", "title": title_of(group), "subtitle": subtitle, "name": group.path, "sections": sections}

@@ -1,0 +1,89 @@
+"""A model's diagram as a cell shows it and as files."""
+
+import copy
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graphkit.display.explorer import Explorer
+from graphkit.display.live import show_live
+from graphkit.display.static_html import picture_html
+from graphkit.draw import Group, View, printable
+from graphkit.draw.drawing import write_text
+from graphkit.draw.text import plural
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.passes.finding import Finding
+
+
+class Diagram:
+    """Interactive as a cell's last line.
+
+    `unfold` is "all", or names of scopes to open and of nodes to open the way to. `focus` and `trace` name a node or
+    a value. `color_by` is "family", "parameters", "macs", "memory" or "dtype".
+    """
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        findings: Iterable[Finding] = (),
+        *,
+        title: str = "",
+        unfold: str | Iterable[str] = (),
+        focus: str | None = None,
+        trace: str | None = None,
+        hide_shapes: bool = False,
+        color_by: str = "family",
+    ) -> None:
+        self._title = title or f"Diagram({plural(len(analysis.wiring.reads), 'node')})"
+        self._explorer = explorer = Explorer(analysis, findings, view=View(hide_shapes=hide_shapes, color_by=color_by))
+        for name in [unfold] if isinstance(unfold, str) else unfold:
+            if name == "all":
+                explorer.view = replace(explorer.view, opening="unfolded")
+            else:
+                item = self._find(name)
+                explorer.view = explorer.unfolded_to(item)
+                if isinstance(explorer.outline.resolve(item), Group):
+                    explorer.view = explorer.view.unfold(item)
+        for kind, target in (("trace", trace), ("focus", focus)):
+            if target is not None:
+                item = self._find(target)
+                is_scope = kind == "focus" and isinstance(explorer.outline.resolve(item), Group)
+                explorer.act({"type": "enter" if is_scope else kind, "id": item})
+
+    def _find(self, name: str) -> str:
+        item = self._explorer.outline.find(str(name))
+        if item is None:
+            hits = self._explorer.search(str(name), limit=3)["hits"]
+            advice = f"; similar: {', '.join(repr(hit['title']) for hit in hits)}" if hits else ""
+            raise GraphkitError(f"no node, value or scope is called {name!r}{advice}")
+        return item
+
+    @property
+    def svg(self) -> str:
+        return self._explorer.drawing.svg
+
+    @property
+    def dot(self) -> str:
+        return self._explorer.drawing.dot
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes .svg, .dot, or a self-contained .html page."""
+        if Path(path).suffix.lower() in (".html", ".htm"):
+            write_text(path, self._explorer.html())
+        else:
+            self._explorer.drawing.save(path)
+
+    def __repr__(self) -> str:
+        return printable(self._title)
+
+    def _repr_mimebundle_(self, **_options: Any) -> dict[str, str]:
+        return {"image/svg+xml": self.svg, "text/html": picture_html(self.svg), "text/plain": repr(self)}
+
+    def _ipython_display_(self) -> None:
+        from graphkit.display.widget import Viewer
+
+        picture = picture_html(self.svg)
+        show_live(Viewer(copy.copy(self._explorer)), picture, repr(self))

@@ -1,0 +1,165 @@
+"""The state of one canvas: a model, how it is viewed and what is selected. Takes actions and gives scenes."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from graphkit.display.details import Json, describe
+from graphkit.display.page import page, viewer_html
+from graphkit.draw import Drawing, Group, Outline, View, draw, search
+from graphkit.draw.division import title_of
+from graphkit.draw.paint import Marks, locate
+from graphkit.draw.text import clip
+from graphkit.draw.units import leaves_of, value_id
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.passes.finding import Finding
+
+# A canvas follows a request to move only once, and tells them apart by number.
+_next_request = itertools.count(1).__next__
+
+
+class Explorer:
+    def __init__(
+        self,
+        analysis: Analysis | Outline,
+        findings: Iterable[Finding] = (),
+        marks: Marks | None = None,
+        view: View | None = None,
+    ) -> None:
+        self.outline = analysis if isinstance(analysis, Outline) else Outline(analysis)
+        self.findings = tuple(findings)
+        self.marks = marks
+        self.view = view or View()
+        self.selected: str | None = None
+        self._centre: Json | None = None
+        self._drawn: tuple[View, Drawing] | None = None
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.outline.analysis
+
+    @property
+    def drawing(self) -> Drawing:
+        if self._drawn is None or self._drawn[0] != self.view:
+            self._drawn = self.view, draw(self.outline, self.findings, self.view, self.marks)
+        return self._drawn[1]
+
+    def show(self, analysis: Analysis, findings: Iterable[Finding] = (), marks: Marks | None = None) -> None:
+        """Goes on to an edited model, keeping the unfolding and, if it still exists, the selection."""
+        if analysis is not self.analysis:
+            self.outline = Outline(analysis, previous=self.outline)
+        self.findings, self.marks, self._drawn = tuple(findings), marks, None
+        gone = [name for name in ("root", "focus", "trace") if self.outline.resolve(getattr(self.view, name)) is None]
+        self.view = replace(self.view, **dict.fromkeys(gone))  # type: ignore[arg-type]
+        if self.outline.resolve(self.selected) is None:
+            self.selected = None
+
+    def act(self, action: Mapping[str, Any]) -> None:
+        """Carries out one action of the canvas or of a toolbar."""
+        kind, item, view = action.get("type"), action.get("id"), self.view
+        if item is not None and (not isinstance(item, str) or self.outline.resolve(item) is None):
+            raise GraphkitError(f"this model has nothing with the id {item!r}")
+        match kind:
+            case "select":
+                self.selected = item
+            case "reveal" if item:
+                self._reveal(item)
+            case "unfold" if item:
+                self.view = self.unfolded_to(item).unfold(item)
+            case "fold" if item:
+                self.view = view.fold(item)
+            case "enter":
+                self.view = replace(view, root=None if item == self.outline.root.id else item, focus=None)
+            case "focus":
+                self.view = replace(view, focus=item, radius=action.get("radius", view.radius))
+                self.selected = item or self.selected
+                if target := item or view.focus:
+                    self._reveal(target)
+            case "trace":
+                self.view = replace(view, trace=item, direction=action.get("direction", "both"))
+            case "hide_shapes":
+                self.view = replace(view, hide_shapes=bool(action.get("value")))
+            case "color_by":
+                self.view = replace(view, color_by=str(action.get("value")))
+            case "unfold_all" | "reset":
+                opening: Any = "unfolded" if kind == "unfold_all" else "readable"
+                root = view.root if kind == "unfold_all" else None
+                self.view = View(opening=opening, root=root, hide_shapes=view.hide_shapes, color_by=view.color_by)
+            case _:
+                raise GraphkitError(f"a diagram has no action {dict(action)!r}")
+
+    def unfolded_to(self, item: str) -> View:
+        """The view with every group around the item open."""
+        around = [group.id for group in self.outline.ancestors(item)]
+        return replace(self.view, root=self.view.root if self.view.root in around else None).unfold(*around[1:])
+
+    def _reveal(self, item: str) -> None:
+        unit = self.outline.resolve(item)
+        if self.view.focus and (isinstance(unit, Group) or self.drawing.shown_as(item) is None):
+            self.view = replace(self.view, focus=None)
+        if not self.view.focus:
+            self.view = self.unfolded_to(item)
+        if self.view.hide_shapes and unit is not None and not isinstance(unit, Group):
+            leaf = self.outline.flow.home(unit)
+            if leaf in self.outline.flow.shape_arithmetic and self.drawing.shown_as(item) is None:
+                self.view = replace(self.view, hide_shapes=False)
+        self.selected = item
+        self._centre = {"id": item, "request": _next_request()}
+
+    def scene(self) -> Json:
+        drawing, view = self.drawing, self.view
+        root = drawing.picture.root
+        trail = [*self.outline.ancestors(root.id), root]
+        inner = [] if view.focus else self.outline.ancestors(self.selected)[len(trail) :]
+        centre = self._centre and self._centre | {"id": drawing.shown_as(self._centre["id"])}
+        return {
+            "markup": drawing.markup,
+            "width": drawing.layout.width,
+            "height": drawing.layout.height,
+            "stage": f"{root.id} {view.focus}",
+            "crumbs": [
+                {"id": group.id, "title": clip(title_of(group), 28), "entered": group in trail}
+                for group in trail + inner
+            ],
+            "legend": [list(entry) for entry in drawing.paint.legend],
+            "notes": drawing.notes,
+            "far": [[edge.source.id, edge.target.id] for edge in drawing.picture.far],
+            "selected": drawing.shown_as(self.selected),
+            "selected_item": self.selected,
+            "centre": centre,
+            "view": {name: getattr(view, name) for name in ("hide_shapes", "color_by", "focus", "trace", "root")},
+        }
+
+    def details(self, item: str | None = None, read_weights: bool = True) -> Json | None:
+        unit = self.outline.resolve(item or self.selected)
+        if unit is None:
+            return None
+        leaves = set(leaves_of(unit))
+        name = getattr(unit, "name", None) if not hasattr(unit, "op") else None
+        findings = [
+            finding
+            for finding in self.findings
+            if name in finding.values
+            or getattr(unit, "uid", None) in finding.uids
+            or not leaves.isdisjoint(locate(self.outline, finding))
+        ]
+        details = describe(self.outline, unit, findings, read_weights)
+        return details | {"unfolded": any(frame.group is unit for frame in self.drawing.picture.frames)}
+
+    def search(self, query: str, limit: int = 50) -> Json:
+        return search(self.outline, query, limit)
+
+    def frozen(self) -> Json:
+        """The scene, and the details of all that it shows, for a page without a kernel. Reads no large weights."""
+        picture = self.drawing.picture
+        items = [box.id for box in picture.boxes] + [frame.group.id for frame in picture.frames]
+        items += [value_id(value) for edge in picture.edges for value in list(edge.values)[:1]]
+        items += [row.link for box in picture.boxes for row in box.rows if row.link]
+        details = {item: self.details(item, read_weights=False) for item in dict.fromkeys(items)}
+        return {"scene": self.scene(), "details": details}
+
+    def html(self) -> str:
+        """A self-contained page of the current view."""
+        return page(title_of(self.outline.root), viewer_html(self.frozen(), self.drawing.svg, tall=True))

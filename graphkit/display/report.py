@@ -1,0 +1,47 @@
+"""One self-contained HTML page about a model, to attach to a bug report."""
+
+from collections.abc import Iterable
+
+from graphkit.compare import Comparison
+from graphkit.display.comparing import ComparisonExplorer
+from graphkit.display.comparison import values_html
+from graphkit.display.explorer import Explorer
+from graphkit.display.findings import FindingList
+from graphkit.display.page import page, viewer_html
+from graphkit.display.static_html import paragraph_html, table_html, text_html
+from graphkit.draw import Outline, View
+from graphkit.draw.folding import towards
+from graphkit.draw.paint import locate
+from graphkit.draw.text import plural
+from graphkit.infer.analysis import Analysis
+from graphkit.passes.finding import Finding
+
+_MAX_ROWS = 500
+
+
+def report_html(analysis: Analysis, findings: Iterable[Finding], comparison: Comparison | None = None) -> str:
+    """The diagram, opened towards the errors; the findings; and, with a comparison, the before and after."""
+    document, listed = analysis.document, FindingList(findings)
+    outline = Outline(analysis)
+    faulty = {leaf for finding in listed if finding.severity == "error" for leaf in locate(outline, finding)}
+    opened = tuple(group.id for group in towards(outline, outline.root, faulty)) if faulty else ()
+    explorer = Explorer(outline, listed, view=View(unfolded=opened[::-1]))
+    title = document.name or "model"
+    opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in document.opsets.items()]
+    parts = [
+        f"<h1>{text_html(title)}</h1>",
+        paragraph_html(" · ".join([document.format, *opsets, plural(len(analysis.wiring.reads), "node")])),
+        "<h2>Findings</h2>",
+        listed._repr_html_(_MAX_ROWS),
+        "<h2>Diagram</h2>",
+        viewer_html(explorer.frozen(), explorer.drawing.svg),
+    ]
+    if comparison is not None:
+        pair = ComparisonExplorer(comparison)
+        parts += [
+            "<h2>Before and after</h2>",
+            viewer_html(pair.frozen(), pair.before.drawing.svg, pair.after.drawing.svg),
+            values_html(comparison, _MAX_ROWS),
+            table_html(comparison.nodes(), _MAX_ROWS) if comparison.node_rows else "",
+        ]
+    return page(f"graphkit report: {title}", "\n".join(parts))

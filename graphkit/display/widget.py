@@ -1,0 +1,39 @@
+"""The widget behind a diagram or a comparison in a cell."""
+
+from typing import TYPE_CHECKING, Any
+
+import anywidget
+import traitlets
+
+from graphkit.display import assets
+from graphkit.draw import printable
+
+if TYPE_CHECKING:
+    from graphkit.display.comparing import ComparisonExplorer
+    from graphkit.display.explorer import Explorer
+
+
+class Viewer(anywidget.AnyWidget):
+    """`footer` is HTML that we made, to show below the canvas."""
+
+    _esm = assets.script(assets.STATIC / "viewer.js", assets.STATIC / "widget.js")
+    _css = assets.styles(assets.STATIC / "viewer.css")
+
+    state = traitlets.Dict().tag(sync=True)
+    footer = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, explorer: "Explorer | ComparisonExplorer", footer: str = "") -> None:
+        super().__init__(state={"scene": explorer.scene(), "details": None}, footer=footer)
+        self.explorer = explorer
+        self.on_msg(self._receive)
+
+    def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
+        try:
+            if message.get("type") == "search":
+                self.send({"hits": self.explorer.search(str(message.get("query", "")))})
+                return
+            self.explorer.act(message)
+            self.state = {"scene": self.explorer.scene(), "details": self.explorer.details()}
+            self.send({})
+        except Exception as error:  # Raised in a callback, it would vanish.
+            self.send({"error": printable(str(error) or type(error).__name__)})

@@ -1,0 +1,205 @@
+"""Dividing a group that holds too much to show: repeats first, then parts between narrow places."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from graphkit.draw.structure import Repeat, branch_order, cut_widths, find_repeats, narrow_cuts
+from graphkit.draw.text import clip
+from graphkit.draw.units import Group, GroupKind, Leaf, Port, Unit, leaves_of, unit_id
+from graphkit.ir import Node, Value
+
+MAX_CHILDREN = 40
+_PART_SIZE = 20
+_MAX_PARTS = 12
+_MAX_TURNS = 12
+_MIN_REPEATED_LEAVES = 18
+# Repairs and exporters scatter these, and they do not make one layer differ from the next.
+_INCIDENTAL = frozenset({"Cast", "Identity", "Constant"})
+
+
+class Division:
+    """Works out one group's children. `sources` gives the leaves that a leaf reads from."""
+
+    def __init__(self, group: Group, sources: Callable[[Leaf], Iterable[Leaf]]) -> None:
+        self.group = group
+        self.sources = sources
+        self.made: list[Group] = []
+
+    def children(self, earlier: Sequence[Unit] | None) -> list[Unit]:
+        """`earlier` are the children that this group had before an edit; they are followed if they still fit."""
+        group = self.group
+        if group.kind in ("repeat", "run"):
+            return self._turns(group.units)
+        if group.kind in ("list", "control"):
+            return self._pages(group.units)
+        ports = [unit for unit in group.units if _is_port(unit)]
+        units = [unit for unit in group.units if not _is_port(unit)] if ports else group.units
+        if len(units) <= MAX_CHILDREN and sum(isinstance(unit, Group) for unit in units) < 3:
+            return group.units
+        return ports + ((earlier and self._as_before(units, earlier)) or self._by_structure(units))
+
+    def _make(self, kind: GroupKind, units: list[Unit], title: str = "", count: int = 1) -> Group:
+        made = Group(f"{self.group.id}-{len(self.made)}", kind, title, units, count=count, maker=self.group.id)
+        self.made.append(made)
+        return made
+
+    def _needs(self, units: Sequence[Unit]) -> list[list[int]]:
+        place = {leaf: position for position, unit in enumerate(units) for leaf in leaves_of(unit)}
+        needs: list[list[int]] = [[] for _ in units]
+        for leaf, position in place.items():
+            for source in self.sources(leaf):
+                if (other := place.get(source, position)) != position:
+                    needs[position].append(other)
+        return needs
+
+    def _by_structure(self, units: list[Unit]) -> list[Unit]:
+        needs = self._needs(units)
+        order = branch_order(needs)
+        widths = cut_widths(needs, order)
+        units = [units[position] for position in order]
+        crowded = len(units) > MAX_CHILDREN
+        numbers: dict[Hashable, int] = {}
+        tokens = [numbers.setdefault(_signature(unit), len(numbers)) for unit in units]
+        children: list[Unit] = []
+        places: list[int] = []
+        done = 0
+        for repeat in find_repeats(tokens, widths, min_length=3):
+            if _worth_folding(units[repeat.start : repeat.end], crowded):
+                children += [*units[done : repeat.start], self._repeat(units, repeat)]
+                places += range(done, repeat.start + 1)
+                done = repeat.end
+        children += units[done:]
+        places += range(done, len(units) + 1)
+        if len(children) <= MAX_CHILDREN:
+            return children
+        cuts = narrow_cuts(widths[places], min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
+        return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]
+
+    def _repeat(self, units: list[Unit], repeat: Repeat) -> Group:
+        blocks = units[repeat.start : repeat.end]
+        if repeat.period > 1:
+            starts = range(0, len(blocks), repeat.period)
+            blocks = [self._make("block", blocks[start : start + repeat.period]) for start in starts]
+        return self._make("repeat", blocks, count=repeat.turns)
+
+    def _turns(self, blocks: list[Unit]) -> list[Unit]:
+        if len(blocks) <= _MAX_TURNS:
+            return blocks
+        if self.group.kind == "repeat":
+            return [blocks[0], self._make("run", blocks[1:-1], count=len(blocks) - 2), blocks[-1]]
+        runs = _in_round_numbers(blocks, _MAX_TURNS)
+        return [self._make("run", run, count=len(run)) if len(run) > 1 else run[0] for run in runs]
+
+    def _pages(self, units: list[Unit]) -> list[Unit]:
+        if len(units) <= _PART_SIZE:
+            return units
+        return [self._make("list", page) for page in _in_round_numbers(units, _PART_SIZE)]
+
+    def _as_before(self, units: list[Unit], earlier: Sequence[Unit]) -> list[Unit] | None:
+        """The earlier groups filled with today's units; a new unit joins a neighbour. None after a large edit."""
+        children: list[Unit] = []
+        homes: dict[Hashable, list[Unit]] = {}
+        copies: list[Group] = []
+        layout: list[tuple[list[Unit], Sequence[Unit]]] = [(children, earlier)]
+        slots: list[tuple[list[Unit], Hashable | Group]] = []
+        for home, members in layout:
+            for unit in members:
+                if isinstance(unit, Group) and unit.maker == self.group.id:
+                    copies.append(Group(unit.id, unit.kind, unit.title, count=unit.count, maker=unit.maker))
+                    layout.append((copies[-1].units, unit.units))
+                    slots.append((home, copies[-1]))
+                else:
+                    key = _key(unit)
+                    homes[key] = home
+                    slots.append((home, key))
+        current = {_key(unit): unit for unit in units}
+        new = [unit for key, unit in current.items() if key not in homes]
+        if not copies or len(new) + abs(len(homes) - len(current)) > len(units) // 2:
+            return None
+        joined = self._neighbours(new, units) if new else {}
+        for home, slot in slots:
+            if isinstance(slot, Group):
+                home.append(slot)
+            elif (kept := current.get(slot)) is not None:
+                home.append(kept)
+                home += joined.pop(kept, ())
+        children += itertools.chain.from_iterable(joined.values())
+        for holder in reversed([children, *(copy.units for copy in copies)]):
+            holder[:] = [unit for unit in holder if not isinstance(unit, Group) or unit.units]
+        if len(children) > MAX_CHILDREN + _PART_SIZE:
+            return None
+        self.made += copies
+        return children
+
+    def _neighbours(self, new: list[Unit], units: list[Unit]) -> dict[Unit | None, list[Unit]]:
+        """The new units by the old one that each joins: one that reads it, else one that it reads, else None."""
+        needs = self._needs(units)
+        fresh = set(new)
+        anchor = {position: position for position, unit in enumerate(units) if unit not in fresh}
+        for position in reversed(range(len(units))):
+            if position in anchor:
+                for source in needs[position]:
+                    anchor.setdefault(source, anchor[position])
+        joined: dict[Unit | None, list[Unit]] = {}
+        for position, unit in enumerate(units):
+            if unit in fresh:
+                for source in needs[position]:
+                    if source in anchor:
+                        anchor.setdefault(position, anchor[source])
+                joined.setdefault(units[anchor[position]] if position in anchor else None, []).append(unit)
+        return joined
+
+
+def _is_port(unit: Unit) -> bool:
+    return unit.kind == "list" if isinstance(unit, Group) else not isinstance(unit, Node)
+
+
+def _key(unit: Unit) -> Hashable:
+    return unit.uid if isinstance(unit, Node) else unit_id(unit)
+
+
+def _signature(unit: Unit) -> Hashable:
+    if isinstance(unit, Node):
+        return unit.op
+    return tuple(sorted(leaf.op for leaf in leaves_of(unit) if isinstance(leaf, Node) and leaf.op not in _INCIDENTAL))
+
+
+def _worth_folding(units: list[Unit], crowded: bool) -> bool:
+    if any(isinstance(unit, Group) for unit in units):
+        return sum(len(leaves_of(unit)) for unit in units) >= _MIN_REPEATED_LEAVES
+    return crowded and len(units) >= _MIN_REPEATED_LEAVES
+
+
+def _in_round_numbers(units: list[Unit], most: int) -> list[list[Unit]]:
+    step = 10
+    while len(units) > step * most:
+        step *= 10
+    return [units[start : start + step] for start in range(0, len(units), step)]
+
+
+def title_of(unit: Unit) -> str:
+    """A group that structure made is called after its ends, or after its operators where those have no names."""
+    if isinstance(unit, Node):
+        return unit.op
+    if isinstance(unit, Value):
+        return unit.name
+    if isinstance(unit, Port):
+        return unit.value.name if unit.value else "results"
+    if unit.title:
+        return unit.title
+    named = unit.units if unit.kind == "list" else _named_groups(unit)
+    if named:
+        first, last = clip(title_of(named[0]), 20), clip(title_of(named[-1]), 20)
+        return first if len(named) == 1 or first == last else f"{first} … {last}"
+    ops = Counter(leaf.op for leaf in unit.leaves if isinstance(leaf, Node) and leaf.op not in _INCIDENTAL)
+    common = {op for op, _ in ops.most_common(3)}
+    return " · ".join(op for op in ops if op in common) + (" …" if len(ops) > 3 else "") or "casts and constants"
+
+
+def _named_groups(group: Group) -> list[Unit]:
+    found: list[Unit] = []
+    for unit in group.units:
+        if isinstance(unit, Group):
+            found += [unit] if unit.title else _named_groups(unit)
+    return found

@@ -1,0 +1,84 @@
+"""One view of one model, from what is visible to its SVG."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from graphkit.draw import svg
+from graphkit.draw.cards import write_cards
+from graphkit.draw.dot import readable_dot
+from graphkit.draw.layout import Layout, lay_out
+from graphkit.draw.outline import Outline
+from graphkit.draw.paint import Marks, Paint, locate, marked_leaves, paint
+from graphkit.draw.picture import Picture
+from graphkit.draw.units import Group
+from graphkit.draw.view import View
+from graphkit.draw.visible import visible
+from graphkit.errors import GraphkitError
+from graphkit.formats.atomic import write_atomically
+from graphkit.infer.analysis import Analysis
+from graphkit.passes.finding import Finding
+
+
+class Drawing:
+    """Graphviz runs when the first thing that needs places is asked for."""
+
+    def __init__(self, picture: Picture, paint: Paint, outline: Outline) -> None:
+        self.picture = picture
+        self.paint = paint
+        self.outline = outline
+
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.picture)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.picture.notes, *filter(None, [self.layout.problem])]
+
+    @cached_property
+    def markup(self) -> str:
+        return svg.markup(self.picture, self.layout, self.paint)
+
+    @cached_property
+    def svg(self) -> str:
+        return svg.document(self.markup, self.layout, self.paint, self.notes)
+
+    @cached_property
+    def dot(self) -> str:
+        return readable_dot(self.picture, self.paint)
+
+    def shown_as(self, item: str | None) -> str | None:
+        """The id of the box or frame that stands for an item in this drawing."""
+        unit = self.outline.resolve(item)
+        if isinstance(unit, Group):
+            if any(frame.group is unit for frame in self.picture.frames):
+                return item
+            return next((self.picture.box_of[leaf].id for leaf in unit.leaves if leaf in self.picture.box_of), None)
+        leaf = None if unit is None else self.outline.flow.home(unit)
+        return self.picture.box_of[leaf].id if leaf in self.picture.box_of else None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".svg", ".dot", ".gv"):
+            raise GraphkitError(f"cannot tell the format of {os.fspath(path)!r}: use .svg, .dot or .html")
+        write_text(path, self.svg if suffix == ".svg" else self.dot)
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    write_atomically(Path(path).expanduser(), text.encode())
+
+
+def draw(
+    model: Analysis | Outline, findings: Iterable[Finding] = (), view: View | None = None, marks: Marks | None = None
+) -> Drawing:
+    """`marks` maps a node's uid to "added", "removed", "changed" or "divergent"; the view opens towards them."""
+    outline = model if isinstance(model, Outline) else Outline(model)
+    view = view or View()
+    faults = [(finding, locate(outline, finding)) for finding in findings if finding.severity != "note"]
+    marked = marked_leaves(outline, marks or {})
+    changed = [leaf for leaf, _ in marked]
+    picture = visible(outline, view, changed, kept=changed + [leaf for _, leaves in faults for leaf in leaves])
+    write_cards(picture, outline)
+    return Drawing(picture, paint(picture, outline, view, faults, marked), outline)

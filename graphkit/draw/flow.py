@@ -1,0 +1,164 @@
+"""Which things a diagram draws, and which of them feeds which."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from graphkit.draw.families import LAYER, NORMALIZATION, family_of
+from graphkit.draw.units import Leaf, Port, hashed_id
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Fact, Node, Scope, Value, dtypes
+
+_MANY_INPUTS = 16
+_SIZE_QUERIES = frozenset({"Shape", "Size", "size", "dim", "numel"})
+_CONSTANTS = frozenset({"Constant", "GetAttr"})
+
+
+class Flow:
+    """Weights and constants sit inside their readers; every other value leaves the leaf in `origin`.
+
+    `links` tie a Loop or an If to its bodies, and the bodies' outputs to its exit.
+    """
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self.wiring = wiring = analysis.wiring
+        self.exits = {node: Port(f"x{node.uid}", node=node) for node in wiring.children}
+        self.origin: dict[Value, Leaf] = {}
+        self.absorbed: dict[Node, Node] = {}
+        self.outputs: dict[Scope, list[Port]] = {}
+        self.links: dict[Leaf, list[Leaf]] = {}
+        for scope in wiring.scopes:
+            self._place_values(scope)
+            self.outputs[scope] = [
+                Port(hashed_id("o", scope.path, position), value) for position, value in enumerate(scope.results)
+            ]
+        for node, bodies in wiring.children.items():
+            self.links[self.exits[node]] = [port for body in bodies for port in self.outputs[body]] or [node]
+            self.links.update({value: [node] for body in bodies for value in body.inputs})
+
+    def _place_values(self, scope: Scope) -> None:
+        origin, exits = self.origin, self.exits
+        foreign = self.analysis.document.dialect != "onnx" or self.analysis.document.format == "jit"
+        many = sum(value.tensor is None for value in scope.inputs) > _MANY_INPUTS
+        for value in scope.values:
+            node = value.producer
+            if node is None:
+                if value.returned or (value.tensor is None and not _is_parameter(value, foreign, many)):
+                    origin[value] = value
+            elif node.op in _CONSTANTS and self._fits_in_readers(node, value):
+                self.absorbed[node] = value.readers[0]
+            else:
+                origin[value] = exits.get(node, node)
+
+    def _fits_in_readers(self, node: Node, value: Value) -> bool:
+        """A constant that a body captures stays a node, so that the capture can be seen."""
+        if value.returned or not value.readers or len(node.outputs) > 1 or node in self.exits:
+            return False
+        if node.inputs and (node.op != "GetAttr" or node.domain != "prim"):
+            return False
+        scope_of = self.wiring.scope_of
+        return all(
+            reader.op not in _CONSTANTS and (node.domain == "prim" or scope_of[reader] is value.scope)
+            for reader in value.readers
+        )
+
+    def reads(self, leaf: Leaf) -> Sequence[Value | None]:
+        if isinstance(leaf, Node):
+            return self.wiring.reads[leaf]
+        return (leaf.value,) if isinstance(leaf, Port) else ()
+
+    def writes(self, leaf: Leaf) -> Sequence[Value | None]:
+        if isinstance(leaf, Node):
+            return () if leaf in self.exits else self.wiring.writes[leaf]
+        if isinstance(leaf, Value):
+            return (leaf,)
+        return self.wiring.writes[leaf.node] if leaf.node else ()
+
+    def sources(self, leaf: Leaf) -> list[Leaf]:
+        origin = self.origin
+        found = [origin[value] for value in self.reads(leaf) if value in origin]
+        return found + self.links[leaf] if leaf in self.links else found
+
+    def targets(self, leaf: Leaf) -> list[Leaf]:
+        readers: list[Leaf] = [reader for value in self.writes(leaf) if value for reader in value.readers]
+        return [reader for reader in readers if reader not in self.absorbed] + self._other_targets.get(leaf, [])
+
+    @cached_property
+    def _other_targets(self) -> dict[Leaf, list[Leaf]]:
+        targets: dict[Leaf, list[Leaf]] = {}
+        for leaf in (*self.links, *(port for ports in self.outputs.values() for port in ports)):
+            for source in self.sources(leaf):
+                targets.setdefault(source, []).append(leaf)
+        return targets
+
+    def ports_of(self, value: Value) -> list[Port]:
+        """The graph outputs that this value is."""
+        targets = self._other_targets.get(self.origin[value], []) if value.returned else []
+        return [port for port in targets if isinstance(port, Port) and port.value is value]
+
+    def home(self, thing: Leaf) -> Leaf | None:
+        """The leaf that shows a node or a value; None for a weight that nothing reads."""
+        if isinstance(thing, Value):
+            if thing in self.origin:
+                return self.origin[thing]
+            if not thing.readers:
+                return None
+            thing = thing.readers[0]
+        return self.absorbed.get(thing, thing) if isinstance(thing, Node) else thing
+
+    def reach(self, starts: Iterable[Leaf], upstream: bool) -> set[Leaf]:
+        """The leaves that feed `starts`, or that they feed, themselves included."""
+        reached = set(starts)
+        pending = list(reached)
+        while pending:
+            leaf = pending.pop()
+            neighbours = self.sources(leaf) if upstream else self.targets(leaf)
+            # A condition or a trip count decides the results, though no value of a body depends on it.
+            if upstream and isinstance(leaf, Port) and leaf.node:
+                neighbours.append(leaf.node)
+            elif not upstream and isinstance(leaf, Node) and leaf in self.exits:
+                neighbours.append(self.exits[leaf])
+            fresh = set(neighbours) - reached
+            reached |= fresh
+            pending += fresh
+        return reached
+
+    @cached_property
+    def shape_arithmetic(self) -> set[Node]:
+        """Nodes that compute small results from nothing but sizes and small constants."""
+        found: set[Node] = set()
+        fact = self.analysis.fact
+
+        def is_size(value: Value) -> bool:
+            if value.producer in found:
+                return True
+            constant = value.tensor is not None or value.producer in self.absorbed
+            return constant and not (dtypes.is_float(fact(value).dtype) and fact(value).shape)
+
+        for scope in self.wiring.scopes:
+            for node in scope.order:
+                results = [value for value in self.wiring.writes[node] if value]
+                if node in self.exits or node in self.absorbed or any(value.returned for value in results):
+                    continue
+                operands = [value for value in self.wiring.reads[node] if value]
+                if node.op in _SIZE_QUERIES or (
+                    operands and all(map(is_size, operands)) and all(_is_small(fact(value)) for value in results)
+                ):
+                    found.add(node)
+        return found
+
+
+def _is_small(fact: Fact) -> bool:
+    return fact.shape is None or all(isinstance(size, int) and size <= 16 for size in fact.shape)
+
+
+def _is_parameter(value: Value, foreign: bool, many: bool) -> bool:
+    """Whether an input stands for a weight, as in a NetDef without its init net."""
+    if not (foreign or many) or value.origin != "input" or value.scope.parent or not value.readers:
+        return False
+    if value.position == 0:
+        return False
+    return all(
+        reader.inputs[0] != value.name and (many or family_of(reader.op) in (LAYER, NORMALIZATION))
+        for reader in value.readers
+    )

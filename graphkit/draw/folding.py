@@ -1,0 +1,120 @@
+"""Which groups a view has open, within a budget of boxes."""
+
+import heapq
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from graphkit.draw.outline import SMALL_GRAPH, Outline
+from graphkit.draw.units import Group, Leaf
+from graphkit.draw.view import View
+
+MAX_BOXES = 300
+_OPENING_BOXES = 24
+_SPARSE = 8
+_MARKED_BOXES = 70
+
+
+@dataclass
+class Folding:
+    """`refolded` tells that groups which the user had opened were closed to make room."""
+
+    root: Group
+    unfolded: set[Group] = field(default_factory=set)
+    refolded: bool = False
+
+
+def fold(outline: Outline, view: View, marked: Collection[Leaf] = ()) -> Folding:
+    """With `marked` leaves, the opening view unfolds towards them and leaves the rest folded."""
+    entered = outline.resolve(view.root)
+    root = entered if isinstance(entered, Group) else outline.root
+    if view.opening == "unfolded":
+        opening = _opening(outline, root, MAX_BOXES, every_repeat=True)
+    elif len(root.leaves) <= SMALL_GRAPH:
+        opening = _opening(outline, root, 3 * SMALL_GRAPH, every_repeat=True)
+    elif view.opening == "folded":
+        opening = []
+    else:
+        opening = towards(outline, root, set(marked)) if marked else _opening(outline, root, _OPENING_BOXES)
+    age = {group.id: -1 - position for position, group in enumerate(opening)}
+    age.update((group, position) for position, group in enumerate(view.unfolded))
+    parents: dict[Group, Group] = {}
+    wanted = [root]
+    for group in wanted:
+        children = outline.children(group)
+        for child in children:
+            if not isinstance(child, Group) or child.id in view.folded:
+                continue
+            # Opening a box only to find one more box would waste a click.
+            if child.id in age or (_is_only_content(child, group, children) and group.id in view.unfolded):
+                age.setdefault(child.id, age.get(group.id, 0))
+                parents[child] = group
+                wanted.append(child)
+    return _within_budget(outline, root, sorted(wanted[1:], key=lambda group: -age[group.id]), parents)
+
+
+def _is_only_content(child: Group, group: Group, children: Collection[object]) -> bool:
+    return len(children) == 1 or (group.kind == "control" and len(child.leaves) <= SMALL_GRAPH)
+
+
+def _within_budget(outline: Outline, root: Group, newest_first: list[Group], parents: dict[Group, Group]) -> Folding:
+    folding = Folding(root, {root})
+    boxes = len(outline.children(root))
+    for group in newest_first:
+        path: list[Group] = []
+        while group not in folding.unfolded:
+            path.append(group)
+            group = parents[group]
+        extra = sum(len(outline.children(step)) for step in path)
+        if boxes + extra <= MAX_BOXES:
+            folding.unfolded.update(path)
+            boxes += extra
+        elif len(folding.unfolded) > 1:
+            folding.refolded = True
+        else:
+            # The way down to the newest group is too much by itself, so the picture starts further in.
+            while extra > MAX_BOXES:
+                extra -= len(outline.children(path.pop()))
+            return Folding(path[-1], set(path), refolded=True)
+    return folding
+
+
+def _opening(outline: Outline, root: Group, budget: int, every_repeat: bool = False) -> list[Group]:
+    """Unfolds the largest groups that fit. A repeat stays one box unless there is little else to see."""
+    unfolded: list[Group] = []
+    waiting: list[tuple[bool, int, str, Group]] = []
+    boxes = 1
+    group: Group | None = root
+    while group is not None:
+        children = outline.children(group)
+        if group is root or boxes + len(children) - 1 <= budget or boxes < _SPARSE:
+            unfolded.append(group)
+            boxes += len(children) - 1
+            repeated = group.kind == "repeat" and not every_repeat
+            for child in children[:1] if repeated else children:
+                if isinstance(child, Group):
+                    last = child.kind in ("repeat", "run", "list") and not every_repeat
+                    heapq.heappush(waiting, (last, -len(child.leaves), child.id, child))
+        group = None
+        if waiting and boxes < budget:
+            last, _, _, candidate = heapq.heappop(waiting)
+            if not last or (boxes < _SPARSE and candidate.kind == "repeat"):
+                group = candidate
+    return unfolded
+
+
+def towards(outline: Outline, root: Group, marked: set[Leaf]) -> list[Group]:
+    """The groups to open for marked leaves: depth first, so that of many the first are seen in full."""
+    unfolded: list[Group] = []
+    boxes = 1
+    pending = [root]
+    while pending:
+        group = pending.pop()
+        children = outline.children(group)
+        if boxes < _MARKED_BOXES:
+            unfolded.append(group)
+            boxes += len(children) - 1
+            inner = [child for child in children if isinstance(child, Group) and not marked.isdisjoint(child.leaves)]
+            pending += reversed(inner)
+        else:
+            break
+    return unfolded

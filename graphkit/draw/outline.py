@@ -1,0 +1,187 @@
+"""The hierarchy of groups that a diagram folds by. A group is divided only when someone looks inside it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from graphkit import infer
+from graphkit.draw.division import Division
+from graphkit.draw.flow import Flow
+from graphkit.draw.scopes import group_by_scope
+from graphkit.draw.text import plural
+from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id, value_id
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Dim, Node, Scope, Value
+from graphkit.ir.dims import lowest
+
+SMALL_GRAPH = 60  # Up to this many leaves are simply all shown.
+_MAX_PORTS = 8
+
+
+class Amount(NamedTuple):
+    """Not `exact` where sizes are symbols or unknown: it is then the amount at the smallest sizes."""
+
+    least: int
+    exact: bool = True
+
+
+class Totals(NamedTuple):
+    nodes: int
+    parameters: Amount
+    macs: Amount
+    memory: Amount
+
+
+class Outline:
+    """With `previous`, the outline of the same model before an edit, groups keep their members and their ids."""
+
+    def __init__(self, analysis: Analysis, previous: "Outline | None" = None) -> None:
+        self.analysis = analysis
+        self.flow = Flow(analysis)
+        self.groups: dict[str, Group] = {}
+        self.boxed: dict[Node, Group] = {}
+        self._children: dict[str, list[Unit]] = {}
+        self._earlier = previous._children if previous else {}
+        self._totals: dict[Unit, Totals] = {}
+        wiring = analysis.wiring
+        self.root = self._graph(wiring.main, "graph", analysis.document.name or "model")
+        functions: list[Unit] = [
+            self._graph(scope, "function", scope.function.name)
+            for scope in wiring.scopes
+            if scope.function and scope.parent is None
+        ]
+        if functions:
+            self.root.units.append(self._add(Group("gfunctions", "list", "local functions", functions)))
+
+    def _add(self, group: Group) -> Group:
+        self.groups[group.id] = group
+        return group
+
+    def _graph(self, scope: Scope, kind: GroupKind, title: str) -> Group:
+        flow = self.flow
+        group = self._add(Group(hashed_id("g", scope.path), kind, title or kind, path=scope.path))
+        nodes = [node for node in scope.order if node not in flow.absorbed]
+        for node in nodes:
+            if node in flow.exits:
+                bodies = flow.wiring.children[node]
+                units: list[Unit] = [node, *(self._graph(body, "graph", body.attribute) for body in bodies)]
+                control = Group(hashed_id("gc", bodies[0].path), "control", node.op or "?", path=node.handle)
+                control.units = [*units, flow.exits[node]]
+                self.boxed[node] = self._add(control)
+        units, scopes = group_by_scope(nodes, self.boxed, flow.wiring, group)
+        self.groups.update((made.id, made) for made in scopes)
+        sources = [value for value in scope.values if value.producer is None and value in flow.origin]
+        group.units = [
+            *self._ports(group, "input", [value for value in sources if value.origin != "undefined"]),
+            *self._ports(group, "undefined value", [value for value in sources if value.origin == "undefined"]),
+            *units,
+            *self._ports(group, "output", list(flow.outputs[scope])),
+        ]
+        return group
+
+    def _ports(self, owner: Group, noun: str, ports: list[Unit]) -> list[Unit]:
+        if len(ports) <= _MAX_PORTS:
+            return ports
+        return [self._add(Group(hashed_id("g", owner.id, noun, 0), "list", plural(len(ports), noun), ports))]
+
+    def children(self, group: Group) -> list[Unit]:
+        """What unfolding the group shows: never more than a few dozen units."""
+        if group.id not in self._children:
+            division = Division(group, self.flow.sources)
+            small = len(self.root.leaves) <= SMALL_GRAPH
+            self._children[group.id] = group.units if small else division.children(self._earlier.get(group.id))
+            self.groups.update((made.id, made) for made in division.made if made.units)
+        return self._children[group.id]
+
+    @cached_property
+    def nodes(self) -> dict[int, Node]:
+        return {node.uid: node for node in self.flow.wiring.reads}
+
+    @cached_property
+    def _ends(self) -> dict[str, Unit]:
+        flow = self.flow
+        values = [value for value in flow.wiring.values() if value.producer is None]
+        ports = [port for ports in (*flow.outputs.values(), flow.exits.values()) for port in ports]
+        return {unit_id(unit): unit for unit in (*values, *ports)}
+
+    @cached_property
+    def values_named(self) -> dict[str, Value]:
+        """The first value of each name, the main graph's before a nested one's."""
+        return {value.name: value for value in reversed(list(self.flow.wiring.values()))}
+
+    def resolve(self, item: str | None) -> Unit | None:
+        """The thing that an id names, or None if this model has no such thing."""
+        if not item:
+            return None
+        if item[0] == "g":
+            if item not in self.groups and isinstance(maker := self.resolve(item.rpartition("-")[0]), Group):
+                self.children(maker)
+            return self.groups.get(item)
+        if item[0] not in "nv":
+            return self._ends.get(item)
+        uid, _, position = item[1:].partition(".")
+        node = self.nodes.get(int(uid)) if uid.isdecimal() else None
+        if node is None or item[0] == "n":
+            return node
+        written = self.flow.wiring.writes[node]
+        return written[int(position)] if position.isdecimal() and int(position) < len(written) else None
+
+    def find(self, name: str) -> str | None:
+        """The id of the node, else the value, else the scope, that has this name."""
+        for node in self.flow.wiring.nodes():
+            if node.name and node.name == name:
+                return node_id(node)
+        if value := self.values_named.get(name):
+            return node_id(value.producer) if value.producer else value_id(value)
+        named = [group for group in self.groups.values() if not group.maker]
+        exact = (group.id for group in named if group.path == name.strip("/"))
+        return next(exact, None) or next((group.id for group in named if group.title == name), None)
+
+    def ancestors(self, item: str | None) -> list[Group]:
+        """The groups around an item, from the whole model inwards."""
+        unit = self.resolve(item)
+        if unit is None or unit is self.root:
+            return []
+        leaf = next(iter(unit.leaves), None) if isinstance(unit, Group) else self.flow.home(unit)
+        path = [self.root]
+        while leaf is not None:
+            holders = (child for child in self.children(path[-1]) if isinstance(child, Group) and leaf in child.leaves)
+            holder = next(holders, unit)
+            if holder is unit or not isinstance(holder, Group):
+                break
+            path.append(holder)
+        return path
+
+    def nodes_in(self, unit: Unit) -> list[Node]:
+        """With the constants that sit inside them."""
+        nodes = [leaf for leaf in leaves_of(unit) if isinstance(leaf, Node)]
+        held = self._constants_held
+        return nodes + [constant for node in nodes if node in held for constant in held[node]] if held else nodes
+
+    @cached_property
+    def _constants_held(self) -> dict[Node, list[Node]]:
+        held: dict[Node, list[Node]] = {}
+        for constant, reader in self.flow.absorbed.items():
+            held.setdefault(reader, []).append(constant)
+        return held
+
+    @cached_property
+    def costs(self) -> dict[Node, infer.Cost]:
+        return infer.costs(self.analysis)
+
+    def totals(self, unit: Unit) -> Totals:
+        if unit not in self._totals:
+            nodes = self.nodes_in(unit)
+            costs = [cost for cost in map(self.costs.get, nodes) if cost]
+            parameters = Amount(sum(cost.parameters for cost in costs))
+            macs, memory = _least(cost.macs for cost in costs), _least(cost.bytes for cost in costs)
+            self._totals[unit] = Totals(len(nodes), parameters, macs, memory)
+        return self._totals[unit]
+
+
+def _least(sizes: Iterable[Dim]) -> Amount:
+    counts = Counter(sizes)
+    bounds = {size: lowest(size) for size in counts if size is not None}
+    least = sum(int(bound) * counts[size] for size, bound in bounds.items() if bound > 0)
+    return Amount(least, all(isinstance(size, int) for size in counts))

@@ -1,0 +1,169 @@
+"""Colours, fault marks and highlights. None of them moves anything."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from graphkit.draw.families import FAMILIES, OTHER, family_of
+from graphkit.draw.outline import Amount, Outline
+from graphkit.draw.picture import Box, Picture
+from graphkit.draw.text import clip, compact, compact_bytes
+from graphkit.draw.units import Group, Leaf, leaves_of
+from graphkit.draw.view import View
+from graphkit.draw.wording import amount_text
+from graphkit.ir import Node
+from graphkit.passes.finding import Finding
+
+Marks: TypeAlias = Mapping[int, str]
+Legend: TypeAlias = list[tuple[str, str]]
+
+_PLAIN = "#e4e7ec"
+_HEAT = ("#fff3c4", "#fee08b", "#fec05a", "#fb9a3c", "#f2702e")
+_MARK_COLORS = {"divergent": "#ee8866", "changed": "#eedd88", "added": "#44bb99", "removed": "#ffaabb"}
+_DTYPE_COLORS = {
+    "float32": "#77aadd",
+    "float16": "#99ddff",
+    "bfloat16": "#44bb99",
+    "float64": "#ffaabb",
+    "int64": "#eedd88",
+    "int32": "#bbcc33",
+    "int8": "#aaaa00",
+    "uint8": "#aaaa00",
+    "bool": "#ee8866",
+}
+
+
+@dataclass
+class Style:
+    """`shares` is a folded group's make-up, as (colour, fraction). `figure` is the number behind the colour."""
+
+    color: str = ""
+    shares: list[tuple[str, float]] = field(default_factory=list)
+    figure: str = ""
+    errors: int = 0
+    warnings: int = 0
+    messages: list[str] = field(default_factory=list)
+    marks: Counter[str] = field(default_factory=Counter)
+    trace: str = ""
+
+
+@dataclass
+class Paint:
+    """`styles` are keyed by the boxes' ids."""
+
+    styles: dict[str, Style]
+    legend: Legend = field(default_factory=list)
+    traced: bool = False
+
+
+def locate(outline: Outline, finding: Finding) -> list[Leaf]:
+    """The leaves that show a finding: its nodes, or else its values and the outputs that they are."""
+    flow = outline.flow
+    things: list[Leaf] = [outline.nodes[uid] for uid in finding.uids if uid in outline.nodes]
+    if not things:
+        for value in filter(None, map(outline.values_named.get, finding.values)):
+            things += flow.ports_of(value) or [value]
+    return [leaf for leaf in map(flow.home, things) if leaf is not None]
+
+
+def marked_leaves(outline: Outline, marks: Marks) -> list[tuple[Leaf, str]]:
+    nodes = [(outline.nodes[uid], mark) for uid, mark in marks.items() if uid in outline.nodes]
+    return [
+        (outline.flow.absorbed.get(node, node), "changed" if node in outline.flow.absorbed else mark)
+        for node, mark in nodes
+    ]
+
+
+def paint(
+    picture: Picture,
+    outline: Outline,
+    view: View,
+    faults: Iterable[tuple[Finding, list[Leaf]]],
+    marks: Iterable[tuple[Leaf, str]],
+) -> Paint:
+    result = Paint({box.id: Style() for box in picture.boxes})
+    styles, box_of = result.styles, picture.box_of
+    for finding, leaves in faults:
+        for style in [styles[item] for item in {box_of[leaf].id for leaf in leaves if leaf in box_of}]:
+            style.errors += finding.severity == "error"
+            style.warnings += finding.severity == "warning"
+            if len(style.messages) < 3:
+                style.messages.append(clip(finding.message, 300))
+    for leaf, mark in marks:
+        if leaf in box_of:
+            styles[box_of[leaf].id].marks[mark] += 1
+    boxes = [box for box in picture.boxes if isinstance(box.unit, Node | Group)]
+    if view.color_by in ("family", "dtype"):
+        result.legend = _by_kind(boxes, styles, outline, view.color_by)
+    elif view.color_by == "difference":
+        result.legend = _by_difference(boxes, styles)
+    else:
+        result.legend = _by_amount(boxes, styles, outline, view.color_by)
+    _trace(result, picture, outline, view)
+    return result
+
+
+def _by_kind(boxes: list[Box], styles: dict[str, Style], outline: Outline, coloring: str) -> Legend:
+    colors = dict(FAMILIES) if coloring == "family" else _DTYPE_COLORS | {"other": OTHER.color}
+    seen: set[str] = set()
+    for box in boxes:
+        nodes = [leaf for leaf in leaves_of(box.unit) if isinstance(leaf, Node)]
+        kinds: Counter[str] = Counter()
+        if coloring == "family":
+            for op, count in Counter([node.op for node in nodes]).items():
+                kinds[family_of(op).label] += count
+        else:
+            first = (next((fact.dtype for fact in outline.analysis.outputs(node)), None) for node in nodes)
+            kinds.update(dtype if dtype and dtype in colors else "other" for dtype in first)
+        seen.update(kinds)
+        shares = [(color, kinds[kind] / len(nodes)) for kind, color in colors.items() if kinds[kind]]
+        if isinstance(box.unit, Group):
+            styles[box.id].shares = shares
+        else:
+            styles[box.id].color = shares[0][0]
+    return [(kind, color) for kind, color in colors.items() if kind in seen]
+
+
+def _by_difference(boxes: list[Box], styles: dict[str, Style]) -> Legend:
+    seen = set()
+    for box in boxes:
+        style = styles[box.id]
+        marks = [mark for mark in _MARK_COLORS if style.marks[mark]]
+        seen.update(marks)
+        if isinstance(box.unit, Group):
+            style.shares = [(_MARK_COLORS[mark], style.marks[mark] / style.marks.total()) for mark in marks]
+        else:
+            style.color = _MARK_COLORS[marks[0]] if marks else _PLAIN
+    return [*((mark, color) for mark, color in _MARK_COLORS.items() if mark in seen), ("unchanged", _PLAIN)]
+
+
+def _by_amount(boxes: list[Box], styles: dict[str, Style], outline: Outline, measure: str) -> Legend:
+    """Each shade stands for a quarter of the next, down from the largest amount in view."""
+    spell = compact_bytes if measure == "memory" else compact
+    amounts: dict[str, Amount] = {box.id: getattr(outline.totals(box.unit), measure) for box in boxes}
+    largest = max((amount.least for amount in amounts.values()), default=0)
+    bounds = [(largest // 4**steps_down, color) for steps_down, color in enumerate(reversed(_HEAT))]
+    for item, amount in amounts.items():
+        styles[item].color = _PLAIN
+        if amount.least > 0:
+            styles[item].color = next(color for bound, color in reversed(bounds) if amount.least <= bound)
+            styles[item].figure = amount_text(amount, spell)
+    scale = [(f"to {spell(bound)}", color) for bound, color in bounds if bound > 0]
+    exact = all(amount.exact for amount in amounts.values())
+    return [*scale, ("none" if exact else "none or unknown (≥: at the smallest input sizes)", _PLAIN)]
+
+
+def _trace(result: Paint, picture: Picture, outline: Outline, view: View) -> None:
+    unit = outline.resolve(view.trace)
+    if unit is None:
+        return
+    starts = unit.leaves if isinstance(unit, Group) else list(filter(None, [outline.flow.home(unit)]))
+    reached = {"origin": set(starts)}
+    for direction in ("down", "up"):
+        if view.direction in (direction, "both"):
+            reached[direction] = outline.flow.reach(starts, upstream=direction == "up")
+    result.traced = True
+    for role, leaves in reversed(reached.items()):
+        for box in {picture.box_of[leaf] for leaf in leaves if leaf in picture.box_of}:
+            result.styles[box.id].trace = role

@@ -1,0 +1,69 @@
+"""What one view shows: boxes, the frames around them and the edges between them, before any has a place."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from graphkit.draw.units import Group, Leaf, Unit
+from graphkit.ir import Value
+
+
+class Row(NamedTuple):
+    """A line inside a box. `link` is the id of what a click on it leads to."""
+
+    kind: Literal["weight", "attribute", "far", "plain"]
+    label: str
+    text: str
+    link: str = ""
+
+
+@dataclass(eq=False)
+class Frame:
+    """An unfolded group."""
+
+    group: Group
+    parent: "Frame | None"
+    title: str = ""
+    width: int = 0
+
+
+@dataclass(eq=False)
+class Box:
+    """A node, a port or a folded group. `far_inputs` and `far_outputs` are the values that have no drawn edge."""
+
+    id: str
+    unit: Unit
+    frame: Frame | None
+    far_inputs: dict[Value, None] = field(default_factory=dict)
+    far_outputs: dict[Value, list[str]] = field(default_factory=dict)
+    title: str = ""
+    subtitle: str = ""
+    rows: list[Row] = field(default_factory=list)
+    width: int = 0
+    height: int = 0
+
+
+@dataclass(eq=False)
+class Edge:
+    """Without values, it ties a Loop or an If to a body. A `hidden` one only keeps the body below its node."""
+
+    source: Box
+    target: Box
+    values: dict[Value, None] = field(default_factory=dict)
+    captured: bool = False
+    hidden: bool = False
+    span: int = 1
+    label: str = ""
+    label_width: int = 0
+
+
+@dataclass(eq=False)
+class Picture:
+    """`frames` lists a frame before those inside it. `far` edges are too long or too many to draw."""
+
+    root: Group
+    boxes: list[Box] = field(default_factory=list)
+    frames: list[Frame] = field(default_factory=list)
+    edges: list[Edge] = field(default_factory=list)
+    far: list[Edge] = field(default_factory=list)
+    box_of: dict[Leaf, Box] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)

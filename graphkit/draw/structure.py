@@ -1,0 +1,98 @@
+"""Order, repeats and narrow places in a graph given as numbers: `needs[i]` lists the items that item i reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MAX_PERIOD = 600
+
+
+class Repeat(NamedTuple):
+    start: int
+    period: int
+    turns: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.period * self.turns
+
+
+def branch_order(needs: Sequence[Sequence[int]]) -> list[int]:
+    """Each item after those it reads, as far as cycles allow, with every branch in one piece."""
+    read = {source for sources in needs for source in sources}
+    seen = bytearray(len(needs))
+    order: list[int] = []
+    for root in [item for item in range(len(needs)) if item not in read] + list(range(len(needs))):
+        pending = [root]
+        while pending:
+            item = pending.pop()
+            if item < 0:
+                order.append(~item)
+            elif not seen[item]:
+                seen[item] = True
+                pending.append(~item)
+                pending += sorted(needs[item], reverse=True)
+    return order
+
+
+def cut_widths(needs: Sequence[Sequence[int]], order: Sequence[int]) -> NDArray[np.int64]:
+    """For each place from 0 to the number of items, how many items before it are read from there on."""
+    place = [0] * len(order)
+    for position, item in enumerate(order):
+        place[item] = position
+    last_read = list(range(len(order)))
+    for position, item in enumerate(order):
+        for source in needs[item]:
+            if place[source] < position:
+                last_read[place[source]] = position
+    finished = np.cumsum(np.bincount(last_read, minlength=len(order)))
+    return np.concatenate([[0], np.arange(1, len(order) + 1) - finished])
+
+
+def find_repeats(tokens: Sequence[int], widths: NDArray[np.int64], min_length: int) -> list[Repeat]:
+    """Stretches in which a block of tokens follows itself, longest first, each block starting at a narrow place."""
+    row = np.asarray(tokens, np.int32)
+    candidates: list[tuple[int, int, int]] = []
+    for period in range(1, min(len(row) // 2, _MAX_PERIOD) + 1):
+        same = np.concatenate([[False], row[period:] == row[:-period], [False]])
+        bounds = np.flatnonzero(same[1:] != same[:-1])
+        starts, lengths = bounds[::2], bounds[1::2] - bounds[::2] + period
+        wanted = lengths >= max(min_length, period * _min_turns(period))
+        candidates += [(-length, period, start) for start, length in np.c_[starts, lengths][wanted].tolist()]
+    taken = np.zeros(len(row), bool)
+    repeats = []
+    for negated, period, start in sorted(candidates):
+        if taken[start - negated // 2]:
+            continue
+        free = np.flatnonzero(~taken[start : start - negated])
+        first, last = start + int(free[0]), start + int(free[-1]) + 1
+        if last - first == len(free) >= max(min_length, period * _min_turns(period)):
+            repeat = _best_phase(first, last, period, widths)
+            taken[repeat.start : repeat.end] = True
+            repeats.append(repeat)
+    return sorted(repeats)
+
+
+def _min_turns(period: int) -> int:
+    return 2 if period >= 8 else 3
+
+
+def _best_phase(first: int, last: int, period: int, widths: NDArray[np.int64]) -> Repeat:
+    phases = [Repeat(start, period, (last - start) // period) for start in range(first, first + period)]
+    return min(
+        (phase for phase in phases if phase.turns >= _min_turns(period)),
+        key=lambda phase: (widths[phase.start + period], -phase.turns, widths[phase.start]),
+    )
+
+
+def narrow_cuts(widths: NDArray[np.int64], parts: int) -> list[int]:
+    """Where to divide the items into about equal parts, both ends included."""
+    length = len(widths) - 1
+    step = length / parts
+    cuts = [0]
+    for part in range(1, parts):
+        window = np.arange(round((part - 0.4) * step), round((part + 0.4) * step) + 1)
+        cuts.append(int(window[np.lexsort((abs(window - part * step), widths[window]))[0]]))
+    return sorted({*cuts, length})

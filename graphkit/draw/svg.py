@@ -1,0 +1,220 @@
+"""A placed and painted picture as SVG. Every word of the model passes through `escape`."""
+
+import math
+import re
+from functools import cache
+from html import escape
+from pathlib import Path
+
+from graphkit.draw.cards import GROUP_HEIGHT, HEADER_HEIGHT, PADDING, ROW_HEIGHT, SMALL_SIZE
+from graphkit.draw.layout import MARGIN, Layout, Rect, Route, direct_route
+from graphkit.draw.paint import Paint, Style
+from graphkit.draw.picture import Box, Edge, Frame, Picture
+from graphkit.draw.text import clip, width
+from graphkit.draw.units import Group, value_id
+from graphkit.ir import Node, Value
+
+STYLESHEET = Path(__file__).with_name("diagram.css")
+_MARK_SIGNS = {"divergent": "≠", "changed": "~", "added": "+", "removed": "−"}
+_LEGEND_LINE = 18
+
+
+def markup(picture: Picture, layout: Layout, paint: Paint) -> str:
+    """The picture's elements, for a page that has the stylesheet."""
+    rects = {box: layout.boxes[number] for number, box in enumerate(picture.boxes)}
+    parts = [_frame(frame, layout.frames[number]) for number, frame in enumerate(picture.frames)]
+    for number, edge in enumerate(picture.edges):
+        if not edge.hidden:
+            route = layout.routes.get(number) or direct_route(rects[edge.source], rects[edge.target])
+            parts.append(_edge(edge, route, paint))
+    parts += [_frame_title(frame, layout.frames[number]) for number, frame in enumerate(picture.frames)]
+    parts += [_box(box, rect, paint.styles[box.id]) for box, rect in rects.items()]
+    if not picture.boxes:
+        parts.append(_text("gk-muted", MARGIN, 34, "The graph is empty."))
+    return f'<g class="gk-diagram{" gk-traced" if paint.traced else ""}">\n' + "\n".join(parts) + "\n</g>"
+
+
+def document(body: str, layout: Layout, paint: Paint, notes: list[str]) -> str:
+    """A file of its own, with the styles and the legend."""
+    total_width = max([layout.width, 280, *(width(note, SMALL_SIZE) + 2 * MARGIN for note in notes)])
+    x, y = float(MARGIN), layout.height + 8
+    footer = []
+    for label, color in paint.legend:
+        room = width(label, SMALL_SIZE) + 28
+        if x + room > total_width:
+            x, y = MARGIN, y + _LEGEND_LINE
+        footer.append(f'<rect x="{x:.0f}" y="{y - 9:.0f}" width="10" height="10" rx="2" fill="{color}"/>')
+        footer.append(_text("gk-muted", x + 14, y, label))
+        x += room
+    for note in notes:
+        y += _LEGEND_LINE
+        footer.append(_text("gk-muted", MARGIN, y, note))
+    size = f'width="{total_width:.0f}" height="{y + 12:.0f}"'
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {total_width:.0f} {y + 12:.0f}" role="img">\n'
+        f'<style>{_plain_styles()}</style>\n<rect {size} fill="#fff"/>\n'
+        f'<g transform="translate({(total_width - layout.width) / 2:.0f})">{body}</g>\n'
+        f'<g class="gk-diagram">{"".join(footer)}</g>\n</svg>\n'
+    )
+
+
+@cache
+def _plain_styles() -> str:
+    """With each variable replaced by its default, since many SVG viewers know no CSS variables."""
+    styles = re.sub(r"/\*.*?\*/", "", STYLESHEET.read_text(encoding="utf-8"), flags=re.DOTALL)
+    return re.sub(r"\s+", " ", re.sub(r"var\(--[\w-]+, ([^)]+)\)", r"\1", styles))
+
+
+def _text(kind: str, x: float, y: float, text: str) -> str:
+    return f'<text class="{kind}" x="{x:.0f}" y="{y:.0f}">{escape(text, quote=False)}</text>'
+
+
+def _toggle(x: float, y: float, folded: bool) -> str:
+    sign = "M-4 0h8M0 -4v8" if folded else "M-4 0h8"
+    return (
+        f'<g class="gk-toggle" transform="translate({x:.0f} {y:.0f})"><title>{"Unfold" if folded else "Fold"}</title>'
+        f'<rect x="-8" y="-8" width="16" height="16" rx="4"/><path d="{sign}"/></g>'
+    )
+
+
+def _frame(frame: Frame, rect: Rect) -> str:
+    size = f'x="{rect.x:.0f}" y="{rect.y:.0f}" width="{rect.width:.0f}" height="{rect.height:.0f}"'
+    return f'<rect class="gk-area gk-area-{frame.group.kind}" data-area="{frame.group.id}" {size} rx="10"/>'
+
+
+def _frame_title(frame: Frame, rect: Rect) -> str:
+    """Drawn after the edges, which may cross it."""
+    return (
+        f'<g class="gk-frame" data-id="{frame.group.id}" transform="translate({rect.x:.0f} {rect.y:.0f})">'
+        f'<rect class="gk-grip" width="{frame.width}" height="24"/>'
+        f"{_toggle(15, 14, folded=False)}{_text('gk-frame-title', 29, 18, frame.title)}</g>"
+    )
+
+
+def _edge(edge: Edge, route: Route, paint: Paint) -> str:
+    ends = paint.styles[edge.source.id], paint.styles[edge.target.id]
+    classes = ["gk-edge"]
+    if edge.captured or not edge.values:
+        classes.append("gk-captured" if edge.captured else "gk-tie")
+    if ends[0].trace and ends[1].trace and (ends[0].trace, ends[1].trace) != ("up", "down"):
+        classes.append("gk-on-trace")
+    if any(
+        isinstance(box.unit, Node) and end.marks["removed"]
+        for box, end in zip((edge.source, edge.target), ends, strict=True)
+    ):
+        classes.append("gk-gone")
+    start, *curves = (f"{x:.0f} {y:.0f}" for x, y in route.points)
+    path = f"M{start}C{' '.join(curves)}"
+    (x, y), (tip_x, tip_y) = route.points[-1], route.tip
+    angle = math.degrees(math.atan2(tip_y - y, tip_x - x))
+    turn = f"translate({tip_x:.0f} {tip_y:.0f})rotate({angle:.0f})"
+    arrow = f'<path class="gk-arrow" d="M0 0L-8 -3.5V3.5z" transform="{turn}"/>'
+    value = next(iter(edge.values), None)
+    names = ", ".join(clip(value.name, 120) for value in list(edge.values)[:6])
+    label = ""
+    if edge.label and route.label:
+        label = _text("gk-label", route.label[0] - edge.label_width / 2 + 6, route.label[1] + 4, edge.label)
+    return (
+        f'<g class="{" ".join(classes)}" data-from="{edge.source.id}" data-to="{edge.target.id}"'
+        + (f' data-id="{value_id(value)}"><title>{escape(names)}</title>' if value else ">")
+        + f'<path class="gk-line" d="{path}"/>{arrow}{label}</g>'
+    )
+
+
+def _box(box: Box, rect: Rect, style: Style) -> str:
+    unit = box.unit
+    if isinstance(unit, Group):
+        kind, name, body = "gk-group", unit.path or box.title, _group(box, unit, style)
+    elif isinstance(unit, Node):
+        kind, name, body = "gk-node", f"{unit.op} {unit.name}".strip(), _node(box, style)
+    else:
+        value = unit if isinstance(unit, Value) else unit.value
+        undefined = isinstance(unit, Value) and unit.origin == "undefined"
+        kind, name, body = "gk-port gk-undefined" if undefined else "gk-port", value.name if value else "", _port(box)
+    classes = ["gk-item", kind, *(f"gk-{mark}" for mark in _MARK_SIGNS if style.marks[mark])]
+    if style.errors or style.warnings:
+        classes.append("gk-error" if style.errors else "gk-warning")
+    if style.trace:
+        classes.append(f"gk-on-trace gk-trace-{style.trace}")
+    tooltip = escape("\n".join([clip(name, 300), *style.messages]), quote=False)
+    return (
+        f'<g class="{" ".join(classes)}" data-id="{box.id}" transform="translate({rect.x:.0f} {rect.y:.0f})">'
+        f"<title>{tooltip}</title>{body}{_badges(box, style)}</g>"
+    )
+
+
+def _shape(kind: str, box: Box, radius: float, extra: str = "") -> str:
+    return f'<rect class="{kind}" width="{box.width}" height="{box.height}" rx="{radius}"{extra}/>'
+
+
+def _node(box: Box, style: Style) -> str:
+    if box.rows:
+        header = (
+            f'<path fill="{style.color}" d="M0 {HEADER_HEIGHT}V6q0 -6 6 -6H{box.width - 6}q6 0 6 6V{HEADER_HEIGHT}z"/>'
+        )
+    else:
+        header = f'<rect fill="{style.color}" width="{box.width}" height="{box.height}" rx="6"/>'
+    title = _text("gk-op", box.width / 2, 17 if box.rows else 18, box.title)
+    return _shape("gk-card", box, 6) + header + _shape("gk-border", box, 6) + title + _rows(box, HEADER_HEIGHT + 2)
+
+
+def _group(box: Box, group: Group, style: Style) -> str:
+    behind = (6, 3) if group.count > 1 else ()
+    parts = [_shape("gk-sheet", box, 8, f' x="{offset}" y="{offset}"') for offset in behind]
+    parts.append(_shape("gk-card", box, 8))
+    x, room = float(PADDING), box.width - 2 * PADDING
+    for color, share in style.shares or ([(style.color, 1.0)] if style.color else []):
+        parts.append(
+            f'<rect fill="{color}" x="{x:.1f}" y="{GROUP_HEIGHT - 11}" width="{share * room:.1f}" height="5"/>'
+        )
+        x += share * room
+    if style.figure:
+        parts.append(_shape("gk-tint", box, 8, f' fill="{style.color}"'))
+    parts += [_shape("gk-border", box, 8), _toggle(PADDING + 8, 14, folded=True)]
+    parts += [_text("gk-title", PADDING + 22, 19, box.title), _text("gk-muted", PADDING, 36, box.subtitle)]
+    return "".join(parts) + _rows(box, GROUP_HEIGHT - 4)
+
+
+def _port(box: Box) -> str:
+    radius = min(box.height / 2, 16)
+    parts = [_shape("gk-card", box, radius), _shape("gk-border", box, radius)]
+    parts.append(_text("gk-name", box.width / 2, 16, box.title))
+    if box.subtitle:
+        parts.append(_text("gk-muted gk-centred", box.width / 2, 30, box.subtitle))
+    return "".join(parts) + _rows(box, box.height - ROW_HEIGHT * len(box.rows) - 4, indent=14)
+
+
+def _rows(box: Box, top: float, indent: int = PADDING) -> str:
+    lines = []
+    for number, row in enumerate(box.rows):
+        link = f' data-link="{row.link}"' if row.link else ""
+        label = f'<tspan class="gk-key">{escape(row.label, quote=False)} </tspan>' if row.label else ""
+        place = f'x="{indent}" y="{top + 12 + number * ROW_HEIGHT:.0f}"'
+        lines.append(
+            f'<text class="gk-row gk-row-{row.kind}" {place}{link}>{label}{escape(row.text, quote=False)}</text>'
+        )
+    return "".join(lines)
+
+
+def _badges(box: Box, style: Style) -> str:
+    """Signs as well as colours, along the top edge from the right."""
+    counted = isinstance(box.unit, Group)
+    badges = [("error", f"✕ {style.errors:,}" if counted or style.errors > 1 else "✕")] if style.errors else []
+    if style.warnings:
+        badges.append(("warning", f"! {style.warnings:,}" if counted or style.warnings > 1 else "!"))
+    for mark, sign in _MARK_SIGNS.items():
+        if style.marks[mark]:
+            badges.append((mark, f"{sign}{style.marks[mark]:,}" if counted else sign))
+    if style.figure:
+        badges.append(("figure", style.figure))
+    parts = []
+    right = box.width + 6.0
+    for kind, text in badges:
+        room = max(16, width(text, 10, bold=True) + 7)
+        right -= room + 2
+        parts.append(
+            f'<g class="gk-badge gk-badge-{kind}">'
+            f'<rect x="{right + 2:.0f}" y="-9" width="{room:.0f}" height="16" rx="8"/>'
+            f"{_text('gk-badge-text', right + 2 + room / 2, 3, text)}</g>"
+        )
+    return "".join(parts)

@@ -1,0 +1,80 @@
+"""What a diagram is made of, and the ids by which a browser names each thing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import blake2s
+from typing import Literal, TypeAlias
+
+from graphkit.ir import Node, Value
+
+# "block" is one turn of a "repeat", a "run" is several, and a "part" is a stretch between two narrow places.
+GroupKind: TypeAlias = Literal["graph", "scope", "control", "function", "list", "repeat", "run", "block", "part"]
+
+
+@dataclass(slots=True, eq=False)
+class Port:
+    """A graph's output, or, without a value, the place where the results of a Loop or an If leave it."""
+
+    id: str
+    value: Value | None = None
+    node: Node | None = None
+
+
+@dataclass(eq=False)
+class Group:
+    """Things that fold into one box. `units` may be too many to show: `Outline.children` divides them.
+
+    `maker` is the id of the group whose division made this one. `count` is how often a block repeats in it.
+    """
+
+    id: str
+    kind: GroupKind
+    title: str
+    units: list["Unit"] = field(default_factory=list, repr=False)
+    path: str = ""
+    count: int = 1
+    maker: str = ""
+
+    @cached_property
+    def leaves(self) -> list["Leaf"]:
+        found: list[Leaf] = []
+        pending: list[Iterator[Unit]] = [iter(self.units)]
+        while pending:
+            for unit in pending[-1]:
+                if isinstance(unit, Group):
+                    pending.append(iter(unit.units))
+                    break
+                found.append(unit)
+            else:
+                pending.pop()
+        return found
+
+
+# A value is a leaf when no node writes it: an input, or a name that nothing defines.
+Leaf: TypeAlias = Node | Value | Port
+Unit: TypeAlias = Leaf | Group
+
+
+def leaves_of(unit: Unit) -> list[Leaf]:
+    return unit.leaves if isinstance(unit, Group) else [unit]
+
+
+def hashed_id(prefix: str, *key: object) -> str:
+    return prefix + blake2s(ascii(key).encode(), digest_size=6).hexdigest()
+
+
+def node_id(node: Node | int) -> str:
+    return f"n{node if isinstance(node, int) else node.uid}"
+
+
+def value_id(value: Value) -> str:
+    if value.producer is not None:
+        return f"v{value.producer.uid}.{value.position}"
+    return hashed_id("i", value.scope.path, value.name, value.version)
+
+
+def unit_id(unit: Unit) -> str:
+    if isinstance(unit, Node):
+        return node_id(unit)
+    return value_id(unit) if isinstance(unit, Value) else unit.id

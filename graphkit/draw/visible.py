@@ -1,0 +1,137 @@
+"""From an outline and a view to the boxes and edges on screen."""
+
+from collections.abc import Collection
+
+from graphkit.draw.flow import Flow
+from graphkit.draw.folding import MAX_BOXES, Folding, fold
+from graphkit.draw.outline import Outline
+from graphkit.draw.picture import Box, Edge, Frame, Picture
+from graphkit.draw.stubs import set_far_edges_aside
+from graphkit.draw.text import plural
+from graphkit.draw.units import Group, Leaf, Unit, leaves_of, unit_id
+from graphkit.draw.view import View
+from graphkit.ir import Node, Value
+
+_FOCUS_BOXES = 80
+_FOCUS_FAN = 12
+
+
+def visible(outline: Outline, view: View, marked: Collection[Leaf], kept: Collection[Leaf]) -> Picture:
+    """The view opens towards `marked` leaves; `kept` ones show even where shape arithmetic is hidden."""
+    flow = outline.flow
+    hidden = flow.shape_arithmetic.difference(kept) if view.hide_shapes else set()
+    centre = outline.resolve(view.focus)
+    if centre is not None and not isinstance(centre, Group) and (leaf := flow.home(centre)):
+        hidden.difference_update([leaf])
+        picture = _neighbourhood(outline, leaf, view.radius, hidden)
+    else:
+        picture = _unfolded(outline, fold(outline, view, marked), hidden)
+    if hidden:
+        picture.notes.append(f"{plural(len(hidden), 'node')} of shape arithmetic hidden")
+    _connect(picture, flow, hidden)
+    if len(picture.box_of) + len(hidden) < len(outline.root.leaves) or picture.root is not outline.root:
+        _note_readers_outside(picture, flow, hidden)
+    set_far_edges_aside(picture)
+    return picture
+
+
+def _add_box(picture: Picture, unit: Unit, frame: Frame | None, hidden: set[Node]) -> None:
+    leaves = [leaf for leaf in leaves_of(unit) if leaf not in hidden] if hidden else leaves_of(unit)
+    if leaves or not leaves_of(unit):
+        box = Box(unit_id(unit), unit, frame)
+        picture.boxes.append(box)
+        picture.box_of.update(dict.fromkeys(leaves, box))
+
+
+def _unfolded(outline: Outline, folding: Folding, hidden: set[Node]) -> Picture:
+    picture = Picture(folding.root)
+    pending: list[tuple[Unit, Frame | None]] = [(child, None) for child in reversed(outline.children(folding.root))]
+    while pending:
+        unit, frame = pending.pop()
+        if isinstance(unit, Group) and unit in folding.unfolded and not hidden.issuperset(unit.leaves):
+            picture.frames.append(Frame(unit, frame))
+            pending += [(child, picture.frames[-1]) for child in reversed(outline.children(unit))]
+        else:
+            _add_box(picture, unit, frame, hidden)
+    if folding.refolded:
+        picture.notes.append(f"Groups opened earlier were folded to stay within {MAX_BOXES} boxes")
+    return picture
+
+
+def _neighbourhood(outline: Outline, centre: Leaf, radius: int, hidden: set[Node]) -> Picture:
+    flow = outline.flow
+    near = {centre: 0}
+    for step, sign in ((flow.sources, -1), (flow.targets, 1)):
+        ring = [centre]
+        limit = len(near) + _FOCUS_BOXES // 2
+        for distance in range(1, min(radius, _FOCUS_BOXES) + 1):
+            found = [other for leaf in ring for other in _beside(flow, leaf, step(leaf))[:_FOCUS_FAN]]
+            ring = [leaf for leaf in dict.fromkeys(found) if leaf not in near and leaf not in hidden]
+            ring = ring[: limit - len(near)]
+            near.update(dict.fromkeys(ring, sign * distance))
+    picture = Picture(outline.root)
+    for leaf in sorted(near, key=near.__getitem__):
+        _add_box(picture, leaf, None, hidden)
+    return picture
+
+
+def _beside(flow: Flow, leaf: Leaf, neighbours: list[Leaf]) -> list[Leaf]:
+    """An If has no body inputs to lead on from it, so its exit counts as next to it."""
+    return [*neighbours, flow.exits[leaf]] if isinstance(leaf, Node) and leaf in flow.exits else neighbours
+
+
+def _connect(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
+    box_of, origin, scope_of = picture.box_of, flow.origin, flow.wiring.scope_of
+    edges: dict[tuple[Box, Box], Edge] = {}
+
+    def between(source: Box, target: Box) -> Edge:
+        return edges.get((source, target)) or edges.setdefault((source, target), Edge(source, target))
+
+    for leaf, box in box_of.items():
+        for value in flow.reads(leaf):
+            if value is None or (writer := origin.get(value)) is None:
+                continue
+            source = box_of.get(writer)
+            if source is None:
+                if writer not in hidden:
+                    box.far_inputs[value] = None
+            elif source is not box or leaf is box.unit:
+                edge = between(source, box)
+                edge.values[value] = None
+                edge.captured |= (
+                    scope_of[leaf] is not value.scope if isinstance(leaf, Node) else _returns_outer(box, value)
+                )
+    for leaf, writers in flow.links.items():
+        for writer in writers:
+            if leaf in box_of and box_of.get(writer) not in (None, box_of[leaf]):
+                between(box_of[writer], box_of[leaf])
+    _hang_bodies(picture, edges)
+    picture.edges = list(edges.values())
+
+
+def _returns_outer(port: Box, value: Value) -> bool:
+    frame = port.frame
+    while frame is not None and frame.group.kind != "graph":
+        frame = frame.parent
+    return frame is not None and frame.group.path != value.scope.path
+
+
+def _hang_bodies(picture: Picture, edges: dict[tuple[Box, Box], Edge]) -> None:
+    """Keeps all of a body below its node, though a branch has no inputs to tie it there."""
+    fed = {target for source, target in edges if source.frame is target.frame}
+    heads: dict[Frame, Box] = {}
+    for box in picture.boxes:
+        frame = box.frame
+        while frame is not None and frame.group.kind != "control":
+            frame = frame.parent
+        if frame is not None and (head := heads.setdefault(frame, box)) is not box and box not in fed:
+            is_body = isinstance(box.unit, Group) and box.frame is frame
+            edges.setdefault((head, box), Edge(head, box, hidden=not is_body))
+
+
+def _note_readers_outside(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
+    for leaf, box in picture.box_of.items():
+        for value in flow.writes(leaf):
+            for reader in value.readers if value else ():
+                if value and reader not in picture.box_of and reader not in hidden and reader not in flow.absorbed:
+                    box.far_outputs.setdefault(value, []).append(unit_id(reader))
