@@ -7,6 +7,7 @@ from dataclasses import replace
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.passes import registry
+from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
 
 CHECK_FAILED = registry.code(
@@ -33,12 +34,24 @@ def _diagnosis(analysis: Analysis) -> list[Finding]:
     findings += [found for found in _conflicts(analysis) if not hidden.covers_conflict(found)]
     if analysis.document.dialect != "onnx":
         findings = [replace(found, fix=None, patch=None) if found.fix else found for found in findings]
+    if analysis.document.functions:
+        findings = _soften_uncalled(analysis, findings)
     place = {node.uid: index for index, node in enumerate(analysis.wiring.nodes())} if len(findings) > 1 else {}
 
     def rank(found: Finding) -> tuple[int, int, str]:
         return _SEVERITY_RANK[found.severity], place.get(found.uids[0], -1) if found.uids else -1, found.code
 
     return sorted(findings, key=rank)
+
+
+def _soften_uncalled(analysis: Analysis, findings: list[Finding]) -> list[Finding]:
+    """The runtime never looks into a function that is not called."""
+    reachable = {None, *calls(analysis).reachable()}
+    idle = {node.uid for node, scope in analysis.wiring.scope_of.items() if scope.function not in reachable}
+    return [
+        replace(found, severity="warning") if found.severity == "error" and idle & set(found.uids[:1]) else found
+        for found in findings
+    ]
 
 
 def _conflicts(analysis: Analysis) -> Iterator[Finding]:

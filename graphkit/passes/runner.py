@@ -13,6 +13,7 @@ from graphkit.passes import registry
 from graphkit.passes.advice import counted, did_you_mean, listed
 from graphkit.passes.diagnosis import diagnose
 from graphkit.passes.finding import Finding
+from graphkit.passes.graph_edit import merged
 from graphkit.passes.registry import Pass
 
 # One round repairs all that can be seen; more are needed only where a repair uncovers another fault.
@@ -107,7 +108,8 @@ def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], *, stri
     try:
         if chosen.rewrite is None:
             offers = list(_offers(analysis, chosen, strict))
-            patches, messages = [patch for _, patch in offers], [found.remedy or found.message for found, _ in offers]
+            patches = merged(patch for _, patch in offers)
+            messages = [found.remedy or found.message for found, _ in offers]
         else:
             patches = list(chosen.rewrite(analysis, **options))
             messages = _describe(analysis, chosen, patches, options)
@@ -147,7 +149,7 @@ def _offers(analysis: Analysis, chosen: Pass, strict: bool) -> Iterator[tuple[Fi
 def _describe(analysis: Analysis, chosen: Pass, patches: list[Patch], options: Mapping[str, Any]) -> list[str]:
     if not patches:
         return []
-    if chosen.safe and not options:
+    if not options:
         repaired = [found.remedy or found.message for found in diagnose(analysis) if found.fix == chosen.name]
         if repaired:
             return repaired

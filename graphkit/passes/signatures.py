@@ -1,0 +1,129 @@
+"""What an operator takes and gives at an opset, from ONNX's schemas and, for the rest, the runtime's."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import onnx
+
+from graphkit.ir import Fact, dtypes
+from graphkit.runtime import kernels
+
+_DTYPES = {dtypes.schema_name(dtype): dtype for dtype in dtypes.ALL}
+_WRAPPED = re.compile(r"(tensor|seq|optional)\((.*)\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Formal:
+    """Operands of one `variable` must agree, unless `mixed` says that this list of operands need not."""
+
+    name: str
+    variable: str
+    allowed: frozenset[str]
+    optional: bool
+    variadic: bool
+    mixed: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Signature:
+    """`attributes` maps a name to its kind. `schema` is ONNX's own, or None for an operator of the runtime alone."""
+
+    domain: str
+    op: str
+    since: int
+    deprecated: bool
+    inputs: tuple[Formal, ...]
+    outputs: tuple[Formal, ...]
+    input_counts: range
+    output_counts: range
+    attributes: Mapping[str, str]
+    required: tuple[str, ...]
+    schema: onnx.defs.OpSchema | None
+
+    def input(self, position: int) -> Formal | None:
+        return _formal_at(self.inputs, position)
+
+    def output(self, position: int) -> Formal | None:
+        return _formal_at(self.outputs, position)
+
+
+def _formal_at(formals: tuple[Formal, ...], position: int) -> Formal | None:
+    if position < len(formals):
+        return formals[position]
+    return formals[-1] if formals and formals[-1].variadic else None
+
+
+@cache
+def type_name(spelling: str) -> str:
+    """A schema's "tensor(float)" as "float32", and its "seq(tensor(float))" as "sequence<float32>"."""
+    match = _WRAPPED.fullmatch(spelling)
+    if match is None:
+        return spelling
+    if match[1] == "tensor":
+        return _DTYPES.get(match[2], spelling)
+    return f"{'sequence' if match[1] == 'seq' else 'optional'}<{type_name(match[2])}>"
+
+
+def type_of(fact: Fact) -> str | None:
+    """Spelled as by `type_name`. None where it is unknown, and for maps and sparse tensors, which go unchecked."""
+    name = fact.dtype
+    for wrapper in reversed(fact.container):
+        if name is None or wrapper not in ("sequence", "optional"):
+            return None
+        name = f"{wrapper}<{name}>"
+    return name
+
+
+@cache
+def _onnx_schemas() -> dict[tuple[str, str], list[onnx.defs.OpSchema]]:
+    schemas: dict[tuple[str, str], list[onnx.defs.OpSchema]] = {}
+    for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: -schema.since_version):
+        schemas.setdefault((schema.domain, schema.name), []).append(schema)
+    return schemas
+
+
+@cache
+def known_operators() -> dict[str, frozenset[str]]:
+    """By domain, at any opset."""
+    domains = kernels.domains() | {domain for domain, _ in _onnx_schemas()}
+    return {
+        domain: kernels.operators(domain) | {op for other, op in _onnx_schemas() if other == domain}
+        for domain in sorted(domains)
+    }
+
+
+@lru_cache(maxsize=4096)
+def signature(domain: str, op: str, opset: int | None) -> Signature | None:
+    if opset is None:
+        return None
+    standard = next((one for one in _onnx_schemas().get((domain, op), ()) if one.since_version <= opset), None)
+    schema = standard or kernels.runtime_schema(domain, op, opset)
+    if schema is None:
+        return None
+    return Signature(
+        domain,
+        op,
+        schema.since_version,
+        schema.deprecated,
+        tuple(map(_formal, schema.inputs)),
+        tuple(map(_formal, schema.outputs)),
+        range(schema.min_input, schema.max_input + 1),
+        range(schema.min_output, schema.max_output + 1),
+        {name: attribute.type.name.lower() for name, attribute in schema.attributes.items()},
+        tuple(sorted(name for name, attribute in schema.attributes.items() if attribute.required)),
+        standard,
+    )
+
+
+def _formal(parameter: Any) -> Formal:
+    if isinstance(parameter, onnx.defs.OpSchema.FormalParameter):
+        variable, homogeneous = parameter.type_str, parameter.is_homogeneous
+    else:
+        variable, homogeneous = parameter.typeStr, parameter.isHomogeneous
+    option = parameter.option.name
+    allowed = frozenset(map(type_name, parameter.types))
+    variadic = option == "Variadic"
+    return Formal(parameter.name, variable, allowed, option == "Optional", variadic, variadic and not homogeneous)
