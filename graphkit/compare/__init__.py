@@ -1,5 +1,6 @@
 """Matching two graphs, the before/after table, and numeric verification."""
 
 from graphkit.compare.comparison import Comparison, compare
+from graphkit.compare.verification import Verification, verify
 
-__all__ = ["Comparison", "compare"]
+__all__ = ["Comparison", "Verification", "compare", "verify"]

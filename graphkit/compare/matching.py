@@ -6,6 +6,7 @@ from itertools import chain
 
 from graphkit.compare.contents import Contents, constant_tensor
 from graphkit.compare.structure import Link, Side, StructureMatcher, grouped
+from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
@@ -27,7 +28,7 @@ class Matching:
         self._taken_values: set[Value] = set()
         self._pair_identities()
         self.one_is_an_edit = bool(self.nodes)
-        self._is_lowering = self._pair_counterparts(before, after)
+        self.is_lowering = self._pair_counterparts(before, after)
         functions = {_function_key(scope): scope for scope in self.after.scopes if scope.parent is None}
         for scope in self.before.scopes:
             if scope.parent is None and (partner := functions.pop(_function_key(scope), None)):
@@ -51,8 +52,6 @@ class Matching:
         """If one graph is the other's lowering, pairs their values as the lowering does."""
         if (before.document.dialect == "onnx") == (after.document.dialect == "onnx"):
             return False
-        from graphkit.convert import convert
-
         foreign, lowered = (after, before) if before.document.dialect == "onnx" else (before, after)
         try:
             converted = convert(foreign)
@@ -99,8 +98,8 @@ class Matching:
 
     def _judge_names(self, olds: list[Node], news: list[Node]) -> tuple[bool, bool]:
         """Whether counted names, and whether worded ones, mean the same on both sides: the shared ones vote."""
-        if self.one_is_an_edit or self._is_lowering:
-            return not self._is_lowering, True
+        if self.one_is_an_edit or self.is_lowering:
+            return not self.is_lowering, True
         by_outputs = {node.outputs: node for node in news}
         shared = [(node, by_outputs[node.outputs]) for node in olds if node.outputs in by_outputs]
         worded = [(old, new) for old, new in shared if not _COUNTED_NAME.fullmatch(next(iter(old.outputs), ""))]
@@ -133,7 +132,7 @@ class Matching:
     def _pair_the_rest(self, scope: Scope, olds: list[Node], news: list[Node]) -> None:
         before = Side(self.before, (node for node in olds if node not in self.nodes), self.contents)
         after = Side(self.after, (node for node in news if node not in self._taken_nodes), self.contents)
-        if before.free and after.free and not self._is_lowering:
+        if before.free and after.free and not self.is_lowering:
             known = [(node, self.nodes[node]) for node in scope.graph.nodes if self.nodes.get(node, node) is not node]
             for old, new in StructureMatcher(before, after).match(self._links(before), known).items():
                 self._pair_nodes(old, new)
@@ -159,7 +158,7 @@ class Matching:
         if pair is None:
             operands = set(self.after.reads[second]) - {None}
             fed_alike = any(value and self.values.get(value) in operands for value in self.before.reads[first])
-            if not (fed_alike or self._is_lowering or self.one_is_an_edit or first.name == second.name != ""):
+            if not (fed_alike or self.is_lowering or self.one_is_an_edit or first.name == second.name != ""):
                 return None
             pair = first, second
         self._pair_nodes(*pair)

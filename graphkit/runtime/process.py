@@ -1,0 +1,190 @@
+"""Calling a function in a process of its own, so that a hang or a crash costs only that process.
+
+This uses `subprocess`, not `multiprocessing`: that one imports the user's script again, and refuses to start from a
+daemonic worker.
+"""
+
+import atexit
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from graphkit.errors import GraphkitError
+
+T = TypeVar("T")
+
+_IDLE_SECONDS = 60
+_START_SECONDS = 300
+_GREETING = b"graphkit worker\n"
+# The first message is the caller's `sys.path`, so that the worker imports what the caller would.
+_BOOTSTRAP = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from graphkit.runtime.process import serve; serve()"
+)
+
+
+class ProcessLost(GraphkitError):
+    """The process crashed, or was stopped for taking too long."""
+
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.parent = os.getpid()
+        self.timer: threading.Timer | None = None
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOTSTRAP],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        except OSError as error:
+            raise GraphkitError(f"cannot start a process to run the model in: {error}") from error
+        threading.Thread(target=self._listen, daemon=True).start()
+        try:
+            self.exchange(sys.path, _START_SECONDS)
+        except ProcessLost as error:
+            raise GraphkitError(f"cannot start a process to run the model in: {error}") from error
+
+    def _listen(self) -> None:
+        """Waiting on a pipe with a timeout needs a thread on Windows."""
+        assert self.process.stdout is not None
+        with self.process.stdout as pipe, suppress(EOFError, pickle.UnpicklingError, OSError, MemoryError):
+            while True:
+                self._answers.put(_next_answer(pipe))
+        self._answers.put(None)
+
+    def exchange(self, request: object, timeout: float) -> Any:
+        assert self.process.stdin is not None
+        try:
+            with suppress(OSError):  # A dead worker shows as the end of its answers.
+                pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
+                self.process.stdin.flush()
+            answer = self._answers.get(timeout=min(timeout, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            self.stop()
+            raise ProcessLost(f"it was stopped after {timeout:g} seconds", timed_out=True) from None
+        except BaseException:
+            self.stop()
+            raise
+        if answer is None:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(5)
+            self.stop()
+            raise ProcessLost(f"its process crashed ({_cause(self.process.returncode)})")
+        return answer
+
+    def stop(self) -> None:
+        assert self.process.stdin is not None
+        self.process.kill()
+        self.process.wait()
+        with suppress(OSError):
+            self.process.stdin.close()
+
+
+def _next_answer(pipe: Any) -> Any:
+    """Skips whatever start-up code printed before the worker took the pipe over."""
+    while not (line := pipe.readline()).endswith(_GREETING):
+        if not line:
+            raise EOFError
+    return pickle.load(pipe)
+
+
+def _cause(code: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(-code).name
+    return f"exit code {code}"
+
+
+# Starting costs about a second, so a worker waits a while for the next call. Whoever pops one owns it.
+_idle: dict[_Worker, bool] = {}
+
+
+def _retire(worker: _Worker) -> None:
+    if _idle.pop(worker, False) and worker.parent == os.getpid():
+        worker.stop()
+
+
+@atexit.register
+def _retire_all() -> None:
+    for worker in list(_idle):
+        _retire(worker)
+
+
+def _take_worker() -> _Worker:
+    for worker in list(_idle):
+        if worker.parent == os.getpid() and _idle.pop(worker, False):
+            assert worker.timer is not None
+            worker.timer.cancel()
+            if worker.process.poll() is None:
+                return worker
+            worker.stop()
+    return _Worker()
+
+
+def isolated(function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+    """`function(*arguments)`, for an importable function. Raises ProcessLost, or a GraphkitError that it raised."""
+    worker = _take_worker()
+    outcome, content = worker.exchange((function, arguments), timeout)
+    worker.timer = threading.Timer(_IDLE_SECONDS, _retire, [worker])
+    worker.timer.daemon = True
+    _idle[worker] = True
+    worker.timer.start()
+    if outcome == "refused":
+        raise GraphkitError(content)
+    if outcome == "failed":
+        raise ProcessLost(f"it ended with {content}")
+    result: T = content
+    return result
+
+
+def serve() -> None:
+    """The worker's side: answers calls until the caller's end of the pipe closes."""
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Native code prints too.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # An interrupted caller stops the worker itself.
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_read_requests, args=[requests], daemon=True).start()
+    answer: tuple[str, Any] = ("ready", None)
+    while True:
+        answers.write(_GREETING)
+        pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+        del answer
+        answer = _answer(*requests.get())
+
+
+def _read_requests(requests: "queue.SimpleQueue[Any]") -> None:
+    """Ends the process when the caller is gone, even in the middle of a model that never finishes."""
+    try:
+        # On Windows, loading a library blocks while another thread reads standard input itself.
+        pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        os._exit(1)
+
+
+def _answer(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[str, Any]:
+    try:
+        return "done", function(*arguments)
+    except GraphkitError as error:
+        return "refused", str(error)
+    except Exception as error:
+        return "failed", "".join(traceback.format_exception_only(error)).strip()

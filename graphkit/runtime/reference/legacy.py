@@ -1,0 +1,68 @@
+"""What today's operators meant in older opsets, or to the exporters that misused them, restated for a recent opset."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+
+_ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater"})
+_ACTIVATIONS = {name.lower(): name for name in ("Relu", "Tanh", "Sigmoid")}
+_GRID_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+
+
+def restate(
+    op: str, opset: int, operands: list[Any], attributes: dict[str, Any], outputs: int
+) -> tuple[str, list[Any], dict[str, Any]]:
+    """Edits `operands` and `attributes` in place. Attributes that merely became inputs are left to the caller."""
+    if op in _ELEMENTWISE:
+        broadcast, axis = attributes.pop("broadcast", 0), attributes.pop("axis", None)
+        if axis is not None and (broadcast or opset > 6):
+            operands[1] = aligned_at(operands[1], axis, operands[0].ndim)
+    match op:
+        case "Gemm":
+            attributes.pop("broadcast", None)
+        case "PRelu" if opset < 7 and operands[1].ndim == 1 and operands[1].shape == operands[0].shape[1:2]:
+            operands[1] = aligned_at(operands[1], 1, operands[0].ndim)
+        case "Concat" if opset < 4:
+            attributes.setdefault("axis", 1)
+        case "Cast" if isinstance(attributes.get("to"), str):
+            attributes["to"] = onnx.TensorProto.DataType.Value(attributes["to"].upper())
+        case "Selu" if opset < 6:
+            attributes = {"alpha": 1.6732, "gamma": 1.0507, **attributes}
+        case "Split" if "split" not in attributes and all(operand is None for operand in operands[1:]):
+            attributes.setdefault("num_outputs", outputs)
+        case "Tile" if len(operands) == 3:
+            repeats = np.ones(operands[0].ndim, np.int64)
+            repeats[int(operands[2].item())] = operands[1].item()
+            operands[1:] = [repeats]
+        case "LpPool" | "GlobalLpPool" if "p" in attributes:
+            attributes["p"] = int(attributes["p"])
+        case "RoiAlign" if opset < 16:
+            attributes.setdefault("coordinate_transformation_mode", "output_half_pixel")
+        case "GridSample" if opset >= 20 and attributes.get("mode") in _GRID_MODES:
+            attributes["mode"] = _GRID_MODES[attributes["mode"]]
+        case "GroupNormalization" if len(operands[1]) != operands[0].shape[1]:
+            operands[1:] = [np.repeat(item, operands[0].shape[1] // len(item)) for item in operands[1:]]
+        case "RNN" | "GRU" | "LSTM" if "activations" in attributes:
+            attributes["activations"] = tuple(
+                _ACTIVATIONS.get(name.lower(), name) for name in attributes["activations"]
+            )
+        case "Scatter":
+            op = "ScatterElements"
+        case "Expand":
+            # As in PyTorch, -1 keeps the size.
+            operands[1] = np.where(operands[1] == -1, 1, operands[1])
+        case "ConstantOfShape" if "value" in attributes:
+            value = attributes["value"]
+            attributes["value"] = np.asarray(value, np.float32 if isinstance(value, float) else None).reshape(1)
+        case "Resize" if len(operands) == 2:
+            operands.insert(1, None)
+        case "Resize":
+            operands[1:] = [None if item is None or not item.size else item for item in operands[1:]]
+    return op, operands, attributes
+
+
+def aligned_at(operand: np.ndarray, axis: int, rank: int) -> np.ndarray:
+    """Pads the shape with ones, so that NumPy lines its first axis up with `axis` of a tensor of this rank."""
+    start = axis + rank if axis < 0 else axis
+    return operand.reshape(operand.shape + (1,) * max(rank - start - operand.ndim, 0))
