@@ -1,0 +1,1 @@
+"""What the experimental operators that ONNX has withdrawn meant, in the operators that remain."""

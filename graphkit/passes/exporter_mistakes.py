@@ -1,0 +1,81 @@
+"""Places where PyTorch's exporter wrote something other than what the network computed."""
+
+from collections.abc import Iterator
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Node
+from graphkit.passes.finding import Finding, finding
+from graphkit.passes.opsets.conversion import opset_at
+from graphkit.passes.opsets.expansion import Draft
+from graphkit.passes.opsets.legacy import slope_per_channel
+from graphkit.passes.opsets.repairs import offer, repair_pass
+from graphkit.passes.opsets.resize import COORDINATES
+from graphkit.passes.opsets.signatures import written_for
+from graphkit.passes.opsets.site import Site
+from graphkit.passes.opsets.translation import run_rule, translate
+from graphkit.passes.registry import code, node_check
+
+BILINEAR = code(
+    "pytorch-bilinear", "PyTorch exported half-pixel linear resizing as an operator that samples elsewhere."
+)
+SLOPE_AXIS = code("prelu-slope-axis", "PRelu has a slope for each channel, but broadcasts it along the last axis.")
+
+HALF_PIXEL = repair_pass(
+    "upsample_to_half_pixel",
+    "Resize linearly at half-pixel centres, as the PyTorch network did. The results change.",
+    safe=False,
+)
+ALIGN_SLOPES = repair_pass("align_prelu_slopes", "Line up with the channels a slope that fits no other axis.")
+SLOPES_TO_CHANNELS = repair_pass(
+    "prelu_slopes_to_channels",
+    "Apply PRelu's slopes along the channels, as the PyTorch network did. The results change.",
+    safe=False,
+)
+
+
+def _is_from_pytorch(document: Document) -> bool:
+    return document.format == "jit" or getattr(document.proto, "producer_name", "") == "pytorch"
+
+
+@node_check("Upsample", "Resize")
+def bilinear_resizing(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """Before opset 11 the exporter had no way to say half-pixel; from then on it never wrote linear with asymmetric."""
+    if node.attr("mode") not in ("linear", "bilinear") or not _is_from_pytorch(analysis.document):
+        return
+    source = written_for(node, opset_at(analysis, node))
+    if source >= 11 and node.attr(COORDINATES) != "asymmetric":
+        return
+
+    def half_pixel(bound: Node, site: Site) -> Draft:
+        *feeders, resize = translate(Draft([bound], source), site)
+        return Draft([*feeders, resize.with_attrs(**{COORDINATES: "pytorch_half_pixel"})], site.target)
+
+    message = (
+        f"{node.label} samples from the corner of each pixel. PyTorch wrote this for linear resizing with "
+        "align_corners=False, which samples from the centres, so the results probably differ from the network's"
+    )
+    found = finding(BILINEAR, message, node, severity="warning")
+    yield offer(found, analysis, node, HALF_PIXEL, half_pixel, f"made {node.label} sample at half-pixel centres", 11)
+
+
+def _per_channel(node: Node, site: Site) -> Draft:
+    return run_rule(slope_per_channel, node, 7, site)
+
+
+@node_check("PRelu")
+def slope_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """PyTorch up to 1.1 kept writing the slopes as opset 6 wanted them."""
+    shapes = [fact.shape or () for fact in analysis.inputs(node)]
+    if opset_at(analysis, node) < 7 or len(shapes) != 2 or len(shapes[0]) < 3 or len(shapes[1]) != 1:
+        return
+    (_, channels, *_, last), (count,) = shapes
+    if not isinstance(count, int) or count == 1 or count != channels:
+        return
+    message = f"{node.label} has a slope for each of {count} channels, but since opset 7 slopes run along the last axis"
+    remedy = f"lined the slopes of {node.label} up with the channels"
+    if isinstance(last, int) and last != count:
+        found = finding(SLOPE_AXIS, f"{message}, whose size is {last}", node).superseding("broadcast-mismatch")
+        yield offer(found, analysis, node, ALIGN_SLOPES, _per_channel, remedy)
+    elif _is_from_pytorch(analysis.document):
+        found = finding(SLOPE_AXIS, f"{message}, which is not what PyTorch computed", node, severity="warning")
+        yield offer(found, analysis, node, SLOPES_TO_CHANNELS, _per_channel, remedy)

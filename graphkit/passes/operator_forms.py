@@ -1,0 +1,103 @@
+"""Nodes written for another opset than the one that the model imports."""
+
+from collections.abc import Iterator
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node
+from graphkit.passes.advice import listed
+from graphkit.passes.finding import Finding, finding
+from graphkit.passes.opsets.conversion import Drafter, as_written_for, is_retired, runs_at
+from graphkit.passes.opsets.expansion import Draft
+from graphkit.passes.opsets.operands import MOVES
+from graphkit.passes.opsets.repairs import offer, repair_pass
+from graphkit.passes.opsets.signatures import Signature, history, signature, written_for
+from graphkit.passes.opsets.site import Refusal, Site
+from graphkit.passes.opsets.translation import translate
+from graphkit.passes.registry import code, document_check
+
+ATTRIBUTE_VS_INPUT = code(
+    "attribute-vs-input", "An argument is an attribute where the opset wants an input, or the reverse."
+)
+OTHER_FORM = code("form-of-other-opset", "A node has attributes, inputs or outputs of another version of its operator.")
+SUPERSEDED = code(
+    "superseded-operator", "ONNX has deprecated the operator in favour of another, as Upsample for Resize."
+)
+TOO_EARLY = code("operator-needs-newer-opset", "The operator came with a later opset than the model imports.")
+
+MOVE_ARGUMENTS = repair_pass(
+    "attributes_to_inputs", "Give each argument as the attribute or the input that the opset wants it to be."
+)
+RESPELL = repair_pass("match_opset_form", "Rewrite nodes that have another opset's form in the form of the model's.")
+REPLACE_SUPERSEDED = repair_pass(
+    "replace_deprecated_operators", "Replace Upsample by a Resize that samples alike, and Scatter by ScatterElements."
+)
+RAISE_OPSET = repair_pass(
+    "raise_opset_for_operators", "Convert the model to the first opset that has all its operators."
+)
+
+_SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements", "GroupNormalization": "its version of opset 21"}
+
+
+@document_check
+def operator_forms(analysis: Analysis) -> Iterator[Finding]:
+    own = {function.name for function in analysis.document.functions if not function.domain}
+    for scope in analysis.wiring.scopes:
+        opset = scope.opsets.get("", 0)
+        for node in scope.graph.nodes if opset > 0 else ():
+            if node.domain or node.op in own:
+                continue
+            source = written_for(node, opset)
+            if source != opset or node.op in _SUCCESSORS:
+                yield from _judge(analysis, node, opset, source)
+
+
+def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[Finding]:
+    if is_retired(node, opset):
+        return
+    current, drafter = signature(node.op, opset), _checked(as_written_for(source))
+    if current is None:
+        first = next(version.since for version in history(node.op) if not version.deprecated)
+        message = f"{node.label} needs opset {first}, and the model imports opset {opset}"
+        found = finding(TOO_EARLY, message, node, severity="warning" if runs_at(node, opset) else "error")
+        yield offer(found.superseding(), analysis, node, RAISE_OPSET, drafter, f"kept {node.label}", source)
+    elif current.deprecated:
+        # The runtime still runs the first GroupNormalization, though ONNX's checker refuses it.
+        tolerated = node.op == "GroupNormalization" and source == opset
+        message = f"{node.label} is deprecated at opset {opset}; {_SUCCESSORS[node.op]} took its place"
+        found = finding(SUPERSEDED, message, node, severity="warning" if tolerated else "error").superseding()
+        remedy = f"replaced {node.label} by {_SUCCESSORS[node.op]}"
+        yield offer(found, analysis, node, REPLACE_SUPERSEDED, drafter, remedy, 21 if tolerated else 0)
+    elif source != opset:
+        yield _misfit(analysis, node, current, opset, source, drafter)
+
+
+def _misfit(analysis: Analysis, node: Node, current: Signature, opset: int, source: int, drafter: Drafter) -> Finding:
+    boundary, moves = MOVES.get(node.op, (0, ()))
+    as_attributes = [move.attribute for move in moves if opset >= boundary and node.attribute(move.attribute)]
+    as_inputs = [move.attribute for move in moves if opset < boundary and any(node.inputs[move.position :][:1])]
+    if as_attributes or as_inputs:
+        given, wanted = ("an attribute", "an input") if as_attributes else ("an input", "an attribute")
+        message = (
+            f"{node.label} gives {listed(as_attributes or as_inputs)} as {given}, but at opset {opset} that is "
+            f"{wanted}; it changed with opset {boundary}"
+        )
+        found = finding(ATTRIBUTE_VS_INPUT, message, node).superseding()
+        return offer(found, analysis, node, MOVE_ARGUMENTS, drafter, f"rewrote the arguments of {node.label}")
+    strays = [attribute.name for attribute in node.attributes if attribute.name not in current.kinds]
+    detail = f", which has no attribute {listed(strays, 'or')}" if strays else ""
+    message = f"{node.label} has the form of opset {source}, and the model imports opset {opset}{detail}"
+    found = finding(OTHER_FORM, message, node).superseding()
+    return offer(found, analysis, node, RESPELL, drafter, f"rewrote {node.label} from the form of opset {source}")
+
+
+def _checked(drafter: Drafter) -> Drafter:
+    """Refuses a node that is still no better once converted: it has some other fault as well."""
+
+    def draft(node: Node, site: Site) -> Draft:
+        nodes = translate(drafter(node, site), site)
+        for one in nodes:
+            if written_for(one, site.target) != site.target:
+                raise Refusal("it mixes the forms of several opsets")
+        return Draft(nodes, site.target)
+
+    return draft

@@ -1,0 +1,114 @@
+"""A domain that nodes use and that the model, or their function, does not import."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Function, Node, Patch
+from graphkit.passes.advice import listed
+from graphkit.passes.finding import Finding, finding
+from graphkit.passes.opsets.conversion import runtime_opset
+from graphkit.passes.opsets.signatures import history, signature, written_for
+from graphkit.passes.registry import code, document_check, per_analysis, rewrite
+from graphkit.passes.versions import ir_version_of
+from graphkit.runtime import kernels
+
+MISSING_IMPORT = code("missing-opset-import", "Nodes use a domain for which no opset is imported.")
+
+# Their form is the same at every opset and their meaning is not, so a deduced opset decides what they compute.
+_MEANING_BY_OPSET = frozenset({"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "DFT", "GroupNormalization"})
+
+
+@per_analysis
+def _unimported(analysis: Analysis) -> dict[tuple[Function | None, str], list[Node]]:
+    users: dict[tuple[Function | None, str], list[Node]] = defaultdict(list)
+    for scope in analysis.wiring.scopes:
+        imported = {domain for domain, version in scope.opsets.items() if version > 0}
+        for node in scope.graph.nodes:
+            if node.domain not in imported:
+                users[scope.function, node.domain].append(node)
+    if not analysis.document.opsets:
+        users.setdefault((None, ""), [])
+    return users
+
+
+@per_analysis
+def _deduced(analysis: Analysis) -> dict[str, int]:
+    """One version for each domain: that which another part of the model imports, else that which its nodes fit."""
+    document = analysis.document
+    users: dict[str, list[Node]] = defaultdict(list)
+    for (_, domain), nodes in _unimported(analysis).items():
+        users[domain] += nodes
+    imports = [*(function.opsets for function in document.functions), document.opsets]
+    stated = {domain: version for opsets in imports for domain, version in opsets.items() if version > 0}
+    return {domain: stated.get(domain) or _best_fit(document, domain, nodes) for domain, nodes in users.items()}
+
+
+def _best_fit(document: Document, domain: str, nodes: Sequence[Node]) -> int:
+    def form(node: Node) -> tuple[object, ...]:
+        return node.op, tuple(map(bool, node.inputs)), len(node.outputs), *(one.name for one in node.attributes)
+
+    defined = [node for node in nodes if history(node.op, domain)]
+    examples, counts = {form(node): node for node in defined}, Counter(map(form, defined))
+
+    def misfits(opset: int) -> int:
+        return sum(counts[key] for key, node in examples.items() if not _fits(node, opset))
+
+    return min(_candidates(document, domain), key=misfits)
+
+
+def _fits(node: Node, opset: int) -> bool:
+    version = signature(node.op, opset, node.domain)
+    if version is None or version.deprecated or not version.fits(node):
+        return False
+    return bool(node.domain) or written_for(node, opset) == opset
+
+
+def _candidates(document: Document, domain: str) -> list[int]:
+    """Likeliest first."""
+    newest_first = list(range((kernels.max_opset(domain) or 1) if domain else runtime_opset(), 0, -1))
+    if domain or document.opsets or document.ir_version <= 0:  # The runtime opens these, and assumes its newest.
+        return newest_first
+    if document.ir_version < 3:  # Before there were imports, every model had opset 1.
+        return newest_first[::-1]
+    of_its_day = [opset for opset in newest_first if ir_version_of(opset) <= document.ir_version]
+    return of_its_day + [opset for opset in reversed(newest_first) if opset not in of_its_day]
+
+
+@document_check
+def missing_imports(analysis: Analysis) -> Iterator[Finding]:
+    for (function, domain), nodes in _unimported(analysis).items():
+        version = _deduced(analysis)[domain]
+        owner = "the model" if function is None else f"the function {function.name!r}"
+        message = f"{owner} imports no opset of {domain or 'ONNX'}"
+        remedy = f"imported opset {version} of {domain or 'ONNX'}"
+        if nodes:
+            message += f", which {nodes[0].label} uses; opset {version} fits its nodes best"
+        if not domain and (depending := sorted(_MEANING_BY_OPSET.intersection(node.op for node in nodes))):
+            caveat = f"; what {listed(depending)} computes depends on that choice"
+            message, remedy = message + caveat, remedy + caveat
+        yield finding(MISSING_IMPORT, message, *nodes).fixed_by("add_opset_imports", remedy=remedy)
+
+
+@rewrite(stage=1, safe=True, order=-4)
+def add_opset_imports(analysis: Analysis) -> Iterator[Patch]:
+    """Import each domain that nodes use, at the version that their form and the IR version point to."""
+    added: dict[tuple[str, str, str] | None, dict[str, int]] = defaultdict(dict)
+    for function, domain in _unimported(analysis):
+        added[function and _identity(function)][domain] = _deduced(analysis)[domain]
+    if added:
+        yield Patch.edit_document(partial(_with_imports, dict(added)))
+
+
+def _identity(function: Function) -> tuple[str, str, str]:
+    return function.domain, function.name, function.overload
+
+
+def _with_imports(added: Mapping[tuple[str, str, str] | None, dict[str, int]], document: Document) -> Document:
+    functions = tuple(
+        replace(function, opsets={**function.opsets, **more}) if (more := added.get(_identity(function))) else function
+        for function in document.functions
+    )
+    return replace(document, opsets={**document.opsets, **added.get(None, {})}, functions=functions)

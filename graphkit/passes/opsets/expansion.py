@@ -1,0 +1,85 @@
+"""A node as other operators: by ONNX's own function for it, or by the lowering of a retired operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import onnx
+
+from graphkit.errors import GraphkitError
+from graphkit.formats.onnx import node_proto, read_attribute, read_node, type_proto
+from graphkit.infer.foreign import make_oracle
+from graphkit.infer.functions import bind_attributes
+from graphkit.ir import Attribute, Node, map_subgraphs
+from graphkit.lower import LOWERED_OPSET, lower_node
+from graphkit.passes.opsets.signatures import Signature
+from graphkit.passes.opsets.site import Refusal, Site
+from graphkit.passes.surgery import needed_for, renamed
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """Nodes to take another's place, written for `opset`, which need not be the model's."""
+
+    nodes: Sequence[Node]
+    opset: int
+
+
+def by_function(node: Node, version: Signature, site: Site) -> Draft | None:
+    """None where ONNX defines the operator by no function."""
+    function = None if any(node.subgraphs()) else _function(node, version, site)
+    if function is None or not function.node:
+        return None
+    formals = version.schema.attributes.values()
+    defaults = {formal.name: read_attribute(formal.default_value) for formal in formals if formal.default_value.type}
+    bindings = defaults | {attribute.name: attribute for attribute in node.attributes}
+    names = dict.fromkeys(function.input, "") | dict(zip(function.input, node.inputs, strict=False))
+    names |= {formal: actual for formal, actual in zip(function.output, node.outputs, strict=False) if actual}
+
+    def rename(name: str) -> str:
+        if name not in names:
+            names[name] = site.fresh(name)
+        return names[name]
+
+    body = [renamed(_bound(read_node(proto), bindings), rename) for proto in function.node]
+    opset = next((entry.version for entry in function.opset_import if not entry.domain), version.since)
+    return Draft(needed_for(node.outputs, body), opset)
+
+
+def _function(node: Node, version: Signature, site: Site) -> onnx.FunctionProto | None:
+    schema = version.schema
+    try:
+        if schema.has_context_dependent_function:
+            if any(name and site[name].dtype is None for name in node.inputs):
+                return None
+            types = [type_proto(site[name]).SerializeToString() for name in node.inputs]
+            opset, call = min(schema.context_dependent_function_opset_versions), node_proto(node).SerializeToString()
+            stored = schema.get_context_dependent_function_with_opset_version(opset, call, types)
+        elif schema.has_function:
+            stored = schema.get_function_with_opset_version(min(schema.function_opset_versions))
+        else:
+            return None
+    except (RuntimeError, ValueError, IndexError, onnx.shape_inference.InferenceError, GraphkitError):
+        return None
+    return onnx.FunctionProto.FromString(stored)
+
+
+def _bound(node: Node, bindings: dict[str, Attribute]) -> Node:
+    node = replace(bind_attributes(node, bindings), name="")
+    return map_subgraphs(node, lambda graph: replace(graph, nodes=tuple(_bound(one, bindings) for one in graph.nodes)))
+
+
+def by_lowering(node: Node, site: Site) -> Draft:
+    lowered = lower_node(node, [site[name] for name in node.inputs], make_oracle(), site.names)
+    if not lowered.complete:
+        cause = lowered.problems[0].message if lowered.problems else "too little is known of its inputs' types"
+        raise Refusal(cause.removeprefix(node.label).removeprefix(" cannot be lowered").lstrip(": "))
+    written = {name for one in lowered.nodes for name in one.outputs}
+    names: dict[str, str] = {}
+    copies = []
+    for name, wire in lowered.outputs:
+        if wire.name in written and wire.name not in names:
+            names[wire.name] = name
+        else:
+            copies.append(Node.of("Identity", [names.get(wire.name, wire.name)], [name]))
+    nodes = [renamed(one, lambda name: names.get(name, name)) for one in lowered.nodes]
+    return Draft(needed_for(node.outputs, [*nodes, *copies]), LOWERED_OPSET)

@@ -1,0 +1,174 @@
+"""Carries one node from opset to opset, through each version of its operator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+from graphkit.ir import Attribute, Graph, Node, map_subgraphs
+from graphkit.passes.opsets import features, legacy, meaning, operands, resize  # noqa: F401  They register rules.
+from graphkit.passes.opsets.expansion import Draft, by_function
+from graphkit.passes.opsets.signatures import Signature, history
+from graphkit.passes.opsets.site import DOWNGRADES, UPGRADES, Refusal, Rule, Site, Step
+
+OLDEST_TARGET = 7  # Runtimes have no kernels for most operators before it.
+# Numbers that files hold as the other kind often enough, and that the rules take either way.
+_ALSO_TAKEN = {"float": ("int",), "floats": ("ints",)}
+
+
+def translate(draft: Draft, site: Site) -> list[Node]:
+    """The draft's nodes at the site's target. Raises Refusal."""
+    nodes = []
+    for node in draft.nodes:
+        site.meet(node, draft.opset)
+        nodes += _translate(_with_new_subgraphs_translated(node, draft.opset, site), draft.opset, site)
+    return nodes
+
+
+def run_rule(rule: Rule, node: Node, opset: int, site: Site) -> Draft:
+    """What a rule that writes for `opset` makes of the node, already at the site's target."""
+    site.opset, site.emitted = opset, []
+    if (last := rule(node, site)) is not None:
+        site.add(last)
+    return Draft([new for one, written in site.emitted for new in _translate(one, written, site)], site.target)
+
+
+def _with_new_subgraphs_translated(node: Node, opset: int, site: Site) -> Node:
+    """The model's own subgraphs are converted node by node, like any other graph of it."""
+
+    def graph(inner: Graph) -> Graph:
+        if not inner.nodes or inner.nodes[0] in site.analysis.wiring.scope_of:
+            return inner
+        return replace(inner, nodes=tuple(translate(Draft(inner.nodes, opset), site)))
+
+    return map_subgraphs(node, graph) if node.attributes else node
+
+
+@cache
+def _crossings(op: str, low: int, high: int) -> tuple[tuple[Signature | None, Signature], ...]:
+    """Each version that starts after `low` and by `high`, with the one before it."""
+    versions = pairwise((None, *history(op)))
+    return tuple((old, new) for old, new in versions if new is not None and low < new.since <= high)
+
+
+def is_unaffected(node: Node, source: int, target: int) -> bool:
+    """A quick way to tell that most nodes stay as they are."""
+    return not history(node.op) or _changes_nothing(node.op, source, target)
+
+
+@cache
+def _changes_nothing(op: str, source: int, target: int) -> bool:
+    if source > target:
+        return not _crossings(op, target, source)
+    return not any(
+        old is not None
+        and ((op, new.since) in UPGRADES or old.kinds.keys() - new.kinds.keys() or _loses_types(old, new))
+        for old, new in _crossings(op, source, target)
+    )
+
+
+@cache
+def _loses_types(old: Signature, new: Signature) -> bool:
+    return bool(old.input_types and new.input_types and old.input_types[0][1] - new.input_types[0][1])
+
+
+def _translate(node: Node, source: int, site: Site) -> list[Node]:
+    if node.domain or is_unaffected(node, source, site.target):
+        return [node]
+    if source < site.target:
+        old, new = next(pair for pair in _crossings(node.op, source, site.target))
+        return _translate(node, new.since, site) if old is None else _step_up(node, old, new, site)
+    old, new = _crossings(node.op, site.target, source)[-1]
+    try:
+        return _step_down(node, old, new, site)
+    except Refusal as refusal:
+        body = None if any(attribute.ref for attribute in node.attributes) else by_function(node, new, site)
+        if body is None:
+            raise
+        try:
+            return translate(body, site)
+        except Refusal:
+            raise refusal from None
+
+
+def _step_up(node: Node, old: Signature, new: Signature, site: Site) -> list[Node]:
+    if _loses_types(old, new) and (objection := new.refused_type([site[name] for name in node.inputs[:1]], [])):
+        raise Refusal(f"from opset {new.since} on {node.op} {objection}")
+    nodes = []
+    for one, opset in _apply(UPGRADES.get((node.op, new.since)), node, old, new.since, site):
+        if one.uid == node.uid and one.op == node.op and opset == new.since:
+            one = _without(one, [name for name in old.kinds if name not in new.kinds])
+        nodes += _translate(one, opset, site)
+    return nodes
+
+
+def _step_down(node: Node, old: Signature | None, new: Signature, site: Site) -> list[Node]:
+    if site.target < OLDEST_TARGET:
+        raise Refusal(f"nothing is converted to opsets before {OLDEST_TARGET}")
+    nodes = []
+    for one, opset in _apply(DOWNGRADES.get((node.op, new.since)), node, new, new.since - 1, site):
+        if one.op == node.op and opset == new.since - 1:
+            if old is None:
+                raise Refusal(f"{node.op} came with opset {new.since}")
+            one = _within(one, old, new, site)
+        nodes += _translate(one, opset, site)
+    return nodes
+
+
+def _apply(step: Step | None, node: Node, version: Signature, opset: int, site: Site) -> list[tuple[Node, int]]:
+    """What the rule writes, each node with its opset."""
+    if step is None:
+        return [(node, opset)]
+    _require_readable(node, version, step)
+    site.opset, site.emitted = opset, []
+    last = step.rule(node, site)
+    if last is not None:
+        site.add(last)
+    return site.emitted
+
+
+def _require_readable(node: Node, version: Signature, step: Step) -> None:
+    """Lets the rules trust the inputs and attributes that they read."""
+    if not version.has_inputs(node) or not any(node.outputs):
+        raise Refusal("it lacks an input or an output")
+    for attribute in node.attributes:
+        kind = version.kinds.get(attribute.name)
+        if attribute.ref and not step.forwards_references:
+            raise Refusal(f"its {attribute.name} differs between the calls of its function")
+        if kind not in (None, attribute.kind) and attribute.kind not in _ALSO_TAKEN.get(kind, ()):
+            raise Refusal(f"its {attribute.name} is of the kind {attribute.kind}, not {kind}")
+
+
+def _within(node: Node, old: Signature, new: Signature, site: Site) -> Node:
+    """The node without the additions of `new` that it does not use; refuses one that it does."""
+    added = [attribute for attribute in node.attributes if attribute.name in new.kinds.keys() - old.kinds.keys()]
+    for attribute in added:
+        if not _is_default(attribute, new):
+            raise Refusal(f"{node.op} got its {attribute.name} with opset {new.since}")
+    node = _without(node, [attribute.name for attribute in added])
+    inputs, outputs = _trimmed(node.inputs, old.max_inputs), _trimmed(node.outputs, old.max_outputs)
+    if (inputs, outputs) != (node.inputs, node.outputs):
+        node = replace(node, inputs=inputs, outputs=outputs)
+    if len(inputs) > old.max_inputs or len(outputs) > old.max_outputs:
+        raise Refusal(f"before opset {new.since} {node.op} has fewer inputs or outputs")
+    if new.has_inputs(node) and not old.has_inputs(node):
+        raise Refusal(f"before opset {new.since} {node.op} needs an input that it leaves out")
+    facts = [site[name] for name in inputs], [site[name] for name in outputs]
+    if (objection := old.refused_type(*facts)) and not new.refused_type(*facts):
+        raise Refusal(f"before opset {new.since} {node.op} {objection}")
+    return node
+
+
+def _is_default(attribute: Attribute, version: Signature) -> bool:
+    if attribute.name == "dilations" and attribute.kind == "ints" and not attribute.ref:
+        return set(attribute.value) <= {1}
+    return attribute.name in version.defaults and attribute.value == version.defaults[attribute.name]
+
+
+def _trimmed(names: tuple[str, ...], limit: int) -> tuple[str, ...]:
+    return names if any(names[limit:]) else names[:limit]
+
+
+def _without(node: Node, names: Sequence[str]) -> Node:
+    kept = tuple(attribute for attribute in node.attributes if attribute.name not in names)
+    return node if len(kept) == len(node.attributes) else replace(node, attributes=kept)

@@ -1,0 +1,53 @@
+"""The experimental operators that ONNX has withdrawn. `lower/retired` says what each of them meant."""
+
+from collections.abc import Iterator
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, dtypes
+from graphkit.passes.finding import Finding, finding
+from graphkit.passes.opsets.conversion import is_retired, opset_at, runs_at
+from graphkit.passes.opsets.expansion import by_lowering
+from graphkit.passes.opsets.repairs import offer, repair_pass
+from graphkit.passes.registry import code, document_check
+from graphkit.runtime import kernels
+
+RETIRED = code("retired-operator", "The operator was experimental and is no longer part of ONNX.")
+REPLACE_RETIRED = repair_pass(
+    "replace_retired_operators",
+    "Write each withdrawn experimental operator in the standard operators that mean the same.",
+)
+
+_FILLS = ("ConstantFill", "ConstantLike")  # They have passes of their own.
+# The runtime's kernels have no defaults for these, though its definitions call them optional.
+_NEEDED = {
+    "Crop": ("border",),
+    "ImageScaler": ("bias",),
+    "ParametricSoftplus": ("alpha", "beta"),
+    "ScaledTanh": ("alpha", "beta"),
+}
+
+
+@document_check
+def retired_operators(analysis: Analysis) -> Iterator[Finding]:
+    own = {function.name for function in analysis.document.functions if not function.domain}
+    for node in analysis.wiring.nodes():
+        if node.domain or node.op in _FILLS or node.op in own or not is_retired(node, opset_at(analysis, node)):
+            continue
+        message = f"{node.label} is an experimental operator that ONNX has withdrawn"
+        if node.op == "ATen":
+            message = f"{node.label} calls PyTorch's {node.attr('operator')!r}, which only Caffe2 could run"
+        if _still_runs(analysis, node):
+            found = finding(RETIRED, f"{message}; this runtime still runs it", node, severity="warning")
+        else:
+            found = finding(RETIRED, message, node)
+        remedy = f"wrote {node.label} in standard operators"
+        yield offer(found.superseding(), analysis, node, REPLACE_RETIRED, by_lowering, remedy)
+
+
+def _still_runs(analysis: Analysis, node: Node) -> bool:
+    opset = opset_at(analysis, node)
+    if not runs_at(node, opset) or not all(map(node.attribute, _NEEDED.get(node.op, ()))):
+        return False
+    dtype = analysis.inputs(node)[0].dtype if node.inputs else None
+    served = {name for kernel in kernels.kernels("", node.op, opset) for name in kernel.types.get("T", ())}
+    return dtype is None or f"tensor({dtypes.schema_name(dtype)})" in served

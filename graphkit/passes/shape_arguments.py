@@ -1,0 +1,69 @@
+"""Arguments of Expand and ConstantOfShape in forms that PyTorch takes and ONNX does not."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, Tensor
+from graphkit.limits import MAX_FOLDED_BYTES
+from graphkit.passes.finding import Finding, finding
+from graphkit.passes.opsets.references import resolved
+from graphkit.passes.opsets.repairs import by_rule, offer, repair_pass
+from graphkit.passes.opsets.site import Refusal, Site
+from graphkit.passes.registry import code, document_check, node_check
+
+FILL_VALUE = code("constant-of-shape-value", "ConstantOfShape's value is not a tensor of shape [1].")
+
+EXPAND_ONES = repair_pass(
+    "expand_minus_one_to_one", "Give Expand 1, ONNX's way to keep a size, in place of -1.", stage=3
+)
+VALUE_TO_VECTOR = repair_pass("reshape_fill_value", "Give ConstantOfShape its value as a tensor of shape [1].")
+
+
+@document_check
+def expand_minus_one(analysis: Analysis) -> Iterator[Finding]:
+    for conflict in analysis.conflicts:
+        if conflict.code == "expand-minus-one" and (node := conflict.node) is not None:
+            found = finding(conflict.code, conflict.message, node, values=conflict.values).superseding()
+            yield offer(
+                found, analysis, node, EXPAND_ONES, by_rule(_ones_for_minus_ones), f"gave {node.label} 1 for -1"
+            )
+
+
+def _ones_for_minus_ones(node: Node, site: Site) -> Node:
+    """Other readers of the shape, such as a Reshape, keep their -1."""
+    data, shape = node.inputs[:2]
+    sizes, rank = site[shape].items or (), site[data].rank
+    if rank is not None and -1 in sizes[: max(len(sizes) - rank, 0)]:
+        raise Refusal("a new axis has no size to keep")
+    known = site.known(shape)
+    if known is None:
+        return node.with_input(1, site.emit("Abs", shape))
+    return node.with_input(1, site.constant(np.where(known == -1, 1, known), role="shape"))
+
+
+@node_check("ConstantOfShape")
+def fill_value(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    try:
+        value = resolved(node, analysis, analysis.wiring.scope_of[node].function).attr("value")
+    except Refusal:
+        return
+    if isinstance(value, Tensor) and value.shape != (1,):
+        given = f"a tensor of shape {list(value.shape)}" if value.shape else "a scalar"
+    elif isinstance(value, int | float):
+        given, value = "a plain number", Tensor.of(value, "int64" if isinstance(value, int) else "float32")
+    else:
+        return
+    found = finding(FILL_VALUE, f"the value of {node.label} is {given}, where a tensor of shape [1] is required", node)
+    drafter, remedy = by_rule(partial(_as_vector, value)), f"gave the value of {node.label} the shape [1]"
+    yield offer(found.superseding(), analysis, node, VALUE_TO_VECTOR, drafter, remedy)
+
+
+def _as_vector(value: Tensor, node: Node, site: Site) -> Node:
+    readable = value.problem() is None and value.nbytes <= MAX_FOLDED_BYTES
+    numbers = value.numpy().ravel() if readable else np.zeros(0)
+    if not numbers.size or (numbers.size > 1 and not (numbers == numbers[0]).all()):
+        raise Refusal("its value is not one number")
+    return node.with_attrs(value=numbers[:1])

@@ -1,0 +1,32 @@
+"""The pass that turns what inference knows into constants."""
+
+from collections.abc import Iterator
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Patch
+from graphkit.passes.declared_shapes import declarations, redeclare
+from graphkit.passes.registry import rewrite
+from graphkit.passes.static.branches import inline_taken_branches
+from graphkit.passes.static.certainty import doubtful_values
+from graphkit.passes.static.folding import fold_shapes
+from graphkit.passes.surgery import replace_nodes
+
+
+@rewrite(stage=3)
+def dynamic_to_static(analysis: Analysis) -> Iterator[Patch]:
+    """Fold shape computations into constant operands, and replace each If whose condition is known by its branch."""
+    doubtful = doubtful_values(analysis)
+    # Branches go first, as the sizes in one that is never taken mean nothing. The runner repeats until all is done.
+    if replacements := inline_taken_branches(analysis, doubtful) or fold_shapes(analysis, doubtful):
+        yield replace_nodes(analysis, replacements)
+        return
+    settled = []
+    for declaration in declarations(analysis):
+        claimed, known = declaration.shape, analysis.fact(declaration.value).shape
+        if declaration.role == "inputs" or declaration.value in doubtful or known is None or len(known) != len(claimed):
+            continue
+        pairs = zip(claimed, known, strict=True)
+        shape = tuple(new if isinstance(new, int) and not isinstance(old, int) else old for old, new in pairs)
+        if shape != claimed:
+            settled.append((declaration, shape))
+    yield from redeclare(settled)
