@@ -10,7 +10,14 @@ from graphkit.ir import UNKNOWN, Fact, Node, Tensor, Value, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES, MAX_RANK, MAX_TRACKED_ELEMENTS
 
 TRACKED_DTYPES = frozenset(
-    ["bool", "float16", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+    [
+        "bool",
+        "bfloat16",
+        "float16",
+        "float32",
+        "float64",
+        *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    ]
 )
 # Floats decide sizes only as scales and bounds; longer ones are weights.
 _MAX_TRACKED_FLOATS = 16

@@ -147,7 +147,7 @@ _EXPRESSION = re.compile(r"[\w\s+\-*/%(),]{1,400}")
 
 
 def parse_size(text: str, known: Mapping[str, Size] | None = None) -> Dim:
-    """Reads what `str()` of a size prints. None for any other text, and for a name outside `known`, if that is given."""
+    """Reads what `str()` of a size prints. None for any other text, and for a name that `known` leaves out."""
     if not _EXPRESSION.fullmatch(text) or re.search(r"\b\d+[^\W\d]", text):
         return None
     try:

@@ -144,55 +144,11 @@ def identity(call: Call, x: Fact) -> Fact:
     return x
 
 
-@rule(
-    *[
-        "Acos",
-        "Acosh",
-        "Asin",
-        "Asinh",
-        "Atan",
-        "Atanh",
-        "BitwiseNot",
-        "Celu",
-        "Cos",
-        "Cosh",
-        "CumProd",
-        "Elu",
-        "Erf",
-        "Exp",
-        "Expm1",
-        "Gelu",
-        "HardSigmoid",
-    ],
-    *[
-        "HardSwish",
-        "LRN",
-        "LeakyRelu",
-        "Log",
-        "Log1p",
-        "LogCumSumExp",
-        "MeanVarianceNormalization",
-        "Mish",
-        "ReverseSequence",
-        "Selu",
-    ],
-    *[
-        "Shrink",
-        "Sigmoid",
-        "Sign",
-        "Sin",
-        "Sinh",
-        "Softplus",
-        "Softsign",
-        "Swish",
-        "Tan",
-        "Tanh",
-        "TensorScatter",
-        "ThresholdedRelu",
-        "Trilu",
-    ],
-    "RotaryEmbedding",
-)
+@rule("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
+@rule("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Shrink", "Sigmoid")
+@rule("Softplus", "Softsign", "Swish", "ThresholdedRelu", "BitwiseNot", "Erf", "Exp", "Expm1", "Log", "Log1p", "Sign")
+@rule("CumProd", "LogCumSumExp", "LRN", "MeanVarianceNormalization", "ReverseSequence", "RotaryEmbedding")
+@rule("TensorScatter", "Trilu")
 def like_input(call: Call, x: Fact) -> Fact:
     return x if x.items is None and not x.container else Fact(x.dtype, x.shape)
 

@@ -150,9 +150,12 @@ def _scattered(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
 @rule("Scatter", "ScatterElements")
 def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
     _require_same_rank(call, x, indices)
-    if indices.shape is not None and updates.shape is not None:
-        if indices.rank != updates.rank or any(map(provably_differ, indices.shape, updates.shape)):
-            call.object("shape-mismatch", "its indices and updates differ in shape", 1, 2)
+    if (
+        indices.shape
+        and updates.shape
+        and (indices.rank != updates.rank or any(map(provably_differ, indices.shape, updates.shape)))
+    ):
+        call.object("shape-mismatch", "its indices and updates differ in shape", 1, 2)
     return _scattered(call, x, indices, updates)
 
 

@@ -85,6 +85,11 @@ def attention(call: Call, query: Fact, key: Fact, value: Fact, mask: Fact, past_
     ]
 
 
+@rule("FlexAttention", domain="ai.onnx.preview")
+def flex_attention(call: Call, query: Fact) -> Fact:
+    return Fact(query.dtype, (*call.dims(0, 4)[:3], call.dims(2, 4)[3]))
+
+
 @rule("QuantizeLinear")
 @rule("QuantizeLinear", domain="com.microsoft")
 def quantize(call: Call, x: Fact, scale: Fact, zero: Fact) -> Fact:

@@ -1,5 +1,7 @@
 """Operators that rearrange elements without picking among them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from graphkit.infer import items
@@ -140,40 +142,44 @@ def transpose(call: Call, x: Fact) -> Fact:
     return items.rearranged(x, tuple([x.shape[axis] for axis in axes]), lambda cells: cells.transpose(axes))
 
 
-@rule("Concat")
-def concat(call: Call, *parts: Fact) -> Fact:
-    dtype = common_dtype(call, range(len(parts)))
-    shaped = [(position, part.shape) for position, part in enumerate(parts) if part.shape is not None]
+def joined_shape(call: Call, positions: Sequence[int]) -> Shape | None:
+    """The shape of the operands at these positions, laid end to end along `axis`."""
+    shaped = [(position, shape) for position in positions if (shape := call.inputs[position].shape) is not None]
     if not shaped:
-        return Fact(dtype)
+        return None
     # Runtimes skip an empty part, whatever its other sizes.
     filled = [entry for entry in shaped if 0 not in entry[1]] or shaped
     first, rank = filled[0][0], len(filled[0][1])
-    if rank == 0 and all(not shape for _, shape in shaped):
-        raise call.refuse("rank-mismatch", "cannot join scalars, which have no axis", first)
     for position, shape in filled:
         if len(shape) != rank:
             raise call.refuse("rank-mismatch", f"cannot join rank {rank} with rank {len(shape)}", first, position)
-    axis = call.axis(call.integer("axis", 1 if call.opset < 4 else None), rank, first)
+    if rank == 0:
+        raise call.refuse("rank-mismatch", "cannot join scalars, which have no axis", first)
+    axis = call.axis(call.integer("axis", 1 if call.opset < 4 and not call.node.domain else None), rank, first)
     sizes = list(filled[0][1])
     for position, shape in filled[1:]:
         for other, size in enumerate(shape):
             if other != axis and size != sizes[other]:
                 sizes[other] = call.same(sizes[other], size, f"the parts' sizes on axis {other}", first, position)
     lengths = [shape[axis] for _, shape in shaped if len(shape) == rank]
-    sizes[axis] = total(lengths) if len(shaped) == len(parts) else None
-    result = tuple(sizes)
-    if any(part.items is not None for part in parts) and items.small_shape(result) and not call.objection:
-        if rank == 1:
-            joined = [item for part in parts for item in part.items or sizes_of(part) or ()]
-        else:
-            joined = np.concatenate([items.grid(parts[place]) for place, _ in filled], axis).ravel().tolist()
-        if len(joined) == product(result):
-            mixed = dtype is not None and any(part.dtype != dtype for part in parts)
-            return items.filled(
-                dtype, result, [items.stored(item, dtype or "") for item in joined] if mixed else joined
-            )
-    return Fact(dtype, result)
+    sizes[axis] = total(lengths) if len(shaped) == len(positions) else None
+    return tuple(sizes)
+
+
+@rule("Concat")
+def concat(call: Call, *parts: Fact) -> Fact:
+    dtype, shape = common_dtype(call, range(len(parts))), joined_shape(call, range(len(parts)))
+    if dtype is None or call.objection or not items.small_shape(shape) or all(part.items is None for part in parts):
+        return Fact(dtype, shape)
+    assert shape is not None
+    if len(shape) == 1:
+        joined = [item for part in parts for item in part.items or sizes_of(part) or ()]
+    else:
+        grids = [cells for part in parts if (cells := items.grid(part)) is not None and cells.size]
+        joined = np.concatenate(grids, call.integer("axis", 1)).ravel().tolist() if grids else []
+    if any(part.dtype != dtype for part in parts):
+        joined = [items.stored(item, dtype) for item in joined]
+    return items.filled(dtype, shape, joined if len(joined) == product(shape) else None)
 
 
 @rule("Split")

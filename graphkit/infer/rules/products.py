@@ -2,7 +2,7 @@
 
 import re
 
-from graphkit.infer.call import ABSENT, Call, Undecided, show
+from graphkit.infer.call import ABSENT, NEWEST_OPSET, Call, Undecided, show
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import broadcast_operands, common_dtype, require_broadcast
 from graphkit.ir import Dim, Fact, Shape
@@ -44,6 +44,10 @@ def qlinear_matmul(call: Call, a: Fact) -> Fact:
 def gemm_shape(call: Call, second: int = 1) -> Shape:
     """[M, K] x [K, N] -> [M, N], after the optional transposes."""
     first = call.operand(0).shape
+    if call.opset >= 29 and not call.node.domain and first and len(first) != 2:
+        swapped = (*first[:-2], *first[:-3:-1]) if call.integer("transA", 0) else first
+        right = call.dims(second, 2)
+        return matmul_shape(call, swapped, right[::-1] if call.integer("transB", 0) else right) or ()
     if call.opset < 7 and not call.node.domain and first is not None and len(first) > 2:
         first = (first[0], product(first[1:]))  # As Caffe2's FC, which early exports relied on.
     left = first if first is not None and len(first) == 2 else call.dims(0, 2)
@@ -57,6 +61,8 @@ def gemm_shape(call: Call, second: int = 1) -> Shape:
 @rule("Gemm")
 @rule("FusedGemm", domain="com.microsoft")
 def gemm(call: Call, a: Fact, b: Fact, bias: Fact) -> Fact:
+    if a.shape is None and 29 <= call.opset < NEWEST_OPSET:  # From then on, A may have any rank.
+        return Fact(common_dtype(call, (0, 1, 2)))
     shape = gemm_shape(call)
     if bias is not ABSENT:
         require_broadcast(call, 2, shape, 1)
