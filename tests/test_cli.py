@@ -3,8 +3,10 @@ import io
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 from xml.etree import ElementTree
@@ -140,6 +142,15 @@ def test_lab_never_replaces_a_notebook(tmp_path):
     assert (tmp_path / "loop.ipynb").read_text() == "mine"
 
 
+def wait_until_listening(port):
+    """The server prints its address a moment before it listens."""
+    for _ in range(600):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+
+
 def test_lab_prints_a_loopback_address_whose_token_opens_the_notebook(tmp_path):
     folders = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "RUNTIME", "DATA")}
     command = [sys.executable, "-m", "graphkit", "lab", "loop.onnx", "--no-browser", "--port", "0"]
@@ -152,6 +163,7 @@ def test_lab_prints_a_loopback_address_whose_token_opens_the_notebook(tmp_path):
                 for line in server.stderr
             )
             base, token = next(filter(None, addresses)).groups()
+            wait_until_listening(int(base.rpartition(":")[2]))
             fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
             with fetch(f"{base}/api/contents/loop.ipynb?token={token}") as reply:
                 assert "gk.inspect('loop.onnx')" in json.load(reply)["content"]["cells"][0]["source"]
