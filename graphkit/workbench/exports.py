@@ -1,0 +1,25 @@
+"""Writing the model, its picture, a report or the code to a file."""
+
+from pathlib import Path
+
+from graphkit.display import report_html
+from graphkit.formats.atomic import write_atomically
+from graphkit.workbench.session import Session
+
+
+def export(session: Session, path: Path) -> None:
+    """The suffix decides what is written; any that is not listed here means the model."""
+    match path.suffix.lower():
+        case ".svg":
+            text = session.explorer.drawing.svg
+        case ".dot":
+            text = session.explorer.drawing.dot
+        case ".html":
+            comparison = session.contrast.comparison if session.has_baseline and not session.preview else None
+            text = report_html(session.analysis, session.findings, comparison)
+        case ".py":
+            text = session.history.code()
+        case _:
+            session.model.save(path)
+            return
+    write_atomically(path, text.encode())

@@ -1,0 +1,58 @@
+"""The steps of a session, with undo and redo."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphkit.ir import Format
+from graphkit.model import Model, analysis_of, without_caches
+from graphkit.workbench.replay import Statement, script
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """What `gk.load` was given, kept so that another graph of the same print can be chosen.
+
+    `uploaded` marks files that came from the browser: the code names them without their temporary folder.
+    """
+
+    source: Any
+    options: Mapping[str, Any] = field(default_factory=dict)
+    uploaded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """`model` is the result, without its caches. A step with an `opening` owes nothing to the steps before it."""
+
+    label: str
+    model: Model
+    dialect: Format
+    statement: Statement
+    changes: tuple[str, ...]
+    opening: Opening | None
+
+    @classmethod
+    def of(
+        cls, label: str, model: Model, code: Statement, changes: tuple[str, ...] = (), opening: Opening | None = None
+    ) -> "Step":
+        return cls(label, without_caches(model), analysis_of(model).document.dialect, code, changes, opening)
+
+
+class History:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.position = -1
+
+    def push(self, step: Step) -> None:
+        """What was undone is dropped."""
+        self.position += 1
+        self.steps[self.position :] = [step]
+
+    def since_opening(self) -> list[Step]:
+        """The steps that led to the current model, from the one that opened it."""
+        done = self.steps[: self.position + 1]
+        return done[max((index for index, step in enumerate(done) if step.opening), default=0) :]
+
+    def code(self) -> str:
+        return script(step.statement for step in self.since_opening())

@@ -1,0 +1,52 @@
+"""Opening a source as the first step of a history."""
+
+from pathlib import Path
+from typing import Any
+
+from graphkit.model import Model, analysis_of, load, origin_of, without_caches
+from graphkit.workbench.history import Opening, Step
+from graphkit.workbench.replay import Statement, statement
+
+
+def name_of(model: Model) -> str:
+    return analysis_of(model).document.name or "untitled"
+
+
+def opened(opening: Opening) -> tuple[Model, Step]:
+    model = load(opening.source, **opening.options)
+    label = f"Open {name_of(model)}"
+    if opening.options.get("graph"):
+        label += f", graph {opening.options['graph'] + 1}"
+    return model, Step.of(label, model, _statement(opening), opening=_reopenable(opening))
+
+
+def _reopenable(opening: Opening) -> Opening:
+    """A Model is replaced by what it was loaded from, where that is known, and is never kept with its caches."""
+    if not isinstance(opening.source, Model):
+        return opening
+    origin = origin_of(opening.source)
+    if origin is not None and origin[0] == "load":
+        return Opening(origin[1], {**origin[2], **opening.options})
+    return Opening(without_caches(opening.source), opening.options)
+
+
+def _statement(opening: Opening) -> Statement:
+    source, options = opening.source, opening.options
+    if opening.uploaded:
+        call = statement("gk.load", [source.name], {key: _file_name(value) for key, value in options.items()})
+        return Statement(f"# Uploaded from the browser: put a copy beside the notebook.\n{call.text}")
+    if not isinstance(source, Model):
+        return statement("gk.load", [source], options)
+    origin = origin_of(source)
+    if origin is None:
+        lines = [Statement("# `model` starts as the model that was passed to gk.inspect.")]
+    else:
+        lines = [statement(f"gk.{origin[0]}", [origin[1]], origin[2])]
+    for option in ("inputs", "weights"):
+        if options.get(option) is not None:
+            lines.append(statement(f"model.with_{option}", [options[option]]))
+    return Statement("\n".join(line.text for line in lines), any(line.uses_numpy for line in lines))
+
+
+def _file_name(value: Any) -> Any:
+    return value.name if isinstance(value, Path) else value

@@ -1,0 +1,117 @@
+"""A table that stays in the kernel and hands the browser one page at a time."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from graphkit.draw import printable
+
+PAGE_ROWS = 50
+_MAX_CELL_LENGTH = 400
+_DIGITS = re.compile(r"[0-9]+")
+
+Row: TypeAlias = Any
+Cell: TypeAlias = str | int | float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """`kind` tells the browser how to show a cell (see table.js). `key` sorts in place of the cell."""
+
+    title: str
+    cell: Callable[[Row], Cell]
+    kind: str = "text"
+    key: Callable[[Row], Cell] | None = None
+
+
+class Table:
+    """Cells are worked out only for the rows on show, until the table is sorted or filtered.
+
+    `item` is the id of what a click on a row selects. `about` is what the row stands for (nodes and values).
+    """
+
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        columns: Sequence[Column],
+        item: Callable[[Row], str | None],
+        about: Callable[[Row], tuple[object, ...]] = lambda row: (),
+        caption: str = "",
+    ) -> None:
+        self.rows, self.columns, self.caption = rows, columns, caption
+        self._item, self._about = item, about
+        self._arranged: tuple[tuple[str, int | None, bool], Sequence[int]] | None = None
+
+    def page(
+        self,
+        start: int = 0,
+        query: str = "",
+        sort: int | None = None,
+        descending: bool = False,
+        selected: object = None,
+        follow: bool = False,
+    ) -> dict[str, Any]:
+        """The page that holds row `start`; with `follow`, the one that holds the selected node or value, if any."""
+        order, rows = self._order(query, sort, descending), self.rows
+
+        def is_selected(index: int) -> bool:
+            return selected is not None and selected in self._about(rows[index])
+
+        if follow and selected is not None and not any(map(is_selected, order[start : start + PAGE_ROWS])):
+            start = next((place for place, index in enumerate(order) if is_selected(index)), start)
+        start = max(0, min(start, len(order) - 1)) // PAGE_ROWS * PAGE_ROWS
+        return {
+            "caption": printable(self.caption),
+            "columns": [{"title": column.title, "kind": column.kind} for column in self.columns],
+            "rows": [
+                {"item": self._item(rows[index]), "cells": self._cells(rows[index]), "selected": is_selected(index)}
+                for index in order[start : start + PAGE_ROWS]
+            ],
+            "start": start,
+            "size": PAGE_ROWS,
+            "matching": len(order),
+            "total": len(rows),
+        }
+
+    def _cells(self, row: Row) -> list[Cell]:
+        cells = (column.cell(row) for column in self.columns)
+        return [shortened(cell) if isinstance(cell, str) else cell for cell in cells]
+
+    def _order(self, query: str, sort: int | None, descending: bool) -> Sequence[int]:
+        arrangement = (query, sort, descending)
+        if self._arranged is None or self._arranged[0] != arrangement:
+            order: Sequence[int] = range(len(self.rows))
+            for word in query.casefold().split():
+                texts = self._texts
+                order = [index for index in order if word in texts[index]]
+            if sort is not None:
+                order = self._sorted(order, self.columns[sort], descending)
+            self._arranged = (arrangement, order)
+        return self._arranged[1]
+
+    def _sorted(self, order: Sequence[int], column: Column, descending: bool) -> list[int]:
+        """Empty cells come last either way."""
+        keys: dict[int, Any] = {}
+        key_of = column.key or column.cell
+        for index in order:
+            cell = key_of(self.rows[index])
+            if cell is not None and cell != "":
+                keys[index] = _natural(cell) if isinstance(cell, str) else cell
+        return sorted(keys, key=keys.__getitem__, reverse=descending) + [index for index in order if index not in keys]
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        cells = ((column.cell(row) for column in self.columns) for row in self.rows)
+        return ["\t".join([str(cell) for cell in row if cell is not None]).casefold() for row in cells]
+
+
+def _natural(text: str) -> str:
+    """A key that puts layer2 before layer10."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), text.casefold())
+
+
+def shortened(text: str, limit: int = _MAX_CELL_LENGTH) -> str:
+    """A model's text, fit to send."""
+    return printable(text if len(text) <= limit else f"{text[:limit]}…")

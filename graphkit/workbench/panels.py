@@ -1,0 +1,239 @@
+"""What the toolbar and the side panel show, as JSON."""
+
+import re
+from collections import Counter
+from inspect import Parameter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from graphkit import infer
+from graphkit.draw import node_id, value_id
+from graphkit.errors import GraphkitError
+from graphkit.examples import EXAMPLES
+from graphkit.ir import Attribute, Document, Node, Value
+from graphkit.model import Model
+from graphkit.passes import Finding, list_passes
+from graphkit.passes.advice import counted
+from graphkit.workbench.history import Step
+from graphkit.workbench.opening import name_of
+from graphkit.workbench.paging import shortened
+from graphkit.workbench.session import Session
+from graphkit.workbench.tables import TYPE_NEEDED, untyped_inputs
+
+Json: TypeAlias = dict[str, Any]
+
+_FORMATS = {"onnx": "ONNX", "jit": "TorchScript", "netdef": "Caffe2"}
+_SEVERITIES = ("error", "warning", "note")
+_FIRST_FINDINGS = 3
+_MORE_FINDINGS = 25
+_LISTED_CHANGES = 12
+_LISTED_VALUES = 64
+_LISTED_STEPS = 200
+_MAX_MESSAGE_LENGTH = 2000
+
+
+def summary(session: Session) -> Json:
+    """Everything but the picture, the selection and the tables."""
+    shown: Json = {"revision": session.revision, "examples": EXAMPLES, "model": None}
+    if not session.is_open:
+        return shown
+    history, verification = session.history, session.verification
+    return shown | {
+        "model": _model(session),
+        "opening": session.openings,
+        "findings": _findings(session),
+        "steps": [_step(step) for step in history.steps],
+        "position": history.position,
+        "comparing": session.comparing,
+        "preview": session.preview and _step(session.preview.step),
+        "baseline": {
+            "choice": session.baseline,
+            "exists": session.has_baseline,
+            "label": shortened(session.baseline_label),
+            "other": session.other and shortened(name_of(session.other)),
+        },
+        "verification": verification
+        and {
+            "status": verification.status,
+            "reason": shortened(verification.reason, _MAX_MESSAGE_LENGTH),
+            "item": session.divergent_item(),
+        },
+    }
+
+
+def _model(session: Session) -> Json:
+    analysis = session.analysis
+    document = analysis.document
+    facts = [_FORMATS[document.format]]
+    if document.dialect == "onnx" and "" in document.opsets:
+        facts.append(f"opset {document.opsets['']}")
+    facts.append(counted(len(analysis.wiring.reads), "node"))
+    opening = session.history.since_opening()[0].opening
+    assert opening is not None
+    return {
+        "name": shortened(name_of(session.model)),
+        "facts": facts,
+        "foreign": document.dialect != "onnx" and _FORMATS[document.dialect],
+        "converted": session.foreign_model() is not None,
+        "untyped": len(untyped_inputs(session)),
+        "graphs": 1 if isinstance(opening.source, Model) else _graph_count(document),
+        "graph": opening.options.get("graph", 0),
+    }
+
+
+def _graph_count(document: Document) -> int:
+    """The loader's remark is the one trace of a print's other graphs."""
+    remarks = (remark.message for remark in document.remarks if remark.code == "several-graphs")
+    count = re.search("[0-9]+", next(remarks, ""))
+    return int(count[0]) if count else 1
+
+
+def _step(step: Step) -> Json:
+    changes = [shortened(change) for change in step.changes[:_LISTED_CHANGES]]
+    return {"label": shortened(step.label), "changes": changes, "more": len(step.changes) - len(changes)}
+
+
+def _kinds(session: Session) -> list[list[Finding]]:
+    """Findings of one code and one repair go together, since a pass repairs them all at once."""
+    kinds: dict[tuple[str, str, str | None], list[Finding]] = {}
+    for found in session.findings:
+        kinds.setdefault((found.severity, found.code, found.fix), []).append(found)
+    return sorted(kinds.values(), key=lambda kind: _SEVERITIES.index(kind[0].severity))
+
+
+def _findings(session: Session) -> Json:
+    passes = {one.name: one for one in list_passes()}
+    kinds = []
+    for kind in _kinds(session):
+        first = kind[0]
+        repair = passes.get(first.fix or "")
+        kinds.append(
+            {
+                "code": first.code,
+                "severity": first.severity,
+                "count": len(kind),
+                "asks_for_types": first.code == TYPE_NEEDED,
+                "fix": repair and {"name": repair.name, "summary": repair.summary, "safe": repair.safe},
+                "findings": [_finding(session, found) for found in kind[:_FIRST_FINDINGS]],
+            }
+        )
+    counts = Counter(found.severity for found in session.findings)
+    return {
+        "counts": {severity: counts[severity] for severity in _SEVERITIES},
+        "kinds": kinds,
+        "tried": None if session.runtime_findings is None else len(session.runtime_findings),
+    }
+
+
+def more_findings(session: Session, kind: int, start: int) -> list[Json]:
+    return [_finding(session, found) for found in _kinds(session)[kind][start : start + _MORE_FINDINGS]]
+
+
+def _finding(session: Session, found: Finding) -> Json:
+    if found.uids:
+        item: str | None = node_id(found.uids[0])
+    else:
+        item = session.explorer.outline.find(found.values[0]) if found.values else None
+    return {"message": shortened(found.message, _MAX_MESSAGE_LENGTH), "item": item}
+
+
+def passes(session: Session) -> list[Json]:
+    """Those that findings offer come first, then the user's own."""
+    offered = Counter(found.fix for found in session.findings)
+    return [
+        {
+            "name": one.name,
+            "summary": one.summary,
+            "safe": one.safe,
+            "own": not one.built_in,
+            "findings": offered[one.name],
+            "options": [
+                {"name": name, "default": None if default is Parameter.empty else shortened(repr(default))}
+                for name, default in one.options.items()
+            ],
+        }
+        for one in sorted(list_passes(), key=lambda one: (not offered[one.name], one.built_in))
+    ]
+
+
+def picture(session: Session) -> Json | None:
+    """A model that cannot be drawn still has its findings and tables."""
+    if not session.is_open:
+        return None
+    paired = session.stage is not session.explorer
+    try:
+        scene = session.stage.scene()
+    except GraphkitError as error:
+        return {"error": {"message": shortened(str(error), _MAX_MESSAGE_LENGTH)}}
+    return {"paired": paired, "subject": session.contrast.revision if paired else session.openings, "scene": scene}
+
+
+def selection(session: Session) -> Json | None:
+    """The details of what is selected, and what the editing tools need to know of it."""
+    details = session.stage.details() if session.is_open else None
+    if details is None:
+        return None
+    editable = session.stage is session.explorer
+    return {"details": details, "subject": _subject(session, details["id"]) if editable else None}
+
+
+def _subject(session: Session, item: str) -> Json | None:
+    analysis, subject = session.analysis, session.resolve(item)
+
+    def described(values: list[Value]) -> list[Json]:
+        return [
+            {"id": value_id(value), "name": shortened(value.name), "rank": analysis.fact(value).rank or 0}
+            for value in values[:_LISTED_VALUES]
+        ]
+
+    if isinstance(subject, Value):
+        return {"id": item, "node": None, "inputs": described([subject]), "outputs": described([subject])}
+    if not isinstance(subject, Node):
+        return None
+    attributes = [
+        {"name": shortened(attribute.name), "text": _editable(attribute)}
+        for attribute in subject.attributes
+        if not attribute.graphs
+    ]
+    computed = [value for value in analysis.wiring.reads[subject] if value is not None and not _is_constant(value)]
+    written = [value for value in analysis.wiring.writes[subject] if value is not None]
+    return {
+        "id": item,
+        "node": {"name": shortened(subject.name), "attributes": attributes},
+        "inputs": described(computed),
+        "outputs": described(written),
+    }
+
+
+def _editable(attribute: Attribute) -> str:
+    """A literal to start from, or "" where none is short and exact."""
+    value = attribute.value
+    if attribute.kind.removesuffix("s") not in ("int", "float", "string") or value is None:
+        return ""
+    items = value if isinstance(value, tuple) else (value,)
+    if len(items) > _LISTED_VALUES:
+        return ""
+    text = ", ".join(str(np.float32(item)) if isinstance(item, float) else repr(item) for item in items)
+    return "" if len(text) > _MAX_MESSAGE_LENGTH else f"[{text}]" if isinstance(value, tuple) else text
+
+
+def _is_constant(value: Value) -> bool:
+    return value.tensor is not None or (value.producer is not None and not value.producer.inputs)
+
+
+def explanation(session: Session, value: Value, axis: int | None) -> Json:
+    chain = infer.explain(session.analysis, value, axis)
+    # The cause is at the far end, so it is the middle of a long chain that goes.
+    half = _LISTED_STEPS // 2
+    kept = chain if len(chain) <= _LISTED_STEPS else chain[:half] + chain[-half:]
+    steps = [
+        {
+            "item": node_id(step.node) if step.node else session.explorer.outline.find(step.value),
+            "value": shortened(step.value),
+            "type": shortened(str(step.fact)),
+            "reason": shortened(step.reason),
+        }
+        for step in kept
+    ]
+    return {"steps": steps, "omitted": len(chain) - len(kept)}

@@ -1,0 +1,214 @@
+"""What the browser may ask. It names nodes and values by id, since what it shows of a name may be escaped."""
+
+import ast
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from graphkit.errors import GraphkitError
+from graphkit.examples import example
+from graphkit.ir import Node, Value
+from graphkit.model import load
+from graphkit.passes.advice import counted
+from graphkit.passes.edits import node_reference
+from graphkit.workbench import panels, steps
+from graphkit.workbench.exports import export
+from graphkit.workbench.history import Opening
+from graphkit.workbench.paging import Table, shortened
+from graphkit.workbench.panels import Json
+from graphkit.workbench.session import Baseline, Proposal, Session
+from graphkit.workbench.tables import TABLES
+from graphkit.workbench.transfer import CHUNK_BYTES, Parcels, model_and_init_net
+
+_MAX_SHOWN_CODE = 200_000
+
+
+class Requests:
+    """Each public method answers the request of its name, with JSON or bytes. A `notice` is shown to the user."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._parcels = Parcels()
+        self._tables: dict[str, Table] = {}
+        self._tables_revision = -1
+
+    # Looking
+
+    def act(self, action: Json) -> None:
+        self._session.act(action)
+
+    def reveal(self, item: str) -> None:
+        self._session.reveal(item)
+
+    def search(self, query: str) -> Json:
+        return self._session.stage.search(query)
+
+    def table(self, name: str, **paging: Any) -> Json:
+        session = self._session
+        if self._tables_revision != session.revision:
+            self._tables, self._tables_revision = {}, session.revision
+        if name not in self._tables:
+            self._tables[name] = TABLES[name](session)
+        return self._tables[name].page(selected=session.resolve(session.stage.selected), **paging)
+
+    def findings(self, kind: int, start: int) -> list[Json]:
+        return panels.more_findings(self._session, kind, start)
+
+    def passes(self) -> list[Json]:
+        return panels.passes(self._session)
+
+    def explain(self, item: str, axis: int | None) -> Json:
+        return panels.explanation(self._session, self._value(item), axis)
+
+    def code(self) -> Json:
+        code = self._session.history.code()
+        return {"code": code[-_MAX_SHOWN_CODE:], "whole": len(code) <= _MAX_SHOWN_CODE}
+
+    # Steps
+
+    def apply(self, name: str | None, options: Mapping[str, str], preview: bool) -> Json | None:
+        """Without a name, every safe repair."""
+        typed = {option: _parsed(text) for option, text in options.items() if text.strip()}
+        proposal = steps.fix(self._session) if name is None else steps.apply(self._session, name, **typed)
+        if proposal is None:
+            return {"notice": f"{name or 'Fix all'} found nothing that it can change."}
+        if preview:
+            self._session.show_preview(proposal)
+            return None
+        return self._take(proposal)
+
+    def end_preview(self, accept: bool) -> Json | None:
+        if accept:
+            return self._take(self._session.preview)
+        self._session.show_preview(None)
+        return None
+
+    def lower(self) -> Json:
+        return self._take(steps.lower(self._session))
+
+    def set_inputs(self, types: Mapping[str, str]) -> Json:
+        named = {self._value(item).name: text for item, text in types.items()}
+        return self._take(steps.set_inputs(self._session, named))
+
+    def rename(self, item: str, name: str) -> Json:
+        subject = self._session.resolve(item)
+        if isinstance(subject, Node):
+            return self._take(steps.rename(self._session, self._node(item), name, kind="node"))
+        return self._take(steps.rename(self._session, self._value(item).name, name))
+
+    def set_attribute(self, item: str, name: str, text: str | None) -> Json:
+        """Without a text, removes the attribute."""
+        node, value = self._node(item), None if text is None else _parsed(text)
+        return self._take(steps.set_attribute(self._session, node, name, value))
+
+    def expose(self, items: list[str]) -> Json:
+        return self._take(steps.expose(self._session, *self._names(items)))
+
+    def bypass(self, item: str) -> Json:
+        return self._take(steps.bypass(self._session, self._node(item)))
+
+    def extract(self, inputs: list[str], outputs: list[str]) -> Json:
+        return self._take(steps.extract(self._session, self._names(inputs), self._names(outputs)))
+
+    def move(self, by: int) -> None:
+        """Undo and redo count from where the kernel is, so that quick presses add up."""
+        self._session.go_to(self._session.history.position + by)
+
+    def go_to(self, position: int) -> None:
+        self._session.go_to(position)
+
+    def _take(self, proposal: Proposal | None) -> Json:
+        if proposal is None:
+            return {"notice": "That changed nothing."}
+        self._session.take(proposal)
+        errors = sum(found.severity == "error" for found in self._session.findings)
+        left = f"{counted(errors, 'error')} left." if errors else "No errors."
+        return {"notice": f"{shortened(proposal.step.label, 120)}: done. {left}", "stepped": True}
+
+    def _value(self, item: str) -> Value:
+        if not isinstance(value := self._session.resolve(item), Value):
+            raise GraphkitError("that value is no longer in the model")
+        return value
+
+    def _names(self, items: list[str]) -> list[str]:
+        return [self._value(item).name for item in items]
+
+    def _node(self, item: str) -> str | int:
+        if not isinstance(node := self._session.resolve(item), Node):
+            raise GraphkitError("that node is no longer in the model")
+        return node_reference(self._session.analysis, node)
+
+    # Comparing and running
+
+    def show_comparison(self, shown: bool) -> None:
+        self._session.show_comparison(shown)
+
+    def baseline(self, choice: Baseline) -> None:
+        self._session.compare_with(choice)
+
+    def verify(self, seed: int) -> None:
+        self._session.verify(seed=seed)
+
+    def try_in_runtime(self) -> None:
+        self._session.try_in_runtime()
+
+    # Files
+
+    def open(self, kind: str, source: str, compare: bool, init_net: str = "") -> None:
+        """`source` is an example's name, a path, or the ticket of uploaded files or pasted text."""
+        opening = self._opening(kind, source, init_net)
+        if compare:
+            self._session.compare_with("other", load(opening.source, **opening.options))
+        else:
+            self._session.open(opening)
+
+    def _opening(self, kind: str, source: str, init_net: str) -> Opening:
+        if kind == "example":
+            return Opening(example(source))
+        if kind == "path":
+            return Opening(Path(source.strip()), {"init_net": Path(init_net.strip())} if init_net.strip() else {})
+        files = self._parcels.files(source)
+        if kind == "paste":
+            text = files[0].read_text(encoding="utf-8")
+            self._parcels.discard(source)
+            return Opening(text)
+        model, weights = model_and_init_net(files)
+        return Opening(model, {"init_net": weights} if weights else {}, uploaded=True)
+
+    def choose_graph(self, index: int) -> None:
+        self._session.choose_graph(index)
+
+    def start_upload(self) -> Json:
+        return {"ticket": self._parcels.create(), "chunk": CHUNK_BYTES}
+
+    def upload(self, ticket: str, name: str, data: bytes = b"") -> None:
+        self._parcels.append(ticket, name, data)
+
+    def save(self, path: str, replace: bool) -> Json:
+        target = Path(os.path.expanduser(path))
+        if target.exists() and not replace:
+            return {"exists": True}
+        export(self._session, target)
+        return {"notice": f"Saved {shortened(path)}."}
+
+    def start_download(self, name: str) -> Json:
+        """A model of over 2 GB comes as two files."""
+        ticket = self._parcels.create()
+        export(self._session, self._parcels.file(ticket, name))
+        files = [{"name": file.name, "size": file.stat().st_size} for file in self._parcels.files(ticket)]
+        return {"ticket": ticket, "files": files}
+
+    def download(self, ticket: str, name: str, offset: int) -> bytes:
+        return self._parcels.read(ticket, name, offset)
+
+    def end_download(self, ticket: str) -> None:
+        self._parcels.discard(ticket)
+
+
+def _parsed(text: str) -> Any:
+    """What was typed into a field: a Python literal if it is one, else the text itself."""
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text

@@ -1,0 +1,280 @@
+"""All that a workbench knows and can do, with no widget in sight."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from graphkit.compare import Comparison, Verification, compare, verify
+from graphkit.display import ComparisonExplorer, Explorer
+from graphkit.draw import node_id, value_id
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, Value
+from graphkit.model import Model, analysis_of, findings_of, without_caches
+from graphkit.passes import Finding
+from graphkit.workbench.history import History, Opening, Step
+from graphkit.workbench.opening import name_of, opened
+from graphkit.workbench.replay import statement
+
+Baseline: TypeAlias = Literal["opened", "previous", "other"]
+
+
+@dataclass(eq=False)
+class Contrast:
+    """Two models side by side. Nothing is compared or drawn until someone looks."""
+
+    before: Model
+    after: Model
+    revision: int
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return compare(analysis_of(self.before), analysis_of(self.after))
+
+    @cached_property
+    def explorer(self) -> ComparisonExplorer:
+        return ComparisonExplorer(self.comparison, findings_of(self.before), findings_of(self.after))
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A step that has been worked out and not yet taken. `model` still has its caches."""
+
+    model: Model
+    step: Step
+
+
+class Session:
+    """A step that fails leaves the session as it was.
+
+    `revision` grows whenever a table may differ, `looks` when only the view may, `openings` with each other model.
+    """
+
+    def __init__(self) -> None:
+        self.history = History()
+        self.revision = self.looks = self.openings = 0
+        self.baseline: Baseline = "opened"
+        self.other: Model | None = None
+        self.comparing = False
+        self.preview: Proposal | None = None
+        self.verification: Verification | None = None
+        self.runtime_findings: list[Finding] | None = None
+        self._model: Model | None = None
+        self._explorer: Explorer | None = None
+        self._contrast: Contrast | None = None
+        # The baseline is compared again after every step, so it alone among earlier models keeps its analysis.
+        self._analysed_baseline: tuple[Step, Model] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._model is not None
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            raise GraphkitError("no model is open in this workbench yet")
+        return self._model
+
+    @property
+    def analysis(self) -> Analysis:
+        return analysis_of(self.model)
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = findings_of(self.model)
+        return [*self.runtime_findings, *found] if self.runtime_findings else found
+
+    @property
+    def explorer(self) -> Explorer:
+        if self._explorer is None:
+            self._explorer = Explorer(self.analysis, self.findings)
+        return self._explorer
+
+    @property
+    def stage(self) -> Explorer | ComparisonExplorer:
+        """What the canvas shows."""
+        return self.contrast.explorer if self.comparing or self.preview else self.explorer
+
+    def foreign_model(self) -> Model | None:
+        """The Caffe2 or TorchScript model that the current one was converted from."""
+        steps = self.history.since_opening()
+        foreign = [step for step in steps if step.dialect != "onnx"]
+        return foreign[-1].model if foreign and steps[-1].dialect == "onnx" else None
+
+    # Steps
+
+    def open(self, opening: Opening) -> None:
+        model, step = opened(opening)
+        findings_of(model)
+        self.history.push(step)
+        self._analysed_baseline = (step, model)
+        self._arrive(model, anew=True)
+
+    def choose_graph(self, index: int) -> None:
+        opening = self.history.since_opening()[0].opening
+        assert opening is not None
+        kept = {key: value for key, value in opening.options.items() if key == "opset"}
+        self.open(Opening(opening.source, {**kept, "graph": index}, opening.uploaded))
+
+    def propose(self, label: str, method: str, /, *arguments: Any, **options: Any) -> Proposal | None:
+        """Calls a method of the model, and records that very call as code. None if it changed nothing."""
+        result: Model = getattr(self.model, method)(*arguments, **options)
+        if analysis_of(result).document is self.analysis.document:
+            return None
+        findings_of(result)
+        changes = tuple(change.message for change in result.changes[len(self.model.changes) :])
+        return Proposal(result, Step.of(label, result, statement(f"model.{method}", arguments, options), changes))
+
+    def take(self, proposal: Proposal | None) -> bool:
+        if proposal is not None:
+            self.history.push(proposal.step)
+            self._arrive(proposal.model)
+        return proposal is not None
+
+    def show_preview(self, proposal: Proposal | None) -> None:
+        self.preview = proposal
+        self._contrast = None
+        self.revision += 1
+
+    def go_to(self, position: int) -> bool:
+        """Undoes or redoes up to a step, if there is such a step."""
+        history = self.history
+        if not 0 <= position < len(history.steps) or position == history.position:
+            return False
+        first, model = history.since_opening()[0], self._analysed(history.steps[position])
+        findings_of(model)
+        history.position = position
+        self._arrive(model, anew=history.since_opening()[0] is not first)
+        return True
+
+    def _analysed(self, step: Step) -> Model:
+        if self._analysed_baseline is not None and self._analysed_baseline[0] is step:
+            return self._analysed_baseline[1]
+        return without_caches(step.model, like=self.model)
+
+    def _arrive(self, model: Model, *, anew: bool = False) -> None:
+        self._model = model
+        self.preview = self.verification = self.runtime_findings = self._contrast = None
+        if anew:
+            self._explorer, self.comparing, self.baseline = None, False, "opened"
+            self.openings += 1
+        self._redraw()
+
+    # Comparing
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.baseline == "other" or len(self.history.since_opening()) > 1
+
+    @property
+    def contrast(self) -> Contrast:
+        """The baseline and the model; in a preview, the model and what it would become."""
+        if self._contrast is None:
+            pair = (self.model, self.preview.model) if self.preview else (self._baseline_model(), self.model)
+            self._contrast = Contrast(*pair, self.revision)
+        return self._contrast
+
+    @property
+    def baseline_label(self) -> str:
+        if self.baseline == "other" and self.other is not None:
+            return name_of(self.other)
+        return "the previous step" if self.baseline == "previous" else "the model as opened"
+
+    def compare_with(self, baseline: Baseline, other: Model | None = None) -> None:
+        if other is not None:
+            findings_of(other)
+            self.other, self.comparing = other, True
+        self.baseline = baseline
+        self.preview = self.verification = self._contrast = None
+        self._redraw()
+
+    def show_comparison(self, shown: bool) -> None:
+        """The selection goes along to the other canvas, where that has it."""
+        selected = self.stage.selected
+        if self.preview is not None:
+            self.show_preview(None)
+        self.comparing = shown
+        self.looks += 1
+        if selected != self.stage.selected and self.resolve(selected) is not None:
+            self.stage.act({"type": "reveal", "id": selected})
+
+    def _baseline_model(self) -> Model:
+        if self.baseline == "other" and self.other is not None:
+            return self.other
+        steps = self.history.since_opening()
+        if len(steps) == 1:
+            return self.model
+        step = steps[0] if self.baseline == "opened" else steps[-2]
+        self._analysed_baseline = (step, self._analysed(step))
+        return self._analysed_baseline[1]
+
+    # Running
+
+    def verify(self, **options: Any) -> Verification:
+        """Runs the model against its baseline, and goes to the node where they first part."""
+        self.show_comparison(False)
+        result = self.verification = verify(analysis_of(self.contrast.before), self.analysis, **options)
+        self._redraw()
+        if item := self.divergent_item():
+            self.reveal(item)
+        return result
+
+    def divergent_item(self) -> str | None:
+        name = self.verification.first_divergence if self.verification else None
+        value = None if name is None else self.explorer.outline.values_named.get(name)
+        return None if value is None else node_id(value.producer) if value.producer else value_id(value)
+
+    def try_in_runtime(self) -> None:
+        from graphkit.passes.trial import try_in_runtime
+
+        self.runtime_findings = try_in_runtime(self.analysis, findings_of(self.model))
+        self._redraw()
+
+    # The picture
+
+    def act(self, action: Mapping[str, Any]) -> None:
+        """An action of the canvas: select, reveal, unfold and so on."""
+        self.looks += 1
+        self.stage.act(action)
+        if action.get("type") in ("color_by", "reset"):
+            self._mark()
+
+    def reveal(self, item: str) -> None:
+        """What a step removed can only be seen in the comparison."""
+        if self.stage is self.explorer and self.resolve(item) is None:
+            self.show_comparison(self.has_baseline)
+        self.act({"type": "reveal", "id": item})
+
+    def resolve(self, item: str | None) -> object:
+        """The node, value, port or group of the current model that has this id, or None."""
+        return self.explorer.outline.resolve(item)
+
+    def selected_name(self) -> str | None:
+        details = self.stage.details() if self.is_open else None
+        if details is None:
+            return None
+        unit = self.resolve(details["id"])
+        return unit.handle if isinstance(unit, Node) else unit.name if isinstance(unit, Value) else details["name"]
+
+    def select_name(self, name: str | None) -> None:
+        if name is None:
+            self.act({"type": "select", "id": None})
+        elif isinstance(name, str) and (item := self.explorer.outline.find(name)):
+            self.reveal(item)
+        else:
+            raise GraphkitError(f"the model has no node, value or scope called {name!r}")
+
+    def _redraw(self) -> None:
+        self.revision += 1
+        self._mark()
+
+    def _mark(self) -> None:
+        if self._explorer is None and self.verification is None:
+            return
+        marks: dict[int, Any] = {}
+        if self.explorer.view.color_by == "difference" and self.preview is None:
+            marks |= self.contrast.comparison.status_after
+        if self.verification is not None:
+            marks |= dict.fromkeys(self.verification.divergent_uids, "divergent")
+        self.explorer.show(self.analysis, self.findings, marks or None)

@@ -1,0 +1,29 @@
+"""What a saved notebook shows of a workbench once its kernel is gone."""
+
+from html import escape
+
+from graphkit.display import FindingList, picture_html
+from graphkit.display.static_html import paragraph_html, rows_html
+from graphkit.workbench.session import Session
+from graphkit.workbench.tables import value_changes, values
+
+_ROWS = 20
+
+
+def snapshot_html(session: Session) -> str:
+    if not session.is_open:
+        return "<p>An empty graphkit workbench. Run this cell to open a model in it.</p>"
+    title, table = "Values", values
+    if session.has_baseline:
+        title, table = f"Before and after: compared with {session.baseline_label}", value_changes
+    page = table(session).page()
+    rows = [row["cells"] for row in page["rows"][:_ROWS]]
+    parts = [
+        picture_html(session.explorer.drawing.svg),
+        FindingList(session.findings)._repr_html_(),
+        paragraph_html("", lead=title),
+        rows_html([column["title"] for column in page["columns"]], rows, page["total"] - len(rows)),
+    ]
+    if len(session.history.since_opening()) > 1:
+        parts += [paragraph_html("", lead="Code"), f"<pre>{escape(session.history.code())}</pre>"]
+    return "\n".join(parts)

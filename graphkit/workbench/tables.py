@@ -1,0 +1,182 @@
+"""The tables under the canvas."""
+
+from collections.abc import Callable
+
+from graphkit import infer
+from graphkit.compare.differences import operator_name
+from graphkit.draw import node_id, value_id
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Dim, Fact, Value
+from graphkit.ir.dims import lowest
+from graphkit.model import analysis_of
+from graphkit.workbench.paging import Cell, Column, Table
+from graphkit.workbench.session import Session
+
+TYPE_NEEDED = "input-type-needed"
+
+
+def _dtype(analysis: Analysis, value: Value | None) -> str | None:
+    if value is None:
+        return None
+    fact = analysis.fact(value)
+    return str(Fact(fact.dtype, container=fact.container)) if fact.container else fact.dtype or "?"
+
+
+def _shape(analysis: Analysis, value: Value | None) -> str | None:
+    if value is None:
+        return None
+    shape = analysis.fact(value).shape
+    return "?" if shape is None else str(Fact(shape=shape)).removeprefix("?")
+
+
+def _about(*values: Value | None) -> tuple[object, ...]:
+    return (*values, *(value.producer for value in values if value is not None))
+
+
+def _item(value: Value | None) -> str | None:
+    return None if value is None else value_id(value)
+
+
+def value_changes(session: Session) -> Table:
+    comparison = session.contrast.comparison
+    before, after = comparison.before, comparison.after
+    columns: list[Column] = [
+        Column("Status", lambda row: row.status, "status"),
+        Column("Value", lambda row: row.name, "code"),
+        Column("dtype before", lambda row: _dtype(before, row.before), "before"),
+        Column("dtype after", lambda row: _dtype(after, row.after), "after"),
+        Column("Shape before", lambda row: _shape(before, row.before), "before"),
+        Column("Shape after", lambda row: _shape(after, row.after), "after"),
+    ]
+    return Table(
+        comparison.value_rows,
+        columns,
+        item=lambda row: _item(row.after or row.before),
+        about=lambda row: _about(row.after, row.before),
+        caption=comparison.summary(),
+    )
+
+
+def node_changes(session: Session) -> Table:
+    comparison = session.contrast.comparison
+    columns: list[Column] = [
+        Column("Status", lambda row: row.status, "status"),
+        Column("Node", lambda row: (row.after or row.before).handle, "code"),
+        Column("Operator", lambda row: operator_name(row.after or row.before)),
+        Column("Changes", lambda row: "; ".join(row.changes)),
+    ]
+    return Table(
+        comparison.node_rows,
+        columns,
+        item=lambda row: node_id(row.after or row.before),
+        about=lambda row: (row.after, row.before),
+        caption=comparison.summary(),
+    )
+
+
+def values(session: Session) -> Table:
+    analysis = session.analysis
+    columns: list[Column] = [
+        Column("Value", lambda value: value.name, "code"),
+        Column("dtype", lambda value: _dtype(analysis, value), "code"),
+        Column("Shape", lambda value: _shape(analysis, value), "code"),
+        Column("From", lambda value: operator_name(value.producer) if value.producer else value.origin),
+    ]
+    if len(analysis.wiring.scopes) > 1:
+        columns.append(Column("Graph", lambda value: value.scope.path))
+    # Weights go last: a model's first rows should not be hundreds of them.
+    rows = sorted(analysis.wiring.values(), key=lambda value: value.tensor is not None)
+    return Table(rows, columns, value_id, _about)
+
+
+def _cost_column(title: str, kind: str, size_of: Callable[..., Dim]) -> Column:
+    """A symbolic cost shows as its formula, and sorts by the least that it can be."""
+
+    def cell(row: object) -> Cell:
+        size = size_of(row)
+        return size if isinstance(size, int) else "?" if size is None else str(size)
+
+    return Column(title, cell, kind, key=lambda row: None if (size := size_of(row)) is None else lowest(size))
+
+
+def _cost_columns(costs: dict) -> list[Column]:
+    return [
+        _cost_column("Parameters", "count", lambda row: costs[row].parameters),
+        _cost_column("Weight bytes", "count", lambda row: costs[row].weight_bytes),
+        _cost_column("Output bytes", "count", lambda row: costs[row].bytes),
+        _cost_column("Multiply-adds", "count", lambda row: costs[row].macs),
+    ]
+
+
+def node_costs(session: Session) -> Table:
+    costs = infer.costs(session.analysis)
+    columns: list[Column] = [Column("Node", lambda node: node.handle, "code"), Column("Operator", operator_name)]
+    return Table(list(costs), columns + _cost_columns(costs), node_id, lambda node: (node,))
+
+
+def scope_costs(session: Session) -> Table:
+    costs, outline = infer.scope_costs(session.analysis), session.explorer.outline
+    columns: list[Column] = [Column("Scope", lambda scope: scope or "(whole model)", "code")]
+    return Table(list(costs), columns + _cost_columns(costs), lambda scope: outline.find(scope) if scope else None)
+
+
+def untyped_inputs(session: Session) -> list[str]:
+    return [name for found in session.findings if found.code == TYPE_NEEDED for name in found.values]
+
+
+def inputs(session: Session) -> Table:
+    analysis, needed = session.analysis, set(untyped_inputs(session))
+    columns: list[Column] = [
+        Column("Input", lambda value: value.name, "code"),
+        Column("Type", lambda value: str(analysis.fact(value)), "type_field"),
+        Column("Status", lambda value: "needed" if value.name in needed else None, "status"),
+    ]
+    rows = [
+        value
+        for value in analysis.wiring.main.inputs
+        if value.tensor is None and "opaque" not in analysis.fact(value).container
+    ]
+    return Table(sorted(rows, key=lambda value: value.name not in needed), columns, value_id, _about)
+
+
+def counterparts(session: Session) -> Table:
+    from graphkit.convert import convert
+
+    original, analysis = analysis_of(session.foreign_model() or session.model), session.analysis
+    names = convert(original).counterparts
+    named = {value.name: value for value in analysis.wiring.values()}
+    columns: list[Column] = [
+        Column("Original value", lambda value: value.name, "code"),
+        Column("Written by", lambda value: operator_name(value.producer) if value.producer else value.origin),
+        Column("ONNX value", names.get, "code"),
+        Column("Type", lambda value: str(original.fact(value)), "code"),
+    ]
+    return Table(
+        list(names),
+        columns,
+        item=lambda value: _item(named.get(names[value])),
+        about=lambda value: _about(named.get(names[value])),
+    )
+
+
+def verification(session: Session) -> Table:
+    results = {value.name: value for value in session.analysis.wiring.main.results}
+
+    def error(size: float | None) -> str | None:
+        return None if size is None else f"{size:.3g}"
+
+    columns: list[Column] = [
+        Column("Status", lambda row: row.status, "status"),
+        Column("Output", lambda row: row.name, "code"),
+        Column("Largest error", lambda row: error(row.max_abs_error), "count", lambda row: row.max_abs_error),
+        Column("Relative", lambda row: error(row.max_rel_error), "count", lambda row: row.max_rel_error),
+        Column("Note", lambda row: row.note),
+    ]
+    rows = session.verification.outputs if session.verification else ()
+    return Table(rows, columns, lambda row: _item(results.get(row.name)), lambda row: _about(results.get(row.name)))
+
+
+TABLES: dict[str, Callable[[Session], Table]] = {
+    build.__name__: build
+    for build in (value_changes, node_changes, values, node_costs, scope_costs, inputs, counterparts, verification)
+}

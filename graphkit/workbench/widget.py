@@ -1,0 +1,209 @@
+"""The widget: a session, the browser's requests, and the same steps as Python calls."""
+
+import os
+import threading
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from graphkit.display import VerificationView, assets, show_live
+from graphkit.draw import printable
+from graphkit.errors import GraphkitError
+from graphkit.model import Model, load
+from graphkit.passes.advice import counted
+from graphkit.workbench import panels, steps
+from graphkit.workbench.exports import export
+from graphkit.workbench.history import Opening
+from graphkit.workbench.requests import Requests
+from graphkit.workbench.session import Session
+from graphkit.workbench.snapshot import snapshot_html
+
+_STATIC = Path(__file__).with_name("static")
+_SCRIPTS = "channel controls status toolbar stage findings tools passes history side table drawer files workbench"
+_STYLES = "controls frame side drawer files"
+
+
+class Workbench(anywidget.AnyWidget):
+    """A model to look at, repair, edit and compare. Each method does what the matching click does."""
+
+    _esm = assets.script(*(_STATIC / f"{name}.js" for name in _SCRIPTS.split()))
+    _css = assets.styles(*(_STATIC / f"{name}.css" for name in _STYLES.split()))
+    _summary = traitlets.Dict().tag(sync=True)
+    _picture = traitlets.Dict(None, allow_none=True).tag(sync=True)
+    _selection = traitlets.Dict(None, allow_none=True).tag(sync=True)
+
+    def __init__(self, source: Any = None, **load_options: Any) -> None:
+        self._session = Session()
+        self._requests = Requests(self._session)
+        # JupyterLab may hand a click to a second thread of the kernel while a cell runs.
+        self._lock = threading.RLock()
+        self._displays: list[Any] = []
+        self._snapshot_revision = -1
+        if source is not None:
+            self._session.open(Opening(source, load_options))
+        elif load_options:
+            raise GraphkitError(f"{next(iter(load_options))}= needs a source to apply to")
+        super().__init__(**self._state())
+        self.on_msg(self._answer)
+
+    @property
+    def model(self) -> Model:
+        """The model after the steps so far."""
+        return self._session.model
+
+    @property
+    def code(self) -> str:
+        """Python that replays those steps and leaves the result in `model`."""
+        return self._session.history.code()
+
+    @property
+    def selection(self) -> str | None:
+        """The name of the selected node, value or group. Setting it unfolds the diagram to that place."""
+        return self._session.selected_name()
+
+    @selection.setter
+    def selection(self, name: str | None) -> None:
+        with self._changing() as session:
+            session.select_name(name)
+
+    def apply(self, name: str, /, **options: Any) -> None:
+        """Applies one pass."""
+        with self._changing() as session:
+            session.take(steps.apply(session, name, **options))
+
+    def fix(self) -> None:
+        """Applies every safe repair, as one step."""
+        with self._changing() as session:
+            session.take(steps.fix(session))
+
+    def lower(self) -> None:
+        """Converts a Caffe2 net or a TorchScript print to ONNX."""
+        with self._changing() as session:
+            session.take(steps.lower(session))
+
+    def set_inputs(self, types: Mapping[str, Any]) -> None:
+        """As `Model.with_inputs`."""
+        with self._changing() as session:
+            session.take(steps.set_inputs(session, types))
+
+    def rename(self, old: str, new: str) -> None:
+        with self._changing() as session:
+            session.take(steps.rename(session, old, new))
+
+    def set_attribute(self, node: str, name: str, value: Any) -> None:
+        with self._changing() as session:
+            session.take(steps.set_attribute(session, node, name, value))
+
+    def expose(self, *values: str) -> None:
+        with self._changing() as session:
+            session.take(steps.expose(session, *values))
+
+    def bypass(self, node: str) -> None:
+        with self._changing() as session:
+            session.take(steps.bypass(session, node))
+
+    def extract(self, inputs: Iterable[str], outputs: Iterable[str]) -> None:
+        with self._changing() as session:
+            session.take(steps.extract(session, inputs, outputs))
+
+    def undo(self) -> None:
+        """Goes one step back, if there is one."""
+        with self._changing():
+            self._requests.move(-1)
+
+    def redo(self) -> None:
+        with self._changing():
+            self._requests.move(1)
+
+    def compare(self, other: Any, **load_options: Any) -> None:
+        """Shows another model, or any source, as "before" beside the current one."""
+        with self._changing() as session:
+            session.compare_with("other", load(other, **load_options))
+
+    def verify(self, **options: Any) -> VerificationView:
+        """Runs "before" and the current model as `gk.verify` does, and marks where they diverge."""
+        with self._changing() as session:
+            return VerificationView(session.verify(**options), session.analysis)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model, or by the suffix the diagram (.svg, .dot), a report (.html) or the code (.py)."""
+        with self._lock:
+            export(self._session, Path(os.path.expanduser(path)))
+
+    def __repr__(self) -> str:
+        session = self._session
+        if not session.is_open:
+            return "<Workbench: no model>"
+        errors = sum(found.severity == "error" for found in session.findings)
+        taken = len(session.history.since_opening()) - 1
+        return f"<Workbench on {repr(session.model)[1:-1]}; {counted(errors, 'error')}, {counted(taken, 'step')}>"
+
+    def _ipython_display_(self) -> None:
+        with self._lock:
+            handle = show_live(self, snapshot_html(self._session), repr(self))
+            self._snapshot_revision = self._session.revision
+            if handle is not None:
+                self._displays.append(handle)
+
+    def _state(self) -> dict[str, Any]:
+        session = self._session
+        return {
+            "_summary": panels.summary(session),
+            "_picture": panels.picture(session),
+            "_selection": panels.selection(session),
+        }
+
+    @contextmanager
+    def _changing(self) -> Iterator[Session]:
+        with self._lock:
+            yield self._session
+            self._publish()
+            self._refresh_snapshots()
+
+    def _publish(self) -> None:
+        with self.hold_sync():
+            for name, value in self._state().items():
+                setattr(self, name, value)
+
+    def _refresh_snapshots(self) -> None:
+        session = self._session
+        if self._displays and self._snapshot_revision != session.revision and session.preview is None:
+            self._snapshot_revision = session.revision
+            html = snapshot_html(session)
+            for handle in self._displays:
+                handle.update(html, repr(self))
+
+    def _answer(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
+        """Always replies: the browser waits, and an error that is only logged is never seen."""
+        with self._lock:
+            reply: dict[str, Any] = {"id": request["id"]}
+            arguments = request["arguments"] | ({"data": buffers[0]} if buffers else {})
+            session, result = self._session, None
+            try:
+                before = session.revision, session.looks
+                result = getattr(self._requests, request["name"])(**arguments)
+                if (session.revision, session.looks) != before:
+                    self._publish()
+            except GraphkitError as error:
+                reply["error"] = {"message": printable(str(error))}
+            except KeyboardInterrupt:
+                reply["error"] = {"message": "Interrupted."}
+            except Exception as error:
+                trace = "\n".join(map(printable, traceback.format_exc().splitlines()))
+                reply["error"] = {"message": printable(f"{type(error).__name__}: {error}"), "trace": trace}
+            if isinstance(result, bytes):
+                self.send(reply, [result])
+            else:
+                self.send(reply | {"result": result})
+            if "error" not in reply:
+                self._refresh_snapshots()
+
+
+def inspect(source: Any = None, **load_options: Any) -> Workbench:
+    """The workbench, on a Model or whatever `gk.load` takes. With no source, it offers upload, paste and examples."""
+    return Workbench(source, **load_options)
