@@ -6,7 +6,17 @@ from graphkit.lower.dialect import Dialect, declaration
 from graphkit.lower.emitter import END, LOWERED_IR_VERSION, LOWERED_OPSET, Oracle
 from graphkit.lower.lowered import Lowered, lower_graph, lower_node
 from graphkit.lower.registry import Rule, coverage, find_rule, lowering
-from graphkit.lower.wires import CODES, CannotLower, Malformed, NotKnown, Problem, ShapeFault, Wire, join_facts
+from graphkit.lower.wires import (
+    CODES,
+    CannotLower,
+    Malformed,
+    NotKnown,
+    Problem,
+    ShapeFault,
+    Wire,
+    is_untyped,
+    join_facts,
+)
 
 __all__ = [
     "CODES",
@@ -31,6 +41,7 @@ __all__ = [
     "declaration",
     "declare",
     "find_rule",
+    "is_untyped",
     "join_facts",
     "loop",
     "lower_graph",

@@ -1,17 +1,17 @@
 """The walk over a foreign graph: hands each node's operands to its rule, and goes on past any that fails."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
-from graphkit.lower.dialect import Dialect, declaration
+from graphkit.lower.dialect import Dialect
 from graphkit.lower.emitter import Emitter, Oracle
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.registry import Rule
-from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Problem, Wire
+from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Problem, Wire, is_untyped
 
 
 class Builder(Emitter):
@@ -94,12 +94,12 @@ class Builder(Emitter):
                 pending += current
         return found
 
-    def lower_main(self) -> list[tuple[str, Wire]]:
+    def lower_main(self, input_facts: Sequence[Fact]) -> list[tuple[str, Wire]]:
         """Lowers the whole graph. Gives the ONNX outputs, each with the name that it should have."""
         scope = self.wiring.main
-        for value in scope.inputs:
+        for value, info, fact in zip(scope.inputs, scope.graph.inputs, input_facts, strict=True):
             if value.tensor is None:
-                self._bind(value, self.dialect.input(self, value, declaration(value)))
+                self._bind(value, self.dialect.input(self, value, replace(info, type=fact)))
         outputs: list[tuple[str, Wire]] = []
         for value, operand in zip(scope.results, self._walk(scope), strict=True):
             try:
@@ -187,7 +187,7 @@ class Builder(Emitter):
 
     def _is_untyped(self, value: Value) -> bool:
         port = self.inputs.get(value.name)
-        return port is not None and (port.fact.dtype is None or port.fact.shape is None)
+        return port is not None and is_untyped(port.fact)
 
     def _bind(self, value: Value, operand: Any, doubtful: bool = False) -> None:
         self._operands[value] = operand

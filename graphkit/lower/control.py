@@ -67,7 +67,7 @@ def branch(
     for block, results in ((first_block, first), (second_block, second)):
         with b.inside(block):
             graphs.append(_graph(b, "branch", [], list(_flatten(b, plan, tuple(results)))))
-    outputs = [_port_wire(b, port, "If") for port in _ports(plan)]
+    outputs = [_result(b, port, "If") for port in _ports(plan)]
     if outputs:
         names = [wire.name for wire in outputs]
         b.block.nodes.append(Node.of("If", [flag.name], names, then_branch=graphs[0], else_branch=graphs[1]))
@@ -124,7 +124,7 @@ def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callab
     length = None
     if limit is not None and limit.fact.items and all(wire.numbers and wire.numbers[0] for wire in (flag, go_on)):
         length = max(limit.fact.items[0], 0) if isinstance(limit.fact.items[0], int) else None
-    finals = [_port_wire(b, port, "Loop") for port in _ports(plan)]
+    finals = [_result(b, port, "Loop") for port in _ports(plan)]
     stacks = [b.define(b.fresh_name("Loop"), _stacked(wire.fact, length)) for wire in scanned]
     if finals or stacks:
         operands = [limit.name if limit else "", flag.name, *[wire.name for wire in _flatten(b, plan, start)]]
@@ -256,6 +256,14 @@ def _ports(plan: Any) -> Iterator[_Port]:
 
 def _port_wire(b: Builder, port: _Port, hint: str) -> Wire:
     return replace(b.define(b.fresh_name(hint), port.fact), scalar=port.scalar)
+
+
+def _result(b: Builder, port: _Port, hint: str) -> Wire:
+    """A size that differs between paths depends on data, and so gets a name."""
+    fact = port.fact
+    if fact.shape and not fact.container:
+        fact = replace(fact, shape=tuple(b.data_size() if size is None else size for size in fact.shape))
+    return _port_wire(b, replace(port, fact=fact), hint)
 
 
 def _flatten(b: Builder, plan: Any, operand: Any) -> Iterator[Wire]:

@@ -1,5 +1,6 @@
 """Emits ONNX nodes, and knows the type of each value that it has emitted."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,8 @@ import numpy as np
 import onnx
 
 from graphkit.errors import LimitError
-from graphkit.ir import Fact, Namespace, Node, Tensor, dtypes
+from graphkit.ir import Expr, Fact, Namespace, Node, Tensor, dtypes
+from graphkit.ir.dims import fresh_symbol
 from graphkit.limits import MAX_NODES, MAX_TRACKED_ELEMENTS
 from graphkit.lower.wires import Malformed, Problem, ShapeFault, Wire
 
@@ -143,6 +145,11 @@ class Emitter:
     def refine(self, x: Wire, fact: Fact) -> Wire:
         """`x` under a fact that the rule knows to hold and that inference cannot see."""
         return replace(self.define(self.op("Identity", x).name, fact), scalar=x.scalar)
+
+    def data_size(self) -> Expr:
+        """A fresh name for a size that depends on data."""
+        stem = re.sub(r"\W", "_", self._stem, flags=re.ASCII)[-24:]
+        return fresh_symbol(self.names.fresh(f"{stem}_size" if stem[:1].isalpha() else f"size_{stem}"))
 
     def tensor_fact(self, tensor: Tensor) -> Fact:
         if tensor.size > MAX_TRACKED_ELEMENTS or tensor.problem():

@@ -9,7 +9,7 @@ from graphkit.ir import Document, Fact, Graph, Namespace, Node, Tensor, Value, V
 from graphkit.lower.builder import Builder
 from graphkit.lower.dialect import Dialect, declaration
 from graphkit.lower.emitter import Oracle
-from graphkit.lower.wires import CannotLower, Problem, Wire, join_facts
+from graphkit.lower.wires import CannotLower, Problem, Wire, is_untyped, join_facts
 
 _DIALECTS = {"netdef": ("caffe2.dialect", "Caffe2"), "jit": ("aten.dialect", "TorchScript")}
 
@@ -29,11 +29,11 @@ class Lowered:
     names: Namespace
 
 
-def lower_graph(wiring: Wiring, oracle: Oracle) -> Lowered:
+def lower_graph(wiring: Wiring, oracle: Oracle, input_facts: Sequence[Fact]) -> Lowered:
     """A JIT or NetDef graph in ONNX operators, as far as it goes."""
     module, name = _DIALECTS[wiring.document.dialect]
     dialect = getattr(importlib.import_module(f"{__package__}.{module}"), name)()
-    return _lower(Builder(wiring, dialect, oracle, Namespace.of(wiring.document)))
+    return _lower(Builder(wiring, dialect, oracle, Namespace.of(wiring.document)), input_facts)
 
 
 def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namespace | None = None) -> Lowered:
@@ -41,12 +41,13 @@ def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namesp
     ports = {name: ValueInfo(name, fact) for name, fact in zip(node.inputs, inputs, strict=True) if name}
     results = tuple(ValueInfo(name) for name in node.outputs if name)
     document = Document(Graph((node,), tuple(ports.values()), results))
-    return _lower(Builder(Wiring(document), Dialect(), oracle, names or Namespace.of(document)))
+    b = Builder(Wiring(document), Dialect(), oracle, names or Namespace.of(document))
+    return _lower(b, [port.type for port in ports.values()])
 
 
-def _lower(b: Builder) -> Lowered:
+def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
     try:
-        outputs = b.lower_main()
+        outputs = b.lower_main(input_facts)
     except LimitError as error:
         outputs = []
         b.report(CannotLower.code, str(error))
@@ -60,6 +61,7 @@ def _lower(b: Builder) -> Lowered:
     for value in b.wiring.values():
         if value not in facts:
             facts[value] = declaration(value).type
+    _ask_for_types(b)
     problems = tuple(dict.fromkeys(b.problems))
     complete = not b.incomplete and not any(problem.severity == "error" for problem in problems)
     return Lowered(
@@ -73,3 +75,13 @@ def _lower(b: Builder) -> Lowered:
         complete,
         b.names,
     )
+
+
+def _ask_for_types(b: Builder) -> None:
+    used = {value.name for value in b.wiring.main.inputs if value.readers or value.returned}
+    names = [name for name, wire in b.inputs.items() if name in used and is_untyped(wire.fact)]
+    if names:
+        listed = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
+        advice = f"give each a dtype and shape, as in inputs={{{names[0]!r}: 'float32[batch,3,224,224]'}}"
+        message = f"the graph does not state the type of {listed}; {advice}"
+        b.problems.insert(0, Problem("input-type-needed", message, None, tuple(names), "warning"))

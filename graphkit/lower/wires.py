@@ -82,6 +82,11 @@ class Wire:
         return items
 
 
+def is_untyped(fact: Fact) -> bool:
+    """Whether too little is known to declare an input of an ONNX model."""
+    return fact.dtype is None or (fact.shape is None and not fact.container)
+
+
 def join_facts(first: Fact, second: Fact) -> Fact:
     """What holds of a value that is either of the two."""
     if first == second:

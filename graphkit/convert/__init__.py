@@ -1,0 +1,5 @@
+"""A whole JIT or NetDef graph as an ONNX one."""
+
+from graphkit.convert.conversion import Converted, convert
+
+__all__ = ["Converted", "convert"]

@@ -1,0 +1,106 @@
+"""Assembles a lowered graph into an ONNX document, under the original's names."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from graphkit.convert.tidy import prune, rename
+from graphkit.errors import LoweringError
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.foreign import lower_document
+from graphkit.ir import Document, Graph, Node, Value, ValueInfo
+from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, declare, is_untyped
+
+_LISTED = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Converted:
+    """`counterparts` names the ONNX value of each original one that the outputs depend on and that is a tensor."""
+
+    document: Document
+    counterparts: dict[Value, str]
+
+
+def convert(analysis: Analysis) -> Converted:
+    """Raises one LoweringError that lists every obstacle. An ONNX graph comes back as it is."""
+    source = analysis.document
+    if source.dialect == "onnx":
+        return Converted(source, {value: value.name for value in analysis.wiring.values()})
+    lowered = lower_document(analysis.wiring)
+    needed = {wire.name for _, wire in lowered.outputs}
+    nodes = prune(lowered.nodes, needed)
+    inputs = [wire for wire in lowered.inputs if wire.name in needed or not is_untyped(wire.fact)]
+    if not lowered.complete or not lowered.outputs or any(is_untyped(wire.fact) for wire in inputs):
+        raise LoweringError(_obstacles(lowered))
+    weights = tuple(tensor for tensor in lowered.initializers if tensor.name in needed)
+    body = Graph(nodes, tuple(map(declare, inputs)), (), weights, name=source.graph.name or "graph")
+    naming = _Naming(lowered, body)
+    outputs, copies = naming.name_outputs()
+    counterparts = naming.name_values()
+    graph = replace(body, nodes=(*rename(nodes, naming.new), *copies), outputs=outputs)
+    document = Document(graph, opsets={"": LOWERED_OPSET}, ir_version=LOWERED_IR_VERSION, name=source.name)
+    return Converted(document, counterparts)
+
+
+class _Naming:
+    """Inputs and weights keep their names. Outputs choose next, then the last write of each name."""
+
+    def __init__(self, lowered: Lowered, body: Graph) -> None:
+        self._lowered = lowered
+        sources = [port.name for port in body.inputs] + [tensor.name for tensor in body.initializers]
+        self.new = {name: name for name in sources}
+        self._taken = set(sources)
+        self._live = set(sources)
+        for graph in body.walk():
+            self._live.update(port.name for port in graph.inputs)
+            self._live.update(name for node in graph.nodes for name in node.outputs)
+
+    def name_outputs(self) -> tuple[tuple[ValueInfo, ...], list[Node]]:
+        """The output ports, and the Identity nodes of those that repeat another value."""
+        ports: dict[str, ValueInfo] = {}
+        copies = []
+        for wanted, wire in self._lowered.outputs:
+            if wire.name == wanted and wanted not in ports:
+                name = wanted
+            elif wire.name in self.new:
+                name = self._take(wanted)
+                copies.append(Node.of("Identity", [self.new[wire.name]], [name]))
+            else:
+                name = self.new[wire.name] = self._take(wanted)
+            ports[name] = replace(declare(wire), name=name)
+        return tuple(ports.values()), copies
+
+    def name_values(self) -> dict[Value, str]:
+        live = {value: wire.name for value, wire in self._lowered.wires.items() if wire.name in self._live}
+        last = {(value.scope, value.name): value for value in live}
+
+        def priority(value: Value) -> tuple[bool, bool]:
+            return value.scope.parent is not None, last[value.scope, value.name] is not value
+
+        for value in sorted(live, key=priority):
+            if live[value] not in self.new:
+                self.new[live[value]] = self._take(value.name)
+        return {value: self.new[name] for value, name in live.items()}
+
+    def _take(self, name: str) -> str:
+        if not name or name in self._taken or name in self._live:
+            name = self._lowered.names.fresh(name or "output")
+        self._taken.add(name)
+        return name
+
+
+def _obstacles(lowered: Lowered) -> str:
+    missing: dict[str, list[Node]] = defaultdict(list)
+    others = []
+    for problem in lowered.problems:
+        if problem.code == "no-lowering" and problem.node is not None:
+            missing[f"{problem.node.domain}::{problem.node.op}"].append(problem.node)
+        elif problem.severity == "error" or problem.code == "input-type-needed":
+            others.append(problem.message)
+    lines = others[:_LISTED] + ([f"and {len(others) - _LISTED:,} more"] if len(others) > _LISTED else [])
+    if missing:
+        counted = ", ".join(op if len(nodes) == 1 else f"{op} ({len(nodes)} nodes)" for op, nodes in missing.items())
+        lines.insert(0, f"no lowering for {counted}; graphkit.extend.lowering registers one")
+    if not lines:
+        lines = ["too little is known of its values' types" if lowered.outputs else "it returns no tensor"]
+    return "cannot convert the graph to ONNX:\n" + "\n".join(f"- {line}" for line in lines)

@@ -1,0 +1,51 @@
+"""Shapes and dtypes of a JIT or NetDef graph, which follow from what its operators lower to."""
+
+from collections.abc import Mapping, Sequence
+
+from graphkit.infer.analysis import Analysis, Conflict, Origin
+from graphkit.infer.driver import infer_node
+from graphkit.infer.symbols import Symbols
+from graphkit.ir import Document, Expr, Fact, Node, Value, Wiring
+from graphkit.lower import LOWERED_OPSET, Lowered, Oracle, lower_graph
+
+_OPSETS = {"": LOWERED_OPSET}
+
+
+def make_oracle(symbols: Symbols | None = None) -> Oracle:
+    """Infers each node that a lowering emits."""
+    symbols = symbols or Symbols()
+
+    def oracle(node: Node, facts: Mapping[str, Fact]) -> tuple[Sequence[Fact], Sequence[str]]:
+        inferred, conflicts = infer_node(node, facts, _OPSETS, symbols)
+        return inferred, [_objection(conflict) for conflict in conflicts if conflict.severity == "error"]
+
+    return oracle
+
+
+def _objection(conflict: Conflict) -> str:
+    """The message without the emitted node and its operands, whose names mean nothing to the user."""
+    message = conflict.message.removeprefix(f"{conflict.node.label}: " if conflict.node else "")
+    return message.partition(f". {conflict.values[0]!r} is ")[0] if conflict.values else message
+
+
+def lower_document(wiring: Wiring, symbols: Symbols | None = None) -> Lowered:
+    symbols = symbols or Symbols()
+    ports = wiring.document.graph.inputs
+    return lower_graph(wiring, make_oracle(symbols), symbols.input_facts(ports))
+
+
+def analyze_foreign(document: Document) -> Analysis:
+    wiring, symbols = Wiring(document), Symbols()
+    lowered = lower_document(wiring, symbols)
+    conflicts = [Conflict(p.code, p.message, p.node, p.values, p.severity) for p in lowered.problems]
+    return Analysis(document, wiring, dict(lowered.facts), conflicts, _origins(lowered.facts, symbols))
+
+
+def _origins(facts: Mapping[Value, Fact], symbols: Symbols) -> dict[str, Origin]:
+    """A name that arose inside a lowering is traced to the first of the graph's own values that has it."""
+    origins = {name: origin for name, origin in symbols.origins.items() if origin.node is None}
+    for value, fact in facts.items():
+        for axis, size in enumerate(fact.shape or ()):
+            for name in size.names if isinstance(size, Expr) else ():
+                origins.setdefault(name, Origin(value.producer, value.name, axis))
+    return origins

@@ -1,0 +1,1 @@
+"""Caffe2's operators, a family to a file."""
