@@ -81,7 +81,10 @@ def _node_card(box: Box, node: Node, outline: Outline, picture: Picture) -> None
         role = operand_role(analysis, node, position)
         if not role and not (value.producer and value.producer.op == "Constant"):
             role = short_name(value.name, 18)
-        rows.append(Row("weight", role, clip(operand_text(analysis, value), 38), value_id(value)))
+        text = operand_text(analysis, value)
+        rows.append(
+            Row("weight", role, clip(text.partition(" = [")[0] if len(text) > 38 else text, 38), value_id(value))
+        )
         if len(rows) > _MAX_ROWS:
             inside = sum(1 for other in flow.wiring.reads[node] if other and other not in flow.origin)
             rows[_MAX_ROWS - 1 :] = [Row("plain", "", f"and {max(2, inside - _MAX_ROWS + 1):,} more")]

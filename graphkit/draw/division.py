@@ -3,15 +3,17 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from graphkit.draw.structure import Repeat, branch_order, cut_widths, find_repeats, narrow_cuts
 from graphkit.draw.text import clip
 from graphkit.draw.units import Group, GroupKind, Leaf, Port, Unit, leaves_of, unit_id
 from graphkit.ir import Node, Value
 
-MAX_CHILDREN = 40
+MAX_CHILDREN = 36
 _PART_SIZE = 20
 _MAX_PARTS = 12
+_MIN_GLUE = 4
 _MAX_TURNS = 12
 _MIN_REPEATED_LEAVES = 18
 # Repairs and exporters scatter these, and they do not make one layer differ from the next.
@@ -39,8 +41,8 @@ class Division:
             return group.units
         return ports + ((earlier and self._as_before(units, earlier)) or self._by_structure(units))
 
-    def _make(self, kind: GroupKind, units: list[Unit], title: str = "", count: int = 1) -> Group:
-        made = Group(f"{self.group.id}-{len(self.made)}", kind, title, units, count=count, maker=self.group.id)
+    def _make(self, kind: GroupKind, units: list[Unit], count: int = 1, turn: int = 1) -> Group:
+        made = Group(f"{self.group.id}-{len(self.made)}", kind, "", units, count=count, turn=turn, maker=self.group.id)
         self.made.append(made)
         return made
 
@@ -73,6 +75,9 @@ class Division:
         places += range(done, len(units) + 1)
         if len(children) <= MAX_CHILDREN:
             return children
+        stretches = [list(run) for _, run in itertools.groupby(children, lambda unit: isinstance(unit, Group))]
+        if len(stretches) > 1 and sum(1 if _is_glue(run) else len(run) for run in stretches) <= MAX_CHILDREN:
+            return [unit for run in stretches for unit in ([self._make("part", run)] if _is_glue(run) else run)]
         cuts = narrow_cuts(widths[places], min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
         return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]
 
@@ -80,16 +85,22 @@ class Division:
         blocks = units[repeat.start : repeat.end]
         if repeat.period > 1:
             starts = range(0, len(blocks), repeat.period)
-            blocks = [self._make("block", blocks[start : start + repeat.period]) for start in starts]
+            blocks = [
+                self._make("block", blocks[at : at + repeat.period], turn=turn) for turn, at in enumerate(starts, 1)
+            ]
         return self._make("repeat", blocks, count=repeat.turns)
 
     def _turns(self, blocks: list[Unit]) -> list[Unit]:
         if len(blocks) <= _MAX_TURNS:
             return blocks
         if self.group.kind == "repeat":
-            return [blocks[0], self._make("run", blocks[1:-1], count=len(blocks) - 2), blocks[-1]]
+            return [blocks[0], self._make("run", blocks[1:-1], count=len(blocks) - 2, turn=2), blocks[-1]]
         runs = _in_round_numbers(blocks, _MAX_TURNS)
-        return [self._make("run", run, count=len(run)) if len(run) > 1 else run[0] for run in runs]
+        turns = itertools.count(self.group.turn, len(runs[0]))
+        return [
+            self._make("run", run, len(run), turn) if run[1:] else run[0]
+            for turn, run in zip(turns, runs, strict=False)
+        ]
 
     def _pages(self, units: list[Unit]) -> list[Unit]:
         if len(units) <= _PART_SIZE:
@@ -106,7 +117,7 @@ class Division:
         for home, members in layout:
             for unit in members:
                 if isinstance(unit, Group) and unit.maker == self.group.id:
-                    copies.append(Group(unit.id, unit.kind, unit.title, count=unit.count, maker=unit.maker))
+                    copies.append(replace(unit, units=[]))
                     layout.append((copies[-1].units, unit.units))
                     slots.append((home, copies[-1]))
                 else:
@@ -155,6 +166,11 @@ def _is_port(unit: Unit) -> bool:
     return unit.kind == "list" if isinstance(unit, Group) else not isinstance(unit, Node)
 
 
+def _is_glue(stretch: list[Unit]) -> bool:
+    """Loose nodes between groups. Folding them, and not the groups, keeps the names in sight."""
+    return len(stretch) >= _MIN_GLUE and not isinstance(stretch[0], Group)
+
+
 def _key(unit: Unit) -> Hashable:
     return unit.uid if isinstance(unit, Node) else unit_id(unit)
 
@@ -192,6 +208,11 @@ def title_of(unit: Unit) -> str:
     if named:
         first, last = clip(title_of(named[0]), 20), clip(title_of(named[-1]), 20)
         return first if len(named) == 1 or first == last else f"{first} … {last}"
+    if unit.kind == "block":
+        return f"block {unit.turn:,}"
+    if unit.kind == "run":
+        noun = unit.units[0].op if isinstance(unit.units[0], Node) else "blocks"
+        return f"{noun} {unit.turn:,}–{unit.turn + unit.count - 1:,}"
     ops = Counter(leaf.op for leaf in unit.leaves if isinstance(leaf, Node) and leaf.op not in _INCIDENTAL)
     common = {op for op, _ in ops.most_common(3)}
     return " · ".join(op for op in ops if op in common) + (" …" if len(ops) > 3 else "") or "casts and constants"

@@ -1,6 +1,5 @@
 """Which groups a view has open, within a budget of boxes."""
 
-import heapq
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -9,7 +8,7 @@ from graphkit.draw.units import Group, Leaf
 from graphkit.draw.view import View
 
 MAX_BOXES = 300
-_OPENING_BOXES = 24
+_OPENING_BOXES = 28
 _SPARSE = 8
 _MARKED_BOXES = 70
 
@@ -27,14 +26,12 @@ def fold(outline: Outline, view: View, marked: Collection[Leaf] = ()) -> Folding
     """With `marked` leaves, the opening view unfolds towards them and leaves the rest folded."""
     entered = outline.resolve(view.root)
     root = entered if isinstance(entered, Group) else outline.root
-    if view.opening == "unfolded":
-        opening = _opening(outline, root, MAX_BOXES, every_repeat=True)
-    elif len(root.leaves) <= SMALL_GRAPH:
-        opening = _opening(outline, root, 3 * SMALL_GRAPH, every_repeat=True)
+    if view.opening == "unfolded" or len(root.leaves) <= SMALL_GRAPH:
+        opening = _everything(outline, root)
     elif view.opening == "folded":
         opening = []
     else:
-        opening = towards(outline, root, set(marked)) if marked else _opening(outline, root, _OPENING_BOXES)
+        opening = towards(outline, root, set(marked)) if marked else _architecture(outline, root)
     age = {group.id: -1 - position for position, group in enumerate(opening)}
     age.update((group, position) for position, group in enumerate(view.unfolded))
     parents: dict[Group, Group] = {}
@@ -78,27 +75,44 @@ def _within_budget(outline: Outline, root: Group, newest_first: list[Group], par
     return folding
 
 
-def _opening(outline: Outline, root: Group, budget: int, every_repeat: bool = False) -> list[Group]:
-    """Unfolds the largest groups that fit. A repeat stays one box unless there is little else to see."""
+def _everything(outline: Outline, root: Group) -> list[Group]:
+    """Level by level, as far as the budget goes."""
+    unfolded = [root]
+    boxes = len(outline.children(root))
+    for group in unfolded:
+        for child in outline.children(group):
+            if isinstance(child, Group) and boxes < MAX_BOXES:
+                boxes += len(outline.children(child))
+                unfolded.append(child)
+    return unfolded
+
+
+def _architecture(outline: Outline, root: Group) -> list[Group]:
+    """Unfolds, largest first, the groups that consist of groups. Single nodes and repeats wait until little shows."""
     unfolded: list[Group] = []
-    waiting: list[tuple[bool, int, str, Group]] = []
+    waiting = [root]
     boxes = 1
-    group: Group | None = root
-    while group is not None:
+
+    def is_outline(group: Group) -> bool:
+        if group.kind in ("repeat", "run", "list") or len(group.leaves) * _OPENING_BOXES < len(root.leaves):
+            return False
         children = outline.children(group)
-        if group is root or boxes + len(children) - 1 <= budget or boxes < _SPARSE:
-            unfolded.append(group)
-            boxes += len(children) - 1
-            repeated = group.kind == "repeat" and not every_repeat
-            for child in children[:1] if repeated else children:
-                if isinstance(child, Group):
-                    last = child.kind in ("repeat", "run", "list") and not every_repeat
-                    heapq.heappush(waiting, (last, -len(child.leaves), child.id, child))
-        group = None
-        if waiting and boxes < budget:
-            last, _, _, candidate = heapq.heappop(waiting)
-            if not last or (boxes < _SPARSE and candidate.kind == "repeat"):
-                group = candidate
+        loose = sum(not isinstance(child, Group) for child in children)
+        return boxes + len(children) <= _OPENING_BOXES and loose <= 2 * (len(children) - loose)
+
+    while waiting:
+        waiting.sort(key=lambda group: (group.kind in ("run", "list"), -len(group.leaves)))
+        group = next(filter(is_outline, waiting), None) if unfolded else root
+        if group is None and (boxes >= _SPARSE or waiting[0].kind in ("run", "list")):
+            break
+        group = group or waiting[0]
+        children = outline.children(group)
+        unfolded.append(group)
+        waiting.remove(group)
+        boxes += len(children) - 1
+        waiting += [
+            child for child in (children[:1] if group.kind == "repeat" else children) if isinstance(child, Group)
+        ]
     return unfolded
 
 

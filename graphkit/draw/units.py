@@ -25,7 +25,7 @@ class Port:
 class Group:
     """Things that fold into one box. `units` may be too many to show: `Outline.children` divides them.
 
-    `maker` is the id of the group whose division made this one. `count` is how often a block repeats in it.
+    `maker` is the id of the group whose division made this one. It holds `count` turns of a block, from number `turn`.
     """
 
     id: str
@@ -34,6 +34,7 @@ class Group:
     units: list["Unit"] = field(default_factory=list, repr=False)
     path: str = ""
     count: int = 1
+    turn: int = 1
     maker: str = ""
 
     @cached_property

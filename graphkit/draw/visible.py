@@ -54,7 +54,7 @@ def _unfolded(outline: Outline, folding: Folding, hidden: set[Node]) -> Picture:
         else:
             _add_box(picture, unit, frame, hidden)
     if folding.refolded:
-        picture.notes.append(f"Groups opened earlier were folded to stay within {MAX_BOXES} boxes")
+        picture.notes.append(f"Some groups are folded to stay within {MAX_BOXES} boxes")
     return picture
 
 

@@ -118,7 +118,7 @@ def cost_text(totals: Totals) -> str:
     parts = [plural(totals.nodes, "node")]
     for amount, unit in ((totals.parameters, "params"), (totals.macs, "MACs")):
         if amount.least:
-            parts.append(f"{amount_text(amount)} {unit}")
+            parts.append(f"{amount_text(amount)} {unit.removesuffix('s') if amount.least == 1 else unit}")
     return " · ".join(parts)
 
 
