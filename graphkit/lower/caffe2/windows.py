@@ -144,16 +144,11 @@ def conv_transpose(b: Builder, node: Node, x: Wire, w: Wire, bias: Wire | None =
     require_rank(x, rank + 2)
     pads = window.pads if integer(node, "legacy_pad", _EXPLICIT) == _EXPLICIT else [0] * 2 * rank
     extra = _spelled(node, "adj") or [0] * rank
-    if len(extra) != rank or not all(0 <= adj <= stride for adj, stride in zip(extra, window.strides, strict=True)):
-        raise Malformed("each adj must lie between 0 and the stride")
-    common = {"kernel_shape": window.kernel, "strides": window.strides, "group": group if group != 1 else None}
-    if all(adj < stride for adj, stride in zip(extra, window.strides, strict=True)):
-        y = b.op("ConvTranspose", x, w, bias, pads=pads, output_padding=extra if any(extra) else None, **common)
-        return in_order(b, node, y)
-    # ONNX wants output_padding below the stride.
-    tails = [adj - tail for adj, tail in zip(extra, pads[rank:], strict=True)]
-    y = _pad(b, b.op("ConvTranspose", x, w, **common), [-head for head in pads[:rank]] + tails)
-    return in_order(b, node, y if bias is None else b.op("Add", y, b.op("Reshape", bias, [-1, *[1] * rank])))
+    if len(extra) != rank or not all(0 <= adj < stride for adj, stride in zip(extra, window.strides, strict=True)):
+        raise Malformed("each adj must be at least 0 and below the stride")
+    attributes = _Window(window.kernel, window.strides, [1], pads).attributes
+    y = b.op("ConvTranspose", x, w, bias, group=group, output_padding=extra if any(extra) else None, **attributes)
+    return in_order(b, node, y)
 
 
 def _pool_window(node: Node, x: Wire) -> tuple[_Window, bool]:
