@@ -46,6 +46,10 @@ class ComparisonExplorer:
             return self.overlaid
         return self.before if self._side == "before" else self.after
 
+    @property
+    def selected(self) -> str | None:
+        return self._active.selected
+
     def act(self, action: Mapping[str, Any]) -> None:
         """An action on one side is repeated on the other, for the counterpart of its item."""
         if action.get("type") == "mode":

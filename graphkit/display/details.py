@@ -13,6 +13,7 @@ from graphkit.draw.text import clip, compact_bytes, plural, printable
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
 from graphkit.ir import Dim, Node, Tensor, Value
+from graphkit.ir.dims import mul, total
 from graphkit.passes.finding import Finding
 
 Json: TypeAlias = dict[str, Any]
@@ -149,12 +150,19 @@ def _definition(outline: Outline, node: Node) -> Iterable[Json]:
 
 def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
     costs = [outline.costs[node] for node in nodes if node in outline.costs]
-    if not costs:
-        return []
-    cost = sum(costs[1:], costs[0])
-    memory = compact_bytes(cost.bytes) if isinstance(cost.bytes, int) else f"{cost.bytes} bytes"
-    rows = [("parameters", cost.parameters, _amount(cost.parameters)), ("multiply-adds", cost.macs, _amount(cost.macs))]
-    return [_row(label, text) for label, amount, text in (*rows, ("results", cost.bytes, memory)) if amount]
+    parameters = sum(cost.parameters for cost in costs)
+    macs, memory = _sum(cost.macs for cost in costs), _sum(cost.bytes for cost in costs)
+    rows = [
+        ("parameters", parameters, _amount(parameters)),
+        ("multiply-adds", macs, _amount(macs)),
+        ("results", memory, compact_bytes(memory) if isinstance(memory, int) else f"{memory} bytes"),
+    ]
+    return [_row(label, text) for label, amount, text in rows if amount]
+
+
+def _sum(amounts: Iterable[Dim]) -> Dim:
+    """Equal amounts are counted first, since adding expressions is slow."""
+    return total([mul(amount, count) for amount, count in Counter(amounts).items()])
 
 
 def _documentation(node: Node, opset: int | None) -> Json:

@@ -9,9 +9,9 @@ from graphkit.display.details import Json, describe
 from graphkit.display.page import page, viewer_html
 from graphkit.draw import Drawing, Group, Outline, View, draw, search
 from graphkit.draw.division import title_of
-from graphkit.draw.paint import Marks, locate
+from graphkit.draw.paint import Marks
 from graphkit.draw.text import clip
-from graphkit.draw.units import leaves_of, value_id
+from graphkit.draw.units import value_id
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.passes.finding import Finding
@@ -136,16 +136,7 @@ class Explorer:
         unit = self.outline.resolve(item or self.selected)
         if unit is None:
             return None
-        leaves = set(leaves_of(unit))
-        name = getattr(unit, "name", None) if not hasattr(unit, "op") else None
-        findings = [
-            finding
-            for finding in self.findings
-            if name in finding.values
-            or getattr(unit, "uid", None) in finding.uids
-            or not leaves.isdisjoint(locate(self.outline, finding))
-        ]
-        details = describe(self.outline, unit, findings, read_weights)
+        details = describe(self.outline, unit, self.drawing.findings_at(unit), read_weights)
         return details | {"unfolded": any(frame.group is unit for frame in self.drawing.picture.frames)}
 
     def search(self, query: str, limit: int = 50) -> Json:

@@ -101,10 +101,8 @@ def _node_card(box: Box, node: Node, outline: Outline, picture: Picture) -> None
 
 def _telling_name(node: Node, box: Box) -> str:
     """The node's name without what the frames around it and its operator already say."""
-    frame, name = box.frame, node.name.strip("/")
-    while frame is not None and frame.group.kind != "scope":
-        frame = frame.parent
-    if frame is not None:
+    name = node.name.strip("/")
+    if frame := box.enclosing("scope"):
         name = name.removeprefix(f"{frame.group.path}/")
     scope, _, last = name.rpartition("/")
     return clip(scope if last.rstrip("0123456789_") == node.op else name, 30)

@@ -10,6 +10,7 @@ from graphkit.draw.text import clip
 from graphkit.draw.units import Group, GroupKind, Leaf, Port, Unit, leaves_of, unit_id
 from graphkit.ir import Node, Value
 
+MAX_FLAT = 60  # So many nodes read better as they are than cut into parts.
 MAX_CHILDREN = 36
 _PART_SIZE = 20
 _MAX_PARTS = 12
@@ -37,7 +38,7 @@ class Division:
             return self._pages(group.units)
         ports = [unit for unit in group.units if _is_port(unit)]
         units = [unit for unit in group.units if not _is_port(unit)] if ports else group.units
-        if len(units) <= MAX_CHILDREN and sum(isinstance(unit, Group) for unit in units) < 3:
+        if len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3:
             return group.units
         return ports + ((earlier and self._as_before(units, earlier)) or self._by_structure(units))
 

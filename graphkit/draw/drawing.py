@@ -10,24 +10,26 @@ from graphkit.draw.cards import write_cards
 from graphkit.draw.dot import readable_dot
 from graphkit.draw.layout import Layout, lay_out
 from graphkit.draw.outline import Outline
-from graphkit.draw.paint import Marks, Paint, locate, marked_leaves, paint
+from graphkit.draw.paint import Faults, Marks, Paint, locate, marked_leaves, paint
 from graphkit.draw.picture import Picture
-from graphkit.draw.units import Group
+from graphkit.draw.units import Group, Leaf, Unit
 from graphkit.draw.view import View
 from graphkit.draw.visible import visible
 from graphkit.errors import GraphkitError
 from graphkit.formats.atomic import write_atomically
 from graphkit.infer.analysis import Analysis
+from graphkit.ir import Value
 from graphkit.passes.finding import Finding
 
 
 class Drawing:
     """Graphviz runs when the first thing that needs places is asked for."""
 
-    def __init__(self, picture: Picture, paint: Paint, outline: Outline) -> None:
+    def __init__(self, picture: Picture, paint: Paint, outline: Outline, faults: Faults) -> None:
         self.picture = picture
         self.paint = paint
         self.outline = outline
+        self._faults = faults
 
     @cached_property
     def layout(self) -> Layout:
@@ -59,6 +61,22 @@ class Drawing:
         leaf = None if unit is None else self.outline.flow.home(unit)
         return self.picture.box_of[leaf].id if leaf in self.picture.box_of else None
 
+    @cached_property
+    def _faults_by_leaf(self) -> dict[Leaf, list[int]]:
+        numbers: dict[Leaf, list[int]] = {}
+        for number, (_, leaves) in enumerate(self._faults):
+            for leaf in leaves:
+                numbers.setdefault(leaf, []).append(number)
+        return numbers
+
+    def findings_at(self, unit: Unit) -> list[Finding]:
+        """Those that lie at or within a unit, or that name a value."""
+        if isinstance(unit, Value):
+            return [finding for finding, _ in self._faults if unit.name in finding.values]
+        leaves = unit.leaves if isinstance(unit, Group) else [self.outline.flow.home(unit) or unit]
+        numbers = {number for leaf in self._faults_by_leaf.keys() & leaves for number in self._faults_by_leaf[leaf]}
+        return [self._faults[number][0] for number in sorted(numbers)]
+
     def save(self, path: str | os.PathLike[str]) -> None:
         suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".dot", ".gv"):
@@ -76,9 +94,10 @@ def draw(
     """`marks` maps a node's uid to "added", "removed", "changed" or "divergent"; the view opens towards them."""
     outline = model if isinstance(model, Outline) else Outline(model)
     view = view or View()
-    faults = [(finding, locate(outline, finding)) for finding in findings if finding.severity != "note"]
+    faults = [(finding, locate(outline, finding)) for finding in findings]
     marked = marked_leaves(outline, marks or {})
     changed = [leaf for leaf, _ in marked]
-    picture = visible(outline, view, changed, kept=changed + [leaf for _, leaves in faults for leaf in leaves])
+    faulty = [leaf for finding, leaves in faults if finding.severity != "note" for leaf in leaves]
+    picture = visible(outline, view, changed, kept=changed + faulty)
     write_cards(picture, outline)
-    return Drawing(picture, paint(picture, outline, view, faults, marked), outline)
+    return Drawing(picture, paint(picture, outline, view, faults, marked), outline, faults)

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from graphkit.draw.outline import SMALL_GRAPH, Outline
+from graphkit.draw.division import MAX_FLAT
+from graphkit.draw.outline import Outline
 from graphkit.draw.units import Group, Leaf
 from graphkit.draw.view import View
 
@@ -26,7 +27,7 @@ def fold(outline: Outline, view: View, marked: Collection[Leaf] = ()) -> Folding
     """With `marked` leaves, the opening view unfolds towards them and leaves the rest folded."""
     entered = outline.resolve(view.root)
     root = entered if isinstance(entered, Group) else outline.root
-    if view.opening == "unfolded" or len(root.leaves) <= SMALL_GRAPH:
+    if view.opening == "unfolded" or len(root.leaves) <= MAX_FLAT:
         opening = _everything(outline, root)
     elif view.opening == "folded":
         opening = []
@@ -50,7 +51,7 @@ def fold(outline: Outline, view: View, marked: Collection[Leaf] = ()) -> Folding
 
 
 def _is_only_content(child: Group, group: Group, children: Collection[object]) -> bool:
-    return len(children) == 1 or (group.kind == "control" and len(child.leaves) <= SMALL_GRAPH)
+    return len(children) == 1 or (group.kind == "control" and len(child.leaves) <= MAX_FLAT)
 
 
 def _within_budget(outline: Outline, root: Group, newest_first: list[Group], parents: dict[Group, Group]) -> Folding:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from graphkit.draw.dot import geometry_dot
-from graphkit.draw.picture import Frame, Picture
+from graphkit.draw.picture import Picture
 
 TIMEOUT_SECONDS = 20
 MARGIN = 16
@@ -108,23 +108,16 @@ def direct_route(source: Rect, target: Rect) -> Route:
 
 def _column(picture: Picture, problem: str) -> Layout:
     inset, gap = 10, 30
-    depth: dict[Frame | None, int] = {None: 0}
-    for frame in picture.frames:
-        depth[frame] = depth[frame.parent] + 1
     widest = max([box.width for box in picture.boxes] + [frame.width for frame in picture.frames])
-    width = widest + 2 * inset * max(depth.values())
+    width = widest + 2 * inset * max((frame.depth for frame in picture.frames), default=0)
     layout = Layout(width + 2 * MARGIN + 100, 0, problem=f"{problem}, so the boxes are in one column")
     numbers = {frame: number for number, frame in enumerate(picture.frames)}
     y: float = MARGIN
     for number, box in enumerate(picture.boxes):
-        around: list[Frame] = []
-        outer = box.frame
-        while outer is not None:
-            around.insert(0, outer)
-            outer = outer.parent
+        around = list(box.frame.outwards())[::-1] if box.frame else []
         for frame in around:
             if numbers[frame] not in layout.frames:
-                indent = inset * (depth[frame] - 1)
+                indent = inset * (frame.depth - 1)
                 layout.frames[numbers[frame]] = Rect(MARGIN + indent, y, width - 2 * indent, 0)
                 y += gap
         layout.boxes[number] = Rect(MARGIN + (width - box.width) / 2, y, box.width, box.height)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from graphkit import infer
-from graphkit.draw.division import Division
+from graphkit.draw.division import MAX_FLAT, Division
 from graphkit.draw.flow import Flow
 from graphkit.draw.scopes import group_by_scope
 from graphkit.draw.text import plural
@@ -15,7 +15,6 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Node, Scope, Value
 from graphkit.ir.dims import lowest
 
-SMALL_GRAPH = 60  # Up to this many leaves are simply all shown.
 _MAX_PORTS = 8
 
 
@@ -89,7 +88,7 @@ class Outline:
         """What unfolding the group shows: never more than a few dozen units."""
         if group.id not in self._children:
             division = Division(group, self.flow.sources)
-            small = len(self.root.leaves) <= SMALL_GRAPH
+            small = len(self.root.leaves) <= MAX_FLAT
             self._children[group.id] = group.units if small else division.children(self._earlier.get(group.id))
             self.groups.update((made.id, made) for made in division.made if made.units)
         return self._children[group.id]

@@ -16,6 +16,7 @@ from graphkit.ir import Node
 from graphkit.passes.finding import Finding
 
 Marks: TypeAlias = Mapping[int, str]
+Faults: TypeAlias = list[tuple[Finding, list[Leaf]]]
 Legend: TypeAlias = list[tuple[str, str]]
 
 _PLAIN = "#e4e7ec"
@@ -79,7 +80,7 @@ def paint(
     picture: Picture,
     outline: Outline,
     view: View,
-    faults: Iterable[tuple[Finding, list[Leaf]]],
+    faults: Faults,
     marks: Iterable[tuple[Leaf, str]],
 ) -> Paint:
     result = Paint({box.id: Style() for box in picture.boxes})

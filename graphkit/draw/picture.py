@@ -1,9 +1,10 @@
 """What one view shows: boxes, the frames around them and the edges between them, before any has a place."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from graphkit.draw.units import Group, Leaf, Unit
+from graphkit.draw.units import Group, GroupKind, Leaf, Unit
 from graphkit.ir import Value
 
 
@@ -24,6 +25,17 @@ class Frame:
     parent: "Frame | None"
     title: str = ""
     width: int = 0
+    depth: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.depth = self.parent.depth + 1 if self.parent else 1
+
+    def outwards(self) -> Iterator["Frame"]:
+        """This frame and those around it."""
+        frame: Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.parent
 
 
 @dataclass(eq=False)
@@ -40,6 +52,11 @@ class Box:
     rows: list[Row] = field(default_factory=list)
     width: int = 0
     height: int = 0
+
+    def enclosing(self, *kinds: GroupKind) -> Frame | None:
+        """The innermost frame of one of these kinds."""
+        frames = self.frame.outwards() if self.frame else ()
+        return next((frame for frame in frames if frame.group.kind in kinds), None)
 
 
 @dataclass(eq=False)

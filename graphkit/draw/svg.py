@@ -79,7 +79,8 @@ def _toggle(x: float, y: float, folded: bool) -> str:
 
 def _frame(frame: Frame, rect: Rect) -> str:
     size = f'x="{rect.x:.0f}" y="{rect.y:.0f}" width="{rect.width:.0f}" height="{rect.height:.0f}"'
-    return f'<rect class="gk-area gk-area-{frame.group.kind}" data-area="{frame.group.id}" {size} rx="10"/>'
+    shade = "odd" if frame.depth % 2 else "even"
+    return f'<rect class="gk-area gk-area-{shade} gk-area-{frame.group.kind}" data-area="{frame.group.id}" {size} rx="10"/>'
 
 
 def _frame_title(frame: Frame, rect: Rect) -> str:

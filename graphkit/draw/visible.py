@@ -110,9 +110,7 @@ def _connect(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
 
 
 def _returns_outer(port: Box, value: Value) -> bool:
-    frame = port.frame
-    while frame is not None and frame.group.kind != "graph":
-        frame = frame.parent
+    frame = port.enclosing("graph")
     return frame is not None and frame.group.path != value.scope.path
 
 
@@ -121,9 +119,7 @@ def _hang_bodies(picture: Picture, edges: dict[tuple[Box, Box], Edge]) -> None:
     fed = {target for source, target in edges if source.frame is target.frame}
     heads: dict[Frame, Box] = {}
     for box in picture.boxes:
-        frame = box.frame
-        while frame is not None and frame.group.kind != "control":
-            frame = frame.parent
+        frame = box.enclosing("control")
         if frame is not None and (head := heads.setdefault(frame, box)) is not box and box not in fed:
             is_body = isinstance(box.unit, Group) and box.frame is frame
             edges.setdefault((head, box), Edge(head, box, hidden=not is_body))

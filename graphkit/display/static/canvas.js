@@ -3,6 +3,7 @@
 class Canvas {
   scene = null;
   places = new Map();
+  smallestOpening = 0.82;
   onGesture = () => {};
   onPlaced = () => {};
   #selected = null;
@@ -126,7 +127,7 @@ class Canvas {
     const { viewport, scene } = this;
     if (!scene || !viewport.width || !viewport.height) return;
     const opened = this.#unplaced;
-    if (opened) canvasOpen(viewport, scene, this.places);
+    if (opened) canvasOpen(viewport, scene, this.places, this.smallestOpening);
     this.#unplaced = false;
     const target = scene.centre?.request !== this.#request && this.places.get(scene.centre?.id);
     this.#request = scene.centre?.request;

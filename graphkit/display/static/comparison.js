@@ -16,6 +16,7 @@ class ComparisonCanvas {
       });
     }
     const { before, after } = this.canvases;
+    before.smallestOpening = after.smallestOpening = 0.62;
     before.onGesture = (move) => move(after.viewport);
     after.onGesture = (move) => move(before.viewport);
     before.onPlaced = after.onPlaced = () => this.#align(this.#openingLeader());

@@ -18,7 +18,7 @@ function renderDetails(element, details, onAction) {
     "header",
     {},
     h("div", { class: "gk-details-title" }, title),
-    name && name !== title ? h("div", { class: "gk-details-name" }, name) : null,
+    name && name !== title ? h("div", { class: "gk-details-name" }, detailsBreakable(name)) : null,
     h("div", { class: "gk-hint" }, subtitle),
     h("div", { class: "gk-details-actions" }, buttons),
   );
@@ -44,10 +44,15 @@ function detailsRow({ label, text, note, link, tone }, onAction) {
     h(
       "div",
       { class: label ? "gk-row-text" : "gk-row-text gk-row-wide" },
-      link ? h("button", { class: tone ? "gk-link gk-quiet" : "gk-link", onclick }, text) : text,
-      note ? h("div", { class: "gk-row-note" }, note) : null,
+      link ? h("button", { class: tone ? "gk-link gk-quiet" : "gk-link", onclick }, detailsBreakable(text)) : detailsBreakable(text),
+      note ? h("div", { class: "gk-row-note" }, detailsBreakable(note)) : null,
     ),
   ];
+}
+
+// Lets a long name or shape wrap between its parts.
+function detailsBreakable(text) {
+  return text.split(/(?<=[/,*[])/).map((part) => [part, h("wbr")]);
 }
 
 function detailsHistogram({ counts, low, high }) {

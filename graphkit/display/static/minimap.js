@@ -1,6 +1,6 @@
 // The whole picture in small, with the part on screen outlined. Shown only when some of the picture is off screen.
 
-const CANVAS_MAP_SIZE = { width: 130, height: 170, least: 36 };
+const CANVAS_MAP_SIZE = { width: 150, height: 170, least: 30, share: 0.2 };
 
 class Minimap {
   #picture = { width: 1, height: 1 };
@@ -19,11 +19,7 @@ class Minimap {
 
   show(picture, places) {
     this.#picture = picture;
-    const { width, height, least } = CANVAS_MAP_SIZE;
-    const scale = Math.min(width / picture.width, height / picture.height);
     this.element.setAttribute("viewBox", `0 0 ${picture.width} ${picture.height}`);
-    this.element.style.width = `${Math.max(least, picture.width * scale)}px`;
-    this.element.style.height = `${Math.max(least, picture.height * scale)}px`;
     const marks = ["error", "warning", "added", "removed", "changed", "divergent"];
     this.boxes.replaceChildren(
       ...[...places.values()].map(({ element, isFrame, x, y, width, height }) => {
@@ -43,6 +39,16 @@ class Minimap {
       seen.x + seen.width > this.#picture.width - slack &&
       seen.y + seen.height > this.#picture.height - slack;
     this.element.style.display = whole ? "none" : "";
+    this.#resize(width, height);
+  }
+
+  #resize(canvasWidth, canvasHeight) {
+    const { width, height, least, share } = CANVAS_MAP_SIZE;
+    const picture = this.#picture;
+    const room = { width: Math.min(width, canvasWidth * share), height: Math.min(height, canvasHeight * share * 1.5) };
+    const scale = Math.min(room.width / picture.width, room.height / picture.height);
+    this.element.style.width = `${Math.max(least, picture.width * scale)}px`;
+    this.element.style.height = `${Math.max(least, picture.height * scale)}px`;
   }
 
   #goTo(event) {

@@ -34,8 +34,10 @@ function canvasFrame(viewport, picture, point, scale) {
 }
 
 // Whole if the labels can then be read; otherwise at the first fault or change, or else at the top.
-function canvasOpen(viewport, picture, places) {
-  const scale = Math.max(CANVAS_READABLE_SCALE, canvasFitScale(viewport, picture));
+// It shrinks as far as `smallest` if that shows the picture's full width.
+function canvasOpen(viewport, picture, places, smallest) {
+  const across = Math.min(CANVAS_READABLE_SCALE, viewport.width / picture.width);
+  const scale = Math.max(across < smallest ? CANVAS_READABLE_SCALE : across, canvasFitScale(viewport, picture));
   const boxes = [...places.values()].filter((place) => !place.isFrame).sort((a, b) => a.y - b.y);
   const notable = [".gk-divergent", ".gk-added, .gk-removed, .gk-changed", ".gk-error"]
     .map((marks) => boxes.find((place) => place.element.matches(marks)))
