@@ -12,7 +12,7 @@ from graphkit.draw import node_id, value_id
 from graphkit.errors import GraphkitError
 from graphkit.examples import EXAMPLES
 from graphkit.ir import Attribute, Document, Node, Value
-from graphkit.model import Model
+from graphkit.model import Model, findings_of
 from graphkit.passes import Finding, list_passes
 from graphkit.passes.advice import counted
 from graphkit.workbench.history import Step
@@ -46,7 +46,7 @@ def summary(session: Session) -> Json:
         "steps": [_step(step) for step in history.steps],
         "position": history.position,
         "comparing": session.comparing,
-        "preview": session.preview and _step(session.preview.step),
+        "preview": session.preview and _step(session.preview.step) | {"errors": error_count(session.preview.model)},
         "baseline": {
             "choice": session.baseline,
             "exists": session.has_baseline,
@@ -60,6 +60,10 @@ def summary(session: Session) -> Json:
             "item": session.divergent_item(),
         },
     }
+
+
+def error_count(model: Model) -> int:
+    return sum(found.severity == "error" for found in findings_of(model))
 
 
 def _model(session: Session) -> Json:
@@ -139,7 +143,6 @@ def _finding(session: Session, found: Finding) -> Json:
 
 
 def passes(session: Session) -> list[Json]:
-    """Those that findings offer come first, then the user's own."""
     offered = Counter(found.fix for found in session.findings)
     return [
         {
@@ -153,20 +156,25 @@ def passes(session: Session) -> list[Json]:
                 for name, default in one.options.items()
             ],
         }
-        for one in sorted(list_passes(), key=lambda one: (not offered[one.name], one.built_in))
+        for one in sorted(list_passes(), key=lambda one: one.name)
     ]
 
 
-def picture(session: Session) -> Json | None:
-    """A model that cannot be drawn still has its findings and tables."""
+def picture(session: Session) -> tuple[Json | None, dict[str, str]]:
+    """The scene, and apart from it its SVG, which is large and need not be sent again when the selection moves."""
     if not session.is_open:
-        return None
+        return None, {}
     paired = session.stage is not session.explorer
     try:
         scene = session.stage.scene()
-    except GraphkitError as error:
-        return {"error": {"message": shortened(str(error), _MAX_MESSAGE_LENGTH)}}
-    return {"paired": paired, "subject": session.contrast.revision if paired else session.openings, "scene": scene}
+    except GraphkitError as error:  # A model that cannot be drawn still has its findings and tables.
+        return {"error": {"message": shortened(str(error), _MAX_MESSAGE_LENGTH)}}, {}
+    if paired:
+        markups = {side: scene[side].pop("markup") for side in ("before", "after", "overlay") if side in scene}
+    else:
+        markups = {"markup": scene.pop("markup")}
+    subject = session.contrast.revision if paired else session.openings
+    return {"paired": paired, "subject": subject, "scene": scene}, markups
 
 
 def selection(session: Session) -> Json | None:

@@ -122,7 +122,7 @@ class Requests:
         if proposal is None:
             return {"notice": "That changed nothing."}
         self._session.take(proposal)
-        errors = sum(found.severity == "error" for found in self._session.findings)
+        errors = panels.error_count(proposal.model)
         left = f"{counted(errors, 'error')} left." if errors else "No errors."
         return {"notice": f"{shortened(proposal.step.label, 120)}: done. {left}", "stepped": True}
 

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from graphkit import infer
 from graphkit.compare.differences import operator_name
 from graphkit.draw import node_id, value_id
+from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Fact, Value
 from graphkit.ir.dims import lowest
 from graphkit.model import analysis_of
+from graphkit.passes.advice import counted
 from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.session import Session
 
@@ -111,7 +113,10 @@ def _cost_columns(costs: dict) -> list[Column]:
 def node_costs(session: Session) -> Table:
     costs = infer.costs(session.analysis)
     columns: list[Column] = [Column("Node", lambda node: node.handle, "code"), Column("Operator", operator_name)]
-    return Table(list(costs), columns + _cost_columns(costs), node_id, lambda node: (node,))
+    parameters = sum(cost.parameters for cost in costs.values())
+    weights = compact_bytes(sum(cost.weight_bytes for cost in costs.values()))
+    caption = f"{counted(parameters, 'parameter')} in {weights} of weights"
+    return Table(list(costs), columns + _cost_columns(costs), node_id, lambda node: (node,), caption)
 
 
 def scope_costs(session: Session) -> Table:

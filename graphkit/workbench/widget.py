@@ -35,6 +35,7 @@ class Workbench(anywidget.AnyWidget):
     _css = assets.styles(*(_STATIC / f"{name}.css" for name in _STYLES.split()))
     _summary = traitlets.Dict().tag(sync=True)
     _picture = traitlets.Dict(None, allow_none=True).tag(sync=True)
+    _markups = traitlets.Dict().tag(sync=True)
     _selection = traitlets.Dict(None, allow_none=True).tag(sync=True)
 
     def __init__(self, source: Any = None, **load_options: Any) -> None:
@@ -44,6 +45,7 @@ class Workbench(anywidget.AnyWidget):
         self._lock = threading.RLock()
         self._displays: list[Any] = []
         self._snapshot_revision = -1
+        self._summarised: tuple[int, bool] | None = None
         if source is not None:
             self._session.open(Opening(source, load_options))
         elif load_options:
@@ -139,7 +141,7 @@ class Workbench(anywidget.AnyWidget):
         session = self._session
         if not session.is_open:
             return "<Workbench: no model>"
-        errors = sum(found.severity == "error" for found in session.findings)
+        errors = panels.error_count(session.model)
         taken = len(session.history.since_opening()) - 1
         return f"<Workbench on {repr(session.model)[1:-1]}; {counted(errors, 'error')}, {counted(taken, 'step')}>"
 
@@ -152,11 +154,12 @@ class Workbench(anywidget.AnyWidget):
 
     def _state(self) -> dict[str, Any]:
         session = self._session
-        return {
-            "_summary": panels.summary(session),
-            "_picture": panels.picture(session),
-            "_selection": panels.selection(session),
-        }
+        picture, markups = panels.picture(session)
+        state = {"_picture": picture, "_markups": markups, "_selection": panels.selection(session)}
+        if self._summarised != (session.revision, session.comparing):
+            self._summarised = (session.revision, session.comparing)
+            state["_summary"] = panels.summary(session)
+        return state
 
     @contextmanager
     def _changing(self) -> Iterator[Session]:

@@ -82,7 +82,7 @@ def test_a_users_pass_is_listed_with_its_options_and_its_error_is_a_reply():
         return Node.of("LeakyRelu", node.inputs, node.outputs, alpha=alpha)
 
     try:
-        first = browser.ask("passes")[0]
+        first = next(one for one in browser.ask("passes") if one["own"])
         assert (first["name"], first["own"], first["options"]) == ("leak", True, [{"name": "alpha", "default": "0.1"}])
         assert (
             "too steep"

@@ -41,7 +41,7 @@ def test_a_step_that_fails_or_changes_nothing_leaves_no_trace():
     with pytest.raises(gk.GraphkitError):
         bench.rename("no such value", "other")
     assert (bench.code, repr(bench)) == before
-    assert repr(bench) == "<Workbench on ONNX model: 2 nodes, opset 17; 0 errors, 0 steps>"
+    assert repr(bench) == "<Workbench on ONNX model 'test': 2 nodes, opset 17; 0 errors, 0 steps>"
 
 
 @pytest.mark.parametrize("source", ["path", "loaded", "text", "example"])

@@ -13,8 +13,11 @@ class Channel {
   #count = 0;
   #waiting = new Map();
 
-  constructor(model) {
+  constructor(model, el) {
     this.model = model;
+    // ipywidgets marks a view whose kernel has gone, and from then on drops its messages without a word.
+    this.isCut = () => el.classList.contains("jupyter-widgets-disconnected");
+    model.on("comm_live_update", () => queueMicrotask(() => this.#giveUpIfCut()));
     model.on("msg:custom", (reply, buffers) => {
       const request = this.#waiting.get(reply.id);
       if (!request) return;
@@ -28,8 +31,16 @@ class Channel {
     const id = `${this.#prefix}.${this.#count++}`;
     return new Promise((resolve, reject) => {
       this.#waiting.set(id, { resolve, reject });
-      this.model.send({ id, name, arguments: args }, undefined, buffer ? [buffer] : []);
+      if (this.isCut()) this.#giveUpIfCut();
+      else this.model.send({ id, name, arguments: args }, undefined, buffer ? [buffer] : []);
     });
+  }
+
+  #giveUpIfCut() {
+    if (!this.isCut()) return;
+    const message = "This workbench has lost its kernel. If the kernel was restarted, run the cell again.";
+    for (const { reject } of this.#waiting.values()) reject(new KernelError({ message }));
+    this.#waiting.clear();
   }
 
   /** Returns the ticket under which the kernel keeps the files. */

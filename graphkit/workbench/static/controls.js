@@ -67,6 +67,10 @@ function spacer() {
   return h("span", { class: "gkw-spacer" });
 }
 
+function heading(text) {
+  return h("div", { class: "gkw-heading" }, text);
+}
+
 function hint(...children) {
   return h("p", { class: "gkw-hint" }, ...children);
 }
@@ -93,6 +97,10 @@ function numeral(number) {
 
 function plural(number, noun) {
   return `${numeral(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+function statusPill(status) {
+  return h("span", { class: "gkw-status", "data-status": status }, status);
 }
 
 /** A list of what a step changed. */

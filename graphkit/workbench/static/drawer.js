@@ -40,7 +40,10 @@ class ChangesTab extends TablesTab {
     this.head.append(h("label", { class: "gkw-check" }, "Before is", this.baseline));
   }
 
-  load({ baseline, preview }, follow) {
+  load({ baseline, preview, revision }, follow) {
+    // What a new step changed is on the first page.
+    if (revision !== this.revision) for (const table of this.tables.values()) table.rewind();
+    this.revision = revision;
     const other = baseline.other === null ? [] : [["other", baseline.other]];
     const choices = [["opened", "as opened"], ["previous", "the previous step"], ...other, ["choose", "another model…"]];
     setOptions(this.baseline, choices, baseline.choice);
@@ -104,7 +107,7 @@ class VerifyTab extends TablesTab {
     if (verification) {
       const { status, reason, item } = verification;
       const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });
-      fill(this.outcome, h("span", { class: "gkw-status", "data-status": status }, status), " ", reason, " ", place);
+      fill(this.outcome, statusPill(status), " ", reason, " ", place);
     } else {
       fill(this.outcome, hint(`Runs ${baseline.label} and the current model on the same seeded inputs.`));
     }

@@ -27,7 +27,6 @@ function openForm(bench, { compare = false } = {}) {
   const examples = Object.entries(bench.summary.examples).map(([name, about]) =>
     h("button", { type: "button", onclick: () => open("example", name) }, h("code", {}, name), h("span", {}, about)),
   );
-  const heading = (text) => h("div", { class: "gkw-heading" }, text);
   return h(
     "div",
     { class: "gkw-open" },

@@ -6,14 +6,15 @@ class FindingsPanel {
     this.el = h("div", { class: "gkw-findings" });
   }
 
-  update({ model, findings, baseline }) {
+  update({ model, findings, baseline, steps, position, verification }) {
     fill(
       this.el,
       this.#verdict(findings),
       model.foreign && !model.untyped && this.#conversion(model.foreign),
       ...findings.kinds.map((kind, index) => this.#kind(kind, index)),
       model.foreign && model.untyped && this.#conversion(model.foreign),
-      !model.foreign && this.#checks(findings, baseline),
+      steps[position].changes.length > 0 && this.#lastStep(steps[position]),
+      !model.foreign && this.#checks(findings, baseline, verification),
     );
     this.select(this.selected);
   }
@@ -86,7 +87,11 @@ class FindingsPanel {
     return h("li", {}, h("button", { ...attributes, onclick: () => this.bench.reveal(item) }, message));
   }
 
-  #checks({ tried }, baseline) {
+  #lastStep(step) {
+    return h("section", { class: "gkw-card gkw-last-step" }, h("strong", {}, `Done: ${step.label}`), changeList(step));
+  }
+
+  #checks({ tried }, baseline, verification) {
     const outcome = tried ? `onnxruntime added ${plural(tried, "finding")}.` : "onnxruntime found nothing more.";
     return h(
       "section",
@@ -96,6 +101,7 @@ class FindingsPanel {
         baseline.exists && button("Verify outputs", () => this.bench.verify()),
       ),
       tried !== null && hint(outcome),
+      verification && hint(`Outputs against ${baseline.label}: `, statusPill(verification.status)),
     );
   }
 }

@@ -1,5 +1,12 @@
 // Every pass, the user's own too, with its options.
 
+const PASS_SECTIONS = [
+  ["Offered by findings", (pass) => pass.findings > 0],
+  ["Your own", (pass) => pass.own],
+  ["On request only", (pass) => !pass.safe],
+  ["Repairs that no finding calls for", () => true],
+];
+
 class PassesPanel {
   // What was typed into options outlives the list, which is fetched anew after each step.
   #typed = new Map();
@@ -15,11 +22,15 @@ class PassesPanel {
     const passes = await this.bench.look("passes");
     if (!passes) return;
     const notice = model.foreign && hint(`Passes work on ONNX operators. Convert this ${model.foreign} graph first.`);
-    fill(this.list, notice, ...passes.map((pass) => this.#entry(pass, Boolean(model.foreign))));
+    const sections = PASS_SECTIONS.map(([title]) => h("section", {}, heading(title)));
+    for (const pass of passes) {
+      sections[PASS_SECTIONS.findIndex(([, takes]) => takes(pass))].append(this.#entry(pass, Boolean(model.foreign)));
+    }
+    fill(this.list, notice, ...sections);
     this.#narrow();
   }
 
-  #entry({ name, summary, safe, own, findings, options }, disabled) {
+  #entry({ name, summary, findings, options }, disabled) {
     const typed = this.#typed.get(name) ?? {};
     this.#typed.set(name, typed);
     const fields = options.map((option) => {
@@ -31,7 +42,6 @@ class PassesPanel {
       });
       return labelled(option.name, field);
     });
-    const tag = (text, title, tone = "") => h("span", { class: "gkw-badge", title, "data-tone": tone }, text);
     const preview = () => entry.reportValidity() && this.bench.apply(name, typed, true);
     const entry = form(
       () => this.bench.apply(name, typed),
@@ -39,8 +49,7 @@ class PassesPanel {
       hint(summary),
       ...fields,
       row(
-        findings > 0 && tag(plural(findings, "finding"), "Findings offer this pass", "accent"),
-        own ? tag("yours", "Registered in this kernel") : !safe && tag("opt-in", "Fix all never runs it"),
+        findings > 0 && h("span", { class: "gkw-badge", "data-tone": "accent" }, plural(findings, "finding")),
         spacer(),
         button("Preview", preview, { kind: "quiet", disabled, "aria-label": `Preview ${name}` }),
         h("button", { type: "submit", class: "gkw-button", disabled, "aria-label": `Apply ${name}` }, "Apply"),

@@ -31,7 +31,7 @@ class Stage {
     this.caption = h("span", { class: "gkw-caption" });
     this.bar = h("div", { class: "gkw-stage-bar" }, this.modes.el, spacer(), this.viewOptions, this.caption);
     this.previewBar = h("div", { class: "gkw-stage-bar gkw-preview-bar" });
-    this.host = h("div", { class: "gkw-canvases" });
+    this.host = h("div", { class: "gkw-canvases" }, bench.status.notice);
     this.el = h("div", { class: "gkw-stage" }, this.bar, this.previewBar, this.host);
   }
 
@@ -53,10 +53,12 @@ class Stage {
     this.bar.hidden = Boolean(preview);
     this.previewBar.hidden = !preview;
     if (!preview) return;
+    const outlook = preview.errors ? `leaves ${plural(preview.errors, "error")}` : "leaves no errors";
     fill(
       this.previewBar,
       h("strong", {}, "Preview"),
       h("span", { class: "gkw-caption", title: preview.changes.join("\n") }, preview.label),
+      h("span", { class: "gkw-badge", "data-tone": preview.errors ? "error" : "good" }, outlook),
       spacer(),
       button("Cancel", () => this.bench.run("end_preview", { accept: false })),
       button("Apply", () => this.bench.run("end_preview", { accept: true }, "Applying"), { kind: "primary" }),
@@ -64,20 +66,21 @@ class Stage {
   }
 
   /** A canvas lasts as long as its `subject`, and so keeps its position; another model starts afresh. */
-  show({ paired, subject, scene }) {
+  show({ paired, subject, scene }, markups) {
     const kind = paired ? ComparisonCanvas : Canvas;
     let entry = this.#canvases.get(kind);
     if (entry?.subject !== subject) {
       entry?.canvas.destroy();
       entry?.el.remove();
-      const el = this.host.appendChild(h("div", {}));
+      const el = this.host.appendChild(h("div", { class: "gkw-canvas-host" }));
       entry = { subject, el, canvas: new kind(el, { onAction: (action) => this.bench.act(action) }) };
       this.#canvases.set(kind, entry);
     }
     for (const other of this.#canvases.values()) other.el.hidden = other !== entry;
     this.#current = entry;
     entry.canvas.wheelZooms = this.bench.isFullScreen;
-    entry.canvas.show(scene);
+    const sides = Object.entries(markups).map(([side, markup]) => [side, paired ? { ...scene[side], markup } : markup]);
+    entry.canvas.show({ ...scene, ...Object.fromEntries(sides) });
     if (paired) return;
     this.coloring.value = scene.view.color_by;
     this.hideShapes.checked = scene.view.hide_shapes;

@@ -13,7 +13,7 @@ class Status {
     this.working = h("div", { class: "gkw-toast gkw-working" });
     this.notice = h("div", { class: "gkw-toast gkw-notice", role: "status" });
     this.alert = h("div", { class: "gkw-alert", role: "alert" });
-    this.el = h("div", { class: "gkw-status-layer" }, this.bar, this.working, this.notice);
+    this.el = h("div", { class: "gkw-status-layer" }, this.bar, this.working);
     this.#show();
   }
 

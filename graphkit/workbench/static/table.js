@@ -6,7 +6,7 @@ class PagedTable {
   /** `fieldFor(row, text)` makes the cells of a "type_field" column. `onPage` hears of each page shown. */
   constructor(bench, name, { empty = "Nothing to list.", fieldFor = null, onPage = () => {} } = {}) {
     Object.assign(this, { bench, name, empty, fieldFor });
-    const oninput = () => this.#turn({ query: filter.value, start: 0 });
+    const oninput = () => this.#turn({ query: filter.value });
     const filter = textField({ placeholder: "Filter", "aria-label": "Filter rows", oninput });
     this.range = h("span", { class: "gkw-range" });
     this.back = iconButton("left", "Previous page", () => this.#turn({ start: this.page.start - this.page.size }));
@@ -21,18 +21,22 @@ class PagedTable {
     });
   }
 
+  rewind() {
+    this.#paging.start = this.el.scrollTop = 0;
+  }
+
   #turn(changes) {
+    this.rewind();
     Object.assign(this.#paging, changes);
-    this.el.scrollTop = 0;
     this.load();
   }
 
   /** Clicks go through ascending, descending and the graph's own order; numbers start with the largest. */
   #sortBy(index, largestFirst) {
     const { sort, descending } = this.#paging;
-    if (sort !== index) this.#turn({ sort: index, descending: largestFirst, start: 0 });
-    else if (descending === largestFirst) this.#turn({ descending: !descending, start: 0 });
-    else this.#turn({ sort: null, start: 0 });
+    if (sort !== index) this.#turn({ sort: index, descending: largestFirst });
+    else if (descending === largestFirst) this.#turn({ descending: !descending });
+    else this.#turn({ sort: null });
   }
 
   #show(page, follow) {
@@ -76,7 +80,7 @@ class PagedTable {
     const text = typeof value === "number" ? numeral(value) : (value ?? "");
     const cell = h("td", { "data-kind": kind, title: text.length > 24 ? text : "" });
     if (kind === "type_field") cell.append(this.fieldFor(entry, text));
-    else if (kind === "status" && text) cell.append(h("span", { class: "gkw-status", "data-status": text }, text));
+    else if (kind === "status" && text) cell.append(statusPill(text));
     else if (kind === "after" && text && left !== null && left !== value) cell.append(h("mark", {}, text));
     else cell.append(text);
     return cell;

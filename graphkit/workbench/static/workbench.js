@@ -5,7 +5,7 @@ class WorkbenchView {
 
   constructor(model, el) {
     this.model = model;
-    this.channel = new Channel(model);
+    this.channel = new Channel(model, el);
     this.el = h("div", {
       class: "gkw",
       tabindex: "-1",
@@ -24,7 +24,7 @@ class WorkbenchView {
     this.el.append(this.toolbar.el, this.status.el, this.welcome, this.desk);
     el.append(this.el);
     model.on("change:_summary", () => this.#keepingFocus(() => this.#showSummary()));
-    model.on("change:_picture", () => this.#showPicture());
+    model.on("change:_picture change:_markups", () => this.#showPicture());
     model.on("change:_selection", () => this.#keepingFocus(() => this.#showSelection()));
     this.#showSummary();
     this.#showPicture();
@@ -51,7 +51,7 @@ class WorkbenchView {
   #showPicture() {
     const picture = this.model.get("_picture");
     if (picture?.error) this.status.fail(picture.error, this.side.alertHost);
-    else if (picture) this.stage.show(picture);
+    else if (picture) this.stage.show(picture, this.model.get("_markups"));
   }
 
   #showSelection() {
