@@ -85,6 +85,8 @@ def _unknown_operator(node: Node, opset: int, analysis: Analysis, advice: dict[t
 
 
 def _operator_advice(node: Node, analysis: Analysis) -> str:
+    if node.op == "ATen":
+        return "; PyTorch writes it for an operator that it cannot export, so export again with a newer PyTorch"
     known = known_operators()
     functions = analysis.document.functions
     homes = [function.domain for function in functions if function.name == node.op]

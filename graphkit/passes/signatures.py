@@ -97,12 +97,15 @@ def known_operators() -> dict[str, frozenset[str]]:
 
 @lru_cache(maxsize=4096)
 def signature(domain: str, op: str, opset: int | None) -> Signature | None:
+    """The definition in force at `opset`, or None."""
     if opset is None:
         return None
     standard = next((one for one in _onnx_schemas().get((domain, op), ()) if one.since_version <= opset), None)
     schema = standard or kernels.runtime_schema(domain, op, opset)
     if schema is None:
         return None
+    if schema.since_version != opset:
+        return signature(domain, op, schema.since_version)
     return Signature(
         domain,
         op,

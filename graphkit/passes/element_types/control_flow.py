@@ -67,7 +67,7 @@ def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
     outer, result = analysis.wiring.reads[node][1], body.results[0]
     patch = redeclare_input(analysis, body, 1, "bool", fault.inner if fault.read_as_number else None)
     if not fault.read_as_number:
-        patch += GraphEdit(dict.fromkeys(_copies(analysis, body), "bool")).on(body.graph)
+        patch += GraphEdit(dict.fromkeys(condition_copies(analysis, body), "bool")).on(body.graph)
 
     def rewritten(value: Value) -> Patch | None:
         """A constant becomes bool itself if it serves as this Loop's condition and nothing else."""
@@ -96,7 +96,7 @@ def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
     return patch + GraphEdit(outputs={0: port}, last=last).on(body.graph)
 
 
-def _copies(analysis: Analysis, body: Scope) -> list[str]:
+def condition_copies(analysis: Analysis, body: Scope) -> list[str]:
     """The body's values that are its condition input under another name."""
     same: dict[Value | None, None] = {body.inputs[1]: None}
     for node in body.order:

@@ -8,7 +8,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Patch, Scope, Value, ValueInfo, dtypes
 from graphkit.passes.advice import listed
 from graphkit.passes.element_types.casts import cast_node
-from graphkit.passes.element_types.control_flow import mended_conditions
+from graphkit.passes.element_types.control_flow import condition_copies, mended_conditions
 from graphkit.passes.element_types.operands import FINISH_HALF, HALF
 from graphkit.passes.element_types.walk import Disagreement, type_walk
 from graphkit.passes.finding import Finding, finding
@@ -64,6 +64,8 @@ def declared_dtypes(analysis: Analysis) -> Iterator[Finding]:
                 claims.setdefault(value, []).append(port)
         if graph.value_info:
             latest = {value.name: value for value in scope.values if value.origin != "input"}
+            for name in condition_copies(analysis, scope) if is_mended else ():
+                latest.pop(name, None)
             for info in graph.value_info:
                 if (named := latest.get(info.name)) and not named.version:
                     claims.setdefault(named, []).append(info)
@@ -138,7 +140,9 @@ def _untyped_ports(analysis: Analysis, scope: Scope) -> Finding | None:
     def typed(port: ValueInfo, value: Value) -> ValueInfo:
         actual = walk.types.get(value) if walk.is_settled(scope) else None
         # Old exporters wrote an empty shape with the empty type; it does not mean a scalar.
-        return replace(port, type=_fact(actual, Fact(shape=port.type.shape or None))) if actual else ValueInfo(port.name)
+        return (
+            replace(port, type=_fact(actual, Fact(shape=port.type.shape or None))) if actual else ValueInfo(port.name)
+        )
 
     edit = GraphEdit()
     for position, (port, value) in enumerate(zip(graph.inputs, scope.inputs, strict=True)):

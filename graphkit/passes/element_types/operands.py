@@ -12,6 +12,7 @@ from graphkit.passes.advice import listed
 from graphkit.passes.element_types.casts import apply_mend
 from graphkit.passes.element_types.mends import Mend
 from graphkit.passes.element_types.promotion import FLOATS, INTEGERS
+from graphkit.passes.element_types.support import FIRST_OPSET_WITH_KERNELS
 from graphkit.passes.element_types.walk import type_walk
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets import change_opset
@@ -74,7 +75,8 @@ _CODES_AND_PASSES = {
 
 def _is_too_old(analysis: Analysis, mend: Mend) -> bool:
     """A kernel that is missing before opset 7 is the opset's fault, whatever the type."""
-    return mend.kind == "kernel" and not mend.node.domain and (analysis.wiring.opset(mend.node) or 0) < 7
+    opset = analysis.wiring.opset(mend.node) or 0
+    return mend.kind == "kernel" and not mend.node.domain and opset < FIRST_OPSET_WITH_KERNELS
 
 
 def _mends(analysis: Analysis) -> Iterator[Mend]:
@@ -94,6 +96,9 @@ def operand_types(analysis: Analysis) -> Iterator[Finding]:
         found = finding(name, message, node, values=culprits, severity="warning" if is_tolerated else "error")
         if mend.kind == "newer":
             yield found.fixed_by(pass_name, remedy=f"let {node.label} have {mend.found[0]}, as opset {mend.opset} does")
+        elif mend.opset:
+            remedy = f"lowered the opset so that {node.label} has a kernel, as it does at opset {mend.opset}"
+            yield found.fixed_by("lower_opset_for_kernels", remedy=remedy)
         elif mend.casts or mend.dtype_attribute:
             chosen = USE_NARROW_KERNEL if mend.rounds else pass_name
             yield found.fixed_by(chosen, partial(apply_mend, analysis, mend), _remedy(mend))
@@ -129,7 +134,7 @@ def _kernel_message(analysis: Analysis, mend: Mend) -> str:
     if not kernels.kernels(node.domain, node.op, analysis.wiring.opset(node) or 0) and not mend.casts:
         at = f" at opset {analysis.wiring.opset(node)}" if kernels.all_kernels(node.domain, node.op) else ""
         return f"onnxruntime has no CPU kernel for {node.label}{at}"
-    return f"onnxruntime has no CPU kernel for {node.label} on {listed(mend.found)}"
+    return f"onnxruntime has no CPU kernel for {node.label}" + (f" on {listed(mend.found)}" if mend.found else "")
 
 
 def _remedy(mend: Mend) -> str:
@@ -160,6 +165,13 @@ def raise_opset_for_dtypes(analysis: Analysis) -> Iterator[Patch]:
         if not any(mend.casts for mend in mends):
             raise
         yield from (apply_mend(analysis, mend) for mend in mends if mend.casts)
+
+
+@rewrite(stage=2, safe=True, order=4)
+def lower_opset_for_kernels(analysis: Analysis) -> Iterator[Patch]:
+    """Lowers the opset to the last at which the runtime has a kernel for every node, keeping each one's meaning."""
+    if opsets := [mend.opset for mend in _mends(analysis) if mend.kind == "kernel" and mend.opset]:
+        yield change_opset(analysis, min(opsets))
 
 
 @document_check

@@ -12,12 +12,13 @@ from graphkit.formats.onnx import attribute_proto, from_proto, type_proto
 from graphkit.ir import Attribute, Document, Fact, Node, dtypes
 from graphkit.passes.element_types.mends import Group, Mend, Types, verdict
 from graphkit.passes.element_types.promotion import FLOATS, INTEGERS, NUMERIC, holds, wider_types
-from graphkit.passes.signatures import Signature, type_name
+from graphkit.passes.signatures import Signature, signature, type_name
 from graphkit.runtime import kernels
 
 # Tells whether the runtime has kernels for a whole document: the expansion of an operator.
 RunsWhole: TypeAlias = Callable[[Document], bool]
 
+FIRST_OPSET_WITH_KERNELS = 7
 _MAX_RETYPED_GROUPS = 4
 # Their bodies fix their types, or the width of the type is their meaning.
 _NEVER_RETYPED = frozenset({"If", "Loop", "Scan", "BitCast", "CastLike"})
@@ -62,7 +63,8 @@ def _matches(defined: Signature, opset: int, given: Types, results: Types) -> bo
     )
 
 
-def _can_run(call: Call, runs_whole: RunsWhole) -> bool:
+def _can_run(call: Call, runs_whole: RunsWhole) -> bool | None:
+    """None where the runtime would expand the operator, but into what cannot be told."""
     defined = call.defined
     if has_kernel(defined, call.opset, call.given, call.results):
         return True
@@ -74,7 +76,12 @@ def _can_run(call: Call, runs_whole: RunsWhole) -> bool:
     if version is None or kernels.runtime_schema(defined.domain, defined.op, call.opset) is None:
         return False
     expansion = _expansion(call, defined.schema, version)
-    return expansion is None or runs_whole(expansion)
+    if expansion is None:
+        return None
+    # A fixed body is used only while none of its operators has changed since the opset that it was written for.
+    ops = {node.op for node in expansion.functions[0].body.nodes}
+    is_current = all(one is None or one.since <= version for one in (signature("", op, call.opset) for op in ops))
+    return (is_current or version not in defined.schema.function_opset_versions) and runs_whole(expansion)
 
 
 def _expansion(call: Call, schema: onnx.defs.OpSchema, version: int) -> Document | None:
@@ -113,7 +120,7 @@ def mend_kernel(node: Node, call: Call, runs_whole: RunsWhole) -> Mend | None:
 
 @lru_cache(maxsize=1024)
 def _mend(call: Call, runs_whole: RunsWhole) -> Mend | None:
-    if _can_run(call, runs_whole):
+    if _can_run(call, runs_whole) is not False:
         return None
     groups = [group for group in verdict(call.defined, call.given, len(call.results)).groups if _type(call, group)]
     blank = Node(call.defined.op, (), ())
@@ -136,7 +143,17 @@ def _mend(call: Call, runs_whole: RunsWhole) -> Mend | None:
             )
     defined = call.defined
     group = groups[0] if groups else Group((*defined.inputs, *defined.outputs)[0], (), ())
-    return Mend("kernel", blank, group, tuple(dict.fromkeys(_type(call, one) for one in groups)))
+    found = tuple(dict.fromkeys(_type(call, one) for one in groups))
+    return Mend("kernel", blank, group, found, opset=_last_opset_that_runs(call, runs_whole))
+
+
+def _last_opset_that_runs(call: Call, runs_whole: RunsWhole) -> int:
+    """The runtime's kernels can lag behind an operator's newest definition. 0 if no earlier one has any."""
+    for opset in range(call.opset - 1, FIRST_OPSET_WITH_KERNELS - 1, -1) if not call.defined.domain else ():
+        earlier = signature("", call.defined.op, opset)
+        if earlier and _can_run(replace(call, defined=earlier, opset=opset), runs_whole):
+            return opset
+    return 0
 
 
 def _type(call: Call, group: Group) -> str:
@@ -149,13 +166,15 @@ def _truncates(dtype: str, carrier: str) -> bool:
 
 
 def _retypings(call: Call, groups: list[Group]) -> Iterator[list[tuple[Group, str]]]:
-    """Other types for the groups: the exact ones first, and as few changes as will do."""
+    """Other types for the groups: exact ones first, then those that keep equal types equal, then the fewest."""
     options = [(group, carriers) for group in groups if (carriers := _carriers(call, group))][:_MAX_RETYPED_GROUPS]
     ranked = []
     for choice in itertools.product(*([None, *carriers] for _, carriers in options)):
         changes = [(group, dtype) for (group, _), dtype in zip(options, choice, strict=True) if dtype]
         pairs = [(_type(call, group), dtype) for group, dtype in changes]
-        cost = sum(_truncates(*pair) for pair in pairs), sum(not holds(new, old) for old, new in pairs), len(pairs)
+        moves = {(_type(call, group), dtype) for (group, _), dtype in zip(options, choice, strict=True)}
+        inexact = sum(not holds(new, old) for old, new in pairs)
+        cost = sum(_truncates(*pair) for pair in pairs), inexact, len(moves), len(pairs)
         if changes:
             ranked.append((cost, changes))
     return (changes for _, changes in sorted(ranked, key=lambda entry: entry[0]))

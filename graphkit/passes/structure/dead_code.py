@@ -34,10 +34,12 @@ def dead_code(analysis: Analysis) -> Iterator[Finding]:
     nodes = [node for scope in wiring.scopes for node in scope.graph.nodes if node not in live]
     nodes = [node for node in nodes if (owner := wiring.scope_of[node].owner) is None or owner in live]
     is_listed_by_rule = analysis.document.ir_version < 4
+    repeated = {value.name for value in sources if value.version}
     weights = [
         value
         for value in sources
         if value.tensor is not None and value not in needed and (value.scope.owner is None or value.scope.owner in live)
+        if value.name not in repeated
         if value.origin == "initializer" or (is_listed_by_rule and value.scope is wiring.main)
     ]
     reachable = calls(analysis).reachable()
