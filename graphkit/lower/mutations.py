@@ -16,7 +16,7 @@ class Mutations:
 
     def rebind(self, old: Any, new: Any) -> Any:
         origin = self.origin(old)
-        new = self._alias(copy(new), origin)
+        new = self.alias(copy(new), origin)
         self._layers[-1][id(origin)] = (origin, new)
         return new
 
@@ -28,7 +28,7 @@ class Mutations:
         if type(operand) in (list, tuple):
             members = [self.current(member) for member in operand]
             if any(new is not old for new, old in zip(members, operand, strict=True)):
-                return self._alias(type(operand)(members), origin)
+                return self.alias(type(operand)(members), origin)
         return operand
 
     def open(self) -> None:
@@ -41,6 +41,6 @@ class Mutations:
     def origin(self, operand: Any) -> Any:
         return self._origins.get(id(operand), (None, operand))[1]
 
-    def _alias(self, operand: Any, origin: Any) -> Any:
+    def alias(self, operand: Any, origin: Any) -> Any:
         self._origins[id(operand)] = (operand, origin)
         return operand

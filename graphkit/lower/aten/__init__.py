@@ -1,0 +1,10 @@
+"""What TorchScript's aten:: and prim:: operators mean, a file for each family."""
+
+CODES = {
+    "method-call": "A print calls a method or function whose body it does not hold. Print `.inlined_graph` instead.",
+    "python-op": "A print calls Python code, which it does not hold.",
+    "printed-type-mismatch": "The type printed for a value is not the one that its operator gives.",
+    "always-raises": "With inputs of these types, the graph raises an exception.",
+    "dropped-check": "The graph can raise an exception at run time. ONNX cannot, so the check is left out.",
+    "assumed-present": "The graph tests whether an optional input is None. In ONNX it is always given.",
+}

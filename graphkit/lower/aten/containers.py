@@ -1,0 +1,212 @@
+"""Lists, tuples, dicts and strings.
+
+A list is a Python list while its length is known. Past a loop or a branch that changes the length, it is an ONNX
+sequence of tensors or a vector of numbers.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from graphkit.ir import Fact, Node
+from graphkit.lower import END, Builder, CannotLower, Malformed, Wire
+from graphkit.lower.aten.aliasing import tensors_in
+from graphkit.lower.aten.dialect import graph_input
+from graphkit.lower.aten.operands import (
+    Opaque,
+    Size,
+    bounded,
+    constant,
+    is_number,
+    is_sequence,
+    members,
+    printed_output,
+    size,
+    tensor,
+)
+from graphkit.lower.aten.rules import Result, aten
+from graphkit.lower.aten.state import state
+
+
+def _holding(b: Builder, holder: Any, items: Any) -> Any:
+    state(b).aliases.may_share(b, holder, tensors_in(items))
+    return holder
+
+
+@aten("prim::ListConstruct", "_construct_empty_tensor_list", "_construct_empty_int_list", result=Result.AS_RETURNED)
+def list_construct(b: Builder, node: Node, *items: Any) -> Any:
+    return _holding(b, list(items), items)
+
+
+@aten("prim::TupleConstruct", result=Result.AS_RETURNED)
+def tuple_construct(b: Builder, node: Node, *items: Any) -> tuple[Any]:
+    return (items,)
+
+
+@aten("prim::DictConstruct", result=Result.AS_RETURNED)
+def dict_construct(b: Builder, node: Node, *items: Any) -> dict[Any, Any]:
+    return {_key(key): value for key, value in zip(items[::2], items[1::2], strict=True)}
+
+
+def _key(key: Any) -> Any:
+    return key if isinstance(key, str) else constant(key, "a key")
+
+
+@aten("prim::ListUnpack", "prim::TupleUnpack", result=Result.AS_RETURNED)
+def unpack(b: Builder, node: Node, items: Any) -> tuple[Any, ...]:
+    places = range(len(node.outputs))
+    if isinstance(items, Opaque) and items.spelling == "Tuple":  # In 2018 a tuple input showed no members.
+        printed = [printed_output(b, place) for place in places]
+        return tuple(graph_input(b, f"{items.name}.{at}", info.spelling, info.type) for at, info in enumerate(printed))
+    if isinstance(items, Wire):
+        return tuple(item_at(b, items, place) for place in places)
+    if len(members(b, items)) != len(places):
+        raise Malformed(f"it unpacks {len(items)} values into {len(places)}")
+    return tuple(items)
+
+
+def item_at(b: Builder, items: Any, index: Size) -> Any:
+    if not isinstance(items, Wire) and isinstance(index, int):
+        if not -len(items) <= index < len(items):
+            raise Malformed(f"index {index} is out of range for {len(items)} items")
+        return items[index]
+    wire = b.dialect.wire(b, list(items) if isinstance(items, tuple) else items)
+    if is_sequence(wire):
+        item = b.op("SequenceAt", wire, index)
+        state(b).aliases.may_share(b, item, tensors_in(items))
+        return item
+    return replace(b.op("Gather", wire, index), scalar=True)
+
+
+@aten("__getitem__", "prim::TupleIndex", result=Result.AS_RETURNED)
+def get_item(b: Builder, node: Node, items: Any, index: Any) -> tuple[Any]:
+    if isinstance(items, Opaque):
+        raise CannotLower(f"{items.name!r} is a {items.spelling}, which ONNX has no value for")
+    if isinstance(items, dict):
+        return (state(b).aliases.read(b, b.mutations.current(items[_key(index)])),)
+    return (item_at(b, items, size(b, index)),)
+
+
+@aten("prim::TupleSlice", result=Result.AS_RETURNED)
+def tuple_slice(b: Builder, node: Node, items: Any, beg: int, end: int) -> tuple[Any]:
+    return (items[beg:end],)
+
+
+def slice_list(b: Builder, items: Any, start: Any = None, end: Any = None, step: Any = 1) -> Any:
+    if isinstance(items, Wire) and not is_sequence(items):
+        bounds = (0 if start is None else start, END if end is None else end)
+        if constant(step) < 0:
+            raise CannotLower("it reverses a list whose length is known only at run time")
+        return b.op("Slice", items, [size(b, bounds[0])], [size(b, bounds[1])], [0], [constant(step)])
+    window = slice(*(None if bound is None else constant(bound, "a list's bound") for bound in (start, end, step)))
+    return items[window] if isinstance(items, str) else members(b, items)[window]
+
+
+@aten("len")
+def length(b: Builder, node: Node, items: Any) -> Size:
+    if isinstance(items, Wire):
+        return size(b, b.op("SequenceLength", items) if is_sequence(items) else b.size(items, 0))
+    return len(items)
+
+
+@aten("list", result=Result.AS_RETURNED)
+def copy_list(b: Builder, node: Node, items: Any) -> Any:
+    return _holding(b, replace(items) if isinstance(items, Wire) else list(items), items)
+
+
+def concatenate_lists(b: Builder, first: Any, second: Any) -> Any:
+    if isinstance(first, list) and isinstance(second, list):
+        bounded(len(first) + len(second))
+        return [*first, *second]
+    if is_sequence(first):
+        for item in members(b, second):
+            first = b.op("SequenceInsert", first, item)
+        return first
+    like = Fact((first if isinstance(first, Wire) else second).dtype, (None,))
+    return b.op("Concat", b.dialect.wire(b, first, like), b.dialect.wire(b, second, like), axis=0)
+
+
+@aten("append", "extend", result=Result.AS_RETURNED)
+def append(b: Builder, node: Node, items: Any, added: Any) -> Any:
+    grown = concatenate_lists(b, items, [added] if node.op == "append" else added)
+    return _holding(b, b.rebind(items, grown), added)
+
+
+@aten("insert", result=Result.AS_RETURNED)
+def insert(b: Builder, node: Node, items: Any, index: int, item: Any) -> Any:
+    listed = members(b, items)
+    listed.insert(index, item)
+    return _holding(b, b.rebind(items, listed), item)
+
+
+@aten("_set_item", result=Result.AS_RETURNED)
+def set_item(b: Builder, node: Node, items: Any, index: Any, item: Any) -> Any:
+    if isinstance(items, dict):
+        if state(b).run_time_branches:
+            raise CannotLower("it changes a dict inside a branch or a loop")
+        return b.rebind(items, {**items, _key(index): item})
+    index = size(b, index)
+    if isinstance(items, list) and isinstance(index, int):
+        item_at(b, items, index)
+        changed: Any = list(items)
+        changed[index] = item
+    elif is_sequence(wire := b.dialect.wire(b, items)):
+        place = b.op("Mod", index, b.op("SequenceLength", wire))
+        changed = b.op("SequenceInsert", b.op("SequenceErase", wire, place), item, place)
+    else:
+        changed = b.op("ScatterElements", wire, [index], b.op("Reshape", tensor(b, item, wire.dtype), [1]))
+    return _holding(b, b.rebind(items, changed), item)
+
+
+@aten("pop", result=Result.AS_RETURNED)
+def pop(b: Builder, node: Node, items: Any, index: int = -1) -> tuple[Any]:
+    item = item_at(b, items, index)
+    if is_sequence(items):
+        b.rebind(items, b.op("SequenceErase", items, index))
+    else:
+        listed = members(b, items)
+        del listed[index]
+        b.rebind(items, listed)
+    return (item,)
+
+
+@aten("reverse", "clear", result=Result.AS_RETURNED)
+def rearrange(b: Builder, node: Node, items: Any) -> Any:
+    return b.rebind(items, members(b, items)[::-1] if node.op == "reverse" else [])
+
+
+@aten("keys", "values", result=Result.AS_RETURNED)
+def dict_part(b: Builder, node: Node, mapping: Any) -> list[Any]:
+    if not isinstance(mapping, dict):
+        raise CannotLower("the dict's content is known only at run time")
+    return list(mapping if node.op == "keys" else mapping.values())
+
+
+@aten("__contains__")
+def contains(b: Builder, node: Node, items: Any, item: Any) -> Any:
+    if isinstance(items, list) and is_number(item) and any(isinstance(part, Wire) for part in (item, *items)):
+        matches = b.op("Equal", b.dialect.wire(b, items, Fact(tensor(b, item).dtype, (None,))), item)
+        return b.cast(b.op("ReduceSum", b.cast(matches, "int64"), keepdims=0), "bool")
+    return _key(item) in (members(b, items) if isinstance(items, Wire) else items)
+
+
+@aten("format", "str", "percentFormat", "prim::ToString")
+def format_(b: Builder, node: Node, template: Any, *values: Any) -> Any:
+    """Mostly the message of an exception. What is not known while lowering shows as `?`."""
+    shown = [repr(value) if isinstance(value, int | float) else value for value in (template, *values)]
+    first, *rest = [text[:200] if isinstance(text, str) else "?" for text in shown]
+    pieces = first.split("{}")
+    return "".join(piece + text for piece, text in zip(pieces, [*rest, *[""] * len(pieces)], strict=False))
+
+
+@aten("__range_length")
+def range_length(b: Builder, node: Node, low: Size, high: Size, step: int) -> Size:
+    if isinstance(low, int) and isinstance(high, int):
+        return len(range(low, high, step))
+    span = b.op("Sub", high, low) if step > 0 else b.op("Sub", low, high)
+    return b.op("Max", b.op("Div", b.op("Add", span, abs(step) - 1), abs(step)), 0)
+
+
+@aten("__derive_index")
+def derive_index(b: Builder, node: Node, index: Size, start: Size, step: int) -> Size:
+    offset = index * step if isinstance(index, int) else b.op("Mul", index, step)
+    return offset + start if isinstance(offset, int) and isinstance(start, int) else b.op("Add", offset, start)

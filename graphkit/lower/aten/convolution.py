@@ -1,0 +1,112 @@
+"""Convolutions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from graphkit.ir import Node
+from graphkit.lower import Builder, Malformed, Wire
+from graphkit.lower.aten.operands import Ints, constant, per_axis, sizes
+from graphkit.lower.aten.rules import aten
+from graphkit.lower.aten.views import permuted, windows
+
+
+def batched(b: Builder, x: Wire, spatial: int, function: Callable[[Wire], Wire]) -> Wire:
+    """PyTorch's layers also take a single sample, where ONNX's need a batch."""
+    if x.fact.rank == spatial + 1:
+        return b.op("Squeeze", function(b.op("Unsqueeze", x, [0])), [0])
+    return function(x)
+
+
+@aten("_convolution", "convolution")
+def convolution(
+    b: Builder,
+    node: Node,
+    x: Wire,
+    weight: Wire,
+    bias: Wire | None,
+    stride: Ints,
+    padding: Any,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int = 1,
+    *_: Any,
+) -> Wire:
+    spatial = int(node.op[-2]) if node.op[-2].isdigit() else (weight.fact.rank or x.rank) - 2
+    b.assume(weight, x.fact.dtype, [None] * (spatial + 2))
+    if bias is not None:
+        b.assume(bias, x.fact.dtype, [None])
+    dilations = per_axis(dilation, spatial)
+    attributes = {"strides": per_axis(stride, spatial), "dilations": dilations, "group": groups}
+    attributes["pads"] = _pads(b, padding, weight, dilations)
+    if transposed:
+        attributes["output_padding"] = per_axis(output_padding, spatial)
+    op = "ConvTranspose" if transposed else "Conv"
+    return batched(b, x, spatial, lambda batch: b.op(op, batch, weight, bias, **attributes))
+
+
+def _pads(b: Builder, padding: Any, weight: Wire, dilations: list[int]) -> list[int]:
+    if not isinstance(padding, str):
+        return per_axis([constant(item, "the padding") for item in sizes(b, padding)], len(dilations)) * 2
+    if padding == "valid":
+        return [0, 0] * len(dilations)
+    if padding != "same":
+        raise Malformed(f"{padding!r} is not a padding")
+    kernel = [constant(length, "the kernel's size") for length in b.sizes(weight)[2:]]
+    totals = [step * (length - 1) for step, length in zip(dilations, kernel, strict=True)]
+    return [total // 2 for total in totals] + [total - total // 2 for total in totals]
+
+
+@aten("conv1d", "conv2d", "conv3d", "_convolution_mode")
+def conv(
+    b: Builder,
+    node: Node,
+    x: Wire,
+    weight: Wire,
+    bias: Wire | None = None,
+    stride: Ints | None = None,
+    padding: Any = 0,
+    dilation: Ints | None = None,
+    groups: int = 1,
+) -> Wire:
+    return convolution(b, node, x, weight, bias, stride or [1], padding, dilation or [1], False, [0], groups)
+
+
+@aten("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
+def conv_transpose(
+    b: Builder,
+    node: Node,
+    x: Wire,
+    weight: Wire,
+    bias: Wire | None,
+    stride: Ints,
+    padding: Any,
+    output_padding: Ints,
+    groups: int,
+    dilation: Ints,
+) -> Wire:
+    return convolution(b, node, x, weight, bias, stride, padding, dilation, True, output_padding, groups)
+
+
+@aten("im2col")
+def im2col(b: Builder, node: Node, x: Wire, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Wire:
+    kernel, dilations, pads, strides = (per_axis(values, 2) for values in (kernel_size, dilation, padding, stride))
+
+    def columns(images: Wire) -> Wire:
+        patches = b.op("Pad", images, pads * 2, None, [2, 3])
+        for axis in (1, 0):
+            patches = windows(b, patches, 2 + axis, kernel[axis], strides[axis], dilations[axis])
+        patches = permuted(b, patches, [0, 1, 3, 5, 2, 4])
+        lengths = b.sizes(patches)
+        return b.reshape(patches, [lengths[0], b.product(lengths[1:4]), b.product(lengths[4:])])
+
+    return batched(b, x, 2, columns)
+
+
+@aten("col2im")
+def col2im(
+    b: Builder, node: Node, x: Wire, output_size: Any, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints
+) -> Wire:
+    shapes = per_axis(sizes(b, output_size), 2), per_axis(kernel_size, 2)
+    steps = {"dilations": per_axis(dilation, 2), "pads": per_axis(padding, 2) * 2, "strides": per_axis(stride, 2)}
+    return batched(b, x, 1, lambda batch: b.op("Col2Im", batch, *shapes, **steps))

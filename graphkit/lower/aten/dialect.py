@@ -1,0 +1,198 @@
+"""How the walk treats a TorchScript graph: its inputs and outputs, in-place operators and printed types."""
+
+from dataclasses import replace
+from typing import Any
+
+from graphkit.formats.jit import printed_types
+from graphkit.ir import UNKNOWN, Fact, Node, Value, ValueInfo
+from graphkit.lower import Builder, CannotLower, Dialect, Rule, Unset, Wire, declaration, find_rule
+from graphkit.lower.aten.numbers import fold
+from graphkit.lower.aten.operands import Opaque, bind, constant, is_number, is_tensor, tensor
+from graphkit.lower.aten.rules import RESULTS, Result, base_name
+from graphkit.lower.aten.state import State
+from graphkit.lower.registry import load_rules
+
+_NONE_TYPES = ("None", "NoneType", "Undefined", "UndefinedTensor")
+_PYTHON_TYPES = {"int64": int, "float64": float, "bool": bool}
+
+
+def graph_input(b: Builder, name: str, spelling: str, fact: Fact) -> Any:
+    """A tuple becomes an input for each member: `pair.0`, `pair.1`."""
+    if "opaque" not in fact.container:
+        port = b.input(name, fact)
+        port.scalar = printed_types.is_number(spelling)
+        return port
+    parts = zip(printed_types.tuple_members(spelling), fact.members or (), strict=False)
+    if found := tuple(graph_input(b, f"{name}.{place}", *part) for place, part in enumerate(parts)):
+        return found
+    return None if spelling in _NONE_TYPES or spelling.endswith("[Undefined]") else Opaque(name, spelling)
+
+
+class TorchScript(Dialect):
+    def __init__(self) -> None:
+        load_rules("aten")
+        self.state = State()
+        # Values whose type is not the printed one, and those computed from them: only the first is worth a finding.
+        self._retyped: set[Value] = set()
+
+    def rule(self, node: Node) -> Rule | None:
+        return find_rule(node.domain, node.op) or find_rule(node.domain, base_name(node.op))
+
+    def no_rule(self, node: Node) -> tuple[str, str]:
+        if node.domain == "prim" and node.op in ("CallMethod", "CallFunction"):
+            return "method-call", f"{node.label} calls code that this print does not hold; print `.inlined_graph`"
+        if node.domain == "python":
+            advice = "script that code, or register a rule with graphkit.extend.lowering('python', ...)"
+            return "python-op", f"{node.label} calls Python code, which a print does not hold; {advice}"
+        return super().no_rule(node)
+
+    def call(self, b: Builder, rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
+        operands = [self.state.aliases.read(b, operand) for operand in operands]
+        kind = RESULTS.get(rule.function)
+        if kind is not None and (folded := fold(node, operands)) is not None:
+            return [folded]
+        arguments, keywords = bind(b, rule.function, node, operands, strict=kind is not None and node.domain == "aten")
+        returned = rule.function(b, node, *arguments, **keywords)
+        if rule.op != node.op:
+            return [self._store(b, operands[0], returned, kind)]
+        on_list = bool(operands) and isinstance(operands[0], list) and kind is not Result.VIEW_OR_COPY
+        if on_list and (isinstance(returned, list) or kind is Result.VIEW):
+            return [returned]  # Made of the list's own members.
+        if kind is not Result.AS_RETURNED:
+            returned = _detached(returned)
+        if kind is Result.VIEW and isinstance(operands[0], Wire):
+            self._note_views(b, returned, operands[0], lambda x: rule.function(b, node, x, *arguments[1:], **keywords))
+        elif kind is Result.VIEW_OR_COPY:
+            for result in returned if isinstance(returned, list) else [returned]:
+                self.state.aliases.may_share(b, result, operands[0] if isinstance(operands[0], list) else operands[:1])
+        # Early prints list a chunk's parts as outputs, where later ones give one list.
+        printed = declaration(writes[0]).spelling if (writes := b.wiring.writes[node]) and writes[0] else ""
+        is_spread = isinstance(returned, list) and kind is Result.VIEW and printed and not printed.endswith("[]")
+        return list(returned) if isinstance(returned, tuple) or is_spread else [returned]
+
+    def _note_views(self, b: Builder, returned: Any, parent: Wire, redo: Any) -> None:
+        if isinstance(returned, list | tuple):
+            for place, part in enumerate(returned):
+                self.state.aliases.add_view(b, part, parent, lambda x, place=place: redo(x)[place])  # type: ignore[misc]
+        elif is_tensor(returned) and is_tensor(parent):
+            self.state.aliases.add_view(b, returned, parent, redo)
+        elif isinstance(returned, Wire):
+            self.state.aliases.may_share(b, returned, [parent])
+
+    def _store(self, b: Builder, target: Any, result: Any, kind: Result | None) -> Any:
+        if result is target:
+            return target
+        if not is_tensor(target):
+            return result if is_number(target) else b.rebind(target, result)
+        if kind is Result.VIEW:  # As with `unsqueeze_`: the shape changes and the storage does not.
+            if self.state.aliases.has_views(b, target):
+                raise CannotLower("it changes the shape of a tensor that shares its storage with a view")
+            return b.rebind(target, result)
+        return self.state.aliases.write(b, target, replace(tensor(b, result, target.dtype), scalar=False))
+
+    def input(self, b: Builder, value: Value, info: ValueInfo) -> Any:
+        if info.spelling and _was_retyped(info):
+            self._retyped.add(value)
+        return graph_input(b, value.name, info.spelling, info.type)
+
+    def written(self, b: Builder, node: Node, value: Value, operand: Any) -> Any:
+        info = declaration(value)
+        if any(source in self._retyped for source in b.wiring.needs(node)):
+            self._retyped.add(value)
+        if printed_types.is_number(info.spelling):
+            return _as_number(b, operand, info.type.dtype)
+        if is_number(operand) and info.spelling and not info.type.container and not info.spelling.endswith("]"):
+            operand = replace(tensor(b, operand), scalar=False)  # Until mid-2018, a size was a tensor.
+        if is_tensor(operand) and not info.type.container:
+            self._check(b, node, value, operand, info)
+        return operand
+
+    def _check(self, b: Builder, node: Node, value: Value, wire: Wire, info: ValueInfo) -> None:
+        found, printed = wire.fact, info.type
+        if value in self._retyped:
+            return
+        if _contradict(found, printed):
+            self._retyped.add(value)
+            message = f"{value.name!r} is printed as {printed}, but {node.op} gives {found}"
+            b.report("printed-type-mismatch", message, [value.name], "warning")
+        elif found.dtype is None or found.shape is None:
+            # A trace's sizes are those of one run, so only the dtype and the rank are taken on trust.
+            shape = (None,) * printed.rank if found.shape is None and printed.rank is not None else found.shape
+            wire.fact = b.facts[wire.name] = replace(found, dtype=found.dtype or printed.dtype, shape=shape)
+
+    def fallback(self, b: Builder, value: Value) -> Any:
+        info = declaration(value)
+        return replace(b.placeholder(info.type), scalar=printed_types.is_number(info.spelling))
+
+    def outputs(self, b: Builder, value: Value, operand: Any) -> list[tuple[str, Wire]]:
+        return self._flatten(b, value.name, value, self.state.aliases.read(b, operand))
+
+    def _flatten(self, b: Builder, name: str, value: Value | None, operand: Any) -> list[tuple[str, Wire]]:
+        """A tuple's or list's members are outputs of their own, under their own names where they have any."""
+        if operand is None or isinstance(operand, Unset):
+            return []
+        if isinstance(operand, dict):
+            return [pair for key, part in operand.items() for pair in self._flatten(b, f"{name}.{key}", None, part)]
+        if not isinstance(operand, list | tuple) or _is_number_list(operand):
+            return [(name, self.wire(b, operand))]
+        maker = value.producer if value else None
+        sources = b.wiring.reads[maker] if maker and maker.op == "TupleConstruct" else ()
+        flat = []
+        for place, part in enumerate(operand):
+            source = sources[place] if len(sources) == len(operand) else None
+            flat += self._flatten(b, source.name if source else f"{name}.{place}", source, part)
+        return flat
+
+    def fact(self, operand: Any) -> Fact:
+        if not _is_number_list(operand):
+            return super().fact(operand)
+        facts = [super(TorchScript, self).fact(member) for member in operand]
+        return Fact(facts[0].dtype, (len(facts),), tuple(fact.items[0] if fact.items else None for fact in facts))
+
+    def wire(self, b: Builder, operand: Any, like: Fact = UNKNOWN) -> Wire:
+        """A list of numbers is a vector, whose length is left open: the other path's may differ."""
+        if _is_number_list(operand) or (operand == [] and like.rank == 1 and not like.container):
+            dtype = like.dtype or self.fact(operand).dtype
+            pieces = [b.op("Reshape", tensor(b, member, dtype), [1]) for member in operand]
+            return b.refine(b.op("Concat", *pieces, axis=0) if pieces else b.const([], dtype), Fact(dtype, (None,)))
+        return super().wire(b, operand, like)
+
+
+def _is_number_list(operand: Any) -> bool:
+    return isinstance(operand, list) and bool(operand) and all(map(is_number, operand))
+
+
+def _detached(returned: Any) -> Any:
+    """A rule may return its operand where PyTorch makes a copy; as the same object, it would count as an alias."""
+    if isinstance(returned, list | tuple):
+        return type(returned)(map(_detached, returned))
+    return replace(returned) if isinstance(returned, Wire) else returned
+
+
+def _as_number(b: Builder, operand: Any, dtype: str | None) -> Any:
+    if isinstance(operand, Wire):
+        if operand.numbers is None:
+            single = operand if operand.fact.shape == () else b.op("Reshape", operand, [])
+            return replace(tensor(b, single, dtype), scalar=True)
+        operand = constant(operand)
+    if not isinstance(operand, int | float):
+        return operand
+    number = _PYTHON_TYPES.get(dtype or "", type(operand))(operand)
+    if isinstance(number, int) and not -(2**63) <= number < 2**63:
+        raise CannotLower("its result does not fit in an int64")
+    return number
+
+
+def _was_retyped(info: ValueInfo) -> bool:
+    printed = printed_types.fact_of(info.spelling)
+    sizes = zip(printed.shape or (), info.type.shape or (), strict=False)
+    return _contradict(info.type, printed) or any(old is not None and old != new for old, new in sizes)
+
+
+def _contradict(found: Fact, printed: Fact) -> bool:
+    if found.dtype and printed.dtype and found.dtype != printed.dtype:
+        return True
+    if found.shape is None or printed.shape is None:
+        return False
+    pairs = zip(found.shape, printed.shape, strict=False)
+    return found.rank != printed.rank or any(isinstance(a, int) and isinstance(c, int) and a != c for a, c in pairs)

@@ -1,0 +1,159 @@
+"""Operators that make a tensor: fills, ranges, literals and random numbers."""
+
+from dataclasses import replace
+from typing import Any
+
+from graphkit.ir import Node, dtypes
+from graphkit.lower import Builder, CannotLower, Wire
+from graphkit.lower.aten.operands import Size, dtype_of, is_tensor, printed_output, size, sizes, tensor
+from graphkit.lower.aten.promotion import default_float
+from graphkit.lower.aten.rules import aten, base_name
+from graphkit.lower.aten.state import before_bool_tensors
+
+# `empty` promises no values, so zeros will do.
+_FILLS = {"zeros": 0, "empty": 0, "ones": 1}
+_KINDS = (*_FILLS, "full", "rand", "randn")
+
+
+def _split_options(b: Builder, operands: tuple[Any, ...], most: int) -> tuple[tuple[Any, ...], str | None]:
+    """The leading operands, at most `most`, and the dtype among the options: dtype, layout, device, pin_memory."""
+    if any(is_tensor(operand) and operand.fact.shape != () for operand in operands[most:]):
+        raise CannotLower("it writes to an `out=` tensor")
+    count = 3 if b.wiring.document.braces else 4
+    if len(operands) <= count - 1 or (len(operands) <= most and len(operands) <= count):
+        return operands, None
+    return operands[:-count][:most], dtype_of(operands[-count])
+
+
+def _shape(b: Builder, shape: Any) -> Wire:
+    return b.ints(shape if isinstance(shape, Wire) else sizes(b, shape))
+
+
+def _natural_dtype(b: Builder, *numbers: Any) -> str:
+    """What Python numbers become when no dtype is given."""
+    kinds = {tensor(b, number).dtype for number in numbers}
+    return "bool" if kinds == {"bool"} else "int64" if kinds and kinds <= {"bool", "int64"} else default_float(b)
+
+
+def filled(b: Builder, shape: Wire, value: Any, dtype: str) -> Wire:
+    return b.op("Expand", tensor(b, value, dtype), shape) if isinstance(value, Wire) else b.full(shape, value, dtype)
+
+
+def _random(b: Builder, op: str, shape: Wire, dtype: str, **attributes: float) -> Wire:
+    drawn = "float64" if dtype == "float64" else "float32"
+    return b.cast(b.op(op, b.full(shape, 0, drawn), **attributes), dtype)
+
+
+def _made(b: Builder, kind: str, shape: Wire, value: Any, dtype: str) -> Wire:
+    if kind.startswith("rand"):
+        return _random(b, "RandomUniformLike" if kind == "rand" else "RandomNormalLike", shape, dtype)
+    return filled(b, shape, _FILLS.get(kind, value), dtype)
+
+
+@aten(*_KINDS)
+def make(b: Builder, node: Node, size: Any, *options: Any, fill_value: Any = None, dtype: Any = None) -> Wire:
+    kind = base_name(node.op)
+    if kind == "full" and fill_value is None:
+        fill_value, options = options[0], options[1:]
+    if kind == "empty" and len(options) > 4:  # It alone ends with a memory format.
+        options = options[:-1]
+    chosen = dtype_of(dtype) or _split_options(b, options, 0)[1]
+    by_value = kind == "full" and not before_bool_tensors(b) and not dtypes.is_float(printed_output(b).type.dtype)
+    natural = _natural_dtype(b, fill_value) if by_value else default_float(b)
+    return _made(b, kind, _shape(b, size), fill_value, chosen or natural)
+
+
+@aten(*[f"{kind}_like" for kind in _KINDS], *[f"new_{kind}" for kind in (*_FILLS, "full")])
+def make_like(b: Builder, node: Node, x: Wire, *options: Any, fill_value: Any = None, dtype: Any = None) -> Wire:
+    kind, rest = node.op.removesuffix("_like").removeprefix("new_"), list(options)
+    shape = _shape(b, rest.pop(0)) if node.op.startswith("new_") else b.op("Shape", x)
+    if kind == "full" and fill_value is None:
+        fill_value = rest.pop(0)
+    # A single option is the memory format.
+    return _made(b, kind, shape, fill_value, dtype_of(rest[0] if len(rest) > 1 else dtype) or x.dtype)
+
+
+@aten("fill", "zero")
+def fill(b: Builder, node: Node, x: Wire, value: Any = 0) -> Wire:
+    return filled(b, b.op("Shape", x), value, x.dtype)
+
+
+@aten("copy")
+def copy(b: Builder, node: Node, x: Any, source: Wire | None = None, *_: Any) -> Any:
+    if source is None:
+        return list(x)
+    if (source.fact.rank or 0) > x.rank:  # Assignment drops leading axes of size 1.
+        source = b.op("Squeeze", source, list(range(source.rank - x.rank)))
+    return filled(b, b.op("Shape", x), source, x.dtype)
+
+
+@aten("arange", "_dim_arange")
+def arange(b: Builder, node: Node, *operands: Any) -> Wire:
+    if node.op == "_dim_arange":
+        return b.op("Range", 0, b.op("Gather", b.op("Shape", operands[0]), operands[1]), 1)
+    bounds, dtype = _split_options(b, operands, 3)
+    start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    whole = not any(dtypes.is_float(tensor(b, bound).dtype) for bound in bounds)
+    steps = b.op("Range", *[tensor(b, bound, "int64" if whole else "float64") for bound in (start, end, step)])
+    return b.cast(steps, dtype or ("int64" if whole else default_float(b)))
+
+
+@aten("linspace")
+def linspace(b: Builder, node: Node, start: Any, end: Any, steps: Size = 100, dtype: Any = None, *_: Any) -> Wire:
+    first, last = tensor(b, start, "float64"), tensor(b, end, "float64")
+    intervals = b.cast(b.op("Max", b.op("Sub", steps, 1), 1), "float64")
+    offsets = b.op("Mul", b.cast(b.op("Range", 0, steps, 1), "float64"), b.op("Sub", last, first))
+    return b.cast(b.op("Add", first, b.op("Div", offsets, intervals)), dtype_of(dtype) or default_float(b))
+
+
+@aten("eye")
+def eye(b: Builder, node: Node, *operands: Any) -> Wire:
+    lengths, dtype = _split_options(b, operands, 2)
+    shape = [size(b, lengths[0]), size(b, lengths[-1])]
+    return b.cast(b.op("EyeLike", b.full(shape, 0, "float32")), dtype or default_float(b))
+
+
+@aten("tensor", "as_tensor", "scalar_tensor")
+def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *_: Any) -> Wire:
+    def leaves(item: Any) -> list[Any]:
+        return [leaf for part in item for leaf in leaves(part)] if isinstance(item, list) else [item]
+
+    def stacked(item: Any, element: str) -> Wire:
+        if not any(isinstance(leaf, Wire) for leaf in leaves(item)):
+            return b.const(item, element)
+        if isinstance(item, Wire):
+            return b.cast(item, element)
+        return b.op("Concat", *[b.op("Unsqueeze", stacked(part, element), [0]) for part in item], axis=0)
+
+    if node.op == "scalar_tensor":
+        natural = default_float(b)
+    else:
+        natural = data.dtype if is_tensor(data) and node.op == "as_tensor" else _natural_dtype(b, *leaves(data))
+    return replace(stacked(data, dtype_of(dtype) or natural), scalar=False)
+
+
+@aten("randint")
+def randint(b: Builder, node: Node, *operands: Any) -> Wire:
+    place = next(place for place, operand in enumerate(operands) if isinstance(operand, list))
+    low, high = (tensor(b, bound, "float64") for bound in (0, *operands[:place])[-2:])
+    unit = _random(b, "RandomUniformLike", _shape(b, operands[place]), "float64")
+    drawn = b.op("Floor", b.op("Add", low, b.op("Mul", unit, b.op("Sub", high, low))))
+    return b.cast(drawn, _split_options(b, operands[place + 1 :], 0)[1] or "int64")
+
+
+@aten("uniform")
+def uniform(b: Builder, node: Node, x: Wire, low: float = 0.0, high: float = 1.0, generator: Any = None) -> Wire:
+    return _random(b, "RandomUniformLike", b.op("Shape", x), x.dtype, low=low, high=high)
+
+
+@aten("normal")
+def normal(b: Builder, node: Node, x: Wire, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> Wire:
+    if node.op == "normal":
+        raise CannotLower("only its in-place form can be lowered; write it with randn_like")
+    return _random(b, "RandomNormalLike", b.op("Shape", x), x.dtype, mean=mean, scale=std)
+
+
+@aten("bernoulli")
+def bernoulli(b: Builder, node: Node, x: Wire, p: Any = None, generator: Any = None) -> Wire:
+    chance = tensor(b, p if isinstance(p, float | Wire) else x, "float32")
+    return b.cast(b.op("Less", _random(b, "RandomUniformLike", b.op("Shape", x), "float32"), chance), x.dtype)

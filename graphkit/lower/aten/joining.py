@@ -1,0 +1,192 @@
+"""Operators that copy elements into a new arrangement: joining, repeating, flipping, shuffling."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import Fact, Node
+from graphkit.lower import END, Builder, Malformed, Wire
+from graphkit.lower.aten.arithmetic import compute
+from graphkit.lower.aten.operands import Ints, Size, Sizes, Tensors, constant, is_sequence, is_tensor, size, tensor
+from graphkit.lower.aten.promotion import promote_types
+from graphkit.lower.aten.rules import Result, aten
+from graphkit.lower.aten.views import diagonal, moved, sliced
+
+
+def concatenate(b: Builder, parts: list[Wire], axis: int) -> Wire:
+    if not parts:
+        raise Malformed("it is given no tensors")
+    dtype = reduce(promote_types, [part.dtype for part in parts])
+    # A tensor of shape (0,) joins any other, whatever its rank.
+    kept = [part for part in parts if part.fact.shape != (0,)] or parts[:1]
+    return b.op("Concat", *[b.cast(part, dtype) for part in kept], axis=axis)
+
+
+@aten("cat", "concat", "concatenate", "stack", "prim::FusedConcat", "prim::VarConcat", "prim::VarStack")
+def cat(b: Builder, node: Node, *operands: Any, dim: Any = None) -> Wire:
+    """Early prints, and the fuser, list the tensors as operands."""
+    if dim is None:
+        operands, dim = (operands[:-1], operands[-1]) if len(operands) > 1 else (operands, 0)
+    axis, stacks = int(constant(dim, "its argument 'dim'")), node.op.endswith("tack")
+    if len(operands) == 1 and is_sequence(operands[0]):
+        return b.op("ConcatFromSequence", operands[0], axis=axis, new_axis=int(stacks))
+    parts = [tensor(b, part) for part in (operands[0] if operands and isinstance(operands[0], list) else operands)]
+    return concatenate(b, [b.op("Unsqueeze", part, [axis]) for part in parts] if stacks else parts, axis)
+
+
+def _at_least(b: Builder, x: Wire, rank: int) -> Wire:
+    if x.rank >= rank:
+        return x
+    lengths = [*[1] * (min(rank, 2) - x.rank), *b.sizes(x)]
+    return b.reshape(x, [*lengths, *[1] * (rank - len(lengths))])
+
+
+@aten("atleast_1d", "atleast_2d", "atleast_3d", result=Result.VIEW)
+def at_least(b: Builder, node: Node, x: Wire) -> Wire:
+    return _at_least(b, x, int(node.op[-2]))
+
+
+@aten("hstack", "vstack", "row_stack", "dstack", "column_stack")
+def stack_along(b: Builder, node: Node, tensors: Tensors) -> Wire:
+    if node.op == "column_stack":
+        return concatenate(b, [b.op("Reshape", x, [-1, 1]) if x.rank < 2 else x for x in tensors], 1)
+    parts = [_at_least(b, x, {"hstack": 1, "dstack": 3}.get(node.op, 2)) for x in tensors]
+    return concatenate(b, parts, {"hstack": int(parts[0].rank > 1), "dstack": 2}.get(node.op, 0))
+
+
+def broadcast_together(b: Builder, tensors: list[Wire]) -> list[Wire]:
+    common = reduce(lambda x, y: b.op("Expand", x, b.op("Shape", y)), tensors)
+    return [b.op("Expand", x, b.op("Shape", common)) for x in tensors] if len(tensors) > 1 else tensors
+
+
+@aten("broadcast_tensors", result=Result.VIEW_OR_COPY)
+def broadcast_tensors(b: Builder, node: Node, tensors: Tensors) -> list[Wire]:
+    return broadcast_together(b, tensors)
+
+
+@aten("prim::BroadcastSizes")
+def broadcast_sizes(b: Builder, node: Node, *shapes: Any) -> Wire:
+    vectors = [b.ints(shape) for shape in shapes]
+    return b.op("Shape", broadcast_together(b, [b.full(vector, 0, "uint8") for vector in vectors])[0])
+
+
+@aten("meshgrid", result=Result.VIEW_OR_COPY)
+def meshgrid(b: Builder, node: Node, tensors: Tensors, indexing: str = "ij") -> list[Wire]:
+    axes = list(range(len(tensors)))
+    if indexing == "xy" and len(axes) > 1:
+        axes[:2] = 1, 0
+    shapes = [[-1 if place == axis else 1 for place in range(len(axes))] for axis in axes]
+    return broadcast_together(b, [b.op("Reshape", x, shape) for x, shape in zip(tensors, shapes, strict=True)])
+
+
+@aten("repeat", "tile")
+def repeat(b: Builder, node: Node, x: Wire, repeats: Sizes) -> Wire:
+    if len(repeats) > x.rank:
+        x = b.op("Unsqueeze", x, list(range(len(repeats) - x.rank)))
+    return b.op("Tile", x, [*[1] * (x.rank - len(repeats)), *repeats]) if x.rank else x
+
+
+def repeat_each(b: Builder, x: Wire, axis: int, count: Size) -> Wire:
+    axis, lengths = b.axis(x, axis), b.sizes(x)
+    spread = b.op("Expand", b.op("Unsqueeze", x, [axis + 1]), [count, *[1] * (x.rank - axis - 1)])
+    return b.reshape(spread, [*lengths[:axis], b.product([lengths[axis], count]), *lengths[axis + 1 :]])
+
+
+@aten("repeat_interleave")
+def repeat_interleave(b: Builder, node: Node, x: Wire, repeats: Any = None, dim: int | None = None, *_: Any) -> Wire:
+    if len(node.inputs) <= 2 and not is_tensor(repeats):  # Given only the counts, it repeats their indices.
+        x, repeats = b.cast(b.op("Range", 0, b.size(x, 0), 1), x.dtype), x
+    if dim is None:
+        x, dim = b.op("Reshape", x, [-1]), 0
+    if not is_tensor(repeats) or repeats.fact.shape in ((), (1,)):
+        return repeat_each(b, x, dim, size(b, repeats))
+    counts = b.cast(repeats, "int64")
+    places = b.op("Unsqueeze", b.op("Range", 0, b.op("ReduceSum", counts, keepdims=0), 1), [1])
+    passed = b.cast(b.op("GreaterOrEqual", places, b.op("CumSum", counts, 0)), "int64")
+    return b.op("Gather", x, b.op("ReduceSum", passed, [1], keepdims=0), axis=dim)
+
+
+@aten("flip", "fliplr", "flipud")
+def flip(b: Builder, node: Node, x: Wire, dims: Ints | None = None) -> Wire:
+    axes = [int(node.op == "fliplr")] if dims is None else dims
+    return b.op("Slice", x, [-1] * len(axes), [-END] * len(axes), axes, [-1] * len(axes)) if axes else x
+
+
+@aten("roll")
+def roll(b: Builder, node: Node, x: Wire, shifts: Sizes, dims: Ints | None = None) -> Wire:
+    if not dims:
+        return b.reshape(roll(b, node, b.op("Reshape", x, [-1]), shifts, [0]), b.op("Shape", x))
+    rolled = x
+    for shift, axis in zip(shifts, dims, strict=True):
+        length = b.size(x, axis)
+        places = b.op("Mod", b.op("Sub", b.op("Range", 0, length, 1), shift), length)
+        rolled = b.op("Gather", rolled, places, axis=axis)
+    return rolled
+
+
+@aten("tril", "triu")
+def triangle(b: Builder, node: Node, x: Wire, diagonal: Size = 0) -> Wire:
+    wide = b.cast(x, "int64") if x.fact.dtype in ("uint8", "int8", "int16", "int32") else x
+    return b.cast(b.op("Trilu", wide, tensor(b, diagonal), upper=int(node.op.startswith("triu"))), x.dtype)
+
+
+@aten("diag_embed")
+def diag_embed(b: Builder, node: Node, x: Wire, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Wire:
+    padded = b.op("Pad", x, [max(offset, 0), max(-offset, 0)], None, [-1])
+    side = b.size(padded, -1)
+    on_diagonal = b.cast(b.op("EyeLike", b.full([side, side], 0, "float32"), k=offset), "bool")
+    return moved(b, b.op("Where", on_diagonal, b.op("Unsqueeze", padded, [-2]), 0), [-2, -1], [dim1, dim2])
+
+
+@aten("diag")
+def diag(b: Builder, node: Node, x: Wire, offset: int = 0) -> Wire:
+    return diag_embed(b, node, x, offset) if x.rank == 1 else diagonal(b, node, x, offset)
+
+
+@aten("diff")
+def diff(
+    b: Builder, node: Node, x: Wire, n: int = 1, dim: int = -1, prepend: Wire | None = None, append: Wire | None = None
+) -> Wire:
+    x = concatenate(b, [part for part in (prepend, x, append) if part is not None], dim)
+    for _ in range(n):
+        x = compute(b, "Sub", sliced(b, x, dim, 1), sliced(b, x, dim, 0, -1))
+    return x
+
+
+@aten("pixel_shuffle")
+def pixel_shuffle(b: Builder, node: Node, x: Wire, upscale_factor: int) -> Wire:
+    *outer, channels, height, width = b.sizes(x)
+    images = x if x.rank == 4 else b.reshape(x, [b.product(outer), channels, height, width])
+    shuffled = b.op("DepthToSpace", images, blocksize=upscale_factor, mode="CRD")
+    return shuffled if x.rank == 4 else b.reshape(shuffled, [*outer, *b.sizes(shuffled)[1:]])
+
+
+@aten("pixel_unshuffle")
+def pixel_unshuffle(b: Builder, node: Node, x: Wire, downscale_factor: int) -> Wire:
+    *outer, channels, height, width = b.sizes(x)
+    rows, columns = (size(b, b.op("Div", length, downscale_factor)) for length in (height, width))
+    blocks = b.reshape(x, [*outer, channels, rows, downscale_factor, columns, downscale_factor])
+    deeper = b.product([channels, downscale_factor**2])
+    return b.reshape(moved(b, blocks, [-4, -2], [-2, -1]), [*outer, deeper, rows, columns])
+
+
+@aten("channel_shuffle", "native_channel_shuffle")
+def channel_shuffle(b: Builder, node: Node, x: Wire, groups: int) -> Wire:
+    batch, _, *spatial = lengths = b.sizes(x)
+    return b.reshape(moved(b, b.reshape(x, [batch, groups, -1, *spatial]), [1], [2]), lengths)
+
+
+@aten("sum_to_size", "_grad_sum_to_size", "prim::SumToSize")
+def sum_to_size(b: Builder, node: Node, x: Wire, size: Any) -> Wire:
+    """Undoes a broadcast."""
+    if size is None:
+        return x
+    shape = b.ints(size)
+    leading = b.op("Sub", b.op("Shape", b.op("Shape", x)), b.op("Shape", shape))
+    is_one = b.op("Equal", b.op("Concat", b.full(leading, 1, "int64"), shape, axis=0), 1)
+    axes = np.flatnonzero(is_one.numbers) if is_one.numbers else b.op("Reshape", b.op("NonZero", is_one), [-1])
+    summed = b.reshape(b.op("ReduceSum", x, axes, noop_with_empty_axes=1), shape)
+    if summed.fact.shape is None and isinstance(size, list):
+        return b.refine(summed, Fact(x.dtype, (None,) * len(size)))
+    return summed

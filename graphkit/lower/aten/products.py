@@ -1,0 +1,120 @@
+"""Matrix products, and distances between vectors."""
+
+import string
+from typing import Any
+
+from graphkit.ir import Node, dtypes
+from graphkit.lower import Builder, Malformed, ShapeFault, Wire
+from graphkit.lower.aten.arithmetic import scaled
+from graphkit.lower.aten.joining import broadcast_together
+from graphkit.lower.aten.operands import Ints, Tensors, tensor
+from graphkit.lower.aten.promotion import promoted
+from graphkit.lower.aten.reductions import reduced, vector_norm
+from graphkit.lower.aten.rules import aten, base_name
+
+_RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
+_SUMMED_PRODUCTS = {"addmm": "mm", "addmv": "mv", "baddbmm": "bmm", "addbmm": "bmm"}
+
+
+def _product(b: Builder, op: str, left: Wire, right: Wire) -> Wire:
+    for operand, rank in zip((left, right), _RANKS.get(op, ()), strict=False):
+        if operand.fact.rank not in (None, rank):
+            raise ShapeFault(f"{op} needs an operand of rank {rank}")
+    if len({left.fact.dtype, right.fact.dtype} - {None}) > 1:
+        raise ShapeFault("PyTorch multiplies only matrices of one dtype")
+    return b.op("MatMul", left, right)
+
+
+@aten("matmul", "linalg_matmul", *_RANKS)
+def matmul(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
+    return _product(b, node.op, x, other)
+
+
+@aten(*_SUMMED_PRODUCTS, "addr")
+def add_product(b: Builder, node: Node, x: Wire, left: Wire, right: Wire, beta: Any = 1, alpha: Any = 1) -> Wire:
+    op = base_name(node.op)
+    b.assume(x, left.fact.dtype, [None])
+    known = isinstance(alpha, int | float) and isinstance(beta, int | float)
+    if op == "addmm" and known and dtypes.is_float(left.dtype):
+        return b.op("Gemm", left, right, x if beta else None, alpha=float(alpha), beta=float(beta))
+    product = outer(b, node, left, right) if op == "addr" else _product(b, _SUMMED_PRODUCTS[op], left, right)
+    product = scaled(b, reduced(b, "ReduceSum", product, [0]) if op == "addbmm" else product, alpha)
+    return product if beta == 0 else b.op("Add", scaled(b, x, beta), product)  # With beta 0, NaN in x is ignored.
+
+
+def affine(b: Builder, x: Wire, weight: Wire, bias: Wire | None) -> Wire:
+    b.assume(weight, x.fact.dtype, [None, None])
+    if bias is not None:
+        b.assume(bias, x.fact.dtype, [None])
+    if x.fact.rank == 2 and weight.rank == 2 and dtypes.is_float(x.dtype) and x.dtype == weight.dtype:
+        return b.op("Gemm", x, weight, bias, transB=1)
+    product = _product(b, "linear", x, b.op("Transpose", weight))
+    return product if bias is None else b.op("Add", product, bias)
+
+
+@aten("linear")
+def linear(b: Builder, node: Node, x: Wire, weight: Wire, bias: Wire | None = None) -> Wire:
+    return affine(b, x, weight, bias)
+
+
+@aten("bilinear")
+def bilinear(b: Builder, node: Node, left: Wire, right: Wire, weight: Wire, bias: Wire | None = None) -> Wire:
+    product = b.op("Einsum", left, weight, right, equation="...i,oij,...j->...o")
+    return product if bias is None else b.op("Add", product, bias)
+
+
+@aten("outer", "ger")
+def outer(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
+    x, other = promoted(b, x, other)
+    return b.op("Mul", b.op("Unsqueeze", x, [1]), other)
+
+
+@aten("einsum")
+def einsum(b: Builder, node: Node, equation: str, tensors: Tensors, path: Any = None) -> Wire:
+    return b.op("Einsum", *tensors, equation=equation.replace(" ", ""))
+
+
+@aten("tensordot")
+def tensordot(b: Builder, node: Node, x: Wire, other: Wire, dims_self: Ints, dims_other: Ints) -> Wire:
+    left, right = list(string.ascii_letters[: x.rank]), list(string.ascii_letters[x.rank :][: other.rank])
+    for own, theirs in zip(dims_self, dims_other, strict=True):
+        right[theirs] = left[own]
+    kept = [letter for letter in (*left, *right) if (letter in left) != (letter in right)]
+    return b.op("Einsum", x, other, equation=f"{''.join(left)},{''.join(right)}->{''.join(kept)}")
+
+
+@aten("cross", "linalg_cross")
+def cross(b: Builder, node: Node, x: Wire, other: Wire, dim: int | None = None) -> Wire:
+    # Before 1.1, -1 stood for "not given".
+    if dim is None or (dim == -1 and b.wiring.document.braces):
+        if 3 not in x.shape:
+            raise Malformed("no axis is known to have size 3")
+        dim = x.shape.index(3)
+    (x1, x2), (y1, y2) = (
+        [b.op("Gather", wire, order, axis=dim) for order in ([1, 2, 0], [2, 0, 1])] for wire in (x, other)
+    )
+    return b.op("Sub", b.op("Mul", x1, y2), b.op("Mul", x2, y1))
+
+
+@aten("cosine_similarity")
+def cosine_similarity(b: Builder, node: Node, x1: Wire, x2: Wire, dim: int = 1, eps: float = 1e-8) -> Wire:
+    vectors = broadcast_together(b, promoted(b, x1, x2))
+    units = [b.op("Div", x, b.op("Max", vector_norm(b, x, 2, [dim], True), eps)) for x in vectors]
+    return reduced(b, "ReduceSum", b.op("Mul", *units), [dim])
+
+
+@aten("pairwise_distance")
+def pairwise_distance(
+    b: Builder, node: Node, x1: Wire, x2: Wire, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Wire:
+    return vector_norm(b, b.op("Add", b.op("Sub", x1, x2), eps), p, [-1], keepdim)
+
+
+@aten("cdist")
+def cdist(b: Builder, node: Node, x1: Wire, x2: Wire, p: float = 2.0, compute_mode: Any = None) -> Wire:
+    return vector_norm(b, b.op("Sub", b.op("Unsqueeze", x1, [-2]), b.op("Unsqueeze", x2, [-3])), p, [-1])
+
+
+@aten("dist")
+def dist(b: Builder, node: Node, x: Wire, other: Wire, p: float = 2.0) -> Wire:
+    return vector_norm(b, b.op("Sub", x, tensor(b, other, x.dtype)), p, None)

@@ -1,0 +1,39 @@
+"""Registers ATen rules, with what each one's result shares with its operands."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from graphkit.lower import lowering
+
+RuleT = TypeVar("RuleT", bound=Callable[..., Any])
+
+
+class Result(Enum):
+    NEW = auto()
+    VIEW = auto()  # Of the first operand, whose elements the rule only picks and arranges.
+    VIEW_OR_COPY = auto()  # PyTorch decides by strides, which graphkit does not track.
+    AS_RETURNED = auto()  # The rule hands on operands, or looks after sharing itself.
+
+
+RESULTS: dict[Callable[..., Any], Result] = {}
+
+
+def aten(*ops: str, result: Result = Result.NEW) -> Callable[[RuleT], RuleT]:
+    """`lowering` for "relu" or "prim::If". The in-place form, `relu_`, follows from the rule."""
+
+    def register(function: RuleT) -> RuleT:
+        RESULTS[function] = result
+        for op in ops:
+            domain, _, name = op.rpartition("::")
+            lowering(domain or "aten", name)(function)
+        return function
+
+    return register
+
+
+def base_name(op: str) -> str:
+    """`add` for `add_`, and `__and__` for `__iand__`."""
+    if op in ("__iand__", "__ior__", "__ixor__", "__ilshift__", "__irshift__"):
+        return f"__{op[3:]}"
+    return op if op.endswith("__") else op.removesuffix("_")
