@@ -86,7 +86,7 @@ def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Close
         # float64 cannot tell large integers apart.
         exact = want.dtype.kind in "iu" and got.dtype.kind in "iu" and not (tolerance.atol or tolerance.rtol)
         wrong = (
-            np.asarray(want != got) if exact else errors > (tolerance.atol or 0) + (tolerance.rtol or 0) * abs(first)
+            np.asarray(want != got) if exact else errors > (tolerance.atol or 0) + (tolerance.rtol or 0) * np.abs(first)
         )
     else:
         rtol, atol = tolerance.bounds(first, want.dtype.name, got.dtype.name)

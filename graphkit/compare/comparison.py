@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
+from graphkit.compare.contents import constant_tensor
 from graphkit.compare.differences import describe_changes, operator_name
 from graphkit.compare.matching import Matching
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Node, Value
+from graphkit.ir import Expr, Fact, Node, Value
+from graphkit.ir.dims import substitute
+from graphkit.passes.advice import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,8 +77,11 @@ class Comparison:
     @cached_property
     def _changed_weights(self) -> set[Value]:
         values, same = self.matching.values, self.matching.contents.same_tensor
-        weights = ((old, values.get(old)) for old in self.before.wiring.values() if old.tensor)
-        return {old for old, new in weights if old.tensor and new and new.tensor and not same(old.tensor, new.tensor)}
+        return {
+            old
+            for old, new in values.items()
+            if (first := constant_tensor(old)) and (second := constant_tensor(new)) and not same(first, second)
+        }
 
     @cached_property
     def value_rows(self) -> list[ValueRow]:
@@ -96,9 +103,22 @@ class Comparison:
 
     def _status(self, old: Value, new: Value) -> ValueStatus:
         first, second = self.before.fact(old), self.after.fact(new)
+        if first is not second and first.shape != second.shape and first.shape and self._renamed_sizes:
+            first = replace(first, shape=tuple(size and substitute(size, self._renamed_sizes) for size in first.shape))
         if (first is not second and _type_of(first) != _type_of(second)) or old in self._changed_weights:
             return "changed"
         return "unchanged" if old.name == new.name else "renamed"
+
+    @cached_property
+    def _renamed_sizes(self) -> dict[str, Expr]:
+        """Inference names a size after the value that it first appears in, so it follows when that value is renamed."""
+        olds, news = _made_up_sizes(self.before), _made_up_sizes(self.after)
+        renamed: dict[str, Expr] = {}
+        for old, new in self.matching.values.items() if olds != news else ():
+            for first, second in zip(self.before.fact(old).shape or (), self.after.fact(new).shape or (), strict=False):
+                if isinstance(second, Expr) and str(first) in olds and str(second) in news:
+                    renamed.setdefault(str(first), second)
+        return renamed
 
     def table(self) -> "pd.DataFrame":
         """Each value's dtype and shape before and after, changed rows first. `name` is the later one."""
@@ -135,10 +155,10 @@ class Comparison:
         return {old.name: new.name for old, new in self.matching.values.items() if old.name != new.name}
 
     def model_changes(self) -> list[str]:
-        """What differs outside the nodes: versions, and the graph's own inputs and outputs."""
-        return list(self._model_changes())
+        """What differs outside the nodes: versions, the graph's inputs and outputs, declarations and order."""
+        return [*self._version_changes(), *self._port_changes(), *self._tidying()]
 
-    def _model_changes(self) -> Iterator[str]:
+    def _version_changes(self) -> Iterator[str]:
         old, new = self.before.document, self.after.document
         if old.dialect == new.dialect == "onnx":
             if old.ir_version != new.ir_version:
@@ -147,6 +167,9 @@ class Comparison:
                 first, second = old.opsets.get(domain, "none"), new.opsets.get(domain, "none")
                 if first != second:
                     yield f"opset {domain or 'ai.onnx'}: {first} → {second}"
+
+    def _port_changes(self) -> Iterator[str]:
+        old, new = self.before.document, self.after.document
         before, after = self.before.wiring.main, self.after.wiring.main
         for kind, olds, news, old_ports, new_ports in (
             ("input", before.inputs, after.inputs, old.graph.inputs, new.graph.inputs),
@@ -160,6 +183,21 @@ class Comparison:
                 elif _type_of(port.type) != _type_of(partner.type):
                     yield f"{kind} {partner.name!r} declared: {port.type} → {partner.type}"
             yield from (f"{kind} {port.name!r} added" for port in unmatched.values())
+
+    def _tidying(self) -> Iterator[str]:
+        """Only within one model's history: two exports differ in these as a matter of course."""
+        if not self.matching.one_is_an_edit:
+            return
+        unsorted, declared = [], []
+        for analysis in (self.before, self.after):
+            scopes = analysis.wiring.scopes
+            unsorted.append(any(tuple(scope.order) != scope.graph.nodes for scope in scopes))
+            declared.append({(scope.path, info.name): info.type for scope in scopes for info in scope.graph.value_info})
+        if unsorted[0] != unsorted[1]:
+            yield "nodes sorted" if unsorted[0] else "nodes no longer sorted"
+        values = {(value.scope.path, value.name) for value in self.after.wiring.values()} if declared[0] else set()
+        if count := sum(key in values and declared[1].get(key) != fact for key, fact in declared[0].items()):
+            yield f"{counted(count, 'declaration')} changed or dropped"
 
     def summary(self) -> str:
         """Such as "nodes: 1 changed, 2 added; values: 2 added"."""
@@ -185,6 +223,11 @@ def plain_table(columns: Mapping[str, list[Any]]) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells in columns.items()})
+
+
+def _made_up_sizes(analysis: Analysis) -> set[str]:
+    declared = {str(size) for port in analysis.document.graph.inputs for size in port.type.shape or ()}
+    return analysis.origins.keys() - declared
 
 
 def _type_of(fact: Fact) -> tuple[object, ...]:

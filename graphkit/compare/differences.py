@@ -49,7 +49,7 @@ def _attribute_changes(matching: Matching, old: Node, new: Node) -> Iterator[str
 def _operand_changes(matching: Matching, old: Node, new: Node) -> Iterator[str]:
     for position, (first, second) in enumerate(zip_longest(matching.before.reads[old], matching.after.reads[new])):
         first_tensor, second_tensor = constant_tensor(first), constant_tensor(second)
-        if first_tensor and second_tensor:
+        if second and first_tensor and second_tensor:
             if not matching.contents.same_tensor(first_tensor, second_tensor):
                 yield f"weight {second.name!r}: {_tensor_change(first_tensor, second_tensor)}"
         elif not _corresponds(matching, first, second):

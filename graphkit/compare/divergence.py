@@ -1,7 +1,7 @@
 """Where two models that give different outputs part ways."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphkit.compare.closeness import Tolerance, closeness
 from graphkit.compare.matching import Matching
@@ -40,7 +40,7 @@ def first_divergence(
         return found
     # onnxruntime cannot show values inside a body, so both models are stepped through by the reference.
     inside = [value for value in _upstream(wiring, [found], set(), enter_bodies=True) if value.scope is not wiring.main]
-    verdicts = search.differences(*(Execution(run.model, "reference", run.feeds) for run in (before, after)), inside)
+    verdicts = search.differences(replace(before, judge="reference"), replace(after, judge="reference"), inside)
     trail = _upstream(wiring, [found], {value for value, differs in verdicts.items() if not differs}, enter_bodies=True)
     on_trail = set(trail)
     return next((value for value, differs in verdicts.items() if differs and value in on_trail), found)

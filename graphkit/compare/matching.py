@@ -103,9 +103,9 @@ class Matching:
         by_outputs = {node.outputs: node for node in news}
         shared = [(node, by_outputs[node.outputs]) for node in olds if node.outputs in by_outputs]
         worded = [(old, new) for old, new in shared if not _COUNTED_NAME.fullmatch(next(iter(old.outputs), ""))]
-        alike = sum(old.inputs == new.inputs or not set(old.inputs).isdisjoint(new.inputs) for old, new in worded)
+        alike = sum(_read_alike(old, new) for old, new in worded)
         signature = self.contents.signature
-        twins = [(old, new) for old, new in shared if (old.op, old.inputs) == (new.op, new.inputs)]
+        twins = [(old, new) for old, new in shared if old.op == new.op and _read_alike(old, new)]
         enough = 0.9 * len(shared)
         trust_counted = len(twins) > enough and (
             sum(signature(old, self.before) == signature(new, self.after) for old, new in twins) > enough
@@ -166,11 +166,23 @@ class Matching:
         return pair
 
     def _pair_node_values(self, pairs: list[tuple[Node, Node]]) -> None:
-        for ports in ((self.before.writes, self.after.writes), (self.before.reads, self.after.reads)):
-            for first, second in pairs:
-                for old, new in zip(ports[0][first], ports[1][second], strict=False):
-                    if old and new and (constant_tensor(old) is None) == (constant_tensor(new) is None):
-                        self._pair_values(old, new)
+        for first, second in pairs:
+            for old, new in zip(self.before.writes[first], self.after.writes[second], strict=False):
+                if old and new:
+                    self._pair_values(old, new)
+        for first, second in pairs:
+            for old, new in zip(self.before.reads[first], self.after.reads[second], strict=False):
+                if old and new and old not in self.values and self._may_be_renamed(old, new):
+                    self._pair_values(old, new)
+
+    def _may_be_renamed(self, old: Value, new: Value) -> bool:
+        """Of two operands in the same place. An edit that gives an operand another name mostly means another value."""
+        first, second = constant_tensor(old), constant_tensor(new)
+        if not self.one_is_an_edit:
+            return (first is None) == (second is None)
+        if first and second:
+            return self.contents.same_tensor(first, second)
+        return old.origin == new.origin == "undefined"
 
     def _pair_nodes(self, old: Node, new: Node) -> None:
         if old not in self.nodes and new not in self._taken_nodes:
@@ -181,6 +193,10 @@ class Matching:
         if old not in self.values and new not in self._taken_values:
             self.values[old] = new
             self._taken_values.add(new)
+
+
+def _read_alike(old: Node, new: Node) -> bool:
+    return old.inputs == new.inputs or not set(old.inputs).isdisjoint(new.inputs)
 
 
 def _function_key(scope: Scope) -> tuple[str, ...]:

@@ -81,10 +81,6 @@ def _by_operator(side: Side, node: Node) -> Hashable:
     return node.domain, node.op
 
 
-def _by_operator_and_name(side: Side, node: Node) -> Hashable:
-    return node.domain, node.op, node.outputs
-
-
 def _by_surroundings(side: Side, node: Node) -> Hashable:
     """The operator, its weights' shapes and the operators that read it."""
     shapes = tuple(tensor and tensor.shape for tensor in map(constant_tensor, side.wiring.reads[node]))
@@ -140,16 +136,15 @@ class StructureMatcher:
 
     def _pair_identical(self, old: Value, new: Value) -> None:
         self._pair_unique(self._before.producer(old), self._after.producer(new), _by_content)
-        for key in (_by_content, _by_content_and_name):
-            self._pair_unique(self._before.readers(old), self._after.readers(new), key)
+        self._pair_unique(self._before.readers(old), self._after.readers(new), _by_content)
 
     def _pair_same_operator(self, old: Value, new: Value) -> None:
         self._pair_unique(self._before.producer(old), self._after.producer(new), _by_operator)
-        for key in (_by_operator, _by_surroundings, _by_operator_and_name):
+        for key in (_by_operator, _by_surroundings):
             self._pair_unique(self._before.readers(old), self._after.readers(new), key)
 
     def _pair_in_order(self, old: Value, new: Value) -> None:
-        for key in (_by_content, _by_surroundings, _by_operator):
+        for key in (_by_content_and_name, _by_content, _by_surroundings, _by_operator):
             for olds, news in self._shared_groups(self._before.readers(old), self._after.readers(new), key):
                 for old_node, new_node in zip(olds, news, strict=False):
                     self._pair(old_node, new_node)

@@ -150,7 +150,9 @@ def _is_explained(wiring: Wiring, node: Node | None, findings: Sequence[Finding]
     in_function = wiring.scope_of[node].function is not None or any(
         f.name == node.op for f in wiring.document.functions
     )
-    return in_function or any(not uids.isdisjoint(found.uids) for found in errors)
+    return in_function or any(
+        uids.intersection(found.uids) or set(node.outputs) & set(found.values) for found in errors
+    )
 
 
 def _refusal(

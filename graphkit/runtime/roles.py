@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Value, dtypes
+from graphkit.ir import Expr, Node, Value, dtypes
 from graphkit.ir.dims import substitute
 
 _MOVES_NUMBERS = frozenset(
@@ -91,7 +91,7 @@ def _uses(analysis: Analysis, value: Value) -> Iterator[tuple[Node, int]]:
 
 def _sizes(analysis: Analysis, value: Value | None, draw: Draw) -> list[int]:
     """A size that is unknown counts as 1, which keeps an index valid."""
-    sizes = (substitute(size, draw.sizes) for size in analysis.fact(value).shape or ())
+    sizes = (size and substitute(size, draw.sizes) for size in analysis.fact(value).shape or ())
     return [size if isinstance(size, int) and 0 <= size < 2**31 else 1 for size in sizes]
 
 
@@ -163,13 +163,13 @@ def _padding_mask(draw: Draw) -> np.ndarray:
     """Ones, then zeros, along the last axis; no row is all zeros."""
     length = draw.shape[-1]
     kept = draw.random.integers(length if draw.is_cautious else (length + 1) // 2, length + 1, (*draw.shape[:-1], 1))
-    return np.arange(length) < kept
+    return np.asarray(np.arange(length) < kept)
 
 
 def _longest_axis(analysis: Analysis, lengths: Value, draw: Draw) -> int | None:
     """The size that a vector of lengths most likely counts: another input's last symbolic axis after the first."""
     for value in analysis.wiring.main.inputs:
-        symbolic = [size for size in (analysis.fact(value).shape or ())[1:] if not isinstance(size, int)]
+        symbolic = [size for size in (analysis.fact(value).shape or ())[1:] if isinstance(size, Expr)]
         if value is not lengths and symbolic and isinstance(length := substitute(symbolic[-1], draw.sizes), int):
             return length
     return None

@@ -10,7 +10,7 @@ import numpy as np
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Fact, Value, dtypes
-from graphkit.ir.dims import dim_param, parse_size, substitute
+from graphkit.ir.dims import dim_param, substitute
 from graphkit.limits import MAX_RANK, MAX_VERIFY_INPUT_BYTES
 from graphkit.runtime.roles import Draw, suitable_numbers
 from graphkit.runtime.runs import Feeds
@@ -64,7 +64,8 @@ class Seeder:
         if not self._facts:
             yield [self._given]
             return
-        random, tried = np.random.default_rng(seed), []
+        random = np.random.default_rng(seed)
+        tried: list[object] = []
         for rung in _RUNGS:
             choices = [self._choose_sizes(*numbers) for numbers in rung]
             shapes = [{value: self._shape(value, sizes) for value in self._facts} for sizes in choices]
@@ -97,11 +98,6 @@ class Seeder:
                     sizes[name] = batch if axis == 0 else next(numbers)
                     if size not in named:
                         sizes[name] = unnamed.setdefault(axis, sizes[name])
-        for size in named:
-            if isinstance(size, Expr) and str(size) not in self._fixed and dim_param(size) != str(size):
-                formula = parse_size(dim_param(size), sizes)
-                if isinstance(formula, int) and formula >= 0:
-                    sizes[str(size)] = formula
         return sizes
 
     def _shape(self, value: Value, sizes: Mapping[str, int]) -> tuple[int, ...]:
@@ -143,5 +139,5 @@ def _completed(fact: Fact, hint: Fact | None) -> Fact:
 
 
 def _number(size: Dim, sizes: Mapping[str, int]) -> int:
-    number = substitute(size, sizes)
+    number = size and substitute(size, sizes)
     return number if isinstance(number, int) and number >= 0 else 2

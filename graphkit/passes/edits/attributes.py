@@ -49,7 +49,10 @@ def _schema_kinds(analysis: Analysis, node: Node) -> dict[str, str] | None:
         schema = onnx.defs.get_schema(node.op, opset, node.domain)
     except (onnx.defs.SchemaError, TypeError):
         return None
-    return {name: attribute.type.name.lower() for name, attribute in schema.attributes.items()}
+    return {
+        name: onnx.AttributeProto.AttributeType.Name(int(attribute.type)).lower()
+        for name, attribute in schema.attributes.items()
+    }
 
 
 def _attribute(name: str, kind: str, value: Any, present: Attribute | None) -> Attribute:

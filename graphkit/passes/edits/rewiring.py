@@ -136,8 +136,8 @@ def _is_redefined(value: Value) -> bool:
 
 
 def _defines(graph: Graph, name: str) -> bool:
-    sources = (*graph.inputs, *graph.initializers)
-    return any(source.name == name for source in sources) or any(name in node.outputs for node in graph.nodes)
+    sources = [port.name for port in graph.inputs] + [tensor.name for tensor in graph.initializers]
+    return name in sources or any(name in node.outputs for node in graph.nodes)
 
 
 def _without(names: set[str], graph: Graph) -> Graph:

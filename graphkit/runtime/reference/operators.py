@@ -18,7 +18,7 @@ from graphkit.runtime.session import open_session, plain_message
 
 # onnx.reference has no versions, or faulty ones, of many operators before this opset.
 _OLDEST_EVALUATED_OPSET = 19
-# onnx.reference ignores these operators' activations, clipping and lengths, and misplaces pooling windows.
+# onnx.reference ignores the recurrent operators' activations, clipping and lengths, and takes minutes over the others.
 _TRUSTED_TO_THE_RUNTIME = frozenset({"RNN", "GRU", "LSTM", "MaxPool", "AveragePool", "LpPool", "ConvTranspose"})
 _RENAMED_AS_INPUT = {("Pad", "value"): "constant_value", ("Pad", "paddings"): "pads", ("TopK", "k"): "K"}
 # A seed would give other numbers here than in the runtime; without it, the output shows as random.
@@ -55,9 +55,7 @@ class Operator:
         _move_attributes_to_inputs(schema, operands, attributes)
         if unknown := attributes.keys() - schema.attributes.keys():
             raise GraphkitError(f"{node.label} has the attribute {min(unknown)!r}, whose meaning is unknown")
-        attributes = {
-            name: _of_kind(schema.attributes[name].type.name.lower(), name, attributes[name]) for name in attributes
-        }
+        attributes = {name: _of_kind(schema.attributes[name], attributes[name]) for name in attributes}
         operands = _harmonized(schema, operands)
         message = self._message(op, operands, attributes)
         if op in _TRUSTED_TO_THE_RUNTIME:
@@ -159,14 +157,15 @@ def _saturated(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return value.astype(dtype)
 
 
-def _of_kind(kind: str, name: str, value: Any) -> Any:
+def _of_kind(formal: onnx.defs.OpSchema.Attribute, value: Any) -> Any:
     """Exporters write 1 for 1.0, and a number for a list of one."""
+    kind = onnx.AttributeProto.AttributeType.Name(int(formal.type)).lower()
     convert = {"int": int, "float": float}.get(kind.removesuffix("s"))
     if convert is None:
         return (value,) if kind == "strings" and isinstance(value, str) else value
     items = tuple(map(convert, np.asarray(value).reshape(-1).tolist()))
     if kind.endswith("s"):
-        return Attribute(name, kind, items)
+        return Attribute(formal.name, kind, items)
     (item,) = items
     return item
 

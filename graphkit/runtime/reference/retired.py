@@ -145,8 +145,8 @@ def _dynamic_slice(x: Array, starts: Array, ends: Array, axes: Array | None = No
 
 
 def _normalize(x: Array, across_channels: int = 0, normalize_variance: int = 1) -> Array:
-    """Each sample on its own, unlike the operator that took this name in opset 9."""
-    axes = tuple(range(1 if across_channels else 2, x.ndim))
+    """Over the batch too, as onnxruntime computes it."""
+    axes = tuple(axis for axis in range(x.ndim) if across_channels or axis != 1)
     centred = x.astype(np.float64) - x.astype(np.float64).mean(axes, keepdims=True)
     spread = np.sqrt((centred**2).mean(axes, keepdims=True)) + 1e-9 if normalize_variance else 1
     return np.asarray(centred / spread, x.dtype)
@@ -162,27 +162,26 @@ def _gru_unit(previous: Array, gates: Array, lengths: Array, step: Array, drop_s
 
 
 def _aten(*operands: Any, operator: str, **attributes: Any) -> Any:
+    x, weight, bias = operands[0], *(*operands[1:], None, None)[:2]
     match operator:
         case "layer_norm":
-            x, weight, bias = (*operands, None, None)[:3]
             axes = tuple(range(-len(attributes["normalized_shape"]), 0))
             normed = (x - x.mean(axes, keepdims=True)) / np.sqrt(
                 x.var(axes, keepdims=True) + attributes.get("eps", 1e-5)
             )
             return np.asarray(normed * (1 if weight is None else weight) + (0 if bias is None else bias), x.dtype)
         case "group_norm":
-            x, weight, bias = (*operands, None, None)[:3]
             groups = x.reshape(len(x), attributes["num_groups"], -1)
             spread = np.sqrt(groups.var(2, keepdims=True) + attributes.get("eps", 1e-5))
             normed = ((groups - groups.mean(2, keepdims=True)) / spread).reshape(x.shape)
             normed = normed if weight is None else normed * aligned_at(weight, 1, x.ndim)
             return np.asarray(normed if bias is None else normed + aligned_at(bias, 1, x.ndim), x.dtype)
         case "cumsum":
-            return np.cumsum(operands[0], attributes["dim"])
+            return np.cumsum(x, attributes["dim"])
         case "where" | "_s_where":
-            return np.where(operands[0].astype(bool), *operands[1:])
+            return np.where(x.astype(bool), *operands[1:])
         case "index_select":
-            return operands[0].take(operands[1], attributes["dim"])
+            return x.take(operands[1], attributes["dim"])
     raise GraphkitError(f"the meaning of ATen's {operator!r} is unknown")
 
 
@@ -201,6 +200,10 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "GRUUnit": _gru_unit,
     "GivenTensorFill": _given_tensor_fill,
     "ImageScaler": _elementwise(lambda x, scale=1.0, bias=(): scale * x + aligned_at(np.array(bias or [0]), 1, x.ndim)),
+    # onnx.reference wraps an optional in a list, which cannot be told from a sequence.
+    "Optional": lambda x=None, **_: x,
+    "OptionalGetElement": lambda x: x,
+    "OptionalHasElement": lambda x=None: np.array(x is not None),
     "ParametricSoftplus": _elementwise(lambda x, alpha=1.0, beta=1.0: alpha * np.logaddexp(0, beta * x)),
     "Scale": _elementwise(lambda x, scale=1.0: scale * x),
     "ScaledTanh": _elementwise(lambda x, alpha=1.0, beta=1.0: alpha * np.tanh(beta * x)),

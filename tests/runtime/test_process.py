@@ -1,0 +1,37 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from graphkit.runtime.process import ProcessLost, isolated
+
+
+def test_the_call_runs_elsewhere_and_its_printing_does_no_harm():
+    assert isolated(os.write, 1, b"noise\n", timeout=60) == 6
+    assert isolated(os.getpid, timeout=60) != os.getpid()
+
+
+def test_a_crash_or_a_hang_costs_only_that_process():
+    with pytest.raises(ProcessLost, match="exit code 3") as crash:
+        isolated(os._exit, 3, timeout=60)
+    with pytest.raises(ProcessLost, match="stopped after") as hang:
+        isolated(time.sleep, 600, timeout=0.1)
+    assert (crash.value.timed_out, hang.value.timed_out) == (False, True)
+    assert isolated(abs, -1, timeout=60) == 1
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("from graphkit.runtime.process import isolated\nprint(isolated(abs, -7, timeout=60))")
+    assert subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout == "7\n"
+
+
+def test_a_daemonic_worker_can_call():
+    call = "from graphkit.runtime.process import isolated; assert isolated(abs, -7, timeout=60) == 7"
+    worker = multiprocessing.get_context("spawn").Process(target=exec, args=[call], daemon=True)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == 0
