@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from graphkit import infer
 from graphkit.display.weights import describe_weight
-from graphkit.draw.division import title_of
 from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip, compact_bytes, plural, printable
+from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
 from graphkit.ir import Dim, Node, Tensor, Value

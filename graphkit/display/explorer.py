@@ -8,9 +8,9 @@ from typing import Any
 from graphkit.display.details import Json, describe
 from graphkit.display.page import page, viewer_html
 from graphkit.draw import Drawing, Group, Outline, View, draw, search
-from graphkit.draw.division import title_of
 from graphkit.draw.paint import Marks
 from graphkit.draw.text import clip
+from graphkit.draw.titles import title_of
 from graphkit.draw.units import value_id
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis

@@ -2,13 +2,14 @@
 
 import re
 
-from graphkit.draw.division import title_of
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Edge, Picture, Row
 from graphkit.draw.text import clip, plural, width
+from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, value_id
 from graphkit.draw.wording import (
     cost_text,
+    literal_text,
     operand_role,
     operand_text,
     operator_text,
@@ -22,10 +23,13 @@ TITLE_SIZE = 13
 SMALL_SIZE = 11
 HEADER_HEIGHT = 24
 ROW_HEIGHT = 16
+LABEL_HEIGHT = 13
 GROUP_HEIGHT = 52
 PADDING = 9
 _GROUP_WIDTH = 210
 _MAX_ROWS = 6
+_ROW_LENGTH = 38
+_LABEL_LINE = 30
 _KEY_ATTRIBUTES = ("value", "to", "kernel_shape", "kernel", "strides", "stride", "perm", "axis", "axes", "mode", "name")
 
 
@@ -72,23 +76,8 @@ def _group_card(box: Box, group: Group, outline: Outline) -> None:
 
 
 def _node_card(box: Box, node: Node, outline: Outline, picture: Picture) -> None:
-    analysis, flow = outline.analysis, outline.flow
     box.title = clip(operator_text(node), 36)
-    rows = []
-    for position, value in enumerate(flow.wiring.reads[node]):
-        if value is None or value in box.far_inputs or flow.origin.get(value) in picture.box_of:
-            continue
-        role = operand_role(analysis, node, position)
-        if not role and not (value.producer and value.producer.op == "Constant"):
-            role = short_name(value.name, 18)
-        text = operand_text(analysis, value)
-        rows.append(
-            Row("weight", role, clip(text.partition(" = [")[0] if len(text) > 38 else text, 38), value_id(value))
-        )
-        if len(rows) > _MAX_ROWS:
-            inside = sum(1 for other in flow.wiring.reads[node] if other and other not in flow.origin)
-            rows[_MAX_ROWS - 1 :] = [Row("plain", "", f"and {max(2, inside - _MAX_ROWS + 1):,} more")]
-            break
+    rows = _operand_rows(box, node, outline, picture)
     keys = [attribute for name in _KEY_ATTRIBUTES if (attribute := node.attribute(name))] if node.attributes else []
     if node.op == "Constant":
         keys = list(node.attributes)
@@ -97,6 +86,46 @@ def _node_card(box: Box, node: Node, outline: Outline, picture: Picture) -> None
     box.rows = ([Row("plain", "", name)] if name else []) + rows + _far_rows(box, outline, limit=4)
     box.width = max(70, _round_up(max(width(box.title, TITLE_SIZE, bold=True), _row_width(box)) + 2 * PADDING))
     box.height = HEADER_HEIGHT + (ROW_HEIGHT * len(box.rows) + 6 if box.rows else 2)
+
+
+def _operand_rows(box: Box, node: Node, outline: Outline, picture: Picture) -> list[Row]:
+    """The operands that no edge or stub brings. A JIT print's many constant arguments share one row."""
+    analysis, flow = outline.analysis, outline.flow
+    weights: list[tuple[int, Value]] = []
+    arguments: list[Node] = []
+    for position, value in enumerate(flow.wiring.reads[node]):
+        if value is None or value in box.far_inputs or flow.origin.get(value) in picture.box_of:
+            continue
+        writer = value.producer
+        if writer is not None and writer in flow.absorbed and writer.domain == "prim" and writer.op != "GetAttr":
+            arguments.append(writer)
+        else:
+            weights.append((position, value))
+    rows = []
+    for position, value in weights[: _MAX_ROWS if len(weights) <= _MAX_ROWS else _MAX_ROWS - 1]:
+        role = operand_role(analysis, node, position) or _own_name(value)
+        rows.append(Row("weight", role, _within_row(operand_text(analysis, value), value, outline), value_id(value)))
+    if len(weights) > len(rows):
+        rows.append(Row("plain", "", f"and {len(weights) - len(rows):,} more"))
+    if arguments:
+        text = ", ".join(literal_text(analysis, argument) for argument in arguments[:_ROW_LENGTH])
+        rows.append(Row("weight", "", clip(text if len(text) <= _ROW_LENGTH else f"{text[: _ROW_LENGTH - 1]}…", 60)))
+    return rows
+
+
+def _own_name(value: Value) -> str:
+    writer = value.producer
+    if writer is not None and writer.op == "Constant":
+        return ""
+    return short_name(str(writer.attr("name", value.name)) if writer and writer.op == "GetAttr" else value.name, 18)
+
+
+def _within_row(text: str, value: Value, outline: Outline) -> str:
+    """Where type and numbers do not both fit: the numbers of a shape, and the type of anything else."""
+    if len(text) <= _ROW_LENGTH or " = [" not in text:
+        return clip(text, _ROW_LENGTH + 6)
+    kind, _, numbers = text.partition(" = ")
+    return clip(numbers if outline.analysis.fact(value).dtype == "int64" else kind, _ROW_LENGTH + 6)
 
 
 def _telling_name(node: Node, box: Box) -> str:
@@ -125,7 +154,7 @@ def _port_card(box: Box, port: Value | Port, outline: Outline) -> None:
 def _far_rows(box: Box, outline: Outline, limit: int) -> list[Row]:
     incoming = list(box.far_inputs)
     rows = [
-        Row("far", f"← {short_name(value.name, 22)}", clip(type_text(outline.analysis, value), 24), value_id(value))
+        Row("far", f"← {short_name(value.name, 22)}", _brief_type(outline, value), value_id(value))
         for value in incoming[: limit if len(incoming) <= limit else limit - 1]
     ]
     if len(incoming) > limit:
@@ -133,6 +162,11 @@ def _far_rows(box: Box, outline: Outline, limit: int) -> list[Row]:
     if readers := list(dict.fromkeys(reader for readers in box.far_outputs.values() for reader in readers)):
         rows.append(Row("far", f"→ {plural(len(readers), 'far reader')}", "", readers[0]))
     return rows
+
+
+def _brief_type(outline: Outline, value: Value) -> str:
+    text = type_text(outline.analysis, value)
+    return clip(text if len(text) <= 26 else f"{text.partition('[')[0]}[…]", 26)
 
 
 def _label_edges(picture: Picture, outline: Outline) -> None:
@@ -143,12 +177,23 @@ def _label_edges(picture: Picture, outline: Outline) -> None:
         if value is None or (not edge.captured and ((edge.source, value) in labelled or _ends_at_port(edge))):
             continue
         labelled.add((edge.source, value))
-        edge.label = clip(type_text(outline.analysis, value), 46)
+        edge.label = clip(type_text(outline.analysis, value), 64)
         if edge.captured:
             edge.label = f"{short_name(value.name, 18)}: {edge.label}".removesuffix(": ")
         if len(edge.values) > 1:
             edge.label = f"{edge.label} +{len(edge.values) - 1:,}" if edge.label else f"{len(edge.values):,} values"
-        edge.label_width = _round_up(width(edge.label, SMALL_SIZE) + 10, 20) if edge.label else 0
+        if edge.label:
+            edge.label = _in_two_lines(edge.label)
+            edge.label_width = _round_up(max(width(line, SMALL_SIZE) for line in edge.label.split("\n")) + 10, 20)
+
+
+def _in_two_lines(label: str) -> str:
+    """Long symbolic shapes would otherwise set the picture's width."""
+    breaks = [match.end() for match in re.finditer(",", label)]
+    if len(label) <= _LABEL_LINE or not breaks:
+        return label
+    middle = min(breaks, key=lambda place: abs(2 * place - len(label)))
+    return f"{label[:middle]}\n{label[middle:]}"
 
 
 def _ends_at_port(edge: Edge) -> bool:

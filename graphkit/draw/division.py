@@ -1,14 +1,14 @@
 """Dividing a group that holds too much to show: repeats first, then parts between narrow places."""
 
 import itertools
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from graphkit.draw.families import INCIDENTAL
+from graphkit.draw.flow import Flow
 from graphkit.draw.structure import Repeat, branch_order, cut_widths, find_repeats, narrow_cuts
-from graphkit.draw.text import clip
-from graphkit.draw.units import Group, GroupKind, Leaf, Port, Unit, leaves_of, unit_id
-from graphkit.ir import Node, Value
+from graphkit.draw.units import Group, GroupKind, Leaf, Unit, leaves_of, unit_id
+from graphkit.ir import Node
 
 MAX_FLAT = 60  # So many nodes read better as they are than cut into parts.
 MAX_CHILDREN = 36
@@ -17,16 +17,14 @@ _MAX_PARTS = 12
 _MIN_GLUE = 4
 _MAX_TURNS = 12
 _MIN_REPEATED_LEAVES = 18
-# Repairs and exporters scatter these, and they do not make one layer differ from the next.
-_INCIDENTAL = frozenset({"Cast", "Identity", "Constant"})
 
 
 class Division:
-    """Works out one group's children. `sources` gives the leaves that a leaf reads from."""
+    """Works out one group's children."""
 
-    def __init__(self, group: Group, sources: Callable[[Leaf], Iterable[Leaf]]) -> None:
+    def __init__(self, group: Group, flow: Flow) -> None:
         self.group = group
-        self.sources = sources
+        self.flow = flow
         self.made: list[Group] = []
 
     def children(self, earlier: Sequence[Unit] | None) -> list[Unit]:
@@ -36,11 +34,13 @@ class Division:
             return self._turns(group.units)
         if group.kind in ("list", "control"):
             return self._pages(group.units)
-        ports = [unit for unit in group.units if _is_port(unit)]
-        units = [unit for unit in group.units if not _is_port(unit)] if ports else group.units
+        inputs = list(itertools.takewhile(_is_port, group.units))
+        outputs = list(itertools.takewhile(_is_port, reversed(group.units[len(inputs) :])))[::-1]
+        units = group.units[len(inputs) : len(group.units) - len(outputs)]
         if len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3:
             return group.units
-        return ports + ((earlier and self._as_before(units, earlier)) or self._by_structure(units))
+        inner = earlier and self._as_before(units, [unit for unit in earlier if not _is_port(unit)])
+        return inputs + (inner or self._by_structure(units)) + outputs
 
     def _make(self, kind: GroupKind, units: list[Unit], count: int = 1, turn: int = 1) -> Group:
         made = Group(f"{self.group.id}-{len(self.made)}", kind, "", units, count=count, turn=turn, maker=self.group.id)
@@ -51,7 +51,7 @@ class Division:
         place = {leaf: position for position, unit in enumerate(units) for leaf in leaves_of(unit)}
         needs: list[list[int]] = [[] for _ in units]
         for leaf, position in place.items():
-            for source in self.sources(leaf):
+            for source in self.flow.sources(leaf):
                 if (other := place.get(source, position)) != position:
                     needs[position].append(other)
         return needs
@@ -64,11 +64,12 @@ class Division:
         crowded = len(units) > MAX_CHILDREN
         numbers: dict[Hashable, int] = {}
         tokens = [numbers.setdefault(_signature(unit), len(numbers)) for unit in units]
+        sizes = [len(unit.leaves) if isinstance(unit, Group) else 1 for unit in units]
         children: list[Unit] = []
         places: list[int] = []
         done = 0
-        for repeat in find_repeats(tokens, widths, min_length=3):
-            if _worth_folding(units[repeat.start : repeat.end], crowded):
+        for repeat in find_repeats(tokens, sizes, widths, _MIN_REPEATED_LEAVES):
+            if crowded or any(isinstance(unit, Group) for unit in units[repeat.start : repeat.end]):
                 children += [*units[done : repeat.start], self._repeat(units, repeat)]
                 places += range(done, repeat.start + 1)
                 done = repeat.end
@@ -146,20 +147,21 @@ class Division:
 
     def _neighbours(self, new: list[Unit], units: list[Unit]) -> dict[Unit | None, list[Unit]]:
         """The new units by the old one that each joins: one that reads it, else one that it reads, else None."""
-        needs = self._needs(units)
-        fresh = set(new)
-        anchor = {position: position for position, unit in enumerate(units) if unit not in fresh}
-        for position in reversed(range(len(units))):
-            if position in anchor:
-                for source in needs[position]:
-                    anchor.setdefault(source, anchor[position])
+        anchor: dict[Leaf, Unit] = {leaf: unit for unit in units if isinstance(unit, Group) for leaf in unit.leaves}
+        anchor.update({unit: unit for unit in units if isinstance(unit, Node)})
+        for unit in new:
+            for leaf in leaves_of(unit):
+                del anchor[leaf]
+        homes: dict[Unit, Unit] = {}
+        for beside, pending in ((self.flow.targets, new[::-1]), (self.flow.sources, new)):
+            for unit in pending:
+                near = (anchor[other] for leaf in leaves_of(unit) for other in beside(leaf) if other in anchor)
+                if unit not in homes and (home := next(near, None)) is not None:
+                    homes[unit] = home
+                    anchor.update(dict.fromkeys(leaves_of(unit), home))
         joined: dict[Unit | None, list[Unit]] = {}
-        for position, unit in enumerate(units):
-            if unit in fresh:
-                for source in needs[position]:
-                    if source in anchor:
-                        anchor.setdefault(position, anchor[source])
-                joined.setdefault(units[anchor[position]] if position in anchor else None, []).append(unit)
+        for unit in new:
+            joined.setdefault(homes.get(unit), []).append(unit)
         return joined
 
 
@@ -179,13 +181,7 @@ def _key(unit: Unit) -> Hashable:
 def _signature(unit: Unit) -> Hashable:
     if isinstance(unit, Node):
         return unit.op
-    return tuple(sorted(leaf.op for leaf in leaves_of(unit) if isinstance(leaf, Node) and leaf.op not in _INCIDENTAL))
-
-
-def _worth_folding(units: list[Unit], crowded: bool) -> bool:
-    if any(isinstance(unit, Group) for unit in units):
-        return sum(len(leaves_of(unit)) for unit in units) >= _MIN_REPEATED_LEAVES
-    return crowded and len(units) >= _MIN_REPEATED_LEAVES
+    return tuple(sorted(leaf.op for leaf in leaves_of(unit) if isinstance(leaf, Node) and leaf.op not in INCIDENTAL))
 
 
 def _in_round_numbers(units: list[Unit], most: int) -> list[list[Unit]]:
@@ -193,35 +189,3 @@ def _in_round_numbers(units: list[Unit], most: int) -> list[list[Unit]]:
     while len(units) > step * most:
         step *= 10
     return [units[start : start + step] for start in range(0, len(units), step)]
-
-
-def title_of(unit: Unit) -> str:
-    """A group that structure made is called after its ends, or after its operators where those have no names."""
-    if isinstance(unit, Node):
-        return unit.op
-    if isinstance(unit, Value):
-        return unit.name
-    if isinstance(unit, Port):
-        return unit.value.name if unit.value else "results"
-    if unit.title:
-        return unit.title
-    named = unit.units if unit.kind == "list" else _named_groups(unit)
-    if named:
-        first, last = clip(title_of(named[0]), 20), clip(title_of(named[-1]), 20)
-        return first if len(named) == 1 or first == last else f"{first} … {last}"
-    if unit.kind == "block":
-        return f"block {unit.turn:,}"
-    if unit.kind == "run":
-        noun = unit.units[0].op if isinstance(unit.units[0], Node) else "blocks"
-        return f"{noun} {unit.turn:,}–{unit.turn + unit.count - 1:,}"
-    ops = Counter(leaf.op for leaf in unit.leaves if isinstance(leaf, Node) and leaf.op not in _INCIDENTAL)
-    common = {op for op, _ in ops.most_common(3)}
-    return " · ".join(op for op in ops if op in common) + (" …" if len(ops) > 3 else "") or "casts and constants"
-
-
-def _named_groups(group: Group) -> list[Unit]:
-    found: list[Unit] = []
-    for unit in group.units:
-        if isinstance(unit, Group):
-            found += [unit] if unit.title else _named_groups(unit)
-    return found

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from graphkit.draw.cards import LABEL_HEIGHT
 from graphkit.draw.paint import Paint
 from graphkit.draw.picture import Box, Frame, Picture
 from graphkit.draw.units import Group
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     from graphviz import Digraph
 
 POINTS_PER_INCH = 72
-_LABEL_HEIGHT = 14
 _FRAME_TITLE_HEIGHT = 12
 # Without `newrank`, dot fails on some cyclic graphs with clusters; the limits bound its slowest phases.
 _LAYOUT = {"newrank": "true", "nslimit": "4", "nslimit1": "8", "mclimit": "0.6", "nodesep": "0.3", "ranksep": "0.3"}
@@ -31,7 +31,7 @@ def geometry_dot(picture: Picture) -> str:
         sizes = {"width": f"{box.width / POINTS_PER_INCH:.3f}", "height": f"{box.height / POINTS_PER_INCH:.3f}"}
         graphs[box.frame].node(name, **sizes)
     for number, edge in enumerate(picture.edges):
-        label = _space(edge.label_width, _LABEL_HEIGHT) if edge.label else None
+        label = _space(edge.label_width, LABEL_HEIGHT * len(edge.label.split("\n"))) if edge.label else None
         weight = "4" if edge.span == 1 and not edge.hidden else "1"
         graphs[None].edge(names[edge.source], names[edge.target], label, id=str(number), weight=weight)
     return _source(picture, graphs)
@@ -54,7 +54,7 @@ def readable_dot(picture: Picture, paint: Paint) -> str:
         graphs[box.frame].node(name, _label(*lines), shape=shape, fillcolor=style.color or None, **outline)
     for edge in picture.edges:
         line = "invis" if edge.hidden else "dashed" if edge.captured else None if edge.values else "dotted"
-        graphs[None].edge(names[edge.source], names[edge.target], _label(edge.label) or None, style=line)
+        graphs[None].edge(names[edge.source], names[edge.target], _label(*edge.label.split("\n")) or None, style=line)
     return _source(picture, graphs)
 
 
@@ -62,7 +62,8 @@ def _label(*lines: str) -> str:
     """Graphviz reads backslashes, entities and angle brackets in a label unless told not to."""
     import graphviz
 
-    return str(graphviz.nohtml(r"\n".join(graphviz.escape(line.replace("&", "&amp;")) for line in lines if line)))
+    label: str = graphviz.nohtml(r"\n".join(graphviz.escape(line.replace("&", "&amp;")) for line in lines if line))
+    return label
 
 
 def _space(width: int, height: int) -> str:

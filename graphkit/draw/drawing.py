@@ -19,6 +19,7 @@ from graphkit.errors import GraphkitError
 from graphkit.formats.atomic import write_atomically
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
+from graphkit.ir.collector import collector_paused
 from graphkit.passes.finding import Finding
 
 
@@ -88,6 +89,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
     write_atomically(Path(path).expanduser(), text.encode())
 
 
+@collector_paused()
 def draw(
     model: Analysis | Outline, findings: Iterable[Finding] = (), view: View | None = None, marks: Marks | None = None
 ) -> Drawing:

@@ -22,6 +22,9 @@ CONTROL = Family("control flow", "#ee8866")
 OTHER = Family("constant, other", "#dddddd")
 FAMILIES = (LAYER, ACTIVATION, NORMALIZATION, REDUCTION, ARITHMETIC, MOVEMENT, CONVERSION, CONTROL, OTHER)
 
+# Repairs and exporters scatter these, and they do not make one layer differ from the next.
+INCIDENTAL = frozenset({"Cast", "Identity", "Constant"})
+
 # Matched whole against the name in lower case without underscores; the first match wins.
 _PATTERNS = (
     (CONTROL, "if|loop|scan|while|do|sequencemap|call(method|function)|.*fusiongroup|differentiablegraph|pythonop"),

@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from graphkit.draw.families import LAYER, NORMALIZATION, family_of
+from graphkit.draw.inlining import absorbed_nodes, parameter_inputs
 from graphkit.draw.units import Leaf, Port, hashed_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Node, Scope, Value, dtypes
 
-_MANY_INPUTS = 16
 _SIZE_QUERIES = frozenset({"Shape", "Size", "size", "dim", "numel"})
-_CONSTANTS = frozenset({"Constant", "GetAttr"})
 
 
 class Flow:
@@ -24,11 +22,12 @@ class Flow:
         self.wiring = wiring = analysis.wiring
         self.exits = {node: Port(f"x{node.uid}", node=node) for node in wiring.children}
         self.origin: dict[Value, Leaf] = {}
-        self.absorbed: dict[Node, Node] = {}
+        self.absorbed = absorbed_nodes(wiring)
         self.outputs: dict[Scope, list[Port]] = {}
         self.links: dict[Leaf, list[Leaf]] = {}
+        parameters = parameter_inputs(wiring)
         for scope in wiring.scopes:
-            self._place_values(scope)
+            self._place_values(scope, parameters)
             self.outputs[scope] = [
                 Port(hashed_id("o", scope.path, position), value) for position, value in enumerate(scope.results)
             ]
@@ -36,31 +35,15 @@ class Flow:
             self.links[self.exits[node]] = [port for body in bodies for port in self.outputs[body]] or [node]
             self.links.update({value: [node] for body in bodies for value in body.inputs})
 
-    def _place_values(self, scope: Scope) -> None:
-        origin, exits = self.origin, self.exits
-        foreign = self.analysis.document.dialect != "onnx" or self.analysis.document.format == "jit"
-        many = sum(value.tensor is None for value in scope.inputs) > _MANY_INPUTS
+    def _place_values(self, scope: Scope, parameters: set[Value]) -> None:
+        origin, exits, absorbed = self.origin, self.exits, self.absorbed
         for value in scope.values:
             node = value.producer
             if node is None:
-                if value.returned or (value.tensor is None and not _is_parameter(value, foreign, many)):
+                if value.returned or (value.tensor is None and value not in parameters):
                     origin[value] = value
-            elif node.op in _CONSTANTS and self._fits_in_readers(node, value):
-                self.absorbed[node] = value.readers[0]
-            else:
+            elif node not in absorbed:
                 origin[value] = exits.get(node, node)
-
-    def _fits_in_readers(self, node: Node, value: Value) -> bool:
-        """A constant that a body captures stays a node, so that the capture can be seen."""
-        if value.returned or not value.readers or len(node.outputs) > 1 or node in self.exits:
-            return False
-        if node.inputs and (node.op != "GetAttr" or node.domain != "prim"):
-            return False
-        scope_of = self.wiring.scope_of
-        return all(
-            reader.op not in _CONSTANTS and (node.domain == "prim" or scope_of[reader] is value.scope)
-            for reader in value.readers
-        )
 
     def reads(self, leaf: Leaf) -> Sequence[Value | None]:
         if isinstance(leaf, Node):
@@ -150,15 +133,3 @@ class Flow:
 
 def _is_small(fact: Fact) -> bool:
     return fact.shape is None or all(isinstance(size, int) and size <= 16 for size in fact.shape)
-
-
-def _is_parameter(value: Value, foreign: bool, many: bool) -> bool:
-    """Whether an input stands for a weight, as in a NetDef without its init net."""
-    if not (foreign or many) or value.origin != "input" or value.scope.parent or not value.readers:
-        return False
-    if value.position == 0:
-        return False
-    return all(
-        reader.inputs[0] != value.name and (many or family_of(reader.op) in (LAYER, NORMALIZATION))
-        for reader in value.readers
-    )

@@ -13,6 +13,7 @@ from graphkit.draw.text import plural
 from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id, value_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Node, Scope, Value
+from graphkit.ir.collector import collector_paused
 from graphkit.ir.dims import lowest
 
 _MAX_PORTS = 8
@@ -35,6 +36,7 @@ class Totals(NamedTuple):
 class Outline:
     """With `previous`, the outline of the same model before an edit, groups keep their members and their ids."""
 
+    @collector_paused()
     def __init__(self, analysis: Analysis, previous: "Outline | None" = None) -> None:
         self.analysis = analysis
         self.flow = Flow(analysis)
@@ -60,7 +62,7 @@ class Outline:
     def _graph(self, scope: Scope, kind: GroupKind, title: str) -> Group:
         flow = self.flow
         group = self._add(Group(hashed_id("g", scope.path), kind, title or kind, path=scope.path))
-        nodes = [node for node in scope.order if node not in flow.absorbed]
+        nodes = [node for node in scope.order if node not in flow.absorbed] if flow.absorbed else scope.order
         for node in nodes:
             if node in flow.exits:
                 bodies = flow.wiring.children[node]
@@ -87,7 +89,7 @@ class Outline:
     def children(self, group: Group) -> list[Unit]:
         """What unfolding the group shows: never more than a few dozen units."""
         if group.id not in self._children:
-            division = Division(group, self.flow.sources)
+            division = Division(group, self.flow)
             small = len(self.root.leaves) <= MAX_FLAT
             self._children[group.id] = group.units if small else division.children(self._earlier.get(group.id))
             self.groups.update((made.id, made) for made in division.made if made.units)
@@ -154,13 +156,13 @@ class Outline:
 
     def nodes_in(self, unit: Unit) -> list[Node]:
         """With the constants that sit inside them."""
-        nodes = [leaf for leaf in leaves_of(unit) if isinstance(leaf, Node)]
-        held = self._constants_held
-        return nodes + [constant for node in nodes if node in held for constant in held[node]] if held else nodes
+        leaves, held = leaves_of(unit), self._constants_held
+        nodes = [leaf for leaf in leaves if isinstance(leaf, Node)]
+        return nodes + [constant for leaf in leaves if leaf in held for constant in held[leaf]] if held else nodes
 
     @cached_property
-    def _constants_held(self) -> dict[Node, list[Node]]:
-        held: dict[Node, list[Node]] = {}
+    def _constants_held(self) -> dict[Unit, list[Node]]:
+        held: dict[Unit, list[Node]] = {}
         for constant, reader in self.flow.absorbed.items():
             held.setdefault(reader, []).append(constant)
         return held

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from graphkit.draw.units import Group, Unit, hashed_id
 from graphkit.ir import Node, Wiring
@@ -35,7 +36,7 @@ def group_by_scope(
     nodes: Sequence[Node], boxed: Mapping[Node, Group], wiring: Wiring, owner: Group
 ) -> tuple[list[Unit], list[Group]]:
     """The top-level units of one graph's sorted nodes, and every group made. A node in `boxed` stands as its group."""
-    scopes = {node: scope_of(node) for node in nodes}
+    scopes = dict(zip(nodes, map(scope_of, nodes), strict=True))
     if not any(scopes.values()):
         return [boxed.get(node, node) for node in nodes], []
     _adopt_unnamed(scopes, wiring)
@@ -79,13 +80,15 @@ def _without_trivial(unit: Unit) -> list[Unit]:
 
 
 def _adopt_unnamed(scopes: dict[Node, str | None], wiring: Wiring) -> None:
-    """Exporters leave their helper nodes without a scope; each joins the scope that all its readers share."""
+    """Exporters leave helper nodes without a scope; each joins the scope that all its neighbours share."""
+    known = set(scopes.values())
     for node in reversed([node for node, scope in scopes.items() if scope is None]):
-        readers = {scopes.get(reader) or "" for value in wiring.writes[node] if value for reader in value.readers}
-        if readers and "" not in readers:
-            shared = []
-            for level in zip(*(scope.split("/") for scope in readers), strict=False):
-                if len(set(level)) > 1:
-                    break
-                shared.append(level[0])
-            scopes[node] = "/".join(shared)
+        if node.handle in known:
+            scopes[node] = node.handle
+            continue
+        around = {scopes.get(reader) or "" for value in wiring.writes[node] if value for reader in value.readers}
+        if around and "" not in around:
+            writers = (scopes.get(value.producer) for value in wiring.reads[node] if value and value.producer)
+            around.update(scope for scope in writers if scope is not None)
+            levels = zip(*(scope.split("/") for scope in around), strict=False)
+            scopes[node] = "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))

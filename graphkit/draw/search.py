@@ -10,6 +10,7 @@ from graphkit.draw.text import clip
 from graphkit.draw.units import Group, unit_id
 from graphkit.draw.wording import operator_text, type_text
 from graphkit.ir import Fact, Node, Value
+from graphkit.ir.collector import collector_paused
 
 _FIELDS = ("name", "op", "dtype", "shape")
 
@@ -59,6 +60,7 @@ def _words(query: str) -> list[tuple[str, str]]:
     return words
 
 
+@collector_paused()
 def _index(outline: Outline) -> list[_Entry]:
     analysis = outline.analysis
     shapes: dict[object, str] = {None: ""}

@@ -51,24 +51,35 @@ def cut_widths(needs: Sequence[Sequence[int]], order: Sequence[int]) -> NDArray[
     return np.concatenate([[0], np.arange(1, len(order) + 1) - finished])
 
 
-def find_repeats(tokens: Sequence[int], widths: NDArray[np.int64], min_length: int) -> list[Repeat]:
-    """Stretches in which a block of tokens follows itself, longest first, each block starting at a narrow place."""
+def find_repeats(tokens: Sequence[int], sizes: Sequence[int], widths: NDArray[np.int64], min_size: int) -> list[Repeat]:
+    """Stretches in which a block of tokens follows itself, each block starting at a narrow place.
+
+    The longest win, but a mere pair yields to any block that comes three times: pairs are often chance.
+    The `sizes` of a stretch's items must add up to `min_size`.
+    """
     row = np.asarray(tokens, np.int32)
-    candidates: list[tuple[int, int, int]] = []
+    size_before = np.concatenate([[0], np.cumsum(sizes)])
+    candidates: list[tuple[bool, int, int, int]] = []
     for period in range(1, min(len(row) // 2, _MAX_PERIOD) + 1):
         same = np.concatenate([[False], row[period:] == row[:-period], [False]])
         bounds = np.flatnonzero(same[1:] != same[:-1])
         starts, lengths = bounds[::2], bounds[1::2] - bounds[::2] + period
-        wanted = lengths >= max(min_length, period * _min_turns(period))
-        candidates += [(-length, period, start) for start, length in np.c_[starts, lengths][wanted].tolist()]
+        large = size_before[starts + lengths] - size_before[starts] >= min_size
+        wanted = large & (lengths >= period * _min_turns(period))
+        candidates += [
+            (length < 3 * period, -length, period, start) for start, length in np.c_[starts, lengths][wanted].tolist()
+        ]
     taken = np.zeros(len(row), bool)
     repeats = []
-    for negated, period, start in sorted(candidates):
+    for _, negated, period, start in sorted(candidates):
         if taken[start - negated // 2]:
             continue
         free = np.flatnonzero(~taken[start : start - negated])
         first, last = start + int(free[0]), start + int(free[-1]) + 1
-        if last - first == len(free) >= max(min_length, period * _min_turns(period)):
+        if (
+            last - first == len(free) >= period * _min_turns(period)
+            and size_before[last] - size_before[first] >= min_size
+        ):
             repeat = _best_phase(first, last, period, widths)
             taken[repeat.start : repeat.end] = True
             repeats.append(repeat)

@@ -9,6 +9,7 @@ _MAX_SPAN = 24
 _MAX_SHARED_SPAN = 6  # For a box with many readers, such as an attention mask.
 _MANY_READERS = 5
 _MAX_TOTAL_SPAN = 900
+_FEW_BOXES = 30
 _MAX_EDGES = 420
 _MAX_FAN_IN = 24
 
@@ -20,8 +21,9 @@ def set_far_edges_aside(picture: Picture) -> None:
     fan_in: Counter[Box] = Counter()
     drawn: set[Edge] = set()
     total = 0
+    crowded = len(picture.boxes) > _FEW_BOXES
     for edge in sorted(picture.edges, key=lambda edge: (bool(edge.values), edge.span)):
-        limit = _MAX_SHARED_SPAN if readers[edge.source] >= _MANY_READERS else _MAX_SPAN
+        limit = _MAX_SHARED_SPAN if crowded and readers[edge.source] >= _MANY_READERS else _MAX_SPAN
         fits = len(drawn) < _MAX_EDGES and total + edge.span <= _MAX_TOTAL_SPAN
         if fits and (not edge.values or (edge.span <= limit and fan_in[edge.target] < _MAX_FAN_IN)):
             drawn.add(edge)

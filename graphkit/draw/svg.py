@@ -6,7 +6,7 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from graphkit.draw.cards import GROUP_HEIGHT, HEADER_HEIGHT, PADDING, ROW_HEIGHT, SMALL_SIZE
+from graphkit.draw.cards import GROUP_HEIGHT, HEADER_HEIGHT, LABEL_HEIGHT, PADDING, ROW_HEIGHT, SMALL_SIZE
 from graphkit.draw.layout import MARGIN, Layout, Rect, Route, direct_route
 from graphkit.draw.paint import Paint, Style
 from graphkit.draw.picture import Box, Edge, Frame, Picture
@@ -80,7 +80,8 @@ def _toggle(x: float, y: float, folded: bool) -> str:
 def _frame(frame: Frame, rect: Rect) -> str:
     size = f'x="{rect.x:.0f}" y="{rect.y:.0f}" width="{rect.width:.0f}" height="{rect.height:.0f}"'
     shade = "odd" if frame.depth % 2 else "even"
-    return f'<rect class="gk-area gk-area-{shade} gk-area-{frame.group.kind}" data-area="{frame.group.id}" {size} rx="10"/>'
+    classes = f"gk-area gk-area-{shade} gk-area-{frame.group.kind}"
+    return f'<rect class="{classes}" data-area="{frame.group.id}" {size} rx="10"/>'
 
 
 def _frame_title(frame: Frame, rect: Rect) -> str:
@@ -114,7 +115,10 @@ def _edge(edge: Edge, route: Route, paint: Paint) -> str:
     names = ", ".join(clip(value.name, 120) for value in list(edge.values)[:6])
     label = ""
     if edge.label and route.label:
-        label = _text("gk-label", route.label[0] - edge.label_width / 2 + 6, route.label[1] + 4, edge.label)
+        first, *rest = (escape(line, quote=False) for line in edge.label.split("\n"))
+        left, top = route.label[0] - edge.label_width / 2 + 6, route.label[1] + 4 - len(rest) * LABEL_HEIGHT / 2
+        second = "".join(f'<tspan x="{left:.0f}" dy="{LABEL_HEIGHT}">{line}</tspan>' for line in rest)
+        label = f'<text class="gk-label" x="{left:.0f}" y="{top:.0f}">{first}{second}</text>'
     return (
         f'<g class="{" ".join(classes)}" data-from="{edge.source.id}" data-to="{edge.target.id}"'
         + (f' data-id="{value_id(value)}"><title>{escape(names)}</title>' if value else ">")

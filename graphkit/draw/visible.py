@@ -116,13 +116,23 @@ def _returns_outer(port: Box, value: Value) -> bool:
 
 def _hang_bodies(picture: Picture, edges: dict[tuple[Box, Box], Edge]) -> None:
     """Keeps all of a body below its node, though a branch has no inputs to tie it there."""
-    fed = {target for source, target in edges if source.frame is target.frame}
     heads: dict[Frame, Box] = {}
+    owners: dict[Box, Frame] = {}
     for box in picture.boxes:
-        frame = box.enclosing("control")
-        if frame is not None and (head := heads.setdefault(frame, box)) is not box and box not in fed:
+        around = [frame for frame in box.frame.outwards() if frame.group.kind == "control"] if box.frame else []
+        if around and box.unit is around[0].group.units[0]:
+            heads[around.pop(0)] = box
+        if around and around[0] in heads:
+            owners[box] = around[0]
+    fed = {target for source, target in edges if target in owners and _lies_in(source, owners[target])}
+    for box, frame in owners.items():
+        if box not in fed:
             is_body = isinstance(box.unit, Group) and box.frame is frame
-            edges.setdefault((head, box), Edge(head, box, hidden=not is_body))
+            edges[heads[frame], box] = Edge(heads[frame], box, hidden=not is_body)
+
+
+def _lies_in(box: Box, frame: Frame) -> bool:
+    return box.frame is not None and frame in box.frame.outwards()
 
 
 def _note_readers_outside(picture: Picture, flow: Flow, hidden: set[Node]) -> None:

@@ -100,6 +100,17 @@ def operand_text(analysis: Analysis, value: Value) -> str:
     return type_text(analysis, value)
 
 
+def literal_text(analysis: Analysis, node: Node) -> str:
+    """A JIT constant, or a list of them, as Python would write it."""
+    if node.op == "ListConstruct":
+        writers = [value.producer for value in analysis.wiring.reads[node][:_SHOWN_NUMBERS] if value and value.producer]
+        return f"[{','.join(literal_text(analysis, writer) for writer in writers)}]"
+    if not node.attributes:
+        return "None"
+    text = attribute_text(node.attributes[0])
+    return {"0": "False", "1": "True"}.get(text, text) if analysis.outputs(node)[0].dtype == "bool" else text
+
+
 def type_text(analysis: Analysis, value: Value) -> str:
     """Empty where nothing is known. What is no tensor reads best as a JIT print spelled it."""
     fact = analysis.fact(value)

@@ -38,7 +38,11 @@ class Minimap {
       Math.max(seen.x, seen.y) < slack &&
       seen.x + seen.width > this.#picture.width - slack &&
       seen.y + seen.height > this.#picture.height - slack;
-    this.element.style.display = whole ? "none" : "";
+    // A picture that is only a little too large needs no map, which would cover more than it shows.
+    const near = this.#picture.width < 1.4 * seen.width && this.#picture.height < 1.4 * seen.height;
+    const lost = Math.abs(seen.x + (seen.width - this.#picture.width) / 2) > seen.width / 2 ||
+      Math.abs(seen.y + (seen.height - this.#picture.height) / 2) > seen.height / 2;
+    this.element.style.display = whole || (near && !lost) ? "none" : "";
     this.#resize(width, height);
   }
 

@@ -1,0 +1,54 @@
+"""What sits inside the box of its reader: weights, constants, and the inputs that stand for weights."""
+
+import re
+
+from graphkit.draw.families import LAYER, NORMALIZATION, family_of
+from graphkit.ir import Node, Value, Wiring
+
+_MANY_INPUTS = 16
+_TAKES_TWO_ACTIVATIONS = re.compile("matmul|^b?mm$|einsum|attention", re.IGNORECASE)
+
+
+def absorbed_nodes(wiring: Wiring) -> dict[Node, Node | Value]:
+    """Each constant node that is not drawn, with the reader that shows it."""
+    absorbed: dict[Node, Node | Value] = {}
+    for scope in reversed(wiring.scopes):
+        for node in reversed(scope.order):
+            if node.op != "Constant" and (node.domain != "prim" or scope.cycles):
+                continue
+            written = wiring.writes[node]
+            value = written[0] if len(written) == 1 else None
+            if value is None or value.returned or node in wiring.children or not _is_constant(node, wiring):
+                continue
+            # ONNX's captured constants stay nodes, so that the capture shows; a JIT print hoists every constant.
+            if value.readers and (node.domain == "prim" or all(wiring.scope_of[r] is scope for r in value.readers)):
+                absorbed[node] = absorbed.get(value.readers[0], value.readers[0])
+            elif node.op == "GetAttr" and (module := wiring.reads[node][0]) and module.origin == "input":
+                absorbed[node] = module
+    return absorbed
+
+
+def _is_constant(node: Node, wiring: Wiring) -> bool:
+    sources = {value.producer and value.producer.op for value in wiring.reads[node] if value}
+    if node.op == "GetAttr":
+        return bool(node.inputs) and sources <= {None, "GetAttr"}
+    return sources == {"Constant"} if node.op == "ListConstruct" else node.op == "Constant" and not sources
+
+
+def parameter_inputs(wiring: Wiring) -> set[Value]:
+    """Inputs that stand for weights, as in a NetDef without its init net or a print of a module."""
+    inputs = [value for value in wiring.main.inputs if value.tensor is None]
+    many, foreign = len(inputs) > _MANY_INPUTS, wiring.document.format != "onnx"
+
+    def takes_as_weight(node: Node, value: Value) -> bool:
+        if node.inputs[0] == value.name:
+            return False
+        is_layer = family_of(node.op) in (LAYER, NORMALIZATION) and not _TAKES_TWO_ACTIVATIONS.search(node.op)
+        return many or (foreign and (is_layer or node.op == "GetAttr"))
+
+    # With many inputs, one that feeds a great many nodes is a mask and not a weight.
+    return {
+        value
+        for value in inputs
+        if 0 < len(value.readers) <= 4 and all(takes_as_weight(node, value) for node in value.readers)
+    }
