@@ -1,6 +1,6 @@
 """What each node costs, from the inferred shapes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from graphkit.infer.analysis import Analysis
@@ -27,6 +27,9 @@ class Cost:
             add(self.macs, other.macs),
             self.weight_bytes + other.weight_bytes,
         )
+
+
+_FREE = Cost()
 
 
 def _shape(fact: Fact) -> Shape:
@@ -144,32 +147,28 @@ def costs(analysis: Analysis) -> dict[Node, Cost]:
 
     A node in a loop's body counts for one trip. Multiply-adds are those of products and convolutions.
     """
-    wiring = analysis.wiring
-    weights: dict[Node, list[Tensor]] = {}
-    for value in wiring.values():
-        if value.readers and (tensor := _weight(value)) is not None:
-            weights.setdefault(value.readers[0], []).append(tensor)
-    calls = _Calls(analysis)
-    sizes: dict[tuple[str | None, Shape | None], Dim] = {}
-    found = {}
+    wiring, facts, calls = analysis.wiring, analysis.facts, _Calls(analysis)
+    found: dict[Node, Cost] = {}
+    by_result: dict[Hashable, Cost] = {}  # Most nodes cost only their result, and large graphs repeat few of those.
     for scope in wiring.scopes:
         for node in scope.graph.nodes:
-            size: Dim = 0
-            runs_here = scope.function is None and node.op != "Constant"
-            for value in wiring.writes[node] if runs_here else ():
-                if value is not None:
-                    fact = analysis.fact(value)
-                    key = fact.dtype, fact.shape
-                    if fact.container or key not in sizes:
-                        own = _bytes(fact)
-                        if not fact.container:
-                            sizes[key] = own
-                    else:
-                        own = sizes[key]
-                    size = own if size == 0 else add(size, own)
-            held = weights.get(node, ())
-            stored = (sum(tensor.size for tensor in held), sum(tensor.nbytes for tensor in held)) if held else (0, 0)
-            found[node] = Cost(stored[0], size, calls.macs(node) if runs_here else 0, stored[1])
+            written = wiring.writes[node]
+            if scope.function is not None or node.op == "Constant":
+                found[node] = _FREE
+                continue
+            macs = calls.macs(node) if node.op in calls.ops else 0
+            fact = facts.get(written[0]) if len(written) == 1 and written[0] is not None else None
+            key = node if fact is None or fact.container else (fact.dtype, fact.shape, macs)
+            if (cost := by_result.get(key)) is None:
+                size = total(_bytes(analysis.fact(value)) for value in written if value is not None)
+                cost = by_result[key] = Cost(0, size, macs)
+            found[node] = cost
+    for value in wiring.values():
+        is_stored = value.tensor is not None or (value.producer is not None and value.producer.op == "Constant")
+        if is_stored and value.readers and (tensor := _weight(value)) is not None:
+            cost = found[value.readers[0]]
+            stored = cost.weight_bytes + tensor.nbytes
+            found[value.readers[0]] = Cost(cost.parameters + tensor.size, cost.bytes, cost.macs, stored)
     return found
 
 
@@ -184,6 +183,8 @@ class _Calls:
                 self._bodies.setdefault((scope.function.domain, scope.function.name), []).append(scope)
         self._totals: dict[tuple[str, str], Dim] = {}
         self._depth = 0
+        self._known: dict[Hashable, Dim] = {}
+        self.ops = {op for _, op in (*_MACS, *self._bodies)}
 
     def macs(self, node: Node) -> Dim:
         key = node.domain, node.op
@@ -198,10 +199,15 @@ class _Calls:
             return 0
         analysis = self._analysis
         operands = [ABSENT if value is None else analysis.fact(value) for value in analysis.wiring.reads[node]]
-        try:
-            return _MACS[key](lone_call(node, operands, analysis.wiring.scope_of[node].opsets), analysis.outputs(node))
-        except (Undecided, LookupError):
-            return None
+        results = analysis.outputs(node)
+        question = (key, node.attributes, *[(fact.shape, fact.items, fact is ABSENT) for fact in operands + results])
+        if question not in self._known:
+            try:
+                macs = _MACS[key](lone_call(node, operands, analysis.wiring.scope_of[node].opsets), results)
+            except (Undecided, LookupError):
+                macs = None
+            self._known[question] = macs
+        return self._known[question]
 
 
 def scope_costs(analysis: Analysis) -> dict[str, Cost]:

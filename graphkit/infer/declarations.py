@@ -21,7 +21,7 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
     """
     if not isinstance(types, Mapping):
         raise GraphkitError(f"input types are a dict from name to type, not a {type(types).__name__}")
-    graph = document.graph
+    graph = _with_filled_inputs(document.graph, types) if document.dialect == "netdef" else document.graph
     ports = {port.name: port for port in graph.inputs}
     named = {dim_param(s): str(s) for port in graph.inputs for s in port.type.shape or () if isinstance(s, Expr)}
     new_types: dict[str, Fact] = {}
@@ -44,10 +44,19 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
         return port if fact == port.type else replace(port, type=fact)
 
     inputs = tuple(map(retyped, graph.inputs))
-    if inputs == graph.inputs:
+    if inputs == document.graph.inputs:
         return document
     changed = replace(document, graph=replace(graph, inputs=inputs))
     return _redeclared(document, changed) if document.dialect == "onnx" else changed
+
+
+def _with_filled_inputs(graph: Graph, names: Mapping[str, Any]) -> Graph:
+    """An init net often fills the input blob with dummy data, so a weight that is given a type becomes an input."""
+    listed = {port.name for port in graph.inputs}
+    freed = [tensor for tensor in graph.initializers if tensor.name in names and tensor.name not in listed]
+    ports = [ValueInfo(tensor.name, Fact(tensor.dtype, tensor.shape)) for tensor in freed]
+    kept = tuple(tensor for tensor in graph.initializers if tensor.name not in names)
+    return replace(graph, inputs=(*graph.inputs, *ports), initializers=kept)
 
 
 def _resolved(size: Dim, sizes: Mapping[str, int | Expr]) -> Dim:

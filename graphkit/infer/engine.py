@@ -118,6 +118,11 @@ class Engine:
         same_functions = [(f.domain, f.name) for f in before.functions] == [(f.domain, f.name) for f in now.functions]
         return bool(previous.reuse.rules == RULES and before.opsets == now.opsets and same_functions)
 
+    @property
+    def can_refine(self) -> bool:
+        """Whether there is work to spare beyond what the remaining loops need for their fixed points."""
+        return self.spare_visits > _VISITS_PER_NODE * len(self.wiring.reads) // 2
+
     def fact(self, value: Value | None) -> Fact:
         return UNKNOWN if value is None else self.facts.get(value, UNKNOWN)
 

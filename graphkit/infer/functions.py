@@ -63,6 +63,7 @@ class Functions:
             for name in symbols_in(fact):
                 if name in own_names and name not in renamed:
                     renamed[name] = self._call_symbol(call, position, fact, name, renamed)
+        engine.spare_visits -= 4 * len(renamed)
         return [map_sizes(fact, lambda size: substitute(size, renamed)) for fact in results] if renamed else results
 
     def _call_symbol(self, call: Call, position: int, fact: Fact, name: str, taken: Mapping[str, Expr]) -> Expr:

@@ -353,13 +353,15 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
     """Puts sizes for symbols, named as `str()` spells them. With numbers for all, the result is a number."""
     if isinstance(size, int) or not any(name in values for name, _ in size.symbols):
         return size
-    total: Size = size.constant
+    total: dict[Monomial, int] = {(): size.constant}
     for monomial, factor in size.terms:
         term: Size = factor
         for atom in monomial:
-            term = term * _substitute_atom(atom, values)
-        total = total + term
-    return total
+            part = _substitute_atom(atom, values)
+            term = part if term == 1 else term * part
+        for product, coefficient in _coefficients(term).items():
+            total[product] = total.get(product, 0) + coefficient
+    return _collect(total)
 
 
 def _substitute_atom(atom: Atom, values: Mapping[str, Size]) -> Size:

@@ -144,12 +144,7 @@ def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]
             scanned = body.outside(body.fixed_point(initial, 2, step)[1])[carried:]
         return [*initial, *(Fact(fact.dtype) for fact in scanned)]
 
-    unrolled = None
-    if starts and isinstance(most, int) and most <= _MAX_UNROLLED_TRIPS:
-        unrolled = _unroll(call, body, list(initial), most, step, goes_on)
-    state, results = body.fixed_point(initial, 2, step)  # Last, so that the body shows what holds in every run.
-    if unrolled is not None:
-        return unrolled
+    state, results = body.fixed_point(initial, 2, step)
     trips = most if starts and goes_on[-1] else None
     runs = bool(starts) and (limit is ABSENT or (most is not None and lowest(most) >= 1))
     outside = body.outside(results)
@@ -157,9 +152,22 @@ def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]
     for first, before, after, last in zip(initial, state, results, outside, strict=False):
         final = _widen(replace(last, dtype=first.dtype or last.dtype) if runs else first, last)
         finals.append(_extrapolated(body, final, first, before, after, trips))
+    is_settled = trips is not None and all(map(_is_settled, [*finals, *outside[carried:]]))
+    if starts and isinstance(most, int) and most <= _MAX_UNROLLED_TRIPS and not is_settled and body.engine.can_refine:
+        unrolled = _unroll(call, body, list(initial), most, step, goes_on)
+        step(state)  # Again, so that the body shows what holds on every trip.
+        if unrolled is not None:
+            return unrolled
     if trips is None and len(call.node.outputs) > carried:
         trips = call.site.engine.fresh(call, carried, 0)
     return [*finals, *(_stacked(fact, trips) for fact in outside[carried:])]
+
+
+def _is_settled(fact: Fact) -> bool:
+    """Whether unrolling could tell no more. A few integers may be sizes."""
+    if fact.container or fact.shape is None or None in fact.shape:
+        return False
+    return fact.dtype != "int64" or len(fact.shape) > 1 or (fact.items is not None and None not in fact.items)
 
 
 def _unroll(
@@ -173,7 +181,7 @@ def _unroll(
     """The exact results of a short loop, or None if it is not known when it ends."""
     scanned: list[Fact] = []
     for trip in range(most):
-        if body.engine.spare_visits < 0:
+        if not body.engine.can_refine:
             return None
         with _unreported(call):
             results = body.outside(step(state, trip))

@@ -160,7 +160,8 @@ def joined_shape(call: Call, positions: Sequence[int]) -> Shape | None:
     for position, shape in filled[1:]:
         for other, size in enumerate(shape):
             if other != axis and size != sizes[other]:
-                sizes[other] = call.same(sizes[other], size, f"the parts' sizes on axis {other}", first, position)
+                what = f"the parts' sizes on axis {other}"
+                sizes[other] = None if 0 in shape else call.same(sizes[other], size, what, first, position)
     lengths = [shape[axis] for _, shape in shaped if len(shape) == rank]
     sizes[axis] = total(lengths) if len(shaped) == len(positions) else None
     return tuple(sizes)

@@ -50,19 +50,23 @@ class _Window:
             if isinstance(room, int) and room < 0 and isinstance(count, int) and count < 1:
                 if not pooling or count < 0:
                     self.call.object("invalid-size", f"its window of {span} exceeds the {padded} of axis {axis + 2}", 0)
-                count = None
+                # Runtimes round towards zero here, which lets a pooling window hang over a little.
+                count = 1 if pooling and -room < stride else None
             result.append(count)
         return result
 
     def spread(self, sizes: Shape) -> list[Dim]:
         """The sizes that `slide` would turn into these."""
         extra = self.listed("output_padding", 0)
-        return [
-            mul(size, stride)
-            if self.same
-            else total((mul(sub(size, 1), stride), span, extra[axis] - self.pads[axis] - self.pads[axis + self.count]))
-            for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True))
-        ]
+        result = []
+        for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
+            if self.same:
+                # Where that would take negative padding, onnxruntime departs from the specification.
+                result.append(None if isinstance(span, int) and span + extra[axis] < stride else mul(size, stride))
+            else:
+                cut = self.pads[axis] + self.pads[axis + self.count]
+                result.append(total((mul(sub(size, 1), stride), span, extra[axis] - cut)))
+        return result
 
 
 def _conv_operands(call: Call, x: Shape | None, weights: int) -> tuple[Shape, Shape, _Window]:
