@@ -30,9 +30,10 @@ def convert(analysis: Analysis) -> Converted:
     needed = {wire.name for _, wire in lowered.outputs}
     nodes = prune(lowered.nodes, needed)
     inputs = [wire for wire in lowered.inputs if wire.name in needed or not is_untyped(wire.fact)]
-    if not lowered.complete or not lowered.outputs or any(is_untyped(wire.fact) for wire in inputs):
-        raise LoweringError(_obstacles(lowered))
     weights = tuple(tensor for tensor in lowered.initializers if tensor.name in needed)
+    unreadable = [f"the weight {tensor.name!r} is unusable: {why}" for tensor in weights if (why := tensor.problem())]
+    if unreadable or not (lowered.complete and lowered.outputs) or any(is_untyped(wire.fact) for wire in inputs):
+        raise LoweringError(_obstacles(lowered, unreadable))
     body = Graph(nodes, tuple(map(declare, inputs)), (), weights, name=source.graph.name or "graph")
     naming = _Naming(lowered, body)
     outputs, copies = naming.name_outputs()
@@ -89,9 +90,9 @@ class _Naming:
         return name
 
 
-def _obstacles(lowered: Lowered) -> str:
+def _obstacles(lowered: Lowered, unreadable: list[str]) -> str:
     missing: dict[str, list[Node]] = defaultdict(list)
-    others = []
+    others = list(unreadable)
     for problem in lowered.problems:
         if problem.code == "no-lowering" and problem.node is not None:
             missing[f"{problem.node.domain}::{problem.node.op}"].append(problem.node)

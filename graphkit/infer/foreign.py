@@ -37,7 +37,11 @@ def lower_document(wiring: Wiring, symbols: Symbols | None = None) -> Lowered:
 def analyze_foreign(document: Document) -> Analysis:
     wiring, symbols = Wiring(document), Symbols()
     lowered = lower_document(wiring, symbols)
-    conflicts = [Conflict(p.code, p.message, p.node, p.values, p.severity) for p in lowered.problems]
+    conflicts = [
+        Conflict(problem.code, problem.message, problem.node, problem.values, problem.severity)
+        for problem in lowered.problems
+        if problem.code != "undefined-value"  # The wiring shows these, in any dialect.
+    ]
     return Analysis(document, wiring, dict(lowered.facts), conflicts, _origins(lowered.facts, symbols))
 
 

@@ -7,18 +7,22 @@ from typing import Any
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
+from graphkit.limits import MAX_NODES
 from graphkit.lower.dialect import Dialect
 from graphkit.lower.emitter import Emitter, Oracle
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.registry import Rule
-from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Problem, Wire, is_untyped
+from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Problem, ShapeFault, Wire, is_untyped
+
+# Unrolled and nested bodies could make the work exponential in the size of the file.
+_SPARE_VALUES, _VALUES_PER_NODE = 50_000, 200
 
 
 class Builder(Emitter):
     """What a rule is handed: an Emitter that also knows the graph being lowered."""
 
     def __init__(self, wiring: Wiring, dialect: Dialect, oracle: Oracle, names: Namespace) -> None:
-        super().__init__(oracle, names)
+        super().__init__(oracle, names, min(10 * MAX_NODES, _SPARE_VALUES + _VALUES_PER_NODE * len(wiring.reads)))
         self.wiring = wiring
         self.dialect = dialect
         self.node: Node | None = None
@@ -117,6 +121,7 @@ class Builder(Emitter):
         outer = self.node, self._stem
         for node in scope.order:
             self.node, self._stem = node, next((name for name in node.outputs if name), node.op)
+            self._spend(1)
             self._lower(node)
         self.node, self._stem = outer
         return [self.operand(value) for value in scope.results]
@@ -149,22 +154,27 @@ class Builder(Emitter):
                 operand = self.placeholder(result) if isinstance(result, Fact) else result
                 self._bind(value, self.dialect.written(self, node, value, operand), doubtful or rule.shapes_only)
 
+    def _object(self, fault: str) -> None:
+        """Reports a node's first shape fault. Its rule goes on with what is still known, and so does the walk."""
+        if self.node is None or self._has_fault(self.node):
+            return
+        facts = {value.name: self.dialect.fact(self.operand(value)) for value in self.wiring.reads[self.node] if value}
+        tensors = [name for name, fact in facts.items() if fact.shape is not None and not fact.container][:6]
+        given = "; ".join(f"{name!r} is {facts[name]}" for name in tensors)
+        self.report(ShapeFault.code, f"{self.node.label}: {fault}" + (f". {given}" if given else ""), tensors)
+
+    def _has_fault(self, node: Node) -> bool:
+        return bool(self.problems) and (self.problems[-1].node, self.problems[-1].code) == (node, ShapeFault.code)
+
     def _explain(self, rule: Rule, node: Node, operands: list[Any], error: Exception) -> None:
         self.incomplete = True
-        reads = self.wiring.reads[node]
-        follows_failure = any(value in self._failed for value in reads)
-        if isinstance(error, NotKnown):
-            if not self._in_doubt(node):
-                self.report(error.code, f"{node.label} cannot be lowered: {error}")
-        elif isinstance(error, CannotLower) and error.code == "shape-conflict":
-            facts = {value.name: self.dialect.fact(item) for value, item in zip(reads, operands, strict=True) if value}
-            tensors = {name: fact for name, fact in facts.items() if fact.shape is not None}
-            given = ", ".join(f"{name!r} is {fact}" for name, fact in list(tensors.items())[:6])
-            self.report(error.code, f"{node.label}: {error}" + (f" ({given})" if given else ""), tensors)
-        elif follows_failure:
+        if isinstance(error, ShapeFault):
+            self._object(str(error))
+        elif self._has_fault(node) or any(value in self._failed for value in self.wiring.reads[node]):
             return
         elif isinstance(error, GraphkitError):
-            self.report(getattr(error, "code", CannotLower.code), f"{node.label} cannot be lowered: {error}")
+            if not (isinstance(error, NotKnown) and self._in_doubt(node)):
+                self.report(getattr(error, "code", CannotLower.code), f"{node.label} cannot be lowered: {error}")
         elif not _accepts(rule, operands):
             self.report(Malformed.code, f"{node.label} cannot take {len(operands)} operands")
         else:

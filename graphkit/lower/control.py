@@ -9,7 +9,7 @@ from graphkit.ir import Fact, Graph, Node, ValueInfo
 from graphkit.lower.builder import Builder
 from graphkit.lower.emitter import Block
 from graphkit.lower.mutations import Changes
-from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire, join_facts
+from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire, join_facts, next_serial
 
 _MAX_ROUNDS = 32
 _FLAG = Fact("bool", ())
@@ -54,12 +54,13 @@ def branch(
         taken, skipped = (then, otherwise) if flag.numbers[0] else (otherwise, then)
         _only_for_types(b, skipped)
         return list(taken())
+    since = next_serial()
     first_block, first, first_changes = _run(b, then)
     second_block, second, second_changes = _run(b, otherwise)
     if len(first) != len(second):
         raise Malformed(f"one branch yields {len(first)} values and the other {len(second)}")
     count = len(first)
-    changed = _outer_changes(b, [first_block, second_block], first_changes | second_changes)
+    changed = _outer_changes(b, first_changes | second_changes, since)
     for results, changes in ((first, first_changes), (second, second_changes)):
         results += [changes[id(old)][1] if id(old) in changes else b.mutations.current(old) for old in changed]
     plan = _join(b, _Group(tuple, tuple(map(_Fixed, first))), tuple(second))
@@ -80,7 +81,7 @@ def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callab
     `trips` may be None. Gives the final carried values, then each scanned one stacked along a new first axis.
     The body is lowered again until the types of what it carries are stable.
     """
-    count, flag = len(carried), condition(b, test)
+    count, flag, since = len(carried), condition(b, test), next_serial()
     limit = None if trips is None else b.cast(b.dialect.wire(b, trips), "int64")
     # An enclosing loop lowers this one repeatedly. Starting from what was learnt keeps that from multiplying.
     key = (b.node, body.__code__ if hasattr(body, "__code__") else None)
@@ -104,7 +105,7 @@ def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callab
         if len(results) <= count:
             raise Malformed(f"its body yields {len(results)} values for a condition and {count} carried ones")
         known = {id(old) for old in changed}
-        found = [old for old in _outer_changes(b, [block], changes, inputs) if id(old) not in known]
+        found = [old for old in _outer_changes(b, changes, since) if id(old) not in known]
         changed = [*changed, *found]
         ends = (*results[1 : count + 1], *[changes[id(old)][1] for old in changed])
         wider = _join(b, _extend(plan, [b.mutations.current(old) for old in found]), ends)
@@ -154,16 +155,11 @@ def _only_for_types(b: Builder, function: Callable[[], Sequence[Any]]) -> None:
     b.incomplete = incomplete
 
 
-def _outer_changes(b: Builder, blocks: list[Block], changes: Changes, inputs: Sequence[Wire] = ()) -> list[Any]:
-    """The changed operands that existed before the blocks."""
-    if not changes:
-        return []
-    assert b.node is not None
-    inner = {name for block in blocks for node in block.nodes for name in node.outputs}
-    inner.update(wire.name for wire in inputs)
-    reachable = b.reachable(b.node)
+def _outer_changes(b: Builder, changes: Changes, since: int) -> list[Any]:
+    """The changed operands that existed before the Wire with the serial number `since`."""
+    reachable = b.reachable(b.node) if changes and b.node is not None else set()
     return [
-        old for old, _ in changes.values() if (old.name not in inner if isinstance(old, Wire) else id(old) in reachable)
+        old for old, _ in changes.values() if id(old) in reachable or (isinstance(old, Wire) and old.serial < since)
     ]
 
 

@@ -13,7 +13,7 @@ import onnx
 from graphkit.errors import LimitError
 from graphkit.ir import Expr, Fact, Namespace, Node, Tensor, dtypes
 from graphkit.ir.dims import fresh_symbol
-from graphkit.limits import MAX_NODES, MAX_TRACKED_ELEMENTS
+from graphkit.limits import MAX_TRACKED_ELEMENTS
 from graphkit.lower.wires import Malformed, Problem, ShapeFault, Wire
 
 LOWERED_OPSET = 20
@@ -38,7 +38,7 @@ def _type_parameters(op: str) -> tuple[str, ...]:
 
 
 class Emitter:
-    def __init__(self, oracle: Oracle, names: Namespace) -> None:
+    def __init__(self, oracle: Oracle, names: Namespace, budget: int) -> None:
         self.block = Block()
         self.names = names
         self.facts: dict[str, Fact] = {}
@@ -46,6 +46,7 @@ class Emitter:
         self._oracle = oracle
         self._stem = "value"
         self._emitted = 0
+        self._budget = budget
 
     def op(self, op: str, /, *inputs: Any, **attributes: Any) -> Wire:
         """Emits one node. An input is a Wire, None, an array, a list of sizes or a number.
@@ -63,7 +64,7 @@ class Emitter:
         node = Node.of(op, names, [self.fresh_name(op) for _ in range(count)], **attributes)
         facts, faults = self._oracle(node, self.facts)
         if faults:
-            raise ShapeFault(faults[0])
+            self._object(faults[0])
         self.block.nodes.append(node)
         return [self.define(name, fact) for name, fact in zip(node.outputs, facts, strict=True)]
 
@@ -171,10 +172,13 @@ class Emitter:
         finally:
             self.block = outer
 
+    def _object(self, fault: str) -> None:
+        raise ShapeFault(fault)
+
     def _spend(self, count: int) -> None:
         self._emitted += max(count, 1)
-        if self._emitted > MAX_NODES:
-            raise LimitError(f"lowering takes more than {MAX_NODES:,} values")
+        if self._emitted > self._budget:
+            raise LimitError(f"lowering the graph takes more than {self._budget:,} values")
 
     def _operand(self, op: str, inputs: tuple[Any, ...], place: int) -> Wire:
         item = inputs[place]

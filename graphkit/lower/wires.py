@@ -1,10 +1,13 @@
 """What rules pass around, and how they object."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field
 from typing import Any
 
 from graphkit.errors import LoweringError
 from graphkit.ir import Fact, Node, Severity, Shape
+
+next_serial = itertools.count().__next__
 
 CODES = {
     "no-lowering": "An operator has no ONNX lowering.",
@@ -12,7 +15,6 @@ CODES = {
     "malformed-node": "An operator's operands or arguments are not of the number or kind that it takes.",
     "shape-conflict": "An operator's operands have shapes or dtypes that it cannot accept.",
     "input-type-needed": "The graph states no type for an input, and its users do not imply one.",
-    "undefined-value": "A value is read before anything writes it.",
 }
 
 
@@ -56,6 +58,7 @@ class Wire:
     name: str
     fact: Fact
     scalar: bool = False
+    serial: int = field(default_factory=next_serial, init=False, repr=False)
 
     @property
     def dtype(self) -> str:

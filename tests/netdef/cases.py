@@ -422,6 +422,10 @@ def control_flow():
             x=f(2),
             **given,
         )
+        branching = net(op("LT", "i n", "go"), op("If", "go", "", then_net=odd), name="check")
+        repeat = op("While", "go", "y", cond_net=branching, loop_net=net(op("Add", "y x", "y"), count, name="step"))
+        text = net(*counter, op("Copy", "x", "y"), repeat, inputs="x n", outputs="y")
+        whole(f"While-with-If-in-cond-net-{trips}", text, x=f(2), **given)
     step = net(op("Cast", "i", "last", to=1), count, name="step")
     repeat = op("While", "go", "last", cond_net=check, loop_net=step)
     whole("While-first-writes-inside", net(*counter, repeat, inputs="n", outputs="last"), n=np.array(3, np.int64))

@@ -4,7 +4,7 @@ from graphkit.ir import Dim, Fact, Node
 from graphkit.ir.dims import floordiv
 from graphkit.lower.builder import Builder
 from graphkit.lower.caffe2.common import channels_first, in_order, integer, is_nhwc, known, number, require_rank, rule
-from graphkit.lower.wires import NotKnown, ShapeFault, Wire
+from graphkit.lower.wires import ShapeFault, Wire
 
 
 def _dims(x: Wire, rank: int, role: str = "input") -> tuple[Dim, ...]:
@@ -21,15 +21,12 @@ def roi_align(b: Builder, node: Node, x: Wire, rois: Wire) -> Wire:
     """A row of `rois` is a box, after its image's index unless there is only one image."""
     require_rank(x, 4)
     require_rank(rois, 2, "boxes")
-    columns = known(rois, 1)
-    if columns is None:
-        raise NotKnown("the width of its boxes is unknown")
-    if columns not in (4, 5):
+    if known(rois, 1) not in (None, 4, 5):
         raise ShapeFault("a box has 4 numbers, or 5 with its image's index")
-    if columns == 4:
-        images = b.full([b.size(rois, 0)], 0, "int64")
-    else:
-        images, rois = b.cast(b.op("Gather", rois, 0, axis=1), "int64"), b.op("Slice", rois, [1], [5], [1])
+    if known(rois, 1) != 5:
+        rois = b.op("Pad", rois, [0, 1, 0, 0])
+    images = b.cast(b.op("Gather", rois, -5, axis=1), "int64")
+    rois = b.op("Gather", rois, [-4, -3, -2, -1], axis=1)
     y = b.op(
         "RoiAlign",
         channels_first(b, node, x),

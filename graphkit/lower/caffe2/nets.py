@@ -1,6 +1,7 @@
 """Operators that run nested nets. The loader has given each net its ports, named as the blobs are."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from graphkit.formats.netdef.workspace import forwarded_blobs
@@ -53,15 +54,22 @@ def conditional(b: Builder, node: Node, test: Wire, *others: Any) -> list[Any]:
 def repeat(b: Builder, node: Node, test: Wire, *others: Any) -> list[Any]:
     """The cond_net runs before each test, so once ahead of the Loop and again at the end of its body."""
     check, step = _net(node, "cond_net", required=False), _net(node, "loop_net")
-    blobs = _run(b, check, dict(zip(node.inputs, (test, *others), strict=True)))
-    flag = node.inputs[0]
+    blobs, flag = dict(zip(node.inputs, (test, *others), strict=True)), node.inputs[0]
+    # Copying a cond_net that has nets of its own would double the work at each level.
+    checks_inside = check is not None and len(list(islice(check.walk(), 2))) > 1
+    blobs = blobs if checks_inside else _run(b, check, blobs)
     _check_condition(b, blobs[flag])
 
     def body(index: Wire, *carried: Any) -> list[Any]:
-        after = _run(b, check, _run(b, step, blobs | dict(zip(node.outputs, carried, strict=True))))
-        return [after[flag], *_written(node, after)]
+        now = blobs | dict(zip(node.outputs, carried, strict=True))
+        if checks_inside:
+            now = _run(b, check, now)
+            stepped = branch(b, now[flag], lambda: _written(node, _run(b, step, now)), lambda: _written(node, now))
+            return [now[flag], *stepped]
+        now = _run(b, check, _run(b, step, now))
+        return [now[flag], *_written(node, now)]
 
-    return loop(b, None, blobs[flag], _written(node, blobs), body)
+    return loop(b, None, checks_inside or blobs[flag], _written(node, blobs), body)
 
 
 @rule("Do")
