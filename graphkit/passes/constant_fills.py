@@ -119,7 +119,7 @@ def self_subtraction(node: Node, analysis: Analysis) -> Iterator[Finding]:
     for filler, number in fills.items():
         message = (
             f"{filler.label} makes a tensor of {number:g} from {source.name!r} minus itself, as old exporters wrote "
-            f"{'zeros_like' if filler is node else 'full_like'}; that gives NaN where {source.name!r} is NaN or infinity"
+            f"{'zeros_like' if filler is node else 'full_like'}; that gives NaN where it holds NaN or infinity"
         )
         drafter = partial(_as_constant_like, source.name, dtypes.to_onnx(dtype) if dtype else None, number)
         remedy = f"made {filler.label} a ConstantLike, which differs where {source.name!r} is NaN or infinity"

@@ -52,7 +52,8 @@ def declarations(analysis: Analysis) -> list[Declaration]:
             found += [
                 Declaration(scope, role, position, info, value)  # type: ignore[arg-type]
                 for position, (info, value) in enumerate(zip(infos, meant, strict=True))
-                if info.type.shape is not None
+                # Old exporters gave an untyped port an empty shape, which claims nothing.
+                if info.type.shape or (info.type.shape is not None and info.type.dtype)
             ]
     return found
 
@@ -128,6 +129,8 @@ def _stale(analysis: Analysis) -> list[tuple[Declaration, Shape]]:
         fact, claimed = analysis.fact(declaration.value), declaration.shape
         if fact.shape is None or fact.shape == claimed or fact.container != declaration.info.type.container:
             continue
+        if declaration.role == "inputs" and declaration.value and declaration.value.tensor:
+            continue  # The check of weights finds a default that does not fit.
         writable = _writable(analysis, declaration.scope)
         if len(claimed) != len(fact.shape):
             shape = tuple(map(writable, fact.shape))

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
+from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Node
+from graphkit.ir import Document, Node, Value
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import opset_at
 from graphkit.passes.opsets.expansion import Draft
+from graphkit.passes.opsets.history import (
+    written_for,
+)
 from graphkit.passes.opsets.legacy import slope_per_channel
-from graphkit.passes.opsets.repairs import offer, repair_pass
+from graphkit.passes.opsets.repairs import by_rule, offer, repair_pass
 from graphkit.passes.opsets.resize import COORDINATES
-from graphkit.passes.opsets.signatures import written_for
 from graphkit.passes.opsets.site import Site
 from graphkit.passes.opsets.translation import run_rule, translate
 from graphkit.passes.registry import code, node_check
@@ -19,7 +22,13 @@ BILINEAR = code(
     "pytorch-bilinear", "PyTorch exported half-pixel linear resizing as an operator that samples elsewhere."
 )
 SLOPE_AXIS = code("prelu-slope-axis", "PRelu has a slope for each channel, but broadcasts it along the last axis.")
+ACTIVATIONS = code("rnn-activations", "An RNN's activations are misspelled, or listed once for two directions.")
+PIXEL_SHUFFLE = code("pytorch-pixel-shuffle", "PyTorch up to 1.1 exported pixel_shuffle with its axes out of order.")
 
+SPELL_ACTIVATIONS = repair_pass("spell_rnn_activations", "Spell an RNN's activations as ONNX does, one a direction.")
+REORDER_SHUFFLE = repair_pass(
+    "reorder_pixel_shuffle", "Shuffle pixels as the PyTorch network did. The results change.", safe=False
+)
 HALF_PIXEL = repair_pass(
     "upsample_to_half_pixel",
     "Resize linearly at half-pixel centres, as the PyTorch network did. The results change.",
@@ -79,3 +88,53 @@ def slope_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
     elif _is_from_pytorch(analysis.document):
         found = finding(SLOPE_AXIS, f"{message}, which is not what PyTorch computed", node, severity="warning")
         yield offer(found, analysis, node, SLOPES_TO_CHANNELS, _per_channel, remedy)
+
+
+@node_check("RNN")
+def rnn_activations(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """PyTorch up to 1.1 wrote "tanh" and "relu", and only once for a bidirectional layer."""
+    attribute = node.attribute("activations")
+    if attribute is None or attribute.kind != "strings" or not attribute.value:
+        return
+    given = attribute.value
+    spelled = tuple(name.capitalize() if name.lower() in ("relu", "sigmoid", "tanh") else name for name in given)
+    if len(spelled) == 1 and node.attr("direction") == "bidirectional":
+        spelled *= 2
+    if spelled != given:
+        message = f"{node.label} has the activations {list(given)}, where the runtime needs {list(spelled)}"
+        drafter = by_rule(lambda bound, site: bound.with_attrs(activations=spelled))
+        remedy = f"gave {node.label} the activations {list(spelled)}"
+        yield offer(finding(ACTIVATIONS, message, node), analysis, node, SPELL_ACTIVATIONS, drafter, remedy)
+
+
+def _reshape_target(node: Node | None, analysis: Analysis) -> list[int]:
+    if node is None or node.op != "Reshape" or len(node.inputs) != 2:
+        return []
+    target = constant_of(analysis, analysis.wiring.reads[node][1])
+    return [] if target is None or target.dtype.kind != "i" else target.ravel().tolist()
+
+
+def _only_reader(value: Value | None) -> Node | None:
+    return value.readers[0] if value is not None and len(value.readers) == 1 and not value.returned else None
+
+
+@node_check("Transpose")
+def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """The exporter split the channels as (r, r, C), and then transposed them as if they were (C, r, r)."""
+    if node.attr("perm") != (0, 1, 4, 2, 5, 3) or not _is_from_pytorch(analysis.document):
+        return
+    source, result = (next(iter(ends[node]), None) for ends in (analysis.wiring.reads, analysis.wiring.writes))
+    split = source.producer if source is not None and _only_reader(source) else None
+    sizes, final = _reshape_target(split, analysis), _reshape_target(_only_reader(result), analysis)
+    if split is None or len(sizes) != 6:
+        return
+    batch, factor, again, channels, height, width = sizes
+    if factor == again != channels and final == [batch, channels, height * factor, width * factor]:
+        message = (
+            f"{split.label} and {node.label} are PyTorch's pixel_shuffle with the channels split in the wrong order, "
+            "so the results differ from the network's"
+        )
+        right = [batch, channels, factor, factor, height, width]
+        drafter = by_rule(lambda bound, site: bound.with_input(1, site.constant(right, role="shape")))
+        found = finding(PIXEL_SHUFFLE, message, split, node, severity="warning")
+        yield offer(found, analysis, split, REORDER_SHUFFLE, drafter, f"gave {split.label} the target {right}")

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node
+from graphkit.ir import Node, Patch, apply_patches, dtypes
 from graphkit.passes.advice import listed
 from graphkit.passes.finding import Finding, finding
-from graphkit.passes.opsets.conversion import Drafter, as_written_for, is_retired, runs_at
+from graphkit.passes.opsets.conversion import Drafter, as_written_for, is_retired, opset_at, runs_at
 from graphkit.passes.opsets.expansion import Draft
+from graphkit.passes.opsets.history import (
+    history,
+    version_at,
+    written_for,
+)
 from graphkit.passes.opsets.operands import MOVES
 from graphkit.passes.opsets.repairs import offer, repair_pass
-from graphkit.passes.opsets.signatures import Signature, history, signature, written_for
-from graphkit.passes.opsets.site import Refusal, Site
+from graphkit.passes.opsets.site import Refusal, Site, become
 from graphkit.passes.opsets.translation import translate
-from graphkit.passes.registry import code, document_check
+from graphkit.passes.registry import code, document_check, node_check, per_analysis
+from graphkit.passes.signatures import Signature
 
 ATTRIBUTE_VS_INPUT = code(
     "attribute-vs-input", "An argument is an attribute where the opset wants an input, or the reverse."
@@ -23,6 +31,9 @@ SUPERSEDED = code(
     "superseded-operator", "ONNX has deprecated the operator in favour of another, as Upsample for Resize."
 )
 TOO_EARLY = code("operator-needs-newer-opset", "The operator came with a later opset than the model imports.")
+EARLY_FEATURE = code(
+    "feature-needs-newer-opset", "A node uses what only a later opset defines, such as a negative axis."
+)
 
 MOVE_ARGUMENTS = repair_pass(
     "attributes_to_inputs", "Give each argument as the attribute or the input that the opset wants it to be."
@@ -54,7 +65,7 @@ def operator_forms(analysis: Analysis) -> Iterator[Finding]:
 def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[Finding]:
     if is_retired(node, opset):
         return
-    current, drafter = signature(node.op, opset), _checked(as_written_for(source))
+    current, drafter = version_at(node.op, opset), _checked(as_written_for(source))
     if current is None:
         first = next(version.since for version in history(node.op) if not version.deprecated)
         message = f"{node.label} needs opset {first}, and the model imports opset {opset}"
@@ -83,7 +94,7 @@ def _misfit(analysis: Analysis, node: Node, current: Signature, opset: int, sour
         )
         found = finding(ATTRIBUTE_VS_INPUT, message, node).superseding()
         return offer(found, analysis, node, MOVE_ARGUMENTS, drafter, f"rewrote the arguments of {node.label}")
-    strays = [attribute.name for attribute in node.attributes if attribute.name not in current.kinds]
+    strays = [attribute.name for attribute in node.attributes if attribute.name not in current.attributes]
     detail = f", which has no attribute {listed(strays, 'or')}" if strays else ""
     message = f"{node.label} has the form of opset {source}, and the model imports opset {opset}{detail}"
     found = finding(OTHER_FORM, message, node).superseding()
@@ -101,3 +112,42 @@ def _checked(drafter: Drafter) -> Drafter:
         return Draft(nodes, site.target)
 
     return draft
+
+
+def _has_early_negative_axis(node: Node, analysis: Analysis) -> bool:
+    attribute = node.attribute("axis" if node.op == "Flatten" else "axes")
+    if attribute is None or attribute.value is None or not 0 < opset_at(analysis, node) < 11:
+        return False
+    return attribute.kind in ("int", "ints") and bool((np.asarray(attribute.value) < 0).any())
+
+
+@per_analysis
+def _ignoring_negative_axes_fails(analysis: Analysis) -> bool:
+    """The runtime's kernels honour such an axis, but it checks the model with shapes that ignore it."""
+    patches = []
+    for node in analysis.wiring.nodes():
+        if node.op in ("Squeeze", "Unsqueeze") and not node.domain and _has_early_negative_axis(node, analysis):
+            kept = [axis for axis in np.ravel(node.attr("axes")).tolist() if axis >= 0]
+            patches.append(
+                Patch.replace(node, node.with_attrs(axes=kept) if kept else become(node, "Identity", *node.inputs))
+            )
+    return len(analyze(apply_patches(analysis.document, patches), analysis).conflicts) > len(analysis.conflicts)
+
+
+@node_check("Flatten", "Squeeze", "Unsqueeze")
+def negative_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    if _has_early_negative_axis(node, analysis):
+        message = f"{node.label} counts an axis from the back, which ONNX allows only from opset 11"
+        refused = node.op == "Flatten" or _ignoring_negative_axes_fails(analysis)
+        found = finding(EARLY_FEATURE, message, node, severity="error" if refused else "warning")
+        yield offer(found, analysis, node, RESPELL, as_written_for(11), f"made the axes of {node.label} valid")
+
+
+@node_check("Mod")
+def floored_float_remainder(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    is_float = bool(node.inputs) and dtypes.is_float(analysis.inputs(node)[0].dtype)
+    fmod = node.attribute("fmod")
+    if is_float and 10 <= opset_at(analysis, node) < 28 and (fmod is None or fmod.value == 0):
+        message = f"{node.label} takes the remainder of floats with fmod=0, which ONNX allows only from opset 28"
+        remedy = f"computed {node.label} from fmod=1, keeping the divisor's sign"
+        yield offer(finding(EARLY_FEATURE, message, node), analysis, node, RESPELL, as_written_for(28), remedy)

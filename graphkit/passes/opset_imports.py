@@ -10,7 +10,12 @@ from graphkit.ir import Document, Function, Node, Patch
 from graphkit.passes.advice import listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import runtime_opset
-from graphkit.passes.opsets.signatures import history, signature, written_for
+from graphkit.passes.opsets.history import (
+    fits,
+    history,
+    version_at,
+    written_for,
+)
 from graphkit.passes.registry import code, document_check, per_analysis, rewrite
 from graphkit.passes.versions import ir_version_of
 from graphkit.runtime import kernels
@@ -60,8 +65,8 @@ def _best_fit(document: Document, domain: str, nodes: Sequence[Node]) -> int:
 
 
 def _fits(node: Node, opset: int) -> bool:
-    version = signature(node.op, opset, node.domain)
-    if version is None or version.deprecated or not version.fits(node):
+    version = version_at(node.op, opset, node.domain)
+    if version is None or version.deprecated or not fits(node, version):
         return False
     return bool(node.domain) or written_for(node, opset) == opset
 
@@ -89,7 +94,8 @@ def missing_imports(analysis: Analysis) -> Iterator[Finding]:
         if not domain and (depending := sorted(_MEANING_BY_OPSET.intersection(node.op for node in nodes))):
             caveat = f"; what {listed(depending)} computes depends on that choice"
             message, remedy = message + caveat, remedy + caveat
-        yield finding(MISSING_IMPORT, message, *nodes).fixed_by("add_opset_imports", remedy=remedy)
+        found = finding(MISSING_IMPORT, message, *nodes).superseding("unknown-operator")
+        yield found.fixed_by("add_opset_imports", remedy=remedy)
 
 
 @rewrite(stage=1, safe=True, order=-4)

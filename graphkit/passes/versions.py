@@ -13,7 +13,12 @@ from graphkit.ir import Document, Namespace, Node, Patch
 from graphkit.passes.advice import counted, listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import change_opset, convert_nodes, runtime_opset, stamped
-from graphkit.passes.opsets.signatures import history, newest_opset, signature
+from graphkit.passes.opsets.history import (
+    history,
+    newest_opset,
+    refused_type,
+    version_at,
+)
 from graphkit.passes.opsets.translation import OLDEST_TARGET
 from graphkit.passes.registry import code, document_check, repair, rewrite
 from graphkit.runtime import kernels
@@ -115,7 +120,7 @@ def opset_too_old(analysis: Analysis) -> Iterator[Finding]:
     if not 0 < stated < OLDEST_TARGET:
         return
     nodes = [node for node in analysis.wiring.nodes() if not node.domain]
-    ops = {node.op for node in nodes if signature(node.op, stated)} - {"Constant"}
+    ops = {node.op for node in nodes if version_at(node.op, stated)} - {"Constant"}
     unserved = {op for op in ops if not kernels.kernels("", op, stated)}
     if unserved:
         message = f"the model has opset {stated}, at which the runtime has no kernel for {listed(sorted(unserved))}"
@@ -136,7 +141,7 @@ def function_opsets(analysis: Analysis) -> Iterator[Finding]:
         for scope in analysis.wiring.scopes
         if (own := scope.opsets.get("", stated)) != stated and own > 0
         for node in scope.graph.nodes
-        if not node.domain and (own > runtime_opset() or signature(node.op, own) is not signature(node.op, stated))
+        if not node.domain and (own > runtime_opset() or version_at(node.op, own) is not version_at(node.op, stated))
     ]
     if differing:
         scope = analysis.wiring.scope_of[differing[0]]
@@ -167,8 +172,8 @@ def _matching_ir_version(analysis: Analysis, opset: int) -> int:
         return document.ir_version
     wanted = max(ir_version_of(opset), _FIRST_IR_WITH_FREE_INITIALIZERS)
     # Cast takes every element type of its day, and Identity every container.
-    cast, identity = signature("Cast", opset), signature("Identity", opset)
+    cast, identity = version_at("Cast", opset), version_at("Identity", opset)
     assert cast is not None and identity is not None
     kinds = {replace(fact, shape=None, items=None, members=None) for fact in analysis.facts.values()}
-    newer_types = any((identity if fact.container else cast).refused_type([fact], []) for fact in kinds)
+    newer_types = any(refused_type(identity if fact.container else cast, [fact], []) for fact in kinds)
     return max(wanted, document.ir_version) if newer_types or document.functions else wanted

@@ -10,8 +10,12 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Namespace, Node, Patch
 from graphkit.lower import find_rule
 from graphkit.passes.opsets.expansion import Draft, by_lowering
+from graphkit.passes.opsets.history import (
+    history,
+    newest_opset,
+    written_for,
+)
 from graphkit.passes.opsets.references import resolved
-from graphkit.passes.opsets.signatures import history, newest_opset, written_for
 from graphkit.passes.opsets.site import Refusal, Site
 from graphkit.passes.opsets.translation import is_unaffected, translate
 from graphkit.passes.surgery import needed_for, orphans, replace_nodes

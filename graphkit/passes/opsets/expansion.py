@@ -11,7 +11,6 @@ from graphkit.infer.foreign import make_oracle
 from graphkit.infer.functions import bind_attributes
 from graphkit.ir import Attribute, Node, map_subgraphs
 from graphkit.lower import LOWERED_OPSET, lower_node
-from graphkit.passes.opsets.signatures import Signature
 from graphkit.passes.opsets.site import Refusal, Site
 from graphkit.passes.surgery import needed_for, renamed
 
@@ -24,12 +23,13 @@ class Draft:
     opset: int
 
 
-def by_function(node: Node, version: Signature, site: Site) -> Draft | None:
+def by_function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> Draft | None:
     """None where ONNX defines the operator by no function."""
-    function = None if any(node.subgraphs()) else _function(node, version, site)
+    # AffineGrid's function gives Range vectors for scalars, which the runtime refuses.
+    function = None if any(node.subgraphs()) or node.op == "AffineGrid" else _function(node, schema, site)
     if function is None or not function.node:
         return None
-    formals = version.schema.attributes.values()
+    formals = schema.attributes.values()
     defaults = {formal.name: read_attribute(formal.default_value) for formal in formals if formal.default_value.type}
     bindings = defaults | {attribute.name: attribute for attribute in node.attributes}
     names = dict.fromkeys(function.input, "") | dict(zip(function.input, node.inputs, strict=False))
@@ -41,12 +41,11 @@ def by_function(node: Node, version: Signature, site: Site) -> Draft | None:
         return names[name]
 
     body = [renamed(_bound(read_node(proto), bindings), rename) for proto in function.node]
-    opset = next((entry.version for entry in function.opset_import if not entry.domain), version.since)
+    opset = next((entry.version for entry in function.opset_import if not entry.domain), schema.since_version)
     return Draft(needed_for(node.outputs, body), opset)
 
 
-def _function(node: Node, version: Signature, site: Site) -> onnx.FunctionProto | None:
-    schema = version.schema
+def _function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> onnx.FunctionProto | None:
     try:
         if schema.has_context_dependent_function:
             if any(name and site[name].dtype is None for name in node.inputs):
@@ -69,6 +68,8 @@ def _bound(node: Node, bindings: dict[str, Attribute]) -> Node:
 
 
 def by_lowering(node: Node, site: Site) -> Draft:
+    if any(map(site.is_read, node.outputs)):  # A rule may be able to give only some of the outputs.
+        node = replace(node, outputs=tuple(name if site.is_read(name) else "" for name in node.outputs))
     lowered = lower_node(node, [site[name] for name in node.inputs], make_oracle(), site.names)
     if not lowered.complete:
         cause = lowered.problems[0].message if lowered.problems else "too little is known of its inputs' types"

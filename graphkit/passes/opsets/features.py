@@ -181,10 +181,8 @@ def pads_for_every_axis(node: Node, site: Site) -> Node:
         return node
     data, pads = node.inputs[:2]
     rank, axes = site.rank(data), [site.axis(axis, data) for axis in site.integers(node.inputs[3], "axes")]
-    places = site.constant(axes + [axis + rank for axis in axes], role="places")
-    full = site.emit("ScatterElements", site.constant([0] * 2 * rank, role="zeros"), places, pads)
-    if (known := site.known(full)) is not None:
-        full = site.constant(known, role="pads")
+    places = axes + [axis + rank for axis in axes]
+    full = site.scattered(site.constant([0] * 2 * rank, role="zeros"), places, pads, "pads")
     return replace(node, inputs=(data, full, node.inputs[2]))
 
 

@@ -61,6 +61,17 @@ def along_the_last_axis(node: Node, site: Site) -> Node:
     return Node.of("Transpose", [normalized], node.outputs, perm=swap)
 
 
+@upgrade(13, "MeanVarianceNormalization", forwards_references=True)
+def state_default_axes(node: Node, site: Site) -> Node:
+    """From here on ONNX's checker reads the axes through the operator's function, which has no default for them."""
+    return node if node.attribute("axes") else node.with_attrs(axes=[0, 2, 3])
+
+
+@downgrade(29, "MeanVarianceNormalization")
+def kernel_has_no_epsilon(node: Node, site: Site) -> Node:
+    raise Refusal("the runtime adds no epsilon to its deviation there")
+
+
 @upgrade(14, "BatchNormalization", forwards_references=True)
 def outputs_meant_training(node: Node, site: Site) -> Node:
     if not any(node.outputs[1:]):
@@ -149,6 +160,29 @@ def parameters_per_channel(node: Node, site: Site) -> Node:
 @downgrade(21, "GroupNormalization")
 def parameters_were_per_group(node: Node, site: Site) -> Node:
     raise Refusal("it takes a scale for each group there, not for each channel")
+
+
+@downgrade(22, "AveragePool", "MaxPool")
+def no_window_in_the_padding(node: Node, site: Site) -> Node:
+    """Rounding up used to count a last window that starts past the input. The runtime never did, but checkers do."""
+    before, after = site[node.inputs[0]].shape, site[node.outputs[0]].shape
+    if not node.attr("ceil_mode") or before is None or after is None or node.attr("auto_pad", "NOTSET") != "NOTSET":
+        return node
+    count = len(before) - 2
+    pads, ones = node.attr("pads", (0,) * 2 * count), (1,) * count
+    windows = node.attr("kernel_shape", ()), node.attr("dilations", ones), node.attr("strides", ones)
+    rounded_up = rounded_down = True
+    for size, result, kernel, dilation, stride, *padding in zip(
+        before[2:], after[2:], *windows, pads, pads[count:], strict=False
+    ):
+        if not isinstance(size, int) or not isinstance(result, int) or stride <= 0:
+            return node
+        room = size + sum(padding) - (kernel - 1) * dilation - 1
+        rounded_up &= -(-room // stride) + 1 == result
+        rounded_down &= room // stride + 1 == result
+    if not rounded_up and not rounded_down:
+        raise Refusal("it would have one more window there, which starts in the padding")
+    return node if rounded_up else node.with_attrs(ceil_mode=None)
 
 
 _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}

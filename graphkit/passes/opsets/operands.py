@@ -1,5 +1,6 @@
 """Attributes that became inputs, in both directions."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -126,13 +127,14 @@ def unit_steps_only(node: Node, site: Site) -> Node:
 
 @downgrade(11, "Clip")
 def bounds_to_attributes(node: Node, site: Site) -> Node:
-    try:
-        return inputs_to_attributes(node, site)
-    except Refusal:
-        data, low, high = (operand(node, position) for position in range(3))
-        if low and high:
-            return become(node, "Min", site.emit("Max", data, low), high)
-        return become(node, "Max" if low else "Min", data, low or high)
+    data, low, high = (operand(node, position) for position in range(3))
+    with suppress(Refusal):
+        clip = inputs_to_attributes(node, site)
+        if not clip.attr("min", -np.inf) > clip.attr("max", np.inf):  # The runtime refuses crossed attributes.
+            return clip
+    if low and high:
+        return become(node, "Min", site.emit("Max", data, low), high)
+    return become(node, "Max" if low else "Min", data, low or high)
 
 
 @downgrade(12, "Dropout")
@@ -143,7 +145,10 @@ def inference_only(node: Node, site: Site) -> Node:
             raise Refusal("it cannot be put in training mode there")
     ratio = site.known(operand(node, 1))  # Outside training the ratio has no effect.
     stated = float(ratio.item()) if ratio is not None and ratio.size == 1 and ratio.dtype.kind == "f" else None
-    return become(node, "Dropout", node.inputs[0], ratio=stated)
+    if any(map(site.is_read, node.outputs[1:])):  # The older versions leave the mask unspecified outside training.
+        shape = site.emit("Shape", node.inputs[0])
+        site.add(Node.of("ConstantOfShape", [shape], node.outputs[1:2], value=np.array([True])))
+    return replace(become(node, "Dropout", node.inputs[0], ratio=stated), outputs=node.outputs[:1])
 
 
 @downgrade(13, "Squeeze")

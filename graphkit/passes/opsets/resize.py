@@ -120,7 +120,5 @@ def cover_every_axis(node: Node, site: Site) -> Node:
     if not operand(node, position):
         raise Refusal("it has neither scales nor sizes")
     others = site.emit("Shape", data) if position == 3 else site.constant([1] * site.rank(data), "float32", "ones")
-    full = site.emit("ScatterElements", others, site.constant(axes, role="axes"), node.inputs[position])
-    if (known := site.known(full)) is not None:
-        full = site.constant(known, known.dtype.name, "sizes" if position == 3 else "scales")
+    full = site.scattered(others, axes, node.inputs[position], "sizes" if position == 3 else "scales")
     return node.with_input(position, full).with_input(1, "").with_attrs(axes=None)

@@ -109,6 +109,15 @@ class Site(Mapping[str, Fact]):
             return self.constant(value, dtype, role)
         return self.emit("CastLike", self.constant(value, "float32", role), like, opset=15)
 
+    def scattered(self, base: str, places: list[int], updates: str, role: str) -> str:
+        """The vector `base` with `updates` at some places; a constant if both are."""
+        filled, known = self.known(base), self.known(updates)
+        if filled is None or known is None or known.shape != (len(places),):
+            return self.emit("ScatterElements", base, self.constant(places, role="places"), updates)
+        filled = filled.copy()
+        filled[places] = known
+        return self.constant(filled, filled.dtype.name, role)
+
     def reroute(self, node: Node, position: int = 0) -> str:
         """Adds `node` with one output renamed, for a later node to finish. Returns the new name."""
         inner = self.fresh(node.op.lower())

@@ -8,8 +8,14 @@ from itertools import pairwise
 from graphkit.ir import Attribute, Graph, Node, map_subgraphs
 from graphkit.passes.opsets import features, legacy, meaning, operands, resize  # noqa: F401  They register rules.
 from graphkit.passes.opsets.expansion import Draft, by_function
-from graphkit.passes.opsets.signatures import Signature, history
+from graphkit.passes.opsets.history import (
+    default_of,
+    has_inputs,
+    history,
+    refused_type,
+)
 from graphkit.passes.opsets.site import DOWNGRADES, UPGRADES, Refusal, Rule, Site, Step
+from graphkit.passes.signatures import Signature
 
 OLDEST_TARGET = 7  # Runtimes have no kernels for most operators before it.
 # Numbers that files hold as the other kind often enough, and that the rules take either way.
@@ -62,14 +68,14 @@ def _changes_nothing(op: str, source: int, target: int) -> bool:
         return not _crossings(op, target, source)
     return not any(
         old is not None
-        and ((op, new.since) in UPGRADES or old.kinds.keys() - new.kinds.keys() or _loses_types(old, new))
+        and ((op, new.since) in UPGRADES or old.attributes.keys() - new.attributes.keys() or _loses_types(old, new))
         for old, new in _crossings(op, source, target)
     )
 
 
 @cache
 def _loses_types(old: Signature, new: Signature) -> bool:
-    return bool(old.input_types and new.input_types and old.input_types[0][1] - new.input_types[0][1])
+    return bool(old.inputs and new.inputs and old.inputs[0].allowed - new.inputs[0].allowed)
 
 
 def _translate(node: Node, source: int, site: Site) -> list[Node]:
@@ -82,7 +88,8 @@ def _translate(node: Node, source: int, site: Site) -> list[Node]:
     try:
         return _step_down(node, old, new, site)
     except Refusal as refusal:
-        body = None if any(attribute.ref for attribute in node.attributes) else by_function(node, new, site)
+        is_bound = not any(attribute.ref for attribute in node.attributes)
+        body = by_function(node, new.schema, site) if is_bound and new.schema else None
         if body is None:
             raise
         try:
@@ -92,12 +99,12 @@ def _translate(node: Node, source: int, site: Site) -> list[Node]:
 
 
 def _step_up(node: Node, old: Signature, new: Signature, site: Site) -> list[Node]:
-    if _loses_types(old, new) and (objection := new.refused_type([site[name] for name in node.inputs[:1]], [])):
+    if _loses_types(old, new) and (objection := refused_type(new, [site[name] for name in node.inputs[:1]], [])):
         raise Refusal(f"from opset {new.since} on {node.op} {objection}")
     nodes = []
     for one, opset in _apply(UPGRADES.get((node.op, new.since)), node, old, new.since, site):
         if one.uid == node.uid and one.op == node.op and opset == new.since:
-            one = _without(one, [name for name in old.kinds if name not in new.kinds])
+            one = _without(one, [name for name in old.attributes if name not in new.attributes])
         nodes += _translate(one, opset, site)
     return nodes
 
@@ -129,10 +136,10 @@ def _apply(step: Step | None, node: Node, version: Signature, opset: int, site: 
 
 def _require_readable(node: Node, version: Signature, step: Step) -> None:
     """Lets the rules trust the inputs and attributes that they read."""
-    if not version.has_inputs(node) or not any(node.outputs):
+    if not has_inputs(node, version) or not any(node.outputs):
         raise Refusal("it lacks an input or an output")
     for attribute in node.attributes:
-        kind = version.kinds.get(attribute.name)
+        kind = version.attributes.get(attribute.name)
         if attribute.ref and not step.forwards_references:
             raise Refusal(f"its {attribute.name} differs between the calls of its function")
         if kind not in (None, attribute.kind) and attribute.kind not in _ALSO_TAKEN.get(kind, ()):
@@ -141,20 +148,22 @@ def _require_readable(node: Node, version: Signature, step: Step) -> None:
 
 def _within(node: Node, old: Signature, new: Signature, site: Site) -> Node:
     """The node without the additions of `new` that it does not use; refuses one that it does."""
-    added = [attribute for attribute in node.attributes if attribute.name in new.kinds.keys() - old.kinds.keys()]
+    added = [
+        attribute for attribute in node.attributes if attribute.name in new.attributes.keys() - old.attributes.keys()
+    ]
     for attribute in added:
         if not _is_default(attribute, new):
             raise Refusal(f"{node.op} got its {attribute.name} with opset {new.since}")
     node = _without(node, [attribute.name for attribute in added])
-    inputs, outputs = _trimmed(node.inputs, old.max_inputs), _trimmed(node.outputs, old.max_outputs)
+    inputs, outputs = _trimmed(node.inputs, old.input_counts[-1]), _trimmed(node.outputs, old.output_counts[-1])
     if (inputs, outputs) != (node.inputs, node.outputs):
         node = replace(node, inputs=inputs, outputs=outputs)
-    if len(inputs) > old.max_inputs or len(outputs) > old.max_outputs:
+    if len(inputs) > old.input_counts[-1] or len(outputs) > old.output_counts[-1]:
         raise Refusal(f"before opset {new.since} {node.op} has fewer inputs or outputs")
-    if new.has_inputs(node) and not old.has_inputs(node):
+    if has_inputs(node, new) and not has_inputs(node, old):
         raise Refusal(f"before opset {new.since} {node.op} needs an input that it leaves out")
     facts = [site[name] for name in inputs], [site[name] for name in outputs]
-    if (objection := old.refused_type(*facts)) and not new.refused_type(*facts):
+    if (objection := refused_type(old, *facts)) and not refused_type(new, *facts):
         raise Refusal(f"before opset {new.since} {node.op} {objection}")
     return node
 
@@ -162,7 +171,7 @@ def _within(node: Node, old: Signature, new: Signature, site: Site) -> Node:
 def _is_default(attribute: Attribute, version: Signature) -> bool:
     if attribute.name == "dilations" and attribute.kind == "ints" and not attribute.ref:
         return set(attribute.value) <= {1}
-    return attribute.name in version.defaults and attribute.value == version.defaults[attribute.name]
+    return attribute.value is not None and attribute.value == default_of(version, attribute.name)
 
 
 def _trimmed(names: tuple[str, ...], limit: int) -> tuple[str, ...]:

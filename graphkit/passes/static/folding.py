@@ -14,9 +14,11 @@ from graphkit.ir import Expr, Node, Value, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.passes.opsets.conversion import Drafter, opset_at, rewritten
 from graphkit.passes.opsets.expansion import Draft
+from graphkit.passes.opsets.history import (
+    history,
+)
 from graphkit.passes.opsets.operands import REDUCTIONS
 from graphkit.passes.opsets.repairs import by_rule
-from graphkit.passes.opsets.signatures import history
 from graphkit.passes.opsets.site import Refusal, Site
 
 # The operands that decide the shape of an operator's result, or that compilers otherwise need as constants.
@@ -152,7 +154,7 @@ def _constants(arrays: dict[str, np.ndarray], node: Node, site: Site) -> Draft:
 
 
 def _constant_target(analysis: Analysis, node: Node) -> list[int] | None:
-    """A better target for a Reshape: its result's sizes, or where some are open, 0 and -1 in place of computing them."""
+    """A better target for a Reshape: its result's sizes, with 0 or -1 for those that are open."""
     if len(node.inputs) != 2 or len(node.outputs) != 1:
         return None
     (data, target), (result,) = analysis.inputs(node), analysis.outputs(node)
