@@ -1,5 +1,6 @@
 """The result of inference: all that is known about one document."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -44,8 +45,8 @@ class Reuse:
 
     rules: Any = None
     tensors: dict[Tensor, Fact] = field(default_factory=dict)
-    # Nodes whose results follow from more than their operands' facts.
-    volatile: set[Node] = field(default_factory=set)
+    # The operands' and results' facts of each node whose results follow from its operands alone.
+    steps: dict[Node, tuple[list[Fact], Sequence[Fact]]] = field(default_factory=dict)
 
 
 @dataclass(eq=False)

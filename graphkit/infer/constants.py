@@ -1,8 +1,10 @@
 """Between small constant tensors and the facts that carry their numbers."""
 
 import math
+import struct
 
 import numpy as np
+from onnx import TensorProto
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
@@ -19,8 +21,8 @@ TRACKED_DTYPES = frozenset(
         *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
     ]
 )
-# Floats decide sizes only as scales and bounds; longer ones are weights.
-_MAX_TRACKED_FLOATS = 16
+# Floats decide sizes as scales, bounds and windows; larger matrices are weights.
+_MAX_TRACKED_MATRIX = 16
 _CONSTANT_DTYPES = {"int": "int64", "float": "float32", "string": "object"}
 
 
@@ -30,8 +32,14 @@ def fact_of_tensor(tensor: Tensor) -> Fact:
         return Fact(tensor.dtype)
     if tensor.shape and min(tensor.shape) < 0:
         return Fact(tensor.dtype, tuple(size if size >= 0 else None for size in tensor.shape))
-    limit = _MAX_TRACKED_FLOATS if dtypes.is_float(tensor.dtype) else MAX_TRACKED_ELEMENTS
-    array = _read(tensor) if tensor.dtype in TRACKED_DTYPES and tensor.size <= limit else None
+    limit = _MAX_TRACKED_MATRIX if len(tensor.shape) > 1 and dtypes.is_float(tensor.dtype) else MAX_TRACKED_ELEMENTS
+    if tensor.dtype not in TRACKED_DTYPES or tensor.size > limit:
+        return Fact(tensor.dtype, tensor.shape)
+    if tensor.store is None and isinstance(tensor.proto, TensorProto) and tensor.dtype == "int64":
+        raw = tensor.proto.raw_data
+        if len(raw) == 8 * tensor.size:  # Exporters write thousands of these, and NumPy's overhead would dominate.
+            return Fact("int64", tensor.shape, struct.unpack(f"<{len(raw) // 8}q", raw))
+    array = _read(tensor)
     return Fact(tensor.dtype, tensor.shape, None if array is None else tuple(array.ravel().tolist()))
 
 

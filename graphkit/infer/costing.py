@@ -1,5 +1,6 @@
 """What each node costs, from the inferred shapes."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
@@ -30,6 +31,7 @@ class Cost:
 
 
 _FREE = Cost()
+_MAX_SCOPE_DEPTH = 32
 
 
 def _shape(fact: Fact) -> Shape:
@@ -212,14 +214,27 @@ class _Calls:
 
 def scope_costs(analysis: Analysis) -> dict[str, Cost]:
     """The cost of each scope in the nodes' names, such as "encoder/layer.0", with all within it; "" is the whole."""
-    own: dict[str, Cost] = {"": Cost()}
+    own: dict[str, list[Cost]] = {"": []}
     for node, cost in costs(analysis).items():
-        path = (node.detail("scope") or node.name.rpartition("/")[0]).strip("/")
-        own[path] = own[path] + cost if path in own else cost
-    found: dict[str, Cost] = {}
-    for path, cost in own.items():
-        parts = path.split("/", 32) if path else []
+        scope = (node.detail("scope") if node.details else "") or node.name.rpartition("/")[0]
+        own.setdefault(scope, []).append(cost)
+    within: dict[str, list[Cost]] = {}
+    for scope, listed in own.items():
+        parts = scope.strip("/").split("/", _MAX_SCOPE_DEPTH) if scope.strip("/") else []
         for depth in range(len(parts) + 1):
-            prefix = "/".join(parts[:depth])
-            found[prefix] = found[prefix] + cost if prefix in found else cost
-    return found
+            within.setdefault("/".join(parts[:depth]), []).extend(listed)
+    return {scope: _sum(listed) for scope, listed in within.items()}
+
+
+def _sum(listed: Sequence[Cost]) -> Cost:
+    """Symbolic additions are slow, and few distinct sizes occur."""
+
+    def counted(sizes: list[Dim]) -> Dim:
+        return total(mul(size, count) for size, count in Counter(sizes).items())
+
+    return Cost(
+        sum(cost.parameters for cost in listed),
+        counted([cost.bytes for cost in listed]),
+        counted([cost.macs for cost in listed]),
+        sum(cost.weight_bytes for cost in listed),
+    )

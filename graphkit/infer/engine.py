@@ -25,10 +25,14 @@ _SPARE_VISITS = 50_000
 
 
 class Site:
-    """A node's surroundings, for the few rules that need more than their operands. This one has none."""
+    """A node's surroundings, for the few rules that need more than their operands. This one has none.
+
+    `consulted` marks a node whose results follow from more than its operands' facts, and so cannot be reused.
+    """
 
     def __init__(self, engine: "Engine") -> None:
         self.engine = engine
+        self.consulted = False
 
     def declared(self, position: int) -> Fact:
         return UNKNOWN
@@ -50,15 +54,16 @@ class Site:
 
 
 class _WiredSite(Site):
-    """Stands at one node of a scope after another. Asking it anything marks the node as one to infer anew."""
+    """Stands at one node of a scope after another."""
 
     node: Node
 
     def __init__(self, engine: "Engine", scope: Scope) -> None:
-        self.engine, self.scope = engine, scope
+        super().__init__(engine)
+        self.scope = scope
 
     def declared(self, position: int) -> Fact:
-        self.engine.reuse.volatile.add(self.node)
+        self.consulted = True
         info = self.scope.declared.get(self.node.outputs[position])
         return UNKNOWN if info is None else info.type
 
@@ -69,12 +74,12 @@ class _WiredSite(Site):
         raise Undecided
 
     def is_constant(self, position: int) -> bool:
-        self.engine.reuse.volatile.add(self.node)
+        self.consulted = True
         value = self.engine.wiring.reads[self.node][position]
         return value is not None and (value.tensor is not None or getattr(value.producer, "op", "") == "Constant")
 
     def place(self, position: int) -> str:
-        self.engine.reuse.volatile.add(self.node)
+        self.consulted = True
         value = self.engine.wiring.writes[self.node][position]
         return f"{self.scope.path}#{value.version}" if value is not None and value.version else self.scope.path
 
@@ -88,7 +93,7 @@ class _WiredSite(Site):
 
     def twin(self) -> Sequence[Fact] | None:
         """The results of an earlier node in this scope that provably computes the same."""
-        self.engine.reuse.volatile.add(self.node)
+        self.consulted = True
         engine = self.engine
         first = engine.twins.setdefault((self.scope, engine.numbering.of_node(self.node)), self.node)
         if first is self.node:
@@ -111,7 +116,7 @@ class Engine:
         self.visited: set[Scope] = set()
         self.depth = 0
         self._tensors = previous.reuse.tensors if previous is not None else {}
-        self._previous = previous if previous is not None and self._can_reuse(previous) else None
+        self._steps = previous.reuse.steps if previous is not None and self._can_reuse(previous) else {}
 
     def _can_reuse(self, previous: Analysis) -> bool:
         before, now = previous.document, self.wiring.document
@@ -188,15 +193,20 @@ class Engine:
 
     def _run_nodes(self, scope: Scope) -> None:
         facts, reads, writes = self.facts, self.wiring.reads, self.wiring.writes
-        site, previous = _WiredSite(self, scope), None if scope.function else self._previous
+        site, steps = _WiredSite(self, scope), self.reuse.steps
+        earlier = {} if scope.function else self._steps
         for node in scope.order:
             operands = [ABSENT if value is None else facts.get(value, UNKNOWN) for value in reads[node]]
-            results = None if previous is None else _recall(previous, node, operands)
-            if results is None:
-                site.node = node
+            step = earlier.get(node)
+            if step is not None and step[0] == operands:
+                steps[node], results = step, step[1]
+            else:
+                site.node, site.consulted = node, scope.function is not None
                 bound = bind_attributes(node, self.bindings) if scope.function else node
                 results = self.evaluate(Call(bound, operands, scope.opsets, site), node)
-            for value, fact in zip(writes[node], results, strict=False):
+                if not site.consulted:
+                    steps[node] = operands, results
+            for value, fact in zip(writes[node], results):  # noqa: B905  The keyword costs a tenth of this loop.
                 if value is not None:
                     facts[value] = fact
 
@@ -204,11 +214,11 @@ class Engine:
         """A fact for each output. `node` is the one in the document; the call's has its function's attributes bound."""
         rule = RULES.get((node.domain, node.op))
         if node.attributes and node in self.wiring.children:
-            self.reuse.volatile.add(node)
+            call.site.consulted = True
             self.visited.difference_update(self.wiring.children[node])
         try:
             if self.functions.defines(node):
-                self.reuse.volatile.add(node)
+                call.site.consulted = True
                 return self._settle(call, node, self.functions.call(call), False)
             result = self._without_rule(call) if rule is None else rule.apply(call)
         except MALFORMED:
@@ -223,7 +233,7 @@ class Engine:
     def _without_rule(self, call: Call) -> Sequence[Fact]:
         results = infer_by_schema(call)
         if results is None:
-            self.reuse.volatile.add(call.node)
+            call.site.consulted = True
             results = infer_by_lowering(call)
         if results is None:
             results = [self.trusted(call.declared(position)) for position in range(len(call.node.outputs))]
@@ -244,7 +254,7 @@ class Engine:
                 if len(fact.shape) > MAX_RANK:
                     settled[position] = Fact(fact.dtype, container=fact.container)
         if call.objection is not None:
-            self.reuse.volatile.add(node)
+            call.site.consulted = True
             self.conflicts.setdefault(node, _conflict(call, node, *call.objection))
         elif has_gaps and (data_dependent or all(map(_is_fully_shaped, call.inputs))):
             return self._name_gaps(call, node, settled, data_dependent)
@@ -264,19 +274,6 @@ class Engine:
         node = getattr(call.site, "node", call.node)
         name = node.outputs[position] or f"{node.handle}_{position}"
         return self.symbols.fresh(call.site.place(position), node, name, axis)
-
-
-def _recall(previous: Analysis, node: Node, operands: list[Fact]) -> list[Fact] | None:
-    read = previous.wiring.reads.get(node)
-    if read is None or node in previous.reuse.volatile:
-        return None
-    facts = previous.facts
-    scope = previous.wiring.scope_of[node]
-    if scope.cycles or scope.function:  # There the results kept are not those of the operands kept.
-        return None
-    if operands != [ABSENT if value is None else facts.get(value, UNKNOWN) for value in read]:
-        return None
-    return [UNKNOWN if value is None else facts[value] for value in previous.wiring.writes[node]]
 
 
 def _admits(declared: Fact, stored: Fact) -> bool:

@@ -25,9 +25,15 @@ def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True
     kinds = [dtype for dtype in kinds if _category(dtype) == best]
     if is_result and (declared := call.declared().dtype) in kinds:
         return declared
-    computed = [dtype for place, dtype in found.items() if dtype in kinds and not call.site.is_constant(place)]
-    # An integer is never narrowed, since that could change it.
-    return max((computed or kinds) if best == 2 else kinds, key=lambda dtype: dtypes.bits(dtype or "bool"))
+    if best == 2:  # Among floats, a scalar yields to a tensor and a constant to what is computed.
+        say = {
+            place: (call.operand(place).shape not in ((), (1,))) + (not call.site.is_constant(place))
+            for place, dtype in found.items()
+            if dtype in kinds
+        }
+        loudest = max(say.values())
+        kinds = [found[place] or "" for place in say if say[place] == loudest]
+    return max(kinds, key=dtypes.bits)
 
 
 def _category(dtype: str) -> int:
@@ -73,9 +79,9 @@ def _result(call: Call, dtype: str | None, operands: Sequence[Fact], apply: Call
     shape = broadcast_operands(call, [fact.shape for fact in operands])
     first = operands[0]
     if apply is not None and call.objection is None and not call.node.attr("broadcast"):
-        for fact in operands:
-            if fact.items is not None and items.small_shape(shape) is not None:
-                return items.combined(dtype, shape, operands, apply)
+        known = [fact.items is not None for fact in operands]
+        if any(known) if call.node.op in ("Where", "And", "Or") else all(known):
+            return items.combined(dtype, shape, operands, apply)
     reusable = first.items is None and shape is first.shape and dtype == first.dtype and not first.container
     return first if reusable else Fact(dtype, shape)
 

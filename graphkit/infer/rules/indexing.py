@@ -6,7 +6,7 @@ from graphkit.infer import items
 from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of, unknown_dims, with_dim
 from graphkit.infer.constants import array_of
 from graphkit.infer.registry import rule
-from graphkit.ir import Dim, Expr, Fact
+from graphkit.ir import Dim, Expr, Fact, Shape
 from graphkit.ir.dims import add, ceildiv, highest, maximum, minimum, mul, product, provably_differ, sub
 
 _TO_THE_END = 2**31 - 1  # Exporters write "to the end" as the largest int32 or int64.
@@ -221,6 +221,7 @@ def unique(call: Call, x: Fact) -> list[Fact]:
     count = (
         call.site.engine.fresh(call, 0, axis or 0) if array is None else np.unique(array, axis=axis).shape[axis or 0]
     )
+    shape: Shape | None
     if x.shape is None:
         shape, length = (count,) if call.node.attr("axis") is None else None, None
     else:
