@@ -11,6 +11,7 @@ from graphkit.limits import MAX_NODES
 from graphkit.lower.dialect import Dialect
 from graphkit.lower.emitter import Emitter, Oracle
 from graphkit.lower.mutations import Mutations
+from graphkit.lower.opset import type_fault
 from graphkit.lower.registry import Rule
 from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Problem, ShapeFault, Wire, is_untyped
 
@@ -149,6 +150,9 @@ class Builder(Emitter):
         if len(results) < len(writes):
             raise CannotLower(f"it has {len(writes)} outputs, and only {len(results)} can be computed")
         doubtful = self._in_doubt(node) or len(self.problems) > problems
+        if doubtful:  # The node may have added to a list.
+            reads = zip(self.wiring.reads[node], operands, strict=True)
+            self._doubtful.update(value for value, operand in reads if value and isinstance(operand, list))
         for value, result in zip(writes, results, strict=False):
             if value is not None:
                 operand = self.placeholder(result) if isinstance(result, Fact) else result
@@ -156,15 +160,23 @@ class Builder(Emitter):
 
     def _object(self, fault: str) -> None:
         """Reports a node's first shape fault. Its rule goes on with what is still known, and so does the walk."""
-        if self.node is None or self._has_fault(self.node):
+        if self.node is None or (self._has_fault(self.node) and self.problems[-1].code != "no-lowering"):
             return
         facts = {value.name: self.dialect.fact(self.operand(value)) for value in self.wiring.reads[self.node] if value}
         tensors = [name for name, fact in facts.items() if fact.shape is not None and not fact.container][:6]
         given = "; ".join(f"{name!r} is {facts[name]}" for name in tensors)
         self.report(ShapeFault.code, f"{self.node.label}: {fault}" + (f". {given}" if given else ""), tensors)
 
+    def _inspect(self, node: Node) -> None:
+        # In an ONNX graph, wrong dtypes are for the repairs to find.
+        if self.node is None or self.wiring.document.dialect == "onnx" or self._has_fault(self.node):
+            return
+        if fault := type_fault(node, self.facts):
+            self.report(CannotLower.code, f"{self.node.label} cannot be lowered: {fault}")
+
     def _has_fault(self, node: Node) -> bool:
-        return bool(self.problems) and (self.problems[-1].node, self.problems[-1].code) == (node, ShapeFault.code)
+        last = self.problems[-1] if self.problems else None
+        return last is not None and last.node is node and last.severity == "error"
 
     def _explain(self, rule: Rule, node: Node, operands: list[Any], error: Exception) -> None:
         self.incomplete = True

@@ -1,6 +1,6 @@
 """Values that a print mentions but does not hold: a module's attributes and large constants. They become inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from graphkit.formats.jit.literals import OMITTED, Inline
 from graphkit.formats.jit.parser import Block, Statement
-from graphkit.formats.jit.printed_types import OPAQUE
+from graphkit.formats.jit.printed_types import OPAQUE, tuple_members
 from graphkit.formats.jit.remarks import about_values
 from graphkit.ir import Namespace, Remark, Tensor, ValueInfo
 from graphkit.limits import MAX_TRACKED_ELEMENTS
@@ -48,6 +48,8 @@ class Supplier:
         self._dropped: set[Statement] = set()
 
     def supply(self) -> list[Remark]:
+        declared, self._graph.inputs = self._graph.inputs, []
+        self._graph.statements[:0] = [statement for info in declared for statement in self._spread(info)]
         paths = self._attribute_paths()
         self._free_names(paths)
         for statement, path in paths.items():
@@ -64,6 +66,20 @@ class Supplier:
             *about_values("omitted-constant", omitted, self._omitted, "warning"),
             *about_values("assumed-eval", flags, self._training_flags),
         ]
+
+    def _spread(self, info: ValueInfo) -> Iterator[Statement]:
+        """A tuple input becomes an input for each member, `pair.0` and `pair.1`, so that each can be given a type."""
+        if not info.type.members:
+            self._graph.inputs.append(info)
+            return
+        optional = "?" if info.spelling.endswith("?") else ""
+        parts = [
+            ValueInfo(self._names.fresh(f"{info.name}.{place}"), fact, spelling + optional)
+            for place, (spelling, fact) in enumerate(zip(tuple_members(info.spelling), info.type.members, strict=False))
+        ]
+        for part in parts:
+            yield from self._spread(part)
+        yield Statement([info], "prim", "TupleConstruct", inputs=[part.name for part in parts])
 
     def _attribute_paths(self) -> dict[Statement, str]:
         """Each read of something other than a submodule, with its name in the state_dict."""

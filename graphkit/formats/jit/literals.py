@@ -78,6 +78,8 @@ def _read(scanner: Scanner) -> Literal:
     while scanner.take(_WORDS) and scanner.at_bracket("([{"):
         scanner.bracketed()
     text = " ".join(scanner.text[start : scanner.position].split())
+    if text.startswith("annotate(") and text.endswith(", [])"):
+        return ()
     if _NUMERIC.fullmatch(text.strip("[]{}").replace(",", " ")) and not text.startswith("[["):
         raise ValueError(f"{text[:30]!r} is neither a number nor a list of numbers")
     return OMITTED[0] if "qscheme" in text or "Tensor (undefined)" in text else text

@@ -62,7 +62,8 @@ _STAGE = token(r"-{3,}+\s*+stage\s++\d++\s*+-{3,}+")
 _NOT_A_STATEMENT = r"(?![#%=}]|->|return\s?\(|block\d|-{3}|```)"
 _SCOPE = token(rf",\s*+scope:(?:\s*+({_NOT_A_STATEMENT}[^\s;]++(?: {_NOT_A_STATEMENT}[^\s;]++)*+))?")
 _USES = token(r",\s*+uses\s*+=\s*+\[(?:[^\[\]=]++|\[[^\[\]=]*+\])*+\]")
-_SOURCE = token(rf"#\s*+([^\n%]{{1,1000}}?:\d++:\d++)(?: ++{_NOT_A_STATEMENT}[^\n%]*+(?=\n))?")
+_WRAPPED_PATH = rf"(?:[^\n%#]{{1,1000}}+\n *+{_NOT_A_STATEMENT})??[^\n%]{{1,1000}}?"
+_SOURCE = token(rf"#\s*+({_WRAPPED_PATH}:\d++:\d++)(?: ++{_NOT_A_STATEMENT}[^\n%]*+(?=\n))?")
 _COMMENT = token(r"#(?![^\n]*?\s=\s[\w^])[^\n]*+")
 _GRAPH = token(r"graph\s?\(")
 _BLOCK = token(r"block(\d{1,4})\s?\(")
@@ -84,6 +85,7 @@ class Parser(Scanner):
         graph, self.braces = self._body(_RETURN, "'return'", depth)
         self.take(_SEMICOLON)
         self.take(_CLOSE_BRACE)
+        self.take(_COMMENT)
         self._attach_subgraphs(graph, depth)
         return graph
 
@@ -171,17 +173,17 @@ class Parser(Scanner):
             statement.details.append(("scope", scope[1]))
         self.take(_SEMICOLON)
         if source := self.take(_SOURCE):
-            statement.details.append(("source", source[1]))
+            statement.details.append(("source", " ".join(source[1].split())))
         else:
             self.take(_COMMENT)
 
     def _blocks(self, statement: Statement, depth: int) -> None:
-        while header := self.take(_BLOCK):
-            if int(header[1]) != len(statement.blocks):
-                raise self.error(f"expected block{len(statement.blocks)} of {statement.op}", header.start(1) - 5)
+        while (header := _BLOCK.match(self.text, self.position)) and int(header[1]) == len(statement.blocks):
+            self.position = header.end()
             block, braces = self._body(_YIELD, "'->'", depth + 1)
             if braces:
                 self.expect(_CLOSE_BRACE, "'}'")
+                self.take(_COMMENT)
             statement.blocks.append(block)
         if statement.namespace in ("prim", "onnx") and len(statement.blocks) < _BLOCK_COUNTS.get(statement.op, 0):
             raise self.unexpected(f"block{len(statement.blocks)} of {statement.op}")

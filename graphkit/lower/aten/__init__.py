@@ -6,5 +6,5 @@ CODES = {
     "printed-type-mismatch": "The type printed for a value is not the one that its operator gives.",
     "always-raises": "With inputs of these types, the graph raises an exception.",
     "dropped-check": "The graph can raise an exception at run time. ONNX cannot, so the check is left out.",
-    "assumed-present": "The graph tests whether an optional input is None. In ONNX it is always given.",
+    "optional-input": "An ONNX input cannot be None. An optional input is None unless it has a type, and then it is required.",
 }

@@ -77,6 +77,10 @@ class Aliases:
                 self._holds[id(outer)].append(id(inner))
                 self._held_by[id(inner)].append(id(outer))
 
+    def are_linked(self, b: Builder, first: Wire, second: Wire) -> bool:
+        one, other = id(self._storage(b, first)), id(self._storage(b, second))
+        return one in self._holds.get(other, ()) or other in self._holds.get(one, ())
+
     def has_views(self, b: Builder, x: Wire) -> bool:
         return x in self._views or id(b.mutations.origin(x)) in self._viewed
 

@@ -4,13 +4,14 @@ A list is a Python list while its length is known. Past a loop or a branch that 
 sequence of tensors or a vector of numbers.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from graphkit.ir import Fact, Node
+from graphkit.limits import MAX_NESTING
 from graphkit.lower import END, Builder, CannotLower, Malformed, Wire
 from graphkit.lower.aten.aliasing import tensors_in
-from graphkit.lower.aten.dialect import graph_input
 from graphkit.lower.aten.operands import (
     Opaque,
     Size,
@@ -32,18 +33,39 @@ def _holding(b: Builder, holder: Any, items: Any) -> Any:
     return holder
 
 
+def _check_nesting(b: Builder, holder: Any, items: Iterable[Any]) -> None:
+    """Containers that hold each other, or hold one another many times over, could not be walked in good time."""
+    level = [item for item in items if isinstance(item, list | tuple | dict)]
+    if not level:
+        return
+    nested, count = state(b).nested_containers, 0
+    nested.update((id(origin), origin) for origin in map(b.mutations.origin, level))
+    if id(b.mutations.origin(holder)) in nested:
+        raise CannotLower("it adds a container to one that is itself in a container")
+    for _ in range(MAX_NESTING):
+        count = bounded(count + sum(map(len, level)))
+        parts = (part for item in level for part in (item.values() if isinstance(item, dict) else item))
+        level = [part for part in parts if isinstance(part, list | tuple | dict)]
+    if level:
+        raise CannotLower(f"containers nest more than {MAX_NESTING} deep")
+
+
 @aten("prim::ListConstruct", "_construct_empty_tensor_list", "_construct_empty_int_list", result=Result.AS_RETURNED)
 def list_construct(b: Builder, node: Node, *items: Any) -> Any:
+    _check_nesting(b, None, items)
     return _holding(b, list(items), items)
 
 
 @aten("prim::TupleConstruct", result=Result.AS_RETURNED)
 def tuple_construct(b: Builder, node: Node, *items: Any) -> tuple[Any]:
-    return (items,)
+    _check_nesting(b, None, items)
+    is_left_out = printed_output(b).spelling.endswith("?") and all(item is None for item in items)  # An optional input.
+    return (None if is_left_out else items,)
 
 
 @aten("prim::DictConstruct", result=Result.AS_RETURNED)
 def dict_construct(b: Builder, node: Node, *items: Any) -> dict[Any, Any]:
+    _check_nesting(b, None, items)
     return {_key(key): value for key, value in zip(items[::2], items[1::2], strict=True)}
 
 
@@ -55,8 +77,7 @@ def _key(key: Any) -> Any:
 def unpack(b: Builder, node: Node, items: Any) -> tuple[Any, ...]:
     places = range(len(node.outputs))
     if isinstance(items, Opaque) and items.spelling == "Tuple":  # In 2018 a tuple input showed no members.
-        printed = [printed_output(b, place) for place in places]
-        return tuple(graph_input(b, f"{items.name}.{at}", info.spelling, info.type) for at, info in enumerate(printed))
+        return tuple(b.input(f"{items.name}.{place}", printed_output(b, place).type) for place in places)
     if isinstance(items, Wire):
         return tuple(item_at(b, items, place) for place in places)
     if len(members(b, items)) != len(places):
@@ -116,6 +137,7 @@ def copy_list(b: Builder, node: Node, items: Any) -> Any:
 def concatenate_lists(b: Builder, first: Any, second: Any) -> Any:
     if isinstance(first, list) and isinstance(second, list):
         bounded(len(first) + len(second))
+        _check_nesting(b, first, second)
         return [*first, *second]
     if is_sequence(first):
         for item in members(b, second):
@@ -133,6 +155,7 @@ def append(b: Builder, node: Node, items: Any, added: Any) -> Any:
 
 @aten("insert", result=Result.AS_RETURNED)
 def insert(b: Builder, node: Node, items: Any, index: int, item: Any) -> Any:
+    _check_nesting(b, items, [item])
     listed = members(b, items)
     listed.insert(index, item)
     return _holding(b, b.rebind(items, listed), item)
@@ -140,6 +163,7 @@ def insert(b: Builder, node: Node, items: Any, index: int, item: Any) -> Any:
 
 @aten("_set_item", result=Result.AS_RETURNED)
 def set_item(b: Builder, node: Node, items: Any, index: Any, item: Any) -> Any:
+    _check_nesting(b, items, [item])
     if isinstance(items, dict):
         if state(b).run_time_branches:
             raise CannotLower("it changes a dict inside a branch or a loop")
@@ -178,7 +202,7 @@ def rearrange(b: Builder, node: Node, items: Any) -> Any:
 def dict_part(b: Builder, node: Node, mapping: Any) -> list[Any]:
     if not isinstance(mapping, dict):
         raise CannotLower("the dict's content is known only at run time")
-    return list(mapping if node.op == "keys" else mapping.values())
+    return list(mapping if node.op == "keys" else map(b.mutations.current, mapping.values()))
 
 
 @aten("__contains__")

@@ -16,18 +16,6 @@ _NONE_TYPES = ("None", "NoneType", "Undefined", "UndefinedTensor")
 _PYTHON_TYPES = {"int64": int, "float64": float, "bool": bool}
 
 
-def graph_input(b: Builder, name: str, spelling: str, fact: Fact) -> Any:
-    """A tuple becomes an input for each member: `pair.0`, `pair.1`."""
-    if "opaque" not in fact.container:
-        port = b.input(name, fact)
-        port.scalar = printed_types.is_number(spelling)
-        return port
-    parts = zip(printed_types.tuple_members(spelling), fact.members or (), strict=False)
-    if found := tuple(graph_input(b, f"{name}.{place}", *part) for place, part in enumerate(parts)):
-        return found
-    return None if spelling in _NONE_TYPES or spelling.endswith("[Undefined]") else Opaque(name, spelling)
-
-
 class TorchScript(Dialect):
     def __init__(self) -> None:
         load_rules("aten")
@@ -67,7 +55,8 @@ class TorchScript(Dialect):
                 self.state.aliases.may_share(b, result, operands[0] if isinstance(operands[0], list) else operands[:1])
         # Early prints list a chunk's parts as outputs, where later ones give one list.
         printed = declaration(writes[0]).spelling if (writes := b.wiring.writes[node]) and writes[0] else ""
-        is_spread = isinstance(returned, list) and kind is Result.VIEW and printed and not printed.endswith("[]")
+        is_one_part = kind is Result.VIEW and printed and not printed.endswith("[]")
+        is_spread = isinstance(returned, list) and (len(writes) > 1 or is_one_part)
         return list(returned) if isinstance(returned, tuple) or is_spread else [returned]
 
     def _note_views(self, b: Builder, returned: Any, parent: Wire, redo: Any) -> None:
@@ -93,7 +82,20 @@ class TorchScript(Dialect):
     def input(self, b: Builder, value: Value, info: ValueInfo) -> Any:
         if info.spelling and _was_retyped(info):
             self._retyped.add(value)
-        return graph_input(b, value.name, info.spelling, info.type)
+        if "opaque" in info.type.container:
+            is_none = info.spelling in _NONE_TYPES or info.spelling.endswith("[Undefined]")
+            return None if is_none else Opaque(value.name, info.spelling)
+        if info.spelling.endswith("?") and not any(reader.op == "GetAttr" for reader in value.readers):
+            given = info.type.dtype is not None
+            taken = "given, not None" if given else "None; give it a type with inputs= to pass a value"
+            b.report(
+                "optional-input", f"the optional input {value.name!r} is taken to be {taken}", [value.name], "note"
+            )
+            if not given:
+                return None
+        port = b.input(value.name, info.type)
+        port.scalar = printed_types.is_number(info.spelling)
+        return port
 
     def written(self, b: Builder, node: Node, value: Value, operand: Any) -> Any:
         info = declaration(value)
@@ -132,7 +134,8 @@ class TorchScript(Dialect):
         if operand is None or isinstance(operand, Unset):
             return []
         if isinstance(operand, dict):
-            return [pair for key, part in operand.items() for pair in self._flatten(b, f"{name}.{key}", None, part)]
+            parts = {key: self.state.aliases.read(b, b.mutations.current(part)) for key, part in operand.items()}
+            return [pair for key, part in parts.items() for pair in self._flatten(b, f"{name}.{key}", None, part)]
         if not isinstance(operand, list | tuple) or _is_number_list(operand):
             return [(name, self.wire(b, operand))]
         maker = value.producer if value else None

@@ -17,7 +17,7 @@ _KINDS = (*_FILLS, "full", "rand", "randn")
 
 def _split_options(b: Builder, operands: tuple[Any, ...], most: int) -> tuple[tuple[Any, ...], str | None]:
     """The leading operands, at most `most`, and the dtype among the options: dtype, layout, device, pin_memory."""
-    if any(is_tensor(operand) and operand.fact.shape != () for operand in operands[most:]):
+    if any(is_tensor(operand) and not operand.numbers for operand in operands[most:]):
         raise CannotLower("it writes to an `out=` tensor")
     count = 3 if b.wiring.document.braces else 4
     if len(operands) <= count - 1 or (len(operands) <= most and len(operands) <= count):

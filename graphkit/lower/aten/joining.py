@@ -8,7 +8,18 @@ import numpy as np
 from graphkit.ir import Fact, Node
 from graphkit.lower import END, Builder, Malformed, Wire
 from graphkit.lower.aten.arithmetic import compute
-from graphkit.lower.aten.operands import Ints, Size, Sizes, Tensors, constant, is_sequence, is_tensor, size, tensor
+from graphkit.lower.aten.operands import (
+    Ints,
+    Size,
+    Sizes,
+    Tensors,
+    bounded,
+    constant,
+    is_sequence,
+    is_tensor,
+    size,
+    tensor,
+)
 from graphkit.lower.aten.promotion import promote_types
 from graphkit.lower.aten.rules import Result, aten
 from graphkit.lower.aten.views import diagonal, moved, sliced
@@ -23,15 +34,19 @@ def concatenate(b: Builder, parts: list[Wire], axis: int) -> Wire:
     return b.op("Concat", *[b.cast(part, dtype) for part in kept], axis=axis)
 
 
+def _listed(b: Builder, operands: tuple[Any, ...]) -> list[Wire]:
+    """Early prints, and the fuser, give the tensors as operands and not as one list."""
+    return [tensor(b, part) for part in (operands[0] if operands and isinstance(operands[0], list) else operands)]
+
+
 @aten("cat", "concat", "concatenate", "stack", "prim::FusedConcat", "prim::VarConcat", "prim::VarStack")
 def cat(b: Builder, node: Node, *operands: Any, dim: Any = None) -> Wire:
-    """Early prints, and the fuser, list the tensors as operands."""
     if dim is None:
         operands, dim = (operands[:-1], operands[-1]) if len(operands) > 1 else (operands, 0)
     axis, stacks = int(constant(dim, "its argument 'dim'")), node.op.endswith("tack")
     if len(operands) == 1 and is_sequence(operands[0]):
         return b.op("ConcatFromSequence", operands[0], axis=axis, new_axis=int(stacks))
-    parts = [tensor(b, part) for part in (operands[0] if operands and isinstance(operands[0], list) else operands)]
+    parts = _listed(b, operands)
     return concatenate(b, [b.op("Unsqueeze", part, [axis]) for part in parts] if stacks else parts, axis)
 
 
@@ -61,11 +76,11 @@ def broadcast_together(b: Builder, tensors: list[Wire]) -> list[Wire]:
 
 
 @aten("broadcast_tensors", result=Result.VIEW_OR_COPY)
-def broadcast_tensors(b: Builder, node: Node, tensors: Tensors) -> list[Wire]:
-    return broadcast_together(b, tensors)
+def broadcast_tensors(b: Builder, node: Node, *operands: Any) -> list[Wire]:
+    return broadcast_together(b, _listed(b, operands))
 
 
-@aten("prim::BroadcastSizes")
+@aten("prim::BroadcastSizes", "broadcast_shapes", "_infer_size")
 def broadcast_sizes(b: Builder, node: Node, *shapes: Any) -> Wire:
     vectors = [b.ints(shape) for shape in shapes]
     return b.op("Shape", broadcast_together(b, [b.full(vector, 0, "uint8") for vector in vectors])[0])
@@ -149,7 +164,7 @@ def diff(
     b: Builder, node: Node, x: Wire, n: int = 1, dim: int = -1, prepend: Wire | None = None, append: Wire | None = None
 ) -> Wire:
     x = concatenate(b, [part for part in (prepend, x, append) if part is not None], dim)
-    for _ in range(n):
+    for _ in range(bounded(n)):
         x = compute(b, "Sub", sliced(b, x, dim, 1), sliced(b, x, dim, 0, -1))
     return x
 

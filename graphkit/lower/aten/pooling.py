@@ -7,6 +7,7 @@ import numpy as np
 
 from graphkit.ir import Fact, Node
 from graphkit.lower import Builder, CannotLower, Wire
+from graphkit.lower.aten.aliasing import positions
 from graphkit.lower.aten.convolution import batched
 from graphkit.lower.aten.operands import Ints, bounded, constant, is_used, per_axis
 from graphkit.lower.aten.reductions import reduced
@@ -43,6 +44,8 @@ def _window(
             last = -(-(length + 2 * pad - extent) // step) * step
             last -= step if last >= length + pad else 0
             window["pads"][spatial + axis] = max(pad, last + extent - length - pad)
+        if any(end >= length for end, length in zip(window["pads"][spatial:], kernel, strict=True)):
+            window |= {"pads": pads * 2, "ceil_mode": 1}  # onnxruntime refuses such padding even with dilation.
     return window
 
 
@@ -111,20 +114,23 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
         if is_max:
             return _max_pool(b, x, spatial, window)
         return batched(b, x, spatial, lambda batch: b.op("AveragePool", batch, **window))
-    if is_used(b, 1):
-        raise CannotLower("its indices can be lowered only when the output's sizes divide the input's")
-    for axis, length, count in zip(range(-spatial, 0), lengths, counts, strict=True):
-        x = _pool_unevenly(b, x, axis, bounded(length), bounded(count), is_max)
-    return x, Fact("int64", x.fact.shape)
+    places = b.op("Mod", positions(b, x), math.prod(lengths)) if is_max else x
+    for axis in range(-1, -spatial - 1, -1):
+        members, weights = _uneven_windows(bounded(lengths[axis]), bounded(counts[axis]))
+        gathered = b.op("Gather", x, members, axis=axis)
+        if is_max:
+            best = b.op("ArgMax", gathered, axis=axis)
+            candidates = gathered, b.op("Gather", places, members, axis=axis)
+            x, places = (b.op("Squeeze", b.op("GatherElements", item, best, axis=axis), [axis]) for item in candidates)
+        else:
+            shares = b.const(weights.reshape(*weights.shape, *[1] * (-axis - 1)), x.dtype)
+            x = reduced(b, "ReduceSum", b.op("Mul", gathered, shares), [axis])
+    return x, places
 
 
-def _pool_unevenly(b: Builder, x: Wire, axis: int, length: int, count: int, is_max: bool) -> Wire:
-    """Windows differ in length, so the shorter ones repeat their last element, with no weight."""
+def _uneven_windows(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each window's members and their weights. A shorter window repeats its last member, with no weight."""
     steps = np.arange(count)[:, None]
     starts, ends = steps * length // count, -(-(steps + 1) * length // count)
     places = starts + np.arange((ends - starts).max())
-    gathered = b.op("Gather", x, np.minimum(places, ends - 1), axis=axis)
-    if is_max:
-        return reduced(b, "ReduceMax", gathered, [axis])
-    weights = ((places < ends) / (ends - starts)).reshape(*places.shape, *[1] * (-axis - 1))
-    return reduced(b, "ReduceSum", b.op("Mul", gathered, b.const(weights, x.dtype)), [axis])
+    return np.minimum(places, ends - 1), (places < ends) / (ends - starts)

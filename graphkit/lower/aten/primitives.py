@@ -1,6 +1,8 @@
 """Constants, module attributes, conversions, and questions about a tensor or a value."""
 
 import ast
+import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +17,6 @@ from graphkit.lower.aten.operands import (
     is_number,
     is_sequence,
     is_tensor,
-    printed_operand,
     printed_output,
     size,
     tensor,
@@ -51,10 +52,10 @@ def constant_(b: Builder, node: Node, omitted: Any = None, value: Any = None, st
     if value is None and node.attributes:
         return (Opaque(info.name, info.spelling),)
     if isinstance(value, str) and info.spelling.rstrip("?") not in ("str", "string", "Device"):
-        try:
-            return (ast.literal_eval(value),)
-        except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-            return (Opaque(info.name, info.spelling),)
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+            if not re.search(r"(?<![\d.])\d{19}", value):  # Or it might not fit in an int64.
+                return (ast.literal_eval(value),)
+        return (Opaque(info.name, info.spelling),)
     return ([bool(item) for item in value] if info.spelling == "bool[]" and value else value,)
 
 
@@ -117,12 +118,10 @@ def replace_if_undefined(b: Builder, node: Node, x: Any, otherwise: Any) -> Any:
 
 @aten("__is__", "__isnot__")
 def is_(b: Builder, node: Node, left: Any, right: Any) -> bool:
-    if isinstance(left, Wire | Opaque) and right is not None:
-        raise CannotLower("ONNX cannot tell whether two values are the same object")
-    if isinstance(left, Wire) and left.name in b.inputs and printed_operand(b, 0).spelling.endswith("?"):
-        message = f"the optional input {left.name!r} is taken to be given, not None"
-        b.report("assumed-present", message, [left.name], "note")
-    return (left is right) == (node.op == "__is__")
+    same = b.mutations.origin(left) is b.mutations.origin(right)
+    if not same and isinstance(left, Wire) and isinstance(right, Wire) and state(b).aliases.are_linked(b, left, right):
+        raise CannotLower("whether the two tensors are the same object is known only at run time")
+    return same == (node.op == "__is__")
 
 
 @aten("prim::isinstance")

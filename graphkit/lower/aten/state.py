@@ -14,6 +14,7 @@ class State:
     aliases: Aliases = field(default_factory=Aliases)
     # The tracer records a Python number as a constant tensor, which still promotes as a number. These are their names.
     traced_numbers: set[str] = field(default_factory=set)
+    nested_containers: dict[int, Any] = field(default_factory=dict)  # By id.
     run_time_branches: int = 0
     unroll_budget: int = _MAX_UNROLLED_NODES
     before_1_2: bool | None = None
