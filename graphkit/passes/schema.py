@@ -9,7 +9,7 @@ from typing import TypeAlias
 import onnx
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Attribute, Node, Patch
+from graphkit.ir import Attribute, Node, Patch, Severity, Tensor
 from graphkit.passes.advice import counted, did_you_mean, listed
 from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
@@ -39,6 +39,7 @@ DROP_ATTRIBUTES = repair(
 )
 
 _UNBOUNDED = 2**31 - 1
+_NUMBER_DTYPES = {"int": "int64", "float": "float32"}
 _MAX_ADVICE = 200
 _Layout: TypeAlias = tuple[tuple[str, str], ...]
 
@@ -165,7 +166,10 @@ def _takes_any_attribute(defined: Signature) -> bool:
 
 
 def _finding(node: Node, defined: Signature, breach: _Breach) -> Finding:
-    found = finding(breach.code, f"{node.label} {breach.text}", node).superseding()
+    # The runtime makes a weight of a Constant's first attribute and looks no further; onnx.checker does.
+    is_tolerated = node.op == "Constant" and any(one.name.startswith("value") for one in node.attributes[:1])
+    severity: Severity = "warning" if is_tolerated else "error"
+    found = finding(breach.code, f"{node.label} {breach.text}", node, severity=severity).superseding()
     if breach.code == UNKNOWN_ATTRIBUTE:
         kept = tuple(one for one in node.attributes if one.name != breach.attribute)
         patch = partial(Patch.replace, node, replace(node, attributes=kept))
@@ -205,6 +209,8 @@ def _converted(node: Node, defined: Signature, name: str) -> Attribute | None:
         return None
     items = given.value if isinstance(given.value, tuple) else (given.value,)
     item_kind = needed.removesuffix("s")
+    if node.op == "Constant" and needed == "tensor" and (dtype := _NUMBER_DTYPES.get(given.kind.removesuffix("s"))):
+        return Attribute(name, needed, Tensor.of(given.value, dtype))
     if item_kind in ("int", "float") and all(isinstance(item, int | float) for item in items):
         if item_kind == "int" and not all(float(item).is_integer() and abs(item) < 2**63 for item in items):
             return None

@@ -41,7 +41,7 @@ class Signature:
     output_counts: range
     attributes: Mapping[str, str]
     required: tuple[str, ...]
-    schema: onnx.defs.OpSchema | None
+    schema: Any
 
     def input(self, position: int) -> Formal | None:
         return _formal_at(self.inputs, position)
@@ -101,7 +101,7 @@ def signature(domain: str, op: str, opset: int | None) -> Signature | None:
     if opset is None:
         return None
     standard = next((one for one in _onnx_schemas().get((domain, op), ()) if one.since_version <= opset), None)
-    schema = standard or kernels.runtime_schema(domain, op, opset)
+    schema: Any = standard or kernels.runtime_schema(domain, op, opset)
     if schema is None:
         return None
     if schema.since_version != opset:

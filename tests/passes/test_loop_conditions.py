@@ -51,6 +51,12 @@ LOOPS = {
         }""",
         (X,),
     ),
+    "of shape [1]": (
+        """g (int64 n, float[2] x) => (float[2] y) <int64[1] one = {1}> {
+            y = Loop (n, one, x) <body = b (int64 i, c, float[2] s) => (int64[1] one, float[2] t) { t = Add (s, x) }>
+        }""",
+        (4 * X,),
+    ),
     "omitted outside": (
         """g (int64 n, float[2] x) => (float[2] y) {
             y = Loop (n, "", x) <body = b (int64 i, bool c, float[2] s) => (int64 d, float[2] t) {
@@ -74,7 +80,9 @@ LOOPS = {
             one = Constant <value = int64 {1}> ()
             y = Loop (n, one, x) <body = b (int64 i, int64 c, float[2] s) => (int64 one, float[2] t) {
                 t = If (yes) <else_branch = e () => (float[2] w) { w = Neg (s) }, then_branch = h () => (float[2] u) {
-                    u = Loop (n, c, s) <body = k (int64 j, int64 d, float[2] p) => (int64 c, float[2] q) { q = Add (p, x) }>
+                    u = Loop (n, c, s) <body = k (int64 j, int64 d, float[2] p) => (int64 c, float[2] q) {
+                        q = Add (p, x)
+                    }>
                 }>
             }>
         }""",
@@ -130,6 +138,23 @@ def old_export():
 def test_an_old_export_runs_after_fix():
     v, x = np.array([[8.0], [16.0]], np.float32), np.arange(4, dtype=np.float32).reshape(2, 2)
     assert_gives(repaired(old_export()), {"v": v, "x": x}, v / 8 + 1.75 * x)
+
+
+def test_a_carried_value_may_be_declared_with_the_shape_that_it_starts_with():
+    model = parse("""g (int64 n, float[2,1] v, float[2,2] x) => (float[2,2] y) <int64 one = {1}> {
+        y = Loop (n, one, v) <body = b (int64 i, int64 c, float[2,1] s) => (int64 one, float[2,2] t) { t = Mul (x, s) }>
+    }""")
+    v, x = X[:, None], np.arange(4, dtype=np.float32).reshape(2, 2)
+    assert_gives(repaired(model), {"n": THREE, "v": v, "x": x}, v * x**3)
+
+
+def test_a_body_with_weights_runs_at_ir_version_3():
+    text = """g (int64 n, float[2] x) => (float[2] y) {
+        y = Loop (n, n, x) <body = b (int64 i, int64 c, float[2] s) => (int64 c, float[2] t) <double two = {2}> {
+            t = Mul (s, two)
+        }>
+    }"""
+    assert_gives(repaired(parse(text, opset=8, ir_version=3)), {"n": THREE, "x": X}, 8 * X)
 
 
 def test_a_constant_that_is_only_the_condition_becomes_bool_itself():

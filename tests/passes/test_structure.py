@@ -56,6 +56,7 @@ def test_a_refused_structure_is_found_and_repaired(code, text, expected):
     [
         ("duplicate-source", PORTS + "<float w = {5}, float w = {-1}> { y = Mul (x, w) }", 8),
         ("initializer-not-an-input", PORTS + "<float w = {-1}> { y = Mul (x, w) }", 3),
+        ("attribute-type", PORTS + "{ w = Constant <value = -1.0> () y = Mul (x, w) }", 8),
         ("untyped-output", "g (float[2] x) => (y) { y = Neg (x) }", 8),
         ("untyped-output", "g (float[2] x) => (float[] y) { y = Neg (x) }", 8),
         ("unnamed-graph", '"" (float[2] x) => (float[2] y) { y = Neg (x) }', 8),
@@ -114,6 +115,13 @@ def test_what_both_runtime_and_checker_allow_is_no_fault(text):
     onnx.checker.check_model(model)
     assert not runtime_refuses(model)
     assert codes(model) == []
+
+
+def test_a_condition_of_two_elements_is_an_error():
+    model = parse(branching("(float[2] p) { p = Abs (h) }").replace("bool yes = {1}", "bool[2] yes = {1, 0}"))
+    with pytest.raises(Exception, match="single boolean element"):
+        assert_gives(model, {"x": X}, X)
+    assert codes(model) == ["condition-size"]
 
 
 def test_dropping_an_unknown_attribute_is_opt_in():

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Node, Patch, Scope, Tensor, Value, ValueInfo, dtypes
+from graphkit.ir import Fact, Node, Patch, Scope, Shape, Tensor, Value, ValueInfo, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.passes.element_types.mends import Mend
 from graphkit.passes.element_types.promotion import converted, stored_tensor
@@ -82,10 +82,18 @@ def cast_result(analysis: Analysis, scope: Scope, position: int, dtype: str) -> 
     return GraphEdit(outputs={position: replace(with_dtype(port, dtype), name=name)}, last=[cast]).on(scope.graph)
 
 
+def loop_input_shape(analysis: Analysis, body: Scope, position: int) -> Shape:
+    """The runtime makes the counter and the condition in the rank declared; the condition's must be the Loop's."""
+    declared = body.graph.inputs[position].type.shape
+    given = analysis.inputs(body.owner)[1:2] if position == 1 and body.owner is not None else []
+    rank = given[0].rank if given else None
+    return (1,) * rank if rank is not None and rank < 2 and len(declared or ()) != rank else declared or ()
+
+
 def redeclare_input(analysis: Analysis, body: Scope, position: int, dtype: str, read_as: str | None) -> Patch:
     """Gives a Loop's counter or condition its true type. With `read_as`, the body's nodes get it cast to that."""
     port = body.graph.inputs[position]
-    declared = replace(port, type=Fact(dtype, port.type.shape or ()))
+    declared = replace(port, type=Fact(dtype, loop_input_shape(analysis, body, position)))
     if read_as is None:
         return GraphEdit({port.name: dtype}, inputs={position: declared}).on(body.graph)
     name = analysis.names.fresh(f"{port.name}_{dtype}")

@@ -7,7 +7,7 @@ from functools import partial
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Patch, Scope, Value, ValueInfo, dtypes
 from graphkit.passes.advice import listed
-from graphkit.passes.element_types.casts import cast_node
+from graphkit.passes.element_types.casts import cast_node, loop_input_shape
 from graphkit.passes.element_types.control_flow import condition_copies, mended_conditions
 from graphkit.passes.element_types.operands import FINISH_HALF, HALF
 from graphkit.passes.element_types.walk import Disagreement, type_walk
@@ -147,11 +147,10 @@ def _untyped_ports(analysis: Analysis, scope: Scope) -> Finding | None:
     edit = GraphEdit()
     for position, (port, value) in enumerate(zip(graph.inputs, scope.inputs, strict=True)):
         if is_loop and position < 2:
-            # The runtime makes the counter and the condition itself, in the rank that the body declares.
             is_mended = position == 1 and scope in mended_conditions(analysis)
-            if (port.type.dtype is None or port.type.shape is None) and not is_mended:
-                dtype = port.type.dtype or ("int64", "bool")[position]
-                edit.inputs[position] = replace(port, type=Fact(dtype, port.type.shape or ()))
+            needed = Fact(port.type.dtype or ("int64", "bool")[position], loop_input_shape(analysis, scope, position))
+            if needed != port.type and not port.type.container and not is_mended:
+                edit.inputs[position] = replace(port, type=needed)
         elif has_empty_type(port):
             edit.inputs[position] = typed(port, value)
     for position, (port, value) in enumerate(zip(graph.outputs, scope.results, strict=True)):
@@ -161,6 +160,6 @@ def _untyped_ports(analysis: Analysis, scope: Scope) -> Finding | None:
     if not names:
         return None
     quoted = listed(map(repr, names))
-    message = f"the {scope.attribute} of {owner.label} declares no complete type for {quoted}"
+    message = f"the {scope.attribute} of {owner.label} does not declare the type that the runtime needs for {quoted}"
     remedy = f"declared {quoted} in the {scope.attribute} of {owner.label}"
     return finding(UNTYPED, message, owner, values=names).fixed_by(DECLARE_PORTS, partial(edit.on, graph), remedy)

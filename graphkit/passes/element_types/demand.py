@@ -31,7 +31,7 @@ def _trace(analysis: Analysis, scope: Scope, of_results: dict[int, str], wanted:
         reads, writes = wiring.reads[node], wiring.writes[node]
         # Only the grouping is of use here, so any type will do for an operand that is there.
         for group in verdict(defined, tuple(value and "float32" for value in reads), len(writes)).groups:
-            operands = [value for position in group.inputs if (value := reads[position])]
+            operands = list(filter(None, (reads[position] for position in group.inputs)))
             result = writes[group.outputs[0]] if group.outputs else None
             after = wanted.get(result) if result else None
             _pass_back(analysis, operands, after if after in group.formal.allowed else None, wanted)

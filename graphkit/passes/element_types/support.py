@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import onnx
 
@@ -84,7 +84,7 @@ def _can_run(call: Call, runs_whole: RunsWhole) -> bool | None:
     return (is_current or version not in defined.schema.function_opset_versions) and runs_whole(expansion)
 
 
-def _expansion(call: Call, schema: onnx.defs.OpSchema, version: int) -> Document | None:
+def _expansion(call: Call, schema: Any, version: int) -> Document | None:
     """A model that calls the operator's function body; None where that cannot be built."""
     known = [name for position, name in enumerate(call.given) if position not in call.absent]
     if not dtypes.ALL.issuperset(known) or any(attribute.graphs or attribute.ref for attribute in call.attributes):
@@ -187,4 +187,6 @@ def _carriers(call: Call, group: Group) -> list[str]:
     if dtype not in NUMERIC or is_quantized or not is_settable or call.defined.op in _NEVER_RETYPED:
         return []
     inexact = ["float32"] if dtype in FLOATS else ["float64", "int64", "int32", "float32"]
+    if call.defined.op == "OneHot" and not group.outputs:
+        inexact = ["int64"]  # It casts its indices and its depth so itself.
     return [one for one in dict.fromkeys((*wider_types(dtype), *inexact)) if one != dtype and one in allowed]

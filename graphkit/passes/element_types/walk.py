@@ -7,6 +7,7 @@ and not again at every node that it reaches, and so that one batch of casts mend
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias
 
 from graphkit import infer
 from graphkit.infer.analysis import Analysis
@@ -20,6 +21,7 @@ from graphkit.passes.element_types.support import Call, has_kernel, mend_kernel
 from graphkit.passes.registry import per_analysis
 from graphkit.passes.signatures import Signature, signature, type_of
 
+_Key: TypeAlias = tuple[str, str, int | None, Types, int]
 _MAX_BINDINGS = 32
 _TAKES_BOOL = {"Cast": 1, "And": 2, "Or": 2, "Xor": 2, "Not": 1, "If": 1, "Where": 1}
 _TYPE_FROM_ATTRIBUTE = frozenset(
@@ -79,6 +81,7 @@ class TypeWalk:
         self.types: dict[Value | None, str | None] = {}
         self.faults: list[Fault] = []
         self.bindings: dict[Function, dict[Types, Binding]] = {}
+        self._sound: dict[_Key, Types] = {}  # Most nodes repeat a few healthy cases that the operands decide.
         self._active: set[Function] = set()
         self._depth = 0
         self._scope(self.wiring.main, ())
@@ -91,28 +94,31 @@ class TypeWalk:
         """The half-precision types that the model computes in somewhere."""
         return frozenset(HALVES) & {fact.dtype for fact in self.analysis.facts.values() if fact.dtype}
 
-    def _scope(self, scope: Scope, given: Sequence[str | None]) -> Types:
+    def _scope(self, scope: Scope, inputs: Sequence[str | None]) -> Types:
         types, fact = self.types, self.analysis.fact
         for value in scope.values:
             if value.producer is not None:
                 break
-            if value.origin == "input" and value.position < len(given):
-                types[value] = given[value.position] or type_of(fact(value))
+            if value.origin == "input" and value.position < len(inputs):
+                types[value] = inputs[value.position] or type_of(fact(value))
             else:
                 types[value] = type_of(fact(value))
         self._depth += 1
+        reads, writes, sound = self.wiring.reads, self.wiring.writes, self._sound
         for node in scope.order:
-            for value, name in zip(self.wiring.writes[node], self._node(node, scope), strict=False):
-                if value is not None:
-                    types[value] = name
+            given = tuple(map(types.get, reads[node]))
+            key = node.op, node.domain, scope.opsets.get(node.domain), given, len(node.outputs)
+            results = None if node in self.wiring.children else sound.get(key)
+            for written, name in zip(writes[node], results or self._node(node, key), strict=False):
+                if written is not None:
+                    types[written] = name
         self._depth -= 1
         return tuple(map(types.get, scope.results))
 
-    def _node(self, node: Node, scope: Scope) -> Types:
-        given = tuple(map(self.types.get, self.wiring.reads[node]))
+    def _node(self, node: Node, key: _Key) -> Types:
+        _, _, opset, given, _ = key
         if node in self.calls.callee:
             return self._completed(node, self._call(node, given))
-        opset = scope.opsets.get(node.domain)
         defined = signature(node.domain, node.op, opset)
         if defined is None or opset is None or defined.deprecated or len(given) not in defined.input_counts:
             for child in self.wiring.children.get(node, ()):
@@ -129,7 +135,10 @@ class TypeWalk:
             if mends := list(mend_results(node, defined, judged, results)):
                 self.faults += mends
                 return results
-        if not has_kernel(defined, opset, given, results):
+        if has_kernel(defined, opset, given, results):
+            if results is judged.results:
+                self._sound[key] = results
+        else:
             absent = tuple(position for position, name in enumerate(node.inputs) if not name)
             plain = tuple(replace(one, proto=None) for one in node.attributes if not one.graphs)
             call = Call(defined, opset, given, results, absent, plain)
@@ -226,7 +235,9 @@ class TypeWalk:
         children = self.wiring.children.get(node, ())
         if (node.domain, node.op) != ("", "Loop") or len(children) != 1:
             return None
-        return children[0] if len(children[0].inputs) == len(node.inputs) >= 2 and children[0].results else None
+        body = children[0]
+        fed = sum(value.tensor is None for value in body.inputs)  # Before IR version 4, weights are inputs too.
+        return body if len(node.inputs) in (fed, len(body.inputs)) and len(node.inputs) >= 2 and body.results else None
 
     def _loop(self, node: Node, body: Scope, given: Types) -> Types:
         counter, condition = (port.type.dtype for port in body.graph.inputs[:2])

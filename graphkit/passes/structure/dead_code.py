@@ -24,11 +24,15 @@ REMOVE_DEAD_CODE = repair(
 @document_check
 def dead_code(analysis: Analysis) -> Iterator[Finding]:
     wiring = analysis.wiring
-    sources = [value for value in wiring.values() if value.producer is None]
+    sources = [value for scope in wiring.scopes for value in scope.values if value.producer is None]
     # Where the wiring is broken, what looks unused may be the very thing that was meant.
     if not wiring.main.results or any(value.origin == "undefined" for value in sources):
         return
     if any(scope.cycles for scope in wiring.scopes):
+        return
+    # Without cycles, whatever is dead ends in a value that nothing uses, or in a node that writes none.
+    has_loose_end = any(not (value.readers or value.returned) for scope in wiring.scopes for value in scope.values)
+    if not has_loose_end and not analysis.document.functions and all(map(any, wiring.writes.values())):
         return
     live, needed = _live(analysis)
     nodes = [node for scope in wiring.scopes for node in scope.graph.nodes if node not in live]

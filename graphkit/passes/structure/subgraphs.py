@@ -20,6 +20,7 @@ OUTER_RESULT = code(
     "returns-outer-value", "A subgraph returns an outer value directly, or a function one of its own inputs."
 )
 ARITY = code("subgraph-arity", "A subgraph or a function has another number of ports than its node needs.")
+CONDITION_SIZE = code("condition-size", "The condition of an If or a Loop is not a single element.")
 RECURSION = code("recursive-function", "A local function calls itself, directly or through others.")
 DUPLICATE_FUNCTION = code("duplicate-function", "Two local functions have the same domain, name and overload.")
 COPY_RESULTS = repair("copy_returned_values", "Returns such a value through an Identity node.", stage=0, order=3)
@@ -81,6 +82,18 @@ def subgraph_arity(node: Node, analysis: Analysis) -> Iterator[Finding]:
             has = f"{counted(fed, 'input')} and {counted(len(scope.results), 'output')}"
             message = f"the {scope.attribute} of {node.label} has {has}, but the node needs {inputs} and {outputs}{why}"
             yield finding(ARITY, message, node).superseding()
+
+
+@node_check("If", "Loop")
+def condition_size(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    reads, bodies = analysis.wiring.reads[node], analysis.wiring.children.get(node, [])
+    conditions = reads[:1] if node.op == "If" else (*reads[1:2], *(body.results[0] for body in bodies if body.results))
+    for value in filter(None, dict.fromkeys(conditions)):
+        fact = analysis.fact(value)
+        if any(isinstance(size, int) and size != 1 for size in fact.shape or ()):
+            message = f"the condition {value.name!r} of {node.label} is {fact}, but must be a single element"
+            advice = "reduce it, or choose element by element with Where"
+            yield finding(CONDITION_SIZE, f"{message}; {advice}", node, values=[value.name])
 
 
 @document_check
