@@ -10,7 +10,7 @@ from graphkit.compare.contents import constant_tensor
 from graphkit.compare.differences import describe_changes, operator_name
 from graphkit.compare.matching import Matching
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Fact, Node, Value
+from graphkit.ir import Expr, Fact, Node, Shape, Value
 from graphkit.ir.dims import substitute
 from graphkit.passes.advice import counted
 
@@ -130,8 +130,8 @@ class Comparison:
                 "status": [row.status for row in rows],
                 "dtype_before": [fact.dtype for fact in olds],
                 "dtype_after": [fact.dtype for fact in news],
-                "shape_before": [fact.shape for fact in olds],
-                "shape_after": [fact.shape for fact in news],
+                "shape_before": list(map(_tensor_shape, olds)),
+                "shape_after": list(map(_tensor_shape, news)),
             }
         )
 
@@ -228,6 +228,11 @@ def plain_table(columns: Mapping[str, list[Any]]) -> "pd.DataFrame":
 def _made_up_sizes(analysis: Analysis) -> set[str]:
     declared = {str(size) for port in analysis.document.graph.inputs for size in port.type.shape or ()}
     return analysis.origins.keys() - declared
+
+
+def _tensor_shape(fact: Fact) -> Shape | None:
+    """A sequence or a map has no shape of its own."""
+    return fact.shape if not fact.container or set(fact.container) <= {"optional", "sparse"} else None
 
 
 def _type_of(fact: Fact) -> tuple[object, ...]:

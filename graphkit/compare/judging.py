@@ -83,4 +83,4 @@ def random_results(analysis: Analysis) -> set[int]:
 def _is_random(analysis: Analysis, node: Node) -> bool:
     if node.op == "Dropout" and len(node.inputs) > 2 and node.inputs[2]:
         return analysis.inputs(node)[2].items != (False,)
-    return node.op in _RANDOM
+    return node.op in _RANDOM or (node.op == "Dropout" and node.attr("is_test") == 0)

@@ -229,25 +229,15 @@ class _Verifier:
     def _closeness(self, trial: _Trial, old: int, new: int) -> Closeness:
         assert trial.new.run is not None
         want, got = trial.wanted[old], trial.new.run.outputs[new]
+        same_dtype = trial.old is not None
         if trial.old and "reference" in (trial.old.judge, trial.new.judge):
-            # In a broken model, an output may have its computed type or its declared one.
+            # In a broken model, an output may be meant to have its declared type, or any that it is computed in.
             declared = self._before.document.graph.outputs[old].type.dtype
-            if (
-                isinstance(want, np.ndarray)
-                and isinstance(got, np.ndarray)
-                and "O" not in (want.dtype.kind, got.dtype.kind)
-            ):
-                if got.dtype.name == declared:
-                    with np.errstate(all="ignore"):
-                        want = want.astype(got.dtype)
-                return closeness(
-                    want,
-                    got,
-                    self._tolerance,
-                    same_dtype=declared == want.dtype.name and trial.new.judge != "reference",
-                )
-            return closeness(want, got, self._tolerance, same_dtype=False)
-        return closeness(want, got, self._tolerance, same_dtype=trial.old is not None)
+            same_dtype = trial.new.judge == "onnxruntime" and _dtype_of(want) == declared
+            if declared and _dtype_of(got) == declared and _dtype_of(want):
+                with np.errstate(all="ignore"):
+                    want = want.astype(got.dtype)
+        return closeness(want, got, self._tolerance, same_dtype=same_dtype)
 
     def _random_outputs(self, analysis: Analysis, model: StagedModel, feeds: Feeds, result: Result) -> dict[int, bool]:
         """For each output that random numbers can reach, whether it does change: noise may be scaled to nothing."""
@@ -310,6 +300,11 @@ def _caveats(trials: list[_Trial], tolerance: Tolerance) -> Iterable[str]:
         yield f"onnxruntime ran {'both' if olds else 'the model'}"
     if tolerance.precision != "float32" and tolerance.rtol is None:
         yield f"tolerances are those of {tolerance.precision}, in which the model computes"
+
+
+def _dtype_of(result: Any) -> str | None:
+    """None unless it is an array of numbers."""
+    return result.dtype.name if isinstance(result, np.ndarray) and result.dtype.kind not in "OUS" else None
 
 
 def _sentence(text: str) -> str:

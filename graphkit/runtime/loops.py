@@ -11,7 +11,7 @@ from graphkit.runtime.runs import Feeds
 
 
 def endless_loop(analysis: Analysis, feeds: Feeds) -> str:
-    """Names a Loop that is sure to make too many trips, or gives "". Other long runs meet the timeout."""
+    """Names a Loop that is sure to make too many trips, or gives "". Others are stopped as they run."""
     wiring = analysis.wiring
     trips = {wiring.main: 1.0}
     for scope in wiring.scopes:

@@ -66,7 +66,7 @@ class Seeder:
             return
         random = np.random.default_rng(seed)
         tried: list[object] = []
-        for rung in _RUNGS:
+        for rung in filter(None, (*_RUNGS, self._traced_rung())):
             choices = [self._choose_sizes(*numbers) for numbers in rung]
             shapes = [{value: self._shape(value, sizes) for value in self._facts} for sizes in choices]
             if shapes in tried or (tried and self._bytes(shapes) > MAX_VERIFY_INPUT_BYTES):
@@ -86,6 +86,13 @@ class Seeder:
                 }
                 for trial, (sizes, shaped) in enumerate(zip(choices, shapes, strict=False))
             ]
+
+    def _traced_rung(self) -> tuple[tuple[int, ...], ...]:
+        """A traced model may run only at the sizes that it was traced with, which its Reshapes then spell out."""
+        reshapes = (node for node in self._analysis.wiring.nodes() if node.op == "Reshape" and len(node.inputs) > 1)
+        targets = (self._analysis.inputs(node)[1].items or () for node in reshapes)
+        sizes = dict.fromkeys(size for target in targets for size in target[1:] if isinstance(size, int) and size > 1)
+        return tuple((2, size) for size in list(sizes)[:3])
 
     def _choose_sizes(self, batch: int, *others: int) -> dict[str, int]:
         """Unnamed sizes on the same axis of different inputs are most likely one size."""

@@ -10,10 +10,12 @@ import onnx
 import onnxruntime
 
 from graphkit.ir import dtypes
+from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
 from graphkit.runtime.runs import Failure, Feeds, Probe, Run
 
 # The runtime's Python interface passes only NumPy's own types; these cross it as float32, which holds each exactly.
 _NARROW = {f"tensor({dtypes.schema_name(name)})": name for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
+_TRIP_GUARD = "graphkit trip guard"
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S.*?\.onnx failed: ?")
 _SOURCE_PLACE = re.compile(r"\S+\.(?:cc|cpp|h):\d+ (?:[^()\n]*::[^()\n]*\((?:[^()]|\([^()]*\))*\)(?: const)? ?)?")
 _TEMPLATE_ARGUMENTS = re.compile(r"\[with .*?\] ")
@@ -30,7 +32,7 @@ def open_session(model: str | bytes, optimize: bool = False) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
 
 
-def plain_message(error: Exception) -> str:
+def plain_message(error: BaseException) -> str:
     """Without the runtime's status code, temporary path and C++ signatures."""
     text = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
     for noise in (_PREAMBLE, _SOURCE_PLACE, _TEMPLATE_ARGUMENTS):
@@ -51,7 +53,11 @@ def run_in_onnxruntime(
         try:
             results.append(model.run(feeds))
         except Exception as error:
-            results.append(Failure("run", plain_message(error)))
+            message = plain_message(error)
+            if _TRIP_GUARD in message:
+                failure = Failure("limit", f"a Loop makes more than {MAX_VERIFY_LOOP_TRIPS:,} trips")
+                return results + [failure] * (len(trials) - len(results))
+            results.append(Failure("run", message))
     return results
 
 
@@ -63,7 +69,8 @@ class _Model:
         self._probes = {(row, position): proto.graph.node[row].output[position] for row, position in probes}
         extra = set(self._probes.values()).difference(self._outputs)
         proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(extra))
-        self._session = self._open(proto) if extra else open_session(str(path), optimize)
+        is_edited = _guard_loops(proto) or extra
+        self._session = self._open(proto) if is_edited else open_session(str(path), optimize)
         self._narrow_inputs, self._narrow_outputs = (
             {port.name: _NARROW[port.type] for port in ports if port.type in _NARROW}
             for ports in (self._session.get_inputs(), self._session.get_outputs())
@@ -99,6 +106,32 @@ class _Model:
         for name, dtype in self._narrow_outputs.items():
             found[name] = found[_widened(name, False)].astype(dtypes.to_numpy(dtype))
         return Run([found[name] for name in self._outputs], {key: [found[name]] for key, name in self._probes.items()})
+
+
+def _guard_loops(proto: onnx.ModelProto) -> bool:
+    """Makes each Loop's body fail on the first trip past the limit, which the runtime has no option for."""
+    if not any(entry.domain in ("", "ai.onnx") and entry.version >= 9 for entry in proto.opset_import):
+        return False
+    guards, pending = 0, [proto.graph.node, *(function.node for function in proto.functions)]
+    while pending:
+        for node in pending.pop():
+            for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+                pending.append(body.node)
+                if node.op_type == "Loop" and body.input:
+                    guards += 1
+                    body.node.extend(_guard(body.input[0].name, f"{_TRIP_GUARD} {guards}"))
+    return guards > 0
+
+
+def _guard(trip: str, name: str) -> list[onnx.NodeProto]:
+    """Indexes a tensor of one element with trip // limit."""
+    limit, index = f"{name} limit", f"{name} index"
+    value = onnx.numpy_helper.from_array(np.array([MAX_VERIFY_LOOP_TRIPS], np.int64))
+    return [
+        onnx.helper.make_node("Constant", [], [limit], value=value),
+        onnx.helper.make_node("Div", [trip, limit], [index]),
+        onnx.helper.make_node("Gather", [limit, index], [name], name),
+    ]
 
 
 def _widened(name: str, is_input: bool) -> str:

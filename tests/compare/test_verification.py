@@ -114,6 +114,13 @@ def test_a_loop_past_the_limit_is_refused_without_running():
     assert (result.status, "100,000 trips" in result.reason) == ("not compared", True)
 
 
+def test_a_loop_that_never_ends_is_stopped_at_the_limit():
+    endless = model("""g (float[1] x) => (float[1] y) <bool go = {1}> {
+        y = Loop("", go, x) <body = b (int64 i, bool c, float[1] v) => (bool again, float[1] w) {
+            w = Abs(v)  again = GreaterOrEqual(i, i) }> }""")
+    assert "100,000 trips" in gk.verify(endless, endless).reason
+
+
 def test_inputs_past_the_limit_are_not_made():
     huge = unary("y = Relu(x)", "float[100000,100000] x")
     assert "limit" in gk.verify(huge, huge).reason
@@ -182,3 +189,18 @@ def test_every_repair_in_the_corpus_verifies(corpus):
         result = gk.verify(broken, broken.fix())
         assert result.status == ("not compared" if truth.get("repairable") is False else "same"), (path, result.reason)
         assert "refuses the second" not in result.reason, path
+
+
+def test_a_wrong_node_in_any_repair_of_the_corpus_is_found_at_its_value(corpus):
+    checked = 0
+    for path in sorted(corpus.glob("repair/*/outputs.npz")):
+        broken = gk.load(path.parent / "model.onnx")
+        proto = broken.fix().to_onnx()
+        for node in proto.graph.node:
+            if node.op_type in ("Relu", "Tanh", "Sigmoid", "Abs"):
+                node.op_type = "Neg"
+                result = gk.verify(broken, proto)
+                assert (result.status, result.first_divergence) == ("different", node.output[0]), path
+                checked += 1
+                break
+    assert checked > 10

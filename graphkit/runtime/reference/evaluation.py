@@ -9,7 +9,7 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.formats import load_document
-from graphkit.ir import Tensor, Wiring
+from graphkit.ir import Tensor, Value, Wiring
 from graphkit.runtime.reference.interpreter import Interpreter
 from graphkit.runtime.runs import Failure, Feeds, Probe, Run
 
@@ -42,6 +42,7 @@ def _sample_by_sample(interpreter: Interpreter, wiring: Wiring, feeds: Feeds) ->
     ]
     if len({len(feeds[name]) for name in batched}) != 1 or not len(feeds[batched[0]]):
         return None
+    per_sample, nodes = _fed_by(wiring, batched), wiring.main.graph.nodes
     for copies in _built_in_batches(wiring):
         try:
             runs = [
@@ -50,18 +51,29 @@ def _sample_by_sample(interpreter: Interpreter, wiring: Wiring, feeds: Feeds) ->
             ]
         except GraphkitError:
             continue
-        outputs = [_joined(parts, copies) for parts in zip(*(run.outputs for run in runs), strict=True)]
+        outputs = [
+            _joined(parts, copies) if value in per_sample else parts[0]
+            for value, *parts in zip(wiring.main.results, *(run.outputs for run in runs), strict=True)
+        ]
         if all(output is not None for output in outputs):
-            probes = {key: [run.probes.get(key, [None])[0] for run in runs] for key in runs[0].probes}
-            joined = {key: _joined(parts, copies) for key, parts in probes.items()}
-            # What is the same for every sample, such as a shape, does not run along the batch.
-            along_batch = {
-                key: [whole]
-                for key, whole in joined.items()
-                if whole is not None and not np.array_equal(probes[key][0], probes[key][-1])
+            written = {key: wiring.writes[nodes[key[0]]][key[1]] for key in runs[0].probes if key[0] < len(nodes)}
+            joined = {
+                key: _joined([run.probes[key][0] for run in runs], copies)
+                for key, value in written.items()
+                if value in per_sample
             }
-            return Run(outputs, along_batch, sample_by_sample=True)
+            probes = {key: [whole] for key, whole in joined.items() if whole is not None}
+            return Run(outputs, probes, sample_by_sample=True)
     return None
+
+
+def _fed_by(wiring: Wiring, inputs: list[str]) -> set[Value | None]:
+    """The main graph's values that the numbers of these inputs reach; a shape does not run along the batch."""
+    reached: set[Value | None] = {value for value in wiring.main.inputs if value.name in inputs}
+    for node in wiring.main.order:
+        if node.op not in ("Shape", "Size") and not reached.isdisjoint(wiring.needs(node)):
+            reached.update(wiring.writes[node])
+    return reached
 
 
 def _built_in_batches(wiring: Wiring) -> list[int]:

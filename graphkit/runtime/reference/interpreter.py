@@ -11,8 +11,9 @@ import onnx
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Attribute, Node, Scope, Value, Wiring, dtypes
 from graphkit.limits import MAX_NESTING, MAX_VERIFY_LOOP_TRIPS
-from graphkit.runtime.reference.operators import Operator
+from graphkit.runtime.reference.operators import evaluate
 from graphkit.runtime.runs import Feeds, Probe, Run
+from graphkit.runtime.session import plain_message
 
 _VISITS_KEPT = 16
 
@@ -28,7 +29,6 @@ class Interpreter:
             if scope.function and scope.parent is None
         }
         self._default_opset = wiring.document.opsets.get("") or _likely_opset(wiring)
-        self._operators: dict[Node, Operator] = {}
         self._values: dict[Value, Any] = {}
         self._seen: dict[Probe, list[Any]] = {}
         self._call_attributes: list[Mapping[str, Attribute]] = []
@@ -80,7 +80,7 @@ class Interpreter:
         except GraphkitError:
             raise
         except Exception as error:  # Operators raise anything on operands that make no sense.
-            cause = " ".join(str(error.__cause__ or error).split())[:300] or type(error).__name__
+            cause = plain_message(error.__cause__ or error)[:300]
             raise GraphkitError(f"{node.label} cannot be evaluated: {cause}") from error
         for position, value in enumerate(self._wiring.writes[node]):
             if value is not None and position < len(results):
@@ -106,11 +106,7 @@ class Interpreter:
                     return (self._scan if opset > 8 else self._batched_scan)(bound, bodies["body"], operands)
                 case "", "SequenceMap":
                     return self._map(bodies["body"], operands)
-        if bound is not node:
-            return Operator(bound, opset)(operands)
-        if node not in self._operators:
-            self._operators[node] = Operator(node, opset)
-        return self._operators[node](operands)
+        return evaluate(bound, opset, operands)
 
     def _with_call_attributes(self, node: Node) -> Node:
         if not any(attribute.ref for attribute in node.attributes):

@@ -44,9 +44,11 @@ def restate(
         case "GroupNormalization" if len(operands[1]) != operands[0].shape[1]:
             operands[1:] = [np.repeat(item, operands[0].shape[1] // len(item)) for item in operands[1:]]
         case "RNN" | "GRU" | "LSTM" if "activations" in attributes:
-            attributes["activations"] = tuple(
-                _ACTIVATIONS.get(name.lower(), name) for name in attributes["activations"]
-            )
+            names = tuple(_ACTIVATIONS.get(name.lower(), name) for name in attributes["activations"])
+            for_one_direction = len(names) == {"RNN": 1, "GRU": 2, "LSTM": 3}[op]
+            attributes["activations"] = names * (len(operands[1]) if for_one_direction else 1)
+        case "BatchNormalization":
+            attributes = {name: value for name, value in attributes.items() if name not in ("is_test", "spatial")}
         case "Scatter":
             op = "ScatterElements"
         case "Expand":

@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from graphkit.errors import GraphkitError
 from graphkit.formats.onnx import node_proto
 from graphkit.ir import Attribute, Node, Tensor, dtypes
 from graphkit.runtime import kernels
 from graphkit.runtime.reference.legacy import restate
 from graphkit.runtime.reference.retired import retired_meaning
-from graphkit.runtime.session import open_session, plain_message
+from graphkit.runtime.session import open_session
 
 # onnx.reference has no versions, or faulty ones, of many operators before this opset.
 _OLDEST_EVALUATED_OPSET = 19
@@ -23,105 +23,101 @@ _TRUSTED_TO_THE_RUNTIME = frozenset({"RNN", "GRU", "LSTM", "MaxPool", "AveragePo
 _RENAMED_AS_INPUT = {("Pad", "value"): "constant_value", ("Pad", "paddings"): "pads", ("TopK", "k"): "K"}
 # A seed would give other numbers here than in the runtime; without it, the output shows as random.
 _IGNORED = frozenset({"consumed_inputs", "output_sequence", "seed"})
+_CACHED = 256
 _DTYPES_BY_TYPE = {f"tensor({dtypes.schema_name(name)})": name for name in dtypes.ALL}
 
 
-class Operator:
-    """Keeps what it built for one call, because a loop makes many."""
-
-    def __init__(self, node: Node, opset: int) -> None:
-        self._node, self._opset = node, opset
-        self._evaluators: dict[bytes, Any] = {}
-        self._sessions: dict[bytes, Any] = {}
-
-    def __call__(self, operands: list[Any]) -> list[Any]:
-        node = self._node
-        attributes = {
-            item.name: item.value.numpy() if isinstance(item.value, Tensor) else item.value
-            for item in node.attributes
-            if item.value is not None and item.name not in _IGNORED and not item.name.startswith("__")
-        }
-        op, domain = node.op, node.domain
-        if domain and domain not in kernels.domains() and not onnx.defs.has(op, domain):
-            raise GraphkitError(f"nothing defines {domain}::{op}")
-        if not domain:
-            if meaning := retired_meaning(op, self._opset, operands, attributes):
-                results = meaning(*operands, **attributes)
-                return list(results) if isinstance(results, tuple) else [results]
-            op, operands, attributes = restate(op, self._opset, list(operands), attributes, len(node.outputs))
-        opset, schema = self._schema(op, attributes)
-        if schema is None:
-            return self._in_runtime(self._message(op, operands, attributes), opset, operands)
-        _move_attributes_to_inputs(schema, operands, attributes)
-        if unknown := attributes.keys() - schema.attributes.keys():
-            raise GraphkitError(f"{node.label} has the attribute {min(unknown)!r}, whose meaning is unknown")
-        attributes = {name: _of_kind(schema.attributes[name], attributes[name]) for name in attributes}
+def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
+    op, domain = node.op, node.domain
+    attributes = {
+        item.name: item.value.numpy() if isinstance(item.value, Tensor) else item.value
+        for item in node.attributes
+        if item.value is not None and item.name not in _IGNORED and not item.name.startswith("__")
+    }
+    while operands and operands[-1] is None:
+        operands = operands[:-1]
+    if not domain:
+        if op == "Constant" and isinstance(attributes.get("value"), np.ndarray):
+            return [attributes["value"]]
+        if op == "BatchNormalization" and opset < 14 and any(node.outputs[1:]):
+            attributes["training_mode"] = 1  # It was implied by asking for the statistics.
+        if meaning := retired_meaning(op, opset, operands, attributes):
+            results = meaning(*operands, **attributes)
+            return list(results) if isinstance(results, tuple) else [results]
+        op, operands, attributes = restate(op, opset, list(operands), attributes, len(node.outputs))
+    opset, schema = _definition(domain, op, opset, frozenset(attributes))
+    if schema is not None:
+        formals = schema.attributes if attributes else {}
+        _move_attributes_to_inputs(schema, operands, attributes, attributes.keys() - formals.keys())
+        if unknown := attributes.keys() - formals.keys():
+            raise ValueError(f"the meaning of its attribute {min(unknown)!r} is unknown")
+        attributes = {name: _of_kind(formals[name], value) for name, value in attributes.items()}
         operands = _harmonized(schema, operands)
-        message = self._message(op, operands, attributes)
-        if op in _TRUSTED_TO_THE_RUNTIME:
-            return self._in_float32(message, opset, operands)
-        try:
-            return self._in_reference(message, opset, operands)
-        except (NotImplementedError, ImportError):
-            return self._in_runtime(message, opset, operands)
+    inputs = tuple("" if operand is None else f"in{place}" for place, operand in enumerate(operands))
+    outputs = tuple(f"out{place}" for place in range(len(node.outputs)))
+    stated = tuple(Attribute.of(name, value) for name, value in attributes.items())
+    message = node_proto(Node(op, inputs, outputs, stated, domain=domain)).SerializeToString()
+    if op in _TRUSTED_TO_THE_RUNTIME:
+        return _in_float32(message, opset, operands)
+    if schema is not None:
+        with suppress(NotImplementedError, ImportError):
+            found = _evaluator(message, opset).run(None, _feeds(operands), intermediate=True)
+            return [found[name] for name in outputs if name in found]
+    return _in_runtime(message, opset, operands)
 
-    def _schema(self, op: str, attributes: dict[str, Any]) -> tuple[int, onnx.defs.OpSchema | None]:
-        """The first definition, from the model's opset on, that knows all the attributes."""
-        domain, newest = self._node.domain, onnx.defs.onnx_opset_version()
-        if domain:
-            has_schema = onnx.defs.has(op, self._opset, domain)
-            return self._opset, onnx.defs.get_schema(op, self._opset, domain) if has_schema else None
-        first = None
-        for opset in range(min(max(self._opset, _OLDEST_EVALUATED_OPSET), newest), newest + 1):
-            if onnx.defs.has(op, opset):
-                schema = onnx.defs.get_schema(op, opset)
-                first = first or (opset, schema)
-                if all(name in schema.attributes or _input_place(schema, name) is not None for name in attributes):
-                    return opset, schema
-        if first is None and op not in kernels.operators():
-            raise GraphkitError(f"no opset defines {op}")
-        return first or (min(self._opset, kernels.max_opset() or newest), None)
 
-    def _message(self, op: str, operands: list[Any], attributes: dict[str, Any]) -> onnx.NodeProto:
-        inputs = tuple("" if operand is None else f"in{place}" for place, operand in enumerate(operands))
-        outputs = tuple(f"out{place}" for place in range(len(self._node.outputs)))
-        stated = tuple(Attribute.of(name, value) for name, value in attributes.items())
-        return node_proto(Node(op, inputs, outputs, stated, domain=self._node.domain))
+@lru_cache(_CACHED)
+def _definition(domain: str, op: str, opset: int, attributes: frozenset[str]) -> tuple[int, onnx.defs.OpSchema | None]:
+    """The first from the model's opset on that knows all the attributes; no schema if only the runtime has one."""
+    newest = onnx.defs.onnx_opset_version()
+    candidates = [opset] if domain else range(min(max(opset, _OLDEST_EVALUATED_OPSET), newest), newest + 1)
+    found = [
+        (number, onnx.defs.get_schema(op, number, domain)) for number in candidates if onnx.defs.has(op, number, domain)
+    ]
+    for number, schema in found:
+        if all(name in schema.attributes or _input_place(schema, name) is not None for name in attributes):
+            return number, schema
+    if not found and op not in kernels.operators(domain):
+        raise ValueError(f"no opset defines {domain}{'::' * bool(domain)}{op}")
+    return found[0] if found else (opset, None)
 
-    def _in_reference(self, message: onnx.NodeProto, opset: int, operands: list[Any]) -> list[Any]:
-        key, feeds = message.SerializeToString(), _feeds(operands)
-        if key not in self._evaluators:
-            inputs, outputs = ([onnx.ValueInfoProto(name=name) for name in names] for names in (feeds, message.output))
-            graph = onnx.helper.make_graph([message], "node", inputs, outputs)
-            self._evaluators[key] = ReferenceEvaluator(
-                graph, opsets={"": _OLDEST_EVALUATED_OPSET, message.domain: opset}
-            )
-        found = self._evaluators[key].run(None, feeds, intermediate=True)
-        return [found[name] for name in message.output if name in found]
 
-    def _in_float32(self, message: onnx.NodeProto, opset: int, operands: list[Any]) -> list[Any]:
-        dtype = operands[0].dtype
-        narrowed = [item.astype(np.float32) if item is not None and item.dtype == dtype else item for item in operands]
-        results = self._in_runtime(message, opset, narrowed)
-        return [result.astype(dtype) if result.dtype == np.float32 else result for result in results]
+@lru_cache(_CACHED)
+def _evaluator(message: bytes, opset: int) -> ReferenceEvaluator:
+    node = onnx.NodeProto.FromString(message)
+    inputs, outputs = (
+        [onnx.ValueInfoProto(name=name) for name in names if name] for names in (node.input, node.output)
+    )
+    graph = onnx.helper.make_graph([node], "node", inputs, outputs)
+    return ReferenceEvaluator(graph, opsets={"": _OLDEST_EVALUATED_OPSET, node.domain: opset})
 
-    def _in_runtime(self, message: onnx.NodeProto, opset: int, operands: list[Any]) -> list[Any]:
-        """A model of this node alone has none of the faults for which the whole was refused."""
-        feeds = _feeds(operands)
-        inputs = [
-            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), None)
-            for name, array in feeds.items()
-        ]
-        graph = onnx.helper.make_graph([message], "node", inputs, [onnx.ValueInfoProto(name=n) for n in message.output])
-        opsets = {"": _OLDEST_EVALUATED_OPSET, message.domain: min(opset, kernels.max_opset(message.domain) or opset)}
-        imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-        model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=9).SerializeToString()
-        try:
-            if model not in self._sessions:
-                self._sessions[model] = open_session(model)
-            return list(self._sessions[model].run(None, feeds))
-        except Exception as error:
-            raise GraphkitError(f"{self._node.label} cannot be evaluated: {plain_message(error)}") from error
+
+@lru_cache(_CACHED)
+def _session(message: bytes, opset: int, types: tuple[tuple[str, np.dtype], ...]) -> Any:
+    """A model of this node alone has none of the faults for which the whole was refused."""
+    node = onnx.NodeProto.FromString(message)
+    inputs = [
+        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(dtype), None)
+        for name, dtype in types
+    ]
+    graph = onnx.helper.make_graph([node], "node", inputs, [onnx.ValueInfoProto(name=name) for name in node.output])
+    opsets = {"": _OLDEST_EVALUATED_OPSET, node.domain: min(opset, kernels.max_opset(node.domain) or opset)}
+    imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    return open_session(onnx.helper.make_model(graph, opset_imports=imports, ir_version=9).SerializeToString())
+
+
+def _in_runtime(message: bytes, opset: int, operands: list[Any]) -> list[Any]:
+    feeds = _feeds(operands)
+    types = tuple((name, array.dtype) for name, array in feeds.items())
+    return list(_session(message, opset, types).run(None, feeds))
+
+
+def _in_float32(message: bytes, opset: int, operands: list[Any]) -> list[Any]:
+    """The runtime has no kernels for other floats."""
+    dtype = operands[0].dtype
+    narrowed = [item.astype(np.float32) if item is not None and item.dtype == dtype else item for item in operands]
+    results = _in_runtime(message, opset, narrowed)
+    return [result.astype(dtype) if result.dtype == np.float32 else result for result in results]
 
 
 def _feeds(operands: list[Any]) -> dict[str, Any]:
@@ -133,9 +129,11 @@ def _input_place(schema: onnx.defs.OpSchema, attribute: str) -> int | None:
     return next((place for place, formal in enumerate(schema.inputs) if formal.name == name), None)
 
 
-def _move_attributes_to_inputs(schema: onnx.defs.OpSchema, operands: list[Any], attributes: dict[str, Any]) -> None:
+def _move_attributes_to_inputs(
+    schema: onnx.defs.OpSchema, operands: list[Any], attributes: dict[str, Any], names: set[str]
+) -> None:
     """An input that is given as well wins over the attribute."""
-    for name in attributes.keys() - schema.attributes.keys():
+    for name in names:
         if (place := _input_place(schema, name)) is None:
             continue
         value = np.asarray(attributes.pop(name))
@@ -172,20 +170,32 @@ def _of_kind(formal: onnx.defs.OpSchema.Attribute, value: Any) -> Any:
 
 def _harmonized(schema: onnx.defs.OpSchema, operands: list[Any]) -> list[Any]:
     """Gives operands that must share a dtype the widest among them, and each a dtype of the kind that is asked for."""
-    allowed = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
-    groups: dict[str, list[int]] = defaultdict(list)
-    for place, operand in enumerate(operands if schema.inputs else ()):
-        formal = schema.inputs[min(place, len(schema.inputs) - 1)]
-        if isinstance(operand, np.ndarray) and formal.is_homogeneous:
-            groups[formal.type_str if formal.type_str in allowed else f"{formal.type_str} {place}"].append(place)
+    formals = _formal_types(schema)
+    groups: dict[tuple[object, frozenset[str]], list[int]] = defaultdict(list)
+    for place, operand in enumerate(operands if formals else ()):
+        if isinstance(operand, np.ndarray) and (formal := formals[min(place, len(formals) - 1)]):
+            groups[formal].append(place)
     result = list(operands)
-    for key, places in groups.items():
-        types = allowed.get(key, key.split()[:1])
-        permitted = {_DTYPES_BY_TYPE[name] for name in types if name in _DTYPES_BY_TYPE}
+    for (_, permitted), places in groups.items():
         dtype = _permitted(_widest([operands[place].dtype for place in places]), permitted)
         for place in places:
             result[place] = operands[place].astype(dtype, copy=False)
     return result
+
+
+@lru_cache(_CACHED)
+def _formal_types(schema: onnx.defs.OpSchema) -> list[tuple[str, frozenset[str]] | None]:
+    """For each input, its type variable or type, and the dtypes that it permits; None if its members may differ."""
+    allowed = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
+
+    def permitted(type_name: str) -> frozenset[str]:
+        return frozenset(
+            _DTYPES_BY_TYPE[name] for name in allowed.get(type_name, [type_name]) if name in _DTYPES_BY_TYPE
+        )
+
+    return [
+        (formal.type_str, permitted(formal.type_str)) if formal.is_homogeneous else None for formal in schema.inputs
+    ]
 
 
 def _widest(found: list[np.dtype]) -> np.dtype:
@@ -199,7 +209,7 @@ def _widest(found: list[np.dtype]) -> np.dtype:
     return np.dtype(np.int64)
 
 
-def _permitted(dtype: np.dtype, permitted: set[str]) -> np.dtype:
+def _permitted(dtype: np.dtype, permitted: frozenset[str]) -> np.dtype:
     if dtype.name in permitted or not permitted or dtype.kind in "OUS":
         return dtype
     floats, integers = ("float64", "float32"), ("int64", "int32")

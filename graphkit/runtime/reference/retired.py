@@ -60,8 +60,16 @@ def _batch_normalization(x: Array, *statistics: Array, epsilon: float = 1e-5, **
     return np.asarray((x.astype(np.float64) - mean) / np.sqrt(variance + epsilon) * scale + bias, x.dtype)
 
 
-def _dropout(opset: int, x: Array, *_: Any, **__: Any) -> tuple[Array, Array]:
-    return x, np.ones(x.shape, bool if opset >= 10 else x.dtype)
+def _dropout(opset: int, x: Array, *_: Any, is_test: int = 1, ratio: float = 0.5, **__: Any) -> tuple[Array, Array]:
+    kept, gain = np.ones(x.shape, bool), 1.0
+    if not is_test and opset < 7:
+        kept, gain = np.random.default_rng().random(x.shape) >= ratio, 1 / (1 - ratio)
+    return np.where(kept, x * gain, 0).astype(x.dtype), kept if opset >= 10 else kept.astype(x.dtype)
+
+
+def _fully_connected(x: Array, weight: Array, bias: Array, axis: int = 1, axis_w: int = 1) -> Array:
+    matrix = weight.reshape(math.prod(weight.shape[:axis_w]), -1)
+    return np.asarray(x.reshape(*x.shape[:axis], -1) @ matrix.T + bias, x.dtype)
 
 
 def _upsample(
@@ -180,6 +188,14 @@ def _aten(*operands: Any, operator: str, **attributes: Any) -> Any:
             return np.cumsum(x, attributes["dim"])
         case "where" | "_s_where":
             return np.where(x.astype(bool), *operands[1:])
+        case "index":
+            return x[tuple(slice(None) if index is None else index for index in operands[1:])]
+        case "type_as":
+            return x.astype(operands[1].dtype)
+        case "unfold":
+            windows = np.lib.stride_tricks.sliding_window_view(x, attributes["size"], attributes["dimension"])
+            axis = attributes["dimension"] % x.ndim
+            return windows.take(range(0, windows.shape[axis], attributes["step"]), axis)
         case "index_select":
             return x.take(operands[1], attributes["dim"])
     raise GraphkitError(f"the meaning of ATen's {operator!r} is unknown")
@@ -197,6 +213,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "ConstantLike": _constant_like,
     "Crop": _crop,
     "DynamicSlice": _dynamic_slice,
+    "FC": _fully_connected,
     "GRUUnit": _gru_unit,
     "GivenTensorFill": _given_tensor_fill,
     "ImageScaler": _elementwise(lambda x, scale=1.0, bias=(): scale * x + aligned_at(np.array(bias or [0]), 1, x.ndim)),
