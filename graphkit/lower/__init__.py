@@ -3,8 +3,9 @@
 from graphkit.lower.builder import Builder
 from graphkit.lower.control import Unset, branch, condition, declare, loop
 from graphkit.lower.dialect import Dialect, declaration
-from graphkit.lower.emitter import END, LOWERED_IR_VERSION, LOWERED_OPSET, Oracle
+from graphkit.lower.emitter import END, Oracle
 from graphkit.lower.lowered import Lowered, lower_graph, lower_node
+from graphkit.lower.opset import LOWERED_IR_VERSION, LOWERED_OPSET
 from graphkit.lower.registry import Rule, coverage, find_rule, lowering
 from graphkit.lower.wires import (
     CODES,

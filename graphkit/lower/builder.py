@@ -38,6 +38,7 @@ class Builder(Emitter):
         self._operands: dict[Value, Any] = {}
         self._failed: set[Value] = set()
         self._doubtful: set[Value] = set()
+        self._mistyped: set[Node] = set()
         self._scopes = {scope.graph: scope for scope in wiring.scopes}
 
     def input(self, name: str, fact: Fact) -> Wire:
@@ -172,7 +173,10 @@ class Builder(Emitter):
         if self.node is None or self.wiring.document.dialect == "onnx" or self._has_fault(self.node):
             return
         if fault := type_fault(node, self.facts):
-            self.report(CannotLower.code, f"{self.node.label} cannot be lowered: {fault}")
+            if not any(value.producer in self._mistyped for value in self.wiring.needs(self.node)):
+                self.report(CannotLower.code, f"{self.node.label} cannot be lowered: {fault}")
+            self._mistyped.add(self.node)
+            self.incomplete = True
 
     def _has_fault(self, node: Node) -> bool:
         last = self.problems[-1] if self.problems else None

@@ -4,20 +4,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-import onnx
 
 from graphkit.errors import LimitError
 from graphkit.ir import Expr, Fact, Namespace, Node, Tensor, dtypes
 from graphkit.ir.dims import fresh_symbol
 from graphkit.limits import MAX_TRACKED_ELEMENTS
+from graphkit.lower.opset import formal_inputs
 from graphkit.lower.wires import Malformed, Problem, ShapeFault, Wire
 
-LOWERED_OPSET = 20
-LOWERED_IR_VERSION = 9
 END = 2**63 - 1
 
 # Given an ONNX node and the facts of what it reads: its outputs' facts, and what is wrong with it.
@@ -30,11 +27,6 @@ class Block:
 
     nodes: list[Node] = field(default_factory=list)
     constants: dict[tuple[str, tuple[int, ...], bytes], str] = field(default_factory=dict)
-
-
-@cache
-def _type_parameters(op: str) -> tuple[str, ...]:
-    return tuple(formal.type_str for formal in onnx.defs.get_schema(op, LOWERED_OPSET).inputs)
 
 
 class Emitter:
@@ -65,6 +57,7 @@ class Emitter:
         facts, faults = self._oracle(node, self.facts)
         if faults:
             self._object(faults[0])
+        self._inspect(node)
         self.block.nodes.append(node)
         return [self.define(name, fact) for name, fact in zip(node.outputs, facts, strict=True)]
 
@@ -175,6 +168,9 @@ class Emitter:
     def _object(self, fault: str) -> None:
         raise ShapeFault(fault)
 
+    def _inspect(self, node: Node) -> None:
+        """Sees each node before it is added."""
+
     def _spend(self, count: int) -> None:
         self._emitted += max(count, 1)
         if self._emitted > self._budget:
@@ -190,8 +186,7 @@ class Emitter:
             return self.const(item)
         if not isinstance(item, int | float):
             raise Malformed(f"it was given a {type(item).__name__} where it needs a tensor")
-        formals = _type_parameters(op)
-        parameters = [formals[min(index, len(formals) - 1)] for index in range(len(inputs))]
+        parameters = [formal.parameter for formal in formal_inputs(op, len(inputs))]
         for parameter, peer in zip(parameters, inputs, strict=True):
             if parameter == parameters[place] and isinstance(peer, Wire):
                 return self.const(item, peer.dtype) if peer.fact.dtype else self.op("CastLike", self.const(item), peer)

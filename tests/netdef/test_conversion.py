@@ -143,6 +143,7 @@ def test_a_shape_fault_is_told_at_the_operator_and_inference_goes_on():
         (op("MaxPool", "x", "y", kernel="3"), "malformed-node", "'kernel' must be an integer"),
         (op("MaxPool", "x", "y"), "malformed-node", "no kernel"),
         (op("Relu", "x", "y z"), "cannot-lower", "2 outputs"),
+        (op("Log", "i", "y"), "cannot-lower", "Log does not take int32"),
         (op("Split", "x", "y z"), "shape-conflict", "equal parts"),
         (op("Add", "x i", "y"), "shape-conflict", "one dtype"),
         (op("Sum", "x v", "y"), "shape-conflict", "does not broadcast"),
@@ -152,7 +153,7 @@ def test_a_shape_fault_is_told_at_the_operator_and_inference_goes_on():
     ],
 )
 def test_a_faulty_operator_is_one_error(faulty, code, words):
-    text = net(faulty, op("Softmax", "y", "out"), inputs="x i v", outputs="out")
+    text = net(faulty, op("Softmax", "y", "out", axis=0), inputs="x i v", outputs="out")
     [found] = errors(gk.load(text, inputs={"x": "float32[1,3,4,4]", "i": "int32[1]", "v": "float32[4]"}))
     assert found.code == code
     assert words in found.message

@@ -8,34 +8,37 @@ from contextlib import suppress
 import pytest
 
 import graphkit as gk
+from graphkit.lower import coverage
 from tests.netdef.cases import CASES
 from tests.netdef.helpers import binary, type_of
 
 ROUNDS = int(os.environ.get("GRAPHKIT_FUZZ_ROUNDS", 150))
-TOKEN = re.compile(r'"[^"]*"|-?[\d.]+|\w+|\S')
-NUMBERS = ["0", "-1", "1", "2", "7", "-9", "65", "4294967296", "9223372036854775807", "-9223372036854775808"]
 TEXTS = [text for text, _ in CASES.values()]
-NAMES = sorted({token for text in TEXTS for token in TOKEN.findall(text) if token.startswith('"')} | {'""'})
+NUMBERS = ["0", "-1", "1", "2", "7", "-9", "65", "2000000000", "9223372036854775807", "-9223372036854775808"]
+ARGUMENT = r"arg \{[^{}]*\}"
+ARGUMENTS = sorted({found for text in TEXTS for found in re.findall(ARGUMENT, text)})
+# What to replace, and with what: by default another match in the same text.
+MUTATIONS = [
+    *[(r"(?<=: )-?[\d.]+", NUMBERS)] * 3,
+    *[(r'(?<=type: ")\w+', [rule.op for rule in coverage() if rule.domain == "caffe2"])] * 2,
+    (r'(?<=put: ")\w+', None),
+    (r'\w+put: "\w+"', ["", 'input: ""', 'output: ""', 'input: "x0" input: "x0"', 'output: "y0" output: "y1"']),
+    (ARGUMENT, ARGUMENTS),
+    (r"(?=type:)", ARGUMENTS),
+    (r"\b(?:[if]|ints|floats): \S+", ["", "f: inf", "f: nan", 's: "x"', "n {}", "t {}", "ints: 3", "floats: 3"]),
+    (r"\S+", ["", "{", "}", '"', "\\", "\0"]),
+]
 
 
 def mutate_text(text, rng):
     """Mostly keeps the syntax, so that the mutant reaches the rules."""
     for _ in range(rng.randint(1, 3)):
-        tokens = list(TOKEN.finditer(text))
-        found = rng.choice([token for token in tokens if token[0][0] in '"-0123456789'] or tokens)
-        start, end = found.span()
-        roll = rng.random()
-        if roll < 0.05:
-            new = rng.choice(["", "{", "}", '"', "nan", "\\", "\0"])
-        elif roll < 0.2:
-            start = text.rfind(" ", 0, start - 1) + 1
-            new = rng.choice(
-                ["", text[start:end] + " " + text[start:end], "f: inf", "f: nan", 's: "x"', "n {}", "t {}"]
-            )
-        elif found[0][0] == '"':
-            new = rng.choice(NAMES) if roll < 0.7 else rng.choice([token[0] for token in tokens if token[0][0] == '"'])
-        else:
-            new = rng.choice(NUMBERS)
+        pattern, choices = rng.choice(MUTATIONS)
+        found = list(re.finditer(pattern, text))
+        if not found:
+            continue
+        start, end = rng.choice(found).span()
+        new = rng.choice(choices or [place[0] for place in found])
         text = text[:start] + new + text[end:]
     return text
 
@@ -52,7 +55,7 @@ def exercise(source, inputs, rng):
     as_init = rng.random() < 0.1
     model = gk.load(rng.choice(TEXTS), init_net=source) if as_init else gk.load(source)
     with suppress(gk.GraphkitError):
-        declared = {name: type_of(array, rng.choice([None, None, None, "n", "nm0"])) for name, array in inputs.items()}
+        declared = {name: type_of(array, rng.choice([None] * 6 + ["n", "nm0"])) for name, array in inputs.items()}
         model = model.with_inputs(declared)
     model.diagnose()
     model.values()

@@ -51,7 +51,8 @@ def test_every_kind_of_argument():
         arg { name: "f" f: 0.5 } arg { name: "i" i: -3 } arg { name: "s" s: "\\377a" } arg { name: "empty" }
         arg { name: "floats" floats: [1, 2] } arg { name: "ints" ints: [4] } arg { name: "strings" strings: ["a", "b"] }
         arg { name: "t" t { dims: 2 data_type: INT64 int64_data: [7, 8] } }
-        arg { name: "tensors" tensors { data_type: FLOAT16 int32_data: 15360 } tensors { dims: 1 data_type: BYTE byte_data: "a" } }
+        arg { name: "tensors" tensors { data_type: FLOAT16 int32_data: 15360 }
+            tensors { dims: 1 data_type: BYTE byte_data: "a" } }
         arg { name: "qtensors" qtensors { dims: 1 data: 9 } }
         arg { name: "n" n { op { input: "a" output: "b" type: "Relu" } external_output: "b" } }
         arg { name: "nets" nets { name: "one" } nets { name: "two" } } }"""

@@ -26,7 +26,10 @@ def _argument(node: Node, name: str, default: Any, kinds: Any, needed: str) -> A
 
 
 def integer(node: Node, name: str, default: int | None = None) -> int:
-    return int(_argument(node, name, default, int, "an integer"))
+    value = int(_argument(node, name, default, int, "an integer"))
+    if abs(value) >= 2**31:
+        raise Malformed(f"its argument {name!r} does not fit 32 bits")
+    return value
 
 
 def number(node: Node, name: str, default: float | None = None) -> float:

@@ -35,6 +35,8 @@ def _deviation(b: Builder, node: Node, variance: Wire) -> Wire:
 @rule("SpatialBN")
 def batch_norm(b: Builder, node: Node, x: Wire, scale: Wire, bias: Wire, mean: Wire, var: Wire) -> list[Wire]:
     weights(b, x, [channels(node, x)], scale, bias, mean, var)
+    for parameter in (scale, bias, mean, var):
+        require_rank(parameter, 1, "every parameter")
     x, epsilon = channels_first(b, node, x), number(node, "epsilon", 1e-5)
     if integer(node, "is_test", 0) or len(node.outputs) == 1:
         return [in_order(b, node, b.op("BatchNormalization", x, scale, bias, mean, var, epsilon=epsilon))]

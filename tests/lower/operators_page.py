@@ -1,0 +1,71 @@
+"""Writes docs/operators.md from the lowering registry: python -m tests.lower.operators_page"""
+
+import textwrap
+from pathlib import Path
+
+from graphkit.lower import LOWERED_OPSET, coverage
+
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
+
+HEAD = f"""# Operators
+
+Each Caffe2, TorchScript and retired ONNX operator below is described once, in operators of ONNX opset {LOWERED_OPSET}. That
+gives both its shapes and its conversion. Any other operator loads and draws, is a `no-lowering` finding, and makes
+`to_onnx()` raise one error that lists them all. ONNX's current operators need no lowering.
+
+## Adding one
+
+A rule takes a builder, the node and the operands, and returns the output, or a tuple of them. It replaces any earlier
+rule for that operator.
+
+```python
+import graphkit as gk
+from graphkit.extend import lowering
+
+
+@lowering("caffe2", "Mish")
+def mish(b, node, x):
+    return b.op("Mul", x, b.op("Tanh", b.op("Softplus", x)))
+
+
+model = gk.load('op {{ input: "x" output: "y" type: "Mish" }}', inputs={{"x": "float32[batch,8]"}})
+assert [node.op_type for node in model.to_onnx().graph.node] == ["Softplus", "Tanh", "Mul"]
+```
+
+| in a rule | gives |
+|---|---|
+| `b.op(op, *inputs, **attributes)` | one ONNX node's output. An input may also be a number, a list of sizes or an array |
+| `b.ops(op, count, ...)` | the outputs of a node that has several |
+| `b.const(values, dtype)`, `b.cast(x, dtype)`, `b.size(x, axis)`, `b.reshape(x, sizes)` | common steps |
+| `x.dtype`, `x.shape`, `x.rank`, `node.attr(name, default)` | what is known of an operand, and the arguments |
+| `raise CannotLower(why)` | a finding at the node. Any other exception becomes one too |
+| `@lowering(..., shapes_only=True)` | a rule that returns `Fact(dtype, shape)`: shapes go on, conversion does not |
+
+A TorchScript rule gets constant operands as Python numbers, lists and `None`.
+"""
+
+SECTIONS = {
+    "caffe2": ("Caffe2", "[caffe2.md](caffe2.md) tells how nets are read."),
+    "aten": ("TorchScript: aten::", "In-place forms, such as `relu_`, follow from these."),
+    "prim": ("TorchScript: prim::", ""),
+    "": ("Retired ONNX operators", "`fix()` replaces these with their lowering."),
+}
+
+
+def listing(label, ops):
+    return textwrap.fill(f"{label} ({len(ops)}): " + ", ".join(f"`{op}`" for op in ops) + ".", 120) if ops else ""
+
+
+def render():
+    rules = [rule for rule in coverage() if rule.function.__module__.startswith("graphkit.")]
+    parts = [HEAD.strip()]
+    for domain in dict.fromkeys([*SECTIONS, *(rule.domain for rule in rules)]):
+        title, note = SECTIONS.get(domain, (f"TorchScript: {domain}::", ""))
+        own = [rule for rule in rules if rule.domain == domain]
+        parts += [f"## {title}", note, listing("Converted", [rule.op for rule in own if not rule.shapes_only])]
+        parts.append(listing("Shapes and dtypes only", [rule.op for rule in own if rule.shapes_only]))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
