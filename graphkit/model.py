@@ -242,13 +242,29 @@ def compare(before: Any, after: Any) -> "ComparisonView":
     return ComparisonView(compare_analyses(before._analysis, after._analysis), before._findings, after._findings)
 
 
-def verify(before: Any, after: Any, **options: Any) -> "VerificationView":
-    """Runs both models and compares their outputs; `.status` is "same", "different" or "not compared"."""
+def verify(
+    before: Any,
+    after: Any,
+    *,
+    inputs: Any = None,
+    expected: Any = None,
+    seed: int = 0,
+    sizes: Mapping[str, int] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float = 120,
+) -> "VerificationView":
+    """Runs both models and compares their outputs; `.status` is "same", "different" or "not compared".
+
+    Inputs that are not given are seeded, with `sizes` for named dims. `expected` outputs take the place of `before`'s.
+    """
     from graphkit.compare import verify as verify_analyses
     from graphkit.display import VerificationView
 
     before, after = load(before), load(after)
-    return VerificationView(verify_analyses(before._analysis, after._analysis, **options), after._analysis)
+    feeding = {"inputs": inputs, "expected": expected, "seed": seed, "sizes": sizes}
+    result = verify_analyses(before._analysis, after._analysis, rtol=rtol, atol=atol, timeout=timeout, **feeding)
+    return VerificationView(result, after._analysis)
 
 
 def analysis_of(model: Model) -> Analysis:
