@@ -34,6 +34,9 @@ class ComparisonExplorer:
         self._opening = View(unfolded=tuple(dict.fromkeys(reversed(opened))), opening="folded") if opened else View()
         self.before = Explorer(earlier, findings_before, comparison.status_before, self._opening)
         self.after = Explorer(later, findings_after, comparison.status_after, self._opening)
+        retyped = [row for row in comparison.value_rows if row.status == "changed"]
+        self.before.retyped = {row.before for row in retyped if row.before}
+        self.after.retyped = {row.after for row in retyped if row.after}
 
     @cached_property
     def overlaid(self) -> Explorer:
@@ -98,8 +101,7 @@ class ComparisonExplorer:
         return {"mode": "side", "before": before, "after": after, "twins": twins, "view": after["view"]}
 
     def details(self) -> Json | None:
-        details = self._active.details()
-        return details and self._with_changes(details)
+        return self.with_changes(self._active.details())
 
     @cached_property
     def _changes(self) -> dict[str, list[str]]:
@@ -108,23 +110,14 @@ class ComparisonExplorer:
             node_id(node): list(row.changes or [row.status]) for row in rows for node in (row.before, row.after) if node
         }
 
-    def _with_changes(self, details: Json) -> Json:
+    def with_changes(self, details: Json | None) -> Json | None:
+        if details is None:
+            return None
         rows = [{"label": "", "text": clip(change, 500)} for change in self._changes.get(details["id"], ())]
         return details | {"sections": [{"title": "Changes", "rows": rows}, *details["sections"]]} if rows else details
 
     def search(self, query: str, limit: int = 50) -> Json:
         return self._active.search(query, limit)
-
-    def frozen(self) -> Json:
-        """As `Explorer.frozen`, side by side, with the details keyed by side."""
-        sides = {"before": self.before.frozen()["details"], "after": self.after.frozen()["details"]}
-        details = {
-            f"{side} {item}": self._with_changes(known)
-            for side in sides
-            for item, known in sides[side].items()
-            if known
-        }
-        return {"scene": self.scene(), "details": details}
 
 
 def _groups_towards(outline: Outline, marks: Marks) -> list[str]:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+from onnx import ModelProto
+
 from graphkit import infer
 from graphkit.display.weights import describe_weight
 from graphkit.draw.outline import Outline
@@ -12,7 +14,7 @@ from graphkit.draw.text import clip, compact_bytes, plural, printable
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
-from graphkit.ir import Dim, Node, Tensor, Value
+from graphkit.ir import Dim, Document, Node, Tensor, Value
 from graphkit.ir.dims import mul, total
 from graphkit.passes.finding import Finding
 
@@ -212,6 +214,20 @@ def _value(outline: Outline, value: Value, read_weights: bool) -> Json:
     return {"kind": "value", "title": value.name, "subtitle": subtitle, "name": value.name, "sections": sections}
 
 
+def _model_rows(document: Document) -> list[Json]:
+    opsets = ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in document.opsets.items())
+    facts = [("format", document.format), ("IR version", document.ir_version), ("opsets", opsets)]
+    if isinstance(proto := document.proto, ModelProto):
+        facts += [
+            ("producer", f"{proto.producer_name} {proto.producer_version}".strip()),
+            ("domain", proto.domain),
+            ("version", proto.model_version),
+            ("doc", proto.doc_string),
+            *((entry.key, entry.value) for entry in proto.metadata_props),
+        ]
+    return [_row(str(label), str(fact)) for label, fact in facts if fact]
+
+
 def _group(outline: Outline, group: Group) -> Json:
     flow, nodes, inside = outline.flow, outline.nodes_in(group), set(group.leaves)
     reads = {value: None for leaf in group.leaves for value in flow.reads(leaf) if value in flow.origin}
@@ -223,12 +239,18 @@ def _group(outline: Outline, group: Group) -> Json:
         if value and (value.returned or not inside.issuperset(value.readers))
     ]
 
+    if group.kind in ("graph", "function"):
+        own = [leaf for leaf in group.leaves if isinstance(leaf, Value) and leaf.scope.path == group.path]
+        inputs = [value for value in own if value.origin == "input"] + inputs
+        outputs = [value for value in outputs if value.scope.path == group.path]
+
     def ports(title: str, values: list[Value]) -> Json:
         rows = (_row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:_MAX_ROWS])
         return _section(title, rows, len(values))
 
     ops = Counter(map(operator_text, nodes)).most_common()
     sections = [
+        _section("Model", _model_rows(outline.analysis.document) if group is outline.root else ()),
         _section("Cost", _cost_rows(outline, nodes)),
         ports("Inputs", inputs),
         ports("Outputs", outputs),

@@ -1,19 +1,20 @@
 """The state of one canvas: a model, how it is viewed and what is selected. Takes actions and gives scenes."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from graphkit.display.details import Json, describe
+from graphkit.display.frozen import freeze
 from graphkit.display.page import page, viewer_html
 from graphkit.draw import Drawing, Group, Outline, View, draw, search
 from graphkit.draw.paint import Marks
 from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
-from graphkit.draw.units import value_id
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.ir import Value
 from graphkit.passes.finding import Finding
 
 # A canvas follows a request to move only once, and tells them apart by number.
@@ -31,6 +32,7 @@ class Explorer:
         self.outline = analysis if isinstance(analysis, Outline) else Outline(analysis)
         self.findings = tuple(findings)
         self.marks = marks
+        self.retyped: Collection[Value] = ()
         self.view = view or View()
         self.selected: str | None = None
         self._centre: Json | None = None
@@ -43,7 +45,7 @@ class Explorer:
     @property
     def drawing(self) -> Drawing:
         if self._drawn is None or self._drawn[0] != self.view:
-            self._drawn = self.view, draw(self.outline, self.findings, self.view, self.marks)
+            self._drawn = self.view, draw(self.outline, self.findings, self.view, self.marks, self.retyped)
         return self._drawn[1]
 
     def show(self, analysis: Analysis, findings: Iterable[Finding] = (), marks: Marks | None = None) -> None:
@@ -142,15 +144,11 @@ class Explorer:
     def search(self, query: str, limit: int = 50) -> Json:
         return search(self.outline, query, limit)
 
-    def frozen(self) -> Json:
-        """The scene, and the details of all that it shows, for a page without a kernel. Reads no large weights."""
-        picture = self.drawing.picture
-        items = [box.id for box in picture.boxes] + [frame.group.id for frame in picture.frames]
-        items += [value_id(value) for edge in picture.edges for value in list(edge.values)[:1]]
-        items += [row.link for box in picture.boxes for row in box.rows if row.link]
-        details = {item: self.details(item, read_weights=False) for item in dict.fromkeys(items)}
-        return {"scene": self.scene(), "details": details}
+    def inside(self, group: Group, unfolded: bool) -> "Explorer":
+        """Another explorer of the same model, which shows one group alone."""
+        view = replace(self.view, root=group.id, focus=None, opening="unfolded" if unfolded else "readable")
+        return Explorer(self.outline, self.drawing.findings_at(group), self.marks, view)
 
     def html(self) -> str:
         """A self-contained page of the current view."""
-        return page(title_of(self.outline.root), viewer_html(self.frozen(), self.drawing.svg, tall=True))
+        return page(title_of(self.outline.root), viewer_html(freeze(self), self.drawing.svg, tall=True))

@@ -7,6 +7,7 @@ from graphkit.display.comparing import ComparisonExplorer
 from graphkit.display.comparison import values_html
 from graphkit.display.explorer import Explorer
 from graphkit.display.findings import FindingList
+from graphkit.display.frozen import freeze, freeze_pair
 from graphkit.display.page import page, viewer_html
 from graphkit.display.static_html import paragraph_html, table_html, text_html
 from graphkit.draw import Outline, View
@@ -34,13 +35,13 @@ def report_html(analysis: Analysis, findings: Iterable[Finding], comparison: Com
         "<h2>Findings</h2>",
         listed._repr_html_(_MAX_ROWS),
         "<h2>Diagram</h2>",
-        viewer_html(explorer.frozen(), explorer.drawing.svg),
+        viewer_html(freeze(explorer), explorer.drawing.svg),
     ]
     if comparison is not None:
         pair = ComparisonExplorer(comparison)
         parts += [
             "<h2>Before and after</h2>",
-            viewer_html(pair.frozen(), pair.before.drawing.svg, pair.after.drawing.svg),
+            viewer_html(freeze_pair(pair), pair.before.drawing.svg, pair.after.drawing.svg),
             values_html(comparison, _MAX_ROWS),
             table_html(comparison.nodes(), _MAX_ROWS) if comparison.node_rows else "",
         ]

@@ -15,6 +15,7 @@ MAX_CHILDREN = 36
 _PART_SIZE = 20
 _MAX_PARTS = 12
 _MIN_GLUE = 4
+_DWARFING = 30
 _MAX_TURNS = 12
 _MIN_REPEATED_LEAVES = 18
 
@@ -37,10 +38,15 @@ class Division:
         inputs = list(itertools.takewhile(_is_port, group.units))
         outputs = list(itertools.takewhile(_is_port, reversed(group.units[len(inputs) :])))[::-1]
         units = group.units[len(inputs) : len(group.units) - len(outputs)]
-        if len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3:
+        if len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3 and not self._dwarfs(units):
             return group.units
         inner = earlier and self._as_before(units, [unit for unit in earlier if not _is_port(unit)])
         return inputs + (inner or self._by_structure(units)) + outputs
+
+    def _dwarfs(self, units: list[Unit]) -> bool:
+        """Whether the groups hold so much that the loose nodes beside them would only distract."""
+        loose = sum(isinstance(unit, Node) for unit in units)
+        return loose >= _MIN_GLUE and len(self.group.leaves) > _DWARFING * loose
 
     def _make(self, kind: GroupKind, units: list[Unit], count: int = 1, turn: int = 1) -> Group:
         made = Group(f"{self.group.id}-{len(self.made)}", kind, "", units, count=count, turn=turn, maker=self.group.id)
@@ -75,10 +81,13 @@ class Division:
                 done = repeat.end
         children += units[done:]
         places += range(done, len(units) + 1)
-        if len(children) <= MAX_CHILDREN:
+        if len(children) <= MAX_CHILDREN and not self._dwarfs(children):
             return children
         stretches = [list(run) for _, run in itertools.groupby(children, lambda unit: isinstance(unit, Group))]
-        if len(stretches) > 1 and sum(1 if _is_glue(run) else len(run) for run in stretches) <= MAX_CHILDREN:
+        if (
+            any(isinstance(unit, Group) for unit in children)
+            and sum(1 if _is_glue(run) else len(run) for run in stretches) <= MAX_CHILDREN
+        ):
             return [unit for run in stretches for unit in ([self._make("part", run)] if _is_glue(run) else run)]
         cuts = narrow_cuts(widths[places], min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
         return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]

@@ -1,7 +1,7 @@
 """One view of one model, from what is visible to its SVG."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -91,9 +91,16 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 @collector_paused()
 def draw(
-    model: Analysis | Outline, findings: Iterable[Finding] = (), view: View | None = None, marks: Marks | None = None
+    model: Analysis | Outline,
+    findings: Iterable[Finding] = (),
+    view: View | None = None,
+    marks: Marks | None = None,
+    retyped: Collection[Value] = (),
 ) -> Drawing:
-    """`marks` maps a node's uid to "added", "removed", "changed" or "divergent"; the view opens towards them."""
+    """`marks` maps a node's uid to "added", "removed", "changed" or "divergent"; the view opens towards them.
+
+    The edges and ports of `retyped` values are marked as changed.
+    """
     outline = model if isinstance(model, Outline) else Outline(model)
     view = view or View()
     faults = [(finding, locate(outline, finding)) for finding in findings]
@@ -102,4 +109,4 @@ def draw(
     faulty = [leaf for finding, leaves in faults if finding.severity != "note" for leaf in leaves]
     picture = visible(outline, view, changed, kept=changed + faulty)
     write_cards(picture, outline)
-    return Drawing(picture, paint(picture, outline, view, faults, marked), outline, faults)
+    return Drawing(picture, paint(picture, outline, view, faults, marked, retyped), outline, faults)

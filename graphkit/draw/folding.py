@@ -10,7 +10,7 @@ from graphkit.draw.view import View
 
 MAX_BOXES = 300
 _OPENING_BOXES = 28
-_SPARSE = 8
+_SPARSE = 7
 _MARKED_BOXES = 70
 
 

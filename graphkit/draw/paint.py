@@ -1,7 +1,7 @@
 """Colours, fault marks and highlights. None of them moves anything."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -9,10 +9,10 @@ from graphkit.draw.families import FAMILIES, OTHER, family_of
 from graphkit.draw.outline import Amount, Outline
 from graphkit.draw.picture import Box, Picture
 from graphkit.draw.text import clip, compact, compact_bytes
-from graphkit.draw.units import Group, Leaf, leaves_of
+from graphkit.draw.units import Group, Leaf, Port, leaves_of
 from graphkit.draw.view import View
 from graphkit.draw.wording import amount_text
-from graphkit.ir import Node
+from graphkit.ir import Node, Value
 from graphkit.passes.finding import Finding
 
 Marks: TypeAlias = Mapping[int, str]
@@ -51,11 +51,12 @@ class Style:
 
 @dataclass
 class Paint:
-    """`styles` are keyed by the boxes' ids."""
+    """`styles` are keyed by the boxes' ids. `retyped` are the values whose type a comparison found changed."""
 
     styles: dict[str, Style]
     legend: Legend = field(default_factory=list)
     traced: bool = False
+    retyped: Collection[Value] = ()
 
 
 def locate(outline: Outline, finding: Finding) -> list[Leaf]:
@@ -82,8 +83,9 @@ def paint(
     view: View,
     faults: Faults,
     marks: Iterable[tuple[Leaf, str]],
+    retyped: Collection[Value],
 ) -> Paint:
-    result = Paint({box.id: Style() for box in picture.boxes})
+    result = Paint({box.id: Style() for box in picture.boxes}, retyped=retyped)
     styles, box_of = result.styles, picture.box_of
     for finding, leaves in faults:
         for style in [styles[item] for item in {box_of[leaf].id for leaf in leaves if leaf in box_of}]:
@@ -94,6 +96,9 @@ def paint(
     for leaf, mark in marks:
         if leaf in box_of:
             styles[box_of[leaf].id].marks[mark] += 1
+    for box in picture.boxes if retyped else ():
+        if (box.unit.value if isinstance(box.unit, Port) else box.unit) in retyped:
+            styles[box.id].marks["changed"] = 1
     boxes = [box for box in picture.boxes if isinstance(box.unit, Node | Group)]
     if view.color_by in ("family", "dtype"):
         result.legend = _by_kind(boxes, styles, outline, view.color_by)

@@ -6,10 +6,10 @@ from graphkit.draw.picture import Box, Edge, Picture
 from graphkit.ir.ordering import sort_with_cycles
 
 _MAX_SPAN = 24
-_MAX_SHARED_SPAN = 6  # For a box with many readers, such as an attention mask.
+_MAX_SHARED_SPAN = 4  # For a box with many readers, such as an attention mask.
 _MANY_READERS = 5
 _MAX_TOTAL_SPAN = 900
-_FEW_BOXES = 30
+_TANGLING_SPAN = 20
 _MAX_EDGES = 420
 _MAX_FAN_IN = 24
 
@@ -17,13 +17,15 @@ _MAX_FAN_IN = 24
 def set_far_edges_aside(picture: Picture) -> None:
     """Moves edges to `picture.far`, longest first, and notes their values on the boxes at both ends."""
     _measure_spans(picture)
-    readers = Counter(edge.source for edge in picture.edges)
+    spans: dict[Box, list[int]] = {}
+    for edge in picture.edges:
+        spans.setdefault(edge.source, []).append(edge.span)
+    shared = {box for box, own in spans.items() if len(own) >= _MANY_READERS and sum(own) > _TANGLING_SPAN}
     fan_in: Counter[Box] = Counter()
     drawn: set[Edge] = set()
     total = 0
-    crowded = len(picture.boxes) > _FEW_BOXES
     for edge in sorted(picture.edges, key=lambda edge: (bool(edge.values), edge.span)):
-        limit = _MAX_SHARED_SPAN if crowded and readers[edge.source] >= _MANY_READERS else _MAX_SPAN
+        limit = _MAX_SHARED_SPAN if edge.source in shared else _MAX_SPAN
         fits = len(drawn) < _MAX_EDGES and total + edge.span <= _MAX_TOTAL_SPAN
         if fits and (not edge.values or (edge.span <= limit and fan_in[edge.target] < _MAX_FAN_IN)):
             drawn.add(edge)

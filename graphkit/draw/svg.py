@@ -105,6 +105,8 @@ def _edge(edge: Edge, route: Route, paint: Paint) -> str:
         for box, end in zip((edge.source, edge.target), ends, strict=True)
     ):
         classes.append("gk-gone")
+    if any(value in paint.retyped for value in edge.values):
+        classes.append("gk-retyped")
     start, *curves = (f"{x:.0f} {y:.0f}" for x, y in route.points)
     path = f"M{start}C{' '.join(curves)}"
     (x, y), (tip_x, tip_y) = route.points[-1], route.tip

@@ -8,6 +8,7 @@ import pytest
 import graphkit as gk
 from graphkit.compare import compare
 from graphkit.display import ComparisonExplorer, Explorer
+from graphkit.display.frozen import freeze
 from graphkit.display.weights import describe_weight
 from graphkit.draw import node_id
 from graphkit.infer import analyze
@@ -118,7 +119,7 @@ def test_any_weight_can_be_described(tensor):
 def test_all_that_is_sent_is_valid_unicode():
     nodes = [Node.of(name, ["x"], [name], f"{name}/n", domain=name, **{name: name}) for name in HOSTILE_NAMES * 3]
     explorer = Explorer(of_nodes(nodes))
-    sent = json.dumps([explorer.frozen(), explorer.search("n")], ensure_ascii=False)
+    sent = json.dumps([freeze(explorer), explorer.search("n")], ensure_ascii=False)
     assert b"lone\\\\udcff" in sent.encode()
 
 

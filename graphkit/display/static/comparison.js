@@ -19,7 +19,7 @@ class ComparisonCanvas {
     before.smallestOpening = after.smallestOpening = 0.62;
     before.onGesture = (move) => move(after.viewport);
     after.onGesture = (move) => move(before.viewport);
-    before.onPlaced = after.onPlaced = () => this.#align(this.#openingLeader());
+    before.onPlaced = after.onPlaced = () => this.#open();
     this.modes = [["side", "Side by side"], ["overlay", "Overlay"]].map(([value, text]) =>
       h("button", { class: "gk-button", "data-mode": value, onclick: () => onAction({ type: "mode", value }) }, text),
     );
@@ -68,8 +68,15 @@ class ComparisonCanvas {
     this.element.remove();
   }
 
-  #openingLeader() {
-    return this.canvases.after.layer.querySelector(".gk-added, .gk-changed") ? "after" : "before";
+  // Both whole and at one scale if their labels can then be read; otherwise in line at the first change.
+  #open() {
+    const { before, after } = this.canvases;
+    if (!before.scene || !after.scene) return;
+    const scale = Math.min(...[before, after].map(({ viewport, scene }) => canvasFitScale(viewport, scene)));
+    if (scale < after.smallestOpening) {
+      return this.#align(after.layer.querySelector(".gk-added, .gk-changed") ? "after" : "before");
+    }
+    for (const { viewport, scene } of [before, after]) canvasFrame(viewport, scene, { x: 0, y: 0 }, scale);
   }
 
   // Moves the other side so that the shared box nearest the middle of the leading side is at the same height in both.

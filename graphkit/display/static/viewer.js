@@ -10,7 +10,8 @@ class Viewer {
     this.element = h("div", { class: "gk-viewer" }, onQuery && this.#toolbar(scene, onQuery), this.alert, this.body);
     element.append(this.element);
     const tallest = Math.max(...[scene, scene.before, scene.after].map((side) => side?.height ?? 0));
-    this.body.style.height = `${Math.min(640, Math.max(340, tallest + (scene.mode ? 100 : 50)))}px`;
+    const least = (scene.after ?? scene).markup.includes("gk-item gk-group") ? 560 : 340; // Unfolding needs room.
+    this.body.style.height = `${Math.min(640, Math.max(least, tallest + (scene.mode ? 100 : 50)))}px`;
     this.canvas = new (scene.mode ? ComparisonCanvas : Canvas)(this.body, { onAction });
     this.content = h("div");
     const close = () => onAction({ type: "select", id: null });
