@@ -9,6 +9,7 @@ from graphkit.infer.notation import shape_of
 from graphkit.ir import Dim, Expr, Shape
 from graphkit.ir.dims import lowest, provably_differ
 from graphkit.ir.expr import stretch
+from graphkit.limits import MAX_RANK
 
 Mode: TypeAlias = Literal["right", "left", "same_rank", "none"]
 
@@ -103,7 +104,8 @@ def _stretched(left: Dim, right: Dim) -> Dim:
 def _advice(shapes: Sequence[Shape]) -> str:
     options: list[tuple[str, int | None]] = [("same_rank", None), ("right", None), ("left", None)]
     if len(shapes) == 2:
-        options += [("right", axis) for axis in range(1, abs(len(shapes[0]) - len(shapes[1])))]
+        options += [("right", axis) for axis in range(1, min(abs(len(shapes[0]) - len(shapes[1])), MAX_RANK))]
+    found = []
     for mode, axis in options:
         ordered = shapes if axis is None else sorted(shapes, key=len, reverse=True)
         try:
@@ -113,8 +115,9 @@ def _advice(shapes: Sequence[Shape]) -> str:
         how = _HOW[mode] if axis is None else f"aligned at axis {axis}"
         padded = [(old, new) for old, new in zip(ordered, aligned(ordered, mode, axis), strict=True) if old != new]
         hint = f", as if {show(padded[0][0])} were {show(padded[0][1])}" if padded else ""
-        return f"; {how} they would broadcast to {show(result)}{hint}"
-    return ""
+        found.append((result not in shapes, f"; {how} they would broadcast to {show(result)}{hint}"))
+    # An alignment that keeps one operand's shape is more likely what was meant.
+    return min(found, key=lambda option: option[0])[1] if found else ""
 
 
 def padded_shapes(shapes: Sequence[Shape], axis: int | None) -> list[Shape] | None:

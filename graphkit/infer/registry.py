@@ -65,7 +65,7 @@ def shape_rule(*ops: str, domain: str = "") -> Callable[[RuleFunction], RuleFunc
             except ShapeConflict as conflict:
                 raise call.refuse("shape-mismatch", str(conflict), *range(len(operands))) from conflict
             except Exception as error:
-                if any(fact.shape is None and fact is not ABSENT for fact in operands):
+                if any(fact is not ABSENT and (fact.shape is None or None in fact.shape) for fact in operands):
                     return ()  # A rule need not provide for operands that an earlier fault left unknown.
                 raise GraphkitError(f"the shape rule for {call.node.label} failed: {error!r}") from error
 

@@ -32,6 +32,7 @@ def test_known_results(mode, left, right, expected):
         ("left", [2, 3], [3], "from the right"),
         ("right", [2, 3], [2], "from the left"),
         ("right", [2, 3, 4], [3], "at axis 1"),
+        ("right", ["batch", 3, 8, 8], [3], "at axis 1"),
     ],
 )
 def test_a_failure_names_an_alignment_that_works(mode, left, right, advice):
