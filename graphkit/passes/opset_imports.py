@@ -103,7 +103,7 @@ def add_opset_imports(analysis: Analysis) -> Iterator[Patch]:
     """Import each domain that nodes use, at the version that their form and the IR version point to."""
     added: dict[tuple[str, str, str] | None, dict[str, int]] = defaultdict(dict)
     for function, domain in _unimported(analysis):
-        added[function and _identity(function)][domain] = _deduced(analysis)[domain]
+        added[_identity(function) if function else None][domain] = _deduced(analysis)[domain]
     if added:
         yield Patch.edit_document(partial(_with_imports, dict(added)))
 

@@ -14,7 +14,6 @@ from graphkit.passes.advice import counted, listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import change_opset, convert_nodes, runtime_opset, stamped
 from graphkit.passes.opsets.history import (
-    history,
     newest_opset,
     refused_type,
     version_at,
@@ -93,25 +92,33 @@ def _conversion(analysis: Analysis, found: Finding, name: str, *targets: int) ->
 
 @document_check
 def opset_too_new(analysis: Analysis) -> Iterator[Finding]:
+    stated, newest = analysis.document.opsets.get("", 0), runtime_opset()
+    if stated > (kernels.max_opset() or newest):
+        message = f"the model imports opset {stated}, and the runtime takes {newest} at most"
+        if stated > newest_opset():
+            message += f"; changes to operators after opset {newest_opset()} are unknown here"
+        yield from _conversion(analysis, finding(TOO_NEW, message), LOWER_OPSET, newest)
+
+
+@document_check
+def other_domains_too_new(analysis: Analysis) -> Iterator[Finding]:
+    """These have no converter, so only a stamp that makes no difference to the nodes is lowered."""
     for domain, stated in analysis.document.opsets.items():
-        newest = kernels.max_opset(domain)
-        if newest is None or stated <= newest:
+        if not domain or (newest := kernels.max_opset(domain)) is None:
             continue
-        message = f"the model imports opset {stated} of {domain or 'ONNX'}, and the runtime takes {newest} at most"
-        if not domain:
-            if stated > newest_opset():
-                message += f"; changes to operators after opset {newest_opset()} are unknown here"
-            yield from _conversion(analysis, finding(TOO_NEW, message), LOWER_OPSET, runtime_opset())
-        elif newer := [node for node in analysis.wiring.nodes() if node.domain == domain and _is_newer(node, newest)]:
-            yield finding(TOO_NEW, f"{message}; {newer[0].label} needs the newer one", *newer)
+        nodes = (node for node in analysis.wiring.nodes() if node.domain == domain)
+        versions = {node: version for node in nodes if (version := version_at(node.op, stated, domain))}
+        dropped = {node: version.since for node, version in versions.items() if version.deprecated}
+        wanted = min(newest, *(since - 1 for since in dropped.values()), stated)
+        if wanted == stated:
+            continue
+        cause = f"which has dropped {next(iter(dropped)).op}" if dropped else f"and the runtime takes {newest} at most"
+        found = finding(TOO_NEW, f"the model imports opset {stated} of {domain}, {cause}", *dropped)
+        if newer := [node for node, version in versions.items() if version.since > wanted and node not in dropped]:
+            yield finding(TOO_NEW, f"{found.message}; {newer[0].label} needs a later one than {wanted}", *newer)
         else:
-            patch = partial(Patch.edit_document, partial(stamped, domain, newest))
-            yield finding(TOO_NEW, message).fixed_by(LOWER_OPSET, patch, f"imported opset {newest} of {domain}")
-
-
-def _is_newer(node: Node, opset: int) -> bool:
-    versions = history(node.op, node.domain)
-    return bool(versions) and versions[-1].since > opset
+            patch = partial(Patch.edit_document, partial(stamped, domain, wanted))
+            yield found.superseding().fixed_by(LOWER_OPSET, patch, f"imported opset {wanted} of {domain}")
 
 
 @document_check

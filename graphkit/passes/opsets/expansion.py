@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import onnx
 
@@ -45,7 +46,8 @@ def by_function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> Draft | N
     return Draft(needed_for(node.outputs, body), opset)
 
 
-def _function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> onnx.FunctionProto | None:
+def _function(node: Node, schema: Any, site: Site) -> onnx.FunctionProto | None:
+    """`schema` is an OpSchema, whose type stub lacks these methods."""
     try:
         if schema.has_context_dependent_function:
             if any(name and site[name].dtype is None for name in node.inputs):

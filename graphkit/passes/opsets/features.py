@@ -53,13 +53,17 @@ def floats_only(node: Node, site: Site) -> Node:
 _WITH_AN_AXIS = ("ArgMax", "ArgMin", "Compress", "Concat", "Flatten", "Hardmax", "LogSoftmax", "Softmax", "Split")
 
 
-@downgrade(11, *_WITH_AN_AXIS, *REDUCTIONS, "Squeeze", "Unsqueeze")
-def axes_from_the_front(node: Node, site: Site) -> Node:
+@downgrade(11, *_WITH_AN_AXIS)
+def axis_from_the_front(node: Node, site: Site) -> Node:
     if not node.inputs:
         return node
+    data, axis = node.inputs[0], node.attr("axis", 0)
+    return node.with_attrs(axis=site.axis(axis, data)) if axis < 0 else node
+
+
+@downgrade(11, *REDUCTIONS, "Squeeze", "Unsqueeze")
+def axes_from_the_front(node: Node, site: Site) -> Node:
     data, axes = node.inputs[0], node.attr("axes", ())
-    if node.attr("axis", 0) < 0:
-        return node.with_attrs(axis=site.axis(node.attr("axis"), data))
     if any(axis < 0 for axis in axes):
         extra = len(axes) if node.op == "Unsqueeze" else 0
         return node.with_attrs(axes=sorted(site.axis(axis, data, extra) for axis in axes))
@@ -67,7 +71,7 @@ def axes_from_the_front(node: Node, site: Site) -> Node:
 
 
 def _indices_from_the_front(node: Node, site: Site) -> Node:
-    node, indices = axes_from_the_front(node, site) or node, site.known(node.inputs[1])
+    node, indices = axis_from_the_front(node, site), site.known(node.inputs[1])
     if indices is None or indices.dtype.kind != "i" or (indices >= 0).all():
         return node
     data = node.inputs[0]
@@ -116,9 +120,9 @@ def slice_axes_from_the_front(node: Node, site: Site) -> Node:
 
 
 @downgrade(11, "TopK")
-def always_sorted(node: Node, site: Site) -> Node | None:
+def always_sorted(node: Node, site: Site) -> Node:
     node = node.with_attrs(sorted=None) if node.attribute("sorted") else node
-    return node if node.attr("axis", -1) == -1 else axes_from_the_front(node, site)
+    return node if node.attr("axis", -1) == -1 else axis_from_the_front(node, site)
 
 
 @downgrade(11, "Gemm")

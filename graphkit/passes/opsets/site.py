@@ -98,7 +98,7 @@ class Site(Mapping[str, Fact]):
         try:
             with np.errstate(over="ignore", invalid="ignore"):
                 tensor = Tensor.of(np.asarray(values).astype(dtypes.to_numpy(dtype)))
-        except (TypeError, ValueError, OverflowError) as error:
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             raise Refusal(f"its {role} cannot be held in {dtype}") from error
         self.add(Node.of("Constant", [], [output], value=tensor), max(self.opset, 9))  # Before 9, only floats.
         return output

@@ -1,9 +1,10 @@
 """Carries one node from opset to opset, through each version of its operator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 from graphkit.ir import Attribute, Graph, Node, map_subgraphs
 from graphkit.passes.opsets import features, legacy, meaning, operands, resize  # noqa: F401  They register rules.
@@ -18,8 +19,12 @@ from graphkit.passes.opsets.site import DOWNGRADES, UPGRADES, Refusal, Rule, Sit
 from graphkit.passes.signatures import Signature
 
 OLDEST_TARGET = 7  # Runtimes have no kernels for most operators before it.
-# Numbers that files hold as the other kind often enough, and that the rules take either way.
-_ALSO_TAKEN = {"float": ("int",), "floats": ("ints",)}
+# An attribute's kind in the file, the kind that it should have, and the way from one to the other.
+_HARMLESS_MIXUPS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("int", "float"): float,
+    ("int", "ints"): lambda number: [number],
+    ("ints", "floats"): lambda numbers: [float(number) for number in numbers],
+}
 
 
 def translate(draft: Draft, site: Site) -> list[Node]:
@@ -126,24 +131,27 @@ def _apply(step: Step | None, node: Node, version: Signature, opset: int, site: 
     """What the rule writes, each node with its opset."""
     if step is None:
         return [(node, opset)]
-    _require_readable(node, version, step)
     site.opset, site.emitted = opset, []
-    last = step.rule(node, site)
+    last = step.rule(_readable(node, version, step), site)
     if last is not None:
         site.add(last)
     return site.emitted
 
 
-def _require_readable(node: Node, version: Signature, step: Step) -> None:
+def _readable(node: Node, version: Signature, step: Step) -> Node:
     """Lets the rules trust the inputs and attributes that they read."""
     if not has_inputs(node, version) or not any(node.outputs):
         raise Refusal("it lacks an input or an output")
     for attribute in node.attributes:
-        kind = version.attributes.get(attribute.name)
+        kind = version.attributes.get(attribute.name, attribute.kind)
         if attribute.ref and not step.forwards_references:
             raise Refusal(f"its {attribute.name} differs between the calls of its function")
-        if kind not in (None, attribute.kind) and attribute.kind not in _ALSO_TAKEN.get(kind, ()):
+        if kind == attribute.kind:
+            continue
+        if attribute.ref or (attribute.kind, kind) not in _HARMLESS_MIXUPS:
             raise Refusal(f"its {attribute.name} is of the kind {attribute.kind}, not {kind}")
+        node = node.with_attrs(**{attribute.name: _HARMLESS_MIXUPS[attribute.kind, kind](attribute.value)})
+    return node
 
 
 def _within(node: Node, old: Signature, new: Signature, site: Site) -> Node:

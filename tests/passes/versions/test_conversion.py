@@ -94,7 +94,8 @@ def test_resize_with_scales_known_only_at_run_time():
 
 
 def test_group_normalization_gets_a_scale_for_each_channel():
-    text = "g (float[2,6,3] x, float[2] s, float[2] b) => (float[2,6,3] y) { y = GroupNormalization<num_groups=2>(x, s, b) }"
+    text = "g (float[2,6,3] x, float[2] s, float[2] b) => (float[2,6,3] y) "
+    text += "{ y = GroupNormalization<num_groups=2>(x, s, b) }"
     model = parse(text, 18)
     assert_alike(model, converted(model, 21), feeds_for(model))
 

@@ -23,7 +23,7 @@ def finds(code):
 def detour(model, random, text):
     """Sends the first operand of some nodes through `text`, which must give back as `out` what it gets as `in`."""
     for body, node in some(random, nodes_of(model, "Add", "Sub", "Mul", "MatMul", "Tanh")):
-        stem = f"{node.input[0]}_{node.name}_"
+        stem = f"detour{random.integers(2**40)}_"
         steps = onnx.parser.parse_graph(f"g () => () {{ {text} }}").node
         for step in steps:
             step.input[:] = [node.input[0] if name == "in" else name and stem + name for name in step.input]
@@ -85,9 +85,9 @@ def minus_one(model, random):
 
 @finds("baked-batch-size")
 def baked_batch(model, random):
-    first = model.graph.node[0]
+    place, first = next(pair for pair in enumerate(model.graph.node) if pair[1].name == "Add_0")
     model.graph.initializer.append(numpy_helper.from_array(np.array([1, WIDTH]), "baked"))
-    model.graph.node.insert(1, helper.make_node("Reshape", ["whole", "baked"], first.output[:1], "baking"))
+    model.graph.node.insert(place + 1, helper.make_node("Reshape", ["whole", "baked"], first.output[:1], "baking"))
     first.output[0] = "whole"
 
 

@@ -65,6 +65,10 @@ def test_a_node_that_mixes_two_forms():
     assert_gives(repaired(at(13, "y = Clip<max=1.0>(x, half)")), {"x": X}, X.clip(0.5, 1))
 
 
+def test_one_axis_given_as_a_plain_number():
+    assert_gives(repaired(at(13, "y = ReduceSum<axes=1>(x)")), {"x": X}, X.sum(1, keepdims=True))
+
+
 def test_an_argument_given_both_ways_is_not_guessed():
     (found,) = errors(at(13, "y = ReduceSum<axes=[2]>(x, one)"))
     assert found.fix is None
@@ -76,7 +80,8 @@ def test_a_missing_axis_is_not_taken_for_the_default_of_opset_one():
 
 
 def test_statistics_for_each_activation():
-    text = "g (float[N,2,3] x, float[2,3] s) => (float[N,2,3] y) { v = Abs(s) y = BatchNormalization<spatial=0>(x, s, s, s, v) }"
+    text = "g (float[N,2,3] x, float[2,3] s) => (float[N,2,3] y) "
+    text += "{ v = Abs(s) y = BatchNormalization<spatial=0>(x, s, s, s, v) }"
     assert_alike(parse(text, 7), repaired(parse(text, 11)), feeds_for(parse(text)))
 
 

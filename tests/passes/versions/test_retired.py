@@ -128,7 +128,8 @@ def test_calls_into_pytorch(body, truth):
 def test_calls_that_only_exports_make():
     model = parse(
         """g (float[5,2,3] x, float[1,3,4] w, float[4] b, float[4] u) => (float[5,2,4] y, float[?] v, int64[4] i)
-        { y = ATen<operator="conv_tbc", pad=0>(x, w, b) v, i = ATen<operator="_unique", sorted=1, return_inverse=1>(u) }""",
+        { y = ATen<operator="conv_tbc", pad=0>(x, w, b)
+          v, i = ATen<operator="_unique", sorted=1, return_inverse=1>(u) }""",
         9,
     )
     feeds = {"x": seeded(5, 2, 3), "w": seeded(1, 3, 4), "b": seeded(4), "u": np.float32([3, 1, 3, 2])}

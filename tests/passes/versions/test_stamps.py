@@ -127,3 +127,13 @@ def test_a_function_of_another_opset_is_converted():
     """)
     assert codes(model) == ["function-opset"]
     assert_gives(repaired(model), {"x": X}, np.exp(X) / np.exp(X).sum((1, 2, 3), keepdims=True))
+
+
+def test_a_tree_ensemble_under_the_opset_that_dropped_it():
+    text = """<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": {}]> g (float[2,1] x) => (float[2,1] y) {{
+        y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0], nodes_nodeids=[0], nodes_featureids=[0],
+            nodes_modes=["LEAF"], nodes_values=[0.0], nodes_truenodeids=[0], nodes_falsenodeids=[0],
+            target_treeids=[0], target_nodeids=[0], target_ids=[0], target_weights=[2.5]>(x) }}"""
+    broken = parse(text.format(5))
+    assert runtime_refuses(broken)
+    assert_alike(parse(text.format(3)), repaired(broken), feeds_for(broken))
