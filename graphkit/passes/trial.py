@@ -78,7 +78,8 @@ def _seeded(analysis: Analysis) -> tuple[list[list[Feeds]], str]:
     except GraphkitError as error:
         return [], str(error)
     endless = endless_loop(analysis, rounds[0][0])
-    return [] if endless else rounds, endless
+    # Most models run on the first inputs, and one run is enough.
+    return [] if endless else [rounds[0][:1], *rounds], endless
 
 
 def _marked(wiring: Wiring) -> Document:

@@ -182,5 +182,5 @@ def _plain_integers(dtype: str, draw: Draw) -> np.ndarray:
     if bits <= 8:
         return draw.integers(-(2 ** (bits - 1)) * signed, 2 ** (bits - signed) - 1)
     if draw.count == 1:
-        return draw.integers(2, 5) * (1 - draw.trial)
+        return draw.integers(0, 0) if draw.trial else draw.integers(2, 5)
     return draw.integers(-9 * (signed and draw.trial == 1), 9)

@@ -46,13 +46,10 @@ def _schema_kinds(analysis: Analysis, node: Node) -> dict[str, str] | None:
         return None
     try:
         opset = analysis.wiring.opset(node) or onnx.defs.onnx_opset_version()
-        schema = onnx.defs.get_schema(node.op, opset, node.domain)
+        schema: Any = onnx.defs.get_schema(node.op, opset, node.domain)
     except (onnx.defs.SchemaError, TypeError):
         return None
-    return {
-        name: onnx.AttributeProto.AttributeType.Name(int(attribute.type)).lower()
-        for name, attribute in schema.attributes.items()
-    }
+    return {name: attribute.type.name.lower() for name, attribute in schema.attributes.items()}
 
 
 def _attribute(name: str, kind: str, value: Any, present: Attribute | None) -> Attribute:

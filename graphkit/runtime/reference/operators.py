@@ -61,7 +61,7 @@ def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
         return _in_float32(message, opset, operands)
     if schema is not None:
         with suppress(NotImplementedError, ImportError):
-            found = _evaluator(message, opset).run(None, _feeds(operands), intermediate=True)
+            found: Any = _evaluator(message, opset).run(None, _feeds(operands), intermediate=True)
             return [found[name] for name in outputs if name in found]
     return _in_runtime(message, opset, operands)
 
@@ -155,9 +155,9 @@ def _saturated(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return value.astype(dtype)
 
 
-def _of_kind(formal: onnx.defs.OpSchema.Attribute, value: Any) -> Any:
+def _of_kind(formal: Any, value: Any) -> Any:
     """Exporters write 1 for 1.0, and a number for a list of one."""
-    kind = onnx.AttributeProto.AttributeType.Name(int(formal.type)).lower()
+    kind = formal.type.name.lower()
     convert = {"int": int, "float": float}.get(kind.removesuffix("s"))
     if convert is None:
         return (value,) if kind == "strings" and isinstance(value, str) else value
@@ -209,6 +209,7 @@ def _widest(found: list[np.dtype]) -> np.dtype:
     return np.dtype(np.int64)
 
 
+@lru_cache(_CACHED)
 def _permitted(dtype: np.dtype, permitted: frozenset[str]) -> np.dtype:
     if dtype.name in permitted or not permitted or dtype.kind in "OUS":
         return dtype
