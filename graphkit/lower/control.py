@@ -33,6 +33,9 @@ class _Group:
     kind: type
     parts: tuple[Any, ...]
 
+    def fits(self, operand: Any) -> bool:
+        return isinstance(operand, list | tuple) and type(operand) is self.kind and len(operand) == len(self.parts)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Fixed:
@@ -185,7 +188,7 @@ def _without_fixed(b: Builder, plan: Any, operand: Any) -> Any:
     """A plan from an earlier lowering, with today's operands in place of those it held fixed."""
     if isinstance(plan, _Port):
         return plan
-    if isinstance(plan, _Group) and type(operand) is plan.kind and len(operand) == len(plan.parts):
+    if isinstance(plan, _Group) and plan.fits(operand):
         return _Group(plan.kind, tuple(_without_fixed(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
     return _Fixed(operand)
 
@@ -217,7 +220,7 @@ def _join(b: Builder, plan: Any, operand: Any) -> Any:
     if isinstance(operand, Unset):
         return plan
     if isinstance(plan, _Group):
-        if type(operand) is plan.kind and len(operand) == len(plan.parts):
+        if plan.fits(operand):
             return _Group(plan.kind, tuple(_join(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
         plan = _port_of(b, _assemble(plan, (_port_wire(b, port, "part") for port in _ports(plan))))
     other = _port_of(b, operand)

@@ -9,9 +9,9 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
 
 HEAD = f"""# Operators
 
-Each Caffe2, TorchScript and retired ONNX operator below is described once, in operators of ONNX opset {LOWERED_OPSET}. That
-gives both its shapes and its conversion. Any other operator loads and draws, is a `no-lowering` finding, and makes
-`to_onnx()` raise one error that lists them all. ONNX's current operators need no lowering.
+Each Caffe2, TorchScript and retired ONNX operator below is described once, in operators of ONNX opset
+{LOWERED_OPSET}. That gives both its shapes and its conversion. Any other operator loads and draws, is a
+`no-lowering` finding, and makes `to_onnx()` raise one error that lists them all.
 
 ## Adding one
 
@@ -34,7 +34,7 @@ assert [node.op_type for node in model.to_onnx().graph.node] == ["Softplus", "Ta
 
 | in a rule | gives |
 |---|---|
-| `b.op(op, *inputs, **attributes)` | one ONNX node's output. An input may also be a number, a list of sizes or an array |
+| `b.op(op, *inputs, **attributes)` | one ONNX node's output; inputs may be numbers, lists of sizes or arrays too |
 | `b.ops(op, count, ...)` | the outputs of a node that has several |
 | `b.const(values, dtype)`, `b.cast(x, dtype)`, `b.size(x, axis)`, `b.reshape(x, sizes)` | common steps |
 | `x.dtype`, `x.shape`, `x.rank`, `node.attr(name, default)` | what is known of an operand, and the arguments |

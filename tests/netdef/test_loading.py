@@ -97,6 +97,11 @@ def test_a_placeholder_for_the_input_is_no_weight(fill):
     assert "placeholder-input" in codes(model)
 
 
+def test_giving_a_filled_blob_a_type_makes_it_an_input():
+    init = net(W, B, op("ConstantFill", "", "x", shape=[2, 2], value=9.0))
+    assert evaluate(PREDICT, init, x=X)[0].tolist() == [[1.5], [0]]
+
+
 def test_random_fills_are_inputs_until_weights_are_bound():
     model = gk.load(PREDICT, init_net=net(op("XavierFill", "", "w", shape=[1, 2]), B), inputs={"x": X})
     assert input_names(model) == ["x", "w"]
