@@ -9,11 +9,11 @@ from typing import TypeAlias
 import onnx
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Attribute, Node, Patch, Severity, Tensor
+from graphkit.ir import Attribute, Node, Patch, Severity, Tensor, dtypes
 from graphkit.passes.advice import counted, did_you_mean, listed
 from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
-from graphkit.passes.registry import code, document_check, repair
+from graphkit.passes.registry import code, document_check, node_check, repair
 from graphkit.passes.signatures import Formal, Signature, known_operators, signature
 
 UNKNOWN_OPERATOR = code(
@@ -22,7 +22,9 @@ UNKNOWN_OPERATOR = code(
 OPERAND_COUNT = code("operand-count", "A node has too few or too many inputs or outputs.", generic=True)
 UNKNOWN_ATTRIBUTE = code("unknown-attribute", "A node has an attribute that its operator lacks.", generic=True)
 MISSING_ATTRIBUTE = code("missing-attribute", "A node lacks an attribute that its operator requires.", generic=True)
-ATTRIBUTE_TYPE = code("attribute-type", "An attribute is of the wrong kind, or is given twice.", generic=True)
+ATTRIBUTE_TYPE = code(
+    "attribute-type", "An attribute is of the wrong kind, is given twice, or names no type.", generic=True
+)
 
 TRIM_OPERANDS = repair("trim_empty_operands", "Removes surplus inputs and outputs that have no name.", stage=0, order=4)
 CONVERT_ATTRIBUTES = repair(
@@ -69,7 +71,16 @@ def schema_faults(analysis: Analysis) -> Iterator[Finding]:
             layout = tuple([(one.name, one.kind) for one in node.attributes]) if node.attributes else ()
             breaches = _breaches(defined, _presence(node.inputs), _presence(node.outputs), layout)
             if breaches:
-                yield from (_finding(node, defined, breach) for breach in breaches)
+                yield from (_finding(node, defined, breach, scope is analysis.wiring.main) for breach in breaches)
+
+
+@node_check("Cast", "EyeLike", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli")
+def named_dtype(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    name = "to" if node.op == "Cast" else "dtype"
+    number = node.attr(name)
+    if isinstance(number, int) and dtypes.from_onnx(number) is None:
+        message = f"{node.label} has {name}={number}, which is no element type; float32 is 1 and int64 is 7"
+        yield finding(ATTRIBUTE_TYPE, message, node)
 
 
 def _presence(names: tuple[str, ...]) -> int | tuple[bool, ...]:
@@ -165,9 +176,10 @@ def _takes_any_attribute(defined: Signature) -> bool:
     return True
 
 
-def _finding(node: Node, defined: Signature, breach: _Breach) -> Finding:
-    # The runtime makes a weight of a Constant's first attribute and looks no further; onnx.checker does.
-    is_tolerated = node.op == "Constant" and any(one.name.startswith("value") for one in node.attributes[:1])
+def _finding(node: Node, defined: Signature, breach: _Breach, in_main_graph: bool) -> Finding:
+    # In the main graph, the runtime makes a weight of a Constant's first attribute and looks no further.
+    is_weight = in_main_graph and node.op == "Constant" and len(node.outputs) == 1
+    is_tolerated = is_weight and any(one.name.startswith("value") for one in node.attributes[:1])
     severity: Severity = "warning" if is_tolerated else "error"
     found = finding(breach.code, f"{node.label} {breach.text}", node, severity=severity).superseding()
     if breach.code == UNKNOWN_ATTRIBUTE:

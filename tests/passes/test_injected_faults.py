@@ -52,6 +52,9 @@ def test_several_faults_at_once_are_repaired_the_same_way_every_time(seed):
     faults = [fault for fault in REPAIRABLE if random.random() < 0.3]
     if injections.unsorted in faults:
         faults = [fault for fault in faults if fault not in (injections.shadowed, injections.written_twice)]
+    if injections.double_constants in faults:
+        # With its output declared as float64 too, the model may well be meant to compute in it.
+        faults = [fault for fault in faults if fault is not injections.wrong_declarations]
     model = model_for(seed, *faults)
     feeds = random_inputs(model, seed)
     expected = run(model, feeds)
