@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit.ir import Format
-from graphkit.model import Model, analysis_of, without_caches
+from graphkit.workbench.keeping import KeptModel
 from graphkit.workbench.replay import Statement, script
 
 
@@ -23,20 +22,13 @@ class Opening:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """`model` is the result, without its caches. A step with an `opening` owes nothing to the steps before it."""
+    """A step with an `opening` owes nothing to the steps before it."""
 
     label: str
-    model: Model
-    dialect: Format
+    result: KeptModel
     statement: Statement
-    changes: tuple[str, ...]
-    opening: Opening | None
-
-    @classmethod
-    def of(
-        cls, label: str, model: Model, code: Statement, changes: tuple[str, ...] = (), opening: Opening | None = None
-    ) -> "Step":
-        return cls(label, without_caches(model), analysis_of(model).document.dialect, code, changes, opening)
+    changes: tuple[str, ...] = ()
+    opening: Opening | None = None
 
 
 class History:

@@ -5,6 +5,7 @@ from typing import Any
 
 from graphkit.model import Model, analysis_of, load, origin_of, without_caches
 from graphkit.workbench.history import Opening, Step
+from graphkit.workbench.keeping import KeptModel
 from graphkit.workbench.replay import Statement, statement
 
 
@@ -17,7 +18,7 @@ def opened(opening: Opening) -> tuple[Model, Step]:
     label = f"Open {name_of(model)}"
     if opening.options.get("graph"):
         label += f", graph {opening.options['graph'] + 1}"
-    return model, Step.of(label, model, _statement(opening), opening=_reopenable(opening))
+    return model, Step(label, KeptModel(model), _statement(opening), opening=_reopenable(opening))
 
 
 def _reopenable(opening: Opening) -> Opening:

@@ -11,7 +11,7 @@ from graphkit import infer
 from graphkit.draw import node_id, value_id
 from graphkit.errors import GraphkitError
 from graphkit.examples import EXAMPLES
-from graphkit.ir import Attribute, Document, Node, Value
+from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.model import Model, findings_of
 from graphkit.passes import Finding, list_passes
 from graphkit.passes.advice import counted
@@ -24,7 +24,7 @@ from graphkit.workbench.tables import TYPE_NEEDED, untyped_inputs
 Json: TypeAlias = dict[str, Any]
 
 _FORMATS = {"onnx": "ONNX", "jit": "TorchScript", "netdef": "Caffe2"}
-_SEVERITIES = ("error", "warning", "note")
+_SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _FIRST_FINDINGS = 3
 _MORE_FINDINGS = 25
 _LISTED_CHANGES = 12
@@ -79,7 +79,7 @@ def _model(session: Session) -> Json:
         "name": shortened(name_of(session.model)),
         "facts": facts,
         "foreign": document.dialect != "onnx" and _FORMATS[document.dialect],
-        "converted": session.foreign_model() is not None,
+        "converted": session.converted_from() is not None,
         "untyped": len(untyped_inputs(session)),
         "graphs": 1 if isinstance(opening.source, Model) else _graph_count(document),
         "graph": opening.options.get("graph", 0),
@@ -170,7 +170,9 @@ def picture(session: Session) -> tuple[Json | None, dict[str, str]]:
     except GraphkitError as error:  # A model that cannot be drawn still has its findings and tables.
         return {"error": {"message": shortened(str(error), _MAX_MESSAGE_LENGTH)}}, {}
     if paired:
-        markups = {side: scene[side].pop("markup") for side in ("before", "after", "overlay") if side in scene}
+        markups: dict[str, str] = {
+            side: scene[side].pop("markup") for side in ("before", "after", "overlay") if side in scene
+        }
     else:
         markups = {"markup": scene.pop("markup")}
     subject = session.contrast.revision if paired else session.openings

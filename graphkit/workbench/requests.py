@@ -15,7 +15,7 @@ from graphkit.passes.edits import node_reference
 from graphkit.workbench import panels, steps
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening
-from graphkit.workbench.paging import Table, shortened
+from graphkit.workbench.paging import shortened
 from graphkit.workbench.panels import Json
 from graphkit.workbench.session import Baseline, Proposal, Session
 from graphkit.workbench.tables import TABLES
@@ -30,8 +30,6 @@ class Requests:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._parcels = Parcels()
-        self._tables: dict[str, Table] = {}
-        self._tables_revision = -1
 
     # Looking
 
@@ -46,11 +44,13 @@ class Requests:
 
     def table(self, name: str, **paging: Any) -> Json:
         session = self._session
-        if self._tables_revision != session.revision:
-            self._tables, self._tables_revision = {}, session.revision
-        if name not in self._tables:
-            self._tables[name] = TABLES[name](session)
-        return self._tables[name].page(selected=session.resolve(session.stage.selected), **paging)
+        if name not in session.tables:
+            session.tables[name] = TABLES[name](session)
+        return session.tables[name].page(selected=session.resolve(session.stage.selected), **paging)
+
+    def overview(self) -> Json | None:
+        explorer = self._session.explorer
+        return explorer.details(explorer.outline.root.id)
 
     def findings(self, kind: int, start: int) -> list[Json]:
         return panels.more_findings(self._session, kind, start)

@@ -11,10 +11,13 @@ from graphkit.draw import node_id, value_id
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
-from graphkit.model import Model, analysis_of, findings_of, without_caches
+from graphkit.model import Model, analysis_of, findings_of
 from graphkit.passes import Finding
+from graphkit.workbench.garbage import Garbage
 from graphkit.workbench.history import History, Opening, Step
+from graphkit.workbench.keeping import KeptModel
 from graphkit.workbench.opening import name_of, opened
+from graphkit.workbench.paging import Table
 from graphkit.workbench.replay import statement
 
 Baseline: TypeAlias = Literal["opened", "previous", "other"]
@@ -53,6 +56,7 @@ class Session:
 
     def __init__(self) -> None:
         self.history = History()
+        self.garbage = Garbage()
         self.revision = self.looks = self.openings = 0
         self.baseline: Baseline = "opened"
         self.other: Model | None = None
@@ -60,6 +64,7 @@ class Session:
         self.preview: Proposal | None = None
         self.verification: Verification | None = None
         self.runtime_findings: list[Finding] | None = None
+        self.tables: dict[str, Table] = {}
         self._model: Model | None = None
         self._explorer: Explorer | None = None
         self._contrast: Contrast | None = None
@@ -96,11 +101,11 @@ class Session:
         """What the canvas shows."""
         return self.contrast.explorer if self.comparing or self.preview else self.explorer
 
-    def foreign_model(self) -> Model | None:
-        """The Caffe2 or TorchScript model that the current one was converted from."""
+    def converted_from(self) -> Step | None:
+        """The last step at which the current model was still a Caffe2 or TorchScript graph."""
         steps = self.history.since_opening()
-        foreign = [step for step in steps if step.dialect != "onnx"]
-        return foreign[-1].model if foreign and steps[-1].dialect == "onnx" else None
+        foreign = [step for step in steps if step.result.dialect != "onnx"]
+        return foreign[-1] if foreign and steps[-1].result.dialect == "onnx" else None
 
     # Steps
 
@@ -124,7 +129,8 @@ class Session:
             return None
         findings_of(result)
         changes = tuple(change.message for change in result.changes[len(self.model.changes) :])
-        return Proposal(result, Step.of(label, result, statement(f"model.{method}", arguments, options), changes))
+        kept = KeptModel(result, self.history.steps[self.history.position].result)
+        return Proposal(result, Step(label, kept, statement(f"model.{method}", arguments, options), changes))
 
     def take(self, proposal: Proposal | None) -> bool:
         if proposal is not None:
@@ -135,25 +141,27 @@ class Session:
     def show_preview(self, proposal: Proposal | None) -> None:
         self.preview = proposal
         self._contrast = None
-        self.revision += 1
+        self._revise()
 
     def go_to(self, position: int) -> bool:
         """Undoes or redoes up to a step, if there is such a step."""
         history = self.history
         if not 0 <= position < len(history.steps) or position == history.position:
             return False
-        first, model = history.since_opening()[0], self._analysed(history.steps[position])
+        first, model = history.since_opening()[0], self.model_after(history.steps[position])
         findings_of(model)
         history.position = position
         self._arrive(model, anew=history.since_opening()[0] is not first)
         return True
 
-    def _analysed(self, step: Step) -> Model:
+    def model_after(self, step: Step) -> Model:
         if self._analysed_baseline is not None and self._analysed_baseline[0] is step:
             return self._analysed_baseline[1]
-        return without_caches(step.model, like=self.model)
+        return step.result.restored(like=self.model)
 
     def _arrive(self, model: Model, *, anew: bool = False) -> None:
+        if self.is_open:
+            self.garbage.add(len(self.analysis.wiring.reads))
         self._model = model
         self.preview = self.verification = self.runtime_findings = self._contrast = None
         if anew:
@@ -206,7 +214,7 @@ class Session:
         if len(steps) == 1:
             return self.model
         step = steps[0] if self.baseline == "opened" else steps[-2]
-        self._analysed_baseline = (step, self._analysed(step))
+        self._analysed_baseline = (step, self.model_after(step))
         return self._analysed_baseline[1]
 
     # Running
@@ -265,8 +273,12 @@ class Session:
         else:
             raise GraphkitError(f"the model has no node, value or scope called {name!r}")
 
-    def _redraw(self) -> None:
+    def _revise(self) -> None:
         self.revision += 1
+        self.tables.clear()
+
+    def _redraw(self) -> None:
+        self._revise()
         self._mark()
 
     def _mark(self) -> None:

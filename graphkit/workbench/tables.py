@@ -1,9 +1,11 @@
 """The tables under the canvas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from graphkit import infer
 from graphkit.compare.differences import operator_name
+from graphkit.convert import convert
 from graphkit.draw import node_id, value_id
 from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
@@ -15,6 +17,7 @@ from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.session import Session
 
 TYPE_NEEDED = "input-type-needed"
+_FEW_INPUTS = 8
 
 
 def _dtype(analysis: Analysis, value: Value | None) -> str | None:
@@ -86,8 +89,10 @@ def values(session: Session) -> Table:
     ]
     if len(analysis.wiring.scopes) > 1:
         columns.append(Column("Graph", lambda value: value.scope.path))
-    # Weights go last: a model's first rows should not be hundreds of them.
-    rows = sorted(analysis.wiring.values(), key=lambda value: value.tensor is not None)
+    # The first rows should not be hundreds of weights, which a graph without its weights has as inputs.
+    main = analysis.wiring.main
+    late = set(main.inputs) if sum(value.tensor is None for value in main.inputs) > _FEW_INPUTS else set()
+    rows = sorted(analysis.wiring.values(), key=lambda value: value.tensor is not None or value in late)
     return Table(rows, columns, value_id, _about)
 
 
@@ -101,7 +106,7 @@ def _cost_column(title: str, kind: str, size_of: Callable[..., Dim]) -> Column:
     return Column(title, cell, kind, key=lambda row: None if (size := size_of(row)) is None else lowest(size))
 
 
-def _cost_columns(costs: dict) -> list[Column]:
+def _cost_columns(costs: Mapping[Any, infer.Cost]) -> list[Column]:
     return [
         _cost_column("Parameters", "count", lambda row: costs[row].parameters),
         _cost_column("Weight bytes", "count", lambda row: costs[row].weight_bytes),
@@ -145,10 +150,9 @@ def inputs(session: Session) -> Table:
 
 
 def counterparts(session: Session) -> Table:
-    from graphkit.convert import convert
-
-    original, analysis = analysis_of(session.foreign_model() or session.model), session.analysis
-    names = convert(original).counterparts
+    step, analysis = session.converted_from(), session.analysis
+    original = analysis_of(session.model_after(step)) if step else analysis
+    names = convert(original).counterparts if step else {}
     named = {value.name: value for value in analysis.wiring.values()}
     columns: list[Column] = [
         Column("Original value", lambda value: value.name, "code"),

@@ -24,7 +24,9 @@ from graphkit.workbench.session import Session
 from graphkit.workbench.snapshot import snapshot_html
 
 _STATIC = Path(__file__).with_name("static")
-_SCRIPTS = "channel controls status toolbar stage findings tools passes history side table drawer files workbench"
+_SCRIPTS = (
+    "channel controls status toolbar stage overview findings tools passes history side table drawer files workbench"
+)
 _STYLES = "controls frame side drawer files"
 
 
@@ -167,6 +169,7 @@ class Workbench(anywidget.AnyWidget):
             yield self._session
             self._publish()
             self._refresh_snapshots()
+            self._session.garbage.collect()
 
     def _publish(self) -> None:
         with self.hold_sync():
@@ -205,6 +208,7 @@ class Workbench(anywidget.AnyWidget):
                 self.send(reply | {"result": result})
             if "error" not in reply:
                 self._refresh_snapshots()
+            session.garbage.collect_when_idle()
 
 
 def inspect(source: Any = None, **load_options: Any) -> Workbench:

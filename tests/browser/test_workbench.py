@@ -80,9 +80,9 @@ def test_a_large_graph_unfolds_and_search_tables_and_python_share_one_selection(
     expect(bench.selected).to_be_in_viewport()
     expect(bench.side).to_contain_text("n2500")
     expect(bench.drawer.locator("[aria-selected=true] td").first).to_have_text("v2501")
-    notebook.page.keyboard.press("ArrowDown")
-    expect(bench.side.locator(".gk-details-name")).to_have_text("n2501")
-    assert notebook.evaluate("bench.selection") == "n2501"
+    notebook.page.keyboard.press("ArrowUp")
+    expect(bench.side.locator(".gk-details-name")).to_have_text("n2499")
+    assert notebook.evaluate("bench.selection") == "n2499"
 
     notebook.execute("bench.selection = 'n7'")
     expect(bench.side.locator(".gk-details-name")).to_have_text("n7")
@@ -158,10 +158,10 @@ def test_passes_take_options_show_a_preview_and_report_errors_in_the_panel(noteb
 
     notebook.execute("bench.fix()")
     bench.side.get_by_label("Filter passes").fill("set_opset")
-    bench.side.get_by_label("version").fill("9999")
+    bench.side.get_by_role("textbox", name="version").fill("9999")
     bench.click("Apply set_opset")
     expect(bench.side.get_by_role("alert")).to_contain_text("9999")
-    bench.side.get_by_label("version").fill("15")
+    bench.side.get_by_role("textbox", name="version").fill("15")
     bench.click("Apply set_opset")
     expect(bench.root.locator(".gkw-facts")).to_contain_text("opset 15")
     expect(bench.side.get_by_role("alert")).to_have_count(0)
@@ -296,6 +296,9 @@ def test_a_saved_notebook_shows_the_last_state_without_a_kernel(lab, browser):
         expect(notebook.output(2)).to_contain_text("kernel_shape")
         notebook.save()
         notebook.assert_quiet()
+        notebook.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        bench.click("Undo")
+        expect(bench.side.get_by_role("alert")).to_contain_text("run the cell again")
     with lab.open(browser, notebook.path) as reopened:
         output = reopened.output(1)
         expect(output.locator("img")).to_be_visible()

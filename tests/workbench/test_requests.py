@@ -33,7 +33,7 @@ def test_every_table_of_every_example_sorts_by_every_column(name):
     browser.ask("open", kind="example", source=name, compare=False)
     browser.ask("lower")
     browser.ask("apply", name=None, options={}, preview=False)
-    for table in TABLES.keys() - (set() if browser.summary["model"]["converted"] else {"counterparts"}):
+    for table in TABLES:
         page = browser.ask("table", name=table)
         json.dumps(page, allow_nan=False)
         for column in range(len(page["columns"])):

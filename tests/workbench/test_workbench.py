@@ -1,6 +1,7 @@
 """The workbench as Python sees it."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.model import analysis_of
+from graphkit.workbench.keeping import KeptModel
 from tests.workbench.helpers import HOSTILE, PRINTS, chain, hostile_model, replayed
 
 
@@ -113,6 +115,22 @@ def test_the_history_keeps_no_analysis_of_the_steps_between():
         analyses.append(weakref.ref(analysis_of(bench.model)))
     gc.collect()
     assert [analysis() is not None for analysis in analyses] == [False] * 5 + [True]
+
+
+def test_a_step_keeps_far_less_than_a_list_of_the_nodes_and_comes_back_whole():
+    original = gk.load(chain(3000))
+    edited = original.bypass("n1500")
+    analysis_of(edited)
+    first = KeptModel(original)
+    tracemalloc.start()
+    try:
+        second = KeptModel(edited, first)
+        kept_bytes, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept_bytes < 3000 * 8 / 3
+    assert second.restored(original).to_onnx() == edited.to_onnx()
+    assert first.restored(edited).to_onnx() == chain(3000)
 
 
 def test_an_empty_workbench_says_so():

@@ -15,9 +15,9 @@ class Channel {
 
   constructor(model, el) {
     this.model = model;
-    // ipywidgets marks a view whose kernel has gone, and from then on drops its messages without a word.
+    // ipywidgets marks a view whose kernel has gone, and drops its messages without a word. After a restart, it throws.
     this.isCut = () => el.classList.contains("jupyter-widgets-disconnected");
-    model.on("comm_live_update", () => queueMicrotask(() => this.#giveUpIfCut()));
+    model.on("comm_live_update", () => queueMicrotask(() => this.isCut() && this.#giveUp()));
     model.on("msg:custom", (reply, buffers) => {
       const request = this.#waiting.get(reply.id);
       if (!request) return;
@@ -31,13 +31,16 @@ class Channel {
     const id = `${this.#prefix}.${this.#count++}`;
     return new Promise((resolve, reject) => {
       this.#waiting.set(id, { resolve, reject });
-      if (this.isCut()) this.#giveUpIfCut();
-      else this.model.send({ id, name, arguments: args }, undefined, buffer ? [buffer] : []);
+      if (this.isCut()) return this.#giveUp();
+      try {
+        this.model.send({ id, name, arguments: args }, undefined, buffer ? [buffer] : []);
+      } catch {
+        this.#giveUp();
+      }
     });
   }
 
-  #giveUpIfCut() {
-    if (!this.isCut()) return;
+  #giveUp() {
     const message = "This workbench has lost its kernel. If the kernel was restarted, run the cell again.";
     for (const { reject } of this.#waiting.values()) reject(new KernelError({ message }));
     this.#waiting.clear();

@@ -11,6 +11,7 @@ const ICON_PATHS = {
   expand: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
   unfold: "m5 5.5 3-3 3 3M5 10.5l3 3 3-3",
   reset: "m5 2.5 3 3 3-3M5 13.5l3-3 3 3",
+  panel: "M2 3h12v10H2zM10 3v10",
   close: "m4 4 8 8M12 4l-8 8",
   down: "m4 6 4 4 4-4",
   left: "m10 4-4 4 4 4",

@@ -4,18 +4,22 @@ class FindingsPanel {
   constructor(bench) {
     this.bench = bench;
     this.el = h("div", { class: "gkw-findings" });
+    this.overview = new Overview(bench);
   }
 
   update({ model, findings, baseline, steps, position, verification }) {
+    const untouched = !baseline.exists && !findings.counts.error;
     fill(
       this.el,
       this.#verdict(findings),
-      model.foreign && !model.untyped && this.#conversion(model.foreign),
+      model.foreign && !model.untyped && this.#conversion(model.foreign, "primary"),
       ...findings.kinds.map((kind, index) => this.#kind(kind, index)),
-      model.foreign && model.untyped && this.#conversion(model.foreign),
+      model.foreign && model.untyped > 0 && this.#conversion(model.foreign, ""),
       steps[position].changes.length > 0 && this.#lastStep(steps[position]),
       !model.foreign && this.#checks(findings, baseline, verification),
+      untouched && this.overview.el,
     );
+    if (untouched) this.overview.load();
     this.select(this.selected);
   }
 
@@ -45,13 +49,13 @@ class FindingsPanel {
     );
   }
 
-  #conversion(dialect) {
+  #conversion(dialect, kind) {
     return h(
       "section",
       { class: "gkw-card gkw-prompt" },
       h("strong", {}, `A ${dialect} graph`),
       hint("As ONNX it runs in onnxruntime, and takes every pass."),
-      button("Convert to ONNX", () => this.bench.lower(), { kind: "primary" }),
+      button("Convert to ONNX", () => this.bench.lower(), { kind }),
     );
   }
 

@@ -18,6 +18,16 @@ class SidePanel {
     this.el = h("aside", { class: "gkw-side" }, this.tabs.el, this.alertHost, this.body);
   }
 
+  toggle(shown = this.el.hidden) {
+    this.el.hidden = !shown;
+  }
+
+  /** Where an error goes; the panel comes out for it. */
+  alertPlace() {
+    this.toggle(true);
+    return this.alertHost;
+  }
+
   open(key) {
     const panel = this.panels[key];
     if (panel.el.parentElement !== this.body) {

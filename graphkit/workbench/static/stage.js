@@ -29,7 +29,8 @@ class Stage {
       iconButton("reset", "Reset the view", () => bench.act({ type: "reset" })),
     );
     this.caption = h("span", { class: "gkw-caption" });
-    this.bar = h("div", { class: "gkw-stage-bar" }, this.modes.el, spacer(), this.viewOptions, this.caption);
+    const sideToggle = iconButton("panel", "Hide or show the side panel", () => bench.side.toggle());
+    this.bar = h("div", { class: "gkw-stage-bar" }, this.modes.el, spacer(), this.viewOptions, this.caption, sideToggle);
     this.previewBar = h("div", { class: "gkw-stage-bar gkw-preview-bar" });
     this.host = h("div", { class: "gkw-canvases" }, bench.status.notice);
     this.el = h("div", { class: "gkw-stage" }, this.bar, this.previewBar, this.host);

@@ -8,16 +8,23 @@ class NodePanel {
   constructor(bench) {
     this.bench = bench;
     this.facts = h("div", { class: "gkw-node-details" });
+    this.blank = shortcutList();
+    this.overview = new Overview(bench);
     this.sheet = h("div", { class: "gkw-sheet" });
     this.buttons = h("div", { class: "gkw-tool-buttons", role: "group", "aria-label": "Tools" });
     this.tools = h("div", { class: "gkw-tools" }, this.sheet, this.buttons);
     this.el = h("div", { class: "gkw-node" }, this.facts, this.tools);
   }
 
+  update() {
+    if (this.overview.el.isConnected) this.overview.load();
+  }
+
   show(selection) {
     this.subject = selection?.subject;
     if (selection) renderDetails(this.facts, selection.details, (action) => this.bench.act(action));
-    else fill(this.facts, shortcutList());
+    else fill(this.facts, this.blank, this.overview.el);
+    this.update();
     this.tools.hidden = !this.subject && this.#tool !== "Extract";
     // An explanation stays while its steps are visited, and a cut while its ends are chosen.
     if (this.#tool === "Explain" && this.subject && this.visiting) this.#showButtons();

@@ -50,7 +50,7 @@ class WorkbenchView {
 
   #showPicture() {
     const picture = this.model.get("_picture");
-    if (picture?.error) this.status.fail(picture.error, this.side.alertHost);
+    if (picture?.error) this.status.fail(picture.error, this.side.alertPlace());
     else if (picture) this.stage.show(picture, this.model.get("_markups"));
   }
 
@@ -76,7 +76,7 @@ class WorkbenchView {
     try {
       return (await this.status.during(label, work)) ?? true;
     } catch (error) {
-      this.status.fail(error, this.#dialog?.alertHost ?? (this.summary.model ? this.side.alertHost : this.welcome));
+      this.status.fail(error, this.#dialog?.alertHost ?? (this.summary.model ? this.side.alertPlace() : this.welcome));
       return null;
     }
   }
