@@ -5,6 +5,8 @@ import io
 import linecache
 import math
 import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,11 +14,14 @@ import pytest
 
 import graphkit as gk
 from tests.jit.helpers import assert_same, run
-from tests.jit.torch_cases import EXPRESSIONS, INPUTS, SCRIPTS, WRITES
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+CASES = tomllib.loads(Path(__file__).with_name("torch_cases.toml").read_text(encoding="utf-8"))
+INPUTS, EXPRESSIONS = CASES["inputs"], CASES["expressions"].splitlines()
+WRITES, SCRIPTS = CASES["writes"], CASES["scripts"]
 
 
 def sample(name, seed):

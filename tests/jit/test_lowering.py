@@ -182,6 +182,12 @@ def test_arguments_as_attributes(node, expected):
     assert_same(run(gk.load(with_braces(printed("%x : Float(3, 4)", f"%y : Dynamic = {node}"))), [x]), [expected])
 
 
+def test_integer_division_of_an_unknown_era_is_flagged():
+    text, _ = call("div", i, 2)
+    assert codes(text) == []
+    assert codes(text.replace("  return", "  %none : None = prim::Constant()\n  return")) == ["ambiguous-division"]
+
+
 def test_a_fusion_group_has_its_own_names():
     first, second = image[0, 0, :2], image[0, 1, :2]
     left, right = np.hsplit(first + 2 * second, 2)
@@ -206,6 +212,17 @@ def writing_through(view, returns):
 def test_a_write_through_a_view_reaches_the_base_and_its_other_views():
     changed = assigned(x, (slice(None), 1), -x[:, 1])
     assert_same(run(gk.load(writing_through("select(%x, %one, %one)", "%x, %row")), [x]), [changed, changed.T])
+
+
+def test_a_view_in_a_list_follows_its_base():
+    text = printed(
+        "%x : Float(3, 4)",
+        "%tail : Tensor = aten::slice[dim=0, start=1, end=3, step=1](%x)",
+        "%parts : Tensor[] = prim::ListConstruct(%tail, %x)",
+        "%done : Tensor = aten::neg_(%x)",
+        "%y : Tensor = aten::cat[dim=0](%parts)",
+    )
+    assert_same(run(gk.load(text), [x]), [-np.vstack([x[1:], x])])
 
 
 def test_a_write_through_what_may_be_a_copy_is_refused_only_if_it_matters():

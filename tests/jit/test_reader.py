@@ -216,6 +216,20 @@ def test_the_opset_follows_from_the_nodes(node, opset):
     assert (chosen.opsets, chosen.remarks) == ({"": 14}, ())
 
 
+def test_an_untyped_constant_takes_its_rank_from_a_distant_user():
+    text = printed(
+        "%x : Float(3)",
+        "%five : Tensor = onnx::Constant[value={5}]()",
+        "%axis : Tensor = onnx::Constant[value={0}]()",
+        "%shape : Tensor = onnx::Shape(%x)",
+        "%size : Tensor = onnx::Gather[axis=0](%shape, %axis)",
+        "%missing : Tensor = onnx::Sub(%five, %size)",
+        "%fill : Tensor = onnx::ConstantOfShape[value={7}](%missing)",
+        "%y : Tensor = onnx::Concat[axis=0](%x, %fill)",
+    )
+    assert_same(run(gk.load(text).fix(), [np.float32([1, 2, 3])]), [np.float32([1, 2, 3, 7, 7])])
+
+
 def test_operators_without_a_namespace_are_onnx_only_if_all_are():
     text = "graph(%0 : Float(2)) {\n  %1 : Float(2) = Elu[alpha=1](%0)\n  return (%1);\n}"
     assert gk.load(text).to_onnx().graph.node[0].attribute[0].type == onnx.AttributeProto.FLOAT

@@ -31,7 +31,7 @@ def type_constants(graph: Block, opset: int) -> list[Remark]:
         return []
     declared = graph.declarations()
     element_types = _element_types(statements, declared, opset)
-    vectors = {name for statement in statements for name in _vector_operands(statement, declared)}
+    vectors = _vectors(statements, declared)
     deduced = []
     for statement, value in boxed:
         output, is_fill = statement.outputs[0], statement.op == "ConstantOfShape"
@@ -104,9 +104,28 @@ def _by_schema(schema: Any, inputs: list[str], outputs: list[str]) -> Iterator[t
         yield group, _SCHEMA_DTYPES.get(next(iter(choices))) if len(choices) == 1 else None
 
 
+def _vectors(statements: list[Statement], declared: dict[str, ValueInfo]) -> set[str]:
+    """The values that need an axis, and those that they get their rank from."""
+    producers = {info.name: statement for statement in statements for info in statement.outputs}
+    pending = [name for statement in statements for name in _vector_operands(statement, declared)]
+    vectors: set[str] = set()
+    while pending:
+        name = pending.pop()
+        if name not in vectors and (producer := producers.get(name)):
+            vectors.add(name)
+            source = producers.get(producer.inputs[0]) if producer.inputs else None
+            if producer.op in ("Add", "Sub", "Mul", "Div", "Neg", "Cast", "Identity"):
+                pending += producer.inputs
+            elif producer.op == "Gather" and source and source.op == "Shape":
+                pending += producer.inputs[1:]
+    return vectors
+
+
 def _vector_operands(statement: Statement, declared: dict[str, ValueInfo]) -> list[str]:
     if statement.op == "Concat":
         return statement.inputs
+    if statement.op == "Unsqueeze" and isinstance(axes := statement.attributes.get("axes"), tuple):
+        return statement.inputs if len(axes) in axes else []  # An axis past the new ones means that there was one.
     if statement.op == "Gather" and statement.inputs and statement.outputs:
         data = declared.get(statement.inputs[0])
         keeps_rank = (

@@ -11,6 +11,7 @@ from graphkit.formats.jit.opsets import deduce_opset, newest_schema, schema_at
 from graphkit.formats.jit.parser import Block, Statement
 from graphkit.ir import Document, Remark
 
+_FLOAT_KINDS = (defs.OpSchema.AttrType.FLOAT, defs.OpSchema.AttrType.FLOATS)
 _RETIRED_FLOAT_ATTRIBUTES = {"alpha", "beta", "bias", "max", "min", "ratio", "scale", "scales", "value"}
 
 
@@ -71,7 +72,7 @@ def _restore_floats(statement: Statement, opset: int) -> None:
     schema = schema_at(statement.op, opset) or newest_schema(statement.op)
     specs = schema.attributes if schema and statement.attributes else {}
     for name, value in statement.attributes.items():
-        if specs[name].type.name.startswith("FLOAT") if name in specs else _is_retired_float(statement, name):
+        if specs[name].type in _FLOAT_KINDS if name in specs else _is_retired_float(statement, name):
             statement.attributes[name] = _as_float(value)
 
 

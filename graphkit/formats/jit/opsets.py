@@ -11,6 +11,7 @@ from graphkit.formats.jit.parser import Statement
 
 # PyTorch 1.0 wrote opset 9. Later exporters let the user choose, and 17 has every meaning and type that they used.
 _USUAL_WITH_BRACES, _USUAL = 9, 17
+_KIND = defs.OpSchema.AttrType
 
 
 class _Call(NamedTuple):
@@ -57,9 +58,9 @@ def _fits(call: _Call, opset: int) -> bool:
     if not (schema.min_input <= call.operands <= schema.max_input and call.results <= schema.max_output):
         return False
     known, given = schema.attributes, dict(call.attributes)
-    if any(name not in known or is_text != (known[name].type.name == "STRING") for name, is_text in given.items()):
+    if any(name not in known or is_text != (known[name].type == _KIND.STRING) for name, is_text in given.items()):
         return False
-    if any(spec.required and name not in given and spec.type.name != "GRAPH" for name, spec in known.items()):
+    if any(spec.required and name not in given and spec.type != _KIND.GRAPH for name, spec in known.items()):
         return False
     return _means_the_same(call, opset, given)
 

@@ -5,7 +5,7 @@ import re
 from itertools import takewhile
 
 _HEADER = re.compile(
-    r"(?<![\w.])graph\s?\((?:\s*+(?:%|-{3,} stage)|\)\s?[:{]\s*+[^\n]{0,200}?(?:%\S{1,200}\s:|return\s?\())"
+    r"(?<![\w.])graph\s?\((?:\s*+(?:%|-{3,} stage)|\)\s?[:{]\s*+[^\n]{0,200}?(?:%\S{1,200}\s:|return\s?\(|=\s\w+::))"
 )
 _WITH = re.compile(r"with\s+\S+_\d+\s+=[\s>]*\Z")
 _NODE = re.compile(r"%[^\s%]{1,200}\s:\s[^\n%]{1,300}?\s=\s(?:aten|prim|onnx)::\w")

@@ -4,7 +4,8 @@ CODES = {
     "method-call": "A print calls a method or function whose body it does not hold. Print `.inlined_graph` instead.",
     "python-op": "A print calls Python code, which it does not hold.",
     "printed-type-mismatch": "The type printed for a value is not the one that its operator gives.",
+    "ambiguous-division": "Integer tensors are divided in a print that may be from before PyTorch stopped truncating.",
     "always-raises": "With inputs of these types, the graph raises an exception.",
     "dropped-check": "The graph can raise an exception at run time. ONNX cannot, so the check is left out.",
-    "optional-input": "An ONNX input cannot be None. An optional input is None unless it has a type, and then it is required.",
+    "optional-input": "An optional input is taken to be None unless it has a type, and is then required.",
 }

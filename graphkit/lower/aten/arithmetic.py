@@ -9,7 +9,7 @@ from graphkit.lower.aten.containers import concatenate_lists
 from graphkit.lower.aten.operands import bounded, constant, is_number, members, printed_output, tensor
 from graphkit.lower.aten.promotion import as_floats, countable, promoted, result_dtype
 from graphkit.lower.aten.rules import aten, base_name
-from graphkit.lower.aten.state import before_bool_tensors
+from graphkit.lower.aten.state import before_1_9, before_bool_tensors
 
 
 def compute(b: Builder, op: str, *operands: Wire, **attributes: Any) -> Wire:
@@ -67,30 +67,35 @@ def div(b: Builder, node: Node, x: Any, other: Any, rounding_mode: str | None = 
         raise Malformed(f"{rounding_mode!r} is not a rounding mode")
     printed = printed_output(b).type.dtype
     truncates = dtypes.is_integer(printed) or (printed is None and before_bool_tensors(b))
-    if rounding_mode is None and not (truncates and dtypes.is_integer(result_dtype(b, x, other))):
+    whole = dtypes.is_integer(result_dtype(b, x, other))
+    if rounding_mode is None and not (truncates and whole):
+        if whole and printed is None and before_1_9(b):
+            message = f"{node.label} gives a float, as since PyTorch 1.7; if 1.5 or earlier printed it, it truncated"
+            b.report("ambiguous-division", message, node.outputs, "warning")
         return b.op("Div", *as_floats(b, x, other))
-    return _rounded_quotient(b, *promoted(b, x, other), floor=rounding_mode == "floor")
+    return _rounded_quotient(b, x, other, floor=rounding_mode == "floor")
 
 
 @aten("floor_divide", "floordiv", "__round_to_zero_floordiv")
 def floor_divide(b: Builder, node: Node, x: Any, other: Any) -> Wire:
-    return _rounded_quotient(b, *promoted(b, x, other), floor=node.op != "__round_to_zero_floordiv")
+    return _rounded_quotient(b, x, other, floor=node.op != "__round_to_zero_floordiv")
 
 
-def _rounded_quotient(b: Builder, x: Wire, y: Wire, floor: bool) -> Wire:
+def _rounded_quotient(b: Builder, dividend: Any, divisor: Any, floor: bool) -> Wire:
+    x, y = promoted(b, dividend, divisor)
     if dtypes.is_float(x.dtype):
         if not floor:
             return truncate(b, b.op("Div", x, y))
         # The quotient alone can round up to a whole number: 1 // 0.1 is 9.
         exact = b.op("Round", b.op("Div", b.op("Sub", x, _remainder(b, x, y)), y))
         return b.op("Where", b.op("Equal", y, 0), b.op("Div", x, y), exact)
-    if floor and not (_never_negative(x) and _never_negative(y)):
+    if floor and not (never_negative(x) and never_negative(y)):
         x = compute(b, "Sub", x, compute(b, "Mod", x, y))
     return compute(b, "Div", x, y)
 
 
-def _never_negative(x: Wire) -> bool:
-    """Plain division keeps size arithmetic simple enough for inference to follow."""
+def never_negative(x: Wire) -> bool:
+    """Knowing this keeps size arithmetic simple enough for inference to follow."""
     return x.fact.items is not None and all(
         isinstance(item, int | dims.Expr) and dims.lowest(item) >= 0 for item in x.fact.items
     )

@@ -222,6 +222,12 @@ def format_(b: Builder, node: Node, template: Any, *values: Any) -> Any:
     return "".join(piece + text for piece, text in zip(pieces, [*rest, *[""] * len(pieces)], strict=False))
 
 
+@aten("list_with_default")
+def list_with_default(b: Builder, node: Node, items: Any, defaults: Any) -> Any:
+    """In a script no item can be None, so no default is ever used."""
+    return items
+
+
 @aten("__range_length")
 def range_length(b: Builder, node: Node, low: Size, high: Size, step: int) -> Size:
     if isinstance(low, int) and isinstance(high, int):

@@ -1,6 +1,7 @@
 """How the walk treats a TorchScript graph: its inputs and outputs, in-place operators and printed types."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from graphkit.formats.jit import printed_types
@@ -49,7 +50,7 @@ class TorchScript(Dialect):
         if kind is not Result.AS_RETURNED:
             returned = _detached(returned)
         if kind is Result.VIEW and isinstance(operands[0], Wire):
-            self._note_views(b, returned, operands[0], lambda x: rule.function(b, node, x, *arguments[1:], **keywords))
+            self._note_views(b, returned, operands[0], partial(_again, b, rule, node, arguments[1:], keywords))
         elif kind is Result.VIEW_OR_COPY:
             for result in returned if isinstance(returned, list) else [returned]:
                 self.state.aliases.may_share(b, result, operands[0] if isinstance(operands[0], list) else operands[:1])
@@ -159,6 +160,15 @@ class TorchScript(Dialect):
             pieces = [b.op("Reshape", tensor(b, member, dtype), [1]) for member in operand]
             return b.refine(b.op("Concat", *pieces, axis=0) if pieces else b.const([], dtype), Fact(dtype, (None,)))
         return super().wire(b, operand, like)
+
+
+def _again(b: Builder, rule: Rule, node: Node, arguments: list[Any], keywords: dict[str, Any], x: Wire) -> Any:
+    """Runs a view's rule on another tensor. Rules look at the builder's node, which by now is a later one."""
+    current, b.node = b.node, node
+    try:
+        return rule.function(b, node, x, *arguments, **keywords)
+    finally:
+        b.node = current
 
 
 def _is_number_list(operand: Any) -> bool:

@@ -8,7 +8,7 @@ from graphkit.lower.aten.aliasing import positions, scatter_at
 from graphkit.lower.aten.arithmetic import scaled, where
 from graphkit.lower.aten.joining import broadcast_together
 from graphkit.lower.aten.logic import nonzero_per_axis
-from graphkit.lower.aten.operands import Size, is_used, members, tensor
+from graphkit.lower.aten.operands import Size, is_used, members, printed_output, tensor
 from graphkit.lower.aten.promotion import countable, promoted
 from graphkit.lower.aten.rules import aten, base_name
 from graphkit.lower.aten.views import moved, sliced
@@ -170,7 +170,7 @@ def one_hot(b: Builder, node: Node, x: Wire, num_classes: Size = -1) -> Wire:
 @aten("embedding")
 def embedding(b: Builder, node: Node, weight: Wire, indices: Wire, padding_idx: Any = -1, *_: Any) -> Wire:
     """`padding_idx` and the other options only concern gradients."""
-    b.assume(weight, "float32", [None, None])
+    b.assume(weight, printed_output(b).type.dtype, [None, None])
     return b.op("Gather", weight, indices)
 
 

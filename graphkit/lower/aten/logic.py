@@ -108,7 +108,7 @@ def isclose(
     close = b.op("Or", b.op("Equal", x, y), b.op("And", near, b.op("Less", gap, math.inf)))
     if equal_nan:
         close = b.op("Or", close, b.op("And", b.op("IsNaN", x), b.op("IsNaN", y)))
-    return close if node.op == "isclose" else _all(b, close)
+    return truth(b, close) if node.op == "isclose" else _all(b, close)
 
 
 @aten("where", "_s_where")

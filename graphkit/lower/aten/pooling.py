@@ -104,9 +104,12 @@ def avg_pool(
 def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
     spatial, is_max = _spatial(node), "max" in node.op
     counts = per_axis(output_size, spatial)
-    if set(counts) == {1} and not is_used(b, 1):
+    if set(counts) == {1}:
         pooled = batched(b, x, spatial, lambda batch: b.op("GlobalMaxPool" if is_max else "GlobalAveragePool", batch))
-        return pooled, Fact("int64", pooled.fact.shape)
+        if not is_used(b, 1):
+            return pooled, Fact("int64", pooled.fact.shape)
+        best = b.op("ArgMax", b.op("Reshape", x, [0] * (x.rank - spatial) + [-1]), axis=-1)
+        return pooled, b.reshape(best, b.sizes(pooled))
     lengths = [constant(length, "the input's size") for length in b.sizes(x)[-spatial:]]
     if all(length % count == 0 for length, count in zip(lengths, counts, strict=True)):
         kernel = [length // count for length, count in zip(lengths, counts, strict=True)]

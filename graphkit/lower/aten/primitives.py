@@ -35,7 +35,9 @@ _ANSWERS: dict[str, Any] = {
     **dict.fromkeys(("prim::is_mkldnn", "prim::is_meta", "prim::is_mps", "is_autocast_enabled"), False),
     "is_autocast_cpu_enabled": False,
     **dict.fromkeys(("prim::None", "prim::Undefined", "prim::AutogradZero", "prim::Print", "warn"), None),
-    **dict.fromkeys(("set_grad_enabled", "prim::AddStatValue", "prim::Drop", "manual_seed"), None),
+    **dict.fromkeys(
+        ("set_grad_enabled", "prim::AddStatValue", "prim::Drop", "prim::NoneGenerator", "manual_seed"), None
+    ),
 }
 
 
@@ -199,7 +201,8 @@ def is_kind(b: Builder, node: Node, x: Wire) -> bool:
 @aten("to", "_to_copy", "type_as", result=Result.AS_RETURNED)
 def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None) -> Wire:
     """The forms begin with a tensor, a dtype, a device and then a dtype, or neither."""
-    first, second = [*options, None, None][:2]
+    padded: list[Any] = [*options, None, None]
+    first, second = padded[:2]
     if is_tensor(first):
         target = first.dtype
     else:

@@ -9,6 +9,7 @@ from graphkit.ir import Node
 from graphkit.lower import Builder, Malformed, Wire
 from graphkit.lower.aten.operands import MAX_LIST_LENGTH, Sizes, constant, members, per_axis, sizes, tensor
 from graphkit.lower.aten.rules import aten
+from graphkit.lower.aten.state import before_bool_tensors
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _PADS = {
@@ -53,7 +54,8 @@ def _resize(b: Builder, x: Wire, mode: str, size: Any, factors: Any, align_corne
         scales = None if align_corners or targets == exact else scales
     if _RESIZE_MODES[mode] == "nearest" and len(known) == spatial and targets and _are_uneven(known, targets):
         for axis, (length, target) in enumerate(zip(known, targets, strict=True)):
-            x = b.op("Gather", x, _nearest(length, constant(target), scales and scales[axis], mode), axis=axis + 2)
+            picked = _nearest(length, constant(target), scales[axis] if scales else None, mode)
+            x = b.op("Gather", x, picked, axis=axis + 2)
         return x
     attributes: dict[str, Any] = {"mode": _RESIZE_MODES[mode]}
     if mode.startswith("nearest"):
@@ -61,6 +63,8 @@ def _resize(b: Builder, x: Wire, mode: str, size: Any, factors: Any, align_corne
     if antialias:
         attributes |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
     transform = "asymmetric" if mode == "nearest" else "align_corners" if align_corners else "half_pixel"
+    if transform == "half_pixel" and before_bool_tensors(b):
+        transform = "pytorch_half_pixel"  # An output of size 1 then took the first element, not the middle.
     how = ([1.0, 1.0, *scales],) if scales else (None, [*b.sizes(x)[:2], *(targets or ())])
     return b.op("Resize", x, None, *how, coordinate_transformation_mode=transform, **attributes)
 
@@ -116,7 +120,8 @@ def interpolate(
     if mode not in _RESIZE_MODES:
         raise Malformed(f"graphkit knows no interpolation mode {mode!r}")
     factors = [scale_factor] if isinstance(scale_factor, float) else scale_factor
-    if factors is not None and recompute_scale_factor:
+    # Before the flag existed, the factor only gave the size.
+    if factors is not None and (recompute_scale_factor or len(node.inputs) <= 5):
         pairs = zip(b.sizes(x)[2:], per_axis(factors, x.rank - 2), strict=True)
         size, factors = [b.op("Floor", b.op("Mul", tensor(b, old, "float64"), by)) for old, by in pairs], None
     return _resize(b, x, mode, size, factors, bool(align_corners), antialias)

@@ -1,9 +1,10 @@
 """What the rules of one walk share."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit.lower import Builder
+from graphkit.lower import Builder, declaration
 from graphkit.lower.aten.aliasing import Aliases
 
 _MAX_UNROLLED_NODES = 20_000
@@ -17,7 +18,7 @@ class State:
     nested_containers: dict[int, Any] = field(default_factory=dict)  # By id.
     run_time_branches: int = 0
     unroll_budget: int = _MAX_UNROLLED_NODES
-    before_1_2: bool | None = None
+    release_before: tuple[int, int] | None = None
 
 
 def state(b: Builder) -> State:
@@ -25,11 +26,24 @@ def state(b: Builder) -> State:
     return dialect.state  # type: ignore[no-any-return]
 
 
+def _release_before(b: Builder) -> tuple[int, int]:
+    """A print names no release, but its spellings give a bound."""
+    shared = state(b)
+    if shared.release_before is None:
+        ops = {node.op for node in b.wiring.nodes() if node.domain == "prim"}
+        if b.wiring.document.braces or ops & {"Bool", "Float", "Int", "None", "Undefined"}:
+            shared.release_before = (1, 2)
+        elif any(declaration(value).spelling == "None" for value in b.wiring.values()):
+            shared.release_before = (1, 9)
+        else:
+            shared.release_before = (sys.maxsize, 0)
+    return shared.release_before
+
+
 def before_bool_tensors(b: Builder) -> bool:
     """Whether PyTorch 1.1 or earlier printed the graph: comparisons gave uint8, and nothing promoted to float."""
-    shared = state(b)
-    if shared.before_1_2 is None:
-        # Release 1.1 has no braces, but still these operators.
-        ops = {node.op for node in b.wiring.nodes() if node.domain == "prim"}
-        shared.before_1_2 = b.wiring.document.braces or bool(ops & {"Bool", "Float", "Int", "None", "Undefined"})
-    return shared.before_1_2
+    return _release_before(b) <= (1, 2)
+
+
+def before_1_9(b: Builder) -> bool:
+    return _release_before(b) <= (1, 9)

@@ -4,6 +4,7 @@ from typing import Any
 
 from graphkit.ir import Node
 from graphkit.lower import END, Builder, Malformed, NotKnown, ShapeFault, Wire
+from graphkit.lower.aten.arithmetic import never_negative
 from graphkit.lower.aten.containers import item_at, slice_list
 from graphkit.lower.aten.operands import Ints, Size, Sizes, bounded, is_tensor, printed_operand, size, sizes
 from graphkit.lower.aten.rules import Result, aten, base_name
@@ -123,8 +124,13 @@ def expand(b: Builder, node: Node, x: Wire, size: Any, *_: Any) -> Wire:
     target = _target(b, size)
     if isinstance(target, Wire):
         return b.op("Expand", x, b.op("Abs", target))
-    kept = [abs(item) if isinstance(item, int) else item if item.fact.items else b.op("Abs", item) for item in target]
-    return b.op("Expand", x, kept)
+    return b.op("Expand", x, [_not_negative(b, length) for length in target])
+
+
+def _not_negative(b: Builder, length: Size) -> Size:
+    if isinstance(length, int):
+        return abs(length)
+    return length if never_negative(length) else b.op("Abs", length)
 
 
 @aten("expand_as", result=Result.VIEW)
@@ -171,10 +177,10 @@ def _split_evenly(b: Builder, x: Wire, axis: int, step: Size) -> Any:
     if isinstance(total, int) and isinstance(step, int):
         count = bounded(-(-total // step)) if total else 1
         return _split(b, x, axis, [*[step] * (count - 1), total - step * (count - 1)])
-    count = _unpacked_count(b)
-    if count is None:
+    expected = _unpacked_count(b)
+    if expected is None:
         return b.op("SplitToSequence", x, step, axis=axis)
-    return _split(b, x, axis, [*[step] * (count - 1), b.op("Sub", total, b.product([step, count - 1]))])
+    return _split(b, x, axis, [*[step] * (expected - 1), b.op("Sub", total, b.product([step, expected - 1]))])
 
 
 def _unpacked_count(b: Builder) -> int | None:
