@@ -116,12 +116,12 @@ def self_subtraction(node: Node, analysis: Analysis) -> Iterator[Finding]:
     }
     if zeros.returned or not fills or len(fills) < len(zeros.readers):
         fills[node] = 0.0
+    caveat = "" if dtypes.is_integer(dtype) else f", which differs where {source.name!r} is NaN or infinity"
     for filler, number in fills.items():
         message = (
             f"{filler.label} makes a tensor of {number:g} from {source.name!r} minus itself, as old exporters wrote "
-            f"{'zeros_like' if filler is node else 'full_like'}; that gives NaN where it holds NaN or infinity"
+            f"{'zeros_like' if filler is node else 'full_like'}; it can be a plain fill{caveat}"
         )
         drafter = partial(_as_constant_like, source.name, dtypes.to_onnx(dtype) if dtype else None, number)
-        remedy = f"made {filler.label} a ConstantLike, which differs where {source.name!r} is NaN or infinity"
         found = finding(SELF_SUBTRACTION, message, *dict.fromkeys((filler, node)), severity="note")
-        yield offer(found, analysis, filler, ZEROS_TO_LIKE, drafter, remedy)
+        yield offer(found, analysis, filler, ZEROS_TO_LIKE, drafter, f"made {filler.label} a ConstantLike{caveat}")

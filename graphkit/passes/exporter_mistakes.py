@@ -8,9 +8,7 @@ from graphkit.ir import Document, Node, Value
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import opset_at
 from graphkit.passes.opsets.expansion import Draft
-from graphkit.passes.opsets.history import (
-    written_for,
-)
+from graphkit.passes.opsets.history import written_for
 from graphkit.passes.opsets.legacy import slope_per_channel
 from graphkit.passes.opsets.repairs import by_rule, offer, repair_pass
 from graphkit.passes.opsets.resize import COORDINATES

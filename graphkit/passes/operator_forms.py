@@ -11,11 +11,7 @@ from graphkit.passes.advice import listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import Drafter, as_written_for, is_retired, opset_at, runs_at
 from graphkit.passes.opsets.expansion import Draft
-from graphkit.passes.opsets.history import (
-    history,
-    version_at,
-    written_for,
-)
+from graphkit.passes.opsets.history import history, version_at, written_for
 from graphkit.passes.opsets.operands import MOVES
 from graphkit.passes.opsets.repairs import offer, repair_pass
 from graphkit.passes.opsets.site import Refusal, Site, become

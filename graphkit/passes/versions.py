@@ -12,12 +12,8 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Namespace, Node, Patch
 from graphkit.passes.advice import counted, listed
 from graphkit.passes.finding import Finding, finding
-from graphkit.passes.opsets.conversion import change_opset, convert_nodes, runtime_opset, stamped
-from graphkit.passes.opsets.history import (
-    newest_opset,
-    refused_type,
-    version_at,
-)
+from graphkit.passes.opsets.conversion import change_opset, convert_nodes, opset_at, runtime_opset, stamped
+from graphkit.passes.opsets.history import newest_opset, refused_type, version_at, written_for
 from graphkit.passes.opsets.translation import OLDEST_TARGET
 from graphkit.passes.registry import code, document_check, repair, rewrite
 from graphkit.runtime import kernels
@@ -39,6 +35,12 @@ UPGRADE_OPSET = repair(
     order=-2,
 )
 ALIGN_FUNCTIONS = repair("align_function_opsets", "Convert functions to the model's opset.", stage=1, order=-1)
+HONOUR_FUNCTIONS = repair(
+    "honour_function_opsets",
+    "Make functions compute what their own opset says, where the runtime reads them otherwise. The results change.",
+    stage=1,
+    safe=False,
+)
 
 # Opset 9 is the first with integer constants and comparisons, which older files use anyway. Training needs 12, and
 # a constant of unknown type 15.
@@ -156,7 +158,16 @@ def function_opsets(analysis: Analysis) -> Iterator[Finding]:
             f"{differing[0].label} in {scope.path} is written for opset {scope.opsets['']}, but a runtime reads a "
             f"function at the model's opset {stated}, where that operator differs"
         )
-        yield from _conversion(analysis, finding(FUNCTION_OPSET, message, *differing), ALIGN_FUNCTIONS, stated)
+        if not all(_is_readable_at(analysis, node, stated) for node in differing):
+            yield from _conversion(analysis, finding(FUNCTION_OPSET, message, *differing), ALIGN_FUNCTIONS, stated)
+            return
+        changed, _ = convert_nodes(analysis, stated, Namespace.of(analysis.document), {})
+        found = finding(FUNCTION_OPSET, message, *differing, severity="warning")
+        yield from _conversion(analysis, found, HONOUR_FUNCTIONS if changed else ALIGN_FUNCTIONS, stated)
+
+
+def _is_readable_at(analysis: Analysis, node: Node, opset: int) -> bool:
+    return opset_at(analysis, node) <= runtime_opset() and written_for(node, opset) == opset
 
 
 @rewrite(stage=1, repeats=False)

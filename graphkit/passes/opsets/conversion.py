@@ -10,11 +10,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Namespace, Node, Patch
 from graphkit.lower import find_rule
 from graphkit.passes.opsets.expansion import Draft, by_lowering
-from graphkit.passes.opsets.history import (
-    history,
-    newest_opset,
-    written_for,
-)
+from graphkit.passes.opsets.history import history, newest_opset, written_for
 from graphkit.passes.opsets.references import resolved
 from graphkit.passes.opsets.site import Refusal, Site
 from graphkit.passes.opsets.translation import is_unaffected, translate

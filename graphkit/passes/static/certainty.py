@@ -8,9 +8,7 @@ from graphkit.infer.registry import RULES
 from graphkit.ir import Expr, Node, Scope, Value
 from graphkit.ir.dims import fresh_symbol, substitute
 from graphkit.lower import find_rule
-from graphkit.passes.opsets.history import (
-    history,
-)
+from graphkit.passes.opsets.history import history
 
 
 def doubtful_values(analysis: Analysis) -> set[Value]:

@@ -14,9 +14,7 @@ from graphkit.ir import Expr, Node, Value, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.passes.opsets.conversion import Drafter, opset_at, rewritten
 from graphkit.passes.opsets.expansion import Draft
-from graphkit.passes.opsets.history import (
-    history,
-)
+from graphkit.passes.opsets.history import history
 from graphkit.passes.opsets.operands import REDUCTIONS
 from graphkit.passes.opsets.repairs import by_rule
 from graphkit.passes.opsets.site import Refusal, Site

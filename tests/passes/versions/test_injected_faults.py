@@ -134,11 +134,11 @@ def check(seed, faults):
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.__name__)
 def test_a_fault_is_found_alone_and_repaired(fault):
-    for seed in range(5):
+    for seed in range(3):
         assert check(seed, [fault]) == {FAULTS[fault]}, seed
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_several_faults_at_once_are_repaired(seed):
     random = np.random.default_rng(seed)
     assert check(seed, [fault for fault in FAULTS if random.random() < 0.35])

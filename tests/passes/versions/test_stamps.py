@@ -1,8 +1,20 @@
 import numpy as np
 import pytest
 
+from graphkit.passes import fix
 from graphkit.runtime import kernels
-from tests.passes.helpers import assert_gives, codes, errors, findings, parse, repaired, run, runtime_refuses
+from tests.passes.helpers import (
+    analysis_of,
+    applied,
+    assert_gives,
+    codes,
+    errors,
+    findings,
+    parse,
+    repaired,
+    run,
+    runtime_refuses,
+)
 from tests.passes.versions.helpers import assert_alike, feeds_for, opset, seeded
 
 RELU = "g (float[2,3] x) => (float[2,3] y) { y = Relu(x) }"
@@ -119,14 +131,29 @@ def test_other_domains_and_functions_get_their_imports():
     assert_gives(repaired(model), {"x": x}, np.float32(x > 0) * 2)
 
 
-def test_a_function_of_another_opset_is_converted():
-    model = parse("""
+def calling(body):
+    return parse(f"""
         <ir_version: 8, opset_import: ["": 17, "local": 1]>
-        g (float[2,3,4,5] x) => (float[2,3,4,5] y) { y = local.Rows(x) }
-        <domain: "local", opset_import: ["": 11]> Rows (p) => (q) { q = Softmax(p) }
+        g (float[2,3,4,5] x) => (float[?,?,?,?] y) {{ y = local.Rows(x) }}
+        <domain: "local", opset_import: ["": 11]> Rows (p) => (q) {{ {body} }}
     """)
-    assert codes(model) == ["function-opset"]
-    assert_gives(repaired(model), {"x": X}, np.exp(X) / np.exp(X).sum((1, 2, 3), keepdims=True))
+
+
+def test_a_function_of_another_opset_that_the_runtime_refuses():
+    model = calling("q = ReduceSum<axes=[1]>(p)")
+    assert runtime_refuses(model)
+    assert [found.code for found in errors(model)] == ["function-opset"]
+    assert_gives(repaired(model), {"x": X}, X.sum(1, keepdims=True))
+
+
+def test_a_function_of_another_opset_that_runs_changes_only_on_request():
+    same = calling("q = Relu(p)")
+    assert errors(same) == []
+    assert_alike(same, repaired(same), {"x": X})
+    model = calling("q = Softmax(p)")
+    assert fix(analysis_of(model)).changes == ()
+    rows = np.exp(X) / np.exp(X).sum((1, 2, 3), keepdims=True)
+    assert_gives(applied(model, "honour_function_opsets"), {"x": X}, rows)
 
 
 def test_a_tree_ensemble_under_the_opset_that_dropped_it():
