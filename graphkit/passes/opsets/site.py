@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -137,6 +137,7 @@ def operand(node: Node, position: int) -> str:
 
 # A rule adds helper nodes to the site and returns the last node, or None if it added that too.
 Rule: TypeAlias = Callable[[Node, Site], Node | None]
+RuleT = TypeVar("RuleT", bound=Rule)
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,20 +152,20 @@ UPGRADES: dict[tuple[str, int], Step] = {}
 DOWNGRADES: dict[tuple[str, int], Step] = {}
 
 
-def upgrade(opset: int, *ops: str, forwards_references: bool = False) -> Callable[[Rule], Rule]:
+def upgrade(opset: int, *ops: str, forwards_references: bool = False) -> Callable[[RuleT], RuleT]:
     """Registers how a node of the opset before `opset` is written at `opset`."""
     return _registrar(UPGRADES, opset, ops, forwards_references)
 
 
-def downgrade(opset: int, *ops: str) -> Callable[[Rule], Rule]:
+def downgrade(opset: int, *ops: str) -> Callable[[RuleT], RuleT]:
     """Registers how a node of `opset` is written at the opset before."""
     return _registrar(DOWNGRADES, opset, ops, False)
 
 
 def _registrar(
     table: dict[tuple[str, int], Step], opset: int, ops: tuple[str, ...], forwards_references: bool
-) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+) -> Callable[[RuleT], RuleT]:
+    def register(rule: RuleT) -> RuleT:
         table.update({(op, opset): Step(rule, forwards_references) for op in ops})
         return rule
 
