@@ -10,7 +10,7 @@ from onnx import ModelProto
 from graphkit import infer
 from graphkit.display.weights import describe_weight
 from graphkit.draw.outline import Outline
-from graphkit.draw.text import clip, compact_bytes, plural, printable
+from graphkit.draw.text import clip, compact, compact_bytes, plural, printable
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
@@ -75,7 +75,9 @@ def _section(title: str, rows: Iterable[Json], total: int | None = None) -> Json
 
 
 def _amount(amount: Dim) -> str:
-    return f"{amount:,}" if isinstance(amount, int) else str(amount)
+    if not isinstance(amount, int):
+        return str(amount)
+    return f"{amount:,}" if abs(amount) < 10**30 else compact(abs(amount))
 
 
 def _node(outline: Outline, node: Node, read_weights: bool) -> Json:

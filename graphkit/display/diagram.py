@@ -10,7 +10,7 @@ from typing import Any
 from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
 from graphkit.display.static_html import picture_html
-from graphkit.draw import Group, View, printable
+from graphkit.draw import Group, Outline, View, printable
 from graphkit.draw.drawing import write_text
 from graphkit.draw.text import plural
 from graphkit.errors import GraphkitError
@@ -27,7 +27,7 @@ class Diagram:
 
     def __init__(
         self,
-        analysis: Analysis,
+        analysis: Analysis | Outline,
         findings: Iterable[Finding] = (),
         *,
         title: str = "",
@@ -37,8 +37,8 @@ class Diagram:
         hide_shapes: bool = False,
         color_by: str = "family",
     ) -> None:
-        self._title = title or f"Diagram({plural(len(analysis.wiring.reads), 'node')})"
         self._explorer = explorer = Explorer(analysis, findings, view=View(hide_shapes=hide_shapes, color_by=color_by))
+        self._title = title or f"Diagram({plural(len(explorer.analysis.wiring.reads), 'node')})"
         for name in [unfold] if isinstance(unfold, str) else unfold:
             if name == "all":
                 explorer.view = replace(explorer.view, opening="unfolded")

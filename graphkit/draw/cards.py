@@ -17,7 +17,7 @@ from graphkit.draw.wording import (
     short_name,
     type_text,
 )
-from graphkit.ir import Node, Value
+from graphkit.ir import Fact, Node, Value
 
 TITLE_SIZE = 13
 SMALL_SIZE = 11
@@ -27,6 +27,7 @@ LABEL_HEIGHT = 13
 GROUP_HEIGHT = 52
 PADDING = 9
 _GROUP_WIDTH = 210
+_UNIT_STEP = Fact("int64", (1,), (1,))
 _MAX_ROWS = 6
 _ROW_LENGTH = 38
 _LABEL_LINE = 30
@@ -97,6 +98,8 @@ def _operand_rows(box: Box, node: Node, outline: Outline, picture: Picture) -> l
         if value is None or value in box.far_inputs or flow.origin.get(value) in picture.box_of:
             continue
         writer = value.producer
+        if node.op == "Slice" and not node.domain and position == 4 and analysis.fact(value) == _UNIT_STEP:
+            continue
         if writer is not None and writer in flow.absorbed and writer.domain == "prim" and writer.op != "GetAttr":
             arguments.append(writer)
         else:

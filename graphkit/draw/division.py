@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 from graphkit.draw.families import INCIDENTAL
 from graphkit.draw.flow import Flow
@@ -40,7 +39,7 @@ class Division:
         units = group.units[len(inputs) : len(group.units) - len(outputs)]
         if len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3 and not self._dwarfs(units):
             return group.units
-        inner = earlier and self._as_before(units, [unit for unit in earlier if not _is_port(unit)])
+        inner = self._as_before(units, [unit for unit in earlier if not _is_port(unit)]) if earlier else None
         return inputs + (inner or self._by_structure(units)) + outputs
 
     def _dwarfs(self, units: list[Unit]) -> bool:
@@ -128,7 +127,7 @@ class Division:
         for home, members in layout:
             for unit in members:
                 if isinstance(unit, Group) and unit.maker == self.group.id:
-                    copies.append(replace(unit, units=[]))
+                    copies.append(Group(unit.id, unit.kind, "", [], "", unit.count, unit.turn, unit.maker))
                     layout.append((copies[-1].units, unit.units))
                     slots.append((home, copies[-1]))
                 else:

@@ -102,9 +102,9 @@ class Outline:
     @cached_property
     def _ends(self) -> dict[str, Unit]:
         flow = self.flow
-        values = [value for value in flow.wiring.values() if value.producer is None]
-        ports = [port for ports in (*flow.outputs.values(), flow.exits.values()) for port in ports]
-        return {unit_id(unit): unit for unit in (*values, *ports)}
+        ends: list[Unit] = [value for value in flow.wiring.values() if value.producer is None]
+        ends += [port for ports in (*flow.outputs.values(), flow.exits.values()) for port in ports]
+        return {unit_id(unit): unit for unit in ends}
 
     @cached_property
     def values_named(self) -> dict[str, Value]:

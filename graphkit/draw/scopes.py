@@ -40,48 +40,62 @@ def group_by_scope(
     if not any(scopes.values()):
         return [boxed.get(node, node) for node in nodes], []
     _adopt_unnamed(scopes, wiring)
-    top = Group("", "scope", "")
-    groups = {"": top}
+    tree = _Tree()
     for node, scope in scopes.items():
-        group = groups.get(scope or "") or _make_groups(groups, scope or "")
-        group.units.append(boxed.get(node, node))
-    made = list(dict.fromkeys(groups.values()))
-    for group in reversed(made):
-        group.units = [kept for unit in group.units for kept in _without_trivial(unit)]
-    kept_groups = [group for group in made if group is not top and group.units]
-    for group in kept_groups:
+        (tree.groups.get(scope or "") or tree.make(scope or "")).units.append(boxed.get(node, node))
+    kept = tree.without_trivial_groups()
+    for group in kept:
         group.id = hashed_id("g", owner.id, group.path)
-    return top.units, kept_groups
+    return tree.top.units, kept
 
 
-def _make_groups(groups: dict[str, Group], scope: str) -> Group:
-    group, path = groups[""], ""
-    for level in [level for level in scope.split("/") if level][:_MAX_DEPTH]:
-        path = f"{path}/{level}" if path else level
-        if path not in groups:
-            groups[path] = Group("", "scope", level, path=path)
-            group.units.append(groups[path])
-        group = groups[path]
-    groups[scope] = group
-    return group
+class _Tree:
+    def __init__(self) -> None:
+        self.top = Group("", "scope", "")
+        self.groups = {"": self.top}
+        self.parents: dict[Group, Group] = {}
 
+    def make(self, scope: str) -> Group:
+        outer, _, last = scope.rpartition("/")
+        if last and outer in self.groups and scope.count("/") < _MAX_DEPTH and self.groups[outer].path == outer:
+            return self._child(self.groups[outer], last)
+        group = self.top
+        for level in [level for level in scope.split("/") if level][:_MAX_DEPTH]:
+            group = self._child(group, level)
+        self.groups[scope] = group
+        return group
 
-def _without_trivial(unit: Unit) -> list[Unit]:
-    """What stands for `unit` in its parent. A group that is dropped is left empty."""
-    if not isinstance(unit, Group) or unit.kind != "scope":
-        return [unit]
-    inner = [member for member in unit.units if isinstance(member, Group) and member.kind == "scope"]
-    if len(unit.units) == 1 and inner:
-        inner[0].title = f"{unit.title}/{inner[0].title}"
-    elif inner or len(unit.units) >= _MIN_MEMBERS:
-        return [unit]
-    units, unit.units = unit.units, []
-    return units
+    def _child(self, parent: Group, level: str) -> Group:
+        path = f"{parent.path}/{level}" if parent.path else level
+        if path not in self.groups:
+            self.groups[path] = group = Group("", "scope", level, [], path)
+            self.parents[group] = parent
+            parent.units.append(group)
+        return self.groups[path]
+
+    def without_trivial_groups(self) -> list[Group]:
+        """Dissolves the groups that hold only a few nodes or only another group, and gives the rest."""
+        dissolved: dict[Unit, list[Unit]] = {}
+        touched: set[Group] = set()
+        for group in (*reversed(self.parents), self.top):
+            if group in touched:
+                group.units = [kept for unit in group.units for kept in dissolved.get(unit, (unit,))]
+            if group is self.top or len(group.units) >= _MIN_MEMBERS:
+                continue
+            inner = [unit for unit in group.units if isinstance(unit, Group) and unit.kind == "scope"]
+            if not inner or len(group.units) == 1:
+                for only in inner:
+                    only.title = f"{group.title}/{only.title}"
+                dissolved[group] = group.units
+                touched.add(self.parents[group])
+        return [group for group in self.parents if group not in dissolved]
 
 
 def _adopt_unnamed(scopes: dict[Node, str | None], wiring: Wiring) -> None:
     """Exporters leave helper nodes without a scope; each joins the scope that all its neighbours share."""
     known = set(scopes.values())
+    if None not in known:
+        return
     for node in reversed([node for node, scope in scopes.items() if scope is None]):
         if node.handle in known:
             scopes[node] = node.handle

@@ -41,6 +41,8 @@ def operand_role(analysis: Analysis, node: Node, position: int, output: bool = F
 
 
 def number_text(number: Any) -> str:
+    if isinstance(number, int) and number in (2**63 - 1, -(2**63)):
+        return "max" if number > 0 else "min"  # How exporters write an open end of a slice.
     return "?" if number is None else f"{number:.6g}" if isinstance(number, float) else str(number)
 
 
