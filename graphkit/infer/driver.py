@@ -7,8 +7,10 @@ from graphkit.infer.call import ABSENT, Call
 from graphkit.infer.engine import Engine, Site
 from graphkit.infer.symbols import Symbols
 from graphkit.ir import UNKNOWN, Document, Fact, Graph, Node, ValueInfo, Wiring
+from graphkit.ir.collector import collector_paused
 
 
+@collector_paused()
 def analyze(document: Document, previous: Analysis | None = None) -> Analysis:
     """Infers every value. `previous`, of a document that shares nodes with this one, saves work and changes nothing."""
     if document.dialect != "onnx":

@@ -56,6 +56,16 @@ def test_untyped_body_inputs_take_the_loops_types():
     assert [type_of(analysis, name) for name in ("i", "go", "v", "y")] == ["int64[]", "int64[]", *["float32[2]"] * 2]
 
 
+def test_a_counter_that_the_body_declares_as_a_list():
+    analysis = checked(
+        """g (float[n] x) => (y) <bool[1] yes = {1}, int64 two = {2}> {
+            y = Loop(two, yes) <body = b (int64[1] i, bool[1] go) => (on, each) { on = Identity(go)  each = Neg(i) }>
+        }""",
+        *SIZES,
+    )
+    assert type_of(analysis, "y") == "int64[2,1]"
+
+
 def test_a_sequence_built_in_a_loop():
     analysis = checked(
         """g (float[n,2] x) => (y) <bool yes = {1}, int64 three = {3}> {

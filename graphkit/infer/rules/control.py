@@ -7,7 +7,7 @@ from dataclasses import replace
 from graphkit.infer.call import ABSENT, Call, scalar_of, size_of
 from graphkit.infer.merging import join, map_sizes
 from graphkit.infer.registry import rule
-from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope
+from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope, Shape
 from graphkit.ir.dims import add, lowest, maximum, mul, sub
 
 _MAX_UNROLLED_TRIPS = 32
@@ -47,6 +47,12 @@ class _Body:
         ]
         results = self.engine.run(self.scope, [UNKNOWN if fact is ABSENT else fact for fact in typed])
         return results + [UNKNOWN] * (outputs - len(results))
+
+    def single(self, position: int, default: Shape) -> Shape:
+        """The shape of a Loop's counter or condition: onnxruntime feeds a list of one if the body declares that."""
+        ports = self.scope.graph.inputs
+        rank = ports[position].type.rank if position < len(ports) else None
+        return default if rank is None else (1,) * min(rank, 1)
 
     def outside(self, facts: Sequence[Fact]) -> list[Fact]:
         """Without the sizes that mean something only within one run."""
@@ -126,15 +132,14 @@ def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]
     starts = True if condition is ABSENT else _truth(condition)
     most = None if limit is ABSENT else maximum(size_of(scalar_of(limit)), 0)
     # The condition is true whenever the body runs.
-    running = Fact("bool", (), (True,))
-    if condition is not ABSENT:
-        single = condition.shape is not None and all(size == 1 for size in condition.shape)
-        running = Fact(condition.dtype, condition.shape, (True,) if single and condition.dtype == "bool" else None)
-        running = condition if starts else running
+    truth = condition.items if starts and condition is not ABSENT else (True,) if condition.dtype == "bool" else None
+    running = Fact("bool", (), (True,)) if condition is ABSENT else Fact(condition.dtype, condition.shape, truth)
+    running = replace(running, shape=body.single(1, (1,) * (running.rank or 0)))
+    counter_shape = body.single(0, ())
     goes_on: list[bool | None] = []
 
     def step(state: list[Fact], iteration: int | None = None) -> list[Fact]:
-        counter = Fact("int64", (), None if iteration is None else (iteration,))
+        counter = Fact("int64", counter_shape, None if iteration is None else (iteration,))
         verdict, *results = body.run([counter, running, *state], count)
         goes_on.append(_truth(verdict))
         return results

@@ -76,8 +76,9 @@ def slice_(call: Call, x: Fact) -> Fact:
             raise call.refuse("axis-out-of-range", f"the axes {show(axes)} name one axis twice", 0)
         size, sizes[axis] = sizes[axis], slice_length(sizes[axis], start, end, step)
         picks[axis] = None
-        if isinstance(size, int) and isinstance(start, int) and isinstance(step, int) and isinstance(sizes[axis], int):
-            picks[axis] = _range(size, start, size if step > 0 else -size - 1, step)[: sizes[axis]]
+        length = sizes[axis]
+        if isinstance(size, int) and isinstance(start, int) and isinstance(step, int) and isinstance(length, int):
+            picks[axis] = _range(size, start, size if step > 0 else -size - 1, step)[:length]
     if x.items is None or None in picks.values():
         return Fact(x.dtype, tuple(sizes))
 
