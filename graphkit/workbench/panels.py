@@ -9,7 +9,6 @@ import numpy as np
 
 from graphkit import infer
 from graphkit.draw import node_id, value_id
-from graphkit.errors import GraphkitError
 from graphkit.examples import EXAMPLES
 from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.model import Model, findings_of
@@ -165,10 +164,7 @@ def picture(session: Session) -> tuple[Json | None, dict[str, str]]:
     if not session.is_open:
         return None, {}
     paired = session.stage is not session.explorer
-    try:
-        scene = session.stage.scene()
-    except GraphkitError as error:  # A model that cannot be drawn still has its findings and tables.
-        return {"error": {"message": shortened(str(error), _MAX_MESSAGE_LENGTH)}}, {}
+    scene = session.stage.scene()
     if paired:
         markups: dict[str, str] = {
             side: scene[side].pop("markup") for side in ("before", "after", "overlay") if side in scene

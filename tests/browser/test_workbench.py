@@ -204,6 +204,8 @@ def test_a_model_past_the_websocket_limit_goes_up_and_down_and_compares(lab, not
     bench.click("Open file")
     expect(bench.root.locator("[data-side=before] .gk-node")).to_contain_text("Tanh")
     expect(bench.root.locator("[data-side=after] .gk-node")).to_contain_text("Relu")
+    bench.click("Overlay")
+    expect(bench.root.locator("[data-side=overlay] .gk-node", has_text="Relu")).to_be_visible()
     bench.tab("Nodes", bench.drawer)
     expect(bench.rows.first).to_contain_text("relu")
 
@@ -272,8 +274,11 @@ def test_keys_stay_in_their_own_workbench_and_out_of_jupyterlab(notebook):
     assert notebook.evaluate("['fix()' in one.code for one in (other, bench)]") == [True, False]
 
 
-def test_it_follows_the_theme_and_fills_the_screen(notebook):
+def test_it_hides_shape_arithmetic_follows_the_theme_and_fills_the_screen(notebook):
     bench = inspect(notebook, "gk.example('dynamic')")
+    expect(bench.side.locator(".gkw-overview")).to_contain_text("float32[batch,3,height,width]")
+    bench.root.get_by_label("Hide shape math").check()
+    expect(bench.items.filter(has_text="Concat")).to_have_count(0)
     expect(bench.root).to_have_css("background-color", "rgb(255, 255, 255)")
     notebook.set_theme("dark")
     expect(bench.root).not_to_have_css("background-color", "rgb(255, 255, 255)")

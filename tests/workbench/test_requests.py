@@ -69,6 +69,27 @@ def test_before_can_be_the_opened_model_the_previous_step_or_another_model():
     assert removed() == []
 
 
+def test_the_selection_and_the_changes_carry_between_the_graph_and_the_comparison():
+    browser = opened(chain(3))
+    browser.bench.rename("v1", "first")
+    browser.bench.bypass("n1")
+    browser.bench.selection = "n0"
+    browser.ask("show_comparison", shown=True)
+    assert (browser.bench._picture["paired"], browser.bench.selection) == (True, "n0")
+    browser.ask("show_comparison", shown=False)
+    [removed] = [row for row in browser.ask("table", name="node_changes")["rows"] if row["cells"][0] == "removed"]
+    browser.ask("reveal", item=removed["item"])
+    assert (browser.summary["comparing"], browser.bench.selection) == (True, "n1")
+
+
+def test_colouring_by_difference_marks_what_the_steps_changed():
+    browser = opened(gk.example("classifier"))
+    browser.bench.fix()
+    assert "gk-changed" not in browser.bench._markups["markup"]
+    browser.ask("act", action={"type": "color_by", "value": "difference"})
+    assert "gk-changed" in browser.bench._markups["markup"]
+
+
 def test_a_users_pass_is_listed_with_its_options_and_its_error_is_a_reply():
     registry.load_families()
     before = set(registry.PASSES)

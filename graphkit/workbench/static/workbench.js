@@ -50,8 +50,7 @@ class WorkbenchView {
 
   #showPicture() {
     const picture = this.model.get("_picture");
-    if (picture?.error) this.status.fail(picture.error, this.side.alertPlace());
-    else if (picture) this.stage.show(picture, this.model.get("_markups"));
+    if (picture) this.stage.show(picture, this.model.get("_markups"));
   }
 
   #showSelection() {
