@@ -9,7 +9,6 @@ from graphkit import infer
 from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.infer import Analysis
-from graphkit.ir import Fact, Shape
 from graphkit.passes.advice import did_you_mean
 
 
@@ -32,7 +31,7 @@ def values_table(analysis: Analysis) -> pd.DataFrame:
     for value in analysis.wiring.values():
         fact = analysis.fact(value)
         producer = None if value.producer is None else value.producer.handle
-        rows.append((value.name, value.scope.path, fact.dtype, _tensor_shape(fact), producer))
+        rows.append((value.name, value.scope.path, fact.dtype, fact.tensor_shape, producer))
     return frame(rows, ("name", "graph", "dtype", "shape", "producer"))
 
 
@@ -71,8 +70,3 @@ def counterparts_table(analysis: Analysis) -> pd.DataFrame:
     found = {value: value.name for value in values} if is_onnx else convert(analysis).counterparts
     rows = ((value.name, value.scope.path, str(analysis.fact(value)), found.get(value)) for value in values)
     return frame(rows, ("name", "graph", "type", "counterpart"))
-
-
-def _tensor_shape(fact: Fact) -> Shape | None:
-    """A sequence or a map has no shape of its own."""
-    return fact.shape if set(fact.container) <= {"optional", "sparse"} else None

@@ -10,7 +10,8 @@ from graphkit.compare.contents import constant_tensor
 from graphkit.compare.differences import describe_changes, operator_name
 from graphkit.compare.matching import Matching
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Fact, Node, Shape, Value
+from graphkit.ir import Expr, Fact, Node, Value
+from graphkit.ir.collector import collector_paused
 from graphkit.ir.dims import substitute
 from graphkit.passes.advice import counted
 
@@ -42,6 +43,7 @@ class Comparison:
         self.before, self.after = before, after
 
     @cached_property
+    @collector_paused()
     def matching(self) -> Matching:
         return Matching(self.before, self.after)
 
@@ -84,15 +86,21 @@ class Comparison:
         }
 
     @cached_property
+    @collector_paused()
     def value_rows(self) -> list[ValueRow]:
         """The rows of `table()`, in its order."""
         rows: dict[ValueStatus, list[ValueRow]] = {
             status: [] for status in ("changed", "added", "removed", "renamed", "unchanged")
         }
         partners = {new: old for old, new in self.matching.values.items()}
+        olds, news, reweighted = self.before.facts, self.after.facts, self._changed_weights
         for new in self.after.wiring.values():
             old = partners.get(new)
-            status = "added" if old is None else self._status(old, new)
+            status: ValueStatus = "unchanged"
+            if old is None:
+                status = "added"
+            elif olds.get(old) is not news.get(new) or old.name != new.name or old in reweighted:
+                status = self._status(old, new)
             rows[status].append(ValueRow(new.name, status, old, new))
         rows["removed"] = [
             ValueRow(old.name, "removed", old, None)
@@ -130,8 +138,8 @@ class Comparison:
                 "status": [row.status for row in rows],
                 "dtype_before": [fact.dtype for fact in olds],
                 "dtype_after": [fact.dtype for fact in news],
-                "shape_before": list(map(_tensor_shape, olds)),
-                "shape_after": list(map(_tensor_shape, news)),
+                "shape_before": [fact.tensor_shape for fact in olds],
+                "shape_after": [fact.tensor_shape for fact in news],
             }
         )
 
@@ -228,11 +236,6 @@ def plain_table(columns: Mapping[str, list[Any]]) -> "pd.DataFrame":
 def _made_up_sizes(analysis: Analysis) -> set[str]:
     declared = {str(size) for port in analysis.document.graph.inputs for size in port.type.shape or ()}
     return analysis.origins.keys() - declared
-
-
-def _tensor_shape(fact: Fact) -> Shape | None:
-    """A sequence or a map has no shape of its own."""
-    return fact.shape if not fact.container or set(fact.container) <= {"optional", "sparse"} else None
 
 
 def _type_of(fact: Fact) -> tuple[object, ...]:

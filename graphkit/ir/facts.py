@@ -26,6 +26,11 @@ class Fact:
     def rank(self) -> int | None:
         return None if self.shape is None else len(self.shape)
 
+    @property
+    def tensor_shape(self) -> Shape | None:
+        """As tables show it: a sequence or a map has no shape of its own."""
+        return self.shape if not self.container or set(self.container) <= {"optional", "sparse"} else None
+
     def __str__(self) -> str:
         text = self.dtype or "?"
         if self.shape is not None:

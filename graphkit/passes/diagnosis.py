@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.ir.collector import collector_paused
 from graphkit.passes import registry
 from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
@@ -22,6 +23,7 @@ def diagnose(analysis: Analysis) -> list[Finding]:
 
 
 @registry.per_analysis
+@collector_paused()
 def _diagnosis(analysis: Analysis) -> list[Finding]:
     registry.load_families()
     checked = [*_document_findings(analysis), *_node_findings(analysis)]

@@ -1,6 +1,6 @@
 """Nodes written for another opset than the one that the model imports."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -48,12 +48,15 @@ _SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements", "GroupNormali
 @document_check
 def operator_forms(analysis: Analysis) -> Iterator[Finding]:
     own = {function.name for function in analysis.document.functions if not function.domain}
+    sources: dict[Hashable, int] = {}  # A large graph repeats a few forms.
     for scope in analysis.wiring.scopes:
         opset = scope.opsets.get("", 0)
         for node in scope.graph.nodes if opset > 0 else ():
             if node.domain or node.op in own:
                 continue
-            source = written_for(node, opset)
+            given = tuple(map(bool, node.inputs)) if "" in node.inputs else len(node.inputs)
+            form = opset, node.op, given, len(node.outputs), node.attributes
+            source = sources.get(form) or sources.setdefault(form, written_for(node, opset))
             if source != opset or node.op in _SUCCESSORS:
                 yield from _judge(analysis, node, opset, source)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, dtypes
 from graphkit.passes.finding import Finding, finding
-from graphkit.passes.opsets.conversion import is_retired, opset_at, runs_at
+from graphkit.passes.opsets.conversion import is_retired, may_be_retired, opset_at, runs_at
 from graphkit.passes.opsets.expansion import by_lowering
 from graphkit.passes.opsets.repairs import offer, repair_pass
 from graphkit.passes.registry import code, document_check
@@ -30,8 +30,10 @@ _NEEDED = {
 @document_check
 def retired_operators(analysis: Analysis) -> Iterator[Finding]:
     own = {function.name for function in analysis.document.functions if not function.domain}
-    for node in analysis.wiring.nodes():
-        if node.domain or node.op in _FILLS or node.op in own or not is_retired(node, opset_at(analysis, node)):
+    present = {node.op for node in analysis.wiring.reads}
+    suspects = set(filter(may_be_retired, present)).difference(_FILLS, own)
+    for node in analysis.wiring.nodes() if suspects else ():
+        if node.domain or node.op not in suspects or not is_retired(node, opset_at(analysis, node)):
             continue
         message = f"{node.label} is an experimental operator that ONNX has withdrawn"
         if node.op == "ATen":

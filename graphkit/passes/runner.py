@@ -9,6 +9,7 @@ from graphkit import infer
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node, Patch, apply_patches
+from graphkit.ir.collector import collector_paused
 from graphkit.passes import registry
 from graphkit.passes.advice import counted, did_you_mean, listed
 from graphkit.passes.diagnosis import diagnose
@@ -101,6 +102,7 @@ def _check_options(chosen: Pass, given: Mapping[str, Any]) -> None:
         raise GraphkitError(f"{chosen.name} needs a value for {listed(missing)}")
 
 
+@collector_paused()
 def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], *, strict: bool) -> Outcome:
     """One batch of patches. Unless `strict`, what cannot be built is skipped instead of raised."""
     # A fresh namespace, so that names do not depend on what was previewed or undone before.

@@ -50,6 +50,10 @@ def as_written_for(opset: int) -> Drafter:
     return lambda node, site: Draft([node], opset)
 
 
+def may_be_retired(op: str) -> bool:
+    return op == "MeanVarianceNormalization" or not history(op)
+
+
 def is_retired(node: Node, opset: int) -> bool:
     """Whether this is one of the experimental operators that ONNX has withdrawn."""
     if node.op == "MeanVarianceNormalization":  # Its name went to another operator at opset 9.
