@@ -66,6 +66,7 @@ PASTES = {
     "cut at 80 columns": lambda text: each_line(text, lambda _, line: cut(line, 80)),
     "cut at 50 columns": lambda text: each_line(text, lambda _, line: cut(line, 50)),
     "on one line": lambda text: each_line(text, lambda _, line: line.strip()).replace("\n", " "),
+    "in colour": lambda text: each_line(text, lambda _, line: f"\x1b[1;32m{line}\x1b[0m"),
     "as a repr": repr,
     "as html": lambda text: f"<pre>{html.escape(text)}</pre>",
     "annotated": lambda text: each_line(text, lambda number, line: line + "  # <-- look" * (number in (1, 7))),

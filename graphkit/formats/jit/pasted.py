@@ -11,6 +11,7 @@ _WITH = re.compile(r"with\s+\S+_\d+\s+=[\s>]*\Z")
 _NODE = re.compile(r"%[^\s%]{1,200}\s:\s[^\n%]{1,300}?\s=\s(?:aten|prim|onnx)::\w")
 _STATEMENT = re.compile(r"\s*+(?:%\S+ :|= \S|block\d+\(|-> \(|return \(|with \S+ =|\}\s*$|-{3,} stage|```|$)")
 _QUOTE_MARKERS = re.compile(r"^(?:[ \t]*+>)++", re.MULTILINE)
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]{0,40}[mK]")
 _TYPOGRAPHY = str.maketrans(
     {"\u201c": '"', "\u201d": '"', "\u2212": "-", "\u2192": "->", "\r": None, "\xad": None}
     | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff")
@@ -20,6 +21,7 @@ _TYPOGRAPHY = str.maketrans(
 
 def looks_like_jit(text: str) -> bool:
     """True also for a print with prose around it, and for one that lost its first lines."""
+    text = _COLOUR_CODE.sub("", text)
     return ("graph" in text and _HEADER.search(text) is not None) or first_node(text) is not None
 
 
@@ -29,9 +31,10 @@ def first_node(text: str) -> int | None:
 
 
 def as_printed(text: str) -> str:
-    """Without a word processor's characters, HTML's entities, quote markers and the escapes of a `repr`."""
+    """Without typographic characters, colour codes, HTML entities, quote markers and a `repr`'s escapes."""
     if not text.isascii():
         text = text.encode("utf-8", "backslashreplace").decode()
+    text = _COLOUR_CODE.sub("", text)
     if "-&gt;" in text or "=&quot;" in text or "=&lt;" in text:
         text = html.unescape(text)
     if "\\n  return (" in text:

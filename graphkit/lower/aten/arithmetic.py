@@ -78,7 +78,9 @@ def div(b: Builder, node: Node, x: Any, other: Any, rounding_mode: str | None = 
 
 @aten("floor_divide", "floordiv", "__round_to_zero_floordiv")
 def floor_divide(b: Builder, node: Node, x: Any, other: Any) -> Wire:
-    return _rounded_quotient(b, x, other, floor=node.op != "__round_to_zero_floordiv")
+    """Despite its name, `floor_divide` truncated before 1.13."""
+    truncates = node.op == "__round_to_zero_floordiv" or (base_name(node.op) == "floor_divide" and before_1_9(b))
+    return _rounded_quotient(b, x, other, floor=not truncates)
 
 
 def _rounded_quotient(b: Builder, dividend: Any, divisor: Any, floor: bool) -> Wire:

@@ -9,7 +9,7 @@ from graphkit.ir import Node
 from graphkit.lower import Builder, Malformed, Wire
 from graphkit.lower.aten.operands import MAX_LIST_LENGTH, Sizes, constant, members, per_axis, sizes, tensor
 from graphkit.lower.aten.rules import aten
-from graphkit.lower.aten.state import before_bool_tensors
+from graphkit.lower.aten.state import before_1_9
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _PADS = {
@@ -63,7 +63,7 @@ def _resize(b: Builder, x: Wire, mode: str, size: Any, factors: Any, align_corne
     if antialias:
         attributes |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
     transform = "asymmetric" if mode == "nearest" else "align_corners" if align_corners else "half_pixel"
-    if transform == "half_pixel" and before_bool_tensors(b):
+    if transform == "half_pixel" and before_1_9(b):
         transform = "pytorch_half_pixel"  # An output of size 1 then took the first element, not the middle.
     how = ([1.0, 1.0, *scales],) if scales else (None, [*b.sizes(x)[:2], *(targets or ())])
     return b.op("Resize", x, None, *how, coordinate_transformation_mode=transform, **attributes)

@@ -1,5 +1,6 @@
 """What the rules of one walk share."""
 
+import re
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from graphkit.lower import Builder, declaration
 from graphkit.lower.aten.aliasing import Aliases
 
 _MAX_UNROLLED_NODES = 20_000
+_OLD_SPELLING = re.compile(r"^None$|\d:\d|\d!")  # Later NoneType and strides=[...].
 
 
 @dataclass(slots=True)
@@ -33,7 +35,7 @@ def _release_before(b: Builder) -> tuple[int, int]:
         ops = {node.op for node in b.wiring.nodes() if node.domain == "prim"}
         if b.wiring.document.braces or ops & {"Bool", "Float", "Int", "None", "Undefined"}:
             shared.release_before = (1, 2)
-        elif any(declaration(value).spelling == "None" for value in b.wiring.values()):
+        elif any(_OLD_SPELLING.search(declaration(value).spelling) for value in b.wiring.values()):
             shared.release_before = (1, 9)
         else:
             shared.release_before = (sys.maxsize, 0)
