@@ -161,7 +161,7 @@ def counterparts(session: Session) -> Table:
         Column("Type", lambda value: str(original.fact(value)), "code"),
     ]
     return Table(
-        list(names),
+        sorted(names, key=lambda value: value.producer is None),
         columns,
         item=lambda value: _item(named.get(names[value])),
         about=lambda value: _about(named.get(names[value])),

@@ -134,7 +134,7 @@ def test_the_inputs_form_says_which_types_are_needed_and_shapes_follow():
     assert browser.summary["model"]["untyped"] == 0
     assert ["y", "float32", "[n,3]"] in [row[:3] for row in browser.rows("values")]
     browser.ask("lower")
-    assert [row[0] for row in browser.rows("counterparts")] == ["data", "y"]
+    assert [row[0] for row in browser.rows("counterparts")] == ["y", "data"]
 
 
 def test_another_graph_of_a_pasted_print_is_a_step_that_can_be_undone():

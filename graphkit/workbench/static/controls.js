@@ -24,7 +24,11 @@ const ICON_PATHS = {
 };
 
 function icon(name) {
-  const picture = svgElement("svg", { class: `gkw-icon gkw-icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" });
+  const picture = svgElement("svg", {
+    class: `gkw-icon gkw-icon-${name}`,
+    viewBox: "0 0 16 16",
+    "aria-hidden": "true",
+  });
   picture.append(svgElement("path", { d: ICON_PATHS[name] }));
   return picture;
 }

@@ -45,7 +45,12 @@ class ChangesTab extends TablesTab {
     if (revision !== this.revision) for (const table of this.tables.values()) table.rewind();
     this.revision = revision;
     const other = baseline.other === null ? [] : [["other", baseline.other]];
-    const choices = [["opened", "as opened"], ["previous", "the previous step"], ...other, ["choose", "another model…"]];
+    const choices = [
+      ["opened", "as opened"],
+      ["previous", "the previous step"],
+      ...other,
+      ["choose", "another model…"],
+    ];
     setOptions(this.baseline, choices, baseline.choice);
     this.baseline.parentElement.hidden = Boolean(preview);
     return this.table.load(follow);
@@ -56,7 +61,8 @@ class InputsTab extends TablesTab {
   constructor(bench) {
     const typed = new Map();
     const submit = async () => {
-      if (typed.size && (await bench.run("set_inputs", { types: Object.fromEntries(typed) }, "Inferring shapes"))) forget();
+      if (typed.size && (await bench.run("set_inputs", { types: Object.fromEntries(typed) }, "Inferring shapes")))
+        forget();
     };
     const apply = button("Set types", submit, { kind: "primary", disabled: true });
     const forget = () => {
@@ -82,7 +88,12 @@ class InputsTab extends TablesTab {
     super(bench, { inputs: "" }, { empty: "This graph has no inputs.", fieldFor });
     this.forget = forget;
     this.head.hidden = false;
-    fill(this.head, hint("Give a dtype and sizes, as numbers or names. Every table and edge follows."), spacer(), apply);
+    fill(
+      this.head,
+      hint("Give a dtype and sizes, as numbers or names. Every table and edge follows."),
+      spacer(),
+      apply,
+    );
   }
 
   load({ opening }, follow) {

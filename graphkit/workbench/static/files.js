@@ -30,7 +30,12 @@ function openForm(bench, { compare = false } = {}) {
   return h(
     "div",
     { class: "gkw-open" },
-    h("div", { class: "gkw-form" }, heading("Upload"), dropZone((files) => send("upload", files))),
+    h(
+      "div",
+      { class: "gkw-form" },
+      heading("Upload"),
+      dropZone((files) => send("upload", files)),
+    ),
     form(
       () => send("paste", [new File([pasted.value], "pasted.txt")]),
       heading("Paste"),
@@ -46,7 +51,12 @@ function openForm(bench, { compare = false } = {}) {
         row(path, initNet, submitButton("Open file")),
       ),
     ),
-    h("div", { class: "gkw-open-wide gkw-form" }, heading("Examples"), h("div", { class: "gkw-examples" }, ...examples)),
+    h(
+      "div",
+      { class: "gkw-open-wide gkw-form" },
+      heading("Examples"),
+      h("div", { class: "gkw-examples" }, ...examples),
+    ),
   );
 }
 
@@ -97,7 +107,14 @@ function exportForm(bench) {
   });
   const save = async (replace) => {
     const answer = await bench.run("save", { path: path.value, replace }, "Saving");
-    if (answer?.exists) fill(warning, icon("warning"), "That file exists.", spacer(), button("Replace it", () => save(true)));
+    if (answer?.exists)
+      fill(
+        warning,
+        icon("warning"),
+        "That file exists.",
+        spacer(),
+        button("Replace it", () => save(true)),
+      );
     else if (answer) bench.closeDialog();
   };
   const download = () =>
@@ -110,7 +127,12 @@ function exportForm(bench) {
     h("div", { role: "radiogroup", "aria-label": "What to export" }, ...kinds),
     labelled("File", path),
     warning,
-    row(hint("Save writes on the kernel's machine."), spacer(), button("Download", download, { symbol: "export" }), submitButton("Save")),
+    row(
+      hint("Save writes on the kernel's machine."),
+      spacer(),
+      button("Download", download, { symbol: "export" }),
+      submitButton("Save"),
+    ),
   );
   sheet.classList.add("gkw-export");
   return sheet;

@@ -37,15 +37,27 @@ class FindingsPanel {
       "div",
       { class: "gkw-verdict" },
       icon(counts.error ? "error" : "ok"),
-      h("div", {}, h("strong", {}, counts.error ? plural(counts.error, "error") : "No errors"), h("small", {}, others.join(", "))),
+      h(
+        "div",
+        {},
+        h("strong", {}, counts.error ? plural(counts.error, "error") : "No errors"),
+        h("small", {}, others.join(", ")),
+      ),
       repairable && this.#repairButtons(null, "Fix all", "Apply every safe repair", "primary"),
     );
   }
 
   #repairButtons(name, label, title, kind) {
     return row(
-      button("Preview", () => this.bench.apply(name, {}, true), { kind: "quiet", "aria-label": `Preview ${name ?? "all fixes"}` }),
-      button(label, () => this.bench.apply(name), { kind, title, "aria-label": name ? `${label} with ${name}` : label }),
+      button("Preview", () => this.bench.apply(name, {}, true), {
+        kind: "quiet",
+        "aria-label": `Preview ${name ?? "all fixes"}`,
+      }),
+      button(label, () => this.bench.apply(name), {
+        kind,
+        title,
+        "aria-label": name ? `${label} with ${name}` : label,
+      }),
     );
   }
 
@@ -76,12 +88,23 @@ class FindingsPanel {
     return h(
       "section",
       { class: "gkw-card gkw-kind", "data-severity": severity, "aria-label": `${severity}: ${code}` },
-      h("header", {}, icon(severity), h("strong", {}, code), count > 1 && h("span", { class: "gkw-badge" }, numeral(count))),
+      h(
+        "header",
+        {},
+        icon(severity),
+        h("strong", {}, code),
+        count > 1 && h("span", { class: "gkw-badge" }, numeral(count)),
+      ),
       list,
       more,
       fix && !fix.safe && hint("Fix all leaves this one to you. ", fix.summary),
       fix && h("footer", {}, pass, this.#repairButtons(fix.name, "Fix", fix.summary, "")),
-      asks_for_types && h("footer", {}, button("Set input types", () => this.bench.drawer.open("inputs", { focus: true }))),
+      asks_for_types &&
+        h(
+          "footer",
+          {},
+          button("Set input types", () => this.bench.drawer.open("inputs", { focus: true })),
+        ),
     );
   }
 
@@ -101,7 +124,9 @@ class FindingsPanel {
       "section",
       { class: "gkw-checks" },
       row(
-        button("Try in onnxruntime", () => this.bench.run("try_in_runtime", {}, "Trying in onnxruntime"), { symbol: "play" }),
+        button("Try in onnxruntime", () => this.bench.run("try_in_runtime", {}, "Trying in onnxruntime"), {
+          symbol: "play",
+        }),
         baseline.exists && button("Verify outputs", () => this.bench.verify()),
       ),
       tried !== null && hint(outcome),

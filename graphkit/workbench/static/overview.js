@@ -14,6 +14,9 @@ class Overview {
     this.#revision = revision;
     const { sections = [] } = (await this.bench.look("overview")) ?? {};
     const shown = sections.filter(({ title }) => title !== "Findings");
-    fill(this.el, ...shown.map((section) => detailsSection(section, (action) => this.bench.reveal(action.id, { inspect: true }))));
+    fill(
+      this.el,
+      ...shown.map((section) => detailsSection(section, (action) => this.bench.reveal(action.id, { inspect: true }))),
+    );
   }
 }

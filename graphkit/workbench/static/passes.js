@@ -13,7 +13,11 @@ class PassesPanel {
 
   constructor(bench) {
     this.bench = bench;
-    this.filter = textField({ placeholder: "Filter passes", "aria-label": "Filter passes", oninput: () => this.#narrow() });
+    this.filter = textField({
+      placeholder: "Filter passes",
+      "aria-label": "Filter passes",
+      oninput: () => this.#narrow(),
+    });
     this.list = h("div", {});
     this.el = h("div", { class: "gkw-passes" }, h("div", { class: "gkw-pass-filter" }, this.filter), this.list);
   }

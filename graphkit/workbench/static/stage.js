@@ -20,17 +20,32 @@ class Stage {
     this.coloring = dropdown("Colour by", COLORING_NAMES, (value) => bench.act({ type: "color_by", value }));
     const onchange = () => bench.act({ type: "hide_shapes", value: this.hideShapes.checked });
     this.hideShapes = h("input", { type: "checkbox", onchange });
-    this.graphs = dropdown("Graph of the print", [], (index) => bench.run("choose_graph", { index: +index }, "Opening"));
+    this.graphs = dropdown("Graph of the print", [], (index) =>
+      bench.run("choose_graph", { index: +index }, "Opening"),
+    );
     this.viewOptions = row(
       this.graphs,
-      h("label", { class: "gkw-check", title: "Hide the nodes that only compute shapes" }, this.hideShapes, "Hide shape math"),
+      h(
+        "label",
+        { class: "gkw-check", title: "Hide the nodes that only compute shapes" },
+        this.hideShapes,
+        "Hide shape math",
+      ),
       h("label", { class: "gkw-check" }, h("span", { class: "gkw-wide-only" }, "Colour"), this.coloring),
       iconButton("unfold", "Unfold all", () => bench.act({ type: "unfold_all" })),
       iconButton("reset", "Reset the view", () => bench.act({ type: "reset" })),
     );
     this.caption = h("span", { class: "gkw-caption" });
     const sideToggle = iconButton("panel", "Hide or show the side panel", () => bench.side.toggle());
-    this.bar = h("div", { class: "gkw-stage-bar" }, this.modes.el, spacer(), this.viewOptions, this.caption, sideToggle);
+    this.bar = h(
+      "div",
+      { class: "gkw-stage-bar" },
+      this.modes.el,
+      spacer(),
+      this.viewOptions,
+      this.caption,
+      sideToggle,
+    );
     this.previewBar = h("div", { class: "gkw-stage-bar gkw-preview-bar" });
     this.host = h("div", { class: "gkw-canvases" }, bench.status.notice);
     this.el = h("div", { class: "gkw-stage" }, this.bar, this.previewBar, this.host);
@@ -48,7 +63,10 @@ class Stage {
     pair.title = pair.disabled ? "Change the model, or compare it with another" : "";
     this.viewOptions.hidden = paired;
     this.caption.textContent = paired ? `Before is ${baseline.label}` : "";
-    const numbered = Array.from({ length: model.graphs }, (_, index) => [index, `Graph ${index + 1} of ${model.graphs}`]);
+    const numbered = Array.from({ length: model.graphs }, (_, index) => [
+      index,
+      `Graph ${index + 1} of ${model.graphs}`,
+    ]);
     setOptions(this.graphs, numbered, model.graph);
     this.graphs.hidden = model.graphs < 2;
     this.bar.hidden = Boolean(preview);

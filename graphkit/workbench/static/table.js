@@ -42,7 +42,9 @@ class PagedTable {
   #show(page, follow) {
     const { columns, rows, start, matching, total } = (this.page = page);
     this.#paging.start = start;
-    this.range.textContent = matching ? `${numeral(start + 1)}–${numeral(start + rows.length)} of ${numeral(matching)}` : "";
+    this.range.textContent = matching
+      ? `${numeral(start + 1)}–${numeral(start + rows.length)} of ${numeral(matching)}`
+      : "";
     this.back.disabled = start === 0;
     this.forward.disabled = start + rows.length >= matching;
     const focusable = () => [...this.el.querySelectorAll("button, input, tbody tr")];
@@ -54,7 +56,8 @@ class PagedTable {
     const selected = follow && body.querySelector("[aria-selected=true]");
     if (!selected) return;
     const top = selected.offsetTop - head.offsetHeight - this.el.scrollTop;
-    if (top < 0 || top > this.el.clientHeight - 2 * selected.offsetHeight) this.el.scrollTop += top - selected.offsetHeight;
+    if (top < 0 || top > this.el.clientHeight - 2 * selected.offsetHeight)
+      this.el.scrollTop += top - selected.offsetHeight;
   }
 
   #heading({ title, kind }, index) {
@@ -72,7 +75,11 @@ class PagedTable {
       onclick: choose,
       onkeydown: (event) => event.key === "Enter" && choose(event),
     };
-    return h("tr", attributes, ...columns.map(({ kind }, place) => this.#cell(entry, kind, cells[place], cells[place - 1])));
+    return h(
+      "tr",
+      attributes,
+      ...columns.map(({ kind }, place) => this.#cell(entry, kind, cells[place], cells[place - 1])),
+    );
   }
 
   /** An "after" cell stands out when it differs from the "before" cell on its left. */

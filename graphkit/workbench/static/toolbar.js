@@ -15,7 +15,12 @@ class Toolbar {
     this.undo = iconButton("undo", "Undo", () => bench.move(-1), "Ctrl+Z");
     this.redo = iconButton("redo", "Redo", () => bench.move(1), "Ctrl+Shift+Z");
     const fileButton = (label, symbol, title, onclick) =>
-      button(h("span", { class: "gkw-wide-only" }, label), onclick, { kind: "quiet", symbol, title, "aria-label": label });
+      button(h("span", { class: "gkw-wide-only" }, label), onclick, {
+        kind: "quiet",
+        symbol,
+        title,
+        "aria-label": label,
+      });
     this.actions = row(
       this.undo,
       this.redo,

@@ -66,7 +66,11 @@ class NodePanel {
   }
 
   #outputChoice(onchange) {
-    return dropdown("Value", this.subject.outputs.map(({ id, name }) => [id, name]), onchange);
+    return dropdown(
+      "Value",
+      this.subject.outputs.map(({ id, name }) => [id, name]),
+      onchange,
+    );
   }
 
   #rename() {
@@ -110,7 +114,11 @@ class NodePanel {
 
   #bypass() {
     const bypass = () => this.#edit("bypass", { item: this.subject.id });
-    return form(bypass, hint("Remove this node. Its readers read its input instead."), row(spacer(), submitButton("Bypass")));
+    return form(
+      bypass,
+      hint("Remove this node. Its readers read its input instead."),
+      row(spacer(), submitButton("Bypass")),
+    );
   }
 
   #extract() {
@@ -121,7 +129,11 @@ class NodePanel {
         this.#choose("Extract");
       };
       const chips = [...chosen].map(([id, name]) =>
-        button(h("code", {}, name), change(() => chosen.delete(id)), { symbol: "close", "aria-label": `Drop ${name}` }),
+        button(
+          h("code", {}, name),
+          change(() => chosen.delete(id)),
+          { symbol: "close", "aria-label": `Drop ${name}` },
+        ),
       );
       const add = change(() => offered.forEach(({ id, name }) => chosen.set(id, name)));
       return h(
@@ -181,5 +193,10 @@ function shortcutList() {
     ["Ctrl Z", "Undo"],
   ];
   const entries = keys.flatMap(([key, does]) => [h("dt", {}, h("kbd", {}, key)), h("dd", {}, does)]);
-  return h("div", { class: "gkw-blank" }, hint("Select a node to look inside it, explain it or edit it."), h("dl", {}, ...entries));
+  return h(
+    "div",
+    { class: "gkw-blank" },
+    hint("Select a node to look inside it, explain it or edit it."),
+    h("dl", {}, ...entries),
+  );
 }

@@ -19,7 +19,12 @@ class WorkbenchView {
     this.stage = new Stage(this);
     this.side = new SidePanel(this);
     this.drawer = new Drawer(this);
-    this.desk = h("div", { class: "gkw-desk" }, h("div", { class: "gkw-main" }, this.stage.el, this.side.el), this.drawer.el);
+    this.desk = h(
+      "div",
+      { class: "gkw-desk" },
+      h("div", { class: "gkw-main" }, this.stage.el, this.side.el),
+      this.drawer.el,
+    );
     this.welcome = h("div", { class: "gkw-welcome" });
     this.el.append(this.toolbar.el, this.status.el, this.welcome, this.desk);
     el.append(this.el);
@@ -88,7 +93,8 @@ class WorkbenchView {
   async task(label, work) {
     this.status.clear();
     const answer = await this.#attempt(label, work);
-    if (answer?.notice) this.status.tell(answer.notice, answer.stepped && button("Undo", () => this.move(-1), { kind: "link" }));
+    if (answer?.notice)
+      this.status.tell(answer.notice, answer.stepped && button("Undo", () => this.move(-1), { kind: "link" }));
     return answer;
   }
 
@@ -140,9 +146,24 @@ class WorkbenchView {
   /** Covers this workbench only; the rest of the notebook stays in reach. */
   showDialog(title, content) {
     const alertHost = h("div", {});
-    const header = h("header", {}, h("strong", {}, title), iconButton("close", "Close", () => this.closeDialog()));
-    const box = h("div", { class: "gkw-dialog", role: "dialog", "aria-label": title, tabindex: "-1" }, header, alertHost, content);
-    const el = h("div", { class: "gkw-backdrop", onpointerdown: (event) => event.target === el && this.closeDialog() }, box);
+    const header = h(
+      "header",
+      {},
+      h("strong", {}, title),
+      iconButton("close", "Close", () => this.closeDialog()),
+    );
+    const box = h(
+      "div",
+      { class: "gkw-dialog", role: "dialog", "aria-label": title, tabindex: "-1" },
+      header,
+      alertHost,
+      content,
+    );
+    const el = h(
+      "div",
+      { class: "gkw-backdrop", onpointerdown: (event) => event.target === el && this.closeDialog() },
+      box,
+    );
     this.#dialog = { el, alertHost, opener: document.activeElement };
     this.toolbar.el.inert = this.desk.inert = true;
     this.el.append(el);
