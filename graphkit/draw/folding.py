@@ -10,6 +10,7 @@ from graphkit.draw.view import View
 
 MAX_BOXES = 300
 _OPENING_BOXES = 28
+_OVERVIEW_BOXES = 10
 _SPARSE = 7
 _MARKED_BOXES = 70
 
@@ -99,7 +100,8 @@ def _architecture(outline: Outline, root: Group) -> list[Group]:
             return False
         children = outline.children(group)
         loose = sum(not isinstance(child, Group) for child in children)
-        return boxes + len(children) <= _OPENING_BOXES and loose <= 2 * (len(children) - loose)
+        room = _OPENING_BOXES - boxes if boxes < _OVERVIEW_BOXES else 1
+        return len(children) <= room and loose <= 2 * (len(children) - loose)
 
     while waiting:
         waiting.sort(key=lambda group: (group.kind in ("run", "list"), -len(group.leaves)))

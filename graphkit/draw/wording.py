@@ -13,6 +13,8 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
 
 _SHOWN_NUMBERS = 8
+# How exporters write an open end of a slice.
+_OPEN_ENDS = {2**63 - 1: "max", 1 - 2**63: "-max", -(2**63): "min"}
 
 
 def operator_text(node: Node) -> str:
@@ -41,8 +43,8 @@ def operand_role(analysis: Analysis, node: Node, position: int, output: bool = F
 
 
 def number_text(number: Any) -> str:
-    if isinstance(number, int) and number in (2**63 - 1, -(2**63)):
-        return "max" if number > 0 else "min"  # How exporters write an open end of a slice.
+    if isinstance(number, int) and number in _OPEN_ENDS:
+        return _OPEN_ENDS[number]
     return "?" if number is None else f"{number:.6g}" if isinstance(number, float) else str(number)
 
 
