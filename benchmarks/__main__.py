@@ -66,7 +66,7 @@ def ratios(first, second):
 
 
 def picture(bench):
-    from benchmarks.first_picture import NETRON_PATIENCE_SECONDS, graphkit_seconds, netron_seconds
+    from benchmarks.in_browser import NETRON_PATIENCE_SECONDS, graphkit_seconds, netron_seconds
     from tests.browser.lab import chromium, jupyter_lab
 
     models = [(name, public_model(name), 5 if name == "minilm" else 10) for name in PUBLIC_MODELS]
@@ -119,12 +119,21 @@ def infer(bench):
 
 
 def click(bench):
-    for naming in NAMINGS:
-        path = bench.stack(10_000, naming, 1)
+    from benchmarks.in_browser import open_and_click_seconds
+    from tests.browser.lab import chromium, jupyter_lab
+
+    paths = {naming: bench.stack(10_000, naming, 1) for naming in NAMINGS}
+    with jupyter_lab(bench.scratch) as lab, chromium() as browser:
+        for naming, path in paths.items():
+            runs = [open_and_click_seconds(lab, browser, path) for _ in range(bench.runs)]
+            opening, fixing = map(median, zip(*runs, strict=True))
+            cells = f"{fixing:.2f} s", "opening it", f"{opening:.2f} s", f"{opening / fixing:.1f}x faster"
+            row(f"one-node fix by a click, 10,000 {naming}", *cells, "3x", opening / fixing >= 3)
+    for naming, path in paths.items():
         fixing, opening = bench.medians(("fix_and_show", path), ("open_and_show", path))
         speed, _ = ratios(opening, fixing)
         cells = spent(fixing), "opening it", spent(opening), f"{speed:.1f}x faster"
-        row(f"one-node fix, 10,000 {naming}", *cells, "3x", speed >= 3)
+        row(f"one-node fix by calls, 10,000 {naming}", *cells, "3x", speed >= 3)
 
 
 def history(bench):

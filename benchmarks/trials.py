@@ -155,12 +155,13 @@ def fix_and_show(path):
 
 
 def fifty_edits(path):
+    from graphkit.model import analysis_of
+
     gk = _warm_graphkit()
     gk.inspect(gk.example("classifier"))
-    names = [name for name in gk.load(path).nodes()["name"] if name][:50]
     yield
     bench = gk.inspect(path)
-    for name in names:
+    for name in [node.name for node in analysis_of(bench.model).document.graph.nodes[:50]]:
         bench.rename(name, f"{name}_renamed")
     yield {"steps": bench.code.count("rename(")}
 

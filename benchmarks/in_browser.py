@@ -1,6 +1,8 @@
-"""Seconds from file to first picture, for the workbench and for Netron, in one Chromium."""
+"""Seconds that a user waits, for the workbench and for Netron, in one Chromium."""
 
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import netron
 from playwright.sync_api import TimeoutError as GaveUp
@@ -8,21 +10,45 @@ from playwright.sync_api import TimeoutError as GaveUp
 from tests.browser.lab import watched_page
 
 NETRON_PATIENCE_SECONDS = 120
-_NEXT_FRAME = "() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+_WATCH = Path(__file__).with_name("watch.js").read_text()
 
 
-def graphkit_seconds(lab, browser, path):
+@contextmanager
+def _opened(lab, browser, path):
     """In a new kernel that has shown one small example, as a running kernel would have."""
     cells = ["import graphkit as gk\ngk.inspect(gk.example('classifier'))", f"gk.inspect({str(path)!r})"]
     with lab.notebook(browser, cells) as notebook:
         notebook.run(0)
-        notebook.output(0).locator(".gkw .gk-item").first.wait_for()
+        notebook.output(0).locator(".gkw tbody tr").first.wait_for()
         notebook.command("notebook:clear-all-cell-outputs")
         start = time.perf_counter()
         notebook.run(1)
-        notebook.output(1).locator(".gkw .gk-item").first.wait_for()
-        notebook.page.evaluate(_NEXT_FRAME)
+        _wait_for(notebook.page, ".gkw .gk-item")
+        yield notebook, start
+
+
+def _wait_for(page, selector):
+    """Until the element is painted. A locator's own wait backs off to polling twice a second."""
+    page.evaluate(_WATCH, selector)
+
+
+def graphkit_seconds(lab, browser, path):
+    with _opened(lab, browser, path) as (_, start):
         return time.perf_counter() - start
+
+
+def open_and_click_seconds(lab, browser, path):
+    """Until findings, table and picture all show: on opening the model, and after a click on its one Fix button."""
+    with _opened(lab, browser, path) as (notebook, start):
+        page = notebook.page
+        _wait_for(page, ".gkw tbody tr")
+        opening = time.perf_counter() - start
+        button = page.get_by_role("button", name="Fix with unify_dtypes")
+        button.hover()
+        start = time.perf_counter()
+        button.dispatch_event("click")
+        _wait_for(page, ".gkw:not(:has(.gk-item.gk-error)) tbody tr mark")
+        return opening, time.perf_counter() - start
 
 
 def netron_seconds(browser, path):
