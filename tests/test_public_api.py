@@ -1,0 +1,95 @@
+"""Programs written against a release keep working: a line here may gain optional parameters, and never goes."""
+
+import argparse
+import dataclasses
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import graphkit as gk
+from graphkit import extend
+from graphkit.cli import build_parser
+from graphkit.compare import Verification
+from graphkit.passes import list_passes
+from graphkit.workbench import Workbench
+
+PINNED = Path(__file__).with_name("public_api.txt")
+
+
+def described(name, member):
+    if not (inspect.isfunction(member) or inspect.ismethod(member)):
+        return name
+    parameters = [one.replace(annotation=one.empty) for one in inspect.signature(member).parameters.values()]
+    return f"{name}{inspect.Signature([one for one in parameters if one.name != 'self'])}"
+
+
+def members(label, kind, only=None):
+    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    for name in only or sorted({*vars(kind), *fields}):
+        if not name.startswith("_"):
+            assert hasattr(kind, name) or name in fields, f"{label}.{name} is gone"
+            yield described(f"{label}.{name}", getattr(kind, name, None))
+
+
+def surface():
+    model = gk.example("dynamic")
+    yield from (described(f"gk.{name}", getattr(gk, name)) for name in gk.__all__)
+    yield from (described(f"extend.{name}", getattr(extend, name)) for name in extend.__all__)
+    yield from members("Model", gk.Model)
+    yield from members("Finding", gk.Finding, ["code", "severity", "message", "nodes", "values", "fix"])
+    yield from members("Diagram", type(model.draw()))
+    yield from members("Findings", type(model.diagnose()))
+    yield from members("Comparison", type(gk.compare(model, model)))
+    yield from members(
+        "Verification", Verification, ["status", "judge", "reason", "first_divergence", "inputs", "table"]
+    )
+    yield from members("Workbench", Workbench)
+    yield from members("GraphView", extend.GraphView)
+    yield from members("Patch", extend.Patch, ["replace", "insert_after"])
+    yield from members("Tensor", extend.Tensor, ["of", "dtype", "shape", "numpy"])
+    yield from members("Fact", extend.Fact, ["dtype", "shape", "rank"])
+    yield from members("Node", extend.Node, ["of", "op", "name", "domain", "inputs", "outputs", "attr", "with_attrs"])
+    yield from members("Builder", extend.Builder, ["op", "ops", "const", "cast", "size"])
+    yield from (f"pass {entry.name}({', '.join(entry.options)})" for entry in built_in_passes())
+    (commands,) = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
+    for name, parser in commands.choices.items():
+        flags = sorted(flag for action in parser._actions for flag in action.option_strings)
+        yield f"graphkit {name} {' '.join(flags)}"
+
+
+def built_in_passes():
+    return sorted((entry for entry in list_passes() if entry.built_in), key=lambda entry: entry.name)
+
+
+def test_the_public_surface_is_the_pinned_one():
+    assert list(surface()) == PINNED.read_text().splitlines()
+
+
+def test_tables_have_the_promised_columns():
+    model = gk.example("dynamic")
+    assert list(model.nodes()) == ["name", "op", "domain", "graph", "inputs", "outputs"]
+    assert list(model.values()) == ["name", "graph", "dtype", "shape", "producer"]
+    columns = ["name", "status", "dtype_before", "dtype_after", "shape_before", "shape_after"]
+    assert list(gk.compare(model, model).table()) == columns
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_opening_a_model_loads_no_heavy_library():
+    loaded = python("import sys, graphkit as gk; gk.example('loop'); print(*sys.modules)")
+    assert not {"pandas", "onnxruntime", "ipywidgets", "anywidget", "graphviz", "torch"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", ["compare", "passes", "survey"])
+def test_importing_a_module_does_not_hide_the_function_of_its_name(name):
+    assert python(f"import graphkit.{name}; print(callable(graphkit.{name}))") == ["True"]
+
+
+def test_the_demo_prints_findings_table_and_verdict():
+    printed = python("import graphkit.examples.__main__")
+    assert {"loop_cond_to_bool:", "dtype_after", "same"} <= set(printed)
