@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from onnx import ModelProto
@@ -15,7 +15,7 @@ from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
 from graphkit.ir import Dim, Document, Node, Tensor, Value
-from graphkit.ir.dims import mul, total
+from graphkit.ir.dims import Expr, lowest, mul, total
 from graphkit.passes.finding import Finding
 
 Json: TypeAlias = dict[str, Any]
@@ -74,9 +74,7 @@ def _section(title: str, rows: Iterable[Json], total: int | None = None) -> Json
     return {"title": title, "rows": listed[:_MAX_ROWS] + ([_row("", f"and {left_out:,} more")] if left_out > 0 else [])}
 
 
-def _amount(amount: Dim) -> str:
-    if not isinstance(amount, int):
-        return str(amount)
+def _amount(amount: int) -> str:
     return f"{amount:,}" if abs(amount) < 10**30 else compact(abs(amount))
 
 
@@ -156,12 +154,17 @@ def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
     costs = [outline.costs[node] for node in nodes if node in outline.costs]
     parameters = sum(cost.parameters for cost in costs)
     macs, memory = _sum(cost.macs for cost in costs), _sum(cost.bytes for cost in costs)
-    rows = [
-        ("parameters", parameters, _amount(parameters)),
-        ("multiply-adds", macs, _amount(macs)),
-        ("results", memory, compact_bytes(memory) if isinstance(memory, int) else f"{memory} bytes"),
-    ]
-    return [_row(label, text) for label, amount, text in rows if amount]
+    rows = [("parameters", parameters, _amount), ("multiply-adds", macs, _amount), ("results", memory, compact_bytes)]
+    return [_cost_row(label, amount, spell) for label, amount, spell in rows if amount]
+
+
+def _cost_row(label: str, amount: int | Expr, spell: Callable[[int], str]) -> Json:
+    """A formula is left to the table of costs, as a group's runs to many lines."""
+    if isinstance(amount, int):
+        return _row(label, spell(amount))
+    least = lowest(amount)
+    text = f"at least {spell(int(least))}" if least > 0 else "not fixed"
+    return _row(label, text, f"depends on {', '.join(sorted(amount.names))}")
 
 
 def _sum(amounts: Iterable[Dim]) -> Dim:
@@ -244,7 +247,7 @@ def _group(outline: Outline, group: Group) -> Json:
     if group.kind in ("graph", "function"):
         own = [leaf for leaf in group.leaves if isinstance(leaf, Value) and leaf.scope.path == group.path]
         inputs = [value for value in own if value.origin == "input"] + inputs
-        outputs = [value for value in outputs if value.scope.path == group.path]
+        outputs = [value for value in outputs if value.scope.path == group.path and value.returned]
 
     def ports(title: str, values: list[Value]) -> Json:
         rows = (_row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:_MAX_ROWS])
@@ -253,9 +256,9 @@ def _group(outline: Outline, group: Group) -> Json:
     ops = Counter(map(operator_text, nodes)).most_common()
     sections = [
         _section("Model", _model_rows(outline.analysis.document) if group is outline.root else ()),
-        _section("Cost", _cost_rows(outline, nodes)),
         ports("Inputs", inputs),
         ports("Outputs", outputs),
+        _section("Cost", _cost_rows(outline, nodes)),
         _section("Operators", (_row(op, f"{count:,}") for op, count in ops)),
     ]
     turns = f"{group.count:,} times" if group.count > 1 else ""

@@ -295,3 +295,15 @@ def test_a_list_cannot_hold_itself():
 def test_an_out_argument_is_not_ignored():
     text, _ = call("add", x, y, 1, x)
     assert codes(text) == ["malformed-node"]
+
+
+@pytest.mark.parametrize(("declared", "shape"), [("Float(2, 3)", (2, 5)), ("Float(*, 3)", (None, None))])
+def test_traced_sizes_stand_in_for_a_module_tensors_shape_only_when_the_rest_is_fixed(declared, shape):
+    text = printed(
+        f"%self : __torch__.Net, %x : {declared}",
+        '%w : Tensor = prim::GetAttr[name="weight"](%self)',
+        "%none : NoneType = prim::Constant()",
+        "%y : Float(2, 5) = aten::linear(%x, %w, %none)",
+    )
+    found = gk.load(text).values().set_index("name")["shape"]["y"]
+    assert tuple(size if isinstance(size, int) else None for size in found) == shape

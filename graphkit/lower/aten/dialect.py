@@ -118,10 +118,14 @@ class TorchScript(Dialect):
             self._retyped.add(value)
             message = f"{value.name!r} is printed as {printed}, but {node.op} gives {found}"
             b.report("printed-type-mismatch", message, [value.name], "warning")
+        elif printed.shape is not None and None in (found.shape or ()) and _has_fixed_operands(b, node):
+            pairs = zip(found.shape or (), printed.shape, strict=True)
+            shape = tuple(stated if size is None else size for size, stated in pairs)
+            wire.fact = b.facts[wire.name] = replace(found, dtype=found.dtype or printed.dtype, shape=shape)
         elif found.dtype is None or found.shape is None:
             # A trace's sizes are those of one run, so only the dtype and the rank are taken on trust.
-            shape = (None,) * printed.rank if found.shape is None and printed.rank is not None else found.shape
-            wire.fact = b.facts[wire.name] = replace(found, dtype=found.dtype or printed.dtype, shape=shape)
+            ranked = (None,) * printed.rank if found.shape is None and printed.rank is not None else found.shape
+            wire.fact = b.facts[wire.name] = replace(found, dtype=found.dtype or printed.dtype, shape=ranked)
 
     def fallback(self, b: Builder, value: Value) -> Any:
         info = declaration(value)
@@ -194,6 +198,24 @@ def _as_number(b: Builder, operand: Any, dtype: str | None) -> Any:
     if isinstance(number, int) and not -(2**63) <= number < 2**63:
         raise CannotLower("its result does not fit in an int64")
     return number
+
+
+def _has_fixed_operands(b: Builder, node: Node) -> bool:
+    """Whether the traced sizes hold for every run: all that is unknown is a module tensor's shape, which is fixed."""
+
+    def is_fixed(operand: Any) -> bool:
+        if not isinstance(operand, Wire):
+            return all(map(is_fixed, operand)) if isinstance(operand, list | tuple) else True
+        shape = operand.fact.shape
+        return not operand.scalar and shape is not None and all(isinstance(size, int) for size in shape)
+
+    def is_module_tensor(value: Value) -> bool:
+        return value.producer is not None and value.producer.op == "GetAttr" and is_tensor(b.operand(value))
+
+    operands = [value for value in b.wiring.reads[node] if value is not None]
+    others = [value for value in operands if not is_module_tensor(value)]
+    is_plain = node not in b.wiring.children and len(others) < len(operands)
+    return is_plain and all(is_fixed(b.operand(value)) for value in others)
 
 
 def _was_retyped(info: ValueInfo) -> bool:
