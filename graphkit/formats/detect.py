@@ -2,14 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import onnx
 from google.protobuf.message import Message
 
 from graphkit.errors import LimitError, LoadError
-from graphkit.formats import foreign, wire
+from graphkit.formats import foreign, pasted, wire
 from graphkit.formats.onnx import textual
 from graphkit.formats.onnx.binary import read_binary
 from graphkit.formats.stores import Source, SourceBytes
@@ -92,7 +94,7 @@ def _why_not_binary(outline: list[tuple[int, int]], damage: wire.WireError | Non
 
 def parse_text(text: str, path: Path | None, opset: int | None, graph: int) -> Document | Message:
     _check_text_size(len(text))
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = pasted.without_repr(text.removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise LoadError("it is empty, apart from white space")
     if name := foreign.name_wrapper(text):
@@ -106,23 +108,42 @@ def parse_text(text: str, path: Path | None, opset: int | None, graph: int) -> D
 
 
 def _parse_known_text(text: str, path: Path | None, opset: int | None, graph: int) -> Document | Message:
-    for recognises, parse in (
-        (textual.looks_like_json, textual.parse_json),
-        (textual.looks_like_protobuf_text, textual.parse_protobuf_text),
-        (textual.looks_like_own_syntax, textual.parse_own_syntax),
-    ):
-        if recognises(text):
-            return read_binary(SourceBytes(parse(text).SerializeToString()), path)
+    """Sure signs of any format go before mere traces, which prose around a model of another format may hold."""
+
+    def read_onnx(parse: Callable[[str], onnx.ModelProto], models: int = 1) -> Document:
+        document = read_binary(SourceBytes(parse(text).SerializeToString()), path)
+        remark = Remark("several-graphs", f"The text holds {models:,} models. Only the first was opened.")
+        return replace(document, remarks=(remark,)) if models > 1 else document
+
+    if models := len(textual.JSON_LANDMARK.findall(text)):
+        return read_onnx(textual.parse_json, models)
+    unquoted = pasted.without_strings(text)
+    if textual.OWN_LANDMARK.search(unquoted) and textual.OWN_TRACE.search(unquoted):
+        return read_onnx(textual.parse_own_syntax, len(textual.OWN_MODEL_START.findall(unquoted)))
+    if models := len(textual.PROTOBUF_LANDMARK.findall(unquoted)):
+        return read_onnx(textual.parse_protobuf_text, models)
 
     from graphkit.formats import jit, netdef
+    from graphkit.formats.jit.pasted import graph_starts
 
+    if "graph" in unquoted and graph_starts(unquoted):
+        return jit.read_jit(text, opset=opset, graph=graph)
+    if netdef.looks_like_netdef(unquoted):
+        return netdef.parse_text(text)
+    if textual.is_bare_graph(unquoted):
+        return read_onnx(textual.parse_bare_graph)
+    for sign, parse in (
+        (textual.JSON_TRACE, textual.parse_json),
+        (textual.PROTOBUF_TRACE, textual.parse_protobuf_text),
+        (textual.OWN_TRACE, textual.parse_own_syntax),
+        (textual.OWN_LANDMARK, textual.parse_own_syntax),
+    ):
+        if sign.search(text):
+            return read_onnx(parse)
     if jit.looks_like_jit(text):
         return jit.read_jit(text, opset=opset, graph=graph)
-    if netdef.looks_like_netdef(text):
-        return netdef.parse_text(text)
     if name := foreign.name_other_text(text):
         raise LoadError(f"this is {name}")
     opening = text.lstrip()
-    skipped = text[: len(text) - len(opening)]
-    line, column = skipped.count("\n") + 1, len(skipped) - skipped.rfind("\n")
-    raise LoadError.at(line, column, f"this text is not {_FORMATS}; it starts with {opening[:40].splitlines()[0]!r}")
+    cause = f"this text is not {_FORMATS}; it starts with {opening[:40].splitlines()[0]!r}"
+    raise pasted.error_at(text, len(text) - len(opening), cause)

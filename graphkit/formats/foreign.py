@@ -8,12 +8,12 @@ _TENSORFLOW = "convert it with tf2onnx"
 
 _SIGNATURES = [
     (rb"PK\x03\x04.{26}[^\0]{0,200}?(?:/code/|constants\.pkl|model\.json)", f"a TorchScript archive; {_TORCHSCRIPT}"),
-    (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint, which is never opened; {_EXPORT}"),
     (rb".{4}\0{4}\{\s*[\"}]", "a safetensors file, which holds weights but no graph"),
-    (rb".{4}ORTM", "an .ort file, onnxruntime's own format; open the .onnx file that it was made from"),
-    (rb".{4}TFL3", f"a TensorFlow Lite model; {_TENSORFLOW}"),
+    (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint, which is never opened; {_EXPORT}"),
+    (rb"...\0ORTM", "an .ort file, onnxruntime's own format; open the .onnx file that it was made from"),
+    (rb"...\0TFL3", f"a TensorFlow Lite model; {_TENSORFLOW}"),
     (rb"\x89HDF\r\n", f"an HDF5 file, such as a Keras or TensorFlow model; {_TENSORFLOW}"),
-    (rb"GGUF", "a GGUF file, which holds weights but no graph"),
+    (rb"GGUF.\0", "a GGUF file, which holds weights but no graph"),
     (rb"\x93NUMPY", "a NumPy array, not a graph"),
     (rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed file; unpack it first"),
     (rb".{257}ustar[\0 ]", "a tar archive; unpack it first"),
@@ -42,9 +42,17 @@ _WRAPPERS = [
 
 _OTHER_TEXTS = [
     (
-        r"(?m)^\s*graph [^\n(]*\(\s*%\S+\[",
+        r"(?m)^[ \t]*graph [^\n(]*+\(\s*+%[^\s\[]++\[",
         "the output of onnx.helper.printable_graph, which leaves out too much to read back; "
         "open the model, or the output of onnx.printer.to_text",
+    ),
+    (
+        r"\bModelProto\(ir_version=|\bGraphProto\(['\"]",
+        "a notebook's summary of an ONNX model, which leaves out its nodes; paste the output of print(model)",
+    ),
+    (
+        r'\bop_type: "',
+        "a part of an ONNX graph, such as a node or a function; paste print(model) or print(model.graph)",
     ),
     (r'\bnode\s*\{\s*name:\s*"[^"\n]*"\s*op:', f"a TensorFlow GraphDef in text form; {_TENSORFLOW}"),
     (r"(?m)^[ \t]*layers?\s*\{", "a Caffe prototxt; graphkit reads Caffe2 nets, not Caffe ones"),
@@ -71,6 +79,10 @@ def name_binary(head: bytes, tail: bytes) -> str | None:
     listing = head + tail  # A zip file lists its members at the end.
     if b"constants.pkl" in listing or b"/code/" in listing:
         return f"a TorchScript archive; {_TORCHSCRIPT}"
+    if b"/archive_format" in listing or b"serialized_exported_program" in listing:
+        return f"a torch.export archive; open it with torch.export.load and {_EXPORT}"
+    if b".npy" in head[:300]:
+        return "a NumPy archive, which holds arrays but no graph"
     if b"data.pkl" in listing:
         return f"a PyTorch checkpoint, which holds weights or pickled objects but no graph; {_EXPORT}"
     if b"model.weights.h5" in listing:

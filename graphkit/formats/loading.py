@@ -25,6 +25,8 @@ _EAGER_BYTES = 2**20
 def load_document(source: Any, *, init_net: Any = None, opset: int | None = None, graph: int = 0) -> Document:
     if not isinstance(graph, int) or not isinstance(opset, int | None):
         raise GraphkitError("opset= and graph= take whole numbers")
+    if opset is not None and not 0 < opset < 2**31:
+        raise GraphkitError("opset= must be a version of ONNX's operators, such as 17")
     parsed = _parse(source, opset, graph)
     if isinstance(parsed, Document):
         if init_net is not None:
@@ -79,6 +81,10 @@ def _parse(source: Any, opset: int | None, graph: int) -> Document | Message:
         return parse_source(SourceBytes(bytes(source)), None, opset, graph)
     if isinstance(source, onnx.ModelProto):
         return _read_model_proto(source)
+    if isinstance(source, onnx.GraphProto):
+        return _read_model_proto(onnx.ModelProto(graph=source))
+    if isinstance(source, onnx.NodeProto | onnx.FunctionProto):
+        raise LoadError(f"a {type(source).__name__} is only a part of a model; give the model or its graph")
     if isinstance(source, Message):
         return _parse(source.SerializeToString(), opset, graph)
 
@@ -87,10 +93,19 @@ def _parse(source: Any, opset: int | None, graph: int) -> Document | Message:
     if (live := read_live(source, opset=opset)) is not None:
         return live
     if hasattr(source, "read"):
-        return _parse(getattr(source, "buffer", source).read(), opset, graph)
+        return _parse_stream(source, opset, graph)
     raise LoadError(
         f"cannot load a {type(source).__name__}; give a path, bytes, text, an onnx.ModelProto or a TorchScript module"
     )
+
+
+def _parse_stream(stream: Any, opset: int | None, graph: int) -> Document | Message:
+    try:
+        content = getattr(stream, "buffer", stream).read()
+    except (OSError, ValueError, TypeError) as error:
+        raise LoadError(f"cannot read the open file: {error}") from error
+    # What a file holds is never a path to follow.
+    return _parse(content.encode("utf-8", "replace") if isinstance(content, str) else content, opset, graph)
 
 
 def _open(path: Path) -> Source:
@@ -104,6 +119,8 @@ def _open(path: Path) -> Source:
         raise LoadError("there is no such file") from error
     except OSError as error:
         raise LoadError(f"cannot read it: {error.strerror}") from error
+    except ValueError as error:
+        raise LoadError(f"this is no valid path: {error}") from error
 
 
 def _read_model_proto(proto: onnx.ModelProto) -> Document:

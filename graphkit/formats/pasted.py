@@ -1,21 +1,49 @@
 """Finds a model in what people paste: prose, code fences and quote marks go, line numbers stay."""
 
+import ast
 import re
-from collections.abc import Collection
-from typing import TypeVar
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
 from graphkit.errors import LimitError, LoadError
 
-STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~).*$", re.MULTILINE)
+# Repeats are possessive, and an unclosed string ends with its line, so that no text makes a search quadratic.
+_DOUBLE_QUOTED = r'"(?:[^"\\\n]++|\\.)*+"?+'
+STRING = rf"""{_DOUBLE_QUOTED}|'(?:[^'\\\n]++|\\.)*+'?+"""
+# What may stand before a model on its first line: `Out[3]:`, a logger's words, an opening quote or tag.
+AFTER_LEAD = r"""(?:^|(?<=[:"'`>\]])|(?<=\ -\ ))[ \t]*+"""
+_CLOSER = re.compile(r"""(?:"{3}|'{3}|```|(?:</code>)?</pre>|</code>)\)?[ \t]*+$""", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)(?:[\w+-]++[ \t]*+$)?", re.MULTILINE)
+_REPR = re.compile(rf"\s*+(?:Out ?\[\d*\]:\s*+)?({STRING})\s*+")
 _BRACKETS = re.compile(rf"{STRING}|#.*|([{{<])|([}}>])")
 _WEB_SPACES = re.compile(rf"({STRING})|[\xa0\u2002\u2003\u2009\u200b\ufeff]")
-_SCALAR = rf"(?:{STRING}|-?\d[\w.+-]*|[A-Z_]+|true|false)"
+_SCALAR = rf"(?:{STRING}|-?\d[\w.+-]*+|[A-Z_]++|true|false)"
 
 M = TypeVar("M", bound=Message)
+
+
+def without_repr(text: str) -> str:
+    """A notebook shows a string that is a cell's last line in quotes, with its line ends escaped."""
+    found = _REPR.fullmatch(text)
+    if found is None or "\\n" not in text:
+        return text
+    try:
+        return str(ast.literal_eval(found[1])).encode("utf-8", "replace").decode()
+    except (SyntaxError, ValueError):
+        return text
+
+
+def without_strings(text: str) -> str:
+    """What a name or a doc string quotes says nothing about the format around it."""
+    return re.sub(rf'"""|{_DOUBLE_QUOTED}', '""', text)
+
+
+def error_at(text: str, position: int, cause: str) -> LoadError:
+    return LoadError.at(text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position), cause)
 
 
 def blank_outside(text: str, start: int, end: int) -> str:
@@ -27,7 +55,7 @@ def unwrap(text: str, landmark: re.Pattern[str]) -> str:
     """Drops quote marks and web spaces, and all but the first code block that holds the landmark, if one does."""
     if not text.isascii():
         text = _WEB_SPACES.sub(lambda match: match[1] or " ", text)
-    unquoted = re.sub(r"(?m)^(?:> ?)+", lambda match: " " * len(match[0]), text)
+    unquoted = re.sub(r"(?m)^(?:> ?)++", lambda match: " " * len(match[0]), text)
     if (found := landmark.search(unquoted)) and text.startswith(">", text.rfind("\n", 0, found.start()) + 1):
         text = unquoted
     fences = list(_FENCE.finditer(text))
@@ -37,27 +65,69 @@ def unwrap(text: str, landmark: re.Pattern[str]) -> str:
     return text
 
 
-def isolate_message(text: str, top_level_fields: Collection[str]) -> str:
+@dataclass
+class _Run:
+    """Top-level fields with no prose between them."""
+
+    start: int
+    end: int
+    follows_lead: bool
+    names: list[str] = field(default_factory=list)
+    nests: bool = False
+
+
+def isolate_message(text: str, descriptor: Any, landmark: re.Pattern[str]) -> str:
     """Blanks what stands before and after a protobuf text message. What stands inside it is left for the parser."""
-    names = "|".join(top_level_fields)
-    # A prose line such as "name: my net" is no field: a scalar must end the line or precede another field.
-    field = rf"(?:{names})[ \t]*(?::?\s*[{{<]|:\s*\[|:[ \t]*{_SCALAR}[ \t]*(?:$|[#,;]|\w+[ \t]*[:{{]))"
-    starts_field = re.compile(rf"^[ \t]*{field}", re.MULTILINE)
-    text = unwrap(text, starts_field)
-    first = starts_field.search(text)
-    if first is None:
+    text = _CLOSER.sub("", unwrap(text, landmark))
+    runs = [
+        run
+        for run in _runs(text, list(descriptor.fields_by_name))
+        # An error message may quote fields in the middle of a line.
+        if not run.follows_lead or len(run.names) > 1 or landmark.search(text, run.start, run.end)
+    ]
+    if not runs:
         return text
-    start = end = position = first.start()
-    if text[:start].rstrip().endswith("\n}"):  # The top of the message is cut off; let the parser say so.
-        start = text.rindex("}", 0, start)
-    depth = 0
-    for line in text[position:].split("\n"):
-        adjoins = not text[end:position].strip() if position - end < 4 else False
-        if depth > 0 or starts_field.match(text, position) or (adjoins and _is_damaged_field(line, top_level_fields)):
-            depth += sum(bool(opens) - bool(closes) for opens, closes in _BRACKETS.findall(line))
-            end = position + len(line)
-        position += len(line) + 1
-    return blank_outside(text, start, end)
+    main = next((run for run in runs if landmark.search(text, run.start, run.end)), runs[0])
+    # Prose may quote a field that the message states itself. Any other run may be a part of the message.
+    stated = {name for name in main.names if not descriptor.fields_by_name[name].is_repeated}
+    runs = [run for run in runs if run is main or run.nests or run.names[0] not in stated]
+    start = runs[0].start
+    if text[:start].rstrip().rpartition("\n")[2].strip() == "}":  # The top is cut off; let the parser say so.
+        return blank_outside(text, text.rindex("}", 0, start), runs[-1].end)
+    if len(runs) > 1:
+        gap = len(text) - len(text[runs[0].end :].lstrip())
+        raise error_at(text, gap, "the model is interrupted here by a damaged line, by other text or by a second model")
+    return blank_outside(text, start, main.end)
+
+
+def _runs(text: str, fields: Collection[str]) -> Iterator[_Run]:
+    # A prose line such as "name: my net" is no field: a scalar must end the line or precede another field.
+    value = rf"(?::?+\s*+[{{<]|:\s*+\[|:[ \t]*+{_SCALAR}[ \t]*+(?:$|[#,;]|\w++[ \t]*+[:{{]))"
+    named = rf"({'|'.join(fields)})[ \t]*+{value}"
+    starts_line, follows_lead = (re.compile(lead + named, re.MULTILINE) for lead in (r"[ \t]*+", AFTER_LEAD))
+    run, depth, position = None, 0, 0
+    for line in text.split("\n"):
+        start, end = position, position + len(line)
+        position = end + 1
+        if depth <= 0:
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            found = starts_line.match(text, start)
+            if found is None and not (run and start - run.end < 4 and _is_damaged_field(line, fields)):
+                if run:
+                    yield run
+                run, found = None, follows_lead.search(text, start, min(end, start + 400))
+                if found is None:
+                    continue
+                start = found.start(1)
+            run = run or _Run(start, end, start != end - len(line))
+            run.names += [found[1]] if found else []
+        assert run is not None
+        brackets = [bool(opens) - bool(closes) for opens, closes in _BRACKETS.findall(text, start, end)]
+        depth = max(depth + sum(brackets), 0)
+        run.end, run.nests = end, run.nests or any(brackets)
+    if run:
+        yield run
 
 
 def _is_damaged_field(line: str, fields: Collection[str]) -> bool:

@@ -5,6 +5,7 @@ import pickle
 import re
 import textwrap
 import zipfile
+from pathlib import Path
 
 import onnx
 import pytest
@@ -97,6 +98,9 @@ SAFETENSORS_HEADER = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offse
         (archive("m/data.pkl", "m/data/0"), "PyTorch checkpoint"),
         (pickle.dumps({"w": 1}, protocol=2), "PyTorch checkpoint"),
         (archive("m/data/0", "m/data.pkl", "m/code/__torch__.py", "m/constants.pkl"), "TorchScript archive"),
+        (archive("m/data/sample_inputs/data.pkl", "m/archive_format"), "torch.export archive"),
+        (archive("w.npy"), "NumPy archive"),
+        ((640).to_bytes(8, "little") + SAFETENSORS_HEADER.ljust(640) + bytes(4), "safetensors"),
         (archive("model.onnx"), "zip archive"),
         (len(SAFETENSORS_HEADER).to_bytes(8, "little") + SAFETENSORS_HEADER + bytes(4), "safetensors"),
         (b"\x14\0\0\0ORTM" + bytes(40), r"\.ort file"),
@@ -131,6 +135,8 @@ def test_a_foreign_file_is_named(content, cause, tmp_path):
         ("https://example.com/m.onnx", "no network"),
         (7, "cannot load"),
         ("", "empty"),
+        (Path("a\0b"), "no valid path"),
+        (io.StringIO("pyproject.toml"), "this text is not"),
     ],
 )
 def test_a_source_that_is_no_file_is_named(source, cause):
@@ -154,8 +160,9 @@ def nested_binary(depth):
         "ir_version: 8\ngraph { " + "node { attribute { g { " * 2000 + "} } } " * 2000 + "}",
         '{"graph": ' + '{"node": [{"attribute": [{"g": ' * 2000 + "{}" + "}]}]}" * 2000 + "}",
         "<ir_version: 8>\n" + "g () => (y) { y = If <b = " * 50_000,
+        '<ir_version: 8, doc_string: "a\n#"> g (' + "seq(" * 200_000,
     ],
-    ids=["31", "50", "2000", "protobuf text", "json", "own syntax"],
+    ids=["31", "50", "2000", "protobuf text", "json", "own syntax", "after a string of two lines"],
 )
 def test_deep_nesting_is_refused(source):
     with pytest.raises(gk.GraphkitError, match="nested"):

@@ -46,7 +46,7 @@ def looks_like_netdef(text: str) -> bool:
 
 def parse_text(text: str) -> Message:
     net: Any = net_class()()
-    isolated = isolate_message(text, [field.name for field in net.DESCRIPTOR.fields])
+    isolated = isolate_message(text, net.DESCRIPTOR, _LANDMARK)
     # device_type was once an enum. Padding keeps the columns of later errors true.
     isolated = _NAMED_DEVICE.sub(lambda found: found[1] + str(DEVICES.index(found[3])).ljust(len(found[2])), isolated)
     parsed: Message = parse_message(isolated, net)

@@ -1,0 +1,110 @@
+"""Models as they come out of notebooks, scripts, logs and bug reports."""
+
+import onnx
+import onnx.printer
+import pytest
+from google.protobuf import json_format, text_format
+
+import graphkit as gk
+from graphkit.formats import load_document
+from tests.formats.samples import SMALL, small
+
+NETDEF = 'name: "net"\nop {\n  input: "x"\n  output: "y"\n  type: "Relu"\n}\nexternal_output: "y"\n'
+JIT = "graph(%x : Tensor):\n  %y : Tensor = aten::relu(%x)\n  return (%y)\n"
+PRINTERS = {"protobuf": text_format.MessageToString, "json": json_format.MessageToJson, "own": onnx.printer.to_text}
+TEXTS = {name: show(small()).rstrip() + "\n" for name, show in PRINTERS.items()} | {"netdef": NETDEF, "jit": JIT}
+PASTES = {
+    "notebook": lambda text: f"In [3]: model\nOut[3]: {text}",
+    "logged": lambda text: f"INFO:root:The model is: {text}INFO:root:done\n",
+    "triple quotes": lambda text: f'text = """{text.rstrip()}"""\n',
+    "repr": lambda text: f"Out[3]: {text!r}\n",
+    "prompt": lambda text: f">>> print(model)\n{text}>>> \n",
+    "inline fence": lambda text: f"```{text.rstrip()}```",
+    "fence on the first line": lambda text: f"```{text}```\n",
+    "pre": lambda text: f"<pre>{text.rstrip()}</pre>",
+    "prose on graphs": lambda text: f"The dump starts with graph {{ node {{ and so on.\n\n{text}",
+    "prose on versions": lambda text: f'ir_version: 3\nproducer_name: "x"\n\nfailed, and so does\n{text}',
+    "prose after": lambda text: f"{text}\nAfter export I get\nir_version: 3\n",
+    "prose on a header": lambda text: f"It says <ir_version: 8> there.\n\n{text}",
+    "prose with json": lambda text: f'With {{"graph": true}}:\n\n{text}\nlog: {{"domain": "x"}}\n',
+    "prose with a node": lambda text: f"From %3 : Tensor = aten::relu(%x) I got\n\n{text}",
+    "an error message": lambda text: f'Error from operator:\ninput: "x" type: "Relu" arg {{ i: 1 }}\nin\n{text}',
+    "an earlier fence": lambda text: f"```\nir_version: 3\n```\nand\n```\n{text}```\n",
+    "prose like a signature": lambda text: f"GGUF export fails, so here is\n{text}",
+}
+
+
+def outline(source):
+    document = load_document(source)
+    nodes = [(node.op, node.inputs, node.outputs) for graph in document.graphs() for node in graph.nodes]
+    ports = [port.name for port in (*document.graph.inputs, *document.graph.outputs)]
+    return document.format, document.ir_version, document.opsets, document.graph.name, nodes, ports, document.remarks
+
+
+@pytest.mark.parametrize("way", PASTES)
+@pytest.mark.parametrize("kind", TEXTS)
+def test_a_paste_reads_as_the_clean_text(kind, way):
+    assert outline(PASTES[way](TEXTS[kind]).encode()) == outline(TEXTS[kind])
+
+
+@pytest.mark.parametrize("quoted", TEXTS)
+@pytest.mark.parametrize("kind", PRINTERS)
+def test_a_doc_string_may_quote_another_model(kind, quoted):
+    proto = small()
+    proto.doc_string = TEXTS[quoted]
+    assert gk.load(PRINTERS[kind](proto)).to_onnx() == proto
+
+
+def test_a_net_may_quote_a_print():
+    assert gk.load(NETDEF.replace("net", JIT.replace("\n", "\\n"))).format == "netdef"
+
+
+@pytest.mark.parametrize("show", [str, lambda graph: graph, lambda graph: f"Out[2]: {graph}"])
+def test_a_graph_opens_without_its_model(show):
+    model = gk.load(show(small().graph), opset=18).to_onnx()
+    assert (model.graph, model.opset_import[0].version) == (small().graph, 18)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [*small().graph.node, *map(str, small().graph.node), str(small().graph.node), str(small().functions[0])],
+    ids=lambda _: "",
+)
+def test_a_part_of_a_graph_is_named(part):
+    with pytest.raises(gk.GraphkitError, match="a part of"):
+        gk.load(part)
+
+
+def test_a_notebook_summary_is_named():
+    with pytest.raises(gk.GraphkitError, match=r"print\(model\)"):
+        gk.load("ModelProto(ir_version=10, opset_import={'': 18}, graph=GraphProto('g', node=<2 nodes>))")
+
+
+@pytest.mark.parametrize("kind", PRINTERS)
+def test_a_second_model_is_noted(kind):
+    findings = gk.load(f"```\n{TEXTS[kind]}```\nand after:\n```\n{TEXTS[kind]}```\n").diagnose()
+    assert "several-graphs" in [finding.code for finding in findings]
+
+
+def test_an_elided_middle_is_refused_at_its_line():
+    with pytest.raises(gk.GraphkitError, match="line 7, column 1: the model is interrupted"):
+        gk.load(NETDEF.replace("external_output", "...\nexternal_output"))
+
+
+def test_json_with_sorted_keys_loads():
+    proto = small()
+    proto.configuration.add(name="two", num_devices=2)
+    assert gk.load(json_format.MessageToJson(proto, sort_keys=True)).to_onnx() == proto
+
+
+def test_a_function_that_is_cut_at_its_first_character_is_refused():
+    with pytest.raises(gk.GraphkitError, match="line"):
+        gk.load(SMALL[: SMALL.index("<domain") + 1])
+
+
+@pytest.mark.parametrize("start", ["", "é\ngraph {\n", "<ir_version: 8>\ng () => () {}\n", 'op { input: "a" }\n'])
+@pytest.mark.parametrize("unit", ["\n", " ", '\\"', "\\'"])
+def test_long_junk_is_refused_without_quadratic_searches(start, unit):
+    """A search that starts again at each position would run for hours on these."""
+    with pytest.raises(gk.GraphkitError):
+        gk.load(f"{start}graph{unit * 300_000}{{\n}}}}\n{start}".replace("=> () {}", "=> () {").encode())
