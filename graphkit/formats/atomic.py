@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +16,13 @@ from graphkit.formats.stores import keep_readable
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """What is written appears at `path` when the block ends well; until then the old file stands."""
-    if path.exists() and not path.is_file():
-        raise GraphkitError(f"cannot write {path}: it is a folder or a device, not a file")
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise GraphkitError(f"cannot write {path}: it is a folder or a device, not a file")
+    except ValueError as error:
+        raise GraphkitError(f"cannot write {str(path)!r}: it is no valid path") from error
+    except OSError:
+        pass  # A new file, or a fault that writing will name.
     draft = path.parent / f".graphkit-{secrets.token_hex(8)}.tmp"
     try:
         handle = draft.open("xb")

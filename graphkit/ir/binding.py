@@ -30,10 +30,17 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
     return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
 
 
+def _from_torch(array: Any, name: str) -> Tensor:
+    array = array.detach().cpu()
+    if str(getattr(array, "dtype", "")) == "torch.bfloat16":  # NumPy lacks it; float32 holds each value exactly.
+        return Tensor.of(array.float().numpy(), "bfloat16", name)
+    return Tensor.of(array, name=name)
+
+
 def _weight(port: ValueInfo, array: Any) -> Tensor:
     try:
-        tensor = Tensor.of(array.detach().cpu() if hasattr(array, "detach") else array, name=port.name)
-    except (TypeError, ValueError, NotImplementedError) as error:
+        tensor = _from_torch(array, port.name) if hasattr(array, "detach") else Tensor.of(array, name=port.name)
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise GraphkitError(f"the weight {port.name!r} is not an array: {error}") from error
     declared = port.type
     shape_fits = declared.shape is None or (

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,7 +10,9 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from graphkit.errors import LimitError, WeightsError
 from graphkit.ir import dtypes
-from graphkit.limits import MAX_FILL_BYTES
+from graphkit.limits import MAX_FILL_BYTES, MAX_RANK
+
+_UNCOUNTABLE = 2**63
 
 
 class Store(Protocol):
@@ -42,7 +45,10 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        if len(self.shape) <= MAX_RANK:
+            return math.prod(self.shape)
+        # A few kilobytes of axes could multiply to a number of a million digits.
+        return reduce(lambda size, axis: max(min(size * axis, _UNCOUNTABLE), -_UNCOUNTABLE), self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -54,18 +60,25 @@ class Tensor:
             return "it has no valid element type"
         if any(size < 0 for size in self.shape):
             return f"its shape {list(self.shape)} has a negative size"
+        if self.size >= _UNCOUNTABLE:
+            return "its shape claims more elements than a 64-bit integer can count"
+        if self.dtype == "object" and self._is_raw():
+            return "it holds strings as raw bytes, which ONNX forbids"
         if self.store is not None:
             return self.store.problem() or _mismatch(self.store.size, self.nbytes, "bytes")
         if self.proto is None:
             return "the source leaves its numbers out"
         if isinstance(self.proto, SparseTensorProto):
-            return None
-        if self.proto.HasField("raw_data"):
+            return _sparse_problem(self.proto)
+        if self.proto.HasField("raw_data") and self.dtype != "object":
             return _mismatch(len(self.proto.raw_data), self.nbytes, "bytes")
         held = len(getattr(self.proto, helper.tensor_dtype_to_field(self.proto.data_type)))
         if dtypes.bits(self.dtype) in (2, 4):
             return _mismatch(held, self.nbytes, "packed bytes")
         return _mismatch(held, self.size * (2 if self.dtype.startswith("complex") else 1), "numbers")
+
+    def _is_raw(self) -> bool:
+        return self.store is not None or (isinstance(self.proto, TensorProto) and bool(self.proto.raw_data))
 
     def numpy(self) -> np.ndarray:
         """The numbers, read anew on each call. Raises WeightsError."""
@@ -90,13 +103,29 @@ class Tensor:
             raise LimitError(f"sparse tensor {self.name!r} would fill {self.nbytes:,} bytes")
         if TensorProto.EXTERNAL in (sparse.values.data_location, sparse.indices.data_location):
             raise self._unreadable("it is sparse and lies in external data")
-        values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
-        dense = np.zeros(self.shape, values.dtype)
+        values = numpy_helper.to_array(sparse.values)
+        indices = numpy_helper.to_array(sparse.indices) if values.size else np.zeros(0, np.int64)
+        if (indices < 0).any():
+            raise self._unreadable("it has a negative index")
+        dense = np.full(self.shape, "", object) if self.dtype == "object" else np.zeros(self.shape, values.dtype)
         if indices.ndim == 1:
             dense.reshape(-1)[indices] = values
         else:
             dense[tuple(indices.T)] = values
         return dense
+
+
+def _sparse_problem(sparse: SparseTensorProto) -> str | None:
+    values, indices = list(sparse.values.dims), list(sparse.indices.dims)
+    if len(values) != 1:
+        return f"it is sparse, and its values have {len(values):,} axes instead of one"
+    if values != [0] and indices not in (values, [*values, len(sparse.dims)]):
+        return f"it is sparse, and its indices do not match its {values[0]:,} values"
+    for part in (sparse.values, sparse.indices):
+        held = Tensor("", dtypes.from_onnx(part.data_type), tuple(part.dims), part)
+        if values != [0] and part.data_location != TensorProto.EXTERNAL and (problem := held.problem()):
+            return f"it is sparse, and a part of it is damaged: {problem}"
+    return None
 
 
 def _mismatch(held: int, needed: int, unit: str) -> str | None:

@@ -194,3 +194,104 @@ def test_a_tensor_that_claims_more_than_it_holds_is_never_allocated():
     proto.graph.initializer[0].dims[:] = [2**30, 2**30]
     with pytest.raises(gk.GraphkitError, match="but it holds 64"):
         load_document(proto).graph.initializers[0].numpy()
+
+
+def with_weight(tensor):
+    proto = heavy(side=4)
+    del proto.graph.initializer[:]
+    is_sparse = isinstance(tensor, onnx.SparseTensorProto)
+    (proto.graph.sparse_initializer if is_sparse else proto.graph.initializer).append(tensor)
+    return proto
+
+
+def sparse(values, indices, shape):
+    parts = onnx.numpy_helper.from_array(np.array(values), "w"), onnx.numpy_helper.from_array(np.array(indices, int))
+    return onnx.helper.make_sparse_tensor(*parts, shape)
+
+
+def read_back(tensor):
+    return load_document(with_weight(tensor)).graph.initializers[0].numpy()
+
+
+@pytest.mark.parametrize("code", sorted(set(onnx.helper.get_all_tensor_dtypes()) - {onnx.TensorProto.STRING}))
+@pytest.mark.parametrize("count", [5, 9001])
+def test_every_dtype_reads_from_raw_and_typed_fields(code, count):
+    array = np.resize([1, 0.5, 1], count).astype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    for tensor in (onnx.numpy_helper.from_array(array, "w"), onnx.helper.make_tensor("w", code, [count], array)):
+        assert read_back(tensor).tobytes() == array.tobytes()
+
+
+def test_a_sparse_tensor_of_strings_is_empty_elsewhere():
+    assert read_back(sparse(np.array(["a"], object), [1], [3])).tolist() == ["", "a", ""]
+
+
+@pytest.mark.parametrize(
+    ("tensor", "cause"),
+    [
+        (sparse([1.0], [0, 1, 2], [3]), "do not match"),
+        (sparse([1.0], [[0]], [3, 3]), "do not match"),
+        (sparse([1.0], [-1], [3]), "negative index"),
+        (onnx.TensorProto(name="w", data_type=onnx.TensorProto.STRING, dims=[1], raw_data=b"12345678"), "raw bytes"),
+    ],
+    ids=["too many indices", "too few axes", "negative index", "raw strings"],
+)
+def test_a_tensor_that_breaks_the_spec_is_not_misread(tensor, cause):
+    with pytest.raises(gk.GraphkitError, match=cause):
+        read_back(tensor)
+
+
+def test_a_sparse_tensor_counts_as_stored_not_as_dense(tmp_path):
+    gk.load(with_weight(sparse([1.0], [0], [2**40]))).save(tmp_path / "model.onnx")
+    assert os.listdir(tmp_path) == ["model.onnx"]
+
+
+def test_a_tensor_of_very_many_huge_axes_is_a_finding(tmp_path):
+    model = gk.load(with_weight(onnx.TensorProto(name="w", data_type=1, dims=[2**62] * 50_000)))
+    assert any("64-bit" in finding.message for finding in model.diagnose())
+    assert "MatMul" in str(model.costs())
+    model.save(tmp_path / "model.onnx")
+
+
+def test_an_external_length_of_zero_is_unstated(tmp_path):
+    (tmp_path / "weights.bin").write_bytes(weights(side=4).tobytes())
+    np.testing.assert_array_equal(weights_of(gk.load(with_external_data(tmp_path, length=0))), weights(side=4))
+
+
+def test_an_empty_external_tensor_takes_no_bytes(tmp_path):
+    (tmp_path / "weights.bin").write_bytes(bytes(64))
+    path = with_external_data(tmp_path)
+    proto = onnx.load(path, load_external_data=False)
+    proto.graph.initializer[0].dims[0] = 0
+    path.write_bytes(proto.SerializeToString())
+    assert weights_of(gk.load(path)).shape == (0, 4)
+
+
+def test_a_large_tensor_in_a_mistyped_attribute_keeps_its_bytes():
+    proto = heavy(side=40)
+    proto.graph.node[0].attribute.add(name="value", type=onnx.AttributeProto.FLOAT, t=proto.graph.initializer[0])
+    assert gk.load(proto).to_onnx() == proto
+
+
+@pytest.mark.parametrize("proto", [everything(), with_weight(sparse([1.0], [0], [4, 4]))], ids=["bytes", "sparse"])
+def test_text_syntax_that_would_lose_something_is_not_written(proto, tmp_path):
+    with pytest.raises(gk.GraphkitError, match=r"save it as \.onnx"):
+        gk.load(proto).save(tmp_path / "model.onnxtxt")
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("path", [None, 5, "a\0b.onnx", "x" * 5000], ids=["None", "number", "NUL", "long"])
+def test_saving_to_what_is_no_path_is_a_clear_error(path):
+    with pytest.raises(gk.GraphkitError, match=r"takes a path|cannot write"):
+        gk.load(small()).save(path)
+
+
+def test_a_bfloat16_tensor_of_pytorch_becomes_a_weight():
+    class Bfloat16:
+        dtype = "torch.bfloat16"
+        detach = cpu = float = lambda self: self
+
+        def numpy(self):
+            return np.array([1.5, -2], np.float32)
+
+    text = '<ir_version: 8, opset_import: ["" : 17]> g (bfloat16[2] w) => (bfloat16[2] y) { y = Identity (w) }'
+    assert weights_of(gk.load(text, weights={"w": Bfloat16()})).astype(float).tolist() == [1.5, -2]

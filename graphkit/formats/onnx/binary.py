@@ -28,6 +28,8 @@ _LEADS_TO = {
     "node": {5: "attribute"},
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
 }
+# The field that each AttributeType of these reads. The writer would not put a tensor back into any other.
+_ATTRIBUTE_TYPE, _FIELD_OF_TYPE = 20, {4: 5, 5: 6, 9: 10, 10: 11}
 _MAX_DEPTH = 3 * MAX_NESTING + 5
 _MAX_FIELDS = 8 * MAX_NODES
 
@@ -73,6 +75,8 @@ class _Skeleton:
         if kind == "tensor":
             return self._strip_tensor(start, end)
         leads_to, read = _LEADS_TO[kind], self._source.read
+        if kind == "attribute" and not (leads_to := self._fields_in_use(start, end)):
+            return read(start, end - start)
         parts, copied = [], start
         for count, (number, wire_type, first, payload, last) in enumerate(wire.fields(self._source, start, end)):
             if last - payload > LARGE_BYTES and wire_type == wire.BYTES and number in leads_to:
@@ -82,6 +86,13 @@ class _Skeleton:
             elif count > _MAX_FIELDS:
                 raise LimitError(f"the model has more than {MAX_NODES:,} nodes")
         return b"".join([*parts, read(copied, end - copied)])
+
+    def _fields_in_use(self, start: int, end: int) -> dict[int, str]:
+        leads_to = _LEADS_TO["attribute"]
+        for number, wire_type, _, payload, _ in wire.fields(self._source, start, end):
+            if number == _ATTRIBUTE_TYPE and wire_type == wire.VARINT and (code := self._source.read(payload, 1)[0]):
+                return {field: kind for field, kind in leads_to.items() if field == _FIELD_OF_TYPE.get(code)}
+        return leads_to
 
     def _strip_tensor(self, start: int, end: int) -> bytes:
         read = self._source.read

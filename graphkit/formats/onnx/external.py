@@ -24,7 +24,8 @@ class ExternalData:
             return file
         try:
             offset = int(entries.get("offset") or 0)
-            length = int(entries["length"]) if entries.get("length") else self._natural_length(tensor, file, offset)
+            # As in onnxruntime, a length of 0 is one left unstated.
+            length = int(entries.get("length") or 0) or self._natural_length(tensor, file, offset)
         except ValueError:
             return Unavailable(f"its offset or length in the external file {location!r} is not a number")
         if offset < 0 or length < 0 or offset + length > file.size:
@@ -33,8 +34,9 @@ class ExternalData:
         return Slice(file, offset, length)
 
     @staticmethod
-    def _natural_length(tensor: onnx.TensorProto, file: SourceFile, offset: int) -> int:
-        return read_tensor(tensor).nbytes or max(file.size - offset, 0)
+    def _natural_length(proto: onnx.TensorProto, file: SourceFile, offset: int) -> int:
+        tensor = read_tensor(proto)
+        return tensor.nbytes if tensor.dtype else max(file.size - offset, 0)
 
     def _open(self, location: str) -> SourceFile | Unavailable:
         if self._model_path is None:
