@@ -1,6 +1,7 @@
 """Many files at once: a row a file, whatever goes wrong with it."""
 
 import os
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
@@ -47,7 +48,12 @@ def survey(
     import pandas as pd
     from tqdm.auto import tqdm
 
-    files = _files([paths] if isinstance(paths, str | os.PathLike) else paths)
+    if not (executor is None or hasattr(executor, "submit")) or hasattr(executor, "get_executor"):
+        raise GraphkitError("executor= takes a concurrent.futures.Executor, such as Dask's client.get_executor()")
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise GraphkitError("timeout= takes a positive number of seconds")
+    timeout = min(timeout, threading.TIMEOUT_MAX)
+    files = _files(paths if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths])
     finished = _locally(list(files), timeout) if executor is None else _on(executor, list(files), timeout)
     rows = dict(tqdm(finished, total=len(files), unit="file", leave=False, disable=not progress))
     listed = [rows[path] | {"path": path} for path, wanted in files.items() if wanted or "format" in rows[path]]
@@ -59,13 +65,18 @@ def survey(
 def _files(paths: Iterable[str | os.PathLike[str]]) -> dict[str, bool]:
     """Each file, and whether it is a row even if it holds no graph."""
     files: dict[str, bool] = {}
+
+    def unreadable(error: OSError) -> None:
+        files[error.filename] = True
+
     for given in paths:
         if not isinstance(given, str | os.PathLike):
             raise GraphkitError(f"survey takes paths, not a {type(given).__name__}")
         path = os.path.expanduser(given)
         if not os.path.isdir(path):
             files[path] = True
-        for folder, subfolders, names in os.walk(path):
+            continue
+        for folder, subfolders, names in os.walk(path, onerror=unreadable):
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             for name in sorted(names):
                 suffix = Path(name).suffix.lower()
@@ -77,6 +88,8 @@ def _files(paths: Iterable[str | os.PathLike[str]]) -> dict[str, bool]:
 def _survey_file(path: Path) -> Row:
     row: Row = {}
     try:
+        if path.is_dir():
+            return {"problem": "this folder cannot be listed"}
         row["size"] = path.stat().st_size
         for part in _describe(load(path)):
             row |= part
@@ -116,6 +129,8 @@ def _on(executor: Executor, files: list[str], timeout: float) -> Iterator[tuple[
                 futures[executor.submit(_survey_file, Path(path).absolute())] = path
             except BrokenExecutor:
                 failed.append(path)
+            except RuntimeError as error:
+                raise GraphkitError(f"the executor takes no work: {error}") from error
         for future in as_completed(futures):
             path = futures[future]
             try:

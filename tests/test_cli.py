@@ -127,12 +127,20 @@ def test_colour_shows_only_on_a_terminal(graphkit, monkeypatch):
         ["shapes", "loop.onnx", "--input", "x=float33[2]"],
         ["shapes", "loop.onnx", "--input", "nobody=float32[2]"],
         ["shapes", "-"],
+        ["shapes", "sound.onnx", "--opset", "0"],
+        ["diff", "-", "-"],
         ["lab", "page.onnx"],
     ],
 )
 def test_a_mistake_is_a_message(graphkit, words):
     status, _, err = graphkit(*words)
     assert (status, err.startswith("graphkit: ")) == (2, True)
+
+
+def test_a_dash_as_output_writes_no_file_of_that_name(graphkit, tmp_path):
+    with pytest.raises(SystemExit, match="2"):
+        graphkit("fix", "loop.onnx", "-o", "-")
+    assert not (tmp_path / "-").exists()
 
 
 def test_lab_never_replaces_a_notebook(tmp_path):

@@ -111,3 +111,19 @@ def test_a_file_that_hangs_its_worker_is_a_row(endless):
 def test_a_missing_file_is_a_row_and_no_files_are_no_rows():
     assert gk.survey("missing.onnx", progress=False)["problem"].notna().all()
     assert gk.survey([], progress=False).empty
+
+
+@pytest.mark.parametrize("arguments", [{"paths": 5}, {"executor": 4}, {"timeout": "long"}, {"timeout": 0}])
+def test_a_wrong_argument_is_a_clear_error(arguments):
+    with pytest.raises(gk.GraphkitError, match="takes"):
+        gk.survey(**{"paths": "missing.onnx", **arguments})
+
+
+def test_a_folder_that_cannot_be_listed_is_a_row(tmp_path, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", path)
+
+    with ThreadPoolExecutor(1) as executor, monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        table = gk.survey(tmp_path, executor, progress=False)
+    assert list(table["problem"]) == ["this folder cannot be listed"]

@@ -22,6 +22,12 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, type_text
 
 
+def _output(text: str) -> str:
+    if text == "-":
+        raise argparse.ArgumentTypeError("name a file; the result cannot go to standard output")
+    return text
+
+
 def _load_options() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
     group = parser.add_argument_group("reading the model")
@@ -63,7 +69,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     fix = command(commands.fix, "repair a model or convert it to ONNX, and verify the result")
     fix.add_argument("file", metavar="FILE", help=_FILE_HELP)
-    fix.add_argument("-o", "--output", required=True, metavar="OUT", help="the ONNX file to write; may be FILE")
+    fix.add_argument(
+        "-o", "--output", required=True, type=_output, metavar="OUT", help="the ONNX file to write; may be FILE"
+    )
     fix.add_argument(
         "--pass",
         action="append",
@@ -80,7 +88,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     draw = command(commands.draw, "write the diagram")
     draw.add_argument("file", metavar="FILE", help=_FILE_HELP)
-    draw.add_argument("-o", "--output", required=True, metavar="OUT", help="an .svg, .dot or .html file")
+    draw.add_argument("-o", "--output", required=True, type=_output, metavar="OUT", help="an .svg, .dot or .html file")
     draw.add_argument("--unfold", action="append", metavar="NAME", help="open this scope, or 'all'; may be repeated")
     draw.add_argument("--focus", metavar="NAME", help="show only this node's neighbourhood")
 

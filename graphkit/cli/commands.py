@@ -25,11 +25,19 @@ def load_options(arguments: Namespace) -> dict[str, Any]:
         "opset": arguments.opset,
         "graph": arguments.graph,
     }
-    return {name: value for name, value in given.items() if value}
+    return {name: value for name, value in given.items() if value or (name == "opset" and value == 0)}
+
+
+def source_of(file: str) -> bytes | Path:
+    if file != "-":
+        return Path(file)
+    if sys.stdin is None:
+        raise gk.GraphkitError("- reads standard input, which is closed")
+    return sys.stdin.buffer.read()
 
 
 def _load(file: str, arguments: Namespace) -> "gk.Model":
-    return gk.load(sys.stdin.buffer.read() if file == "-" else Path(file), **load_options(arguments))
+    return gk.load(source_of(file), **load_options(arguments))
 
 
 def _status(findings: "Sequence[gk.Finding]") -> int:
@@ -112,6 +120,8 @@ def draw(arguments: Namespace) -> int:
 
 
 def diff(arguments: Namespace) -> int:
+    if arguments.before == arguments.after == "-":
+        raise gk.GraphkitError("only one of the two models can come from standard input")
     before, after = _load(arguments.before, arguments), _load(arguments.after, arguments)
     comparison = gk.compare(before, after)
     status = WELL

@@ -5,13 +5,12 @@ import itertools
 import json
 import os
 import re
-import sys
 from argparse import Namespace
 from pathlib import Path
 from urllib.parse import quote
 
 import graphkit as gk
-from graphkit.cli.commands import WELL, load_options
+from graphkit.cli.commands import WELL, load_options, source_of
 from graphkit.formats.atomic import write_atomically
 
 
@@ -61,7 +60,7 @@ def _call_arguments(arguments: Namespace) -> str:
     if arguments.file is None:
         return ""
     options = load_options(arguments)
-    source = sys.stdin.buffer.read() if arguments.file == "-" else Path(arguments.file)
+    source = source_of(arguments.file)
     gk.load(source, **options)  # An unusable file is better reported here than in the browser.
     literal = repr(source if isinstance(source, bytes) else str(source))
     return ", ".join([literal, *(f"{name}={value!r}" for name, value in options.items())])
