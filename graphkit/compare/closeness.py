@@ -81,7 +81,10 @@ def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Close
     missing = np.isnan(first) & np.isnan(second)
     if missing.all():
         return Closeness("not compared", note="both are NaN throughout")
+    if not np.isfinite(first).any() and (missing | (first == second)).all():
+        return Closeness("not compared", note="neither has a finite number")
     errors = np.where(missing | (first == second), 0, np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf))
+    scale = np.abs(first[np.isfinite(first)]).max(initial=0)
     if all(array.dtype.name == "bool" or dtypes.is_integer(array.dtype.name) for array in (want, got)):
         # float64 cannot tell large integers apart.
         exact = want.dtype.kind in "iu" and got.dtype.kind in "iu" and not (tolerance.atol or tolerance.rtol)
@@ -91,7 +94,9 @@ def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Close
     else:
         rtol, atol = tolerance.bounds(first, want.dtype.name, got.dtype.name)
         wrong = np.isinf(errors) | (errors > atol + rtol * np.abs(first))
-    scale = np.abs(first[np.isfinite(first)]).max(initial=0)
+        # Such a result may be rounding noise or a small signal; under the default floor any other would match it.
+        if tolerance.atol is None and 0 < scale <= atol and not wrong.any() and errors.max() > rtol * scale:
+            return Closeness("not compared", note=f"all numbers are below the tolerance of {atol:g}; pass atol=")
     largest = float(errors.max())
     relative = largest / float(scale) if scale else 0.0 if largest == 0 else np.inf
     return replace(_verdict(wrong), max_abs_error=largest, max_rel_error=relative)

@@ -16,6 +16,7 @@ _MOVES_NUMBERS = frozenset(
     | {"Slice", "Split", "Gather", "Compress"}
 )
 _FOLLOWED = 200
+_WIDE_SPREAD = 5  # Enough to reach where activations saturate: Relu6 is Relu on standard normal numbers.
 _FLAGS = {("If", 0), ("Loop", 1), ("Where", 0), ("Not", 0), ("Compress", 1)} | {
     (op, place) for op in ("And", "Or", "Xor") for place in (0, 1)
 }
@@ -59,14 +60,23 @@ def suitable_numbers(analysis: Analysis, value: Value, dtype: str, draw: Draw) -
     if "mask" in value.name.lower() and draw.shape:
         return _padding_mask(draw)
     if dtype == "bool" or any((node.op, place) in _FLAGS for node, place in uses):
-        return draw.cycled([int(draw.trial != 1)]) if draw.count == 1 else draw.integers(0, 1)
+        return draw.cycled([_flag(analysis, value, draw)]) if draw.count == 1 else draw.integers(0, 1)
     if not dtypes.is_integer(dtype):
         if draw.is_cautious:
             return 0.1 + 0.8 * draw.random.random(draw.shape, np.float32)
-        return draw.random.standard_normal(draw.shape, np.float32)
+        spread = _WIDE_SPREAD if draw.trial == 1 and dtypes.bits(dtype) >= 32 else 1
+        return spread * draw.random.standard_normal(draw.shape, np.float32)
     if re.search(r"len(gth)?s?($|_)", value.name.lower()) and (length := _longest_axis(analysis, value, draw)):
         return draw.cycled([length])
     return _plain_integers(dtype, draw)
+
+
+def _flag(analysis: Analysis, value: Value, draw: Draw) -> int:
+    """All flags on, then all off, then every other one on."""
+    if not draw.is_cautious:
+        return 1 - draw.trial
+    earlier = analysis.wiring.main.inputs[max(value.position - _FOLLOWED, 0) : value.position]
+    return 1 - sum(analysis.fact(other).dtype == analysis.fact(value).dtype for other in earlier) % 2
 
 
 def _uses(analysis: Analysis, value: Value) -> Iterator[tuple[Node, int]]:

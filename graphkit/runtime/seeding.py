@@ -59,7 +59,8 @@ class Seeder:
     def rounds(self, seed: int) -> Iterator[list[Feeds]]:
         """Lists of trials: try the next only if the model runs on none of the last.
 
-        Of three trials, the first two take either side of each flag, and the third has only small positive numbers.
+        Of three trials, the first two take either side of each flag, the second has large numbers, and the third only
+        small positive ones.
         """
         if not self._facts:
             yield [self._given]

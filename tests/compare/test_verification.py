@@ -204,3 +204,26 @@ def test_a_wrong_node_in_any_repair_of_the_corpus_is_found_at_its_value(corpus):
                 checked += 1
                 break
     assert checked > 10
+
+
+def test_seeded_inputs_reach_where_an_activation_saturates():
+    relu6 = unary("six = Constant<value = float {6}>()  r = Relu(x)  y = Min(r, six)", "float[4,8] x")
+    assert gk.verify(relu6, unary("y = Relu(x)", "float[4,8] x")).status == "different"
+
+
+def test_seeded_flags_also_disagree_with_each_other():
+    ports = "bool p, float[4] x, bool q"
+    mixed = unary("c = Xor(p, q)  n = Neg(x)  y = Where(c, n, x)", ports)
+    assert gk.verify(mixed, unary("y = Identity(x)", ports)).status == "different"
+
+
+def test_outputs_below_the_default_tolerance_prove_nothing():
+    up, down = (unary(f"k = Constant<value = float {{{k}}}>()  y = Mul(x, k)") for k in ("1e-8", "-1e-8"))
+    assert gk.verify(up, down).status == "not compared"
+    assert gk.verify(up, down, atol=0).status == "different"
+    assert gk.verify(up, up).status == "same"
+
+
+def test_outputs_that_are_infinite_throughout_prove_nothing():
+    first, second = (unary(f"a = {op}(x)  z = Sub(x, x)  y = Div(a, z)") for op in ("Abs", "Exp"))
+    assert gk.verify(first, second).status == "not compared"

@@ -87,6 +87,7 @@ def test_old_operators_mean_what_onnxruntime_computes(opset, body):
         (13, constant("k", "int64", 3) + "y = Div(x, k)", X / 3),
         (13, "m = Relu(x)  n = Neg(x)  y = Where(m, n, x)", -abs(X)),
         (13, constant("s", "int64", -1, 3, -1, 5) + "y = Expand(x, s)", X),
+        (13, "n = Neg(x)  m = Less(n, x)  y = ReduceMean(m)", (X > 0).mean(keepdims=True)),
         (13, "y = Neg(h)  h = Abs(x)", -abs(X)),
         (13, "y = Abs(x)  y = Neg(y)", -abs(X)),
         (9, "y = ConstantFill<value = 2.0, extra_shape = [2]>(x)", np.full((*X.shape, 2), 2)),

@@ -52,6 +52,13 @@ def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
         if unknown := attributes.keys() - formals.keys():
             raise ValueError(f"the meaning of its attribute {min(unknown)!r} is unknown")
         attributes = {name: _of_kind(formals[name], value) for name, value in attributes.items()}
+        if op in ("RNN", "GRU", "LSTM") and attributes.get("layout"):
+            return _batch_first(node, opset, operands)
+        if op in ("Reshape", "ConstantOfShape", "Slice", "Squeeze", "TopK", "Tile") or op.startswith("Reduce"):
+            start = op != "ConstantOfShape"  # A scalar stands for a list of one.
+            operands[start:] = [item if item is None else item.reshape(-1) for item in operands[start:]]
+        if op == "ReduceMean" and operands[0].dtype == bool:
+            operands = [operands[0].astype(np.float32), *operands[1:]]  # The share of a mask is no whole number.
         operands = _harmonized(schema, operands)
     inputs = tuple("" if operand is None else f"in{place}" for place, operand in enumerate(operands))
     outputs = tuple(f"out{place}" for place in range(len(node.outputs)))
@@ -64,6 +71,14 @@ def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
             found: Any = _evaluator(message, opset).run(None, _feeds(operands), intermediate=True)
             return [found[name] for name in outputs if name in found]
     return _in_runtime(message, opset, operands)
+
+
+def _batch_first(node: Node, opset: int, operands: list[Any]) -> list[Any]:
+    """The runtime takes sequences and states only with the batch as their second axis."""
+    swapped = [
+        item.swapaxes(0, 1) if place in (0, 5, 6) and item is not None else item for place, item in enumerate(operands)
+    ]
+    return [np.moveaxis(result, -2, 0) for result in evaluate(node.with_attrs(layout=None), opset, swapped)]
 
 
 @lru_cache(_CACHED)
