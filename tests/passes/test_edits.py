@@ -157,3 +157,24 @@ def test_extract_cuts_one_output_of_a_node_that_it_keeps():
 def test_bad_arguments(edit, message):
     with pytest.raises(gk.GraphkitError, match=message):
         edit(model(DENSE))
+
+
+def test_bypass_does_not_pass_on_a_condition():
+    branch = "then_branch = t () => (a) { a = Neg(w) }, else_branch = e () => (b) { b = Abs(w) }"
+    text = f"g (bool c, float[2] x) => (float[2] y) {{ n = Neg(x)  w = Where(c, x, n)  y = If(c) <{branch}> }}"
+    model = gk.load(parse(text))
+    feeds = {"c": np.array(True), "x": np.float32([1, -2])}
+    np.testing.assert_array_equal(run(model.bypass("w").to_onnx(), feeds)[0], [-1, 2])
+    with pytest.raises(gk.GraphkitError, match="condition"):
+        model.bypass("y")
+
+
+def test_a_call_gets_its_attribute_in_the_kind_that_the_function_reads():
+    model = gk.load(
+        parse("""<ir_version: 8, opset_import: ["": 17, "own": 1]>
+        g (float[2] x) => (float[2] y) { y = own.Leaky<slope = 0.5>(x) }
+        <domain: "own", opset_import: ["": 17]>
+        Leaky<slope>(a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }""")
+    )
+    (got,) = run(model.set_attribute("y", "slope", 2).to_onnx(), {"x": np.float32([1, -2])})
+    np.testing.assert_array_equal(got, [1, -4])

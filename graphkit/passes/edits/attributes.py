@@ -41,7 +41,10 @@ def _schema_kinds(analysis: Analysis, node: Node) -> dict[str, str] | None:
     """Each attribute that the operator takes, with its kind; None where nothing describes the operator."""
     for function in analysis.document.functions:
         if (function.domain, function.name) == (node.domain, node.op):
-            return {attribute.name: attribute.kind for attribute in function.attributes}
+            # An attribute without a default has its kind only where the body refers to it.
+            nodes = (inner for graph in function.body.walk() for inner in graph.nodes)
+            used = {attribute.ref: attribute.kind for inner in nodes for attribute in inner.attributes}
+            return {attribute.name: used.get(attribute.name, attribute.kind) for attribute in function.attributes}
     if analysis.document.dialect != "onnx":
         return None
     try:

@@ -14,6 +14,7 @@ from graphkit.passes.edits.declarations import with_declarations_updated
 from graphkit.passes.edits.lookup import find_node, not_found, require_text
 
 _COPIES = {"onnx": ("Identity", ""), "netdef": ("Copy", "caffe2"), "jit": ("alias", "aten")}
+_FIRST_DATA = {"Where": 1, "Loop": 2}  # The inputs before it are conditions and counts.
 
 
 def rename(analysis: Analysis, old: str | int, new: str, kind: Literal["value", "node"] | None = None) -> Document:
@@ -117,12 +118,15 @@ def _passed_input(analysis: Analysis, node: Node, choice: str | int | None) -> V
     if not operands:
         raise GraphkitError(f"cannot bypass {node.label}: it has no input to pass on")
     if choice is None:
+        if node.op == "If":
+            raise GraphkitError(f"cannot bypass {node.label}: its only input is its condition")
+        data = [value for place, value in operands.items() if place >= _FIRST_DATA.get(node.op, 0)]
         computed = (
             value
-            for value in operands.values()
+            for value in data
             if value.tensor is None and value.origin != "undefined" and getattr(value.producer, "op", "") != "Constant"
         )
-        return next(computed, next(iter(operands.values())))
+        return next(computed, [*data, *operands.values()][0])
     for place, value in operands.items():
         if (isinstance(choice, Integral) and choice == place) or (isinstance(choice, str) and choice == value.name):
             return value
