@@ -8,12 +8,13 @@ from graphkit.infer import analyze, infer_node
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Fact, Namespace, Node, Patch, Scope, Shape, Value, apply_patches
 from graphkit.ir.dims import product, substitute
+from graphkit.passes.calls import calls
 from graphkit.passes.declared_shapes import follows_inputs
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import opset_at, rewritten
 from graphkit.passes.opsets.repairs import by_rule, offer, repair_pass
 from graphkit.passes.opsets.site import Site
-from graphkit.passes.registry import code, document_check
+from graphkit.passes.registry import code, document_check, per_analysis
 
 BAKED_BATCH = code(
     "baked-batch-size", "A Reshape has one batch size built in, though the model's inputs leave it open."
@@ -158,8 +159,27 @@ def _failures(analysis: Analysis, repairs: Mapping[Node, Baked], sizes: Mapping[
     return {conflict.node.uid for conflict in analyze(apply_patches(document, patches)).conflicts if conflict.node}
 
 
-def _is_conditional(scope: Scope | None) -> bool:
-    return scope is not None and scope.owner is not None and (scope.owner.op == "If" or _is_conditional(scope.parent))
+@per_analysis
+def _may_follow_sizes(analysis: Analysis) -> set[Value]:
+    """What is computed from a Shape or a Size, or comes into or out of a subgraph or a function."""
+    wiring, called = analysis.wiring, calls(analysis).callee
+    found: set[Value] = set()
+    for scope in wiring.scopes:
+        found.update(scope.inputs if scope is not wiring.main else ())
+        for node in scope.order:
+            is_source = node.op in ("Shape", "Size") or node in wiring.children or node in called
+            if is_source or not found.isdisjoint(wiring.reads[node]):
+                found.update(filter(None, wiring.writes[node]))
+    return found
+
+
+def _is_chosen_by_size(analysis: Analysis, scope: Scope | None) -> bool:
+    """A branch may be taken only at the size that it was made for."""
+    if scope is None or scope.owner is None:
+        return False
+    if scope.owner.op == "If" and not _may_follow_sizes(analysis).isdisjoint(analysis.wiring.reads[scope.owner]):
+        return True
+    return _is_chosen_by_size(analysis, scope.parent)
 
 
 @document_check
@@ -192,8 +212,7 @@ def _finding(analysis: Analysis, node: Node, baked: Baked, certain: bool) -> Fin
     assumed = " and ".join(f"{name} = {size}" for name, size in baked.assumed.items())
     target = ", ".join(map(str, analysis.inputs(node)[1].items or ()))
     message = f"{node.label} has the target [{target}], which is made for {assumed}, though the inputs leave that open"
-    # A branch may be taken only at the size that it was made for.
-    fails = certain and not _is_conditional(analysis.wiring.scope_of[node])
+    fails = certain and not _is_chosen_by_size(analysis, analysis.wiring.scope_of[node])
     if fails:
         message += "; the model fails at other sizes"
     found = finding(BAKED_BATCH, message, node, values=node.inputs[1:], severity="error" if fails else "warning")

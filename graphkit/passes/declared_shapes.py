@@ -9,12 +9,14 @@ from typing import Literal
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Fact, Graph, Node, Patch, Scope, Shape, Value, ValueInfo
-from graphkit.ir.dims import provably_differ
+from graphkit.ir.dims import provably_differ, substitute
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.registry import code, document_check, per_analysis, rewrite
 
 STALE_SHAPE = code("stale-shape", "A declared shape is not the one that the graph computes.")
 NEGATIVE_DIM = code("negative-dim", "A declared size is negative, where an unknown size takes a name or nothing.")
+
+_LARGE_SIZE = 2**30
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,13 +115,19 @@ def _is_loop_control(declaration: Declaration) -> bool:
     return in_loop and value in (*scope.inputs[:2], *scope.results[:1]) and declaration.shape in ((), (1,))
 
 
+def _once_large(size: Dim) -> Dim:
+    """The first two of N rows are min(N, 2), and exporters rightly declare them as 2."""
+    return substitute(size, dict.fromkeys(size.names, _LARGE_SIZE)) if isinstance(size, Expr) else size
+
+
 @per_analysis
 def _stale(analysis: Analysis) -> list[tuple[Declaration, Shape]]:
     """Each wrong declaration, with the shape to put in its place."""
 
     def is_wrong(claimed: Dim, actual: Dim) -> bool:
         if isinstance(claimed, int):
-            return claimed >= 0 and (provably_differ(claimed, actual) or follows_inputs(analysis, actual))
+            varies = follows_inputs(analysis, actual) and _once_large(actual) != claimed
+            return claimed >= 0 and (provably_differ(claimed, actual) or varies)
         return (
             follows_inputs(analysis, claimed) and follows_inputs(analysis, actual) and provably_differ(claimed, actual)
         )

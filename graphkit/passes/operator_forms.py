@@ -13,7 +13,7 @@ from graphkit.passes.opsets.conversion import Drafter, as_written_for, is_retire
 from graphkit.passes.opsets.expansion import Draft
 from graphkit.passes.opsets.history import history, version_at, written_for
 from graphkit.passes.opsets.operands import MOVES
-from graphkit.passes.opsets.repairs import offer, repair_pass
+from graphkit.passes.opsets.repairs import by_rule, offer, repair_pass
 from graphkit.passes.opsets.site import Refusal, Site, become
 from graphkit.passes.opsets.translation import translate
 from graphkit.passes.registry import code, document_check, node_check, per_analysis
@@ -30,6 +30,7 @@ TOO_EARLY = code("operator-needs-newer-opset", "The operator came with a later o
 EARLY_FEATURE = code(
     "feature-needs-newer-opset", "A node uses what only a later opset defines, such as a negative axis."
 )
+SPATIAL = code("batchnorm-spatial", "BatchNormalization says spatial=0, but its parameters are per channel.")
 
 MOVE_ARGUMENTS = repair_pass(
     "attributes_to_inputs", "Give each argument as the attribute or the input that the opset wants it to be."
@@ -49,16 +50,19 @@ _SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements", "GroupNormali
 def operator_forms(analysis: Analysis) -> Iterator[Finding]:
     own = {function.name for function in analysis.document.functions if not function.domain}
     sources: dict[Hashable, int] = {}  # A large graph repeats a few forms.
+    sound = analysis.notes("has its opset's form")
     for scope in analysis.wiring.scopes:
         opset = scope.opsets.get("", 0)
         for node in scope.graph.nodes if opset > 0 else ():
-            if node.domain or node.op in own:
+            if node in sound or node.domain or node.op in own:
                 continue
             given = tuple(map(bool, node.inputs)) if "" in node.inputs else len(node.inputs)
             form = opset, node.op, given, len(node.outputs), node.attributes
             source = sources.get(form) or sources.setdefault(form, written_for(node, opset))
             if source != opset or node.op in _SUCCESSORS:
                 yield from _judge(analysis, node, opset, source)
+            else:
+                sound[node] = True
 
 
 def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[Finding]:
@@ -140,6 +144,22 @@ def negative_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
         refused = node.op == "Flatten" or _ignoring_negative_axes_fails(analysis)
         found = finding(EARLY_FEATURE, message, node, severity="error" if refused else "warning")
         yield offer(found, analysis, node, RESPELL, as_written_for(11), f"made the axes of {node.label} valid")
+
+
+@node_check("BatchNormalization")
+def per_channel_though_not_spatial(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """MXNet wrote spatial=0 on every BatchNormalization, and the runtime takes it at its word."""
+    if opset_at(analysis, node) not in (7, 8) or node.attr("spatial") != 0 or len(node.inputs) != 5:
+        return
+    data, scale = analysis.inputs(node)[:2]
+    if scale.rank == 1 and data.rank not in (1, 2):
+        message = (
+            f"{node.label} has spatial=0, which needs a parameter for each activation, "
+            f"but {node.inputs[1]!r} has one for each channel"
+        )
+        found = finding(SPATIAL, message, node, severity="error" if data.rank else "warning")
+        drafter = by_rule(lambda bound, site: bound.with_attrs(spatial=None))
+        yield offer(found, analysis, node, RESPELL, drafter, f"removed spatial=0 from {node.label}")
 
 
 @node_check("Mod")

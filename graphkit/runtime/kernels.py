@@ -10,6 +10,8 @@ from typing import Any
 import onnx
 
 _OPEN_ENDED = 2**31 - 1
+# The registry lists these types, but the kernels answer "does not support double yet" when they are run.
+_ONLY_REGISTERED = {("", "GRU"): {"tensor(double)"}, ("", "LSTM"): {"tensor(double)"}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,12 +95,11 @@ def all_kernels(domain: str, op: str) -> tuple[Kernel, ...]:
 
 @cache
 def _read_kernels(domain: str, op: str) -> tuple[Kernel, ...]:
-    found = []
+    found, refused = [], _ONLY_REGISTERED.get((domain, op), set())
     for definition in _kernel_definitions()[domain, op]:
         first, last = definition.version_range
-        found.append(
-            Kernel(first, last, {name: frozenset(types) for name, types in definition.type_constraints.items()})
-        )
+        types = {name: frozenset(listed) - refused for name, listed in definition.type_constraints.items()}
+        found.append(Kernel(first, last, types))
     return tuple(found)
 
 

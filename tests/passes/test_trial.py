@@ -1,8 +1,8 @@
+import pytest
+
 import graphkit as gk
 from graphkit.passes.trial import try_in_runtime
-from graphkit.runtime.running import StagedModel
-from graphkit.runtime.runs import Failure, Run
-from tests.passes.helpers import analysis_of, parse
+from tests.passes.helpers import analysis_of, parse, runtime_refuses
 
 
 def tried(text, opset=17):
@@ -43,12 +43,12 @@ def test_a_model_that_cannot_be_fed_is_only_loaded():
     assert (found.code, found.severity) == ("runtime-not-tried", "note")
 
 
-def test_a_failure_only_with_optimisations_says_so(monkeypatch):
-    def run(self, judge, trials, *, timeout, optimize=False):
-        return [Failure("load", "cannot fuse <node 1>") if optimize else Run([])] * len(trials)
-
-    monkeypatch.setattr(StagedModel, "run", run)
-    (found,) = tried("g (float[2] x) => (y) { a = Relu(x)  [last] y = Neg(a) }")
+def test_a_failure_only_with_optimisations_says_so():
+    """The runtime fuses a Relu into the Clip after it, but cannot read a float64 bound when it does."""
+    text = "g (double[2] x) => (y) <double low = {0}, double high = {6}> { a = Relu(x)  [last] y = Clip(a, low, high) }"
+    if not runtime_refuses(parse(text)):
+        pytest.skip("this onnxruntime fuses them correctly")
+    (found,) = tried(text)
     assert (found.code, found.nodes) == ("runtime-optimisation", ("last",))
     assert "only with its graph optimisations on" in found.message
 

@@ -1,7 +1,11 @@
 """The element type that the rest of a graph expects of each value, traced back from the outputs."""
 
+from collections import defaultdict
+
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Scope, Value
+from graphkit.ir import Function, Node, Scope, Value
+from graphkit.ir.ordering import sort_with_cycles
+from graphkit.passes.calls import calls
 from graphkit.passes.element_types.mends import verdict
 from graphkit.passes.element_types.promotion import FLOATS, HALVES, stored_tensor
 from graphkit.passes.registry import per_analysis
@@ -11,10 +15,28 @@ from graphkit.passes.signatures import signature
 @per_analysis
 def demands(analysis: Analysis) -> dict[Value, str]:
     wanted: dict[Value, str] = {}
-    for scope in analysis.wiring.scopes:
-        if scope.parent is None:
-            _trace(analysis, scope, {}, wanted)
+    made = calls(analysis)
+    _trace(analysis, analysis.wiring.main, {}, wanted)
+    callers: dict[Function, list[Node]] = defaultdict(list)
+    for node, function in made.callee.items():
+        callers[function].append(node)
+
+    def callees(function: Function) -> list[Function]:
+        return [made.callee[node] for node in made.made_by.get(function, ())]
+
+    for function in reversed(sort_with_cycles(list(made.bodies), callees)[0]):
+        _trace(analysis, made.bodies[function], _of_calls(analysis, callers[function], wanted), wanted)
     return wanted
+
+
+def _of_calls(analysis: Analysis, callers: list[Node], wanted: dict[Value, str]) -> dict[int, str]:
+    """What a function should return: what all of its calls agree on."""
+    found: dict[int, set[str | None]] = defaultdict(set)
+    for node in callers:
+        for position, value in enumerate(analysis.wiring.writes[node]):
+            if value is not None:
+                found[position].add(wanted.get(value))
+    return {position: dtype for position, (dtype, *others) in found.items() if dtype and not others}
 
 
 def _trace(analysis: Analysis, scope: Scope, of_results: dict[int, str], wanted: dict[Value, str]) -> None:
@@ -34,6 +56,8 @@ def _trace(analysis: Analysis, scope: Scope, of_results: dict[int, str], wanted:
             operands = list(filter(None, (reads[position] for position in group.inputs)))
             result = writes[group.outputs[0]] if group.outputs else None
             after = wanted.get(result) if result else None
+            if not group.outputs and group.formal.allowed == {"int64"}:
+                after = "int64"  # A shape or an axis.
             _pass_back(analysis, operands, after if after in group.formal.allowed else None, wanted)
 
 

@@ -14,9 +14,9 @@ Kind: TypeAlias = Literal["condition", "mask", "mixed", "index", "disallowed", "
 # For each operand its type; None where that is unknown or the operand is left out.
 Types: TypeAlias = tuple[str | None, ...]
 
-# On bools these are logic, in NumPy and PyTorch alike, and on integers the last three change nothing.
-_KEEP_BOOL = frozenset({"Add", "Mul", "Max", "Min", "ReduceMax", "ReduceMin", "MaxPool"})
-_KEEP_INTEGERS = frozenset({"MaxPool", "Floor", "Ceil", "Round"})
+# In NumPy and PyTorch alike, these give bools for bools, and integers for integers.
+_KEEP_BOOL = frozenset({"Add", "Mul", "Max", "Min", "ReduceMax", "ReduceMin", "MaxPool", "Pad"})
+_KEEP_INTEGERS = frozenset({"MaxPool", "Sum", "Floor", "Ceil", "Round"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +156,7 @@ def _admitted(op: str, dtype: str, allowed: frozenset[str], wanted: str | None) 
     computed = next((one for one in choices if one in allowed), None)
     if computed is None:
         return None
-    is_restored = (keeps and wanted not in FLOATS + INTEGERS) or (wanted == dtype and (keeps or computed in INTEGERS))
+    is_restored = (keeps and computed != wanted) or (wanted == dtype and computed in INTEGERS)
     return computed, dtype if is_restored else computed
 
 

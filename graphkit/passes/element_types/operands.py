@@ -12,6 +12,7 @@ from graphkit.passes.advice import listed
 from graphkit.passes.element_types.casts import apply_mend
 from graphkit.passes.element_types.mends import Mend
 from graphkit.passes.element_types.promotion import FLOATS, INTEGERS
+from graphkit.passes.element_types.stand_ins import has_stand_in, stand_in
 from graphkit.passes.element_types.support import FIRST_OPSET_WITH_KERNELS
 from graphkit.passes.element_types.walk import type_walk
 from graphkit.passes.finding import Finding, finding
@@ -91,7 +92,7 @@ def operand_types(analysis: Analysis) -> Iterator[Finding]:
         node, (name, pass_name) = mend.node, _CODES_AND_PASSES[mend.kind]
         culprits = [node.inputs[position] for position in dict(mend.casts) or mend.group.inputs]
         # The runtime turns a Constant into a weight before it checks types; other runtimes do not.
-        is_tolerated = mend.kind == "newer" and node.op == "Constant"
+        is_tolerated = mend.kind == "newer" and node.op == "Constant" and not analysis.wiring.scope_of[node].function
         message = _message(analysis, mend)
         found = finding(name, message, node, values=culprits, severity="warning" if is_tolerated else "error")
         if mend.kind == "newer":
@@ -99,6 +100,9 @@ def operand_types(analysis: Analysis) -> Iterator[Finding]:
         elif mend.opset:
             remedy = f"lowered the opset so that {node.label} has a kernel, as it does at opset {mend.opset}"
             yield found.fixed_by("lower_opset_for_kernels", remedy=remedy)
+        elif has_stand_in(analysis, mend):
+            remedy = f"wrote {node.label} in operators that take {mend.found[0]}"
+            yield found.fixed_by(pass_name, partial(stand_in, analysis, mend), remedy)
         elif mend.casts or mend.dtype_attribute:
             chosen = USE_NARROW_KERNEL if mend.rounds else pass_name
             yield found.fixed_by(chosen, partial(apply_mend, analysis, mend), _remedy(mend))
@@ -143,7 +147,9 @@ def _remedy(mend: Mend) -> str:
         return f"made {node.label} give {mend.result}"
     targets = listed(dict.fromkeys([*(dtype for _, dtype in mend.casts), *filter(None, [mend.dtype_attribute])]))
     if mend.kind == "kernel":
-        return f"computed {node.label} in {targets} instead of {listed(mend.found)}"
+        rounds = targets == "float64" and not {"int64", "uint64"}.isdisjoint(mend.found)
+        caveat = ", which is exact only up to 2**53" if rounds else ""
+        return f"computed {node.label} in {targets} instead of {listed(mend.found)}{caveat}"
     names = listed(dict.fromkeys(repr(node.inputs[position]) for position, _ in mend.casts))
     return f"cast {names} to {targets} for {node.label}" + (
         f", and its result to {mend.result}" if mend.restores else ""

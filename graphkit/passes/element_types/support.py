@@ -139,7 +139,8 @@ def _mend(call: Call, runs_whole: RunsWhole) -> Mend | None:
                 casts=tuple((position, dtype) for group, dtype in changes for position in group.inputs),
                 restores=tuple((position, _type(call, group)) for group, _ in changes for position in group.outputs),
                 dtype_attribute=next((dtype for group, dtype in changes if not group.inputs), ""),
-                rounds=any(_truncates(_type(call, group), dtype) for group, dtype in changes),
+                rounds=any(_truncates(_type(call, group), dtype) for group, dtype in changes)
+                and call.defined.op != "NonZero",
             )
     defined = call.defined
     group = groups[0] if groups else Group((*defined.inputs, *defined.outputs)[0], (), ())
@@ -187,6 +188,8 @@ def _carriers(call: Call, group: Group) -> list[str]:
     if dtype not in NUMERIC or is_quantized or not is_settable or call.defined.op in _NEVER_RETYPED:
         return []
     inexact = ["float32"] if dtype in FLOATS else ["float64", "int64", "int32", "float32"]
+    if call.defined.op == "NonZero":
+        return ["bool"]  # A narrower float would turn tiny numbers into zeros.
     if call.defined.op == "OneHot" and not group.outputs:
         inexact = ["int64"]  # It casts its indices and its depth so itself.
     return [one for one in dict.fromkeys((*wider_types(dtype), *inexact)) if one != dtype and one in allowed]

@@ -17,7 +17,9 @@ from graphkit.passes.registry import code, document_check, node_check, repair
 from graphkit.passes.signatures import signature
 
 OUTER_RESULT = code(
-    "returns-outer-value", "A subgraph returns an outer value directly, or a function one of its own inputs."
+    "returns-outer-value",
+    "A subgraph returns an outer value directly; or a function, a branch or a Scan's body returns an input of its own, "
+    "or one value twice.",
 )
 ARITY = code("subgraph-arity", "A subgraph or a function has another number of ports than its node needs.")
 CONDITION_SIZE = code("condition-size", "The condition of an If or a Loop is not a single element.")
@@ -30,14 +32,14 @@ COPY_RESULTS = repair("copy_returned_values", "Returns such a value through an I
 def outer_results(analysis: Analysis) -> Iterator[Finding]:
     for scope in analysis.wiring.scopes[1:]:
         seen = set()
+        # For any other, the runtime leaves such a result unset or fills it with whatever its memory held.
+        copies_results = scope.owner is not None and scope.owner.op not in ("If", "Scan")
         for position, value in enumerate(scope.results):
             if value.origin == "undefined" or (position == 0 and scope in mended_conditions(analysis)):
                 continue
             if scope.owner is not None and value.scope is not scope:
-                where = f"the {scope.attribute} of {scope.owner.label}"
                 problem = f"returns {value.name!r} of an outer graph directly"
-            elif scope.parent is None and (value.origin == "input" or value in seen):
-                where = f"the function {scope.graph.name}"
+            elif not copies_results and ((value.origin == "input" and value.tensor is None) or value in seen):
                 problem = (
                     f"returns {value.name!r} twice" if value in seen else f"returns its input {value.name!r} directly"
                 )
@@ -45,6 +47,7 @@ def outer_results(analysis: Analysis) -> Iterator[Finding]:
                 seen.add(value)
                 continue
             nodes = [scope.owner] if scope.owner else []
+            where = f"the {scope.attribute} of {nodes[0].label}" if nodes else f"the function {scope.graph.name}"
             found = finding(
                 OUTER_RESULT, f"{where} {problem}; a node in it must write each result", *nodes, values=[value.name]
             )
