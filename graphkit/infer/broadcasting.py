@@ -8,11 +8,12 @@ from graphkit.infer.call import ShapeConflict, show
 from graphkit.infer.notation import shape_of
 from graphkit.ir import Dim, Expr, Shape
 from graphkit.ir.dims import lowest, provably_differ
-from graphkit.ir.expr import stretch
+from graphkit.ir.expr import spread, stretch
 from graphkit.limits import MAX_RANK
 
 Mode: TypeAlias = Literal["right", "left", "same_rank", "none"]
 
+_MIN_TABLE_LENGTH = 64
 _HOW = {
     "right": "aligned from the right",
     "left": "aligned from the left",
@@ -98,7 +99,22 @@ def _stretched(left: Dim, right: Dim) -> Dim:
     for size in sorted((left, right), key=lambda size: not isinstance(size, int)):
         if not _may_be_one(size):
             return size
-    return None if left is None or right is None else stretch(left, right)
+    if not isinstance(left, Expr) or not isinstance(right, Expr):
+        return None
+    return right if _is_cut_from(left, right) else left if _is_cut_from(right, left) else stretch(left, right)
+
+
+def _is_cut_from(cut: Expr, whole: Expr) -> bool:
+    """Whether `cut` is `whole` but for the end of a long table, as in `positions[past : past + length]`.
+
+    The two then broadcast to `whole`, unless the slice starts past the table's end and is empty.
+    """
+    clamp = cut.atom
+    if clamp is None or clamp.kind != "max" or clamp.operands[1:] != (0,):
+        return False
+    limits = [size for size in spread("min", clamp.operands[:1]) if size != whole]
+    rooms = [size.constant if isinstance(size, Expr) else size for size in limits]
+    return min(rooms, default=0) >= _MIN_TABLE_LENGTH and lowest(whole - cut) >= 0
 
 
 def _advice(shapes: Sequence[Shape]) -> str:

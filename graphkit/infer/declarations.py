@@ -7,8 +7,10 @@ from functools import partial
 from typing import Any
 
 from graphkit.errors import GraphkitError
+from graphkit.infer.call import with_dim
 from graphkit.infer.driver import analyze
 from graphkit.infer.notation import shape_of, type_of
+from graphkit.infer.symbols import Symbols
 from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, Patch, ValueInfo, apply_patches
 from graphkit.ir.dims import dim_param, parse_size, substitute
 
@@ -23,17 +25,25 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
         raise GraphkitError(f"input types are a dict from name to type, not a {type(types).__name__}")
     graph = _with_filled_inputs(document.graph, types) if document.dialect == "netdef" else document.graph
     ports = {port.name: port for port in graph.inputs}
-    named = {dim_param(s): str(s) for port in graph.inputs for s in port.type.shape or () if isinstance(s, Expr)}
+    declared = [size for port in graph.inputs for size in port.type.shape or () if isinstance(size, Expr)]
+    named = {spelling: str(size) for size in declared for spelling in (str(size), dim_param(size))}
+    symbols = Symbols()
+    symbols.input_facts(graph.inputs)
     new_types: dict[str, Fact] = {}
     sizes: dict[str, int | Expr] = {}
     for name, given in types.items():
         if name in ports:
-            old, new = ports[name].type, type_of(given)
+            old, new = new_types.get(name, ports[name].type), type_of(given)
             shape = old.shape if new.shape is None else new.shape
             container = new.container or (() if old.container == ("opaque",) else old.container)
             new_types[name] = Fact(new.dtype or old.dtype, shape, container=container)
         elif name in named and (size := shape_of([given])[0]) is not None:
             sizes[named[name]] = size
+        elif name in symbols.origins:  # The name that tables show for an axis which the file leaves unnamed.
+            origin = symbols.origins[name]
+            old = new_types.get(origin.value, ports[origin.value].type)
+            if old.shape is not None and origin.axis < len(old.shape):
+                new_types[origin.value] = replace(old, shape=with_dim(old.shape, origin.axis, shape_of([given])[0]))
         else:
             raise GraphkitError(_no_such_input(name, graph))
 

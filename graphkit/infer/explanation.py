@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.call import ABSENT
+from graphkit.infer.call import ABSENT, with_dim
 from graphkit.infer.driver import lone_call
 from graphkit.infer.fallback import schema_of
+from graphkit.infer.merging import length_of, with_length
 from graphkit.infer.registry import RULES
 from graphkit.infer.rules.elementwise import BROADCASTING
 from graphkit.ir import Expr, Fact, Node, Value, symbol
 
 _PROBE = symbol("size being traced")
+_Part: TypeAlias = Literal["shape", "items", "length"]
 _MAX_PROBES = 64
 
 
@@ -28,19 +30,29 @@ class Step:
     reason: str
 
 
+def _held(fact: Fact, part: _Part) -> tuple[Any, ...]:
+    if part == "shape":
+        return fact.shape or ()
+    if fact.container:
+        return (length_of(fact),) if part == "length" and fact.items else ()
+    return fact.items or () if part == "items" else ()
+
+
 @dataclass(frozen=True, slots=True)
 class _Spot:
-    """Where a size stands: on an axis of a value, or among its contents."""
+    """Where a size stands: on an axis of a value, among its contents, or as a sequence's length."""
 
     value: Value
-    part: Literal["shape", "items"]
+    part: _Part
     index: int
 
     def of(self, fact: Fact) -> Any:
-        held = getattr(fact, self.part) or ()
+        held = _held(fact, self.part)
         return held[self.index] if self.index < len(held) else None
 
     def __str__(self) -> str:
+        if self.part == "length":
+            return f"the length of {self.value.name!r}"
         return f"{'axis' if self.part == 'shape' else 'element'} {self.index} of {self.value.name!r}"
 
 
@@ -177,8 +189,8 @@ def _causes(analysis: Analysis, spot: _Spot, size: Any) -> list[_Spot]:
     candidates = [
         _Spot(value, part, index)
         for value in operands
-        for part in ("shape", "items")
-        for index in range(len(getattr(analysis.fact(value), part) or ()))
+        for part in get_args(_Part)
+        for index in range(len(_held(analysis.fact(value), part)))
     ]
     sizes = {other: other.of(analysis.fact(other.value)) for other in candidates}
 
@@ -209,9 +221,12 @@ def _decides(analysis: Analysis, node: Node, candidate: _Spot, spot: _Spot) -> b
     """Whether the size at `spot` follows when the rule is handed another size at `candidate`."""
     operands = [ABSENT if value is None else analysis.fact(value) for value in analysis.wiring.reads[node]]
     position = analysis.wiring.reads[node].index(candidate.value)
-    held = list(getattr(operands[position], candidate.part))
-    held[candidate.index] = _PROBE
-    operands[position] = replace(operands[position], **{"items": None, candidate.part: tuple(held)})  # type: ignore[arg-type]
+    fact = operands[position]
+    held = with_dim(_held(fact, candidate.part), candidate.index, _PROBE)
+    if candidate.part == "shape":
+        operands[position] = replace(fact, shape=held, items=None)
+    else:
+        operands[position] = with_length(fact, _PROBE) if fact.container else replace(fact, items=held)
     call = lone_call(node, operands, analysis.wiring.scope_of[node].opsets)
     results = call.site.engine.evaluate(call, node)
     return bool(_names(spot.of(results[spot.value.position])) & _PROBE.names)

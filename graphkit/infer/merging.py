@@ -1,10 +1,29 @@
 """Combining facts: what holds on either of two paths, and what is left once some symbols go out of scope."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from graphkit.infer.call import size_of
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact
+
+
+@dataclass(frozen=True, slots=True)
+class _Length:
+    """The one item of a sequence whose members can be counted but not listed."""
+
+    size: int | Expr
+
+
+def length_of(sequence: Fact) -> Dim:
+    if sequence.members is not None:
+        return len(sequence.members)
+    return sequence.items[0].size if sequence.items and isinstance(sequence.items[0], _Length) else None
+
+
+def with_length(sequence: Fact, length: Dim) -> Fact:
+    """For a sequence whose members are not listed."""
+    return replace(sequence, items=None if length is None else (_Length(length),))
 
 
 def join(left: Fact, right: Fact) -> Fact:
@@ -43,11 +62,15 @@ def map_sizes(fact: Fact, change: Callable[[Expr], Dim]) -> Fact:
         for item in fact.items
     )
     members = fact.members and tuple(map_sizes(member, change) for member in fact.members)
-    return Fact(fact.dtype, shape, items, fact.container, members)
+    changed = Fact(fact.dtype, shape, items, fact.container, members)
+    if fact.container and fact.items:
+        length = length_of(fact)
+        return with_length(changed, change(length) if isinstance(length, Expr) else length)
+    return changed
 
 
 def symbols_in(fact: Fact) -> Iterator[str]:
-    for size in (*(fact.shape or ()), *(fact.items or ())):
+    for size in (*(fact.shape or ()), *(fact.items or ()), length_of(fact)):
         if isinstance(size, Expr):
             yield from sorted(size.names)
     for member in fact.members or ():

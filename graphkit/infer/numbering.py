@@ -38,7 +38,7 @@ class Numbering:
     def _contents(self, value: Value) -> Fact | None:
         # A body's facts change from one visit to the next, so only the main graph's are keys.
         fact = self._facts.get(value) if value.scope is self._wiring.main else None
-        return fact if fact is not None and fact.items is not None and None not in fact.items else None
+        return None if fact is None or fact.container or fact.items is None or None in fact.items else fact
 
     def _operands(self, value: Value) -> tuple[Value | None, ...]:
         return () if value.producer is None or self._contents(value) else self._wiring.reads[value.producer]

@@ -8,6 +8,7 @@ from graphkit.ir import Dim, Expr, Fact, Node, ValueInfo, symbol
 from graphkit.ir.dims import checksum, dim_param, fresh_symbol, is_identifier, parse_size
 
 _MAX_STEM = 24
+_MAX_INPUT_STEM = 48  # Users look for an input by its name, so that is worth more room.
 # Exporters write these for "any size", so two of them need not be equal.
 _ANONYMOUS = re.compile(r"\W*|-?\d+|none|null|unk|unknown|dynamic", re.IGNORECASE)
 
@@ -28,11 +29,13 @@ class Symbols:
 
     def _name(self, place: str, origin: Origin) -> str:
         key = f"{place}\0{origin.value}\0{origin.axis}"
-        op = origin.node.op.lower() if origin.node is not None else "input"
-        op = op if is_identifier(op) and len(op) <= _MAX_STEM else "size"
-        stem = origin.value if origin.value[:1].isalpha() else f"{op}_{origin.value}"
+        is_input = origin.node is None
+        op = "input" if origin.node is None else origin.node.op.lower()
+        op = op if is_identifier(f"{op}_") and len(op) <= _MAX_STEM else "size"
+        words = "_".join(re.findall(r"\w+", origin.value)) if is_input else origin.value
+        stem = words if words[:1].isalpha() else f"{op}_{words}"
         name = f"{stem}_dim{origin.axis}"
-        if len(stem) > _MAX_STEM or not is_identifier(name):
+        if len(stem) > (_MAX_INPUT_STEM if is_input else _MAX_STEM) or not is_identifier(name):
             name = f"{op}_{checksum(key)[:6]}"
         while self._places.setdefault(name, key) != key:
             name = f"{name}_{checksum(key)[:4]}"

@@ -4,6 +4,7 @@ An expression is a polynomial whose factors are symbols, floor divisions, minima
 number is a plain `int`. Every rewrite here holds for all values that the symbols can take.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -231,7 +232,7 @@ def _divide_by_number(dividend: Size, divisor: int) -> Size:
         return dividend // divisor
     if divisor < 0:
         return -dividend // -divisor
-    if dividend.terms[0][1] < 0:
+    if next((factor for _, factor in dividend.terms if factor % divisor), 0) < 0:
         return -((divisor - 1 - dividend) // divisor)
     coefficients = _coefficients(dividend)
     whole = _collect({monomial: factor // divisor for monomial, factor in coefficients.items()})
@@ -297,7 +298,7 @@ def _lowest_by_opening(size: Expr, depth: int) -> float:
     return -math.inf
 
 
-def _spread(kind: Kind, sizes: Iterable[Size]) -> list[Size]:
+def spread(kind: Kind, sizes: Iterable[Size]) -> list[Size]:
     """Operands of nested calls of the same kind, each once, in printing order."""
     flat: set[Size] = set()
     for given in sizes:
@@ -316,7 +317,7 @@ def _spread(kind: Kind, sizes: Iterable[Size]) -> list[Size]:
 def extreme(kind: Literal["min", "max"], *sizes: Size) -> Size:
     sign = 1 if kind == "max" else -1
     kept: list[Size] = []
-    for size in _spread(kind, sizes):
+    for size in spread(kind, sizes):
         if not any(lowest(sign * (other - size)) >= 0 for other in kept):
             kept = [other for other in kept if lowest(sign * (size - other)) < 0] + [size]
     if len(kept) == 1:
@@ -326,10 +327,26 @@ def extreme(kind: Literal["min", "max"], *sizes: Size) -> Size:
     return of_atom(Atom(kind, f"{kind}({', '.join(map(str, kept))})", low, high, tuple(kept)))
 
 
+def rejoined(size: Size) -> Size:
+    """Simplifies the sum of an axis's two parts, such as `max(n - 2, 0) + min(n, 2)`, which is `n`."""
+    terms = size.terms if isinstance(size, Expr) else ()
+    pairs = [atom for (atom, *others), factor in terms if factor == 1 and not others and len(atom.operands) == 2]
+    for larger, smaller in itertools.permutations(pairs, 2):
+        if (larger.kind, smaller.kind) == ("max", "min"):
+            a, b = larger.operands
+            for c, d in itertools.permutations(smaller.operands):
+                if a - b == c - d:
+                    return rejoined(size - of_atom(larger) - of_atom(smaller) + a + d)
+    return size
+
+
 @lru_cache(_CACHE)
 def stretch(*sizes: Size) -> Size:
     """The size that these broadcast to, given that they do: the largest, except that 0 wins over 1."""
-    kept = [size for size in _spread("stretch", sizes) if size != 1]
+    kept = [size for size in spread("stretch", sizes) if size != 1]
+    # Each is the length of an axis, so clamping it at 0 changes nothing.
+    clamped = {extreme("max", size, 0) for size in kept if lowest(size) < 0}
+    kept = [size for size in kept if size not in clamped]
     for size in reversed(kept):
         if len(kept) == 1 or isinstance(size, int) or lowest(size) > 1:
             return size
@@ -340,8 +357,8 @@ def stretch(*sizes: Size) -> Size:
             # The smaller decides only where it is 0 and the larger 1.
             if lowest(large - small) >= 0 and _is_zero_only_with(small, large):
                 return large
-    listed = ", ".join(map(str, kept))
-    return of_atom(Atom("stretch", f"max({listed})*min({listed}, 1)", 0, math.inf, tuple(kept)))
+    text = f"{_operand_text(extreme('max', *kept))}*{_operand_text(extreme('min', 1, *kept))}"
+    return of_atom(Atom("stretch", text, 0, math.inf, tuple(kept)))
 
 
 def _is_zero_only_with(small: Size, large: Size) -> bool:

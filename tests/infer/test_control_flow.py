@@ -1,8 +1,8 @@
 import pytest
 
-from graphkit.infer import infer_node
+from graphkit.infer import explain, infer_node
 from graphkit.ir import Fact
-from tests.infer.helpers import analysis_of, checked, type_of
+from tests.infer.helpers import analysis_of, checked, type_of, value_named
 
 SIZES = {"n": 2}, {"n": 5}
 BODY = "body = b (int64 i, bool go, float[] v) => (on, next, each) {{ on = Identity(go) next = {} each = Neg(x) }}"
@@ -33,6 +33,24 @@ def test_loop(trips, step, final, stacked):
 def test_a_value_that_grows_has_no_constant_shape_in_the_body():
     analysis = analysis_of(loop("three", "Concat <axis=1> (v, x)"))
     assert (type_of(analysis, "v"), type_of(analysis, "next")) == ("float32[n,v_dim1]", "float32[n,v_dim1 + 1]")
+
+
+def test_a_sequence_that_gains_a_member_on_each_trip():
+    analysis = checked(
+        """g (float[n,2] x) => (y) <bool yes = {1}> {
+            size = Size(x)
+            empty = SequenceEmpty()
+            all = Loop(size, yes, empty) <body = b (int64 i, bool go, seq(float[]) old) => (on, new) {
+                on = Identity(go)  new = SequenceInsert(old, x)
+            }>
+            y = ConcatFromSequence <axis=1, new_axis=1> (all)
+            joined = ConcatFromSequence <axis=1> (all)
+            count = SequenceLength(all)
+        }""",
+        *SIZES,
+    )
+    assert (type_of(analysis, "y"), type_of(analysis, "joined")) == ("float32[n,2*n,2]", "float32[n,4*n]")
+    assert [step.value for step in explain(analysis, value_named(analysis, "y"), 1)][:2] == ["y", "all"]
 
 
 def test_a_loop_that_ends_on_its_data():

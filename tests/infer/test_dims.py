@@ -85,3 +85,7 @@ def test_growth_stops_at_the_limit():
         size = dims.mul(size, size)
     assert size is None
     assert isinstance(dims.product([a, b, 4]), Expr)
+
+
+def test_padding_to_a_multiple_prints_as_rounding_up():
+    assert str(parse_size("n + (4 - n % 4) % 4")) == "4*((n + 3)//4)"

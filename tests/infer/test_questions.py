@@ -77,6 +77,14 @@ def test_sizes_without_a_real_name_are_not_taken_to_be_equal():
     assert to_proto(analysis.document) == proto
 
 
+def test_an_unnamed_size_is_called_after_its_input_and_can_be_set_by_that_name():
+    document = from_proto(parse('g (float[?,?] "gpu_0/data", float[?] "gpu_0.data") => (y) { y = Relu("gpu_0/data") }'))
+    analysis = analyze(document)
+    assert type_of(analysis, "y") == "float32[gpu_0_data_dim0,gpu_0_data_dim1]"
+    assert type_of(analysis, "gpu_0.data").startswith("float32[gpu_0_data_dim0_")
+    assert type_of(analyze(with_input_types(document, {"gpu_0_data_dim1": 4})), "y") == "float32[gpu_0_data_dim0,4]"
+
+
 def chain(name, axis=None, text=NET):
     analysis = analysis_of(text)
     return [(step.value, step.axis) for step in explain(analysis, value_named(analysis, name), axis)]

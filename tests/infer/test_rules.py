@@ -1,9 +1,14 @@
 """Operators that the random graphs leave out, each run in onnxruntime."""
 
+import numpy as np
+import onnx
+import onnxruntime as ort
 import pytest
 
+from graphkit.formats.onnx import from_proto
+from graphkit.infer import analyze
 from graphkit.ir import Expr
-from tests.infer.helpers import analysis_of, checked, type_of
+from tests.infer.helpers import analysis_of, checked, expose_all, false_claims, parse, random_feeds, run, type_of
 
 SIZES = {"n": 2, "s": 3, "p": 4}, {"n": 1, "s": 7, "p": 1}
 LSTM_INPUTS = "float[s,n,3] x, float[2,16,3] w, float[2,16,4] r"
@@ -34,6 +39,31 @@ RESOLVED = [
         "q = SplitToSequence <axis=1> (x, e) y = SequenceAt(q, i)",
         "float32[n,2]",
     ),
+    (
+        "float[n,s] x",
+        "<int64 one = {1}>",
+        "q = SplitToSequence <axis=1, keepdims=0> (x, one) y = ConcatFromSequence <axis=0, new_axis=1> (q)",
+        "float32[s,n]",
+    ),
+    (
+        "float[s] x",
+        "<int64[1] zero = {0}, int64[1] two = {2}, int64[1] end = {9223372036854775807}>",
+        "tail = Slice(x, two, end) head = Slice(x, zero, two) y = Concat <axis=0> (tail, head)",
+        "float32[s]",
+    ),
+    (
+        "float[s] x",
+        "<float zero = {0}, float half = {0.5}>",
+        "count = Size(x) end = Cast <to=1> (count) y = Range(zero, end, half)",
+        "float32[2*s]",
+    ),
+    (
+        "float[s] x, float[p] past, float[128] table",
+        "",
+        "start = Shape(past) size = Shape(x) end = Add(start, size) rows = Slice(table, start, end) y = Add(x, rows)",
+        "float32[s]",
+    ),
+    ("float[3] x, int64[n] i", "", "y = ai.onnx.ml.ArrayFeatureExtractor(x, i)", "float32[1,n]"),
     ("float[n,s] x", "", "o = Optional(x) y = OptionalGetElement(o)", "float32[n,s]"),
     (
         "float[n,2] x",
@@ -182,3 +212,55 @@ def test_an_operator_without_a_rule_keeps_its_symbols_through_onnx():
     analysis = analysis_of("g (float[n,s] x) => (y) { z = Concat <axis=0> (x, x) y = BitCast <to=6> (z) }", 26)
     assert type_of(analysis, "y") == "int32[2*n,s]"
     assert isinstance(analysis.outputs(analysis.document.graph.nodes[1])[0].shape[0], Expr)
+
+
+def test_a_slice_past_the_end_of_a_short_axis_may_be_empty():
+    checked(
+        """g (float[s] x, float[p] past, float[3] table) => (y) {
+            start = Shape(past)  size = Shape(x)  end = Add(start, size)  rows = Slice(table, start, end)
+            y = Add(x, rows)
+        }""",
+        {"s": 1, "p": 5},
+        {"s": 2, "p": 1},
+    )
+
+
+def test_a_clamp_at_zero_does_not_set_two_lengths_apart():
+    analysis = checked(
+        """g (float[1,1,s] x, float[1,1,4] w) => (y) <int64[1] zero = {0}, int64[1] last = {-1}> {
+            valid = Conv(x, w)  longer = Conv <pads=[1,0]> (x, w)  cut = Slice(longer, zero, last, last)
+            y = Add(valid, cut)
+        }""",
+        {"s": 4},
+        {"s": 9},
+    )
+    assert type_of(analysis, "y") == "float32[1,1,s - 3]"
+
+
+def test_sequences_of_one_length_do_not_hold_the_same():
+    analysis = checked(
+        """g (float[n,9] a, float[n,9] b) => (y) <int64 first = {0}, float zero = {0}> {
+            p = SplitToSequence(a)  u = SequenceAt(p, first)  up = Less(u, zero)  y = NonZero(up)
+            q = SplitToSequence(b)  v = SequenceAt(q, first)  vp = Less(v, zero)  z = NonZero(vp)
+        }""",
+        *SIZES,
+    )
+    assert type_of(analysis, "y") != type_of(analysis, "z")
+
+
+def test_a_convolutional_network_as_onnxruntime_saves_it(tmp_path):
+    proto = parse("""g (float[n,3,s,p] x) => (float[n,20,?,?] y) <float[4] scales = {1, 1, 2, 2}> {
+        first = Conv <pads=[1,1,1,1]> (x, w)  small = MaxPool <kernel_shape=[1,1], strides=[2,2]> (first)
+        large = Resize <coordinate_transformation_mode="asymmetric", nearest_mode="floor"> (small, "", scales)
+        y = Conv(large, v)
+    }""")
+    for name, shape in (("w", (32, 3, 3, 3)), ("v", (20, 32, 1, 1))):
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(shape, np.float32), name))
+    options = ort.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "saved.onnx"), 4
+    ort.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    saved = onnx.load(options.optimized_model_filepath)
+    analysis = analyze(from_proto(saved))
+    assert (analysis.conflicts, type_of(analysis, "y")) == ([], "float32[n,20,2*((s + 1)//2),2*((p + 1)//2)]")
+    for sizes in SIZES:
+        assert false_claims(analysis, run(expose_all(saved), random_feeds(saved, sizes))) == []

@@ -44,8 +44,8 @@ def as_floats(call: Call, x: Fact) -> Fact:
 @ml_rule("ArrayFeatureExtractor")
 def array_feature_extractor(call: Call, x: Fact, indices: Fact) -> Fact:
     count = None if indices.shape is None else product(indices.shape)
-    # For a single row ONNX says rank 1, and onnxruntime gives rank 2.
-    return Fact(x.dtype, (*x.shape[:-1], count) if x.shape and len(x.shape) > 1 else None)
+    # A single row gains a batch axis in onnxruntime and in ONNX's reference, though not in ONNX's inference.
+    return Fact(x.dtype, (*(x.shape[:-1] or (1,)), count) if x.shape else None)
 
 
 @ml_rule("CategoryMapper")

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphkit.infer import items
-from graphkit.infer.call import ABSENT, Call, scalar_of, sizes_of, with_dim
-from graphkit.infer.merging import join
+from graphkit.infer.call import ABSENT, Call, scalar_of, size_of, sizes_of, with_dim
+from graphkit.infer.merging import join, length_of, with_length
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype, dtype_attribute
 from graphkit.ir import UNKNOWN, Dim, Fact
-from graphkit.ir.dims import total
+from graphkit.ir.dims import add, ceildiv, mul, sub, total
 from graphkit.limits import MAX_TRACKED_ELEMENTS
 
 _SEQUENCE = ("sequence",)
@@ -18,7 +18,9 @@ _SEQUENCE = ("sequence",)
 
 def _sequence(dtype: str | None, members: Sequence[Fact]) -> Fact:
     shape = functools.reduce(join, [Fact(dtype, member.shape) for member in members]).shape if members else None
-    return Fact(dtype, shape, None, _SEQUENCE, tuple(members) if len(members) <= MAX_TRACKED_ELEMENTS else None)
+    if len(members) > MAX_TRACKED_ELEMENTS:
+        return with_length(Fact(dtype, shape, container=_SEQUENCE), len(members))
+    return Fact(dtype, shape, None, _SEQUENCE, tuple(members))
 
 
 def _position(call: Call, operand: int, count: int, default: int, spare: int = 0) -> int | None:
@@ -48,7 +50,7 @@ def sequence_insert(call: Call, sequence: Fact, tensor: Fact) -> Fact:
     if members is not None and (place := _position(call, 2, len(members), len(members), 1)) is not None:
         return _sequence(dtype, (*members[:place], replace(tensor), *members[place:]))
     shape = tensor.shape if members == () else join(Fact(dtype, sequence.shape), Fact(dtype, tensor.shape)).shape
-    return Fact(dtype, shape, container=_SEQUENCE)
+    return with_length(Fact(dtype, shape, container=_SEQUENCE), add(length_of(sequence), 1))
 
 
 @rule("SequenceErase")
@@ -56,7 +58,7 @@ def sequence_erase(call: Call, sequence: Fact) -> Fact:
     members = sequence.members
     if members is not None and (place := _position(call, 1, len(members), -1)) is not None:
         return _sequence(sequence.dtype, members[:place] + members[place + 1 :])
-    return Fact(sequence.dtype, sequence.shape, container=_SEQUENCE)
+    return with_length(Fact(sequence.dtype, sequence.shape, container=_SEQUENCE), sub(length_of(sequence), 1))
 
 
 @rule("SequenceAt")
@@ -68,7 +70,7 @@ def sequence_at(call: Call, sequence: Fact) -> Fact:
 
 @rule("SequenceLength")
 def sequence_length(call: Call, sequence: Fact) -> Fact:
-    return Fact("int64", (), None if sequence.members is None else (len(sequence.members),))
+    return items.filled("int64", (), (length_of(sequence),))
 
 
 @rule("SplitToSequence")
@@ -80,14 +82,18 @@ def split_to_sequence(call: Call, x: Fact, split: Fact) -> Fact:
     lengths: Sequence[Dim] | None = sizes_of(split) if split.rank == 1 else None
     if isinstance(whole, int) and isinstance(each, int) and each > 0 and whole <= each * MAX_TRACKED_ELEMENTS:
         lengths = [min(each, whole - start) for start in range(0, whole, each)]
+    # The specification ignores keepdims beside a split. PyTorch writes unbind with both, and onnxruntime obeys it.
+    dropped = not call.integer("keepdims", 1) and (split is ABSENT or split.shape == ())
+    if (dropped and each != 1) or (split is not ABSENT and split.shape is None and not call.integer("keepdims", 1)):
+        return Fact(x.dtype, container=_SEQUENCE)
 
     def part(length: Dim) -> Fact:
         assert x.shape is not None
-        dropped = split is ABSENT and not call.integer("keepdims", 1)
         return Fact(x.dtype, x.shape[:axis] + x.shape[axis + 1 :] if dropped else with_dim(x.shape, axis, length))
 
     if lengths is None:
-        return replace(part(1 if each == 1 else None), container=_SEQUENCE)
+        count = split.shape[0] if split.shape else ceildiv(whole, size_of(each))
+        return with_length(replace(part(1 if each == 1 else None), container=_SEQUENCE), count)
     return _sequence(x.dtype, [part(length) for length in lengths])
 
 
@@ -98,11 +104,11 @@ def concat_from_sequence(call: Call, sequence: Fact) -> Fact:
         return Fact(sequence.dtype)
     if call.integer("new_axis", 0):
         axis = call.axis(call.integer("axis"), len(shape) + 1)
-        result = (*shape[:axis], len(members) if members else None, *shape[axis:])
+        result = (*shape[:axis], length_of(sequence) or None, *shape[axis:])
     else:
         axis = call.axis(call.integer("axis"), len(shape))
         lengths = [member.shape[axis] if member.shape else None for member in members or ()]
-        result = with_dim(shape, axis, total(lengths) if members else None)
+        result = with_dim(shape, axis, total(lengths) if members else mul(shape[axis], length_of(sequence) or None))
     if members and len(result) == 1 and all(member.items is not None for member in members):
         return items.filled(sequence.dtype, result, [item for member in members for item in member.items or ()])
     return Fact(sequence.dtype, result)

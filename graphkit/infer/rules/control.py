@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from graphkit.infer.call import ABSENT, Call, scalar_of, size_of
-from graphkit.infer.merging import join, map_sizes
+from graphkit.infer.merging import join, length_of, map_sizes, with_length
 from graphkit.infer.registry import rule
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope, Shape
 from graphkit.ir.dims import add, lowest, maximum, mul, sub
@@ -63,10 +63,14 @@ class _Body:
 
     def named(self, fact: Fact, position: int) -> Fact:
         """An input's fact, with a name for each size that changes from one run to the next."""
-        if not fact.shape or fact.container or None not in fact.shape or position >= len(self.scope.inputs):
+        if position >= len(self.scope.inputs):
             return fact
         value, node = self.scope.inputs[position], self.scope.owner or self._call.node
         fresh = self.engine.symbols.fresh
+        if fact.container == ("sequence",) and length_of(fact) is None:
+            return with_length(fact, fresh(self.scope.path, node, value.name, 0))
+        if not fact.shape or fact.container or None not in fact.shape:
+            return fact
         shape = [fresh(self.scope.path, node, value.name, a) if s is None else s for a, s in enumerate(fact.shape)]
         return replace(fact, shape=tuple(shape))
 
@@ -206,13 +210,19 @@ def _unroll(
 
 def _extrapolated(body: _Body, final: Fact, first: Fact, before: Fact, after: Fact, trips: Dim) -> Fact:
     """A size that grows by the same amount on each trip ends at its first value plus that many steps."""
+
+    def grown(start: Dim, old: Dim, new: Dim) -> Dim:
+        (growth,) = body.outside([Fact(shape=(sub(new, old),))])[0].shape or (None,)
+        return add(start, mul(growth, trips)) if isinstance(old, Expr) else None
+
+    if final.container == ("sequence",) and length_of(final) is None:
+        return with_length(final, grown(length_of(first), length_of(before), length_of(after)))
     if final.container or not (final.shape and first.shape and before.shape and after.shape):
         return final
     shape = list(final.shape)
     for axis, (start, old, new) in enumerate(zip(first.shape, before.shape, after.shape, strict=False)):
-        if shape[axis] is None and isinstance(old, Expr):
-            (growth,) = body.outside([Fact(shape=(sub(new, old),))])[0].shape or (None,)
-            shape[axis] = add(start, mul(growth, trips))
+        if shape[axis] is None:
+            shape[axis] = grown(start, old, new)
     return replace(final, shape=tuple(shape))
 
 

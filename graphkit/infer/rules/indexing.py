@@ -45,13 +45,13 @@ def slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
         return ceildiv(maximum(sub(first, maximum(_from_front(end, size), -1)), 0), -step)
     stop = size if to_the_end else add(size, end) if highest(end) < 0 else minimum(_from_front(end, size), size)
     if start == 0 or (isinstance(start, int) and start <= -_TO_THE_END):
-        span = stop if items.least(end) >= 0 else maximum(stop, 0)
+        span, is_in_order = stop, items.least(end) >= 0
     elif items.least(start) >= 0:
-        span = maximum(sub(stop, start), 0)
+        span, is_in_order = sub(stop, start), False
     else:
-        span = minimum(sub(stop, _from_front(start, size)), stop)
-        span = span if to_the_end and highest(start) < 0 else maximum(span, 0)
-    return span if step == 1 else ceildiv(span, step)
+        span, is_in_order = minimum(sub(stop, _from_front(start, size)), stop), to_the_end and highest(start) < 0
+    count = span if step == 1 else ceildiv(span, step)
+    return count if is_in_order else maximum(count, 0)
 
 
 @rule("Slice", "DynamicSlice")

@@ -10,6 +10,7 @@ from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype
 from graphkit.ir import Dim, Expr, Fact, Shape
 from graphkit.ir.dims import add, ceildiv, floordiv, lowest, mul, product, provably_differ, sub, total
+from graphkit.ir.expr import rejoined
 
 
 @rule("Shape")
@@ -163,7 +164,8 @@ def joined_shape(call: Call, positions: Sequence[int]) -> Shape | None:
                 what = f"the parts' sizes on axis {other}"
                 sizes[other] = None if 0 in shape else call.same(sizes[other], size, what, first, position)
     lengths = [shape[axis] for _, shape in shaped if len(shape) == rank]
-    sizes[axis] = total(lengths) if len(shaped) == len(positions) else None
+    length = total(lengths) if len(shaped) == len(positions) else None
+    sizes[axis] = length and rejoined(length)
     return tuple(sizes)
 
 

@@ -7,14 +7,18 @@ from graphkit.infer.registry import rule
 from graphkit.infer.rules import indexing, layout, reductions, sources
 from graphkit.infer.rules.elementwise import broadcast_operands, dtype_attribute
 from graphkit.infer.rules.products import gemm_shape, matmul_shape
-from graphkit.infer.rules.windows import channels_first, channels_last, conv_shape, global_pool, pool_shape
+from graphkit.infer.rules.windows import channels_first, channels_last, conv_shape, global_pool, pool, pool_shape
 from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import add, floordiv, maximum, mul
 
 ms_rule = functools.partial(rule, domain="com.microsoft")
+_BLOCKED = "com.microsoft.nchwc"  # What a convolutional network is saved in once it is fully optimised.
+_LARGEST_BLOCK = 16
 
 ms_rule("GatherND")(indexing.gather_nd)
 ms_rule("Pad")(layout.pad)
+rule("MaxPool", "AveragePool", domain=_BLOCKED)(pool)
+rule("GlobalMaxPool", "GlobalAveragePool", domain=_BLOCKED)(global_pool)
 
 
 @ms_rule("Gelu", "FastGelu", "QuickGelu", "BiasGelu", "BiasAdd", "BiasSoftmax", "GroupNorm", "Inverse", "Trilu")
@@ -242,6 +246,30 @@ def window(call: Call, x: Fact) -> Fact:
     else:
         shape = global_pool(call, Fact(shape=shape)).shape if "Global" in op else pool_shape(call, shape)
     return Fact(x.dtype, channels_last(shape) if last else shape)
+
+
+@rule("ReorderInput", "ReorderOutput", domain=_BLOCKED)
+def reorder(call: Call, x: Fact) -> Fact:
+    """Channels are padded to a block whose size depends on the processor, and cut back at the end."""
+    last = call.integer("channels_last", 0)
+    if call.node.op == "ReorderInput":
+        shape = channels_first(x.shape) if last else x.shape
+        channels = shape[1] if shape else None
+        is_whole = isinstance(channels, int) and channels % _LARGEST_BLOCK == 0
+        return Fact(x.dtype, shape and with_dim(shape, 1, channels if is_whole else None))
+    shape = x.shape and with_dim(x.shape, 1, call.integer("channels"))
+    return Fact(x.dtype, channels_last(shape) if last else shape)
+
+
+@rule("Conv", domain=_BLOCKED)
+def blocked_conv(call: Call, x: Fact) -> Fact:
+    return Fact(x.dtype, conv_shape(call, x.shape and with_dim(x.shape, 1, None)))
+
+
+@rule("Upsample", domain=_BLOCKED)
+def blocked_upsample(call: Call, x: Fact) -> Fact:
+    scales = call.integers("scales") or ()
+    return Fact(x.dtype, tuple(map(mul, call.dims(0, len(scales)), scales)) or None)
 
 
 @ms_rule("DynamicQuantizeLSTM")

@@ -43,6 +43,9 @@ def range_(call: Call, start: Fact, limit: Fact, delta: Fact) -> Fact:
             for precision in (float, np.float32)
         }
         return Fact(dtype, (max(counts.pop(), 0) if len(counts) == 1 else None,))
+    if isinstance(step, float) and not step.is_integer():
+        exact = items.division(items.minus(end, first), step)
+        return Fact(dtype, (maximum(size_of(items.rounded(exact, up=True)), 0),))
     first, end, step = map(size_of, (first, end, step))
     if first == 0 and step == 1 and items.least(end) >= 0:
         count = add(end, 0)
