@@ -94,7 +94,8 @@ def _why_not_binary(outline: list[tuple[int, int]], damage: wire.WireError | Non
 
 def parse_text(text: str, path: Path | None, opset: int | None, graph: int) -> Document | Message:
     _check_text_size(len(text))
-    text = pasted.without_repr(text.removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
+    text = pasted.without_repr(pasted.without_colours(text.removeprefix("\ufeff")))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise LoadError("it is empty, apart from white space")
     if name := foreign.name_wrapper(text):

@@ -20,6 +20,7 @@ _CLOSER = re.compile(r"""(?:"{3}|'{3}|```|(?:</code>)?</pre>|</code>)\)?[ \t]*+$
 _FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)(?:[\w+-]++[ \t]*+$)?", re.MULTILINE)
 _REPR = re.compile(rf"\s*+(?:Out ?\[\d*\]:\s*+)?({STRING})\s*+")
 _BRACKETS = re.compile(rf"{STRING}|#.*|([{{<])|([}}>])")
+_ANY_BRACKET = re.compile("[{}<>]")
 _WEB_SPACES = re.compile(rf"({STRING})|[\xa0\u2002\u2003\u2009\u200b\ufeff]")
 _SCALAR = rf"(?:{STRING}|-?\d[\w.+-]*+|[A-Z_]++|true|false)"
 
@@ -35,6 +36,13 @@ def without_repr(text: str) -> str:
         return str(ast.literal_eval(found[1])).encode("utf-8", "replace").decode()
     except (SyntaxError, ValueError):
         return text
+
+
+def without_colours(text: str) -> str:
+    """A log that was saved from a terminal keeps its colour codes."""
+    if "\x1b" not in text:
+        return text
+    return re.sub(rf"({_DOUBLE_QUOTED})|\x1b\[[\d;]*+m", lambda match: match[1] or "", text)
 
 
 def without_strings(text: str) -> str:
@@ -123,9 +131,10 @@ def _runs(text: str, fields: Collection[str]) -> Iterator[_Run]:
             run = run or _Run(start, end, start != end - len(line))
             run.names += [found[1]] if found else []
         assert run is not None
-        brackets = [bool(opens) - bool(closes) for opens, closes in _BRACKETS.findall(text, start, end)]
-        depth = max(depth + sum(brackets), 0)
-        run.end, run.nests = end, run.nests or any(brackets)
+        run.end = end
+        if _ANY_BRACKET.search(line):
+            brackets = [bool(opens) - bool(closes) for opens, closes in _BRACKETS.findall(text, start, end)]
+            depth, run.nests = max(depth + sum(brackets), 0), run.nests or any(brackets)
     if run:
         yield run
 

@@ -21,6 +21,7 @@ PASTES = {
     "prompt": lambda text: f">>> print(model)\n{text}>>> \n",
     "inline fence": lambda text: f"```{text.rstrip()}```",
     "fence on the first line": lambda text: f"```{text}```\n",
+    "coloured": lambda text: "".join(f"\x1b[1;32m{line}\x1b[0m\n" for line in text.splitlines()),
     "pre": lambda text: f"<pre>{text.rstrip()}</pre>",
     "prose on graphs": lambda text: f"The dump starts with graph {{ node {{ and so on.\n\n{text}",
     "prose on versions": lambda text: f'ir_version: 3\nproducer_name: "x"\n\nfailed, and so does\n{text}',
@@ -30,7 +31,7 @@ PASTES = {
     "prose with a node": lambda text: f"From %3 : Tensor = aten::relu(%x) I got\n\n{text}",
     "an error message": lambda text: f'Error from operator:\ninput: "x" type: "Relu" arg {{ i: 1 }}\nin\n{text}',
     "an earlier fence": lambda text: f"```\nir_version: 3\n```\nand\n```\n{text}```\n",
-    "prose like a signature": lambda text: f"GGUF export fails, so here is\n{text}",
+    "prose like a file's signature": lambda text: f"GGUF export fails, so here is\n{text}",
 }
 
 
@@ -95,6 +96,11 @@ def test_json_with_sorted_keys_loads():
     proto = small()
     proto.configuration.add(name="two", num_devices=2)
     assert gk.load(json_format.MessageToJson(proto, sort_keys=True)).to_onnx() == proto
+
+
+def test_a_fault_deep_in_json_is_named_briefly():
+    with pytest.raises(gk.GraphkitError, match=r"model: graph: node: attribute: type: .*FLAOT"):
+        gk.load(TEXTS["json"].replace('"FLOAT"', '"FLAOT"'))
 
 
 def test_a_function_that_is_cut_at_its_first_character_is_refused():

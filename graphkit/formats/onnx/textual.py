@@ -48,6 +48,7 @@ _OWN_POSITION = re.compile(r"\[ParseError at position \(line: (\d+) column: (\d+
 # Until December 2018 these fields were enums, and printed by name.
 _TYPE_CODES = dict(onnx.TensorProto.DataType.items())
 _NAMED_TYPE = re.compile(rf"{STRING}|\b((?:elem|data|key)_type\s*:\s*)([A-Z]\w*)")
+_JSON_STEP = re.compile(r"Failed to parse (\w+) field: ")
 _JSON_TYPE_KEYS = {"elemType", "dataType", "keyType", "elem_type", "data_type", "key_type"}
 
 
@@ -102,7 +103,9 @@ def parse_json(text: str) -> onnx.ModelProto:
     except RecursionError as error:
         raise LimitError("the JSON is nested too deeply") from error
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
-        raise LoadError(f"this JSON is not an ONNX model: {str(error).splitlines()[0][:300]}") from error
+        cause = str(error).partition("\n")[0]
+        place = "".join(f"{name}: " for name in _JSON_STEP.findall(cause))
+        raise LoadError(f"this JSON is not an ONNX model: {place}{_JSON_STEP.sub('', cause)[:300]}") from error
 
 
 def parse_own_syntax(text: str) -> onnx.ModelProto:
