@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import onnx
 
@@ -99,14 +99,23 @@ class Model:
 
         return counterparts_table(self._analysis)
 
-    def draw(self, **options: Any) -> "Diagram":
+    def draw(
+        self,
+        *,
+        unfold: str | Iterable[str] | None = None,
+        focus: str | None = None,
+        trace: str | None = None,
+        hide_shapes: bool = False,
+        color_by: str = "family",
+    ) -> "Diagram":
         """The diagram, with `.svg`, `.dot` and `.save(path)`.
 
-        Options: `unfold` ("all" or names), `focus` (a name), `trace` (a name), `hide_shapes`, `color_by`.
+        `unfold` is "all" or names of scopes; `focus` and `trace` name a node or a value.
         """
         from graphkit.display import Diagram
 
-        return Diagram(self._analysis, self._findings, title=repr(self), **options)
+        view: dict[str, Any] = {"focus": focus, "trace": trace, "hide_shapes": hide_shapes, "color_by": color_by}
+        return Diagram(self._analysis, self._findings, title=repr(self), unfold=unfold or (), **view)
 
     def diagnose(self, *, runtime: bool = False) -> "FindingList":
         """Every finding, errors first. With `runtime`, the model is also tried in onnxruntime, in another process."""
@@ -138,7 +147,7 @@ class Model:
         """The model with these inputs turned into weights; takes a PyTorch state_dict."""
         return self._edited(bind_weights(self._document, arrays))
 
-    def rename(self, old: str | int, new: str, kind: str | None = None) -> "Model":
+    def rename(self, old: str | int, new: str, kind: Literal["value", "node"] | None = None) -> "Model":
         """The model with a value or a node renamed; `kind` is "value" or "node", for a name that is both.
 
         Here and in the other edits, a node is given by its name, one of its outputs, or its row in `nodes()`.
@@ -159,7 +168,7 @@ class Model:
 
         return self._edited(edits.expose(self._analysis, *values))
 
-    def bypass(self, node: str | int, input: Any = None) -> "Model":
+    def bypass(self, node: str | int, input: str | None = None) -> "Model":
         """The model without this node; its readers read its input instead."""
         from graphkit.passes import edits
 

@@ -54,7 +54,7 @@ def costs_table(analysis: Analysis, by: str) -> pd.DataFrame:
 def explanation_table(analysis: Analysis, name: str, axis: int | None) -> pd.DataFrame:
     named = [value for value in analysis.wiring.values() if value.name == name]
     if not named:
-        advice = did_you_mean(name, [value.name for value in analysis.wiring.values()])
+        advice = did_you_mean(str(name), [value.name for value in analysis.wiring.values()])
         raise GraphkitError(f"there is no value {name!r}{advice}")
     last_write = [value for value in named if value.scope is named[0].scope][-1]
     rows = (

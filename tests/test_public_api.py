@@ -76,6 +76,24 @@ def test_tables_have_the_promised_columns():
     assert list(gk.compare(model, model).table()) == columns
 
 
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda model: model.explain(5),
+        lambda model: model.explain("y", axis=9),
+        lambda model: model.costs(by="layer"),
+        lambda model: model.draw(unfold=5),
+        lambda model: model.draw().save(None),
+        lambda model: model.with_weights({"nobody": 1.0}),
+        lambda model: model.with_weights({"image": [1.0]}),
+        lambda model: gk.example(["loop"]),
+    ],
+)
+def test_a_wrong_argument_is_a_graphkit_error(mistake):
+    with pytest.raises(gk.GraphkitError):
+        mistake(gk.example("dynamic"))
+
+
 def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
 

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from graphkit.display.explorer import Explorer
+from graphkit.display.frozen import freeze
 from graphkit.display.live import show_live
+from graphkit.display.page import page, viewer_html
 from graphkit.display.static_html import picture_html
 from graphkit.draw import Group, Outline, View, printable
 from graphkit.draw.drawing import write_text
 from graphkit.draw.text import plural
+from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.passes.finding import Finding
@@ -39,7 +42,7 @@ class Diagram:
     ) -> None:
         self._explorer = explorer = Explorer(analysis, findings, view=View(hide_shapes=hide_shapes, color_by=color_by))
         self._title = title or f"Diagram({plural(len(explorer.analysis.wiring.reads), 'node')})"
-        for name in [unfold] if isinstance(unfold, str) else unfold:
+        for name in unfold if isinstance(unfold, Iterable) and not isinstance(unfold, str) else [unfold]:
             if name == "all":
                 explorer.view = replace(explorer.view, opening="unfolded")
             else:
@@ -71,8 +74,11 @@ class Diagram:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes .svg, .dot, or a self-contained .html page."""
+        if not isinstance(path, str | os.PathLike):
+            raise GraphkitError(f"a diagram is saved to a path, not to a {type(path).__name__}")
         if Path(path).suffix.lower() in (".html", ".htm"):
-            write_text(path, self._explorer.html())
+            viewer = viewer_html(freeze(self._explorer), self.svg, tall=True)
+            write_text(path, page(title_of(self._explorer.outline.root), viewer))
         else:
             self._explorer.drawing.save(path)
 

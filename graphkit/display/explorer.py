@@ -6,8 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.display.details import Json, describe
-from graphkit.display.frozen import freeze
-from graphkit.display.page import page, viewer_html
 from graphkit.draw import Drawing, Group, Outline, View, draw, search
 from graphkit.draw.paint import Marks
 from graphkit.draw.text import clip
@@ -148,7 +146,3 @@ class Explorer:
         """Another explorer of the same model, which shows one group alone."""
         view = replace(self.view, root=group.id, focus=None, opening="unfolded" if unfolded else "readable")
         return Explorer(self.outline, self.drawing.findings_at(group), self.marks, view)
-
-    def html(self) -> str:
-        """A self-contained page of the current view."""
-        return page(title_of(self.outline.root), viewer_html(freeze(self), self.drawing.svg, tall=True))

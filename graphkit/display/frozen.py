@@ -1,21 +1,18 @@
 """Scenes and details worked out ahead, for a page that has no kernel to ask."""
 
 from collections import deque
-from typing import TYPE_CHECKING
 
+from graphkit.display.comparing import ComparisonExplorer
 from graphkit.display.details import Json
+from graphkit.display.explorer import Explorer
 from graphkit.draw import Group, value_id
-
-if TYPE_CHECKING:
-    from graphkit.display.comparing import ComparisonExplorer
-    from graphkit.display.explorer import Explorer
 
 _MAX_BOXES = 3000
 _MAX_VISITED_LEAVES = 200_000
 _WHOLLY_UNFOLDED = 120
 
 
-def freeze(explorer: "Explorer") -> Json:
+def freeze(explorer: Explorer) -> Json:
     """The view, and a page for each folded group, outer ones first, as far as a budget goes. Reads no large weights."""
     frozen: Json = {"scene": explorer.scene(), "pages": {}, "details": {}, "documentation": {}}
     pending = deque([explorer])
@@ -34,7 +31,7 @@ def freeze(explorer: "Explorer") -> Json:
     return frozen
 
 
-def freeze_pair(pair: "ComparisonExplorer") -> Json:
+def freeze_pair(pair: ComparisonExplorer) -> Json:
     """The side-by-side view, with its details keyed by side."""
     frozen: Json = {"scene": pair.scene(), "pages": {}, "details": {}, "documentation": {}}
     for side, explorer in (("before", pair.before), ("after", pair.after)):
@@ -43,7 +40,7 @@ def freeze_pair(pair: "ComparisonExplorer") -> Json:
     return frozen
 
 
-def _items(explorer: "Explorer") -> list[str]:
+def _items(explorer: Explorer) -> list[str]:
     picture = explorer.drawing.picture
     items = [box.id for box in picture.boxes] + [frame.group.id for frame in picture.frames]
     items += [value_id(next(iter(edge.values))) for edge in picture.edges if edge.values]

@@ -23,7 +23,7 @@ def _text(file_name: str) -> str:
 
 def example(name: str = "loop") -> Model:
     """One of the bundled models: "loop", "constant_fill", "classifier", "dynamic", "jit" or "netdef"."""
-    if name not in EXAMPLES:
+    if not isinstance(name, str) or name not in EXAMPLES:
         raise GraphkitError(f"there is no example {name!r}; choose from {', '.join(EXAMPLES)}")
     return with_origin(_open(name), ("example", name, {}))
 
