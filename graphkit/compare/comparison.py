@@ -1,16 +1,18 @@
 """What differs between two graphs: a row for each value, and one for each node that is not the same."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
 
 from graphkit.compare.contents import constant_tensor
 from graphkit.compare.differences import describe_changes, operator_name
 from graphkit.compare.matching import Matching
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Fact, Node, Value
+from graphkit.ir import UNKNOWN, Expr, Fact, Node, Value
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.dims import substitute
 from graphkit.passes.advice import counted
@@ -27,6 +29,24 @@ class ValueRow(NamedTuple):
     status: ValueStatus
     before: Value | None
     after: Value | None
+
+
+@dataclass(frozen=True, slots=True)
+class ValueRows(Sequence[ValueRow]):
+    """Kept as columns: nearly all rows of a large graph are unchanged, and few are ever looked at."""
+
+    statuses: list[ValueStatus]
+    olds: list[Value | None]
+    news: list[Value | None]
+
+    def __len__(self) -> int:
+        return len(self.statuses)
+
+    def __getitem__(self, index: int) -> ValueRow:  # type: ignore[override]
+        old, new = self.olds[index], self.news[index]
+        named = new or old
+        assert named is not None
+        return ValueRow(named.name, self.statuses[index], old, new)
 
 
 class NodeRow(NamedTuple):
@@ -82,17 +102,17 @@ class Comparison:
         return {
             old
             for old, new in values.items()
+            if old.producer is not new.producer or old.tensor is not new.tensor
             if (first := constant_tensor(old)) and (second := constant_tensor(new)) and not same(first, second)
         }
 
     @cached_property
     @collector_paused()
-    def value_rows(self) -> list[ValueRow]:
+    def value_rows(self) -> ValueRows:
         """The rows of `table()`, in its order."""
-        rows: dict[ValueStatus, list[ValueRow]] = {
-            status: [] for status in ("changed", "added", "removed", "renamed", "unchanged")
-        }
-        partners = {new: old for old, new in self.matching.values.items()}
+        matched = self.matching.values
+        partners: dict[Value | None, Value] = dict(zip(matched.values(), matched, strict=True))
+        groups: dict[ValueStatus, list[Value]] = {status: [] for status in get_args(ValueStatus)}
         olds, news, reweighted = self.before.facts, self.after.facts, self._changed_weights
         for new in self.after.wiring.values():
             old = partners.get(new)
@@ -101,13 +121,14 @@ class Comparison:
                 status = "added"
             elif olds.get(old) is not news.get(new) or old.name != new.name or old in reweighted:
                 status = self._status(old, new)
-            rows[status].append(ValueRow(new.name, status, old, new))
-        rows["removed"] = [
-            ValueRow(old.name, "removed", old, None)
-            for old in self.before.wiring.values()
-            if old not in self.matching.values
-        ]
-        return [row for group in rows.values() for row in group]
+            groups[status].append(new)
+        groups["removed"] = [old for old in self.before.wiring.values() if old not in matched]
+        rows = ValueRows([], [], [])
+        for status, values in groups.items():
+            rows.statuses.extend([status] * len(values))
+            rows.olds.extend(values if status == "removed" else map(partners.get, values))
+            rows.news.extend([None] * len(values) if status == "removed" else values)
+        return rows
 
     def _status(self, old: Value, new: Value) -> ValueStatus:
         first, second = self.before.fact(old), self.after.fact(new)
@@ -131,15 +152,18 @@ class Comparison:
     def table(self) -> "pd.DataFrame":
         """Each value's dtype and shape before and after, changed rows first. `name` is the later one."""
         rows = self.value_rows
-        olds, news = [self.before.fact(row.before) for row in rows], [self.after.fact(row.after) for row in rows]
+        olds, news = (
+            [facts.get(value, UNKNOWN) if value else UNKNOWN for value in values]
+            for facts, values in ((self.before.facts, rows.olds), (self.after.facts, rows.news))
+        )
         return plain_table(
             {
-                "name": [row.name for row in rows],
-                "status": [row.status for row in rows],
+                "name": [value.name for old, new in zip(rows.olds, rows.news, strict=True) if (value := new or old)],
+                "status": rows.statuses,
                 "dtype_before": [fact.dtype for fact in olds],
                 "dtype_after": [fact.dtype for fact in news],
-                "shape_before": [fact.tensor_shape for fact in olds],
-                "shape_after": [fact.tensor_shape for fact in news],
+                "shape_before": [fact.tensor_shape if fact.container else fact.shape for fact in olds],
+                "shape_after": [fact.tensor_shape if fact.container else fact.shape for fact in news],
             }
         )
 
@@ -210,8 +234,8 @@ class Comparison:
     def summary(self) -> str:
         """Such as "nodes: 1 changed, 2 added; values: 2 added"."""
         parts = []
-        for kind, rows in (("nodes", self.node_rows), ("values", self.value_rows)):
-            counts = Counter(row.status for row in rows if row.status != "unchanged")
+        for kind, statuses in (("nodes", [row.status for row in self.node_rows]), ("values", self.value_rows.statuses)):
+            counts = Counter(status for status in statuses if status != "unchanged")
             if counts:
                 parts.append(f"{kind}: {', '.join(f'{count:,} {status}' for status, count in counts.items())}")
         changes = self.model_changes()
@@ -230,7 +254,8 @@ def plain_table(columns: Mapping[str, list[Any]]) -> "pd.DataFrame":
     """Object columns keep None as None, tuples whole, and names that are not valid Unicode."""
     import pandas as pd
 
-    return pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells in columns.items()})
+    arrays = {name: np.fromiter(cells, object, len(cells)) for name, cells in columns.items()}
+    return pd.DataFrame(arrays, dtype=object, copy=False)
 
 
 def _made_up_sizes(analysis: Analysis) -> set[str]:

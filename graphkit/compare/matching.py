@@ -1,8 +1,10 @@
 """Which node and value of one graph is which of another: by identity, then by name, then by structure."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Container, Iterable
 from itertools import chain
+from typing import TypeVar
 
 from graphkit.compare.contents import Contents, constant_tensor
 from graphkit.compare.structure import Link, Side, StructureMatcher, grouped
@@ -10,6 +12,8 @@ from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
+
+T = TypeVar("T")
 
 # Exporters number their values, so "12", "input.3" or "onnx::Add_7" may be anything in another export.
 _COUNTED_NAME = re.compile(r"/?[A-Za-z_:.]*\d+(\.\d+|_output_\d+)?")
@@ -38,14 +42,13 @@ class Matching:
         before, after = self.before, self.after
         self.nodes = {node: node for node in before.reads if node in after.reads}
         self._taken_nodes = set(self.nodes)
-        for node in self.nodes:
-            for old, new in zip(before.writes[node], after.writes[node], strict=True):
-                if old is not None and new is not None:
-                    self.values[old] = new
+        olds, news = (chain.from_iterable(map(side.writes.__getitem__, self.nodes)) for side in (before, after))
+        self.values = {old: new for old, new in zip(olds, news, strict=True) if old and new}
         self._taken_values = set(self.values.values())
-        edited = grouped((node for node in after.reads if node not in self._taken_nodes), lambda node: node.uid)
-        for node in before.reads:
-            if node not in self.nodes and (copies := edited.get(node.uid)):
+        self._unshared = {scope: _lacking(scope.graph.nodes, self.nodes) for scope in (*before.scopes, *after.scopes)}
+        edited = grouped(_lacking(after.reads, self.nodes), lambda node: node.uid)
+        for node in _lacking(before.reads, self.nodes):
+            if copies := edited.get(node.uid):
                 self._pair_nodes(node, next((copy for copy in copies if copy.op == node.op), copies[0]))
 
     def _pair_counterparts(self, before: Analysis, after: Analysis) -> bool:
@@ -68,16 +71,15 @@ class Matching:
         return True
 
     def _match_scopes(self, old: Scope, new: Scope) -> None:
-        olds = [node for node in old.graph.nodes if node not in self.nodes]
-        news = [node for node in new.graph.nodes if node not in self._taken_nodes]
+        olds, news = _lacking(self._unshared[old], self.nodes), _lacking(self._unshared[new], self._taken_nodes)
         trust_counted, trust_worded = self._judge_names(olds, news)
 
         def trusted(name: str) -> bool:
             return bool(name) and (trust_counted or (trust_worded and not _COUNTED_NAME.fullmatch(name)))
 
         self._pair_ports(old, new)
-        named = _unique_names(value for value in new.values if value not in self._taken_values)
-        for name, value in _unique_names(value for value in old.values if value not in self.values).items():
+        named = _unique_names(_lacking(new.values, self._taken_values))
+        for name, value in _unique_names(_lacking(old.values, self.values)).items():
             if name in named and trusted(name):
                 self._pair_values(value, named[name])
         for key in (lambda node: (node.name, node.op), lambda node: (next(iter(node.outputs), ""), node.op)):
@@ -86,7 +88,7 @@ class Matching:
                 if not others and len(seconds.get(shared, ())) == 1 and trusted(key(node)[0]):
                     self._pair_nodes(node, seconds[shared][0])
         self._pair_the_rest(old, olds, news)
-        for node in old.graph.nodes:
+        for node in old.graph.nodes if self.before.children else ():
             if node in self.before.children and (partner := self.nodes.get(node)):
                 self._match_children(self.before.children[node], self.after.children.get(partner, []))
 
@@ -133,13 +135,15 @@ class Matching:
         before = Side(self.before, (node for node in olds if node not in self.nodes), self.contents)
         after = Side(self.after, (node for node in news if node not in self._taken_nodes), self.contents)
         if before.free and after.free and not self.is_lowering:
-            known = [(node, self.nodes[node]) for node in scope.graph.nodes if self.nodes.get(node, node) is not node]
+            known = self._edited_pairs(scope)
             for old, new in StructureMatcher(before, after).match(self._links(before), known).items():
                 self._pair_nodes(old, new)
-        changed = [(node, self.nodes[node]) for node in scope.graph.nodes if self.nodes.get(node, node) is not node]
-        self._pair_node_values(changed)
+        self._pair_node_values(self._edited_pairs(scope))
         replaced = [pair for link in self._links(before) if (pair := self._replacement(before, after, *link))]
         self._pair_node_values(replaced)
+
+    def _edited_pairs(self, scope: Scope) -> list[tuple[Node, Node]]:
+        return [(node, self.nodes[node]) for node in self._unshared[scope] if node in self.nodes]
 
     def _links(self, side: Side) -> list[Link]:
         """The paired values that touch a free node."""
@@ -204,8 +208,13 @@ def _function_key(scope: Scope) -> tuple[str, ...]:
     return (function.domain, function.name, function.overload) if function else ()
 
 
-def _unique_names(values: Iterable[Value]) -> dict[str, Value]:
-    return {group[0].name: group[0] for group in grouped(values, lambda value: value.name).values() if len(group) == 1}
+def _lacking(items: Iterable[T], known: Container[T]) -> list[T]:
+    return [item for item in items if item not in known]
+
+
+def _unique_names(values: list[Value]) -> dict[str, Value]:
+    uses = Counter([value.name for value in values])
+    return {value.name: value for value in values if uses[value.name] == 1}
 
 
 def _family(node: Node) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from graphkit.compare import Comparison
@@ -34,7 +35,7 @@ class ComparisonExplorer:
         self._opening = View(unfolded=tuple(dict.fromkeys(reversed(opened))), opening="folded") if opened else View()
         self.before = Explorer(earlier, findings_before, comparison.status_before, self._opening)
         self.after = Explorer(later, findings_after, comparison.status_after, self._opening)
-        retyped = [row for row in comparison.value_rows if row.status == "changed"]
+        retyped = list(takewhile(lambda row: row.status == "changed", comparison.value_rows))
         self.before.retyped = {row.before for row in retyped if row.before}
         self.after.retyped = {row.after for row in retyped if row.after}
 

@@ -1,6 +1,7 @@
 """A comparison as a cell shows it: both diagrams over the table of values."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from graphkit.compare import Comparison
@@ -46,7 +47,7 @@ class ComparisonView:
         return self._comparison.summary()
 
     def __repr__(self) -> str:
-        differing = sum(row.status != "unchanged" for row in self._comparison.value_rows)
+        differing = sum(status != "unchanged" for status in self._comparison.value_rows.statuses)
         rows = _value_rows(self._comparison, min(differing, _SHOWN))
         table = f"\n{rows_text(_COLUMNS, rows, differing - _SHOWN)}" if rows else ""
         return f"Comparison({printable(self.summary())}){table}"
@@ -72,7 +73,7 @@ class ComparisonView:
 
 def _value_rows(comparison: Comparison, limit: int) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = []
-    for row in comparison.value_rows[:limit]:
+    for row in islice(comparison.value_rows, limit):
         old, new = comparison.before.fact(row.before), comparison.after.fact(row.after)
         rows.append((row.name, row.status, old.dtype, new.dtype, old.shape, new.shape))
     return rows

@@ -53,12 +53,22 @@ class Division:
         return made
 
     def _needs(self, units: Sequence[Unit]) -> list[list[int]]:
-        place = {leaf: position for position, unit in enumerate(units) for leaf in leaves_of(unit)}
+        place: dict[Leaf, int] = {}
+        for position, unit in enumerate(units):
+            if isinstance(unit, Group):
+                place.update(dict.fromkeys(unit.leaves, position))
+            else:
+                place[unit] = position
         needs: list[list[int]] = [[] for _ in units]
+        flow, origin, reads = self.flow, self.flow.origin, self.flow.wiring.reads
         for leaf, position in place.items():
-            for source in self.flow.sources(leaf):
-                if (other := place.get(source, position)) != position:
-                    needs[position].append(other)
+            if isinstance(leaf, Node):  # As `flow.sources`, without two calls for each node.
+                for value in reads[leaf]:
+                    if value in origin and (other := place.get(origin[value], position)) != position:
+                        needs[position].append(other)
+            else:
+                others = (place.get(source, position) for source in flow.sources(leaf))
+                needs[position] += [other for other in others if other != position]
         return needs
 
     def _by_structure(self, units: list[Unit]) -> list[Unit]:

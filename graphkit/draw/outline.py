@@ -1,7 +1,6 @@
 """The hierarchy of groups that a diagram folds by. A group is divided only when someone looks inside it."""
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,7 +69,7 @@ class Outline:
                 control = Group(hashed_id("gc", bodies[0].path), "control", node.op or "?", path=node.handle)
                 control.units = [*units, flow.exits[node]]
                 self.boxed[node] = self._add(control)
-        units, scopes = group_by_scope(nodes, self.boxed, flow.wiring, group)
+        units, scopes = group_by_scope(nodes, self.boxed, self.analysis, group)
         self.groups.update((made.id, made) for made in scopes)
         sources = [value for value in scope.values if value.producer is None and value in flow.origin]
         group.units = [
@@ -174,15 +173,17 @@ class Outline:
     def totals(self, unit: Unit) -> Totals:
         if unit not in self._totals:
             nodes = self.nodes_in(unit)
-            costs = [cost for cost in map(self.costs.get, nodes) if cost]
-            parameters = Amount(sum(cost.parameters for cost in costs))
-            macs, memory = _least(cost.macs for cost in costs), _least(cost.bytes for cost in costs)
+            listed = list(map(self.costs.__getitem__, nodes))
+            distinct = dict(zip(map(id, listed), listed, strict=True))  # Nodes share a few costs, slow to hash.
+            costs = [(distinct[key], count) for key, count in Counter(map(id, listed)).items()]
+            parameters = Amount(sum(cost.parameters * count for cost, count in costs))
+            macs = _least([(cost.macs, count) for cost, count in costs])
+            memory = _least([(cost.bytes, count) for cost, count in costs])
             self._totals[unit] = Totals(len(nodes), parameters, macs, memory)
         return self._totals[unit]
 
 
-def _least(sizes: Iterable[Dim]) -> Amount:
-    counts = Counter(sizes)
-    bounds = {size: lowest(size) for size in counts if size is not None}
-    least = sum(int(bound) * counts[size] for size, bound in bounds.items() if bound > 0)
-    return Amount(least, all(isinstance(size, int) for size in counts))
+def _least(counted: list[tuple[Dim, int]]) -> Amount:
+    bounds = {size: lowest(size) for size in {size for size, _ in counted} if size is not None}
+    least = sum(int(bounds[size]) * count for size, count in counted if size is not None and bounds[size] > 0)
+    return Amount(least, all(isinstance(size, int) for size, _ in counted))

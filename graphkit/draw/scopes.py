@@ -2,27 +2,39 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
+from typing import TypeAlias
 
 from graphkit.draw.units import Group, Unit, hashed_id
+from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Wiring
 
 _MAX_DEPTH = 10
 _MIN_MEMBERS = 3  # A box around fewer nodes hides less than it costs.
+_WORTH_KEEPING = 12
 _DOTTED_MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)*\.[A-Za-z_]\w*")
+
+
+# What lies in a scope, in order: nodes, and inner scopes with their paths.
+_Tree: TypeAlias = "list[Node | tuple[str, _Tree]]"
 
 
 def scope_of(node: Node) -> str | None:
     """Like "encoder/layer.0"; "" for a node that is named as top-level, and None where the names do not tell."""
     if node.details and (traced := node.detail("scope")):
-        return _traced_scope(traced)
+        return _without_empty_levels(_traced_scope(traced))
     name = node.name or (node.outputs[0] if node.outputs else "")
     scope, slash, _ = name.rpartition("/")
     if slash:
-        return scope.strip("/")
+        return _without_empty_levels(scope) if "//" in scope else scope.strip("/")
     if "." in name and len(name) < 200 and _DOTTED_MODULE.fullmatch(name):
         return re.sub(r"\.(?!\d)", "/", name.rpartition(".")[0])
     return None
+
+
+def _without_empty_levels(scope: str) -> str:
+    return "/".join(filter(None, scope.split("/")))
 
 
 def _traced_scope(scope: str) -> str:
@@ -33,62 +45,73 @@ def _traced_scope(scope: str) -> str:
 
 
 def group_by_scope(
-    nodes: Sequence[Node], boxed: Mapping[Node, Group], wiring: Wiring, owner: Group
+    nodes: Sequence[Node], boxed: Mapping[Node, Group], analysis: Analysis, owner: Group
 ) -> tuple[list[Unit], list[Group]]:
     """The top-level units of one graph's sorted nodes, and every group made. A node in `boxed` stands as its group."""
     scopes = dict(zip(nodes, map(scope_of, nodes), strict=True))
     if not any(scopes.values()):
         return [boxed.get(node, node) for node in nodes], []
-    _adopt_unnamed(scopes, wiring)
-    tree = _Tree()
+    _adopt_unnamed(scopes, analysis.wiring)
+    trees: dict[str, _Tree] = {"": []}
     for node, scope in scopes.items():
-        (tree.groups.get(scope or "") or tree.make(scope or "")).units.append(boxed.get(node, node))
-    kept = tree.without_trivial_groups()
-    for group in kept:
-        group.id = hashed_id("g", owner.id, group.path)
-    return tree.top.units, kept
+        (trees.get(scope or "") or _branch(trees, scope or "")).append(node)
+    grouping = _Grouping(boxed, analysis, owner)
+    return grouping.units(trees[""]), grouping.made[::-1]
 
 
-class _Tree:
-    def __init__(self) -> None:
-        self.top = Group("", "scope", "")
-        self.groups = {"": self.top}
-        self.parents: dict[Group, Group] = {}
+def _branch(trees: dict[str, _Tree], path: str) -> _Tree:
+    if path not in trees:
+        if path.count("/") >= _MAX_DEPTH:
+            trees[path] = _branch(trees, "/".join(path.split("/", _MAX_DEPTH)[:-1]))
+        else:
+            trees[path] = []
+            _branch(trees, path.rpartition("/")[0]).append((path, trees[path]))
+    return trees[path]
 
-    def make(self, scope: str) -> Group:
-        outer, _, last = scope.rpartition("/")
-        if last and outer in self.groups and scope.count("/") < _MAX_DEPTH and self.groups[outer].path == outer:
-            return self._child(self.groups[outer], last)
-        group = self.top
-        for level in [level for level in scope.split("/") if level][:_MAX_DEPTH]:
-            group = self._child(group, level)
-        self.groups[scope] = group
-        return group
 
-    def _child(self, parent: Group, level: str) -> Group:
-        path = f"{parent.path}/{level}" if parent.path else level
-        if path not in self.groups:
-            self.groups[path] = group = Group("", "scope", level, [], path)
-            self.parents[group] = parent
-            parent.units.append(group)
-        return self.groups[path]
+class _Grouping:
+    """Makes groups of scopes, last and innermost first. A large scope that an edit left alone keeps its very groups."""
 
-    def without_trivial_groups(self) -> list[Group]:
-        """Dissolves the groups that hold only a few nodes or only another group, and gives the rest."""
-        dissolved: dict[Unit, list[Unit]] = {}
-        touched: set[Group] = set()
-        for group in (*reversed(self.parents), self.top):
-            if group in touched:
-                group.units = [kept for unit in group.units for kept in dissolved.get(unit, (unit,))]
-            if group is self.top or len(group.units) >= _MIN_MEMBERS:
-                continue
-            inner = [unit for unit in group.units if isinstance(unit, Group) and unit.kind == "scope"]
-            if not inner or len(group.units) == 1:
-                for only in inner:
-                    only.title = f"{group.title}/{only.title}"
-                dissolved[group] = group.units
-                touched.add(self.parents[group])
-        return [group for group in self.parents if group not in dissolved]
+    def __init__(self, boxed: Mapping[Node, Group], analysis: Analysis, owner: Group) -> None:
+        self.boxed, self.analysis, self.owner = boxed, analysis, owner
+        self.made: list[Group] = []
+
+    def units(self, tree: _Tree) -> list[Unit]:
+        units: list[Unit] = []
+        for member in reversed(tree):
+            if isinstance(member, Node):
+                units.append(self.boxed.get(member, member))
+            # A boxed node's group holds values, which belong to one analysis.
+            elif len(member[1]) < _WORTH_KEEPING or self.boxed:
+                units += reversed(self._scope(*member))
+            else:
+                units += reversed(self._kept_scope(*member))
+        return units[::-1]
+
+    def _kept_scope(self, path: str, tree: _Tree) -> list[Unit]:
+        first = tree[0]
+        while not isinstance(first, Node):
+            first = first[1][0]
+        kept = self.analysis.notes(f"scopes at depth {path.count('/')}")
+        scope, units, made = kept.get(first, (None, [], []))
+        if scope == (path, tree):
+            self.made += made
+        else:
+            start, units = len(self.made), self._scope(path, tree)
+            kept[first] = (path, tree), units, self.made[start:]
+        return list(units)
+
+    def _scope(self, path: str, tree: _Tree) -> list[Unit]:
+        """A scope that holds only a few nodes, or only another scope, dissolves."""
+        title, before = path.rpartition("/")[2], len(self.made)
+        units = self.units(tree)
+        if len(self.made) == before and len(units) < _MIN_MEMBERS:
+            return units
+        if len(units) == 1:
+            self.made[-1] = replace(self.made[-1], title=f"{title}/{self.made[-1].title}")
+        else:
+            self.made.append(Group(hashed_id("g", self.owner.id, path), "scope", title, units, path))
+        return [self.made[-1]]
 
 
 def _adopt_unnamed(scopes: dict[Node, str | None], wiring: Wiring) -> None:

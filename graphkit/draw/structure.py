@@ -1,6 +1,7 @@
 """Order, repeats and narrow places in a graph given as numbers: `needs[i]` lists the items that item i reads."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,19 +22,21 @@ class Repeat(NamedTuple):
 
 def branch_order(needs: Sequence[Sequence[int]]) -> list[int]:
     """Each item after those it reads, as far as cycles allow, with every branch in one piece."""
-    read = {source for sources in needs for source in sources}
+    read = set(chain.from_iterable(needs))
     seen = bytearray(len(needs))
     order: list[int] = []
-    for root in [item for item in range(len(needs)) if item not in read] + list(range(len(needs))):
-        pending = [root]
-        while pending:
-            item = pending.pop()
-            if item < 0:
-                order.append(~item)
-            elif not seen[item]:
-                seen[item] = True
-                pending.append(~item)
-                pending += sorted(needs[item], reverse=True)
+    pending = [item for item in reversed(range(len(needs))) if item not in read]
+    unseen = 0
+    while len(order) < len(needs):
+        # Only a cycle that nothing else reads is left unseen.
+        item = pending.pop() if pending else (unseen := seen.index(0, unseen))
+        if item < 0:
+            order.append(~item)
+        elif not seen[item]:
+            seen[item] = True
+            pending.append(~item)
+            sources = needs[item]
+            pending += sorted(sources)[::-1] if len(sources) > 1 else sources
     return order
 
 
@@ -61,14 +64,16 @@ def find_repeats(tokens: Sequence[int], sizes: Sequence[int], widths: NDArray[np
     size_before = np.concatenate([[0], np.cumsum(sizes)])
     candidates: list[tuple[bool, int, int, int]] = []
     for period in range(1, min(len(row) // 2, _MAX_PERIOD) + 1):
-        same = np.concatenate([[False], row[period:] == row[:-period], [False]])
+        matches = row[period:] == row[:-period]
+        if b"\1" * (period * (_min_turns(period) - 1)) not in matches.tobytes():
+            continue
+        same = np.concatenate([[False], matches, [False]])
         bounds = np.flatnonzero(same[1:] != same[:-1])
         starts, lengths = bounds[::2], bounds[1::2] - bounds[::2] + period
         large = size_before[starts + lengths] - size_before[starts] >= min_size
         wanted = large & (lengths >= period * _min_turns(period))
-        candidates += [
-            (length < 3 * period, -length, period, start) for start, length in np.c_[starts, lengths][wanted].tolist()
-        ]
+        stretches = zip(starts[wanted].tolist(), lengths[wanted].tolist(), strict=True)
+        candidates += [(length < 3 * period, -length, period, start) for start, length in stretches]
     taken = np.zeros(len(row), bool)
     repeats = []
     for _, negated, period, start in sorted(candidates):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import blake2s
 from typing import Literal, TypeAlias
 
@@ -21,7 +20,7 @@ class Port:
     node: Node | None = None
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
 class Group:
     """Things that fold into one box. `units` may be too many to show: `Outline.children` divides them.
 
@@ -36,20 +35,26 @@ class Group:
     count: int = 1
     turn: int = 1
     maker: str = ""
+    _leaves: list["Leaf"] | None = field(default=None, init=False, repr=False)
 
-    @cached_property
+    @property
     def leaves(self) -> list["Leaf"]:
-        found: list[Leaf] = []
-        pending: list[Iterator[Unit]] = [iter(self.units)]
-        while pending:
-            for unit in pending[-1]:
-                if isinstance(unit, Group):
-                    pending.append(iter(unit.units))
-                    break
-                found.append(unit)
-            else:
-                pending.pop()
-        return found
+        if self._leaves is None:
+            found: list[Leaf] = []
+            pending: list[Iterator[Unit]] = [iter(self.units)]
+            while pending:
+                for unit in pending[-1]:
+                    if not isinstance(unit, Group):
+                        found.append(unit)
+                    elif unit._leaves is not None:
+                        found += unit._leaves
+                    else:
+                        pending.append(iter(unit.units))
+                        break
+                else:
+                    pending.pop()
+            self._leaves = found
+        return self._leaves
 
 
 # A value is a leaf when no node writes it: an input, or a name that nothing defines.

@@ -81,14 +81,14 @@ def _beside(flow: Flow, leaf: Leaf, neighbours: list[Leaf]) -> list[Leaf]:
 
 
 def _connect(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
-    box_of, origin, scope_of = picture.box_of, flow.origin, flow.wiring.scope_of
+    box_of, origin, reads, scope_of = picture.box_of, flow.origin, flow.wiring.reads, flow.wiring.scope_of
     edges: dict[tuple[Box, Box], Edge] = {}
 
     def between(source: Box, target: Box) -> Edge:
         return edges.get((source, target)) or edges.setdefault((source, target), Edge(source, target))
 
     for leaf, box in box_of.items():
-        for value in flow.reads(leaf):
+        for value in reads[leaf] if type(leaf) is Node else flow.reads(leaf):
             if value is None or (writer := origin.get(value)) is None:
                 continue
             source = box_of.get(writer)

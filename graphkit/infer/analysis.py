@@ -47,6 +47,7 @@ class Reuse:
     tensors: dict[Tensor, Fact] = field(default_factory=dict)
     # The operands' and results' facts of each node whose results follow from its operands alone.
     steps: dict[Node, tuple[list[Fact], Sequence[Fact]]] = field(default_factory=dict)
+    notes: dict[str, dict[Any, Any]] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -68,6 +69,15 @@ class Analysis:
 
     def outputs(self, node: Node) -> list[Fact]:
         return [self.fact(value) for value in self.wiring.writes[node]]
+
+    def notes(self, topic: str) -> dict[Any, Any]:
+        """Where a walk keeps what it found of each node or initializer, so that it can skip that after an edit.
+
+        The next analysis inherits the notes on initializers that remain, and on nodes that remain with the same
+        opsets and the same facts going in and out. So a note may hold no `Value`, and whoever writes one that
+        depends on anything else must check that on reading it.
+        """
+        return self.reuse.notes.setdefault(topic, {})
 
     @cached_property
     def names(self) -> Namespace:

@@ -1,8 +1,9 @@
 """What each node costs, from the inferred shapes."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, Call, Undecided
@@ -150,28 +151,36 @@ def costs(analysis: Analysis) -> dict[Node, Cost]:
     A node in a loop's body counts for one trip. Multiply-adds are those of products and convolutions.
     """
     wiring, facts, calls = analysis.wiring, analysis.facts, _Calls(analysis)
-    found: dict[Node, Cost] = {}
+    unweighted: dict[Node, Cost] = analysis.notes("costs")
     by_result: dict[Hashable, Cost] = {}  # Most nodes cost only their result, and large graphs repeat few of those.
-    for scope in wiring.scopes:
-        for node in scope.graph.nodes:
-            written = wiring.writes[node]
-            if scope.function is not None or node.op == "Constant":
-                found[node] = _FREE
-                continue
-            macs = calls.macs(node) if node.op in calls.ops else 0
-            fact = facts.get(written[0]) if len(written) == 1 and written[0] is not None else None
-            key = node if fact is None or fact.container else (fact.dtype, fact.shape, macs)
-            if (cost := by_result.get(key)) is None:
-                size = total(_bytes(analysis.fact(value)) for value in written if value is not None)
-                cost = by_result[key] = Cost(0, size, macs)
-            found[node] = cost
-    for value in wiring.values():
+    for node in filterfalse(unweighted.__contains__, wiring.nodes()):
+        if node.op == "Constant" or wiring.scope_of[node].function is not None:
+            unweighted[node] = _FREE
+            continue
+        written = wiring.writes[node]
+        macs = calls.macs(node) if node.op in calls.ops else 0
+        fact = facts.get(written[0]) if len(written) == 1 and written[0] is not None else None
+        key = node if fact is None or fact.container else (fact.dtype, fact.shape, macs)
+        if (cost := by_result.get(key)) is None:
+            size = total(_bytes(analysis.fact(value)) for value in written if value is not None)
+            cost = by_result[key] = Cost(0, size, macs)
+        unweighted[node] = cost
+    found = {node: unweighted[node] for node in wiring.nodes()}
+    _add_weights(found, wiring.values())
+    return found
+
+
+def _add_weights(found: dict[Node, Cost], values: Iterable[Value]) -> None:
+    sums: dict[Hashable, Cost] = {}
+    for value in values:
         is_stored = value.tensor is not None or (value.producer is not None and value.producer.op == "Constant")
         if is_stored and value.readers and (tensor := _weight(value)) is not None:
             cost = found[value.readers[0]]
-            stored = cost.weight_bytes + tensor.nbytes
-            found[value.readers[0]] = Cost(cost.parameters + tensor.size, cost.bytes, cost.macs, stored)
-    return found
+            key = id(cost), tensor.dtype, tensor.shape  # Hashing a symbolic cost is slow; none is freed meanwhile.
+            if key not in sums:
+                stored = cost.weight_bytes + tensor.nbytes
+                sums[key] = Cost(cost.parameters + tensor.size, cost.bytes, cost.macs, stored)
+            found[value.readers[0]] = sums[key]
 
 
 class _Calls:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from graphkit.errors import LimitError
 from graphkit.infer.analysis import Analysis, Conflict, Reuse
@@ -116,7 +117,9 @@ class Engine:
         self.visited: set[Scope] = set()
         self.depth = 0
         self._tensors = previous.reuse.tensors if previous is not None else {}
-        self._steps = previous.reuse.steps if previous is not None and self._can_reuse(previous) else {}
+        self._previous = previous if previous is not None and self._can_reuse(previous) else None
+        self._evaluated: list[Node] = []
+        self._steps = {} if self._previous is None else self._previous.reuse.steps
 
     def _can_reuse(self, previous: Analysis) -> bool:
         before, now = previous.document, self.wiring.document
@@ -139,8 +142,24 @@ class Engine:
             if scope not in self.visited:
                 self.run(scope, [self.trusted(port.type) for port in scope.graph.inputs])
         self.reuse.rules = dict(RULES)
+        if self._previous is not None:
+            self._inherit_notes(self._previous)
         conflicts = list(self.conflicts.values())
         return Analysis(document, self.wiring, self.facts, conflicts, self.symbols.origins, self.reuse)
+
+    def _inherit_notes(self, previous: Analysis) -> None:
+        stale: set[Node | Tensor] = {*self._evaluated}
+        stale.update(filterfalse(self.wiring.reads.__contains__, previous.wiring.reads))
+        stale.update(filterfalse(self.reuse.tensors.__contains__, previous.reuse.tensors))
+        # In a body or a cycle, the facts that a step saw need not be the final ones.
+        for wiring in (previous.wiring, self.wiring):
+            for scope in wiring.scopes:
+                if scope is not wiring.main or scope.cycles:
+                    stale.update(scope.graph.nodes)
+        for topic, notes in previous.reuse.notes.items():
+            kept = self.reuse.notes[topic] = notes.copy()
+            for subject in stale:
+                kept.pop(subject, None)
 
     def _input_facts(self, document: Document, main: Scope) -> list[Fact]:
         facts = self.symbols.input_facts(main.graph.inputs)
@@ -196,11 +215,14 @@ class Engine:
         site, steps = _WiredSite(self, scope), self.reuse.steps
         earlier = {} if scope.function else self._steps
         for node in scope.order:
-            operands = [ABSENT if value is None else facts.get(value, UNKNOWN) for value in reads[node]]
+            operands = []
+            for value in reads[node]:  # For so few, a comprehension's call costs more than the loop.
+                operands.append(ABSENT if value is None else facts.get(value, UNKNOWN))
             step = earlier.get(node)
             if step is not None and step[0] == operands:
                 steps[node], results = step, step[1]
             else:
+                self._evaluated.append(node)
                 site.node, site.consulted = node, scope.function is not None
                 bound = bind_attributes(node, self.bindings) if scope.function else node
                 results = self.evaluate(Call(bound, operands, scope.opsets, site), node)

@@ -88,7 +88,10 @@ class _Batch:
     def _graph(self, graph: Graph) -> Graph:
         listed: list[Node] = []
         for node in graph.nodes:
-            listed += self.replacements.get(node, (node,))
+            if node in self.replacements:
+                listed += self.replacements[node]
+            else:
+                listed.append(node)
             if node in self.insertions:
                 listed += self.insertions[node]
         nodes = tuple([self._nested(node) if node.attributes else node for node in listed])

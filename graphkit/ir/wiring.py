@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 from graphkit.ir.collector import collector_paused
@@ -54,15 +56,19 @@ class Scope:
     declared: dict[str, ValueInfo] = field(default_factory=dict, repr=False)
 
 
-@dataclass(slots=True)
+@dataclass
 class _Frame:
     """What names mean at the current point of a walk through one scope."""
 
     scope: Scope
     outer: "_Frame | None"
     latest: dict[str, Value] = field(default_factory=dict)
-    first: dict[str, Value] = field(default_factory=dict)
     reads_ahead: bool = False
+
+    @cached_property
+    def first(self) -> dict[str, Value]:
+        """Each name's first write by a node."""
+        return {value.name: value for value in reversed(self.scope.values) if value.producer is not None}
 
     def chain(self) -> Iterator["_Frame"]:
         frame: _Frame | None = self
@@ -92,12 +98,10 @@ class Wiring:
             self._wire(Scope(function.body, path, function.opsets, function=function), None)
 
     def nodes(self) -> Iterator[Node]:
-        for scope in self.scopes:
-            yield from scope.graph.nodes
+        return chain.from_iterable(scope.graph.nodes for scope in self.scopes)
 
     def values(self) -> Iterator[Value]:
-        for scope in self.scopes:
-            yield from scope.values
+        return chain.from_iterable(scope.values for scope in self.scopes)
 
     def needs(self, node: Node) -> list[Value]:
         """The node's operands, then what its subgraphs capture."""
@@ -121,11 +125,13 @@ class Wiring:
         self._define_writes(frame)
         latest, reads, writes = frame.latest, self.reads, self.writes
         for node in graph.nodes:
-            operands = [(latest.get(name) or self._resolve(frame, name)) if name else None for name in node.inputs]
-            reads[node] = tuple(operands)
-            for value in operands:
+            operands: list[Value | None] = []
+            for name in node.inputs:
+                value = (latest.get(name) or self._resolve(frame, name)) if name else None
+                operands.append(value)
                 if value is not None:
                     value.readers.append(node)
+            reads[node] = tuple(operands)
             if node.attributes:
                 for attribute, inner in node.subgraphs():
                     path = self._unique_path(f"{scope.path}/{node.handle}/{attribute}".lstrip("/"))
@@ -166,20 +172,18 @@ class Wiring:
                 define(Value(tensor.name, scope, "initializer", tensor=tensor))
 
     def _define_writes(self, frame: _Frame) -> None:
-        scope, first, last = frame.scope, frame.first, dict(frame.latest)
+        scope, values, writes, last = frame.scope, frame.scope.values, self.writes, dict(frame.latest)
         for node in scope.graph.nodes:
             written: list[Value | None] = []
-            for position, name in enumerate(node.outputs):
+            for name in node.outputs:
                 value = None
                 if name:
-                    earlier = last.get(name)
-                    value = Value(name, scope, "node", node, position, earlier.version + 1 if earlier else 0)
-                    last[name] = value
-                    first.setdefault(name, value)
-                    scope.values.append(value)
+                    version = last[name].version + 1 if name in last else 0
+                    value = last[name] = Value(name, scope, "node", node, len(written), version, None, [])
+                    values.append(value)
                 written.append(value)
-            self.writes[node] = tuple(written)
-            self.scope_of[node] = scope
+            writes[node] = tuple(written)
+        self.scope_of.update(dict.fromkeys(scope.graph.nodes, scope))
 
     def _resolve(self, frame: _Frame, name: str) -> Value:
         value = next((outer.latest[name] for outer in frame.chain() if name in outer.latest), None)

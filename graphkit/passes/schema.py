@@ -59,10 +59,11 @@ class _Breach:
 def schema_faults(analysis: Analysis) -> Iterator[Finding]:
     called = calls(analysis).callee
     advice: dict[tuple[str, str], str] = {}
+    sound = analysis.notes("fits its schema")
     for scope in analysis.wiring.scopes:
         opsets = scope.opsets
         for node in scope.graph.nodes:
-            if node.domain not in opsets or node in called:
+            if node in sound or node.domain not in opsets or node in called:
                 continue
             defined = signature(node.domain, node.op, opsets[node.domain])
             if defined is None or defined.deprecated:
@@ -72,6 +73,8 @@ def schema_faults(analysis: Analysis) -> Iterator[Finding]:
             breaches = _breaches(defined, _presence(node.inputs), _presence(node.outputs), layout)
             if breaches:
                 yield from (_finding(node, defined, breach, scope is analysis.wiring.main) for breach in breaches)
+            else:
+                sound[node] = True
 
 
 @node_check("Cast", "EyeLike", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli")

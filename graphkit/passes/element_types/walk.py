@@ -105,11 +105,11 @@ class TypeWalk:
                 types[value] = type_of(fact(value))
         self._depth += 1
         reads, writes, sound = self.wiring.reads, self.wiring.writes, self._sound
+        children, opsets, known = self.wiring.children, scope.opsets, types.get
         for node in scope.order:
-            given = tuple(map(types.get, reads[node]))
-            key = node.op, node.domain, scope.opsets.get(node.domain), given, len(node.outputs)
-            results = None if node in self.wiring.children else sound.get(key)
-            for written, name in zip(writes[node], results or self._node(node, key), strict=False):
+            key = node.op, node.domain, opsets.get(node.domain), tuple(map(known, reads[node])), len(node.outputs)
+            results = None if node in children else sound.get(key)
+            for written, name in zip(writes[node], results or self._node(node, key)):  # noqa: B905  A slow keyword.
                 if written is not None:
                     types[written] = name
         self._depth -= 1

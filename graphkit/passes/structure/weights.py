@@ -53,12 +53,18 @@ def _tensors(analysis: Analysis) -> Iterator[tuple[str, Tensor, list[Node]]]:
 @dialect_free_check
 def unreadable_tensors(analysis: Analysis) -> Iterator[Finding]:
     missing: dict[str, list[tuple[str, list[Node]]]] = {}
+    sound = analysis.notes("holds its numbers")
     for name, tensor, nodes in _tensors(analysis):
+        if tensor in sound:
+            continue
         if tensor.store is not None and (problem := tensor.store.problem()):
             missing.setdefault(problem, []).append((name, nodes))
         elif (tensor.proto is not None or analysis.document.format == "onnx") and (problem := tensor.problem()):
             message = f"the tensor {name!r} is damaged: {problem}; export or download the model again"
             yield finding(DAMAGED, message, *dict.fromkeys(nodes), values=[name])
+        # Only of initializers that are in memory: a file may change at any time.
+        elif tensor.store is None and tensor.proto is not None and tensor in analysis.reuse.tensors:
+            sound[tensor] = True
     for problem, tensors in missing.items():
         names = [name for name, _ in tensors]
         message = f"cannot read {listed(map(repr, names), limit=4)}: {problem}"
