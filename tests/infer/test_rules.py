@@ -264,3 +264,10 @@ def test_a_convolutional_network_as_onnxruntime_saves_it(tmp_path):
     assert (analysis.conflicts, type_of(analysis, "y")) == ([], "float32[n,20,2*((s + 1)//2),2*((p + 1)//2)]")
     for sizes in SIZES:
         assert false_claims(analysis, run(expose_all(saved), random_feeds(saved, sizes))) == []
+
+
+def test_dilated_pooling_with_same_padding():
+    checked(
+        'g (float[1,1,s] x) => (y) { y = MaxPool <kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER"> (x) }',
+        {"s": 8},
+    )

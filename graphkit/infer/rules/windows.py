@@ -13,7 +13,7 @@ class _Window:
     """The attributes that place a kernel on each spatial axis."""
 
     def __init__(self, call: Call, kernel: Sequence[Dim]) -> None:
-        self.call, self.count = call, len(kernel)
+        self.call, self.kernel, self.count = call, kernel, len(kernel)
         self.strides, dilations = self.listed("strides", 1), self.listed("dilations", 1)
         if min((*self.strides, *dilations), default=1) < 1:
             raise call.refuse("invalid-size", "its strides and dilations must be at least 1")
@@ -40,7 +40,8 @@ class _Window:
         result = []
         for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
             if self.same:
-                result.append(ceildiv(size, stride))
+                # Against the specification, onnxruntime pads a pooling window as if it were not dilated.
+                result.append(None if pooling and span != self.kernel[axis] else ceildiv(size, stride))
                 continue
             padded = add(size, self.pads[axis] + self.pads[axis + self.count])
             room = sub(padded, span)
