@@ -168,7 +168,7 @@ class Model:
 
         return self._edited(edits.expose(self._analysis, *values))
 
-    def bypass(self, node: str | int, input: str | None = None) -> "Model":
+    def bypass(self, node: str | int, input: str | int | None = None) -> "Model":
         """The model without this node; its readers read its input instead."""
         from graphkit.passes import edits
 

@@ -88,6 +88,13 @@ def test_input_bytes_in_verify():
     assert (result.status, "the limit is" in result.reason) == ("not compared", True)
 
 
+def test_result_bytes_in_verify():
+    size = limits.MAX_VERIFY_VALUE_BYTES // 4 + 1
+    model = load(f"g () => (float[n] y) <int64[1] size = {{{size}}}> {{ y = ConstantOfShape (size) }}")
+    result = gk.verify(model, model)
+    assert (result.status, "the limit is" in result.reason) == ("not compared", True)
+
+
 def test_the_budget_of_lowering(monkeypatch):
     monkeypatch.setattr(builder, "_SPARE_VALUES", 3)
     monkeypatch.setattr(builder, "_VALUES_PER_NODE", 0)

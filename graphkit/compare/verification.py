@@ -16,8 +16,11 @@ from graphkit.compare.matching import Matching
 from graphkit.compare.ports import Inputs, paired_names, read_expected
 from graphkit.convert import convert
 from graphkit.errors import GraphkitError
+from graphkit.infer import costs
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
+from graphkit.ir.dims import lowest
+from graphkit.limits import MAX_VERIFY_VALUE_BYTES
 from graphkit.passes.advice import counted, listed
 from graphkit.runtime.running import DEFAULT_TIMEOUT, StagedModel, staged
 from graphkit.runtime.runs import Feeds, Run
@@ -102,10 +105,18 @@ def verify(
         return Verification(before, after, "not compared", _sentence(str(stop)))
 
 
+def _refuse_huge_results(analysis: Analysis) -> None:
+    for node, cost in costs(analysis).items():
+        if cost.bytes is not None and (least := lowest(cost.bytes)) > MAX_VERIFY_VALUE_BYTES:
+            raise _NotCompared(f"{node.label} gives {int(least):,} bytes, and the limit is {MAX_VERIFY_VALUE_BYTES:,}")
+
+
 class _Verifier:
     def __init__(self, before: Analysis, after: Analysis, tolerance: Tolerance, timeout: float) -> None:
         self._before, self._after, self._tolerance, self._timeout = before, after, tolerance, timeout
         self._runnable = _lowered(after)
+        for analysis in (before, self._runnable):
+            _refuse_huge_results(analysis)
         self._names = [value.name for value in before.wiring.main.results]
         self._new_names = [value.name for value in self._runnable.wiring.main.results]
         self._places = paired_names(self._names, self._new_names)

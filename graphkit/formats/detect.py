@@ -23,7 +23,10 @@ _PROTOBUF_LIMIT = 2**31
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _FORMATS = "an ONNX model, a TorchScript print or a Caffe2 NetDef"
 _IR_VERSION, _OP, _GRAPH = (1, wire.VARINT), (2, wire.BYTES), (7, wire.BYTES)
-NOT_UTF8 = "text-encoding"
+REMARKS = {
+    "text-encoding": "A text is not UTF-8, so some characters were lost.",
+    "several-models": "A text holds more than one ONNX model; the first was opened.",
+}
 
 
 def parse_source(source: Source, path: Path | None, opset: int | None, graph: int) -> Document | Message:
@@ -103,7 +106,9 @@ def parse_text(text: str, path: Path | None, opset: int | None, graph: int) -> D
     parsed = _parse_known_text(text, path, opset, graph)
     if isinstance(parsed, Document) and "\ufffd" in text:
         line = text.count("\n", 0, text.index("\ufffd")) + 1
-        remark = Remark(NOT_UTF8, f"The text is not UTF-8: from line {line} on, unreadable characters show as \ufffd.")
+        remark = Remark(
+            "text-encoding", f"The text is not UTF-8: from line {line} on, unreadable characters show as \ufffd."
+        )
         return replace(parsed, remarks=(*parsed.remarks, remark))
     return parsed
 
@@ -113,7 +118,7 @@ def _parse_known_text(text: str, path: Path | None, opset: int | None, graph: in
 
     def read_onnx(parse: Callable[[str], onnx.ModelProto], models: int = 1) -> Document:
         document = read_binary(SourceBytes(parse(text).SerializeToString()), path)
-        remark = Remark("several-graphs", f"The text holds {models:,} models. Only the first was opened.")
+        remark = Remark("several-models", f"The text holds {models:,} models. Only the first was opened.")
         return replace(document, remarks=(remark,)) if models > 1 else document
 
     if models := len(textual.JSON_LANDMARK.findall(text)):

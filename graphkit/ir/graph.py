@@ -221,3 +221,12 @@ class Document:
         yield from self.graph.walk()
         for function in self.functions:
             yield from function.body.walk()
+
+    def tensors(self) -> Iterator[Tensor]:
+        """Every initializer, and every tensor in an attribute."""
+        for graph in self.graphs():
+            yield from graph.initializers
+            for node in graph.nodes:
+                for attribute in node.attributes:
+                    if "tensor" in attribute.kind and attribute.value is not None:
+                        yield from attribute.value if isinstance(attribute.value, tuple) else (attribute.value,)

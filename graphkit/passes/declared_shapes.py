@@ -121,12 +121,34 @@ def _once_large(size: Dim) -> Dim:
 
 
 @per_analysis
+def _growing_sizes(analysis: Analysis) -> set[str]:
+    """The names of carried sizes that a Loop's body provably changes on each trip."""
+    names: set[str] = set()
+    for scope in analysis.wiring.scopes:
+        if scope.owner is not None and scope.owner.op == "Loop":
+            for entering, leaving in zip(scope.inputs[2:], scope.results[1:], strict=False):
+                shapes = analysis.fact(entering).shape or (), analysis.fact(leaving).shape or ()
+                for size, next_size in zip(*shapes, strict=False):
+                    if (
+                        isinstance(size, Expr)
+                        and not follows_inputs(analysis, size)
+                        and provably_differ(size, next_size)
+                    ):
+                        names.add(str(size))
+    return names
+
+
+def _grows(analysis: Analysis, size: Dim) -> bool:
+    return isinstance(size, Expr) and not _growing_sizes(analysis).isdisjoint(size.names)
+
+
+@per_analysis
 def _stale(analysis: Analysis) -> list[tuple[Declaration, Shape]]:
     """Each wrong declaration, with the shape to put in its place."""
 
     def is_wrong(claimed: Dim, actual: Dim) -> bool:
         if isinstance(claimed, int):
-            varies = follows_inputs(analysis, actual) and _once_large(actual) != claimed
+            varies = _grows(analysis, actual) or (follows_inputs(analysis, actual) and _once_large(actual) != claimed)
             return claimed >= 0 and (provably_differ(claimed, actual) or varies)
         return (
             follows_inputs(analysis, claimed) and follows_inputs(analysis, actual) and provably_differ(claimed, actual)
@@ -163,6 +185,8 @@ def stale_shapes(analysis: Analysis) -> Iterator[Finding]:
         )
         # A runtime plans the nodes that follow by a declaration; of a final result's it only warns.
         misleads = bool(value.readers) or declaration.scope.parent is not None or value.producer is None
+        # A size that grows in a Loop is right on the first trip, which may be the only one.
+        misleads = misleads and not any(_grows(analysis, size) for size in actual.shape or ())
         remedy = f"declared {name!r} as {replace(claimed, shape=shape)}"
         yield declaration.finding(STALE_SHAPE, message, misleads).fixed_by("refresh_shapes", remedy=remedy)
 

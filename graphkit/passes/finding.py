@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from graphkit.ir import Node, Patch, Severity
 
+# A node with thousands of outputs can have a finding for each.
+_NAMED_OUTPUTS = 16
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -46,6 +49,6 @@ class Superseded:
 
 def finding(code: str, message: str, *nodes: Node, values: Iterable[str] = (), severity: Severity = "error") -> Finding:
     """Names the given values and the first node's outputs."""
-    named = dict.fromkeys(name for name in (*values, *(nodes[0].outputs if nodes else ())) if name)
+    named = dict.fromkeys(name for name in (*values, *(nodes[0].outputs[:_NAMED_OUTPUTS] if nodes else ())) if name)
     handles, uids = tuple(node.handle for node in nodes), tuple(node.uid for node in nodes)
     return Finding(code, severity, message, handles, tuple(named), uids=uids)

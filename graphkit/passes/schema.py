@@ -179,6 +179,10 @@ def _takes_any_attribute(defined: Signature) -> bool:
     return True
 
 
+def _drop_attribute(node: Node, name: str) -> Patch:
+    return Patch.replace(node, node.with_attrs(**{name: None}))
+
+
 def _finding(node: Node, defined: Signature, breach: _Breach, in_main_graph: bool) -> Finding:
     # In the main graph, the runtime makes a weight of a Constant's first attribute and looks no further.
     is_weight = in_main_graph and node.op == "Constant" and len(node.outputs) == 1
@@ -186,8 +190,7 @@ def _finding(node: Node, defined: Signature, breach: _Breach, in_main_graph: boo
     severity: Severity = "warning" if is_tolerated else "error"
     found = finding(breach.code, f"{node.label} {breach.text}", node, severity=severity).superseding()
     if breach.code == UNKNOWN_ATTRIBUTE:
-        kept = tuple(one for one in node.attributes if one.name != breach.attribute)
-        patch = partial(Patch.replace, node, replace(node, attributes=kept))
+        patch = partial(_drop_attribute, node, breach.attribute)
         return found.fixed_by(DROP_ATTRIBUTES, patch, f"removed {breach.attribute!r} from {node.label}")
     if breach.code == ATTRIBUTE_TYPE and _converted(node, defined, breach.attribute) is not None:
         remedy = f"gave {node.label} one {breach.attribute!r}, as {defined.attributes[breach.attribute]}"

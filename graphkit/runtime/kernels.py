@@ -39,10 +39,6 @@ def _registry() -> Any:
     return _runtime().capi.onnxruntime_pybind11_state
 
 
-def runtime_version() -> str:
-    return str(_runtime().__version__)
-
-
 @cache
 def _schemas() -> dict[str, dict[str, list[Any]]]:
     """Domain, then operator, then its definitions, newest first."""

@@ -84,7 +84,7 @@ def _uses(analysis: Analysis, value: Value) -> Iterator[tuple[Node, int]]:
     wiring, reached = analysis.wiring, [value]
     for source in reached:
         for node in dict.fromkeys(source.readers[:_FOLLOWED]):
-            for place in (place for place, operand in enumerate(wiring.reads[node]) if operand is source):
+            for place in (place for place, operand in enumerate(wiring.reads[node][:_FOLLOWED]) if operand is source):
                 yield node, place
                 onward: list[Value | None] = []
                 if (node.op in _MOVES_NUMBERS and place == 0) or node.op == "Concat":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from graphkit.errors import GraphkitError
 from graphkit.formats import save_document
-from graphkit.ir import Document, Tensor
+from graphkit.ir import Document
 from graphkit.runtime.process import ProcessLost, isolated
 from graphkit.runtime.runs import Failure, Feeds, Judge, Probe, Run
 
@@ -59,7 +59,7 @@ def staged(document: Document) -> Iterator[StagedModel]:
 
 def _save(document: Document, path: Path) -> str:
     """Says what went wrong, if anything. A reference to a missing file is never passed on to the runtime."""
-    tensors = list(_tensors(document))
+    tensors = list(document.tensors())
     for tensor in tensors:
         if problem := tensor.problem():
             return f"tensor {tensor.name!r} cannot be read: {problem}"
@@ -68,10 +68,3 @@ def _save(document: Document, path: Path) -> str:
     except GraphkitError as error:
         return str(error)
     return ""
-
-
-def _tensors(document: Document) -> Iterator[Tensor]:
-    for graph in document.graphs():
-        yield from graph.initializers
-        for node in graph.nodes:
-            yield from (attribute.value for attribute in node.attributes if isinstance(attribute.value, Tensor))

@@ -84,7 +84,7 @@ def test_a_notebook_summary_is_named():
 @pytest.mark.parametrize("kind", PRINTERS)
 def test_a_second_model_is_noted(kind):
     findings = gk.load(f"```\n{TEXTS[kind]}```\nand after:\n```\n{TEXTS[kind]}```\n").diagnose()
-    assert "several-graphs" in [finding.code for finding in findings]
+    assert "several-models" in [finding.code for finding in findings]
 
 
 def test_an_elided_middle_is_refused_at_its_line():

@@ -3,7 +3,7 @@
 import inspect
 from pathlib import Path
 
-from graphkit.formats.detect import NOT_UTF8
+from graphkit.formats.detect import REMARKS as TEXT_REMARKS
 from graphkit.formats.jit.remarks import REMARKS as JIT_REMARKS
 from graphkit.formats.netdef.document import REMARKS as NETDEF_REMARKS
 from graphkit.infer import CONFLICT_CODES
@@ -104,9 +104,7 @@ def sections():
         "Checks on ONNX graphs": registry.CODES,
         "Shape conflicts": {code: meaning for code, meaning in CONFLICT_CODES.items() if code not in registry.CODES},
         "JIT prints and NetDefs": {code: meaning for code, meaning in foreign.items() if code not in registry.CODES},
-        "Remarks on loading": JIT_REMARKS
-        | NETDEF_REMARKS
-        | {NOT_UTF8: "A text is not UTF-8, so some characters were lost."},
+        "Remarks on loading": JIT_REMARKS | NETDEF_REMARKS | TEXT_REMARKS,
     }
 
 

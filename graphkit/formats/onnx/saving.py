@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -29,7 +28,7 @@ def save_document(document: Document, path: str | os.PathLike[str], *, external_
         raise GraphkitError(f"save takes a path, not a {type(path).__name__}; to_onnx() gives the model as a message")
     path = Path(os.path.expanduser(os.fsdecode(path)))
     encoding = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
-    dense = (tensor for tensor in _tensors(document) if not isinstance(tensor.proto, onnx.SparseTensorProto))
+    dense = (tensor for tensor in document.tensors() if not isinstance(tensor.proto, onnx.SparseTensorProto))
     too_large = sum(tensor.nbytes for tensor in dense if not tensor.problem()) > _MAX_EMBEDDED_BYTES
     if too_large and external_data is False:
         raise GraphkitError("the weights do not fit in one protobuf file of 2 GB; leave external_data unset")
@@ -59,17 +58,8 @@ def _serialize(proto: onnx.ModelProto, encoding: str) -> bytes:
 
 
 def _held_numbers(proto: onnx.ModelProto) -> list[object]:
-    arrays = [None if tensor.problem() else tensor.numpy() for tensor in _tensors(from_proto(proto))]
+    arrays = [None if tensor.problem() else tensor.numpy() for tensor in from_proto(proto).tensors()]
     return [None if array is None else array.tolist() if array.dtype == object else array.tobytes() for array in arrays]
-
-
-def _tensors(document: Document) -> Iterator[Tensor]:
-    for graph in document.graphs():
-        yield from graph.initializers
-        for node in graph.nodes:
-            for attribute in node.attributes:
-                if attribute.kind in ("tensor", "tensors") and attribute.value is not None:
-                    yield from (attribute.value,) if attribute.kind == "tensor" else attribute.value
 
 
 def _unused_data_path(path: Path) -> Path:

@@ -141,3 +141,17 @@ def test_one_and_minus_one_is_otherwise_left_to_the_user():
 @pytest.mark.parametrize("case", [("1,2,4", "1,8", "1,8"), ("N,2,4", "-1,8", "N,8"), ("N,2,4", "0,8", "N,8")])
 def test_healthy_reshapes(case):
     assert codes(reshaping(*case)) == []
+
+
+def test_a_carried_size_that_grows_is_not_declared_as_a_number():
+    model = parse("""g (float[2,1] x, int64 n) => (float[2,?] y) <bool go = {1}> {
+        y = Loop (n, go, x) <body = b (int64 i, bool c, float[2,1] v) => (bool on, float[2,2] w) {
+            on = Identity (c)
+            w = Concat <axis = 1> (v, x)
+        }>
+    }""")
+    assert (codes(model), errors(model)) == (["stale-shape"] * 2, [])
+    fixed = repaired(model)
+    body = fixed.graph.node[0].attribute[0].g
+    assert sizes(body.input[2]) == sizes(body.output[1]) == [2, None]
+    assert_gives(fixed, {"x": np.ones((2, 1), np.float32), "n": np.array(3)}, np.ones((2, 4), np.float32))
