@@ -102,3 +102,9 @@ def test_the_budget_of_lowering(monkeypatch):
     assert any("more than 3 values" in finding.message for finding in model.diagnose())
     with pytest.raises(gk.GraphkitError, match="more than 3 values"):
         model.to_onnx()
+
+
+def test_broadcasting_many_unrelated_sizes_gives_one_fresh_name():
+    inputs = ", ".join(f"float[n{number}] x{number}" for number in range(500))
+    model = load(f"g ({inputs}) => (float[?] y) {{ y = Sum ({', '.join(f'x{number}' for number in range(500))}) }}")
+    assert str(shape_of(model, "y")) == "(y_dim0,)"

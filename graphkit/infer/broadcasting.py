@@ -14,6 +14,7 @@ from graphkit.limits import MAX_RANK
 Mode: TypeAlias = Literal["right", "left", "same_rank", "none"]
 
 _MIN_TABLE_LENGTH = 64
+_MAX_STRETCHED_NAMES = 12  # Simplifying a maximum compares every pair of its operands.
 _HOW = {
     "right": "aligned from the right",
     "left": "aligned from the left",
@@ -100,6 +101,8 @@ def _stretched(left: Dim, right: Dim) -> Dim:
         if not _may_be_one(size):
             return size
     if not isinstance(left, Expr) or not isinstance(right, Expr):
+        return None
+    if len({*left.names, *right.names}) > _MAX_STRETCHED_NAMES:
         return None
     return right if _is_cut_from(left, right) else left if _is_cut_from(right, left) else stretch(left, right)
 

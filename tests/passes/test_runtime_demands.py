@@ -97,3 +97,18 @@ def test_a_slice_of_an_open_axis_may_be_declared_with_its_full_length():
         head = Slice(x, s, e)  y = Neg(head) }"""
     assert codes(parse(text % 2)) == []
     assert "stale-shape" in codes(parse(text % 1))
+
+
+def test_branches_of_different_shapes_take_opset_11():
+    model = parse(
+        """g (float[2] x, bool c) => (float[?] y) {
+            y = If (c) <
+                then_branch = once () => (float[2] a) { a = Identity (x) },
+                else_branch = twice () => (float[4] b) { b = Concat <axis = 0> (x, x) }
+            >
+        }""",
+        opset=9,
+    )
+    feeds = {"x": np.float32([1, 2]), "c": np.array(False)}
+    assert_refused(model, feeds, "branch-shapes")
+    assert_gives(repaired(model), feeds, np.float32([1, 2, 1, 2]))
