@@ -73,6 +73,11 @@ def test_fix_converts_a_pasted_print_and_claims_no_proof(graphkit):
     assert list(y) == [0, 2]
 
 
+def test_advice_names_the_flag(graphkit):
+    status, _, err = graphkit("fix", "-", "-o", "out.onnx", stdin=PRINT)
+    assert (status, "--input NAME=TYPE" in err) == (2, True)
+
+
 def test_shapes_follow_the_given_input(graphkit):
     rows = json.loads(graphkit("shapes", "-", "--json", "--input", "x=float32[n,3]", stdin=PRINT)[1])
     assert [(row["name"], row["dtype"], row["shape"]) for row in rows] == [(name, "float32", ["n", 3]) for name in "xy"]

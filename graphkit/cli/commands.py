@@ -111,10 +111,7 @@ def shapes(arguments: Namespace) -> int:
 
 
 def draw(arguments: Namespace) -> int:
-    options = {"unfold": "all" if arguments.unfold == ["all"] else arguments.unfold, "focus": arguments.focus}
-    _load(arguments.file, arguments).draw(**{name: value for name, value in options.items() if value}).save(
-        arguments.output
-    )
+    _load(arguments.file, arguments).draw(unfold=arguments.unfold, focus=arguments.focus).save(arguments.output)
     say(f"wrote {arguments.output}")
     return WELL
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _COLOURS = {"error": 31, "warning": 33, "note": 36, "good": 32}
 _WIDEST_COLUMN = 60
+_FLAGS = {"inputs=": "--input NAME=TYPE", "init_net=": "--init-net", "opset=": "--opset", "graph=": "--graph"}
 
 
 def plain(text: object) -> str:
@@ -29,9 +30,15 @@ def say(text: str, *, label: str = "", tone: str = "", indent: int = 0) -> None:
     print(" " * indent + (f"{label}: " if label else "") + plain(text))
 
 
+def _with_flag(message: str) -> str:
+    """The library's advice names arguments of `gk.load`."""
+    flag = next((flag for argument, flag in _FLAGS.items() if f" {argument}" in message), None)
+    return message if flag is None else f"{message} (on the command line: {flag})"
+
+
 def complain(error: Exception) -> None:
     sys.stdout.flush()
-    print("graphkit: " + "\n  ".join(map(plain, str(error).split("\n"))), file=sys.stderr)
+    print("graphkit: " + "\n  ".join(map(plain, _with_flag(str(error)).split("\n"))), file=sys.stderr)
 
 
 def count(number: int, noun: str) -> str:
@@ -41,7 +48,7 @@ def count(number: int, noun: str) -> str:
 def show_findings(findings: "Iterable[Finding]") -> None:
     for finding in findings:
         advice = f"; fix: {finding.fix}" if finding.fix else ""
-        say(f"{finding.message} [{finding.code}{advice}]", label=finding.severity, indent=2)
+        say(f"{_with_flag(finding.message)} [{finding.code}{advice}]", label=finding.severity, indent=2)
 
 
 def show_json(content: object) -> None:
