@@ -75,9 +75,12 @@ def test_an_edited_model_shows_what_a_cold_one_shows(seed):
 def test_nothing_of_an_earlier_analysis_stays_alive(seed):
     before = analyze(scoped_document(seed))
     shown(before)
+    outline = Outline(before)
+    draw(outline)
     last = before.document.graph.nodes[-1]
     after = analyze(apply_patches(before.document, [Patch.replace(last, replace(last, name="last"))]), before)
     assert any(after.reuse.notes.values())
+    outline = Outline(after, previous=outline)
     gone, kind, graph = weakref.ref(before), type(before.wiring.main), before.document.graph
     del before
     gc.collect()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
 from graphkit.draw.families import INCIDENTAL
 from graphkit.draw.flow import Flow
@@ -19,6 +20,25 @@ _MAX_TURNS = 12
 _MIN_REPEATED_LEAVES = 18
 
 
+# How a group was divided: the keys of its units, and each made group, emptied, with what it held.
+# It holds nothing of an analysis, which may so be freed.
+Plan: TypeAlias = "list[int | str | tuple[Group, Plan]]"
+
+
+def plan_of(group_id: str, children: Sequence[Unit]) -> Plan:
+    return [
+        (_emptied(unit), plan_of(group_id, unit.units))
+        if isinstance(unit, Group) and unit.maker == group_id
+        else _key(unit)
+        for unit in children
+        if not _is_port(unit)
+    ]
+
+
+def _emptied(group: Group) -> Group:
+    return Group(group.id, group.kind, "", [], "", group.count, group.turn, group.maker)
+
+
 class Division:
     """Works out one group's children."""
 
@@ -27,8 +47,8 @@ class Division:
         self.flow = flow
         self.made: list[Group] = []
 
-    def children(self, earlier: Sequence[Unit] | None) -> list[Unit]:
-        """`earlier` are the children that this group had before an edit; they are followed if they still fit."""
+    def children(self, earlier: "Plan | None") -> list[Unit]:
+        """`earlier` is how this group was divided before an edit; it is followed if it still fits."""
         group = self.group
         if group.kind in ("repeat", "run"):
             return self._turns(group.units)
@@ -39,7 +59,7 @@ class Division:
         units = group.units[len(inputs) : len(group.units) - len(outputs)]
         if len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3 and not self._dwarfs(units):
             return group.units
-        inner = self._as_before(units, [unit for unit in earlier if not _is_port(unit)]) if earlier else None
+        inner = self._as_before(units, earlier) if earlier else None
         return inputs + (inner or self._by_structure(units)) + outputs
 
     def _dwarfs(self, units: list[Unit]) -> bool:
@@ -127,23 +147,22 @@ class Division:
             return units
         return [self._make("list", page) for page in _in_round_numbers(units, _PART_SIZE)]
 
-    def _as_before(self, units: list[Unit], earlier: Sequence[Unit]) -> list[Unit] | None:
+    def _as_before(self, units: list[Unit], earlier: Plan) -> list[Unit] | None:
         """The earlier groups filled with today's units; a new unit joins a neighbour. None after a large edit."""
         children: list[Unit] = []
-        homes: dict[Hashable, list[Unit]] = {}
+        homes: dict[int | str, list[Unit]] = {}
         copies: list[Group] = []
-        layout: list[tuple[list[Unit], Sequence[Unit]]] = [(children, earlier)]
-        slots: list[tuple[list[Unit], Hashable | Group]] = []
+        layout: list[tuple[list[Unit], Plan]] = [(children, earlier)]
+        slots: list[tuple[list[Unit], int | str | Group]] = []
         for home, members in layout:
-            for unit in members:
-                if isinstance(unit, Group) and unit.maker == self.group.id:
-                    copies.append(Group(unit.id, unit.kind, "", [], "", unit.count, unit.turn, unit.maker))
-                    layout.append((copies[-1].units, unit.units))
+            for member in members:
+                if isinstance(member, tuple):
+                    copies.append(_emptied(member[0]))
+                    layout.append((copies[-1].units, member[1]))
                     slots.append((home, copies[-1]))
                 else:
-                    key = _key(unit)
-                    homes[key] = home
-                    slots.append((home, key))
+                    homes[member] = home
+                    slots.append((home, member))
         current = {_key(unit): unit for unit in units}
         new = [unit for key, unit in current.items() if key not in homes]
         if not copies or len(new) + abs(len(homes) - len(current)) > len(units) // 2:
@@ -192,7 +211,7 @@ def _is_glue(stretch: list[Unit]) -> bool:
     return len(stretch) >= _MIN_GLUE and not isinstance(stretch[0], Group)
 
 
-def _key(unit: Unit) -> Hashable:
+def _key(unit: Unit) -> int | str:
     return unit.uid if isinstance(unit, Node) else unit_id(unit)
 
 

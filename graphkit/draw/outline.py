@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from graphkit import infer
-from graphkit.draw.division import MAX_FLAT, Division
+from graphkit.draw.division import MAX_FLAT, Division, plan_of
 from graphkit.draw.flow import Flow
 from graphkit.draw.scopes import group_by_scope
 from graphkit.draw.text import plural
@@ -42,7 +42,7 @@ class Outline:
         self.groups: dict[str, Group] = {}
         self.boxed: dict[Node, Group] = {}
         self._children: dict[str, list[Unit]] = {}
-        self._earlier = previous._children if previous else {}
+        self._earlier = {key: plan_of(key, units) for key, units in previous._children.items()} if previous else {}
         self._totals: dict[Unit, Totals] = {}
         wiring = analysis.wiring
         self.root = self._graph(wiring.main, "graph", analysis.document.name or "model")
