@@ -1,5 +1,6 @@
 """The widget: a session, the browser's requests, and the same steps as Python calls."""
 
+import contextvars
 import os
 import threading
 import traceback
@@ -28,6 +29,7 @@ _SCRIPTS = (
     "channel controls status toolbar stage overview findings tools passes history side table drawer files workbench"
 )
 _STYLES = "controls frame side drawer files"
+_IDLE_SECONDS = 0.5
 
 
 class Workbench(anywidget.AnyWidget):
@@ -47,6 +49,7 @@ class Workbench(anywidget.AnyWidget):
         self._lock = threading.RLock()
         self._displays: list[Any] = []
         self._snapshot_revision = -1
+        self._idle: threading.Timer | None = None
         self._summarised: tuple[int, bool] | None = None
         if source is not None:
             self._session.open(Opening(source, load_options))
@@ -168,8 +171,21 @@ class Workbench(anywidget.AnyWidget):
         with self._lock:
             yield self._session
             self._publish()
+            self._tidy()
+
+    def _tidy(self) -> None:
+        with self._lock:
             self._refresh_snapshots()
             self._session.garbage.collect()
+
+    def _tidy_when_idle(self) -> None:
+        """On a large model, the requests that follow a click should not wait for what nobody sees."""
+        if self._idle is not None:
+            self._idle.cancel()
+        # The context tells the kernel which message an output answers.
+        self._idle = threading.Timer(_IDLE_SECONDS, contextvars.copy_context().run, [self._tidy])
+        self._idle.daemon = True
+        self._idle.start()
 
     def _publish(self) -> None:
         with self.hold_sync():
@@ -190,8 +206,8 @@ class Workbench(anywidget.AnyWidget):
             reply: dict[str, Any] = {"id": request["id"]}
             arguments = request["arguments"] | ({"data": buffers[0]} if buffers else {})
             session, result = self._session, None
+            before = session.revision, session.looks
             try:
-                before = session.revision, session.looks
                 result = getattr(self._requests, request["name"])(**arguments)
                 if (session.revision, session.looks) != before:
                     self._publish()
@@ -206,9 +222,12 @@ class Workbench(anywidget.AnyWidget):
                 self.send(reply, [result])
             else:
                 self.send(reply | {"result": result})
-            if "error" not in reply:
+            if session.garbage.is_plenty:
+                if session.revision != before[0] and session.has_baseline:
+                    session.contrast.comparison.summary()  # Worked out while the browser draws; it asks next.
+                self._tidy_when_idle()
+            elif "error" not in reply:
                 self._refresh_snapshots()
-            session.garbage.collect_when_idle()
 
 
 def inspect(source: Any = None, **load_options: Any) -> Workbench:
