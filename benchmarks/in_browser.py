@@ -9,7 +9,7 @@ from playwright.sync_api import TimeoutError as GaveUp
 
 from tests.browser.lab import watched_page
 
-NETRON_PATIENCE_SECONDS = 120
+NETRON_PATIENCE_SECONDS = 60
 _WATCH = Path(__file__).with_name("watch.js").read_text()
 
 

@@ -9,7 +9,7 @@ from graphkit import infer
 from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.infer import Analysis
-from graphkit.passes.advice import did_you_mean
+from graphkit.wording import did_you_mean
 
 
 def frame(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:

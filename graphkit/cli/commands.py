@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import graphkit as gk
-from graphkit.cli.terminal import complain, count, say, show_findings, show_json, show_table
+from graphkit.cli.terminal import complain, say, show_findings, show_json, show_table
+from graphkit.wording import counted
 
 if TYPE_CHECKING:
     from graphkit.display import VerificationView
@@ -46,7 +47,7 @@ def _status(findings: "Sequence[gk.Finding]") -> int:
 
 def _tally(findings: "Sequence[gk.Finding]") -> str:
     severities = Counter(finding.severity for finding in findings)
-    return ", ".join(count(number, severity) for severity, number in severities.items()) or "no findings"
+    return ", ".join(counted(number, severity) for severity, number in severities.items()) or "no findings"
 
 
 def check(arguments: Namespace) -> int:
@@ -127,7 +128,7 @@ def diff(arguments: Namespace) -> int:
         status = FOUND
     for noun, table in (("node", comparison.nodes()), ("value", comparison.table())):
         differing = table[table["status"] != "unchanged"]
-        say(f"{count(len(differing), noun)} changed")
+        say(f"{counted(len(differing), noun)} changed")
         if len(differing):
             show_table(differing)
             status = FOUND

@@ -41,10 +41,6 @@ def complain(error: Exception) -> None:
     print("graphkit: " + "\n  ".join(map(plain, _with_flag(str(error)).split("\n"))), file=sys.stderr)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def show_findings(findings: "Iterable[Finding]") -> None:
     for finding in findings:
         advice = f"; fix: {finding.fix}" if finding.fix else ""

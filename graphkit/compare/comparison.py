@@ -15,7 +15,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Expr, Fact, Node, Value
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.dims import substitute
-from graphkit.passes.advice import counted
+from graphkit.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ import numpy as np
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
-from graphkit.passes.advice import did_you_mean
 from graphkit.runtime.runs import Feeds
+from graphkit.wording import did_you_mean
 
 
 def paired_names(olds: Sequence[str], news: Sequence[str]) -> dict[int, int]:

@@ -21,10 +21,10 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.ir.dims import lowest
 from graphkit.limits import MAX_VERIFY_VALUE_BYTES
-from graphkit.passes.advice import counted, listed
 from graphkit.runtime.running import DEFAULT_TIMEOUT, StagedModel, staged
 from graphkit.runtime.runs import Feeds, Run
 from graphkit.runtime.seeding import Seeder
+from graphkit.wording import counted, listed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,13 +10,14 @@ from onnx import ModelProto
 from graphkit import infer
 from graphkit.display.weights import describe_weight
 from graphkit.draw.outline import Outline
-from graphkit.draw.text import clip, compact, compact_bytes, plural, printable
+from graphkit.draw.text import clip, compact, compact_bytes, printable
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
 from graphkit.ir import Dim, Document, Node, Tensor, Value
 from graphkit.ir.dims import Expr, lowest, mul, total
 from graphkit.passes.finding import Finding
+from graphkit.wording import counted
 
 Json: TypeAlias = dict[str, Any]
 
@@ -262,5 +263,5 @@ def _group(outline: Outline, group: Group) -> Json:
         _section("Operators", (_row(op, f"{count:,}") for op, count in ops)),
     ]
     turns = f"{group.count:,} times" if group.count > 1 else ""
-    subtitle = " · ".join(filter(None, [_GROUP_KINDS[group.kind], turns, plural(len(nodes), "node")]))
+    subtitle = " · ".join(filter(None, [_GROUP_KINDS[group.kind], turns, counted(len(nodes), "node")]))
     return {"kind": "group", "title": title_of(group), "subtitle": subtitle, "name": group.path, "sections": sections}

@@ -14,11 +14,11 @@ from graphkit.display.page import page, viewer_html
 from graphkit.display.static_html import picture_html
 from graphkit.draw import Group, Outline, View, printable
 from graphkit.draw.drawing import write_text
-from graphkit.draw.text import plural
 from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.passes.finding import Finding
+from graphkit.wording import counted
 
 
 class Diagram:
@@ -41,7 +41,7 @@ class Diagram:
         color_by: str = "family",
     ) -> None:
         self._explorer = explorer = Explorer(analysis, findings, view=View(hide_shapes=hide_shapes, color_by=color_by))
-        self._title = title or f"Diagram({plural(len(explorer.analysis.wiring.reads), 'node')})"
+        self._title = title or f"Diagram({counted(len(explorer.analysis.wiring.reads), 'node')})"
         for name in unfold if isinstance(unfold, Iterable) and not isinstance(unfold, str) else [unfold]:
             if name == "all":
                 explorer.view = replace(explorer.view, opening="unfolded")

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, overload
 
 from graphkit.compare.comparison import plain_table
 from graphkit.display.static_html import paragraph_html, rows_html
-from graphkit.draw.text import plural, printable
+from graphkit.draw.text import printable
 from graphkit.passes.finding import Finding
+from graphkit.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +42,7 @@ class FindingList(Sequence[Finding]):
     def summary(self) -> str:
         """Such as "2 errors, 1 note"."""
         counts = Counter(finding.severity for finding in self._findings)
-        parts = [plural(counts[severity], severity) for severity in ("error", "warning", "note") if counts[severity]]
+        parts = [counted(counts[severity], severity) for severity in ("error", "warning", "note") if counts[severity]]
         return ", ".join(parts) or "No findings"
 
     def __repr__(self) -> str:

@@ -13,9 +13,9 @@ from graphkit.display.static_html import paragraph_html, table_html, text_html
 from graphkit.draw import Outline, View
 from graphkit.draw.folding import towards
 from graphkit.draw.paint import locate
-from graphkit.draw.text import plural
 from graphkit.infer.analysis import Analysis
 from graphkit.passes.finding import Finding
+from graphkit.wording import counted
 
 _MAX_ROWS = 500
 
@@ -31,7 +31,7 @@ def report_html(analysis: Analysis, findings: Iterable[Finding], comparison: Com
     opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in document.opsets.items()]
     parts = [
         f"<h1>{text_html(title)}</h1>",
-        paragraph_html(" · ".join([document.format, *opsets, plural(len(analysis.wiring.reads), "node")])),
+        paragraph_html(" · ".join([document.format, *opsets, counted(len(analysis.wiring.reads), "node")])),
         "<h2>Findings</h2>",
         listed._repr_html_(_MAX_ROWS),
         "<h2>Diagram</h2>",

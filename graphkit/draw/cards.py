@@ -4,7 +4,7 @@ import re
 
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Edge, Picture, Row
-from graphkit.draw.text import clip, plural, width
+from graphkit.draw.text import clip, width
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, value_id
 from graphkit.draw.wording import (
@@ -18,6 +18,7 @@ from graphkit.draw.wording import (
     type_text,
 )
 from graphkit.ir import Fact, Node, Value
+from graphkit.wording import counted
 
 TITLE_SIZE = 13
 SMALL_SIZE = 11
@@ -67,7 +68,7 @@ def _row_width(box: Box) -> float:
 def _group_card(box: Box, group: Group, outline: Outline) -> None:
     totals = outline.totals(group)
     box.title = _group_title(group)
-    box.subtitle = cost_text(totals) if totals.nodes else plural(len(group.leaves), "value")
+    box.subtitle = cost_text(totals) if totals.nodes else counted(len(group.leaves), "value")
     box.rows = _far_rows(box, outline, limit=2)
     # A node more or less inside must not move the layout.
     subtitle = width(re.sub(r"^[\d,]+", "00,000", box.subtitle), SMALL_SIZE)
@@ -163,7 +164,7 @@ def _far_rows(box: Box, outline: Outline, limit: int) -> list[Row]:
     if len(incoming) > limit:
         rows.append(Row("far", f"← {len(incoming) - len(rows):,} far inputs", "", value_id(incoming[len(rows)])))
     if readers := list(dict.fromkeys(reader for readers in box.far_outputs.values() for reader in readers)):
-        rows.append(Row("far", f"→ {plural(len(readers), 'far reader')}", "", readers[0]))
+        rows.append(Row("far", f"→ {counted(len(readers), 'far reader')}", "", readers[0]))
     return rows
 
 

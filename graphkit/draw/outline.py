@@ -8,12 +8,12 @@ from graphkit import infer
 from graphkit.draw.division import MAX_FLAT, Division, plan_of
 from graphkit.draw.flow import Flow
 from graphkit.draw.scopes import group_by_scope
-from graphkit.draw.text import plural
 from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id, value_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Node, Scope, Value
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.dims import lowest
+from graphkit.wording import counted
 
 _MAX_PORTS = 8
 
@@ -83,7 +83,7 @@ class Outline:
     def _ports(self, owner: Group, noun: str, ports: list[Unit]) -> list[Unit]:
         if len(ports) <= _MAX_PORTS:
             return ports
-        return [self._add(Group(hashed_id("g", owner.id, noun, 0), "list", plural(len(ports), noun), ports))]
+        return [self._add(Group(hashed_id("g", owner.id, noun, 0), "list", counted(len(ports), noun), ports))]
 
     def children(self, group: Group) -> list[Unit]:
         """What unfolding the group shows: never more than a few dozen units."""

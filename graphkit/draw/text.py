@@ -51,10 +51,6 @@ def _rare_advance(character: str) -> int:
     return 1050 if unicodedata.east_asian_width(character) in "WF" else 800
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def compact(amount: int, units: tuple[str, ...] = ("", "K", "M", "G", "T", "P")) -> str:
     """Three figures and a unit: 22.6M."""
     for power, unit in enumerate(units):

@@ -7,10 +7,10 @@ from graphkit.draw.folding import MAX_BOXES, Folding, fold
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Edge, Frame, Picture
 from graphkit.draw.stubs import set_far_edges_aside
-from graphkit.draw.text import plural
 from graphkit.draw.units import Group, Leaf, Unit, leaves_of, unit_id
 from graphkit.draw.view import View
 from graphkit.ir import Node, Value
+from graphkit.wording import counted
 
 _FOCUS_BOXES = 80
 _FOCUS_FAN = 12
@@ -27,7 +27,7 @@ def visible(outline: Outline, view: View, marked: Collection[Leaf], kept: Collec
     else:
         picture = _unfolded(outline, fold(outline, view, marked), hidden)
     if hidden:
-        picture.notes.append(f"{plural(len(hidden), 'node')} of shape arithmetic hidden")
+        picture.notes.append(f"{counted(len(hidden), 'node')} of shape arithmetic hidden")
     _connect(picture, flow, hidden)
     if len(picture.box_of) + len(hidden) < len(outline.root.leaves) or picture.root is not outline.root:
         _note_readers_outside(picture, flow, hidden)

@@ -7,10 +7,11 @@ from typing import Any
 from onnx import defs
 
 from graphkit.draw.outline import Amount, Totals
-from graphkit.draw.text import clip, compact, plural
+from graphkit.draw.text import clip, compact
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
+from graphkit.wording import counted
 
 _SHOWN_NUMBERS = 8
 # How exporters write an open end of a slice.
@@ -75,7 +76,7 @@ def _item_text(item: Any, limit: int) -> str:
     if isinstance(item, Tensor):
         return tensor_text(item, limit)
     if isinstance(item, Graph):
-        return f"a graph of {plural(len(item.nodes), 'node')}"
+        return f"a graph of {counted(len(item.nodes), 'node')}"
     return number_text(item)
 
 
@@ -130,7 +131,7 @@ def short_name(name: str, limit: int) -> str:
 
 
 def cost_text(totals: Totals) -> str:
-    parts = [plural(totals.nodes, "node")]
+    parts = [counted(totals.nodes, "node")]
     for amount, unit in ((totals.parameters, "params"), (totals.macs, "MACs")):
         if amount.least:
             parts.append(f"{amount_text(amount)} {unit.removesuffix('s') if amount.least == 1 else unit}")

@@ -1,7 +1,7 @@
 """Shapes, dtypes and small constant values."""
 
 from graphkit.infer import rules
-from graphkit.infer.analysis import CONFLICT_CODES, Analysis, Conflict, Origin
+from graphkit.infer.analysis import CONFLICT_CODES, Analysis, Origin
 from graphkit.infer.broadcasting import broadcast
 from graphkit.infer.call import ShapeConflict
 from graphkit.infer.constants import array_of, constant_of, fact_of_tensor
@@ -17,7 +17,6 @@ from graphkit.infer.symbols import Symbols
 __all__ = [
     "CONFLICT_CODES",
     "Analysis",
-    "Conflict",
     "Cost",
     "Origin",
     "ShapeConflict",

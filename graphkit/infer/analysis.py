@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from graphkit.ir import UNKNOWN, Document, Fact, Namespace, Node, Severity, Tensor, Value, Wiring
+from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Namespace, Node, Tensor, Value, Wiring
 
 CONFLICT_CODES = {
     "broadcast-mismatch": "Two operands' shapes cannot be broadcast together.",
@@ -17,17 +17,6 @@ CONFLICT_CODES = {
     "invalid-size": "An operator would give a negative size, or is given a size or step that it cannot use.",
     "expand-minus-one": "Expand is given -1 for 'keep this size', which PyTorch allows and ONNX does not.",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Conflict:
-    """Something provably wrong, or not lowerable, at a node. `passes/` turns each into a finding."""
-
-    code: str
-    message: str
-    node: Node | None
-    values: tuple[str, ...] = ()
-    severity: Severity = "error"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from graphkit.infer.analysis import Analysis, Conflict
+from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, Call
 from graphkit.infer.engine import Engine, Site
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import UNKNOWN, Document, Fact, Graph, Node, ValueInfo, Wiring
+from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Graph, Node, ValueInfo, Wiring
 from graphkit.ir.collector import collector_paused
 
 

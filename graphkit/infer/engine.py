@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import filterfalse
 
 from graphkit.errors import LimitError
-from graphkit.infer.analysis import Analysis, Conflict, Reuse
+from graphkit.infer.analysis import Analysis, Reuse
 from graphkit.infer.call import ABSENT, Call, Undecided
 from graphkit.infer.constants import fact_of_tensor, is_overridable
 from graphkit.infer.fallback import infer_by_schema, schema_dtypes
@@ -14,7 +14,7 @@ from graphkit.infer.numbering import Numbering
 from graphkit.infer.registry import RULES
 from graphkit.infer.retired import infer_by_lowering
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import UNKNOWN, Attribute, Dim, Document, Expr, Fact, Node, Scope, Tensor, Value, Wiring
+from graphkit.ir import UNKNOWN, Attribute, Conflict, Dim, Document, Expr, Fact, Node, Scope, Tensor, Value, Wiring
 from graphkit.ir.dims import provably_differ
 from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK
 

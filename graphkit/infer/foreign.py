@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from graphkit.infer.analysis import Analysis, Conflict, Origin
+from graphkit.infer.analysis import Analysis, Origin
 from graphkit.infer.driver import infer_node
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import Document, Expr, Fact, Node, Value, Wiring
+from graphkit.ir import Conflict, Document, Expr, Fact, Node, Value, Wiring
 from graphkit.lower import LOWERED_OPSET, Lowered, Oracle, lower_graph
 
 _OPSETS = {"": LOWERED_OPSET}
@@ -37,11 +37,8 @@ def lower_document(wiring: Wiring, symbols: Symbols | None = None) -> Lowered:
 def analyze_foreign(document: Document) -> Analysis:
     wiring, symbols = Wiring(document), Symbols()
     lowered = lower_document(wiring, symbols)
-    conflicts = [
-        Conflict(problem.code, problem.message, problem.node, problem.values, problem.severity)
-        for problem in lowered.problems
-        if problem.code != "undefined-value"  # The wiring shows these, in any dialect.
-    ]
+    # The wiring shows undefined values, in any dialect.
+    conflicts = [problem for problem in lowered.problems if problem.code != "undefined-value"]
     return Analysis(document, wiring, dict(lowered.facts), conflicts, _origins(lowered.facts, symbols))
 
 

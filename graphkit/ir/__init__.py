@@ -1,5 +1,6 @@
 """The common model of a graph, whatever format it came from."""
 
+from graphkit.ir.conflicts import Conflict
 from graphkit.ir.dims import Dim, Expr, Shape, symbol
 from graphkit.ir.editor import Patch, apply_patches, map_subgraphs
 from graphkit.ir.facts import UNKNOWN, Fact
@@ -11,6 +12,7 @@ from graphkit.ir.wiring import Scope, Value, Wiring
 __all__ = [
     "UNKNOWN",
     "Attribute",
+    "Conflict",
     "Dim",
     "Document",
     "Expr",

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.errors import GraphkitError, LimitError
-from graphkit.ir import Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
+from graphkit.ir import Conflict, Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
 from graphkit.limits import MAX_NODES
 from graphkit.lower.dialect import Dialect
 from graphkit.lower.emitter import Emitter, Oracle
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.opset import type_fault
 from graphkit.lower.registry import Rule
-from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Problem, ShapeFault, Wire, is_untyped
+from graphkit.lower.wires import CannotLower, Malformed, NotKnown, ShapeFault, Wire, is_untyped
 
 # Unrolled and nested bodies could make the work exponential in the size of the file.
 _SPARE_VALUES, _VALUES_PER_NODE = 50_000, 200
@@ -68,7 +68,7 @@ class Builder(Emitter):
 
     def report(self, code: str, message: str, values: Iterable[str] = (), severity: Severity = "error") -> None:
         """Records a problem at the node being lowered, and goes on."""
-        self.problems.append(Problem(code, message, self.node, tuple(values), severity))
+        self.problems.append(Conflict(code, message, self.node, tuple(values), severity))
 
     def operand(self, value: Value | None) -> Any:
         """What a value of the foreign graph is now."""

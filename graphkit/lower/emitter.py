@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphkit.errors import LimitError
-from graphkit.ir import Expr, Fact, Namespace, Node, Tensor, dtypes
+from graphkit.ir import Conflict, Expr, Fact, Namespace, Node, Tensor, dtypes
 from graphkit.ir.dims import fresh_symbol
 from graphkit.limits import MAX_TRACKED_ELEMENTS
 from graphkit.lower.opset import formal_inputs
-from graphkit.lower.wires import Malformed, Problem, ShapeFault, Wire
+from graphkit.lower.wires import Malformed, ShapeFault, Wire
 
 END = 2**63 - 1
 
@@ -34,7 +34,7 @@ class Emitter:
         self.block = Block()
         self.names = names
         self.facts: dict[str, Fact] = {}
-        self.problems: list[Problem] = []
+        self.problems: list[Conflict] = []
         self._oracle = oracle
         self._stem = "value"
         self._emitted = 0

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from graphkit.errors import LimitError
-from graphkit.ir import Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
+from graphkit.ir import Conflict, Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
 from graphkit.lower.builder import Builder
 from graphkit.lower.dialect import Dialect, declaration
 from graphkit.lower.emitter import Oracle
-from graphkit.lower.wires import CannotLower, Problem, Wire, is_untyped, join_facts
+from graphkit.lower.wires import CannotLower, Wire, is_untyped, join_facts
 
 _DIALECTS = {"netdef": ("caffe2.dialect", "Caffe2"), "jit": ("aten.dialect", "TorchScript")}
 
@@ -24,7 +24,7 @@ class Lowered:
     initializers: tuple[Tensor, ...]
     facts: Mapping[Value, Fact]
     wires: Mapping[Value, Wire]
-    problems: tuple[Problem, ...]
+    problems: tuple[Conflict, ...]
     complete: bool
     names: Namespace
 
@@ -84,4 +84,4 @@ def _ask_for_types(b: Builder) -> None:
         listed = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
         advice = f"give each a dtype and shape, as in inputs={{{names[0]!r}: 'float32[batch,3,224,224]'}}"
         message = f"the graph does not state the type of {listed}; {advice}"
-        b.problems.insert(0, Problem("input-type-needed", message, None, tuple(names), "warning"))
+        b.problems.insert(0, Conflict("input-type-needed", message, None, tuple(names), "warning"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphkit.errors import LoweringError
-from graphkit.ir import Fact, Node, Severity, Shape
+from graphkit.ir import Fact, Shape
 
 next_serial = itertools.count().__next__
 
@@ -38,17 +38,6 @@ class ShapeFault(CannotLower):
 
 class NotKnown(CannotLower):
     """A rule needs a dtype, rank or number that is unknown. Not reported if an earlier problem explains it."""
-
-
-@dataclass(frozen=True, slots=True)
-class Problem:
-    """An error keeps the graph from being converted."""
-
-    code: str
-    message: str
-    node: Node | None
-    values: tuple[str, ...] = ()
-    severity: Severity = "error"
 
 
 @dataclass(slots=True, eq=False)

@@ -12,8 +12,8 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Node, Patch, Tensor, Value
 from graphkit.passes import registry
-from graphkit.passes.advice import listed
 from graphkit.passes.registry import Pass
+from graphkit.wording import listed
 
 Replacement: TypeAlias = Node | Iterable[Node] | Patch | None
 Rule = TypeVar("Rule", bound=Callable[..., Replacement])

@@ -7,7 +7,6 @@ import numpy as np
 from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Patch, apply_patches, dtypes
-from graphkit.passes.advice import listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import Drafter, as_written_for, is_retired, opset_at, runs_at
 from graphkit.passes.opsets.expansion import Draft
@@ -18,6 +17,7 @@ from graphkit.passes.opsets.site import Refusal, Site, become
 from graphkit.passes.opsets.translation import translate
 from graphkit.passes.registry import code, document_check, node_check, per_analysis
 from graphkit.passes.signatures import Signature
+from graphkit.wording import listed
 
 ATTRIBUTE_VS_INPUT = code(
     "attribute-vs-input", "An argument is an attribute where the opset wants an input, or the reverse."

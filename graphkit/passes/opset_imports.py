@@ -7,13 +7,13 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Function, Node, Patch
-from graphkit.passes.advice import listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import runtime_opset
 from graphkit.passes.opsets.history import fits, history, version_at, written_for
 from graphkit.passes.registry import code, document_check, per_analysis, rewrite
 from graphkit.passes.versions import ir_version_of
 from graphkit.runtime import kernels
+from graphkit.wording import listed
 
 MISSING_IMPORT = code("missing-opset-import", "Nodes use a domain for which no opset is imported.")
 

@@ -11,11 +11,11 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node, Patch, apply_patches
 from graphkit.ir.collector import collector_paused
 from graphkit.passes import registry
-from graphkit.passes.advice import counted, did_you_mean, listed
 from graphkit.passes.diagnosis import diagnose
 from graphkit.passes.finding import Finding
 from graphkit.passes.graph_edit import merged
 from graphkit.passes.registry import Pass
+from graphkit.wording import counted, did_you_mean, listed
 
 # One round repairs all that can be seen; more are needed only where a repair uncovers another fault.
 MAX_ROUNDS = 32

@@ -10,11 +10,11 @@ import onnx
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Node, Patch, Severity, Tensor, dtypes
-from graphkit.passes.advice import counted, did_you_mean, listed
 from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.registry import code, document_check, node_check, repair
 from graphkit.passes.signatures import Formal, Signature, known_operators, signature
+from graphkit.wording import counted, did_you_mean, listed
 
 UNKNOWN_OPERATOR = code(
     "unknown-operator", "Neither ONNX, the runtime nor the model defines an operator.", generic=True

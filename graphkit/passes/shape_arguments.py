@@ -8,7 +8,6 @@ import numpy as np
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Tensor
 from graphkit.limits import MAX_FOLDED_BYTES
-from graphkit.passes.advice import listed
 from graphkit.passes.element_types.promotion import stored_tensor
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import opset_at
@@ -17,6 +16,7 @@ from graphkit.passes.opsets.references import resolved
 from graphkit.passes.opsets.repairs import by_rule, offer, repair_pass
 from graphkit.passes.opsets.site import Refusal, Site
 from graphkit.passes.registry import code, document_check, node_check
+from graphkit.wording import listed
 
 FILL_VALUE = code("constant-of-shape-value", "ConstantOfShape's value is not a tensor of shape [1].")
 ARGUMENT_RANK = code("argument-rank", "A shape, an axis or a bound is a scalar where a list is needed, or the reverse.")

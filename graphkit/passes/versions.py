@@ -10,13 +10,13 @@ from onnx import helper
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Namespace, Node, Patch
-from graphkit.passes.advice import counted, listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import change_opset, convert_nodes, opset_at, runtime_opset, stamped
 from graphkit.passes.opsets.history import newest_opset, refused_type, version_at, written_for
 from graphkit.passes.opsets.translation import OLDEST_TARGET
 from graphkit.passes.registry import code, document_check, repair, rewrite
 from graphkit.runtime import kernels
+from graphkit.wording import counted, listed
 
 IR_VERSION = code("ir-version", "The IR version is missing, older than opset imports, or newer than the runtime takes.")
 TOO_NEW = code("opset-too-new", "An imported opset is newer than the installed runtime takes.")

@@ -13,7 +13,7 @@ from graphkit.examples import EXAMPLES
 from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.model import Model, findings_of
 from graphkit.passes import Finding, list_passes
-from graphkit.passes.advice import counted
+from graphkit.wording import counted
 from graphkit.workbench.history import Step
 from graphkit.workbench.opening import name_of
 from graphkit.workbench.paging import shortened

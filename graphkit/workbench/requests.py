@@ -10,8 +10,8 @@ from graphkit.errors import GraphkitError
 from graphkit.examples import example
 from graphkit.ir import Node, Value
 from graphkit.model import load
-from graphkit.passes.advice import counted
 from graphkit.passes.edits import node_reference
+from graphkit.wording import counted
 from graphkit.workbench import panels, steps
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from graphkit.passes.advice import listed
+from graphkit.wording import listed
 from graphkit.workbench.session import Proposal, Session
 
 

@@ -12,7 +12,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Fact, Value
 from graphkit.ir.dims import lowest
 from graphkit.model import analysis_of
-from graphkit.passes.advice import counted
+from graphkit.wording import counted
 from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.session import Session
 

@@ -16,7 +16,7 @@ from graphkit.display import VerificationView, assets, show_live
 from graphkit.draw import printable
 from graphkit.errors import GraphkitError
 from graphkit.model import Model, load
-from graphkit.passes.advice import counted
+from graphkit.wording import counted
 from graphkit.workbench import panels, steps
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening

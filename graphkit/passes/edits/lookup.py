@@ -6,7 +6,7 @@ from numbers import Integral
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
-from graphkit.passes.advice import nearest
+from graphkit.wording import nearest
 
 
 def not_found(kind: str, name: object, known: Iterable[str]) -> GraphkitError:

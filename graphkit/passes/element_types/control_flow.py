@@ -7,13 +7,13 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Patch, Scope, Value
-from graphkit.passes.advice import listed
 from graphkit.passes.element_types.casts import cast_inputs, cast_node, cast_result, redeclare_input, retype_constant
 from graphkit.passes.element_types.operands import CAST_INDICES, INDEX, MIXED, UNIFY
 from graphkit.passes.element_types.walk import Disagreement, LoopCondition, LoopCounter, type_walk
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.graph_edit import GraphEdit, with_dtype
 from graphkit.passes.registry import code, document_check, per_analysis, repair
+from graphkit.wording import listed
 
 LOOP_CONDITION = code("loop-condition-not-bool", "A Loop's condition is a number, as old exporters wrote it.")
 LOOP_COND_TO_BOOL = repair(

@@ -6,7 +6,6 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Patch, Scope, Value, ValueInfo, dtypes
-from graphkit.passes.advice import listed
 from graphkit.passes.element_types.casts import cast_node, loop_input_shape
 from graphkit.passes.element_types.control_flow import condition_copies, mended_conditions
 from graphkit.passes.element_types.operands import FINISH_HALF, HALF
@@ -15,6 +14,7 @@ from graphkit.passes.finding import Finding, finding
 from graphkit.passes.graph_edit import GraphEdit
 from graphkit.passes.registry import code, document_check, repair
 from graphkit.passes.signatures import type_of
+from graphkit.wording import listed
 
 WRONG_DTYPE = code("wrong-declared-dtype", "An output, a port or value_info declares another type than its value has.")
 UNTYPED = code("untyped-value", "A subgraph's port or a value_info entry lacks the type that the runtime needs.")

@@ -8,7 +8,6 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Function, Graph, Node, Patch, map_subgraphs
 from graphkit.ir.graph import next_uid
-from graphkit.passes.advice import listed
 from graphkit.passes.element_types.casts import apply_mend
 from graphkit.passes.element_types.mends import Mend
 from graphkit.passes.element_types.promotion import FLOATS, INTEGERS
@@ -19,6 +18,7 @@ from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets import change_opset
 from graphkit.passes.registry import code, document_check, repair, rewrite
 from graphkit.runtime import kernels
+from graphkit.wording import listed
 
 CONDITION = code("condition-not-bool", "A condition or a logical operand is a number, where bool is required.")
 MASK = code("bool-in-arithmetic", "A bool mask is used where numbers are required.")

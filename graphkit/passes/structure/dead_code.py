@@ -6,11 +6,11 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Function, Graph, Node, Patch, Value
-from graphkit.passes.advice import counted, listed
 from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.registry import code, document_check, repair
 from graphkit.passes.signatures import signature
+from graphkit.wording import counted, listed
 
 DEAD_CODE = code("dead-code", "No output depends on these nodes, weights or functions.")
 REMOVE_DEAD_CODE = repair(

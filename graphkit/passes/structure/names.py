@@ -6,9 +6,9 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Graph, Node, Patch, Scope, Value, ValueInfo
-from graphkit.passes.advice import listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.registry import code, document_check, per_analysis, repair, rewrite
+from graphkit.wording import listed
 
 WRITTEN_TWICE = code("value-written-twice", "A name is defined twice in a graph, or again in a subgraph that sees it.")
 DUPLICATE_NODE_NAME = code("duplicate-node-name", "Several nodes of one graph have the same name.")

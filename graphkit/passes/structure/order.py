@@ -6,10 +6,10 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Graph, Node, Patch, Scope, Value
-from graphkit.passes.advice import NameIndex, counted, did_you_mean, listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.registry import code, dialect_free_check, document_check, repair
 from graphkit.passes.structure.names import renamings
+from graphkit.wording import NameIndex, counted, did_you_mean, listed
 
 UNSORTED = code("unsorted-nodes", "A node stands before one whose result it reads.")
 CYCLE = code("cycle", "Nodes feed each other in a ring.")

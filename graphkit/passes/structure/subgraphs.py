@@ -8,13 +8,13 @@ from functools import partial
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Function, Node, Patch, Scope
 from graphkit.ir.ordering import sort_with_cycles
-from graphkit.passes.advice import counted, listed
 from graphkit.passes.calls import calls, identifier
 from graphkit.passes.element_types.control_flow import mended_conditions
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.graph_edit import GraphEdit
 from graphkit.passes.registry import code, document_check, node_check, repair
 from graphkit.passes.signatures import signature
+from graphkit.wording import counted, listed
 
 OUTER_RESULT = code(
     "returns-outer-value",

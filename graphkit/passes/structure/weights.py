@@ -7,10 +7,10 @@ from functools import partial
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Graph, Node, Patch, Scope, Tensor, ValueInfo
 from graphkit.ir.dims import provably_differ
-from graphkit.passes.advice import counted, listed
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.graph_edit import GraphEdit
 from graphkit.passes.registry import code, dialect_free_check, document_check, repair
+from graphkit.wording import counted, listed
 
 MISSING_DATA = code("missing-external-data", "A tensor's numbers lie in a file that cannot be read.")
 DAMAGED = code("damaged-tensor", "A tensor does not hold the numbers that its shape and type call for.")
