@@ -3,7 +3,9 @@
 import argparse
 import compileall
 import json
+import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -69,7 +71,9 @@ def picture(bench):
     from benchmarks.in_browser import NETRON_PATIENCE_SECONDS, graphkit_seconds, netron_seconds
     from tests.browser.lab import chromium, jupyter_lab
 
-    models = [(name, public_model(name), 5 if name == "minilm" else 10) for name in PUBLIC_MODELS]
+    # Copied, because Netron does not follow the links in the hub's cache.
+    copies = {name: shutil.copyfile(public_model(name), bench.scratch / f"{name}.onnx") for name in PUBLIC_MODELS}
+    models = [(name, path, 5 if name == "minilm" else 10) for name, path in copies.items()]
     for nodes, target in ((1_000, None), (10_000, 10), (100_000, None)):
         models += [(f"{nodes:,} {naming}", bench.stack(nodes, naming), target) for naming in NAMINGS]
     with jupyter_lab(bench.scratch) as lab, chromium() as browser:
@@ -180,6 +184,7 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - sections.keys():
         parser.error(f"there is no section {unknown.pop()}")
+    logging.disable(logging.INFO)  # Netron and the hub's client would print between the rows.
     print("| work | graphkit | beside | its figure | ratio | target | met |\n|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.runs)

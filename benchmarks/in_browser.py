@@ -60,7 +60,10 @@ def netron_seconds(browser, path):
             page.context.add_cookies([{"name": "consent", "value": "1", "url": url}])  # As for a returning user.
             start = time.perf_counter()
             page.goto(url)
-            page.locator("body.default #canvas .graph-node").first.wait_for(timeout=NETRON_PATIENCE_SECONDS * 1000)
+            drawn_or_refused = page.locator("body.default #canvas .graph-node, body.alert")
+            drawn_or_refused.first.wait_for(timeout=NETRON_PATIENCE_SECONDS * 1000)
+            if page.locator("body.alert").count():
+                raise RuntimeError(f"Netron refuses {path}: {page.locator('#message-text').inner_text()}")
             return time.perf_counter() - start
     except GaveUp:
         return None

@@ -7,7 +7,7 @@ from graphkit.errors import LoadError
 from graphkit.formats.stores import Source
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
-_WINDOW = 8192
+_WINDOW = 2048
 _LONGEST_HEADER = 20
 
 # Its number and wire type, then where it starts, where its payload starts and where it ends.
@@ -22,6 +22,25 @@ class CutShortError(WireError):
     def __init__(self, number: int, end: int, size: int) -> None:
         super().__init__(f"it ends at byte {size:,}, but its contents run to byte {end:,}")
         self.number = number
+
+
+class ReadAhead:
+    """A walk reads the same few bytes at each level of nesting; this serves them from one read of the source."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.size = source.size
+        self._block, self._start = b"", 0
+
+    def problem(self) -> str | None:
+        return self._source.problem()
+
+    def read(self, offset: int, size: int) -> bytes:
+        if not self._start <= offset <= offset + size <= self._start + len(self._block):
+            if size > _WINDOW + _LONGEST_HEADER:
+                return self._source.read(offset, size)
+            self._block, self._start = self._source.read(offset, 2 * _WINDOW), offset
+        return self._block[offset - self._start : offset - self._start + size]
 
 
 def fields(source: Source, start: int, end: int) -> Iterator[Field]:

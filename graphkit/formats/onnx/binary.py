@@ -65,7 +65,7 @@ def _too_deep() -> LimitError:
 
 class _Skeleton:
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._holder, self._source = source, wire.ReadAhead(source)
         self._nonce = secrets.token_bytes(16)
         self.slices: dict[bytes, Slice] = {}
 
@@ -112,6 +112,6 @@ class _Skeleton:
             if wire_type == wire.BYTES and is_raw_layout:
                 rest = read(last, end - last) if end > last else b""
                 marker = self._nonce + payload.to_bytes(8)
-                self.slices[marker] = Slice(self._source, payload, last - payload, number == _FLOAT_DATA)
+                self.slices[marker] = Slice(self._holder, payload, last - payload, number == _FLOAT_DATA)
                 return read(start, first - start) + wire.bytes_field(_RAW_DATA, marker) + rest
         return read(start, end - start)
