@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import loky
 
 from graphkit.errors import GraphkitError
+from graphkit.frames import from_rows
 from graphkit.model import Model, analysis_of, findings_of, load
 
 if TYPE_CHECKING:
@@ -45,7 +46,6 @@ def survey(
 
     `timeout` is the seconds that a local process may spend on one file.
     """
-    import pandas as pd
     from tqdm.auto import tqdm
 
     if not (executor is None or hasattr(executor, "submit")) or hasattr(executor, "get_executor"):
@@ -57,7 +57,7 @@ def survey(
     finished = _locally(list(files), timeout) if executor is None else _on(executor, list(files), timeout)
     rows = dict(tqdm(finished, total=len(files), unit="file", leave=False, disable=not progress))
     listed = [rows[path] | {"path": path} for path, wanted in files.items() if wanted or "format" in rows[path]]
-    table = pd.DataFrame([[row.get(column) for column in _COLUMNS] for row in listed], columns=_COLUMNS, dtype=object)
+    table = from_rows(([row.get(column) for column in _COLUMNS] for row in listed), _COLUMNS)
     counts = dict.fromkeys(["opset", "size", "nodes", "errors", "warnings"], "Int64")
     return table.astype({**counts, "fix_clears": "boolean"})
 

@@ -1,6 +1,5 @@
 """A model's nodes, values and costs as DataFrames."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,13 +7,9 @@ import pandas as pd
 from graphkit import infer
 from graphkit.convert import convert
 from graphkit.errors import GraphkitError
+from graphkit.frames import from_rows
 from graphkit.infer import Analysis
 from graphkit.wording import did_you_mean
-
-
-def frame(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
-    """Cells stay Python objects, so that what is unknown is None rather than NaN."""
-    return pd.DataFrame(list(rows), columns=list(columns), dtype=object)
 
 
 def nodes_table(analysis: Analysis) -> pd.DataFrame:
@@ -23,7 +18,7 @@ def nodes_table(analysis: Analysis) -> pd.DataFrame:
         for scope in analysis.wiring.scopes
         for node in scope.graph.nodes
     )
-    return frame(rows, ("name", "op", "domain", "graph", "inputs", "outputs"))
+    return from_rows(rows, ("name", "op", "domain", "graph", "inputs", "outputs"))
 
 
 def values_table(analysis: Analysis) -> pd.DataFrame:
@@ -32,7 +27,7 @@ def values_table(analysis: Analysis) -> pd.DataFrame:
         fact = analysis.fact(value)
         producer = None if value.producer is None else value.producer.handle
         rows.append((value.name, value.scope.path, fact.dtype, fact.tensor_shape, producer))
-    return frame(rows, ("name", "graph", "dtype", "shape", "producer"))
+    return from_rows(rows, ("name", "graph", "dtype", "shape", "producer"))
 
 
 def costs_table(analysis: Analysis, by: str) -> pd.DataFrame:
@@ -41,14 +36,14 @@ def costs_table(analysis: Analysis, by: str) -> pd.DataFrame:
 
     columns = ("parameters", "weight_bytes", "bytes", "macs")
     if by == "scope":
-        return frame(
+        return from_rows(
             ((scope, *figures(cost)) for scope, cost in infer.scope_costs(analysis).items()), ("scope", *columns)
         )
     if by != "node":
         raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')
     scope_of = analysis.wiring.scope_of
     rows = ((node.handle, node.op, scope_of[node].path, *figures(cost)) for node, cost in infer.costs(analysis).items())
-    return frame(rows, ("name", "op", "graph", *columns))
+    return from_rows(rows, ("name", "op", "graph", *columns))
 
 
 def explanation_table(analysis: Analysis, name: str, axis: int | None) -> pd.DataFrame:
@@ -61,7 +56,7 @@ def explanation_table(analysis: Analysis, name: str, axis: int | None) -> pd.Dat
         (step.value, step.node and step.node.handle, step.node and step.node.op, str(step.fact), step.axis, step.reason)
         for step in infer.explain(analysis, last_write, axis)
     )
-    return frame(rows, ("value", "node", "op", "type", "axis", "reason"))
+    return from_rows(rows, ("value", "node", "op", "type", "axis", "reason"))
 
 
 def counterparts_table(analysis: Analysis) -> pd.DataFrame:
@@ -69,4 +64,4 @@ def counterparts_table(analysis: Analysis) -> pd.DataFrame:
     is_onnx = analysis.document.dialect == "onnx"
     found = {value: value.name for value in values} if is_onnx else convert(analysis).counterparts
     rows = ((value.name, value.scope.path, str(analysis.fact(value)), found.get(value)) for value in values)
-    return frame(rows, ("name", "graph", "type", "counterpart"))
+    return from_rows(rows, ("name", "graph", "type", "counterpart"))

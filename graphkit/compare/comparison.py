@@ -1,16 +1,15 @@
 """What differs between two graphs: a row for each value, and one for each node that is not the same."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
-
-import numpy as np
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from graphkit.compare.contents import constant_tensor
 from graphkit.compare.differences import describe_changes, operator_name
 from graphkit.compare.matching import Matching
+from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Expr, Fact, Node, Value
 from graphkit.ir.collector import collector_paused
@@ -156,7 +155,7 @@ class Comparison:
             [facts.get(value, UNKNOWN) if value else UNKNOWN for value in values]
             for facts, values in ((self.before.facts, rows.olds), (self.after.facts, rows.news))
         )
-        return plain_table(
+        return from_columns(
             {
                 "name": [value.name for old, new in zip(rows.olds, rows.news, strict=True) if (value := new or old)],
                 "status": rows.statuses,
@@ -172,7 +171,7 @@ class Comparison:
         rows = self.node_rows
         placed = [(row.after, self.after) if row.after else (row.before, self.before) for row in rows]
         shown = [(node, analysis.wiring.scope_of[node].path) for node, analysis in placed if node]
-        return plain_table(
+        return from_columns(
             {
                 "name": [node.handle for node, _ in shown],
                 "status": [row.status for row in rows],
@@ -248,14 +247,6 @@ class Comparison:
 
 def compare(before: Analysis, after: Analysis) -> Comparison:
     return Comparison(before, after)
-
-
-def plain_table(columns: Mapping[str, list[Any]]) -> "pd.DataFrame":
-    """Object columns keep None as None, tuples whole, and names that are not valid Unicode."""
-    import pandas as pd
-
-    arrays = {name: np.fromiter(cells, object, len(cells)) for name, cells in columns.items()}
-    return pd.DataFrame(arrays, dtype=object, copy=False)
 
 
 def _made_up_sizes(analysis: Analysis) -> set[str]:

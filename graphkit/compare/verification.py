@@ -9,13 +9,13 @@ import numpy as np
 
 from graphkit import infer
 from graphkit.compare.closeness import Closeness, Status, Tolerance, closeness, combined
-from graphkit.compare.comparison import plain_table
 from graphkit.compare.divergence import Execution, first_divergence
 from graphkit.compare.judging import Result, random_results, results_of
 from graphkit.compare.matching import Matching
 from graphkit.compare.ports import Inputs, paired_names, read_expected
 from graphkit.convert import convert
 from graphkit.errors import GraphkitError
+from graphkit.frames import from_columns
 from graphkit.infer import costs
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
@@ -59,7 +59,7 @@ class Verification:
 
     def table(self) -> "pd.DataFrame":
         """A row for each output: name, status, max_abs_error, max_rel_error, note."""
-        return plain_table({name: [getattr(row, name) for row in self.outputs] for name in OutputResult._fields})
+        return from_columns({name: [getattr(row, name) for row in self.outputs] for name in OutputResult._fields})
 
     def __repr__(self) -> str:
         return f"{self.status}: {self.reason}"

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from onnx import ModelProto
 
 from graphkit import infer
+from graphkit.compare.contents import constant_tensor
 from graphkit.display.weights import describe_weight
 from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip, compact, compact_bytes, printable
@@ -99,7 +100,9 @@ def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
         _section("Source", [*(_row(label, text) for label, text in node.details), *_definition(outline, node)]),
     ]
     if read_weights:
-        tensors = [(value.name, tensor) for value in wiring.reads[node][:8] if value and (tensor := _tensor_of(value))]
+        tensors = [
+            (value.name, tensor) for value in wiring.reads[node][:8] if value and (tensor := constant_tensor(value))
+        ]
         tensors += [
             (attribute.name, attribute.value) for attribute in node.attributes if isinstance(attribute.value, Tensor)
         ]
@@ -187,11 +190,6 @@ def _documentation(node: Node, opset: int | None) -> Json:
     }
 
 
-def _tensor_of(value: Value) -> Tensor | None:
-    held = value.producer.attr("value") if value.producer and value.producer.op == "Constant" else value.tensor
-    return held if isinstance(held, Tensor) else None
-
-
 def _weight(name: str, tensor: Tensor) -> Json:
     weight = describe_weight(tensor)
     rows = [_row(label, text) for label, text in weight["rows"]]
@@ -202,7 +200,7 @@ def _value(outline: Outline, value: Value, read_weights: bool) -> Json:
     def node_row(node: Node) -> Json:
         return _row(operator_text(node), node.handle, link=node_id(node))
 
-    declared, tensor = value.scope.declared.get(value.name), _tensor_of(value)
+    declared, tensor = value.scope.declared.get(value.name), constant_tensor(value)
     rows = [_row("type", _type_note(outline, value))]
     if declared and (declared.spelling or str(declared.type) != "?"):
         rows.append(_row("declared", declared.spelling or str(declared.type)))

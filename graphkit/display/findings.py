@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, overload
 
-from graphkit.compare.comparison import plain_table
 from graphkit.display.static_html import paragraph_html, rows_html
 from graphkit.draw.text import printable
+from graphkit.frames import from_columns
 from graphkit.passes.finding import Finding
 from graphkit.wording import counted
 
@@ -37,7 +37,7 @@ class FindingList(Sequence[Finding]):
 
     def table(self) -> "pd.DataFrame":
         columns = ("severity", "code", "message", "nodes", "values", "fix")
-        return plain_table({column: [getattr(finding, column) for finding in self._findings] for column in columns})
+        return from_columns({column: [getattr(finding, column) for finding in self._findings] for column in columns})
 
     def summary(self) -> str:
         """Such as "2 errors, 1 note"."""

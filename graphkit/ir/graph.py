@@ -50,6 +50,12 @@ class Attribute:
         return cls(name, f"{kinds.pop()}s", tuple(item for _, item in pairs))
 
     @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        if self.value is None or "tensor" not in self.kind:
+            return ()
+        return self.value if isinstance(self.value, tuple) else (self.value,)
+
+    @property
     def graphs(self) -> tuple["Graph", ...]:
         if self.value is None or not self.kind.startswith("graph"):
             return ()
@@ -228,5 +234,4 @@ class Document:
             yield from graph.initializers
             for node in graph.nodes:
                 for attribute in node.attributes:
-                    if "tensor" in attribute.kind and attribute.value is not None:
-                        yield from attribute.value if isinstance(attribute.value, tuple) else (attribute.value,)
+                    yield from attribute.tensors

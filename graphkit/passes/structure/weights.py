@@ -45,9 +45,8 @@ def _tensors(analysis: Analysis) -> Iterator[tuple[str, Tensor, list[Node]]]:
                 yield value.name, value.tensor, value.readers
         for node in scope.graph.nodes:
             for attribute in node.attributes:
-                if "tensor" in attribute.kind and attribute.value is not None:
-                    for tensor in attribute.value if isinstance(attribute.value, tuple) else (attribute.value,):
-                        yield node.outputs[0] if node.outputs else node.handle, tensor, [node]
+                for tensor in attribute.tensors:
+                    yield node.outputs[0] if node.outputs else node.handle, tensor, [node]
 
 
 @dialect_free_check
