@@ -1,4 +1,10 @@
-"""What graphkit raises when a user's input is the cause."""
+"""What graphkit raises when a user's input is the cause, and how it reports a bug of its own."""
+
+import os
+import traceback
+
+INTERNAL_ERROR = "internal-error"
+_FRAMES_SHOWN = 8
 
 
 class GraphkitError(Exception):
@@ -24,3 +30,14 @@ class WeightsError(GraphkitError):
 
 class LoweringError(GraphkitError):
     """A JIT or Caffe2 graph cannot be expressed in ONNX."""
+
+
+def bug_report(task: str, error: Exception) -> str:
+    """The message of an `internal-error` finding, with the traceback. With GRAPHKIT_STRICT=1, raises `error` instead.
+
+    For an exception that is no GraphkitError, caught so that the work can go on.
+    """
+    if os.environ.get("GRAPHKIT_STRICT") == "1":
+        raise error
+    trace = "".join(traceback.format_exception(error, limit=-_FRAMES_SHOWN)).rstrip()
+    return f"graphkit failed while {task} ({type(error).__name__}: {error}). This is a bug in graphkit.\n{trace}"

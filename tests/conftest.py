@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 # Tests import onnxruntime directly, and it would otherwise report usage over the network.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# A crash that graphkit would report as an internal-error finding fails the test.
+os.environ["GRAPHKIT_STRICT"] = "1"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

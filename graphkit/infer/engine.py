@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import filterfalse
 
-from graphkit.errors import LimitError
+from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_report
 from graphkit.infer.analysis import Analysis, Reuse
 from graphkit.infer.call import ABSENT, Call, Undecided
 from graphkit.infer.constants import fact_of_tensor, is_overridable
-from graphkit.infer.fallback import infer_by_schema, schema_dtypes
+from graphkit.infer.fallback import breaks_schema, infer_by_schema, schema_dtypes
 from graphkit.infer.functions import Functions, bind_attributes
 from graphkit.infer.numbering import Numbering
 from graphkit.infer.registry import RULES
@@ -18,8 +18,6 @@ from graphkit.ir import UNKNOWN, Attribute, Conflict, Dim, Document, Expr, Fact,
 from graphkit.ir.dims import provably_differ
 from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK
 
-# What a rule raises on a node that breaks its schema in a way that the rule does not look for.
-MALFORMED: tuple[type[Exception], ...] = (Undecided, LimitError, ArithmeticError, LookupError, ValueError)
 # Loops and function calls visit nodes again. Past this much work they settle for less, so that time stays linear.
 _VISITS_PER_NODE = 12
 _SPARE_VISITS = 50_000
@@ -243,7 +241,12 @@ class Engine:
                 call.site.consulted = True
                 return self._settle(call, node, self.functions.call(call), False)
             result = self._without_rule(call) if rule is None else rule.apply(call)
-        except MALFORMED:
+        except (Undecided, LimitError):
+            result = schema_dtypes(call)
+        except GraphkitError:
+            raise
+        except Exception as error:
+            self._crashed(call, node, error)
             result = schema_dtypes(call)
         if type(result) is Fact:
             # Most nodes hand a shape on as it is.
@@ -251,6 +254,13 @@ class Engine:
                 return (UNKNOWN if result is ABSENT else result,)
             result = (result,)
         return self._settle(call, node, result, rule is not None and rule.data_dependent)  # type: ignore[arg-type]
+
+    def _crashed(self, call: Call, node: Node, error: Exception) -> None:
+        """A rule may trust its node to keep to the schema, and to have no conflict; else the fault is the rule's."""
+        if call.objection is None and not breaks_schema(call):
+            call.site.consulted = True
+            message = bug_report(f"inferring the shapes of {node.label}", error)
+            self.conflicts.setdefault(node, Conflict(INTERNAL_ERROR, message, node, severity="warning"))
 
     def _without_rule(self, call: Call) -> Sequence[Fact]:
         results = infer_by_schema(call)

@@ -42,6 +42,17 @@ def schema_dtypes(call: Call) -> list[Fact]:
     return [Fact(bound.get(formal.type_str)) for formal in formals]
 
 
+def breaks_schema(call: Call) -> bool:
+    """Whether the node lacks an operand, a result or an attribute that ONNX requires, or has too many."""
+    node, schema = call.node, schema_of(call.node.domain, call.node.op, call.opset)
+    return schema is not None and (
+        not schema.min_input <= len(node.inputs) <= schema.max_input
+        or not schema.min_output <= len(node.outputs) <= schema.max_output
+        or "" in node.inputs[: schema.min_input]
+        or any(formal.required and node.attribute(name) is None for name, formal in schema.attributes.items())
+    )
+
+
 def infer_by_schema(call: Call) -> list[Fact] | None:
     """None if ONNX does not know the operator."""
     node = call.node

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from graphkit.errors import INTERNAL_ERROR
 from graphkit.infer.analysis import Analysis, Origin
 from graphkit.infer.driver import infer_node
 from graphkit.infer.symbols import Symbols
@@ -17,6 +18,8 @@ def make_oracle(symbols: Symbols | None = None) -> Oracle:
 
     def oracle(node: Node, facts: Mapping[str, Fact]) -> tuple[Sequence[Fact], Sequence[str]]:
         inferred, conflicts = infer_node(node, facts, _OPSETS, symbols)
+        if crashes := [conflict.message for conflict in conflicts if conflict.code == INTERNAL_ERROR]:
+            raise RuntimeError(crashes[0])  # The walk reports it at the node that is being lowered.
         return inferred, [_objection(conflict) for conflict in conflicts if conflict.severity == "error"]
 
     return oracle

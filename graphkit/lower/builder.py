@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from graphkit.errors import GraphkitError, LimitError
+from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_report
 from graphkit.ir import Conflict, Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
 from graphkit.limits import MAX_NODES
 from graphkit.lower.dialect import Dialect
@@ -140,7 +140,7 @@ class Builder(Emitter):
                 return
             except LimitError:
                 raise
-            except Exception as error:  # A rule may assume a well-formed node; the file need not hold one.
+            except Exception as error:
                 self._explain(rule, node, operands, error)
         self._sketch_subgraphs(node)
         self._fail(writes)
@@ -194,8 +194,7 @@ class Builder(Emitter):
         elif not _accepts(rule, operands):
             self.report(Malformed.code, f"{node.label} cannot take {len(operands)} operands")
         else:
-            cause = f"{type(error).__name__}: {error}"
-            self.report(Malformed.code, f"{node.label} has operands or arguments that it cannot take ({cause})")
+            self.report(INTERNAL_ERROR, bug_report(f"lowering {node.label}", error))
 
     def _sketch_subgraphs(self, node: Node) -> None:
         """Gives types to the values nested in a node that failed, and finds their problems."""

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from graphkit.errors import GraphkitError
+from graphkit.errors import INTERNAL_ERROR, GraphkitError, bug_report
 from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node
 from graphkit.ir.collector import collector_paused
 from graphkit.passes import registry
 from graphkit.passes.calls import calls
@@ -13,6 +14,10 @@ from graphkit.passes.finding import Finding, finding
 
 CHECK_FAILED = registry.code(
     "not-checked", "A part of the model is too malformed for one of the checks to read it.", generic=True
+)
+registry.code(
+    INTERNAL_ERROR,
+    "A check, a repair, a shape rule or a lowering crashed, and its work is missing. The message has the traceback.",
 )
 _SEVERITY_RANK = {"error": 0, "warning": 1, "note": 2}
 
@@ -26,7 +31,8 @@ def diagnose(analysis: Analysis) -> list[Finding]:
 @collector_paused()
 def _diagnosis(analysis: Analysis) -> list[Finding]:
     registry.load_families()
-    checked = [*_document_findings(analysis), *_node_findings(analysis)]
+    checked = list(_document_findings(analysis))
+    checked += _node_findings(analysis, checked)
     hidden = _Hidden(checked)
     findings = [
         Finding(remark.code, remark.severity, remark.message, values=remark.values)
@@ -67,22 +73,32 @@ def _document_findings(analysis: Analysis) -> Iterator[Finding]:
     for check in (*registry.DIALECT_FREE_CHECKS, *onnx_only):
         try:
             yield from check(analysis)
-        except (GraphkitError, *registry.MALFORMED) as error:
+        except GraphkitError as error:
             yield finding(CHECK_FAILED, f"the check {check.__name__} stopped early: {error}", severity="warning")
+        except Exception as error:
+            yield finding(INTERNAL_ERROR, bug_report(f"running the check {check.__name__}", error), severity="warning")
 
 
-def _node_findings(analysis: Analysis) -> Iterator[Finding]:
+def _node_findings(analysis: Analysis, earlier: list[Finding]) -> Iterator[Finding]:
+    """A check may trust its node to keep to the schema; a crash at a node with no such error is the check's fault."""
     if analysis.document.dialect != "onnx":
         return
     checks = registry.NODE_CHECKS
+    malformed = {uid for found in earlier if found.severity == "error" for uid in found.uids[:1]}
     for node in analysis.wiring.nodes():
         if node.op in checks and not node.domain:
             for check in checks[node.op]:
                 try:
                     yield from check(node, analysis)
-                except (GraphkitError, *registry.MALFORMED) as error:
-                    message = f"the check {check.__name__} cannot read {node.label}: {error}"
-                    yield finding(CHECK_FAILED, message, node, severity="warning")
+                except Exception as error:
+                    yield _failed_check(check.__name__, node, error, node.uid in malformed)
+
+
+def _failed_check(name: str, node: Node, error: Exception, malformed: bool) -> Finding:
+    if malformed or isinstance(error, GraphkitError):
+        return finding(CHECK_FAILED, f"the check {name} cannot read {node.label}: {error}", node, severity="warning")
+    message = bug_report(f"running the check {name} on {node.label}", error)
+    return finding(INTERNAL_ERROR, message, node, severity="warning")
 
 
 class _Hidden:
@@ -115,4 +131,6 @@ class _Hidden:
         return found.code in self._codes.get(uid, ()) or (generic and uid in self._generic)
 
     def covers_conflict(self, found: Finding) -> bool:
+        if found.code == INTERNAL_ERROR:
+            return False
         return self.covers(found, generic=False) or (bool(found.uids) and found.uids[0] in self._conflicts)

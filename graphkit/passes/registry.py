@@ -19,9 +19,6 @@ DocumentCheck: TypeAlias = Callable[[Analysis], Iterable[Finding]]
 Rewrite: TypeAlias = Callable[..., Iterable[Patch]]
 T = TypeVar("T")
 
-# What code that trusts an operator's definition raises on a node that breaks it.
-MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
-
 
 @dataclass(frozen=True, slots=True)
 class Pass:

@@ -1,14 +1,15 @@
 """Running one pass, or every safe one."""
 
 import inspect
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from graphkit import infer
-from graphkit.errors import GraphkitError
+from graphkit.errors import INTERNAL_ERROR, GraphkitError, bug_report
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Node, Patch, apply_patches
+from graphkit.ir import Document, Node, Patch, Remark, apply_patches
 from graphkit.ir.collector import collector_paused
 from graphkit.passes import registry
 from graphkit.passes.diagnosis import diagnose
@@ -19,6 +20,7 @@ from graphkit.wording import counted, did_you_mean, listed
 
 # One round repairs all that can be seen; more are needed only where a repair uncovers another fault.
 MAX_ROUNDS = 32
+NOT_REPAIRED = registry.code("not-repaired", "`fix()` could not carry out a repair that a finding offers.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +54,7 @@ def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
         raise GraphkitError(f"{name} works on ONNX operators; lower() this {analysis.document.format} graph first")
     changes: list[Change] = []
     for _ in range(MAX_ROUNDS if chosen.repeats else 1):
-        step = _round(analysis, chosen, options, strict=True)
+        step = _round(analysis, chosen, options, partial(_raise_failure, chosen))
         if step.analysis is analysis:
             break
         analysis = step.analysis
@@ -63,23 +65,47 @@ def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
 def fix(analysis: Analysis) -> Outcome:
     """Runs the safe passes that findings offer, earliest stage first, until none has work.
 
-    A repair that cannot be carried out, say for want of weights, is left out, and its finding stays.
+    A repair that cannot be carried out, say for want of weights, is left out; its finding stays, and another says why.
     """
     if analysis.document.dialect != "onnx":
         return Outcome(analysis)
     rounds_left = {one: MAX_ROUNDS for one in list_passes() if one.safe}
     changes: list[Change] = []
     while True:
+        failures: list[Remark] = []
         offered = {found.fix for found in diagnose(analysis)}
         for one in [one for one, rounds in rounds_left.items() if rounds and one.name in offered]:
-            step = _round(analysis, one, {}, strict=False)
+            step = _round(analysis, one, {}, partial(_note_failure, failures, one))
             if step.analysis is not analysis:
                 rounds_left[one] -= 1
                 analysis = step.analysis
                 changes += step.changes
                 break
         else:
-            return Outcome(analysis, tuple(changes))
+            return Outcome(_with_failures(analysis, failures), tuple(changes))
+
+
+def _raise_failure(chosen: Pass, error: Exception) -> None:
+    if isinstance(error, GraphkitError):
+        raise error
+    if chosen.built_in:
+        raise GraphkitError(bug_report(f"running {chosen.name}", error)) from error
+    raise GraphkitError(f"{chosen.name} failed on this model: {type(error).__name__}: {error}") from error
+
+
+def _note_failure(failures: list[Remark], chosen: Pass, error: Exception) -> None:
+    if isinstance(error, GraphkitError):
+        failures.append(Remark(NOT_REPAIRED, f"fix() could not carry out {chosen.name}: {error}", "warning"))
+    else:
+        failures.append(Remark(INTERNAL_ERROR, bug_report(f"running {chosen.name}", error), "warning"))
+
+
+def _with_failures(analysis: Analysis, failures: list[Remark]) -> Analysis:
+    """The failures of this `fix()` take the place of an earlier one's."""
+    document = analysis.document
+    kept = [remark for remark in document.remarks if remark.code not in (NOT_REPAIRED, INTERNAL_ERROR)]
+    remarks = (*kept, *dict.fromkeys(failures))
+    return analysis if remarks == document.remarks else infer.analyze(replace(document, remarks=remarks), analysis)
 
 
 def _look_up(name: str) -> Pass:
@@ -103,25 +129,24 @@ def _check_options(chosen: Pass, given: Mapping[str, Any]) -> None:
 
 
 @collector_paused()
-def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], *, strict: bool) -> Outcome:
-    """One batch of patches. Unless `strict`, what cannot be built is skipped instead of raised."""
+def _round(
+    analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed: Callable[[Exception], None]
+) -> Outcome:
+    """One batch of patches. What cannot be built goes to `failed`, and is skipped unless that raises."""
     # A fresh namespace, so that names do not depend on what was previewed or undone before.
     vars(analysis).pop("names", None)
+    offers = list(_offers(analysis, chosen, failed)) if chosen.rewrite is None else []
     try:
         if chosen.rewrite is None:
-            offers = list(_offers(analysis, chosen, strict))
             patches = merged(patch for _, patch in offers)
             messages = [found.remedy or found.message for found, _ in offers]
         else:
             patches = list(chosen.rewrite(analysis, **options))
             messages = _describe(analysis, chosen, patches, options)
         document = apply_patches(analysis.document, patches)
-    except (GraphkitError, *registry.MALFORMED) as error:
-        if not strict:
-            return Outcome(analysis)
-        if isinstance(error, GraphkitError):
-            raise
-        raise GraphkitError(f"{chosen.name} failed on this model: {type(error).__name__}: {error}") from error
+    except Exception as error:
+        failed(error)
+        return Outcome(analysis)
     finally:
         vars(analysis).pop("names", None)
     if _same(document, analysis.document):
@@ -130,7 +155,7 @@ def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], *, stri
     return Outcome(infer.analyze(document, analysis), changes)
 
 
-def _offers(analysis: Analysis, chosen: Pass, strict: bool) -> Iterator[tuple[Finding, Patch]]:
+def _offers(analysis: Analysis, chosen: Pass, failed: Callable[[Exception], None]) -> Iterator[tuple[Finding, Patch]]:
     """The patches that will apply: one that replaces a node which an earlier one took waits for the next round."""
     taken: set[Node] = set()
     for found in diagnose(analysis):
@@ -138,9 +163,8 @@ def _offers(analysis: Analysis, chosen: Pass, strict: bool) -> Iterator[tuple[Fi
             continue
         try:
             patch = found.patch()
-        except (GraphkitError, *registry.MALFORMED):
-            if strict:
-                raise
+        except Exception as error:
+            failed(error)
             continue
         replaced = [node for node, _ in patch.replacements]
         if taken.isdisjoint(replaced):
