@@ -103,9 +103,7 @@ def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
         tensors = [
             (value.name, tensor) for value in wiring.reads[node][:8] if value and (tensor := constant_tensor(value))
         ]
-        tensors += [
-            (attribute.name, attribute.value) for attribute in node.attributes if isinstance(attribute.value, Tensor)
-        ]
+        tensors += [(attribute.name, tensor) for attribute in node.attributes for tensor in attribute.tensors]
         sections += [
             _weight(name, tensor)
             for name, tensor in tensors[:8]

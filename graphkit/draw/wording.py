@@ -11,6 +11,7 @@ from graphkit.draw.text import clip, compact
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
+from graphkit.ir.lists import PackedList, list_items
 from graphkit.wording import counted
 
 _SHOWN_NUMBERS = 8
@@ -83,8 +84,9 @@ def _item_text(item: Any, limit: int) -> str:
 def attribute_text(attribute: Attribute, limit: int = _SHOWN_NUMBERS) -> str:
     if attribute.ref:
         return f"@{attribute.ref}"
-    value = attribute.value
-    return list_text(value, limit) if isinstance(value, tuple) else _item_text(value, limit)
+    if isinstance(attribute, PackedList) or isinstance(attribute.value, tuple):
+        return list_text(list_items(attribute), limit)
+    return _item_text(attribute.value, limit)
 
 
 def readable_attribute(node: Node, attribute: Attribute, limit: int = _SHOWN_NUMBERS) -> str:

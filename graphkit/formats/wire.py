@@ -6,7 +6,8 @@ from typing import TypeAlias
 from graphkit.errors import LoadError
 from graphkit.formats.stores import Source
 
-VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
+VARINT, FIXED64, BYTES, GROUP, END_GROUP, FIXED32 = range(6)
+_FIXED_LENGTHS = {FIXED64: 8, FIXED32: 4, GROUP: 0, END_GROUP: 0}
 _WINDOW = 2048
 _LONGEST_HEADER = 20
 
@@ -44,7 +45,8 @@ class ReadAhead:
 
 
 def fields(source: Source, start: int, end: int) -> Iterator[Field]:
-    """The fields of the message that lies between two offsets."""
+    """The fields of the message that lies between two offsets. Groups, which ONNX has none of, are passed over."""
+    groups: list[int] = []
     window, base, refill_at = b"", start, start
     position = start
     while position < end:
@@ -59,21 +61,28 @@ def fields(source: Source, start: int, end: int) -> Iterator[Field]:
                 length, cursor = (window[cursor], cursor + 1) if window[cursor] < 0x80 else read_varint(window, cursor)
             elif wire_type == VARINT:
                 length = read_varint(window, cursor)[1] - cursor
-            elif wire_type in (FIXED64, FIXED32):
-                length = 8 if wire_type == FIXED64 else 4
+            elif wire_type in _FIXED_LENGTHS:
+                length = _FIXED_LENGTHS[wire_type]
             else:
                 number = 0
         except IndexError:
             raise WireError(f"it breaks off in the middle of a field at byte {position:,}") from None
-        if number == 0:
+        if number == 0 or (wire_type == END_GROUP and groups[-1:] != [number]):
             raise WireError(f"byte {position:,} starts no valid field")
         payload = base + cursor
         if payload + length > end:
-            if end == source.size and start == 0:
+            if end == source.size and start == 0 and not groups:
                 raise CutShortError(number, payload + length, end)
             raise WireError(f"the field at byte {position:,} is longer than the message around it")
-        yield number, wire_type, position, payload, payload + length
+        if wire_type == GROUP:
+            groups.append(number)
+        elif wire_type == END_GROUP:
+            groups.pop()
+        elif not groups:
+            yield number, wire_type, position, payload, payload + length
         position = payload + length
+    if groups:
+        raise WireError(f"it breaks off in the middle of a field at byte {position:,}")
 
 
 def read_varint(data: bytes, position: int) -> tuple[int, int]:
@@ -98,5 +107,9 @@ def _varint(number: int) -> bytes:
     return bytes([*encoded, number])
 
 
+def bytes_header(number: int, length: int) -> bytes:
+    return _varint(number << 3 | BYTES) + _varint(length)
+
+
 def bytes_field(number: int, payload: bytes) -> bytes:
-    return _varint(number << 3 | BYTES) + _varint(len(payload)) + payload
+    return bytes_header(number, len(payload)) + payload

@@ -25,6 +25,7 @@ from graphkit.ir import (
     symbol,
 )
 from graphkit.ir.graph import next_uid
+from graphkit.ir.lists import LIST_DTYPES, PackedList
 from graphkit.limits import MAX_NESTING, MAX_NODES
 
 FindStore: TypeAlias = Callable[[onnx.TensorProto], Store | None]
@@ -45,6 +46,8 @@ ATTRIBUTE_FIELDS = {
     "sparse_tensors": "sparse_tensors",
     "type_protos": "type_protos",
 }
+_LONG_LIST = 256
+_SINGLE_TYPES = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.STRING)
 _KINDS = {code: name.lower() for name, code in AttributeProto.AttributeType.items()}
 
 
@@ -118,7 +121,8 @@ class _Reader:
         return ValueInfo(text(proto.name), fact, "", proto)
 
     def attribute(self, proto: AttributeProto) -> Attribute:
-        if proto.type in (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.STRING):
+        code = proto.type
+        if code in _SINGLE_TYPES or (code == AttributeProto.INTS and len(proto.ints) <= _LONG_LIST):
             key = proto.SerializeToString()
             return self._plain_attributes.get(key) or self._plain_attributes.setdefault(key, self._attribute(proto))
         return self._attribute(proto)
@@ -128,6 +132,8 @@ class _Reader:
         value = None
         if kind != "undefined" and not proto.ref_attr_name:
             stored = getattr(proto, ATTRIBUTE_FIELDS[kind])
+            if kind in LIST_DTYPES and len(stored) > _LONG_LIST:
+                return PackedList.read(text(proto.name), kind, proto)
             if kind.endswith("s"):
                 value = tuple(self._attribute_item(kind[:-1], item) for item in stored)
             else:

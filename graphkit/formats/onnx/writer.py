@@ -16,6 +16,7 @@ from graphkit.formats.stores import Slice, Unavailable
 from graphkit.formats.wire import bytes_field
 from graphkit.ir import Attribute, Document, Expr, Fact, Function, Graph, Node, Tensor, ValueInfo, dtypes
 from graphkit.ir.dims import dim_param
+from graphkit.ir.lists import PackedList
 
 PlaceData: TypeAlias = Callable[[Tensor, onnx.TensorProto], None]
 
@@ -123,7 +124,7 @@ class _Writer:
             for other in ATTRIBUTE_FIELDS.values():
                 into.ClearField(other)
             into.type = getattr(AttributeProto, kind.upper())
-        if attribute.value is None:
+        if isinstance(attribute, PackedList) or attribute.value is None:
             return
         field, item_kind = ATTRIBUTE_FIELDS[kind], kind.removesuffix("s")
         items = (attribute.value,) if kind == item_kind else attribute.value
