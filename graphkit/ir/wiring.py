@@ -77,8 +77,33 @@ class _Frame:
             frame = frame.outer
 
 
+def _constant_type(value: Value) -> tuple[str | None, tuple[int, ...]] | None:
+    """The dtype and shape of a value that a Constant writes."""
+    node = value.producer
+    if node is None or (node.domain, node.op) != ("", "Constant") or not node.attributes:
+        return None
+    held, kind = node.attributes[0].value, node.attributes[0].kind
+    if isinstance(held, Tensor):
+        return held.dtype, held.shape
+    dtype = {"int": "int64", "float": "float32", "string": "object"}.get(kind.removesuffix("s"))
+    return None if dtype is None or held is None else (dtype, (len(held),) if kind.endswith("s") else ())
+
+
+def _admits(first: Value, constant: Value) -> bool:
+    stored = _constant_type(constant)
+    if first.origin != "input" or stored is None:
+        return stored == ((first.tensor.dtype, first.tensor.shape) if first.tensor else _constant_type(first))
+    declared, (dtype, shape) = first.scope.graph.inputs[first.position].type, stored
+    sizes = shape if declared.shape is None else declared.shape
+    fixed = (size == held for size, held in zip(sizes, shape, strict=False) if isinstance(size, int) and size >= 0)
+    return declared.dtype == dtype and len(sizes) == len(shape) and all(fixed)
+
+
 class Wiring:
     """A read means the latest earlier write, here or in an enclosing graph; failing that, the first later one.
+
+    The exception is onnxruntime's: it makes weights of the main graph's Constants, and the last weight of a name serves
+    every read. `overridden` has such names, each with all its definitions in order.
 
     In `reads` and `writes`, None stands for an omitted operand. A name that nothing defines is an "undefined" value.
     """
@@ -91,6 +116,7 @@ class Wiring:
         self.writes: dict[Node, tuple[Value | None, ...]] = {}
         self.scope_of: dict[Node, Scope] = {}
         self.children: dict[Node, list[Scope]] = {}
+        self.overridden: dict[str, list[Value]] = {}
         self._paths: dict[str, int] = {}
         self.main = self._wire(Scope(document.graph, "", document.opsets), None)
         for function in document.functions:
@@ -123,6 +149,7 @@ class Wiring:
         scope.declared = {info.name: info for info in (*graph.value_info, *graph.outputs, *graph.inputs)}
         self._define_sources(frame)
         self._define_writes(frame)
+        pinned = self._pin_constants(frame) if len(self.scopes) == 1 and self.document.dialect == "onnx" else {}
         latest, reads, writes = frame.latest, self.reads, self.writes
         for node in graph.nodes:
             operands: list[Value | None] = []
@@ -138,7 +165,7 @@ class Wiring:
                     child = Scope(inner, path, scope.opsets, scope, node, attribute, scope.function)
                     self.children.setdefault(node, []).append(self._wire(child, frame))
             for value in writes[node]:
-                if value is not None:
+                if value is not None and value.name not in pinned:
                     latest[value.name] = value
         scope.results = [latest.get(port.name) or self._resolve(frame, port.name) for port in graph.outputs]
         for value in scope.results:
@@ -147,6 +174,23 @@ class Wiring:
         if frame.reads_ahead:
             scope.order, scope.cycles = sort_with_cycles(graph.nodes, self._local_producers)
         return scope
+
+    def _pin_constants(self, frame: _Frame) -> dict[str, Value]:
+        """Makes each overridden name mean one value from the start."""
+        values = frame.scope.values
+        versions: dict[str, list[Value]] = {value.name: [] for value in values if value.version and value.producer}
+        for value in values if versions else ():
+            if value.name in versions:
+                versions[value.name].append(value)
+        pinned = {}
+        for name, (first, *later) in versions.items():
+            # With another type or shape than the first, the runtime refuses the model and so settles nothing.
+            if all(value.tensor or _constant_type(value) for value in later) and _admits(first, later[-1]):
+                self.overridden[name] = [first, *later]
+                can_be_fed = first.origin == "input" and self.document.ir_version >= 4
+                pinned[name] = frame.latest[name] = first if can_be_fed else later[-1]
+                frame.reads_ahead = True
+        return pinned
 
     def _local_producers(self, node: Node) -> list[Node]:
         scope = self.scope_of[node]

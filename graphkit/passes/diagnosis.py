@@ -34,12 +34,18 @@ def _diagnosis(analysis: Analysis) -> list[Finding]:
     checked = list(_document_findings(analysis))
     checked += _node_findings(analysis, checked)
     hidden = _Hidden(checked)
+    # A model that the runtime refuses must keep an error, so only another error can stand for one.
+    by_errors = _Hidden([found for found in checked if found.severity == "error" or _names_codes(found)])
+
+    def hiding(found: Finding) -> _Hidden:
+        return by_errors if found.severity == "error" else hidden
+
     findings = [
         Finding(remark.code, remark.severity, remark.message, values=remark.values)
         for remark in analysis.document.remarks
     ]
-    findings += [found for found in checked if not hidden.covers(found, found.code in registry.GENERIC_CODES)]
-    findings += [found for found in _conflicts(analysis) if not hidden.covers_conflict(found)]
+    findings += [found for found in checked if not hiding(found).covers(found, found.code in registry.GENERIC_CODES)]
+    findings += [found for found in _conflicts(analysis) if not hiding(found).covers_conflict(found)]
     if analysis.document.dialect != "onnx":
         findings = [replace(found, fix=None, patch=None) if found.fix else found for found in findings]
     if analysis.document.functions:
@@ -50,6 +56,10 @@ def _diagnosis(analysis: Analysis) -> list[Finding]:
         return _SEVERITY_RANK[found.severity], place.get(found.uids[0], -1) if found.uids else -1, found.code
 
     return sorted(findings, key=rank)
+
+
+def _names_codes(found: Finding) -> bool:
+    return found.supersedes is not None and bool(found.supersedes.codes)
 
 
 def _soften_uncalled(analysis: Analysis, findings: list[Finding]) -> list[Finding]:

@@ -36,7 +36,7 @@ class Finding:
         """Marks this as the cause of what else is found at its nodes and at those in `at`, which is then not shown.
 
         With no `codes` that is every inference conflict and every finding of a generic code. With codes but no node
-        at all, those codes are superseded in the whole model.
+        at all, those codes are superseded in the whole model. A warning hides an error only by naming its code.
         """
         return replace(self, supersedes=Superseded(codes, (*self.uids, *(node.uid for node in at))))
 

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Function, Node, Patch
+from graphkit.ir import Document, Function, Node, Patch, Severity
+from graphkit.passes.calls import calls, identifier
+from graphkit.passes.diagnosis import diagnose
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import runtime_opset
 from graphkit.passes.opsets.history import fits, history, version_at, written_for
@@ -29,9 +32,41 @@ def _unimported(analysis: Analysis) -> dict[tuple[Function | None, str], list[No
         for node in scope.graph.nodes:
             if node.domain not in imported:
                 users[scope.function, node.domain].append(node)
-    if not analysis.document.opsets:
+    document, made = analysis.document, calls(analysis)
+    # The runtime inlines functions, so the model must import what they use too, unless it can assume the version.
+    reachable = made.reachable()
+    for node in made.callee:
+        if node.domain and node.domain not in document.opsets and analysis.wiring.scope_of[node].function in reachable:
+            users[None, node.domain].append(node)
+    if "" not in document.opsets:
+        users[None, ""] += [node for node in analysis.wiring.nodes() if _differs_at_newest(analysis, node)]
+        if not users[None, ""]:
+            del users[None, ""]
+    if not document.opsets:
         users.setdefault((None, ""), [])
     return users
+
+
+def _differs_at_newest(analysis: Analysis, node: Node) -> bool:
+    own = 0 if node.domain else analysis.wiring.opset(node) or 0
+    return own > 0 and version_at(node.op, own) is not version_at(node.op, runtime_opset())
+
+
+@per_analysis
+def _errors_as_assumed(analysis: Analysis) -> dict[int, Finding] | None:
+    """By node, the errors if the model imported the newest version of each missing domain, as the runtime assumes.
+
+    None unless the runtime fills every gap so: it does not for a function, nor for a model with no import at all.
+    """
+    document = analysis.document
+    assumed = {}
+    for function, domain in _unimported(analysis):
+        newest = kernels.max_opset(domain)
+        if function is not None or not document.opsets or domain in document.opsets or newest is None:
+            return None
+        assumed[domain] = newest
+    findings = diagnose(analyze(_with_imports({None: assumed}, document), analysis))
+    return {found.uids[0]: found for found in reversed(findings) if found.severity == "error" and found.uids}
 
 
 @per_analysis
@@ -89,7 +124,14 @@ def missing_imports(analysis: Analysis) -> Iterator[Finding]:
         if not domain and (depending := sorted(_MEANING_BY_OPSET.intersection(node.op for node in nodes))):
             caveat = f"; what {listed(depending)} computes depends on that choice"
             message, remedy = message + caveat, remedy + caveat
-        found = finding(MISSING_IMPORT, message, *nodes).superseding("unknown-operator")
+        severity: Severity = "error"
+        if (errors := _errors_as_assumed(analysis)) is not None:
+            message += f"; onnxruntime assumes opset {kernels.max_opset(domain)}"
+            if faulty := next((node for node in nodes if node.uid in errors), None):
+                message += f", and then {errors[faulty.uid].message}"
+            elif version == kernels.max_opset(domain):
+                message, severity = f"{message}, but onnx.checker and other runtimes refuse the model", "warning"
+        found = finding(MISSING_IMPORT, message, *nodes, severity=severity).superseding("unknown-operator")
         yield found.fixed_by("add_opset_imports", remedy=remedy)
 
 
@@ -98,18 +140,14 @@ def add_opset_imports(analysis: Analysis) -> Iterator[Patch]:
     """Import each domain that nodes use, at the version that their form and the IR version point to."""
     added: dict[tuple[str, str, str] | None, dict[str, int]] = defaultdict(dict)
     for function, domain in _unimported(analysis):
-        added[_identity(function) if function else None][domain] = _deduced(analysis)[domain]
+        added[identifier(function) if function else None][domain] = _deduced(analysis)[domain]
     if added:
         yield Patch.edit_document(partial(_with_imports, dict(added)))
 
 
-def _identity(function: Function) -> tuple[str, str, str]:
-    return function.domain, function.name, function.overload
-
-
 def _with_imports(added: Mapping[tuple[str, str, str] | None, dict[str, int]], document: Document) -> Document:
     functions = tuple(
-        replace(function, opsets={**function.opsets, **more}) if (more := added.get(_identity(function))) else function
+        replace(function, opsets={**function.opsets, **more}) if (more := added.get(identifier(function))) else function
         for function in document.functions
     )
     return replace(document, opsets={**document.opsets, **added.get(None, {})}, functions=functions)

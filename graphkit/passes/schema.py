@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import TypeAlias
-
-import onnx
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Node, Patch, Severity, Tensor, dtypes
 from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
+from graphkit.passes.operator_names import operator_hint
 from graphkit.passes.registry import code, document_check, node_check, repair
-from graphkit.passes.signatures import Formal, Signature, known_operators, signature
+from graphkit.passes.signatures import Formal, Signature, known_operators, signature, takes_any_attribute
 from graphkit.wording import counted, did_you_mean, listed
 
 UNKNOWN_OPERATOR = code(
@@ -66,7 +65,8 @@ def schema_faults(analysis: Analysis) -> Iterator[Finding]:
             if node in sound or node.domain not in opsets or node in called:
                 continue
             defined = signature(node.domain, node.op, opsets[node.domain])
-            if defined is None or defined.deprecated:
+            # The runtime still runs the first GroupNormalization.
+            if defined is None or (defined.deprecated and node.op != "GroupNormalization"):
                 yield _unknown_operator(node, opsets[node.domain], analysis, advice)
                 continue
             layout = tuple([(one.name, one.kind) for one in node.attributes]) if node.attributes else ()
@@ -77,13 +77,14 @@ def schema_faults(analysis: Analysis) -> Iterator[Finding]:
                 sound[node] = True
 
 
-@node_check("Cast", "EyeLike", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli")
+@node_check("Cast", "EyeLike", "Bernoulli", "Multinomial", "SequenceEmpty")
+@node_check("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 def named_dtype(node: Node, analysis: Analysis) -> Iterator[Finding]:
     name = "to" if node.op == "Cast" else "dtype"
     number = node.attr(name)
     if isinstance(number, int) and dtypes.from_onnx(number) is None:
         message = f"{node.label} has {name}={number}, which is no element type; float32 is 1 and int64 is 7"
-        yield finding(ATTRIBUTE_TYPE, message, node)
+        yield finding(ATTRIBUTE_TYPE, message, node).superseding("wrong-declared-dtype")
 
 
 def _presence(names: tuple[str, ...]) -> int | tuple[bool, ...]:
@@ -111,7 +112,7 @@ def _operator_advice(node: Node, analysis: Analysis) -> str:
     if homes:
         return f"; it is defined in {f'the domain {homes[0]!r}' if homes[0] else 'the default domain'}"
     own = [function.name for function in functions if function.domain == node.domain]
-    return did_you_mean(node.op, [*known.get(node.domain, ()), *own[:_MAX_ADVICE]]) or (
+    return operator_hint(node.op, [*known.get(node.domain, ()), *own[:_MAX_ADVICE]]) or (
         "; the runtime needs a library of custom operators for it, or the model a function of that name"
     )
 
@@ -149,7 +150,7 @@ def _attribute_breaches(defined: Signature, layout: _Layout) -> Iterator[_Breach
         if uses[name] > 1:
             yield _Breach(ATTRIBUTE_TYPE, f"gives the attribute {name!r} {uses[name]} times", name)
         elif needed is None:
-            if not name.startswith("__") and not _takes_any_attribute(defined):
+            if not name.startswith("__") and not takes_any_attribute(defined):
                 others = f"; it has {listed(sorted(defined.attributes), limit=12) or 'none'}"
                 advice = did_you_mean(name, defined.attributes) or others
                 yield _Breach(UNKNOWN_ATTRIBUTE, f"has the attribute {name!r}, which {defined.op} lacks{advice}", name)
@@ -162,21 +163,6 @@ def _attribute_breaches(defined: Signature, layout: _Layout) -> Iterator[_Breach
         problem = f"has several values: {listed(sorted(values))}" if values else "has no value"
         if values or not defined.required:
             yield _Breach(MISSING_ATTRIBUTE, f"{problem}; a Constant has exactly one")
-
-
-@cache
-def _takes_any_attribute(defined: Signature) -> bool:
-    """Schemas do not show this to Python, so ONNX's checker is tried with a stray attribute."""
-    if defined.schema is None:
-        return "LayerNormalization" in defined.op and not defined.domain
-    inputs, outputs = ["x"] * defined.input_counts[0], ["y"] * max(1, defined.output_counts[0])
-    context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {defined.domain: defined.since}
-    try:
-        onnx.checker.check_node(onnx.helper.make_node(defined.op, inputs, outputs, domain=defined.domain, z=1), context)
-    except onnx.checker.ValidationError as error:
-        return "Unrecognized attribute" not in str(error)
-    return True
 
 
 def _drop_attribute(node: Node, name: str) -> Patch:

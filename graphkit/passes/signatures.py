@@ -121,6 +121,21 @@ def signature(domain: str, op: str, opset: int | None) -> Signature | None:
     )
 
 
+@cache
+def takes_any_attribute(defined: Signature) -> bool:
+    """Schemas do not show this to Python, so ONNX's checker is tried with a stray attribute."""
+    if defined.schema is None:
+        return "LayerNormalization" in defined.op and not defined.domain
+    inputs, outputs = ["x"] * defined.input_counts[0], ["y"] * max(1, defined.output_counts[0])
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {defined.domain: defined.since}
+    try:
+        onnx.checker.check_node(onnx.helper.make_node(defined.op, inputs, outputs, domain=defined.domain, z=1), context)
+    except onnx.checker.ValidationError as error:
+        return "Unrecognized attribute" not in str(error)
+    return True
+
+
 def _formal(parameter: Any) -> Formal:
     if isinstance(parameter, onnx.defs.OpSchema.FormalParameter):
         variable, homogeneous = parameter.type_str, parameter.is_homogeneous

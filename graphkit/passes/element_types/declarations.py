@@ -92,7 +92,10 @@ def _wrong_dtype(analysis: Analysis, scope: Scope, value: Value, info: ValueInfo
         patch = partial(_cast_output, analysis, value, str(declared))
         remedy = f"cast the output {value.name!r} to {declared}"
         return finding(HALF, message, *nodes, values=[value.name]).fixed_by(FINISH_HALF, patch, remedy)
-    is_tolerated = value.origin == "initializer" and not value.returned
+    # The runtime takes a weight's or an input's type from the source, and ignores what else is declared of it.
+    is_source = value.origin == "initializer" or (producer is not None and producer.op == "Constant")
+    is_source |= value.origin == "input" and value.tensor is None and scope is analysis.wiring.main
+    is_tolerated = is_source and (scope is analysis.wiring.main or not value.returned)
     found = finding(WRONG_DTYPE, message, *nodes, values=[value.name], severity="warning" if is_tolerated else "error")
     remedy = f"declared {value.name!r} as {actual} instead of {declared}"
     return found.fixed_by(CORRECT_DTYPES, partial(_redeclare, scope, info, actual), remedy)

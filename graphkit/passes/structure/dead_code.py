@@ -28,7 +28,7 @@ def dead_code(analysis: Analysis) -> Iterator[Finding]:
     # Where the wiring is broken, what looks unused may be the very thing that was meant.
     if not wiring.main.results or any(value.origin == "undefined" for value in sources):
         return
-    if any(scope.cycles for scope in wiring.scopes):
+    if wiring.overridden or any(scope.cycles for scope in wiring.scopes):
         return
     # Without cycles, whatever is dead ends in a value that nothing uses, or in a node that writes none.
     has_loose_end = any(not (value.readers or value.returned) for scope in wiring.scopes for value in scope.values)

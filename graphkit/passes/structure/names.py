@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Graph, Node, Patch, Scope, Value, ValueInfo
+from graphkit.ir import Graph, Node, Patch, Scope, Severity, Tensor, Value, ValueInfo
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.registry import code, document_check, per_analysis, repair, rewrite
 from graphkit.wording import listed
@@ -21,6 +21,8 @@ def renamings(analysis: Analysis) -> dict[Value, Value]:
     clashes: dict[Value, Value] = {}
     for scope in analysis.wiring.scopes:
         repeated = {value.name for value in scope.values if value.version}
+        if scope is analysis.wiring.main:
+            repeated -= analysis.wiring.overridden.keys()
         versions: dict[str, list[Value]] = {}
         for value in scope.values if repeated else ():
             if value.name in repeated and value.origin != "undefined":
@@ -76,10 +78,49 @@ def values_written_twice(analysis: Analysis) -> Iterator[Finding]:
         yield found.fixed_by("rename_rewritten_values", remedy=remedy)
 
 
+@document_check
+def overridden_constants(analysis: Analysis) -> Iterator[Finding]:
+    for name, values in analysis.wiring.overridden.items():
+        message = (
+            f"{name!r} is defined by {listed(map(_definition, values), 'and again by')}; "
+            "onnxruntime takes the last for every read, even an earlier one, and onnx.checker refuses the model"
+        )
+        nodes = [value.producer for value in values if value.producer is not None]
+        found = finding(WRITTEN_TWICE, message, *nodes, values=[name], severity="warning")
+        yield found.fixed_by("rename_rewritten_values", remedy=f"kept only the last definition of {name!r}")
+
+
+def _keep_last_constants(analysis: Analysis) -> Iterator[Patch]:
+    """The last Constant takes the place of the first definition; for an input, it becomes the default."""
+    overridden, defaults = analysis.wiring.overridden, []
+    for name, (first, *_, last) in overridden.items():
+        assert last.producer is not None
+        constant = replace(last.producer, attributes=last.producer.attributes[:1])
+        nodes = [value.producer for value in overridden[name] if value.producer is not None]
+        if first.origin == "input":
+            held = constant.attributes[0].value
+            tensor = held if isinstance(held, Tensor) else Tensor.of(held, analysis.fact(last).dtype)
+            defaults.append(replace(tensor, name=name))
+        else:
+            yield Patch.replace(nodes.pop(0), constant)
+        yield Patch(tuple((node, ()) for node in nodes))
+
+    def with_defaults(graph: Graph) -> Graph:
+        kept = (tensor for tensor in graph.initializers if tensor.name not in overridden)
+        return replace(graph, initializers=(*kept, *defaults))
+
+    yield Patch.edit_graph(analysis.document.graph, with_defaults)
+
+
 @rewrite(stage=0, safe=True)
 def rename_rewritten_values(analysis: Analysis) -> Iterator[Patch]:
-    """Gives each definition of a name its own. A read means the latest write before it."""
+    """Gives each definition of a name its own: a read means the latest write before it. Of Constants and weights that
+    share a name in the main graph it keeps the last, which onnxruntime uses for every read.
+    """
     wiring = analysis.wiring
+    if wiring.overridden:
+        yield from _keep_last_constants(analysis)
+        return
     names = {value: analysis.names.fresh(value.name) for value in renamings(analysis)}
     if not names:
         return
@@ -121,7 +162,10 @@ def duplicate_node_names(analysis: Analysis) -> Iterator[Finding]:
         for name, nodes in namesakes.items():
             written = [node.outputs[0] for node in nodes if node.outputs]
             message = f"{len(nodes):,} nodes are called {name!r}: those that write {listed(map(repr, written))}"
-            found = finding(DUPLICATE_NODE_NAME, message, *nodes, values=written)
+            # The runtime makes weights of Constants before it compares names.
+            is_refused = sum(node.op != "Constant" for node in nodes) > 1
+            severity: Severity = "error" if is_refused else "warning"
+            found = finding(DUPLICATE_NODE_NAME, message, *nodes, values=written, severity=severity)
             remedy = f"numbered the nodes called {name!r}"
             yield found.fixed_by(RENAME_NODES, partial(_number_nodes, analysis, nodes[1:]), remedy)
 

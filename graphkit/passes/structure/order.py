@@ -36,7 +36,7 @@ def unsorted_nodes(analysis: Analysis) -> Iterator[Finding]:
             UNSORTED, message, reader, writer, values=[value.name], severity="warning" if is_main else "error"
         )
         # While a name is written twice, the order decides which write a read means.
-        patch = None if renamings(analysis) else partial(_sort, scope)
+        patch = None if renamings(analysis) or analysis.wiring.overridden else partial(_sort, scope)
         yield (
             found.fixed_by(SORT_NODES, patch, f"sorted the nodes of {scope.path or 'the main graph'}")
             if patch
@@ -49,7 +49,7 @@ def _early_reads(analysis: Analysis, scope: Scope) -> Iterator[tuple[Node, Value
     ring = {node: number for number, cycle in enumerate(scope.cycles) for node in cycle}
     for node in scope.graph.nodes:
         for value in analysis.wiring.needs(node):
-            writer = value.producer
+            writer = None if value.name in analysis.wiring.overridden else value.producer
             is_later = writer is not None and place.get(writer, -1) > place[node]
             if writer is not None and is_later and ring.get(node, -1) != ring.get(writer, -2):
                 yield node, value, writer

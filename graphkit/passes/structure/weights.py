@@ -78,9 +78,11 @@ def repeated_sources(analysis: Analysis) -> Iterator[Finding]:
         graph = scope.graph
         if repeats := _repeats([tensor.name for tensor in graph.initializers]):
             names = listed(map(repr, repeats))
-            message = f"there are several initializers called {names}; onnxruntime takes the last, onnx.checker none"
+            is_refused = scope.parent is not None or _repeats_differ(graph)
+            message = f"there are several initializers called {names}"
+            message += "" if is_refused else "; onnxruntime takes the last, onnx.checker none"
             patch = partial(Patch.edit_graph, graph, _drop_repeated_weights)
-            found = finding(REPEATED, message, values=repeats, severity="warning")
+            found = finding(REPEATED, message, values=repeats, severity="error" if is_refused else "warning")
             yield found.fixed_by(DROP_REPEATS, patch, f"kept the last initializer called {names}")
     graph = analysis.document.graph
     if repeats := _repeats([port.name for port in graph.inputs]):
@@ -96,6 +98,12 @@ def repeated_sources(analysis: Analysis) -> Iterator[Finding]:
 def _repeats(names: list[str]) -> list[str]:
     first: dict[str, int] = {}
     return list(dict.fromkeys(name for index, name in enumerate(names) if first.setdefault(name, index) != index))
+
+
+def _repeats_differ(graph: Graph) -> bool:
+    """The runtime takes a name's type from its first initializer, and its numbers from the last."""
+    last = {tensor.name: (tensor.dtype, tensor.shape) for tensor in graph.initializers}
+    return last != {tensor.name: (tensor.dtype, tensor.shape) for tensor in reversed(graph.initializers)}
 
 
 def _drop_repeated_weights(graph: Graph) -> Graph:
