@@ -23,6 +23,10 @@ T = TypeVar("T")
 
 _IDLE_SECONDS = 60
 _START_SECONDS = 300
+# The exit codes are Windows's, for a bad address, a division by zero, a stack overflow and an abort.
+_CRASHES = {"SIGSEGV", "SIGFPE", "SIGABRT", "SIGTRAP"} | {
+    f"exit code {code}" for code in (0xC0000005, 0xC0000094, 0xC00000FD, 0xC0000409)
+}
 _GREETING = b"graphkit worker\n"
 # The first message is the caller's `sys.path`, so that the worker imports what the caller would.
 _BOOTSTRAP = (
@@ -32,14 +36,14 @@ _BOOTSTRAP = (
 
 
 class ProcessLost(GraphkitError):
-    """The process crashed, or was stopped for taking too long."""
+    """The process gave no answer. `crashed` only if its own code did that, and not the machine or a timeout."""
 
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+    def __init__(self, message: str, *, timed_out: bool = False, crashed: bool = False) -> None:
         super().__init__(message)
-        self.timed_out = timed_out
+        self.timed_out, self.crashed = timed_out, crashed
 
 
-class _Worker:
+class Worker:
     def __init__(self) -> None:
         self.parent = os.getpid()
         self.timer: threading.Timer | None = None
@@ -54,12 +58,12 @@ class _Worker:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         except OSError as error:
-            raise GraphkitError(f"cannot start a process to run the model in: {error}") from error
+            raise ProcessLost(f"cannot start a process to run the model in: {error}") from error
         threading.Thread(target=self._listen, daemon=True).start()
         try:
             self.exchange(sys.path, _START_SECONDS)
         except ProcessLost as error:
-            raise GraphkitError(f"cannot start a process to run the model in: {error}") from error
+            raise ProcessLost(f"cannot start a process to run the model in: {error}") from error
 
     def _listen(self) -> None:
         """Waiting on a pipe with a timeout needs a thread on Windows."""
@@ -86,8 +90,21 @@ class _Worker:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(5)
             self.stop()
-            raise ProcessLost(f"its process crashed ({_cause(self.process.returncode)})")
+            cause = _cause(self.process.returncode)
+            if cause in _CRASHES:
+                raise ProcessLost(f"its process crashed ({cause})", crashed=True)
+            raise ProcessLost(f"its process was ended ({cause}), perhaps for want of memory")
         return answer
+
+    def call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+        """`function(*arguments)`, for an importable function. Raises ProcessLost, or a GraphkitError that it raised."""
+        outcome, content = self.exchange((function, arguments), timeout)
+        if outcome == "refused":
+            raise GraphkitError(content)
+        if outcome == "failed":
+            raise ProcessLost(f"it ended with {content}")
+        result: T = content
+        return result
 
     def stop(self) -> None:
         assert self.process.stdin is not None
@@ -112,10 +129,10 @@ def _cause(code: int) -> str:
 
 
 # Starting costs about a second, so a worker waits a while for the next call. Whoever pops one owns it.
-_idle: dict[_Worker, bool] = {}
+_idle: dict[Worker, bool] = {}
 
 
-def _retire(worker: _Worker) -> None:
+def _retire(worker: Worker) -> None:
     if _idle.pop(worker, False) and worker.parent == os.getpid():
         worker.stop()
 
@@ -126,7 +143,7 @@ def _retire_all() -> None:
         _retire(worker)
 
 
-def _take_worker() -> _Worker:
+def _take_worker() -> Worker:
     for worker in list(_idle):
         if worker.parent == os.getpid() and _idle.pop(worker, False):
             assert worker.timer is not None
@@ -134,23 +151,20 @@ def _take_worker() -> _Worker:
             if worker.process.poll() is None:
                 return worker
             worker.stop()
-    return _Worker()
+    return Worker()
 
 
 def isolated(function: Callable[..., T], *arguments: Any, timeout: float) -> T:
-    """`function(*arguments)`, for an importable function. Raises ProcessLost, or a GraphkitError that it raised."""
+    """As `Worker.call`, in a worker that is kept for a while."""
     worker = _take_worker()
-    outcome, content = worker.exchange((function, arguments), timeout)
-    worker.timer = threading.Timer(_IDLE_SECONDS, _retire, [worker])
-    worker.timer.daemon = True
-    _idle[worker] = True
-    worker.timer.start()
-    if outcome == "refused":
-        raise GraphkitError(content)
-    if outcome == "failed":
-        raise ProcessLost(f"it ended with {content}")
-    result: T = content
-    return result
+    try:
+        return worker.call(function, *arguments, timeout=timeout)
+    finally:
+        if worker.process.poll() is None:
+            worker.timer = threading.Timer(_IDLE_SECONDS, _retire, [worker])
+            worker.timer.daemon = True
+            _idle[worker] = True
+            worker.timer.start()
 
 
 def serve() -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node, Value, dtypes
-from graphkit.ir.dims import substitute
+from graphkit.runtime.constraints import evaluated
 
 _MOVES_NUMBERS = frozenset(
     {"Cast", "CastLike", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
@@ -60,7 +60,7 @@ def suitable_numbers(analysis: Analysis, value: Value, dtype: str, draw: Draw) -
     if "mask" in value.name.lower() and draw.shape:
         return _padding_mask(draw)
     if dtype == "bool" or any((node.op, place) in _FLAGS for node, place in uses):
-        return draw.cycled([_flag(analysis, value, draw)]) if draw.count == 1 else draw.integers(0, 1)
+        return draw.cycled([_flag(analysis, value, draw.trial)]) if draw.count == 1 else draw.integers(0, 1)
     if not dtypes.is_integer(dtype):
         if draw.is_cautious:
             return 0.1 + 0.8 * draw.random.random(draw.shape, np.float32)
@@ -71,10 +71,24 @@ def suitable_numbers(analysis: Analysis, value: Value, dtype: str, draw: Draw) -
     return _plain_integers(dtype, draw)
 
 
-def _flag(analysis: Analysis, value: Value, draw: Draw) -> int:
+def branch_flags(analysis: Analysis, inputs: list[Value], trial: int) -> dict[Value, int]:
+    """What a trial sets each input to that is one truth value, and so may choose a branch."""
+    flags: dict[Value, int] = {}
+    for value in inputs:
+        fact = analysis.fact(value)
+        if fact.container or fact.shape is None or any(size != 1 for size in fact.shape):
+            continue
+        if fact.dtype == "bool":
+            flags[value] = bool(_flag(analysis, value, trial))
+        elif dtypes.is_integer(fact.dtype) and any(node.op == "If" for node, _ in _uses(analysis, value)):
+            flags[value] = _flag(analysis, value, trial)
+    return flags
+
+
+def _flag(analysis: Analysis, value: Value, trial: int) -> int:
     """All flags on, then all off, then every other one on."""
-    if not draw.is_cautious:
-        return 1 - draw.trial
+    if trial < 2:
+        return 1 - trial
     earlier = analysis.wiring.main.inputs[max(value.position - _FOLLOWED, 0) : value.position]
     return 1 - sum(analysis.fact(other).dtype == analysis.fact(value).dtype for other in earlier) % 2
 
@@ -101,7 +115,7 @@ def _uses(analysis: Analysis, value: Value) -> Iterator[tuple[Node, int]]:
 
 def _sizes(analysis: Analysis, value: Value | None, draw: Draw) -> list[int]:
     """A size that is unknown counts as 1, which keeps an index valid."""
-    sizes = (size and substitute(size, draw.sizes) for size in analysis.fact(value).shape or ())
+    sizes = (evaluated(size, draw.sizes) for size in analysis.fact(value).shape or ())
     return [size if isinstance(size, int) and 0 <= size < 2**31 else 1 for size in sizes]
 
 
@@ -180,7 +194,7 @@ def _longest_axis(analysis: Analysis, lengths: Value, draw: Draw) -> int | None:
     """The size that a vector of lengths most likely counts: another input's last symbolic axis after the first."""
     for value in analysis.wiring.main.inputs:
         symbolic = [size for size in (analysis.fact(value).shape or ())[1:] if isinstance(size, Expr)]
-        if value is not lengths and symbolic and isinstance(length := substitute(symbolic[-1], draw.sizes), int):
+        if value is not lengths and symbolic and isinstance(length := evaluated(symbolic[-1], draw.sizes), int):
             return length
     return None
 

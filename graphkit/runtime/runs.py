@@ -12,7 +12,7 @@ Probe: TypeAlias = tuple[int, int]
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A "limit" is a timeout or a stated limit: it says nothing about the model's health."""
+    """A "limit" is a timeout, a stated limit or a shortage of the machine: it says nothing about the model's health."""
 
     stage: Literal["load", "run", "crash", "limit"]
     message: str
