@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import onnx
 
@@ -16,7 +16,7 @@ from graphkit.errors import GraphkitError
 from graphkit.formats import load_document, save_document
 from graphkit.formats.onnx import to_proto
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Format
+from graphkit.ir import Document, Format, Severity
 from graphkit.ir.binding import bind_weights
 
 if TYPE_CHECKING:
@@ -117,15 +117,26 @@ class Model:
         view: dict[str, Any] = {"focus": focus, "trace": trace, "hide_shapes": hide_shapes, "color_by": color_by}
         return Diagram(self._analysis, self._findings, title=repr(self), unfold=unfold or (), **view)
 
-    def diagnose(self, *, runtime: bool = False) -> "FindingList":
-        """Every finding, errors first. With `runtime`, the model is also tried in onnxruntime, in another process."""
+    def diagnose(
+        self, *, runtime: bool = False, inputs: Any = None, sizes: Mapping[str, int] | None = None
+    ) -> "FindingList":
+        """Every finding, errors first. With `runtime`, the model is also tried in onnxruntime, in another process.
+
+        It runs on `inputs`, one set or a list of sets. What is not given is seeded, with `sizes` for named dims.
+        """
         from graphkit.display import FindingList
 
         if not runtime:
+            if inputs is not None or sizes is not None:
+                raise GraphkitError("inputs= and sizes= are for the trial in onnxruntime; add runtime=True")
             return FindingList(self._findings)
+        from graphkit.compare.ports import Inputs
         from graphkit.passes.trial import try_in_runtime
 
-        return FindingList([*try_in_runtime(self._analysis, self._findings), *self._findings])
+        is_several = isinstance(inputs, list | tuple) and inputs and all(isinstance(one, Mapping) for one in inputs)
+        sets = [Inputs(self._analysis, self._analysis).read(one) for one in (inputs if is_several else [inputs])]
+        found = [*try_in_runtime(self._analysis, self._findings, inputs=sets, sizes=sizes), *self._findings]
+        return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
 
     def apply(self, name: str, /, **options: Any) -> "Model":
         """The model after one pass; `gk.passes()` lists them."""

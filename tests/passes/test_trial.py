@@ -22,7 +22,7 @@ def test_a_refusal_at_load_is_shown_at_its_node_though_it_has_no_name():
 
 
 def test_a_failure_on_the_first_run_is_shown_at_the_innermost_node():
-    (found,) = tried("""g (float[N] x) => (y) <bool yes = {1}, int64 far = {5000}> {
+    (found,) = tried("""g (float[3] x) => (y) <bool yes = {1}, int64 far = {5000}> {
         y = If(yes) <then_branch = t () => (a) { [pick] a = Gather(x, far) }, else_branch = e () => (b) { b = Neg(x) }>
     }""")
     assert (found.severity, found.nodes) == ("error", ("pick",))
