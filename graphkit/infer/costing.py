@@ -8,9 +8,11 @@ from itertools import filterfalse
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, Call, Undecided
 from graphkit.infer.driver import lone_call
+from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
 from graphkit.infer.rules.products import einsum_sizes
-from graphkit.ir import Dim, Fact, Node, Scope, Shape, Tensor, Value, dtypes
+from graphkit.ir import Dim, Fact, Node, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import add, ceildiv, mul, product, total
+from graphkit.ir.lists import list_items
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,8 @@ def _torch_conv(call: Call, results: Sequence[Fact]) -> Dim:
 def _matrix_product(left: int) -> Callable[[Call, Sequence[Fact]], Dim]:
     def macs(call: Call, results: Sequence[Fact]) -> Dim:
         transposed = call.node.attr("transA") or call.node.attr("trans_a")
-        return product((*_shape(results[0]), _shape(call.operand(left))[-2 if transposed else -1]))
+        rows = 0 if call.node.attr("transBatchA") else -2
+        return product((*_shape(results[0]), _shape(call.operand(left))[rows if transposed else -1]))
 
     return macs
 
@@ -92,6 +95,15 @@ def _projecting_attention(call: Call, results: Sequence[Fact]) -> Dim:
     return add(product(tokens + _shape(call.operand(1))), product((2, *_shape(results[0]), seen)))
 
 
+def _linear_model(call: Call, results: Sequence[Fact]) -> Dim:
+    return mul(_shape(results[0])[0], len(list_items(call.node.attribute("coefficients"))))
+
+
+def _uncounted(call: Call, results: Sequence[Fact]) -> Dim:
+    """The operator multiplies, so none would be wrong."""
+    return None
+
+
 _MULTIPLIERS = [
     ("", "Conv ConvInteger DeformConv", _per_weight(1)),
     ("", "QLinearConv", _per_weight(3)),
@@ -100,10 +112,25 @@ _MULTIPLIERS = [
     ("", "RNN GRU LSTM", _recurrent),
     ("", "Einsum", _einsum),
     ("", "Attention", _attention),
-    ("com.microsoft", "FusedConv NhwcConv", _per_weight(1)),
+    (CLASSICAL_DOMAIN, "LinearRegressor LinearClassifier", _linear_model),
+    ("com.microsoft.nchwc", "Conv", _per_weight(1)),
+    ("com.ms.internal.nhwc", "Conv", _per_weight(1)),
+    ("com.ms.internal.nhwc", "QLinearConv", _per_weight(3)),
+    ("com.ms.internal.nhwc", "ConvTranspose", _transposed_conv),
+    ("com.ms.internal.nhwc", "QLinearConvTranspose", _uncounted),
+    ("com.microsoft", "FusedConv NhwcConv NhwcFusedConv", _per_weight(1)),
+    ("com.microsoft", "ConvTransposeWithDynamicPads", _transposed_conv),
     ("com.microsoft", "QLinearConv", _per_weight(3)),
     ("com.microsoft", "FusedGemm QGemm FusedMatMul TransposeMatMul GemmFastGelu MatMulNBits", _matrix_product(0)),
     ("com.microsoft", "DynamicQuantizeMatMul MatMulIntegerToFloat MatMulInteger16 MatMulBnb4", _matrix_product(0)),
+    ("com.microsoft", "FusedMatMulActivation GemmFloat8 MatMulFpQ4 MatMulPacked QOrderedMatMul", _matrix_product(0)),
+    ("com.microsoft", "MatMulBlockQuantizedFp4Weight MatMulBlockQuantizedFp8Weight", _matrix_product(0)),
+    ("com.microsoft", "MatMulNBitsMlp MatMulNBitsQkv MatMulNBitsQLoRA SparseToDenseMatMul MoE QMoE", _uncounted),
+    ("com.microsoft", "MoEPacked AttnLSTM CausalConvWithState VarlenCausalConvWithState WordConvEmbedding", _uncounted),
+    ("com.microsoft", "DecoderAttention DecoderMaskedSelfAttention DecoderMaskedMultiHeadAttention", _uncounted),
+    ("com.microsoft", "PackedAttention PackedMultiHeadAttention PagedAttention SparsePagedAttention", _uncounted),
+    ("com.microsoft", "SparseAttention DynamicSparseAttention LinearAttention LongformerAttention", _uncounted),
+    ("com.microsoft", "QOrderedAttention QOrderedLongformerAttention", _uncounted),
     ("com.microsoft", "DynamicQuantizeLSTM", _recurrent),
     ("com.microsoft", "MultiHeadAttention", _attention),
     ("com.microsoft", "GroupQueryAttention", _grouped_attention),
@@ -136,15 +163,6 @@ def _bytes(fact: Fact) -> Dim:
     return mul(count, bits // 8) if bits % 8 == 0 else ceildiv(mul(count, bits), 8)
 
 
-def _weight(value: Value) -> Tensor | None:
-    """Sizes, indices and masks are not parameters, nor are the single numbers that Constant nodes hold."""
-    tensor = value.tensor
-    if value.producer is not None and value.producer.op == "Constant":
-        held = value.producer.attr("value")
-        tensor = held if isinstance(held, Tensor) and held.size > 1 else None
-    return tensor if tensor is not None and tensor.dtype not in ("int64", "bool") and tensor.size > 0 else None
-
-
 def costs(analysis: Analysis) -> dict[Node, Cost]:
     """Costs that add up to the model's: a weight counts at its first reader, and a local function at each call.
 
@@ -167,6 +185,9 @@ def costs(analysis: Analysis) -> dict[Node, Cost]:
         unweighted[node] = cost
     found = {node: unweighted[node] for node in wiring.nodes()}
     _add_weights(found, wiring.values())
+    for node in [node for node in found if node.domain == CLASSICAL_DOMAIN]:
+        count, stored = attribute_parameters(node)
+        found[node] += Cost(parameters=count, weight_bytes=stored)
     return found
 
 
@@ -174,12 +195,12 @@ def _add_weights(found: dict[Node, Cost], values: Iterable[Value]) -> None:
     sums: dict[Hashable, Cost] = {}
     for value in values:
         is_stored = value.tensor is not None or (value.producer is not None and value.producer.op == "Constant")
-        if is_stored and value.readers and (tensor := _weight(value)) is not None:
-            cost = found[value.readers[0]]
-            key = id(cost), tensor.dtype, tensor.shape  # Hashing a symbolic cost is slow; none is freed meanwhile.
+        if is_stored and value.readers and (tensor := weight_of(value)) is not None:
+            cost, count = found[value.readers[0]], parameter_count(value, tensor)
+            key = id(cost), count, tensor.nbytes  # Hashing a symbolic cost is slow; none is freed meanwhile.
             if key not in sums:
                 stored = cost.weight_bytes + tensor.nbytes
-                sums[key] = Cost(cost.parameters + tensor.size, cost.bytes, cost.macs, stored)
+                sums[key] = Cost(cost.parameters + count, cost.bytes, cost.macs, stored)
             found[value.readers[0]] = sums[key]
 
 
