@@ -1,5 +1,7 @@
 """Finds a tensor's external data, which may not lie outside the model's folder."""
 
+import os
+from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import onnx
@@ -9,13 +11,28 @@ from graphkit.formats.stores import Slice, SourceFile, Unavailable
 from graphkit.ir import Store
 
 
+def entries_of(tensor: onnx.TensorProto) -> dict[str, str]:
+    return {text(entry.key): text(entry.value) for entry in tensor.external_data}
+
+
+def path_in(folder: Path, location: str) -> Path:
+    """The file that a location means to a model in this folder, links followed."""
+    return Path(os.path.realpath(folder / location.replace("\\", "/").partition("\0")[0]))
+
+
 class ExternalData:
     def __init__(self, model_path: Path | None) -> None:
         self._model_path = model_path
         self._files: dict[str, SourceFile | Unavailable] = {}
 
     def find(self, tensor: onnx.TensorProto) -> Store:
-        entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
+        store = self._find(tensor)
+        if isinstance(store, Unavailable) and self._model_path is not None:
+            return replace(store, folder=self._model_path.parent.absolute())
+        return store
+
+    def _find(self, tensor: onnx.TensorProto) -> Store:
+        entries = entries_of(tensor)
         location = entries.get("location", "")
         if location not in self._files:
             self._files[location] = self._open(location)
