@@ -12,6 +12,7 @@ from graphkit.lower.emitter import Oracle
 from graphkit.lower.wires import CannotLower, Wire, is_untyped, join_facts
 
 _DIALECTS = {"netdef": ("caffe2.dialect", "Caffe2"), "jit": ("aten.dialect", "TorchScript")}
+_SOURCES = {"caffe2": "netdef", "aten": "jit", "prim": "jit", "quantized": "jit"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +32,17 @@ class Lowered:
 
 def lower_graph(wiring: Wiring, oracle: Oracle, input_facts: Sequence[Fact]) -> Lowered:
     """A JIT or NetDef graph in ONNX operators, as far as it goes."""
-    module, name = _DIALECTS[wiring.document.dialect]
-    dialect = getattr(importlib.import_module(f"{__package__}.{module}"), name)()
-    return _lower(Builder(wiring, dialect, oracle, Namespace.of(wiring.document)), input_facts)
+    return _lower(
+        Builder(wiring, _dialect(wiring.document.dialect), oracle, Namespace.of(wiring.document)), input_facts
+    )
+
+
+def _dialect(source: str) -> Dialect:
+    if source not in _DIALECTS:
+        return Dialect()
+    module, name = _DIALECTS[source]
+    dialect: Dialect = getattr(importlib.import_module(f"{__package__}.{module}"), name)()
+    return dialect
 
 
 def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namespace | None = None) -> Lowered:
@@ -41,7 +50,7 @@ def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namesp
     ports = {name: ValueInfo(name, fact) for name, fact in zip(node.inputs, inputs, strict=True) if name}
     results = tuple(ValueInfo(name) for name in node.outputs if name)
     document = Document(Graph((node,), tuple(ports.values()), results))
-    b = Builder(Wiring(document), Dialect(), oracle, names or Namespace.of(document))
+    b = Builder(Wiring(document), _dialect(_SOURCES.get(node.domain, "onnx")), oracle, names or Namespace.of(document))
     return _lower(b, [port.type for port in ports.values()])
 
 

@@ -19,13 +19,13 @@ NEED_SIZES = re.compile(r"stride=4-legacy_pad=2|^LpPool.*legacy_pad=[23]|^Conv-.
 
 
 @cache
-def records():
-    with np.load(Path(__file__).with_name("recorded.npz")) as file:
+def records(prefix):
+    with np.load(Path(__file__).with_name(f"{prefix}recorded.npz")) as file:
         return json.loads(file["index"].item()), file["numbers"].tobytes()
 
 
-def recorded(name):
-    index, numbers = records()
+def recorded(name, prefix=""):
+    index, numbers = records(prefix)
     return [
         np.frombuffer(numbers, dtype, math.prod(shape), start).reshape(shape) for dtype, shape, start in index[name]
     ]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.formats.netdef import numbers
+from graphkit.formats.netdef.arguments import unaccounted
 from graphkit.formats.netdef.schema import dtype_of
 from graphkit.ir import Fact, Node, Tensor
 from graphkit.limits import MAX_RANK
@@ -45,6 +46,8 @@ def fill_type(node: Node) -> Fact | None:
     dtype, shape = fill_dtype(node), node.attr("shape", ())
     if dtype is None or node.inputs or len(node.outputs) != 1 or not node.outputs[0]:
         return None
+    if node.op not in RANDOM_FILLS and unaccounted(node, ("dtype", "shape", "values")):
+        return None  # Its rule reads the argument, or objects to it.
     if not isinstance(shape, tuple) or len(shape) > MAX_RANK or not all(type(n) is int and n >= 0 for n in shape):
         return None
     return Fact(dtype, shape)
@@ -52,7 +55,7 @@ def fill_type(node: Node) -> Fact | None:
 
 def fill_tensor(node: Node, dtype: str, shape: Any) -> Tensor | None:
     """The fill's numbers in the given shape. None if they are random, or its arguments are of the wrong kind."""
-    name = node.outputs[0]
+    name = node.outputs[0] if node.outputs else ""
     if node.op == "ConstantFill":
         value = node.attr("value", 0)
         is_number = isinstance(value, int | float) and dtype != "object"

@@ -192,13 +192,15 @@ def grid_sample(call: Call, x: Fact, grid: Fact) -> Fact:
     rank = x.rank or grid.rank
     if rank is None:
         return Fact(x.dtype)
+    if rank < 3:
+        raise call.refuse("rank-mismatch", f"it needs rank 3 or more, not {rank}", 0, 1)
     data, points = call.dims(0, rank), call.dims(1, rank)
     return Fact(x.dtype, (call.same(data[0], points[0], "the batch sizes", 0, 1), data[1], *points[1:-1]))
 
 
 @rule("STFT")
 def stft(call: Call, signal: Fact, step: Fact, window: Fact, length: Fact) -> Fact:
-    batch, samples = (signal.shape or (None, None))[:2]
+    batch, samples, *_ = (*(signal.shape or ()), None, None)
     frame = size_of(scalar_of(length))
     if frame is None and window.shape:
         frame = window.shape[0]

@@ -1,14 +1,45 @@
 """What is particular to walking a Caffe2 net."""
 
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-from graphkit.ir import Value
+from graphkit.formats.netdef.arguments import unaccounted
+from graphkit.ir import Attribute, Node, Value
 from graphkit.lower.builder import Builder
 from graphkit.lower.dialect import Dialect
-from graphkit.lower.wires import Wire
+from graphkit.lower.registry import Rule
+from graphkit.lower.wires import CannotLower, Wire
+from graphkit.wording import listed
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Watched(Node):
+    """A node that notes which of its arguments are looked up."""
+
+    read: set[str] = field(default_factory=set)
+
+    def attribute(self, name: str) -> Attribute | None:
+        self.read.add(name)
+        return Node.attribute(self, name)
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        self.read.add(name)
+        return Node.attr(self, name, default)
 
 
 class Caffe2(Dialect):
+    def call(self, b: Builder, rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
+        """Objects to an argument that a built-in rule has not read. The shapes still follow."""
+        if not node.attributes or rule.shapes_only or not rule.function.__module__.startswith(f"{__package__}."):
+            return super().call(b, rule, node, operands)
+        watched = _Watched(*(getattr(node, one.name) for one in fields(Node)))
+        results = super().call(b, rule, watched, operands)
+        if unread := unaccounted(node, watched.read):
+            reason = f"{listed(map(repr, unread))} may change its result, and its conversion has no place for that"
+            advice = "if Caffe2 ignores the argument, remove it with set_attribute"
+            b.report(CannotLower.code, f"{node.label} cannot be lowered: {reason}; {advice}")
+        return results
+
     def outputs(self, b: Builder, value: Value, operand: Any) -> list[tuple[str, Wire]]:
         """Exporters list every unread blob as an output, the workspaces of Do operators too."""
         return [] if isinstance(operand, Scope) else super().outputs(b, value, operand)

@@ -19,6 +19,7 @@ _ACTIVATIONS = {
     "Selu": [("alpha", "alpha", 1.6732632423543772), ("gamma", "scale", 1.0507009873554805)],
     "ThresholdedRelu": [("alpha", "alpha", 1.0)],
 }
+_LARGEST_HALF = 65504.0
 _BINARY = {op: op for op in ("Add", "Sub", "Mul", "Div", "And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor")}
 _BINARY |= {"EQ": "Equal", "NE": "Equal", "LT": "Less", "LE": "LessOrEqual", "GT": "Greater", "GE": "GreaterOrEqual"}
 
@@ -121,15 +122,19 @@ def cast(b: Builder, node: Node, x: Wire) -> Wire:
 
 @rule("FloatToHalf", "HalfToFloat")
 def change_precision(b: Builder, node: Node, x: Wire) -> Wire:
+    if node.op == "FloatToHalf" and integer(node, "clip", 0):
+        x = b.op("Clip", x, -_LARGEST_HALF, _LARGEST_HALF)
     return b.cast(x, "float16" if node.op == "FloatToHalf" else "float32")
 
 
 def _aligned(b: Builder, node: Node, left: Wire, right: Wire) -> Wire:
     """`right`, shaped so that NumPy's broadcasting does what `broadcast=1` did: match `left`'s axes from `axis` on."""
+    axis, letter = integer(node, "axis", -1), string(node, "axis_str", "")
     if not integer(node, "broadcast", 0):
+        if axis != -1 or letter:
+            raise Malformed("it takes an axis only with broadcast=1")
         return right
-    axis = integer(node, "axis", -1)
-    if letter := string(node, "axis_str", ""):
+    if letter:
         axis = string(node, "order", "NCHW").find(letter)
         if axis < 0:
             raise Malformed(f"its order has no axis {letter!r}")
@@ -161,6 +166,7 @@ def binary(b: Builder, node: Node, left: Wire, right: Wire) -> Wire:
 @rule("Pow")
 def power(b: Builder, node: Node, x: Wire, exponent: Wire | None = None) -> Wire:
     if exponent is None:
+        integer(node, "broadcast", 0)  # A number broadcasts either way.
         return b.op("Pow", x, b.const(number(node, "exponent")))
     return b.op("Pow", x, _aligned(b, node, x, exponent))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphkit.formats.netdef.reader import DOMAIN
 from graphkit.ir import Fact, Node
 from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import known, require_rank, rule, to_nchw, to_nhwc
+from graphkit.lower.caffe2.common import integers, known, require_rank, rule, to_nchw, to_nhwc
 from graphkit.lower.registry import find_rule
 from graphkit.lower.wires import ShapeFault, Wire
 
@@ -29,7 +29,9 @@ def int8(b: Builder, node: Node, *operands: Wire) -> list[Fact]:
         node = node.with_attrs(order="NHWC")
     float_rule = find_rule(DOMAIN, op)
     assert float_rule is not None
-    first, *others = b.dialect.call(b, float_rule, node, list(operands))
+    first, *others = b.dialect.call(b, replace(float_rule, shapes_only=True), node, list(operands))
+    if op == "ResizeNearest" and len(sizes := integers(node, "output_size")) == 2:
+        return [Fact("uint8", (first.shape[0], *sizes, first.shape[3]))]
     return [Fact("uint8", first.fact.shape), *[other.fact for other in others]]
 
 

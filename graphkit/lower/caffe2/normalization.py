@@ -18,7 +18,7 @@ from graphkit.lower.caffe2.common import (
     rule,
     weights,
 )
-from graphkit.lower.wires import Malformed, ShapeFault, Wire
+from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire
 
 
 def moments(b: Builder, x: Wire, axes: list[int]) -> tuple[Wire, Wire]:
@@ -37,6 +37,8 @@ def batch_norm(b: Builder, node: Node, x: Wire, scale: Wire, bias: Wire, mean: W
     weights(b, x, [channels(node, x)], scale, bias, mean, var)
     for parameter in (scale, bias, mean, var):
         require_rank(parameter, 1, "every parameter")
+    if integer(node, "num_batches", 1) != 1 and not integer(node, "is_test", 0):
+        raise CannotLower("its statistics are gathered over several batches")
     x, epsilon = channels_first(b, node, x), number(node, "epsilon", 1e-5)
     if integer(node, "is_test", 0) or len(node.outputs) == 1:
         return [in_order(b, node, b.op("BatchNormalization", x, scale, bias, mean, var, epsilon=epsilon))]
@@ -82,7 +84,9 @@ def layer_norm(b: Builder, node: Node, x: Wire, gamma: Wire | None = None, beta:
     mean, variance = moments(b, rows, [1])
     deviation = _deviation(b, node, variance)
     y = b.op("Div", b.op("Sub", rows, mean), deviation)
-    if gamma is not None and beta is not None:
+    if integer(node, "elementwise_affine", 0):
+        if gamma is None or beta is None:
+            raise Malformed("with elementwise_affine, it needs a scale and a bias")
         y = b.op("Add", b.op("Mul", y, b.op("Reshape", gamma, [-1])), b.op("Reshape", beta, [-1]))
     kept = [*b.sizes(x)[:axis], 1]
     return [reshape_like(b, y, x), b.reshape(mean, kept), b.reshape(deviation, kept)]
@@ -122,6 +126,8 @@ def local_response_norm(b: Builder, node: Node, x: Wire) -> list[Wire]:
 @rule("Normalize", "NormalizeL1")
 def normalize(b: Builder, node: Node, x: Wire) -> Wire:
     norm = b.op("ReduceL2" if node.op == "Normalize" else "ReduceL1", x, [b.axis(x, integer(node, "axis", -1))])
+    if node.op == "NormalizeL1":  # It divides by any norm but 0, however small.
+        return b.op("Div", x, b.op("Where", b.op("Equal", norm, 0), 1, norm))
     return b.op("Div", x, b.op("Max", norm, 1e-12))
 
 

@@ -2,9 +2,9 @@
 
 from graphkit.ir import Node
 from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import as_matrix, integer, integers, lowest, number, reshape_like, rule
+from graphkit.lower.caffe2.common import as_matrix, integer, integers, is_nhwc, lowest, number, reshape_like, rule
 from graphkit.lower.caffe2.normalization import moments
-from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire
+from graphkit.lower.wires import Malformed, ShapeFault, Wire
 
 
 def _axes(b: Builder, node: Node, x: Wire) -> list[int] | None:
@@ -58,7 +58,9 @@ def matrix_max(b: Builder, node: Node, x: Wire) -> Wire:
 def sum_elements(b: Builder, node: Node, x: Wire) -> Wire:
     average = integer(node, "average", 0) or node.op == "AveragedLoss"
     terms = b.op("Mul", x, x) if node.op == "SumSqrElements" else x
-    return b.op("ReduceMean" if average else "ReduceSum", terms, keepdims=0)
+    total = b.op("ReduceSum", terms, keepdims=0)
+    # The average of no elements is 0.
+    return b.op("Div", total, b.cast(b.op("Max", b.op("Size", x), 1), x.dtype)) if average else total
 
 
 @rule("LpNorm")
@@ -85,7 +87,8 @@ def arg_extreme(b: Builder, node: Node, x: Wire) -> Wire:
 @rule("TopK")
 def top_k(b: Builder, node: Node, x: Wire, k: Wire | None = None) -> list[Wire]:
     axis = b.axis(x, integer(node, "axis", -1))
-    values, indices = b.ops("TopK", 2, x, b.ints([integer(node, "k") if k is None else k]), axis=axis)
+    count = integer(node, "k") if k is None or integer(node, "k", -1) != -1 else k  # The argument goes first.
+    values, indices = b.ops("TopK", 2, x, b.ints([count]), axis=axis)
     if len(node.outputs) < 3:
         return [values, indices]
     places = reshape_like(b, b.op("Range", 0, b.op("Size", x), 1), x)
@@ -106,14 +109,22 @@ def label_cross_entropy(b: Builder, node: Node, x: Wire, labels: Wire) -> Wire:
 
 @rule("SoftmaxWithLoss")
 def softmax_with_loss(b: Builder, node: Node, x: Wire, labels: Wire, weight: Wire | None = None) -> list[Wire]:
+    if is_nhwc(node):
+        raise Malformed("it takes only the order NCHW")
+    axis = integer(node, "axis", 1)
+    rows = as_matrix(b, x, axis)
+    probabilities = b.op("Softmax", rows, axis=1)
     if integer(node, "label_prob", 0):
-        raise CannotLower("its labels are probabilities")
-    b.assume(labels, "int32", [None])
-    rows = as_matrix(b, x, integer(node, "axis", 1))
-    logs = _at_labels(b, b.op("LogSoftmax", rows, axis=1), labels)
-    if weight is None:
-        mean = b.op("ReduceMean", logs, keepdims=0)
+        b.assume(labels, "float32", [None] * x.rank)
+        terms = b.op("Mul", b.op("Log", b.op("Max", probabilities, 1e-20)), as_matrix(b, labels, axis))
+        logs = b.op("ReduceSum", terms, [1], keepdims=0)
     else:
+        b.assume(labels, "int32", [None])
+        logs = _at_labels(b, b.op("LogSoftmax", rows, axis=1), labels)
+    count = total_weight = b.cast(b.op("Size", logs), x.dtype)
+    if weight is not None:
         weight = b.op("Reshape", weight, [-1])
-        mean = b.op("Div", b.op("MatMul", logs, weight), b.op("ReduceSum", weight, keepdims=0))
-    return [reshape_like(b, b.op("Softmax", rows, axis=1), x), b.op("Mul", mean, -number(node, "scale", 1.0))]
+        logs, total_weight = b.op("Mul", logs, weight), b.op("ReduceSum", weight, keepdims=0)
+    divisor = count if integer(node, "average_by_batch_size", 0) else total_weight
+    loss = b.op("Div", b.op("Mul", b.op("ReduceSum", logs, keepdims=0), -number(node, "scale", 1.0)), divisor)
+    return [reshape_like(b, probabilities, x), b.op("Where", b.op("Equal", total_weight, 0), 0, loss)]

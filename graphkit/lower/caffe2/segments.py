@@ -82,14 +82,15 @@ def _reduce_lengths(b: Builder, node: Node, rows: Wire, extras: tuple[Wire, ...]
 
 
 @rule(*_BY_LENGTHS, "SparseLengthsPositionalWeightedSum")
-def by_lengths(b: Builder, node: Node, data: Wire, *others: Wire) -> Wire:
+def by_lengths(b: Builder, node: Node, data: Wire, second: Wire, *rest: Wire) -> Wire:
+    others = (second, *rest)
     lengths = _lengths(b, others[-1])
     return _reduce_lengths(b, node, _rows(b, node, data, others[:-1]), others[:-1], lengths)
 
 
 @rule(*_QUANTISED, "SparseLengthsWeightedMean8BitsRowwise")
-def by_lengths_quantised(b: Builder, node: Node, data: Wire, *others: Wire) -> Wire:
-    is_fused = "Fused" in node.op
+def by_lengths_quantised(b: Builder, node: Node, data: Wire, second: Wire, third: Wire, *rest: Wire) -> Wire:
+    others, is_fused = (second, third, *rest), "Fused" in node.op
     *extras, lengths = others if is_fused else others[:-1]
     lengths = _lengths(b, lengths)
     rows = _rows(b, node, data, tuple(extras))
@@ -132,7 +133,8 @@ def _segment_count(b: Builder, ids: Wire) -> Wire:
 
 
 @rule(*_BY_IDS, "SortedSegmentRangeSum", "SortedSegmentRangeMean", "SortedSegmentRangeMax")
-def by_ids(b: Builder, node: Node, data: Wire, *others: Wire) -> Wire:
+def by_ids(b: Builder, node: Node, data: Wire, second: Wire, *rest: Wire) -> Wire:
+    others = (second, *rest)
     rows, ids = _rows(b, node, data, others[:-1]), b.cast(others[-1], "int64")
     require_rank(ids, 1, "segment ids")
     count = integer(node, "num_segments", -1) if "Unsorted" in node.op else -1

@@ -51,11 +51,10 @@ class _Window:
 
 def _spelled(node: Node, name: str, sides: str = "hw") -> list[int]:
     """`kernel`, else both of `kernel_h` and `kernel_w`, else `kernels`. Caffe2 ignores an incomplete set."""
+    listed, by_side = integers(node, f"{name}s"), [node.attribute(f"{name}_{side}") for side in sides]
     if node.attribute(name):
         return [integer(node, name)] * len(sides)
-    if all(node.attribute(f"{name}_{side}") for side in sides):
-        return [integer(node, f"{name}_{side}") for side in sides]
-    return integers(node, f"{name}s")
+    return [integer(node, f"{name}_{side}") for side in sides] if all(by_side) else listed
 
 
 def _window(node: Node, kernel: list[int]) -> _Window:
@@ -209,6 +208,8 @@ def pad_image(b: Builder, node: Node, x: Wire) -> Wire:
     mode, pads = string(node, "mode", "constant"), _spelled(node, "pad", "tlbr") or [0] * 4
     if mode not in ("constant", "reflect", "edge") or len(pads) != 4:
         raise Malformed("it takes four pads, and the mode constant, reflect or edge")
+    if integer(node, "legacy_pad", _EXPLICIT) != _EXPLICIT or set(_spelled(node, "stride")) - {1}:
+        raise Malformed("it takes no legacy_pad and no stride")
     require_rank(x, 4)
     x = channels_first(b, node, x)
     if mode == "reflect" and any(pad >= (known(x, 2 + place % 2) or pad + 1) for place, pad in enumerate(pads)):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from graphkit.infer import infer_node
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Fact, Node, Scope, Value
+from graphkit.ir.dims import mul
 from graphkit.passes.batch.samples import Batch, Layout, Obstacle, State, Unsampled
 from graphkit.passes.batch.targets import Baked, guess, is_reshape, names_in, placed
 from graphkit.passes.batch.widening import Widened, narrow_operands
@@ -85,13 +86,15 @@ class Walk:
             raise Obstacle("would need another repair for each call of its function", certain=False)
         if repair is not None and (self.batch is None or self.batch.name in repair.assumed):
             self.repairs[node] = repair
-            self.downstream.add(node)
         if repair is not None and (self.eager or not repair.absorbs):
             current, facts = repair.preview(node, facts)
         if facts != self.analysis.inputs(node) or any(value in self._changed for value in writes):
             names = tuple(name and f"operand {position}" for position, name in enumerate(node.inputs))
             results, _ = infer_node(replace(current, inputs=names), dict(zip(names, facts, strict=True)), scope.opsets)
             self._record(writes, results)
+        # A Reshape that now leaves its input as it is involves no choice.
+        if node in self.repairs and not (is_reshape(node) and self.fact(writes[0]).shape == facts[0].shape):
+            self.downstream.add(node)
         if Unsampled.LOST in states:
             return [Unsampled.LOST] * len(writes)
         if self.batch is None or all(state is Unsampled.SHARED for state in states):
@@ -181,11 +184,13 @@ class Walk:
         return settled
 
     def _check_output(self, batch: Batch, value: Value) -> None:
-        state, shape = self._state(value), self.fact(value).shape or ()
+        state = self._state(value)
         if isinstance(state, Layout) and value.producer is not None:
-            is_one_row = set(shape[: state.axis]) == {1} and state.axis == len(shape) - 1
-            if is_one_row and shape[state.axis] != batch.symbol:
-                self.obstacles.setdefault(value.producer, Obstacle("returns all the samples in one row"))
+            size = batch.extent(self.fact(value), state.axis)
+            is_stacked = state.axis == 0 and (state.run is None or size == mul(state.run, batch.symbol))
+            if size != batch.symbol and not is_stacked:
+                obstacle = Obstacle(f"joins the samples along axis {state.axis} of the output {value.name!r}")
+                self.obstacles.setdefault(value.producer, obstacle)
 
 
 def _input_state(batch: Batch, fact: Fact) -> State:
