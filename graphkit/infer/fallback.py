@@ -1,5 +1,8 @@
 """ONNX's own schemas, for the operators that have no rule here."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import onnx
@@ -9,10 +12,17 @@ from graphkit.errors import GraphkitError
 from graphkit.formats.onnx import node_proto, read_type, type_proto
 from graphkit.infer.call import ABSENT, Call
 from graphkit.infer.constants import array_of
-from graphkit.ir import UNKNOWN, Expr, Fact, dtypes
+from graphkit.ir import UNKNOWN, Expr, Fact, Node, dtypes
 from graphkit.ir.dims import dim_param
 
-_NOT_INFERRED = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError, IndexError)
+_NOT_INFERRED = (onnx.checker.ValidationError, ValueError, RuntimeError, IndexError, GraphkitError)
+
+
+@dataclass(frozen=True, slots=True)
+class Objection:
+    """Why ONNX's inference rejects a node, in its own words."""
+
+    reason: str
 
 
 @lru_cache(1024)
@@ -63,25 +73,36 @@ def infer_by_schema(call: Call) -> list[Fact] | None:
     # ONNX's inference functions read operands and attributes unchecked, so they get only well-formed nodes.
     if any(fact.dtype is None or fact.shape is None for fact in operands) or any(node.subgraphs()):
         return schema_dtypes(call)
-    try:
-        found = _infer(schema, call)
-    except (*_NOT_INFERRED, GraphkitError):
+    found = onnx_inference(schema, node, call.inputs)
+    if isinstance(found, Objection) or not found:
         return schema_dtypes(call)
+    pairs = zip(found, schema_dtypes(call), strict=False)
+    return [Fact(fact.dtype or by_type.dtype, fact.shape, container=fact.container) for fact, by_type in pairs]
+
+
+def onnx_inference(schema: defs.OpSchema, node: Node, operands: Sequence[Fact]) -> list[Fact] | Objection:
+    """The results by the schema's own inference function; none for a node that does not keep to the schema."""
+    try:
+        found = _infer(schema, node, operands)
+    except shape_inference.InferenceError as error:
+        return Objection(" ".join(re.sub(r"\[\w+InferenceError\]", "", str(error)).split()).rstrip("."))
+    except _NOT_INFERRED:
+        return []
     known = {dim_param(size): size for fact in operands for size in fact.shape or () if isinstance(size, Expr)}
     facts = []
-    for position, by_type in enumerate(schema_dtypes(call)):
+    for position in range(len(node.outputs)):
         fact = read_type(found[f"y{position}"]) if f"y{position}" in found else UNKNOWN
         shape = fact.shape and tuple(known.get(dim_param(s)) if isinstance(s, Expr) else s for s in fact.shape)
-        facts.append(Fact(fact.dtype or by_type.dtype, shape, container=fact.container))
+        facts.append(Fact(fact.dtype, shape, container=fact.container))
     return facts
 
 
-def _infer(schema: defs.OpSchema, call: Call) -> dict[str, onnx.TypeProto]:
-    proto = node_proto(call.node)
-    proto.input[:] = ["" if fact is ABSENT else f"x{position}" for position, fact in enumerate(call.inputs)]
-    proto.output[:] = [name and f"y{position}" for position, name in enumerate(call.node.outputs)]
+def _infer(schema: defs.OpSchema, node: Node, operands: Sequence[Fact]) -> dict[str, onnx.TypeProto]:
+    proto = node_proto(node)
+    proto.input[:] = ["" if fact is ABSENT else f"x{position}" for position, fact in enumerate(operands)]
+    proto.output[:] = [name and f"y{position}" for position, name in enumerate(node.outputs)]
     types, data = {}, {}
-    for name, fact in zip(proto.input, call.inputs, strict=True):
+    for name, fact in zip(proto.input, operands, strict=True):
         if name:
             types[name] = type_proto(fact)
             if (array := array_of(fact)) is not None:

@@ -11,6 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Fact, Graph, Node, Patch, Scope, Shape, Value, ValueInfo
 from graphkit.ir.dims import provably_differ, substitute
 from graphkit.passes.finding import Finding, finding
+from graphkit.passes.loading.view import believes
 from graphkit.passes.registry import code, document_check, per_analysis, rewrite
 
 STALE_SHAPE = code("stale-shape", "A declared shape is not the one that the graph computes.")
@@ -185,6 +186,10 @@ def stale_shapes(analysis: Analysis) -> Iterator[Finding]:
         )
         # A runtime plans the nodes that follow by a declaration; of a final result's it only warns.
         misleads = bool(value.readers) or declaration.scope.parent is not None or value.producer is None
+        # It merges a subgraph's inputs and outer values strictly; of any other it drops a size that it knows better.
+        scope = declaration.scope
+        if misleads and value.scope is scope and (value.origin != "input" or scope is analysis.wiring.main):
+            misleads = believes(analysis, value, declaration.shape, shape)
         # A size that grows in a Loop is right on the first trip, which may be the only one.
         misleads = misleads and not any(_grows(analysis, size) for size in actual.shape or ())
         remedy = f"declared {name!r} as {replace(claimed, shape=shape)}"

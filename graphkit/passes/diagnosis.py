@@ -1,7 +1,7 @@
 """Every fault of a model at once, each at its cause."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from graphkit.errors import INTERNAL_ERROR, GraphkitError, bug_report
@@ -11,6 +11,7 @@ from graphkit.ir.collector import collector_paused
 from graphkit.passes import registry
 from graphkit.passes.calls import calls
 from graphkit.passes.finding import Finding, finding
+from graphkit.passes.loading.refusals import refused_nodes
 
 CHECK_FAILED = registry.code(
     "not-checked", "A part of the model is too malformed for one of the checks to read it.", generic=True
@@ -46,7 +47,10 @@ def _diagnosis(analysis: Analysis) -> list[Finding]:
     ]
     findings += [found for found in checked if not hiding(found).covers(found, found.code in registry.GENERIC_CODES)]
     findings += [found for found in _conflicts(analysis) if not hiding(found).covers_conflict(found)]
-    if analysis.document.dialect != "onnx":
+    if analysis.document.dialect == "onnx":
+        explained = {uid for found in findings if found.severity == "error" for uid in found.uids}
+        findings += _guarded(refused_nodes, analysis, explained)
+    else:
         findings = [replace(found, fix=None, patch=None) if found.fix else found for found in findings]
     if analysis.document.functions:
         findings = _soften_uncalled(analysis, findings)
@@ -81,12 +85,16 @@ def _conflicts(analysis: Analysis) -> Iterator[Finding]:
 def _document_findings(analysis: Analysis) -> Iterator[Finding]:
     onnx_only = registry.DOCUMENT_CHECKS if analysis.document.dialect == "onnx" else []
     for check in (*registry.DIALECT_FREE_CHECKS, *onnx_only):
-        try:
-            yield from check(analysis)
-        except GraphkitError as error:
-            yield finding(CHECK_FAILED, f"the check {check.__name__} stopped early: {error}", severity="warning")
-        except Exception as error:
-            yield finding(INTERNAL_ERROR, bug_report(f"running the check {check.__name__}", error), severity="warning")
+        yield from _guarded(check, analysis)
+
+
+def _guarded(check: Callable[..., Iterable[Finding]], *arguments: object) -> Iterator[Finding]:
+    try:
+        yield from check(*arguments)
+    except GraphkitError as error:
+        yield finding(CHECK_FAILED, f"the check {check.__name__} stopped early: {error}", severity="warning")
+    except Exception as error:
+        yield finding(INTERNAL_ERROR, bug_report(f"running the check {check.__name__}", error), severity="warning")
 
 
 def _node_findings(analysis: Analysis, earlier: list[Finding]) -> Iterator[Finding]:

@@ -8,15 +8,15 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Function, Graph, Node, Patch, map_subgraphs
 from graphkit.ir.graph import next_uid
-from graphkit.passes.element_types.casts import apply_mend
+from graphkit.passes.element_types.casts import apply_mend, cast_inputs
 from graphkit.passes.element_types.mends import Mend
-from graphkit.passes.element_types.promotion import FLOATS, INTEGERS
+from graphkit.passes.element_types.promotion import FLOATS, INTEGERS, stored_tensor
 from graphkit.passes.element_types.stand_ins import has_stand_in, stand_in
 from graphkit.passes.element_types.support import FIRST_OPSET_WITH_KERNELS
 from graphkit.passes.element_types.walk import type_walk
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets import change_opset
-from graphkit.passes.registry import code, document_check, repair, rewrite
+from graphkit.passes.registry import code, document_check, node_check, repair, rewrite
 from graphkit.runtime import kernels
 from graphkit.wording import listed
 
@@ -108,6 +108,21 @@ def operand_types(analysis: Analysis) -> Iterator[Finding]:
             yield found.fixed_by(chosen, partial(apply_mend, analysis, mend), _remedy(mend))
         else:
             yield found
+
+
+@node_check("Pad")
+def narrow_pad_axes(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """The schema allows int32 axes, but ONNX's inference reads constant ones as int64."""
+    axes = analysis.wiring.reads[node][3] if len(node.inputs) == 4 else None
+    if axes is not None and axes.origin != "input" and (tensor := stored_tensor(axes)) and tensor.dtype == "int32":
+
+        def patch() -> Patch:
+            before, cast, constants = cast_inputs(analysis, node, {3: "int64"})
+            return Patch.replace(node, *before, cast) + constants
+
+        message = f"{node.label} reads {axes.name!r} (int32), but the runtime takes constant axes only as int64"
+        found = finding(INDEX, message, node, values=[axes.name])
+        yield found.fixed_by(CAST_INDICES, patch, f"cast {axes.name!r} to int64 for {node.label}")
 
 
 def _message(analysis: Analysis, mend: Mend) -> str:

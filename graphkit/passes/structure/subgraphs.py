@@ -23,6 +23,7 @@ OUTER_RESULT = code(
 )
 ARITY = code("subgraph-arity", "A subgraph or a function has another number of ports than its node needs.")
 CONDITION_SIZE = code("condition-size", "The condition of an If or a Loop is not a single element.")
+SCAN_ATTRIBUTE = code("scan-attribute", "A Scan's counts, axes or directions do not fit its operands.")
 RECURSION = code("recursive-function", "A local function calls itself, directly or through others.")
 DUPLICATE_FUNCTION = code("duplicate-function", "Two local functions have the same domain, name and overload.")
 COPY_RESULTS = repair("copy_returned_values", "Returns such a value through an Identity node.", stage=0, order=3)
@@ -85,6 +86,27 @@ def subgraph_arity(node: Node, analysis: Analysis) -> Iterator[Finding]:
             has = f"{counted(fed, 'input')} and {counted(len(scope.results), 'output')}"
             message = f"the {scope.attribute} of {node.label} has {has}, but the node needs {inputs} and {outputs}{why}"
             yield finding(ARITY, message, node).superseding()
+
+
+@node_check("Scan")
+def scan_attributes(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    scanned, inputs = node.attr("num_scan_inputs"), len(node.inputs) - (analysis.wiring.opset(node) == 8)
+    if not isinstance(scanned, int):
+        return
+    stacked = len(node.outputs) - (inputs - scanned)
+    if not 1 <= scanned <= inputs or stacked < 0:
+        has = f"{counted(inputs, 'input')} and {counted(len(node.outputs), 'output')}"
+        yield finding(SCAN_ATTRIBUTE, f"{node.label} has num_scan_inputs={scanned}, which does not fit its {has}", node)
+        return
+    for attribute in node.attributes:
+        if attribute.kind != "ints" or attribute.value is None:
+            continue
+        name, entries = attribute.name, list(attribute.value)
+        count, side = (stacked, "scan output") if "output" in name else (scanned, "scan input")
+        if len(entries) != count:
+            yield finding(SCAN_ATTRIBUTE, f"{node.label} has {name}={entries}, but {counted(count, side)}", node)
+        elif name.endswith("directions") and not set(entries) <= {0, 1}:
+            yield finding(SCAN_ATTRIBUTE, f"{node.label} has {name}={entries}; 0 is forward and 1 is reverse", node)
 
 
 @node_check("If", "Loop")

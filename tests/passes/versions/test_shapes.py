@@ -15,7 +15,11 @@ def sizes(info):
 def test_stale_value_info_is_corrected_in_place():
     model = parse("""g (float[N,6] x, float[6,3] w) => (float[N,3] y) <float[N,8] h, float[N,8,1] a>
         { h = Relu(x) a = Neg(h) y = MatMul(a, w) }""")
-    assert [(found.code, found.values) for found in errors(model)] == [("stale-shape", ("h",)), ("stale-shape", ("a",))]
+    assert not runtime_refuses(model)
+    assert [(found.code, found.severity, found.values) for found in findings(model)] == [
+        ("stale-shape", "warning", ("h",)),
+        ("stale-shape", "warning", ("a",)),
+    ]
     assert [sizes(info) for info in repaired(model).graph.value_info] == [["N", 6], ["N", 6]]
 
 
