@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Shape
-from graphkit.passes.declared_shapes import taken_branch
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.operator_forms import RAISE_OPSET
 from graphkit.passes.opsets.conversion import as_written_for, opset_at
+from graphkit.passes.opsets.features import branch_results
 from graphkit.passes.opsets.repairs import offer
 from graphkit.passes.registry import code, node_check
 
@@ -17,11 +17,10 @@ _FIRST_FREE_OPSET = 11
 
 @node_check("If")
 def branch_shapes(node: Node, analysis: Analysis) -> Iterator[Finding]:
-    opset, branches = opset_at(analysis, node), analysis.wiring.children.get(node, [])
-    if opset >= _FIRST_FREE_OPSET or len(branches) != 2 or taken_branch(analysis, node):
+    opset = opset_at(analysis, node)
+    if opset >= _FIRST_FREE_OPSET:
         return
-    for results in zip(branches[0].results, branches[1].results, strict=False):
-        first, second = map(analysis.fact, results)
+    for first, second in branch_results(analysis, node):
         if first.shape is not None and second.shape is not None and _clash(first.shape, second.shape):
             message = f"the branches of {node.label} give {first} and {second}; at opset {opset} they must agree"
             found, remedy = finding(BRANCH_SHAPES, message, node), f"kept {node.label}"

@@ -11,9 +11,11 @@ from graphkit.ir import Document, Namespace, Node, Patch
 from graphkit.lower import find_rule
 from graphkit.passes.opsets.expansion import Draft, by_lowering
 from graphkit.passes.opsets.history import history, newest_opset, written_for
+from graphkit.passes.opsets.normalization import with_one_dtype
 from graphkit.passes.opsets.references import resolved
 from graphkit.passes.opsets.site import Refusal, Site
-from graphkit.passes.opsets.translation import is_unaffected, translate
+from graphkit.passes.opsets.translation import is_unaffected, run_rule, translate
+from graphkit.passes.signatures import signature, takes_any_attribute
 from graphkit.passes.surgery import needed_for, orphans, replace_nodes
 from graphkit.runtime import kernels
 
@@ -47,7 +49,12 @@ def opset_at(analysis: Analysis, node: Node) -> int:
 
 
 def as_written_for(opset: int) -> Drafter:
-    return lambda node, site: Draft([node], opset)
+    def draft(node: Node, site: Site) -> Draft:
+        if node.op == "LayerNormalization" and opset_at(site.analysis, site.origin) < 17 <= site.target:
+            return run_rule(with_one_dtype, node, 17, site)
+        return Draft([node], opset)
+
+    return draft
 
 
 def may_be_retired(op: str) -> bool:
@@ -66,6 +73,8 @@ def runs_at(node: Node, opset: int) -> bool:
     """Whether the runtime has a definition and a kernel of its own for the node, beyond what ONNX defines."""
     schema = kernels.runtime_schema("", node.op, opset)
     known = schema is not None and all(attribute.name in schema.attributes for attribute in node.attributes)
+    if schema is not None and not known and (defined := signature("", node.op, opset)):
+        known = takes_any_attribute(defined)
     return known and bool(kernels.kernels("", node.op, opset))
 
 
@@ -122,7 +131,8 @@ def _drafter(node: Node, opset: int, target: int) -> Drafter | None:
         renamed = bool(history(node.op)) and opset < 9 <= target
         return by_lowering if renamed or (runs_at(node, opset) and not runs_at(node, target)) else None
     source = written_for(node, opset)
-    if source > max(opset, target) or is_unaffected(node, source, target):
+    was_the_runtimes = node.op == "LayerNormalization" and opset < source
+    if source > max(opset, target) or (is_unaffected(node, source, target) and not was_the_runtimes):
         return None
     return as_written_for(source)
 

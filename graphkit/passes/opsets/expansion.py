@@ -15,6 +15,10 @@ from graphkit.lower import LOWERED_OPSET, lower_node
 from graphkit.passes.opsets.site import Refusal, Site
 from graphkit.passes.surgery import needed_for, renamed
 
+# AffineGrid's gives Range vectors for scalars, which the runtime refuses. ReduceLogSumExp's overflows, and the
+# normalisations' lose the variance beside a large mean.
+_FAULTY_FUNCTIONS = frozenset({"AffineGrid", "GroupNormalization", "LayerNormalization", "ReduceLogSumExp"})
+
 
 @dataclass(frozen=True, slots=True)
 class Draft:
@@ -26,8 +30,7 @@ class Draft:
 
 def by_function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> Draft | None:
     """None where ONNX defines the operator by no function."""
-    # AffineGrid's function gives Range vectors for scalars, which the runtime refuses.
-    function = None if any(node.subgraphs()) or node.op == "AffineGrid" else _function(node, schema, site)
+    function = None if any(node.subgraphs()) or node.op in _FAULTY_FUNCTIONS else _function(node, schema, site)
     if function is None or not function.node:
         return None
     formals = schema.attributes.values()

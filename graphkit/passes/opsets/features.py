@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from graphkit.errors import GraphkitError
-from graphkit.ir import Node, Tensor, dtypes
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Dim, Fact, Node, Tensor, dtypes
+from graphkit.ir.dims import lowest
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.passes.opsets.operands import REDUCTIONS
 from graphkit.passes.opsets.resize import COORDINATES
@@ -125,6 +127,31 @@ def always_sorted(node: Node, site: Site) -> Node:
     return node if node.attr("axis", -1) == -1 else axis_from_the_front(node, site)
 
 
+def branch_results(analysis: Analysis, node: Node) -> list[tuple[Fact, Fact]]:
+    """What the two branches of an If give for each output."""
+    branches = analysis.wiring.children.get(node, [])
+    pairs = zip(branches[0].results, branches[1].results, strict=False) if len(branches) == 2 else ()
+    return [(analysis.fact(first), analysis.fact(second)) for first, second in pairs]
+
+
+@downgrade(11, "If")
+def branches_of_one_shape(node: Node, site: Site) -> Node:
+    """A runtime takes a size that one branch fixes or names to hold for the other too."""
+    for first, second in branch_results(site.analysis, site.origin) if site.origin.op == "If" else ():
+        if first.shape is None or second.shape is None:
+            continue
+        if first.rank != second.rank or any(map(_may_differ, first.shape, second.shape)):
+            raise Refusal(f"its branches must give the same shape there, not {first} and {second}")
+    return node
+
+
+def _may_differ(first: Dim, second: Dim) -> bool:
+    """Two sizes that depend on data have different names even where they agree, and a runtime assumes nothing."""
+    if first is None or second is None or first == second:
+        return False
+    return isinstance(first, int) or isinstance(second, int) or min(lowest(first), lowest(second)) >= 1
+
+
 @downgrade(11, "Gemm")
 def bias_was_required(node: Node, site: Site) -> Node:
     return node if operand(node, 2) else node.with_input(2, site.constant_like(0, node.inputs[0], "bias"))
@@ -155,19 +182,6 @@ def one_scale_only(node: Node, site: Site) -> Node:
     if site[node.inputs[1]].shape not in ((), (1,)):
         raise Refusal("it takes one scale for the whole tensor there")
     return node.with_attrs(axis=None) if node.attribute("axis") else node
-
-
-@downgrade(14, "Reshape")
-def zero_copies_a_size(node: Node, site: Site) -> Node:
-    if not node.attr("allowzero"):
-        return node
-    sizes, before = site[node.inputs[1]].items, site[node.inputs[0]].shape or ()
-    if sizes is None or not all(
-        (isinstance(size, int) and size != 0) or (size is not None and (size,) == before[axis : axis + 1])
-        for axis, size in enumerate(sizes)
-    ):
-        raise Refusal("a size of 0 means 'keep this size' there, and its shape may hold one")
-    return node.with_attrs(allowzero=None)
 
 
 @downgrade(15, "Shape")

@@ -115,7 +115,7 @@ def written_for(node: Node, opset: int) -> int:
 def _told_by_content(node: Node, opset: int) -> int | None:
     """Forms that a signature alone does not tell apart."""
     match node.op:
-        case "Split" if opset >= 18 and len(node.inputs) == 1 and node.attribute("num_outputs") is None:
+        case "Split" if opset >= 18 and not any(node.inputs[1:]) and node.attribute("num_outputs") is None:
             return 11 if node.attribute("split") else 13
         case "Split" if 1 < opset < 13 and len(node.inputs) == 2:
             return 13
@@ -125,6 +125,8 @@ def _told_by_content(node: Node, opset: int) -> int | None:
             return 1
         case "GridSample" if opset >= 20 and node.attr("mode") in ("bilinear", "bicubic"):
             return 16
+        case "GridSample" if 16 <= opset < 20 and node.attr("mode") in ("linear", "cubic"):
+            return 20
         case "Cast" if opset >= 6 and isinstance(node.attr("to"), str):
             return 1
     return None

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from graphkit.ir import Node, dtypes
+from graphkit.passes.opsets.empty_axes import reshape_like
 from graphkit.passes.opsets.resize import COORDINATES
 from graphkit.passes.opsets.site import Refusal, Site, downgrade, operand, upgrade
 
@@ -33,7 +34,7 @@ def scatter_was_renamed(node: Node, site: Site) -> Node:
 
 
 @upgrade(13, *SOFTMAXES, forwards_references=True)
-def over_all_later_axes(node: Node, site: Site) -> Node:
+def over_all_later_axes(node: Node, site: Site) -> Node | None:
     """These used to work on everything from `axis` on as one row; now they work along `axis` alone."""
     data, stated = node.inputs[0], node.attribute("axis")
     if stated is None or not stated.ref:
@@ -46,7 +47,8 @@ def over_all_later_axes(node: Node, site: Site) -> Node:
                 return node.with_attrs(axis=wide[0] if wide else axis)
     rows = site.emit("Flatten", data, axis=stated or 1)
     normalized = site.reroute(replace(node, inputs=(rows,)).with_attrs(axis=-1))
-    return Node.of("Reshape", [normalized, site.emit("Shape", data)], node.outputs)
+    reshape_like(site, normalized, data, node.outputs[0])
+    return None
 
 
 @downgrade(13, *SOFTMAXES)
@@ -155,11 +157,6 @@ def parameters_per_channel(node: Node, site: Site) -> Node:
         repeated = site.emit("Expand", site.emit("Reshape", node.inputs[position], column), each)
         node = node.with_input(position, site.emit("Reshape", repeated, flat))
     return node
-
-
-@downgrade(21, "GroupNormalization")
-def parameters_were_per_group(node: Node, site: Site) -> Node:
-    raise Refusal("it takes a scale for each group there, not for each channel")
 
 
 @downgrade(22, "AveragePool", "MaxPool")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphkit.ir import Node
+from graphkit.ir import Node, Shape
 from graphkit.passes.opsets.site import Refusal, Site, become, downgrade, operand, upgrade
 
 COORDINATES = "coordinate_transformation_mode"
@@ -23,9 +23,10 @@ def _asymmetric(node: Node, site: Site, data: str, scales: str, rounding: str = 
 
 @upgrade(10, "Upsample")
 def upsample_to_resize(node: Node, site: Site) -> Node | None:
-    if site.target == 10:
+    scales = site.known(node.inputs[1])
+    if site.target == 10 and (scales is None or scales.dtype.kind != "f" or (scales >= 1).all()):
         return replace(node, op="Resize")
-    site.add(_asymmetric(node, site, *node.inputs[:2]), site.target if site.target < 13 else 13)
+    site.add(_asymmetric(node, site, *node.inputs[:2]), 11 if site.target < 13 else 13)
     return None
 
 
@@ -56,8 +57,33 @@ def state_old_sampling(node: Node, site: Site) -> Node | None:
         shrink = Node.of("Resize", [], [smaller])
         site.add(_asymmetric(shrink, site, data, site.emit("Min", scales, one), "ceil"), opset)
         resized = _asymmetric(node, site, smaller, site.emit("Max", scales, one))
+        if not _surely_grows(site[data].shape, known):
+            return _never_copied(resized, site, scales, opset)
     site.add(resized, opset)
     return None
+
+
+def _surely_grows(shape: Shape | None, scales: np.ndarray | None) -> bool:
+    if scales is None:
+        return False
+    sizes = zip(shape or (), scales.ravel(), strict=False)
+    return bool((scales >= 2).any()) or any(
+        isinstance(size, int) and int(np.float32(size) * scale) > size for size, scale in sizes
+    )
+
+
+def _never_copied(enlarge: Node, site: Site, scales: str, opset: int) -> Node:
+    """The runtime copies the input of a Resize that changes no size, though a scale like 1.3 moves the samples.
+
+    Where the original shrank an axis it was no copy, so a spare axis is doubled here and dropped again.
+    """
+    data, region, growth = enlarge.inputs
+    one, two = (site.constant([count], "float32", "copies") for count in (1, 2))
+    copies = site.emit("Where", site.emit("Less", site.emit("ReduceMin", scales), one), two, one)
+    inputs = site.emit("Unsqueeze", data, axes=[0]), region, site.emit("Concat", copies, growth, axis=0)
+    doubled = site.fresh("doubled")
+    site.add(replace(enlarge, inputs=inputs, outputs=(doubled,)), opset)
+    return Node.of("Gather", [doubled, site.constant(0, role="first")], enlarge.outputs)
 
 
 @downgrade(11, "Resize")

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from graphkit.ir import Attribute, Graph, Node, map_subgraphs
-from graphkit.passes.opsets import features, legacy, meaning, operands, resize  # noqa: F401  They register rules.
+from graphkit.passes.opsets import features, legacy, meaning, normalization, operands, resize  # noqa: F401  Rules.
 from graphkit.passes.opsets.expansion import Draft, by_function
 from graphkit.passes.opsets.history import default_of, has_inputs, history, refused_type
 from graphkit.passes.opsets.site import DOWNGRADES, UPGRADES, Refusal, Rule, Site, Step
