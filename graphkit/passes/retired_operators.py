@@ -1,9 +1,10 @@
-"""The experimental operators that ONNX has withdrawn. `lower/retired` says what each of them meant."""
+"""Operators that ONNX has withdrawn or never had. `lower/retired` says what each of them means."""
 
 from collections.abc import Iterator
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, dtypes
+from graphkit.lower.retired.borrowed import BORROWED
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import is_retired, may_be_retired, opset_at, runs_at
 from graphkit.passes.opsets.expansion import by_lowering
@@ -15,6 +16,10 @@ RETIRED = code("retired-operator", "The operator was experimental and is no long
 REPLACE_RETIRED = repair_pass(
     "replace_retired_operators",
     "Write each withdrawn experimental operator in the standard operators that mean the same.",
+)
+FOREIGN = code("foreign-operator", "The operator is another library's, such as TensorFlow's Erfc, and ONNX lacks it.")
+REPLACE_FOREIGN = repair_pass(
+    "replace_foreign_operators", "Write each operator of TensorFlow, NumPy or PyTorch in standard operators."
 )
 
 _FILLS = ("ConstantFill", "ConstantLike")  # They have passes of their own.
@@ -34,6 +39,11 @@ def retired_operators(analysis: Analysis) -> Iterator[Finding]:
     suspects = set(filter(may_be_retired, present)).difference(_FILLS, own)
     for node in analysis.wiring.nodes() if suspects else ():
         if node.domain or node.op not in suspects or not is_retired(node, opset_at(analysis, node)):
+            continue
+        if node.op in BORROWED:
+            message = f"{node.label} is an operator of TensorFlow, NumPy or PyTorch that ONNX lacks"
+            found, remedy = finding(FOREIGN, message, node).superseding(), f"wrote {node.label} in standard operators"
+            yield offer(found, analysis, node, REPLACE_FOREIGN, by_lowering, remedy)
             continue
         message = f"{node.label} is an experimental operator that ONNX has withdrawn"
         if node.op == "ATen":

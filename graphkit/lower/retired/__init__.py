@@ -1,1 +1,1 @@
-"""What the experimental operators that ONNX has withdrawn meant, in the operators that remain."""
+"""Operators that ONNX has withdrawn or never had, in the operators that it has."""
