@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Node, Value
+from graphkit.ir import Document, Node
 from graphkit.passes.finding import Finding, finding
-from graphkit.passes.opsets.conversion import opset_at
+from graphkit.passes.operator_forms import REPLACE_SUPERSEDED
+from graphkit.passes.opsets.conversion import as_written_for, opset_at
 from graphkit.passes.opsets.expansion import Draft
 from graphkit.passes.opsets.history import written_for
 from graphkit.passes.opsets.legacy import slope_per_channel
@@ -15,12 +18,14 @@ from graphkit.passes.opsets.resize import COORDINATES
 from graphkit.passes.opsets.site import Site
 from graphkit.passes.opsets.translation import run_rule, translate
 from graphkit.passes.registry import code, node_check
+from graphkit.passes.surgery import only_reader
 
 BILINEAR = code(
     "pytorch-bilinear", "PyTorch exported half-pixel linear resizing as an operator that samples elsewhere."
 )
 SLOPE_AXIS = code("prelu-slope-axis", "PRelu has a slope for each channel, but broadcasts it along the last axis.")
 ACTIVATIONS = code("rnn-activations", "An RNN's activations are misspelled, or listed once for two directions.")
+SHRINKING = code("upsample-shrinks", "Upsample has a scale below 1, which only Resize takes.")
 PIXEL_SHUFFLE = code("pytorch-pixel-shuffle", "PyTorch up to 1.1 exported pixel_shuffle with its axes out of order.")
 
 SPELL_ACTIVATIONS = repair_pass("spell_rnn_activations", "Spell an RNN's activations as ONNX does, one a direction.")
@@ -63,6 +68,17 @@ def bilinear_resizing(node: Node, analysis: Analysis) -> Iterator[Finding]:
     )
     found = finding(BILINEAR, message, node, severity="warning")
     yield offer(found, analysis, node, HALF_PIXEL, half_pixel, f"made {node.label} sample at half-pixel centres", 11)
+
+
+@node_check("Upsample")
+def shrinking_upsample(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """The exporter wrote Upsample for any interpolation, also with a scale factor below 1."""
+    opset, reads = opset_at(analysis, node), analysis.wiring.reads[node]
+    scales = np.asarray(constant_of(analysis, reads[1]) if len(reads) > 1 else node.attr("scales"))
+    if opset in (7, 8, 9) and scales.dtype.kind == "f" and (scales > 0).all() and (scales < 1).any():
+        message = f"{node.label} has the scale {scales.min():g}, but it only enlarges; Resize shrinks too"
+        found, remedy = finding(SHRINKING, message, node).superseding(), f"replaced {node.label} by Resize"
+        yield offer(found, analysis, node, REPLACE_SUPERSEDED, as_written_for(written_for(node, opset)), remedy, 11)
 
 
 def _per_channel(node: Node, site: Site) -> Draft:
@@ -112,18 +128,14 @@ def _reshape_target(node: Node | None, analysis: Analysis) -> list[int]:
     return [] if target is None or target.dtype.kind != "i" else target.ravel().tolist()
 
 
-def _only_reader(value: Value | None) -> Node | None:
-    return value.readers[0] if value is not None and len(value.readers) == 1 and not value.returned else None
-
-
 @node_check("Transpose")
 def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
     """The exporter split the channels as (r, r, C), and then transposed them as if they were (C, r, r)."""
     if node.attr("perm") != (0, 1, 4, 2, 5, 3) or not _is_from_pytorch(analysis.document):
         return
     source, result = (next(iter(ends[node]), None) for ends in (analysis.wiring.reads, analysis.wiring.writes))
-    split = source.producer if source is not None and _only_reader(source) else None
-    sizes, final = _reshape_target(split, analysis), _reshape_target(_only_reader(result), analysis)
+    split = source.producer if source is not None and only_reader(source) else None
+    sizes, final = _reshape_target(split, analysis), _reshape_target(only_reader(result), analysis)
     if split is None or len(sizes) != 6:
         return
     batch, factor, again, channels, height, width = sizes

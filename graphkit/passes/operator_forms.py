@@ -10,7 +10,7 @@ from graphkit.ir import Node, Patch, apply_patches, dtypes
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.opsets.conversion import Drafter, as_written_for, is_retired, opset_at, runs_at
 from graphkit.passes.opsets.expansion import Draft
-from graphkit.passes.opsets.history import history, version_at, written_for
+from graphkit.passes.opsets.history import fits, history, version_at, written_for
 from graphkit.passes.opsets.operands import MOVES
 from graphkit.passes.opsets.repairs import by_rule, offer, repair_pass
 from graphkit.passes.opsets.site import Refusal, Site, become
@@ -75,6 +75,8 @@ def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[
         found = finding(TOO_EARLY, message, node, severity="warning" if runs_at(node, opset) else "error")
         yield offer(found.superseding(), analysis, node, RAISE_OPSET, drafter, f"kept {node.label}", source)
     elif current.deprecated:
+        if node.op == "GroupNormalization" and (not fits(node, current) or _scales_are_for(analysis, node) == 21):
+            return  # The fault is reported, not the deprecation.
         # The runtime still runs the first GroupNormalization, though ONNX's checker refuses it.
         tolerated = node.op == "GroupNormalization" and source == opset
         message = f"{node.label} is deprecated at opset {opset}; {_SUCCESSORS[node.op]} took its place"
@@ -160,6 +162,30 @@ def per_channel_though_not_spatial(node: Node, analysis: Analysis) -> Iterator[F
         found = finding(SPATIAL, message, node, severity="error" if data.rank else "warning")
         drafter = by_rule(lambda bound, site: bound.with_attrs(spatial=None))
         yield offer(found, analysis, node, RESPELL, drafter, f"removed spatial=0 from {node.label}")
+
+
+def _scales_are_for(analysis: Analysis, node: Node) -> int | None:
+    """The opset of the GroupNormalization that takes this many scales: 18 for each group, 21 for each channel."""
+    shapes, groups = [fact.shape or () for fact in analysis.inputs(node)], node.attr("num_groups")
+    if len(shapes) != 3 or len(shapes[1]) != 1 or not isinstance(groups, int) or groups <= 0:
+        return None
+    (count,), channels = shapes[1], shapes[0][1] if len(shapes[0]) > 1 else None
+    if not isinstance(count, int) or count == 1:  # One scale broadcasts at either opset.
+        return None
+    if count == groups:
+        return 18 if isinstance(channels, int) and channels > count and channels % count == 0 else None
+    return 21 if count % groups == 0 and (count == channels or not isinstance(channels, int)) else None
+
+
+@node_check("GroupNormalization")
+def scales_of_the_other_version(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    opset, source = opset_at(analysis, node), _scales_are_for(analysis, node)
+    if source is not None and opset >= 18 and (source < 21) != (opset < 21):
+        has, needs = ("group", "channel") if source < 21 else ("channel", "group")
+        message = f"{node.label} has a scale for each {has}, but at opset {opset} it takes one for each {needs}"
+        found = finding(OTHER_FORM, message, node, values=node.inputs[1:]).superseding()
+        remedy = f"rewrote {node.label} from the form of opset {source}"
+        yield offer(found, analysis, node, RESPELL, as_written_for(source), remedy, 21)
 
 
 @node_check("Mod")

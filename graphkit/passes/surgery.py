@@ -43,6 +43,14 @@ def read_names(node: Node) -> set[str]:
     return names - {""}
 
 
+def first_output(analysis: Analysis, node: Node) -> Value | None:
+    return next(iter(analysis.wiring.writes[node]), None)
+
+
+def only_reader(value: Value | None) -> Node | None:
+    return value.readers[0] if value is not None and len(value.readers) == 1 and not value.returned else None
+
+
 def needed_for(outputs: Iterable[str], nodes: Sequence[Node]) -> list[Node]:
     """Those of the sorted `nodes` that the outputs depend on."""
     wanted, kept = set(outputs) - {""}, []

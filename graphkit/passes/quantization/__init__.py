@@ -1,0 +1,1 @@
+"""Faults of QuantizeLinear and DequantizeLinear."""
