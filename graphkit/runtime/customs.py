@@ -30,6 +30,15 @@ def customary_sizes(analysis: Analysis) -> dict[Expr, Expr]:
     return {size: total for size in columns if size.names.isdisjoint(total.names)} if total else {}
 
 
+def single_sizes(analysis: Analysis) -> list[str]:
+    """Symbols of which one must be 1: GroupQueryAttention extends a cache by one token, or for one sample."""
+    for node in analysis.wiring.nodes():
+        if node.op == "GroupQueryAttention" and any(node.inputs[3:4]):
+            sizes = (analysis.inputs(node)[0].shape or ())[:2]
+            return [] if 1 in sizes else [str(size) for size in sizes if isinstance(size, Expr)]
+    return []
+
+
 def _may_be_mask(analysis: Analysis, value: Value) -> bool:
     dtype = analysis.fact(value).dtype
     return "mask" in value.name.lower() or dtype == "bool" or dtypes.is_integer(dtype)

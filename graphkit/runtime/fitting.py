@@ -8,7 +8,7 @@ from typing import NamedTuple
 from graphkit.errors import LimitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.supposing import supposing
-from graphkit.ir import Expr
+from graphkit.ir import Expr, Node
 from graphkit.ir.dims import highest, lowest, substitute
 from graphkit.ir.expr import of_atom
 from graphkit.runtime.constraints import (
@@ -28,6 +28,7 @@ _NEGATIVE_COST = 10**9
 _MAX_STEPS = 24
 _SPREADING_CANDIDATES = 72
 _MAX_CANDIDATES = 1500  # For one fit, where a candidate costs the rules of a few nodes.
+_MAX_INFERRED_NODES = 20_000  # A larger graph is not inferred again at each trial's sizes.
 _MAX_NODE_VISITS = 60_000  # For all the fits of a graph, where a candidate costs an inference of all of it.
 
 
@@ -151,12 +152,17 @@ class Fitter:
         """The rows of the nodes that refuse these sizes."""
         key = tuple(sizes[name] for name in self._symbols)
         if key not in self._conflicts:
-            analysis = self.analysis
-            facts = {value: at_sizes(analysis.fact(value), sizes) for value in analysis.wiring.main.inputs}
-            nodes = {conflict.node for conflict in supposing(analysis, facts).conflicts if conflict.severity == "error"}
-            nodes -= {conflict.node for conflict in analysis.conflicts}
-            self._conflicts[key] = [row for row, node in enumerate(self._nodes) if node in nodes]
+            nodes = self._refusing_nodes(sizes)
+            self._conflicts[key] = [row for row, node in enumerate(self._nodes) if node in nodes] if nodes else []
         return self._conflicts[key]
+
+    def _refusing_nodes(self, sizes: Sizes) -> set[Node | None]:
+        analysis = self.analysis
+        if len(self._nodes) > _MAX_INFERRED_NODES:
+            return {one.node for one in self._constraints if one.cost(sizes) >= REFUSAL_COST}
+        facts = {value: at_sizes(analysis.fact(value), sizes) for value in analysis.wiring.main.inputs}
+        nodes = {conflict.node for conflict in supposing(analysis, facts).conflicts if conflict.severity == "error"}
+        return nodes - {conflict.node for conflict in analysis.conflicts}
 
 
 class _Search:

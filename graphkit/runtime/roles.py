@@ -57,6 +57,10 @@ def suitable_numbers(analysis: Analysis, value: Value, dtype: str, draw: Draw) -
     for node, place in uses:
         if (numbers := _for_operand(analysis, node, place, dtype, draw)) is not None:
             return numbers
+    for node, place in uses:
+        if node.op == "GroupQueryAttention" and place in (5, 6):  # The last token's position, and the number of tokens.
+            query, cache = (_sizes(analysis, analysis.wiring.reads[node][operand], draw) for operand in (0, 3))
+            return draw.cycled([_along(query, 1) + (_along(cache, 2) if cache else 0) - (place == 5)])
     if "mask" in value.name.lower() and draw.shape:
         return _padding_mask(draw)
     if dtype == "bool" or any((node.op, place) in _FLAGS for node, place in uses):
@@ -138,6 +142,9 @@ def _index_bound(analysis: Analysis, node: Node, place: int, draw: Draw) -> int 
             return _along(data, 0)
         case ("EmbedLayerNormalization", 0 | 1) if len(operands) > 4:
             return _along(_sizes(analysis, operands[2 + 2 * place], draw), 0)
+        case ("RotaryEmbedding", _) if place == (1 if node.domain else 3) and len(operands) > 3:
+            # com.microsoft's takes a lone position as that of the first token.
+            return _along(_sizes(analysis, operands[2], draw), 0) if draw.count > 1 else 1
         case ("OneHot", 0) if len(operands) > 1:
             depth = (analysis.fact(operands[1]).items or (1,))[0]
             return depth if isinstance(depth, int) else 1

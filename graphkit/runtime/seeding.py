@@ -15,6 +15,7 @@ from graphkit.ir import Dim, Expr, Fact, Value, dtypes, symbol
 from graphkit.ir.dims import dim_param
 from graphkit.limits import MAX_RANK, MAX_TRACKED_ELEMENTS, MAX_VERIFY_INPUT_BYTES
 from graphkit.runtime.constraints import Sizes, at_sizes, evaluated
+from graphkit.runtime.customs import single_sizes
 from graphkit.runtime.fitting import Fitter
 from graphkit.runtime.roles import Draw, branch_flags, suitable_numbers
 from graphkit.runtime.runs import Feeds
@@ -190,7 +191,12 @@ class Seeder:
         return self._fitters[key]
 
     def _plan(self, trial: int, wanted: Sizes, pinned: Sizes) -> _Plan:
-        sizes, is_sound = self._fitter(trial).fit(wanted, {**pinned, **self._fixed})
+        fitter, pins = self._fitter(trial), {**pinned, **self._fixed}
+        names = single_sizes(fitter.analysis)
+        free = [name for name in names if name not in pins and name in wanted]
+        if free and 1 not in map(pins.get, names):
+            pins[free[trial % len(free)]] = 1
+        sizes, is_sound = fitter.fit(wanted, pins)
         return _Plan(trial, sizes, {value: self._shape(value, sizes) for value in self._facts}, is_sound)
 
     def _drawn(self, plans: Sequence[_Plan], random: np.random.Generator) -> list[Feeds]:
