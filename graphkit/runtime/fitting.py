@@ -24,6 +24,7 @@ from graphkit.runtime.customs import customary_sizes
 
 _USUAL_SIZES = (*range(1, 65), *range(72, 257, 8), 299, *range(288, 513, 32), 640, 768, 1024)
 _LARGEST_SIZE = 2**20
+_MAX_ELEMENTS = 2**22  # The search grows no input past this.
 _NEGATIVE_COST = 10**9
 _MAX_STEPS = 24
 _SPREADING_CANDIDATES = 72
@@ -88,6 +89,7 @@ class Fitter:
         self._constraints = constraints_of(analysis, frozenset(symbols)) if symbols else []
         self._gaps = list(dict.fromkeys(gap for constraint in self._constraints for gap in constraint.gaps))
         self._customs = customary_sizes(analysis) if symbols else {}
+        self._shapes = {analysis.fact(value).shape or () for value in analysis.wiring.main.inputs}
         self._spare_visits = _MAX_NODE_VISITS
         self._conflicts: dict[tuple[int, ...], list[int]] = {}
         self._nodes = list(analysis.wiring.nodes())
@@ -117,7 +119,8 @@ class Fitter:
         return equations
 
     def _search(self, equations: _Equations, wanted: Sizes, pinned: Sizes) -> Fit:
-        search = _Search(equations, {name: wanted[name] for name in self._symbols if name not in equations.solved})
+        free = {name: wanted[name] for name in self._symbols if name not in equations.solved}
+        search = _Search(equations, free, self._elements)
         least = REFUSAL_COST if 0 in pinned.values() else 1  # An empty input is meant to give empty results.
         constraints = list(self._constraints)
         for _ in range(_MAX_STEPS):
@@ -137,6 +140,11 @@ class Fitter:
         found = Fit(search.sizes, not self._conflicting(search.sizes))
         search.spread(constraints, wanted)
         return Fit(search.sizes, True) if found.is_sound and not self._conflicting(search.sizes) else found
+
+    def _elements(self, sizes: Sizes) -> int:
+        """Of the largest input."""
+        shapes = ([evaluated(size, sizes) for size in shape] for shape in self._shapes)
+        return max(math.prod(size for size in shape if isinstance(size, int)) for shape in shapes)
 
     def _may_infer(self) -> bool:
         self._spare_visits -= len(self._nodes) + 20
@@ -168,9 +176,10 @@ class Fitter:
 class _Search:
     """Moves the free sizes downhill, one or a few at a time."""
 
-    def __init__(self, equations: _Equations, free: dict[str, int]) -> None:
-        self._equations, self.free = equations, free
+    def __init__(self, equations: _Equations, free: dict[str, int], elements: Callable[[Sizes], int]) -> None:
+        self._equations, self.free, self._elements = equations, free, elements
         self.sizes = equations.completed(free)
+        self._most_elements = max(_MAX_ELEMENTS, 4 * elements(self.sizes))
         self._spare = _MAX_CANDIDATES
         self._derived = [name for name, size in equations.solved.items() if isinstance(size, Expr)]
 
@@ -233,7 +242,8 @@ class _Search:
         for move in self._moves(names, numbers):
             if not lowest_cost or not may_try():
                 break
-            if (found := cost(self._equations.completed(self.free | move))) < lowest_cost:
+            sizes = self._equations.completed(self.free | move)
+            if (found := cost(sizes)) < lowest_cost and self._elements(sizes) <= self._most_elements:
                 best, lowest_cost = move, found
         if best is not None:
             self.free |= best

@@ -92,7 +92,8 @@ PAIRS = "g (float[B,N] x) => (y) <int64[3] s = {0, -1, 2}> { y = Reshape(x, s) }
         "g (string[40] x) => (y) { y = Cast<to = 1>(x) }",
         # A branch that rejects the data on purpose.
         """g (float[1] x) => (y) <float k = {99}, float far = {25}> { ok = Greater(x, k)  y = If(ok) <
-            then_branch = t () => (a) { a = Neg(x) }, else_branch = e () => (b) { r = Log(far)  n = Cast<to = 7>(r)  b = Gather(x, n) }> }""",
+            then_branch = t () => (a) { a = Neg(x) },
+            else_branch = e () => (b) { r = Log(far)  n = Cast<to = 7>(r)  b = Gather(x, n) }> }""",
     ],
 )
 def test_what_other_inputs_would_cure_is_no_error(text):
