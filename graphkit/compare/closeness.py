@@ -11,6 +11,7 @@ Status: TypeAlias = Literal["same", "different", "not compared"]
 
 # For each precision: the relative tolerance, the share of a typical element allowed as absolute error, and its floor.
 _ROUNDING = {"float32": (1e-3, 1e-4, 1e-6), "float16": (1e-2, 1e-2, 1e-4), "bfloat16": (5e-2, 5e-2, 1e-3)}
+EMPTY = "both are empty"
 _LARGEST_TYPICAL = 100  # Beyond this, elements are more likely masks than numbers.
 
 
@@ -40,7 +41,7 @@ class Tolerance:
 def closeness(want: Any, got: Any, tolerance: Tolerance, *, same_dtype: bool) -> Closeness:
     """Takes arrays, sequences, maps and empty optionals."""
     if want is None and got is None:
-        return Closeness("not compared", note="both are empty")
+        return Closeness("not compared", note=EMPTY)
     if isinstance(want, dict) and isinstance(got, dict):
         if want.keys() != got.keys():
             return Closeness("different", note="the maps have other keys")
@@ -49,7 +50,7 @@ def closeness(want: Any, got: Any, tolerance: Tolerance, *, same_dtype: bool) ->
         if len(want) != len(got):
             return Closeness("different", note=f"a sequence of {len(got)}, not {len(want)}")
         parts = [closeness(*pair, tolerance, same_dtype=same_dtype) for pair in zip(want, got, strict=True)]
-        return combined(parts) if parts else Closeness("not compared", note="both are empty")
+        return combined(parts) if parts else Closeness("not compared", note=EMPTY)
     if not (isinstance(want, np.ndarray) and isinstance(got, np.ndarray)):
         return Closeness("different", note=f"{_kind(got)}, not {_kind(want)}")
     if want.shape != got.shape:
@@ -63,7 +64,9 @@ def closeness(want: Any, got: Any, tolerance: Tolerance, *, same_dtype: bool) ->
 
 def combined(parts: list[Closeness]) -> Closeness:
     """Different if any part is; else the same if any part was compared."""
-    leading = min(parts, key=lambda part: ("different", "same", "not compared").index(part.status))
+    leading = min(
+        parts, key=lambda part: (("different", "same", "not compared").index(part.status), part.note == EMPTY)
+    )
     return replace(
         leading,
         max_abs_error=max((part.max_abs_error for part in parts if part.max_abs_error is not None), default=None),
@@ -73,7 +76,7 @@ def combined(parts: list[Closeness]) -> Closeness:
 
 def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Closeness:
     if not want.size:
-        return Closeness("not compared", note="both are empty")
+        return Closeness("not compared", note=EMPTY)
     if _is_text(want) or _is_text(got):
         return _verdict(np.asarray(want.astype(object) != got.astype(object)))
     wide = np.complex128 if "c" in (want.dtype.kind, got.dtype.kind) else np.float64

@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from graphkit.compare import Verification
 
 
+def evidence_html(result: "Verification") -> str:
+    table = table_html(result.table()) if result.outputs else ""
+    return paragraph_html(result.evidence, lead=f"{result.warning} {result.status.capitalize()}.".lstrip()) + table
+
+
 class VerificationView:
-    """Has the result's own attributes: `status`, `judge`, `reason`, `outputs`, `first_divergence`, `table()`."""
+    """Has the result's own attributes: `status`, `judge`, `reason`, `caveats`, `first_divergence`, `table()`."""
 
     def __init__(self, verification: "Verification", after: Analysis | None = None) -> None:
         self._verification = verification
@@ -34,14 +39,12 @@ class VerificationView:
         lines += [f"  {output.name}: {output.status}" for output in result.outputs[:20]]
         if result.first_divergence is not None:
             lines.append(f"first divergence: {result.first_divergence}")
-        if result.status == "not compared":
-            lines.append(result.reason)
-        return "\n".join(map(printable, lines))
+        if result.status == "not compared" or (result.status == "different" and result.first_divergence is None):
+            lines.append(result.finding)
+        return "\n".join(map(printable, filter(None, [result.warning, *lines, *result.caveats])))
 
     def _evidence_html(self) -> str:
-        result = self._verification
-        table = table_html(result.table()) if result.outputs else ""
-        return paragraph_html(result.reason, lead=f"{result.status.capitalize()}.") + table
+        return evidence_html(self._verification)
 
     def _explorer(self) -> Explorer | None:
         """The later model, opened at the first divergence."""
