@@ -1,19 +1,29 @@
 """Many files at once: a row a file, whatever goes wrong with it."""
 
+import math
 import os
+import pickle
+import secrets
 import threading
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-import loky
+import cloudpickle
 
-from graphkit.errors import GraphkitError
+from graphkit.errors import GraphkitError, bug_report
+from graphkit.examples import example
 from graphkit.frames import from_rows
+from graphkit.infer.registry import USER_RULES, shape_rule
+from graphkit.lower.registry import coverage, lowering, user_rules
 from graphkit.model import Model, analysis_of, findings_of, load
+from graphkit.runtime.process import ProcessLost, Worker
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +47,7 @@ _COLUMNS = [
 _MODEL_SUFFIXES = {".onnx", ".pb", ".pbtxt", ".prototxt", ".textproto", ".txtpb", ".onnxtxt", ".onnxtext", ".expect"}
 # In a folder, such a file is a row only if it holds a graph.
 _MAYBE_SUFFIXES = {".txt", ".json", ".log"}
+_START_SECONDS = 300
 
 
 def survey(
@@ -54,9 +65,11 @@ def survey(
         raise GraphkitError("timeout= takes a positive number of seconds")
     timeout = min(timeout, threading.TIMEOUT_MAX)
     files = _files(paths if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths])
-    finished = _locally(list(files), timeout) if executor is None else _on(executor, list(files), timeout)
+    rules = _Rules()
+    finished = _locally(list(files), rules, timeout) if executor is None else _on(executor, list(files), rules, timeout)
     rows = dict(tqdm(finished, total=len(files), unit="file", leave=False, disable=not progress))
-    listed = [rows[path] | {"path": path} for path, wanted in files.items() if wanted or "format" in rows[path]]
+    shown = (path for path, wanted in files.items() if wanted or rows[path].keys() & {"format", "unfinished"})
+    listed = [rows[path] | {"path": path} for path in shown]
     table = from_rows(([row.get(column) for column in _COLUMNS] for row in listed), _COLUMNS)
     counts = dict.fromkeys(["opset", "size", "nodes", "errors", "warnings"], "Int64")
     return table.astype({**counts, "fix_clears": "boolean"})
@@ -79,13 +92,53 @@ def _files(paths: Iterable[str | os.PathLike[str]]) -> dict[str, bool]:
         for folder, subfolders, names in os.walk(path, onerror=unreadable):
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             for name in sorted(names):
-                suffix = Path(name).suffix.lower()
-                if suffix in _MODEL_SUFFIXES | _MAYBE_SUFFIXES:
-                    files.setdefault(os.path.join(folder, name), suffix in _MODEL_SUFFIXES)
+                file, suffix = os.path.join(folder, name), Path(name).suffix.lower()
+                if suffix in _MODEL_SUFFIXES | _MAYBE_SUFFIXES and not _is_special(file):
+                    files.setdefault(file, suffix in _MODEL_SUFFIXES)
     return files
 
 
-def _survey_file(path: Path) -> Row:
+def _is_special(path: str) -> bool:
+    """A pipe, a socket or a device: reading it may wait for ever, or take what another program was to read."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+class _Rules:
+    """The caller's own shape rules and lowerings, for workers to judge files as the caller would."""
+
+    # The sets of rules that this process already has.
+    _present: ClassVar[set[str]] = set()
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(8)
+        self._pickled: list[tuple[str, bytes]] = []
+        for (domain, op), function in USER_RULES.items():
+            self._add(f"shape rule for {op}", partial(shape_rule, op, domain=domain), function)
+        for rule in user_rules():
+            decorator = partial(lowering, rule.domain, rule.op, shapes_only=rule.shapes_only)
+            self._add(f"lowering for {rule.op}", decorator, rule.function)
+        self._present.add(self._token)
+
+    def _add(self, name: str, decorator: Callable[[], Any], function: Callable[..., Any]) -> None:
+        try:
+            self._pickled.append((name, cloudpickle.dumps((decorator, function))))
+        except Exception as error:  # Pickling runs the user's code.
+            warnings.warn(f"surveying without your {name}, which cannot be sent to a worker: {error}", stacklevel=4)
+
+    def install(self) -> None:
+        if self._token in self._present:
+            return
+        for name, pickled in self._pickled:
+            try:
+                decorator, function = pickle.loads(pickled)
+            except Exception as error:
+                raise GraphkitError(f"a worker cannot load your {name}: {error!r}") from error
+            decorator()(function)
+        self._present.add(self._token)
+
+
+def _survey_file(path: Path, rules: _Rules) -> Row:
+    rules.install()
     row: Row = {}
     try:
         if path.is_dir():
@@ -97,8 +150,10 @@ def _survey_file(path: Path) -> Row:
         row["problem"] = error.strerror
     except GraphkitError as error:
         row["problem"] = str(error).removeprefix(f"{path}: ")
+    except MemoryError:
+        row |= {"problem": "there was not enough memory", "unfinished": True}
     except Exception as error:  # Even a fault in graphkit costs only this row.
-        row["problem"] = f"{type(error).__name__}: {error}"
+        row |= {"problem": bug_report("surveying this file", error), "unfinished": True}
     return row
 
 
@@ -119,14 +174,14 @@ def _describe(model: Model) -> Iterator[Row]:
         yield {"fix_clears": all(finding.severity != "error" for finding in findings_of(model.fix()))}
 
 
-def _on(executor: Executor, files: list[str], timeout: float) -> Iterator[tuple[str, Row]]:
+def _on(executor: Executor, files: list[str], rules: _Rules, timeout: float) -> Iterator[tuple[str, Row]]:
     """A dying worker fails innocent tasks too, so what the executor fails is tried again locally."""
     futures: dict[Future[Row], str] = {}
     failed: list[str] = []
     try:
         for path in files:
             try:
-                futures[executor.submit(_survey_file, Path(path).absolute())] = path
+                futures[executor.submit(_survey_file, Path(path).absolute(), rules)] = path
             except BrokenExecutor:
                 failed.append(path)
             except RuntimeError as error:
@@ -143,54 +198,79 @@ def _on(executor: Executor, files: list[str], timeout: float) -> Iterator[tuple[
     finally:
         for future in futures:
             future.cancel()
-    yield from _locally(failed, timeout)
+    yield from _locally(failed, rules, timeout)
 
 
-class _Worker:
+def _prepare() -> None:
+    """Does a new worker's imports, which are no file's time."""
+    coverage()
+    findings_of(example("classifier").fix())
+
+
+class _Surveyor:
     """One process that takes one file at a time, so that a crash or a hang is known to be that file's."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        self._process: Any = None
+    def __init__(self, rules: _Rules, timeout: float) -> None:
+        self._rules, self._timeout = rules, timeout
+        self._worker: Worker | None = None
+        self._is_stopped = False
+
+    def _start(self) -> Worker:
+        try:
+            self._worker = worker = Worker()
+            if self._is_stopped:
+                worker.stop()
+            worker.call(_prepare, timeout=_START_SECONDS)
+            worker.call(_Rules.install, self._rules, timeout=_START_SECONDS)
+        except ProcessLost as error:
+            raise GraphkitError(f"cannot start a process to survey in: {error}") from error
+        return worker
 
     def survey(self, path: str) -> Row:
-        self._process = self._process or loky.ProcessPoolExecutor(max_workers=1)
+        worker = self._worker or self._start()
         try:
-            row: Row = self._process.submit(_survey_file, Path(path).absolute()).result(self._timeout)
-        except (BrokenExecutor, TimeoutError) as error:
-            self.stop()
-            hung = isinstance(error, TimeoutError)
-            row = {
-                "problem": f"it took over {self._timeout:g} s"
-                if hung
-                else "its worker died, perhaps for lack of memory"
-            }
-        return row
+            return worker.call(_survey_file, Path(path).absolute(), self._rules, timeout=self._timeout)
+        except ProcessLost as error:
+            worker.stop()
+            self._worker = None
+            cause = f"it took over {self._timeout:g} s" if error.timed_out else f"its worker died: {error}"
+            return {"problem": cause, "unfinished": True}
 
     def stop(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            process.shutdown(kill_workers=True)
+        self._is_stopped = True
+        if (worker := self._worker) is not None:
+            worker.stop()
 
 
-def _locally(files: list[str], timeout: float) -> Iterator[tuple[str, Row]]:
-    workers = [_Worker(timeout) for _ in range(min(loky.cpu_count(), len(files)))]
-    idle: SimpleQueue[_Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+def _core_count() -> int:
+    """The cores that this process may use, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _locally(files: list[str], rules: _Rules, timeout: float) -> Iterator[tuple[str, Row]]:
+    surveyors = [_Surveyor(rules, timeout) for _ in range(min(_core_count(), len(files)))]
+    idle: SimpleQueue[_Surveyor] = SimpleQueue()
+    for surveyor in surveyors:
+        idle.put(surveyor)
 
     def run(path: str) -> tuple[str, Row]:
-        worker = idle.get()
+        surveyor = idle.get()
         try:
-            return path, worker.survey(path)
+            return path, surveyor.survey(path)
         finally:
-            idle.put(worker)
+            idle.put(surveyor)
 
-    threads = ThreadPoolExecutor(len(workers) or 1)
+    threads = ThreadPoolExecutor(len(surveyors) or 1)
     try:
         for future in as_completed([threads.submit(run, path) for path in files]):
             yield future.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
-            worker.stop()
+        for surveyor in surveyors:
+            surveyor.stop()

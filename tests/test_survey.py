@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -10,6 +11,9 @@ import psutil
 import pytest
 
 import graphkit as gk
+from graphkit.extend import Fact, lowering, shape_rule
+from graphkit.infer import registry as shape_registry
+from graphkit.lower import registry as lowering_registry
 from tests.formats.samples import small
 
 
@@ -127,3 +131,68 @@ def test_a_folder_that_cannot_be_listed_is_a_row(tmp_path, monkeypatch):
         patch.setattr(os, "scandir", refuse)
         table = gk.survey(tmp_path, executor, progress=False)
     assert list(table["problem"]) == ["this folder cannot be listed"]
+
+
+def test_pipes_in_a_folder_are_passed_over(endless):
+    for name in ("server.log", "stream.onnx"):
+        os.link(endless, endless.with_name(name))
+    assert_fleet_rows(gk.survey(endless.parent, progress=False, timeout=60))
+
+
+@pytest.fixture
+def own_rules(tmp_path):
+    """A folder of two models, and a function that registers a rule for each until the test ends."""
+    (tmp_path / "a.pbtxt").write_text('op { input: "x" output: "y" type: "Peculiar" }')
+    (tmp_path / "b.onnxtxt").write_text(
+        '<ir_version: 8, opset_import: ["": 17, "own": 1]>'
+        "g (float[3] x) => (float[3] y) { z = own.Odd(x) y = Add(x, z) }"
+    )
+
+    def register(size):
+        shape_rule("Odd", domain="own")(lambda node, x: Fact(x.dtype, (len(size),)))
+        lowering("caffe2", "Peculiar")(lambda b, node, x: b.op("Relu", x))
+
+    yield register
+    for rules in (shape_registry.RULES, shape_registry.USER_RULES):
+        rules.pop(("own", "Odd"), None)
+    lowering_registry._rules.pop(("caffe2", "Peculiar"), None)
+
+
+def codes_here(folder):
+    return [{finding.code for finding in gk.load(path).diagnose()} for path in sorted(folder.iterdir())]
+
+
+@pytest.mark.parametrize("in_pool", [False, True])
+def test_workers_use_the_callers_rules(own_rules, tmp_path, in_pool):
+    without = codes_here(tmp_path)
+    own_rules("four")
+    assert all(old != new for old, new in zip(without, codes_here(tmp_path), strict=True))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        table = gk.survey(tmp_path, pool if in_pool else None, progress=False)
+    assert list(map(set, table["findings"])) == codes_here(tmp_path)
+
+
+def test_a_rule_that_cannot_travel_is_a_warning(own_rules):
+    own_rules([threading.Lock()])
+    with pytest.warns(UserWarning, match="without your shape rule for Odd"):
+        gk.survey([], progress=False)
+
+
+def test_a_workers_start_is_not_the_files_time(fleet, monkeypatch):
+    survey_module, timeouts = sys.modules[gk.survey.__module__], {}
+    call = survey_module.Worker.call
+
+    def recorded(worker, function, *arguments, timeout):
+        result = call(worker, function, *arguments, timeout=timeout)
+        timeouts[timeout] = call(worker, eval, "set(__import__('sys').modules)", timeout=60)
+        return result
+
+    monkeypatch.setattr(survey_module.Worker, "call", recorded)
+    gk.survey(fleet / "b_loop.ONNX", progress=False, timeout=77)
+    during_the_file = timeouts.pop(77) - set().union(*timeouts.values())
+    assert not {"onnxruntime", "pandas", "graphkit.passes.schema"} & during_the_file
+
+
+def test_a_daemonic_process_can_survey(fleet):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert_fleet_rows(pool.apply(gk.survey, [fleet], {"progress": False}))

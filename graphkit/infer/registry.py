@@ -34,6 +34,7 @@ class Rule:
 
 
 RULES: dict[tuple[str, str], Rule] = {}
+USER_RULES: dict[tuple[str, str], Callable[..., Result]] = {}
 
 
 def rule(*ops: str, domain: str = "", data_dependent: bool = False) -> Callable[[RuleFunction], RuleFunction]:
@@ -70,6 +71,7 @@ def shape_rule(*ops: str, domain: str = "") -> Callable[[RuleFunction], RuleFunc
                 raise GraphkitError(f"the shape rule for {call.node.label} failed: {error!r}") from error
 
         rule(*ops, domain="" if domain == "ai.onnx" else domain)(adapted)
+        USER_RULES.update({(domain, op): function for op in ops})
         return function
 
     return register

@@ -23,6 +23,14 @@ class Rule:
 _rules: dict[tuple[str, str], Rule] = {}
 
 
+def _is_built_in(function: Callable[..., Any]) -> bool:
+    return function.__module__.startswith(f"{__package__}.")
+
+
+def user_rules() -> list[Rule]:
+    return [rule for rule in _rules.values() if not _is_built_in(rule.function)]
+
+
 def lowering(domain: str, *ops: str, shapes_only: bool = False) -> Callable[[RuleT], RuleT]:
     """Registers `rule(builder, node, *operands)` as the meaning of the operators, in place of any earlier rule.
 
@@ -31,7 +39,7 @@ def lowering(domain: str, *ops: str, shapes_only: bool = False) -> Callable[[Rul
     """
 
     def register(function: RuleT) -> RuleT:
-        if not function.__module__.startswith(f"{__package__}."):
+        if not _is_built_in(function):
             load_rules(domain)  # Or the built-in rule, loaded later, would replace this one.
         for op in ops:
             _rules[domain, op] = Rule(domain, op, function, shapes_only)
