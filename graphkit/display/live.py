@@ -40,7 +40,10 @@ class StaticOutput:
 
 def show_live(widget: Any, html: str, text: str) -> StaticOutput | None:
     """Displays the static form, then the widget. Outside a kernel, displays only the static form and gives None."""
+    from IPython.core.getipython import get_ipython
     from IPython.display import display
+
+    from graphkit.display.lifetime import screen_of
 
     if not in_kernel():
         display({"text/html": html, "text/plain": text}, raw=True)
@@ -49,4 +52,5 @@ def show_live(widget: Any, html: str, text: str) -> StaticOutput | None:
     output = StaticOutput(widget.layout.model_id, html, text)
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     display({_WIDGET_VIEW: view, "text/plain": ""}, raw=True)
+    screen_of(get_ipython()).keep(widget)
     return output

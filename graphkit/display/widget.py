@@ -2,18 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
-import anywidget
 import traitlets
 
 from graphkit.display import assets
+from graphkit.display.lifetime import CollectableWidget
 from graphkit.draw import printable
+from graphkit.errors import GraphkitError, bug_report
 
 if TYPE_CHECKING:
     from graphkit.display.comparing import ComparisonExplorer
     from graphkit.display.explorer import Explorer
 
 
-class Viewer(anywidget.AnyWidget):
+class Viewer(CollectableWidget):
     """`footer` is HTML that we made, to show below the canvas."""
 
     _esm = assets.script(assets.STATIC / "viewer.js", assets.STATIC / "widget.js")
@@ -35,5 +36,7 @@ class Viewer(anywidget.AnyWidget):
             self.explorer.act(message)
             self.state = {"scene": self.explorer.scene(), "details": self.explorer.details()}
             self.send({})
+        except GraphkitError as error:
+            self.send({"error": printable(str(error))})
         except Exception as error:  # Raised in a callback, it would vanish.
-            self.send({"error": printable(str(error) or type(error).__name__)})
+            self.send({"error": "\n".join(map(printable, bug_report("drawing", error).splitlines()))})

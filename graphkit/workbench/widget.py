@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import anywidget
 import traitlets
 
 from graphkit.display import VerificationView, assets, show_live
+from graphkit.display.lifetime import CollectableWidget
 from graphkit.draw import printable
 from graphkit.errors import GraphkitError
 from graphkit.model import Model, load
@@ -32,7 +32,7 @@ _STYLES = "controls frame side drawer files"
 _IDLE_SECONDS = 0.5
 
 
-class Workbench(anywidget.AnyWidget):
+class Workbench(CollectableWidget):
     """A model to look at, repair, edit and compare. Each method does what the matching click does."""
 
     _esm = assets.script(*(_STATIC / f"{name}.js" for name in _SCRIPTS.split()))
