@@ -184,3 +184,25 @@ def test_lab_prints_a_loopback_address_whose_token_opens_the_notebook(tmp_path):
                 fetch(f"{base}/api/contents/loop.ipynb")
         finally:
             server.kill()
+
+
+def test_runs_take_the_users_inputs_and_sizes(graphkit, tmp_path):
+    text = (
+        '<ir_version: 9, opset_import: ["": 18]> g (float[n] x) => (float[n] %s, float[n] %s) { a = %s(x) b = Neg(x) }'
+    )
+    gk.load(text % ("a", "b", "Relu")).save("relu.onnx")
+    gk.load(text % ("b", "a", "Abs")).save("abs.onnx")
+    np.savez("up.npz", x=np.ones(3))
+    np.savez("down.npz", x=-np.ones(2))
+    words = ("diff", "relu.onnx", "abs.onnx", "--verify", "--feed", "up.npz")
+    assert re.search("outputs same: .* order of the outputs", graphkit(*words)[1])
+    assert "outputs different" in graphkit(*words, "--feed", "down.npz")[1]
+    assert graphkit("check", "relu.onnx", "--runtime", "--feed", "up.npz", "--feed", "down.npz")[0] == 0
+    for wrong in (["--runtime", "--size", "m=3"], ["--size", "n=3"], ["--runtime", "--feed", "page.onnx"]):
+        assert graphkit("check", "relu.onnx", *wrong)[0] == 2
+
+
+def test_a_model_that_does_not_run_is_reported_first(graphkit):
+    gk.load('<ir_version: 4, opset_import: ["": 9]> g (float[2] x) => (y) { y = ConstantLike(x) }').save("old.onnx")
+    printed = graphkit("diff", "old.onnx", "old.onnx", "--verify")[1]
+    assert printed.index("does not run") < printed.index("outputs same")

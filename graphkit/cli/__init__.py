@@ -22,6 +22,13 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, type_text
 
 
+def _size(text: str) -> tuple[str, int]:
+    name, equals, number = text.rpartition("=")
+    if not (equals and number.isdecimal()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like batch=8")
+    return name, int(number)
+
+
 def _output(text: str) -> str:
     if text == "-":
         raise argparse.ArgumentTypeError("name a file; the result cannot go to standard output")
@@ -66,6 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
     check.add_argument("files", nargs="+", metavar="FILE", help=_FILE_HELP)
     check.add_argument("--runtime", action="store_true", help="also try each model in onnxruntime")
     check.add_argument("--json", action="store_true", help="print a JSON list, an entry a file")
+    _run_options(check)
 
     fix = command(commands.fix, "repair a model or convert it to ONNX, and verify the result")
     fix.add_argument("file", metavar="FILE", help=_FILE_HELP)
@@ -81,6 +89,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="apply this pass first, also an opt-in one; may be repeated",
     )
     fix.add_argument("--no-verify", action="store_true", help="write without running the two models")
+    _run_options(fix)
 
     shapes = command(commands.shapes, "list each value's dtype and shape")
     shapes.add_argument("file", metavar="FILE", help=_FILE_HELP)
@@ -96,6 +105,7 @@ def build_parser() -> argparse.ArgumentParser:
     diff.add_argument("before", metavar="A", help=_FILE_HELP)
     diff.add_argument("after", metavar="B", help="the model to compare it with")
     diff.add_argument("--verify", action="store_true", help="also run both and compare their outputs")
+    _run_options(diff)
 
     survey = command(commands.survey, "diagnose many files, a row each", loads=False)
     survey.add_argument("paths", nargs="+", metavar="PATH", help="files, or folders to search")
@@ -106,6 +116,21 @@ def build_parser() -> argparse.ArgumentParser:
     notebook.add_argument("--port", type=int, help="the loopback port (default: the first free one from 8888)")
     notebook.add_argument("--no-browser", action="store_true", help="only print the address")
     return parser
+
+
+def _run_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("running the model")
+    group.add_argument(
+        "--feed", action="append", default=[], metavar="FILE", help="an .npz file of inputs by name; may be repeated"
+    )
+    group.add_argument(
+        "--size",
+        action="append",
+        type=_size,
+        default=[],
+        metavar="NAME=N",
+        help="a named dim's size in seeded inputs; may be repeated",
+    )
 
 
 def _table_formats(parser: argparse.ArgumentParser) -> None:

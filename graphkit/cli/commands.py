@@ -1,11 +1,13 @@
 """What each command does, in calls to the library."""
 
 import sys
+import zlib
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
+from zipfile import BadZipFile
 
 import graphkit as gk
 from graphkit.cli.terminal import complain, say, show_findings, show_json, show_table
@@ -41,6 +43,24 @@ def _load(file: str, arguments: Namespace) -> "gk.Model":
     return gk.load(source_of(file), **load_options(arguments))
 
 
+def _run_options(arguments: Namespace, runs: bool, advice: str) -> dict[str, Any]:
+    """The keyword arguments of `verify` and `diagnose` that the user gave."""
+    if not runs and (arguments.feed or arguments.size):
+        raise gk.GraphkitError(f"--feed and --size are for running the model; {advice}")
+    given = {"inputs": [_arrays(file) for file in arguments.feed], "sizes": dict(arguments.size)}
+    return {name: value for name, value in given.items() if value}
+
+
+def _arrays(file: str) -> dict[str, Any]:
+    from numpy.lib.npyio import NpzFile
+
+    try:
+        with open(file, "rb") as stream, NpzFile(stream) as archive:
+            return dict(archive)
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise gk.GraphkitError(f"cannot read {file} as an .npz file of arrays: {error}") from error
+
+
 def _status(findings: "Sequence[gk.Finding]") -> int:
     return FOUND if any(finding.severity == "error" for finding in findings) else WELL
 
@@ -52,12 +72,13 @@ def _tally(findings: "Sequence[gk.Finding]") -> str:
 
 def check(arguments: Namespace) -> int:
     reports, worst = [], WELL
+    options = _run_options(arguments, arguments.runtime, "add --runtime")
     for file in arguments.files:
         report: dict[str, Any] = {"file": file, "format": None, "problem": None, "findings": []}
         reports.append(report)
         try:
             model = _load(file, arguments)
-            findings = model.diagnose(runtime=arguments.runtime)
+            findings = model.diagnose(runtime=arguments.runtime, **options)
         except gk.GraphkitError as error:
             report["problem"], worst = str(error), UNUSABLE
             complain(error)
@@ -76,6 +97,7 @@ def check(arguments: Namespace) -> int:
 
 
 def fix(arguments: Namespace) -> int:
+    options = _run_options(arguments, not arguments.no_verify, "leave out --no-verify")
     model = fixed = _load(arguments.file, arguments)
     for name in arguments.passes:
         fixed = fixed.apply(name)
@@ -89,20 +111,23 @@ def fix(arguments: Namespace) -> int:
     left = fixed.diagnose()
     say(f"left: {_tally(left)}")
     show_findings(left)
-    if arguments.no_verify:
+    result = None if arguments.no_verify else gk.verify(model, fixed, **options)
+    if result is None:
         say("--no-verify was given", label="not compared", tone="warning")
     # A pass that the user names may be meant to change results.
-    elif _show_verification(gk.verify(model, fixed)) == FOUND and not arguments.passes:
+    elif _show_verification(result) == FOUND and not arguments.passes:
         say(f"{arguments.output} was not written; --no-verify writes it all the same")
         return FOUND
     fixed.save(arguments.output)
     say(f"wrote {arguments.output}")
-    return _status(left)
+    return FOUND if result is not None and result.warning else _status(left)
 
 
 def _show_verification(result: "VerificationView") -> int:
     tone = {"same": "good", "different": "error"}.get(result.status, "warning")
-    say(result.reason, label=f"outputs {result.status}", tone=tone)
+    if result.warning:
+        say(result.warning, label="error")
+    say(result.evidence.replace("give inputs=", "give --feed files"), label=f"outputs {result.status}", tone=tone)
     return FOUND if result.status == "different" else WELL
 
 
@@ -120,6 +145,7 @@ def draw(arguments: Namespace) -> int:
 def diff(arguments: Namespace) -> int:
     if arguments.before == arguments.after == "-":
         raise gk.GraphkitError("only one of the two models can come from standard input")
+    options = _run_options(arguments, arguments.verify, "add --verify")
     before, after = _load(arguments.before, arguments), _load(arguments.after, arguments)
     comparison = gk.compare(before, after)
     status = WELL
@@ -132,7 +158,7 @@ def diff(arguments: Namespace) -> int:
         if len(differing):
             show_table(differing)
             status = FOUND
-    return max(status, _show_verification(gk.verify(before, after))) if arguments.verify else status
+    return max(status, _show_verification(gk.verify(before, after, **options))) if arguments.verify else status
 
 
 def survey(arguments: Namespace) -> int:

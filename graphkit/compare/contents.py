@@ -8,6 +8,7 @@ import numpy as np
 
 from graphkit.errors import GraphkitError
 from graphkit.ir import Attribute, Graph, Node, Tensor, Value, Wiring
+from graphkit.ir.lists import list_array
 
 
 def constant_tensor(value: Value | None) -> Tensor | None:
@@ -36,7 +37,7 @@ class Contents:
 
     def same_attribute(self, first: Attribute, second: Attribute) -> bool:
         """Subgraphs count as the same: their nodes are matched one by one."""
-        if isinstance(first.value, Tensor) and isinstance(second.value, Tensor):
+        if first.kind == "tensor" and isinstance(first.value, Tensor) and isinstance(second.value, Tensor):
             return self.same_tensor(first.value, second.value)
         return first is second or self._attribute_key(first) == self._attribute_key(second)
 
@@ -50,6 +51,8 @@ class Contents:
         return known
 
     def _attribute_key(self, attribute: Attribute) -> Hashable:
+        if attribute.kind in ("ints", "floats") and not attribute.ref:  # A tree ensemble's lists stay packed.
+            return attribute.name, attribute.kind, list_array(attribute).tobytes()
         return attribute.name, attribute.kind, attribute.ref, self._key(attribute.value)
 
     def _key(self, item: Any) -> Hashable:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from graphkit.compare import Comparison
+from graphkit.compare import Comparison, Verification
 from graphkit.display.comparing import ComparisonExplorer
 from graphkit.display.comparison import values_html
 from graphkit.display.explorer import Explorer
@@ -10,6 +10,7 @@ from graphkit.display.findings import FindingList
 from graphkit.display.frozen import freeze, freeze_pair
 from graphkit.display.page import page, viewer_html
 from graphkit.display.static_html import paragraph_html, table_html, text_html
+from graphkit.display.verification import evidence_html
 from graphkit.draw import Outline, View
 from graphkit.draw.folding import towards
 from graphkit.draw.paint import locate
@@ -20,8 +21,13 @@ from graphkit.wording import counted
 _MAX_ROWS = 500
 
 
-def report_html(analysis: Analysis, findings: Iterable[Finding], comparison: Comparison | None = None) -> str:
-    """The diagram, opened towards the errors; the findings; and, with a comparison, the before and after."""
+def report_html(
+    analysis: Analysis,
+    findings: Iterable[Finding],
+    comparison: Comparison | None = None,
+    verification: Verification | None = None,
+) -> str:
+    """The diagram, opened towards the errors; the findings; and, if given, the comparison and the verification."""
     document, listed = analysis.document, FindingList(findings)
     outline = Outline(analysis)
     faulty = {leaf for finding in listed if finding.severity == "error" for leaf in locate(outline, finding)}
@@ -37,6 +43,8 @@ def report_html(analysis: Analysis, findings: Iterable[Finding], comparison: Com
         "<h2>Diagram</h2>",
         viewer_html(freeze(explorer), explorer.drawing.svg),
     ]
+    if verification is not None:
+        parts += ["<h2>Outputs</h2>", evidence_html(verification)]
     if comparison is not None:
         pair = ComparisonExplorer(comparison)
         parts += [

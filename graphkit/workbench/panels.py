@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from inspect import Parameter
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from graphkit import infer
 from graphkit.draw import node_id, value_id
 from graphkit.examples import EXAMPLES
 from graphkit.ir import Attribute, Document, Node, Severity, Value
+from graphkit.ir.lists import list_items
 from graphkit.model import Model, findings_of
 from graphkit.passes import Finding, list_passes
 from graphkit.wording import counted
@@ -55,7 +57,9 @@ def summary(session: Session) -> Json:
         "verification": verification
         and {
             "status": verification.status,
-            "reason": shortened(verification.reason, _MAX_MESSAGE_LENGTH),
+            "warning": shortened(verification.warning, _MAX_MESSAGE_LENGTH),
+            "reason": shortened(replace(verification, caveats=()).evidence, _MAX_MESSAGE_LENGTH),
+            "caveats": [shortened(caveat, _MAX_MESSAGE_LENGTH) for caveat in verification.caveats],
             "item": session.divergent_item(),
         },
     }
@@ -214,12 +218,12 @@ def _subject(session: Session, item: str) -> Json | None:
 
 def _editable(attribute: Attribute) -> str:
     """A literal to start from, or "" where none is short and exact."""
+    if len(list_items(attribute)) > _LISTED_VALUES:
+        return ""
     value = attribute.value
     if attribute.kind.removesuffix("s") not in ("int", "float", "string") or value is None:
         return ""
     items = value if isinstance(value, tuple) else (value,)
-    if len(items) > _LISTED_VALUES:
-        return ""
     text = ", ".join(str(np.float32(item)) if isinstance(item, float) else repr(item) for item in items)
     return "" if len(text) > _MAX_MESSAGE_LENGTH else f"[{text}]" if isinstance(value, tuple) else text
 

@@ -20,7 +20,7 @@ def retired_meaning(op: str, opset: int, operands: list[Any], attributes: dict[s
     if op in ("Softmax", "LogSoftmax", "Hardmax"):
         return partial(_softmax, op, opset)
     if op == "Resize" and (opset < 11 or len(operands) == 2) and len(operands) < 3 and attributes.keys() <= _RESIZE_10:
-        return _upsample
+        return partial(_upsample, np.ceil)
     if op == "MeanVarianceNormalization" and "axes" not in attributes and (opset < 9 or attributes):
         return _normalize
     if op == "BatchNormalization" and not attributes.get("training_mode"):
@@ -73,6 +73,7 @@ def _fully_connected(x: Array, weight: Array, bias: Array, axis: int = 1, axis_w
 
 
 def _upsample(
+    shrinking: np.ufunc,
     x: Array,
     given: Array | None = None,
     *,
@@ -81,14 +82,14 @@ def _upsample(
     height_scale: float = 1,
     width_scale: float = 1,
 ) -> Array:
-    """Output position i reads input position i / scale. Shrinking by "nearest" rounds that up, as runtimes do."""
+    """Output position i reads input position i / scale. `shrinking` rounds that where "nearest" shrinks."""
     factors = np.asarray((scales or [1, 1, height_scale, width_scale]) if given is None else given, np.float32)
     if mode not in ("nearest", "linear", "bilinear", "trilinear") or factors.shape != (x.ndim,):
         raise ValueError(f"mode {mode!r} with the scales {factors.tolist()} has no meaning for rank {x.ndim}")
     result = x if mode == "nearest" else x.astype(np.float64)
     for axis, (size, factor) in enumerate(zip(x.shape, factors, strict=True)):
         position = np.arange(int(np.float32(size) * factor), dtype=np.float32) / factor
-        rounded = np.ceil(position) if mode == "nearest" and factor < 1 else np.floor(position)
+        rounded = shrinking(position) if mode == "nearest" and factor < 1 else np.floor(position)
         low = np.minimum(rounded.astype(np.int64), size - 1)
         if mode == "nearest":
             result = result.take(low, axis)
@@ -224,5 +225,5 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "ParametricSoftplus": _elementwise(lambda x, alpha=1.0, beta=1.0: alpha * np.logaddexp(0, beta * x)),
     "Scale": _elementwise(lambda x, scale=1.0: scale * x),
     "ScaledTanh": _elementwise(lambda x, alpha=1.0, beta=1.0: alpha * np.tanh(beta * x)),
-    "Upsample": _upsample,
+    "Upsample": partial(_upsample, np.floor),
 }

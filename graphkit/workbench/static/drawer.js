@@ -116,9 +116,10 @@ class VerifyTab extends TablesTab {
 
   load({ verification, baseline }, follow) {
     if (verification) {
-      const { status, reason, item } = verification;
+      const { status, warning, reason, caveats, item } = verification;
       const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });
-      fill(this.outcome, statusPill(status), " ", reason, " ", place);
+      const lead = warning ? h("strong", {}, `${warning} `) : null;
+      fill(this.outcome, lead, statusPill(status), " ", [reason, ...caveats].join(" "), " ", place);
     } else {
       fill(this.outcome, hint(`Runs ${baseline.label} and the current model on the same seeded inputs.`));
     }

@@ -130,7 +130,9 @@ class FindingsPanel {
         baseline.exists && button("Verify outputs", () => this.bench.verify()),
       ),
       tried !== null && hint(outcome),
+      verification?.warning ? hint(h("strong", {}, verification.warning)) : null,
       verification && hint(`Outputs against ${baseline.label}: `, statusPill(verification.status)),
+      verification?.caveats.length ? hint(verification.caveats.join(" ")) : null,
     );
   }
 }
