@@ -77,10 +77,10 @@ def schema_faults(analysis: Analysis) -> Iterator[Finding]:
                 sound[node] = True
 
 
-@node_check("Cast", "EyeLike", "Bernoulli", "Multinomial", "SequenceEmpty")
+@node_check("Cast", "BitCast", "EyeLike", "Bernoulli", "Multinomial", "SequenceEmpty")
 @node_check("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 def named_dtype(node: Node, analysis: Analysis) -> Iterator[Finding]:
-    name = "to" if node.op == "Cast" else "dtype"
+    name = "to" if node.op.endswith("Cast") else "dtype"
     number = node.attr(name)
     if isinstance(number, int) and dtypes.from_onnx(number) is None:
         message = f"{node.label} has {name}={number}, which is no element type; float32 is 1 and int64 is 7"
@@ -137,6 +137,9 @@ def _operand_breaches(
         needed = f"{low}" if low == high else f"at least {low}" if high >= _UNBOUNDED else f"{low} to {high}"
         names = f" ({', '.join(formal.name for formal in formals)})" if formals else ""
         yield _Breach(OPERAND_COUNT, f"has {counted(len(named), side)}, but {op} has {needed}{names}")
+        return
+    if side == "input" and formals and formals[-1].variadic and not all(named[len(formals) - 1 :]):
+        yield _Breach(OPERAND_COUNT, f"leaves one of its inputs {formals[-1].name} empty, which is not optional")
         return
     pairs = zip(formals, named, strict=False)
     if empty := [formal.name for formal, given in pairs if not (given or formal.optional or formal.variadic)]:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from graphkit.infer.call import ABSENT, Call, scalar_of, size_of
+from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of
 from graphkit.infer.merging import join, length_of, map_sizes, with_length
 from graphkit.infer.registry import rule
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope, Shape
-from graphkit.ir.dims import add, lowest, maximum, mul, sub
+from graphkit.ir.dims import add, lowest, maximum, mul, provably_differ, sub
 
 _MAX_UNROLLED_TRIPS = 32
 _MAX_ROUNDS = 8
@@ -237,7 +237,9 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
         return []
     batch: Dim = None
     if batched:
-        batch = next((fact.shape[0] for fact in operands if fact.shape), None)
+        for position, fact in enumerate(operands, skipped):
+            if fact.shape:
+                batch = call.same(batch, fact.shape[0], "the batch sizes", skipped, position)
         operands = tuple(Fact(fact.dtype, fact.shape[1:] if fact.shape else None) for fact in operands)
     length: Dim = None
     elements = []
@@ -252,12 +254,20 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
     count = max(len(call.node.outputs), carried)
     _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
     results = body.outside(results)
+    for position, (first, last) in enumerate(zip(operands[:carried], results, strict=False), skipped):
+        if first.shape is not None and last.shape is not None and _differ(first.shape, last.shape):
+            message = f"its body turns a state of {show(first.shape)} into {show(last.shape)}; only a Loop's may change"
+            call.object("shape-mismatch", message, position)
     outputs = list(map(_widen, operands[:carried], results))
     axes = call.integers("scan_output_axes") or ()
     for place, fact in enumerate(results[carried:]):
         axis = axes[place] if place < len(axes) and fact.shape is not None else 0
         outputs.append(_stacked(fact, length, call.axis(axis, (fact.rank or 0) + 1)))
     return [_stacked(fact, batch) for fact in outputs] if batched else outputs
+
+
+def _differ(left: Shape, right: Shape) -> bool:
+    return len(left) != len(right) or any(map(provably_differ, left, right))
 
 
 @rule("SequenceMap")

@@ -63,7 +63,8 @@ def declared_dtypes(analysis: Analysis) -> Iterator[Finding]:
             if not (is_mended and position == 0) and (scope, position) not in disputed:
                 claims.setdefault(value, []).append(port)
         if graph.value_info:
-            latest = {value.name: value for value in scope.values if value.origin != "input"}
+            latest = {value.name: value for value in scope.captures}
+            latest |= {value.name: value for value in scope.values if value.origin != "input"}
             for name in condition_copies(analysis, scope) if is_mended else ():
                 latest.pop(name, None)
             for info in graph.value_info:
@@ -95,7 +96,7 @@ def _wrong_dtype(analysis: Analysis, scope: Scope, value: Value, info: ValueInfo
     # The runtime takes a weight's or an input's type from the source, and ignores what else is declared of it.
     is_source = value.origin == "initializer" or (producer is not None and producer.op == "Constant")
     is_source |= value.origin == "input" and value.tensor is None and scope is analysis.wiring.main
-    is_tolerated = is_source and (scope is analysis.wiring.main or not value.returned)
+    is_tolerated = is_source and value.scope is scope and (scope is analysis.wiring.main or not value.returned)
     found = finding(WRONG_DTYPE, message, *nodes, values=[value.name], severity="warning" if is_tolerated else "error")
     remedy = f"declared {value.name!r} as {actual} instead of {declared}"
     return found.fixed_by(CORRECT_DTYPES, partial(_redeclare, scope, info, actual), remedy)

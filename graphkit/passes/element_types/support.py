@@ -70,7 +70,7 @@ def _can_run(call: Call, runs_whole: RunsWhole) -> bool | None:
         return True
     if defined.schema is None:
         # The runtime does not show which of its own operators it can expand; these are the ones that it does.
-        return defined.op in ("Gelu", "FastGelu", "QuickGelu") and "float64" not in call.given
+        return defined.op == "QuickGelu" or (defined.op in ("Gelu", "FastGelu") and "float64" not in call.given)
     versions = [*defined.schema.function_opset_versions, *defined.schema.context_dependent_function_opset_versions]
     version = max((one for one in versions if one <= call.opset), default=None)
     if version is None or kernels.runtime_schema(defined.domain, defined.op, call.opset) is None:

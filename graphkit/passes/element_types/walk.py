@@ -220,7 +220,7 @@ class TypeWalk:
     def _branches(self, node: Node, branches: list[Scope]) -> Types:
         results: list[str | None] = []
         for position, pair in enumerate(zip(*(self._scope(branch, ()) for branch in branches), strict=False)):
-            if None in pair or not NUMERIC.issuperset(pair) or pair[0] == pair[1]:
+            if None in pair or _unwrapped(pair[0]) == _unwrapped(pair[1]):
                 results.append(pair[0] if pair[0] == pair[1] else None)
                 continue
             operands = [self._operand(branch.results[position]) for branch in branches]
@@ -308,6 +308,11 @@ class TypeWalk:
 @per_analysis
 def type_walk(analysis: Analysis) -> TypeWalk:
     return TypeWalk(analysis)
+
+
+def _unwrapped(name: str) -> str:
+    """A branch may give as it is what the other gives as optional."""
+    return name.removeprefix("optional<").rstrip(">")
 
 
 def _runs_whole(expansion: Document) -> bool:

@@ -11,7 +11,9 @@ from graphkit.infer.call import ABSENT
 from graphkit.infer.constants import is_overridable
 from graphkit.infer.fallback import Objection, onnx_inference
 from graphkit.infer.merging import join
-from graphkit.ir import UNKNOWN, Dim, Fact, Node, Scope, Shape, Value
+from graphkit.ir import UNKNOWN, Attribute, Dim, Fact, Node, Scope, Shape, Value
+from graphkit.ir.lists import PackedList
+from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.passes.registry import per_analysis
 from graphkit.passes.signatures import signature
 
@@ -37,14 +39,16 @@ class LoadView:
 
     def infer(self, node: Node, operands: Sequence[Fact]) -> list[Fact] | Objection:
         """What ONNX makes of a standard node without subgraphs; nothing for any other."""
-        opset = self._analysis.document.opsets.get("")
-        defined = None if node.domain else signature("", _EXPANDS_TO.get(node.op, node.op), opset)
+        opset = self._analysis.document.opsets.get(node.domain)
+        defined = signature(node.domain, _EXPANDS_TO.get(node.op, node.op), opset)
         if defined is None or defined.schema is None or node in self._faulty or node in self._wiring.children:
+            return []
+        if node.domain and any(map(_is_large, node.attributes)):
             return []
         types = tuple(
             [fact is not ABSENT and (fact.dtype, fact.shape, fact.items, fact.container) for fact in operands]
         )
-        form = node.op, node.attributes, types, tuple(map(bool, node.outputs))
+        form = defined, node.op, node.attributes, types, tuple(map(bool, node.outputs))
         found = self._forms.get(form)
         if found is None:
             is_known = all(fact.dtype or fact is ABSENT for fact in operands)
@@ -85,6 +89,11 @@ class LoadView:
         declared = info.type.shape if info else None
         claimed = declared and tuple(None if isinstance(size, int) and size < 0 else size for size in declared)
         return Fact(known.dtype, _merged_shape(inferred, claimed), container=known.container)
+
+
+def _is_large(attribute: Attribute) -> bool:
+    """The classical operators keep their weights in attributes, which are not to be copied."""
+    return isinstance(attribute, PackedList) or any(tensor.nbytes > MAX_FOLDED_BYTES for tensor in attribute.tensors)
 
 
 def _merged_shape(inferred: Shape | None, claimed: Shape | None) -> Shape | None:
