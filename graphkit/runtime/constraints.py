@@ -9,8 +9,8 @@ from graphkit.infer.call import ABSENT, scalar_of
 from graphkit.infer.merging import map_sizes, symbols_in
 from graphkit.infer.rules.elementwise import BROADCASTING, legacy_axis
 from graphkit.infer.supposing import check_node
-from graphkit.ir import Dim, Expr, Fact, Node, Scope
-from graphkit.ir.dims import product, sub, substitute
+from graphkit.ir import Dim, Expr, Fact, Node, Scope, Value
+from graphkit.ir.dims import lowest, product, sub, substitute
 
 Sizes: TypeAlias = Mapping[str, int]
 
@@ -65,12 +65,26 @@ def constraints_of(analysis: Analysis, symbols: frozenset[str]) -> list[Constrai
     """Of the nodes that are sure to run, each demand once. A node that no sizes can satisfy is left out."""
     faulty = {conflict.node for conflict in analysis.conflicts}
     found: dict[object, Constraint | None] = {}
+    aliases: dict[Expr, Dim] = {}
     for node in _certain_nodes(analysis, analysis.wiring.main):
         if node not in faulty and node not in analysis.wiring.children:
             key = (node.domain, node.op, node.attributes, tuple(analysis.inputs(node)), len(node.outputs))
+            _note_aliases(analysis, node, aliases)
             if key not in found:
-                found[key] = constraint_of(analysis, node, symbols)
+                found[key] = constraint_of(analysis, node, symbols, aliases)
     return [constraint for constraint in found.values() if constraint]
+
+
+def _note_aliases(analysis: Analysis, node: Node, aliases: dict[Expr, Dim]) -> None:
+    """What many sizes broadcast to is a long expression, or a fresh name. If they are equal it is the first of them."""
+    if node.op not in BROADCASTING or not node.outputs:
+        return
+    for axis, size in enumerate(reversed(analysis.outputs(node)[0].shape or ()), 1):
+        if isinstance(size, Expr):
+            sizes = [fact.shape[-axis] for fact in analysis.inputs(node) if fact.shape and len(fact.shape) >= axis]
+            symbolic = [one for one in sizes if isinstance(one, Expr) and (one in aliases or lowest(one) >= 1)]
+            if size not in sizes and symbolic:
+                aliases.setdefault(size, aliases.get(symbolic[0], symbolic[0]))
 
 
 def _certain_nodes(analysis: Analysis, scope: Scope) -> Iterator[Node]:
@@ -82,18 +96,27 @@ def _certain_nodes(analysis: Analysis, scope: Scope) -> Iterator[Node]:
                     yield from _certain_nodes(analysis, body)
 
 
-def constraint_of(analysis: Analysis, node: Node, symbols: frozenset[str]) -> Constraint | None:
+def constraint_of(
+    analysis: Analysis, node: Node, symbols: frozenset[str], aliases: Mapping[Expr, Dim]
+) -> Constraint | None:
     wiring = analysis.wiring
-    operands = [ABSENT if value is None else analysis.fact(value) for value in wiring.reads[node]]
+
+    def fact_of(value: Value | None) -> Fact:
+        return ABSENT if value is None else map_sizes(analysis.fact(value), lambda size: aliases.get(size, size))
+
+    operands = list(map(fact_of, wiring.reads[node]))
     names = sorted(symbols.intersection(name for fact in operands for name in symbols_in(fact)))
     if not names or node in wiring.children:
         return None
     opsets = wiring.scope_of[node].opsets
-    pairs = [*check_node(node, operands, opsets)[1], *_paired_sizes(node, operands, analysis.outputs(node))]
+    pairs = [
+        *check_node(node, operands, opsets)[1],
+        *_paired_sizes(node, operands, list(map(fact_of, wiring.writes[node]))),
+    ]
     gaps = dict.fromkeys(sub(left, right) for left, right in pairs)
     has_window = "Conv" in node.op or "Pool" in node.op or node.op == "STFT"
     results = [value for value in wiring.writes[node] if value and (has_window or value in wiring.main.results)]
-    filled = [size for value in results for size in analysis.fact(value).shape or ()]
+    filled = [size for value in results for size in fact_of(value).shape or ()]
 
     def decided(sizes: Sequence[Dim]) -> list[Expr]:
         return [size for size in sizes if isinstance(size, Expr) and size.names <= set(names)]

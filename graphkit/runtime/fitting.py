@@ -28,7 +28,7 @@ _MAX_ELEMENTS = 2**22  # The search grows no input past this.
 _NEGATIVE_COST = 10**9
 _MAX_STEPS = 24
 _SPREADING_CANDIDATES = 72
-_MAX_CANDIDATES = 1500  # For one fit, where a candidate costs the rules of a few nodes.
+_MAX_CHECKS = 4000  # Of one node at one candidate's sizes, in one fit.
 _MAX_INFERRED_NODES = 20_000  # A larger graph is not inferred again at each trial's sizes.
 _MAX_NODE_VISITS = 60_000  # For all the fits of a graph, where a candidate costs an inference of all of it.
 
@@ -94,14 +94,15 @@ class Fitter:
         self._conflicts: dict[tuple[int, ...], list[int]] = {}
         self._nodes = list(analysis.wiring.nodes())
 
-    def fit(self, wanted: Sizes, pinned: Sizes) -> Fit:
-        """Sizes near those `wanted`; the nearest found, if none is sound."""
+    def fit(self, wanted: Sizes, pinned: Sizes, *, is_optional: bool = False) -> Fit:
+        """Sizes near those `wanted`; the nearest found, if none is sound. An optional fit gets a short search."""
         if pinned.keys() >= set(self._symbols):
             return Fit(dict(pinned), not self._symbols or not self._conflicting(pinned))
-        fit = self._search(self._equations(pinned), wanted, pinned)
+        checks = _MAX_CHECKS // 8 if is_optional else _MAX_CHECKS
+        fit = self._search(self._equations(pinned), wanted, pinned, checks)
         if not fit.is_sound and self._gaps:
             # Sizes that broadcast need not be equal.
-            other = self._search(_Equations(pinned, self._symbols), wanted, pinned)
+            other = self._search(_Equations(pinned, self._symbols), wanted, pinned, checks)
             return other if other.is_sound else fit
         return fit
 
@@ -118,9 +119,9 @@ class Fitter:
                     equations.add(gap, None if str(name) in pinned else str(name))
         return equations
 
-    def _search(self, equations: _Equations, wanted: Sizes, pinned: Sizes) -> Fit:
+    def _search(self, equations: _Equations, wanted: Sizes, pinned: Sizes, checks: int) -> Fit:
         free = {name: wanted[name] for name in self._symbols if name not in equations.solved}
-        search = _Search(equations, free, self._elements)
+        search = _Search(equations, free, self._elements, checks)
         least = REFUSAL_COST if 0 in pinned.values() else 1  # An empty input is meant to give empty results.
         constraints = list(self._constraints)
         for _ in range(_MAX_STEPS):
@@ -131,7 +132,7 @@ class Fitter:
             # Whether a branch or a body runs shows only once the sizes are numbers.
             known = {constraint.node for constraint in constraints}
             nodes = [self._nodes[row] for row in rows if self._nodes[row] not in known]
-            further = (constraint_of(self.analysis, node, frozenset(self._symbols)) for node in nodes)
+            further = (constraint_of(self.analysis, node, frozenset(self._symbols), {}) for node in nodes)
             if not (broken := [one for one in further if one and one.cost(search.sizes) >= REFUSAL_COST]):
                 break
             constraints += broken
@@ -176,11 +177,13 @@ class Fitter:
 class _Search:
     """Moves the free sizes downhill, one or a few at a time."""
 
-    def __init__(self, equations: _Equations, free: dict[str, int], elements: Callable[[Sizes], int]) -> None:
+    def __init__(
+        self, equations: _Equations, free: dict[str, int], elements: Callable[[Sizes], int], checks: int
+    ) -> None:
         self._equations, self.free, self._elements = equations, free, elements
         self.sizes = equations.completed(free)
         self._most_elements = max(_MAX_ELEMENTS, 4 * elements(self.sizes))
-        self._spare = _MAX_CANDIDATES
+        self._spare = checks
         self._derived = [name for name, size in equations.solved.items() if isinstance(size, Expr)]
 
     def satisfy(self, constraints: Sequence[Constraint], least: int) -> None:
@@ -188,6 +191,7 @@ class _Search:
         active: list[Constraint] = []
 
         def cost(sizes: Sizes) -> int:
+            self._spare -= len(active)
             return self._cost(active, least, sizes)
 
         for _ in range(_MAX_STEPS):

@@ -128,7 +128,7 @@ class Seeder:
         plans: list[_Plan] = []
         for trial in (0, 1) if self._flags[0] else (0,):
             for wanted, pins in wishes:
-                plan = self._plan(trial, wanted, pins)
+                plan = self._plan(trial, wanted, pins, is_optional=True)
                 if plan.is_sound and plan.shapes not in seen and self._bytes([*plans, plan]) <= MAX_VERIFY_INPUT_BYTES:
                     seen.append(plan.shapes)
                     plans.append(plan)
@@ -190,13 +190,13 @@ class Seeder:
             self._fitters[key] = Fitter(analysis, symbols, self._formulas)
         return self._fitters[key]
 
-    def _plan(self, trial: int, wanted: Sizes, pinned: Sizes) -> _Plan:
+    def _plan(self, trial: int, wanted: Sizes, pinned: Sizes, *, is_optional: bool = False) -> _Plan:
         fitter, pins = self._fitter(trial), {**pinned, **self._fixed}
         names = single_sizes(fitter.analysis)
         free = [name for name in names if name not in pins and name in wanted]
         if free and 1 not in map(pins.get, names):
             pins[free[trial % len(free)]] = 1
-        sizes, is_sound = fitter.fit(wanted, pins)
+        sizes, is_sound = fitter.fit(wanted, pins, is_optional=is_optional)
         return _Plan(trial, sizes, {value: self._shape(value, sizes) for value in self._facts}, is_sound)
 
     def _drawn(self, plans: Sequence[_Plan], random: np.random.Generator) -> list[Feeds]:

@@ -159,3 +159,17 @@ def test_fused_attention_gets_lengths_that_agree(is_packed):
     proto.opset_import.add(domain="com.microsoft", version=1)
     for feeds in next(seeder(proto).rounds(0)):
         assert np.isfinite(run(proto, feeds)[0]).all()
+
+
+def test_many_inputs_that_broadcast_together_fit():
+    ports = ", ".join(f"float[?,?] x{n}" for n in range(30))
+    sums = "  ".join(f"s{n + 1} = Add(s{n}, x{n})" for n in range(30))
+    proto = model(f"float[?,?] s0, {ports}", f"{sums}  y = Neg(s30)")
+    for feeds in next(seeder(proto).rounds(0)):
+        assert min(run(proto, feeds)[0].shape) > 1
+
+
+def test_no_input_grows_huge_to_fill_an_output():
+    body = """a = Constant<value = int64[3] {2000, 2000, 2000}>()  to = Constant<value = int64[3] {9999, 9999, 9999}>()
+        y = Slice(x, a, to)"""
+    assert all(feeds["x"].size < 10**7 for feeds in next(seeder(model("float[n,n,n] x", body)).rounds(0)))
