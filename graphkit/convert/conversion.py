@@ -1,14 +1,20 @@
 """Assembles a lowered graph into an ONNX document, under the original's names."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
+from graphkit.convert.fingerprint import fingerprint
 from graphkit.convert.tidy import prune, rename
 from graphkit.errors import LoweringError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.foreign import lower_document
-from graphkit.ir import Document, Graph, Node, Value, ValueInfo
-from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, declare, is_untyped
+from graphkit.infer.foreign import make_oracle
+from graphkit.infer.symbols import Symbols
+from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, ValueInfo
+from graphkit.ir.built_in import needed_shapes, opened, with_built_in
+from graphkit.ir.dims import substitute
+from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, Wire, declare, is_untyped, lower_graph
 
 _LISTED = 50
 
@@ -26,7 +32,8 @@ def convert(analysis: Analysis) -> Converted:
     source = analysis.document
     if source.dialect == "onnx":
         return Converted(source, {value: value.name for value in analysis.wiring.values()})
-    lowered = lower_document(analysis.wiring)
+    given = Symbols().input_facts(source.graph.inputs)
+    lowered, remarks = _lower_for_any_size(analysis, given)
     needed = {wire.name for _, wire in lowered.outputs}
     nodes = prune(lowered.nodes, needed)
     inputs = [wire for wire in lowered.inputs if wire.name in needed or not is_untyped(wire.fact)]
@@ -34,13 +41,64 @@ def convert(analysis: Analysis) -> Converted:
     unreadable = [f"the weight {tensor.name!r} is unusable: {why}" for tensor in weights if (why := tensor.problem())]
     if unreadable or not (lowered.complete and lowered.outputs) or any(is_untyped(wire.fact) for wire in inputs):
         raise LoweringError(_obstacles(lowered, unreadable))
-    body = Graph(nodes, tuple(map(declare, inputs)), (), weights, name=source.graph.name or "graph")
+    body = Graph(nodes, _ports(analysis, given, lowered, inputs), (), weights, name=source.graph.name or "graph")
     naming = _Naming(lowered, body)
     outputs, copies = naming.name_outputs()
     counterparts = naming.name_values()
+    outputs = tuple(replace(port, type=_as_declared(port.type, given)) for port in outputs)
     graph = replace(body, nodes=(*rename(nodes, naming.new), *copies), outputs=outputs)
     document = Document(graph, opsets={"": LOWERED_OPSET}, ir_version=LOWERED_IR_VERSION, name=source.name)
-    return Converted(document, counterparts)
+    return Converted(replace(document, remarks=remarks), counterparts)
+
+
+def _lower(analysis: Analysis, inputs: Sequence[Fact]) -> Lowered:
+    symbols = Symbols()
+    symbols.input_facts(analysis.document.graph.inputs)  # Reserves the inputs' names.
+    return lower_graph(analysis.wiring, make_oracle(symbols), inputs)
+
+
+def _lower_for_any_size(analysis: Analysis, given: list[Fact]) -> tuple[Lowered, tuple[Remark, ...]]:
+    """Inference takes an open size to be at least 1. A conversion builds that in only if it must, and then says so."""
+
+    def unranked(lowered: Lowered) -> int:
+        return sum(wire.fact.shape is None for _, wire in lowered.outputs)
+
+    loose = opened(given)
+    general = _lower(analysis, loose)
+    if loose == given or (general.complete and not unranked(general)):
+        return general, ()
+    filled = _lower(analysis, given)
+    if general.complete and (not filled.complete or unranked(general) <= unranked(filled)):
+        return general, ()
+    message = "the graph could be converted only by assuming that no open axis of an input is empty"
+    return filled, (Remark("assumes-filled-axes", message, "note"),)
+
+
+def _ports(analysis: Analysis, given: list[Fact], lowered: Lowered, inputs: list[Wire]) -> tuple[ValueInfo, ...]:
+    """Each input, with a note of the sizes that the conversion built in."""
+    wanted = cache(lambda: fingerprint(lowered))
+
+    def holds(facts: list[Fact]) -> bool:
+        other = _lower(analysis, facts)
+        return other.complete and fingerprint(other) == wanted()
+
+    names = (port.name for port in analysis.document.graph.inputs)
+    needed = dict(zip(names, needed_shapes(given, len(analysis.wiring.reads), holds), strict=True))
+    ports = (replace(port, type=_as_declared(port.type, given)) for port in map(declare, inputs))
+    return tuple(with_built_in(port, "lower", shape) if (shape := needed.get(port.name)) else port for port in ports)
+
+
+def _as_declared(fact: Fact, given: Sequence[Fact]) -> Fact:
+    """In the symbols of the original's inputs, except where their being at least 1 would change a size."""
+    if not any(isinstance(size, Expr) for size in fact.shape or ()):
+        return fact
+    symbols = {str(size): size for one in given for size in one.shape or () if isinstance(size, Expr)}
+
+    def restored(size: Dim) -> Dim:
+        same = substitute(size, symbols) if isinstance(size, Expr) else size
+        return same if str(same) == str(size) else size
+
+    return replace(fact, shape=tuple(map(restored, fact.shape or ())))
 
 
 class _Naming:

@@ -32,6 +32,7 @@ __all__ = [
     "is_identifier",
     "lowest",
     "maximum",
+    "may_be_empty",
     "minimum",
     "mul",
     "parse_size",
@@ -73,6 +74,15 @@ def symbol(name: str) -> Expr:
 def fresh_symbol(name: str) -> Expr:
     """A size that depends on data, and so may be 0. `name` is an identifier."""
     return of_atom(Atom("symbol", name, 0, math.inf, name=name))
+
+
+def may_be_empty(size: Dim) -> Dim:
+    """The same size, without the assumption that its symbols are at least 1."""
+    if not isinstance(size, Expr):
+        return size
+    if (atom := size.atom) is not None and atom.kind == "symbol":
+        return of_atom(Atom("symbol", atom.text, 0, math.inf, name=atom.name))
+    return substitute(size, {name: fresh_symbol(name) for name in size.names})
 
 
 def dim_param(size: Expr) -> str:

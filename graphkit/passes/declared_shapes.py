@@ -8,6 +8,7 @@ from typing import Literal
 
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.what_if import allowing_empty_axes, declarable
 from graphkit.ir import Dim, Expr, Fact, Graph, Node, Patch, Scope, Shape, Value, ValueInfo
 from graphkit.ir.dims import provably_differ, substitute
 from graphkit.passes.finding import Finding, finding
@@ -84,6 +85,18 @@ def follows_inputs(analysis: Analysis, size: Dim) -> bool:
     """Whether the size is an expression in the sizes of the model's inputs alone."""
     origins = analysis.origins
     return isinstance(size, Expr) and all(name in origins and origins[name].node is None for name in size.names)
+
+
+_allowing_empty_axes = per_analysis(allowing_empty_axes)
+
+
+def _replacement(analysis: Analysis, declaration: Declaration, shape: Shape) -> Shape:
+    """`shape`, without a new number that an empty input would make false."""
+    loose = _allowing_empty_axes(analysis).fact(declaration.value)
+    safe = declarable(Fact(shape=shape), loose).shape or ()
+    if len(safe) != len(declaration.shape):
+        return safe
+    return tuple(old if old == new else size for old, new, size in zip(declaration.shape, shape, safe, strict=True))
 
 
 def _writable(analysis: Analysis, scope: Scope) -> Callable[[Dim], Dim]:
@@ -199,7 +212,7 @@ def stale_shapes(analysis: Analysis) -> Iterator[Finding]:
 @rewrite(stage=3, safe=True, order=2)
 def refresh_shapes(analysis: Analysis) -> Iterator[Patch]:
     """Correct each declared shape that the graph contradicts."""
-    return redeclare(_stale(analysis))
+    return redeclare((one, _replacement(analysis, one, shape)) for one, shape in _stale(analysis))
 
 
 def _is_negative(size: Dim) -> bool:
@@ -230,4 +243,4 @@ def negative_dims(analysis: Analysis) -> Iterator[Finding]:
 @rewrite(stage=3, safe=True, order=1)
 def name_negative_dims(analysis: Analysis) -> Iterator[Patch]:
     """Give a name to each size that is declared as a negative number."""
-    return redeclare(_negative(analysis))
+    return redeclare((one, _replacement(analysis, one, shape)) for one, shape in _negative(analysis))

@@ -41,13 +41,14 @@ class _Window:
         for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
             if self.same:
                 # Against the specification, onnxruntime pads a pooling window as if it were not dilated.
-                result.append(None if pooling and span != self.kernel[axis] else ceildiv(size, stride))
+                count = None if pooling and span != self.kernel[axis] else ceildiv(size, stride)
+                result.append(self._undisputed(count, sub(size, span), stride) if ceil else count)
                 continue
             padded = add(size, self.pads[axis] + self.pads[axis + self.count])
             room = sub(padded, span)
             count = add((ceildiv if ceil else floordiv)(room, stride), 1)
             if ceil:  # No window starts in the padding at the end.
-                count = minimum(count, ceildiv(add(size, self.pads[axis]), stride))
+                count = self._undisputed(minimum(count, ceildiv(add(size, self.pads[axis]), stride)), room, stride)
             if isinstance(room, int) and room < 0 and isinstance(count, int) and count < 1:
                 if not pooling or count < 0:
                     self.call.object("invalid-size", f"its window of {span} exceeds the {padded} of axis {axis + 2}", 0)
@@ -56,6 +57,15 @@ class _Window:
             result.append(count)
         return result
 
+    def _undisputed(self, count: Dim, room: Dim, stride: int) -> Dim:
+        """Before opset 22, ONNX's inference keeps a last window that onnxruntime drops, and refuses any other size."""
+        kept = add(ceildiv(room, stride), 1)
+        return (
+            None
+            if self.call.opset < 22 and isinstance(count, int) and isinstance(kept, int) and kept > count
+            else count
+        )
+
     def spread(self, sizes: Shape) -> list[Dim]:
         """The sizes that `slide` would turn into these."""
         extra = self.listed("output_padding", 0)
@@ -63,7 +73,9 @@ class _Window:
         for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
             if self.same:
                 # Where that would take negative padding, onnxruntime departs from the specification.
-                result.append(None if isinstance(span, int) and span + extra[axis] < stride else mul(size, stride))
+                departs = isinstance(span, int) and span + extra[axis] < stride
+                # ONNX's inference adds the output_padding, and onnxruntime does not.
+                result.append(None if departs or (extra[axis] and isinstance(size, int)) else mul(size, stride))
             else:
                 cut = self.pads[axis] + self.pads[axis + self.count]
                 result.append(total((mul(sub(size, 1), stride), span, extra[axis] - cut)))

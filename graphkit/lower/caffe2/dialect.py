@@ -8,7 +8,7 @@ from graphkit.ir import Attribute, Node, Value
 from graphkit.lower.builder import Builder
 from graphkit.lower.dialect import Dialect
 from graphkit.lower.registry import Rule
-from graphkit.lower.wires import CannotLower, Wire
+from graphkit.lower.wires import CannotLower, Malformed, Wire
 from graphkit.wording import listed
 
 
@@ -30,6 +30,8 @@ class _Watched(Node):
 class Caffe2(Dialect):
     def call(self, b: Builder, rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
         """Objects to an argument that a built-in rule has not read. The shapes still follow."""
+        if "" in node.inputs:
+            raise Malformed("one of its operands has no name")
         if not node.attributes or rule.shapes_only or not rule.function.__module__.startswith(f"{__package__}."):
             return super().call(b, rule, node, operands)
         watched = _Watched(*(getattr(node, one.name) for one in fields(Node)))

@@ -69,6 +69,8 @@ def arange(b: Builder, node: Node, first: Wire, *others: Wire) -> Wire:
 
 @rule("UniformFill", "UniformIntFill")
 def uniform_fill(b: Builder, node: Node, source: Wire | None = None, *bounds: Wire) -> Wire:
+    if len(bounds) not in (0, 2):
+        raise Malformed("it takes both of its bounds as operands, or neither")
     limits = bounds or [b.const(number(node, "min", 0.0)), b.const(number(node, "max", 1.0))]
     low, high = (b.op("Reshape", b.cast(limit, "float64"), []) for limit in limits)
     unit = b.op("RandomUniformLike", b.full(_shape(b, node, source), 0, "float64"))

@@ -72,7 +72,9 @@ class Batch:
         if node.domain not in _DOMAINS or node.op not in MIXED_AXES or any(one.ref for one in node.attributes):
             raise Obstacle("is an operator through which samples cannot be followed", certain=False)
         if Unsampled.SIZED in (states[:1] if node.op in SHAPED_BY_OPERAND else states):
-            raise Obstacle("computes with the size of the batch")
+            # A list of the samples' numbers may serve only to pick each one's own entry.
+            lists = any(self.axes(fact) for fact, state in zip(facts, states, strict=True) if state is Unsampled.SIZED)
+            raise Obstacle("computes with the size of the batch", certain=not lists)
         if node.op == "MaxPool" and len(results) > 1:
             raise Obstacle("counts its indices through the whole batch", certain=False)
         for position, layout in layouts.items():
@@ -91,7 +93,8 @@ class Batch:
         return [Layout(self._only_axis(result, *extents), next(iter(runs), None)) for result in results]
 
     def _without_samples(self, node: Node, states: Sequence[State], result: Fact) -> State:
-        if result.items is not None and None not in result.items and self.name not in names_in(result.items):
+        is_followed = all(isinstance(item, int | float | Expr) for item in result.items or (None,))
+        if is_followed and self.name not in names_in(result.items):
             return Unsampled.SHARED
         fills = node.op == "ConstantOfShape" or (node.op in ("Expand", "Tile") and states[0] is Unsampled.SHARED)
         axes = self.axes(result)

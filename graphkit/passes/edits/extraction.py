@@ -6,6 +6,7 @@ from dataclasses import replace
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Function, Graph, Namespace, Node, Scope, Value, ValueInfo, Wiring
+from graphkit.ir.built_in import built_in_shapes, with_built_in
 from graphkit.passes.edits.declarations import port_type
 from graphkit.passes.edits.lookup import ValueFinder
 
@@ -32,7 +33,7 @@ def extract(analysis: Analysis, inputs: Iterable[str], outputs: Iterable[str]) -
     inner = {value.name for value in values if value.origin != "input"} - {value.name for value in results}
     graph = Graph(
         _without_writes(analysis, nodes, cut),
-        tuple(_port(analysis, value, value.origin == "input") for value in ports),
+        tuple(_input(analysis, value) for value in ports),
         tuple(_port(analysis, value, value.returned and value.scope.parent is None) for value in results),
         tuple(value.tensor for value in values if value.tensor),
         tuple(info for scope in scopes for info in scope.graph.value_info if info.name in inner),
@@ -111,6 +112,16 @@ def _port(analysis: Analysis, value: Value, was_port: bool) -> ValueInfo:
     if was_port and value.scope is analysis.wiring.main:
         return declared
     return replace(declared, type=port_type(analysis, value))
+
+
+def _input(analysis: Analysis, value: Value) -> ValueInfo:
+    """Where sizes of the whole model are built in, those at the cut may be too."""
+    port = _port(analysis, value, value.origin == "input")
+    notes = [note for whole in analysis.document.graph.inputs for note in built_in_shapes(whole)]
+    maker = next((maker for maker, shape in notes if set(shape) != {None}), None)
+    if maker is None or port.type.shape is None or value in analysis.wiring.main.inputs:
+        return port
+    return with_built_in(port, maker, tuple(size if isinstance(size, int) else None for size in port.type.shape))
 
 
 def _called(functions: tuple[Function, ...], graph: Graph) -> tuple[Function, ...]:

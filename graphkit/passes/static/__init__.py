@@ -3,22 +3,25 @@
 from collections.abc import Iterator
 
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.what_if import allowing_empty_axes
 from graphkit.ir import Patch
 from graphkit.passes.declared_shapes import declarations, redeclare
 from graphkit.passes.registry import rewrite
 from graphkit.passes.static.branches import inline_taken_branches
 from graphkit.passes.static.certainty import doubtful_values
 from graphkit.passes.static.folding import fold_shapes
+from graphkit.passes.static.reliance import note_built_in_sizes
 from graphkit.passes.surgery import replace_nodes
 
 
 @rewrite(stage=3)
 def dynamic_to_static(analysis: Analysis) -> Iterator[Patch]:
     """Fold shape computations into constant operands, and replace each If whose condition is known by its branch."""
-    doubtful = doubtful_values(analysis)
+    given, analysis = analysis, allowing_empty_axes(analysis)
+    doubtful = doubtful_values(analysis) | doubtful_values(given)
     # Branches go first, as the sizes in one that is never taken mean nothing. The runner repeats until all is done.
     if replacements := inline_taken_branches(analysis, doubtful) or fold_shapes(analysis, doubtful):
-        yield replace_nodes(analysis, replacements)
+        yield replace_nodes(analysis, replacements) + note_built_in_sizes(analysis, replacements)
         return
     settled = []
     for declaration in declarations(analysis):

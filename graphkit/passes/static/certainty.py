@@ -1,12 +1,8 @@
 """Which facts are proven, and which rest on a declaration or on what a faulty node was meant to do."""
 
-from dataclasses import replace
-
-from graphkit.infer import array_of, infer_node
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.registry import RULES
-from graphkit.ir import Expr, Node, Scope, Value
-from graphkit.ir.dims import fresh_symbol, substitute
+from graphkit.ir import Node, Scope, Value
 from graphkit.lower import find_rule
 from graphkit.passes.opsets.history import history
 
@@ -19,10 +15,8 @@ def doubtful_values(analysis: Analysis) -> set[Value]:
 
     def is_opaque(node: Node) -> bool:
         key = node.domain, node.op
-        return (
-            node in faulty
-            or _assumes_filled_inputs(analysis, node)
-            or not (key in RULES or key in functions or history(node.op, node.domain) or find_rule(*key))
+        return node in faulty or not (
+            key in RULES or key in functions or history(node.op, node.domain) or find_rule(*key)
         )
 
     opaque = set(filter(is_opaque, wiring.nodes()))
@@ -50,22 +44,3 @@ def doubtful_values(analysis: Analysis) -> set[Value]:
 
     spread(wiring.main, False)
     return doubtful
-
-
-def _assumes_filled_inputs(analysis: Analysis, node: Node) -> bool:
-    """Inference takes an input's size to be at least 1, but a model may test for an empty cache on its first step."""
-    facts, results = analysis.inputs(node), analysis.outputs(node)
-    names = {name for fact in facts for item in fact.items or () if isinstance(item, Expr) for name in item.names}
-    if not names or node in analysis.wiring.children or all(array_of(result) is None for result in results):
-        return False
-    maybe_empty = {name: fresh_symbol(name) for name in names}
-    loosened = {
-        name: replace(
-            fact,
-            items=fact.items
-            and tuple(substitute(one, maybe_empty) if isinstance(one, Expr) else one for one in fact.items),
-        )
-        for name, fact in zip(node.inputs, facts, strict=True)
-    }
-    again, _ = infer_node(node, loosened, analysis.wiring.scope_of[node].opsets)
-    return any(array_of(old) is not None and old.items != new.items for old, new in zip(results, again, strict=False))

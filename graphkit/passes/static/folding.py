@@ -55,7 +55,7 @@ def fold_shapes(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence
         }
         if len(known) == len(used):
             drafters[node] = partial(_constants, known)
-        elif node.op == "Reshape" and (target := _constant_target(analysis, node)) is not None:
+        elif node.op == "Reshape" and (target := constant_target(analysis, node)) is not None:
             drafters[node] = by_rule(partial(_reshape_to, target))
     replacements = {}
     for node, drafter in drafters.items():
@@ -151,7 +151,7 @@ def _constants(arrays: dict[str, np.ndarray], node: Node, site: Site) -> Draft:
     return Draft([Node.of("Constant", [], [name], value=array) for name, array in arrays.items()], max(site.target, 9))
 
 
-def _constant_target(analysis: Analysis, node: Node) -> list[int] | None:
+def constant_target(analysis: Analysis, node: Node) -> list[int] | None:
     """A better target for a Reshape: its result's sizes, with 0 or -1 for those that are open."""
     if len(node.inputs) != 2 or len(node.outputs) != 1:
         return None
