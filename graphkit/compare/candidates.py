@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from graphkit.compare.coverage import Coverage
 from graphkit.compare.lookups import Table
-from graphkit.compare.paths import READS_SHAPE
 from graphkit.compare.trials import ModelPair
 from graphkit.compare.watching import Visits
 from graphkit.compare.workload import Workload
@@ -22,6 +22,7 @@ from graphkit.runtime.seeding import Seeder
 # For one set of inputs: what it may cost, and the cost up to which it is padded with more rows of a table.
 _MAX_OPERATIONS, _MAX_RESULT_BYTES = 3e11, 2**29
 _CHEAP_OPERATIONS, _CHEAP_RESULT_BYTES = 5e10, 2**26
+_DRAWS = 16
 _MAX_SIZE = 2**20
 _MAX_INPUT_BYTES = 2**27
 _NEAREST_VALUES, _NEAREST_NUMBERS, _MAX_FLAGS = 200, 4, 5
@@ -41,14 +42,14 @@ class Candidates:
     def near(self, coverage: Coverage, base: Feeds, operands: list[Value], numbers: Sequence[float]) -> Iterator[Feeds]:
         """Sizes, flags and numbers on either side of the constants that `operands` are computed with; mildest first."""
         paths = coverage.changes.paths
-        nearest = islice(paths.upstream(operands).values, _NEAREST_VALUES)
+        nearest = paths.upstream(operands, limit=_NEAREST_VALUES).values
         found = (number for value in nearest for number in (paths.numbers(value) or ())[:4])
         # 0, 1 and -1 are mostly axes; they are tried anyway.
         known = [number for number in dict.fromkeys([*numbers, *found]) if 1e-30 < abs(number) < 1e30]
         numbers = [*sorted(known, key=lambda number: abs(number) == 1)[:_NEAREST_NUMBERS], 0]
         inputs = self._inputs(coverage, operands, base)
         yield from self._flagged(coverage, operands, base, inputs)
-        if not inputs or any(v.producer and v.producer.op in READS_SHAPE for v in paths.upstream(operands).values):
+        if not inputs or any(map(paths.is_shape, paths.upstream(operands).values)):
             sizes = (int(abs(number)) + step for number in numbers for step in (1, 0, -1))
             yield from self.at_sizes(base, [*sizes, *(2 * int(abs(number)) for number in numbers), 64, 256])
         for vary in _variations(numbers):
@@ -56,6 +57,21 @@ class Candidates:
             yield from ({**base, name: array} for name, array in islice(changed.items(), 4))
             if len(changed) > 1:
                 yield {**base, **changed}
+        yield from self.redrawn(base) if inputs else ()
+
+    def redrawn(self, base: Feeds) -> Iterator[Feeds]:
+        """Other numbers, for what only chance reaches, such as the expert that a router picks."""
+        for draw in range(1, _DRAWS):
+            with suppress(GraphkitError):
+                yield from map(self._unpadded, self._seeder.trials(self._seed + draw, {}, like=base))
+
+    def with_integers(self, base: Feeds, numbers: np.ndarray) -> Iterator[Feeds]:
+        """Each seeded input of integers in turn, filled with these."""
+        base = self._unpadded(base)
+        for name, item in base.items():
+            is_free = isinstance(item, np.ndarray) and name not in self._given and name not in self._masks(base)
+            if is_free and dtypes.is_integer(item.dtype.name):
+                yield {**base, name: _cast(np.resize(numbers, item.shape), item)}
 
     def at_sizes(self, base: Feeds, sizes: Iterable[int]) -> Iterator[Feeds]:
         names = self._seeder.free_sizes

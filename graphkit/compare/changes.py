@@ -1,6 +1,6 @@
 """Which nodes of a model compute otherwise than in the other model, or may. Names are no change."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from itertools import zip_longest
 
@@ -37,7 +37,7 @@ class Changes:
         self.analysis, self.wiring = paths.analysis, paths.analysis.wiring
         self._outputs, self._cuts = outputs, cuts
 
-    def reaching_outputs(self, open_gates: set[Gate] | None = None) -> Upstream:
+    def reaching_outputs(self, open_gates: Container[Gate] | None = None) -> Upstream:
         """What a compared output comes from; by any gate, unless the open ones are given."""
         if open_gates is None:
             return self.paths.upstream(self._outputs, stops_at=self._cuts.__contains__)

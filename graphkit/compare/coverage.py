@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from graphkit.compare.changes import Changes
@@ -35,6 +34,7 @@ class Coverage:
         # A changed condition is computed in every run, but may decide nothing until the other branch is near.
         self._hopes = [gate for gate in changes.live.gates if gate.node.op == "If" and self._follows_a_change(gate)]
         self._taken: set[Gate] = set()
+        self._sites = lru_cache(8)(lambda open_gates: changes.reaching_outputs(open_gates).sites())
 
     @property
     def is_complete(self) -> bool:
@@ -56,7 +56,7 @@ class Coverage:
         taken = {gate for gate in taken if not (sizes_only and self._depends_on_numbers(gate))}
         found: Gains = {("gate", gate) for gate in taken - self._taken}
         if self._guards:
-            sites = self.changes.reaching_outputs(taken | (self.changes.live.gates.keys() - watched)).sites()
+            sites = self._sites(frozenset(taken | (self.changes.live.gates.keys() - watched)))
             found |= {("change", site) for site in self._pending if site in sites}
             visits = {node: seen for node, seen in visits.items() if node in sites}
         for target in (target for target in self.targets if target.missing):
@@ -95,7 +95,7 @@ class Coverage:
     def _follows_a_change(self, gate: Gate) -> bool:
         changes = self.changes
         condition = [value for value in changes.wiring.reads[gate.node] if value]
-        near = islice(changes.paths.upstream(condition).values, _NEAR_A_CONDITION)
+        near = changes.paths.upstream(condition, limit=_NEAR_A_CONDITION).values
         nodes = [gate.node, *(value.producer for value in near if value.producer and value in changes.live.values)]
         return any(map(changes.is_changed, nodes))
 

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
-from graphkit.compare.closeness import Tolerance, closeness
+import numpy as np
+
+from graphkit.compare.closeness import Status, Tolerance, closeness
 from graphkit.compare.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.ir import Value, Wiring
 from graphkit.runtime.process import isolated
 from graphkit.runtime.running import StagedModel
 from graphkit.runtime.runs import Failure, Feeds, Judge, Probe
+
+_SAMPLED = 2**14
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,8 +114,7 @@ def _differences(
     agreeing = []
     for probe, visits in new.probes.items():
         statuses = [
-            closeness(want, got, tolerance, same_dtype=False).status
-            for want, got in zip(old.probes.get(pairs[probe], ()), visits, strict=False)
+            _status(want, got, tolerance) for want, got in zip(old.probes.get(pairs[probe], ()), visits, strict=False)
         ]
         if "different" in statuses:
             first_wrong_visit[probe] = statuses.index("different")
@@ -120,3 +124,18 @@ def _differences(
     return dict.fromkeys(sorted(first_wrong_visit, key=first_wrong_visit.__getitem__), True) | dict.fromkeys(
         agreeing, False
     )
+
+
+def _status(want: Any, got: Any, tolerance: Tolerance) -> Status:
+    """Most large values are either equal or wrong throughout, which a sample shows."""
+    if (
+        isinstance(want, np.ndarray)
+        and isinstance(got, np.ndarray)
+        and want.shape == got.shape
+        and want.size > _SAMPLED
+    ):
+        places = np.random.default_rng(0).integers(want.size, size=_SAMPLED)
+        status = closeness(want.flat[places], got.flat[places], tolerance, same_dtype=False).status
+        if status == "different" or (status == "same" and np.array_equal(want, got)):
+            return status
+    return closeness(want, got, tolerance, same_dtype=False).status

@@ -171,6 +171,15 @@ def table_targets(changes: Changes, is_first: bool, contents: Callable[[Paths, V
                 yield from _target(changes, table, chains, own, other, live)
 
 
+def picked_constants(changes: Changes) -> set[Value]:
+    """The tables, and the weights that they are computed from. What a fixed pick leaves out of one is dead."""
+    paths, reads = changes.paths, changes.wiring.reads
+    places = ((node, (0,) if node.op == "Split" else _tables(node)) for node in changes.live_nodes)
+    tables = (value for node, own in places for place in own for value in reads[node][place:][:1])
+    found = paths.upstream((value for value in tables if value and value in paths.constants), stops_at=paths.is_shape)
+    return set(found.values)
+
+
 def _target(
     changes: Changes, table: Value, chains: list[list[Step]], own: np.ndarray, other: Any, live: set[Node]
 ) -> Iterator[Table]:
@@ -179,7 +188,7 @@ def _target(
     axis = max(picked, key=lambda axis: own.shape[axis])
     is_comparable = isinstance(other, np.ndarray) and other.ndim == own.ndim
     shape = [size if place in axes else 1 for place, size in enumerate(own.shape)]
-    change = _change(own, other, axes, shape) if is_comparable else np.ones(shape, np.float32)
+    change = change_in_roundings(own, other, axes) if is_comparable else np.ones(shape, np.float32)
     # Another reader, such as an output layer tied to the embedding, reads every row in every run.
     is_read_whole = any(node in live and not (_tables(node) or node.op in READS_SHAPE) for node in table.readers)
     if change.any():
@@ -231,11 +240,11 @@ def _may_differ(changes: Changes, table: Value, partner: Value) -> bool:
     return any(value.producer and changes.is_changed(value.producer) for value in sources)
 
 
-def _change(own: np.ndarray, other: np.ndarray, axes: list[int], shape: list[int]) -> np.ndarray:
+def change_in_roundings(own: np.ndarray, other: np.ndarray, axes: list[int]) -> np.ndarray:
     """The largest change along the other axes, as a multiple of rounding. What `other` lacks counts as changed."""
     rest = tuple(axis for axis in range(own.ndim) if axis not in axes)
     common = [min(sizes) for sizes in zip(own.shape, other.shape, strict=True)]
-    change = np.full(shape, np.inf, np.float32)
+    change = np.full([1 if axis in rest else size for axis, size in enumerate(own.shape)], np.inf, np.float32)
     change[tuple(slice(size) for size in common)] = 0
     rtol = 2**-8 if "bfloat16" in (own.dtype.name, other.dtype.name) else _RTOL
     for start in range(0, common[0] if all(common) else 0, _ROWS_AT_ONCE):

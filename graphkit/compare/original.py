@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from graphkit.compare.candidates import Candidates
@@ -10,6 +11,7 @@ from graphkit.compare.divergence import Execution, first_divergence
 from graphkit.compare.freed_sizes import FreedSizes, try_freed_sizes
 from graphkit.compare.judging import explaining_error
 from graphkit.compare.randomness import as_random
+from graphkit.compare.sensitivity import ChangedWeight, changed_weights
 from graphkit.compare.steering import Steering, coverages
 from graphkit.compare.trials import ModelPair, Trial
 from graphkit.compare.verdict import (
@@ -26,6 +28,8 @@ from graphkit.errors import GraphkitError
 from graphkit.runtime.runs import Feeds
 from graphkit.runtime.seeding import Seeder
 from graphkit.wording import listed
+
+_MAX_GUESSES = 12
 
 
 def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str, int]) -> Verification:
@@ -106,8 +110,21 @@ class _Evidence:
         # What both models have is named as the second has it.
         unreached = [*sides[1].unreached_branches()] or [*sides[0].unreached_branches()]
         unreached += [text for side in sides for text in side.unreached_targets()]
+        unreached = unreached or self._unused_weights(changed_weights(sides[1].changes), candidates, bases)
         if unreached:
             self._gaps.append(f"no input reached {listed(dict.fromkeys(unreached), 'or', 4)}; give inputs= that do")
+
+    def _unused_weights(self, weights: list[ChangedWeight], candidates: Candidates, bases: list[Feeds]) -> list[str]:
+        unused = []
+        for weight in weights:
+            if self._is_settled or weight.bears_on(self._pair, [t for t in self._trials if not t.is_blind]):
+                continue
+            guesses = islice(weight.guesses(candidates, bases[0]), _MAX_GUESSES) if bases else ()
+            found = self._pair.optional(list(guesses))
+            self._trials += found
+            if not (self._is_settled or weight.bears_on(self._pair, [t for t in found if not t.is_blind])):
+                unused.append(str(weight))
+        return unused
 
     def verdict(self) -> Verification:
         pair = self._pair

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from graphkit.infer.analysis import Analysis
@@ -53,10 +54,11 @@ class Paths:
         starts: Iterable[Value],
         is_open: Callable[[Gate], bool] = lambda gate: True,
         stops_at: Callable[[Value], bool] = lambda value: False,
+        limit: int | None = None,
     ) -> Upstream:
         found = Upstream(dict.fromkeys(starts))
         pending = list(found.values)
-        for value in pending:
+        for value in islice(pending, limit):
             for gate, source in () if stops_at(value) else self._sources(value):
                 if gate is not None:
                     if not is_open(gate):
@@ -86,13 +88,13 @@ class Paths:
                     pending.append(value)
         return gates
 
+    @staticmethod
+    def is_shape(value: Value) -> bool:
+        return value.producer is not None and value.producer.op in READS_SHAPE
+
     def inputs_read(self, values: Iterable[Value]) -> list[Value]:
         """The model's inputs whose numbers, and not only their sizes, may reach the values."""
-
-        def reads_shape(value: Value) -> bool:
-            return value.producer is not None and value.producer.op in READS_SHAPE
-
-        found = [value for value in self.upstream(values, stops_at=reads_shape).values if value.origin == "input"]
+        found = [value for value in self.upstream(values, stops_at=self.is_shape).values if value.origin == "input"]
         if any(value.scope.function and value.scope.parent is None for value in found):
             return self._wiring.main.inputs
         return [value for value in found if value.scope is self._wiring.main]

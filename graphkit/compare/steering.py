@@ -105,7 +105,8 @@ class Steering:
 
         by_index = islice(candidates.with_rows(side, table, base, seen(base), growth), limit)
         by_size = candidates.long_enough(table, base, lambda feeds: table.last_row(seen(feeds)))
-        return self._gaining(side, by_index, candidates, table) or self._gaining(side, by_size, candidates, table)
+        attempts = (by_index, by_size, candidates.redrawn(base))
+        return next(filter(None, (self._gaining(side, guesses, candidates, table) for guesses in attempts)), [])
 
     def _for_conditions(self, side: Coverage, candidates: Candidates, base: Feeds) -> Iterator[Feeds]:
         def operands(node: Node, places: Iterable[int]) -> list[Value]:

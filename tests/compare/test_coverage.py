@@ -25,6 +25,17 @@ LOOKUPS = {
         "float[n] x, int64[k] ids",
         "s = Shape(x)  r = Slice(table, zeros, s)  y = Gather(r, ids)",
     ),
+    "one-hot": (
+        "int64[n] ids",
+        "d = Constant<value = int64 {512}>()  v = Constant<value = float[2] {0, 1}>()  "
+        "h = OneHot(ids, d, v)  y = MatMul(h, table)",
+    ),
+    "cast like the input": ("float[n,1] x", "s = Shape<end = 1>(x)  t = CastLike(table, x)  y = Slice(t, zeros, s)"),
+    "carried by a loop": (
+        "int64[n] ids",
+        """u, y = Loop(two, "", table) <body = b (int64 i, bool c, float[R,4] t) => (bool d, float[R,4] v, r) {
+            d = Identity(c)  v = Identity(t)  r = Gather(t, ids) }>""",
+    ),
     "in a branch": (
         "bool flag, int64[n] ids",
         "y = If(flag) <then_branch = t () => (a) { a = Gather(table, ids) }, "
@@ -74,6 +85,22 @@ def test_a_harmless_change_of_every_row_does_not_hide_a_harmful_one(kind):
     flipped = -TABLE
     flipped[77] *= 0.9
     assert gk.verify(lookup(absolute), lookup(absolute, flipped)).status == "different"
+
+
+def test_a_table_that_is_passed_to_a_function_is_reached_or_named():
+    graph = gk.load("""<ir_version: 8, opset_import: ["": 17, "local": 1]>
+        g (int64[n] ids, float[512,4] table) => (y) { y = local.embed(table, ids) }
+        <domain: "local", opset_import: ["": 17]> embed (t, i) => (r) { r = Gather(t, i) }""")
+    before, after = (graph.with_weights({"table": table}) for table in (TABLE, with_rows(300)))
+    assert gk.verify(before, after).status == "different"
+    result = gk.verify(before, after, inputs=[np.arange(3)])
+    assert (result.status, "'table'" in result.reason) == ("not compared", True)
+
+
+def test_weights_that_change_together_to_the_same_effect_are_the_same():
+    graph = model("g (float[n,512] x, float[512,4] a, float[4] b) => (y) { m = MatMul(x, a)  y = Mul(m, b) }")
+    before, after = (graph.with_weights({"a": TABLE * k, "b": TABLE[0] / k}) for k in (1, 2))
+    assert gk.verify(before, after).status == "same"
 
 
 def test_rounding_a_table_is_the_same():
