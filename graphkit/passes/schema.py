@@ -132,6 +132,9 @@ def _operand_breaches(
     op: str, side: str, formals: tuple[Formal, ...], counts: range, present: int | tuple[bool, ...]
 ) -> Iterator[_Breach]:
     named = (True,) * present if isinstance(present, int) else present
+    if (op, side) == ("BatchNormalization", "output") and 1 < len(named) < counts[-1]:
+        yield _Breach(OPERAND_COUNT, f"has {len(named)} outputs, but {op} has 1 or {counts[-1]}")
+        return
     if len(named) not in counts:
         low, high = counts[0], counts[-1]
         needed = f"{low}" if low == high else f"at least {low}" if high >= _UNBOUNDED else f"{low} to {high}"
@@ -186,6 +189,8 @@ def _finding(node: Node, defined: Signature, breach: _Breach, in_main_graph: boo
         return found.fixed_by(CONVERT_ATTRIBUTES, partial(_convert_attributes, node, defined), remedy)
     if breach.code == OPERAND_COUNT:
         inputs, outputs = _trimmed(node.inputs, defined.input_counts), _trimmed(node.outputs, defined.output_counts)
+        if node.op == "BatchNormalization" and not any(outputs[1:]):
+            outputs = outputs[:1]
         if (inputs, outputs) != (node.inputs, node.outputs):
             patch = partial(Patch.replace, node, replace(node, inputs=inputs, outputs=outputs))
             return found.fixed_by(TRIM_OPERANDS, patch, f"removed the empty operands of {node.label}")

@@ -79,7 +79,7 @@ def test_what_only_the_checker_refuses_is_a_warning_and_repaired(code, text, ir_
         ("undefined-value", branching("(float[2] p) { p = Neg (q) }"), "exists only in"),
         ("cycle", PORTS + "{ y = Neg (x) a = Add (x, b) b = Neg (a) }", "reads 'b'"),
         ("unknown-operator", PORTS + "{ y = relu (x) }", "did you mean 'Relu'?"),
-        ("unknown-operator", PORTS + "{ y = FastGelu (x) }", "com.microsoft"),
+        ("unknown-operator", PORTS + "{ y = FastGelu (x, x, x) }", "com.microsoft"),
         ("unknown-attribute", PORTS + "{ y = Elu <alhpa = 2.0> (x) }", "did you mean 'alpha'?"),
         ("missing-attribute", PORTS + "{ y = Concat (x) }", "'axis'"),
         ("operand-count", PORTS + "{ y = Add (x) }", "has 1 input, but Add has 2"),

@@ -129,3 +129,82 @@ def test_a_nested_call_needs_an_import_in_the_function_and_in_the_model(own, mod
 def test_a_warning_does_not_hide_an_error():
     model = parse("g (float[1,2,2] x, float[1] s) => (float[1,2,2] y) { y = GroupNormalization(x, s, s) }", opset=18)
     assert_refused(model, "missing-attribute")
+
+
+def test_an_attribute_that_states_no_type_is_given_one():
+    model = parse(f"{MAIN} {{ y = LeakyRelu<alpha = 0.5>(x) }}")
+    model.graph.node[0].attribute[0].ClearField("type")
+    assert_refused(model, "attribute-type")
+    assert_gives(repaired(model), X, np.float32([1, -1]))
+
+
+def test_an_attribute_may_not_fill_another_types_field():
+    model = parse(f"{MAIN} {{ y = LeakyRelu<alpha = 0.5>(x) }}")
+    model.graph.node[0].attribute[0].i = 2
+    assert_refused(model, "attribute-type")
+
+
+def test_the_default_domain_has_no_alias_in_a_subgraph():
+    model = parse(f"{MAIN} <bool k = {{1}}> {{ {branching('r = ai.onnx.Abs(x)')} }}")
+    assert_refused(model, "domain-alias")
+    assert_gives(repaired(model), X, abs(X["x"]))
+
+
+@pytest.mark.parametrize(("ir_version", "check"), [(3, assert_refused), (8, assert_tolerated)])
+def test_an_initializer_without_a_name(ir_version, check):
+    model = parse(f"{MAIN} <float c = {{1}}> {{ y = Abs(x) }}", opset=9, ir_version=ir_version)
+    model.graph.initializer[0].name = ""
+    check(model, "unnamed-initializer")
+    assert_gives(repaired(model), X, abs(X["x"]))
+
+
+def test_a_damaged_weight_matters_only_if_it_is_used():
+    assert_tolerated(parse(f"{MAIN} <float[2] c = {{1}}> {{ y = Abs(x) }}"), "damaged-tensor")
+    assert_refused(parse(f"{MAIN} <float[2] c = {{1}}> {{ y = Add(x, c) }}"), "damaged-tensor")
+
+
+def test_an_old_subgraph_must_list_its_weights():
+    text = f"g (float[2] x, bool k = {{1}}) => (float[2] y) {{ {branching('r = Add(x, c)', '<float c = {1}>')} }}"
+    model = parse(text, opset=9, ir_version=3)
+    assert_refused(model, "initializer-not-an-input")
+    assert_gives(repaired(model), X, X["x"] + 1)
+
+
+@pytest.mark.parametrize("name", ["x", "y", "ghost", "h"])
+def test_value_info_without_a_type_matters_only_for_a_computed_value(name):
+    model = parse(f"{MAIN} <float[2] {name}> {{ h = Neg(x) y = Abs(h) }}")
+    model.graph.value_info[0].type.tensor_type.elem_type = 0
+    (assert_refused if name == "h" else assert_tolerated)(model, "untyped-value")
+
+
+def test_an_outputs_own_declaration_wins_over_value_info():
+    assert_tolerated(parse(f"{MAIN} <int64[2] y> {{ y = Abs(x) }}"), "wrong-declared-dtype")
+
+
+def test_a_subgraph_may_not_misdeclare_an_outer_value():
+    model = parse(f"{MAIN} <bool k = {{1}}> {{ {branching('r = Abs(x)', '<int64[2] x>')} }}")
+    assert_refused(model, "wrong-declared-dtype")
+    assert_gives(repaired(model), X, abs(X["x"]))
+
+
+def test_batch_normalization_has_one_output_or_all():
+    model = parse("g (float[1,2] x, float[2] p) => (float[1,2] y) { y = BatchNormalization(x, p, p, p, p) }", opset=9)
+    model.graph.node[0].output.append("")
+    assert_refused(model, "operand-count")
+    assert not runtime_refuses(repaired(model))
+
+
+def test_branches_may_not_differ_in_a_type_that_is_no_number():
+    model = parse("""g (float[2] x, string[2] s, bool k) => (float[2] y) {
+        y = If(k) <then_branch = t () => (string[2] r) { r = Identity(s) },
+                   else_branch = e () => (float[2] e) { e = Neg(x) }> }""")
+    assert_refused(model, "mixed-dtypes")
+
+
+def test_a_scans_state_keeps_its_shape():
+    model = parse("""g (float[3,2] x, float[1] start) => (float[?] last) {
+        last = Scan(start, x) <num_scan_inputs = 1, body = b (float[?] s, float[2] e) => (float[?] t) { t = Add(s, e) }>
+    }""")
+    with pytest.raises(Exception, match="Scan"):
+        run(model, {"x": np.ones((3, 2), np.float32), "start": np.float32([0])})
+    assert [found.code for found in errors(model)] == ["shape-mismatch"]

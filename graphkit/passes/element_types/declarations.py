@@ -93,13 +93,17 @@ def _wrong_dtype(analysis: Analysis, scope: Scope, value: Value, info: ValueInfo
         patch = partial(_cast_output, analysis, value, str(declared))
         remedy = f"cast the output {value.name!r} to {declared}"
         return finding(HALF, message, *nodes, values=[value.name]).fixed_by(FINISH_HALF, patch, remedy)
-    # The runtime takes a weight's or an input's type from the source, and ignores what else is declared of it.
-    is_source = value.origin == "initializer" or (producer is not None and producer.op == "Constant")
-    is_source |= value.origin == "input" and value.tensor is None and scope is analysis.wiring.main
-    is_tolerated = is_source and value.scope is scope and (scope is analysis.wiring.main or not value.returned)
+    is_tolerated = value.scope is scope and _is_ignored(value, info)
     found = finding(WRONG_DTYPE, message, *nodes, values=[value.name], severity="warning" if is_tolerated else "error")
     remedy = f"declared {value.name!r} as {actual} instead of {declared}"
     return found.fixed_by(CORRECT_DTYPES, partial(_redeclare, scope, info, actual), remedy)
+
+
+def _is_ignored(value: Value, info: ValueInfo) -> bool:
+    """The runtime takes a type from the first that states one: a weight, an input, an output, then value_info."""
+    if value.producer is None:
+        return value.origin == "initializer" or info is not value.scope.graph.inputs[value.position]
+    return value.producer.op == "Constant" or info is not value.scope.declared.get(value.name)
 
 
 def _redeclare(scope: Scope, info: ValueInfo, actual: str) -> Patch:
@@ -132,8 +136,16 @@ def missing_dtypes(analysis: Analysis) -> Iterator[Finding]:
         if empty := [info.name for info in scope.graph.value_info if has_empty_type(info)]:
             names = listed(map(repr, empty))
             patch = partial(GraphEdit(undeclared=set(empty)).on, scope.graph)
-            found = finding(UNTYPED, f"value_info declares {names} as a tensor of no element type", values=empty)
+            message = f"value_info declares {names} as a tensor of no element type"
+            is_read = not _typed_by_value_info(scope).isdisjoint(empty)
+            found = finding(UNTYPED, message, values=empty, severity="error" if is_read else "warning")
             yield found.fixed_by(DECLARE_PORTS, patch, f"removed the empty declaration of {names}")
+
+
+def _typed_by_value_info(scope: Scope) -> set[str]:
+    """The values whose value_info the runtime reads: not the ports, the weights, or names that nothing uses."""
+    computed = {value.name for value in scope.values if value.producer and value.producer.op != "Constant"}
+    return (computed | {value.name for value in scope.captures}) - {port.name for port in scope.graph.outputs}
 
 
 def _untyped_ports(analysis: Analysis, scope: Scope) -> Finding | None:

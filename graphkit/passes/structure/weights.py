@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Graph, Node, Patch, Scope, Tensor, ValueInfo
+from graphkit.ir import Fact, Graph, Node, Patch, Scope, Severity, Tensor, ValueInfo
 from graphkit.ir.dims import provably_differ
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.graph_edit import GraphEdit
@@ -15,6 +15,7 @@ from graphkit.wording import counted, listed
 MISSING_DATA = code("missing-external-data", "A tensor's numbers lie in a file that cannot be read.")
 DAMAGED = code("damaged-tensor", "A tensor does not hold the numbers that its shape and type call for.")
 REPEATED = code("duplicate-source", "An input or an initializer is listed twice.")
+UNNAMED = code("unnamed-initializer", "An initializer has no name.")
 AS_INPUT = code("initializer-as-input", "Weights are also inputs, so a runtime cannot treat them as constants.")
 NOT_AN_INPUT = code("initializer-not-an-input", "Before IR version 4, each initializer had to be an input too.")
 MISFIT = code("initializer-shape", "An input's default has another shape than the input declares.")
@@ -22,6 +23,7 @@ MISFIT = code("initializer-shape", "An input's default has another shape than th
 DROP_REPEATS = repair(
     "drop_repeated_sources", "Keeps the last of inputs or initializers with one name.", stage=0, order=-1
 )
+DROP_UNNAMED = repair("drop_unnamed_initializers", "Removes initializers that no node can name.", stage=4)
 UNLIST = repair(
     "remove_initializers_from_inputs",
     "Takes weights off the list of inputs. The inputs that must be fed stay; a weight can no longer be overridden.",
@@ -49,9 +51,34 @@ def _tensors(analysis: Analysis) -> Iterator[tuple[str, Tensor, list[Node]]]:
                     yield node.outputs[0] if node.outputs else node.handle, tensor, [node]
 
 
+def _unused_weights(analysis: Analysis) -> set[str]:
+    """The runtime drops these of the main graph before it reads their numbers."""
+    weights = (value for value in analysis.wiring.main.values if value.origin == "initializer")
+    unused = (value for value in weights if not (value.readers or value.returned))
+    return {value.name for value in unused if value.tensor and value.tensor.dtype and not value.tensor.store}
+
+
+@document_check
+def unnamed_weights(analysis: Analysis) -> Iterator[Finding]:
+    for scope in analysis.wiring.scopes:
+        if any(not tensor.name for tensor in scope.graph.initializers):
+            # In a recent main graph the runtime trips over it only when it takes it for an omitted operand.
+            is_refused = scope.parent is not None or analysis.document.ir_version < _FIRST_IR_WITH_PLAIN_WEIGHTS
+            is_refused |= any("" in node.inputs or "" in node.outputs for node in scope.graph.nodes)
+            message = f"an initializer of {scope.path or 'the main graph'} has no name"
+            found = finding(UNNAMED, message, severity="error" if is_refused else "warning")
+            patch = partial(Patch.edit_graph, scope.graph, _drop_unnamed_weights)
+            yield found.fixed_by(DROP_UNNAMED, patch, "removed an initializer that has no name")
+
+
+def _drop_unnamed_weights(graph: Graph) -> Graph:
+    return replace(graph, initializers=tuple(tensor for tensor in graph.initializers if tensor.name))
+
+
 @dialect_free_check
 def unreadable_tensors(analysis: Analysis) -> Iterator[Finding]:
     missing: dict[str, list[tuple[str, list[Node]]]] = {}
+    unused = _unused_weights(analysis)
     sound = analysis.notes("holds its numbers")
     for name, tensor, nodes in _tensors(analysis):
         if tensor in sound:
@@ -60,7 +87,8 @@ def unreadable_tensors(analysis: Analysis) -> Iterator[Finding]:
             missing.setdefault(problem, []).append((name, nodes))
         elif (tensor.proto is not None or analysis.document.format == "onnx") and (problem := tensor.problem()):
             message = f"the tensor {name!r} is damaged: {problem}; export or download the model again"
-            yield finding(DAMAGED, message, *dict.fromkeys(nodes), values=[name])
+            severity: Severity = "warning" if name in unused and not nodes else "error"
+            yield finding(DAMAGED, message, *dict.fromkeys(nodes), values=[name], severity=severity)
         # Only of initializers that are in memory: a file may change at any time.
         elif tensor.store is None and tensor.proto is not None and tensor in analysis.reuse.tensors:
             sound[tensor] = True
@@ -152,7 +180,7 @@ def _unlisted_weights(analysis: Analysis) -> Iterator[Finding]:
             message = (
                 f"IR version {analysis.document.ir_version} needs every initializer among the inputs, unlike {quoted}"
             )
-            found = finding(NOT_AN_INPUT, message, values=names, severity="warning")
+            found = finding(NOT_AN_INPUT, message, values=names, severity="error" if scope.parent else "warning")
             yield found.fixed_by(
                 LIST, partial(_list, scope, tensors), f"listed {counted(len(names), 'weight')} as inputs"
             )
