@@ -134,7 +134,7 @@ def _place_outside(tensor: Tensor, into: onnx.TensorProto, data_file: IO[bytes],
     data = _raw_bytes(tensor, into)
     data_file.write(bytes(-data_file.tell() % _ALIGNMENT))
     for field in ("raw_data", "external_data", onnx.helper.tensor_dtype_to_field(into.data_type)):
-        into.ClearField(field)  # type: ignore[arg-type]
+        into.ClearField(field)
     into.data_location = onnx.TensorProto.EXTERNAL
     for key, value in (("location", location), ("offset", data_file.tell()), ("length", len(data))):
         into.external_data.add(key=key, value=str(value))
