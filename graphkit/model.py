@@ -133,8 +133,7 @@ class Model:
         from graphkit.compare.ports import Inputs
         from graphkit.passes.trial import try_in_runtime
 
-        is_several = isinstance(inputs, list | tuple) and inputs and all(isinstance(one, Mapping) for one in inputs)
-        sets = [Inputs(self._analysis, self._analysis).read(one) for one in (inputs if is_several else [inputs])]
+        sets = Inputs(self._analysis, self._analysis).read_sets(inputs)
         found = [*try_in_runtime(self._analysis, self._findings, inputs=sets, sizes=sizes), *self._findings]
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
 

@@ -113,10 +113,16 @@ def _steering_operands(analysis: Analysis, node: Node) -> list[Value]:
         if value is not None
         and (
             (node.op in _READS_SETTINGS and (place or node.op == "Range"))
-            or not (dtypes.is_float(analysis.fact(value).dtype) or analysis.fact(value).dtype == "bool")
+            or (node.op in ("Div", "Mod") and not dtypes.is_float(analysis.fact(value).dtype))
+            or not _is_plain_data(analysis.fact(value))
         )
     ]
     return operands + _conditions(analysis.wiring, node)
+
+
+def _is_plain_data(fact: Fact) -> bool:
+    """Floats, truth values and quantised numbers: no operator takes an index or a size in these."""
+    return dtypes.is_float(fact.dtype) or fact.dtype in ("bool", "int8", "uint8", "int4", "uint4")
 
 
 def _has_fixed_shape(fact: Fact) -> bool:
@@ -126,7 +132,7 @@ def _has_fixed_shape(fact: Fact) -> bool:
 def _is_settled(fact: Fact) -> bool:
     """Whether it is the same, as far as a kernel's checks go, at all sizes of the inputs."""
     if fact.items is None:
-        return _has_fixed_shape(fact) and dtypes.is_float(fact.dtype)
+        return _has_fixed_shape(fact) and _is_plain_data(fact)
     return _has_fixed_shape(fact) and not any(item is None or isinstance(item, Expr) for item in fact.items)
 
 

@@ -47,7 +47,8 @@ class StagedModel:
                 return [Failure("limit", str(error))] * len(trials)
             if len(trials) > 1:  # One trial's crash says nothing of the others.
                 return [self.run(judge, [feeds], timeout=timeout, optimize=optimize)[0] for feeds in trials]
-            runs = [Failure("crash", str(error))] * len(trials)
+            # C++ also aborts where it cannot report that memory or threads ran out.
+            runs = [Failure("limit" if "SIGABRT" in str(error) else "crash", str(error))] * len(trials)
         except GraphkitError as error:
             runs = [Failure("load", str(error))] * len(trials)
         return [

@@ -105,6 +105,11 @@ def test_a_kernel_that_refuses_every_size_is_an_error():
     assert [found.severity for found in tried(text)] == ["error"]
 
 
+def test_quantised_data_is_no_excuse():
+    text = "g (uint8[2,2] a, uint8[2,2] b, uint8[2] zero) => (y) { y = MatMulInteger(a, b, zero) }"
+    assert [found.severity for found in tried(text)] == ["error"]
+
+
 def test_the_users_inputs_settle_it():
     x = np.ones(3, np.float32)
     good, bad = {"x": x, "i": [-50]}, {"x": x, "i": [0]}
@@ -171,7 +176,7 @@ def test_a_shortage_of_memory_is_no_fault_of_the_model():
     assert [(found.code, found.severity) for found in tried(text)] == [("runtime-not-tried", "note")]
 
 
-@pytest.mark.parametrize(("name", "severity"), [("SIGTERM", "note"), ("SIGSEGV", "error")])
+@pytest.mark.parametrize(("name", "severity"), [("SIGTERM", "note"), ("SIGABRT", "note"), ("SIGSEGV", "error")])
 def test_a_killed_worker_is_no_fault_of_the_model_but_a_crash_on_loading_is(name, severity, monkeypatch):
     def ended(*arguments, timeout):
         return isolated(signal.raise_signal, getattr(signal, name), timeout=timeout)
