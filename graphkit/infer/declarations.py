@@ -11,6 +11,7 @@ from graphkit.infer.call import with_dim
 from graphkit.infer.driver import analyze
 from graphkit.infer.notation import shape_of, type_of
 from graphkit.infer.symbols import Symbols
+from graphkit.infer.what_if import allowing_empty_axes, declarable
 from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, Patch, ValueInfo, apply_patches
 from graphkit.ir.dims import dim_param, parse_size, substitute
 
@@ -95,11 +96,16 @@ def _redeclared(old: Document, new: Document) -> Document:
         return new
     before = analyze(old)
     after = analyze(new, before)
+    loose = allowing_empty_axes(after)
     patches = []
     for old_scope, scope in zip(before.wiring.scopes, after.wiring.scopes, strict=True):
         pairs = zip((*old_scope.values, *old_scope.results), (*scope.values, *scope.results), strict=True)
-        facts = {value.name: (before.fact(earlier), after.fact(value)) for earlier, value in pairs}
-        moved = {name: pair for name, pair in facts.items() if pair[0] != pair[1] and name in scope.declared}
+        facts = {value.name: (before.fact(earlier), value) for earlier, value in pairs}
+        moved = {
+            name: (old_fact, declarable(after.fact(value), loose.fact(value)))
+            for name, (old_fact, value) in facts.items()
+            if old_fact != after.fact(value) and name in scope.declared
+        }
         if moved:
             patches.append(Patch.edit_graph(scope.graph, partial(_follow, moved, scope.parent is not None)))
     return apply_patches(new, patches)

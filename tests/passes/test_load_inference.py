@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import graphkit as gk
 from tests.passes.helpers import assert_gives, codes, errors, findings, parse, repaired, run, runtime_refuses
 
 X = {"x": np.float32([1, -2])}
@@ -105,3 +106,11 @@ def test_a_name_that_may_be_right_is_left_alone():
     model = parse("""g (float[T,1] x, float[P,1] past, float[total,1] mask) => (float[total,1] y) <float[total,1] k> {
         k = Concat<axis = 0>(past, x) y = Add(k, mask) }""")
     assert codes(model) == []
+
+
+def test_new_input_types_declare_no_size_that_an_empty_axis_breaks():
+    model = parse("""g (float[0] x) => (int64[1] y) <int64[1] start = {0}, int64[1] end = {1}, float[0] first> {
+        first = Slice(x, start, end) y = Shape(first) }""")
+    opened = gk.load(model, inputs={"x": "float32[N]"}).to_onnx()
+    for length in (0, 3):
+        assert_gives(opened, {"x": np.zeros(length, np.float32)}, np.int64([min(length, 1)]))

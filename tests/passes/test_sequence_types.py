@@ -42,3 +42,12 @@ def test_tensors_that_no_sequence_holds_exactly_are_left_as_an_error():
     assert runtime_refuses(model)
     assert [found.code for found in errors(model)] == ["sequence-dtype"]
     assert fix(analysis_of(model)).changes == ()
+
+
+def test_declaring_an_output_does_not_undo_the_correction_of_its_type():
+    model = parse("""g (float[2] x) => (seq(float[]) y) <int64 n = {2}> {
+        y = Loop(n, , x) <body = b (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) t) {
+            d = Identity(c) t = SequenceInsert(s, x) }> }""")
+    assert runtime_refuses(model)
+    changes = fix(analysis_of(model)).changes
+    assert len(changes) == len(set(changes))

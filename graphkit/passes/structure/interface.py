@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Fact, Patch, Value, ValueInfo
+from graphkit.ir import UNKNOWN, Expr, Fact, Patch, Value, ValueInfo
 from graphkit.passes.element_types.declarations import has_empty_type
+from graphkit.passes.element_types.walk import type_walk
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.graph_edit import GraphEdit
 from graphkit.passes.registry import code, document_check, repair
+from graphkit.passes.signatures import type_of
 
 UNNAMED_GRAPH = code("unnamed-graph", "A graph has no name, which onnx.checker requires.")
 NO_OUTPUTS = code("no-outputs", "The model has no outputs.")
@@ -69,6 +71,8 @@ def untyped_ports(analysis: Analysis) -> Iterator[Finding]:
 
 def _untyped_output(analysis: Analysis, position: int, value: Value, lack: str, symbols: set[Expr]) -> Finding:
     graph, known = analysis.document.graph, analysis.fact(value)
+    if type_walk(analysis).types.get(value) not in (None, type_of(known)):
+        known = UNKNOWN  # A fault of types before it leaves this one in doubt.
     port = graph.outputs[position]
     is_refused = has_empty_type(port)
     message = f"the output {port.name!r} has no {lack}" + ("" if is_refused else ", which onnx.checker requires")
