@@ -45,6 +45,9 @@ RAISE_OPSET = repair_pass(
 
 _SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements", "GroupNormalization": "its version of opset 21"}
 
+# There they stack and unstack tensors, which no later opset would do for them.
+_ALSO_TENSORFLOWS = ("Pack", "Unpack")
+
 
 @document_check
 def operator_forms(analysis: Analysis) -> Iterator[Finding]:
@@ -69,6 +72,8 @@ def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[
     if is_retired(node, opset):
         return
     current, drafter = version_at(node.op, opset), _checked(as_written_for(source))
+    if current is None and node.op in _ALSO_TENSORFLOWS and not any(fits(node, one) for one in history(node.op)):
+        return
     if current is None:
         first = next(version.since for version in history(node.op) if not version.deprecated)
         message = f"{node.label} needs opset {first}, and the model imports opset {opset}"

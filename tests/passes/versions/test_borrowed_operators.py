@@ -85,3 +85,8 @@ def test_every_operator_has_a_case():
 def test_an_unknown_form_is_not_guessed_at(call):
     (found,) = errors(parse(f"g (float[2] x) => (float[2] y) {{ y = {call} }}"))
     assert found.fix is None
+
+
+def test_tensorflows_pack_is_not_taken_for_onnxs():
+    model = parse("g (float[2] x) => (float[2,2] y) { y = Pack<axis=0, N=2>(x, x) }")
+    assert codes(model) == ["unknown-operator"]
