@@ -125,6 +125,14 @@ def unit_steps_only(node: Node, site: Site) -> Node:
     return node.with_attrs(steps=None)
 
 
+@downgrade(10, "TopK")
+def at_least_one(node: Node, site: Site) -> Node:
+    node = inputs_to_attributes(node, site)
+    if node.attr("k") == 0:
+        raise Refusal("the runtime takes no k of 0 there")
+    return node
+
+
 @downgrade(11, "Clip")
 def bounds_to_attributes(node: Node, site: Site) -> Node:
     data, low, high = (operand(node, position) for position in range(3))

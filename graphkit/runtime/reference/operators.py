@@ -12,7 +12,8 @@ from onnx.reference import ReferenceEvaluator
 from graphkit.formats.onnx import node_proto
 from graphkit.ir import Attribute, Node, Tensor, dtypes
 from graphkit.runtime import kernels
-from graphkit.runtime.reference.legacy import restate
+from graphkit.runtime.reference.borrowed import borrowed_meaning
+from graphkit.runtime.reference.legacy import refuse_unknown_choices, restate
 from graphkit.runtime.reference.retired import retired_meaning
 from graphkit.runtime.session import open_session
 
@@ -41,10 +42,11 @@ def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
             return [attributes["value"]]
         if op == "BatchNormalization" and opset < 14 and any(node.outputs[1:]):
             attributes["training_mode"] = 1  # It was implied by asking for the statistics.
-        if meaning := retired_meaning(op, opset, operands, attributes):
+        if meaning := retired_meaning(op, opset, operands, attributes) or borrowed_meaning(op):
             results = meaning(*operands, **attributes)
             return list(results) if isinstance(results, tuple) else [results]
         op, operands, attributes = restate(op, opset, list(operands), attributes, len(node.outputs))
+        refuse_unknown_choices(op, attributes)
     opset, schema = _definition(domain, op, opset, frozenset(attributes))
     if schema is not None:
         formals = schema.attributes if attributes else {}

@@ -3,7 +3,10 @@ import math
 import numpy as np
 import pytest
 
+import graphkit as gk
+from graphkit.formats.onnx import from_proto
 from graphkit.lower.retired.borrowed import BORROWED
+from graphkit.runtime.reference.operators import evaluate
 from tests.passes.helpers import assert_gives, codes, errors, parse, repaired
 from tests.passes.versions.helpers import seeded
 
@@ -75,6 +78,7 @@ def test_each_computes_what_numpy_does(call, operands, expected, opset):
     model = parse(f"g ({ports}) => ({typed(expected, 'y')}) {{ y = {call}({', '.join(feeds)}) }}", opset)
     assert codes(model) == ["foreign-operator"]
     assert_gives(repaired(model), feeds, expected)
+    np.testing.assert_allclose(evaluate(from_proto(model).graph.nodes[0], opset, list(operands))[0], expected, 1e-5)
 
 
 def test_every_operator_has_a_case():
@@ -90,3 +94,9 @@ def test_an_unknown_form_is_not_guessed_at(call):
 def test_tensorflows_pack_is_not_taken_for_onnxs():
     model = parse("g (float[2] x) => (float[2,2] y) { y = Pack<axis=0, N=2>(x, x) }")
     assert codes(model) == ["unknown-operator"]
+
+
+def test_verify_judges_the_repair():
+    model = gk.load(parse("g (float[N] x) => (float[N] y) { y = Erfc(x) }"))
+    assert gk.verify(model, model.fix()).status == "same"
+    assert gk.verify(model, parse("g (float[N] x) => (float[N] y) { y = Erf(x) }")).status == "different"

@@ -120,6 +120,7 @@ def test_operators_of_the_newest_opset_stay_accurate_near_zero(op, truth):
         (14, "y = Trilu(x)", 13, "came with opset 14"),
         (13, "y = MaxPool<kernel_shape=[2,2], ceil_mode=1>(x)", 9, "ceil_mode"),
         (13, 'y = Resize<mode="linear">(x, , s)', 10, "half_pixel"),
+        (13, "k = Constant<value_ints=[0]>() y, i = TopK(x, k)", 9, "k of 0"),
         (13, "y = Equal(x, x)", 10, "float32"),
         (19, 'p = Constant<value_ints=[0,0,0,1,0,0,0,1]>() y = Pad<mode="wrap">(x, p)', 18, "wrap"),
         (13, "a = Cast<to=7>(x) y = ReduceSum(x, a)", 11, "must be constant"),
