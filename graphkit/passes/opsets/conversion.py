@@ -109,7 +109,7 @@ def convert_nodes(
     for node in analysis.wiring.nodes():
         if node.domain or node.op in own:
             continue
-        drafter = drafters.get(node) or _drafter(node, opset_at(analysis, node), target)
+        drafter = drafters.get(node) or _drafter(node, _source_opset(analysis, node, target), target)
         if drafter is None:
             continue
         try:
@@ -121,6 +121,13 @@ def convert_nodes(
                 replacements[node] = nodes
     dead = orphans(analysis, replacements)[0] if refusals else ()
     return replacements, {node: reason for node, reason in refusals.items() if node not in dead}
+
+
+def _source_opset(analysis: Analysis, node: Node, target: int) -> int:
+    """The runtime reads a function at the model's opset, so that is the meaning to keep when the model moves."""
+    own, stated = opset_at(analysis, node), analysis.document.opsets.get("", target)
+    is_read_so = own != stated != target and 0 < stated <= runtime_opset() and written_for(node, stated) == stated
+    return stated if is_read_so else own
 
 
 def _drafter(node: Node, opset: int, target: int) -> Drafter | None:
