@@ -6,18 +6,18 @@ from graphkit.infer.call import Call, Undecided
 from graphkit.infer.registry import rule
 from graphkit.ir import Dim, Fact, Tensor
 from graphkit.ir.dims import product
+from graphkit.ir.lists import list_items
 
 ml_rule = functools.partial(rule, domain="ai.onnx.ml")
 
 
 def _count(call: Call, *names: str) -> int:
     """The length of the first of these lists that the node has."""
-    for name in names:
-        value = call.node.attr(name)
-        if isinstance(value, Tensor):
-            return value.size
-        if isinstance(value, tuple) and value:
-            return len(value)
+    for attribute in filter(None, map(call.node.attribute, names)):
+        if attribute.kind == "tensor" and isinstance(attribute.value, Tensor):
+            return attribute.value.size
+        if count := len(list_items(attribute)):
+            return count
     return 0
 
 

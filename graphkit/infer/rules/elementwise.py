@@ -75,6 +75,14 @@ def require_broadcast(call: Call, position: int, target: Shape | None, *others: 
         call.object("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
 
 
+def require_shape(call: Call, position: int, needed: Shape, *others: int) -> None:
+    """None stands for any size."""
+    shape = call.operand(position).shape
+    if shape is not None and (len(shape) != len(needed) or any(map(provably_differ, shape, needed))):
+        code = "shape-mismatch" if len(shape) == len(needed) else "rank-mismatch"
+        call.object(code, f"operand {position} needs the shape {show(needed)}, not {show(shape)}", position, *others)
+
+
 def _result(call: Call, dtype: str | None, operands: Sequence[Fact], apply: Callable[..., Any] | None) -> Fact:
     shape = broadcast_operands(call, [fact.shape for fact in operands])
     first = operands[0]
@@ -153,8 +161,7 @@ def identity(call: Call, x: Fact) -> Fact:
 @rule("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
 @rule("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Shrink", "Sigmoid")
 @rule("Softplus", "Softsign", "Swish", "ThresholdedRelu", "BitwiseNot", "Erf", "Exp", "Expm1", "Log", "Log1p", "Sign")
-@rule("CumProd", "LogCumSumExp", "LRN", "MeanVarianceNormalization", "ReverseSequence", "RotaryEmbedding")
-@rule("TensorScatter", "Trilu")
+@rule("CumProd", "LogCumSumExp", "LRN", "MeanVarianceNormalization", "ReverseSequence", "Trilu")
 def like_input(call: Call, x: Fact) -> Fact:
     return x if x.items is None and not x.container else Fact(x.dtype, x.shape)
 

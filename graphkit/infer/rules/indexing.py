@@ -6,6 +6,7 @@ from graphkit.infer import items
 from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of, unknown_dims, with_dim
 from graphkit.infer.constants import array_of
 from graphkit.infer.registry import rule
+from graphkit.infer.rules.elementwise import require_shape
 from graphkit.ir import Dim, Expr, Fact, Shape
 from graphkit.ir.dims import add, ceildiv, highest, maximum, minimum, mul, product, provably_differ, sub
 
@@ -111,9 +112,12 @@ def gather(call: Call, x: Fact, indices: Fact) -> Fact:
 
 def _require_same_rank(call: Call, x: Fact, indices: Fact) -> None:
     if x.shape is not None:
-        call.axis(call.integer("axis", 0), len(x.shape))
+        along = call.axis(call.integer("axis", 0), len(x.shape))
         if indices.shape is not None and indices.rank != x.rank:
             raise call.refuse("rank-mismatch", f"the data has rank {x.rank} and the indices {indices.rank}", 0, 1)
+        for axis, (size, count) in enumerate(zip(x.shape, indices.shape or (), strict=False)):
+            if axis != along and isinstance(size, int) and isinstance(count, int) and count > size:
+                call.object("shape-mismatch", f"the indices have {count} on axis {axis}, and the data {size}", 0, 1)
 
 
 @rule("GatherElements")
@@ -154,7 +158,7 @@ def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
     _require_same_rank(call, x, indices)
     if (
         indices.shape
-        and updates.shape
+        and updates.shape is not None
         and (indices.rank != updates.rank or any(map(provably_differ, indices.shape, updates.shape)))
     ):
         call.object("shape-mismatch", "its indices and updates differ in shape", 1, 2)
@@ -164,10 +168,21 @@ def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
 @rule("ScatterND")
 def scatter_nd(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
     if x.shape is not None and indices.shape and updates.shape is not None and isinstance(indices.shape[-1], int):
+        if indices.shape[-1] > len(x.shape):
+            call.object("rank-mismatch", f"its indices reach {indices.shape[-1]} axes deep, at rank {x.rank}", 0, 1)
         needed = indices.shape[:-1] + x.shape[indices.shape[-1] :]
         if len(needed) != updates.rank or any(map(provably_differ, needed, updates.shape)):
             call.object("shape-mismatch", f"its updates need the shape {show(needed)}", 2, 0, 1)
     return _scattered(call, x, indices, updates)
+
+
+@rule("TensorScatter")
+def tensor_scatter(call: Call, cache: Fact, update: Fact) -> Fact:
+    if cache.shape:
+        axis = call.axis(call.integer("axis", -2), len(cache.shape))
+        require_shape(call, 1, with_dim(cache.shape, axis, None), 0)
+        require_shape(call, 2, cache.shape[:1], 0)
+    return Fact(cache.dtype, cache.shape)
 
 
 @rule("OneHot")
@@ -234,4 +249,7 @@ def unique(call: Call, x: Fact) -> list[Fact]:
 
 @rule("NonMaxSuppression", data_dependent=True)
 def non_max_suppression(call: Call, boxes: Fact, scores: Fact, most: Fact) -> Fact:
+    require_shape(call, 0, (None, None, 4))
+    batch, count, _ = call.dims(0, 3)
+    require_shape(call, 1, (batch, None, count), 0)
     return Fact("int64", (0 if most is ABSENT else None, 3))

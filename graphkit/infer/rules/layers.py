@@ -1,10 +1,13 @@
 """Normalisation, recurrent layers, attention and quantisation."""
 
-from graphkit.infer.call import ABSENT, Call
+from graphkit.infer.call import ABSENT, Call, Undecided, with_dim
 from graphkit.infer.registry import rule
-from graphkit.infer.rules.elementwise import dtype_attribute, require_broadcast
-from graphkit.ir import Dim, Fact
+from graphkit.infer.rules.elementwise import dtype_attribute, require_broadcast, require_shape
+from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import add, floordiv, mul
+
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 
 def _require_channels(call: Call, x: Fact, positions: range) -> None:
@@ -53,10 +56,18 @@ def recurrent(call: Call, x: Fact) -> list[Fact]:
     call.same(features, weights[2], "the sizes of the input's features and of the weights' rows", 0, 1)
     stated = None if call.node.attr("hidden_size") is None else call.integer("hidden_size")
     hidden = call.same(stated, recurrence[2], "hidden_size and the recurrence weights' size", 2)
-    directions = 2 if call.text("direction") == "bidirectional" else 1
+    directions, rows = _DIRECTIONS.get(call.text("direction", "forward")), mul(hidden, _GATES[call.node.op])
     if call.integer("layout", 0):
-        return [Fact(x.dtype, (steps, batch, directions, hidden)), *[Fact(x.dtype, (steps, directions, hidden))] * 2]
-    return [Fact(x.dtype, (steps, directions, batch, hidden)), *[Fact(x.dtype, (directions, batch, hidden))] * 2]
+        batch, steps = steps, batch
+        every, last = (batch, steps, directions, hidden), (batch, directions, hidden)
+    else:
+        every, last = (steps, directions, batch, hidden), (directions, batch, hidden)
+    per_gate, peepholes = (directions, rows, None), (directions, mul(hidden, 3))
+    for position, needed in enumerate(
+        (per_gate, per_gate, (directions, mul(rows, 2)), (batch,), last, last, peepholes), 1
+    ):
+        require_shape(call, position, needed)
+    return [Fact(x.dtype, every), *[Fact(x.dtype, last)] * 2]
 
 
 def _by_head(call: Call, position: int, attribute: str) -> tuple[Dim, ...]:
@@ -64,16 +75,41 @@ def _by_head(call: Call, position: int, attribute: str) -> tuple[Dim, ...]:
     shape = call.operand(position).shape
     if shape is None or len(shape) != 3:
         return call.dims(position, 4)
-    heads = call.integer(attribute)
+    heads = call.integer(attribute, 0)
+    if heads < 1 or (isinstance(shape[2], int) and shape[2] % heads):
+        raise call.refuse(
+            "shape-mismatch", f"{attribute} must divide the {shape[2]} features, and is {heads}", position
+        )
     return shape[0], heads, shape[1], floordiv(shape[2], heads)
+
+
+def _require_attention_operands(call: Call, query: Shape, key: Shape, value: Shape) -> None:
+    """Each is given by head."""
+    if len({call.operand(position).rank for position in range(3)} - {None}) > 1:
+        call.object("rank-mismatch", "its query, key and value differ in rank", 0, 1, 2)
+    call.same(query[0], key[0], "the batch sizes of the query and the key", 0, 1)
+    for axis, what in enumerate(("batch sizes", "heads", "lengths")):
+        call.same(key[axis], value[axis], f"the {what} of the key and the value", 1, 2)
+    heads, shared_heads = query[1], key[1]
+    for name, count in (("q_num_heads", heads), ("kv_num_heads", shared_heads)):
+        if (stated := call.integer(name, 0)) > 0:
+            call.same(stated, count, f"{name} and the operand's heads", 0, 1)
+    if isinstance(heads, int) and isinstance(shared_heads, int) and shared_heads and heads % shared_heads:
+        call.object("shape-mismatch", f"its {heads} query heads cannot share {shared_heads} key heads", 0, 1)
+    cached = 0 if call.operand(4) is ABSENT else call.dims(4, 4)[2]
+    require_shape(call, 4, with_dim(key, 2, cached), 1)
+    require_shape(call, 5, with_dim(value, 2, cached), 2)
+    # From opset 24 on, a mask may be shorter than the keys.
+    require_broadcast(call, 3, (*query[:3], add(cached, key[2]) if call.opset < 24 else None), 0, 1)
 
 
 @rule("Attention")
 def attention(call: Call, query: Fact, key: Fact, value: Fact, mask: Fact, past_key: Fact) -> list[Fact]:
-    batch, heads, length, query_size = _by_head(call, 0, "q_num_heads")
-    _, shared_heads, seen, key_size = _by_head(call, 1, "kv_num_heads")
-    value_size = _by_head(call, 2, "kv_num_heads")[3]
+    by_head = [_by_head(call, position, "kv_num_heads" if position else "q_num_heads") for position in range(3)]
+    (batch, heads, length, query_size), (_, shared_heads, seen, key_size), (*_, value_size) = by_head
     call.same(query_size, key_size, "the head sizes of the query and the key", 0, 1)
+    if call.opset < 25:  # Later the runtime runs the operator's function, which broadcasts them all.
+        _require_attention_operands(call, *by_head)
     if past_key is not ABSENT:
         seen = add(call.dims(4, 4)[2], seen)
     shape = (batch, length, mul(heads, value_size)) if query.rank == 3 else (batch, heads, length, value_size)
@@ -83,6 +119,22 @@ def attention(call: Call, query: Fact, key: Fact, value: Fact, mask: Fact, past_
         Fact(value.dtype, (batch, shared_heads, seen, value_size)),
         Fact(query.dtype, (batch, heads, length, seen)),
     ]
+
+
+@rule("RotaryEmbedding")
+def rotary_embedding(call: Call, x: Fact, cosines: Fact, sines: Fact, positions: Fact) -> Fact:
+    try:
+        batch, _, length, size = _by_head(call, 0, "num_heads")
+    except Undecided:
+        return Fact(x.dtype, x.shape)
+    turned = call.integer("rotary_embedding_dim", 0) or size
+    if isinstance(turned, int) and isinstance(size, int) and turned > size:
+        call.object("shape-mismatch", f"it turns {turned} features of a head that has {size}", 0)
+    table = (batch, length) if positions is ABSENT else (call.dims(1, 2)[0],)
+    for position in (1, 2):
+        require_shape(call, position, (*table, floordiv(turned, 2)), 0)
+    require_shape(call, 3, (batch, length), 0)
+    return Fact(x.dtype, x.shape)
 
 
 @rule("FlexAttention", domain="ai.onnx.preview")

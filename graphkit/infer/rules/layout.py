@@ -277,7 +277,10 @@ def center_crop_pad(call: Call, x: Fact, target: Fact) -> Fact:
     if x.shape is None:
         return Fact(x.dtype)
     axes, sizes = listed_axes(call, 2, len(x.shape)) or [], list(x.shape)
-    for axis, size in zip(axes, sizes_of(target) or (None,) * len(axes), strict=True):
+    wanted = sizes_of(target) or (None,) * len(axes)
+    if len(wanted) != len(axes):
+        raise call.refuse("rank-mismatch", f"it has {len(wanted)} sizes for {len(axes)} axes", 0, 1)
+    for axis, size in zip(axes, wanted, strict=True):
         sizes[axis] = size
     return Fact(x.dtype, tuple(sizes))
 
@@ -312,4 +315,8 @@ def col2im(call: Call, x: Fact, image: Fact, block: Fact) -> Fact:
     sizes, window = sizes_of(image), sizes_of(block)
     if sizes is None:
         return Fact(x.dtype)
-    return Fact(x.dtype, (batch, None if window is None else floordiv(columns, product(window)), *sizes))
+    if window is not None and len(window) != len(sizes):
+        raise call.refuse("rank-mismatch", f"its image has {len(sizes)} axes and its blocks {len(window)}", 1, 2)
+    cells = None if window is None else product(window)
+    channels = divided(call, columns, cells, "axis 1") if isinstance(cells, int) else floordiv(columns, cells)
+    return Fact(x.dtype, (batch, channels, *sizes))

@@ -95,6 +95,7 @@ def multi_head_attention(call: Call, query: Fact, key: Fact, value: Fact) -> lis
     heads, dtype = call.integer("num_heads"), query.dtype
     if query.shape is None or len(query.shape) not in (3, 5):
         return [Fact(dtype, unknown_dims(3)), *[Fact(dtype, unknown_dims(4))] * 3]
+    call.require_rank(1, 3)
     batch, length = query.shape[:2]
     key_size = floordiv(query.shape[2], heads * (3 if key is ABSENT else 1)) if query.rank == 3 else query.shape[4]
     value_size = key_size if value is ABSENT else None
@@ -252,6 +253,7 @@ def window(call: Call, x: Fact) -> Fact:
 def reorder(call: Call, x: Fact) -> Fact:
     """Channels are padded to a block whose size depends on the processor, and cut back at the end."""
     last = call.integer("channels_last", 0)
+    call.require_rank(0, 2)
     if call.node.op == "ReorderInput":
         shape = channels_first(x.shape) if last else x.shape
         channels = shape[1] if shape else None

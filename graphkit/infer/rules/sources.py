@@ -8,7 +8,7 @@ from graphkit.infer import items
 from graphkit.infer.call import Call, scalar_of, show, size_of, sizes_of, unknown_dims
 from graphkit.infer.constants import fact_of_constant
 from graphkit.infer.registry import rule
-from graphkit.infer.rules.elementwise import common_dtype, dtype_attribute
+from graphkit.infer.rules.elementwise import common_dtype, dtype_attribute, require_shape
 from graphkit.ir import Fact
 from graphkit.ir.dims import add, ceildiv, floordiv, maximum, mul, sub
 
@@ -87,6 +87,7 @@ def affine_grid(call: Call, theta: Fact, size: Fact) -> Fact:
     sizes = sizes_of(size)
     if not sizes:
         return Fact(theta.dtype)
+    require_shape(call, 0, (sizes[0], len(sizes) - 2, len(sizes) - 1), 1)
     batch = theta.shape[0] if theta.shape and sizes[0] is None else sizes[0]
     return Fact(theta.dtype, (batch, *sizes[2:], len(sizes) - 2))
 

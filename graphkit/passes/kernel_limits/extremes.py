@@ -1,0 +1,67 @@
+"""The least and greatest number of a value that has too many for inference to follow, such as 600 positions."""
+
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.call import scalar_of
+from graphkit.infer.constants import is_overridable
+from graphkit.ir import Node, Tensor, Value, dtypes
+
+_MAX_READ_BYTES = 2**20
+_MAX_STEPS = 8
+_KEEP_EVERY_NUMBER = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
+
+
+def extremes(analysis: Analysis, value: Value | None, steps: int = _MAX_STEPS) -> tuple[float, ...]:
+    """Two numbers that the value holds in every run where it is not empty, or none."""
+    fact = analysis.fact(value)
+    if value is None or not steps or 0 in (fact.shape or ()):
+        return ()
+    if numbers := [item for item in fact.items or () if isinstance(item, int | float)]:
+        return min(numbers), max(numbers)
+    if not dtypes.is_integer(fact.dtype):
+        return ()
+    if value.producer is None:
+        return () if is_overridable(value, analysis.document.ir_version) else _stored(analysis, value.tensor)
+    return () if value.producer.domain else _computed(analysis, value.producer, steps - 1)
+
+
+def _stored(analysis: Analysis, tensor: object) -> tuple[float, ...]:
+    if not isinstance(tensor, Tensor) or not 0 < tensor.nbytes <= _MAX_READ_BYTES:
+        return ()
+    known = analysis.notes("extremes")
+    if tensor not in known:
+        try:
+            numbers = tensor.numpy()
+        except GraphkitError:  # An unreadable tensor is a finding of its own.
+            return ()
+        known[tensor] = int(numbers.min()), int(numbers.max())
+    found: tuple[float, ...] = known[tensor]
+    return found
+
+
+def _computed(analysis: Analysis, node: Node, steps: int) -> tuple[float, ...]:
+    reads, facts = analysis.wiring.reads[node], analysis.inputs(node)
+    scalars = [scalar_of(fact) for fact in facts]
+    if node.op == "Constant":
+        listed = node.attr("value_ints")
+        return (
+            (min(listed), max(listed))
+            if listed and isinstance(listed, tuple)
+            else _stored(analysis, node.attr("value"))
+        )
+    if node.op == "Range" and [type(item) for item in scalars] == [int] * 3 and scalars[2]:
+        numbers = range(*scalars)
+        return (numbers[0], numbers[-1]) if numbers else ()
+    if reads and (node.op in _KEEP_EVERY_NUMBER or (node.op == "Cast" and _is_exact(analysis, node))):
+        return extremes(analysis, reads[0], steps)
+    if node.op in ("Add", "Sub") and len(reads) == 2:
+        if type(scalars[1]) is int:
+            shift = scalars[1] if node.op == "Add" else -scalars[1]
+            return tuple(number + shift for number in extremes(analysis, reads[0], steps))
+        if type(scalars[0]) is int and node.op == "Add":
+            return tuple(number + scalars[0] for number in extremes(analysis, reads[1], steps))
+    return ()
+
+
+def _is_exact(analysis: Analysis, cast: Node) -> bool:
+    return all(fact.dtype in ("int32", "int64") for fact in (*analysis.inputs(cast), *analysis.outputs(cast)))
