@@ -40,7 +40,7 @@ def layer_normalization(call: Call, x: Fact, scale: Fact) -> list[Fact]:
     statistics = None
     if x.shape is not None:
         axis = call.integer("axis", -1)
-        axis = axis if axis == len(x.shape) else call.axis(axis, len(x.shape))
+        axis = call.axis(axis, len(x.shape))
         statistics = x.shape[:axis] + (1,) * (len(x.shape) - axis)
         for position in (1, 2):
             if axis == len(x.shape) - 1 or call.operand(position).rank != 1:  # Runtimes also take them flattened.

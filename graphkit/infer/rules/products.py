@@ -89,6 +89,8 @@ def einsum_sizes(call: Call) -> tuple[dict[str, Dim], Shape, str] | None:
     if not arrow:
         once = sorted(letter for letter in set(operands) if letter.isalpha() and operands.count(letter) == 1)
         result = "." * ("." in operands) + "".join(once)
+    if strays := sorted(set(result) - set(operands) - {"."}):
+        raise call.refuse("shape-mismatch", f"its result has the letter {strays[0]!r}, which no operand has")
     sizes: dict[str, Dim] = {}
     spread: list[Shape] = [()]
     for position, (term, fact) in enumerate(zip(terms, call.inputs, strict=True)):

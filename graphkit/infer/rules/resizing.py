@@ -28,7 +28,8 @@ def scaled(size: Dim, scale: Any) -> Dim:
     if scale == 1:
         return size
     if isinstance(size, int):
-        return int(np.float32(size) * np.float32(scale))
+        rounded = int(np.float32(size) * np.float32(scale))
+        return rounded if rounded == math.floor(size * scale) else None  # ONNX multiplies in float64.
     meant = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
     # A float32 just below the fraction can round a whole product down, and then no formula gives the size.
     if not meant or not -(2**-25) < Fraction(scale) / meant - 1 <= 2**-24:

@@ -42,6 +42,7 @@ def range_(call: Call, start: Fact, limit: Fact, delta: Fact) -> Fact:
             math.ceil(precision(precision(end) - precision(first)) / precision(step))
             for precision in (float, np.float32)
         }
+        counts.add(math.ceil(float(np.float32(end) - np.float32(first)) / step))  # As ONNX's inference does.
         return Fact(dtype, (max(counts.pop(), 0) if len(counts) == 1 else None,))
     if isinstance(step, float) and not step.is_integer():
         exact = items.division(items.minus(end, first), step)

@@ -57,22 +57,11 @@ def per_filter_operands(use: Use) -> Iterator[Fault]:
         yield from use.expect(position, *ONE, (filters,))
 
 
-@limit(*CONVOLUTIONS.split(), "ConvTranspose", stage=0)
+@limit("ms.FusedConv", "ms.QLinearConv", stage=0)
 def pads_given_twice(use: Use) -> Iterator[Fault]:
-    mode = use.node.attr("auto_pad")
-    if use.node.attr("pads") and mode in ("VALID", *_SAME):
-        yield use.refuses("pads", f"none beside auto_pad={mode!r}", _drop_auto_pad, "removed auto_pad from {}")
-
-
-def _drop_auto_pad(node: Node, site: Site) -> Node:
-    pads = node.attr("pads")
-    if node.attr("auto_pad") == "VALID":
-        agree = not any(pads)
-    else:
-        agree = node.op != "ConvTranspose" and _same_pads(node, site) == list(pads)
-    if not agree:
-        raise Refusal("the two may pad differently")
-    return node.with_attrs(auto_pad=None)
+    """In ONNX's own convolutions this is a redundant argument."""
+    if use.node.attr("pads") and (mode := use.node.attr("auto_pad")) in ("VALID", *_SAME):
+        yield use.refuses("pads", f"none beside auto_pad={mode!r}")
 
 
 @limit(*CONVOLUTIONS.split())

@@ -81,7 +81,6 @@ def test_a_repair_computes_what_the_reference_does(example):
 
 SAME_MEANING = [
     ("Conv", {2: w(1, 6, 1, 1)}, {}),
-    ("Conv", {}, {"auto_pad": "SAME_UPPER"}),
     ("BatchNormalization", {2: w(4, 1)}, {}),
     ("Clip", {2: [[1.0]]}, {}),
     ("Dropout", {1: [0.5]}, {}),
@@ -141,7 +140,6 @@ def test_lrn_of_an_even_size_or_another_rank(data, size):
         changed("BatchNormalization", training_mode=1),
         changed("Clip", {1: w(4)}),
         changed("Conv", {2: w(2, 3)}),
-        changed("Conv", auto_pad="VALID"),
         changed("GRU", clip=0.0),
         changed("AveragePool", pads=[3, 3, 3, 3]),
         changed("MaxPool", pads=[3, 3, 3, 3]),
