@@ -23,6 +23,7 @@ from graphkit.runtime.seeding import Seeder
 _MAX_OPERATIONS, _MAX_RESULT_BYTES = 3e11, 2**29
 _CHEAP_OPERATIONS, _CHEAP_RESULT_BYTES = 5e10, 2**26
 _DRAWS = 16
+_LONG = 256  # Beside a size past this, the batch is 1.
 _MAX_SIZE = 2**20
 _MAX_INPUT_BYTES = 2**27
 _NEAREST_VALUES, _NEAREST_NUMBERS, _MAX_FLAGS = 200, 4, 5
@@ -109,8 +110,7 @@ class Candidates:
 
             if (size := _least_size(reach, rows[0], start)) is not None:
                 sizes = (size - (rows[0] - row) for row in rows)
-                yield from filter(None, (self._resized(base, {name: size}) for size in islice(sizes, 16)))
-        yield from self.at_sizes(base, [*map(int, table.numbers), table.length, (table.length + 1) // 2])
+                yield from filter(None, (self._resized(base, {name: size}) for size in sizes if size >= 0))
 
     def _inputs(self, coverage: Coverage, operands: list[Value], base: Feeds) -> list[str]:
         """The seeded arrays whose numbers reach the operands, by the first model's names."""
@@ -137,7 +137,8 @@ class Candidates:
         if not all(0 <= size <= _MAX_SIZE for size in pinned.values()):
             return None
         sizes = self._seeder.sizes_of(base) | pinned
-        for leaner in ({}, dict.fromkeys(self._seeder.free_sizes[:1], 1)):
+        single = dict.fromkeys(self._seeder.free_sizes[:1], 1)
+        for leaner in (single,) if max(pinned.values()) > _LONG else ({}, single):
             if self._input_bytes(sizes | leaner | pinned) > _MAX_INPUT_BYTES:
                 continue
             try:

@@ -25,6 +25,7 @@ from graphkit.compare.verdict import (
     tolerance_caveats,
 )
 from graphkit.errors import GraphkitError
+from graphkit.passes.finding import Finding
 from graphkit.runtime.runs import Feeds
 from graphkit.runtime.seeding import Seeder
 from graphkit.wording import listed
@@ -159,7 +160,7 @@ class _Evidence:
             "reference" if any(trial.old.judge == "reference" for trial in trials) else "onnxruntime",
             outputs,
             self._freed.feeds or trials[0].feeds,
-            warning=(f"{DOES_NOT_RUN[:-1]}: {error.message}." if error else DOES_NOT_RUN) if refused else "",
+            warning=_warning(len(refused) == len(self._trials), error) if refused else "",
             caveats=tuple(map(sentence, self._caveats(trials))),
         )
         return self._with_divergence(verification, trials, rows)
@@ -167,7 +168,7 @@ class _Evidence:
     def _broken(self, detail: str, feeds: Feeds, *, everywhere: bool) -> Verification:
         """A model that onnxruntime ran and now refuses has changed, whatever its numbers would be."""
         pair, finding = self._pair, f"onnxruntime runs the first model but not the second{detail}."
-        warning = DOES_NOT_RUN if everywhere else f"{DOES_NOT_RUN[:-1]} on some inputs."
+        warning = _warning(everywhere)
         return Verification(pair.before, pair.after, "different", finding, "onnxruntime", inputs=feeds, warning=warning)
 
     def _rows(self, trials: list[Trial]) -> list[Closeness]:
@@ -224,6 +225,11 @@ class _Evidence:
                 olds = (old for old, new in pair.matching.values.items() if new is value)
                 return replace(verification, inputs=trial.feeds, **located(value, *olds))
         return verification
+
+
+def _warning(everywhere: bool, error: Finding | None = None) -> str:
+    cause = f": {error.message}" if error else ""
+    return f"{DOES_NOT_RUN.removesuffix('.')}{'' if everywhere else ' on some inputs'}{cause}."
 
 
 def _shapes(feeds: Feeds) -> str:

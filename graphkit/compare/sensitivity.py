@@ -97,7 +97,7 @@ def changed_weights(changes: Changes) -> list[ChangedWeight]:
                     pairs[value] = own, other
     if len(pairs) > _MAX_WEIGHTS:
         pairs = {value: both for value, both in pairs.items() if any(node.op not in _DENSE for node in value.readers)}
-    found = []
+    found: list[ChangedWeight] = []
     for value, (own, other) in pairs.items():
         if len(found) < _MAX_WEIGHTS and dtypes.is_float(other.dtype) and not (own.problem() or other.problem()):
             moved = change_in_roundings(other.numpy(), own.numpy(), list(range(len(own.shape)))) > 1

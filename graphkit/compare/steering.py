@@ -104,8 +104,9 @@ class Steering:
             return self._visits(side, [feeds])[0]
 
         by_index = islice(candidates.with_rows(side, table, base, seen(base), growth), limit)
-        by_size = candidates.long_enough(table, base, lambda feeds: table.last_row(seen(feeds)))
-        attempts = (by_index, by_size, candidates.redrawn(base))
+        by_size = islice(candidates.long_enough(table, base, lambda feeds: table.last_row(seen(feeds))), limit)
+        by_shape = candidates.at_sizes(base, [*map(int, table.numbers), table.length, (table.length + 1) // 2])
+        attempts = (by_index, by_size, by_shape, candidates.redrawn(base))
         return next(filter(None, (self._gaining(side, guesses, candidates, table) for guesses in attempts)), [])
 
     def _for_conditions(self, side: Coverage, candidates: Candidates, base: Feeds) -> Iterator[Feeds]:

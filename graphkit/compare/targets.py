@@ -84,7 +84,7 @@ class Threshold(Target):
             results.append(operand.astype(np.float64))
             for limit in limits:
                 results[-1] = limit(results[-1])
-        return not np.array_equal(*results, equal_nan=True)
+        return not np.array_equal(results[0], results[1], equal_nan=True)
 
     def __str__(self) -> str:
         return f"the changed limit of {self._node.label}"

@@ -97,7 +97,7 @@ def _trace(path: str, trials: list[Feeds], places: dict[int, list[int]]) -> list
 
 def _hosts(paths: Paths, inner: Iterable[Node]) -> list[Node]:
     """The main graph's nodes inside which the others may run."""
-    wiring, hosts = paths.analysis.wiring, {}
+    wiring, hosts = paths.analysis.wiring, dict[Node | None, None]()
     for scope in dict.fromkeys(wiring.scope_of[node] for node in inner):
         if scope.function is not None:
             return [node for node in wiring.main.order if node in wiring.children or paths.function(node)]
