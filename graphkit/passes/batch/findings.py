@@ -8,7 +8,8 @@ from graphkit.formats.onnx.reader import read_type
 from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Value, apply_patches
-from graphkit.passes.batch.samples import Batch, Obstacle
+from graphkit.passes.batch.operators import Obstacle
+from graphkit.passes.batch.samples import Batch
 from graphkit.passes.batch.targets import Baked, at, names_in
 from graphkit.passes.batch.walk import Repair, Walk
 from graphkit.passes.batch.widening import narrow_operands

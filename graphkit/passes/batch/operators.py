@@ -29,6 +29,14 @@ _BATCH_FIRST = """Conv ConvTranspose ConvInteger QLinearConv FusedConv DeformCon
     SVMClassifier TreeEnsemble TreeEnsembleRegressor TreeEnsembleClassifier"""
 
 
+class Obstacle(Exception):
+    """The text finishes a sentence about the node. Unless `certain`, the node may be sound."""
+
+    def __init__(self, reason: str, certain: bool = True) -> None:
+        super().__init__(reason)
+        self.certain = certain
+
+
 @dataclass(frozen=True, slots=True)
 class Operand:
     """The operand at `position` among the `facts` of a node's operands."""
@@ -47,14 +55,18 @@ class Operand:
         return range(self.rank)
 
     def axis(self, default: int) -> int:
-        return int(self.node.attr("axis", default)) % self.rank
+        axis = self.node.attr("axis", default)
+        if not isinstance(axis, int):
+            raise Obstacle("has an axis that is no integer", certain=False)
+        return axis % self.rank
 
     def numbers(self, name: str, position: int, default: Iterable[int]) -> list[int] | None:
         """An attribute that later opsets take as an operand. None if it is not constant."""
         if position >= len(self.facts) or not self.node.inputs[position]:
-            return list(self.node.attr(name, default))
-        items = self.facts[position].items
-        return list(items) if items is not None and all(isinstance(item, int) for item in items) else None
+            items = self.node.attr(name, tuple(default))
+        else:
+            items = self.facts[position].items
+        return list(items) if isinstance(items, tuple) and all(isinstance(item, int) for item in items) else None
 
 
 def _softmax(x: Operand) -> Container[int]:
@@ -97,7 +109,9 @@ def _recurrent(x: Operand) -> Container[int]:
 
 
 def _einsum(x: Operand) -> Container[int]:
-    terms, arrow, result = x.node.attr("equation", "").replace(" ", "").partition("->")
+    terms, arrow, result = str(x.node.attr("equation", "")).replace(" ", "").partition("->")
+    if terms.count(",") + 1 != len(x.facts):
+        return x.every_axis
     term = terms.split(",")[x.position]
     letters = term.replace("...", "." * (x.rank - len(term) + 3))
     kept = result if arrow else [letter for letter in terms if letter == "." or terms.count(letter) == 1]
@@ -106,8 +120,10 @@ def _einsum(x: Operand) -> Container[int]:
 
 def _indexed(x: Operand) -> Container[int]:
     """GatherND and ScatterND address the leading axes of their data."""
+    if len(x.facts) not in (2, 3):
+        return x.every_axis
     depth, start = (x.facts[1].shape or (None,))[-1], x.node.attr("batch_dims", 0)
-    if not isinstance(depth, int) or (x.position == 1 and x.node.op == "ScatterND"):
+    if not isinstance(depth, int) or not isinstance(start, int) or (x.position == 1 and x.node.op == "ScatterND"):
         return x.every_axis
     return [range(start, start + depth), [x.rank - 1], range((x.facts[1].rank or 0) - 1)][x.position]
 

@@ -7,10 +7,12 @@ from typing import TypeAlias
 
 from graphkit.ir import Dim, Expr, Fact, Node
 from graphkit.ir.dims import mul, product
-from graphkit.passes.batch.operators import MIXED_AXES, RESHAPING, SHAPED_BY_OPERAND, Operand
+from graphkit.passes.batch.operators import MIXED_AXES, RESHAPING, SHAPED_BY_OPERAND, Obstacle, Operand
 from graphkit.passes.batch.targets import at, names_in, quotient
 
 _DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
+# How many operands must hold the batch, as these operators do not repeat one that is made for a single sample.
+_UNBROADCAST = {"GatherElements": 2, "ScatterElements": 3, "ScatterND": 2}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,14 +34,6 @@ class Unsampled(Enum):
 
 
 State: TypeAlias = Layout | Unsampled
-
-
-class Obstacle(Exception):
-    """The text finishes a sentence about the node. Unless `certain`, the node may be sound."""
-
-    def __init__(self, reason: str, certain: bool = True) -> None:
-        super().__init__(reason)
-        self.certain = certain
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,9 +74,7 @@ class Batch:
         for position, layout in layouts.items():
             if layout.axis in MIXED_AXES[node.op](Operand(node, facts, position, opset)):
                 raise Obstacle(f"works along axis {layout.axis} of {node.inputs[position]!r}, which holds the batch")
-        if node.op in ("GatherElements", "ScatterElements", "ScatterND") and len(layouts) < len(facts) - (
-            node.op == "ScatterND"
-        ):
+        if len(layouts) < _UNBROADCAST.get(node.op, 0):
             raise Obstacle("has operands that are made for one sample")
         if node.op in RESHAPING and 0 in layouts:
             return [self._reshaped(layouts[0], facts[0], result) for result in results]

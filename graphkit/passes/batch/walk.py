@@ -7,10 +7,13 @@ from graphkit.infer import infer_node
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Fact, Node, Scope, Value
 from graphkit.ir.dims import mul
-from graphkit.passes.batch.samples import Batch, Layout, Obstacle, State, Unsampled
+from graphkit.passes.batch.operators import Obstacle
+from graphkit.passes.batch.samples import Batch, Layout, State, Unsampled
 from graphkit.passes.batch.targets import Baked, guess, is_reshape, names_in, placed
 from graphkit.passes.batch.widening import Widened, narrow_operands
 from graphkit.passes.calls import calls
+from graphkit.passes.registry import per_analysis
+from graphkit.passes.schema import ATTRIBUTE_TYPE, MISSING_ATTRIBUTE, OPERAND_COUNT, schema_faults
 
 Repair = Baked | Widened
 _MAX_DEPTH = 32
@@ -69,6 +72,8 @@ class Walk:
             self.downstream.add(node)
         states: Sequence[State] = [Unsampled.LOST] * len(writes)
         try:
+            if self.batch is not None and node.uid in _malformed(self.analysis):
+                raise Obstacle("breaks its operator's definition", certain=False)
             states = self._enter(node, depth + 1) if is_nested else self._step(node)
         except Obstacle as obstacle:
             self.obstacles.setdefault(node, obstacle.with_traceback(None))
@@ -191,6 +196,12 @@ class Walk:
             if size != batch.symbol and not is_stacked:
                 obstacle = Obstacle(f"joins the samples along axis {state.axis} of the output {value.name!r}")
                 self.obstacles.setdefault(value.producer, obstacle)
+
+
+@per_analysis
+def _malformed(analysis: Analysis) -> set[int]:
+    codes = OPERAND_COUNT, MISSING_ATTRIBUTE, ATTRIBUTE_TYPE
+    return {uid for found in schema_faults(analysis) if found.code in codes for uid in found.uids[:1]}
 
 
 def _input_state(batch: Batch, fact: Fact) -> State:

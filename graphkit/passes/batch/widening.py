@@ -42,13 +42,15 @@ def narrow_operands(node: Node, facts: Sequence[Fact], batch: str) -> Widened | 
     """The repair for a node that runs only where `batch` is 1."""
     if node.domain or not (node.op == "Concat" or node.op in RECURRENT):
         return None
+    if not isinstance(joined := node.attr("axis", 1), int):
+        return None
     for model, fact in enumerate(facts if node.op == "Concat" else facts[:1]):
         shape = fact.shape or ()
         axis = next((axis for axis, size in enumerate(shape) if str(size) == batch), None)
         if axis is None:
             continue
         if node.op == "Concat":
-            others = range(len(facts) if axis != node.attr("axis", 1) % len(shape) else 0)
+            others = range(len(facts) if axis != joined % len(shape) else 0)
         else:
             others = range(5, min(len(facts), 7) if axis == int(not node.attr("layout")) else 0)
         narrow = [place for place in others if facts[place].rank == len(shape) and _size(facts[place], axis) == 1]
