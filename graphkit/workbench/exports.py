@@ -16,7 +16,9 @@ def export(session: Session, path: Path) -> None:
             text = session.explorer.drawing.dot
         case ".html":
             comparison = session.contrast.comparison if session.has_baseline and not session.preview else None
-            text = report_html(session.analysis, session.findings, comparison)
+            text = report_html(
+                session.analysis, session.findings, comparison, session.verification if comparison is not None else None
+            )
         case ".py":
             text = session.history.code()
         case _:
