@@ -13,7 +13,10 @@ from graphkit.wording import listed
 INVALID_NODE = code("invalid-node", "ONNX's own inference rejects a node, so the runtime does not load the model.")
 
 # They make up most of a large graph, and where they run, their rules here find all that ONNX would.
-_COVERED = frozenset({"Add", "Sub", "Mul", "Div", "Relu", "Sigmoid", "Tanh", "Sqrt", "Identity", "Cast", "Shape"})
+_COVERED = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Exp", "Erf", "Sqrt", "Relu", "Sigmoid", "Tanh", "Where"}
+    | {"Identity", "Cast", "Shape", "Softmax", "Transpose"}
+)
 
 
 def refused_nodes(analysis: Analysis, explained: Container[int]) -> Iterator[Finding]:

@@ -90,7 +90,7 @@ def _overwritten(analysis: Analysis, scope: Scope) -> Iterator[Value]:
         if node.op in _IN_PLACE and node.inputs and unread.get(wiring.reads[node][0]) == 1:
             continue
         for value in wiring.writes[node]:
-            if value in unread and (shape := analysis.fact(value).shape):
+            if value and value in unread and (shape := analysis.fact(value).shape):
                 for other_shape, other in buffers(value).items():
                     if any(map(_differ, shape, other_shape)):
                         yield from (value, other)

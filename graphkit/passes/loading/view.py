@@ -70,9 +70,9 @@ class LoadView:
                 facts.update((value, analysis.fact(value)) for value in writes if value)
                 continue
             results = self._results(node)
-            for position, value in enumerate(writes):
-                if value is not None:
-                    facts[value] = self._merged(value, results[position].shape if position < len(results) else None)
+            for position, result in enumerate(writes):
+                if result is not None:
+                    facts[result] = self._merged(result, results[position].shape if position < len(results) else None)
 
     def _results(self, node: Node) -> list[Fact]:
         children = self._wiring.children.get(node, ())
