@@ -1,8 +1,10 @@
 """NaN and infinity in weights, told apart from the infinities that masks and bounds hold on purpose."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto
@@ -80,17 +82,20 @@ def unscanned_weights(analysis: Analysis) -> list[Finding]:
 @per_analysis
 def _within_budget(analysis: Analysis) -> tuple[list[tuple[Value, Tensor]], list[tuple[Value, Tensor]]]:
     """The float weights to read, and those to leave."""
-    weights = []
+    weights, sizes = [], analysis.notes("bytes of floats")
     for value in analysis.wiring.values():
         tensor = value.tensor
         if value.producer is not None and value.producer.op == "Constant":
             tensor = _constant(value.producer)
-        if tensor is not None and dtypes.is_float(tensor.dtype) and (value.readers or value.returned):
-            weights.append((value, tensor))
-    if sum(tensor.nbytes for _, tensor in weights) <= _ALL_UP_TO:
+        if tensor is not None and (value.readers or value.returned):
+            if tensor not in sizes:
+                sizes[tensor] = max(tensor.nbytes, 0) if dtypes.is_float(tensor.dtype) else 0
+            if sizes[tensor]:
+                weights.append((value, tensor))
+    if sum(sizes[tensor] for _, tensor in weights) <= _ALL_UP_TO:
         return weights, []
-    weights = sorted((pair for pair in weights if not pair[1].problem()), key=lambda pair: pair[1].nbytes)
-    count = int(np.searchsorted(np.cumsum([float(tensor.nbytes) for _, tensor in weights]), _SOME_UP_TO, "right"))
+    weights = sorted((pair for pair in weights if not pair[1].problem()), key=lambda pair: sizes[pair[1]])
+    count = bisect_right(list(accumulate(sizes[tensor] for _, tensor in weights)), _SOME_UP_TO)
     return weights[:count], weights[count:]
 
 
@@ -113,7 +118,7 @@ def _findings(analysis: Analysis, weights: Iterable[tuple[Value, Tensor]]) -> It
         key = (tensor.store, tensor.dtype) if isinstance(tensor.store, Slice) else tensor
         if key not in known:
             try:
-                known[key] = _census(tensor)
+                known[key] = None if _is_plainly_finite(analysis, value) else _census(tensor)
             except GraphkitError:  # An unreadable tensor is a finding of its own.
                 continue
         if (census := known[key]) is not None and (harmed := _harmed(analysis, value, census)) is not None:
@@ -123,6 +128,12 @@ def _findings(analysis: Analysis, weights: Iterable[tuple[Value, Tensor]]) -> It
             message = f"the weight {value.name!r} holds {held} in {counted(tensor.size, 'number')}, which {reach}"
             nodes = dict.fromkeys((*value.readers[:1], *harmed))
             yield finding(NON_FINITE, message, *nodes, values=[value.name], severity="warning")
+
+
+def _is_plainly_finite(analysis: Analysis, value: Value) -> bool:
+    """A quick answer for the small tensors that a graph has thousands of: a sum keeps NaN and infinity."""
+    items = analysis.fact(value).items
+    return items is not None and all(type(item) is float for item in items) and math.isfinite(sum(items))
 
 
 def _chunks(tensor: Tensor) -> Iterator[np.ndarray]:
@@ -140,13 +151,13 @@ def _chunks(tensor: Tensor) -> Iterator[np.ndarray]:
         yield tensor.numpy().ravel()
 
 
+@np.errstate(invalid="ignore")
 def _census(tensor: Tensor) -> _Census | None:
     """None if every number is finite."""
     nans = above = below = 0
     levels: set[float] = set()
     for chunk in _chunks(tensor):
-        with np.errstate(invalid="ignore"):
-            finite = np.isfinite(chunk)
+        finite = np.isfinite(chunk)
         if not finite.all():
             odd, chunk = chunk[~finite].astype(np.float32), chunk[finite]
             nans, above, below = (

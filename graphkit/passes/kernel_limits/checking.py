@@ -2,14 +2,14 @@
 
 import reprlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import show
-from graphkit.ir import UNKNOWN, Fact, Node, Scope, Severity, Shape
+from graphkit.ir import UNKNOWN, Fact, Node, Scope, Severity, Shape, dtypes
 from graphkit.ir.dims import provably_differ
 from graphkit.passes.finding import Finding, finding
 from graphkit.passes.kernel_limits.extremes import extremes
@@ -60,7 +60,7 @@ class Use:
     def __init__(self, node: Node, origin: Node, analysis: Analysis, defined: Signature) -> None:
         self.node, self.defined = node, defined
         self.key = next(f"{short}.{node.op}".lstrip(".") for short, full in _DOMAINS.items() if full == node.domain)
-        self.looked_upstream = False
+        self.looked_upstream = self.read_floats = False
         self._analysis, self._origin, self._reads = analysis, origin, analysis.wiring.reads[origin]
 
     def has(self, position: int) -> bool:
@@ -80,6 +80,7 @@ class Use:
 
     def numbers(self, position: int) -> tuple[Any, ...]:
         """A small operand's items, with None for each that is no plain number."""
+        self.read_floats |= dtypes.is_float(self.fact(position).dtype)
         return tuple(item if isinstance(item, int | float) else None for item in self.fact(position).items or ())
 
     def extremes(self, position: int) -> tuple[float, ...]:
@@ -87,6 +88,7 @@ class Use:
         if not self.has(position):
             return ()
         self.looked_upstream |= self.fact(position).items is None
+        self.read_floats |= dtypes.is_float(self.fact(position).dtype)
         return extremes(self._analysis, self._reads[position])
 
     def role(self, position: int) -> str:
@@ -170,14 +172,31 @@ def kernel_limits(analysis: Analysis) -> Iterator[Finding]:
     conflicted = {conflict.node for conflict in analysis.conflicts if conflict.severity == "error"}
     own = {(function.domain, function.name) for function in analysis.document.functions}
     for scope in analysis.wiring.scopes:
+        sound_forms: set[Hashable] = set()  # A large graph repeats a few forms.
         for node in () if _never_runs(analysis, scope) else scope.graph.nodes:
             key = node.domain, node.op
-            if key not in _LIMITS or node in sound or key in own or (use := _use(analysis, scope, node)) is None:
+            if key not in _LIMITS or node in sound or key in own:
                 continue
-            faults = _faults(use, node in conflicted)
-            yield from (_finding(analysis, node, fault, node in conflicted) for fault in faults)
-            if not faults and not use.looked_upstream and node not in conflicted:
+            form = (
+                key,
+                node.attributes,
+                len(node.outputs),
+                *map(bool, node.inputs),
+                *map(_essentials, analysis.inputs(node)),
+            )
+            if form in sound_forms:
                 sound[node] = True
+            elif use := _use(analysis, scope, node):
+                faults = _faults(use, node in conflicted)
+                yield from (_finding(analysis, node, fault, node in conflicted) for fault in faults)
+                if not faults and not use.looked_upstream and node not in conflicted:
+                    sound[node] = True
+                    sound_forms.update(() if use.read_floats else (form,))
+
+
+def _essentials(fact: Fact) -> Hashable:
+    """Without the numbers of floats, which differ from layer to layer. A limit that reads them says so."""
+    return fact.dtype, fact.shape, None if dtypes.is_float(fact.dtype) else fact.items
 
 
 def _never_runs(analysis: Analysis, scope: Scope) -> bool:

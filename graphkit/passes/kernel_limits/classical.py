@@ -170,7 +170,7 @@ def numbered_children(use: Use) -> Iterator[Fault]:
 @limit(*TREES.split())
 def named_children(use: Use) -> Iterator[Fault]:
     def keys(trees: np.ndarray, name: str) -> np.ndarray:
-        return (trees << 32) + _numbers(use, name)
+        return np.asarray((trees << 32) + _numbers(use, name))
 
     trees = _numbers(use, "nodes_treeids")
     nodes = keys(trees, "nodes_nodeids")

@@ -37,9 +37,10 @@ def _listed(node: Node, name: str, count: int, default: int = 1) -> Sequence[int
 def _spans(node: Node, site: Site) -> list[int]:
     """How far the dilated kernel reaches on each axis."""
     kernel = node.attr("kernel_shape") or (site[operand(node, _weights(node))].shape or ())[2:]
-    if not kernel or not all(isinstance(size, int) for size in kernel):
+    sizes = [size for size in kernel if isinstance(size, int)]
+    if not sizes or len(sizes) < len(kernel):
         raise Refusal("the size of its kernel is unknown")
-    return [(size - 1) * gap + 1 for size, gap in zip(kernel, _listed(node, "dilations", len(kernel)), strict=True)]
+    return [(size - 1) * gap + 1 for size, gap in zip(sizes, _listed(node, "dilations", len(kernel)), strict=True)]
 
 
 @limit(*CONVOLUTIONS.split(), "ConvTranspose", "DeformConv", stage=1)

@@ -189,3 +189,10 @@ def test_a_branch_that_never_runs_is_not_held_to_the_limits(taken):
     assert [found.code for found in errors(model)] == ["operand-shape"] * taken
     if not taken:
         run(model, {"x": w(2, 3)})
+
+
+def test_a_sound_node_does_not_vouch_for_one_with_other_numbers():
+    model = parse("""g (float[1,2,4,4] x) => (float[N,C,H,W] y, float[N,D,H,W] z)
+        <float[4] good = {1, 1, 2, 2}, float[4] bad = {1, 2, 2, 2}> {
+        y = Resize<mode = "linear">(x, "", good)  z = Resize<mode = "linear">(x, "", bad) }""")
+    assert [found.nodes for found in errors(model)] == [("z",)]
