@@ -131,10 +131,12 @@ class Model:
                 raise GraphkitError("inputs= and sizes= are for the trial in onnxruntime; add runtime=True")
             return FindingList(self._findings)
         from graphkit.compare.ports import Inputs
+        from graphkit.passes.non_finite import NOT_SCANNED, unscanned_weights
         from graphkit.passes.trial import try_in_runtime
 
         sets = Inputs(self._analysis, self._analysis).read_sets(inputs)
-        found = [*try_in_runtime(self._analysis, self._findings, inputs=sets, sizes=sizes), *self._findings]
+        known = [*(one for one in self._findings if one.code != NOT_SCANNED), *unscanned_weights(self._analysis)]
+        found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes), *known]
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
 
     def apply(self, name: str, /, **options: Any) -> "Model":

@@ -12,6 +12,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node, Patch, Severity, Wiring, apply_patches, dtypes
 from graphkit.passes.finding import Finding, finding
+from graphkit.passes.non_finite import NON_FINITE
 from graphkit.passes.registry import code
 from graphkit.passes.trial_causes import MARKER, culprit, is_explained, seeded_cause
 from graphkit.runtime.constraints import Sizes
@@ -97,7 +98,7 @@ class _Trial:
         rounds, again = tee(rounds)
         runs, failures = self._attempt(model, rounds, optimize=True)
         if runs:
-            return self._nan_findings(runs)
+            return [] if any(found.code == NON_FINITE for found in known) else self._nan_findings(runs)
         if failures[0].stage == "limit" or (obstacle and failures[0].stage == "run"):
             cause = obstacle or failures[0].message
             return [finding(NOT_TRIED, f"the model was not run to its end in onnxruntime: {cause}", severity="note")]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import graphkit as gk
+from graphkit.passes import non_finite
 from graphkit.passes.trial import try_in_runtime
 from graphkit.runtime import running
 from graphkit.runtime.process import isolated
@@ -144,6 +145,15 @@ def test_bad_options_are_refused(options, message):
 def test_an_output_of_nothing_but_nan_is_a_warning():
     (found,) = checked("g (float[N] x) => (z, y) { z = Neg(x)  d = Sub(x, x)  y = Div(d, d) }")
     assert (found.code, found.severity, found.values) == ("runtime-nan", "warning", ("y",))
+
+
+def test_nan_from_a_weight_that_a_plain_diagnosis_leaves_unread_is_reported_once(monkeypatch):
+    within_budget = non_finite._within_budget
+    monkeypatch.setattr(non_finite, "_within_budget", lambda analysis: within_budget(analysis)[::-1])
+    model = gk.load(parse("g (float[2] x, float[2] w) => (float[2] y) { y = Add(x, w) }"))
+    model = model.with_weights({"w": np.full(2, np.nan, np.float32)})
+    assert [found.code for found in model.diagnose()] == ["weights-not-scanned"]
+    assert [found.code for found in model.diagnose(runtime=True)] == ["non-finite-weight"]
 
 
 def test_nan_that_only_negative_numbers_cause_is_no_finding():
