@@ -114,3 +114,9 @@ def test_new_input_types_declare_no_size_that_an_empty_axis_breaks():
     opened = gk.load(model, inputs={"x": "float32[N]"}).to_onnx()
     for length in (0, 3):
         assert_gives(opened, {"x": np.zeros(length, np.float32)}, np.int64([min(length, 1)]))
+
+
+def test_a_top_k_of_none_runs_although_onnx_objects():
+    model = parse("g (float[2] x) => (float[0] y, int64[0] i) <int64[1] k = {0}> { y, i = TopK(x, k) }")
+    assert_gives(model, X, np.float32([]), np.int64([]))
+    assert errors(model) == []

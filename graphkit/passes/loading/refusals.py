@@ -17,6 +17,8 @@ _COVERED = frozenset(
     {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Exp", "Erf", "Sqrt", "Relu", "Sigmoid", "Tanh", "Where"}
     | {"Identity", "Cast", "Shape", "Softmax", "Transpose"}
 )
+# The runtime's own copy of ONNX lets more of these through than the installed one, such as a TopK of 0.
+_LAXER_IN_THE_RUNTIME = frozenset({"TopK", "STFT", "GroupNormalization"})
 
 
 def refused_nodes(analysis: Analysis, explained: Container[int]) -> Iterator[Finding]:
@@ -24,7 +26,7 @@ def refused_nodes(analysis: Analysis, explained: Container[int]) -> Iterator[Fin
     view, wiring = load_view(analysis), analysis.wiring
     sound = analysis.notes("passes ONNX's inference")
     for scope in wiring.scopes:
-        skipped = {"Constant", *(_COVERED if scope.parent is None else ())}
+        skipped = {"Constant", *_LAXER_IN_THE_RUNTIME, *(_COVERED if scope.parent is None else ())}
         for node in scope.graph.nodes:
             if node.op in skipped or node in sound or node.uid in explained:
                 continue
