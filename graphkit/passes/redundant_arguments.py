@@ -120,7 +120,8 @@ def _same_pads(node: Node, analysis: Analysis) -> tuple[int, ...] | None:
     facts, place = analysis.inputs(node), 3 if node.op == "QLinearConv" else 1
     if node.op == "ConvTranspose" or len(facts) <= place or not facts[0].shape:
         return None
-    sizes, kernel = facts[0].shape[2:], (facts[place].shape or ())[2:]
+    sizes: tuple[Any, ...] = facts[0].shape[2:]
+    kernel: tuple[Any, ...] = (facts[place].shape or ())[2:]
     strides, dilations = (node.attr(name, (1,) * len(sizes)) for name in ("strides", "dilations"))
     if not all(isinstance(listed, tuple) and len(listed) == len(sizes) for listed in (kernel, strides, dilations)):
         return None

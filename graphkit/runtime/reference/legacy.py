@@ -14,7 +14,7 @@ _CHOICES = {
     "auto_pad": ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
     "padding_mode": ("zeros", "border", "reflection"),
 }
-_CHOICES_BY_OPERATOR = {
+_CHOICES_BY_OPERATOR: dict[str, dict[str, tuple[str, ...]]] = {
     "BitShift": {"direction": ("LEFT", "RIGHT")},
     "DepthToSpace": {"mode": ("DCR", "CRD")},
     "Resize": {"nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")},
