@@ -65,18 +65,18 @@ def reshape_of_nothing(node: Node, analysis: Analysis) -> Iterator[Finding]:
     yield offer(found, analysis, node, name, drafter, f"made {node.label} take an empty input")
 
 
-def _with_every_size(after: Shape, needs_allowzero: bool, node: Node, site: Site) -> Node | None:
+def _with_every_size(after: Shape, is_misread: bool, node: Node, site: Site) -> Node | None:
     data, target = node.inputs
     wanted = site[target].items or ()
-    # The runtime's optimiser puts the -1 back where a single size is computed and all others are constants.
-    computes_copies = needs_allowzero or any(
+    # A size that is computed in place of -1 may come to 0 as well.
+    needs_allowzero = is_misread or any(
         size == -1 and not isinstance(result, int) for size, result in zip(wanted, after, strict=True)
     )
     stated = []
     for axis, size in enumerate(wanted):
         if size == -1:
             stated.append(_computed(site, data, after[axis]))
-        elif size == 0 and computes_copies:
+        elif size == 0 and needs_allowzero:
             stated.append(_item(site, site.emit("Shape", data), axis))
         else:
             stated.append(site.constant([size], role="size") if isinstance(size, int) else _item(site, target, axis))
