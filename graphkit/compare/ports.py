@@ -191,9 +191,10 @@ class Outputs:
     def __init__(self, matching: Matching, after: Analysis, is_cut: bool = False) -> None:
         olds, news = matching.before.main.results, matching.after.main.results
         self._places = places = _Pairs(matching.before.document.graph.outputs, after.document.graph.outputs)
-        places.by([matching.values.get(old) for old in olds], news)
         inner = _InnerValues(matching) if places.left() else None
         behind = {new: value for new in places.right() if inner and (value := inner.behind(news[new]))}
+        behind = {new: value for new, value in behind.items() if value not in olds}
+        places.by([matching.values.get(old) for old in olds], [None if n in behind else v for n, v in enumerate(news)])
         places.in_order([new for new in places.right() if new not in behind])
         self.missing = [olds[old] for old in places.left()]
         self.is_edit = matching.one_is_an_edit

@@ -85,6 +85,12 @@ def test_a_wrong_part_is_different():
     assert gk.verify(before, before.extract(["t"], ["u"]).set_attribute("u", "alpha", 2.0)).first_divergence == "u"
 
 
+def test_a_part_that_was_saved_is_compared_with_the_inner_value():
+    before = unary("t = Neg(x)  y = Relu(t)")
+    result = gk.verify(before, before.extract([], ["t"]).to_onnx())
+    assert {row.name: row.status for row in result.outputs} == {"t": "same", "y": "not compared"}
+
+
 def test_a_lost_output_is_different():
     assert gk.verify(model(FORK), model(FORK.replace(", float[n,3] b)", ")"))).status == "different"
 
