@@ -8,7 +8,7 @@ from graphkit.infer.constants import array_of
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import require_shape
 from graphkit.ir import Dim, Expr, Fact, Shape
-from graphkit.ir.dims import add, ceildiv, highest, maximum, minimum, mul, product, provably_differ, sub
+from graphkit.ir.dims import add, ceildiv, highest, lowest, maximum, minimum, mul, product, provably_differ, sub
 
 _TO_THE_END = 2**31 - 1  # Exporters write "to the end" as the largest int32 or int64.
 
@@ -220,15 +220,22 @@ def non_zero(call: Call, x: Fact) -> Fact:
 @rule("Compress", data_dependent=True)
 def compress(call: Call, x: Fact, condition: Fact) -> Fact:
     flags = array_of(condition)
-    count = None if flags is None else int(np.count_nonzero(flags))
+
+    def count(size: Dim) -> Dim:
+        """Flags past the end of the axis select nothing."""
+        if flags is None:
+            return None
+        chosen = np.flatnonzero(flags)
+        if isinstance(size, int):
+            return int((chosen < size).sum())
+        return len(chosen) if not chosen.size or (size is not None and lowest(size) > chosen[-1]) else None
+
     if call.node.attr("axis") is None:
-        return Fact(x.dtype, (count,))
+        return Fact(x.dtype, (count(None if x.shape is None else product(x.shape)),))
     if x.shape is None:
         return Fact(x.dtype)
     axis = call.axis(call.integer("axis"), len(x.shape))
-    if flags is not None and isinstance(size := x.shape[axis], int):
-        count = int(np.count_nonzero(flags.ravel()[:size]))
-    return Fact(x.dtype, with_dim(x.shape, axis, count))
+    return Fact(x.dtype, with_dim(x.shape, axis, count(x.shape[axis])))
 
 
 @rule("Unique")

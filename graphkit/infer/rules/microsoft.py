@@ -62,7 +62,7 @@ def embed_layer_normalization(call: Call, tokens: Fact, segments: Fact, words: F
 
 def _value_width(call: Call, packed: Dim) -> Dim:
     widths = call.integers("qkv_hidden_sizes")
-    return widths[2] if widths else floordiv(packed, 3)
+    return floordiv(packed, 3) if not widths else widths[2] if len(widths) == 3 else None
 
 
 @ms_rule("Attention", "QAttention", "DecoderMaskedSelfAttention")

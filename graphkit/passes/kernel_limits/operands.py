@@ -180,7 +180,7 @@ def integer_divisor(use: Use) -> Iterator[Fault]:
 @limit("SplitToSequence")
 def split_lengths(use: Use) -> Iterator[Fault]:
     lengths, size = use.numbers(1), _size(use, use.node.attr("axis", 0))
-    if use.fact(1).rank == 1 and lengths and None not in lengths and provably_differ(sum(lengths), size):
+    if use.fact(1).rank == 1 and lengths and {*map(type, lengths)} == {int} and provably_differ(sum(lengths), size):
         yield Fault(OPERAND_VALUE, f"has the parts {show(lengths)}, which do not add up to {size}", (1, 0))
     yield from use.within(1, 1 if use.fact(1).rank == 0 else 0, None)
 

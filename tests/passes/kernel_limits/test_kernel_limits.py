@@ -23,7 +23,7 @@ INCOMPLETE = """
     MeanVarianceNormalization MelWeightMatrix RMSNormalization ScatterND TfIdfVectorizer SVMClassifier
     SVMRegressor TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ms.DynamicQuantizeMatMul
     ms.EmbedLayerNormalization ms.GroupQueryAttention ms.QGemm ms.RotaryEmbedding ConvTranspose/sized
-    Attention/25 ms.MultiHeadAttention/cached
+    Attention/25 MaxPool/same ms.MultiHeadAttention/cached
 """
 
 
@@ -196,3 +196,10 @@ def test_a_sound_node_does_not_vouch_for_one_with_other_numbers():
         <float[4] good = {1, 1, 2, 2}, float[4] bad = {1, 2, 2, 2}> {
         y = Resize<mode = "linear">(x, "", good)  z = Resize<mode = "linear">(x, "", bad) }""")
     assert [found.nodes for found in errors(model)] == [("z",)]
+
+
+def test_a_constant_condition_may_be_longer_than_an_open_axis():
+    example = node("Compress", 11, x("n"), [True, False, True])
+    analysis = analysis_of(example.model())
+    assert {len(run(example.model(), example.feeds(n=size))[0]) for size in (2, 3)} == {1, 2}
+    assert not isinstance(analysis.fact(analysis.wiring.main.results[0]).shape[0], int)
