@@ -10,6 +10,7 @@ from graphkit.passes.registry import rewrite
 from graphkit.passes.static.branches import inline_taken_branches
 from graphkit.passes.static.certainty import doubtful_values
 from graphkit.passes.static.folding import fold_shapes
+from graphkit.passes.static.pooling import drop_idle_ceil_modes
 from graphkit.passes.static.reliance import note_built_in_sizes
 from graphkit.passes.surgery import replace_nodes
 
@@ -20,7 +21,8 @@ def dynamic_to_static(analysis: Analysis) -> Iterator[Patch]:
     given, analysis = analysis, allowing_empty_axes(analysis)
     doubtful = doubtful_values(analysis) | doubtful_values(given)
     # Branches go first, as the sizes in one that is never taken mean nothing. The runner repeats until all is done.
-    if replacements := inline_taken_branches(analysis, doubtful) or fold_shapes(analysis, doubtful):
+    steps = inline_taken_branches, fold_shapes, drop_idle_ceil_modes
+    if replacements := next(filter(None, (step(analysis, doubtful) for step in steps)), None):
         yield replace_nodes(analysis, replacements) + note_built_in_sizes(analysis, replacements)
         return
     settled = []

@@ -9,12 +9,14 @@ from graphkit.ir import Fact, Graph, Node, Patch
 from graphkit.ir.built_in import needed_shapes, with_built_in
 from graphkit.passes.declared_shapes import taken_branch
 from graphkit.passes.static.folding import constant_target
+from graphkit.passes.static.pooling import POOLS
 from graphkit.passes.surgery import Replacements
 
 
 def note_built_in_sizes(analysis: Analysis, replacements: Replacements) -> Patch:
-    wiring = analysis.wiring
-    folded = {node for node, new in replacements.items() if new and node.op != "If" and new[-1].op != "Reshape"}
+    wiring, kinds = analysis.wiring, ("Reshape", *POOLS)
+    pools = [node for node, new in replacements.items() if new and node.op in POOLS]
+    folded = {node for node, new in replacements.items() if new and node.op != "If" and new[-1].op not in kinds}
     branches = [node for node, new in replacements.items() if node.op == "If"]
     reshapes = [node for node, new in replacements.items() if new and node.op == "Reshape" and node not in folded]
 
@@ -32,6 +34,7 @@ def note_built_in_sizes(analysis: Analysis, replacements: Replacements) -> Patch
             [fact.items for node in kept for fact in facts.outputs(node)],
             [taken_branch(facts, node) for node in branches],
             [constant_target(facts, node) for node in reshapes],
+            [(facts.inputs(node)[0].shape or ())[2:] for node in pools],
         )
 
     # As text, since a NaN differs from itself.

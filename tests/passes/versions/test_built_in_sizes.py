@@ -142,3 +142,12 @@ def test_no_size_is_declared_that_onnx_and_onnxruntime_dispute(node, length):
     onnx.checker.check_model(static, full_check=True)
     declared, feeds = static.graph.output[0].type.tensor_type.shape.dim[2], {"x": seeded(1, 1, length)}
     assert not declared.HasField("dim_value") or declared.dim_value == run(proto, feeds)[0].shape[2]
+
+
+def test_folding_settles_a_disputed_pooling_size():
+    pool = "MaxPool<kernel_shape=[2], strides=[2], pads=[1,1], ceil_mode=1>(x)"
+    proto, feeds = parse(f"g (float[n,1,5] x) => (float[n,1,?] y) {{ y = {pool} }}"), {"x": seeded(2, 1, 5)}
+    static = gk.load(proto).apply("dynamic_to_static")
+    np.testing.assert_array_equal(run(static.to_onnx(), feeds)[0], run(proto, feeds)[0], strict=True)
+    assert static.to_onnx().graph.output[0].type.tensor_type.shape.dim[2].dim_value == 3
+    assert errors(static.with_inputs({"x": ["n", 1, 6]})) == ["built-in-size"]
