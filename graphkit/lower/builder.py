@@ -1,7 +1,7 @@
 """The walk over a foreign graph: hands each node's operands to its rule, and goes on past any that fails."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -158,6 +158,9 @@ class Builder(Emitter):
             if value is not None:
                 operand = self.placeholder(result) if isinstance(result, Fact) else result
                 self._bind(value, self.dialect.written(self, node, value, operand), doubtful or rule.shapes_only)
+
+    def _carrier(self, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
+        return self.dialect.carrier(self, op, dtype, attributes)
 
     def _object(self, fault: str) -> None:
         """Reports a node's first shape fault. Its rule goes on with what is still known, and so does the walk."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,10 @@ class Dialect:
         """Runs the rule. Gives an operand for each of the node's outputs; further ones are dropped."""
         returned = rule.function(b, node, *operands)
         return list(returned) if isinstance(returned, tuple | list) else [returned]
+
+    def carrier(self, b: Builder, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
+        """The dtype in which the ONNX operator is to compute on tensors of `dtype`. Its results are cast back."""
+        return dtype
 
     def no_rule(self, node: Node) -> tuple[str, str]:
         """The code and the message for an operator without a rule."""

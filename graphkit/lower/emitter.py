@@ -1,9 +1,10 @@
 """Emits ONNX nodes, and knows the type of each value that it has emitted."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from graphkit.errors import LimitError
 from graphkit.ir import Conflict, Expr, Fact, Namespace, Node, Tensor, dtypes
 from graphkit.ir.dims import fresh_symbol
 from graphkit.limits import MAX_TRACKED_ELEMENTS
-from graphkit.lower.opset import formal_inputs
+from graphkit.lower.opset import data_outputs, data_parameter, formal_inputs
 from graphkit.lower.wires import Malformed, ShapeFault, Wire
 
 END = 2**63 - 1
@@ -50,7 +51,23 @@ class Emitter:
     def ops(self, op: str, count: int, /, *inputs: Any, **attributes: Any) -> list[Wire]:
         """Emits one node with `count` outputs."""
         self._spend(count)
-        names = ["" if item is None else self._operand(op, inputs, place).name for place, item in enumerate(inputs)]
+        wires = [None if item is None else self._operand(op, inputs, place) for place, item in enumerate(inputs)]
+        holds_data = [formal.parameter == data_parameter(op) for formal in formal_inputs(op, len(wires))]
+        found = {wire.fact.dtype for wire, is_data in zip(wires, holds_data, strict=False) if wire and is_data}
+        dtype = found.pop() if len(found) == 1 else None
+        if dtype is None or (carrier := self._carrier(op, dtype, attributes)) == dtype:
+            return self._emit(op, count, wires, attributes)
+        # A mask of bools stays one, but all floats move together.
+        moves = [is_data or dtypes.is_float(dtype) for is_data in holds_data]
+        wires = [
+            self.cast(wire, carrier) if wire and moved and wire.fact.dtype == dtype else wire
+            for wire, moved in zip(wires, moves, strict=False)
+        ]
+        results = zip(self._emit(op, count, wires, attributes), data_outputs(op) * count, strict=False)
+        return [self.cast(wire, dtype) if is_data else wire for wire, is_data in results]
+
+    def _emit(self, op: str, count: int, inputs: list[Wire | None], attributes: dict[str, Any]) -> list[Wire]:
+        names = [wire.name if wire else "" for wire in inputs]
         while names and not names[-1]:
             names.pop()
         node = Node.of(op, names, [self.fresh_name(op) for _ in range(count)], **attributes)
@@ -69,8 +86,11 @@ class Emitter:
         if dtype is None and not isinstance(values, np.ndarray | np.generic):
             dtype = "int64" if array.size == 0 else {"f": "float32", "i": "int64"}.get(array.dtype.kind)
         if dtype is not None:
-            with np.errstate(all="ignore"):
-                array = array.astype(dtypes.to_numpy(dtype))
+            try:
+                with np.errstate(all="ignore"):
+                    array = array.astype(dtypes.to_numpy(dtype))
+            except (OverflowError, TypeError, ValueError) as error:
+                raise Malformed(f"it was given something that {dtype} cannot hold") from error
         if array.size > MAX_TRACKED_ELEMENTS or array.dtype.kind not in "biuf":
             return self.const(Tensor.of(array))
         key = (array.dtype.name, array.shape, array.tobytes())
@@ -85,6 +105,8 @@ class Emitter:
     def ints(self, sizes: Wire | Sequence[int | Wire]) -> Wire:
         """A 1-d int64 tensor, joined from Python ints and 0-d or 1-d Wires."""
         parts = [sizes] if isinstance(sizes, Wire) else sizes
+        if not isinstance(parts, Iterable) or not all(isinstance(part, Wire | Real | np.bool_) for part in parts):
+            raise Malformed("it was given something else where it needs a list of sizes")
         if not any(isinstance(part, Wire) for part in parts):
             return self.const(parts, "int64")
         pieces = [self.cast(part, "int64") if isinstance(part, Wire) else self.const([part], "int64") for part in parts]
@@ -128,7 +150,7 @@ class Emitter:
     def axis(self, x: Wire, axis: int, extra: int = 0) -> int:
         """The axis counted from the front, among the rank of `x` plus `extra` places."""
         places = x.rank + extra
-        if not -places <= axis < places:
+        if isinstance(axis, float) or not -places <= axis < places:
             raise ShapeFault(f"axis {axis} is out of range for {x.fact}")
         return axis % places
 
@@ -164,6 +186,9 @@ class Emitter:
             yield block
         finally:
             self.block = outer
+
+    def _carrier(self, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
+        return dtype
 
     def _object(self, fault: str) -> None:
         raise ShapeFault(fault)

@@ -41,6 +41,19 @@ def formal_inputs(op: str, count: int) -> tuple[Formal, ...]:
     return formals + formals[-1:] * (count - len(formals))
 
 
+@cache
+def data_outputs(op: str) -> tuple[bool, ...]:
+    """For each formal output, whether it has the dtype of the operator's data."""
+    parameter = data_parameter(op)
+    return tuple(formal.type_str == parameter for formal in onnx.defs.get_schema(op, LOWERED_OPSET).outputs)
+
+
+@cache
+def data_parameter(op: str) -> str | None:
+    """The type parameter of the inputs that hold data, as opposed to indices, shapes and conditions."""
+    return next((formal.parameter for formal in _formals(op) if "float32" in formal.tensors), None)
+
+
 def type_fault(node: Node, facts: Mapping[str, Fact]) -> str | None:
     """Why ONNX's checker would refuse the node's inputs."""
     bound: dict[str, str] = {}

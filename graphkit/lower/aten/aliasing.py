@@ -77,6 +77,11 @@ class Aliases:
                 self._holds[id(outer)].append(id(inner))
                 self._held_by[id(inner)].append(id(outer))
 
+    def perhaps_copy(self, b: Builder, result: Wire, source: Wire) -> Wire:
+        """`result`, as a tensor that may be a view of `source` and may be a copy."""
+        self.may_share(b, result := replace(result), [source])
+        return result
+
     def are_linked(self, b: Builder, first: Wire, second: Wire) -> bool:
         one, other = id(self._storage(b, first)), id(self._storage(b, second))
         return one in self._holds.get(other, ()) or other in self._holds.get(one, ())

@@ -6,7 +6,7 @@ from typing import Any
 from graphkit.ir import Node
 from graphkit.lower import Builder, Wire
 from graphkit.lower.aten.joining import repeat_each
-from graphkit.lower.aten.operands import size, tensor
+from graphkit.lower.aten.operands import one_of, size, tensor
 from graphkit.lower.aten.products import affine
 from graphkit.lower.aten.reductions import reduced
 from graphkit.lower.aten.rules import aten
@@ -67,11 +67,12 @@ def multi_head_attention(
     proj_weight: Wire,
     proj_bias: Wire,
     mask: Wire | None = None,
-    need_weights: Any = True,
+    need_weights: bool = True,
     average_attn_weights: bool = True,
     mask_type: int | None = None,
-) -> tuple[Wire, Wire]:
+) -> tuple[Wire, Wire | None]:
     """Any value of the mask but 0 hides a key. `mask_type` 1 is a mask of padding, with a row for each sample."""
+    one_of(mask_type, (None, 0, 1, 2), "mask type")
     b.assume(qkv_weight, query.dtype, [3 * embed_dim, embed_dim])
     b.assume(qkv_bias, query.dtype, [3 * embed_dim])
     weights, biases = (b.ops("Split", 3, packed, num_outputs=3) for packed in (qkv_weight, qkv_bias))
@@ -86,7 +87,7 @@ def multi_head_attention(
     attention = b.op("Softmax", scores, axis=-1)
     joined = b.op("Reshape", swapped(b, b.op("MatMul", attention, value), 1, 2), [0, 0, embed_dim])
     shown = reduced(b, "ReduceMean", attention, [1]) if average_attn_weights else attention
-    return affine(b, joined, proj_weight, proj_bias), shown
+    return affine(b, joined, proj_weight, proj_bias), shown if need_weights else None
 
 
 @aten("_transformer_encoder_layer_fwd")

@@ -13,12 +13,15 @@ from graphkit.limits import MAX_NESTING
 from graphkit.lower import END, Builder, CannotLower, Malformed, Wire
 from graphkit.lower.aten.aliasing import tensors_in
 from graphkit.lower.aten.operands import (
+    Ignored,
     Opaque,
     Size,
     bounded,
     constant,
+    integer,
     is_number,
     is_sequence,
+    kind_of,
     members,
     printed_output,
     size,
@@ -31,6 +34,11 @@ from graphkit.lower.aten.state import state
 def _holding(b: Builder, holder: Any, items: Any) -> Any:
     state(b).aliases.may_share(b, holder, tensors_in(items))
     return holder
+
+
+def _expect(operand: Any, *kinds: type) -> None:
+    if not isinstance(operand, kinds):
+        raise Malformed(f"it was given {kind_of(operand)} where it needs a {kinds[0].__name__}")
 
 
 def _check_nesting(b: Builder, holder: Any, items: Iterable[Any]) -> None:
@@ -66,6 +74,8 @@ def tuple_construct(b: Builder, node: Node, *items: Any) -> tuple[Any]:
 @aten("prim::DictConstruct", result=Result.AS_RETURNED)
 def dict_construct(b: Builder, node: Node, *items: Any) -> dict[Any, Any]:
     _check_nesting(b, None, items)
+    if len(items) % 2:
+        raise Malformed("its last key has no value")
     return {_key(key): value for key, value in zip(items[::2], items[1::2], strict=True)}
 
 
@@ -86,6 +96,7 @@ def unpack(b: Builder, node: Node, items: Any) -> tuple[Any, ...]:
 
 
 def item_at(b: Builder, items: Any, index: Size) -> Any:
+    _expect(items, list, tuple, str, Wire)
     if not isinstance(items, Wire) and isinstance(index, int):
         if not -len(items) <= index < len(items):
             raise Malformed(f"index {index} is out of range for {len(items)} items")
@@ -103,12 +114,15 @@ def get_item(b: Builder, node: Node, items: Any, index: Any) -> tuple[Any]:
     if isinstance(items, Opaque):
         raise CannotLower(f"{items.name!r} is a {items.spelling}, which ONNX has no value for")
     if isinstance(items, dict):
+        if _key(index) not in items:
+            raise Malformed(f"the dict has no key {_key(index)!r}")
         return (state(b).aliases.read(b, b.mutations.current(items[_key(index)])),)
     return (item_at(b, items, size(b, index)),)
 
 
 @aten("prim::TupleSlice", result=Result.AS_RETURNED)
 def tuple_slice(b: Builder, node: Node, items: Any, beg: int, end: int) -> tuple[Any]:
+    _expect(items, tuple)
     return (items[beg:end],)
 
 
@@ -118,7 +132,9 @@ def slice_list(b: Builder, items: Any, start: Any = None, end: Any = None, step:
         if constant(step) < 0:
             raise CannotLower("it reverses a list whose length is known only at run time")
         return b.op("Slice", items, [size(b, bounds[0])], [size(b, bounds[1])], [0], [constant(step)])
-    window = slice(*(None if bound is None else constant(bound, "a list's bound") for bound in (start, end, step)))
+    window = slice(*(None if bound is None else integer(bound, "a list's bound") for bound in (start, end, step)))
+    if window.step == 0:
+        raise Malformed("its step is 0")
     return items[window] if isinstance(items, str) else members(b, items)[window]
 
 
@@ -126,15 +142,19 @@ def slice_list(b: Builder, items: Any, start: Any = None, end: Any = None, step:
 def length(b: Builder, node: Node, items: Any) -> Size:
     if isinstance(items, Wire):
         return size(b, b.op("SequenceLength", items) if is_sequence(items) else b.size(items, 0))
+    _expect(items, list, tuple, dict, str)
     return len(items)
 
 
 @aten("list", result=Result.AS_RETURNED)
 def copy_list(b: Builder, node: Node, items: Any) -> Any:
+    _expect(items, list, tuple, str, Wire)
     return _holding(b, replace(items) if isinstance(items, Wire) else list(items), items)
 
 
 def concatenate_lists(b: Builder, first: Any, second: Any) -> Any:
+    for items in (first, second):
+        _expect(items, list, Wire)
     if isinstance(first, list) and isinstance(second, list):
         bounded(len(first) + len(second))
         _check_nesting(b, first, second)
@@ -210,6 +230,7 @@ def contains(b: Builder, node: Node, items: Any, item: Any) -> Any:
     if isinstance(items, list) and is_number(item) and any(isinstance(part, Wire) for part in (item, *items)):
         matches = b.op("Equal", b.dialect.wire(b, items, Fact(tensor(b, item).dtype, (None,))), item)
         return b.cast(b.op("ReduceSum", b.cast(matches, "int64"), keepdims=0), "bool")
+    _expect(items, *((str,) if isinstance(items, str) and isinstance(item, str) else (list, tuple, dict, Wire)))
     return _key(item) in (members(b, items) if isinstance(items, Wire) else items)
 
 
@@ -223,15 +244,17 @@ def format_(b: Builder, node: Node, template: Any, *values: Any) -> Any:
 
 
 @aten("list_with_default")
-def list_with_default(b: Builder, node: Node, items: Any, defaults: Any) -> Any:
+def list_with_default(b: Builder, node: Node, items: Any, defaults: Ignored) -> Any:
     """In a script no item can be None, so no default is ever used."""
     return items
 
 
 @aten("__range_length")
 def range_length(b: Builder, node: Node, low: Size, high: Size, step: int) -> Size:
+    if step == 0:
+        raise Malformed("its step is 0")
     if isinstance(low, int) and isinstance(high, int):
-        return len(range(low, high, step))
+        return max(-((low - high) // step), 0)
     span = b.op("Sub", high, low) if step > 0 else b.op("Sub", low, high)
     return b.op("Max", b.op("Div", b.op("Add", span, abs(step) - 1), abs(step)), 0)
 

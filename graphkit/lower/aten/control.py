@@ -7,7 +7,7 @@ from typing import Any
 from graphkit.ir import Graph, Node
 from graphkit.lower import Builder, CannotLower, Malformed, Unset, Wire, branch, condition, loop
 from graphkit.lower.aten.aliasing import tensors_in
-from graphkit.lower.aten.operands import size
+from graphkit.lower.aten.operands import Ignored, size
 from graphkit.lower.aten.rules import Result, aten
 from graphkit.lower.aten.state import state
 from graphkit.lower.emitter import Block
@@ -87,7 +87,7 @@ def _always_raises(graph: Graph) -> bool:
     )
 
 
-@aten("prim::If", result=Result.AS_RETURNED)
+@aten("prim::If", result=Result.AS_RETURNED, attributes=("block0", "block1"))
 def if_(b: Builder, node: Node, test: Any) -> tuple[Any, ...]:
     blocks = [_block(node, "block0"), _block(node, "block1")]
     known = (test,) if isinstance(test, int) else condition(b, test).numbers
@@ -111,7 +111,7 @@ def if_(b: Builder, node: Node, test: Any) -> tuple[Any, ...]:
     return tuple(results)
 
 
-@aten("prim::Loop", result=Result.AS_RETURNED)
+@aten("prim::Loop", result=Result.AS_RETURNED, attributes=("block0",))
 def loop_(b: Builder, node: Node, trips: Any, test: Any, *carried: Any) -> tuple[Any, ...]:
     """An ONNX Loop, unless that loses a shape or a list's length and the trips are few and known."""
     body = _block(node, "block0")
@@ -177,12 +177,13 @@ def _unrolled(b: Builder, body: Graph, trips: int, test: Any, carried: tuple[Any
     *("prim::GraphExecutor", "prim::FallbackGraph", "prim::FunctionalGraph", "prim::StaticSubgraph"),
     *("prim::oneDNNFusionGroup", "prim::fork"),
     result=Result.AS_RETURNED,
+    attributes=("*",),  # The body holds the meaning. The rest is for compilers and for gradients.
 )
 def group(b: Builder, node: Node, *operands: Any) -> tuple[Any, ...]:
     return tuple(_inline(b, _block(node, "Subgraph"), *operands))
 
 
-@aten("prim::GradOf", result=Result.AS_RETURNED)
+@aten("prim::GradOf", result=Result.AS_RETURNED, attributes=("block0", "name"))
 def grad_of(b: Builder, node: Node, *gradients: Any) -> tuple[Any, ...]:
     if all(gradient is None for gradient in gradients):
         return (None,) * len(node.outputs)
@@ -190,7 +191,7 @@ def grad_of(b: Builder, node: Node, *gradients: Any) -> tuple[Any, ...]:
 
 
 @aten("prim::RaiseException")
-def raise_exception(b: Builder, node: Node, message: Any = "", kind: Any = None) -> tuple[()]:
+def raise_exception(b: Builder, node: Node, message: Any = "", kind: Ignored = None) -> tuple[()]:
     if state(b).run_time_branches:
         _drop_check(b, node)
     else:

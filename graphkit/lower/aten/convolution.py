@@ -5,7 +5,7 @@ from typing import Any
 
 from graphkit.ir import Node
 from graphkit.lower import Builder, Malformed, Wire
-from graphkit.lower.aten.operands import Ints, constant, per_axis, sizes
+from graphkit.lower.aten.operands import Ignored, Ints, constant, per_axis, sizes
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.views import permuted, windows
 
@@ -30,19 +30,34 @@ def convolution(
     transposed: bool,
     output_padding: Ints,
     groups: int = 1,
-    *_: Any,
+    benchmark: Ignored = None,
+    deterministic: Ignored = None,
+    cudnn_enabled: Ignored = None,
+    allow_tf32: Ignored = None,
 ) -> Wire:
     spatial = int(node.op[-2]) if node.op[-2].isdigit() else (weight.fact.rank or x.rank) - 2
     b.assume(weight, x.fact.dtype, [None] * (spatial + 2))
     if bias is not None:
         b.assume(bias, x.fact.dtype, [None])
     dilations = per_axis(dilation, spatial)
-    attributes = {"strides": per_axis(stride, spatial), "dilations": dilations, "group": groups}
+    attributes: dict[str, Any] = {"strides": per_axis(stride, spatial), "dilations": dilations, "group": groups}
     attributes["pads"] = _pads(b, padding, weight, dilations)
     if transposed:
-        attributes["output_padding"] = per_axis(output_padding, spatial)
+        extra = per_axis(output_padding, spatial)
+        if any(amount >= step for amount, step in zip(extra, attributes["strides"], strict=True)):
+            return batched(b, x, spatial, lambda batch: _extended(b, batch, weight, bias, attributes, extra))
+        attributes["output_padding"] = extra
     op = "ConvTranspose" if transposed else "Conv"
     return batched(b, x, spatial, lambda batch: b.op(op, batch, weight, bias, **attributes))
+
+
+def _extended(b: Builder, x: Wire, weight: Wire, bias: Wire | None, attributes: dict[str, Any], extra: Ints) -> Wire:
+    """With dilation, PyTorch allows an output padding as large as the stride, which onnxruntime refuses."""
+    spatial, pads = len(extra), attributes["pads"]
+    whole = b.op("ConvTranspose", x, weight, **(attributes | {"pads": None}))
+    margins = [-pad for pad in pads[:spatial]] + [more - pad for more, pad in zip(extra, pads[spatial:], strict=True)]
+    result = b.op("Pad", whole, margins, None, list(range(2, spatial + 2)))
+    return result if bias is None else b.op("Add", result, b.op("Reshape", bias, [-1] + [1] * spatial))
 
 
 def _pads(b: Builder, padding: Any, weight: Wire, dilations: list[int]) -> list[int]:

@@ -1,5 +1,6 @@
 """How the walk treats a TorchScript graph: its inputs and outputs, in-place operators and printed types."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 from graphkit.formats.jit import printed_types
 from graphkit.ir import UNKNOWN, Fact, Node, Value, ValueInfo
 from graphkit.lower import Builder, CannotLower, Dialect, Rule, Unset, Wire, declaration, find_rule
+from graphkit.lower.aten.carriers import carrier
 from graphkit.lower.aten.numbers import fold
 from graphkit.lower.aten.operands import Opaque, bind, constant, is_number, is_tensor, tensor
-from graphkit.lower.aten.rules import RESULTS, Result, base_name
+from graphkit.lower.aten.rules import ATTRIBUTES, RESULTS, Result, base_name
+from graphkit.lower.aten.signatures import check_signature
 from graphkit.lower.aten.state import State
 from graphkit.lower.registry import load_rules
 
@@ -40,18 +43,20 @@ class TorchScript(Dialect):
         kind = RESULTS.get(rule.function)
         if kind is not None and (folded := fold(node, operands)) is not None:
             return [folded]
-        arguments, keywords = bind(b, rule.function, node, operands, strict=kind is not None and node.domain == "aten")
+        if kind is not None:
+            check_signature(b, node, operands)
+        arguments, keywords = bind(b, rule.function, node, operands, ATTRIBUTES.get(rule.function, ("*",)))
         returned = rule.function(b, node, *arguments, **keywords)
-        if rule.op != node.op:
+        if rule.op != node.op and operands:
             return [self._store(b, operands[0], returned, kind)]
         on_list = bool(operands) and isinstance(operands[0], list) and kind is not Result.VIEW_OR_COPY
         if on_list and (isinstance(returned, list) or kind is Result.VIEW):
             return [returned]  # Made of the list's own members.
         if kind is not Result.AS_RETURNED:
             returned = _detached(returned)
-        if kind is Result.VIEW and isinstance(operands[0], Wire):
+        if kind is Result.VIEW and operands and isinstance(operands[0], Wire):
             self._note_views(b, returned, operands[0], partial(_again, b, rule, node, arguments[1:], keywords))
-        elif kind is Result.VIEW_OR_COPY:
+        elif kind is Result.VIEW_OR_COPY and operands:
             for result in returned if isinstance(returned, list) else [returned]:
                 self.state.aliases.may_share(b, result, operands[0] if isinstance(operands[0], list) else operands[:1])
         # Early prints list a chunk's parts as outputs, where later ones give one list.
@@ -59,6 +64,9 @@ class TorchScript(Dialect):
         is_one_part = kind is Result.VIEW and printed and not printed.endswith("[]")
         is_spread = isinstance(returned, list) and (len(writes) > 1 or is_one_part)
         return list(returned) if isinstance(returned, tuple) or is_spread else [returned]
+
+    def carrier(self, b: Builder, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
+        return carrier(b, op, dtype, attributes)
 
     def _note_views(self, b: Builder, returned: Any, parent: Wire, redo: Any) -> None:
         if isinstance(returned, list | tuple):
@@ -194,10 +202,10 @@ def _as_number(b: Builder, operand: Any, dtype: str | None) -> Any:
         operand = constant(operand)
     if not isinstance(operand, int | float):
         return operand
-    number = _PYTHON_TYPES.get(dtype or "", type(operand))(operand)
-    if isinstance(number, int) and not -(2**63) <= number < 2**63:
+    python_type = _PYTHON_TYPES.get(dtype or "", type(operand))
+    if python_type is int and not -(2**63) <= operand < 2**63:
         raise CannotLower("its result does not fit in an int64")
-    return number
+    return python_type(operand)
 
 
 def _has_fixed_operands(b: Builder, node: Node) -> bool:

@@ -9,7 +9,9 @@ from graphkit.lower.aten.products import affine
 from graphkit.lower.aten.rules import aten
 
 
-@aten(*[f"onnx::{op}" for op in ("Add", "Sub", "Mul", "Div", "Neg", "Relu", "Sigmoid", "Tanh")])
+@aten(
+    *[f"onnx::{op}" for op in ("Add", "Sub", "Mul", "Div", "Neg", "Relu", "Sigmoid", "Tanh")], attributes=("broadcast",)
+)
 def elementwise(b: Builder, node: Node, x: Wire, other: Wire | None = None, *, axis: int | None = None) -> Wire:
     if other is not None and axis is not None:
         other = b.reshape(other, [*b.sizes(other), *[1] * (x.rank - b.axis(x, axis) - other.rank)])
@@ -36,7 +38,7 @@ def fully_connected(b: Builder, node: Node, x: Wire, weight: Wire, bias: Wire) -
     return affine(b, x, weight, bias)
 
 
-@aten("onnx::Gemm")
+@aten("onnx::Gemm", attributes=("alpha", "beta", "broadcast", "transA", "transB"))
 def gemm(b: Builder, node: Node, left: Wire, right: Wire, bias: Wire) -> Wire:
     factors = {name: float(node.attr(name, 1)) for name in ("alpha", "beta")}
     return b.op("Gemm", left, right, bias, transA=node.attr("transA"), transB=node.attr("transB"), **factors)

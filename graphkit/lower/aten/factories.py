@@ -1,14 +1,30 @@
 """Operators that make a tensor: fills, ranges, literals and random numbers."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, CannotLower, Wire
-from graphkit.lower.aten.operands import Size, dtype_of, is_tensor, printed_output, size, sizes, tensor
+from graphkit.lower import Builder, CannotLower, Malformed, Wire
+from graphkit.lower.aten.operands import (
+    Ignored,
+    Opaque,
+    Size,
+    constant,
+    dtype_of,
+    ignore,
+    is_tensor,
+    members,
+    printed_operand,
+    printed_output,
+    size,
+    sizes,
+    tensor,
+)
+from graphkit.lower.aten.primitives import to
 from graphkit.lower.aten.promotion import default_float
-from graphkit.lower.aten.rules import aten, base_name
-from graphkit.lower.aten.state import before_bool_tensors
+from graphkit.lower.aten.rules import Result, aten, base_name
+from graphkit.lower.aten.state import before_1_9, before_bool_tensors, is_undated, report_once
 
 # `empty` promises no values, so zeros will do.
 _FILLS = {"zeros": 0, "empty": 0, "ones": 1}
@@ -17,12 +33,15 @@ _KINDS = (*_FILLS, "full", "rand", "randn")
 
 def _split_options(b: Builder, operands: tuple[Any, ...], most: int) -> tuple[tuple[Any, ...], str | None]:
     """The leading operands, at most `most`, and the dtype among the options: dtype, layout, device, pin_memory."""
-    if any(is_tensor(operand) and not operand.numbers for operand in operands[most:]):
-        raise CannotLower("it writes to an `out=` tensor")
+    ignore(*operands[most:])
     count = 3 if b.wiring.document.braces else 4
     if len(operands) <= count - 1 or (len(operands) <= most and len(operands) <= count):
-        return operands, None
-    return operands[:-count][:most], dtype_of(operands[-count])
+        leading, dtype = operands, None
+    else:
+        leading, dtype = operands[:-count], dtype_of(operands[-count])
+    if not all(operand is None or isinstance(operand, Opaque) for operand in leading[most:]):  # Names or a generator.
+        raise Malformed("graphkit knows no form of it with these options")
+    return leading[:most], dtype
 
 
 def _shape(b: Builder, shape: Any) -> Wire:
@@ -36,7 +55,9 @@ def _natural_dtype(b: Builder, *numbers: Any) -> str:
 
 
 def filled(b: Builder, shape: Wire, value: Any, dtype: str) -> Wire:
-    return b.op("Expand", tensor(b, value, dtype), shape) if isinstance(value, Wire) else b.full(shape, value, dtype)
+    if isinstance(value, Wire):
+        return b.op("Expand", tensor(b, value, dtype), shape)
+    return b.full(shape, constant(value, "its fill value"), dtype)
 
 
 def _random(b: Builder, op: str, shape: Wire, dtype: str, **attributes: float) -> Wire:
@@ -54,21 +75,32 @@ def _made(b: Builder, kind: str, shape: Wire, value: Any, dtype: str) -> Wire:
 def make(b: Builder, node: Node, size: Any, *options: Any, fill_value: Any = None, dtype: Any = None) -> Wire:
     kind = base_name(node.op)
     if kind == "full" and fill_value is None:
-        fill_value, options = options[0], options[1:]
+        fill_value, options = next(iter(options), None), options[1:]
     if kind == "empty" and len(options) > 4:  # It alone ends with a memory format.
         options = options[:-1]
     chosen = dtype_of(dtype) or _split_options(b, options, 0)[1]
     by_value = kind == "full" and not before_bool_tensors(b) and not dtypes.is_float(printed_output(b).type.dtype)
     natural = _natural_dtype(b, fill_value) if by_value else default_float(b)
+    if (
+        not chosen
+        and not dtypes.is_float(natural)
+        and not printed_output(b).type.dtype
+        and (before_1_9(b) or is_undated(b))
+    ):
+        reason = f"it gives {natural}, as since PyTorch 1.7; if 1.5 or earlier printed it, it gave float32"
+        report_once(b, "ambiguous-dtype", reason, "warning" if before_1_9(b) else "note")
     return _made(b, kind, _shape(b, size), fill_value, chosen or natural)
 
 
 @aten(*[f"{kind}_like" for kind in _KINDS], *[f"new_{kind}" for kind in (*_FILLS, "full")])
 def make_like(b: Builder, node: Node, x: Wire, *options: Any, fill_value: Any = None, dtype: Any = None) -> Wire:
     kind, rest = node.op.removesuffix("_like").removeprefix("new_"), list(options)
+    if len(rest) < node.op.startswith("new_") + (kind == "full" and fill_value is None):
+        raise Malformed("an argument is missing")
     shape = _shape(b, rest.pop(0)) if node.op.startswith("new_") else b.op("Shape", x)
     if kind == "full" and fill_value is None:
         fill_value = rest.pop(0)
+    ignore(*rest)
     # A single option is the memory format.
     return _made(b, kind, shape, fill_value, dtype_of(rest[0] if len(rest) > 1 else dtype) or x.dtype)
 
@@ -79,42 +111,73 @@ def fill(b: Builder, node: Node, x: Wire, value: Any = 0) -> Wire:
 
 
 @aten("copy")
-def copy(b: Builder, node: Node, x: Any, source: Wire | None = None, *_: Any) -> Any:
+def copy(b: Builder, node: Node, x: Any, source: Wire | None = None, non_blocking: Ignored = None) -> Any:
     if source is None:
-        return list(x)
+        return dict(x) if isinstance(x, dict) else members(b, x)
+    x = tensor(b, x)
     if (source.fact.rank or 0) > x.rank:  # Assignment drops leading axes of size 1.
         source = b.op("Squeeze", source, list(range(source.rank - x.rank)))
     return filled(b, b.op("Shape", x), source, x.dtype)
 
 
-@aten("arange", "_dim_arange")
+@aten("_dim_arange")
+def dim_arange(b: Builder, node: Node, like: Wire, dim: Size) -> Wire:
+    return b.op("Range", 0, b.op("Gather", b.op("Shape", like), dim), 1)
+
+
+@aten("arange")
 def arange(b: Builder, node: Node, *operands: Any) -> Wire:
-    if node.op == "_dim_arange":
-        return b.op("Range", 0, b.op("Gather", b.op("Shape", operands[0]), operands[1]), 1)
-    bounds, dtype = _split_options(b, operands, 3)
-    start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    whole = not any(dtypes.is_float(tensor(b, bound).dtype) for bound in bounds)
-    steps = b.op("Range", *[tensor(b, bound, "int64" if whole else "float64") for bound in (start, end, step)])
+    """For an integer dtype PyTorch truncates the start and the step, and for int64 the end as well."""
+    given, dtype = _split_options(b, operands, 3)
+    if not given:
+        raise Malformed("its argument 'end' is missing")
+    bounds = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
+    if not all(math.isfinite(bound) for bound in bounds if isinstance(bound, float)):
+        raise Malformed("its bounds are not finite")
+    whole = dtype == "int64" or not any(dtypes.is_float(tensor(b, bound).dtype) for bound in bounds)
+    steps = b.op("Range", *[tensor(b, bound, "int64" if whole else "float64") for bound in bounds])
+    if dtypes.is_integer(dtype) and not whole:
+        start, step = (tensor(b, bound, "int64") for bound in bounds[::2])
+        steps = b.op("Add", start, b.op("Mul", b.op("Range", 0, b.size(steps, 0), 1), step))
     return b.cast(steps, dtype or ("int64" if whole else default_float(b)))
 
 
 @aten("linspace")
-def linspace(b: Builder, node: Node, start: Any, end: Any, steps: Size = 100, dtype: Any = None, *_: Any) -> Wire:
-    first, last = tensor(b, start, "float64"), tensor(b, end, "float64")
+def linspace(
+    b: Builder,
+    node: Node,
+    start: Any,
+    end: Any,
+    steps: Size = 100,
+    dtype: Any = None,
+    layout: Ignored = None,
+    device: Ignored = None,
+    pin_memory: Ignored = None,
+) -> Wire:
+    """As in PyTorch, the second half counts back from the end, and an integer dtype truncates both ends first."""
+    chosen = dtype_of(dtype) or default_float(b)
+    first, last = (b.cast(tensor(b, x, chosen if dtypes.is_integer(chosen) else None), "float64") for x in (start, end))
     intervals = b.cast(b.op("Max", b.op("Sub", steps, 1), 1), "float64")
-    offsets = b.op("Mul", b.cast(b.op("Range", 0, steps, 1), "float64"), b.op("Sub", last, first))
-    return b.cast(b.op("Add", first, b.op("Div", offsets, intervals)), dtype_of(dtype) or default_float(b))
+    step, places = b.op("Div", b.op("Sub", last, first), intervals), b.op("Range", 0, steps, 1)
+    rising = b.op("Add", first, b.op("Mul", step, b.cast(places, "float64")))
+    falling = b.op("Sub", last, b.op("Mul", step, b.op("Sub", intervals, b.cast(places, "float64"))))
+    is_early = b.op("Less", places, b.op("Max", b.op("Div", steps, 2), 1))
+    return b.cast(b.op("Where", is_early, rising, falling), chosen)
 
 
 @aten("eye")
 def eye(b: Builder, node: Node, *operands: Any) -> Wire:
     lengths, dtype = _split_options(b, operands, 2)
+    if not lengths:
+        raise Malformed("its argument 'n' is missing")
     shape = [size(b, lengths[0]), size(b, lengths[-1])]
     return b.cast(b.op("EyeLike", b.full(shape, 0, "float32")), dtype or default_float(b))
 
 
-@aten("tensor", "as_tensor", "scalar_tensor")
-def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *_: Any) -> Wire:
+@aten("tensor", "as_tensor", "scalar_tensor", result=Result.AS_RETURNED)
+def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *placement: Any) -> Wire:
+    ignore(*placement)
+
     def leaves(item: Any) -> list[Any]:
         return [leaf for part in item for leaf in leaves(part)] if isinstance(item, list) else [item]
 
@@ -125,16 +188,17 @@ def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *_: Any) -> Wi
             return b.cast(item, element)
         return b.op("Concat", *[b.op("Unsqueeze", stacked(part, element), [0]) for part in item], axis=0)
 
-    if node.op == "scalar_tensor":
-        natural = default_float(b)
-    else:
-        natural = data.dtype if is_tensor(data) and node.op == "as_tensor" else _natural_dtype(b, *leaves(data))
+    if node.op == "as_tensor" and is_tensor(data) and not printed_operand(b, 0).spelling.endswith("[]"):
+        return to(b, node, data, next(iter(placement), None) or "cpu", dtype)
+    natural = default_float(b) if node.op == "scalar_tensor" else _natural_dtype(b, *leaves(data))
     return replace(stacked(data, dtype_of(dtype) or natural), scalar=False)
 
 
 @aten("randint")
 def randint(b: Builder, node: Node, *operands: Any) -> Wire:
-    place = next(place for place, operand in enumerate(operands) if isinstance(operand, list))
+    place = next((place for place, operand in enumerate(operands) if isinstance(operand, list)), 0)
+    if place not in (1, 2):
+        raise CannotLower("it needs its bounds, and then a shape of known length")
     low, high = (tensor(b, bound, "float64") for bound in (0, *operands[:place])[-2:])
     unit = _random(b, "RandomUniformLike", _shape(b, operands[place]), "float64")
     drawn = b.op("Floor", b.op("Add", low, b.op("Mul", unit, b.op("Sub", high, low))))
@@ -142,18 +206,18 @@ def randint(b: Builder, node: Node, *operands: Any) -> Wire:
 
 
 @aten("uniform")
-def uniform(b: Builder, node: Node, x: Wire, low: float = 0.0, high: float = 1.0, generator: Any = None) -> Wire:
+def uniform(b: Builder, node: Node, x: Wire, low: float = 0.0, high: float = 1.0, generator: Ignored = None) -> Wire:
     return _random(b, "RandomUniformLike", b.op("Shape", x), x.dtype, low=low, high=high)
 
 
 @aten("normal")
-def normal(b: Builder, node: Node, x: Wire, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> Wire:
+def normal(b: Builder, node: Node, x: Wire, mean: float = 0.0, std: float = 1.0, generator: Ignored = None) -> Wire:
     if node.op == "normal":
         raise CannotLower("only its in-place form can be lowered; write it with randn_like")
     return _random(b, "RandomNormalLike", b.op("Shape", x), x.dtype, mean=mean, scale=std)
 
 
 @aten("bernoulli")
-def bernoulli(b: Builder, node: Node, x: Wire, p: Any = None, generator: Any = None) -> Wire:
-    chance = tensor(b, p if isinstance(p, float | Wire) else x, "float32")
+def bernoulli(b: Builder, node: Node, x: Wire, p: Any = None, generator: Ignored = None) -> Wire:
+    chance = tensor(b, x if p is None or isinstance(p, Opaque) else p, "float32")
     return b.cast(b.op("Less", _random(b, "RandomUniformLike", b.op("Shape", x), "float32"), chance), x.dtype)

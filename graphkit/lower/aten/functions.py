@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, Wire
+from graphkit.lower import Builder, Malformed, Wire
 from graphkit.lower.aten.arithmetic import clamp, compute, scaled, truncate, where
-from graphkit.lower.aten.operands import dtype_of, tensor
-from graphkit.lower.aten.promotion import as_floats
+from graphkit.lower.aten.operands import Ignored, dtype_of, one_of, tensor
+from graphkit.lower.aten.promotion import as_floats, in_float32
 from graphkit.lower.aten.rules import Result, aten, base_name
 
 _INVERSES = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh")
@@ -21,6 +21,7 @@ _ON_FLOATS = {
     "special_expit": "Sigmoid",
     "special_erf": "Erf",
 }
+_MAGNIFYING = ("binary_cross_entropy", "log", "log2", "log10", "logit", "reciprocal", "rsqrt", "xlogy")
 _KEEPING_TYPE = {"abs": "Abs", "absolute": "Abs", "neg": "Neg", "negative": "Neg", "sign": "Sign", "sgn": "Sign"}
 
 
@@ -41,6 +42,15 @@ def _expm1(b: Builder, x: Wire) -> Wire:
     return b.op("Where", b.op("Less", b.op("Abs", x), 1e-3), series, b.op("Sub", b.op("Exp", x), 1))
 
 
+def _erfc(b: Builder, x: Wire) -> Wire:
+    """In the tail 1 - erf(x) keeps no digit, so Laplace's continued fraction takes over."""
+    fraction = x
+    for term in range(12, 0, -1):
+        fraction = b.op("Add", x, b.op("Div", term / 2, fraction))
+    tail = b.op("Div", b.op("Exp", b.op("Neg", b.op("Mul", x, x))), b.op("Mul", fraction, math.sqrt(math.pi)))
+    return b.op("Where", b.op("Greater", x, 2), tail, b.op("Sub", 1, b.op("Erf", x)))
+
+
 _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
     "rsqrt": lambda b, x: b.op("Reciprocal", b.op("Sqrt", x)),
     "log2": lambda b, x: b.op("Div", b.op("Log", x), math.log(2)),
@@ -48,7 +58,7 @@ _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
     "log1p": _log1p,
     "expm1": _expm1,
     "exp2": lambda b, x: b.op("Pow", b.const(2, x.dtype), x),
-    "erfc": lambda b, x: b.op("Sub", 1, b.op("Erf", x)),
+    "erfc": _erfc,
     "frac": lambda b, x: b.op("Sub", x, truncate(b, x)),
     "deg2rad": lambda b, x: b.op("Mul", x, math.pi / 180),
     "rad2deg": lambda b, x: b.op("Mul", x, 180 / math.pi),
@@ -58,20 +68,44 @@ _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
 }
 
 
+def _is_magnified(b: Builder, node: Node) -> bool:
+    """Whether a reader of the node's result tells a tiny number from 0."""
+    readers = [reader for value in b.wiring.writes[node] if value for reader in value.readers]
+    return any(base_name(reader.op) in _MAGNIFYING for reader in readers)
+
+
+@in_float32
+def _precise_sigmoid(b: Builder, x: Wire) -> Wire:
+    """onnxruntime's Sigmoid gives 0 below -18."""
+    return b.op("Reciprocal", b.op("Add", b.op("Exp", b.op("Neg", x)), 1))
+
+
 @aten(*_ON_FLOATS, *_COMPOSED)
 def of_floats(b: Builder, node: Node, x: Any) -> Wire:
     op, (x,) = base_name(node.op), as_floats(b, x)
-    return _COMPOSED[op](b, x) if op in _COMPOSED else b.op(_ON_FLOATS[op], x)
+    if _ON_FLOATS.get(op) == "Sigmoid" and _is_magnified(b, node):
+        return _precise_sigmoid(b, x)
+    return in_float32(_COMPOSED[op])(b, x) if op in _COMPOSED else b.op(_ON_FLOATS[op], x)
 
 
 @aten(*_KEEPING_TYPE, "prim::abs")
 def keeping_type(b: Builder, node: Node, x: Wire) -> Wire:
-    return compute(b, _KEEPING_TYPE[base_name(node.op)], x)
+    op = _KEEPING_TYPE[base_name(node.op)]
+    if op == "Sign" and dtypes.is_float(x.dtype):
+        x = b.op("Where", b.op("IsNaN", x), 0, x)
+    return compute(b, op, x)
 
 
 @aten("square")
 def square(b: Builder, node: Node, x: Wire) -> Wire:
-    return compute(b, "Mul", x, x)
+    return b.cast(x, "int64") if x.dtype == "bool" else compute(b, "Mul", x, x)
+
+
+@in_float32
+def _round_to(b: Builder, x: Wire, decimals: int) -> Wire:
+    there, back = ("Mul", "Div") if decimals > 0 else ("Div", "Mul")
+    unit = 10.0 ** min(abs(decimals), 308)
+    return b.op(back, b.op("Round", b.op(there, x, unit)), unit)
 
 
 @aten("floor", "ceil", "round", "trunc", "fix")
@@ -80,14 +114,16 @@ def rounding(b: Builder, node: Node, x: Wire, decimals: int = 0) -> Wire:
     if not dtypes.is_float(x.dtype):
         return x
     if decimals:
-        return b.op("Div", b.op("Round", b.op("Mul", x, 10.0**decimals)), 10.0**decimals)
+        return _round_to(b, x, decimals)
     return truncate(b, x) if op in ("trunc", "fix") else b.op(op.capitalize(), x)
 
 
 @aten("logit", "special_logit")
+@in_float32
 def logit(b: Builder, node: Node, x: Wire, eps: float | None = None) -> Wire:
     (x,) = as_floats(b, x)
-    x = x if eps is None else b.op("Clip", x, eps, 1 - eps)
+    if eps is not None and eps >= 0:
+        x = b.op("Where", b.op("Less", x, eps), eps, b.op("Min", x, 1 - eps))
     return b.op("Log", b.op("Div", x, b.op("Sub", 1, x)))
 
 
@@ -97,7 +133,7 @@ def nan_to_num(
 ) -> Wire:
     if not dtypes.is_float(x.dtype):
         return x
-    largest = float(np.finfo(x.dtype).max)
+    largest = float.fromhex("0x1.fep127") if x.dtype == "bfloat16" else float(np.finfo(x.dtype).max)
     result = b.op("Where", b.op("IsNaN", x), nan or 0.0, x)
     result = b.op("Where", b.op("Equal", x, math.inf), largest if posinf is None else posinf, result)
     return b.op("Where", b.op("Equal", x, -math.inf), -largest if neginf is None else neginf, result)
@@ -128,7 +164,13 @@ def leaky_relu(b: Builder, node: Node, x: Wire, negative_slope: float = 0.01) ->
 
 @aten("rrelu")
 def rrelu(
-    b: Builder, node: Node, x: Wire, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, *_: Any
+    b: Builder,
+    node: Node,
+    x: Wire,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: Ignored = None,
 ) -> Wire:
     if training:
         return b.op("PRelu", x, b.op("RandomUniformLike", x, low=lower, high=upper))
@@ -143,29 +185,39 @@ def prelu(b: Builder, node: Node, x: Wire, weight: Wire) -> Wire:
 
 @aten("elu")
 def elu(b: Builder, node: Node, x: Wire, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Wire:
-    inner = x if input_scale == 1 else b.op("Where", b.op("Greater", x, 0), x, scaled(b, x, input_scale))
-    return scaled(b, b.op("Elu", inner, alpha=alpha), scale)
+    if input_scale == 1:
+        return scaled(b, b.op("Elu", x, alpha=alpha), scale)
+    below = scaled(b, _expm1(b, scaled(b, x, input_scale)), alpha)
+    return scaled(b, b.op("Where", b.op("Greater", x, 0), x, below), scale)
 
 
 @aten("celu")
+@in_float32
 def celu(b: Builder, node: Node, x: Wire, alpha: float = 1.0) -> Wire:
+    if not alpha:
+        raise Malformed("its alpha is 0")
     return elu(b, node, x, alpha, 1.0, 1 / alpha)
 
 
 @aten("gelu")
 def gelu(b: Builder, node: Node, x: Wire, approximate: str = "none") -> Wire:
+    one_of(approximate, ("none", "tanh"), "approximation")
     return b.op("Gelu", x, approximate=approximate)
 
 
 @aten("softplus")
+@in_float32
 def softplus(b: Builder, node: Node, x: Wire, beta: float = 1.0, threshold: float = 20.0) -> Wire:
     steep = scaled(b, x, beta)
-    return b.op("Where", b.op("Greater", steep, threshold), x, scaled(b, b.op("Softplus", steep), 1 / beta))
+    smooth = b.op("Softplus", steep)
+    return b.op("Where", b.op("Greater", steep, threshold), x, b.op("Div", smooth, beta) if beta != 1 else smooth)
 
 
 @aten("softshrink", "hardshrink")
 def shrink(b: Builder, node: Node, x: Wire, lambd: float = 0.5) -> Wire:
-    return b.op("Shrink", x, lambd=lambd, bias=lambd if node.op == "softshrink" else 0.0)
+    """ONNX's Shrink turns NaN into 0."""
+    shrunk = b.op("Sub", x, b.op("Mul", b.op("Sign", x), lambd)) if node.op == "softshrink" else x
+    return b.op("Where", b.op("LessOrEqual", b.op("Abs", x), lambd), 0, shrunk)
 
 
 @aten("glu")
@@ -186,6 +238,8 @@ def softmax(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wir
 
 @aten("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", result=Result.AS_RETURNED)
 def dropout(b: Builder, node: Node, x: Wire, p: float, train: bool) -> Wire:
+    if not 0 <= p <= 1:
+        raise Malformed(f"its probability is {p}")
     if not train or p == 0:
         return x
     if p == 1:

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from graphkit.ir import Fact, Node
+from graphkit.ir import Fact, Node, dtypes
 from graphkit.lower import END, Builder, CannotLower, Malformed, Wire
 from graphkit.lower.aten.aliasing import positions, scatter_at
-from graphkit.lower.aten.arithmetic import scaled, where
+from graphkit.lower.aten.arithmetic import rounded_quotient, scaled, where
 from graphkit.lower.aten.joining import broadcast_together
 from graphkit.lower.aten.logic import nonzero_per_axis
-from graphkit.lower.aten.operands import Size, is_used, members, printed_output, tensor
+from graphkit.lower.aten.operands import Ignored, Size, is_used, members, one_of, printed_output, tensor
 from graphkit.lower.aten.promotion import countable, promoted
 from graphkit.lower.aten.rules import aten, base_name
+from graphkit.lower.aten.state import report_once
 from graphkit.lower.aten.views import moved, sliced
 
 _REDUCTIONS = {
@@ -34,7 +35,9 @@ def _picked(b: Builder, x: Wire, indices: list[Any]) -> Wire:
     for index in indices:
         if _is_mask(index) and index.rank == 0:
             raise CannotLower("it indexes with a mask of rank 0")
-        per_axis += nonzero_per_axis(b, index) if _is_mask(index) else [index and tensor(b, index, "int64")]
+        per_axis += (
+            nonzero_per_axis(b, index) if _is_mask(index) else [None if index is None else tensor(b, index, "int64")]
+        )
     given = {axis: index for axis, index in enumerate(per_axis) if index is not None}
     axes = list(given)
     if len(axes) == 1:
@@ -52,11 +55,14 @@ def _picked(b: Builder, x: Wire, indices: list[Any]) -> Wire:
 
 @aten("index", "_unsafe_index")
 def index_(b: Builder, node: Node, x: Wire, *indices: Any) -> Wire:
-    return _picked(b, x, indices[0] if isinstance(indices[0], list) else list(indices))
+    """Early prints give the indices as operands, and not as one list."""
+    return _picked(b, x, indices[0] if len(indices) == 1 and isinstance(indices[0], list) else list(indices))
 
 
 @aten("index_put", "_index_put_impl")
-def index_put(b: Builder, node: Node, x: Wire, indices: Any, values: Wire, accumulate: bool = False, *_: Any) -> Wire:
+def index_put(
+    b: Builder, node: Node, x: Wire, indices: Any, values: Wire, accumulate: bool = False, unsafe: Ignored = None
+) -> Wire:
     listed = members(b, indices)
     if len(listed) == 1 and _is_mask(listed[0]) and values.fact.shape == () and not accumulate:
         mask = b.reshape(listed[0], [*b.sizes(listed[0]), *[1] * (x.rank - listed[0].rank)])
@@ -88,7 +94,7 @@ def slice_scatter(
 
 
 @aten("gather")
-def gather(b: Builder, node: Node, x: Wire, dim: int, index: Wire, *_: Any) -> Wire:
+def gather(b: Builder, node: Node, x: Wire, dim: int, index: Wire, sparse_grad: Ignored = None) -> Wire:
     return b.op("GatherElements", x, index, axis=dim)
 
 
@@ -139,13 +145,17 @@ def scatter(
     if reduce != "mean":
         return result
     counts = scattered(b.full(b.op("Shape", x), int(include_self), x.dtype), b.full(shape, 1, x.dtype), "add")
-    return b.op("Div", result, b.op("Max", counts, 1))
+    return (
+        rounded_quotient(b, result, b.op("Max", counts, 1), floor=True)
+        if dtypes.is_integer(x.dtype)
+        else b.op("Div", result, b.op("Max", counts, 1))
+    )
 
 
 @aten("masked_select")
 def masked_select(b: Builder, node: Node, x: Wire, mask: Wire) -> Wire:
     x, mask = broadcast_together(b, [x, b.cast(mask, "bool")])
-    return b.op("Compress", x, b.op("Reshape", mask, [-1]))
+    return b.op("Compress", b.op("Reshape", x, [-1]), b.op("Reshape", mask, [-1]))
 
 
 @aten("masked_scatter")
@@ -158,17 +168,29 @@ def masked_scatter(b: Builder, node: Node, x: Wire, mask: Wire, source: Wire) ->
 def nonzero(b: Builder, node: Node, x: Wire) -> Any:
     if node.op == "nonzero_numpy":
         return nonzero_per_axis(b, x)
+    if x.fact.rank == 0:  # It has one element or none, and no coordinates.
+        return b.full([b.cast(b.cast(x, "bool"), "int64"), 0], 0, "int64")
     return b.op("Transpose", b.op("NonZero", b.cast(x, "bool")))
 
 
 @aten("one_hot")
 def one_hot(b: Builder, node: Node, x: Wire, num_classes: Size = -1) -> Wire:
     depth = b.op("Add", b.op("ReduceMax", x, keepdims=0), 1) if num_classes == -1 else tensor(b, num_classes)
+    if x.fact.rank == 0:
+        return b.cast(b.op("Equal", b.op("Range", 0, depth, 1), x), "int64")
     return b.op("OneHot", x, depth, [0, 1])
 
 
 @aten("embedding")
-def embedding(b: Builder, node: Node, weight: Wire, indices: Wire, padding_idx: Any = -1, *_: Any) -> Wire:
+def embedding(
+    b: Builder,
+    node: Node,
+    weight: Wire,
+    indices: Wire,
+    padding_idx: Ignored = None,
+    scale_grad_by_freq: Ignored = None,
+    sparse: Ignored = None,
+) -> Wire:
     """`padding_idx` and the other options only concern gradients."""
     b.assume(weight, printed_output(b).type.dtype, [None, None])
     return b.op("Gather", weight, indices)
@@ -181,9 +203,9 @@ def embedding_bag(
     weight: Wire,
     indices: Wire,
     offsets: Wire,
-    scale_grad_by_freq: Any = False,
+    scale_grad_by_freq: Ignored = None,
     mode: int = 0,
-    sparse: Any = False,
+    sparse: Ignored = None,
     per_sample_weights: Wire | None = None,
     include_last_offset: bool = False,
     padding_idx: int | None = None,
@@ -191,6 +213,9 @@ def embedding_bag(
     """`mode` is 0 for the sum, 1 for the mean and 2 for the maximum. An empty bag gives zeros."""
     if any(is_used(b, position) for position in (1, 2, 3)):
         raise CannotLower("only its first output can be lowered")
+    one_of(mode, (0, 1, 2), "mode")
+    if mode == 2:
+        report_once(b, "non-finite-values", "a bag that holds NaN may have another maximum than in PyTorch", "note")
     rows, starts = embedding(b, node, weight, indices), b.cast(offsets, "int64")
     if per_sample_weights is not None:
         rows = b.op("Mul", rows, b.op("Unsqueeze", per_sample_weights, [1]))
@@ -215,5 +240,6 @@ def embedding_bag(
 @aten("bucketize")
 def bucketize(b: Builder, node: Node, x: Wire, boundaries: Wire, out_int32: bool = False, right: bool = False) -> Wire:
     values = countable(b, b.op("Unsqueeze", x, [-1]))
-    passed = b.op("GreaterOrEqual" if right else "Greater", *promoted(b, values, countable(b, boundaries)))
+    # Negated, so that NaN passes every boundary.
+    passed = b.op("Not", b.op("Less" if right else "LessOrEqual", *promoted(b, values, countable(b, boundaries))))
     return b.cast(b.op("ReduceSum", b.cast(passed, "int64"), [-1], keepdims=0), "int32" if out_int32 else "int64")

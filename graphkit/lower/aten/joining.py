@@ -5,23 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Fact, Node
+from graphkit.ir import Fact, Node, dtypes
 from graphkit.lower import END, Builder, Malformed, Wire
 from graphkit.lower.aten.arithmetic import compute
 from graphkit.lower.aten.operands import (
+    Ignored,
     Ints,
     Size,
     Sizes,
     Tensors,
     bounded,
-    constant,
+    integer,
     is_sequence,
     is_tensor,
+    one_of,
+    per_axis,
     size,
     tensor,
 )
 from graphkit.lower.aten.promotion import promote_types
+from graphkit.lower.aten.reductions import summed
 from graphkit.lower.aten.rules import Result, aten
+from graphkit.lower.aten.state import state
 from graphkit.lower.aten.views import diagonal, moved, sliced
 
 
@@ -36,14 +41,15 @@ def concatenate(b: Builder, parts: list[Wire], axis: int) -> Wire:
 
 def _listed(b: Builder, operands: tuple[Any, ...]) -> list[Wire]:
     """Early prints, and the fuser, give the tensors as operands and not as one list."""
-    return [tensor(b, part) for part in (operands[0] if operands and isinstance(operands[0], list) else operands)]
+    is_list = len(operands) == 1 and isinstance(operands[0], list)
+    return [tensor(b, part) for part in (operands[0] if is_list else operands)]
 
 
 @aten("cat", "concat", "concatenate", "stack", "prim::FusedConcat", "prim::VarConcat", "prim::VarStack")
 def cat(b: Builder, node: Node, *operands: Any, dim: Any = None) -> Wire:
     if dim is None:
         operands, dim = (operands[:-1], operands[-1]) if len(operands) > 1 else (operands, 0)
-    axis, stacks = int(constant(dim, "its argument 'dim'")), node.op.endswith("tack")
+    axis, stacks = integer(dim, "its argument 'dim'"), node.op.endswith("tack")
     if len(operands) == 1 and is_sequence(operands[0]):
         return b.op("ConcatFromSequence", operands[0], axis=axis, new_axis=int(stacks))
     parts = _listed(b, operands)
@@ -67,10 +73,12 @@ def stack_along(b: Builder, node: Node, tensors: Tensors) -> Wire:
     if node.op == "column_stack":
         return concatenate(b, [b.op("Reshape", x, [-1, 1]) if x.rank < 2 else x for x in tensors], 1)
     parts = [_at_least(b, x, {"hstack": 1, "dstack": 3}.get(node.op, 2)) for x in tensors]
-    return concatenate(b, parts, {"hstack": int(parts[0].rank > 1), "dstack": 2}.get(node.op, 0))
+    return concatenate(b, parts, {"hstack": int(any(part.rank > 1 for part in parts[:1])), "dstack": 2}.get(node.op, 0))
 
 
 def broadcast_together(b: Builder, tensors: list[Wire]) -> list[Wire]:
+    if not tensors:
+        raise Malformed("it is given no tensors")
     common = reduce(lambda x, y: b.op("Expand", x, b.op("Shape", y)), tensors)
     return [b.op("Expand", x, b.op("Shape", common)) for x in tensors] if len(tensors) > 1 else tensors
 
@@ -88,6 +96,7 @@ def broadcast_sizes(b: Builder, node: Node, *shapes: Any) -> Wire:
 
 @aten("meshgrid", result=Result.VIEW_OR_COPY)
 def meshgrid(b: Builder, node: Node, tensors: Tensors, indexing: str = "ij") -> list[Wire]:
+    one_of(indexing, ("ij", "xy"), "indexing")
     axes = list(range(len(tensors)))
     if indexing == "xy" and len(axes) > 1:
         axes[:2] = 1, 0
@@ -109,7 +118,9 @@ def repeat_each(b: Builder, x: Wire, axis: int, count: Size) -> Wire:
 
 
 @aten("repeat_interleave")
-def repeat_interleave(b: Builder, node: Node, x: Wire, repeats: Any = None, dim: int | None = None, *_: Any) -> Wire:
+def repeat_interleave(
+    b: Builder, node: Node, x: Wire, repeats: Any = None, dim: int | None = None, output_size: Ignored = None
+) -> Wire:
     if len(node.inputs) <= 2 and not is_tensor(repeats):  # Given only the counts, it repeats their indices.
         x, repeats = b.cast(b.op("Range", 0, b.size(x, 0), 1), x.dtype), x
     if dim is None:
@@ -133,17 +144,16 @@ def roll(b: Builder, node: Node, x: Wire, shifts: Sizes, dims: Ints | None = Non
     if not dims:
         return b.reshape(roll(b, node, b.op("Reshape", x, [-1]), shifts, [0]), b.op("Shape", x))
     rolled = x
-    for shift, axis in zip(shifts, dims, strict=True):
+    for shift, axis in zip(per_axis(shifts, len(dims)), dims, strict=True):
         length = b.size(x, axis)
-        places = b.op("Mod", b.op("Sub", b.op("Range", 0, length, 1), shift), length)
+        places = b.op("Mod", b.op("Sub", b.op("Range", 0, length, 1), shift), b.op("Max", length, 1))
         rolled = b.op("Gather", rolled, places, axis=axis)
     return rolled
 
 
 @aten("tril", "triu")
 def triangle(b: Builder, node: Node, x: Wire, diagonal: Size = 0) -> Wire:
-    wide = b.cast(x, "int64") if x.fact.dtype in ("uint8", "int8", "int16", "int32") else x
-    return b.cast(b.op("Trilu", wide, tensor(b, diagonal), upper=int(node.op.startswith("triu"))), x.dtype)
+    return b.op("Trilu", x, tensor(b, diagonal), upper=int(node.op.startswith("triu")))
 
 
 @aten("diag_embed")
@@ -169,9 +179,21 @@ def diff(
     return x
 
 
+def _image_sizes(b: Builder, x: Wire, factor: int) -> Sizes:
+    if x.rank < 3 or not 0 < factor < 2**31:
+        raise Malformed("it needs at least three axes and a positive factor")
+    return b.sizes(x)
+
+
 @aten("pixel_shuffle")
 def pixel_shuffle(b: Builder, node: Node, x: Wire, upscale_factor: int) -> Wire:
-    *outer, channels, height, width = b.sizes(x)
+    *outer, channels, height, width = _image_sizes(b, x, upscale_factor)
+    if not dtypes.is_float(x.dtype):  # onnxruntime's DepthToSpace takes few other types.
+        depth = size(b, b.op("Div", channels, upscale_factor**2))
+        blocks = moved(
+            b, b.reshape(x, [*outer, depth, upscale_factor, upscale_factor, height, width]), [-4, -3], [-3, -1]
+        )
+        return b.reshape(blocks, [*outer, depth, *[b.product([side, upscale_factor]) for side in (height, width)]])
     images = x if x.rank == 4 else b.reshape(x, [b.product(outer), channels, height, width])
     shuffled = b.op("DepthToSpace", images, blocksize=upscale_factor, mode="CRD")
     return shuffled if x.rank == 4 else b.reshape(shuffled, [*outer, *b.sizes(shuffled)[1:]])
@@ -179,7 +201,7 @@ def pixel_shuffle(b: Builder, node: Node, x: Wire, upscale_factor: int) -> Wire:
 
 @aten("pixel_unshuffle")
 def pixel_unshuffle(b: Builder, node: Node, x: Wire, downscale_factor: int) -> Wire:
-    *outer, channels, height, width = b.sizes(x)
+    *outer, channels, height, width = _image_sizes(b, x, downscale_factor)
     rows, columns = (size(b, b.op("Div", length, downscale_factor)) for length in (height, width))
     blocks = b.reshape(x, [*outer, channels, rows, downscale_factor, columns, downscale_factor])
     deeper = b.product([channels, downscale_factor**2])
@@ -188,11 +210,12 @@ def pixel_unshuffle(b: Builder, node: Node, x: Wire, downscale_factor: int) -> W
 
 @aten("channel_shuffle", "native_channel_shuffle")
 def channel_shuffle(b: Builder, node: Node, x: Wire, groups: int) -> Wire:
-    batch, _, *spatial = lengths = b.sizes(x)
-    return b.reshape(moved(b, b.reshape(x, [batch, groups, -1, *spatial]), [1], [2]), lengths)
+    batch, channels, *spatial = lengths = _image_sizes(b, x, groups)
+    grouped = b.reshape(x, [batch, groups, b.op("Div", channels, groups), *spatial])
+    return b.reshape(moved(b, grouped, [1], [2]), lengths)
 
 
-@aten("sum_to_size", "_grad_sum_to_size", "prim::SumToSize")
+@aten("sum_to_size", "_grad_sum_to_size", "prim::SumToSize", result=Result.AS_RETURNED)
 def sum_to_size(b: Builder, node: Node, x: Wire, size: Any) -> Wire:
     """Undoes a broadcast."""
     if size is None:
@@ -201,7 +224,13 @@ def sum_to_size(b: Builder, node: Node, x: Wire, size: Any) -> Wire:
     leading = b.op("Sub", b.op("Shape", b.op("Shape", x)), b.op("Shape", shape))
     is_one = b.op("Equal", b.op("Concat", b.full(leading, 1, "int64"), shape, axis=0), 1)
     axes = np.flatnonzero(is_one.numbers) if is_one.numbers else b.op("Reshape", b.op("NonZero", is_one), [-1])
-    summed = b.reshape(b.op("ReduceSum", x, axes, noop_with_empty_axes=1), shape)
-    if summed.fact.shape is None and isinstance(size, list):
-        return b.refine(summed, Fact(x.dtype, (None,) * len(size)))
-    return summed
+    if isinstance(axes, np.ndarray) and not dtypes.is_float(x.dtype):
+        total = summed(b, x, axes.tolist(), True, "int64") if axes.size and x.fact.shape != shape.numbers else x
+    else:
+        total = b.op("ReduceSum", x, axes, noop_with_empty_axes=1)
+    total = b.reshape(total, shape)
+    if total.fact.shape is None and isinstance(size, list):
+        total = b.refine(total, Fact(x.dtype, (None,) * len(size)))
+    if x.fact.shape is not None and shape.numbers is not None and all(isinstance(item, int) for item in x.shape):
+        return x if x.shape == shape.numbers else total
+    return state(b).aliases.perhaps_copy(b, total, x)

@@ -5,8 +5,8 @@ from functools import reduce
 from typing import Any
 
 from graphkit.ir import Fact, Node, dtypes
-from graphkit.lower import Builder, Wire
-from graphkit.lower.aten.arithmetic import compute, where
+from graphkit.lower import Builder, CannotLower, Wire
+from graphkit.lower.aten.arithmetic import compute, rounded_quotient, where
 from graphkit.lower.aten.operands import printed_operand, tensor
 from graphkit.lower.aten.promotion import as_floats, countable, promoted, truth
 from graphkit.lower.aten.rules import aten, base_name
@@ -79,12 +79,20 @@ def bitwise_not(b: Builder, node: Node, x: Wire) -> Wire:
 
 @aten("__lshift__", "bitwise_left_shift", "__rshift__", "bitwise_right_shift")
 def shift(b: Builder, node: Node, x: Any, other: Any) -> Wire:
-    """ONNX shifts only unsigned integers."""
+    """ONNX shifts only unsigned integers. A negative count, or one past the width, shifts every bit out."""
     x, places = promoted(b, x, other)
-    factor = b.cast(b.op("BitShift", b.const(1, "uint64"), b.cast(places, "uint64"), direction="LEFT"), x.dtype)
-    if "lshift" in node.op or "left" in node.op:
-        return compute(b, "Mul", x, factor)
-    return compute(b, "Div", compute(b, "Sub", x, compute(b, "Mod", x, factor)), factor)
+    if not dtypes.is_integer(x.dtype):
+        raise CannotLower(f"it shifts {x.dtype}")
+    leftwards = "lshift" in node.op or "left" in node.op
+    if places.fact.rank == 0 and places.numbers and 0 <= places.numbers[0] < dtypes.bits(x.dtype) - 1:
+        factor = b.const(1 << places.numbers[0], x.dtype)  # Inference can follow arithmetic on sizes.
+        return compute(b, "Mul", x, factor) if leftwards else rounded_quotient(b, x, factor, floor=True)
+    wide, places = b.cast(x, "int64"), b.cast(places, "uint64")
+    sign = b.const(0) if leftwards else b.op("Neg", b.cast(b.op("Less", wide, 0), "int64"))
+    bits = b.cast(b.op("BitwiseXor", wide, sign), "uint64")
+    moved = b.op("BitShift", bits, b.op("BitwiseAnd", places, 63), direction="LEFT" if leftwards else "RIGHT")
+    kept = b.op("Where", b.op("Less", places, 64), b.cast(moved, "int64"), 0)
+    return b.cast(b.op("BitwiseXor", kept, sign), x.dtype)
 
 
 @aten("isnan", "isinf", "isfinite", "isposinf", "isneginf")
@@ -122,6 +130,7 @@ def where_(b: Builder, node: Node, mask: Wire, x: Any = None, other: Any = None)
 
 
 def nonzero_per_axis(b: Builder, mask: Wire) -> list[Wire]:
+    mask = mask if mask.rank else b.op("Reshape", mask, [1])
     found = b.op("NonZero", b.cast(mask, "bool"))
     return [b.op("Gather", found, axis) for axis in range(mask.rank)]
 

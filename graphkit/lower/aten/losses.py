@@ -4,24 +4,27 @@ from graphkit.ir import Node, dtypes
 from graphkit.lower import Builder, Wire
 from graphkit.lower.aten.arithmetic import scaled, x_log_y
 from graphkit.lower.aten.functions import log_sigmoid
-from graphkit.lower.aten.operands import tensor
-from graphkit.lower.aten.promotion import promoted
-from graphkit.lower.aten.reductions import reduced
+from graphkit.lower.aten.operands import one_of, tensor
+from graphkit.lower.aten.promotion import in_float32, promoted
+from graphkit.lower.aten.reductions import mean, reduced
 from graphkit.lower.aten.rules import aten
 
 
 def _summary(b: Builder, losses: Wire, reduction: int, weight: Wire | None = None) -> Wire:
+    one_of(reduction, (0, 1, 2), "reduction")
     losses = losses if weight is None else b.op("Mul", losses, weight)
-    return reduced(b, "ReduceMean" if reduction == 1 else "ReduceSum", losses) if reduction else losses
+    return mean(b, losses) if reduction == 1 else reduced(b, "ReduceSum", losses) if reduction else losses
 
 
 @aten("mse_loss", "l1_loss")
+@in_float32
 def distance_loss(b: Builder, node: Node, x: Wire, target: Wire, reduction: int = 1) -> Wire:
     error = b.op("Sub", *promoted(b, x, target))
     return _summary(b, b.op("Mul", error, error) if node.op == "mse_loss" else b.op("Abs", error), reduction)
 
 
 @aten("smooth_l1_loss", "huber_loss")
+@in_float32
 def huber_loss(b: Builder, node: Node, x: Wire, target: Wire, reduction: int = 1, beta: float = 1.0) -> Wire:
     error = b.op("Abs", b.op("Sub", *promoted(b, x, target)))
     if beta:
@@ -31,6 +34,7 @@ def huber_loss(b: Builder, node: Node, x: Wire, target: Wire, reduction: int = 1
 
 
 @aten("binary_cross_entropy")
+@in_float32
 def binary_cross_entropy(
     b: Builder, node: Node, x: Wire, target: Wire, weight: Wire | None = None, reduction: int = 1
 ) -> Wire:
@@ -39,6 +43,7 @@ def binary_cross_entropy(
 
 
 @aten("binary_cross_entropy_with_logits")
+@in_float32
 def binary_cross_entropy_with_logits(
     b: Builder,
     node: Node,
@@ -57,6 +62,7 @@ def _two_classes(b: Builder, target: Wire, log_yes: Wire, log_no: Wire) -> Wire:
 
 
 @aten("kl_div")
+@in_float32
 def kl_div(b: Builder, node: Node, x: Wire, target: Wire, reduction: int = 1, log_target: bool = False) -> Wire:
     if log_target:
         return _summary(b, b.op("Mul", b.op("Exp", target), b.op("Sub", target, x)), reduction)
@@ -64,6 +70,7 @@ def kl_div(b: Builder, node: Node, x: Wire, target: Wire, reduction: int = 1, lo
 
 
 @aten("nll_loss", "nll_loss2d", "nll_loss_nd", "cross_entropy_loss")
+@in_float32
 def class_loss(
     b: Builder,
     node: Node,

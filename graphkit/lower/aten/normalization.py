@@ -6,12 +6,14 @@ import numpy as np
 
 from graphkit.ir import Node
 from graphkit.lower import Builder, Malformed, Wire
-from graphkit.lower.aten.operands import Sizes, tensor
+from graphkit.lower.aten.operands import Ignored, Sizes, tensor
+from graphkit.lower.aten.promotion import in_float32
 from graphkit.lower.aten.reductions import reduced, vector_norm
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.state import state
 
 
+@in_float32
 def _standardized(b: Builder, x: Wire, axes: list[int], eps: float) -> tuple[Wire, Wire, Wire]:
     """Also gives the mean and the variance."""
     mean = reduced(b, "ReduceMean", x, axes, True)
@@ -40,7 +42,7 @@ def batch_norm(
     training: bool,
     momentum: Any,
     eps: float,
-    *_: Any,
+    cudnn_enabled: Ignored = None,
 ) -> Wire:
     """`training` means that the input's own statistics are used, and that the running ones follow them."""
     for vector in (weight, bias, running_mean, running_var):
@@ -49,8 +51,8 @@ def batch_norm(
     if training and (node.op == "batch_norm" or running_mean is not None):
         axes = [0] * (node.op == "batch_norm") + list(range(2, x.rank))
         normal, mean, variance = _standardized(b, x, axes, eps)
-        count = tensor(b, b.product([b.size(x, axis) for axis in axes]), x.dtype)
-        unbiased = b.op("Mul", variance, b.op("Div", count, b.op("Sub", count, 1)))
+        count = tensor(b, b.product([b.size(x, axis) for axis in axes]), "float64")
+        unbiased = b.op("Mul", variance, b.cast(b.op("Div", count, b.op("Sub", count, 1)), x.dtype))
         for running, seen in ((running_mean, mean), (running_var, unbiased)):
             if running is not None:
                 seen = b.cast(b.op("Reshape", reduced(b, "ReduceMean", seen, [0]), [-1]), running.dtype)
@@ -78,9 +80,12 @@ def group_norm(
     weight: Wire | None = None,
     bias: Wire | None = None,
     eps: float = 1e-5,
-    *_: Any,
+    cudnn_enabled: Ignored = None,
 ) -> Wire:
-    normal = _standardized(b, b.op("Reshape", x, [0, num_groups, -1]), [2], eps)[0]
+    if num_groups < 1 or x.rank < 2:
+        raise Malformed("it needs at least one group, and an axis of channels")
+    batch, *rest = b.sizes(x)
+    normal = _standardized(b, b.reshape(x, [batch, num_groups, b.op("Div", b.product(rest), num_groups)]), [2], eps)[0]
     return _per_channel(b, b.reshape(normal, b.sizes(x)), weight, bias)
 
 
@@ -93,7 +98,7 @@ def layer_norm(
     weight: Wire | None = None,
     bias: Wire | None = None,
     eps: float = 1e-5,
-    *_: Any,
+    cudnn_enabled: Ignored = None,
 ) -> Wire:
     for vector in (weight, bias):
         if vector is not None:
@@ -104,6 +109,7 @@ def layer_norm(
 
 
 @aten("rms_norm")
+@in_float32
 def rms_norm(
     b: Builder, node: Node, x: Wire, normalized_shape: Sizes, weight: Wire | None = None, eps: float | None = None
 ) -> Wire:
@@ -114,6 +120,7 @@ def rms_norm(
 
 
 @aten("_weight_norm")
+@in_float32
 def weight_norm(b: Builder, node: Node, direction: Wire, length: Wire, dim: int = 0) -> Wire:
     """A `dim` of -1 means the norm of the whole tensor."""
     axes = [axis for axis in range(direction.rank) if dim == -1 or axis != b.axis(direction, dim)]

@@ -34,6 +34,6 @@ def fold(node: Node, operands: list[Any]) -> Any:
         return None
     try:
         result = function(*operands)
-    except (ArithmeticError, ValueError) as error:
+    except (ArithmeticError, TypeError, ValueError) as error:
         raise Malformed(f"it fails on {' and '.join(map(str, operands))}: {error}") from error
     return None if isinstance(result, int) and result.bit_length() > 63 else result

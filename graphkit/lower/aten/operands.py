@@ -1,14 +1,16 @@
 """What ATen rules hand each other, and how a node's operands and attributes become a rule's arguments.
 
 A parameter's annotation says what the rule needs: `dim: int` has to be known while lowering, `Size` may be computed
-at run time, and `Any` is passed as it is.
+at run time, and `Any` is passed as it is. An argument that has no parameter is refused, so one that cannot change the
+result has a parameter too, marked `Ignored`.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from graphkit.ir import Node, ValueInfo
 from graphkit.lower import Builder, CannotLower, Malformed, NotKnown, Wire, declaration
@@ -17,6 +19,7 @@ Size: TypeAlias = int | Wire
 Sizes: TypeAlias = list[int | Wire]
 Ints: TypeAlias = list[int]
 Tensors: TypeAlias = list[Wire]
+Ignored: TypeAlias = Annotated[Any, "cannot change the result"]
 
 MAX_LIST_LENGTH = 10_000
 
@@ -24,10 +27,8 @@ MAX_LIST_LENGTH = 10_000
 SCALAR_TYPES = dict(enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")))
 SCALAR_TYPES |= {9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16"}
 
-_IRRELEVANT_ATTRIBUTES = {
-    *("benchmark", "cudnn_enabled", "deterministic", "device", "implicit", "inplace", "is_cuda", "layout"),
-    *("non_blocking", "scale_grad_by_freq", "sparse", "sparse_grad"),
-}
+# Until mid-2018, where the result is stored.
+_PLACEMENT = ("device", "inplace", "is_cuda", "layout")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -86,8 +87,14 @@ def constant(operand: Any, what: str = "an argument") -> Any:
             raise NotKnown(f"{what} is known only at run time, and ONNX needs it to be a constant")
         return operand.numbers[0]
     if not isinstance(operand, int | float):
-        raise Malformed(f"{what} is {_kind(operand)}, not a number")
+        raise Malformed(f"{what} is {kind_of(operand)}, not a number")
     return operand
+
+
+def integer(operand: Any, what: str = "an argument") -> int:
+    if not -(2**63) <= (number := constant(operand, what)) < 2**63:
+        raise Malformed(f"{what} is {number}, which is no int64")
+    return int(number)
 
 
 def tensor(b: Builder, operand: Any, dtype: str | None = None) -> Wire:
@@ -95,13 +102,13 @@ def tensor(b: Builder, operand: Any, dtype: str | None = None) -> Wire:
     if isinstance(operand, Wire):
         return b.cast(operand, dtype) if dtype else operand
     if not isinstance(operand, int | float):
-        raise Malformed(f"it was given {_kind(operand)} where it needs a tensor")
+        raise Malformed(f"it was given {kind_of(operand)} where it needs a tensor")
     return b.const(operand, dtype or ("float64" if isinstance(operand, float) else None))
 
 
 def size(b: Builder, operand: Any) -> Size:
     if not isinstance(operand, Wire) or operand.numbers is not None:
-        return int(constant(operand))
+        return integer(operand)
     whole = b.cast(operand, "int64")
     return replace(whole if whole.fact.rank == 0 else b.op("Reshape", whole, []), scalar=True)
 
@@ -111,7 +118,7 @@ def members(b: Builder, operand: Any) -> list[Any]:
     if isinstance(operand, list | tuple):
         return list(operand)
     if not isinstance(operand, Wire):
-        raise Malformed(f"it was given {_kind(operand)} where it needs a list")
+        raise Malformed(f"it was given {kind_of(operand)} where it needs a list")
     if operand.numbers is not None:
         return list(operand.numbers)
     if is_sequence(operand) or operand.rank != 1 or not isinstance(length := operand.shape[0], int):
@@ -137,7 +144,18 @@ def per_axis(values: list[Any], count: int) -> list[Any]:
     return values * count if len(values) == 1 else values
 
 
-def _kind(operand: Any) -> str:
+def one_of(value: Any, choices: Collection[Any], what: str) -> None:
+    if value not in choices:
+        raise Malformed(f"graphkit knows no {what} {value!r}")
+
+
+def ignore(*operands: Any) -> None:
+    """For options that cannot change the result. A tensor among them is an `out=`, which does."""
+    if any(is_tensor(operand) and not operand.numbers for operand in operands):
+        raise Malformed("it is given a tensor in place of an option; `out=` cannot be converted")
+
+
+def kind_of(operand: Any) -> str:
     if isinstance(operand, Opaque):
         return f"a {operand.spelling or 'value'} that the print does not hold"
     return "None" if operand is None else f"a {type(operand).__name__}"
@@ -145,14 +163,15 @@ def _kind(operand: Any) -> str:
 
 def _text(operand: Any, name: str) -> str:
     if not isinstance(operand, str):
-        raise Malformed(f"{name} is {_kind(operand)}, not a string")
+        raise Malformed(f"{name} is {kind_of(operand)}, not a string")
     return operand
 
 
 _Coercion: TypeAlias = Callable[[Builder, Any, str], Any]
 _REQUIRED: dict[Any, _Coercion] = {
+    Ignored: lambda b, operand, name: ignore(operand),
     Wire: lambda b, operand, name: tensor(b, operand),
-    int: lambda b, operand, name: int(constant(operand, name)),
+    int: lambda b, operand, name: integer(operand, name),
     float: lambda b, operand, name: float(constant(operand, name)),
     bool: lambda b, operand, name: bool(constant(operand, name)),
     str: lambda b, operand, name: _text(operand, name),
@@ -174,24 +193,23 @@ def _signature(function: Callable[..., Any]) -> tuple[dict[str, inspect.Paramete
 
 
 def bind(
-    b: Builder, function: Callable[..., Any], node: Node, operands: list[Any], strict: bool
+    b: Builder, function: Callable[..., Any], node: Node, operands: list[Any], attributes: tuple[str, ...]
 ) -> tuple[list[Any], dict[str, Any]]:
     """Until mid-2018 constant arguments were attributes. They go by name, and the operands fill the other places.
 
-    If `strict`, an attribute that the rule has no parameter for is refused.
+    An attribute is refused unless the rule has a parameter for it or it matches one of `attributes`.
     """
     named, positional, rest = _signature(function)
     given: dict[str, Any] = {}
     for attribute in node.attributes:
         if attribute.name in named:
             given[attribute.name] = list(attribute.value) if isinstance(attribute.value, tuple) else attribute.value
-        elif strict and attribute.name not in _IRRELEVANT_ATTRIBUTES:
+        elif not any(fnmatchcase(attribute.name, pattern) for pattern in (*attributes, *_PLACEMENT)):
             raise CannotLower(f"its attribute {attribute.name!r} is not understood")
     free = [name for name in positional if name not in given]
     given.update(zip(free, operands, strict=False))
     surplus = operands[len(free) :]
-    # `*_` stands for arguments that do not matter. A tensor among them is an `out=`, which does.
-    if surplus and (rest is None or (rest == "_" and any(is_tensor(item) and not item.numbers for item in surplus))):
+    if surplus and rest is None:
         raise Malformed(f"it has {len(operands)} operands, and graphkit knows no such form of it")
     arguments = {}
     for name, parameter in named.items():

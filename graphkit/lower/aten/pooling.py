@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.ir import Fact, Node
-from graphkit.lower import Builder, CannotLower, Wire
+from graphkit.ir import Fact, Node, dtypes
+from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Wire
 from graphkit.lower.aten.aliasing import positions
 from graphkit.lower.aten.convolution import batched
 from graphkit.lower.aten.operands import Ints, bounded, constant, is_used, per_axis
-from graphkit.lower.aten.reductions import reduced
+from graphkit.lower.aten.reductions import extremum, reduced, weighted_sum
 from graphkit.lower.aten.rules import aten
+from graphkit.lower.aten.state import has_convolutions, report_once
 
 
 def _forms(*patterns: str) -> list[str]:
@@ -32,6 +33,8 @@ def _window(
     kernel, strides, pads, dilations = (
         per_axis(values, spatial) for values in (kernel_size, stride or kernel_size, padding or [0], dilation)
     )
+    if min(*kernel, *strides, *dilations) < 1:
+        raise Malformed("its kernel size, stride and dilation must be positive")
     window: dict[str, Any] = {"kernel_shape": kernel, "strides": strides, "pads": pads * 2}
     if set(dilations) != {1}:
         window["dilations"] = dilations
@@ -50,12 +53,42 @@ def _window(
 
 
 def _max_pool(b: Builder, x: Wire, spatial: int, window: dict[str, Any]) -> tuple[Wire, Wire | Fact]:
-    values = batched(b, x, spatial, lambda batch: b.op("MaxPool", batch, **window))
-    if not is_used(b, 1):
-        return values, Fact("int64", values.fact.shape)
-    # ONNX counts places through the whole batch, and PyTorch within each channel.
-    places = batched(b, x, spatial, lambda batch: b.ops("MaxPool", 2, batch, **window)[1])
-    return values, b.op("Mod", places, b.product(b.sizes(x)[-spatial:]))
+    def pooled(source: Wire, output: int = 0) -> Wire:
+        return batched(b, source, spatial, lambda batch: b.ops("MaxPool", output + 1, batch, **window)[output])
+
+    def within_channel(places: Wire) -> Wire:
+        return b.op("Mod", places, b.product(b.sizes(x)[-spatial:]))
+
+    values = pooled(x)
+    places = within_channel(pooled(x, 1)) if is_used(b, 1) else Fact("int64", values.fact.shape)
+    if not dtypes.is_float(x.fact.dtype):
+        return values, places
+    if has_convolutions(b):  # There the second pooling below would cost much, and seldom matter.
+        reason = "MaxPool passes over NaN where PyTorch gives NaN, and may give a finite number for a window of -inf"
+        report_once(b, "non-finite-values", reason, "note")
+        return values, places
+    is_nan = b.op("IsNaN", x)
+    # For each window: 2 if it holds NaN, 1 if it holds a number above -inf, else 0.
+    kind = pooled(b.op("Where", is_nan, 2, b.cast(b.op("Greater", x, -math.inf), "float32")))
+    is_plain = b.op("Equal", kind, 1)
+    values = b.op(
+        "Where", is_plain, values, b.op("Where", b.op("Equal", kind, 2), b.const(math.nan, x.dtype), -math.inf)
+    )
+    if isinstance(places, Wire):  # PyTorch points at the last NaN, or else at the first -inf.
+        order = b.cast(b.op("Add", positions(b, x), 1), "float64")
+        chosen = b.cast(b.op("Abs", pooled(b.op("Where", is_nan, order, b.op("Neg", order)))), "int64")
+        places = b.op("Where", is_plain, places, within_channel(b.op("Sub", chosen, 1)))
+    return values, places
+
+
+def _largest_place(b: Builder, x: Wire, axis: int) -> Wire:
+    """Of several NaNs, pooling points at the last."""
+    place = b.op("ArgMax", x, axis=axis)
+    if not dtypes.is_float(x.dtype):
+        return place
+    flags = b.cast(b.op("IsNaN", x), "int32")
+    has_nan = b.cast(reduced(b, "ReduceMax", flags, [axis], True), "bool")
+    return b.op("Where", has_nan, b.op("ArgMax", flags, axis=axis, select_last_index=1), place)
 
 
 @aten(*_forms("max_pool{}d", "max_pool{}d_with_indices"))
@@ -104,12 +137,18 @@ def avg_pool(
 def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
     spatial, is_max = _spatial(node), "max" in node.op
     counts = per_axis(output_size, spatial)
+    if min(counts) < 1:
+        raise CannotLower("its output is empty")
+    if x.fact.rank not in (None, spatial + 1, spatial + 2):
+        raise ShapeFault(f"it pools {spatial} axes")
+    if set(counts) == {1} and not is_max:
+        return batched(b, x, spatial, lambda batch: b.op("GlobalAveragePool", batch))
     if set(counts) == {1}:
-        pooled = batched(b, x, spatial, lambda batch: b.op("GlobalMaxPool" if is_max else "GlobalAveragePool", batch))
+        pooled = extremum(b, "ReduceMax", x, list(range(-spatial, 0)), True)
         if not is_used(b, 1):
             return pooled, Fact("int64", pooled.fact.shape)
-        best = b.op("ArgMax", b.op("Reshape", x, [0] * (x.rank - spatial) + [-1]), axis=-1)
-        return pooled, b.reshape(best, b.sizes(pooled))
+        flat = b.reshape(x, [*b.sizes(x)[:-spatial], b.product(b.sizes(x)[-spatial:])])
+        return pooled, b.reshape(_largest_place(b, flat, -1), b.sizes(pooled))
     lengths = [constant(length, "the input's size") for length in b.sizes(x)[-spatial:]]
     if all(length % count == 0 for length, count in zip(lengths, counts, strict=True)):
         kernel = [length // count for length, count in zip(lengths, counts, strict=True)]
@@ -122,12 +161,12 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
         members, weights = _uneven_windows(bounded(lengths[axis]), bounded(counts[axis]))
         gathered = b.op("Gather", x, members, axis=axis)
         if is_max:
-            best = b.op("ArgMax", gathered, axis=axis)
+            best = _largest_place(b, gathered, axis)
             candidates = gathered, b.op("Gather", places, members, axis=axis)
             x, places = (b.op("Squeeze", b.op("GatherElements", item, best, axis=axis), [axis]) for item in candidates)
         else:
             shares = b.const(weights.reshape(*weights.shape, *[1] * (-axis - 1)), x.dtype)
-            x = reduced(b, "ReduceSum", b.op("Mul", gathered, shares), [axis])
+            x = weighted_sum(b, gathered, shares, axis)
     return x, places
 
 

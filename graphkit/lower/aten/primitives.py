@@ -8,12 +8,14 @@ from typing import Any
 
 from graphkit.formats.jit.printed_types import TORCH_DTYPES, tuple_members
 from graphkit.ir import Node, Tensor, dtypes
-from graphkit.lower import Builder, CannotLower, Wire
+from graphkit.lower import Builder, CannotLower, Malformed, Wire
 from graphkit.lower.aten.operands import (
     SCALAR_TYPES,
+    Ignored,
     Opaque,
     Size,
     dtype_of,
+    ignore,
     is_number,
     is_sequence,
     is_tensor,
@@ -41,7 +43,7 @@ _ANSWERS: dict[str, Any] = {
 }
 
 
-@aten("prim::Constant", result=Result.AS_RETURNED)
+@aten("prim::Constant", result=Result.AS_RETURNED, attributes=("name",))
 def constant_(b: Builder, node: Node, omitted: Any = None, value: Any = None, string: Any = None) -> tuple[Any]:
     info = printed_output(b)
     if omitted is not None or string is not None:
@@ -61,8 +63,8 @@ def constant_(b: Builder, node: Node, omitted: Any = None, value: Any = None, st
     return ([bool(item) for item in value] if info.spelling == "bool[]" and value else value,)
 
 
-@aten(*_ANSWERS)
-def fixed_answer(b: Builder, node: Node, *operands: Any) -> tuple[Any]:
+@aten(*_ANSWERS, attributes=("warn_id",))
+def fixed_answer(b: Builder, node: Node, *operands: Ignored) -> tuple[Any]:
     return (_ANSWERS[node.op if node.domain == "aten" else f"prim::{node.op}"],)
 
 
@@ -72,7 +74,7 @@ def requires_grad(b: Builder, node: Node, x: Wire) -> bool:
     return x.name in b.initializers
 
 
-@aten("prim::GetAttr", result=Result.AS_RETURNED)
+@aten("prim::GetAttr", result=Result.AS_RETURNED, attributes=("name",))
 def get_attribute(b: Builder, node: Node, owner: Any, held: Any = None) -> tuple[Any]:
     """The reader made each module tensor a graph input, and that input this node's second operand."""
     info = printed_output(b)
@@ -86,8 +88,8 @@ def create_object(b: Builder, node: Node) -> Opaque:
     return Opaque(node.handle, printed_output(b).spelling)
 
 
-@aten("prim::SetAttr", "prim::Enter", "prim::Exit")
-def grad_mode(b: Builder, node: Node, owner: Any, value: Any = None) -> tuple[None]:
+@aten("prim::SetAttr", "prim::Enter", "prim::Exit", attributes=("name",))
+def grad_mode(b: Builder, node: Node, owner: Any, value: Ignored = None) -> tuple[None]:
     if not _is_grad_mode(owner):
         raise CannotLower("it changes an object, and an ONNX model keeps no state")
     return (None,)
@@ -99,15 +101,24 @@ def _is_grad_mode(owner: Any) -> bool:
 
 @aten(
     *("prim::unchecked_cast", "prim::unchecked_unwrap_optional", "_unwrap_optional", "prim::profile", "wait"),
-    *("prim::profile_ivalue", "prim::data", "prim::type", "device", "detach", "alias", "lift_fresh", "requires_grad"),
-    *("resolve_conj", "resolve_neg", "cpu", "cuda", "positive", "prim::Guard"),
+    *("prim::profile_ivalue", "prim::data", "prim::type", "detach", "alias", "lift_fresh"),
+    *("resolve_conj", "resolve_neg", "cpu", "positive", "prim::Guard"),
     result=Result.AS_RETURNED,
+    attributes=("profiled_*", "seen_none"),
 )
-def unchanged(b: Builder, node: Node, x: Any = None, *_: Any) -> Any:
+def unchanged(b: Builder, node: Node, x: Any = None) -> Any:
+    spelling = printed_output(b).spelling
+    if x is None and node.op.lstrip("_").startswith("un") and not re.search(r"^$|None|\?$", spelling):
+        raise Malformed(f"it takes None for a {spelling}")
     return (x,) if isinstance(x, tuple) else x
 
 
-@aten("prim::TypeCheck", "prim::RequiresGradCheck", result=Result.AS_RETURNED)
+@aten("device", "requires_grad", result=Result.AS_RETURNED)
+def unchanged_by_option(b: Builder, node: Node, x: Any, option: Ignored = None) -> Any:
+    return x
+
+
+@aten("prim::TypeCheck", "prim::RequiresGradCheck", result=Result.AS_RETURNED, attributes=("types",))
 def type_check(b: Builder, node: Node, *operands: Any) -> tuple[Any, ...]:
     """Both branches that follow compute the same; the first is the one that the print holds."""
     return (*operands, True)
@@ -155,7 +166,10 @@ def _has_type(x: Any, spelling: str) -> bool:
 def to_number(b: Builder, node: Node, x: Any) -> Any:
     """The dialect casts the result to the number type that is printed for it."""
     if isinstance(x, str):
-        return float(x)
+        try:
+            return float(x)
+        except ValueError as error:
+            raise Malformed(f"{x[:40]!r} is not a number") from error
     wire = tensor(b, x)
     if node.op in ("Bool", "TensorToBool", "is_nonzero"):
         wire = b.cast(wire, "bool")
@@ -190,6 +204,8 @@ def numel(b: Builder, node: Node, x: Wire) -> Size:
 
 @aten("prim::dtype")
 def dtype_(b: Builder, node: Node, x: Wire) -> int:
+    if x.dtype not in _CODES:
+        raise CannotLower(f"graphkit does not know PyTorch's number for {x.dtype}")
     return _CODES[x.dtype]
 
 
@@ -199,10 +215,11 @@ def is_kind(b: Builder, node: Node, x: Wire) -> bool:
 
 
 @aten("to", "_to_copy", "type_as", result=Result.AS_RETURNED)
-def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None) -> Wire:
+def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None, non_blocking: Ignored = None) -> Wire:
     """The forms begin with a tensor, a dtype, a device and then a dtype, or neither."""
     padded: list[Any] = [*options, None, None]
     first, second = padded[:2]
+    ignore(*options[1:])
     if is_tensor(first):
         target = first.dtype
     else:
@@ -211,25 +228,27 @@ def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None) -> Wir
         target = (dtype_of(code) if is_number(code) and not isinstance(code, bool) else None) or x.dtype
     if target != x.dtype or base_name(node.op) == "_to_copy":
         return replace(b.cast(x, target))
-    if not any(option is True or (isinstance(option, str) and option != "cpu") for option in options):
+    has_memory_format = len(options) > 3 and type(options[-1]) is int
+    if not has_memory_format and not any(
+        option is True or (isinstance(option, str) and option != "cpu") for option in options
+    ):
         return x
-    state(b).aliases.may_share(b, perhaps_copy := replace(x), [x])
-    return perhaps_copy
+    return state(b).aliases.perhaps_copy(b, x, x)
 
 
 _CASTS = {f"_cast_{name}": TORCH_DTYPES[name] for name in ("Byte", "Char", "Short", "Int", "Long", "Half", "Float")}
 
 
 @aten(*_CASTS, "_cast_Double", result=Result.AS_RETURNED)
-def cast(b: Builder, node: Node, x: Wire, *_: Any) -> Wire:
+def cast(b: Builder, node: Node, x: Wire, non_blocking: Ignored = None) -> Wire:
     return b.cast(x, _CASTS.get(node.op, "float64"))
 
 
 @aten("clone", "lift_fresh_copy")
-def clone(b: Builder, node: Node, x: Wire, *_: Any) -> Wire:
+def clone(b: Builder, node: Node, x: Wire, memory_format: Ignored = None) -> Wire:
     return x
 
 
-@aten("contiguous", result=Result.VIEW_OR_COPY)
-def contiguous(b: Builder, node: Node, x: Wire, *_: Any) -> Wire:
+@aten("contiguous", "cuda", result=Result.VIEW_OR_COPY)
+def contiguous(b: Builder, node: Node, x: Wire, memory_format: Ignored = None) -> Wire:
     return x

@@ -6,10 +6,11 @@ from typing import Any
 from graphkit.ir import Node, dtypes
 from graphkit.lower import Builder, Malformed, ShapeFault, Wire
 from graphkit.lower.aten.arithmetic import scaled
+from graphkit.lower.aten.einsum import contracted
 from graphkit.lower.aten.joining import broadcast_together
-from graphkit.lower.aten.operands import Ints, Tensors, tensor
-from graphkit.lower.aten.promotion import promoted
-from graphkit.lower.aten.reductions import reduced, vector_norm
+from graphkit.lower.aten.operands import Ignored, Ints
+from graphkit.lower.aten.promotion import as_floats, in_float32, promoted
+from graphkit.lower.aten.reductions import reduced, summed, vector_norm
 from graphkit.lower.aten.rules import aten, base_name
 
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
@@ -38,7 +39,7 @@ def add_product(b: Builder, node: Node, x: Wire, left: Wire, right: Wire, beta: 
     if op == "addmm" and known and dtypes.is_float(left.dtype):
         return b.op("Gemm", left, right, x if beta else None, alpha=float(alpha), beta=float(beta))
     product = outer(b, node, left, right) if op == "addr" else _product(b, _SUMMED_PRODUCTS[op], left, right)
-    product = scaled(b, reduced(b, "ReduceSum", product, [0]) if op == "addbmm" else product, alpha)
+    product = scaled(b, summed(b, product, [0]) if op == "addbmm" else product, alpha)
     return product if beta == 0 else b.op("Add", scaled(b, x, beta), product)  # With beta 0, NaN in x is ignored.
 
 
@@ -59,6 +60,7 @@ def linear(b: Builder, node: Node, x: Wire, weight: Wire, bias: Wire | None = No
 
 @aten("bilinear")
 def bilinear(b: Builder, node: Node, left: Wire, right: Wire, weight: Wire, bias: Wire | None = None) -> Wire:
+    b.assume(weight, left.fact.dtype, [None] * 3)
     product = b.op("Einsum", left, weight, right, equation="...i,oij,...j->...o")
     return product if bias is None else b.op("Add", product, bias)
 
@@ -69,18 +71,15 @@ def outer(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
     return b.op("Mul", b.op("Unsqueeze", x, [1]), other)
 
 
-@aten("einsum")
-def einsum(b: Builder, node: Node, equation: str, tensors: Tensors, path: Any = None) -> Wire:
-    return b.op("Einsum", *tensors, equation=equation.replace(" ", ""))
-
-
 @aten("tensordot")
 def tensordot(b: Builder, node: Node, x: Wire, other: Wire, dims_self: Ints, dims_other: Ints) -> Wire:
     left, right = list(string.ascii_letters[: x.rank]), list(string.ascii_letters[x.rank :][: other.rank])
+    if len(dims_self) != len(dims_other):
+        raise Malformed("its two lists of axes differ in length")
     for own, theirs in zip(dims_self, dims_other, strict=True):
-        right[theirs] = left[own]
+        right[b.axis(other, theirs)] = left[b.axis(x, own)]
     kept = [letter for letter in (*left, *right) if (letter in left) != (letter in right)]
-    return b.op("Einsum", x, other, equation=f"{''.join(left)},{''.join(right)}->{''.join(kept)}")
+    return contracted(b, [x, other], [left, right], kept)
 
 
 @aten("cross", "linalg_cross")
@@ -97,6 +96,7 @@ def cross(b: Builder, node: Node, x: Wire, other: Wire, dim: int | None = None) 
 
 
 @aten("cosine_similarity")
+@in_float32
 def cosine_similarity(b: Builder, node: Node, x1: Wire, x2: Wire, dim: int = 1, eps: float = 1e-8) -> Wire:
     vectors = broadcast_together(b, promoted(b, x1, x2))
     units = [b.op("Div", x, b.op("Max", vector_norm(b, x, 2, [dim], True), eps)) for x in vectors]
@@ -104,17 +104,20 @@ def cosine_similarity(b: Builder, node: Node, x1: Wire, x2: Wire, dim: int = 1, 
 
 
 @aten("pairwise_distance")
+@in_float32
 def pairwise_distance(
     b: Builder, node: Node, x1: Wire, x2: Wire, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Wire:
-    return vector_norm(b, b.op("Add", b.op("Sub", x1, x2), eps), p, [-1], keepdim)
+    return vector_norm(b, b.op("Add", b.op("Sub", *as_floats(b, x1, x2)), eps), p, [-1], keepdim)
 
 
 @aten("cdist")
-def cdist(b: Builder, node: Node, x1: Wire, x2: Wire, p: float = 2.0, compute_mode: Any = None) -> Wire:
+@in_float32
+def cdist(b: Builder, node: Node, x1: Wire, x2: Wire, p: float = 2.0, compute_mode: Ignored = None) -> Wire:
     return vector_norm(b, b.op("Sub", b.op("Unsqueeze", x1, [-2]), b.op("Unsqueeze", x2, [-3])), p, [-1])
 
 
 @aten("dist")
+@in_float32
 def dist(b: Builder, node: Node, x: Wire, other: Wire, p: float = 2.0) -> Wire:
-    return vector_norm(b, b.op("Sub", x, tensor(b, other, x.dtype)), p, None)
+    return vector_norm(b, b.op("Sub", *promoted(b, x, other)), p, None)

@@ -1,15 +1,19 @@
 """PyTorch's type promotion, then and now."""
 
-from functools import reduce
-from typing import Any
+from collections.abc import Callable
+from functools import reduce, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from graphkit.ir import dtypes
 from graphkit.lower import Builder, Wire
-from graphkit.lower.aten.operands import is_number, printed_output, tensor
+from graphkit.lower.aten.operands import is_number, is_tensor, printed_output, tensor
 from graphkit.lower.aten.state import before_bool_tensors, state
 
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+HALVES = ("float16", "bfloat16")
 _WITH_AXES, _RANK_0, _NUMBER = range(3)
 
 
@@ -86,3 +90,27 @@ def truth(b: Builder, flags: Wire, *operands: Any) -> Wire:
 def countable(b: Builder, x: Wire) -> Wire:
     """`x` in a type that ONNX's arithmetic and reductions all take. It holds every value exactly."""
     return b.cast(x, "int32") if x.fact.dtype in ("bool", "uint8", "int8", "int16") else x
+
+
+def in_float32(function: FunctionT) -> FunctionT:
+    """For what PyTorch does in one kernel, which computes 16-bit floats in float32 and rounds only the result.
+
+    Step by step, an epsilon would round to 0 and a square or a count would overflow.
+    """
+
+    @wraps(function)
+    def widened(b: Builder, *arguments: Any, **keywords: Any) -> Any:
+        floats = [item.fact for item in arguments if is_tensor(item) and dtypes.is_float(item.fact.dtype)]
+        found = {fact.dtype for fact in floats if fact.rank != 0} or {fact.dtype for fact in floats}
+        if len(found) != 1 or (half := found.pop()) not in HALVES:
+            return function(b, *arguments, **keywords)
+
+        def recast(item: Any, old: str, new: str) -> Any:
+            return b.cast(item, new) if is_tensor(item) and item.fact.dtype == old else item
+
+        result = function(b, *[recast(item, half, "float32") for item in arguments], **keywords)
+        if isinstance(result, tuple):
+            return tuple(recast(item, "float32", half) for item in result)
+        return recast(result, "float32", half)
+
+    return cast(FunctionT, widened)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from graphkit.ir import Node
-from graphkit.lower import Builder, CannotLower, Wire
-from graphkit.lower.aten.operands import Tensors, constant, members
+from graphkit.lower import Builder, CannotLower, Malformed, Wire
+from graphkit.lower.aten.operands import Tensors, constant, integer, members, tensor
 from graphkit.lower.aten.products import affine
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.views import permuted, sliced, swapped
@@ -17,11 +17,17 @@ def _gates(b: Builder, x: Wire, count: int, axis: int = -1) -> list[Wire]:
     return b.ops("Split", count, x, axis=axis, num_outputs=count) if count > 1 else [x]
 
 
+def _states(b: Builder, node: Node, hx: Any) -> Tensors:
+    if node.op.startswith("lstm") and len(members(b, hx)) != 2:
+        raise Malformed("it needs a hidden state and a cell state")
+    return [tensor(b, start) for start in (members(b, hx) if node.op.startswith("lstm") else [hx])]
+
+
 @aten("lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell")
 def cell(
     b: Builder, node: Node, x: Wire, hx: Any, w_ih: Wire, w_hh: Wire, b_ih: Wire | None = None, b_hh: Wire | None = None
 ) -> Any:
-    hidden, *memory = members(b, hx) if node.op == "lstm_cell" else [hx]
+    hidden, *memory = _states(b, node, hx)
     from_input, from_hidden = affine(b, x, w_ih, b_ih), affine(b, hidden, w_hh, b_hh)
     if node.op == "gru_cell":
         inputs, hiddens = _gates(b, from_input, 3), _gates(b, from_hidden, 3)
@@ -39,9 +45,15 @@ def cell(
 
 @aten("lstm", "gru", "rnn_tanh", "rnn_relu")
 def layers(b: Builder, node: Node, x: Wire, hx: Any, params: Any, *options: Any) -> tuple[Wire, ...]:
+    if len(options) != 6:
+        raise Malformed(f"it has {len(options) + 3} operands, and takes 9")
     if not isinstance(options[0], int):
         raise CannotLower("it takes a packed sequence")
-    return _layers(b, node, x, members(b, hx) if node.op == "lstm" else [hx], members(b, params), *options)
+    options = tuple(map(constant, options))
+    initial = _states(b, node, hx)
+    if initial[0].rank != 3 or integer(options[1], "its number of layers") < 1:
+        raise Malformed("it needs at least one layer, and a state of rank 3")
+    return _layers(b, node, x, initial, [tensor(b, param) for param in members(b, params)], *options)
 
 
 def _layers(

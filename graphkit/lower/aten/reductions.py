@@ -1,22 +1,20 @@
-"""Sums, extremes, statistics, norms and sorting."""
+"""Sums, statistics and norms."""
 
 import math
-from functools import reduce
 from typing import Any
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, CannotLower, Wire
-from graphkit.lower.aten.arithmetic import compute
+from graphkit.lower import Builder, CannotLower, ShapeFault, Wire
+from graphkit.lower.aten.integers import are_sizes, exact_reduction
 from graphkit.lower.aten.operands import (
     Ints,
-    Size,
     constant,
     dtype_of,
     printed_operand,
     sizes,
     tensor,
 )
-from graphkit.lower.aten.promotion import as_floats, countable, promoted
+from graphkit.lower.aten.promotion import as_floats, countable, in_float32
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.views import diagonal, sliced
 
@@ -26,17 +24,52 @@ def reduced(b: Builder, op: str, x: Wire, axes: list[int] | None = None, keepdim
     return b.op(op, x, axes if axes and x.fact.rank != 0 else None, keepdims=int(constant(keepdim)))
 
 
+def extremum(b: Builder, op: str, x: Wire, axes: list[int] | None = None, keepdim: Any = False) -> Wire:
+    """ReduceMax or ReduceMin, which by themselves pass over NaN."""
+    found = reduced(b, op, x, axes, keepdim)
+    if not dtypes.is_float(x.dtype):
+        return found
+    return b.op("Sub", found, reduced(b, "ReduceSum", b.op("Where", b.op("IsNaN", x), x, 0), axes, keepdim))
+
+
+def mean(b: Builder, x: Wire, axes: list[int] | None = None, keepdim: Any = False) -> Wire:
+    """Of no elements it is NaN, where ReduceMean gives 0."""
+    found, shape = reduced(b, "ReduceMean", x, axes, keepdim), x.fact.shape
+    if shape is not None and axes and x.rank:
+        shape = tuple(shape[b.axis(x, axis)] for axis in axes)
+    if not dtypes.is_float(x.dtype) or (shape is not None and all(isinstance(size, int) and size for size in shape)):
+        return found
+    return b.op("Add", found, b.op("Where", b.op("Equal", _count(b, x, axes), 0), b.const(math.nan, x.dtype), 0))
+
+
+def weighted_sum(b: Builder, x: Wire, weights: Wire, axis: int) -> Wire:
+    """What has no weight adds nothing, even if it is infinite."""
+    return reduced(b, "ReduceSum", b.op("Where", b.op("Equal", weights, 0), 0, b.op("Mul", x, weights)), [axis])
+
+
+def summed(b: Builder, x: Wire, axes: list[int] | None = None, keepdim: Any = False, dtype: str | None = None) -> Wire:
+    """Only int64 operands can add up to more than ReduceSum holds exactly."""
+    dtype = dtype or x.dtype
+    if not dtypes.is_integer(dtype):
+        return reduced(b, "ReduceSum", b.cast(x, dtype), axes, keepdim)
+    is_wide = (x.dtype == "int64" or dtypes.is_float(x.dtype)) and not are_sizes(x)
+    x = b.cast(b.cast(x, dtype), "int64")
+    if is_wide:
+        return b.cast(exact_reduction(b, "ReduceSum", x, axes, bool(constant(keepdim))), dtype)
+    return b.cast(reduced(b, "ReduceSum", x, axes, keepdim), dtype)
+
+
 def _axes(b: Builder, dim: Any) -> list[int] | None:
     return None if dim is None else [constant(axis, "its argument 'dim'") for axis in sizes(b, dim)]
 
 
 def _count(b: Builder, x: Wire, axes: list[int] | None) -> Wire:
-    return tensor(b, b.product([b.size(x, axis) for axis in axes]) if axes and x.rank else b.op("Size", x), x.dtype)
+    return tensor(b, b.product([b.size(x, axis) for axis in axes]) if axes and x.fact.rank != 0 else b.op("Size", x))
 
 
-def _accumulator(b: Builder, x: Wire, dtype: Any) -> Wire:
+def _total_dtype(x: Wire, dtype: Any = None) -> str:
     """Integers and flags are summed as int64."""
-    return b.cast(x, dtype_of(dtype) or (x.dtype if dtypes.is_float(x.dtype) else "int64"))
+    return dtype_of(dtype) or (x.dtype if dtypes.is_float(x.dtype) else "int64")
 
 
 @aten("sum", "mean", "prod", "nansum")
@@ -47,44 +80,18 @@ def total(b: Builder, node: Node, x: Any, dim: Any = None, keepdim: Any = False,
         dim, dtype = None, dim
     elif len(node.inputs) == 3 and printed_operand(b, 2).spelling == "int" and constant(keepdim) > 1:
         keepdim, dtype = False, keepdim  # PyTorch 1.0's sum(x, dim, dtype)
-    x = _accumulator(b, tensor(b, x), dtype)
+    x, axes = tensor(b, x), _axes(b, dim)
+    dtype = _total_dtype(x, dtype)
     if node.op == "nansum" and dtypes.is_float(x.dtype):
         x = b.op("Where", b.op("IsNaN", x), 0, x)
-    op = {"mean": "ReduceMean", "prod": "ReduceProd"}.get(node.op, "ReduceSum")
-    return b.cast(reduced(b, op, countable(b, x), _axes(b, dim), keepdim), x.dtype)
-
-
-@aten("amax", "amin")
-def extreme_value(b: Builder, node: Node, x: Wire, dim: Ints | None = None, keepdim: bool = False) -> Wire:
-    return b.cast(reduced(b, "ReduceMax" if "max" in node.op else "ReduceMin", countable(b, x), dim, keepdim), x.dtype)
-
-
-@aten("argmax", "argmin", "_argmax", "_argmin")
-def extreme_index(b: Builder, node: Node, x: Wire, dim: int | None = None, keepdim: bool = False) -> Wire:
-    op = "ArgMax" if "max" in node.op else "ArgMin"
-    if dim is None or x.fact.rank == 0:
-        index = b.op(op, countable(b, b.op("Reshape", x, [-1])), keepdims=0)
-        return b.op("Reshape", index, [1] * x.rank) if keepdim else index
-    return b.op(op, countable(b, x), axis=dim, keepdims=int(keepdim))
-
-
-@aten("max", "min", "prim::max", "prim::min")
-def extreme(b: Builder, node: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
-    """Of all elements, of two tensors or numbers, of a list, or along an axis with the indices."""
-    op = node.op.capitalize()
-    if isinstance(x, list):
-        return reduce(lambda left, right: compute(b, op, *promoted(b, left, right)), x)
-    if dim is None:
-        return extreme_value(b, node, x)
-    if len(node.outputs) == 1:
-        return compute(b, op, *promoted(b, x, dim))
-    axis = constant(dim, "its argument 'dim'")
-    return extreme_value(b, node, x, [axis], keepdim), extreme_index(b, node, x, axis, keepdim)
-
-
-@aten("aminmax")
-def aminmax(b: Builder, node: Node, x: Wire, dim: Ints | None = None, keepdim: bool = False) -> tuple[Wire, ...]:
-    return tuple(b.cast(reduced(b, op, countable(b, x), dim, keepdim), x.dtype) for op in ("ReduceMin", "ReduceMax"))
+    if node.op in ("sum", "nansum"):
+        return summed(b, x, axes, keepdim, dtype)
+    x = countable(b, b.cast(x, dtype))
+    if node.op == "mean":
+        return b.cast(mean(b, x, axes, keepdim), dtype)
+    if dtypes.is_float(dtype) or (are_sizes(x) and len(x.fact.items or ()) <= 4):
+        return b.cast(reduced(b, "ReduceProd", x, axes, keepdim), dtype)
+    return b.cast(exact_reduction(b, "ReduceProd", b.cast(x, "int64"), axes, bool(constant(keepdim))), dtype)
 
 
 @aten("any", "all")
@@ -94,7 +101,9 @@ def any_all(b: Builder, node: Node, x: Any, dim: Ints | None = None, keepdim: bo
     x = b.dialect.wire(b, x)
     flags = b.cast(x, "bool")
     # Counting, unlike a maximum, is also right for no elements.
-    found = reduced(b, "ReduceSum", b.cast(flags if node.op == "any" else b.op("Not", flags), "int64"), dim, keepdim)
+    found = b.cast(flags if node.op == "any" else b.op("Not", flags), "int64")
+    if dim != []:  # Here alone, an empty list means no axis.
+        found = reduced(b, "ReduceSum", found, dim, keepdim)
     answer = b.op("Greater" if node.op == "any" else "Equal", found, 0)
     return b.cast(answer, "uint8") if x.dtype == "uint8" else answer
 
@@ -110,22 +119,33 @@ def logsumexp(b: Builder, node: Node, x: Wire, dim: Ints, keepdim: bool = False)
 
 
 @aten("var", "std", "var_mean", "std_mean")
+@in_float32
 def spread(b: Builder, node: Node, x: Wire, dim: Any = None, unbiased: Any = None, keepdim: bool = False) -> Any:
     """`unbiased` was a flag, and is now the number that is taken off the count."""
     if len(node.inputs) == 2 and not node.attributes:
         dim, unbiased = None, dim
     axes = _axes(b, dim)
     deviation = b.op("Sub", x, reduced(b, "ReduceMean", x, axes, True))
-    freedom = b.op("Max", b.op("Sub", _count(b, x, axes), tensor(b, 1 if unbiased is None else unbiased, x.dtype)), 0)
+    freedom = b.op(
+        "Max",
+        b.op("Sub", b.cast(_count(b, x, axes), x.dtype), tensor(b, 1 if unbiased is None else unbiased, x.dtype)),
+        0,
+    )
     result = b.op("Div", reduced(b, "ReduceSumSquare", deviation, axes, keepdim), freedom)
-    return b.op("Sqrt", result) if node.op.startswith("std") else result, reduced(b, "ReduceMean", x, axes, keepdim)
+    return b.op("Sqrt", result) if node.op.startswith("std") else result, mean(b, x, axes, keepdim)
 
 
+def _extreme_length(b: Builder, lengths: Wire, order: float, axes: list[int] | None, keepdim: Any) -> Wire:
+    """The greatest of none is 0."""
+    return b.op("Max", extremum(b, "ReduceMax" if order > 0 else "ReduceMin", lengths, axes, keepdim), 0)
+
+
+@in_float32
 def vector_norm(b: Builder, x: Wire, order: float, axes: list[int] | None, keepdim: Any = False) -> Wire:
     if order in (1, 2):
         return reduced(b, f"ReduceL{order:.0f}", x, axes, keepdim)
     if math.isinf(order):
-        return reduced(b, "ReduceMax" if order > 0 else "ReduceMin", b.op("Abs", x), axes, keepdim)
+        return _extreme_length(b, b.op("Abs", x), order, axes, keepdim)
     if order == 0:
         return reduced(b, "ReduceSum", b.cast(b.cast(x, "bool"), x.dtype), axes, keepdim)
     powers = b.op("Pow", b.op("Abs", x), b.const(order, x.dtype))
@@ -162,22 +182,24 @@ def linalg_norm(
     axes = dim or list(range(x.rank))
     if len(axes) == 1:
         return vector_norm(b, x, constant(order), axes, keepdim)
-    if order == "nuc" or abs(order) not in (1, math.inf):
+    if len(axes) != 2:
+        raise ShapeFault(f"a norm of order {order} takes one axis or two")
+    if order == "nuc" or abs(constant(order)) not in (1, math.inf):
         raise CannotLower(f"the matrix norm of order {order} needs singular values, which ONNX cannot compute")
     sums = reduced(b, "ReduceL1", x, [axes[abs(order) != 1]], True)
-    return reduced(b, "ReduceMax" if order > 0 else "ReduceMin", sums, axes, keepdim)
+    return _extreme_length(b, sums, order, axes, keepdim)
 
 
 @aten("cumsum")
 def cumsum(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wire:
-    x = _accumulator(b, x, dtype)
+    x = b.cast(x, _total_dtype(x, dtype))
     return b.cast(b.op("CumSum", countable(b, x), dim), x.dtype) if x.rank else x
 
 
 @aten("cumprod")
 def cumprod(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wire:
     """Each pass multiplies by a copy that is shifted twice as far."""
-    x = _accumulator(b, x, dtype)
+    x = b.cast(x, _total_dtype(x, dtype))
     length = constant(b.size(x, dim), "the size of the axis")
     for doubling in range(max(length - 1, 0).bit_length()):
         shifted = b.op("Pad", sliced(b, x, dim, 0, -(2**doubling)), [2**doubling, 0], 1, [dim])
@@ -187,33 +209,4 @@ def cumprod(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wir
 
 @aten("trace")
 def trace(b: Builder, node: Node, x: Wire) -> Wire:
-    return reduced(b, "ReduceSum", _accumulator(b, diagonal(b, node, x), None))
-
-
-@aten("topk")
-def topk(b: Builder, node: Node, x: Wire, k: Size, dim: int = -1, largest: bool = True, sorted: Any = True) -> Any:
-    values, indices = b.ops("TopK", 2, countable(b, x), [k], axis=dim, largest=int(largest))
-    return b.cast(values, x.dtype), indices
-
-
-@aten("sort", "argsort")
-def sort(b: Builder, node: Node, x: Wire, *options: Any, dim: Any = -1, descending: Any = False) -> Any:
-    """TopK is stable, so it serves whether or not `stable` stands first among the options."""
-    dim, descending = options[-2:] if options else (dim, descending)
-    axis = constant(dim, "its argument 'dim'")
-    values, indices = topk(b, node, x, b.size(x, axis), axis, bool(constant(descending)))
-    return indices if node.op == "argsort" else (values, indices)
-
-
-@aten("kthvalue")
-def kthvalue(b: Builder, node: Node, x: Wire, k: Size, dim: int = -1, keepdim: bool = False) -> tuple[Wire, ...]:
-    last = b.const([-1] if keepdim else -1)
-    return tuple(b.op("Gather", part, last, axis=dim) for part in topk(b, node, x, k, dim, largest=False))
-
-
-@aten("median")
-def median(b: Builder, node: Node, x: Wire, dim: int | None = None, keepdim: bool = False) -> tuple[Wire, ...]:
-    """Of two middle elements, the lower."""
-    if dim is None:
-        x, dim = b.op("Reshape", x, [-1]), 0
-    return kthvalue(b, node, x, b.op("Div", b.op("Add", b.size(x, dim), 1), 2), dim, keepdim)
+    return summed(b, diagonal(b, node, x), dtype=_total_dtype(x))

@@ -17,13 +17,17 @@ class Result(Enum):
 
 
 RESULTS: dict[Callable[..., Any], Result] = {}
+ATTRIBUTES: dict[Callable[..., Any], tuple[str, ...]] = {}
 
 
-def aten(*ops: str, result: Result = Result.NEW) -> Callable[[RuleT], RuleT]:
-    """`lowering` for "relu" or "prim::If". The in-place form, `relu_`, follows from the rule."""
+def aten(*ops: str, result: Result = Result.NEW, attributes: tuple[str, ...] = ()) -> Callable[[RuleT], RuleT]:
+    """`lowering` for "relu" or "prim::If". The in-place form, `relu_`, follows from the rule.
+
+    `attributes` are patterns for those that the rule has no parameter for, and yet reads or knows to have no effect.
+    """
 
     def register(function: RuleT) -> RuleT:
-        RESULTS[function] = result
+        RESULTS[function], ATTRIBUTES[function] = result, attributes
         for op in ops:
             domain, _, name = op.rpartition("::")
             lowering(domain or "aten", name)(function)

@@ -5,11 +5,13 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphkit.ir import Severity
 from graphkit.lower import Builder, declaration
 from graphkit.lower.aten.aliasing import Aliases
 
 _MAX_UNROLLED_NODES = 20_000
 _OLD_SPELLING = re.compile(r"^None$|\d:\d|\d!")  # Later NoneType and strides=[...].
+_NEW_SPELLING = re.compile(r"NoneType|strides=")
 
 
 @dataclass(slots=True)
@@ -21,11 +23,27 @@ class State:
     run_time_branches: int = 0
     unroll_budget: int = _MAX_UNROLLED_NODES
     release_before: tuple[int, int] | None = None
+    is_undated: bool = False
+    convolves: bool | None = None
 
 
 def state(b: Builder) -> State:
     dialect: Any = b.dialect
     return dialect.state  # type: ignore[no-any-return]
+
+
+def report_once(b: Builder, code: str, reason: str, severity: Severity) -> None:
+    """One finding for each reason, at the first node that has it, however many layers repeat it."""
+    ending = f", and any like it: {reason}"
+    if b.node and not any(problem.code == code and problem.message.endswith(ending) for problem in b.problems):
+        b.report(code, f"{b.node.label}{ending}", b.node.outputs, severity)
+
+
+def has_convolutions(b: Builder) -> bool:
+    shared = state(b)
+    if shared.convolves is None:
+        shared.convolves = any("conv" in node.op for node in b.wiring.nodes())
+    return shared.convolves
 
 
 def _release_before(b: Builder) -> tuple[int, int]:
@@ -39,6 +57,8 @@ def _release_before(b: Builder) -> tuple[int, int]:
             shared.release_before = (1, 9)
         else:
             shared.release_before = (sys.maxsize, 0)
+            spellings = (declaration(value).spelling for value in b.wiring.values())
+            shared.is_undated = not any(map(_NEW_SPELLING.search, spellings))
     return shared.release_before
 
 
@@ -49,3 +69,8 @@ def before_bool_tensors(b: Builder) -> bool:
 
 def before_1_9(b: Builder) -> bool:
     return _release_before(b) <= (1, 9)
+
+
+def is_undated(b: Builder) -> bool:
+    """Whether any release since 1.2 could have printed the graph."""
+    return not before_1_9(b) and state(b).is_undated

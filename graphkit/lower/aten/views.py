@@ -6,7 +6,7 @@ from graphkit.ir import Node
 from graphkit.lower import END, Builder, Malformed, NotKnown, ShapeFault, Wire
 from graphkit.lower.aten.arithmetic import never_negative
 from graphkit.lower.aten.containers import item_at, slice_list
-from graphkit.lower.aten.operands import Ints, Size, Sizes, bounded, is_tensor, printed_operand, size, sizes
+from graphkit.lower.aten.operands import Ignored, Ints, Size, Sizes, bounded, is_tensor, printed_operand, size, sizes
 from graphkit.lower.aten.rules import Result, aten, base_name
 
 
@@ -50,8 +50,11 @@ def flatten(b: Builder, node: Node, x: Wire, start_dim: int = 0, end_dim: int = 
 
 
 @aten("unflatten", result=Result.VIEW)
-def unflatten(b: Builder, node: Node, x: Wire, dim: int, sizes: Sizes, names: Any = None) -> Wire:
+def unflatten(b: Builder, node: Node, x: Wire, dim: int, sizes: Sizes, names: Ignored = None) -> Wire:
     axis, lengths = b.axis(x, dim), b.sizes(x)
+    if -1 in sizes:  # Reshape could not work it out beside an empty axis.
+        rest = size(b, b.op("Div", lengths[axis], b.product([length for length in sizes if length != -1])))
+        sizes = [rest if length == -1 else length for length in sizes]
     return b.reshape(x, [*lengths[:axis], *sizes, *lengths[axis + 1 :]])
 
 
@@ -87,7 +90,11 @@ def swapped(b: Builder, x: Wire, first: int = -2, second: int = -1) -> Wire:
 
 
 def moved(b: Builder, x: Wire, source: list[int], destination: list[int]) -> Wire:
+    if len(source) != len(destination):
+        raise Malformed(f"it moves {len(source)} axes to {len(destination)} places")
     places = {b.axis(x, to): b.axis(x, axis) for axis, to in zip(source, destination, strict=True)}
+    if len(set(places.values())) != len(source):
+        raise Malformed("it names an axis twice")
     rest = (axis for axis in range(x.rank) if axis not in places.values())
     return permuted(b, x, [places[to] if to in places else next(rest) for to in range(x.rank)])
 
@@ -119,7 +126,7 @@ def movedim(b: Builder, node: Node, x: Wire, source: Ints, destination: Ints) ->
 
 
 @aten("expand", "broadcast_to", result=Result.VIEW)
-def expand(b: Builder, node: Node, x: Wire, size: Any, *_: Any) -> Wire:
+def expand(b: Builder, node: Node, x: Wire, size: Any, implicit: Ignored = None) -> Wire:
     """ONNX keeps a size with 1 where PyTorch does with -1."""
     target = _target(b, size)
     if isinstance(target, Wire):
@@ -175,6 +182,8 @@ def _split(b: Builder, x: Wire, axis: int, lengths: Sizes) -> list[Wire]:
 def _split_evenly(b: Builder, x: Wire, axis: int, step: Size) -> Any:
     total = b.size(x, axis)
     if isinstance(total, int) and isinstance(step, int):
+        if total and step < 1:
+            raise Malformed(f"it splits into parts of size {step}")
         count = bounded(-(-total // step)) if total else 1
         return _split(b, x, axis, [*[step] * (count - 1), total - step * (count - 1)])
     expected = _unpacked_count(b)
@@ -217,6 +226,8 @@ def chunk(b: Builder, node: Node, x: Wire, chunks: int, dim: int = 0) -> Any:
 @aten("tensor_split", result=Result.VIEW)
 def tensor_split(b: Builder, node: Node, x: Wire, sections: Any, dim: int = 0) -> list[Wire]:
     if isinstance(sections, int):
+        if sections < 1:
+            raise Malformed(f"it makes {sections} sections")
         if not isinstance(total := b.size(x, dim), int):
             raise NotKnown("the size of the axis is known only at run time")
         return _split(b, x, dim, [total // sections + (part < total % sections) for part in range(bounded(sections))])

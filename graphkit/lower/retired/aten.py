@@ -40,7 +40,7 @@ def aten_call(b: Builder, node: Node, *operands: Wire | None) -> Any:
         given = [given[0], given[1:-2], *given[-2:]]
     elif name == "index":
         given = [given[0], given[1:]]
-    arguments, keywords = bind(b, function, call, given, strict=True)
+    arguments, keywords = bind(b, function, call, given, attributes=())
     return function(b, call, *arguments, **keywords)
 
 

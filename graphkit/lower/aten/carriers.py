@@ -1,0 +1,44 @@
+"""The dtype in which to compute an ONNX operator, where onnxruntime has no kernel for the one that PyTorch used."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from graphkit.lower import Builder, CannotLower
+from graphkit.lower.aten.state import report_once
+
+# They only move or convert elements, of any type.
+_MOVING = {
+    *("Cast", "CastLike", "Compress", "Concat", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"),
+    *("Reshape", "ScatterElements", "ScatterND", "SequenceConstruct", "SequenceInsert", "Shape", "Slice", "Split"),
+    *("Squeeze", "Transpose", "Unsqueeze"),
+}
+_NO_FLOAT64 = {
+    *("Acos", "Acosh", "AffineGrid", "Asin", "Asinh", "Atan", "Atanh", "AveragePool", "Col2Im", "Conv"),
+    *("ConvTranspose", "Cosh", "Elu", "Erf", "GRU", "Gelu", "GlobalAveragePool", "GlobalMaxPool", "HardSigmoid"),
+    *("HardSwish", "InstanceNormalization", "LSTM", "LeakyRelu", "Mish", "PRelu", "RNN", "Resize", "Selu", "Sinh"),
+    *("Softplus", "Softsign", "Tan"),
+}
+_NO_SMALL_INTEGERS = {
+    *("Add", "ArgMax", "ArgMin", "Clip", "CumSum", "Einsum", "MatMul", "Max", "Min", "Mul", "Neg", "Pad"),
+    *("ReduceMax", "ReduceMin", "ReduceSum", "Relu", "TopK", "Trilu", "Where"),
+}
+_SMALL_INTEGERS = ("bool", "int8", "int16", "uint8")
+_ONLY = {
+    "Col2Im": ("float16", "bfloat16", "float32", "float64"),
+    "SplitToSequence": ("bool", "float16", "float32", "float64", "int32", "int64"),
+}
+
+
+def carrier(b: Builder, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
+    if dtype not in _ONLY.get(op, (dtype,)):
+        raise CannotLower(f"onnxruntime's {op} does not take {dtype}")
+    if attributes.get("reduction"):  # Of a scatter.
+        return {"float16": "float32", "bfloat16": "float32", "bool": "int32"}.get(dtype, dtype)
+    if dtype == "bfloat16" and op not in _MOVING:
+        return "float32"
+    if dtype in _SMALL_INTEGERS and op in _NO_SMALL_INTEGERS:
+        return "int32"
+    if dtype == "float64" and op in _NO_FLOAT64:
+        report_once(b, "inexact-conversion", f"onnxruntime has no float64 {op}, so float32 is used", "warning")
+        return "float32"
+    return dtype

@@ -1,0 +1,97 @@
+"""Extremes and sorting. To PyTorch, NaN is both the largest element and the smallest, and it sorts last."""
+
+import math
+from functools import reduce
+from typing import Any
+
+from graphkit.ir import Node, dtypes
+from graphkit.lower import Builder, CannotLower, Malformed, Wire
+from graphkit.lower.aten.arithmetic import compute
+from graphkit.lower.aten.operands import Ignored, Ints, Size, constant, integer, tensor
+from graphkit.lower.aten.promotion import promoted
+from graphkit.lower.aten.reductions import extremum, reduced
+from graphkit.lower.aten.rules import aten
+
+
+def _nan_places(b: Builder, x: Wire, axis: int, keepdim: bool) -> tuple[Wire, Wire]:
+    """Along the axis: whether there is a NaN, and where the first one is."""
+    flags = b.cast(b.op("IsNaN", x), "int32")
+    found = b.cast(reduced(b, "ReduceMax", flags, [axis], keepdim), "bool")
+    return found, b.op("ArgMax", flags, axis=axis, keepdims=int(keepdim))
+
+
+def extreme_place(b: Builder, op: str, x: Wire, axis: int, keepdim: bool) -> Wire:
+    """ArgMax or ArgMin, which by themselves pass over NaN."""
+    place = b.op(op, x, axis=axis, keepdims=int(keepdim))
+    return b.op("Where", *_nan_places(b, x, axis, keepdim), place) if dtypes.is_float(x.dtype) else place
+
+
+@aten("amax", "amin")
+def extreme_value(b: Builder, node: Node, x: Wire, dim: Ints | None = None, keepdim: bool = False) -> Wire:
+    return extremum(b, "ReduceMax" if "max" in node.op else "ReduceMin", x, dim, keepdim)
+
+
+@aten("argmax", "argmin", "_argmax", "_argmin")
+def extreme_index(b: Builder, node: Node, x: Wire, dim: int | None = None, keepdim: bool = False) -> Wire:
+    op = "ArgMax" if "max" in node.op else "ArgMin"
+    if dim is None or x.fact.rank == 0:
+        index = extreme_place(b, op, b.op("Reshape", x, [-1]), 0, False)
+        return b.op("Reshape", index, [1] * x.rank) if keepdim else index
+    return extreme_place(b, op, x, dim, keepdim)
+
+
+@aten("max", "min", "prim::max", "prim::min")
+def extreme(b: Builder, node: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
+    """Of all elements, of two tensors or numbers, of a list, or along an axis with the indices."""
+    op = node.op.capitalize()
+    if isinstance(x, list):
+        if not x or dim is not None:
+            raise CannotLower("it takes an empty list, or compares two lists")
+        return reduce(lambda left, right: compute(b, op, *promoted(b, left, right)), x)
+    if dim is not None and len(node.outputs) == 1:
+        return compute(b, op, *promoted(b, x, dim))
+    x = tensor(b, x)
+    if dim is None:
+        return extreme_value(b, node, x)
+    axis = integer(dim, "its argument 'dim'")
+    return extreme_value(b, node, x, [axis], keepdim), extreme_index(b, node, x, axis, keepdim)
+
+
+@aten("aminmax")
+def aminmax(b: Builder, node: Node, x: Wire, dim: Ints | None = None, keepdim: bool = False) -> tuple[Wire, ...]:
+    return tuple(extremum(b, op, x, dim, keepdim) for op in ("ReduceMin", "ReduceMax"))
+
+
+@aten("topk")
+def topk(b: Builder, node: Node, x: Wire, k: Size, dim: int = -1, largest: bool = True, sorted: Ignored = None) -> Any:
+    """Without `sorted`, PyTorch promises no order, so the sorted one will do."""
+    return tuple(b.ops("TopK", 2, x, [k], axis=dim, largest=int(largest)))
+
+
+@aten("sort", "argsort")
+def sort(b: Builder, node: Node, x: Wire, *options: Any, dim: Any = -1, descending: Any = False) -> Any:
+    """TopK is stable, so it serves whether or not `stable` stands first among the options."""
+    if options and (len(options) not in (2, 3) or node.attributes):
+        raise Malformed("graphkit knows no form of it with these options")
+    dim, descending = options[-2:] if options else (dim, descending)
+    axis = integer(dim, "its argument 'dim'")
+    values, indices = topk(b, node, x, b.size(x, axis), axis, bool(constant(descending)))
+    return indices if node.op == "argsort" else (values, indices)
+
+
+@aten("kthvalue")
+def kthvalue(b: Builder, node: Node, x: Wire, k: Size, dim: int = -1, keepdim: bool = False) -> tuple[Wire, ...]:
+    last = b.const([-1] if keepdim else -1)
+    return tuple(b.op("Gather", part, last, axis=dim) for part in topk(b, node, x, k, dim, largest=False))
+
+
+@aten("median")
+def median(b: Builder, node: Node, x: Wire, dim: int | None = None, keepdim: bool = False) -> tuple[Wire, ...]:
+    """Of two middle elements, the lower."""
+    if dim is None:
+        x, dim = b.op("Reshape", x, [-1]), 0
+    value, place = kthvalue(b, node, x, b.op("Div", b.op("Add", b.size(x, dim), 1), 2), dim, keepdim)
+    if not dtypes.is_float(x.dtype):
+        return value, place
+    has_nan, first = _nan_places(b, x, dim, keepdim)
+    return b.op("Where", has_nan, math.nan, value), b.op("Where", has_nan, first, place)
