@@ -22,7 +22,10 @@ def assert_same(got, want):
     assert len(got) == len(want)
     for found, expected in zip(got, map(np.asarray, want), strict=True):
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+        else:
+            np.testing.assert_array_equal(found, expected)
 
 
 def printed(inputs, *lines, returns="%y"):

@@ -188,6 +188,26 @@ def test_integer_division_of_an_unknown_era_is_flagged():
     assert codes(text.replace("  return", "  %none : None = prim::Constant()\n  return")) == ["ambiguous-division"]
 
 
+def test_a_meaning_that_depends_on_an_unknown_release_gets_one_note():
+    lines = [f"%{name} : Tensor = aten::{op}(%a, %a)" for name, op in (("b", "floor_divide"), ("y", "floor_divide"))]
+    for text in (printed("%a : Tensor", *lines), printed("%a : Tensor", "%y : Tensor = aten::div(%a, %a)")):
+        (finding,) = gk.load(text, inputs={"a": "int64[2]"}).diagnose()
+        assert (finding.code, finding.severity) == ("ambiguous-division", "note")
+    assert codes(printed("%a : Tensor", *lines), inputs={"a": "uint8[2]"}) == []
+    text, _ = call("full", [2], 3, None, None, None, None)
+    assert codes(text) == []
+    assert codes(text.replace("NoneType", "None")) == ["ambiguous-dtype"]
+
+
+def test_beside_convolutions_pooling_stays_one_node_and_says_what_it_passes_over():
+    pools = [f"%{new} : Tensor = aten::max_pool2d[kernel_size=[2]](%{old})" for old, new in ("ab", "by")]
+    model = gk.load(
+        printed("%x : Float(1, 1, 9, 9), %w : Float(1, 1, 2, 2)", "%a : Tensor = aten::conv2d(%x, %w)", *pools)
+    )
+    assert [(finding.code, finding.severity) for finding in model.diagnose()] == [("non-finite-values", "note")]
+    assert [node.op_type for node in model.to_onnx().graph.node] == ["Conv", "MaxPool", "MaxPool"]
+
+
 def test_a_fusion_group_has_its_own_names():
     first, second = image[0, 0, :2], image[0, 1, :2]
     left, right = np.hsplit(first + 2 * second, 2)
