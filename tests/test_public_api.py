@@ -44,7 +44,9 @@ def surface():
     yield from members("Findings", type(model.diagnose()))
     yield from members("Comparison", type(gk.compare(model, model)))
     yield from members(
-        "Verification", Verification, ["status", "judge", "reason", "first_divergence", "inputs", "table"]
+        "Verification",
+        Verification,
+        ["status", "judge", "reason", "warning", "caveats", "first_divergence", "inputs", "table"],
     )
     yield from members("Workbench", Workbench)
     yield from members("GraphView", extend.GraphView)

@@ -48,7 +48,7 @@ SECTIONS = {
     "caffe2": ("Caffe2", "[caffe2.md](caffe2.md) tells how nets are read."),
     "aten": ("TorchScript: aten::", "In-place forms, such as `relu_`, follow from these."),
     "prim": ("TorchScript: prim::", ""),
-    "": ("Retired ONNX operators", "`fix()` replaces these with their lowering."),
+    "": ("Retired ONNX operators, and those of other libraries", "`fix()` replaces these with their lowering."),
 }
 
 

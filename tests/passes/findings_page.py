@@ -43,8 +43,10 @@ but onnx.checker or another tool objects, or the result may not be the one meant
 | `fix` | the pass that repairs it, or `None` where the file gives no way to |
 
 Operators, attributes and types are checked against ONNX's schemas, and kernels against the installed onnxruntime's
-own registry for the CPU. A kernel can still refuse an attribute's value, which no registry shows;
-`model.diagnose(runtime=True)` also tries the model in onnxruntime.
+own registry for the CPU. The attribute values and operand shapes that its kernels refuse, which no registry shows, are
+checked from tables of our own; `model.diagnose(runtime=True)` also tries the model in onnxruntime, and finds the rest.
+Two forms that ONNX's own tests use, and that onnxruntime loads but fails to run, are only warnings: a zero point for
+each filter of ConvInteger, and an Attention mask that is shorter than the keys.
 
 ## What `fix()` does
 
