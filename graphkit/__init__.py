@@ -1,8 +1,6 @@
 """Open, see, diagnose and repair neural-network graphs in Jupyter."""
 
 import importlib
-import sys
-import types
 import typing
 
 from graphkit.errors import GraphkitError
@@ -12,8 +10,8 @@ if typing.TYPE_CHECKING:
     from graphkit.examples import example
     from graphkit.infer import broadcast
     from graphkit.model import Model, compare, load, verify
-    from graphkit.passes.finding import Finding
-    from graphkit.survey import survey
+    from graphkit.rewrite.finding import Finding
+    from graphkit.surveying import survey
     from graphkit.workbench import inspect
 
 __version__ = "0.1.0"
@@ -32,7 +30,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Finding": "passes.finding",
+    "Finding": "rewrite.finding",
     "Model": "model",
     "broadcast": "infer",
     "compare": "model",
@@ -40,27 +38,18 @@ _HOMES = {
     "inspect": "workbench",
     "load": "model",
     "passes": "catalog",
-    "survey": "survey",
+    "survey": "surveying",
     "verify": "model",
 }
 
 
-class _Package(types.ModuleType):
+def __getattr__(name: str) -> object:
     """Loads each public name on first use."""
-
-    def __getattr__(self, name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'graphkit' has no attribute {name!r}")
-        found = vars(self)[name] = getattr(importlib.import_module(f"graphkit.{_HOMES[name]}"), name)
-        return found
-
-    def __setattr__(self, name: str, value: object) -> None:
-        # Importing graphkit.compare, .passes or .survey would otherwise hide the function of that name.
-        if not (name in _HOMES and isinstance(value, types.ModuleType)):
-            super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return __all__
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphkit' has no attribute {name!r}")
+    found = globals()[name] = getattr(importlib.import_module(f"graphkit.{_HOMES[name]}"), name)
+    return found
 
 
-sys.modules[__name__].__class__ = _Package
+def __dir__() -> list[str]:
+    return __all__

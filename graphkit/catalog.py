@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from graphkit.passes import list_passes
+from graphkit.repairs import list_passes
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from graphkit.display import ComparisonView, Diagram, FindingList, VerificationView
-    from graphkit.passes import Change, Finding, Outcome
+    from graphkit.rewrite import Change, Finding, Outcome
 
 # The public function that opens the model again, with its argument and options.
 Origin: TypeAlias = tuple[str, Any, dict[str, Any]]
@@ -49,7 +49,7 @@ class Model:
 
     @cached_property
     def _findings(self) -> "list[Finding]":
-        from graphkit.passes import diagnose
+        from graphkit.repairs import diagnose
 
         return diagnose(self._analysis)
 
@@ -130,9 +130,9 @@ class Model:
             if inputs is not None or sizes is not None:
                 raise GraphkitError("inputs= and sizes= are for the trial in onnxruntime; add runtime=True")
             return FindingList(self._findings)
-        from graphkit.compare.ports import Inputs
-        from graphkit.passes.non_finite import NOT_SCANNED, unscanned_weights
-        from graphkit.passes.trial import try_in_runtime
+        from graphkit.repairs.weights.non_finite import NOT_SCANNED, unscanned_weights
+        from graphkit.verification.ports import Inputs
+        from graphkit.verification.runtime_check import try_in_runtime
 
         sets = Inputs(self._analysis, self._analysis).read_sets(inputs)
         known = [*(one for one in self._findings if one.code != NOT_SCANNED), *unscanned_weights(self._analysis)]
@@ -141,13 +141,13 @@ class Model:
 
     def apply(self, name: str, /, **options: Any) -> "Model":
         """The model after one pass; `gk.passes()` lists them."""
-        from graphkit.passes import apply_pass
+        from graphkit.repairs import apply_pass
 
         return self._after(apply_pass(self._analysis, name, **options))
 
     def fix(self) -> "Model":
         """The model after every safe repair. `changes` tells what was done."""
-        from graphkit.passes import fix
+        from graphkit.repairs import fix
 
         return self._after(fix(self._analysis))
 
@@ -164,31 +164,31 @@ class Model:
 
         Here and in the other edits, a node is given by its name, one of its outputs, or its row in `nodes()`.
         """
-        from graphkit.passes import edits
+        from graphkit import edits
 
         return self._edited(edits.rename(self._analysis, old, new, kind))
 
     def set_attribute(self, node: str | int, name: str, value: Any) -> "Model":
         """The model with one attribute of a node set, or removed if `value` is None."""
-        from graphkit.passes import edits
+        from graphkit import edits
 
         return self._edited(edits.set_attribute(self._analysis, node, name, value))
 
     def expose(self, *values: str) -> "Model":
         """The model with these values as further outputs."""
-        from graphkit.passes import edits
+        from graphkit import edits
 
         return self._edited(edits.expose(self._analysis, *values))
 
     def bypass(self, node: str | int, input: str | int | None = None) -> "Model":
         """The model without this node; its readers read its input instead."""
-        from graphkit.passes import edits
+        from graphkit import edits
 
         return self._edited(edits.bypass(self._analysis, node, input))
 
     def extract(self, inputs: Iterable[str], outputs: Iterable[str]) -> "Model":
         """The part between these values, as a model of its own."""
-        from graphkit.passes import edits
+        from graphkit import edits
 
         return self._edited(edits.extract(self._analysis, inputs, outputs))
 
@@ -256,7 +256,7 @@ def load(
 
 def compare(before: Any, after: Any) -> "ComparisonView":
     """What differs between two models, or two sources: diagrams side by side, `.table()` and `.nodes()`."""
-    from graphkit.compare import compare as compare_analyses
+    from graphkit.diff import compare as compare_analyses
     from graphkit.display import ComparisonView
 
     before, after = load(before), load(after)
@@ -279,8 +279,8 @@ def verify(
 
     Inputs that are not given are seeded, with `sizes` for named dims. `expected` outputs take the place of `before`'s.
     """
-    from graphkit.compare import verify as verify_analyses
     from graphkit.display import VerificationView
+    from graphkit.verification import verify as verify_analyses
 
     before, after = load(before), load(after)
     feeding = {"inputs": inputs, "expected": expected, "seed": seed, "sizes": sizes}

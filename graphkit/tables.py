@@ -9,7 +9,7 @@ from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.frames import from_rows
 from graphkit.infer import Analysis
-from graphkit.wording import did_you_mean
+from graphkit.messages import did_you_mean
 
 
 def nodes_table(analysis: Analysis) -> pd.DataFrame:

@@ -11,8 +11,8 @@ from graphkit.draw import Outline, View, draw
 from graphkit.formats.onnx import from_proto
 from graphkit.infer import analyze, costs, with_input_types
 from graphkit.ir import Node, Patch, Tensor, apply_patches
-from graphkit.passes import diagnose, fix
-from tests.passes.random_graphs import random_model
+from graphkit.repairs import diagnose, fix
+from tests.repairs.random_graphs import random_model
 
 
 def scoped_document(seed):

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 import graphkit as gk
+import graphkit.repairs
 from graphkit.infer.registry import RULES
 from graphkit.lower import find_rule
 from graphkit.lower import registry as lowerings
-from graphkit.passes import registry
+from graphkit.rewrite import registry
 
 RELU = '<ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[2] z) { y = Relu(x) z = Neg(y) }'
 PRINT = "graph(%x : Float(3)):\n  %y : Tensor = aten::relu(%x)\n  return (%y)"
@@ -51,11 +52,6 @@ def in_lowering(monkeypatch):
 
 
 PLACES = [in_repair, in_node_check, in_document_check, in_shape_rule, in_shape_rule_of_a_print, in_lowering]
-
-
-@pytest.fixture(autouse=True)
-def loaded():
-    registry.load_families()
 
 
 @pytest.mark.parametrize("plant", PLACES)

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import inspect
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +13,8 @@ import pytest
 import graphkit as gk
 from graphkit import extend
 from graphkit.cli import build_parser
-from graphkit.compare import Verification
-from graphkit.passes import list_passes
+from graphkit.repairs import list_passes
+from graphkit.verification import Verification
 from graphkit.workbench import Workbench
 
 PINNED = Path(__file__).with_name("public_api.txt")
@@ -105,9 +106,8 @@ def test_opening_a_model_loads_no_heavy_library():
     assert not {"pandas", "onnxruntime", "ipywidgets", "anywidget", "graphviz", "torch"} & set(loaded)
 
 
-@pytest.mark.parametrize("name", ["compare", "passes", "survey"])
-def test_importing_a_module_does_not_hide_the_function_of_its_name(name):
-    assert python(f"import graphkit.{name}; print(callable(graphkit.{name}))") == ["True"]
+def test_no_module_has_the_name_of_a_public_function():
+    assert not {module.name for module in pkgutil.iter_modules(gk.__path__)} & set(gk.__all__)
 
 
 def test_the_demo_prints_findings_table_and_verdict():

@@ -190,7 +190,7 @@ def test_a_workers_start_is_not_the_files_time(fleet, monkeypatch):
     monkeypatch.setattr(survey_module.Worker, "call", recorded)
     gk.survey(fleet / "b_loop.ONNX", progress=False, timeout=77)
     during_the_file = timeouts.pop(77) - set().union(*timeouts.values())
-    assert not {"onnxruntime", "pandas", "graphkit.passes.schema"} & during_the_file
+    assert not {"onnxruntime", "pandas", "graphkit.repairs.operators.schema"} & during_the_file
 
 
 def test_a_daemonic_process_can_survey(fleet):

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 import graphkit as gk
 from graphkit.cli.terminal import complain, say, show_findings, show_json, show_table
-from graphkit.wording import counted
+from graphkit.messages import counted
 
 if TYPE_CHECKING:
     from graphkit.display import VerificationView

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
-    from graphkit.passes import Finding
+    from graphkit.rewrite import Finding
 
 _COLOURS = {"error": 31, "warning": 33, "note": 36, "good": 32}
 _WIDEST_COLUMN = 60

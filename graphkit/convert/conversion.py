@@ -9,8 +9,8 @@ from graphkit.convert.fingerprint import fingerprint
 from graphkit.convert.tidy import prune, rename
 from graphkit.errors import LoweringError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.foreign import make_oracle
 from graphkit.infer.symbols import Symbols
+from graphkit.infer.via_lowering import make_oracle
 from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, ValueInfo
 from graphkit.ir.built_in import needed_shapes, opened, with_built_in
 from graphkit.ir.dims import substitute

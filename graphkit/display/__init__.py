@@ -1,8 +1,8 @@
 """How results show in a cell: the canvas, the side-by-side view, and static forms for a notebook without a kernel."""
 
 from graphkit.display import assets
-from graphkit.display.comparing import ComparisonExplorer
 from graphkit.display.comparison import ComparisonView
+from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.diagram import Diagram
 from graphkit.display.explorer import Explorer
 from graphkit.display.findings import FindingList

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from graphkit.compare import Comparison
-from graphkit.display.comparing import ComparisonExplorer
+from graphkit.diff import Comparison
+from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.live import show_live
 from graphkit.display.static_html import paragraph_html, picture_html, rows_html, rows_text
 from graphkit.draw import printable
-from graphkit.passes.finding import Finding
+from graphkit.rewrite.finding import Finding
 
 if TYPE_CHECKING:
     import pandas as pd

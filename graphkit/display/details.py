@@ -8,17 +8,17 @@ from typing import Any, TypeAlias
 from onnx import ModelProto
 
 from graphkit import infer
-from graphkit.compare.contents import constant_tensor
+from graphkit.diff.contents import constant_tensor
 from graphkit.display.weights import describe_weight
+from graphkit.draw.labels import operand_role, operand_text, operator_text, readable_attribute, schema_of
 from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip, compact, compact_bytes, printable
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
-from graphkit.draw.wording import operand_role, operand_text, operator_text, readable_attribute, schema_of
 from graphkit.ir import Dim, Document, Node, Tensor, Value
 from graphkit.ir.dims import Expr, lowest, mul, total
-from graphkit.passes.finding import Finding
-from graphkit.wording import counted
+from graphkit.messages import counted
+from graphkit.rewrite.finding import Finding
 
 Json: TypeAlias = dict[str, Any]
 

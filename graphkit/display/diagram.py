@@ -17,8 +17,8 @@ from graphkit.draw.drawing import write_text
 from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.passes.finding import Finding
-from graphkit.wording import counted
+from graphkit.messages import counted
+from graphkit.rewrite.finding import Finding
 
 
 class Diagram:

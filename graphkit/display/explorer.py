@@ -13,7 +13,7 @@ from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
-from graphkit.passes.finding import Finding
+from graphkit.rewrite.finding import Finding
 
 # A canvas follows a request to move only once, and tells them apart by number.
 _next_request = itertools.count(1).__next__

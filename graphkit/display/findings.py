@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, overload
 from graphkit.display.static_html import paragraph_html, rows_html
 from graphkit.draw.text import printable
 from graphkit.frames import from_columns
-from graphkit.passes.finding import Finding
-from graphkit.wording import counted
+from graphkit.messages import counted
+from graphkit.rewrite.finding import Finding
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from graphkit.display.comparing import ComparisonExplorer
+from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.details import Json
 from graphkit.display.explorer import Explorer
 from graphkit.draw import Group, value_id

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from graphkit.compare import Comparison, Verification
-from graphkit.display.comparing import ComparisonExplorer
+from graphkit.diff import Comparison
 from graphkit.display.comparison import values_html
+from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.explorer import Explorer
 from graphkit.display.findings import FindingList
 from graphkit.display.frozen import freeze, freeze_pair
@@ -15,8 +15,9 @@ from graphkit.draw import Outline, View
 from graphkit.draw.folding import towards
 from graphkit.draw.paint import locate
 from graphkit.infer.analysis import Analysis
-from graphkit.passes.finding import Finding
-from graphkit.wording import counted
+from graphkit.messages import counted
+from graphkit.rewrite.finding import Finding
+from graphkit.verification import Verification
 
 _MAX_ROWS = 500
 

@@ -9,7 +9,7 @@ from graphkit.draw import node_id, printable
 from graphkit.infer.analysis import Analysis
 
 if TYPE_CHECKING:
-    from graphkit.compare import Verification
+    from graphkit.verification import Verification
 
 
 def evidence_html(result: "Verification") -> str:

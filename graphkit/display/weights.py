@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.draw.wording import list_text, number_text
+from graphkit.draw.labels import list_text, number_text
 from graphkit.errors import GraphkitError
 from graphkit.ir import Tensor
 

@@ -10,7 +10,7 @@ from graphkit.draw import printable
 from graphkit.errors import GraphkitError, bug_report
 
 if TYPE_CHECKING:
-    from graphkit.display.comparing import ComparisonExplorer
+    from graphkit.display.comparison_state import ComparisonExplorer
     from graphkit.display.explorer import Explorer
 
 

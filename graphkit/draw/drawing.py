@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from graphkit.draw import svg
-from graphkit.draw.cards import write_cards
+from graphkit.draw.boxes import write_cards
 from graphkit.draw.dot import readable_dot
 from graphkit.draw.layout import Layout, lay_out
 from graphkit.draw.outline import Outline
@@ -20,7 +20,7 @@ from graphkit.formats.atomic import write_atomically
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.ir.collector import collector_paused
-from graphkit.passes.finding import Finding
+from graphkit.rewrite.finding import Finding
 
 
 class Drawing:

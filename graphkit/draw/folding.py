@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from graphkit.draw.division import MAX_FLAT
 from graphkit.draw.outline import Outline
+from graphkit.draw.partition import MAX_FLAT
 from graphkit.draw.units import Group, Leaf
 from graphkit.draw.view import View
 

@@ -5,15 +5,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from graphkit import infer
-from graphkit.draw.division import MAX_FLAT, Division, plan_of
 from graphkit.draw.flow import Flow
+from graphkit.draw.partition import MAX_FLAT, Division, plan_of
 from graphkit.draw.scopes import group_by_scope
 from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id, value_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Node, Scope, Value
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.dims import lowest
-from graphkit.wording import counted
+from graphkit.messages import counted
 
 _MAX_PORTS = 8
 

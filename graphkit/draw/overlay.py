@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from graphkit.compare import Comparison
+from graphkit.diff import Comparison
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Graph, Node, Patch, Scope, Value, ValueInfo, Wiring, apply_patches, map_subgraphs
 from graphkit.ir.graph import next_uid

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphkit.draw.families import FAMILIES, OTHER, family_of
+from graphkit.draw.labels import amount_text
 from graphkit.draw.outline import Amount, Outline
 from graphkit.draw.picture import Box, Picture
 from graphkit.draw.text import clip, compact, compact_bytes
 from graphkit.draw.units import Group, Leaf, Port, leaves_of
 from graphkit.draw.view import View
-from graphkit.draw.wording import amount_text
 from graphkit.ir import Node, Value
-from graphkit.passes.finding import Finding
+from graphkit.rewrite.finding import Finding
 
 Marks: TypeAlias = Mapping[int, str]
 Faults: TypeAlias = list[tuple[Finding, list[Leaf]]]

@@ -5,10 +5,10 @@ import re
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from graphkit.draw.labels import operator_text, type_text
 from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip
 from graphkit.draw.units import Group, unit_id
-from graphkit.draw.wording import operator_text, type_text
 from graphkit.ir import Fact, Node, Value
 from graphkit.ir.collector import collector_paused
 

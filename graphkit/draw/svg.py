@@ -6,7 +6,7 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from graphkit.draw.cards import GROUP_HEIGHT, HEADER_HEIGHT, LABEL_HEIGHT, PADDING, ROW_HEIGHT, SMALL_SIZE
+from graphkit.draw.boxes import GROUP_HEIGHT, HEADER_HEIGHT, LABEL_HEIGHT, PADDING, ROW_HEIGHT, SMALL_SIZE
 from graphkit.draw.layout import MARGIN, Layout, Rect, Route, direct_route
 from graphkit.draw.paint import Paint, Style
 from graphkit.draw.picture import Box, Edge, Frame, Picture

@@ -10,7 +10,7 @@ from graphkit.draw.stubs import set_far_edges_aside
 from graphkit.draw.units import Group, Leaf, Unit, leaves_of, unit_id
 from graphkit.draw.view import View
 from graphkit.ir import Node, Value
-from graphkit.wording import counted
+from graphkit.messages import counted
 
 _FOCUS_BOXES = 80
 _FOCUS_FAN = 12

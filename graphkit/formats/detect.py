@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import Message
 
 from graphkit.errors import LimitError, LoadError
-from graphkit.formats import foreign, pasted, wire
+from graphkit.formats import pasted, wire, wrong_file
 from graphkit.formats.onnx import textual
 from graphkit.formats.onnx.binary import read_binary
 from graphkit.formats.stores import Source, SourceBytes
@@ -37,7 +37,7 @@ def parse_source(source: Source, path: Path | None, opset: int | None, graph: in
     outline, damage = _outline(source)
     if _IR_VERSION in outline and _GRAPH in outline and _CONTROL.match(head[:1].decode("latin-1")):
         return read_binary(source, path)
-    if name := foreign.name_binary(head, source.read(max(source.size - 16 * _GLIMPSE, 0), 16 * _GLIMPSE)):
+    if name := wrong_file.name_binary(head, source.read(max(source.size - 16 * _GLIMPSE, 0), 16 * _GLIMPSE)):
         raise LoadError(f"this is {name}")
     if _OP in outline and _IR_VERSION not in outline and damage is None and source.size < _PROTOBUF_LIMIT:
         from graphkit.formats import netdef
@@ -101,7 +101,7 @@ def parse_text(text: str, path: Path | None, opset: int | None, graph: int) -> D
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise LoadError("it is empty, apart from white space")
-    if name := foreign.name_wrapper(text):
+    if name := wrong_file.name_wrapper(text):
         raise LoadError(f"this is {name}")
     parsed = _parse_known_text(text, path, opset, graph)
     if isinstance(parsed, Document) and "\ufffd" in text:
@@ -148,7 +148,7 @@ def _parse_known_text(text: str, path: Path | None, opset: int | None, graph: in
             return read_onnx(parse)
     if jit.looks_like_jit(text):
         return jit.read_jit(text, opset=opset, graph=graph)
-    if name := foreign.name_other_text(text):
+    if name := wrong_file.name_other_text(text):
         raise LoadError(f"this is {name}")
     opening = text.lstrip()
     cause = f"this text is not {_FORMATS}; it starts with {opening[:40].splitlines()[0]!r}"

@@ -2,16 +2,16 @@
 
 from graphkit.infer import rules
 from graphkit.infer.analysis import CONFLICT_CODES, Analysis, Origin
+from graphkit.infer.broadcast_axes import stretched_axes
 from graphkit.infer.broadcasting import broadcast
 from graphkit.infer.call import ShapeConflict
 from graphkit.infer.constants import array_of, constant_of, fact_of_tensor
-from graphkit.infer.costing import Cost, costs, scope_costs
+from graphkit.infer.cost_model import Cost, costs, scope_costs
 from graphkit.infer.declarations import with_input_types
 from graphkit.infer.driver import analyze, infer_node
 from graphkit.infer.explanation import Step, explain
 from graphkit.infer.notation import parse_type
 from graphkit.infer.registry import shape_rule
-from graphkit.infer.stretching import stretched_axes
 from graphkit.infer.symbols import Symbols
 
 __all__ = [

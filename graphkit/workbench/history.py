@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit.workbench.keeping import KeptModel
+from graphkit.workbench.checkpoint import KeptModel
 from graphkit.workbench.replay import Statement, script
 
 

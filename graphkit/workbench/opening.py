@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from graphkit.model import Model, analysis_of, load, origin_of, without_caches
+from graphkit.workbench.checkpoint import KeptModel
 from graphkit.workbench.history import Opening, Step
-from graphkit.workbench.keeping import KeptModel
 from graphkit.workbench.replay import Statement, statement
 
 

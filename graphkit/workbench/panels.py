@@ -13,9 +13,10 @@ from graphkit.draw import node_id, value_id
 from graphkit.examples import EXAMPLES
 from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.ir.lists import list_items
+from graphkit.messages import counted
 from graphkit.model import Model, findings_of
-from graphkit.passes import Finding, list_passes
-from graphkit.wording import counted
+from graphkit.repairs import list_passes
+from graphkit.rewrite import Finding
 from graphkit.workbench.history import Step
 from graphkit.workbench.opening import name_of
 from graphkit.workbench.paging import shortened

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from graphkit.edits import node_reference
 from graphkit.errors import GraphkitError
 from graphkit.examples import example
 from graphkit.ir import Node, Value
+from graphkit.messages import counted
 from graphkit.model import load
-from graphkit.passes.edits import node_reference
-from graphkit.wording import counted
 from graphkit.workbench import panels, steps
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening

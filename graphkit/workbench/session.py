@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from graphkit.compare import Comparison, Verification, compare, verify
+from graphkit.diff import Comparison, compare
 from graphkit.display import ComparisonExplorer, Explorer
 from graphkit.draw import node_id, value_id
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
 from graphkit.model import Model, analysis_of, findings_of
-from graphkit.passes import Finding
+from graphkit.rewrite import Finding
+from graphkit.verification import Verification, verify
+from graphkit.workbench.checkpoint import KeptModel
 from graphkit.workbench.garbage import Garbage
 from graphkit.workbench.history import History, Opening, Step
-from graphkit.workbench.keeping import KeptModel
 from graphkit.workbench.opening import name_of, opened
 from graphkit.workbench.paging import Table
 from graphkit.workbench.replay import statement
@@ -234,7 +235,7 @@ class Session:
         return None if value is None else node_id(value.producer) if value.producer else value_id(value)
 
     def try_in_runtime(self) -> None:
-        from graphkit.passes.trial import try_in_runtime
+        from graphkit.verification.runtime_check import try_in_runtime
 
         self.runtime_findings = try_in_runtime(self.analysis, findings_of(self.model))
         self._redraw()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from graphkit.wording import listed
+from graphkit.messages import listed
 from graphkit.workbench.session import Proposal, Session
 
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from graphkit import infer
-from graphkit.compare.differences import operator_name
 from graphkit.convert import convert
+from graphkit.diff.differences import operator_name
 from graphkit.draw import node_id, value_id
 from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Fact, Value
 from graphkit.ir.dims import lowest
+from graphkit.messages import counted
 from graphkit.model import analysis_of
-from graphkit.wording import counted
 from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.session import Session
 

@@ -15,8 +15,8 @@ from graphkit.display import VerificationView, assets, show_live
 from graphkit.display.lifetime import CollectableWidget
 from graphkit.draw import printable
 from graphkit.errors import GraphkitError
+from graphkit.messages import counted
 from graphkit.model import Model, load
-from graphkit.wording import counted
 from graphkit.workbench import panels, steps
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphkit as gk
-from graphkit.compare import compare
+from graphkit.diff import compare
 from graphkit.display import ComparisonExplorer, Explorer
 from graphkit.display.frozen import freeze
 from graphkit.display.weights import describe_weight

@@ -9,10 +9,10 @@ from html.parser import HTMLParser
 import pytest
 
 import graphkit as gk
-from graphkit.compare import compare
+from graphkit.diff import compare
 from graphkit.display import Diagram, FindingList, report_html
 from graphkit.ir import Node
-from graphkit.passes.finding import finding
+from graphkit.rewrite.finding import finding
 from tests.draw.helpers import HOSTILE_NAMES, LOOP, layered, of_nodes, parsed, texts, with_class
 
 SCALED = """<ir_version: 8, opset_import: ["" : 17]> g (float[4] x) => (float[4] y) <float k = {%s}> {

@@ -12,7 +12,7 @@ from graphkit.draw.scopes import scope_of
 from graphkit.formats import load_document
 from graphkit.infer import analyze
 from graphkit.ir import Node, Patch, apply_patches
-from graphkit.passes.finding import finding
+from graphkit.rewrite.finding import finding
 from tests.draw.helpers import AWKWARD, LOOP, chain, irregular, layered, masked, of_nodes, parsed, texts
 
 SHAPES = """<ir_version: 8, opset_import: ["" : 17]> g (float[n,6] x) => (float[n,2,3] y)

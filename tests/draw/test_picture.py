@@ -12,7 +12,7 @@ from graphkit.errors import GraphkitError
 from graphkit.formats import load_document
 from graphkit.infer import analyze
 from graphkit.ir import Node
-from graphkit.passes.finding import finding
+from graphkit.rewrite.finding import finding
 from tests.draw.helpers import HOSTILE_NAMES, LOOP, layered, of_nodes, parsed, texts, with_class
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import graphkit as gk
-from graphkit.runtime.seeding import Seeder
-from tests.passes.helpers import analysis_of, parse, run
+from graphkit.runtime.inputs import Seeder
+from tests.repairs.helpers import analysis_of, parse, run
 
 JOINED = "keys = Concat<axis = 1>(cache, new)"
 MASKED = f"{JOINED}  m = Cast<to = 1>(visible)  y = Mul(keys, m)"

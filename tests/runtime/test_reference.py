@@ -5,8 +5,8 @@ import pytest
 
 from graphkit.formats import load_document
 from graphkit.runtime.running import staged
-from tests.passes.helpers import parse, run
-from tests.passes.random_graphs import random_inputs, random_model
+from tests.repairs.helpers import parse, run
+from tests.repairs.random_graphs import random_inputs, random_model
 
 X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
 

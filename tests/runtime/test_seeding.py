@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from graphkit.runtime.seeding import Seeder
-from tests.passes.helpers import analysis_of, parse, run
+from graphkit.runtime.inputs import Seeder
+from tests.repairs.helpers import analysis_of, parse, run
 
 TABLE = "t = Constant<value = float[3] {1, 2, 3}>() "
 

@@ -9,7 +9,7 @@ from onnx import helper
 import graphkit as gk
 from graphkit.examples import EXAMPLES
 from graphkit.extend import Node, graph_pass
-from graphkit.passes import registry
+from graphkit.rewrite import registry
 from graphkit.workbench import transfer
 from graphkit.workbench.tables import TABLES
 from tests.workbench.helpers import PRINTS, Browser, chain, model_of, replayed
@@ -91,7 +91,6 @@ def test_colouring_by_difference_marks_what_the_steps_changed():
 
 
 def test_a_users_pass_is_listed_with_its_options_and_its_error_is_a_reply():
-    registry.load_families()
     before = set(registry.PASSES)
     browser = opened(chain(2))
 

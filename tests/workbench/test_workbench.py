@@ -11,7 +11,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.model import analysis_of
-from graphkit.workbench.keeping import KeptModel
+from graphkit.workbench.checkpoint import KeptModel
 from tests.workbench.helpers import HOSTILE, PRINTS, chain, hostile_model, replayed
 
 

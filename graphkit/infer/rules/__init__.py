@@ -1,7 +1,6 @@
 """The built-in shape rules, a module for each family. Importing one registers its rules."""
 
 from graphkit.infer.rules import (
-    classical,
     containers,
     control,
     elementwise,
@@ -9,6 +8,7 @@ from graphkit.infer.rules import (
     layers,
     layout,
     microsoft,
+    onnx_ml,
     products,
     reductions,
     resizing,
@@ -17,7 +17,6 @@ from graphkit.infer.rules import (
 )
 
 __all__ = [
-    "classical",
     "containers",
     "control",
     "elementwise",
@@ -25,6 +24,7 @@ __all__ = [
     "layers",
     "layout",
     "microsoft",
+    "onnx_ml",
     "products",
     "reductions",
     "resizing",

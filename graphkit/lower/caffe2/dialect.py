@@ -9,7 +9,7 @@ from graphkit.lower.builder import Builder
 from graphkit.lower.dialect import Dialect
 from graphkit.lower.registry import Rule
 from graphkit.lower.wires import CannotLower, Malformed, Wire
-from graphkit.wording import listed
+from graphkit.messages import listed
 
 
 @dataclass(frozen=True, slots=True, eq=False)

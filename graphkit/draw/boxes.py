@@ -1,0 +1,204 @@
+"""The words in each box and on each edge, and the room that they need."""
+
+import re
+
+from graphkit.draw.labels import (
+    cost_text,
+    literal_text,
+    operand_role,
+    operand_text,
+    operator_text,
+    readable_attribute,
+    short_name,
+    type_text,
+)
+from graphkit.draw.outline import Outline
+from graphkit.draw.picture import Box, Edge, Picture, Row
+from graphkit.draw.text import clip, width
+from graphkit.draw.titles import title_of
+from graphkit.draw.units import Group, Port, value_id
+from graphkit.ir import Fact, Node, Value
+from graphkit.messages import counted
+
+TITLE_SIZE = 13
+SMALL_SIZE = 11
+HEADER_HEIGHT = 24
+ROW_HEIGHT = 16
+LABEL_HEIGHT = 13
+GROUP_HEIGHT = 52
+PADDING = 9
+_GROUP_WIDTH = 210
+_UNIT_STEP = Fact("int64", (1,), (1,))
+_MAX_ROWS = 6
+_ROW_LENGTH = 38
+_LABEL_LINE = 30
+_KEY_ATTRIBUTES = ("value", "to", "kernel_shape", "kernel", "strides", "stride", "perm", "axis", "axes", "mode", "name")
+
+
+def write_cards(picture: Picture, outline: Outline) -> None:
+    for box in picture.boxes:
+        if isinstance(box.unit, Group):
+            _group_card(box, box.unit, outline)
+        elif isinstance(box.unit, Node):
+            _node_card(box, box.unit, outline, picture)
+        else:
+            _port_card(box, box.unit, outline)
+    for frame in picture.frames:
+        frame.title = _group_title(frame.group)
+        frame.width = _round_up(width(frame.title, 12, bold=True) + 50)
+    _label_edges(picture, outline)
+
+
+def _round_up(pixels: float, step: int = 10) -> int:
+    """Coarse sizes let a small change of words keep the layout."""
+    return int(-(-pixels // step) * step)
+
+
+def _group_title(group: Group) -> str:
+    title = clip(title_of(group), 44)
+    if group.kind == "function":
+        return f"function {title}"
+    return f"{title}  ×{group.count:,}" if group.count > 1 else title
+
+
+def _row_width(box: Box) -> float:
+    return max((width(f"{row.label}  {row.text}", SMALL_SIZE) + 4 for row in box.rows), default=0)
+
+
+def _group_card(box: Box, group: Group, outline: Outline) -> None:
+    totals = outline.totals(group)
+    box.title = _group_title(group)
+    box.subtitle = cost_text(totals) if totals.nodes else counted(len(group.leaves), "value")
+    box.rows = _far_rows(box, outline, limit=2)
+    # A node more or less inside must not move the layout.
+    subtitle = width(re.sub(r"^[\d,]+", "00,000", box.subtitle), SMALL_SIZE)
+    needed = max(width(box.title, TITLE_SIZE, bold=True) + 26, subtitle, _row_width(box))
+    box.width = max(_GROUP_WIDTH, _round_up(needed + 2 * PADDING, 30))
+    box.height = GROUP_HEIGHT + ROW_HEIGHT * len(box.rows)
+
+
+def _node_card(box: Box, node: Node, outline: Outline, picture: Picture) -> None:
+    box.title = clip(operator_text(node), 36)
+    rows = _operand_rows(box, node, outline, picture)
+    keys = [attribute for name in _KEY_ATTRIBUTES if (attribute := node.attribute(name))] if node.attributes else []
+    if node.op == "Constant":
+        keys = list(node.attributes)
+    rows += [Row("attribute", clip(key.name, 18), clip(readable_attribute(node, key), 32)) for key in keys[:2]]
+    name = _telling_name(node, box)
+    box.rows = ([Row("plain", "", name)] if name else []) + rows + _far_rows(box, outline, limit=4)
+    box.width = max(70, _round_up(max(width(box.title, TITLE_SIZE, bold=True), _row_width(box)) + 2 * PADDING))
+    box.height = HEADER_HEIGHT + (ROW_HEIGHT * len(box.rows) + 6 if box.rows else 2)
+
+
+def _operand_rows(box: Box, node: Node, outline: Outline, picture: Picture) -> list[Row]:
+    """The operands that no edge or stub brings. A JIT print's many constant arguments share one row."""
+    analysis, flow = outline.analysis, outline.flow
+    weights: list[tuple[int, Value]] = []
+    arguments: list[Node] = []
+    for position, value in enumerate(flow.wiring.reads[node]):
+        if value is None or value in box.far_inputs or flow.origin.get(value) in picture.box_of:
+            continue
+        writer = value.producer
+        if node.op == "Slice" and not node.domain and position == 4 and analysis.fact(value) == _UNIT_STEP:
+            continue
+        if writer is not None and writer in flow.absorbed and writer.domain == "prim" and writer.op != "GetAttr":
+            arguments.append(writer)
+        else:
+            weights.append((position, value))
+    rows = []
+    for position, value in weights[: _MAX_ROWS if len(weights) <= _MAX_ROWS else _MAX_ROWS - 1]:
+        role = operand_role(analysis, node, position) or _own_name(value)
+        rows.append(Row("weight", role, _within_row(operand_text(analysis, value), value, outline), value_id(value)))
+    if len(weights) > len(rows):
+        rows.append(Row("plain", "", f"and {len(weights) - len(rows):,} more"))
+    if arguments:
+        text = ", ".join(literal_text(analysis, argument) for argument in arguments[:_ROW_LENGTH])
+        rows.append(Row("weight", "", clip(text if len(text) <= _ROW_LENGTH else f"{text[: _ROW_LENGTH - 1]}…", 60)))
+    return rows
+
+
+def _own_name(value: Value) -> str:
+    writer = value.producer
+    if writer is not None and writer.op == "Constant":
+        return ""
+    return short_name(str(writer.attr("name", value.name)) if writer and writer.op == "GetAttr" else value.name, 18)
+
+
+def _within_row(text: str, value: Value, outline: Outline) -> str:
+    """Where type and numbers do not both fit: the numbers of a shape, and the type of anything else."""
+    if len(text) <= _ROW_LENGTH or " = [" not in text:
+        return clip(text, _ROW_LENGTH + 6)
+    kind, _, numbers = text.partition(" = ")
+    return clip(numbers if outline.analysis.fact(value).dtype == "int64" else kind, _ROW_LENGTH + 6)
+
+
+def _telling_name(node: Node, box: Box) -> str:
+    """The node's name without what the frames around it and its operator already say."""
+    name = node.name.strip("/")
+    if frame := box.enclosing("scope"):
+        name = name.removeprefix(f"{frame.group.path}/")
+    scope, _, last = name.rpartition("/")
+    return clip(scope if last.rstrip("0123456789_") == node.op else name, 30)
+
+
+def _port_card(box: Box, port: Value | Port, outline: Outline) -> None:
+    value = port if isinstance(port, Value) else port.value
+    if value is None:
+        box.title = f"end of {clip(port.node.op, 24)}" if isinstance(port, Port) and port.node else ""
+    else:
+        box.title = clip(value.name, 34) or "(no name)"
+        undefined = value.origin == "undefined" and port is value
+        box.subtitle = "not defined" if undefined else clip(type_text(outline.analysis, value), 46)
+    box.rows = _far_rows(box, outline, limit=1)
+    needed = max(width(box.title, 12, bold=True), width(box.subtitle, SMALL_SIZE), _row_width(box))
+    box.width = max(50, _round_up(needed + 28))
+    box.height = HEADER_HEIGHT + (14 if box.subtitle else 0) + ROW_HEIGHT * len(box.rows)
+
+
+def _far_rows(box: Box, outline: Outline, limit: int) -> list[Row]:
+    incoming = list(box.far_inputs)
+    rows = [
+        Row("far", f"← {short_name(value.name, 22)}", _brief_type(outline, value), value_id(value))
+        for value in incoming[: limit if len(incoming) <= limit else limit - 1]
+    ]
+    if len(incoming) > limit:
+        rows.append(Row("far", f"← {len(incoming) - len(rows):,} far inputs", "", value_id(incoming[len(rows)])))
+    if readers := list(dict.fromkeys(reader for readers in box.far_outputs.values() for reader in readers)):
+        rows.append(Row("far", f"→ {counted(len(readers), 'far reader')}", "", readers[0]))
+    return rows
+
+
+def _brief_type(outline: Outline, value: Value) -> str:
+    text = type_text(outline.analysis, value)
+    return clip(text if len(text) <= 26 else f"{text.partition('[')[0]}[…]", 26)
+
+
+def _label_edges(picture: Picture, outline: Outline) -> None:
+    """A value's type is written once: on its port, or else on its shortest edge."""
+    labelled: set[tuple[Box, Value]] = set()
+    for edge in sorted(picture.edges, key=lambda edge: (edge.captured, edge.span)):
+        value = next(iter(edge.values), None)
+        if value is None or (not edge.captured and ((edge.source, value) in labelled or _ends_at_port(edge))):
+            continue
+        labelled.add((edge.source, value))
+        edge.label = clip(type_text(outline.analysis, value), 64)
+        if edge.captured:
+            edge.label = f"{short_name(value.name, 18)}: {edge.label}".removesuffix(": ")
+        if len(edge.values) > 1:
+            edge.label = f"{edge.label} +{len(edge.values) - 1:,}" if edge.label else f"{len(edge.values):,} values"
+        if edge.label:
+            edge.label = _in_two_lines(edge.label)
+            edge.label_width = _round_up(max(width(line, SMALL_SIZE) for line in edge.label.split("\n")) + 10, 20)
+
+
+def _in_two_lines(label: str) -> str:
+    """Long symbolic shapes would otherwise set the picture's width."""
+    breaks = [match.end() for match in re.finditer(",", label)]
+    if len(label) <= _LABEL_LINE or not breaks:
+        return label
+    middle = min(breaks, key=lambda place: abs(2 * place - len(label)))
+    return f"{label[:middle]}\n{label[middle:]}"
+
+
+def _ends_at_port(edge: Edge) -> bool:
+    return isinstance(edge.source.unit, Value) or isinstance(edge.target.unit, Port)

@@ -1,0 +1,144 @@
+"""Short texts for operators, attributes, constants and costs, as boxes and the details panel show them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from onnx import defs
+
+from graphkit.draw.outline import Amount, Totals
+from graphkit.draw.text import clip, compact
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
+from graphkit.ir.lists import PackedList, list_items
+from graphkit.messages import counted
+
+_SHOWN_NUMBERS = 8
+# How exporters write an open end of a slice.
+_OPEN_ENDS = {2**63 - 1: "max", 1 - 2**63: "-max", -(2**63): "min"}
+
+
+def operator_text(node: Node) -> str:
+    """A JIT print's operators keep their namespace, as the print has it."""
+    prefixed = node.domain and node.domain != "caffe2" and "." not in node.domain
+    return f"{node.domain}::{node.op}" if prefixed else node.op or "(no operator)"
+
+
+@lru_cache(maxsize=1024)
+def schema_of(op: str, domain: str, opset: int | None) -> defs.OpSchema | None:
+    if not (op + domain).isascii():
+        return None
+    try:
+        return defs.get_schema(op, max(1, min(opset or 2**30, 2**30)), domain)
+    except defs.SchemaError:
+        return None
+
+
+def operand_role(analysis: Analysis, node: Node, position: int, output: bool = False) -> str:
+    """What ONNX calls this operand, such as "W"; empty where no schema says."""
+    schema = schema_of(node.op, node.domain, analysis.wiring.opset(node))
+    formals = [] if schema is None else schema.outputs if output else schema.inputs
+    if position < len(formals):
+        return str(formals[position].name)
+    return ""
+
+
+def number_text(number: Any) -> str:
+    if isinstance(number, int) and number in _OPEN_ENDS:
+        return _OPEN_ENDS[number]
+    return "?" if number is None else f"{number:.6g}" if isinstance(number, float) else str(number)
+
+
+def list_text(items: Any, limit: int = _SHOWN_NUMBERS) -> str:
+    shown = ", ".join(_item_text(item, limit) for item in items[:limit])
+    return f"[{shown}{f', … {len(items):,} in all' if len(items) > limit else ''}]"
+
+
+def tensor_text(tensor: Tensor, limit: int = _SHOWN_NUMBERS) -> str:
+    """Its type, and its numbers if they are few."""
+    kind = str(Fact(tensor.dtype, tensor.shape))
+    if not 0 < tensor.size <= limit:
+        return kind
+    try:
+        numbers = tensor.numpy().ravel().tolist()
+    except GraphkitError:
+        return kind
+    return _with_numbers(Fact(tensor.dtype, tensor.shape), numbers, limit)
+
+
+def _with_numbers(fact: Fact, numbers: Any, limit: int) -> str:
+    if fact.shape == ():
+        return f"{fact.dtype or '?'} = {number_text(numbers[0])}"
+    return f"{fact} = {list_text(numbers, limit)}"
+
+
+def _item_text(item: Any, limit: int) -> str:
+    if isinstance(item, Tensor):
+        return tensor_text(item, limit)
+    if isinstance(item, Graph):
+        return f"a graph of {counted(len(item.nodes), 'node')}"
+    return number_text(item)
+
+
+def attribute_text(attribute: Attribute, limit: int = _SHOWN_NUMBERS) -> str:
+    if attribute.ref:
+        return f"@{attribute.ref}"
+    if isinstance(attribute, PackedList) or isinstance(attribute.value, tuple):
+        return list_text(list_items(attribute), limit)
+    return _item_text(attribute.value, limit)
+
+
+def readable_attribute(node: Node, attribute: Attribute, limit: int = _SHOWN_NUMBERS) -> str:
+    """With an element type's name in place of its code."""
+    is_type = attribute.name in ("to", "dtype") and not node.domain and isinstance(attribute.value, int)
+    return (is_type and dtypes.from_onnx(attribute.value)) or attribute_text(attribute, limit)
+
+
+def operand_text(analysis: Analysis, value: Value) -> str:
+    """A weight's type, or a small constant's numbers."""
+    fact, node = analysis.fact(value), value.producer
+    if fact.items and len(fact.items) <= _SHOWN_NUMBERS and not fact.container:
+        return _with_numbers(fact, fact.items, _SHOWN_NUMBERS)
+    if value.tensor is not None:
+        return tensor_text(value.tensor)
+    if node is not None and node.op == "Constant":
+        return attribute_text(node.attributes[0]) if node.attributes else "None"
+    return type_text(analysis, value)
+
+
+def literal_text(analysis: Analysis, node: Node) -> str:
+    """A JIT constant, or a list of them, as Python would write it."""
+    if node.op == "ListConstruct":
+        writers = [value.producer for value in analysis.wiring.reads[node][:_SHOWN_NUMBERS] if value and value.producer]
+        return f"[{','.join(literal_text(analysis, writer) for writer in writers)}]"
+    if not node.attributes:
+        return "None"
+    text = attribute_text(node.attributes[0])
+    return {"0": "False", "1": "True"}.get(text, text) if analysis.outputs(node)[0].dtype == "bool" else text
+
+
+def type_text(analysis: Analysis, value: Value) -> str:
+    """Empty where nothing is known. What is no tensor reads best as a JIT print spelled it."""
+    fact = analysis.fact(value)
+    if fact.container == ("opaque",) or (fact.dtype is None and fact.shape is None):
+        declared = value.scope.declared.get(value.name)
+        return declared.spelling if declared else ""
+    return str(fact)
+
+
+def short_name(name: str, limit: int) -> str:
+    """The end of a path, which is what tells neighbours apart."""
+    return clip(name if len(name) <= limit else name.rstrip("/").rpartition("/")[2] or name, limit)
+
+
+def cost_text(totals: Totals) -> str:
+    parts = [counted(totals.nodes, "node")]
+    for amount, unit in ((totals.parameters, "params"), (totals.macs, "MACs")):
+        if amount.least:
+            parts.append(f"{amount_text(amount)} {unit.removesuffix('s') if amount.least == 1 else unit}")
+    return " · ".join(parts)
+
+
+def amount_text(amount: Amount, spell: Callable[[int], str] = compact) -> str:
+    return f"{'' if amount.exact else '≥'}{spell(amount.least)}"

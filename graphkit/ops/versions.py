@@ -1,0 +1,132 @@
+"""The versions of each operator, and which of them a node is written for."""
+
+from functools import cache
+from itertools import takewhile
+
+from onnx import defs, helper
+
+from graphkit.ir import Fact, Node
+from graphkit.ops.schema import Signature, signature, type_of
+
+
+def newest_opset() -> int:
+    """The newest that the installed onnx describes."""
+    return int(defs.onnx_opset_version())
+
+
+@cache
+def _operators() -> frozenset[tuple[str, str]]:
+    return frozenset((schema.domain, schema.name) for schema in defs.get_all_schemas())
+
+
+def history(op: str, domain: str = "") -> tuple[Signature, ...]:
+    """Oldest first; empty for an operator that ONNX does not define."""
+    return _history(op, domain) if (domain, op) in _operators() else ()
+
+
+@cache
+def _history(op: str, domain: str) -> tuple[Signature, ...]:
+    versions: list[Signature] = []
+    opset = newest_opset()
+    while opset and defs.has(op, opset, domain) and (version := signature(domain, op, opset)):
+        versions.append(version)
+        opset = version.since - 1
+    return tuple(reversed(versions))
+
+
+def version_at(op: str, opset: int, domain: str = "") -> Signature | None:
+    for version in reversed(history(op, domain)):
+        if version.since <= opset:
+            return version
+    return None
+
+
+def default_of(version: Signature, name: str) -> object:
+    assert version.schema is not None
+    stored = version.schema.attributes[name].default_value
+    value = helper.get_attribute_value(stored) if stored.type else None
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def has_surplus(node: Node, version: Signature) -> bool:
+    return (
+        len(node.inputs) >= version.input_counts.stop
+        or len(node.outputs) >= version.output_counts.stop
+        or any(attribute.name not in version.attributes for attribute in node.attributes)
+    )
+
+
+@cache
+def _required_inputs(version: Signature) -> int:
+    return len(list(takewhile(lambda formal: not formal.optional and not formal.variadic, version.inputs)))
+
+
+def has_inputs(node: Node, version: Signature) -> bool:
+    count = _required_inputs(version)
+    return len(node.inputs) >= count and all(node.inputs[:count])
+
+
+def fits(node: Node, version: Signature) -> bool:
+    return not has_surplus(node, version) and has_inputs(node, version) and all(map(node.attribute, version.required))
+
+
+def refused_type(version: Signature, inputs: list[Fact], outputs: list[Fact]) -> str | None:
+    """What the version has against operands of these types, or None."""
+    bound: dict[str, str] = {}
+    for formal_at, facts in ((version.input, inputs), (version.output, outputs)):
+        for position, name in enumerate(map(type_of, facts)):
+            formal = formal_at(position)
+            if name is None or formal is None:
+                continue
+            if name not in formal.allowed:
+                return f"does not take {name}"
+            if not formal.mixed and bound.setdefault(formal.variable, name) != name:
+                return f"does not mix {bound[formal.variable]} with {name}"
+    return None
+
+
+def written_for(node: Node, opset: int) -> int:
+    """`opset`, unless the node's form belongs to another version of its operator: then that version's opset."""
+    versions = history(node.op)
+    if not versions:
+        return opset
+    if (told := _told_by_content(node, opset)) is not None:
+        return told
+    current = version_at(node.op, opset)
+    # The first GroupNormalization is deprecated for its meaning; its form is that of its successor.
+    if current is not None and fits(node, current) and (not current.deprecated or node.op == "GroupNormalization"):
+        return opset
+    usable = [version for version in versions if not version.deprecated]
+    newer = [version for version in usable if version.since > opset]
+    older = [version for version in reversed(usable) if version.since <= opset and version is not current]
+    if current is not None and not current.deprecated and not has_surplus(node, current):
+        older = []  # That an older version required less does not tell what was left out.
+    for version in (*older, *newer):
+        if fits(node, version):
+            return version.since
+    # A node may mix two forms, such as a Pad with its pads as an input and its value as an attribute.
+    strays = {attribute.name for attribute in node.attributes} - (current.attributes.keys() if current else set())
+    for version in older:
+        if strays & version.attributes.keys():
+            return version.since
+    return newer[0].since if current is None and newer else opset
+
+
+def _told_by_content(node: Node, opset: int) -> int | None:
+    """Forms that a signature alone does not tell apart."""
+    match node.op:
+        case "Split" if opset >= 18 and not any(node.inputs[1:]) and node.attribute("num_outputs") is None:
+            return 11 if node.attribute("split") else 13
+        case "Split" if 1 < opset < 13 and len(node.inputs) == 2:
+            return 13
+        case "Resize" if opset >= 11 and len(node.inputs) == 2:
+            return 10
+        case "Upsample" if opset >= 7 and node.attr("mode") == "bilinear":
+            return 1
+        case "GridSample" if opset >= 20 and node.attr("mode") in ("bilinear", "bicubic"):
+            return 16
+        case "GridSample" if 16 <= opset < 20 and node.attr("mode") in ("linear", "cubic"):
+            return 20
+        case "Cast" if opset >= 6 and isinstance(node.attr("to"), str):
+            return 1
+    return None

@@ -1,0 +1,13 @@
+"""The built-in checks and passes: a module for each family of faults, with finding and repair side by side."""
+
+import importlib
+import pkgutil
+
+from graphkit.rewrite.diagnosis import diagnose
+from graphkit.rewrite.runner import apply_pass, fix, list_passes
+
+__all__ = ["apply_pass", "diagnose", "fix", "list_passes"]
+
+# Each module registers itself, so a new family of faults is one new file.
+for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(module.name)

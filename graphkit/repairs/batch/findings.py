@@ -1,0 +1,203 @@
+"""Finds what is made for one batch size, and offers a safe repair only where it has shown the repair right."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from graphkit.formats.onnx.reader import read_type
+from graphkit.infer import analyze
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Value, apply_patches
+from graphkit.repairs.batch.operators import Obstacle
+from graphkit.repairs.batch.samples import Batch
+from graphkit.repairs.batch.targets import Baked, at, names_in
+from graphkit.repairs.batch.walk import Repair, Walk
+from graphkit.repairs.batch.widening import narrow_operands
+from graphkit.rewrite.calls import calls
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.opsets.conversion import opset_at, rewritten
+from graphkit.rewrite.registry import code, document_check, per_analysis
+from graphkit.rewrite.rewriter import Refusal
+
+BAKED_BATCH = code("baked-batch-size", "A node has one batch size built in, though the model's inputs leave it open.")
+MIXED_SAMPLES = code(
+    "mixed-samples", "A batch size of 1 was opened, and a sample may no longer get the result that it gets alone."
+)
+
+FREE_BATCH = repair_pass(
+    "free_batch_size",
+    "Let each node that is made for one batch size follow the batch, where that provably keeps the samples apart.",
+    stage=3,
+)
+KEEP_BATCH = repair_pass(
+    "keep_batch_axis",
+    "Let a node follow an input's size where that is not proven right. The results may change.",
+    stage=3,
+    safe=False,
+)
+
+_SEQUENCE_NAME = re.compile(r"seq|len|time|step|frame|token|^[tls]$", re.IGNORECASE)
+
+
+@document_check
+def baked_batch_sizes(analysis: Analysis) -> Iterator[Finding]:
+    if not any(origin.node is None for origin in analysis.origins.values()):
+        return
+    guessed, opened = Walk(analysis).repairs, _opened(analysis)
+    reported: set[Node] = set()
+    for batch in _batches(analysis, guessed, opened):
+        for node, found in _examine(analysis, batch, batch.name in opened):
+            if node not in reported:
+                reported.add(node)
+                yield found
+    main = analysis.wiring.main
+    broken_promises = {
+        str(port.type.shape[0])
+        for port, value in zip(main.graph.outputs, main.results, strict=True)
+        if port.type.shape and isinstance((analysis.fact(value).shape or (None,))[0], int)
+    }
+    for node, repair in guessed.items():
+        if node not in reported and not (repair.absorbs and broken_promises.isdisjoint(repair.assumed)):
+            yield _finding(analysis, node, repair, KEEP_BATCH, fails=False)
+
+
+def _opened(analysis: Analysis) -> dict[str, int]:
+    """The batch axes that the file fixes and the user has opened, with the file's size."""
+    main, opened = analysis.wiring.main, {}
+    for port, value in zip(main.graph.inputs, main.inputs, strict=True):
+        stored = read_type(port.proto.type).shape if port.proto is not None else None
+        shape = analysis.fact(value).shape or ()
+        for axis, (old, new) in enumerate(
+            zip(stored, shape, strict=True) if stored and len(stored) == len(shape) else ()
+        ):
+            is_batch = "batch" in str(new).lower() or (
+                axis == 0 < len(shape) - 1 and not _SEQUENCE_NAME.search(str(new))
+            )
+            if is_batch and isinstance(old, int) and old > 0 and isinstance(new, Expr):
+                opened[str(new)] = old
+    return opened
+
+
+def _batches(analysis: Analysis, guessed: Mapping[Node, Repair], opened: Mapping[str, int]) -> Iterator[Batch]:
+    """The sizes that may count samples, and that something is made for."""
+    main = analysis.wiring.main
+    shapes = [analysis.fact(value).shape or () for value in main.inputs]
+    symbols = {str(size): size for shape in shapes for size in shape if isinstance(size, Expr)}
+    leading = [str(shape[0]) for shape in shapes if len(shape) > 1 and isinstance(shape[0], Expr)]
+    promised = names_in(tuple(size for port in main.graph.outputs for size in port.type.shape or ()))
+    made_for: dict[str, int] = {}
+    for repair in sorted(guessed.values(), key=lambda repair: repair.absorbs):
+        made_for = {**repair.assumed, **made_for}
+    made_for |= opened
+    joins = [node for node in analysis.wiring.nodes() if node.op in ("Concat", "LSTM", "GRU", "RNN")]
+    for name in dict.fromkeys(leading):
+        if name not in made_for and any(narrow_operands(node, analysis.inputs(node), name) for node in joins):
+            made_for[name] = 1
+    for name in dict.fromkeys((*opened, *leading, *sorted(promised))):
+        if name in made_for and name in symbols:
+            aliases = dict.fromkeys(leading, symbols[name]) if name in leading else {}
+            yield Batch(symbols[name], made_for[name], aliases)
+
+
+def _examine(analysis: Analysis, batch: Batch, is_opened: bool) -> Iterator[tuple[Node, Finding]]:
+    walk, eager = Walk(analysis, batch), Walk(analysis, batch, eager=True)
+    if not (is_opened or eager.repairs):
+        return
+    failures = _failures(walk, batch)
+    if eager.repairs != walk.repairs:
+        fewer = _failures(eager, batch)
+        # A model that runs at other sizes is changed only if its author never allowed them.
+        if fewer.keys() < failures.keys() or (is_opened and len(eager.obstacles) < len(walk.obstacles)):
+            walk, failures = eager, fewer
+    obstacles = walk.obstacles | failures
+    # A model made for several entries already shows whether it combines them, and a repair does not change that.
+    blocking = [node for node in obstacles if node in walk.downstream and batch.size == 1]
+    reason = ""
+    if blocking or walk.unproven:
+        reason = next(
+            (f"{node.label} {obstacles[node]}" for node in (*blocking, *obstacles)), "no axis holds the batch"
+        )
+    for node, repair in walk.repairs.items():
+        found = _finding(analysis, node, repair, KEEP_BATCH if reason else FREE_BATCH, fails=not repair.absorbs or None)
+        yield node, replace(found, message=f"{found.message}. No repair is proven right: {reason}") if reason else found
+    for node, obstacle in obstacles.items() if is_opened else ():
+        if node in failures or batch.size == 1:
+            yield node, _obstacle_finding(analysis, node, obstacle, batch, node in failures)
+
+
+def _failures(walk: Walk, batch: Batch) -> dict[Node, Obstacle]:
+    """The nodes that provably fail at a larger batch and not at the model's own, once the repairs are made."""
+    analysis = walk.analysis
+    document, names = analysis.document, Namespace.of(analysis.document)
+    patches = []
+    for node, repair in walk.repairs.items():
+        try:
+            new = rewritten(analysis, node, by_rule(repair.rewrite), opset_at(analysis, node), names)
+        except Refusal:
+            continue  # The finding says why the node cannot be rewritten.
+        patches.append(Patch.replace(node, *new))
+    repaired = apply_patches(document, patches)
+
+    def conflicts(size: int) -> set[int]:
+        inputs = tuple(
+            replace(port, type=replace(port.type, shape=shape and tuple(at(dim, {batch.name: size}) for dim in shape)))
+            for port, value in zip(document.graph.inputs, analysis.wiring.main.inputs, strict=True)
+            for shape in [analysis.fact(value).shape]
+        )
+        sized = analyze(replace(repaired, graph=replace(repaired.graph, inputs=inputs)))
+        return {conflict.node.uid for conflict in sized.conflicts if conflict.node}
+
+    failing = conflicts(batch.size + 1)
+    failing -= conflicts(batch.size) if failing else set()
+    reason = f"fails at {batch.name} = {batch.size + 1}"
+    return {node: Obstacle(reason) for node in analysis.wiring.nodes() if node.uid in failing}
+
+
+@per_analysis
+def _may_follow_sizes(analysis: Analysis) -> set[Value]:
+    """What is computed from a Shape or a Size, or comes into or out of a subgraph or a function."""
+    wiring, called = analysis.wiring, calls(analysis).callee
+    found: set[Value] = set()
+    for scope in wiring.scopes:
+        found.update(scope.inputs if scope is not wiring.main else ())
+        for node in scope.order:
+            is_source = node.op in ("Shape", "Size") or node in wiring.children or node in called
+            if is_source or not found.isdisjoint(wiring.reads[node]):
+                found.update(filter(None, wiring.writes[node]))
+    return found
+
+
+def _is_chosen_by_size(analysis: Analysis, scope: Scope | None) -> bool:
+    """A branch may be taken only at the size that it was made for."""
+    if scope is None or scope.owner is None:
+        return False
+    if scope.owner.op == "If" and not _may_follow_sizes(analysis).isdisjoint(analysis.wiring.reads[scope.owner]):
+        return True
+    return _is_chosen_by_size(analysis, scope.parent)
+
+
+def _finding(analysis: Analysis, node: Node, repair: Repair, fix: str, *, fails: bool | None) -> Finding:
+    """`fails` is None where the node itself runs at other sizes, and what follows it goes wrong."""
+    assumed = " and ".join(f"{name} = {size}" for name, size in repair.assumed.items())
+    if isinstance(repair, Baked):
+        operands = node.inputs[1:]
+        subject = f"has the target [{', '.join(map(str, analysis.inputs(node)[1].items or ()))}]"
+    else:
+        operands = tuple(node.inputs[position] for position in repair.positions)
+        subject = f"reads {operands[0]!r}"
+    message = f"{node.label} {subject}, which is made for {assumed}, though the inputs leave that open"
+    is_error = fails is not False and not _is_chosen_by_size(analysis, analysis.wiring.scope_of[node])
+    if is_error:
+        message += f"; the model {'fails' if fails else 'goes wrong'} at other sizes"
+    found = finding(BAKED_BATCH, message, node, values=operands, severity="error" if is_error else "warning")
+    remedy = f"let {node.label} follow {' and '.join(repair.assumed)}"
+    return offer(found, analysis, node, fix, by_rule(repair.rewrite), remedy)
+
+
+def _obstacle_finding(analysis: Analysis, node: Node, obstacle: Obstacle, batch: Batch, fails: bool) -> Finding:
+    message = f"the model is made for {batch.name} = {batch.size}, and {node.label} {obstacle}"
+    if not fails:
+        message += f", so in a larger batch a sample {'does' if obstacle.certain else 'may'} not get its own result"
+    is_error = obstacle.certain and not _is_chosen_by_size(analysis, analysis.wiring.scope_of[node])
+    return finding(BAKED_BATCH if fails else MIXED_SAMPLES, message, node, severity="error" if is_error else "warning")

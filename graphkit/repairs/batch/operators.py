@@ -1,0 +1,162 @@
+"""Along which axes each operator combines or moves elements, where its result's shape does not show that.
+
+Reducing, cutting, joining or multiplying out the batch axis changes its size, which inference sees. So an operator
+that does no more than that needs only to be listed. One that is not listed is never taken to keep samples apart.
+"""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
+
+from graphkit.ir import Fact, Node
+from graphkit.rewrite.opsets.operands import REDUCTIONS
+
+RESHAPING = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze"})
+RECURRENT = frozenset({"LSTM", "GRU", "RNN"})
+# These may read the batch's size, after their first operand, for the shape of their result.
+SHAPED_BY_OPERAND = frozenset({"Reshape", "Expand", "Tile", "Resize", "Slice", "Split", "Pad", "AffineGrid"})
+
+_BY_ELEMENT = """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast
+    CastLike Ceil Celu Clip Cos Cosh DequantizeLinear Div Dropout Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual
+    HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or Pow
+    PRelu QuantizeLinear Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish
+    Tan Tanh ThresholdedRelu Where Xor Bernoulli RandomNormalLike RandomUniformLike BiasGelu FastGelu QuickGelu
+    QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu Binarizer LabelEncoder"""
+_SEEN_IN_SHAPE = "Transpose Expand Tile Concat Split OneHot ArgMax ArgMin Resize Upsample CenterCropPad"
+_BATCH_FIRST = """Conv ConvTranspose ConvInteger QLinearConv FusedConv DeformConv MaxPool AveragePool LpPool
+    GlobalMaxPool GlobalAveragePool GlobalLpPool QLinearGlobalAveragePool QLinearAveragePool InstanceNormalization
+    GroupNormalization LRN DepthToSpace SpaceToDepth GridSample AffineGrid Col2Im STFT DFT Attention MultiHeadAttention
+    RotaryEmbedding EmbedLayerNormalization Scaler Normalizer Imputer LinearRegressor LinearClassifier SVMRegressor
+    SVMClassifier TreeEnsemble TreeEnsembleRegressor TreeEnsembleClassifier"""
+
+
+class Obstacle(Exception):
+    """The text finishes a sentence about the node. Unless `certain`, the node may be sound."""
+
+    def __init__(self, reason: str, certain: bool = True) -> None:
+        super().__init__(reason)
+        self.certain = certain
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """The operand at `position` among the `facts` of a node's operands."""
+
+    node: Node
+    facts: Sequence[Fact]
+    position: int
+    opset: int
+
+    @property
+    def rank(self) -> int:
+        return self.facts[self.position].rank or 0
+
+    @property
+    def every_axis(self) -> range:
+        return range(self.rank)
+
+    def axis(self, default: int) -> int:
+        axis = self.node.attr("axis", default)
+        if not isinstance(axis, int):
+            raise Obstacle("has an axis that is no integer", certain=False)
+        return axis % self.rank
+
+    def numbers(self, name: str, position: int, default: Iterable[int]) -> list[int] | None:
+        """An attribute that later opsets take as an operand. None if it is not constant."""
+        if position >= len(self.facts) or not self.node.inputs[position]:
+            items = self.node.attr(name, tuple(default))
+        else:
+            items = self.facts[position].items
+        return list(items) if isinstance(items, tuple) and all(isinstance(item, int) for item in items) else None
+
+
+def _softmax(x: Operand) -> Container[int]:
+    return [x.axis(-1)] if x.opset >= 13 else range(x.axis(1), x.rank)
+
+
+def _cumulative(x: Operand) -> Container[int]:
+    axes = x.numbers("axis", 1, ())
+    return [axis % x.rank for axis in axes] if axes else x.every_axis
+
+
+def _slice(x: Operand) -> Container[int]:
+    """A slice that keeps an axis's size changes it only by running backwards."""
+    steps = x.numbers("steps", 4, ())
+    axes = x.numbers("axes", 3, x.every_axis)
+    if steps is None or axes is None:
+        return x.every_axis
+    return [axis % x.rank for axis, step in zip(axes, steps, strict=False) if step < 0]
+
+
+def _pad(x: Operand) -> Container[int]:
+    """Pads that cancel out shift the axis; others change its size."""
+    pads, axes = x.numbers("pads", 1, ()), x.numbers("axes", 3, x.every_axis)
+    if pads is None or axes is None:
+        return x.every_axis
+    return [axis % x.rank for axis, pad in zip(axes, pads, strict=False) if pad]
+
+
+def _product(second: int) -> Callable[[Operand], Container[int]]:
+    return lambda x: [max(x.rank - (2 if x.position == second else 1), 0)]
+
+
+def _gemm(x: Operand) -> Container[int]:
+    return [[int(not x.node.attr("transA"))], [int(bool(x.node.attr("transB")))], []][x.position]
+
+
+def _recurrent(x: Operand) -> Container[int]:
+    batch = 0 if x.node.attr("layout") or x.position == 4 else 1
+    return [axis for axis in x.every_axis if axis != batch or x.position not in (0, 4, 5, 6)]
+
+
+def _einsum(x: Operand) -> Container[int]:
+    terms, arrow, result = str(x.node.attr("equation", "")).replace(" ", "").partition("->")
+    if terms.count(",") + 1 != len(x.facts):
+        return x.every_axis
+    term = terms.split(",")[x.position]
+    letters = term.replace("...", "." * (x.rank - len(term) + 3))
+    kept = result if arrow else [letter for letter in terms if letter == "." or terms.count(letter) == 1]
+    return [axis for axis, letter in enumerate(letters) if letter not in kept]
+
+
+def _indexed(x: Operand) -> Container[int]:
+    """GatherND and ScatterND address the leading axes of their data."""
+    if len(x.facts) not in (2, 3):
+        return x.every_axis
+    depth, start = (x.facts[1].shape or (None,))[-1], x.node.attr("batch_dims", 0)
+    if not isinstance(depth, int) or not isinstance(start, int) or (x.position == 1 and x.node.op == "ScatterND"):
+        return x.every_axis
+    return [range(start, start + depth), [x.rank - 1], range((x.facts[1].rank or 0) - 1)][x.position]
+
+
+def _batch_norm(x: Operand) -> Container[int]:
+    is_training = x.node.attr("training_mode") or (x.opset < 14 and any(x.node.outputs[1:]))
+    return x.every_axis if is_training or x.position else [1]
+
+
+def _each(ops: Iterable[str], rule: Callable[[Operand], Container[int]]) -> dict[str, Callable[..., Container[int]]]:
+    return dict.fromkeys(ops.split() if isinstance(ops, str) else ops, rule)
+
+
+MIXED_AXES: dict[str, Callable[[Operand], Container[int]]] = {
+    **_each([*_BY_ELEMENT.split(), *_SEEN_IN_SHAPE.split(), *RESHAPING, *REDUCTIONS], lambda x: ()),
+    **_each(_BATCH_FIRST, lambda x: range(1, x.rank)),
+    **_each("Softmax LogSoftmax Hardmax", _softmax),
+    **_each("LpNormalization TopK", lambda x: [x.axis(-1)]),
+    **_each("LayerNormalization RMSNormalization SimplifiedLayerNormalization", lambda x: range(x.axis(-1), x.rank)),
+    **_each("SkipLayerNormalization SkipSimplifiedLayerNormalization MatMulNBits", lambda x: [x.rank - 1]),
+    **_each("CumSum CumProd", _cumulative),
+    **_each("MatMul MatMulInteger", _product(1)),
+    **_each("GatherElements ScatterElements", lambda x: [x.axis(0)]),
+    **_each("GatherND ScatterND", _indexed),
+    **_each("Gemm FusedGemm", _gemm),
+    **_each(RECURRENT, _recurrent),
+    "BatchNormalization": _batch_norm,
+    "DynamicQuantizeLinear": lambda x: x.every_axis,
+    "Einsum": _einsum,
+    "Gather": lambda x: [] if x.position else [x.axis(0)],
+    "MeanVarianceNormalization": lambda x: [axis % x.rank for axis in x.node.attr("axes", (0, 2, 3))],
+    "Pad": _pad,
+    "QLinearMatMul": _product(3),
+    "Slice": _slice,
+    "Trilu": lambda x: range(x.rank - 2, x.rank),
+}

@@ -1,0 +1,62 @@
+"""Operands that must have an entry for each sample and have only one: a class token, a recurrent layer's state."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from graphkit.infer.call import with_dim
+from graphkit.ir import Fact, Node
+from graphkit.repairs.batch.operators import RECURRENT
+from graphkit.rewrite.rewriter import Site
+
+
+@dataclass(frozen=True, slots=True)
+class Widened:
+    """The operands at `positions` are repeated along `axis`, as often as the one at `model` is long there."""
+
+    assumed: Mapping[str, int]
+    positions: tuple[int, ...]
+    model: int
+    axis: int
+    absorbs = False
+
+    def preview(self, node: Node, facts: list[Fact]) -> tuple[Node, list[Fact]]:
+        size = (facts[self.model].shape or ())[self.axis]
+        return node, [
+            replace(fact, shape=with_dim(fact.shape or (), self.axis, size), items=None)
+            if position in self.positions
+            else fact
+            for position, fact in enumerate(facts)
+        ]
+
+    def rewrite(self, node: Node, site: Site) -> Node:
+        model = node.inputs[self.model]
+        size = site.emit("Gather", site.emit("Shape", model), site.constant([self.axis], role="axis"))
+        if trailing := site.rank(model) - self.axis - 1:
+            size = site.emit("Concat", size, site.constant([1] * trailing, role="ones"), axis=0)
+        for position in self.positions:
+            node = node.with_input(position, site.emit("Expand", node.inputs[position], size, opset=max(site.opset, 8)))
+        return node
+
+
+def narrow_operands(node: Node, facts: Sequence[Fact], batch: str) -> Widened | None:
+    """The repair for a node that runs only where `batch` is 1."""
+    if node.domain or not (node.op == "Concat" or node.op in RECURRENT):
+        return None
+    if not isinstance(joined := node.attr("axis", 1), int):
+        return None
+    for model, fact in enumerate(facts if node.op == "Concat" else facts[:1]):
+        shape = fact.shape or ()
+        axis = next((axis for axis, size in enumerate(shape) if str(size) == batch), None)
+        if axis is None:
+            continue
+        if node.op == "Concat":
+            others = range(len(facts) if axis != joined % len(shape) else 0)
+        else:
+            others = range(5, min(len(facts), 7) if axis == int(not node.attr("layout")) else 0)
+        narrow = [place for place in others if facts[place].rank == len(shape) and _size(facts[place], axis) == 1]
+        return Widened({batch: 1}, tuple(narrow), model, axis) if narrow else None
+    return None
+
+
+def _size(fact: Fact, axis: int) -> object:
+    return (fact.shape or ())[axis]

@@ -1,0 +1,101 @@
+"""Patches that change element types: a small constant that nothing else uses is rewritten, all else gets a Cast."""
+
+from dataclasses import replace
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Fact, Node, Patch, Scope, Shape, Tensor, Value, ValueInfo, dtypes
+from graphkit.limits import MAX_FOLDED_BYTES
+from graphkit.repairs.dtypes.constraints import Mend
+from graphkit.repairs.dtypes.promotion import converted, stored_tensor
+from graphkit.rewrite.graph_edit import GraphEdit, with_dtype
+
+
+def cast_node(scope: Scope, source: str, result: str, dtype: str) -> Node:
+    # Before opset 6 the type was given by its name.
+    to = dtypes.to_onnx(dtype) if scope.opsets.get("", 6) >= 6 else dtypes.schema_name(dtype).upper()
+    return Node.of("Cast", [source], [result], to=to)
+
+
+def retype_constant(value: Value, dtype: str) -> Patch | None:
+    """For every reader. None unless the value is a small constant that no caller can replace."""
+    tensor = stored_tensor(value)
+    if tensor is None or value.origin == "input" or tensor.nbytes > MAX_FOLDED_BYTES or tensor.problem():
+        return None
+    new = Tensor.of(converted(tensor.numpy(), dtype), dtype, tensor.name)
+    if value.producer is None:
+        return GraphEdit({value.name: dtype}, tensors={tensor: new}).on(value.scope.graph)
+    rewritten = replace(value.producer, attributes=()).with_attrs(value=new)
+    return Patch.replace(value.producer, rewritten) + GraphEdit({value.name: dtype}).on(value.scope.graph)
+
+
+def cast_inputs(
+    analysis: Analysis, node: Node, casts: dict[int, str], *, keep_constants: bool = False
+) -> tuple[list[Node], Node, Patch]:
+    """The Casts to put before the node, the node reading them, and the patch for the constants that were rewritten."""
+    scope, reads = analysis.wiring.scope_of[node], analysis.wiring.reads[node]
+    uses: dict[tuple[Value, str], list[int]] = {}
+    for position, dtype in casts.items():
+        if value := reads[position]:
+            uses.setdefault((value, dtype), []).append(position)
+    before, inputs, constants = [], list(node.inputs), []
+    for (value, dtype), positions in uses.items():
+        is_private = not keep_constants and not value.returned and len(value.readers) == len(positions)
+        if is_private and (rewritten := retype_constant(value, dtype)):
+            constants.append(rewritten)
+            continue
+        name = analysis.names.fresh(f"{value.name}_{dtype}")
+        before.append(cast_node(scope, value.name, name, dtype))
+        for position in positions:
+            inputs[position] = name
+    return before, replace(node, inputs=tuple(inputs)), sum(constants, Patch())
+
+
+def apply_mend(analysis: Analysis, mend: Mend) -> Patch:
+    """Results keep their names: where one is cast, the node writes a new name and the Cast the old."""
+    node, scope = mend.node, analysis.wiring.scope_of[mend.node]
+    # A missing kernel is this runtime's lack, so the file keeps its weights at their full precision.
+    before, mended, patch = cast_inputs(analysis, node, dict(mend.casts), keep_constants=mend.kind == "kernel")
+    after, outputs = [], list(node.outputs)
+    for position, dtype in mend.restores:
+        if outputs[position]:
+            outputs[position] = analysis.names.fresh(f"{outputs[position]}_uncast")
+            after.append(cast_node(scope, outputs[position], node.outputs[position], dtype))
+    if mend.dtype_attribute:
+        mended = _writing(analysis, node, mended, mend.dtype_attribute)
+    return Patch.replace(node, *before, replace(mended, outputs=tuple(outputs)), *after) + patch
+
+
+def _writing(analysis: Analysis, original: Node, node: Node, dtype: str) -> Node:
+    """The node with the attribute that chooses its result's type set to `dtype`."""
+    if node.op not in ("Constant", "ConstantOfShape"):
+        return node.with_attrs(**{"to" if node.op == "Cast" else "dtype": dtypes.to_onnx(dtype)})
+    result = analysis.wiring.writes[original][0]
+    tensor = (stored_tensor(result) if result else None) or node.attr("value") or Tensor.of([0.0])
+    return replace(node, attributes=()).with_attrs(value=Tensor.of(converted(tensor.numpy(), dtype), dtype))
+
+
+def cast_result(analysis: Analysis, scope: Scope, position: int, dtype: str) -> Patch:
+    """Makes a subgraph return its result as `dtype`."""
+    port = scope.graph.outputs[position]
+    name = analysis.names.fresh(f"{port.name}_{dtype}")
+    cast = cast_node(scope, port.name, name, dtype)
+    return GraphEdit(outputs={position: replace(with_dtype(port, dtype), name=name)}, last=[cast]).on(scope.graph)
+
+
+def loop_input_shape(analysis: Analysis, body: Scope, position: int) -> Shape:
+    """The runtime makes the counter and the condition in the rank declared; the condition's must be the Loop's."""
+    declared = body.graph.inputs[position].type.shape
+    given = analysis.inputs(body.owner)[1:2] if position == 1 and body.owner is not None else []
+    rank = given[0].rank if given else None
+    return (1,) * rank if rank is not None and rank < 2 and len(declared or ()) != rank else declared or ()
+
+
+def redeclare_input(analysis: Analysis, body: Scope, position: int, dtype: str, read_as: str | None) -> Patch:
+    """Gives a Loop's counter or condition its true type. With `read_as`, the body's nodes get it cast to that."""
+    port = body.graph.inputs[position]
+    declared = replace(port, type=Fact(dtype, loop_input_shape(analysis, body, position)))
+    if read_as is None:
+        return GraphEdit({port.name: dtype}, inputs={position: declared}).on(body.graph)
+    name = analysis.names.fresh(f"{port.name}_{dtype}")
+    renamed: dict[int, ValueInfo] = {position: replace(declared, name=name)}
+    return GraphEdit(inputs=renamed, first=[cast_node(body, name, port.name, read_as)]).on(body.graph)

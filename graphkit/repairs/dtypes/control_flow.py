@@ -1,0 +1,141 @@
+"""Types that cross the border of a subgraph: a Loop's condition and counter, carried values, an If's results."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, Patch, Scope, Value
+from graphkit.messages import listed
+from graphkit.repairs.dtypes.casts import cast_inputs, cast_node, cast_result, redeclare_input, retype_constant
+from graphkit.repairs.dtypes.operands import CAST_INDICES, INDEX, MIXED, UNIFY
+from graphkit.repairs.dtypes.walk import Disagreement, LoopCondition, LoopCounter, type_walk
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.graph_edit import GraphEdit, with_dtype
+from graphkit.rewrite.registry import code, document_check, per_analysis, repair
+
+LOOP_CONDITION = code("loop-condition-not-bool", "A Loop's condition is a number, as old exporters wrote it.")
+LOOP_COND_TO_BOOL = repair(
+    "loop_cond_to_bool",
+    "Makes a Loop's condition bool: the Loop's input, and the body's input and output. Other users keep the number.",
+    stage=2,
+    order=-1,
+)
+
+
+@document_check
+def control_flow_types(analysis: Analysis) -> Iterator[Finding]:
+    for fault in type_walk(analysis).settled_faults():
+        if isinstance(fault, LoopCondition):
+            yield _loop_condition(analysis, fault)
+        elif isinstance(fault, LoopCounter):
+            yield _loop_counter(analysis, fault)
+        elif isinstance(fault, Disagreement):
+            yield _disagreement(analysis, fault)
+
+
+@per_analysis
+def mended_conditions(analysis: Analysis) -> set[Scope]:
+    """The bodies whose condition ports `loop_cond_to_bool` rewrites, so that other checks leave them alone."""
+    return {fault.body for fault in type_walk(analysis).settled_faults() if isinstance(fault, LoopCondition)}
+
+
+def _loop_condition(analysis: Analysis, fault: LoopCondition) -> Finding:
+    node, graph = fault.node, fault.body.graph
+    returned = fault.returned if fault.returned != "bool" else graph.outputs[0].type.dtype
+    places = [
+        ("its input", node.inputs[1], fault.outer),
+        ("its body's input", graph.inputs[1].name, graph.inputs[1].type.dtype),
+        ("its body's output", graph.outputs[0].name, returned),
+    ]
+    wrong = [(place, name, dtype) for place, name, dtype in places if dtype not in (None, "bool")]
+    where = listed(f"{place} {name!r} is {dtype}" for place, name, dtype in wrong)
+    message = f"the condition of {node.label} must be bool, but {where}"
+    found = finding(LOOP_CONDITION, message, node, values=[name for _, name, _ in wrong])
+    remedy = f"made the condition of {node.label} bool"
+    return found.fixed_by(LOOP_COND_TO_BOOL, partial(_condition_to_bool, analysis, fault), remedy)
+
+
+@per_analysis
+def _times_returned(analysis: Analysis) -> Counter[Value]:
+    return Counter(value for scope in analysis.wiring.scopes for value in scope.results)
+
+
+def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
+    node, body = fault.node, fault.body
+    outer, result = analysis.wiring.reads[node][1], body.results[0]
+    patch = redeclare_input(analysis, body, 1, "bool", fault.inner if fault.read_as_number else None)
+    if not fault.read_as_number:
+        patch += GraphEdit(dict.fromkeys(condition_copies(analysis, body), "bool")).on(body.graph)
+
+    def rewritten(value: Value) -> Patch | None:
+        """A constant becomes bool itself if it serves as this Loop's condition and nothing else."""
+        is_private = len(value.readers) == (value is outer) and _times_returned(analysis)[value] == (value is result)
+        return retype_constant(value, "bool") if is_private else None
+
+    result_is_bool = fault.returned == "bool"
+    if outer is not None and fault.outer not in (None, "bool"):
+        if constant := rewritten(outer):
+            patch += constant
+            result_is_bool |= result is outer
+        else:
+            name = analysis.names.fresh(f"{outer.name}_bool")
+            cast = cast_node(analysis.wiring.scope_of[node], outer.name, name, "bool")
+            patch += Patch.replace(node, cast, node.with_input(1, name))
+    if not result_is_bool and (constant := rewritten(result)):
+        patch += constant
+        result_is_bool = True
+    if not result_is_bool:
+        return patch + cast_result(analysis, body, 0, "bool")
+
+    port, last = with_dtype(body.graph.outputs[0], "bool"), []
+    if result.scope is not body:
+        port = replace(port, name=analysis.names.fresh(f"{result.name}_out"))
+        last = [Node.of("Identity", [result.name], [port.name])]
+    return patch + GraphEdit(outputs={0: port}, last=last).on(body.graph)
+
+
+def condition_copies(analysis: Analysis, body: Scope) -> list[str]:
+    """The body's values that are its condition input under another name."""
+    same: dict[Value | None, None] = {body.inputs[1]: None}
+    for node in body.order:
+        if node.op == "Identity" and not same.keys().isdisjoint(analysis.wiring.reads[node]):
+            same.update(dict.fromkeys(analysis.wiring.writes[node]))
+    return [value.name for value in same if value]
+
+
+def _loop_counter(analysis: Analysis, fault: LoopCounter) -> Finding:
+    counter = fault.body.inputs[0]
+    message = f"the body of {fault.node.label} declares its counter {counter.name!r} as {fault.declared}; it is int64"
+    read_as = fault.declared if counter.readers or counter.returned else None
+    patch = partial(redeclare_input, analysis, fault.body, 0, "int64", read_as)
+    remedy = f"made the counter of {fault.node.label} int64"
+    return finding(INDEX, message, fault.node, values=[counter.name]).fixed_by(CAST_INDICES, patch, remedy)
+
+
+def _disagreement(analysis: Analysis, fault: Disagreement) -> Finding:
+    node = fault.node
+    names = [scope.graph.outputs[at].name if scope else node.inputs[at] for scope, at, _ in fault.places]
+    first, second = (f"{name!r} ({dtype})" for name, (_, _, dtype) in zip(names, fault.places, strict=True))
+    if node.op == "If":
+        message = f"the branches of {node.label} return {first} and {second}, which must have one type"
+    else:
+        message = f"{node.label} starts with {first}, but its body returns {second} in its place"
+    found = finding(MIXED, message, node, values=names)
+    if fault.target is None:
+        return found
+    cast = [repr(name) for name, (_, _, dtype) in zip(names, fault.places, strict=True) if dtype != fault.target]
+    remedy = f"cast {listed(cast)} to {fault.target} for {node.label}"
+    return found.fixed_by(UNIFY, partial(_agree, analysis, fault, fault.target), remedy)
+
+
+def _agree(analysis: Analysis, fault: Disagreement, target: str) -> Patch:
+    patch = Patch()
+    for scope, position, dtype in fault.places:
+        if dtype != target and scope is not None:
+            patch += cast_result(analysis, scope, position, target)
+        elif dtype != target:
+            before, node, constants = cast_inputs(analysis, fault.node, {position: target})
+            patch += Patch.replace(fault.node, *before, node) + constants
+    return patch

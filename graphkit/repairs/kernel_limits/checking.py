@@ -1,0 +1,255 @@
+"""Where a kernel's limits are declared, and the one walk that holds each node to them."""
+
+import reprlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.call import show
+from graphkit.ir import UNKNOWN, Fact, Node, Scope, Severity, Shape, dtypes
+from graphkit.ir.dims import provably_differ
+from graphkit.messages import listed
+from graphkit.ops.schema import Signature, signature
+from graphkit.repairs.kernel_limits.extremes import extremes
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.opsets.references import resolved
+from graphkit.rewrite.opsets.translation import OLDEST_TARGET
+from graphkit.rewrite.registry import code, document_check
+from graphkit.rewrite.rewriter import Refusal, Rule, operand
+from graphkit.runtime.kernels import kernels
+
+ATTRIBUTE_VALUE = code("attribute-value", "An attribute has a value that the runtime's kernel refuses.", generic=True)
+OPERAND_VALUE = code("operand-value", "A constant operand holds a number that the kernel refuses.", generic=True)
+OPERAND_SHAPE = code(
+    "operand-shape", "A bias, a bound or another operand has a shape that the kernel refuses.", generic=True
+)
+FIT_KERNELS = repair_pass(
+    "fit_kernel_limits", "Rewrite a node that the runtime's kernel refuses as nodes that compute the same.", stage=3
+)
+
+_DOMAINS = {"": "", "ml": "ai.onnx.ml", "ms": "com.microsoft"}
+ONE: tuple[Shape, ...] = (), (1,)
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """`text` follows the node's label, and `remedy` has {} for it. `operands` are positions."""
+
+    code: str
+    text: str
+    operands: tuple[int, ...] = ()
+    repair: Rule | None = None
+    remedy: str = ""
+    severity: Severity = "error"
+    fix: str = FIT_KERNELS
+
+    def as_gap(self) -> "Fault":
+        """For a form that ONNX's own conformance tests use, and that onnxruntime loads."""
+        return replace(
+            self, text=f"{self.text}. That is valid ONNX, but the CPU kernel fails on it", severity="warning"
+        )
+
+
+class Use:
+    """One node that fits its schema, as its kernel would see it."""
+
+    def __init__(self, node: Node, origin: Node, analysis: Analysis, defined: Signature) -> None:
+        self.node, self.defined = node, defined
+        self.key = next(f"{short}.{node.op}".lstrip(".") for short, full in _DOMAINS.items() if full == node.domain)
+        self.looked_upstream = self.read_floats = False
+        self._analysis, self._origin, self._reads = analysis, origin, analysis.wiring.reads[origin]
+
+    def has(self, position: int) -> bool:
+        return bool(operand(self.node, position))
+
+    def fact(self, position: int) -> Fact:
+        return self._analysis.fact(self._reads[position]) if self.has(position) else UNKNOWN
+
+    def dims(self, position: int, rank: int) -> Shape:
+        """All unknown unless the operand has this rank."""
+        shape = self.fact(position).shape
+        return shape if shape is not None and len(shape) == rank else (None,) * rank
+
+    def result_dims(self, rank: int) -> Shape:
+        shapes = [fact.shape for fact in self._analysis.outputs(self._origin)[:1]]
+        return next((shape for shape in shapes if shape is not None and len(shape) == rank), (None,) * rank)
+
+    def numbers(self, position: int) -> tuple[Any, ...]:
+        """A small operand's items, with None for each that is no plain number."""
+        self.read_floats |= dtypes.is_float(self.fact(position).dtype)
+        return tuple(item if isinstance(item, int | float) else None for item in self.fact(position).items or ())
+
+    def extremes(self, position: int) -> tuple[float, ...]:
+        """Numbers that the operand holds in every run, among them the least and the greatest that are known."""
+        if not self.has(position):
+            return ()
+        self.looked_upstream |= self.fact(position).items is None
+        self.read_floats |= dtypes.is_float(self.fact(position).dtype)
+        return extremes(self._analysis, self._reads[position])
+
+    def role(self, position: int) -> str:
+        formal = self.defined.input(position)
+        return f"{self.node.inputs[position]!r} as its {formal.name if formal else 'operand'}"
+
+    def refuses(self, name: str, need: str, repair: Rule | None = None, remedy: str = "") -> Fault:
+        """A fault of an attribute."""
+        value = self.node.attr(name)
+        given = (
+            f"no {name}"
+            if value is None
+            else f"{name}={reprlib.repr(list(value) if isinstance(value, tuple) else value)}"
+        )
+        return Fault(ATTRIBUTE_VALUE, f"has {given}, where onnxruntime needs {need}", (), repair, remedy)
+
+    def expect(self, position: int, *shapes: Shape) -> Iterator[Fault]:
+        """A fault if the operand provably has none of these shapes."""
+        shape = self.fact(position).shape
+        if shape is None or any(fits(shape, allowed) for allowed in shapes):
+            return
+        needed = listed(dict.fromkeys(show(one) if one else "a scalar" for one in shapes), "or")
+        text = f"has {self.role(position)}, of shape {show(shape)}, where onnxruntime needs {needed}"
+        # Only a list or a single number has one order, whatever axes of size 1 surround it.
+        core = tuple(size for size in shape if size != 1)
+        rank = next((len(one) for one in shapes if len(one) < 2 and _is_proven(core or (1,) * len(one), one)), None)
+        if rank is None:
+            yield Fault(OPERAND_SHAPE, text, (position,))
+        else:
+            yield Fault(OPERAND_SHAPE, text, (position,), _reshaping(position, rank), "reshaped an operand of {}")
+
+    def within(self, position: int, least: Any, most: Any, code: str = OPERAND_VALUE) -> Iterator[Fault]:
+        """A fault if the operand holds a number outside those of the bounds that are numbers."""
+        low, high = (bound if isinstance(bound, int | float) else None for bound in (least, most))
+        for number in self.extremes(position):
+            if (low is not None and number < low) or (high is not None and number > high):
+                need = f"at least {low}" if high is None else f"at most {high}" if low is None else f"{low} to {high}"
+                text = f"has {self.role(position)}, which holds {number}, where onnxruntime needs {need}"
+                yield Fault(code, text, (position,))
+                return
+
+
+def fits(shape: Shape, allowed: Shape) -> bool:
+    return len(shape) == len(allowed) and not any(map(provably_differ, shape, allowed))
+
+
+def _is_proven(shape: Shape, allowed: Shape) -> bool:
+    return shape == allowed and None not in shape
+
+
+def _reshaping(position: int, rank: int) -> Rule:
+    return lambda node, site: node.with_input(
+        position, site.emit("Reshape", node.inputs[position], site.constant([-1] * rank, role="rank"))
+    )
+
+
+Limit: TypeAlias = Callable[[Use], Iterable[Fault]]
+_LIMITS: dict[tuple[str, str], list[tuple[int, Limit]]] = defaultdict(list)
+
+
+def limit(*ops: str, stage: int = 2) -> Callable[[Limit], Limit]:
+    """Declares a check of operators such as "Conv", "ml.Scaler" or "ms.FusedConv".
+
+    Stage 0 is for single attributes and 1 for operands' shapes. A stage runs only if the earlier ones found nothing.
+    """
+
+    def register(check: Limit) -> Limit:
+        for op in ops:
+            short, _, name = op.rpartition(".")
+            checks = _LIMITS[_DOMAINS[short], name]
+            checks.append((stage, check))
+            checks.sort(key=lambda entry: entry[0])
+        return check
+
+    return register
+
+
+@document_check
+def kernel_limits(analysis: Analysis) -> Iterator[Finding]:
+    sound = analysis.notes("is within its kernel's limits")
+    conflicted = {conflict.node for conflict in analysis.conflicts if conflict.severity == "error"}
+    own = {(function.domain, function.name) for function in analysis.document.functions}
+    for scope in analysis.wiring.scopes:
+        sound_forms: set[Hashable] = set()  # A large graph repeats a few forms.
+        for node in () if _never_runs(analysis, scope) else scope.graph.nodes:
+            key = node.domain, node.op
+            if key not in _LIMITS or node in sound or key in own:
+                continue
+            form = (
+                key,
+                node.attributes,
+                len(node.outputs),
+                *map(bool, node.inputs),
+                *map(_essentials, analysis.inputs(node)),
+            )
+            if form in sound_forms:
+                sound[node] = True
+            elif use := _use(analysis, scope, node):
+                faults = _faults(use, node in conflicted)
+                yield from (_finding(analysis, node, fault, node in conflicted) for fault in faults)
+                if not faults and not use.looked_upstream and node not in conflicted:
+                    sound[node] = True
+                    sound_forms.update(() if use.read_floats else (form,))
+
+
+def _essentials(fact: Fact) -> Hashable:
+    """Without the numbers of floats, which differ from layer to layer. A limit that reads them says so."""
+    return fact.dtype, fact.shape, None if dtypes.is_float(fact.dtype) else fact.items
+
+
+def _never_runs(analysis: Analysis, scope: Scope) -> bool:
+    """Whether it lies in a branch that a known condition rules out."""
+    while scope.parent is not None and scope.owner is not None:
+        conditions = analysis.inputs(scope.owner) if scope.owner.op == "If" else []
+        if conditions and conditions[0].items == (scope.attribute == "else_branch",):
+            return True
+        scope = scope.parent
+    return False
+
+
+def _use(analysis: Analysis, scope: Scope, node: Node) -> Use | None:
+    """None for a node whose form or opset is a finding already, or whose attributes differ from call to call."""
+    opset = scope.opsets.get(node.domain, 1 if node.domain else 0)
+    defined = signature(node.domain, node.op, opset)
+    if defined is None or len(node.inputs) not in defined.input_counts or (opset < OLDEST_TARGET and not node.domain):
+        return None
+    if not _has_kernel(node.domain, node.op, opset):
+        return None
+    try:
+        bound = resolved(node, analysis, scope.function)
+    except Refusal:
+        return None
+    given = {attribute.name: attribute for attribute in bound.attributes}
+    if any(one.ref or defined.attributes.get(name) != one.kind for name, one in given.items()):
+        return None
+    required = (name for name, formal in zip(node.inputs, defined.inputs, strict=False) if not formal.optional)
+    return Use(bound, node, analysis, defined) if all(required) and given.keys() >= {*defined.required} else None
+
+
+@lru_cache(maxsize=1024)
+def _has_kernel(domain: str, op: str, opset: int) -> bool:
+    """Without one, the runtime runs the operator's function, which has none of these limits."""
+    return bool(kernels(domain, op, opset))
+
+
+def _faults(use: Use, is_conflicted: bool) -> list[Fault]:
+    """Beside a shape conflict, only a bad attribute or a repair is news. Kernels leave early on an empty input."""
+    faults: list[Fault] = []
+    reached, is_empty = 0, 0 in (use.fact(0).shape or ())
+    for stage, check in _LIMITS[use.node.domain, use.node.op]:
+        if stage > reached and (faults or is_empty):
+            break
+        reached = stage
+        faults += (fault for fault in check(use) if not (is_conflicted and stage and fault.repair is None))
+    return faults
+
+
+def _finding(analysis: Analysis, node: Node, fault: Fault, is_conflicted: bool) -> Finding:
+    names = [node.inputs[position] for position in fault.operands]
+    found = finding(fault.code, f"{node.label} {fault.text}", node, values=names, severity=fault.severity)
+    found = found.superseding() if is_conflicted and fault.repair else found.superseding("invalid-node")
+    if fault.repair is None:
+        return found
+    return offer(found, analysis, node, fault.fix, by_rule(fault.repair), fault.remedy.format(node.label))

@@ -1,0 +1,254 @@
+"""The shapes and numbers that kernels take for their lesser operands: bounds, scales, zero points and indices."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
+
+from graphkit.infer.call import show
+from graphkit.ir import Dim, Node, Shape
+from graphkit.ir.dims import product, provably_differ, sub
+from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, OPERAND_VALUE, Fault, Use, fits, limit
+from graphkit.rewrite.rewriter import Site, become, operand
+
+OUT_OF_RANGE = "index-out-of-range"
+
+# The positions of the operands that must be one number, and of those that may not even be a list of one.
+_SINGLE = {
+    "ConvInteger": (2,),
+    "CumProd": (1,),
+    "CumSum": (1,),
+    "MatMulInteger": (2,),
+    "QLinearConv": (1, 2, 6, 7),
+    "QLinearMatMul": (1, 2, 6, 7),
+    "Trilu": (1,),
+    "ms.GroupQueryAttention": (6,),
+    "ms.QGemm": (1, 2, 7, 8),
+    "ms.QLinearConv": (1, 2, 6, 7),
+    "ms.QLinearLeakyRelu": (1, 2, 3, 4),
+    "ms.QLinearSigmoid": (1, 2, 3, 4),
+}
+_SCALAR = {
+    "BlackmanWindow": (0,),
+    "DFT": (1, 2),
+    "Dropout": (1, 2),
+    "HammingWindow": (0,),
+    "HannWindow": (0,),
+    "MelWeightMatrix": (0, 1),
+    "STFT": (3,),
+    "ms.QLinearAdd": (1, 2, 4, 5, 6, 7),
+    "ms.QLinearAveragePool": (1, 2, 3, 4),
+    "ms.QLinearMul": (1, 2, 4, 5, 6, 7),
+}
+# The positions of those that must hold one number, at any rank.
+_ONE_ELEMENT = {"MelWeightMatrix": (2, 3, 4), "OneHot": (1,), "Pad": (2,), "STFT": (1,), "TopK": (1,)}
+# The first operand's least and greatest rank.
+_RANKS = {
+    **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "InstanceNormalization"), (3, None)),
+    **dict.fromkeys(("ReverseSequence", "Trilu"), (2, None)),
+    **dict.fromkeys(("ml.LinearClassifier", "ml.LinearRegressor", "ml.Normalizer", "ml.ZipMap"), (1, 2)),
+    **dict.fromkeys(("ml.SVMClassifier", "ml.SVMRegressor", "StringNormalizer", "TfIdfVectorizer"), (1, 2)),
+    **dict.fromkeys(("ms.SkipLayerNormalization", "ms.SkipSimplifiedLayerNormalization"), (2, 3)),
+    **dict.fromkeys(("ml.ArrayFeatureExtractor", "ml.Imputer", "ml.Scaler", "ms.BiasGelu", "ms.FastGelu"), (1, None)),
+    "EyeLike": (2, 2),
+    "ms.RotaryEmbedding": (3, 4),
+}
+# An operand's position, and the least and greatest number that it may hold.
+_BOUNDS = {
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), ((0, 1, None),)),
+    "AffineGrid": ((1, 0, None),),
+    "Col2Im": ((1, 1, None), (2, 1, None)),
+    "DFT": ((1, 1, None),),
+    "NonMaxSuppression": ((3, 0, 1),),
+    "OneHot": ((1, 1, None),),
+    "STFT": ((1, 1, None),),
+    "TensorScatter": ((2, 0, None),),
+    "ms.GroupQueryAttention": ((5, 0, None), (6, 1, None)),
+}
+
+
+@limit(*{*_SINGLE, *_SCALAR, *_ONE_ELEMENT}, stage=1)
+def single_numbers(use: Use) -> Iterator[Fault]:
+    for position in _SINGLE.get(use.key, ()):
+        yield from use.expect(position, *ONE)
+    for position in _SCALAR.get(use.key, ()):
+        yield from use.expect(position, ())
+    for position in _ONE_ELEMENT.get(use.key, ()):
+        if provably_differ(product(use.fact(position).shape or ()), 1):
+            yield from use.expect(position, *ONE)
+
+
+@limit(*_RANKS, stage=1)
+def input_rank(use: Use) -> Iterator[Fault]:
+    (least, most), rank = _RANKS[use.key], use.fact(0).rank
+    if rank is not None and not least <= rank <= (most or rank):
+        needed = f"{least} or more" if most is None else f"{least}" if least == most else f"{least} or {most}"
+        yield Fault(OPERAND_SHAPE, f"has {use.role(0)}, of rank {rank}, where onnxruntime needs rank {needed}", (0,))
+
+
+@limit(*_BOUNDS)
+def bounded_numbers(use: Use) -> Iterator[Fault]:
+    for position, least, most in _BOUNDS[use.key]:
+        yield from use.within(position, least, most)
+
+
+@limit("BatchNormalization", "InstanceNormalization", stage=1)
+def channel_parameters(use: Use) -> Iterator[Fault]:
+    shape = use.fact(0).shape
+    channels = None if not shape else shape[1] if len(shape) > 1 else 1
+    for position in range(1, 5) if use.node.attr("spatial", 1) else ():
+        yield from use.expect(position, (channels,))
+
+
+def _per_column(use: Use, weights: int, position: int) -> Iterator[Fault]:
+    shape = use.fact(weights).shape
+    if shape is not None and len(shape) > 1:
+        columns = [(shape[-1],)] if len(shape) == 2 else []
+        yield from use.expect(position, *ONE, *columns, (*shape[:-2], 1, shape[-1]))
+
+
+# The position of a product's quantized weights, and those of their scale and zero point.
+_QUANTIZED_WEIGHTS = {
+    "MatMulInteger": (1, (3,)),
+    "QLinearMatMul": (3, (4, 5)),
+    "ms.DynamicQuantizeMatMul": (1, (3,)),
+    "ms.MatMulIntegerToFloat": (1, (5,)),
+}
+
+
+@limit(*_QUANTIZED_WEIGHTS, stage=1)
+def weight_parameters(use: Use) -> Iterator[Fault]:
+    weights, positions = _QUANTIZED_WEIGHTS[use.key]
+    for position in positions:
+        yield from _per_column(use, weights, position)
+
+
+@limit("Clip", stage=1)
+def clip_bounds(use: Use) -> Iterator[Fault]:
+    """PyTorch's clamp takes tensors for bounds."""
+    bounds = [use.fact(position).shape for position in (1, 2) if use.has(position)]
+    for fault in (*use.expect(1, *ONE), *use.expect(2, *ONE)):
+        if fault.repair is None and all(_stretches(bound, use.fact(0).shape) for bound in bounds):
+            fault = replace(fault, repair=_clip_by_extremes, remedy="computed {} with Max and Min")
+        yield fault
+
+
+def _stretches(shape: Shape | None, target: Shape | None) -> bool:
+    if shape is None or target is None:
+        return shape == ()
+    pairs = zip_longest(reversed(shape), reversed(target[-len(shape) :] if shape else ()), fillvalue=0)
+    return len(shape) <= len(target) and not any(provably_differ(a, 1) and provably_differ(a, b) for a, b in pairs)
+
+
+def _clip_by_extremes(node: Node, site: Site) -> Node:
+    data, low, high = (operand(node, position) for position in range(3))
+    if not high:
+        return become(node, "Max", data, low)
+    return become(node, "Min", site.emit("Max", data, low) if low else data, high)
+
+
+@limit("Pad")
+def reflected_pads(use: Use) -> Iterator[Fault]:
+    shape = use.fact(0).shape
+    if use.node.attr("mode") != "reflect" or not shape:
+        return
+    pads, axes = use.node.attr("pads") or use.numbers(1), use.numbers(3) if use.has(3) else range(len(shape))
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False) if len(pads) == 2 * len(axes) else ():
+        if None in (axis, before, after) or not isinstance(size := dict(enumerate(shape)).get(axis % len(shape)), int):
+            continue
+        kept, widest = size + min(before, 0) + min(after, 0), max(before, after)
+        if 0 < kept <= widest:
+            text = (
+                f"reflects {widest} elements of axis {axis}, which has {kept}; onnxruntime reflects at most {kept - 1}"
+            )
+            yield Fault(OPERAND_VALUE, text, (0, 1)[: len(use.node.inputs)])
+            return
+
+
+@limit("Dropout")
+def dropout_ratio(use: Use) -> Iterator[Fault]:
+    """Outside training the runtime may remove the node unread."""
+    if use.numbers(2) == (True,) and any(not 0 <= ratio < 1 for ratio in use.extremes(1)):
+        yield Fault(OPERAND_VALUE, f"has {use.role(1)}, where onnxruntime needs at least 0 and less than 1", (1,))
+
+
+@limit("Div", "Mod")
+def integer_divisor(use: Use) -> Iterator[Fault]:
+    if "int" in (use.fact(1).dtype or "") and 0 in use.numbers(1):
+        yield Fault(OPERAND_VALUE, f"divides integers by {use.node.inputs[1]!r}, which holds 0", (1,))
+
+
+@limit("SplitToSequence")
+def split_lengths(use: Use) -> Iterator[Fault]:
+    lengths, size = use.numbers(1), _size(use, use.node.attr("axis", 0))
+    if use.fact(1).rank == 1 and lengths and {*map(type, lengths)} == {int} and provably_differ(sum(lengths), size):
+        yield Fault(OPERAND_VALUE, f"has the parts {show(lengths)}, which do not add up to {size}", (1, 0))
+    yield from use.within(1, 1 if use.fact(1).rank == 0 else 0, None)
+
+
+@limit("OneHot", stage=1)
+def off_and_on(use: Use) -> Iterator[Fault]:
+    return use.expect(2, (2,))
+
+
+@limit("Pad", stage=1)
+def pad_axes(use: Use) -> Iterator[Fault]:
+    return use.expect(3, (product(use.fact(3).shape or ()),))
+
+
+def _size(use: Use, axis: int) -> Dim:
+    shape = use.fact(0).shape or ()
+    return shape[axis] if -len(shape) <= axis < len(shape) else None
+
+
+def _indexes(use: Use, position: int, size: Dim, from_back: bool = True) -> Iterator[Fault]:
+    if isinstance(size, int):
+        yield from use.within(position, -size if from_back else 0, size - 1, OUT_OF_RANGE)
+
+
+@limit("Gather", "GatherElements", "Scatter", "ScatterElements")
+def indices_along_axis(use: Use) -> Iterator[Fault]:
+    return _indexes(use, 1, _size(use, use.node.attr("axis", 0)))
+
+
+@limit("GatherND", "ScatterND")
+def index_tuples(use: Use) -> Iterator[Fault]:
+    depth, first = (use.fact(1).shape or (None,))[-1], use.node.attr("batch_dims", 0)
+    if depth == 1:
+        yield from _indexes(use, 1, _size(use, first))
+    elif isinstance(depth, int):
+        for place, index in enumerate(use.numbers(1)):
+            size = _size(use, axis := first + place % depth)
+            if index is not None and isinstance(size, int) and not -size <= index < size:
+                yield Fault(OUT_OF_RANGE, f"has the index {index} for axis {axis}, whose size is {size}", (1, 0))
+                return
+
+
+@limit("ml.ArrayFeatureExtractor")
+def feature_indices(use: Use) -> Iterator[Fault]:
+    return _indexes(use, 1, _size(use, -1), from_back=False)
+
+
+@limit("RoiAlign")
+def region_images(use: Use) -> Iterator[Fault]:
+    return _indexes(use, 2, _size(use, 0), from_back=False)
+
+
+@limit("ReverseSequence")
+def reversed_lengths(use: Use) -> Iterator[Fault]:
+    yield from use.expect(1, (_size(use, use.node.attr("batch_axis", 1)),))
+    yield from use.within(1, 0, _size(use, use.node.attr("time_axis", 0)))
+
+
+@limit("TensorScatter")
+def write_positions(use: Use) -> Iterator[Fault]:
+    cache, update, axis = use.fact(0).shape, use.fact(1).shape, use.node.attr("axis", -2)
+    if cache and update and len(cache) == len(update) and use.node.attr("mode", "linear") == "linear":
+        written = update[axis] if -len(update) <= axis < len(update) else None
+        yield from use.within(2, None, sub(_size(use, axis), written), OUT_OF_RANGE)
+
+
+@limit("StringNormalizer")
+def one_row_of_words(use: Use) -> Iterator[Fault]:
+    shape = use.fact(0).shape
+    if shape and len(shape) == 2 and not fits(shape, (1, None)):
+        yield Fault(OPERAND_SHAPE, f"reads {show(shape)}, where onnxruntime needs one row", (0,))

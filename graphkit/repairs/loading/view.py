@@ -1,0 +1,123 @@
+"""The shapes that onnxruntime believes when it loads a model: ONNX's own inference, merged with the declarations.
+
+It knows less than an `Analysis`, and trusts a declared size unless it infers another.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.call import ABSENT
+from graphkit.infer.constants import is_overridable
+from graphkit.infer.fallback import Objection, onnx_inference
+from graphkit.infer.merging import join
+from graphkit.ir import UNKNOWN, Attribute, Dim, Fact, Node, Scope, Shape, Value
+from graphkit.ir.lists import PackedList
+from graphkit.limits import MAX_FOLDED_BYTES
+from graphkit.ops.schema import signature
+from graphkit.rewrite.registry import per_analysis
+
+# The runtime has no kernel for the key, and infers the operator that it expands to.
+_EXPANDS_TO = {"SoftmaxCrossEntropyLoss": "NegativeLogLikelihoodLoss"}
+
+
+class LoadView:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._wiring = analysis, analysis.wiring
+        self._facts: dict[Value, Fact] = {}
+        self._forms: dict[Hashable, list[Fact] | Objection] = {}
+        self._faulty = {conflict.node for conflict in analysis.conflicts}
+
+    def fact(self, value: Value | None) -> Fact:
+        if value is None:
+            return ABSENT
+        if not self._facts:
+            for scope in self._wiring.scopes:
+                if scope.parent is None:
+                    self._walk(scope)
+        return self._facts.get(value, UNKNOWN)
+
+    def infer(self, node: Node, operands: Sequence[Fact]) -> list[Fact] | Objection:
+        """What ONNX makes of a standard node without subgraphs; nothing for any other."""
+        opset = self._analysis.document.opsets.get(node.domain)
+        defined = signature(node.domain, _EXPANDS_TO.get(node.op, node.op), opset)
+        if defined is None or defined.schema is None or node in self._faulty or node in self._wiring.children:
+            return []
+        if node.domain and any(map(_is_large, node.attributes)):
+            return []
+        types = tuple(
+            [fact is not ABSENT and (fact.dtype, fact.shape, fact.items, fact.container) for fact in operands]
+        )
+        form = defined, node.op, node.attributes, types, tuple(map(bool, node.outputs))
+        found = self._forms.get(form)
+        if found is None:
+            is_known = all(fact.dtype or fact is ABSENT for fact in operands)
+            is_bound = not any(attribute.ref for attribute in node.attributes)
+            plain = node if defined.op == node.op else replace(node, op=defined.op, outputs=node.outputs[:1])
+            found = self._forms[form] = onnx_inference(defined.schema, plain, operands) if is_known and is_bound else []
+        return found
+
+    def _walk(self, scope: Scope) -> None:
+        analysis, facts = self._analysis, self._facts
+        for value in scope.values:
+            if value.tensor is not None and not is_overridable(value, analysis.document.ir_version):
+                facts[value] = analysis.fact(value)
+            elif value.origin == "input":
+                facts[value] = self._merged(value, None)
+        for node in scope.order:
+            writes = self._wiring.writes[node]
+            if (node.domain, node.op) == ("", "Constant"):
+                facts.update((value, analysis.fact(value)) for value in writes if value)
+                continue
+            results = self._results(node)
+            for position, result in enumerate(writes):
+                if result is not None:
+                    facts[result] = self._merged(result, results[position].shape if position < len(results) else None)
+
+    def _results(self, node: Node) -> list[Fact]:
+        children = self._wiring.children.get(node, ())
+        for child in children:
+            self._walk(child)
+        if node.op == "If" and len(children) == 2:
+            return list(map(join, *([self._facts.get(value, UNKNOWN) for value in one.results] for one in children)))
+        operands = [ABSENT if value is None else self._facts.get(value, UNKNOWN) for value in self._wiring.reads[node]]
+        found = self.infer(node, operands)
+        return [] if isinstance(found, Objection) else found
+
+    def _merged(self, value: Value, inferred: Shape | None) -> Fact:
+        known, info = self._analysis.fact(value), value.scope.declared.get(value.name)
+        declared = info.type.shape if info else None
+        claimed = declared and tuple(None if isinstance(size, int) and size < 0 else size for size in declared)
+        return Fact(known.dtype, _merged_shape(inferred, claimed), container=known.container)
+
+
+def _is_large(attribute: Attribute) -> bool:
+    """The classical operators keep their weights in attributes, which are not to be copied."""
+    return isinstance(attribute, PackedList) or any(tensor.nbytes > MAX_FOLDED_BYTES for tensor in attribute.tensors)
+
+
+def _merged_shape(inferred: Shape | None, claimed: Shape | None) -> Shape | None:
+    """Where the two clash, the runtime logs a warning and keeps only what they have in common."""
+    if inferred is None or claimed is None:
+        return claimed if inferred is None else inferred
+    if len(inferred) != len(claimed):
+        return None
+    pairs: list[tuple[Dim, Dim]] = list(zip(inferred, claimed, strict=True))
+    if any(isinstance(size, int) and isinstance(claim, int) and size != claim for size, claim in pairs):
+        return tuple(size if size == claim else None for size, claim in pairs)
+    return tuple(size if isinstance(size, int) or claim is None else claim for size, claim in pairs)
+
+
+@per_analysis
+def load_view(analysis: Analysis) -> LoadView:
+    return LoadView(analysis)
+
+
+def believes(analysis: Analysis, value: Value, claimed: Shape, correct: Shape) -> bool:
+    """Whether the runtime keeps some of what a wrong declaration claims."""
+    kept = load_view(analysis).fact(value).shape
+    if kept is None or len(kept) != len(claimed):
+        return False
+    if len(claimed) != len(correct):
+        return True
+    return any(size == claim != right for size, claim, right in zip(kept, claimed, correct, strict=True))

@@ -1,0 +1,1 @@
+"""Nodes that break their operator's definition, or that an exporter wrote wrongly."""

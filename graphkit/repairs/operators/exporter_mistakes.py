@@ -1,0 +1,150 @@
+"""Places where PyTorch's exporter wrote something other than what the network computed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from graphkit.infer import constant_of
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Node
+from graphkit.ops.versions import written_for
+from graphkit.repairs.versions.operator_forms import REPLACE_SUPERSEDED
+from graphkit.rewrite.cleanup import only_reader
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.opsets.conversion import as_written_for, opset_at
+from graphkit.rewrite.opsets.expansion import Draft
+from graphkit.rewrite.opsets.legacy import slope_per_channel
+from graphkit.rewrite.opsets.resize import COORDINATES
+from graphkit.rewrite.opsets.translation import run_rule, translate
+from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.rewriter import Site
+
+BILINEAR = code(
+    "pytorch-bilinear", "PyTorch exported half-pixel linear resizing as an operator that samples elsewhere."
+)
+SLOPE_AXIS = code("prelu-slope-axis", "PRelu has a slope for each channel, but broadcasts it along the last axis.")
+ACTIVATIONS = code("rnn-activations", "An RNN's activations are misspelled, or listed once for two directions.")
+SHRINKING = code("upsample-shrinks", "Upsample has a scale below 1, which only Resize takes.")
+PIXEL_SHUFFLE = code("pytorch-pixel-shuffle", "PyTorch up to 1.1 exported pixel_shuffle with its axes out of order.")
+
+SPELL_ACTIVATIONS = repair_pass("spell_rnn_activations", "Spell an RNN's activations as ONNX does, one a direction.")
+REORDER_SHUFFLE = repair_pass(
+    "reorder_pixel_shuffle", "Shuffle pixels as the PyTorch network did. The results change.", safe=False
+)
+HALF_PIXEL = repair_pass(
+    "upsample_to_half_pixel",
+    "Resize linearly at half-pixel centres, as the PyTorch network did. The results change.",
+    safe=False,
+)
+ALIGN_SLOPES = repair_pass("align_prelu_slopes", "Line up with the channels a slope that fits no other axis.")
+SLOPES_TO_CHANNELS = repair_pass(
+    "prelu_slopes_to_channels",
+    "Apply PRelu's slopes along the channels, as the PyTorch network did. The results change.",
+    safe=False,
+)
+
+
+def _is_from_pytorch(document: Document) -> bool:
+    return document.format == "jit" or getattr(document.proto, "producer_name", "") == "pytorch"
+
+
+@node_check("Upsample", "Resize")
+def bilinear_resizing(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """Before opset 11 the exporter had no way to say half-pixel; from then on it never wrote linear with asymmetric."""
+    if node.attr("mode") not in ("linear", "bilinear") or not _is_from_pytorch(analysis.document):
+        return
+    source = written_for(node, opset_at(analysis, node))
+    if source >= 11 and node.attr(COORDINATES) != "asymmetric":
+        return
+
+    def half_pixel(bound: Node, site: Site) -> Draft:
+        *feeders, resize = translate(Draft([bound], source), site)
+        return Draft([*feeders, resize.with_attrs(**{COORDINATES: "pytorch_half_pixel"})], site.target)
+
+    message = (
+        f"{node.label} samples from the corner of each pixel. PyTorch wrote this for linear resizing with "
+        "align_corners=False, which samples from the centres, so the results probably differ from the network's"
+    )
+    found = finding(BILINEAR, message, node, severity="warning")
+    yield offer(found, analysis, node, HALF_PIXEL, half_pixel, f"made {node.label} sample at half-pixel centres", 11)
+
+
+@node_check("Upsample")
+def shrinking_upsample(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """The exporter wrote Upsample for any interpolation, also with a scale factor below 1."""
+    opset, reads = opset_at(analysis, node), analysis.wiring.reads[node]
+    scales = np.asarray(constant_of(analysis, reads[1]) if len(reads) > 1 else node.attr("scales"))
+    if opset in (7, 8, 9) and scales.dtype.kind == "f" and (scales > 0).all() and (scales < 1).any():
+        message = f"{node.label} has the scale {scales.min():g}, but it only enlarges; Resize shrinks too"
+        found, remedy = finding(SHRINKING, message, node).superseding(), f"replaced {node.label} by Resize"
+        yield offer(found, analysis, node, REPLACE_SUPERSEDED, as_written_for(written_for(node, opset)), remedy, 11)
+
+
+def _per_channel(node: Node, site: Site) -> Draft:
+    return run_rule(slope_per_channel, node, 7, site)
+
+
+@node_check("PRelu")
+def slope_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """PyTorch up to 1.1 kept writing the slopes as opset 6 wanted them."""
+    shapes = [fact.shape or () for fact in analysis.inputs(node)]
+    if opset_at(analysis, node) < 7 or len(shapes) != 2 or len(shapes[0]) < 3 or len(shapes[1]) != 1:
+        return
+    (_, channels, *_, last), (count,) = shapes
+    if not isinstance(count, int) or count == 1 or count != channels:
+        return
+    message = f"{node.label} has a slope for each of {count} channels, but since opset 7 slopes run along the last axis"
+    remedy = f"lined the slopes of {node.label} up with the channels"
+    if isinstance(last, int) and last != count:
+        found = finding(SLOPE_AXIS, f"{message}, whose size is {last}", node).superseding("broadcast-mismatch")
+        yield offer(found, analysis, node, ALIGN_SLOPES, _per_channel, remedy)
+    elif _is_from_pytorch(analysis.document):
+        found = finding(SLOPE_AXIS, f"{message}, which is not what PyTorch computed", node, severity="warning")
+        yield offer(found, analysis, node, SLOPES_TO_CHANNELS, _per_channel, remedy)
+
+
+@node_check("RNN")
+def rnn_activations(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """PyTorch up to 1.1 wrote "tanh" and "relu", and only once for a bidirectional layer."""
+    attribute = node.attribute("activations")
+    if attribute is None or attribute.kind != "strings" or not attribute.value:
+        return
+    given = attribute.value
+    spelled = tuple(name.capitalize() if name.lower() in ("relu", "sigmoid", "tanh") else name for name in given)
+    if len(spelled) == 1 and node.attr("direction") == "bidirectional":
+        spelled *= 2
+    if spelled != given:
+        message = f"{node.label} has the activations {list(given)}, where the runtime needs {list(spelled)}"
+        drafter = by_rule(lambda bound, site: bound.with_attrs(activations=spelled))
+        remedy = f"gave {node.label} the activations {list(spelled)}"
+        yield offer(finding(ACTIVATIONS, message, node), analysis, node, SPELL_ACTIVATIONS, drafter, remedy)
+
+
+def _reshape_target(node: Node | None, analysis: Analysis) -> list[int]:
+    if node is None or node.op != "Reshape" or len(node.inputs) != 2:
+        return []
+    target = constant_of(analysis, analysis.wiring.reads[node][1])
+    return [] if target is None or target.dtype.kind != "i" else target.ravel().tolist()
+
+
+@node_check("Transpose")
+def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """The exporter split the channels as (r, r, C), and then transposed them as if they were (C, r, r)."""
+    if node.attr("perm") != (0, 1, 4, 2, 5, 3) or not _is_from_pytorch(analysis.document):
+        return
+    source, result = (next(iter(ends[node]), None) for ends in (analysis.wiring.reads, analysis.wiring.writes))
+    split = source.producer if source is not None and only_reader(source) else None
+    sizes, final = _reshape_target(split, analysis), _reshape_target(only_reader(result), analysis)
+    if split is None or len(sizes) != 6:
+        return
+    batch, factor, again, channels, height, width = sizes
+    if factor == again != channels and final == [batch, channels, height * factor, width * factor]:
+        message = (
+            f"{split.label} and {node.label} are PyTorch's pixel_shuffle with the channels split in the wrong order, "
+            "so the results differ from the network's"
+        )
+        right = [batch, channels, factor, factor, height, width]
+        drafter = by_rule(lambda bound, site: bound.with_input(1, site.constant(right, role="shape")))
+        found = finding(PIXEL_SHUFFLE, message, split, node, severity="warning")
+        yield offer(found, analysis, split, REORDER_SHUFFLE, drafter, f"gave {split.label} the target {right}")

@@ -1,0 +1,135 @@
+"""One thing said in two ways, where ONNX allows only one of them.
+
+If the two agree, one is dropped. If they may not, which was meant is the user's choice, so that repair is opt-in.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Dim, Fact, Node
+from graphkit.ir.dims import mul
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.opsets.conversion import Drafter, opset_at
+from graphkit.rewrite.opsets.expansion import Draft
+from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.rewriter import Site, operand
+
+SAID_TWICE = code("redundant-arguments", "A node says one thing in two ways, such as Resize by scales and by sizes.")
+DROP_REDUNDANT = repair_pass("drop_redundant_arguments", "Of two arguments that say the same, keep one.")
+DROP_CONFLICTING = repair_pass(
+    "drop_conflicting_arguments",
+    "Of two arguments that may disagree, keep a Resize's sizes, a Conv's auto_pad or a zero point's type.",
+    safe=False,
+)
+
+_MAX_DENOMINATOR = 4096
+
+
+def without(attribute: str) -> Drafter:
+    return by_rule(lambda bound, site: bound.with_attrs(**{attribute: None}))
+
+
+def _without_input(position: int) -> Drafter:
+    def draft(node: Node, site: Site) -> Draft:
+        inputs = node.inputs[:position] if position == len(node.inputs) - 1 else node.with_input(position, "").inputs
+        # Resize lets its scales be left out only from opset 13.
+        return Draft([replace(node, inputs=inputs)], max(13, opset_at(site.analysis, site.origin)))
+
+    return draft
+
+
+@node_check("Split")
+def sizes_and_count(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    if not operand(node, 1) or node.attribute("num_outputs") is None or opset_at(analysis, node) < 18:
+        return
+    message = f"{node.label} has both the sizes {node.inputs[1]!r} and num_outputs, and ONNX allows only one"
+    found, shape = finding(SAID_TWICE, message, node), analysis.inputs(node)[1].shape
+    if shape == (0,):
+        remedy = f"removed the empty sizes of {node.label}"
+        yield offer(found.superseding(), analysis, node, DROP_REDUNDANT, _without_input(1), remedy)
+    elif len(node.outputs) in (node.attr("num_outputs"), *(shape or ())):
+        remedy = f"removed num_outputs from {node.label}"
+        yield offer(found, analysis, node, DROP_REDUNDANT, without("num_outputs"), remedy)
+    else:
+        yield found
+
+
+@node_check("Resize")
+def scales_and_sizes(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    if len(node.inputs) != 4 or not all(node.inputs[2:]) or opset_at(analysis, node) < 11:
+        return
+    data, _, scales, sizes = analysis.inputs(node)
+    if not scales.shape or not isinstance(scales.shape[0], int) or not scales.shape[0]:
+        return  # Empty scales count as left out.
+    message = f"{node.label} has both scales and sizes, and ONNX allows only one"
+    spare = "sizes" if sizes.shape == (0,) else _spare_of_resize(node, data, scales, sizes)
+    if spare is None:
+        message += "; they may not say the same"
+    found = finding(SAID_TWICE, message, node, values=node.inputs[2:]).superseding()
+    drafter = _without_input(3 if spare == "sizes" else 2)
+    remedy = f"removed the {spare or 'scales'} of {node.label}"
+    yield offer(found, analysis, node, DROP_REDUNDANT if spare else DROP_CONFLICTING, drafter, remedy)
+
+
+def _spare_of_resize(node: Node, data: Fact, scales: Fact, sizes: Fact) -> str | None:
+    """Which of the two can go. Sizes that are the rounded products are not enough: the samples would lie elsewhere."""
+    if data.shape is None or scales.items is None or sizes.items is None:
+        return None
+    rank, axes = len(data.shape), node.attr("axes", range(len(data.shape)))
+    if not isinstance(axes, tuple | range) or not all(axis in range(-rank, rank) for axis in axes):
+        return None
+    if not len(axes) == len(scales.items) == len(sizes.items):
+        return None
+    spares = set(map(_spare_of_axis, (data.shape[int(axis)] for axis in axes), scales.items, sizes.items))
+    if None in spares:
+        return None
+    return "sizes" if "sizes" in spares else "scales"
+
+
+def _spare_of_axis(before: Dim, scale: Any, after: Dim) -> str | None:
+    """Where the input's size is open, a fixed size states one case of what the scale says for all."""
+    if not isinstance(scale, int | float) or not 0 < scale < math.inf or after is None:
+        return None
+    ratio = Fraction(scale).limit_denominator(_MAX_DENOMINATOR)
+    if not math.isclose(ratio, scale, rel_tol=1e-6):
+        return None
+    if before is not None and mul(before, ratio.numerator) == mul(after, ratio.denominator):
+        return "scales"
+    return "sizes" if not isinstance(before, int) and isinstance(after, int) and after % ratio == 0 else None
+
+
+@node_check("Conv", "ConvInteger", "ConvTranspose", "QLinearConv")
+def pads_and_auto_pad(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    pads, mode = node.attribute("pads"), node.attr("auto_pad")
+    if pads is None or pads.kind != "ints" or not pads.value or mode not in ("VALID", "SAME_UPPER", "SAME_LOWER"):
+        return
+    agree = not any(pads.value) if mode == "VALID" else pads.value == _same_pads(node, analysis)
+    message = f"{node.label} has both auto_pad={mode!r} and pads={list(pads.value)}, and ONNX allows only one"
+    found = finding(SAID_TWICE, message if agree else f"{message}; they may not say the same", node).superseding()
+    name = DROP_REDUNDANT if agree else DROP_CONFLICTING
+    yield offer(found, analysis, node, name, without("pads"), f"removed the pads of {node.label}")
+
+
+def _same_pads(node: Node, analysis: Analysis) -> tuple[int, ...] | None:
+    """The pads that auto_pad=SAME stands for, if they are known."""
+    facts, place = analysis.inputs(node), 3 if node.op == "QLinearConv" else 1
+    if node.op == "ConvTranspose" or len(facts) <= place or not facts[0].shape:
+        return None
+    sizes: tuple[Any, ...] = facts[0].shape[2:]
+    kernel: tuple[Any, ...] = (facts[place].shape or ())[2:]
+    strides, dilations = (node.attr(name, (1,) * len(sizes)) for name in ("strides", "dilations"))
+    if not all(isinstance(listed, tuple) and len(listed) == len(sizes) for listed in (kernel, strides, dilations)):
+        return None
+    totals = []
+    for size, width, stride, dilation in zip(sizes, kernel, strides, dilations, strict=True):
+        size = 1 if stride == 1 else size  # The size then makes no difference.
+        if not all(isinstance(number, int) and number > 0 for number in (size, width, stride, dilation)):
+            return None
+        totals.append(max((size - 1) // stride * stride + (width - 1) * dilation + 1 - size, 0))
+    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    return (*less, *more) if node.attr("auto_pad") == "SAME_UPPER" else (*more, *less)

@@ -1,0 +1,119 @@
+"""Scales and zero points that do not line up with the axis that the node names."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, Shape
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import offer, repair_pass
+from graphkit.rewrite.opsets.conversion import Drafter, opset_at
+from graphkit.rewrite.opsets.expansion import Draft
+from graphkit.rewrite.opsets.translation import run_rule
+from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.rewriter import Site, operand
+
+QUANTIZATION_AXIS = code("quantization-axis", "A quantisation's scales or zero points do not line up with its axis.")
+ALIGN_SCALES = repair_pass("align_quantization_axis", "Line a quantisation up with the only axis that its scales fit.")
+SCALES_TO_FILTERS = repair_pass(
+    "quantization_axis_to_filters",
+    "Apply the scales of square weights along their output channels. The results change.",
+    safe=False,
+)
+
+_QDQ = ("QuantizeLinear", "DequantizeLinear")
+_FIRST_OPSET_WITH_AXIS = 13
+
+
+@node_check(*_QDQ)
+def quantization_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    facts, axis, block = analysis.inputs(node), node.attr("axis", 1), node.attr("block_size", 0)
+    if len(facts) < 2 or any(one.ref for one in node.attributes) or not isinstance(axis, int):
+        return
+    data, scale = facts[0].shape, facts[1].shape
+    if not data or not scale or scale == (1,) or not isinstance(block, int) or block < 0:
+        return
+    if not all(isinstance(size, int) for size in scale):
+        return
+    fitting = [place for place in range(len(data)) if _fits(data, scale, place, block)]
+    stated = axis % len(data) if -len(data) <= axis < len(data) else None
+    usual = _axis_of_filters(node, analysis, len(data))
+    if stated not in fitting or (len(scale) > 1 and not block):
+        # An open size may happen to fit, but one that is known to is what the scales were made for.
+        sure = [place for place in fitting if isinstance(data[place], int)] or fitting
+        yield _misaligned(node, analysis, sure[0] if len(sure) == 1 else usual if usual in sure else None)
+    elif operand(node, 2) and facts[2].shape in ((), (1,)) and not block:
+        message = f"{node.label} has {scale[0]} scales and one zero point, and needs as many of each"
+        found, remedy = finding(QUANTIZATION_AXIS, message, node), f"repeated the zero point of {node.label}"
+        yield offer(found.superseding(), analysis, node, ALIGN_SCALES, _along(axis), remedy)
+    elif usual in fitting and usual != stated and node.attribute("axis") is None and not block:
+        message = (
+            f"{node.label} names no axis and so scales along axis 1, though the output channels of these weights are "
+            f"axis {usual}, which has the same size"
+        )
+        found = finding(QUANTIZATION_AXIS, message, node, severity="warning")
+        yield offer(found, analysis, node, SCALES_TO_FILTERS, _along(usual), f"gave {node.label} axis={usual}")
+
+
+def _fits(data: Shape, scale: Shape, axis: int, block: int) -> bool:
+    """A scale of higher rank without blocks is read as NumPy would broadcast it."""
+    size, needed = data[axis], list(data)
+    if block:
+        needed[axis] = -(-size // block) if isinstance(size, int) else None
+    elif len(scale) == 1:
+        needed = [size]
+    else:
+        needed = [size if place == axis else 1 for place in range(len(data))]
+        scale = (*[1] * (len(data) - len(scale)), *scale)
+    return len(needed) == len(scale) and all(
+        not isinstance(want, int) or want == got for want, got in zip(needed, scale, strict=True)
+    )
+
+
+def _misaligned(node: Node, analysis: Analysis, meant: int | None) -> Finding:
+    data, scale = analysis.inputs(node)[:2]
+    axis = f"axis {node.attr('axis')}" if node.attribute("axis") else "axis 1, the default"
+    blocks = f" in blocks of {node.attr('block_size')}" if node.attr("block_size") else ""
+    message = f"the scales of {node.label} ({scale}) do not fit {data}{blocks} along {axis}"
+    if meant is None:
+        return finding(QUANTIZATION_AXIS, message, node, values=node.inputs[1:2]).superseding()
+    found = finding(QUANTIZATION_AXIS, f"{message}; they are for axis {meant}", node, values=node.inputs[1:2])
+    remedy = f"lined the scales of {node.label} up with axis {meant}"
+    return offer(found.superseding(), analysis, node, ALIGN_SCALES, _along(meant), remedy)
+
+
+def _axis_of_filters(node: Node, analysis: Analysis, rank: int) -> int | None:
+    """Weights are quantised for each output channel, whose axis their consumers tell."""
+    axes: set[int | None] = set()
+    for value in filter(None, analysis.wiring.writes[node]):
+        for reader in value.readers:
+            if reader.op == "DequantizeLinear" and node.op == "QuantizeLinear":
+                axes.add(_axis_of_filters(reader, analysis, rank))
+                continue
+            by_op = {"Conv": 0, "ConvTranspose": 1, "MatMul": rank - 1, "Gemm": 0 if reader.attr("transB") else 1}
+            axes.add(by_op.get(reader.op) if operand(reader, 1) == value.name else None)
+    return axes.pop() if len(axes) == 1 else None
+
+
+def _along(axis: int) -> Drafter:
+    def draft(node: Node, site: Site) -> Draft:
+        opset = max(_FIRST_OPSET_WITH_AXIS, opset_at(site.analysis, site.origin))
+        return run_rule(partial(_with_axis, axis), node, opset, site)
+
+    return draft
+
+
+def _with_axis(axis: int, node: Node, site: Site) -> Node:
+    if not node.attr("block_size"):
+        count = max(size for size in site[node.inputs[1]].shape or () if isinstance(size, int))
+        for position, name in enumerate(node.inputs[1:3], 1):
+            if name and site[name].shape != (count,):
+                node = node.with_input(position, _as_vector(site, name, count))
+    return node.with_attrs(axis=axis)
+
+
+def _as_vector(site: Site, name: str, count: int) -> str:
+    known = site.known(name)
+    if known is not None and known.size in (1, count):
+        return site.constant(known.ravel().repeat(count // known.size), known.dtype.name, "per_axis")
+    return site.emit("Expand", site.emit("Reshape", name, site.constant([-1])), site.constant([count]))

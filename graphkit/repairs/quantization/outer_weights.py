@@ -1,0 +1,122 @@
+"""Weights of an enclosing graph, dequantised in a subgraph for a matrix product.
+
+The runtime's optimiser fuses the two nodes, looks for the weights only in the subgraph, and refuses the model.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.constants import is_overridable
+from graphkit.ir import Graph, Node, Patch, Tensor, Value, dtypes
+from graphkit.rewrite.cleanup import first_output, only_reader
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.registry import code, node_check, rewrite
+from graphkit.runtime import optimizer_faults
+
+OUTER_WEIGHTS = code(
+    "outer-quantized-weights", "A subgraph dequantises outer weights for a product, which the runtime fails to fuse."
+)
+_SMALLEST_FUSED_BLOCK = 16
+
+
+@node_check("DequantizeLinear")
+def outer_weights(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    if stored := _outer_operands(node, analysis):
+        message = (
+            f"{node.label} dequantises {node.inputs[0]!r} for a matrix product, with constants from an enclosing "
+            "graph; the runtime's optimiser looks for them only inside the subgraph and refuses the model"
+        )
+        found = finding(OUTER_WEIGHTS, message, node, values=[value.name for value in stored])
+        yield found.fixed_by("hoist_dequantization", remedy=f"moved {node.label} to the enclosing graph")
+
+
+@rewrite(stage=1, safe=True)
+def hoist_dequantization(analysis: Analysis) -> Iterator[Patch]:
+    """Dequantise outer weights before the subgraph that multiplies by them, so that they stay stored once."""
+    replacements: dict[Node, list[Node]] = {}
+    hoisted: dict[Graph, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    for node in analysis.wiring.nodes():
+        if node.op != "DequantizeLinear" or node.domain or not (stored := _outer_operands(node, analysis)):
+            continue
+        scope, inputs, result = analysis.wiring.scope_of[node], [], analysis.names.fresh(f"{node.outputs[0]}_outer")
+        assert scope.parent is not None and scope.owner is not None
+        before = hoisted[scope.parent.graph][scope.owner.uid]
+        for value in stored:
+            inputs.append(analysis.names.fresh(value.name) if value.scope is scope else value.name)
+            if value.scope is scope:
+                before.append(Node.of("Constant", [], inputs[-1:], value=_tensor(value)))
+        before.append(replace(node, inputs=tuple(inputs), outputs=(result,)))
+        replacements[node] = [Node.of("Identity", [result], node.outputs)]
+    for graph, by_owner in hoisted.items():
+        yield Patch.edit_graph(graph, partial(_with_nodes_before, by_owner))
+    yield from (Patch.replace(node, *new) for node, new in replacements.items())
+
+
+def _with_nodes_before(by_owner: Mapping[int, Sequence[Node]], graph: Graph) -> Graph:
+    return replace(graph, nodes=tuple(one for node in graph.nodes for one in (*by_owner.get(node.uid, ()), node)))
+
+
+def _outer_operands(node: Node, analysis: Analysis) -> list[Value]:
+    """The constants that the node reads, if the runtime fails over them; else none."""
+    scope = analysis.wiring.scope_of[node]
+    if scope.parent is None or len(node.inputs) < 2 or not all(node.inputs[:2]):
+        return []
+    stored = [_source(value, analysis) for value in analysis.wiring.reads[node] if value]
+    if any(is_overridable(value, analysis.document.ir_version) or _tensor(value) is None for value in stored):
+        return []
+    if all(value.scope is scope for value in stored) or not _is_fused(node, analysis):
+        return []
+    return stored if optimizer_faults.loses_outer_weights() else []
+
+
+def _source(value: Value, analysis: Analysis) -> Value:
+    """The runtime removes Identity nodes first."""
+    seen = {value}
+    while value.producer and value.producer.op == "Identity":
+        earlier = next(iter(analysis.wiring.reads[value.producer]), None)
+        if earlier is None or earlier in seen:
+            break
+        seen.add(value := earlier)
+    return value
+
+
+def _tensor(value: Value) -> Tensor | None:
+    tensor = value.producer.attr("value") if value.producer and value.producer.op == "Constant" else value.tensor
+    return tensor if isinstance(tensor, Tensor) else None
+
+
+def _is_fused(node: Node, analysis: Analysis) -> bool:
+    """Whether the node and its reader become a MatMulNBits, by the conditions of the runtime's selector."""
+    weights, scale = analysis.inputs(node)[:2]
+    if weights.rank != 2 or not weights.dtype or not dtypes.is_integer(weights.dtype) or dtypes.bits(weights.dtype) > 8:
+        return False
+    result, axis, block = first_output(analysis, node), node.attr("axis", 1), node.attr("block_size", 0)
+    reader = only_reader(result)
+    if reader is not None and reader.op == "Transpose" and reader.attr("perm", (1, 0)) == (1, 0):
+        result, axis = first_output(analysis, reader), 1 if axis in (0, -2) else 0  # It is folded into the weights.
+        reader = only_reader(result)
+    if block:
+        is_served = axis == 0 and isinstance(block, int) and block >= _SMALLEST_FUSED_BLOCK and block.bit_count() == 1
+    else:
+        is_served = scale.rank == 0 or (scale.rank == 1 and scale.shape != (1,) and axis == 1)
+    if not is_served or scale.dtype not in ("float16", "float32") or reader is None:
+        return False
+    is_beside = analysis.wiring.scope_of[reader] is analysis.wiring.scope_of[node]
+    return is_beside and _is_plain_product(reader, result, analysis)
+
+
+def _is_plain_product(node: Node, weights: Value | None, analysis: Analysis) -> bool:
+    """A product of floats by the weights; one between quantised values is fused in another way, which works."""
+    reads, result = analysis.wiring.reads[node], first_output(analysis, node)
+    if node.op not in ("MatMul", "Gemm") or len(reads) < 2 or reads[1] is not weights or not reads[0] or not result:
+        return False
+    if node.attr("transA") or node.attr("transB") or node.attr("alpha", 1) != 1:
+        return False
+    if any(reads[2:]) and (node.attr("beta", 1) != 1 or analysis.fact(reads[2]).rank != 1):
+        return False
+    feeder = reads[0].producer if reads[0].scope is result.scope else None
+    is_requantized = any(reader.op == "QuantizeLinear" for reader in result.readers)
+    return not is_requantized and (feeder is None or feeder.op != "DequantizeLinear")

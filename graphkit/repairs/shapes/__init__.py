@@ -1,0 +1,1 @@
+"""Faults of shape: declarations, shape operands and sizes that an export built in."""

@@ -1,0 +1,116 @@
+"""A Reshape that goes wrong when a selection, such as the boxes that a detector keeps, is empty."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Dim, Expr, Node, Patch, Shape
+from graphkit.ir.dims import lowest
+from graphkit.ir.expr import exact_quotient
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.opsets.empty_axes import is_multiple
+from graphkit.rewrite.registry import code, node_check, per_analysis, rewrite
+from graphkit.rewrite.rewriter import Refusal, Site
+
+EMPTY_RESHAPE = code("reshape-of-nothing", "A Reshape fails, or gives another shape, when a selection is empty.")
+STATE_SIZES = repair_pass(
+    "reshape_empty_selections", "State every size of a Reshape that fails when a selection is empty.", stage=3
+)
+KEEP_EMPTY_AXIS = repair_pass(
+    "keep_empty_axes",
+    "Make a Reshape keep an empty selection on its own axis. The shape of an empty result changes.",
+    stage=3,
+    safe=False,
+)
+
+_SELECTIONS = frozenset({"Compress", "NonMaxSuppression", "NonZero"})
+
+
+@per_analysis
+def _counts(analysis: Analysis) -> dict[str, Node]:
+    """The symbols that count what a node selects. Other open sizes are seldom 0, and would flag most models."""
+    origins = analysis.origins.items()
+    return {name: origin.node for name, origin in origins if origin.node and origin.node.op in _SELECTIONS}
+
+
+def _selection(size: Dim, analysis: Analysis) -> Node | None:
+    if not isinstance(size, Expr) or lowest(size) > 0:
+        return None
+    counts = _counts(analysis)
+    return next((counts[name] for name in sorted(size.names) if name in counts), None)
+
+
+@node_check("Reshape")
+def reshape_of_nothing(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    if not _counts(analysis) or len(node.inputs) != 2 or len(node.outputs) != 1 or node.attr("allowzero"):
+        return
+    (data, target), after = analysis.inputs(node), analysis.outputs(node)[0].shape
+    if data.shape is None or target.items is None or after is None or len(after) != len(target.items):
+        return
+    wanted, before = target.items, data.shape
+    empty = [axis for axis, size in enumerate(after) if wanted[axis] != -1 and _selection(size, analysis)]
+    # A computed size that comes to 0 is read as "keep the input's size".
+    misread = [axis for axis in empty if axis >= len(before) or not is_multiple(before[axis], after[axis])]
+    if not misread and not (empty and -1 in wanted):
+        return
+    selection = _selection(after[empty[0]], analysis)
+    assert selection is not None
+    still_runs = -1 in wanted and misread == empty and max(misread) < len(before)
+    problem = "reads a size of 0 as 'keep the input's size'" if misread else "cannot work out its size of -1"
+    message = f"when {selection.label} selects nothing, {node.label} {problem}"
+    found = finding(EMPTY_RESHAPE, message, node, values=node.inputs[1:], severity="warning")
+    drafter = by_rule(partial(_with_every_size, after, bool(misread)))
+    name = KEEP_EMPTY_AXIS if still_runs else STATE_SIZES
+    yield offer(found, analysis, node, name, drafter, f"made {node.label} take an empty input")
+
+
+def _with_every_size(after: Shape, is_misread: bool, node: Node, site: Site) -> Node | None:
+    data, target = node.inputs
+    wanted = site[target].items or ()
+    # A size that is computed in place of -1 may come to 0 as well.
+    needs_allowzero = is_misread or any(
+        size == -1 and not isinstance(result, int) for size, result in zip(wanted, after, strict=True)
+    )
+    stated = []
+    for axis, size in enumerate(wanted):
+        if size == -1:
+            stated.append(_computed(site, data, after[axis]))
+        elif size == 0 and needs_allowzero:
+            stated.append(_item(site, site.emit("Shape", data), axis))
+        else:
+            stated.append(site.constant([size], role="size") if isinstance(size, int) else _item(site, target, axis))
+    whole = site.emit("Concat", *stated, axis=0)
+    known = site.known(whole)
+    node = node.with_input(1, whole if known is None else site.constant(known, role="shape"))
+    if not needs_allowzero:
+        return node
+    site.add(node.with_attrs(allowzero=1), max(site.opset, 14))
+    return None
+
+
+def _item(site: Site, vector: str, place: int) -> str:
+    return site.emit("Gather", vector, site.constant([place], role="place"))
+
+
+def _computed(site: Site, data: str, size: Dim) -> str:
+    """`size` as a number times some sizes of `data`."""
+    factors = []
+    for axis, own in enumerate(site[data].shape or ()):
+        if isinstance(size, Expr) and isinstance(own, Expr) and (rest := exact_quotient(size, own)) is not None:
+            size = rest
+            factors.append(_item(site, site.emit("Shape", data), axis))
+    if not isinstance(size, int):
+        raise Refusal("the size that -1 stands for is unknown")
+    result = site.constant([size], role="size")
+    for factor in factors:
+        result = site.emit("Mul", result, factor)
+    return result
+
+
+@rewrite(stage=1)
+def drop_allowzero(analysis: Analysis) -> Iterator[Patch]:
+    """Take it that no Reshape is asked for an empty axis, which lets it stay one node below opset 14."""
+    for node in analysis.wiring.nodes():
+        if node.op == "Reshape" and not node.domain and node.attribute("allowzero"):
+            yield Patch.replace(node, node.with_attrs(allowzero=None))

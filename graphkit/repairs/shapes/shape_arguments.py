@@ -1,0 +1,116 @@
+"""Shapes, axes and fill values in forms that PyTorch takes and ONNX does not."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, Tensor
+from graphkit.limits import MAX_FOLDED_BYTES
+from graphkit.messages import listed
+from graphkit.repairs.dtypes.promotion import stored_tensor
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.opsets.conversion import opset_at
+from graphkit.rewrite.opsets.operands import REDUCTIONS
+from graphkit.rewrite.opsets.references import resolved
+from graphkit.rewrite.registry import code, document_check, node_check
+from graphkit.rewrite.rewriter import Refusal, Site
+
+FILL_VALUE = code("constant-of-shape-value", "ConstantOfShape's value is not a tensor of shape [1].")
+ARGUMENT_RANK = code("argument-rank", "A shape, an axis or a bound is a scalar where a list is needed, or the reverse.")
+
+EXPAND_ONES = repair_pass(
+    "expand_minus_one_to_one", "Give Expand 1, ONNX's way to keep a size, in place of -1.", stage=3
+)
+VALUE_TO_VECTOR = repair_pass("reshape_fill_value", "Give ConstantOfShape its value as a tensor of shape [1].")
+FIT_RANKS = repair_pass(
+    "reshape_arguments", "Turn a scalar argument into a list of one, or the reverse, as its operator needs.", stage=3
+)
+
+# Schemas give ranks only in prose. These are the inputs on which the runtime insists: their rank and positions.
+_RANKS = {
+    **dict.fromkeys(("Reshape", "Tile", "TopK", "Squeeze", "Pad", *REDUCTIONS), (1, (1,))),
+    "ConstantOfShape": (1, (0,)),
+    "Slice": (1, (1, 2, 3, 4)),
+    "Range": (0, (0, 1, 2)),
+}
+
+
+@node_check(*_RANKS)
+def argument_ranks(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    rank, positions = _RANKS[node.op]
+    given = analysis.inputs(node)
+    wrong = [place for place in positions if place < len(given) and given[place].rank not in (None, rank)]
+    if not wrong or opset_at(analysis, node) < 7:
+        return
+    # The runtime's Range takes a list of one, unless it can see all three numbers when it loads the model.
+    is_tolerated = node.op == "Range" and not all(map(stored_tensor, filter(None, analysis.wiring.reads[node])))
+    names = [node.inputs[place] for place in wrong]
+    has = listed(dict.fromkeys(f"{node.inputs[place]!r} ({given[place]})" for place in wrong))
+    message = f"{node.label} reads {has}, where it needs {'a list, with one axis' if rank else 'a scalar'}"
+    found = finding(ARGUMENT_RANK, message, node, values=names, severity="warning" if is_tolerated else "error")
+    remedy = f"reshaped {listed(map(repr, dict.fromkeys(names)))} for {node.label}"
+    yield offer(found, analysis, node, FIT_RANKS, by_rule(partial(_with_rank, rank, wrong)), remedy)
+
+
+def _with_rank(rank: int, positions: list[int], node: Node, site: Site) -> Node:
+    for position in positions:
+        name = node.inputs[position]
+        # The order of a table's numbers would be a guess: TensorFlow lists pads axis by axis, and ONNX does not.
+        if sum(size != 1 for size in site[name].shape or ()) > rank:
+            raise Refusal(f"{name!r} is not {'one row' if rank else 'one number'}")
+        target, known = [-1] * rank, site.known(name)
+        if known is None:
+            node = node.with_input(position, site.emit("Reshape", name, site.constant(target, role="rank")))
+        else:
+            node = node.with_input(position, site.constant(known.reshape(target), known.dtype.name, "argument"))
+    return node
+
+
+@document_check
+def expand_minus_one(analysis: Analysis) -> Iterator[Finding]:
+    for conflict in analysis.conflicts:
+        if conflict.code == "expand-minus-one" and (node := conflict.node) is not None:
+            found = finding(conflict.code, conflict.message, node, values=conflict.values).superseding()
+            yield offer(
+                found, analysis, node, EXPAND_ONES, by_rule(_ones_for_minus_ones), f"gave {node.label} 1 for -1"
+            )
+
+
+def _ones_for_minus_ones(node: Node, site: Site) -> Node:
+    """Other readers of the shape, such as a Reshape, keep their -1."""
+    data, shape = node.inputs[:2]
+    sizes, rank = site[shape].items or (), site[data].rank
+    if rank is not None and -1 in sizes[: max(len(sizes) - rank, 0)]:
+        raise Refusal("a new axis has no size to keep")
+    known = site.known(shape)
+    if known is None:
+        return node.with_input(1, site.emit("Abs", shape))
+    return node.with_input(1, site.constant(np.where(known == -1, 1, known), role="shape"))
+
+
+@node_check("ConstantOfShape")
+def fill_value(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    try:
+        value = resolved(node, analysis, analysis.wiring.scope_of[node].function).attr("value")
+    except Refusal:
+        return
+    if isinstance(value, Tensor) and value.shape != (1,):
+        given = f"a tensor of shape {list(value.shape)}" if value.shape else "a scalar"
+    elif isinstance(value, int | float):
+        given, value = "a plain number", Tensor.of(value, "int64" if isinstance(value, int) else "float32")
+    else:
+        return
+    found = finding(FILL_VALUE, f"the value of {node.label} is {given}, where a tensor of shape [1] is required", node)
+    drafter, remedy = by_rule(partial(_as_vector, value)), f"gave the value of {node.label} the shape [1]"
+    yield offer(found.superseding(), analysis, node, VALUE_TO_VECTOR, drafter, remedy)
+
+
+def _as_vector(value: Tensor, node: Node, site: Site) -> Node:
+    readable = value.problem() is None and value.nbytes <= MAX_FOLDED_BYTES
+    numbers = value.numpy().ravel() if readable else np.zeros(0)
+    if not numbers.size or (numbers.size > 1 and not (numbers == numbers[0]).all()):
+        raise Refusal("its value is not one number")
+    return node.with_attrs(value=numbers[:1])

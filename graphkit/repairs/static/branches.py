@@ -1,0 +1,69 @@
+"""Replaces an If whose condition is known by the branch that it takes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from onnx import SparseTensorProto
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, Scope, Value
+from graphkit.repairs.shapes.declared_shapes import taken_branch
+from graphkit.rewrite.cleanup import renamed
+from graphkit.rewrite.opsets.conversion import opset_at
+
+
+def inline_taken_branches(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence[Node]]:
+    """Replacements for the outermost of these Ifs. Their branches' own nodes are listed as removed."""
+    wiring = analysis.wiring
+    replacements: dict[Node, Sequence[Node]] = {}
+    definitions: Counter[str] = Counter()
+    for node in wiring.nodes():
+        taken = None if node.op != "If" or node in replacements else taken_branch(analysis, node)
+        branch = next((child for child in wiring.children.get(node, ()) if child.attribute == taken), None)
+        if branch is None or wiring.reads[node][0] in doubtful or not _can_move(analysis, node, branch):
+            continue
+        definitions = definitions or Counter(_defined_names(analysis))
+        replacements[node] = _inlined(analysis, node, branch, definitions)
+        for child in wiring.children[node]:
+            replacements.update((inner, ()) for graph in child.graph.walk() for inner in graph.nodes)
+    return replacements
+
+
+def _defined_names(analysis: Analysis) -> Iterator[str]:
+    yield from (value.name for value in analysis.wiring.values())
+    yield from (node.name for node in analysis.wiring.nodes())
+
+
+def _can_move(analysis: Analysis, node: Node, branch: Scope) -> bool:
+    """Not a malformed branch, nor one that gives a name a second meaning."""
+    own = Counter(value.name for value in branch.values)
+    return (
+        len(branch.results) == len(node.outputs)
+        and not branch.inputs
+        and not any(count > 1 for count in own.values())
+        and not any(value.name in own for value in branch.captures)
+        and not any(value.origin == "undefined" for value in branch.values)
+        and not any(isinstance(tensor.proto, SparseTensorProto) for tensor in branch.graph.initializers)
+        and (opset_at(analysis, node) >= 9 or not branch.graph.initializers)
+    )
+
+
+def _inlined(analysis: Analysis, node: Node, branch: Scope, definitions: Counter[str]) -> list[Node]:
+    names = {value.name: analysis.names.fresh(value.name) for value in branch.values if definitions[value.name] > 1}
+    returned: dict[str, str] = {}
+    for result, output in zip(branch.results, node.outputs, strict=True):
+        if output and result.scope is branch:
+            returned.setdefault(result.name, output)
+    names |= returned
+    # Constant nodes can stand in a function's body, and at any IR version; initializers cannot.
+    constants = [Node.of("Constant", [], [tensor.name], value=tensor) for tensor in branch.graph.initializers]
+    nodes = [renamed(inner, lambda name: names.get(name, name)) for inner in (*constants, *branch.graph.nodes)]
+    nodes = [
+        replace(inner, name=analysis.names.fresh(inner.name)) if inner.name and definitions[inner.name] > 1 else inner
+        for inner in nodes
+    ]
+    for result, output in zip(branch.results, node.outputs, strict=True):
+        if output and (source := names.get(result.name, result.name)) != output:
+            nodes.append(Node.of("Identity", [source], [output]))
+    return nodes

@@ -1,0 +1,121 @@
+"""Nodes, weights and functions that no output depends on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Function, Graph, Node, Patch, Value
+from graphkit.messages import counted, listed
+from graphkit.ops.schema import signature
+from graphkit.rewrite.calls import calls
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.registry import code, document_check, repair
+
+DEAD_CODE = code("dead-code", "No output depends on these nodes, weights or functions.")
+REMOVE_DEAD_CODE = repair(
+    "remove_dead_code",
+    "Removes nodes, weights and functions that no output depends on. Unknown operators stay: they may have effects.",
+    stage=4,
+    order=1,
+)
+
+
+@document_check
+def dead_code(analysis: Analysis) -> Iterator[Finding]:
+    wiring = analysis.wiring
+    sources = [value for scope in wiring.scopes for value in scope.values if value.producer is None]
+    # Where the wiring is broken, what looks unused may be the very thing that was meant.
+    if not wiring.main.results or any(value.origin == "undefined" for value in sources):
+        return
+    if wiring.overridden or any(scope.cycles for scope in wiring.scopes):
+        return
+    # Without cycles, whatever is dead ends in a value that nothing uses, or in a node that writes none.
+    has_loose_end = any(not (value.readers or value.returned) for scope in wiring.scopes for value in scope.values)
+    if not has_loose_end and not analysis.document.functions and all(map(any, wiring.writes.values())):
+        return
+    live, needed = _live(analysis)
+    nodes = [node for scope in wiring.scopes for node in scope.graph.nodes if node not in live]
+    nodes = [node for node in nodes if (owner := wiring.scope_of[node].owner) is None or owner in live]
+    is_listed_by_rule = analysis.document.ir_version < 4
+    repeated = {value.name for value in sources if value.version}
+    weights = [
+        value
+        for value in sources
+        if value.tensor is not None and value not in needed and (value.scope.owner is None or value.scope.owner in live)
+        if value.name not in repeated
+        if value.origin == "initializer" or (is_listed_by_rule and value.scope is wiring.main)
+    ]
+    reachable = calls(analysis).reachable()
+    functions = [function for function in analysis.document.functions if function not in reachable]
+    kinds = {
+        "node": [node.handle for node in nodes],
+        "weight": [value.name for value in weights],
+        "function": [function.name for function in functions],
+    }
+    if parts := [
+        f"{counted(len(names), noun)} ({listed(map(repr, names), limit=4)})" for noun, names in kinds.items() if names
+    ]:
+        found = finding(
+            DEAD_CODE, f"no output depends on {listed(parts)}", *nodes, values=kinds["weight"], severity="note"
+        )
+        patch = partial(_remove, analysis, nodes, weights, functions)
+        yield found.fixed_by(REMOVE_DEAD_CODE, patch, f"removed {listed(parts)}")
+
+
+def _live(analysis: Analysis) -> tuple[set[Node], set[Value]]:
+    wiring, called = analysis.wiring, calls(analysis).callee
+    live: set[Node] = set()
+    needed: set[Value] = set()
+    pending = [
+        node
+        for scope in wiring.scopes
+        for node in scope.graph.nodes
+        if node not in called and signature(node.domain, node.op, scope.opsets.get(node.domain)) is None
+    ]
+
+    def need(values: tuple[Value | None, ...] | list[Value]) -> None:
+        for value in values:
+            if value is not None and value not in needed:
+                needed.add(value)
+                if value.producer is not None:
+                    pending.append(value.producer)
+
+    for scope in wiring.scopes:
+        if scope.parent is None:
+            need(scope.results)
+    while pending:
+        node = pending.pop()
+        if node not in live:
+            live.add(node)
+            need(wiring.reads[node])
+            for child in wiring.children.get(node, ()):
+                need(child.results)
+            if (owner := wiring.scope_of[node].owner) is not None:
+                pending.append(owner)
+    return live, needed
+
+
+def _remove(analysis: Analysis, nodes: list[Node], weights: list[Value], functions: list[Function]) -> Patch:
+    gone: dict[Graph, set[str]] = {}
+    for value in (*weights, *(value for node in nodes for value in analysis.wiring.writes[node] if value)):
+        gone.setdefault(value.scope.graph, set()).add(value.name)
+    tensors = {value.tensor for value in weights}
+
+    def prune(names: set[str], graph: Graph) -> Graph:
+        unlisted = {tensor.name for tensor in graph.initializers if tensor in tensors}
+        kept = tuple(tensor for tensor in graph.initializers if tensor not in tensors)
+        unlisted -= {tensor.name for tensor in kept}
+        return replace(
+            graph,
+            initializers=kept,
+            inputs=tuple(port for port in graph.inputs if port.name not in unlisted),
+            value_info=tuple(info for info in graph.value_info if info.name not in names),
+        )
+
+    def drop_functions(document: Document) -> Document:
+        unused, pairs = set(functions), zip(analysis.document.functions, document.functions, strict=True)
+        return replace(document, functions=tuple(new for old, new in pairs if old not in unused))
+
+    edits = tuple((graph, partial(prune, names)) for graph, names in gone.items())
+    return Patch(tuple((node, ()) for node in nodes), graph_edits=edits, document_edits=(drop_functions,))

@@ -1,0 +1,174 @@
+"""Names that are used twice: a value written again, an outer value hidden by a subgraph, two nodes called alike."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Graph, Node, Patch, Scope, Severity, Tensor, Value, ValueInfo
+from graphkit.messages import listed
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.registry import code, document_check, per_analysis, repair, rewrite
+
+WRITTEN_TWICE = code("value-written-twice", "A name is defined twice in a graph, or again in a subgraph that sees it.")
+DUPLICATE_NODE_NAME = code("duplicate-node-name", "Several nodes of one graph have the same name.")
+RENAME_NODES = repair("rename_duplicate_nodes", "Numbers the nodes that share a name, but the first.", stage=0, order=2)
+
+
+@per_analysis
+def renamings(analysis: Analysis) -> dict[Value, Value]:
+    """Each value that needs a new name, and the one that it clashes with. Ports and weights keep theirs."""
+    clashes: dict[Value, Value] = {}
+    for scope in analysis.wiring.scopes:
+        repeated = {value.name for value in scope.values if value.version}
+        if scope is analysis.wiring.main:
+            repeated -= analysis.wiring.overridden.keys()
+        versions: dict[str, list[Value]] = {}
+        for value in scope.values if repeated else ():
+            if value.name in repeated and value.origin != "undefined":
+                versions.setdefault(value.name, []).append(value)
+        for values in versions.values():
+            keeper = max(values, key=lambda value: (value.producer is None, value.returned))
+            # A repeated input of the model, or a repeated weight, is dropped rather than renamed.
+            can_rename = scope.parent is not None or scope.function is not None
+            for value in values:
+                if value is not keeper and (value.producer or (can_rename and value.origin == "input")):
+                    clashes[value] = keeper
+        if scope.parent is None and analysis.wiring.children:
+            _find_shadows(analysis, scope, [], clashes)
+    return clashes
+
+
+def _find_shadows(analysis: Analysis, scope: Scope, outer: list[dict[str, Value]], clashes: dict[Value, Value]) -> None:
+    """A subgraph's inputs and weights may hide an outer name, but its nodes' outputs may not."""
+    wiring = analysis.wiring
+    visible = {value.name: value for value in scope.values if value.origin in ("input", "initializer")}
+    for node in scope.graph.nodes:
+        for child in wiring.children.get(node, ()):
+            _find_shadows(analysis, child, [*outer, visible], clashes)
+        for value in filter(None, wiring.writes[node]):
+            visible[value.name] = value
+            for names in outer:
+                if value.name in names:
+                    clashes[value] = names[value.name]
+
+
+def _definition(value: Value) -> str:
+    if value.producer is None:
+        return f"an {value.origin}"
+    return value.producer.label if value.producer.name else f"a {value.producer.op}"
+
+
+@document_check
+def values_written_twice(analysis: Analysis) -> Iterator[Finding]:
+    groups: dict[Value, list[Value]] = {}
+    for value, keeper in renamings(analysis).items():
+        groups.setdefault(keeper, []).append(value)
+    for keeper, others in groups.items():
+        name = keeper.name
+        values = sorted([keeper, *others], key=lambda value: (value.scope is not keeper.scope, value.version))
+        message = f"{name!r} is defined by {listed(map(_definition, values), 'and again by')}"
+        if any(value.scope is not keeper.scope for value in others):
+            message += ", in a subgraph that sees the first"
+        remedy = f"gave each definition of {name!r} a name of its own"
+        if any(value.returned and value.scope is analysis.wiring.main for value in others):
+            remedy += ", and with it the model's output, since the input keeps the name"
+        nodes = [value.producer for value in values if value.producer is not None]
+        found = finding(WRITTEN_TWICE, f"{message}; ONNX allows one definition of a name", *nodes, values=[name])
+        yield found.fixed_by("rename_rewritten_values", remedy=remedy)
+
+
+@document_check
+def overridden_constants(analysis: Analysis) -> Iterator[Finding]:
+    for name, values in analysis.wiring.overridden.items():
+        message = (
+            f"{name!r} is defined by {listed(map(_definition, values), 'and again by')}; "
+            "onnxruntime takes the last for every read, even an earlier one, and onnx.checker refuses the model"
+        )
+        nodes = [value.producer for value in values if value.producer is not None]
+        found = finding(WRITTEN_TWICE, message, *nodes, values=[name], severity="warning")
+        yield found.fixed_by("rename_rewritten_values", remedy=f"kept only the last definition of {name!r}")
+
+
+def _keep_last_constants(analysis: Analysis) -> Iterator[Patch]:
+    """The last Constant takes the place of the first definition; for an input, it becomes the default."""
+    overridden, defaults = analysis.wiring.overridden, []
+    for name, (first, *_, last) in overridden.items():
+        assert last.producer is not None
+        constant = replace(last.producer, attributes=last.producer.attributes[:1])
+        nodes = [value.producer for value in overridden[name] if value.producer is not None]
+        if first.origin == "input":
+            held = constant.attributes[0].value
+            tensor = held if isinstance(held, Tensor) else Tensor.of(held, analysis.fact(last).dtype)
+            defaults.append(replace(tensor, name=name))
+        else:
+            yield Patch.replace(nodes.pop(0), constant)
+        yield Patch(tuple((node, ()) for node in nodes))
+
+    def with_defaults(graph: Graph) -> Graph:
+        kept = (tensor for tensor in graph.initializers if tensor.name not in overridden)
+        return replace(graph, initializers=(*kept, *defaults))
+
+    yield Patch.edit_graph(analysis.document.graph, with_defaults)
+
+
+@rewrite(stage=0, safe=True)
+def rename_rewritten_values(analysis: Analysis) -> Iterator[Patch]:
+    """Gives each definition of a name its own: a read means the latest write before it. Of Constants and weights that
+    share a name in the main graph it keeps the last, which onnxruntime uses for every read.
+    """
+    wiring = analysis.wiring
+    if wiring.overridden:
+        yield from _keep_last_constants(analysis)
+        return
+    names = {value: analysis.names.fresh(value.name) for value in renamings(analysis)}
+    if not names:
+        return
+
+    def renamed(values: tuple[Value | None, ...]) -> tuple[str, ...]:
+        return tuple(names.get(value, value.name) if value else "" for value in values)
+
+    for node in dict.fromkeys(node for value in names for node in (value.producer, *value.readers) if node):
+        yield Patch.replace(
+            node, replace(node, inputs=renamed(wiring.reads[node]), outputs=renamed(wiring.writes[node]))
+        )
+    for scope in wiring.scopes:
+        if any(value in names for value in (*scope.values, *scope.results)):
+            yield Patch.edit_graph(scope.graph, partial(_rename_ports, scope, names))
+
+
+def _rename_ports(scope: Scope, names: dict[Value, str], graph: Graph) -> Graph:
+    def renamed(ports: tuple[ValueInfo, ...], values: list[Value]) -> tuple[ValueInfo, ...]:
+        return tuple(replace(port, name=names.get(value, port.name)) for port, value in zip(ports, values, strict=True))
+
+    # There is no telling which of the definitions a declaration was about.
+    ambiguous = {value.name for value in scope.values if value in names}
+    return replace(
+        graph,
+        inputs=renamed(graph.inputs, scope.inputs),
+        outputs=renamed(graph.outputs, scope.results),
+        value_info=tuple(info for info in graph.value_info if info.name not in ambiguous),
+    )
+
+
+@document_check
+def duplicate_node_names(analysis: Analysis) -> Iterator[Finding]:
+    for scope in analysis.wiring.scopes:
+        first: dict[str, Node] = {}
+        namesakes: dict[str, list[Node]] = {}
+        for node in scope.graph.nodes:
+            if node.name and first.setdefault(node.name, node) is not node:
+                namesakes.setdefault(node.name, [first[node.name]]).append(node)
+        for name, nodes in namesakes.items():
+            written = [node.outputs[0] for node in nodes if node.outputs]
+            message = f"{len(nodes):,} nodes are called {name!r}: those that write {listed(map(repr, written))}"
+            # The runtime makes weights of Constants before it compares names.
+            is_refused = sum(node.op != "Constant" for node in nodes) > 1
+            severity: Severity = "error" if is_refused else "warning"
+            found = finding(DUPLICATE_NODE_NAME, message, *nodes, values=written, severity=severity)
+            remedy = f"numbered the nodes called {name!r}"
+            yield found.fixed_by(RENAME_NODES, partial(_number_nodes, analysis, nodes[1:]), remedy)
+
+
+def _number_nodes(analysis: Analysis, nodes: list[Node]) -> Patch:
+    return Patch(tuple((node, (replace(node, name=analysis.names.fresh(node.name)),)) for node in nodes))

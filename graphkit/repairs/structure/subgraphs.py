@@ -1,0 +1,164 @@
+"""Subgraphs and functions that do not fit the nodes that use them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Function, Node, Patch, Scope
+from graphkit.ir.ordering import sort_with_cycles
+from graphkit.messages import counted, listed
+from graphkit.ops.schema import signature
+from graphkit.repairs.dtypes.control_flow import mended_conditions
+from graphkit.rewrite.calls import calls, identifier
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.graph_edit import GraphEdit
+from graphkit.rewrite.registry import code, document_check, node_check, repair
+
+OUTER_RESULT = code(
+    "returns-outer-value",
+    "A subgraph returns an outer value directly; or a function, a branch or a Scan's body returns an input of its own, "
+    "or one value twice.",
+)
+ARITY = code("subgraph-arity", "A subgraph or a function has another number of ports than its node needs.")
+CONDITION_SIZE = code("condition-size", "The condition of an If or a Loop is not a single element.")
+SCAN_ATTRIBUTE = code("scan-attribute", "A Scan's counts, axes or directions do not fit its operands.")
+RECURSION = code("recursive-function", "A local function calls itself, directly or through others.")
+DUPLICATE_FUNCTION = code("duplicate-function", "Two local functions have the same domain, name and overload.")
+COPY_RESULTS = repair("copy_returned_values", "Returns such a value through an Identity node.", stage=0, order=3)
+
+
+@document_check
+def outer_results(analysis: Analysis) -> Iterator[Finding]:
+    for scope in analysis.wiring.scopes[1:]:
+        seen = set()
+        # For any other, the runtime leaves such a result unset or fills it with whatever its memory held.
+        copies_results = scope.owner is not None and scope.owner.op not in ("If", "Scan")
+        for position, value in enumerate(scope.results):
+            if value.origin == "undefined" or (position == 0 and scope in mended_conditions(analysis)):
+                continue
+            if scope.owner is not None and value.scope is not scope:
+                problem = f"returns {value.name!r} of an outer graph directly"
+            elif not copies_results and ((value.origin == "input" and value.tensor is None) or value in seen):
+                problem = (
+                    f"returns {value.name!r} twice" if value in seen else f"returns its input {value.name!r} directly"
+                )
+            else:
+                seen.add(value)
+                continue
+            nodes = [scope.owner] if scope.owner else []
+            where = f"the {scope.attribute} of {nodes[0].label}" if nodes else f"the function {scope.graph.name}"
+            found = finding(
+                OUTER_RESULT, f"{where} {problem}; a node in it must write each result", *nodes, values=[value.name]
+            )
+            remedy = f"copied {value.name!r} in {where}"
+            yield found.fixed_by(COPY_RESULTS, partial(_copy_result, analysis, scope, position), remedy)
+
+
+def _copy_result(analysis: Analysis, scope: Scope, position: int) -> Patch:
+    port = scope.graph.outputs[position]
+    name = analysis.names.fresh(f"{port.name}_out")
+    copy = Node.of("Identity", [port.name], [name])
+    return GraphEdit(outputs={position: replace(port, name=name)}, last=[copy]).on(scope.graph)
+
+
+@node_check("If", "Loop", "Scan", "SequenceMap")
+def subgraph_arity(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    inputs, outputs, why = len(node.inputs), len(node.outputs), ""
+    if node.op == "If":
+        inputs = 0
+    elif node.op == "Loop":
+        outputs, why = outputs + 1, " (the counter and the condition go in first, and the condition comes out first)"
+    elif node.op == "Scan" and analysis.wiring.opset(node) == 8:
+        inputs -= 1
+    carried = len(node.inputs) - 2
+    if node.op == "Loop" and len(node.outputs) < carried:
+        message = (
+            f"{node.label} carries {counted(carried, 'value')}, but has only {counted(len(node.outputs), 'output')}"
+        )
+        yield finding(ARITY, message, node).superseding()
+        return
+    for scope in analysis.wiring.children.get(node, ()):
+        # Before IR version 4, a subgraph's weights had to be listed among its inputs too.
+        fed = sum(value.tensor is None for value in scope.inputs)
+        if inputs not in (fed, len(scope.inputs)) or len(scope.results) != outputs:
+            has = f"{counted(fed, 'input')} and {counted(len(scope.results), 'output')}"
+            message = f"the {scope.attribute} of {node.label} has {has}, but the node needs {inputs} and {outputs}{why}"
+            yield finding(ARITY, message, node).superseding()
+
+
+@node_check("Scan")
+def scan_attributes(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    scanned, inputs = node.attr("num_scan_inputs"), len(node.inputs) - (analysis.wiring.opset(node) == 8)
+    if not isinstance(scanned, int):
+        return
+    stacked = len(node.outputs) - (inputs - scanned)
+    if not 1 <= scanned <= inputs or stacked < 0:
+        has = f"{counted(inputs, 'input')} and {counted(len(node.outputs), 'output')}"
+        yield finding(SCAN_ATTRIBUTE, f"{node.label} has num_scan_inputs={scanned}, which does not fit its {has}", node)
+        return
+    for attribute in node.attributes:
+        if attribute.kind != "ints" or attribute.value is None:
+            continue
+        name, entries = attribute.name, list(attribute.value)
+        count, side = (stacked, "scan output") if "output" in name else (scanned, "scan input")
+        if len(entries) != count:
+            yield finding(SCAN_ATTRIBUTE, f"{node.label} has {name}={entries}, but {counted(count, side)}", node)
+        elif name.endswith("directions") and not set(entries) <= {0, 1}:
+            yield finding(SCAN_ATTRIBUTE, f"{node.label} has {name}={entries}; 0 is forward and 1 is reverse", node)
+
+
+@node_check("If", "Loop")
+def condition_size(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    reads, bodies = analysis.wiring.reads[node], analysis.wiring.children.get(node, [])
+    conditions = reads[:1] if node.op == "If" else (*reads[1:2], *(body.results[0] for body in bodies if body.results))
+    for value in filter(None, dict.fromkeys(conditions)):
+        fact = analysis.fact(value)
+        if any(isinstance(size, int) and size != 1 for size in fact.shape or ()):
+            message = f"the condition {value.name!r} of {node.label} is {fact}, but must be a single element"
+            advice = "reduce it, or choose element by element with Where"
+            yield finding(CONDITION_SIZE, f"{message}; {advice}", node, values=[value.name])
+
+
+@document_check
+def function_faults(analysis: Analysis) -> Iterator[Finding]:
+    made, functions = calls(analysis), analysis.document.functions
+    for node, function in made.callee.items():
+        body = function.body
+        for side, given, ports in (("input", node.inputs, body.inputs), ("output", node.outputs, body.outputs)):
+            if len(given) > len(ports):
+                message = f"{node.label} has {counted(len(given), side)}, but its function has {len(ports)}"
+                yield finding(ARITY, message, node).superseding()
+        missing = [port for port, value in enumerate(made.bodies[function].inputs) if value.readers]
+        if absent := [body.inputs[port].name for port in missing if _is_needed(analysis, node, function, port)]:
+            message = (
+                f"{node.label} gives no value for {listed(map(repr, absent))}, which its function cannot do without"
+            )
+            yield finding(ARITY, message, node).superseding()
+
+    def callees(function: Function) -> list[Function]:
+        return [made.callee[node] for node in made.made_by.get(function, ())]
+
+    for ring in sort_with_cycles(functions, callees)[1]:
+        members = set(ring)
+        nodes = [node for function in ring for node in made.made_by[function] if made.callee[node] in members]
+        names = listed(function.name for function in ring)
+        problem = f"the function {names} calls itself" if len(ring) == 1 else f"the functions {names} call each other"
+        yield finding(RECURSION, f"{problem}; ONNX has no recursion, so write it as a Loop", *nodes)
+    for (domain, name, _), count in Counter(map(identifier, functions)).items():
+        if count > 1:
+            yield finding(DUPLICATE_FUNCTION, f"the function {name} of the domain {domain!r} is defined {count} times")
+
+
+def _is_needed(analysis: Analysis, call: Node, function: Function, port: int) -> bool:
+    """Whether the call leaves this input out although the body hands it to an operand that is not optional."""
+    if port < len(call.inputs) and call.inputs[port]:
+        return False
+    wiring, value = analysis.wiring, calls(analysis).bodies[function].inputs[port]
+    for reader in value.readers:
+        defined = signature(reader.domain, reader.op, wiring.opset(reader))
+        for position, operand in enumerate(wiring.reads[reader]):
+            if operand is value and defined and (formal := defined.input(position)) and not formal.optional:
+                return True
+    return False

@@ -1,0 +1,1 @@
+"""Faults of version: opset imports, the IR version, and operators written for another opset."""

@@ -1,0 +1,203 @@
+"""Nodes written for another opset than the one that the model imports."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from graphkit.infer import analyze
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, Patch, apply_patches, dtypes
+from graphkit.messages import listed
+from graphkit.ops.schema import Signature
+from graphkit.ops.versions import fits, history, version_at, written_for
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.opsets.conversion import Drafter, as_written_for, is_retired, opset_at, runs_at
+from graphkit.rewrite.opsets.expansion import Draft
+from graphkit.rewrite.opsets.operands import MOVES
+from graphkit.rewrite.opsets.translation import translate
+from graphkit.rewrite.registry import code, document_check, node_check, per_analysis
+from graphkit.rewrite.rewriter import Refusal, Site, become
+
+ATTRIBUTE_VS_INPUT = code(
+    "attribute-vs-input", "An argument is an attribute where the opset wants an input, or the reverse."
+)
+OTHER_FORM = code("form-of-other-opset", "A node has attributes, inputs or outputs of another version of its operator.")
+SUPERSEDED = code(
+    "superseded-operator", "ONNX has deprecated the operator in favour of another, as Upsample for Resize."
+)
+TOO_EARLY = code("operator-needs-newer-opset", "The operator came with a later opset than the model imports.")
+EARLY_FEATURE = code(
+    "feature-needs-newer-opset", "A node uses what only a later opset defines, such as a negative axis."
+)
+SPATIAL = code("batchnorm-spatial", "BatchNormalization says spatial=0, but its parameters are per channel.")
+
+MOVE_ARGUMENTS = repair_pass(
+    "attributes_to_inputs", "Give each argument as the attribute or the input that the opset wants it to be."
+)
+RESPELL = repair_pass("match_opset_form", "Rewrite nodes that have another opset's form in the form of the model's.")
+REPLACE_SUPERSEDED = repair_pass(
+    "replace_deprecated_operators", "Replace Upsample by a Resize that samples alike, and Scatter by ScatterElements."
+)
+RAISE_OPSET = repair_pass(
+    "raise_opset_for_operators", "Convert the model to the first opset that has all its operators."
+)
+
+_SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements", "GroupNormalization": "its version of opset 21"}
+
+# There they stack and unstack tensors, which no later opset would do for them.
+_ALSO_TENSORFLOWS = ("Pack", "Unpack")
+
+
+@document_check
+def operator_forms(analysis: Analysis) -> Iterator[Finding]:
+    own = {function.name for function in analysis.document.functions if not function.domain}
+    sources: dict[Hashable, int] = {}  # A large graph repeats a few forms.
+    sound = analysis.notes("has its opset's form")
+    for scope in analysis.wiring.scopes:
+        opset = scope.opsets.get("", 0)
+        for node in scope.graph.nodes if opset > 0 else ():
+            if node in sound or node.domain or node.op in own:
+                continue
+            given = tuple(map(bool, node.inputs)) if "" in node.inputs else len(node.inputs)
+            form = opset, node.op, given, len(node.outputs), node.attributes
+            source = sources.get(form) or sources.setdefault(form, written_for(node, opset))
+            if source != opset or node.op in _SUCCESSORS:
+                yield from _judge(analysis, node, opset, source)
+            else:
+                sound[node] = True
+
+
+def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[Finding]:
+    if is_retired(node, opset):
+        return
+    current, drafter = version_at(node.op, opset), _checked(as_written_for(source))
+    if current is None and node.op in _ALSO_TENSORFLOWS and not any(fits(node, one) for one in history(node.op)):
+        return
+    if current is None:
+        first = next(version.since for version in history(node.op) if not version.deprecated)
+        message = f"{node.label} needs opset {first}, and the model imports opset {opset}"
+        found = finding(TOO_EARLY, message, node, severity="warning" if runs_at(node, opset) else "error")
+        yield offer(found.superseding(), analysis, node, RAISE_OPSET, drafter, f"kept {node.label}", source)
+    elif current.deprecated:
+        if node.op == "GroupNormalization" and (not fits(node, current) or _scales_are_for(analysis, node) == 21):
+            return  # The fault is reported, not the deprecation.
+        # The runtime still runs the first GroupNormalization, though ONNX's checker refuses it.
+        tolerated = node.op == "GroupNormalization" and source == opset
+        message = f"{node.label} is deprecated at opset {opset}; {_SUCCESSORS[node.op]} took its place"
+        found = finding(SUPERSEDED, message, node, severity="warning" if tolerated else "error").superseding()
+        remedy = f"replaced {node.label} by {_SUCCESSORS[node.op]}"
+        yield offer(found, analysis, node, REPLACE_SUPERSEDED, drafter, remedy, 21 if tolerated else 0)
+    elif source != opset:
+        yield _misfit(analysis, node, current, opset, source, drafter)
+
+
+def _misfit(analysis: Analysis, node: Node, current: Signature, opset: int, source: int, drafter: Drafter) -> Finding:
+    boundary, moves = MOVES.get(node.op, (0, ()))
+    as_attributes = [move.attribute for move in moves if opset >= boundary and node.attribute(move.attribute)]
+    as_inputs = [move.attribute for move in moves if opset < boundary and any(node.inputs[move.position :][:1])]
+    if as_attributes or as_inputs:
+        given, wanted = ("an attribute", "an input") if as_attributes else ("an input", "an attribute")
+        message = (
+            f"{node.label} gives {listed(as_attributes or as_inputs)} as {given}, but at opset {opset} that is "
+            f"{wanted}; it changed with opset {boundary}"
+        )
+        found = finding(ATTRIBUTE_VS_INPUT, message, node).superseding()
+        return offer(found, analysis, node, MOVE_ARGUMENTS, drafter, f"rewrote the arguments of {node.label}")
+    strays = [attribute.name for attribute in node.attributes if attribute.name not in current.attributes]
+    detail = f", which has no attribute {listed(strays, 'or')}" if strays else ""
+    message = f"{node.label} has the form of opset {source}, and the model imports opset {opset}{detail}"
+    found = finding(OTHER_FORM, message, node).superseding()
+    return offer(found, analysis, node, RESPELL, drafter, f"rewrote {node.label} from the form of opset {source}")
+
+
+def _checked(drafter: Drafter) -> Drafter:
+    """Refuses a node that is still no better once converted: it has some other fault as well."""
+
+    def draft(node: Node, site: Site) -> Draft:
+        nodes = translate(drafter(node, site), site)
+        for one in nodes:
+            if written_for(one, site.target) != site.target:
+                raise Refusal("it mixes the forms of several opsets")
+        return Draft(nodes, site.target)
+
+    return draft
+
+
+def _has_early_negative_axis(node: Node, analysis: Analysis) -> bool:
+    attribute = node.attribute("axis" if node.op == "Flatten" else "axes")
+    if attribute is None or attribute.value is None or not 0 < opset_at(analysis, node) < 11:
+        return False
+    return attribute.kind in ("int", "ints") and bool((np.asarray(attribute.value) < 0).any())
+
+
+@per_analysis
+def _ignoring_negative_axes_fails(analysis: Analysis) -> bool:
+    """The runtime's kernels honour such an axis, but it checks the model with shapes that ignore it."""
+    patches = []
+    for node in analysis.wiring.nodes():
+        if node.op in ("Squeeze", "Unsqueeze") and not node.domain and _has_early_negative_axis(node, analysis):
+            kept = [axis for axis in np.ravel(node.attr("axes")).tolist() if axis >= 0]
+            patches.append(
+                Patch.replace(node, node.with_attrs(axes=kept) if kept else become(node, "Identity", *node.inputs))
+            )
+    return len(analyze(apply_patches(analysis.document, patches), analysis).conflicts) > len(analysis.conflicts)
+
+
+@node_check("Flatten", "Squeeze", "Unsqueeze")
+def negative_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    if _has_early_negative_axis(node, analysis):
+        message = f"{node.label} counts an axis from the back, which ONNX allows only from opset 11"
+        refused = node.op == "Flatten" or _ignoring_negative_axes_fails(analysis)
+        found = finding(EARLY_FEATURE, message, node, severity="error" if refused else "warning")
+        yield offer(found, analysis, node, RESPELL, as_written_for(11), f"made the axes of {node.label} valid")
+
+
+@node_check("BatchNormalization")
+def per_channel_though_not_spatial(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    """MXNet wrote spatial=0 on every BatchNormalization, and the runtime takes it at its word."""
+    if opset_at(analysis, node) not in (7, 8) or node.attr("spatial") != 0 or len(node.inputs) != 5:
+        return
+    data, scale = analysis.inputs(node)[:2]
+    if scale.rank == 1 and data.rank not in (1, 2):
+        message = (
+            f"{node.label} has spatial=0, which needs a parameter for each activation, "
+            f"but {node.inputs[1]!r} has one for each channel"
+        )
+        found = finding(SPATIAL, message, node, severity="error" if data.rank else "warning")
+        drafter = by_rule(lambda bound, site: bound.with_attrs(spatial=None))
+        yield offer(found, analysis, node, RESPELL, drafter, f"removed spatial=0 from {node.label}")
+
+
+def _scales_are_for(analysis: Analysis, node: Node) -> int | None:
+    """The opset of the GroupNormalization that takes this many scales: 18 for each group, 21 for each channel."""
+    shapes, groups = [fact.shape or () for fact in analysis.inputs(node)], node.attr("num_groups")
+    if len(shapes) != 3 or len(shapes[1]) != 1 or not isinstance(groups, int) or groups <= 0:
+        return None
+    (count,), channels = shapes[1], shapes[0][1] if len(shapes[0]) > 1 else None
+    if not isinstance(count, int) or count == 1:  # One scale broadcasts at either opset.
+        return None
+    if count == groups:
+        return 18 if isinstance(channels, int) and channels > count and channels % count == 0 else None
+    return 21 if count % groups == 0 and (count == channels or not isinstance(channels, int)) else None
+
+
+@node_check("GroupNormalization")
+def scales_of_the_other_version(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    opset, source = opset_at(analysis, node), _scales_are_for(analysis, node)
+    if source is not None and opset >= 18 and (source < 21) != (opset < 21):
+        has, needs = ("group", "channel") if source < 21 else ("channel", "group")
+        message = f"{node.label} has a scale for each {has}, but at opset {opset} it takes one for each {needs}"
+        found = finding(OTHER_FORM, message, node, values=node.inputs[1:]).superseding()
+        remedy = f"rewrote {node.label} from the form of opset {source}"
+        yield offer(found, analysis, node, RESPELL, as_written_for(source), remedy, 21)
+
+
+@node_check("Mod")
+def floored_float_remainder(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    is_float = bool(node.inputs) and dtypes.is_float(analysis.inputs(node)[0].dtype)
+    fmod = node.attribute("fmod")
+    if is_float and 10 <= opset_at(analysis, node) < 28 and (fmod is None or fmod.value == 0):
+        message = f"{node.label} takes the remainder of floats with fmod=0, which ONNX allows only from opset 28"
+        remedy = f"computed {node.label} from fmod=1, keeping the divisor's sign"
+        yield offer(finding(EARLY_FEATURE, message, node), analysis, node, RESPELL, as_written_for(28), remedy)

@@ -1,0 +1,153 @@
+"""A domain that nodes use and that the model, or their function, does not import."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from graphkit.infer import analyze
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Function, Node, Patch, Severity
+from graphkit.messages import listed
+from graphkit.ops.versions import fits, history, version_at, written_for
+from graphkit.repairs.versions.model_versions import ir_version_of
+from graphkit.rewrite.calls import calls, identifier
+from graphkit.rewrite.diagnosis import diagnose
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.opsets.conversion import runtime_opset
+from graphkit.rewrite.registry import code, document_check, per_analysis, rewrite
+from graphkit.runtime import kernels
+
+MISSING_IMPORT = code("missing-opset-import", "Nodes use a domain for which no opset is imported.")
+
+# Their form is the same at every opset and their meaning is not, so a deduced opset decides what they compute.
+_MEANING_BY_OPSET = frozenset({"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "DFT", "GroupNormalization"})
+
+
+@per_analysis
+def _unimported(analysis: Analysis) -> dict[tuple[Function | None, str], list[Node]]:
+    users: dict[tuple[Function | None, str], list[Node]] = defaultdict(list)
+    for scope in analysis.wiring.scopes:
+        imported = {domain for domain, version in scope.opsets.items() if version > 0}
+        for node in scope.graph.nodes:
+            if node.domain not in imported:
+                users[scope.function, node.domain].append(node)
+    document, made = analysis.document, calls(analysis)
+    # The runtime inlines functions, so the model must import what they use too, unless it can assume the version.
+    reachable = made.reachable()
+    for node in made.callee:
+        if node.domain and node.domain not in document.opsets and analysis.wiring.scope_of[node].function in reachable:
+            users[None, node.domain].append(node)
+    if "" not in document.opsets:
+        users[None, ""] += [node for node in analysis.wiring.nodes() if _differs_at_newest(analysis, node)]
+        if not users[None, ""]:
+            del users[None, ""]
+    if not document.opsets:
+        users.setdefault((None, ""), [])
+    return users
+
+
+def _differs_at_newest(analysis: Analysis, node: Node) -> bool:
+    own = 0 if node.domain else analysis.wiring.opset(node) or 0
+    return own > 0 and version_at(node.op, own) is not version_at(node.op, runtime_opset())
+
+
+@per_analysis
+def _errors_as_assumed(analysis: Analysis) -> dict[int, Finding] | None:
+    """By node, the errors if the model imported the newest version of each missing domain, as the runtime assumes.
+
+    None unless the runtime fills every gap so: it does not for a function, nor for a model with no import at all.
+    """
+    document = analysis.document
+    assumed = {}
+    for function, domain in _unimported(analysis):
+        newest = kernels.max_opset(domain)
+        if function is not None or not document.opsets or domain in document.opsets or newest is None:
+            return None
+        assumed[domain] = newest
+    findings = diagnose(analyze(_with_imports({None: assumed}, document), analysis))
+    return {found.uids[0]: found for found in reversed(findings) if found.severity == "error" and found.uids}
+
+
+@per_analysis
+def _deduced(analysis: Analysis) -> dict[str, int]:
+    """One version for each domain: that which another part of the model imports, else that which its nodes fit."""
+    document = analysis.document
+    users: dict[str, list[Node]] = defaultdict(list)
+    for (_, domain), nodes in _unimported(analysis).items():
+        users[domain] += nodes
+    imports = [*(function.opsets for function in document.functions), document.opsets]
+    stated = {domain: version for opsets in imports for domain, version in opsets.items() if version > 0}
+    return {domain: stated.get(domain) or _best_fit(document, domain, nodes) for domain, nodes in users.items()}
+
+
+def _best_fit(document: Document, domain: str, nodes: Sequence[Node]) -> int:
+    def form(node: Node) -> tuple[object, ...]:
+        return node.op, tuple(map(bool, node.inputs)), len(node.outputs), *(one.name for one in node.attributes)
+
+    defined = [node for node in nodes if history(node.op, domain)]
+    examples, counts = {form(node): node for node in defined}, Counter(map(form, defined))
+
+    def misfits(opset: int) -> int:
+        return sum(counts[key] for key, node in examples.items() if not _fits(node, opset))
+
+    return min(_candidates(document, domain), key=misfits)
+
+
+def _fits(node: Node, opset: int) -> bool:
+    version = version_at(node.op, opset, node.domain)
+    if version is None or version.deprecated or not fits(node, version):
+        return False
+    return bool(node.domain) or written_for(node, opset) == opset
+
+
+def _candidates(document: Document, domain: str) -> list[int]:
+    """Likeliest first."""
+    newest_first = list(range((kernels.max_opset(domain) or 1) if domain else runtime_opset(), 0, -1))
+    if domain or document.opsets or document.ir_version <= 0:  # The runtime opens these, and assumes its newest.
+        return newest_first
+    if document.ir_version < 3:  # Before there were imports, every model had opset 1.
+        return newest_first[::-1]
+    of_its_day = [opset for opset in newest_first if ir_version_of(opset) <= document.ir_version]
+    return of_its_day + [opset for opset in reversed(newest_first) if opset not in of_its_day]
+
+
+@document_check
+def missing_imports(analysis: Analysis) -> Iterator[Finding]:
+    for (function, domain), nodes in _unimported(analysis).items():
+        version = _deduced(analysis)[domain]
+        owner = "the model" if function is None else f"the function {function.name!r}"
+        message = f"{owner} imports no opset of {domain or 'ONNX'}"
+        remedy = f"imported opset {version} of {domain or 'ONNX'}"
+        if nodes:
+            message += f", which {nodes[0].label} uses; opset {version} fits its nodes best"
+        if not domain and (depending := sorted(_MEANING_BY_OPSET.intersection(node.op for node in nodes))):
+            caveat = f"; what {listed(depending)} computes depends on that choice"
+            message, remedy = message + caveat, remedy + caveat
+        severity: Severity = "error"
+        if (errors := _errors_as_assumed(analysis)) is not None:
+            message += f"; onnxruntime assumes opset {kernels.max_opset(domain)}"
+            if faulty := next((node for node in nodes if node.uid in errors), None):
+                message += f", and then {errors[faulty.uid].message}"
+            elif version == kernels.max_opset(domain):
+                message, severity = f"{message}, but onnx.checker and other runtimes refuse the model", "warning"
+        found = finding(MISSING_IMPORT, message, *nodes, severity=severity).superseding("unknown-operator")
+        yield found.fixed_by("add_opset_imports", remedy=remedy)
+
+
+@rewrite(stage=1, safe=True, order=-4)
+def add_opset_imports(analysis: Analysis) -> Iterator[Patch]:
+    """Import each domain that nodes use, at the version that their form and the IR version point to."""
+    added: dict[tuple[str, str, str] | None, dict[str, int]] = defaultdict(dict)
+    for function, domain in _unimported(analysis):
+        added[identifier(function) if function else None][domain] = _deduced(analysis)[domain]
+    if added:
+        yield Patch.edit_document(partial(_with_imports, dict(added)))
+
+
+def _with_imports(added: Mapping[tuple[str, str, str] | None, dict[str, int]], document: Document) -> Document:
+    functions = tuple(
+        replace(function, opsets={**function.opsets, **more}) if (more := added.get(identifier(function))) else function
+        for function in document.functions
+    )
+    return replace(document, opsets={**document.opsets, **added.get(None, {})}, functions=functions)

@@ -1,0 +1,65 @@
+"""Operators that ONNX has withdrawn or never had. `lower/retired` says what each of them means."""
+
+from collections.abc import Iterator
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Node, dtypes
+from graphkit.lower.retired.borrowed import BORROWED
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.offers import offer, repair_pass
+from graphkit.rewrite.opsets.conversion import is_retired, may_be_retired, opset_at, runs_at
+from graphkit.rewrite.opsets.expansion import by_lowering
+from graphkit.rewrite.registry import code, document_check
+from graphkit.runtime import kernels
+
+RETIRED = code("retired-operator", "The operator was experimental and is no longer part of ONNX.")
+REPLACE_RETIRED = repair_pass(
+    "replace_retired_operators",
+    "Write each withdrawn experimental operator in the standard operators that mean the same.",
+)
+FOREIGN = code("foreign-operator", "The operator is another library's, such as TensorFlow's Erfc, and ONNX lacks it.")
+REPLACE_FOREIGN = repair_pass(
+    "replace_foreign_operators", "Write each operator of TensorFlow, NumPy or PyTorch in standard operators."
+)
+
+_FILLS = ("ConstantFill", "ConstantLike")  # They have passes of their own.
+# The runtime's kernels have no defaults for these, though its definitions call them optional.
+_NEEDED = {
+    "Crop": ("border",),
+    "ImageScaler": ("bias",),
+    "ParametricSoftplus": ("alpha", "beta"),
+    "ScaledTanh": ("alpha", "beta"),
+}
+
+
+@document_check
+def retired_operators(analysis: Analysis) -> Iterator[Finding]:
+    own = {function.name for function in analysis.document.functions if not function.domain}
+    present = {node.op for node in analysis.wiring.reads}
+    suspects = set(filter(may_be_retired, present)).difference(_FILLS, own)
+    for node in analysis.wiring.nodes() if suspects else ():
+        if node.domain or node.op not in suspects or not is_retired(node, opset_at(analysis, node)):
+            continue
+        if node.op in BORROWED:
+            message = f"{node.label} is an operator of TensorFlow, NumPy or PyTorch that ONNX lacks"
+            found, remedy = finding(FOREIGN, message, node).superseding(), f"wrote {node.label} in standard operators"
+            yield offer(found, analysis, node, REPLACE_FOREIGN, by_lowering, remedy)
+            continue
+        message = f"{node.label} is an experimental operator that ONNX has withdrawn"
+        if node.op == "ATen":
+            message = f"{node.label} calls PyTorch's {node.attr('operator')!r}, which only Caffe2 could run"
+        if _still_runs(analysis, node):
+            found = finding(RETIRED, f"{message}; this runtime still runs it", node, severity="warning")
+        else:
+            found = finding(RETIRED, message, node)
+        remedy = f"wrote {node.label} in standard operators"
+        yield offer(found.superseding(), analysis, node, REPLACE_RETIRED, by_lowering, remedy)
+
+
+def _still_runs(analysis: Analysis, node: Node) -> bool:
+    opset = opset_at(analysis, node)
+    if not runs_at(node, opset) or not all(map(node.attribute, _NEEDED.get(node.op, ()))):
+        return False
+    dtype = analysis.inputs(node)[0].dtype if node.inputs else None
+    served = {name for kernel in kernels.kernels("", node.op, opset) for name in kernel.types.get("T", ())}
+    return dtype is None or f"tensor({dtypes.schema_name(dtype)})" in served

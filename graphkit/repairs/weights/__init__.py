@@ -1,0 +1,1 @@
+"""Numbers in weights and constants that spoil a result."""

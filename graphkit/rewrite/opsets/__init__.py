@@ -1,0 +1,5 @@
+"""Converts between opsets of the default domain, keeping what the model computes."""
+
+from graphkit.rewrite.opsets.conversion import OpsetError, change_opset
+
+__all__ = ["OpsetError", "change_opset"]

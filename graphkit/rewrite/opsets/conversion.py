@@ -1,0 +1,155 @@
+"""Moves a whole model to another opset."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Namespace, Node, Patch
+from graphkit.lower import find_rule
+from graphkit.ops.schema import signature, takes_any_attribute
+from graphkit.ops.versions import history, newest_opset, written_for
+from graphkit.rewrite.cleanup import needed_for, orphans, replace_nodes
+from graphkit.rewrite.opsets.expansion import Draft, by_lowering
+from graphkit.rewrite.opsets.normalization import with_one_dtype
+from graphkit.rewrite.opsets.references import resolved
+from graphkit.rewrite.opsets.translation import is_unaffected, run_rule, translate
+from graphkit.rewrite.rewriter import Refusal, Site
+from graphkit.runtime import kernels
+
+Drafter: TypeAlias = Callable[[Node, Site], Draft]
+
+_SHOWN_REFUSALS = 5
+
+
+class OpsetError(GraphkitError):
+    """Some nodes have no form at an opset."""
+
+    def __init__(self, target: int, reasons: Mapping[Node, str]) -> None:
+        shown = [f"{node.label}: {reason}" for node, reason in list(reasons.items())[:_SHOWN_REFUSALS]]
+        more = f"; and {len(reasons) - len(shown):,} more" if len(reasons) > len(shown) else ""
+        super().__init__(f"cannot convert to opset {target}. {'; '.join(shown)}{more}")
+        self.reasons = reasons
+
+    def __reduce__(self) -> tuple[type[GraphkitError], tuple[object, ...]]:
+        return GraphkitError, self.args  # Nodes need not travel to another process.
+
+
+def runtime_opset() -> int:
+    """The newest opset that both the runtime and the installed onnx know."""
+    return min(kernels.max_opset() or newest_opset(), newest_opset())
+
+
+def opset_at(analysis: Analysis, node: Node) -> int:
+    """Without an import, the runtime assumes its newest."""
+    opset = analysis.wiring.scope_of[node].opsets.get("")
+    return runtime_opset() if opset is None else opset
+
+
+def as_written_for(opset: int) -> Drafter:
+    def draft(node: Node, site: Site) -> Draft:
+        if node.op == "LayerNormalization" and opset_at(site.analysis, site.origin) < 17 <= site.target:
+            return run_rule(with_one_dtype, node, 17, site)
+        return Draft([node], opset)
+
+    return draft
+
+
+def may_be_retired(op: str) -> bool:
+    return op == "MeanVarianceNormalization" or not history(op)
+
+
+def is_retired(node: Node, opset: int) -> bool:
+    """Whether this is one of the experimental operators that ONNX has withdrawn."""
+    if node.op == "MeanVarianceNormalization":  # Its name went to another operator at opset 9.
+        old_form = node.attribute("across_channels") or node.attribute("normalize_variance")
+        return bool(old_form) or (opset < 9 and node.attribute("axes") is None)
+    return not history(node.op) and find_rule("", node.op) is not None
+
+
+def runs_at(node: Node, opset: int) -> bool:
+    """Whether the runtime has a definition and a kernel of its own for the node, beyond what ONNX defines."""
+    schema = kernels.runtime_schema("", node.op, opset)
+    known = schema is not None and all(attribute.name in schema.attributes for attribute in node.attributes)
+    if schema is not None and not known and (defined := signature("", node.op, opset)):
+        known = takes_any_attribute(defined)
+    return known and bool(kernels.kernels("", node.op, opset))
+
+
+def rewritten(analysis: Analysis, node: Node, drafter: Drafter, target: int, names: Namespace) -> Sequence[Node]:
+    """What takes the node's place at `target`. Raises Refusal."""
+    site = Site(analysis, node, names, target)
+    bound = resolved(node, analysis, analysis.wiring.scope_of[node].function)
+    nodes = translate(drafter(bound, site), site)
+    if len(nodes) == 1 and nodes[0] is bound:
+        return [node]
+    nodes = needed_for(node.outputs, nodes)
+    if nodes and all(one.uid != node.uid for one in nodes):
+        nodes[-1] = replace(nodes[-1], name=node.name, details=node.details, proto=node.proto, uid=node.uid)
+    return nodes
+
+
+def change_opset(analysis: Analysis, target: int, drafters: Mapping[Node, Drafter] | None = None) -> Patch:
+    """The model at another opset of the default domain, with the same meaning. Raises OpsetError."""
+    replacements, refusals = convert_nodes(analysis, target, analysis.names, drafters or {})
+    if refusals:
+        raise OpsetError(target, refusals)
+    return replace_nodes(analysis, replacements) + Patch.edit_document(partial(stamped, "", target))
+
+
+def convert_nodes(
+    analysis: Analysis, target: int, names: Namespace, drafters: Mapping[Node, Drafter]
+) -> tuple[dict[Node, Sequence[Node]], dict[Node, str]]:
+    """The nodes that differ at `target`, and why the others that would have to cannot."""
+    replacements: dict[Node, Sequence[Node]] = {}
+    refusals: dict[Node, str] = {}
+    own = {function.name for function in analysis.document.functions if not function.domain}
+    for node in analysis.wiring.nodes():
+        if node.domain or node.op in own:
+            continue
+        drafter = drafters.get(node) or _drafter(node, _source_opset(analysis, node, target), target)
+        if drafter is None:
+            continue
+        try:
+            nodes = rewritten(analysis, node, drafter, target, names)
+        except Refusal as refusal:
+            refusals[node] = str(refusal)
+        else:
+            if list(nodes) != [node]:
+                replacements[node] = nodes
+    dead = orphans(analysis, replacements)[0] if refusals else ()
+    return replacements, {node: reason for node, reason in refusals.items() if node not in dead}
+
+
+def _source_opset(analysis: Analysis, node: Node, target: int) -> int:
+    """The runtime reads a function at the model's opset, so that is the meaning to keep when the model moves."""
+    own, stated = opset_at(analysis, node), analysis.document.opsets.get("", target)
+    is_read_so = own != stated != target and 0 < stated <= runtime_opset() and written_for(node, stated) == stated
+    return stated if is_read_so else own
+
+
+def _drafter(node: Node, opset: int, target: int) -> Drafter | None:
+    """None for a node that stays as it is, which includes faults that the conversion neither causes nor cures."""
+    if opset == target:
+        return None
+    if is_retired(node, opset):
+        renamed = bool(history(node.op)) and opset < 9 <= target
+        return by_lowering if renamed or (runs_at(node, opset) and not runs_at(node, target)) else None
+    source = written_for(node, opset)
+    was_the_runtimes = node.op == "LayerNormalization" and opset < source
+    if source > max(opset, target) or (is_unaffected(node, source, target) and not was_the_runtimes):
+        return None
+    return as_written_for(source)
+
+
+def stamped(domain: str, version: int, document: Document) -> Document:
+    """The document with one import changed, in each function that has it too."""
+    functions = tuple(
+        function
+        if function.opsets.get(domain, version) == version
+        else replace(function, opsets={**function.opsets, domain: version})
+        for function in document.functions
+    )
+    return replace(document, opsets={**document.opsets, domain: version}, functions=functions)

@@ -1,0 +1,91 @@
+"""A node as other operators: by ONNX's own function for it, or by the lowering of a retired operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnx
+
+from graphkit.errors import GraphkitError
+from graphkit.formats.onnx import node_proto, read_attribute, read_node, type_proto
+from graphkit.infer.functions import bind_attributes
+from graphkit.infer.via_lowering import make_oracle
+from graphkit.ir import Attribute, Node, map_subgraphs
+from graphkit.lower import LOWERED_OPSET, lower_node
+from graphkit.rewrite.cleanup import needed_for, renamed
+from graphkit.rewrite.rewriter import Refusal, Site
+
+# AffineGrid's gives Range vectors for scalars, which the runtime refuses. ReduceLogSumExp's overflows, and the
+# normalisations' lose the variance beside a large mean.
+_FAULTY_FUNCTIONS = frozenset({"AffineGrid", "GroupNormalization", "LayerNormalization", "ReduceLogSumExp"})
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """Nodes to take another's place, written for `opset`, which need not be the model's."""
+
+    nodes: Sequence[Node]
+    opset: int
+
+
+def by_function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> Draft | None:
+    """None where ONNX defines the operator by no function."""
+    function = None if any(node.subgraphs()) or node.op in _FAULTY_FUNCTIONS else _function(node, schema, site)
+    if function is None or not function.node:
+        return None
+    formals = schema.attributes.values()
+    defaults = {formal.name: read_attribute(formal.default_value) for formal in formals if formal.default_value.type}
+    bindings = defaults | {attribute.name: attribute for attribute in node.attributes}
+    names = dict.fromkeys(function.input, "") | dict(zip(function.input, node.inputs, strict=False))
+    names |= {formal: actual for formal, actual in zip(function.output, node.outputs, strict=False) if actual}
+
+    def rename(name: str) -> str:
+        if name not in names:
+            names[name] = site.fresh(name)
+        return names[name]
+
+    body = [renamed(_bound(read_node(proto), bindings), rename) for proto in function.node]
+    opset = next((entry.version for entry in function.opset_import if not entry.domain), schema.since_version)
+    return Draft(needed_for(node.outputs, body), opset)
+
+
+def _function(node: Node, schema: Any, site: Site) -> onnx.FunctionProto | None:
+    """`schema` is an OpSchema, whose type stub lacks these methods."""
+    try:
+        if schema.has_context_dependent_function:
+            if any(name and site[name].dtype is None for name in node.inputs):
+                return None
+            types = [type_proto(site[name]).SerializeToString() for name in node.inputs]
+            opset, call = min(schema.context_dependent_function_opset_versions), node_proto(node).SerializeToString()
+            stored = schema.get_context_dependent_function_with_opset_version(opset, call, types)
+        elif schema.has_function:
+            stored = schema.get_function_with_opset_version(min(schema.function_opset_versions))
+        else:
+            return None
+    except (RuntimeError, ValueError, IndexError, onnx.shape_inference.InferenceError, GraphkitError):
+        return None
+    return onnx.FunctionProto.FromString(stored)
+
+
+def _bound(node: Node, bindings: dict[str, Attribute]) -> Node:
+    node = replace(bind_attributes(node, bindings), name="")
+    return map_subgraphs(node, lambda graph: replace(graph, nodes=tuple(_bound(one, bindings) for one in graph.nodes)))
+
+
+def by_lowering(node: Node, site: Site) -> Draft:
+    if any(map(site.is_read, node.outputs)):  # A rule may be able to give only some of the outputs.
+        node = replace(node, outputs=tuple(name if site.is_read(name) else "" for name in node.outputs))
+    lowered = lower_node(node, [site[name] for name in node.inputs], make_oracle(), site.names)
+    if not lowered.complete:
+        cause = lowered.problems[0].message if lowered.problems else "too little is known of its inputs' types"
+        raise Refusal(cause.removeprefix(node.label).removeprefix(" cannot be lowered").lstrip(": "))
+    written = {name for one in lowered.nodes for name in one.outputs}
+    names: dict[str, str] = {}
+    copies = []
+    for name, wire in lowered.outputs:
+        if wire.name in written and wire.name not in names:
+            names[wire.name] = name
+        else:
+            copies.append(Node.of("Identity", [names.get(wire.name, wire.name)], [name]))
+    nodes = [renamed(one, lambda name: names.get(name, name)) for one in lowered.nodes]
+    return Draft(needed_for(node.outputs, [*nodes, *copies]), LOWERED_OPSET)

@@ -1,0 +1,46 @@
+"""Attributes that a function's body takes from its callers."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Attribute, Function, Node
+from graphkit.rewrite.registry import per_analysis
+from graphkit.rewrite.rewriter import Refusal
+
+
+@per_analysis
+def _calls(analysis: Analysis) -> dict[tuple[str, str, str], list[Node]]:
+    defined = {(function.domain, function.name) for function in analysis.document.functions}
+    calls = defaultdict(list)
+    for node in analysis.wiring.nodes():
+        if (node.domain, node.op) in defined:
+            calls[node.domain, node.op, node.detail("overload")].append(node)
+    return calls
+
+
+@per_analysis
+def _supplied(analysis: Analysis) -> dict[tuple[Function, str], set[Attribute | None]]:
+    """For each attribute of each function, what its calls give it; None where one leaves it out."""
+    supplied: dict[tuple[Function, str], set[Attribute | None]] = defaultdict(set)
+    for function in analysis.document.functions:
+        calls = _calls(analysis).get((function.domain, function.name, function.overload), ())
+        for formal in function.attributes:
+            default = None if formal.value is None else formal
+            supplied[function, formal.name] = {call.attribute(formal.name) or default for call in calls} or {default}
+    return supplied
+
+
+def resolved(node: Node, analysis: Analysis, function: Function | None) -> Node:
+    """The node with each attribute that all calls agree on written out. The rest are given by every call."""
+    if function is None or not any(attribute.ref for attribute in node.attributes):
+        return node
+    attributes = []
+    for attribute in node.attributes:
+        given = _supplied(analysis).get((function, attribute.ref), {None}) if attribute.ref else {attribute}
+        if None in given and len(given) > 1:
+            raise Refusal(f"only some calls of its function give it a {attribute.name}")
+        only = next(iter(given)) if len(given) == 1 else attribute
+        if only is not None:
+            attributes.append(attribute if only.ref or only is attribute else replace(only, name=attribute.name))
+    return replace(node, attributes=tuple(attributes))

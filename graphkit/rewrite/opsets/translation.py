@@ -1,0 +1,186 @@
+"""Carries one node from opset to opset, through each version of its operator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+from graphkit.ir import Attribute, Graph, Node, map_subgraphs
+from graphkit.ops.schema import Signature
+from graphkit.ops.versions import default_of, has_inputs, history, refused_type
+from graphkit.rewrite.opsets import features, legacy, normalization, operands, resize, semantic_changes  # noqa: F401  Rules.
+from graphkit.rewrite.opsets.expansion import Draft, by_function
+from graphkit.rewrite.rewriter import DOWNGRADES, UPGRADES, Refusal, Rule, Site, Step
+
+OLDEST_TARGET = 7  # Runtimes have no kernels for most operators before it.
+# An attribute's kind in the file, the kind that it should have, and the way from one to the other.
+_HARMLESS_MIXUPS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("int", "float"): float,
+    ("int", "ints"): lambda number: [number],
+    ("ints", "floats"): lambda numbers: [float(number) for number in numbers],
+}
+
+
+def translate(draft: Draft, site: Site) -> list[Node]:
+    """The draft's nodes at the site's target. Raises Refusal."""
+    nodes = []
+    for node in draft.nodes:
+        site.meet(node, draft.opset)
+        nodes += _translate(_with_new_subgraphs_translated(node, draft.opset, site), draft.opset, site)
+    return nodes
+
+
+def run_rule(rule: Rule, node: Node, opset: int, site: Site) -> Draft:
+    """What a rule that writes for `opset` makes of the node, already at the site's target."""
+    site.opset, site.emitted = opset, []
+    if (last := rule(node, site)) is not None:
+        site.add(last)
+    return Draft([new for one, written in site.emitted for new in _translate(one, written, site)], site.target)
+
+
+def _with_new_subgraphs_translated(node: Node, opset: int, site: Site) -> Node:
+    """The model's own subgraphs are converted node by node, like any other graph of it."""
+
+    def graph(inner: Graph) -> Graph:
+        if not inner.nodes or inner.nodes[0] in site.analysis.wiring.scope_of:
+            return inner
+        return replace(inner, nodes=tuple(translate(Draft(inner.nodes, opset), site)))
+
+    return map_subgraphs(node, graph) if node.attributes else node
+
+
+@cache
+def _crossings(op: str, low: int, high: int) -> tuple[tuple[Signature | None, Signature], ...]:
+    """Each version that starts after `low` and by `high`, with the one before it."""
+    versions = pairwise((None, *history(op)))
+    return tuple((old, new) for old, new in versions if new is not None and low < new.since <= high)
+
+
+def is_unaffected(node: Node, source: int, target: int) -> bool:
+    """A quick way to tell that most nodes stay as they are."""
+    return not history(node.op) or _changes_nothing(node.op, source, target)
+
+
+@cache
+def _changes_nothing(op: str, source: int, target: int) -> bool:
+    if source > target:
+        return not _crossings(op, target, source)
+    return not any(
+        old is not None
+        and ((op, new.since) in UPGRADES or old.attributes.keys() - new.attributes.keys() or _loses_types(old, new))
+        for old, new in _crossings(op, source, target)
+    )
+
+
+@cache
+def _loses_types(old: Signature, new: Signature) -> bool:
+    return bool(old.inputs and new.inputs and old.inputs[0].allowed - new.inputs[0].allowed)
+
+
+def _translate(node: Node, source: int, site: Site) -> list[Node]:
+    if node.domain or is_unaffected(node, source, site.target):
+        return [node]
+    if source < site.target:
+        old, new = next(pair for pair in _crossings(node.op, source, site.target))
+        return _translate(node, new.since, site) if old is None else _step_up(node, old, new, site)
+    old, new = _crossings(node.op, site.target, source)[-1]
+    try:
+        return _step_down(node, old, new, site)
+    except Refusal as refusal:
+        is_bound = not any(attribute.ref for attribute in node.attributes)
+        body = by_function(node, new.schema, site) if is_bound and new.schema else None
+        if body is None:
+            raise
+        try:
+            return translate(body, site)
+        except Refusal:
+            raise refusal from None
+
+
+def _step_up(node: Node, old: Signature, new: Signature, site: Site) -> list[Node]:
+    if _loses_types(old, new) and (objection := refused_type(new, [site[name] for name in node.inputs[:1]], [])):
+        raise Refusal(f"from opset {new.since} on {node.op} {objection}")
+    nodes = []
+    for one, opset in _apply(UPGRADES.get((node.op, new.since)), node, old, new.since, site):
+        if one.uid == node.uid and one.op == node.op and opset == new.since:
+            one = _without(one, [name for name in old.attributes if name not in new.attributes])
+        nodes += _translate(one, opset, site)
+    return nodes
+
+
+def _step_down(node: Node, old: Signature | None, new: Signature, site: Site) -> list[Node]:
+    if site.target < OLDEST_TARGET:
+        raise Refusal(f"nothing is converted to opsets before {OLDEST_TARGET}")
+    nodes = []
+    for one, opset in _apply(DOWNGRADES.get((node.op, new.since)), node, new, new.since - 1, site):
+        if one.op == node.op and opset == new.since - 1:
+            if old is None:
+                raise Refusal(f"{node.op} came with opset {new.since}")
+            one = _within(one, old, new, site)
+        nodes += _translate(one, opset, site)
+    return nodes
+
+
+def _apply(step: Step | None, node: Node, version: Signature, opset: int, site: Site) -> list[tuple[Node, int]]:
+    """What the rule writes, each node with its opset."""
+    if step is None:
+        return [(node, opset)]
+    site.opset, site.emitted = opset, []
+    last = step.rule(_readable(node, version, step), site)
+    if last is not None:
+        site.add(last)
+    return site.emitted
+
+
+def _readable(node: Node, version: Signature, step: Step) -> Node:
+    """Lets the rules trust the inputs and attributes that they read."""
+    if not has_inputs(node, version) or not any(node.outputs):
+        raise Refusal("it lacks an input or an output")
+    for attribute in node.attributes:
+        kind = version.attributes.get(attribute.name, attribute.kind)
+        if attribute.ref and not step.forwards_references:
+            raise Refusal(f"its {attribute.name} differs between the calls of its function")
+        if kind == attribute.kind:
+            continue
+        if attribute.ref or (attribute.kind, kind) not in _HARMLESS_MIXUPS:
+            raise Refusal(f"its {attribute.name} is of the kind {attribute.kind}, not {kind}")
+        node = node.with_attrs(**{attribute.name: _HARMLESS_MIXUPS[attribute.kind, kind](attribute.value)})
+    return node
+
+
+def _within(node: Node, old: Signature, new: Signature, site: Site) -> Node:
+    """The node without the additions of `new` that it does not use; refuses one that it does."""
+    added = [
+        attribute for attribute in node.attributes if attribute.name in new.attributes.keys() - old.attributes.keys()
+    ]
+    for attribute in added:
+        if not _is_default(attribute, new):
+            raise Refusal(f"{node.op} got its {attribute.name} with opset {new.since}")
+    node = _without(node, [attribute.name for attribute in added])
+    inputs, outputs = _trimmed(node.inputs, old.input_counts[-1]), _trimmed(node.outputs, old.output_counts[-1])
+    if (inputs, outputs) != (node.inputs, node.outputs):
+        node = replace(node, inputs=inputs, outputs=outputs)
+    if len(inputs) > old.input_counts[-1] or len(outputs) > old.output_counts[-1]:
+        raise Refusal(f"before opset {new.since} {node.op} has fewer inputs or outputs")
+    if has_inputs(node, new) and not has_inputs(node, old):
+        raise Refusal(f"before opset {new.since} {node.op} needs an input that it leaves out")
+    facts = [site[name] for name in inputs], [site[name] for name in outputs]
+    if (objection := refused_type(old, *facts)) and not refused_type(new, *facts):
+        raise Refusal(f"before opset {new.since} {node.op} {objection}")
+    return node
+
+
+def _is_default(attribute: Attribute, version: Signature) -> bool:
+    if attribute.name == "dilations" and attribute.kind == "ints" and not attribute.ref:
+        return set(attribute.value) <= {1}
+    return attribute.value is not None and attribute.value == default_of(version, attribute.name)
+
+
+def _trimmed(names: tuple[str, ...], limit: int) -> tuple[str, ...]:
+    return names if any(names[limit:]) else names[:limit]
+
+
+def _without(node: Node, names: Sequence[str]) -> Node:
+    kept = tuple(attribute for attribute in node.attributes if attribute.name not in names)
+    return node if len(kept) == len(node.attributes) else replace(node, attributes=kept)

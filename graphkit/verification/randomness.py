@@ -1,0 +1,76 @@
+"""Outputs that random numbers reach, which two runs need not agree on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import UNKNOWN, Expr, Node, Value
+from graphkit.runtime.running import StagedModel
+from graphkit.runtime.runs import Feeds, Run
+from graphkit.verification.execution import Result
+from graphkit.verification.paths import READS_SHAPE, Paths
+from graphkit.verification.tolerance import Closeness, Tolerance, closeness
+
+_RANDOM = frozenset(
+    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+)
+_REPEATS = 4
+
+
+class Randomness:
+    """Of one model. Noise may be scaled to nothing, so an output that repeats exactly may still be "same"."""
+
+    def __init__(self, paths: Paths, outputs: Sequence[Value]) -> None:
+        analysis = paths.analysis
+        sources = {node for node in analysis.wiring.nodes() if _is_random(analysis, node)}
+
+        def is_known_shape(value: Value) -> bool:
+            node = value.producer
+            return node is not None and node.op in READS_SHAPE and _has_steady_shape(analysis, node)
+
+        self.reached = {
+            output
+            for output in (outputs if sources else ())
+            if any(value.producer in sources for value in paths.upstream([output], stops_at=is_known_shape).values)
+        }
+
+    def varying(
+        self, model: StagedModel, feeds: Feeds, result: Result, places: Mapping[Value, int], timeout: float
+    ) -> set[Value]:
+        """The outputs that do change when the run that gave `result` is repeated."""
+        if not self.reached or result.run is None:
+            return set()
+        runs, first = model.run(result.judge, [feeds] * _REPEATS, timeout=timeout), result.run.outputs
+        return {
+            value
+            for value, place in places.items()
+            if value in self.reached
+            and not all(isinstance(run, Run) and _repeats(first[place], run.outputs[place]) for run in runs)
+        }
+
+
+def as_random(row: Closeness, varies: bool, where: str = "") -> Closeness:
+    """For an output that random numbers reach."""
+    if varies or row.status == "different":
+        return Closeness(
+            "not compared", note=f"random{where}: it {'changes' if varies else 'may change'} from run to run"
+        )
+    return row
+
+
+def _repeats(first: Any, again: Any) -> bool:
+    return closeness(first, again, Tolerance(), same_dtype=False).status != "different"
+
+
+def _has_steady_shape(analysis: Analysis, node: Node) -> bool:
+    """Whether the operand's shape follows from those of the model's inputs."""
+    shape = next(iter(analysis.inputs(node)), UNKNOWN).shape
+    names = (name for size in shape or () if isinstance(size, Expr) for name in size.names)
+    known = all(name in analysis.origins and analysis.origins[name].node is None for name in names)
+    return shape is not None and None not in shape and known
+
+
+def _is_random(analysis: Analysis, node: Node) -> bool:
+    if node.op == "Dropout" and len(node.inputs) > 2 and node.inputs[2]:
+        return analysis.inputs(node)[2].items != (False,)
+    return node.op in _RANDOM or (node.op == "Dropout" and node.attr("is_test") == 0)

@@ -1,0 +1,184 @@
+"""Trying a model in onnxruntime, to catch the refusals that no check explains."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, tee
+
+import numpy as np
+
+from graphkit import infer
+from graphkit.convert import convert
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Document, Node, Patch, Severity, Wiring, apply_patches, dtypes
+from graphkit.messages import listed
+from graphkit.repairs.weights.non_finite import NON_FINITE
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.registry import code
+from graphkit.runtime.inputs import Seeder
+from graphkit.runtime.loops import endless_loop
+from graphkit.runtime.running import DEFAULT_TIMEOUT, StagedModel, staged
+from graphkit.runtime.runs import Failure, Feeds, Run
+from graphkit.runtime.size_constraints import Sizes
+from graphkit.verification.runtime_causes import MARKER, culprit, is_explained, seeded_cause
+
+REFUSED = code("runtime-refusal", "onnxruntime refuses to load or run the model, and no other finding says why.")
+OPTIMISER = code("runtime-optimisation", "onnxruntime fails on the model only with its graph optimisations on.")
+NOT_TRIED = code("runtime-not-tried", "The trial in onnxruntime could not be finished.")
+ALL_NAN = code("runtime-nan", "An output holds nothing but NaN when onnxruntime runs the model.")
+
+# An input that no model has makes the run fail at once, after the load.
+_LOAD_ONLY: list[Feeds] = [{"\0": None}]
+
+
+def try_in_runtime(
+    analysis: Analysis,
+    findings: Sequence[Finding],
+    *,
+    inputs: Sequence[Feeds] = (),
+    sizes: Sizes | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> list[Finding]:
+    """The findings to add to `findings`: none if the model runs, or if an error among them explains why not.
+
+    It has to run on each set of `inputs`. What a set leaves out is seeded, with `sizes` for named dims.
+    """
+    if analysis.document.dialect != "onnx":
+        return _try_lowered(analysis, findings, inputs, sizes, timeout)
+    trials = [_Trial(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
+    with staged(_marked(analysis.wiring)) as model:
+        return list(dict.fromkeys(found for trial in trials for found in trial.findings(model, findings)))
+
+
+def _try_lowered(
+    analysis: Analysis, findings: Sequence[Finding], inputs: Sequence[Feeds], sizes: Sizes | None, timeout: float
+) -> list[Finding]:
+    try:
+        converted = convert(analysis)
+    except GraphkitError:
+        return [finding(NOT_TRIED, "the graph cannot be lowered to ONNX, so it was not tried", severity="note")]
+    if any(found.severity == "error" for found in findings):
+        return []
+    writers = {name: value.producer for value, name in converted.counterparts.items() if value.producer}
+    lowered = infer.analyze(converted.document)
+    moved = []
+    for found in try_in_runtime(lowered, (), inputs=inputs, sizes=sizes, timeout=timeout):
+        # A node that the lowering added belongs to the first original value that it leads to.
+        trail = [value for value in lowered.wiring.values() if value.name in found.values]
+        for value in trail:
+            if value.name not in writers and value.readers and len(trail) < len(lowered.facts):
+                trail += filter(None, lowered.wiring.writes[value.readers[0]])
+        nodes = [writers[value.name] for value in trail if value.name in writers][:1]
+        moved.append(finding(found.code, f"after lowering, {found.message}", *nodes, severity=found.severity))
+    return moved
+
+
+def _marked(wiring: Wiring) -> Document:
+    """Nodes are named by their row, so that a message can be traced; equal names stay equal, as that is a fault."""
+    markers: dict[object, str] = {}
+    patches = [
+        Patch.replace(
+            node, replace(node, name=markers.setdefault((wiring.scope_of[node], node.name or row), f"<node {row}>"))
+        )
+        for row, node in enumerate(wiring.nodes())
+    ]
+    return apply_patches(wiring.document, patches)
+
+
+class _Trial:
+    """The model on one set of given inputs, which may be empty."""
+
+    def __init__(self, analysis: Analysis, given: Feeds, sizes: Sizes, timeout: float) -> None:
+        self._analysis, self._given, self._timeout = analysis, given, timeout
+        self._seeder = Seeder(analysis, given, sizes, {})
+        self._is_seeded = any(v.tensor is None and v.name not in given for v in analysis.wiring.main.inputs)
+
+    def findings(self, model: StagedModel, known: Sequence[Finding]) -> list[Finding]:
+        rounds, obstacle = self._rounds()
+        rounds, again = tee(rounds)
+        runs, failures = self._attempt(model, rounds, optimize=True)
+        if runs:
+            return [] if any(found.code == NON_FINITE for found in known) else self._nan_findings(runs)
+        if failures[0].stage == "limit" or (obstacle and failures[0].stage == "run"):
+            cause = obstacle or failures[0].message
+            return [finding(NOT_TRIED, f"the model was not run to its end in onnxruntime: {cause}", severity="note")]
+        runs, plain = self._attempt(model, again, optimize=False)
+        optimiser_only = bool(runs) or (bool(obstacle) and plain[0].stage == "run")
+        failures = failures if optimiser_only or plain[0].stage == "limit" else plain
+        node = culprit(self._analysis.wiring, list(self._analysis.wiring.nodes()), failures[0].message)
+        if not optimiser_only and is_explained(self._analysis.wiring, node, known):
+            return []
+        return [self._refusal(node, failures, optimiser_only)]
+
+    def _rounds(self) -> tuple[Iterator[list[Feeds]], str]:
+        """Trials, and why the model can only be loaded, if so."""
+        rounds = self._seeder.rounds(0)
+        try:
+            first = next(rounds)
+        except GraphkitError as error:
+            return iter([_LOAD_ONLY]), str(error)
+        if endless := endless_loop(self._analysis, first[0]):
+            return iter([_LOAD_ONLY]), endless
+        # Most models run on the first inputs, and one run is enough.
+        return chain(filter(None, (first[:1], first[1:])), rounds), ""
+
+    def _attempt(
+        self, model: StagedModel, rounds: Iterable[list[Feeds]], *, optimize: bool
+    ) -> tuple[list[Run], list[Failure]]:
+        """Goes on until the model runs, and a round further if that gave NaN."""
+        runs: list[Run] = []
+        failures: list[Failure] = []
+        for number, trials in enumerate(rounds):
+            results = model.run("onnxruntime", trials, timeout=self._timeout, optimize=optimize)
+            if number == 0 and isinstance(results[0], Failure) and results[0].stage == "crash":
+                (load,) = model.run("onnxruntime", _LOAD_ONLY, timeout=self._timeout, optimize=optimize)
+                if isinstance(load, Failure) and load.stage == "crash":
+                    return [], [replace(load, stage="load")]
+            runs += [result for result in results if isinstance(result, Run)]
+            failures += [result for result in results if isinstance(result, Failure)]
+            if runs and (number or not _nan_outputs(runs)):
+                break
+            if any(failure.stage in ("load", "limit") for failure in failures):
+                break
+        return runs, failures
+
+    def _nan_findings(self, runs: list[Run]) -> list[Finding]:
+        results = [self._analysis.wiring.main.results[place] for place in _nan_outputs(runs)]
+        if not results:
+            return []
+        names = listed(repr(value.name) for value in results)
+        message = f"{names} {'holds' if len(results) == 1 else 'hold'} nothing but NaN on {self._inputs}"
+        nodes = filter(None, [results[0].producer])
+        return [finding(ALL_NAN, message, *nodes, values=[value.name for value in results], severity="warning")]
+
+    @property
+    def _inputs(self) -> str:
+        if not self._given:
+            return "seeded inputs"
+        return "the inputs given, with the others seeded" if self._is_seeded else "the inputs given"
+
+    def _refusal(self, node: Node | None, failures: list[Failure], optimiser_only: bool) -> Finding:
+        nodes, failure = list(self._analysis.wiring.nodes()), failures[0]
+        said = MARKER.sub(
+            lambda match: nodes[int(match[1])].handle if int(match[1]) < len(nodes) else match[0], failure.message
+        )
+        action = "refuses to load the model" if failure.stage == "load" else f"fails on {self._inputs}"
+        message = f"onnxruntime {action}{f' at {node.label}' if node else ''}"
+        severity: Severity = "error"
+        if optimiser_only:
+            message += ", but only with its graph optimisations on (ORT_DISABLE_ALL avoids it)"
+        elif failure.stage != "load" and (cause := seeded_cause(self._seeder.narrowed(), self._given, node, failures)):
+            message, severity = f"{message}, perhaps because of {cause} (real inputs would settle it)", "warning"
+        located = [node] if node else []
+        return finding(OPTIMISER if optimiser_only else REFUSED, f"{message}: {said}", *located, severity=severity)
+
+
+def _nan_outputs(runs: list[Run]) -> list[int]:
+    """The positions of the outputs that are all NaN in every run."""
+
+    def is_nan(output: object) -> bool:
+        if not isinstance(output, np.ndarray) or not dtypes.is_float(output.dtype.name):
+            return False
+        return output.size > 0 and bool(np.isnan(output).all())
+
+    return [place for place in range(len(runs[0].outputs)) if all(is_nan(run.outputs[place]) for run in runs)]

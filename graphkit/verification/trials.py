@@ -1,0 +1,171 @@
+"""Running two models on the same inputs, and which of those runs count."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from graphkit.diff.matching import Matching
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.runtime.running import staged
+from graphkit.runtime.runs import Feeds, Run
+from graphkit.verification.execution import Result, results_of
+from graphkit.verification.paths import Paths, with_outputs
+from graphkit.verification.ports import Inputs, Outputs
+from graphkit.verification.randomness import Randomness
+from graphkit.verification.tolerance import EMPTY, Closeness, Tolerance, closeness
+from graphkit.verification.verdict import NotCompared
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One set of inputs that the first model takes. `rows` follow the pairs of outputs; none if the second fails."""
+
+    feeds: Feeds
+    new_feeds: Feeds
+    old: Result
+    new: Result
+    rows: list[Closeness] = field(default_factory=list)
+
+    @property
+    def breaks_the_second(self) -> bool:
+        return self.old.refusal is None and self.new.refusal is not None and not self.new.hit_limit
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether an output could have been wrong without showing it, as one that is NaN throughout."""
+        return not self.rows or any(row.status == "not compared" and row.note != EMPTY for row in self.rows)
+
+    @property
+    def has_empty_output(self) -> bool:
+        return any(row.note == EMPTY for row in self.rows)
+
+    def without_outputs(self) -> "Trial":
+        old, new = (replace(side, run=side.run and replace(side.run, outputs=[])) for side in (self.old, self.new))
+        return replace(self, old=old, new=new)
+
+
+class ModelPair:
+    """Two ONNX models with their ports paired, staged for as long as `stack` is open."""
+
+    def __init__(
+        self, before: Analysis, after: Analysis, tolerance: Tolerance, timeout: float, stack: ExitStack
+    ) -> None:
+        self.before, self.after, self.timeout, self.stack = before, after, timeout, stack
+        self.matching = Matching(before, after)
+        self.inputs = Inputs(before, after, self.matching)
+        self.outputs = Outputs(self.matching, after, is_cut=bool(self.inputs.cuts))
+        self.old_paths, self.new_paths = Paths(before), Paths(after)
+        olds, news = ([pair[side] for pair in self.outputs.pairs] for side in (0, 1))
+        self.tolerances = [replace(tolerance, precision=self.old_paths.precision(value)) for value in olds]
+        self.old_randomness, self.new_randomness = Randomness(self.old_paths, olds), Randomness(self.new_paths, news)
+        shown = [*before.wiring.main.results]
+        shown += [value for value in dict.fromkeys([*olds, *self.inputs.cuts.values()]) if value not in shown]
+        self.old_places = {value: place for place, value in enumerate(shown)}
+        self.new_places = {value: place for place, value in enumerate(after.wiring.main.results)}
+        self.old_model = stack.enter_context(staged(with_outputs(before, shown)))
+        self.new_model = stack.enter_context(staged(after.document))
+        self._old_by_reference = self._new_by_reference = False
+
+    def is_random(self, row: int) -> bool:
+        old, new = self.outputs.pairs[row]
+        return old in self.old_randomness.reached or new in self.new_randomness.reached
+
+    def differs(self, trial: Trial) -> bool:
+        wrong = any(row.status == "different" and not self.is_random(place) for place, row in enumerate(trial.rows))
+        return wrong or (trial.breaks_the_second and not self._new_by_reference)
+
+    def run_first(self, trials: Sequence[Feeds], *, by_reference: bool = True) -> list[Result]:
+        own = [self.inputs.own(feeds) for feeds in trials]
+        return results_of(self.before, self.old_model, own, self.timeout, by_reference=by_reference)
+
+    def run_second(self, trials: Sequence[Feeds], *, by_reference: bool = True) -> list[Result]:
+        """Takes the second model's own feeds."""
+        return results_of(self.after, self.new_model, trials, self.timeout, by_reference=by_reference)
+
+    def new_feeds(self, feeds: Feeds, old: Run | None) -> Feeds:
+        cuts = {name: old.outputs[self.old_places[value]] for name, value in self.inputs.cuts.items() if old}
+        return {**self.inputs.translated(feeds), **cuts}
+
+    def ordinary(self, rounds: Iterable[list[Feeds]]) -> list[Trial]:
+        """From the first round in which the first model runs at all. Raises NotCompared if there is none."""
+        first = None
+        try:
+            for sets in rounds:
+                olds = self.run_first(sets)
+                if any(old.run for old in olds):
+                    return self._noted(_fair(self._trials(sets, olds, by_reference=True)))
+                first = first or olds[0]
+                if first.hit_limit:
+                    break
+        except GraphkitError as error:
+            raise NotCompared(f"{error}; give inputs=") from error
+        assert first is not None
+        raise NotCompared(f"the first model cannot be run, so there is no judge ({first.why_not()})")
+
+    def given(self, sets: Sequence[Feeds], olds: list[Result]) -> list[Trial]:
+        """For the user's own inputs, and what the first model made of them."""
+        return self._noted(self._trials(sets, olds, by_reference=True))
+
+    def optional(self, sets: Sequence[Feeds]) -> list[Trial]:
+        """For inputs that a healthy model may refuse: they count only if the first model takes them.
+
+        The reference takes more than the runtime does, so it stands in only for a model that needs it anyway, and
+        never on an empty axis.
+        """
+        olds = self.run_first(sets, by_reference=self._old_by_reference)
+        trials = self._trials(sets, olds, by_reference=self._new_by_reference)
+
+        def counts(trial: Trial) -> bool:
+            if "reference" in (trial.old.judge, trial.new.judge) and _has_empty_axis(trial.feeds):
+                return False
+            return trial.old.refusal is None or trial.new.run is not None
+
+        return [trial.without_outputs() for trial in trials if counts(trial)]
+
+    def _noted(self, trials: list[Trial]) -> list[Trial]:
+        self._old_by_reference |= any(trial.old.refusal for trial in trials)
+        self._new_by_reference |= any(trial.new.refusal and trial.new.run for trial in trials)
+        return trials
+
+    def _trials(self, sets: Sequence[Feeds], olds: list[Result], *, by_reference: bool) -> list[Trial]:
+        taken = [(feeds, self.new_feeds(feeds, old.run), old) for feeds, old in zip(sets, olds, strict=True) if old.run]
+        news = self.run_second([new_feeds for _, new_feeds, _ in taken], by_reference=by_reference)
+        return [Trial(*trial, new, self._rows(trial[2], new)) for trial, new in zip(taken, news, strict=True)]
+
+    def _rows(self, old: Result, new: Result) -> list[Closeness]:
+        if old.run is None or new.run is None:
+            return []
+        rows = []
+        for (first, second), tolerance in zip(self.outputs.pairs, self.tolerances, strict=True):
+            want, got = old.run.outputs[self.old_places[first]], new.run.outputs[self.new_places[second]]
+            same_dtype = True
+            if "reference" in (old.judge, new.judge):
+                # In a broken model, an output may be meant to have its declared type, or any that it is computed in.
+                port = first.scope.declared.get(first.name)
+                declared = port and port.type.dtype
+                same_dtype = new.judge == "onnxruntime" and _dtype_of(want) == declared
+                if declared and _dtype_of(got) == declared and _dtype_of(want):
+                    with np.errstate(all="ignore"):
+                        want = want.astype(got.dtype)
+            rows.append(closeness(want, got, tolerance, same_dtype=same_dtype))
+        return rows
+
+
+def _fair(trials: list[Trial]) -> list[Trial]:
+    """Where onnxruntime runs the first model on some seeded sets, one that it refuses in both is at fault itself."""
+    if all(trial.old.refusal for trial in trials):
+        return trials
+    return [trial for trial in trials if not (trial.old.refusal and trial.new.refusal)]
+
+
+def _has_empty_axis(feeds: Feeds) -> bool:
+    return any(getattr(item, "size", 1) == 0 for item in feeds.values())
+
+
+def _dtype_of(result: Any) -> str | None:
+    """None unless it is an array of numbers."""
+    return result.dtype.name if isinstance(result, np.ndarray) and result.dtype.kind not in "OUS" else None

@@ -1,0 +1,91 @@
+"""The arrays that a user gives as inputs and as expected outputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Fact, Value, dtypes
+from graphkit.messages import did_you_mean
+
+
+def looks_like_sets(items: Any, count: int) -> bool:
+    """Whether each item could be all the inputs of a model that takes `count`."""
+
+    def is_set(item: Any) -> bool:
+        if isinstance(item, list | tuple):
+            return len(item) == count and all(hasattr(member, "shape") for member in item)
+        return isinstance(item, Mapping) or (count == 1 and hasattr(item, "shape"))
+
+    return isinstance(items, list | tuple) and bool(items) and all(map(is_set, items))
+
+
+def by_name(items: Any, names: Sequence[str], role: str) -> dict[Any, Any]:
+    if items is None:
+        return {}
+    if isinstance(items, Mapping):
+        return dict(items)
+    listed = items if isinstance(items, list | tuple) else [items]
+    if isinstance(items, str) or len(listed) != len(names):
+        raise GraphkitError(f"{role}= takes a dict of arrays, or a list with one for each of: {', '.join(names)}")
+    return dict(zip(names, listed, strict=True))
+
+
+def read_expected(expected: Any, analysis: Analysis, aliases: Mapping[str, Value]) -> dict[Value, Any]:
+    """A key is an output's position, as a number or as text, or the name of any value of the main graph."""
+    main = analysis.wiring.main
+    names = [value.name for value in main.results]
+    given = by_name(expected, names, "expected")
+    positions = {str(place): value for place, value in enumerate(main.results)}
+    known = {**aliases, **dict(zip(names, main.results, strict=True))}
+    # Old exporters' outputs have numbers for names, so "0", "1", ... are positions unless all are names.
+    if not all(key in known for key in given):
+        known |= positions if all(str(key) in positions for key in given) else {**positions, **known}
+    known = {value.name: value for value in main.values if value.producer} | known
+    found = {}
+    for key, item in given.items():
+        if str(key) not in known:
+            raise GraphkitError(f"there is no output {key!r}{did_you_mean(str(key), names)}")
+        value = known[str(key)]
+        found[value] = _as_result(item, analysis.fact(value).container, f"the expected {value.name!r}")
+    if not found:
+        raise GraphkitError("expected= holds no output")
+    return found
+
+
+def _as_result(item: Any, container: tuple[str, ...], role: str) -> Any:
+    if isinstance(item, dict) or (item is None and "optional" in container):
+        return item
+    if "sequence" in container and isinstance(item, list | tuple):
+        return [_as_result(member, (), role) for member in item]
+    try:
+        array = np.asarray(item.detach().cpu() if hasattr(item, "detach") else item)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise GraphkitError(f"{role} is not an array: {error}") from error
+    if array.dtype == object and not all(isinstance(element, str | bytes) for element in array.flat):
+        raise GraphkitError(f"{role} is not an array of numbers or of texts")
+    return array.astype(str).astype(object) if array.dtype.kind in "OUST" else array
+
+
+def as_input(item: Any, fact: Fact, name: str) -> Any:
+    array = _as_result(item, fact.container, f"input {name!r}")
+    if isinstance(array, list):
+        return [as_input(member, Fact(fact.dtype), name) for member in array]
+    if not isinstance(array, np.ndarray):
+        return array
+    found = Fact(array.dtype.name, array.shape)
+    if fact.shape is not None and (
+        len(fact.shape) != array.ndim
+        or any(isinstance(size, int) and 0 <= size != n for size, n in zip(fact.shape, array.shape, strict=True))
+    ):
+        raise GraphkitError(f"input {name!r} is {fact}, but the array given is {found}")
+    if fact.dtype in (None, found.dtype):
+        return array
+    if "object" not in (fact.dtype, found.dtype) and array.dtype.kind != "c":
+        with np.errstate(all="ignore"):
+            converted = array.astype(dtypes.to_numpy(fact.dtype or ""))
+        if dtypes.is_float(fact.dtype) or np.array_equal(converted, array):
+            return converted
+    raise GraphkitError(f"input {name!r} is {fact}, which cannot hold the {found} given")
