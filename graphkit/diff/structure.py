@@ -84,7 +84,7 @@ def _by_operator(side: Side, node: Node) -> Hashable:
 def _by_surroundings(side: Side, node: Node) -> Hashable:
     """The operator, its weights' shapes and the operators that read it."""
     shapes = tuple(tensor and tensor.shape for tensor in map(constant_tensor, side.wiring.reads[node]))
-    readers = frozenset(reader.op for value in side.wiring.writes[node] if value for reader in value.readers)
+    readers = frozenset(reader.op for value in side.wiring.writes[node] if value for reader in value.consumers)
     return node.domain, node.op, shapes, readers
 
 
@@ -130,22 +130,24 @@ class StructureMatcher:
                 return
             old, new = link = queues[level].popleft()
             self._steps[level](old, new)
-            unsettled = (before.producer(old) and after.producer(new)) or (before.readers(old) and after.readers(new))
+            unsettled = (before.producer(old) and after.producer(new)) or (
+                before.consumers(old) and after.consumers(new)
+            )
             if unsettled and level + 1 < len(queues):
                 queues[level + 1].append(link)
 
     def _pair_identical(self, old: Value, new: Value) -> None:
         self._pair_unique(self._before.producer(old), self._after.producer(new), _by_content)
-        self._pair_unique(self._before.readers(old), self._after.readers(new), _by_content)
+        self._pair_unique(self._before.consumers(old), self._after.consumers(new), _by_content)
 
     def _pair_same_operator(self, old: Value, new: Value) -> None:
         self._pair_unique(self._before.producer(old), self._after.producer(new), _by_operator)
         for key in (_by_operator, _by_surroundings):
-            self._pair_unique(self._before.readers(old), self._after.readers(new), key)
+            self._pair_unique(self._before.consumers(old), self._after.consumers(new), key)
 
     def _pair_in_order(self, old: Value, new: Value) -> None:
         for key in (_by_content_and_name, _by_content, _by_surroundings, _by_operator):
-            for olds, news in self._shared_groups(self._before.readers(old), self._after.readers(new), key):
+            for olds, news in self._shared_groups(self._before.consumers(old), self._after.consumers(new), key):
                 for old_node, new_node in zip(olds, news, strict=False):
                     self._pair(old_node, new_node)
 

@@ -204,7 +204,7 @@ def _value(outline: Outline, value: Value, read_weights: bool) -> Json:
         rows.append(_row("declared", declared.spelling or str(declared.type)))
     if tensor is not None:
         rows.append(_row("size", compact_bytes(max(0, tensor.nbytes))))
-    readers = list(dict.fromkeys(value.readers))
+    readers = list(dict.fromkeys(value.consumers))
     sections = [
         _section("Type", rows),
         _section("Written by", [node_row(value.producer)] if value.producer else []),
@@ -238,7 +238,7 @@ def _group(outline: Outline, group: Group) -> Json:
         value
         for leaf in group.leaves
         for value in flow.writes(leaf)
-        if value and (value.returned or not inside.issuperset(value.readers))
+        if value and (value.returned or not inside.issuperset(value.consumers))
     ]
 
     if group.kind in ("graph", "function"):

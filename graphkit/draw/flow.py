@@ -63,7 +63,7 @@ class Flow:
         return found + self.links[leaf] if leaf in self.links else found
 
     def targets(self, leaf: Leaf) -> list[Leaf]:
-        readers: list[Leaf] = [reader for value in self.writes(leaf) if value for reader in value.readers]
+        readers: list[Leaf] = [reader for value in self.writes(leaf) if value for reader in value.consumers]
         return [reader for reader in readers if reader not in self.absorbed] + self._other_targets.get(leaf, [])
 
     @cached_property
@@ -84,9 +84,9 @@ class Flow:
         if isinstance(thing, Value):
             if thing in self.origin:
                 return self.origin[thing]
-            if not thing.readers:
+            if not thing.consumers:
                 return None
-            thing = thing.readers[0]
+            thing = thing.consumers[0]
         return self.absorbed.get(thing, thing) if isinstance(thing, Node) else thing
 
     def reach(self, starts: Iterable[Leaf], upstream: bool) -> set[Leaf]:

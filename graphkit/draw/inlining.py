@@ -21,8 +21,8 @@ def absorbed_nodes(wiring: Wiring) -> dict[Node, Node | Value]:
             if value is None or value.returned or node in wiring.children or not _is_constant(node, wiring):
                 continue
             # ONNX's captured constants stay nodes, so that the capture shows; a JIT print hoists every constant.
-            if value.readers and (node.domain == "prim" or all(wiring.scope_of[r] is scope for r in value.readers)):
-                absorbed[node] = absorbed.get(value.readers[0], value.readers[0])
+            if value.consumers and (node.domain == "prim" or all(wiring.scope_of[r] is scope for r in value.consumers)):
+                absorbed[node] = absorbed.get(value.consumers[0], value.consumers[0])
             elif node.op == "GetAttr" and (module := wiring.reads[node][0]) and module.origin == "input":
                 absorbed[node] = module
     return absorbed
@@ -50,5 +50,5 @@ def parameter_inputs(wiring: Wiring) -> set[Value]:
     return {
         value
         for value in inputs
-        if 0 < len(value.readers) <= 4 and all(takes_as_weight(node, value) for node in value.readers)
+        if 0 < len(value.consumers) <= 4 and all(takes_as_weight(node, value) for node in value.consumers)
     }

@@ -123,7 +123,7 @@ def _adopt_unnamed(scopes: dict[Node, str | None], wiring: Wiring) -> None:
         if node.handle in known:
             scopes[node] = node.handle
             continue
-        around = {scopes.get(reader) or "" for value in wiring.writes[node] if value for reader in value.readers}
+        around = {scopes.get(reader) or "" for value in wiring.writes[node] if value for reader in value.consumers}
         if around and "" not in around:
             writers = (scopes.get(value.producer) for value in wiring.reads[node] if value and value.producer)
             around.update(scope for scope in writers if scope is not None)

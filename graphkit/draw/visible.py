@@ -138,6 +138,6 @@ def _lies_in(box: Box, frame: Frame) -> bool:
 def _note_readers_outside(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
     for leaf, box in picture.box_of.items():
         for value in flow.writes(leaf):
-            for reader in value.readers if value else ():
+            for reader in value.consumers if value else ():
                 if value and reader not in picture.box_of and reader not in hidden and reader not in flow.absorbed:
                     box.far_outputs.setdefault(value, []).append(unit_id(reader))

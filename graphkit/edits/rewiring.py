@@ -91,7 +91,7 @@ def bypass(analysis: Analysis, node: str | int, input: str | int | None = None) 
     wiring, target = analysis.wiring, find_node(analysis, node)
     source = _passed_input(analysis, target, input)
     result, *others = wiring.writes[target] or (None,)
-    if used := [value.name for value in others if value and (value.readers or value.returned)]:
+    if used := [value.name for value in others if value and (value.consumers or value.returned)]:
         raise GraphkitError(f"cannot bypass {target.label}: its other output {used[0]!r} is in use")
     if result is source:
         raise GraphkitError(f"cannot bypass {target.label}: it reads its own output")
@@ -102,12 +102,12 @@ def bypass(analysis: Analysis, node: str | int, input: str | int | None = None) 
             patches = [Patch.replace(target, Node(op, (source.name,), (result.name,), (), target.name, domain))]
         else:
             vanished.add(result.name)
-            for reader in dict.fromkeys(result.readers):
+            for reader in dict.fromkeys(result.consumers):
                 operands = zip(reader.inputs, wiring.reads[reader], strict=True)
                 patches.append(_replaced(reader, inputs=tuple(source.name if v is result else n for n, v in operands)))
     patches.append(Patch.edit_graph(wiring.scope_of[target].graph, partial(_without, vanished)))
     for value in wiring.reads[target]:
-        unused = value and value is not source and not value.returned and set(value.readers) == {target}
+        unused = value and value is not source and not value.returned and set(value.consumers) == {target}
         if value and unused and value.origin == "initializer":
             patches.append(Patch.edit_graph(value.scope.graph, partial(_without_weight, value)))
     return with_declarations_updated(analysis, apply_patches(analysis.document, patches))

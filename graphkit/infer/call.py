@@ -9,7 +9,7 @@ from graphkit.ir.dims import provably_differ
 from graphkit.limits import MAX_RANK
 
 if TYPE_CHECKING:
-    from graphkit.infer.engine import Site
+    from graphkit.infer.engine import NodeContext
 
 ABSENT = Fact()  # An omitted operand. It equals UNKNOWN, and `is` tells them apart.
 NEWEST_OPSET = 10**6
@@ -30,11 +30,11 @@ def show(shape: Iterable[Any]) -> str:
 class Call:
     """The attribute getters take any kind that has the same meaning, since wrong kinds are reported elsewhere."""
 
-    __slots__ = ("inputs", "node", "objection", "opsets", "site")
+    __slots__ = ("inputs", "node", "conflict", "opsets", "context")
 
-    def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], site: "Site") -> None:
-        self.node, self.inputs, self.opsets, self.site = node, inputs, opsets, site
-        self.objection: tuple[str, str, tuple[int, ...]] | None = None
+    def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], context: "NodeContext") -> None:
+        self.node, self.inputs, self.opsets, self.context = node, inputs, opsets, context
+        self.conflict: tuple[str, str, tuple[int, ...]] | None = None
 
     @property
     def opset(self) -> int:
@@ -45,7 +45,7 @@ class Call:
 
     def declared(self, position: int = 0) -> Fact:
         """What the file claims of an output."""
-        return self.site.declared(position) if position < len(self.node.outputs) else UNKNOWN
+        return self.context.declared(position) if position < len(self.node.outputs) else UNKNOWN
 
     def integer(self, name: str, default: int | None = None) -> int:
         """Without a default, the attribute is required."""
@@ -80,14 +80,14 @@ class Call:
         numbers = tuple(size for size in sizes or () if isinstance(size, int))
         return numbers if sizes is not None and len(numbers) == len(sizes) else None
 
-    def object(self, code: str, message: str, *operands: int) -> None:
+    def report(self, code: str, message: str, *operands: int) -> None:
         """Records a conflict among the operands at these positions. The rule goes on with what it still knows."""
-        if self.objection is None:
-            self.objection = (code, message, operands)
+        if self.conflict is None:
+            self.conflict = (code, message, operands)
 
     def refuse(self, code: str, message: str, *operands: int) -> Undecided:
         """Records a conflict and gives the exception that ends the rule."""
-        self.object(code, message, *operands)
+        self.report(code, message, *operands)
         return Undecided()
 
     def axis(self, axis: int, rank: int, operand: int = 0) -> int:
@@ -100,7 +100,7 @@ class Call:
         """The shape of an operand that must have this rank."""
         shape = self.operand(position).shape
         if shape is not None and len(shape) != rank:
-            self.object("rank-mismatch", f"operand {position} needs rank {rank}, not {len(shape)}", position)
+            self.report("rank-mismatch", f"operand {position} needs rank {rank}, not {len(shape)}", position)
         return shape if shape is not None and len(shape) == rank else (None,) * rank
 
     def require_rank(self, position: int, at_least: int) -> None:
@@ -115,7 +115,7 @@ class Call:
         if left == right or right is None:
             return left
         if provably_differ(left, right):
-            self.object("shape-mismatch", f"{what} are {left} and {right}", *operands)
+            self.report("shape-mismatch", f"{what} are {left} and {right}", *operands)
             return None
         return simpler(left, right)
 

@@ -149,7 +149,7 @@ _MACS = {(domain, op): macs for domain, ops, macs in _MULTIPLIERS for op in ops.
 
 
 def _first_three(call: Call) -> Call:
-    return Call(call.node, call.inputs[:3], call.opsets, call.site)
+    return Call(call.node, call.inputs[:3], call.opsets, call.context)
 
 
 def _bytes(fact: Fact) -> Dim:
@@ -195,13 +195,13 @@ def _add_weights(found: dict[Node, Cost], values: Iterable[Value]) -> None:
     sums: dict[Hashable, Cost] = {}
     for value in values:
         is_stored = value.tensor is not None or (value.producer is not None and value.producer.op == "Constant")
-        if is_stored and value.readers and (tensor := weight_of(value)) is not None:
-            cost, count = found[value.readers[0]], parameter_count(value, tensor)
+        if is_stored and value.consumers and (tensor := weight_of(value)) is not None:
+            cost, count = found[value.consumers[0]], parameter_count(value, tensor)
             key = id(cost), count, tensor.nbytes  # Hashing a symbolic cost is slow; none is freed meanwhile.
             if key not in sums:
                 stored = cost.weight_bytes + tensor.nbytes
                 sums[key] = Cost(cost.parameters + count, cost.bytes, cost.macs, stored)
-            found[value.readers[0]] = sums[key]
+            found[value.consumers[0]] = sums[key]
 
 
 class _Calls:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, Call
-from graphkit.infer.engine import Engine, Site
+from graphkit.infer.engine import Engine, NodeContext
 from graphkit.infer.symbols import Symbols
 from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Graph, Node, ValueInfo, Wiring
 from graphkit.ir.collector import collector_paused
@@ -25,7 +25,7 @@ _NO_GRAPH = Wiring(Document(Graph()))
 
 def lone_call(node: Node, operands: Sequence[Fact], opsets: Mapping[str, int], symbols: Symbols | None = None) -> Call:
     """The node apart from any graph."""
-    return Call(node, operands, opsets, Site(Engine(_NO_GRAPH, symbols=symbols)))
+    return Call(node, operands, opsets, NodeContext(Engine(_NO_GRAPH, symbols=symbols)))
 
 
 def infer_node(
@@ -37,7 +37,7 @@ def infer_node(
     """
     if not any(node.subgraphs()):
         call = lone_call(node, [facts.get(name, UNKNOWN) if name else ABSENT for name in node.inputs], opsets, symbols)
-        return list(call.site.engine.evaluate(call, node)), list(call.site.engine.conflicts.values())
+        return list(call.context.engine.evaluate(call, node)), list(call.context.engine.conflicts.values())
     nested = [graph for _, inner in node.subgraphs() for graph in inner.walk()]
     read = [*node.inputs, *(port.name for graph in nested for port in graph.outputs)]
     read += [name for graph in nested for inner in graph.nodes for name in inner.inputs]

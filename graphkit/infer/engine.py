@@ -23,7 +23,7 @@ _VISITS_PER_NODE = 12
 _SPARE_VISITS = 50_000
 
 
-class Site:
+class NodeContext:
     """A node's surroundings, for the few rules that need more than their operands. This one has none.
 
     `consulted` marks a node whose results follow from more than its operands' facts, and so cannot be reused.
@@ -52,7 +52,7 @@ class Site:
         return None
 
 
-class _WiredSite(Site):
+class _WiredContext(NodeContext):
     """Stands at one node of a scope after another."""
 
     node: Node
@@ -210,7 +210,7 @@ class Engine:
 
     def _run_nodes(self, scope: Scope) -> None:
         facts, reads, writes = self.facts, self.wiring.reads, self.wiring.writes
-        site, steps = _WiredSite(self, scope), self.reuse.steps
+        context, steps = _WiredContext(self, scope), self.reuse.steps
         earlier = {} if scope.function else self._steps
         for node in scope.order:
             operands = []
@@ -221,10 +221,10 @@ class Engine:
                 steps[node], results = step, step[1]
             else:
                 self._evaluated.append(node)
-                site.node, site.consulted = node, scope.function is not None
+                context.node, context.consulted = node, scope.function is not None
                 bound = bind_attributes(node, self.bindings) if scope.function else node
-                results = self.evaluate(Call(bound, operands, scope.opsets, site), node)
-                if not site.consulted:
+                results = self.evaluate(Call(bound, operands, scope.opsets, context), node)
+                if not context.consulted:
                     steps[node] = operands, results
             for value, fact in zip(writes[node], results):  # noqa: B905  The keyword costs a tenth of this loop.
                 if value is not None:
@@ -234,11 +234,11 @@ class Engine:
         """A fact for each output. `node` is the one in the document; the call's has its function's attributes bound."""
         rule = RULES.get((node.domain, node.op))
         if node.attributes and node in self.wiring.children:
-            call.site.consulted = True
+            call.context.consulted = True
             self.visited.difference_update(self.wiring.children[node])
         try:
             if self.functions.defines(node):
-                call.site.consulted = True
+                call.context.consulted = True
                 return self._settle(call, node, self.functions.call(call), False)
             result = self._without_rule(call) if rule is None else rule.apply(call)
         except (Undecided, LimitError):
@@ -250,29 +250,29 @@ class Engine:
             result = schema_dtypes(call)
         if type(result) is Fact:
             # Most nodes hand a shape on as it is.
-            if len(node.outputs) == 1 and call.objection is None and call.inputs and result is call.inputs[0]:
+            if len(node.outputs) == 1 and call.conflict is None and call.inputs and result is call.inputs[0]:
                 return (UNKNOWN if result is ABSENT else result,)
             result = (result,)
         return self._settle(call, node, result, rule is not None and rule.data_dependent)  # type: ignore[arg-type]
 
     def _crashed(self, call: Call, node: Node, error: Exception) -> None:
         """A rule may trust its node to keep to the schema, and to have no conflict; else the fault is the rule's."""
-        if call.objection is None and not breaks_schema(call):
-            call.site.consulted = True
+        if call.conflict is None and not breaks_schema(call):
+            call.context.consulted = True
             message = bug_report(f"inferring the shapes of {node.label}", error)
             self.conflicts.setdefault(node, Conflict(INTERNAL_ERROR, message, node, severity="warning"))
 
     def _without_rule(self, call: Call) -> Sequence[Fact]:
         results = infer_by_schema(call)
         if results is None:
-            call.site.consulted = True
+            call.context.consulted = True
             results = infer_by_lowering(call)
         if results is None:
             results = [self.trusted(call.declared(position)) for position in range(len(call.node.outputs))]
         return results
 
     def _settle(self, call: Call, node: Node, results: Sequence[Fact], data_dependent: bool) -> list[Fact]:
-        """Checks the sizes, records the rule's objection, and names what is unknown for the first time."""
+        """Checks the sizes, records the rule's conflict, and names what is unknown for the first time."""
         settled = [*results[: len(node.outputs)], *[UNKNOWN] * (len(node.outputs) - len(results))]
         has_gaps = False
         for position, fact in enumerate(settled):
@@ -285,15 +285,15 @@ class Engine:
                         break
                 if len(fact.shape) > MAX_RANK:
                     settled[position] = Fact(fact.dtype, container=fact.container)
-        if call.objection is not None:
-            call.site.consulted = True
-            self.conflicts.setdefault(node, _conflict(call, node, *call.objection))
+        if call.conflict is not None:
+            call.context.consulted = True
+            self.conflicts.setdefault(node, _conflict(call, node, *call.conflict))
         elif has_gaps and (data_dependent or all(map(_is_fully_shaped, call.inputs))):
             return self._name_gaps(call, node, settled, data_dependent)
         return settled
 
     def _name_gaps(self, call: Call, node: Node, results: list[Fact], data_dependent: bool) -> list[Fact]:
-        if data_dependent and (twin := call.site.twin()) is not None and len(twin) == len(results):
+        if data_dependent and (twin := call.context.twin()) is not None and len(twin) == len(results):
             return list(twin)
         for position, fact in enumerate(results):
             if fact.shape and None in fact.shape and node.outputs[position] and not fact.container:
@@ -303,9 +303,9 @@ class Engine:
 
     def fresh(self, call: Call, position: int, axis: int) -> Expr:
         """The name of one axis of one of the node's outputs."""
-        node = getattr(call.site, "node", call.node)
+        node = getattr(call.context, "node", call.node)
         name = node.outputs[position] or f"{node.handle}_{position}"
-        return self.symbols.fresh(call.site.place(position), node, name, axis)
+        return self.symbols.fresh(call.context.place(position), node, name, axis)
 
 
 def _admits(declared: Fact, stored: Fact) -> bool:
@@ -326,7 +326,7 @@ def _checked(call: Call, fact: Fact) -> Fact:
     shape: list[Dim] = []
     for axis, size in enumerate(fact.shape or ()):
         if isinstance(size, int) and size < 0:
-            call.object(
+            call.report(
                 "invalid-size", f"axis {axis} of its result would have the size {size}", *range(len(call.inputs))
             )
         shape.append(size if (0 <= size < 2**63 if isinstance(size, int) else _is_followed(size)) else None)
@@ -335,6 +335,6 @@ def _checked(call: Call, fact: Fact) -> Fact:
 
 def _conflict(call: Call, node: Node, code: str, message: str, operands: tuple[int, ...]) -> Conflict:
     shown = [position for position in dict.fromkeys(operands) if call.operand(position) is not ABSENT][:4]
-    sources = [f"{node.inputs[place]!r} is {call.inputs[place]}{call.site.source(place)}" for place in shown]
+    sources = [f"{node.inputs[place]!r} is {call.inputs[place]}{call.context.source(place)}" for place in shown]
     text = f"{node.label}: {message}" + (f". {'; '.join(sources)}" if sources else "")
     return Conflict(code, text, node, tuple(node.inputs[position] for position in shown))

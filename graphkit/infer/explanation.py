@@ -228,5 +228,5 @@ def _decides(analysis: Analysis, node: Node, candidate: _Spot, spot: _Spot) -> b
     else:
         operands[position] = with_length(fact, _PROBE) if fact.container else replace(fact, items=held)
     call = lone_call(node, operands, analysis.wiring.scope_of[node].opsets)
-    results = call.site.engine.evaluate(call, node)
+    results = call.context.engine.evaluate(call, node)
     return bool(_names(spot.of(results[spot.value.position])) & _PROBE.names)

@@ -86,7 +86,7 @@ _PACKED: dict[str, dict[int, Count]] = {
 def parameter_count(value: Value, tensor: Tensor) -> int:
     """The numbers that a weight stands for. A tensor of a narrow type, such as int4, already counts them."""
     if tensor.dtype == "uint8":
-        for reader in value.readers:
+        for reader in value.consumers:
             operands = _PACKED.get(reader.op, {}) if reader.domain == "com.microsoft" else {}
             for position, count in operands.items():
                 if reader.inputs[position : position + 1] == (value.name,):

@@ -16,7 +16,7 @@ RuleFunction = TypeVar("RuleFunction", bound=Callable[..., Result])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Rule:
+class ShapeRule:
     """`arity` counts the named operands. A `data_dependent` operator's unknown sizes always get fresh names."""
 
     function: Callable[..., Result]
@@ -33,7 +33,7 @@ class Rule:
         return self.function(call, *operands)
 
 
-RULES: dict[tuple[str, str], Rule] = {}
+RULES: dict[tuple[str, str], ShapeRule] = {}
 USER_RULES: dict[tuple[str, str], Callable[..., Result]] = {}
 
 
@@ -42,7 +42,7 @@ def rule(*ops: str, domain: str = "", data_dependent: bool = False) -> Callable[
 
     def register(function: RuleFunction) -> RuleFunction:
         code = function.__code__
-        entry = Rule(function, code.co_argcount - 1, bool(code.co_flags & inspect.CO_VARARGS), data_dependent)
+        entry = ShapeRule(function, code.co_argcount - 1, bool(code.co_flags & inspect.CO_VARARGS), data_dependent)
         RULES.update({(domain, op): entry for op in ops})
         return function
 

@@ -36,7 +36,7 @@ class _RecordingCall(Call):
 
 def check_node(node: Node, operands: Sequence[Fact], opsets: Mapping[str, int]) -> tuple[bool, list[tuple[Dim, Dim]]]:
     """Whether the node's rule accepts these operands, and the pairs of sizes that it takes to be equal."""
-    call = _RecordingCall(node, operands, opsets, lone_call(node, operands, opsets).site)
+    call = _RecordingCall(node, operands, opsets, lone_call(node, operands, opsets).context)
     call.pairs = []
-    call.site.engine.evaluate(call, node)
-    return call.objection is None, call.pairs
+    call.context.engine.evaluate(call, node)
+    return call.conflict is None, call.pairs

@@ -17,7 +17,7 @@ class Value:
     """One definition of a name. `version` counts the earlier definitions of that name in the same graph.
 
     An input that has an initializer too is one value, of origin "input", with a `tensor`.
-    `readers` holds a node once for each of its operands that is this value, nodes in nested graphs included.
+    `consumers` holds a node once for each of its operands that is this value, nodes in nested graphs included.
     `returned` tells whether some graph lists the value as an output.
     """
 
@@ -28,7 +28,7 @@ class Value:
     position: int = 0
     version: int = 0
     tensor: Tensor | None = None
-    readers: list[Node] = field(default_factory=list, repr=False)
+    consumers: list[Node] = field(default_factory=list, repr=False)
     returned: bool = False
 
 
@@ -157,7 +157,7 @@ class Wiring:
                 value = (latest.get(name) or self._resolve(frame, name)) if name else None
                 operands.append(value)
                 if value is not None:
-                    value.readers.append(node)
+                    value.consumers.append(node)
             reads[node] = tuple(operands)
             if node.attributes:
                 for attribute, inner in node.subgraphs():

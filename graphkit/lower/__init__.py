@@ -6,7 +6,7 @@ from graphkit.lower.dialect import Dialect, declaration
 from graphkit.lower.emitter import END, Oracle
 from graphkit.lower.lowered import Lowered, lower_graph, lower_node
 from graphkit.lower.opset import LOWERED_IR_VERSION, LOWERED_OPSET
-from graphkit.lower.registry import Rule, coverage, find_rule, lowering
+from graphkit.lower.registry import LoweringRule, coverage, find_rule, lowering
 from graphkit.lower.wires import (
     CODES,
     CannotLower,
@@ -30,7 +30,7 @@ __all__ = [
     "Malformed",
     "NotKnown",
     "Oracle",
-    "Rule",
+    "LoweringRule",
     "ShapeFault",
     "Unset",
     "Wire",

@@ -12,7 +12,7 @@ from graphkit.lower.dialect import Dialect
 from graphkit.lower.emitter import Emitter, Oracle
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.opset import type_fault
-from graphkit.lower.registry import Rule
+from graphkit.lower.registry import LoweringRule
 from graphkit.lower.wires import CannotLower, Malformed, NotKnown, ShapeFault, Wire, is_untyped
 
 # Unrolled and nested bodies could make the work exponential in the size of the file.
@@ -145,7 +145,7 @@ class Builder(Emitter):
         self._sketch_subgraphs(node)
         self._fail(writes)
 
-    def _apply(self, rule: Rule, node: Node, operands: list[Any]) -> None:
+    def _apply(self, rule: LoweringRule, node: Node, operands: list[Any]) -> None:
         writes, problems = self.wiring.writes[node], len(self.problems)
         results = self.dialect.call(self, rule, node, operands)
         if len(results) < len(writes):
@@ -185,7 +185,7 @@ class Builder(Emitter):
         last = self.problems[-1] if self.problems else None
         return last is not None and last.node is node and last.severity == "error"
 
-    def _explain(self, rule: Rule, node: Node, operands: list[Any], error: Exception) -> None:
+    def _explain(self, rule: LoweringRule, node: Node, operands: list[Any], error: Exception) -> None:
         self.incomplete = True
         if isinstance(error, ShapeFault):
             self._object(str(error))
@@ -231,7 +231,7 @@ class Builder(Emitter):
                 self._failed.add(value)
 
 
-def _accepts(rule: Rule, operands: list[Any]) -> bool:
+def _accepts(rule: LoweringRule, operands: list[Any]) -> bool:
     try:
         inspect.signature(rule.function).bind(None, None, *operands)
     except TypeError:

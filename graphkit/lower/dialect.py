@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from graphkit.ir import UNKNOWN, Fact, Node, Value, ValueInfo, dtypes
-from graphkit.lower.registry import Rule, find_rule
+from graphkit.lower.registry import LoweringRule, find_rule
 from graphkit.lower.wires import CannotLower, Wire, join_facts
 
 if TYPE_CHECKING:
@@ -23,10 +23,10 @@ def declaration(value: Value) -> ValueInfo:
 class Dialect:
     """One instance serves one walk. An operand is a Wire, or whatever else the dialect's rules hand each other."""
 
-    def rule(self, node: Node) -> Rule | None:
+    def rule(self, node: Node) -> LoweringRule | None:
         return find_rule(node.domain, node.op)
 
-    def call(self, b: Builder, rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
+    def call(self, b: Builder, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
         """Runs the rule. Gives an operand for each of the node's outputs; further ones are dropped."""
         returned = rule.function(b, node, *operands)
         return list(returned) if isinstance(returned, tuple | list) else [returned]

@@ -87,7 +87,7 @@ def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
 
 
 def _ask_for_types(b: Builder) -> None:
-    used = {value.name for value in b.wiring.main.inputs if value.readers or value.returned}
+    used = {value.name for value in b.wiring.main.inputs if value.consumers or value.returned}
     names = [name for name, wire in b.inputs.items() if name in used and is_untyped(wire.fact)]
     if names:
         listed = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")

@@ -13,21 +13,21 @@ _PACKAGES = {"caffe2": "caffe2", "aten": "aten", "prim": "aten", "quantized": "a
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class LoweringRule:
     domain: str
     op: str
     function: Callable[..., Any]
     shapes_only: bool = False
 
 
-_rules: dict[tuple[str, str], Rule] = {}
+_rules: dict[tuple[str, str], LoweringRule] = {}
 
 
 def _is_built_in(function: Callable[..., Any]) -> bool:
     return function.__module__.startswith(f"{__package__}.")
 
 
-def user_rules() -> list[Rule]:
+def user_rules() -> list[LoweringRule]:
     return [rule for rule in _rules.values() if not _is_built_in(rule.function)]
 
 
@@ -42,7 +42,7 @@ def lowering(domain: str, *ops: str, shapes_only: bool = False) -> Callable[[Rul
         if not _is_built_in(function):
             load_rules(domain)  # Or the built-in rule, loaded later, would replace this one.
         for op in ops:
-            _rules[domain, op] = Rule(domain, op, function, shapes_only)
+            _rules[domain, op] = LoweringRule(domain, op, function, shapes_only)
         return function
 
     return register
@@ -58,12 +58,12 @@ def load_rules(domain: str) -> None:
         importlib.import_module(f"{package.__name__}.{module.name}")
 
 
-def find_rule(domain: str, op: str) -> Rule | None:
+def find_rule(domain: str, op: str) -> LoweringRule | None:
     load_rules(domain)
     return _rules.get((domain, op))
 
 
-def coverage() -> list[Rule]:
+def coverage() -> list[LoweringRule]:
     """Every rule, by domain and operator."""
     for domain in _PACKAGES:
         load_rules(domain)

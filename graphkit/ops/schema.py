@@ -16,7 +16,7 @@ _WRAPPED = re.compile(r"(tensor|seq|optional)\((.*)\)")
 
 
 @dataclass(frozen=True, slots=True)
-class Formal:
+class FormalParameter:
     """Operands of one `variable` must agree, unless `mixed` says that this list of operands need not."""
 
     name: str
@@ -35,22 +35,22 @@ class Signature:
     op: str
     since: int
     deprecated: bool
-    inputs: tuple[Formal, ...]
-    outputs: tuple[Formal, ...]
+    inputs: tuple[FormalParameter, ...]
+    outputs: tuple[FormalParameter, ...]
     input_counts: range
     output_counts: range
     attributes: Mapping[str, str]
     required: tuple[str, ...]
     schema: Any
 
-    def input(self, position: int) -> Formal | None:
+    def input(self, position: int) -> FormalParameter | None:
         return _formal_at(self.inputs, position)
 
-    def output(self, position: int) -> Formal | None:
+    def output(self, position: int) -> FormalParameter | None:
         return _formal_at(self.outputs, position)
 
 
-def _formal_at(formals: tuple[Formal, ...], position: int) -> Formal | None:
+def _formal_at(formals: tuple[FormalParameter, ...], position: int) -> FormalParameter | None:
     if position < len(formals):
         return formals[position]
     return formals[-1] if formals and formals[-1].variadic else None
@@ -136,7 +136,7 @@ def takes_any_attribute(defined: Signature) -> bool:
     return True
 
 
-def _formal(parameter: Any) -> Formal:
+def _formal(parameter: Any) -> FormalParameter:
     if isinstance(parameter, onnx.defs.OpSchema.FormalParameter):
         variable, homogeneous = parameter.type_str, parameter.is_homogeneous
     else:
@@ -144,4 +144,6 @@ def _formal(parameter: Any) -> Formal:
     option = parameter.option.name
     allowed = frozenset(map(type_name, parameter.types))
     variadic = option == "Variadic"
-    return Formal(parameter.name, variable, allowed, option == "Optional", variadic, variadic and not homogeneous)
+    return FormalParameter(
+        parameter.name, variable, allowed, option == "Optional", variadic, variadic and not homogeneous
+    )

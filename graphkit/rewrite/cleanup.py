@@ -48,7 +48,7 @@ def first_output(analysis: Analysis, node: Node) -> Value | None:
 
 
 def only_reader(value: Value | None) -> Node | None:
-    return value.readers[0] if value is not None and len(value.readers) == 1 and not value.returned else None
+    return value.consumers[0] if value is not None and len(value.consumers) == 1 and not value.returned else None
 
 
 def needed_for(outputs: Iterable[str], nodes: Sequence[Node]) -> list[Node]:
@@ -72,7 +72,7 @@ def orphans(analysis: Analysis, replacements: Replacements) -> tuple[set[Node], 
     def is_unused(value: Value | None) -> bool:
         if value is None:
             return True
-        unread = lost[value] == len(value.readers) and (value.scope.function, value.name) not in still_read
+        unread = lost[value] == len(value.consumers) and (value.scope.function, value.name) not in still_read
         return unread and not value.returned
 
     pending = list(replacements)

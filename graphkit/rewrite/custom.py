@@ -49,7 +49,7 @@ class GraphView:
 
     def readers(self, name: str) -> list[Node]:
         """The nodes that read the value, in subgraphs too."""
-        return [self._reach(reader) for reader in dict.fromkeys(self._value(name).readers)]
+        return [self._reach(reader) for reader in dict.fromkeys(self._value(name).consumers)]
 
     def is_output(self, name: str) -> bool:
         """Whether the model or a subgraph returns the value."""
@@ -90,7 +90,7 @@ class GraphView:
                 "return a Node, a list of them, a Patch or None"
             )
         written = {name for one in new for name in one.outputs}
-        used = [value for value in self._analysis.wiring.writes[node] if value and (value.readers or value.returned)]
+        used = [value for value in self._analysis.wiring.writes[node] if value and (value.consumers or value.returned)]
         if lost := [repr(value.name) for value in used if value.name not in written]:
             raise GraphkitError(
                 f"{pass_name} replaces {node.label} with nodes that do not write {listed(lost)}, which is still used"

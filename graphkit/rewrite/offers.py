@@ -14,7 +14,7 @@ from graphkit.rewrite.diagnosis import diagnose
 from graphkit.rewrite.finding import Finding
 from graphkit.rewrite.opsets.conversion import Drafter, change_opset, opset_at, rewritten, runtime_opset
 from graphkit.rewrite.opsets.translation import OLDEST_TARGET, run_rule
-from graphkit.rewrite.rewriter import Refusal, Rule
+from graphkit.rewrite.rewriter import Refusal, RewriteRule
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +41,9 @@ def combined(analysis: Analysis, repairs: Sequence[NodeRepair]) -> Patch:
     return replace_nodes(analysis, replacements)
 
 
-def by_rule(rule: Rule) -> Drafter:
+def by_rule(rule: RewriteRule) -> Drafter:
     """For a rule that writes nodes of the opset that the model has now."""
-    return lambda node, site: run_rule(rule, node, opset_at(site.analysis, site.origin), site)
+    return lambda node, rewriter: run_rule(rule, node, opset_at(rewriter.analysis, rewriter.origin), rewriter)
 
 
 def offer(

@@ -16,7 +16,7 @@ class Refusal(GraphkitError):
     """A node has no form at some opset. The text finishes a sentence about the node."""
 
 
-class Site(Mapping[str, Fact]):
+class Rewriter(Mapping[str, Fact]):
     """The surroundings of one node of the model, through all the steps that rewrite it. Maps names to facts."""
 
     def __init__(self, analysis: Analysis, node: Node, names: Namespace, target: int) -> None:
@@ -78,7 +78,7 @@ class Site(Mapping[str, Fact]):
 
     def is_read(self, name: str) -> bool:
         value = self._values.get(name)
-        return bool(name) and (value is None or value.returned or bool(value.readers))
+        return bool(name) and (value is None or value.returned or bool(value.consumers))
 
     def fresh(self, role: str) -> str:
         return self.names.fresh(f"{self._stem}_{role}")
@@ -106,17 +106,17 @@ class Site(Mapping[str, Fact]):
     def constant_like(self, value: float, like: str, role: str = "constant") -> str:
         """A scalar with the element type of `like`."""
         if dtype := self[like].dtype:
-            return self.constant(value, dtype, role)
-        return self.emit("CastLike", self.constant(value, "float32", role), like, opset=15)
+            return self.add_constant(value, dtype, role)
+        return self.emit("CastLike", self.add_constant(value, "float32", role), like, opset=15)
 
     def scattered(self, base: str, places: list[int], updates: str, role: str) -> str:
         """The vector `base` with `updates` at some places; a constant if both are."""
         filled, known = self.known(base), self.known(updates)
         if filled is None or known is None or known.shape != (len(places),):
-            return self.emit("ScatterElements", base, self.constant(places, role="places"), updates)
+            return self.emit("ScatterElements", base, self.add_ints(places, role="places"), updates)
         filled = filled.copy()
         filled[places] = known
-        return self.constant(filled, filled.dtype.name, role)
+        return self.add_constant(filled, filled.dtype.name, role)
 
     def reroute(self, node: Node, position: int = 0) -> str:
         """Adds `node` with one output renamed, for a later node to finish. Returns the new name."""
@@ -135,16 +135,16 @@ def operand(node: Node, position: int) -> str:
     return node.inputs[position] if position < len(node.inputs) else ""
 
 
-# A rule adds helper nodes to the site and returns the last node, or None if it added that too.
-Rule: TypeAlias = Callable[[Node, Site], Node | None]
-RuleT = TypeVar("RuleT", bound=Rule)
+# A rule adds helper nodes to the rewriter and returns the last node, or None if it added that too.
+RewriteRule: TypeAlias = Callable[[Node, Rewriter], Node | None]
+RuleT = TypeVar("RuleT", bound=RewriteRule)
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
     """`forwards_references`: the rule copes with an attribute whose value comes from a function's caller."""
 
-    rule: Rule
+    rule: RewriteRule
     forwards_references: bool
 
 

@@ -101,7 +101,7 @@ def _uses(analysis: Analysis, value: Value) -> Iterator[tuple[Node, int]]:
     """Each node and operand position that the value's numbers reach unchanged, nearest first."""
     wiring, reached = analysis.wiring, [value]
     for source in reached:
-        for node in dict.fromkeys(source.readers[:_FOLLOWED]):
+        for node in dict.fromkeys(source.consumers[:_FOLLOWED]):
             for place in (place for place, operand in enumerate(wiring.reads[node][:_FOLLOWED]) if operand is source):
                 yield node, place
                 onward: list[Value | None] = []

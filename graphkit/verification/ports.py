@@ -74,7 +74,7 @@ class _InnerValues:
         before, after = self._matching.before, self._matching.after
         operands = {
             old
-            for reader in port.readers
+            for reader in port.consumers
             if reader in self._old_nodes
             for old, new in zip(before.reads[self._old_nodes[reader]], after.reads[reader], strict=False)
             if new is port

@@ -28,7 +28,7 @@ def culprit(wiring: Wiring, nodes: list[Node], message: str) -> Node | None:
     words = ["".join(groups) for groups in _QUOTED.findall(message)]
     values = {value.name: value for value in wiring.values()}
     for value in (values[word] for word in words if word in values):
-        if node := value.producer or next(iter(value.readers), None):
+        if node := value.producer or next(iter(value.consumers), None):
             return node
     mentioned = set(re.findall(r"\w+", message))
     candidates = [node for node in nodes if node.op in mentioned]

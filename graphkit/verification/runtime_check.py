@@ -66,8 +66,8 @@ def _try_lowered(
         # A node that the lowering added belongs to the first original value that it leads to.
         trail = [value for value in lowered.wiring.values() if value.name in found.values]
         for value in trail:
-            if value.name not in writers and value.readers and len(trail) < len(lowered.facts):
-                trail += filter(None, lowered.wiring.writes[value.readers[0]])
+            if value.name not in writers and value.consumers and len(trail) < len(lowered.facts):
+                trail += filter(None, lowered.wiring.writes[value.consumers[0]])
         nodes = [writers[value.name] for value in trail if value.name in writers][:1]
         moved.append(finding(found.code, f"after lowering, {found.message}", *nodes, severity=found.severity))
     return moved

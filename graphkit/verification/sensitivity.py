@@ -96,7 +96,7 @@ def changed_weights(changes: Changes) -> list[ChangedWeight]:
                 if other and other.shape == own.shape and not changes.contents.same_tensor(own, other):
                     pairs[value] = own, other
     if len(pairs) > _MAX_WEIGHTS:
-        pairs = {value: both for value, both in pairs.items() if any(node.op not in _DENSE for node in value.readers)}
+        pairs = {value: both for value, both in pairs.items() if any(node.op not in _DENSE for node in value.consumers)}
     found: list[ChangedWeight] = []
     for value, (own, other) in pairs.items():
         if len(found) < _MAX_WEIGHTS and dtypes.is_float(other.dtype) and not (own.problem() or other.problem()):

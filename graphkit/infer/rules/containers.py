@@ -29,7 +29,7 @@ def _position(call: Call, operand: int, count: int, default: int, spare: int = 0
     if not isinstance(index, int):
         return None
     if not -count <= index < count + spare:
-        call.object("index-out-of-range", f"position {index} lies outside a sequence of {count}", 0, operand)
+        call.report("index-out-of-range", f"position {index} lies outside a sequence of {count}", 0, operand)
         return None
     return index + count if index < 0 else index
 
@@ -117,7 +117,7 @@ def concat_from_sequence(call: Call, sequence: Fact) -> Fact:
 @rule("Optional")
 def optional(call: Call, x: Fact) -> Fact:
     stated = call.node.attr("type")
-    inner = x if x is not ABSENT else call.site.engine.trusted(stated) if isinstance(stated, Fact) else UNKNOWN
+    inner = x if x is not ABSENT else call.context.engine.trusted(stated) if isinstance(stated, Fact) else UNKNOWN
     return Fact(inner.dtype, inner.shape, None, ("optional", *inner.container), inner.members)
 
 

@@ -22,7 +22,7 @@ def _truth(fact: Fact) -> bool | None:
 @contextmanager
 def _unreported(call: Call) -> Iterator[None]:
     """For a body that never runs on these facts: what does not fit there is no fault."""
-    engine = call.site.engine
+    engine = call.context.engine
     reported, engine.conflicts = engine.conflicts, {}
     try:
         yield
@@ -34,8 +34,8 @@ class _Body:
     """A subgraph, and the fresh names that belong to a single run of it."""
 
     def __init__(self, call: Call, attribute: str = "body") -> None:
-        self.engine = call.site.engine
-        self.scope: Scope = call.site.body(attribute)
+        self.engine = call.context.engine
+        self.scope: Scope = call.context.body(attribute)
         self._call, self._first_name = call, len(self.engine.symbols.log)
 
     def run(self, inputs: Sequence[Fact], outputs: int = 0) -> list[Fact]:
@@ -168,7 +168,7 @@ def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]
         if unrolled is not None:
             return unrolled
     if trips is None and len(call.node.outputs) > carried:
-        trips = call.site.engine.fresh(call, carried, 0)
+        trips = call.context.engine.fresh(call, carried, 0)
     return [*finals, *(_stacked(fact, trips) for fact in outside[carried:])]
 
 
@@ -257,7 +257,7 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
     for position, (first, last) in enumerate(zip(operands[:carried], results, strict=False), skipped):
         if first.shape is not None and last.shape is not None and _differ(first.shape, last.shape):
             message = f"its body turns a state of {show(first.shape)} into {show(last.shape)}; only a Loop's may change"
-            call.object("shape-mismatch", message, position)
+            call.report("shape-mismatch", message, position)
     outputs = list(map(_widen, operands[:carried], results))
     axes = call.integers("scan_output_axes") or ()
     for place, fact in enumerate(results[carried:]):

@@ -27,7 +27,7 @@ def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True
         return declared
     if best == 2:  # Among floats, a scalar yields to a tensor and a constant to what is computed.
         say = {
-            place: (call.operand(place).shape not in ((), (1,))) + (not call.site.is_constant(place))
+            place: (call.operand(place).shape not in ((), (1,))) + (not call.context.is_constant(place))
             for place, dtype in found.items()
             if dtype in kinds
         }
@@ -57,7 +57,7 @@ def broadcast_operands(call: Call, shapes: Sequence[Shape | None], *operands: in
     try:
         return broadcast_shapes(known, axis=axis)
     except ShapeConflict as conflict:
-        call.object("broadcast-mismatch", str(conflict), *(operands or range(len(shapes))))
+        call.report("broadcast-mismatch", str(conflict), *(operands or range(len(shapes))))
     rank = max(map(len, known))
     longest = [shape for shape in known if len(shape) == rank]
     # Only what every operand agrees on survives, so that no later node is blamed for a guess.
@@ -72,7 +72,7 @@ def require_broadcast(call: Call, position: int, target: Shape | None, *others: 
         return
     pairs = zip(reversed(shape), reversed(target), strict=False)
     if len(shape) > len(target) or any(provably_differ(a, b) and provably_differ(a, 1) for a, b in pairs):
-        call.object("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
+        call.report("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
 
 
 def require_shape(call: Call, position: int, needed: Shape, *others: int) -> None:
@@ -80,13 +80,13 @@ def require_shape(call: Call, position: int, needed: Shape, *others: int) -> Non
     shape = call.operand(position).shape
     if shape is not None and (len(shape) != len(needed) or any(map(provably_differ, shape, needed))):
         code = "shape-mismatch" if len(shape) == len(needed) else "rank-mismatch"
-        call.object(code, f"operand {position} needs the shape {show(needed)}, not {show(shape)}", position, *others)
+        call.report(code, f"operand {position} needs the shape {show(needed)}, not {show(shape)}", position, *others)
 
 
 def _result(call: Call, dtype: str | None, operands: Sequence[Fact], apply: Callable[..., Any] | None) -> Fact:
     shape = broadcast_operands(call, [fact.shape for fact in operands])
     first = operands[0]
-    if apply is not None and call.objection is None and not call.node.attr("broadcast"):
+    if apply is not None and call.conflict is None and not call.node.attr("broadcast"):
         known = [fact.items is not None for fact in operands]
         if any(known) if call.node.op in ("Where", "And", "Or") else all(known):
             return items.combined(dtype, shape, operands, apply)
@@ -219,7 +219,7 @@ def clip(call: Call, x: Fact, low: Fact, high: Fact) -> Fact:
 def along_axis(call: Call, x: Fact) -> Fact:
     axis = call.node.attr("axis")
     if isinstance(axis, int) and x.shape is not None and not -len(x.shape) <= axis < len(x.shape) + (call.opset < 11):
-        call.object("axis-out-of-range", f"axis {axis} does not exist at rank {len(x.shape)}", 0)
+        call.report("axis-out-of-range", f"axis {axis} does not exist at rank {len(x.shape)}", 0)
     return like_input(call, x)
 
 
@@ -258,9 +258,9 @@ def expand(call: Call, x: Fact, target: Fact) -> Fact:
     if sizes is None:
         return Fact(x.dtype)
     if -1 in sizes:
-        call.object("expand-minus-one", f"its target {show(sizes)} holds -1, where ONNX writes 1 to keep a size", 1, 0)
+        call.report("expand-minus-one", f"its target {show(sizes)} holds -1, where ONNX writes 1 to keep a size", 1, 0)
     elif any(isinstance(size, int) and size < 0 for size in sizes):
-        call.object("invalid-size", f"its target {show(sizes)} holds a negative size", 1, 0)
+        call.report("invalid-size", f"its target {show(sizes)} holds a negative size", 1, 0)
         return Fact(x.dtype, x.shape and unknown_dims(max(len(x.shape), len(sizes))))
     shape = broadcast_operands(call, (x.shape, tuple(1 if size == -1 else size for size in sizes)))
     if x.items is None or items.small_shape(shape) is None:

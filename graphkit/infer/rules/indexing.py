@@ -101,7 +101,7 @@ def gather(call: Call, x: Fact, indices: Fact) -> Fact:
         return Fact(x.dtype, shape)
     for index in indices.items:
         if isinstance(index, int) and not -size <= index < size:
-            call.object("index-out-of-range", f"index {index} lies outside axis {axis}, whose size is {size}", 0, 1)
+            call.report("index-out-of-range", f"index {index} lies outside axis {axis}, whose size is {size}", 0, 1)
             return Fact(x.dtype, shape)
     if x.items is not None and len(x.shape) == 1:
         return items.filled(x.dtype, shape, [x.items[i] if isinstance(i, int) else None for i in indices.items])
@@ -117,7 +117,7 @@ def _require_same_rank(call: Call, x: Fact, indices: Fact) -> None:
             raise call.refuse("rank-mismatch", f"the data has rank {x.rank} and the indices {indices.rank}", 0, 1)
         for axis, (size, count) in enumerate(zip(x.shape, indices.shape or (), strict=False)):
             if axis != along and isinstance(size, int) and isinstance(count, int) and count > size:
-                call.object("shape-mismatch", f"the indices have {count} on axis {axis}, and the data {size}", 0, 1)
+                call.report("shape-mismatch", f"the indices have {count} on axis {axis}, and the data {size}", 0, 1)
 
 
 @rule("GatherElements")
@@ -161,7 +161,7 @@ def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
         and updates.shape is not None
         and (indices.rank != updates.rank or any(map(provably_differ, indices.shape, updates.shape)))
     ):
-        call.object("shape-mismatch", "its indices and updates differ in shape", 1, 2)
+        call.report("shape-mismatch", "its indices and updates differ in shape", 1, 2)
     return _scattered(call, x, indices, updates)
 
 
@@ -169,10 +169,10 @@ def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
 def scatter_nd(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
     if x.shape is not None and indices.shape and updates.shape is not None and isinstance(indices.shape[-1], int):
         if indices.shape[-1] > len(x.shape):
-            call.object("rank-mismatch", f"its indices reach {indices.shape[-1]} axes deep, at rank {x.rank}", 0, 1)
+            call.report("rank-mismatch", f"its indices reach {indices.shape[-1]} axes deep, at rank {x.rank}", 0, 1)
         needed = indices.shape[:-1] + x.shape[indices.shape[-1] :]
         if len(needed) != updates.rank or any(map(provably_differ, needed, updates.shape)):
-            call.object("shape-mismatch", f"its updates need the shape {show(needed)}", 2, 0, 1)
+            call.report("shape-mismatch", f"its updates need the shape {show(needed)}", 2, 0, 1)
     return _scattered(call, x, indices, updates)
 
 
@@ -200,11 +200,11 @@ def top_k(call: Call, x: Fact) -> list[Fact]:
     if shape is not None:
         axis, (count, *_) = call.axis(call.integer("axis", -1), len(shape)), call.sizes("k", 1) or (None,)
         if isinstance(count, int) and isinstance(size := shape[axis], int) and count > size:
-            call.object("invalid-size", f"cannot take the top {count} of {size}", 0, 1)
+            call.report("invalid-size", f"cannot take the top {count} of {size}", 0, 1)
             count = None
         shape = with_dim(shape, axis, count)
-        if count is None and call.objection is None:
-            shape = with_dim(shape, axis, call.site.engine.fresh(call, 0, axis))
+        if count is None and call.conflict is None:
+            shape = with_dim(shape, axis, call.context.engine.fresh(call, 0, axis))
     return [Fact(x.dtype, shape), Fact("int64", shape)]
 
 
@@ -243,7 +243,7 @@ def unique(call: Call, x: Fact) -> list[Fact]:
     axis = None if call.node.attr("axis") is None or x.shape is None else call.axis(call.integer("axis"), len(x.shape))
     array = array_of(x)
     count = (
-        call.site.engine.fresh(call, 0, axis or 0) if array is None else np.unique(array, axis=axis).shape[axis or 0]
+        call.context.engine.fresh(call, 0, axis or 0) if array is None else np.unique(array, axis=axis).shape[axis or 0]
     )
     shape: Shape | None
     if x.shape is None:

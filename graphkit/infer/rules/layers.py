@@ -86,7 +86,7 @@ def _by_head(call: Call, position: int, attribute: str) -> tuple[Dim, ...]:
 def _require_attention_operands(call: Call, query: Shape, key: Shape, value: Shape) -> None:
     """Each is given by head."""
     if len({call.operand(position).rank for position in range(3)} - {None}) > 1:
-        call.object("rank-mismatch", "its query, key and value differ in rank", 0, 1, 2)
+        call.report("rank-mismatch", "its query, key and value differ in rank", 0, 1, 2)
     call.same(query[0], key[0], "the batch sizes of the query and the key", 0, 1)
     for axis, what in enumerate(("batch sizes", "heads", "lengths")):
         call.same(key[axis], value[axis], f"the {what} of the key and the value", 1, 2)
@@ -95,7 +95,7 @@ def _require_attention_operands(call: Call, query: Shape, key: Shape, value: Sha
         if (stated := call.integer(name, 0)) > 0:
             call.same(stated, count, f"{name} and the operand's heads", 0, 1)
     if isinstance(heads, int) and isinstance(shared_heads, int) and shared_heads and heads % shared_heads:
-        call.object("shape-mismatch", f"its {heads} query heads cannot share {shared_heads} key heads", 0, 1)
+        call.report("shape-mismatch", f"its {heads} query heads cannot share {shared_heads} key heads", 0, 1)
     cached = 0 if call.operand(4) is ABSENT else call.dims(4, 4)[2]
     require_shape(call, 4, with_dim(key, 2, cached), 1)
     require_shape(call, 5, with_dim(value, 2, cached), 2)
@@ -129,7 +129,7 @@ def rotary_embedding(call: Call, x: Fact, cosines: Fact, sines: Fact, positions:
         return Fact(x.dtype, x.shape)
     turned = call.integer("rotary_embedding_dim", 0) or size
     if isinstance(turned, int) and isinstance(size, int) and turned > size:
-        call.object("shape-mismatch", f"it turns {turned} features of a head that has {size}", 0)
+        call.report("shape-mismatch", f"it turns {turned} features of a head that has {size}", 0)
     table = (batch, length) if positions is ABSENT else (call.dims(1, 2)[0],)
     for position in (1, 2):
         require_shape(call, position, (*table, floordiv(turned, 2)), 0)

@@ -49,14 +49,14 @@ def reshape(call: Call, x: Fact, target: Fact) -> Fact:
         return Fact(x.dtype)
     sizes, unknown = list(wanted), Fact(x.dtype, unknown_dims(len(wanted)))
     if sizes.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in sizes):
-        call.object("impossible-reshape", f"its target {show(wanted)} may hold one -1 and no other negative size", 1, 0)
+        call.report("impossible-reshape", f"its target {show(wanted)} may hold one -1 and no other negative size", 1, 0)
         return unknown
     source = list(x.shape or ())
     rest = list(sizes)
     for axis, size in enumerate(wanted):
         if size == 0 and not call.integer("allowzero", 0):
             if x.shape is not None and axis >= len(source):
-                call.object(
+                call.report(
                     "impossible-reshape", f"its target {show(wanted)} copies axis {axis}, which is missing", 0, 1
                 )
                 return unknown
@@ -74,7 +74,7 @@ def reshape(call: Call, x: Fact, target: Fact) -> Fact:
     if not fits:
         count = product(x.shape)
         elements = "the elements" if count is None else f"the {count} elements"
-        call.object("impossible-reshape", f"cannot arrange {elements} of {show(x.shape)} as {show(wanted)}", 0, 1)
+        call.report("impossible-reshape", f"cannot arrange {elements} of {show(x.shape)} as {show(wanted)}", 0, 1)
         return unknown
     return _reshaped(x, tuple(sizes))
 
@@ -172,7 +172,7 @@ def joined_shape(call: Call, positions: Sequence[int]) -> Shape | None:
 @rule("Concat")
 def concat(call: Call, *parts: Fact) -> Fact:
     dtype, shape = common_dtype(call, range(len(parts))), joined_shape(call, range(len(parts)))
-    if dtype is None or call.objection or not items.small_shape(shape) or all(part.items is None for part in parts):
+    if dtype is None or call.conflict or not items.small_shape(shape) or all(part.items is None for part in parts):
         return Fact(dtype, shape)
     assert shape is not None
     if len(shape) == 1:
@@ -198,7 +198,7 @@ def split(call: Call, x: Fact) -> list[Fact]:
                 "shape-mismatch", f"it has {count} outputs for the {len(lengths)} parts {show(lengths)}", 1
             )
         if provably_differ(total(lengths), whole):
-            call.object("shape-mismatch", f"the parts {show(lengths)} do not add up to {whole}", 0, 1)
+            call.report("shape-mismatch", f"the parts {show(lengths)} do not add up to {whole}", 0, 1)
             lengths = (None,) * count
     elif lengths is None and call.given("split", 1):
         lengths = (None,) * count
@@ -207,7 +207,7 @@ def split(call: Call, x: Fact) -> list[Fact]:
         lengths = (*[each] * (count - 1), sub(whole, mul(each, count - 1)))
     elif isinstance(whole, int) and whole % count:
         if call.opset < 18:
-            call.object("shape-mismatch", f"cannot split {whole} into {count} equal parts", 0)
+            call.report("shape-mismatch", f"cannot split {whole} into {count} equal parts", 0)
         lengths = (None,) * count
     else:
         lengths = (floordiv(whole, count),) * count
@@ -290,7 +290,7 @@ def divided(call: Call, size: Dim, parts: int, what: str) -> Dim:
     if parts < 1:
         raise Undecided
     if isinstance(size, int) and size % parts:
-        call.object("shape-mismatch", f"{what}, {size}, is not a multiple of {parts}", 0)
+        call.report("shape-mismatch", f"{what}, {size}, is not a multiple of {parts}", 0)
         return None
     return floordiv(size, parts)
 

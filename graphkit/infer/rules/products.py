@@ -12,7 +12,7 @@ from graphkit.ir.dims import product, provably_differ
 def _require_inner(call: Call, left: Shape, right: Shape, inner: tuple[Dim, Dim], *operands: int) -> None:
     if inner[0] != inner[1] and provably_differ(*inner):
         message = f"cannot multiply {show(left)} by {show(right)}: the inner sizes are {inner[0]} and {inner[1]}"
-        call.object("shape-mismatch", message, *operands)
+        call.report("shape-mismatch", message, *operands)
 
 
 def matmul_shape(call: Call, left: Shape | None, right: Shape | None, second: int = 1) -> Shape | None:

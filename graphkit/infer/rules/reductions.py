@@ -54,7 +54,7 @@ def arg_extreme(call: Call, x: Fact) -> Fact:
 def cumulative_sum(call: Call, x: Fact, axis: Fact) -> Fact:
     along: Any = scalar_of(axis)
     if x.shape is not None and isinstance(along, int) and not -len(x.shape) <= along < len(x.shape):
-        call.object("axis-out-of-range", f"axis {along} does not exist at rank {len(x.shape)}", 0)
+        call.report("axis-out-of-range", f"axis {along} does not exist at rank {len(x.shape)}", 0)
     forwards = not call.integer("exclusive", 0) and not call.integer("reverse", 0)
     if x.items is not None and x.rank == 1 and x.dtype == "int64" and forwards:
         return items.filled(

@@ -72,7 +72,7 @@ def resize(call: Call, x: Fact, second: Fact, third: Fact, target: Fact) -> Fact
         given = (None,) * len(axes)
     if len(given) != len(axes):
         what = "sizes" if _is_given(target) else "scales"
-        call.object("rank-mismatch", f"it has {len(given)} {what} for {len(axes)} axes", 0, len(call.inputs) - 1)
+        call.report("rank-mismatch", f"it has {len(given)} {what} for {len(axes)} axes", 0, len(call.inputs) - 1)
         return Fact(x.dtype, unknown_dims(x.rank))
     if _is_given(target):
         policy = call.text("keep_aspect_ratio_policy", "stretch")

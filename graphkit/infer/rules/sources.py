@@ -24,7 +24,7 @@ def constant_of_shape(call: Call, shape: Fact) -> Fact:
     fill = Fact("float32", (), (0.0,)) if value is None else fact_of_constant(call.node)
     sizes = sizes_of(shape)
     if sizes and any(isinstance(size, int) and size < 0 for size in sizes):
-        call.object("invalid-size", f"the shape {show(sizes)} holds a negative size", 0)
+        call.report("invalid-size", f"the shape {show(sizes)} holds a negative size", 0)
         return Fact(fill.dtype, unknown_dims(len(sizes)))
     small = items.small_shape(sizes)
     return items.filled(fill.dtype, sizes, None if small is None else (scalar_of(fill),) * math.prod(small))
@@ -35,7 +35,7 @@ def range_(call: Call, start: Fact, limit: Fact, delta: Fact) -> Fact:
     dtype = common_dtype(call, (0, 1, 2))
     first, end, step = map(scalar_of, (start, limit, delta))
     if step == 0:
-        call.object("invalid-size", "its step is 0", 2)
+        call.report("invalid-size", "its step is 0", 2)
         return Fact(dtype, (None,))
     if all(isinstance(item, int | float) for item in (first, end, step)) and None in map(size_of, (first, end, step)):
         counts = {

@@ -51,7 +51,7 @@ class _Window:
                 count = self._undisputed(minimum(count, ceildiv(add(size, self.pads[axis]), stride)), room, stride)
             if isinstance(room, int) and room < 0 and isinstance(count, int) and count < 1:
                 if not pooling or count < 0:
-                    self.call.object("invalid-size", f"its window of {span} exceeds the {padded} of axis {axis + 2}", 0)
+                    self.call.report("invalid-size", f"its window of {span} exceeds the {padded} of axis {axis + 2}", 0)
                 # Runtimes round towards zero here, which lets a pooling window hang over a little.
                 count = 1 if pooling and -room < stride else None
             result.append(count)
@@ -106,7 +106,7 @@ def conv_shape(call: Call, x: Shape | None, weights: int = 1, bias: int = 2) -> 
     groups = call.integer("group", 1)
     if provably_differ(x[1], needed := mul(w[1], groups)):
         each = f" ({w[1]} in each of {groups} groups)" if groups != 1 else ""
-        call.object("shape-mismatch", f"the input has {x[1]} channels, and the weights take {needed}{each}", 0, weights)
+        call.report("shape-mismatch", f"the input has {x[1]} channels, and the weights take {needed}{each}", 0, weights)
     _require_bias(call, bias, w[0], weights)
     return (x[0], w[0], *window.slide(x[2:]))
 
@@ -148,7 +148,7 @@ def qlinear_conv(call: Call, x: Fact) -> Fact:
 def conv_transpose(call: Call, data: Fact) -> Fact:
     x, w, window = _conv_operands(call, data.shape, 1)
     if provably_differ(x[1], w[0]):
-        call.object("shape-mismatch", f"the input has {x[1]} channels, and the weights take {w[0]}", 0, 1)
+        call.report("shape-mismatch", f"the input has {x[1]} channels, and the weights take {w[0]}", 0, 1)
     channels, stated = mul(w[1], call.integer("group", 1)), call.integers("output_shape")
     _require_bias(call, 2, channels, 1)
     sizes = stated[-window.count :] if stated and len(stated) >= window.count else window.spread(x[2:])

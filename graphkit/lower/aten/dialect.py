@@ -7,7 +7,7 @@ from typing import Any
 
 from graphkit.formats.jit import printed_types
 from graphkit.ir import UNKNOWN, Fact, Node, Value, ValueInfo
-from graphkit.lower import Builder, CannotLower, Dialect, Rule, Unset, Wire, declaration, find_rule
+from graphkit.lower import Builder, CannotLower, Dialect, LoweringRule, Unset, Wire, declaration, find_rule
 from graphkit.lower.aten.carriers import carrier
 from graphkit.lower.aten.numbers import fold
 from graphkit.lower.aten.operands import Opaque, bind, constant, is_number, is_tensor, tensor
@@ -27,7 +27,7 @@ class TorchScript(Dialect):
         # Values whose type is not the printed one, and those computed from them: only the first is worth a finding.
         self._retyped: set[Value] = set()
 
-    def rule(self, node: Node) -> Rule | None:
+    def rule(self, node: Node) -> LoweringRule | None:
         return find_rule(node.domain, node.op) or find_rule(node.domain, base_name(node.op))
 
     def no_rule(self, node: Node) -> tuple[str, str]:
@@ -38,7 +38,7 @@ class TorchScript(Dialect):
             return "python-op", f"{node.label} calls Python code, which a print does not hold; {advice}"
         return super().no_rule(node)
 
-    def call(self, b: Builder, rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
+    def call(self, b: Builder, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
         operands = [self.state.aliases.read(b, operand) for operand in operands]
         kind = RESULTS.get(rule.function)
         if kind is not None and (folded := fold(node, operands)) is not None:
@@ -94,7 +94,7 @@ class TorchScript(Dialect):
         if "opaque" in info.type.container:
             is_none = info.spelling in _NONE_TYPES or info.spelling.endswith("[Undefined]")
             return None if is_none else Opaque(value.name, info.spelling)
-        if info.spelling.endswith("?") and not any(reader.op == "GetAttr" for reader in value.readers):
+        if info.spelling.endswith("?") and not any(reader.op == "GetAttr" for reader in value.consumers):
             given = info.type.dtype is not None
             taken = "given, not None" if given else "None; give it a type with inputs= to pass a value"
             b.report(
@@ -174,7 +174,7 @@ class TorchScript(Dialect):
         return super().wire(b, operand, like)
 
 
-def _again(b: Builder, rule: Rule, node: Node, arguments: list[Any], keywords: dict[str, Any], x: Wire) -> Any:
+def _again(b: Builder, rule: LoweringRule, node: Node, arguments: list[Any], keywords: dict[str, Any], x: Wire) -> Any:
     """Runs a view's rule on another tensor. Rules look at the builder's node, which by now is a later one."""
     current, b.node = b.node, node
     try:

@@ -70,7 +70,7 @@ _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
 
 def _is_magnified(b: Builder, node: Node) -> bool:
     """Whether a reader of the node's result tells a tiny number from 0."""
-    readers = [reader for value in b.wiring.writes[node] if value for reader in value.readers]
+    readers = [reader for value in b.wiring.writes[node] if value for reader in value.consumers]
     return any(base_name(reader.op) in _MAGNIFYING for reader in readers)
 
 

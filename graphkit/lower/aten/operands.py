@@ -69,7 +69,7 @@ def is_used(b: Builder, position: int) -> bool:
     """Whether anything reads that output of the node being lowered."""
     writes = b.wiring.writes[b.node] if b.node else ()
     value = writes[position] if position < len(writes) else None
-    return value is not None and bool(value.readers or value.returned)
+    return value is not None and bool(value.consumers or value.returned)
 
 
 def dtype_of(code: Any) -> str | None:

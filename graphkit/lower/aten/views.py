@@ -197,7 +197,7 @@ def _unpacked_count(b: Builder) -> int | None:
     writes = b.wiring.writes[b.node] if b.node else ()
     if len(writes) > 1:
         return len(writes)
-    readers = [reader for value in writes if value for reader in value.readers]
+    readers = [reader for value in writes if value for reader in value.consumers]
     return len(readers[0].outputs) if len(readers) == 1 and readers[0].op == "ListUnpack" else None
 
 

@@ -7,7 +7,7 @@ from graphkit.formats.netdef.arguments import unaccounted
 from graphkit.ir import Attribute, Node, Value
 from graphkit.lower.builder import Builder
 from graphkit.lower.dialect import Dialect
-from graphkit.lower.registry import Rule
+from graphkit.lower.registry import LoweringRule
 from graphkit.lower.wires import CannotLower, Malformed, Wire
 from graphkit.messages import listed
 
@@ -28,7 +28,7 @@ class _Watched(Node):
 
 
 class Caffe2(Dialect):
-    def call(self, b: Builder, rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
+    def call(self, b: Builder, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
         """Objects to an argument that a built-in rule has not read. The shapes still follow."""
         if "" in node.inputs:
             raise Malformed("one of its operands has no name")

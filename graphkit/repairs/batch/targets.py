@@ -7,7 +7,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Fact, Node, Shape
 from graphkit.ir.dims import floordiv, mul, product, substitute
 from graphkit.repairs.shapes.declared_shapes import follows_inputs
-from graphkit.rewrite.rewriter import Site
+from graphkit.rewrite.rewriter import Rewriter
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +26,17 @@ class Baked:
         items = tuple(self.edits.get(axis, item) for axis, item in enumerate(facts[1].items or ()))
         return node.with_attrs(allowzero=None), [facts[0], replace(facts[1], items=items)]
 
-    def rewrite(self, node: Node, site: Site) -> Node:
-        target, known = node.inputs[1], site.known(node.inputs[1])
+    def rewrite(self, node: Node, rewriter: Rewriter) -> Node:
+        target, known = node.inputs[1], rewriter.small_constant(node.inputs[1])
         if known is not None:
             sizes = [self.edits.get(axis, size) for axis, size in enumerate(known.ravel().tolist())]
-            freed = site.constant(sizes, role="shape")
+            freed = rewriter.add_ints(sizes, role="shape")
         else:
-            axes = range(len(site[target].items or ()))
-            kept = site.emit("Mul", target, site.constant([axis not in self.edits for axis in axes], role="kept"))
-            freed = site.emit("Add", kept, site.constant([self.edits.get(axis, 0) for axis in axes], role="freed"))
+            axes = range(len(rewriter[target].items or ()))
+            kept = rewriter.op("Mul", target, rewriter.add_ints([axis not in self.edits for axis in axes], role="kept"))
+            freed = rewriter.op(
+                "Add", kept, rewriter.add_ints([self.edits.get(axis, 0) for axis in axes], role="freed")
+            )
         return node.with_input(1, freed).with_attrs(allowzero=None)
 
 

@@ -104,7 +104,7 @@ class Walk:
             return [Unsampled.LOST] * len(writes)
         if self.batch is None or all(state is Unsampled.SHARED for state in states):
             return [Unsampled.SHARED] * len(writes)
-        used = [value for value in writes if value is not None and (value.readers or value.returned)]
+        used = [value for value in writes if value is not None and (value.consumers or value.returned)]
         found = self.batch.through(node, scope.opsets.get("", 0), facts, states, [self.fact(value) for value in used])
         by_value: dict[Value | None, State] = dict(zip(used, found, strict=True))
         return [by_value.get(value, Unsampled.LOST) for value in writes]

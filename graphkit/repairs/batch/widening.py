@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from graphkit.infer.call import with_dim
 from graphkit.ir import Fact, Node
 from graphkit.repairs.batch.operators import RECURRENT
-from graphkit.rewrite.rewriter import Site
+from graphkit.rewrite.rewriter import Rewriter
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +28,15 @@ class Widened:
             for position, fact in enumerate(facts)
         ]
 
-    def rewrite(self, node: Node, site: Site) -> Node:
+    def rewrite(self, node: Node, rewriter: Rewriter) -> Node:
         model = node.inputs[self.model]
-        size = site.emit("Gather", site.emit("Shape", model), site.constant([self.axis], role="axis"))
-        if trailing := site.rank(model) - self.axis - 1:
-            size = site.emit("Concat", size, site.constant([1] * trailing, role="ones"), axis=0)
+        size = rewriter.op("Gather", rewriter.op("Shape", model), rewriter.add_ints([self.axis], role="axis"))
+        if trailing := rewriter.rank(model) - self.axis - 1:
+            size = rewriter.op("Concat", size, rewriter.add_ints([1] * trailing, role="ones"), axis=0)
         for position in self.positions:
-            node = node.with_input(position, site.emit("Expand", node.inputs[position], size, opset=max(site.opset, 8)))
+            node = node.with_input(
+                position, rewriter.op("Expand", node.inputs[position], size, opset=max(rewriter.step_opset, 8))
+            )
         return node
 
 

@@ -39,7 +39,7 @@ def cast_inputs(
             uses.setdefault((value, dtype), []).append(position)
     before, inputs, constants = [], list(node.inputs), []
     for (value, dtype), positions in uses.items():
-        is_private = not keep_constants and not value.returned and len(value.readers) == len(positions)
+        is_private = not keep_constants and not value.returned and len(value.consumers) == len(positions)
         if is_private and (rewritten := retype_constant(value, dtype)):
             constants.append(rewritten)
             continue

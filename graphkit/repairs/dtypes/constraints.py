@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from graphkit.ir import Node
-from graphkit.ops.schema import Formal, Signature, signature
+from graphkit.ops.schema import FormalParameter, Signature, signature
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, Operand, meet, wider_types
 from graphkit.runtime import kernels
 
@@ -23,7 +23,7 @@ _KEEP_INTEGERS = frozenset({"MaxPool", "Sum", "Floor", "Ceil", "Round"})
 class Group:
     """The operands and results that share one type variable."""
 
-    formal: Formal
+    formal: FormalParameter
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
 
@@ -59,9 +59,9 @@ class Verdict:
 
 @lru_cache(maxsize=16384)
 def verdict(defined: Signature, given: Types, output_count: int) -> Verdict:
-    members: dict[tuple[str, str], tuple[Formal, list[int], list[int]]] = {}
+    members: dict[tuple[str, str], tuple[FormalParameter, list[int], list[int]]] = {}
 
-    def join(formal: Formal, place: str) -> tuple[Formal, list[int], list[int]]:
+    def join(formal: FormalParameter, place: str) -> tuple[FormalParameter, list[int], list[int]]:
         is_alone = formal.mixed or formal.variable.startswith("tensor(")
         return members.setdefault((formal.variable, place if is_alone else ""), (formal, [], []))
 
@@ -170,7 +170,7 @@ def mend_results(node: Node, defined: Signature, judged: Verdict, results: Types
 
 
 @lru_cache(maxsize=1024)
-def first_opset_allowing(defined: Signature, formal: Formal, dtype: str) -> int:
+def first_opset_allowing(defined: Signature, formal: FormalParameter, dtype: str) -> int:
     """The first later opset that the runtime accepts and in which this operand may have the type; else 0."""
     for opset in range(defined.since + 1, (kernels.max_opset() or 0) + 1) if not defined.domain else ():
         later = signature("", defined.op, opset)

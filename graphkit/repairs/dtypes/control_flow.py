@@ -71,7 +71,7 @@ def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
 
     def rewritten(value: Value) -> Patch | None:
         """A constant becomes bool itself if it serves as this Loop's condition and nothing else."""
-        is_private = len(value.readers) == (value is outer) and _times_returned(analysis)[value] == (value is result)
+        is_private = len(value.consumers) == (value is outer) and _times_returned(analysis)[value] == (value is result)
         return retype_constant(value, "bool") if is_private else None
 
     result_is_bool = fault.returned == "bool"
@@ -108,7 +108,7 @@ def condition_copies(analysis: Analysis, body: Scope) -> list[str]:
 def _loop_counter(analysis: Analysis, fault: LoopCounter) -> Finding:
     counter = fault.body.inputs[0]
     message = f"the body of {fault.node.label} declares its counter {counter.name!r} as {fault.declared}; it is int64"
-    read_as = fault.declared if counter.readers or counter.returned else None
+    read_as = fault.declared if counter.consumers or counter.returned else None
     patch = partial(redeclare_input, analysis, fault.body, 0, "int64", read_as)
     remedy = f"made the counter of {fault.node.label} int64"
     return finding(INDEX, message, fault.node, values=[counter.name]).fixed_by(CAST_INDICES, patch, remedy)

@@ -89,7 +89,13 @@ def _wrong_dtype(analysis: Analysis, scope: Scope, value: Value, info: ValueInfo
     is_output = scope is analysis.wiring.main and value.returned
     source = f"{producer.label} gives" if producer else "it is handed" if value.tensor is None else "its tensor is"
     message = f"{'the output ' if is_output else ''}{value.name!r} is declared as {declared}, but {source} {actual}"
-    if is_output and producer and not value.readers and actual == "float32" and declared in type_walk(analysis).halves:
+    if (
+        is_output
+        and producer
+        and not value.consumers
+        and actual == "float32"
+        and declared in type_walk(analysis).halves
+    ):
         patch = partial(_cast_output, analysis, value, str(declared))
         remedy = f"cast the output {value.name!r} to {declared}"
         return finding(HALF, message, *nodes, values=[value.name]).fixed_by(FINISH_HALF, patch, remedy)

@@ -81,7 +81,7 @@ def sequence_types(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _mixed_sequence(analysis: Analysis, values: list[Value]) -> Iterator[Finding]:
-    readers = list(dict.fromkeys(node for value in values for node in value.readers))
+    readers = list(dict.fromkeys(node for value in values for node in value.consumers))
     inserts = [node for node in readers if node.op == "SequenceInsert"]
     misfits = [node for node in inserts if _misfits(analysis, node)]
     if not misfits:
@@ -118,13 +118,13 @@ def _is_source(analysis: Analysis, value: Value) -> bool:
 
 def _downstream(analysis: Analysis, values: list[Value]) -> set[Node]:
     wiring, nodes = analysis.wiring, set()
-    pending = [node for value in values for node in (value.producer, *value.readers)]
+    pending = [node for value in values for node in (value.producer, *value.consumers)]
     while pending:
         node = pending.pop()
         if node is not None and node not in nodes:
             nodes.add(node)
             pending.append(wiring.scope_of[node].owner)
-            pending += [reader for value in wiring.writes[node] if value for reader in value.readers]
+            pending += [reader for value in wiring.writes[node] if value for reader in value.consumers]
     return nodes
 
 

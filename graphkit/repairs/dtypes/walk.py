@@ -257,7 +257,7 @@ class TypeWalk:
             value = pending.pop()
             if value.returned and (value is not body.results[0] or value in body.results[1:]):
                 return True
-            for reader in value.readers:
+            for reader in value.consumers:
                 reads, writes = self.wiring.reads[reader], self.wiring.writes[reader]
                 if reader.op == "Identity" and self.wiring.scope_of[reader] is body:
                     pending += [copy for copy in writes if copy is not None and copy not in seen]

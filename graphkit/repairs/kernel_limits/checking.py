@@ -19,7 +19,7 @@ from graphkit.rewrite.offers import by_rule, offer, repair_pass
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.opsets.translation import OLDEST_TARGET
 from graphkit.rewrite.registry import code, document_check
-from graphkit.rewrite.rewriter import Refusal, Rule, operand
+from graphkit.rewrite.rewriter import Refusal, RewriteRule, operand
 from graphkit.runtime.kernels import kernels
 
 ATTRIBUTE_VALUE = code("attribute-value", "An attribute has a value that the runtime's kernel refuses.", generic=True)
@@ -42,7 +42,7 @@ class Fault:
     code: str
     text: str
     operands: tuple[int, ...] = ()
-    repair: Rule | None = None
+    repair: RewriteRule | None = None
     remedy: str = ""
     severity: Severity = "error"
     fix: str = FIT_KERNELS
@@ -95,7 +95,7 @@ class Use:
         formal = self.defined.input(position)
         return f"{self.node.inputs[position]!r} as its {formal.name if formal else 'operand'}"
 
-    def refuses(self, name: str, need: str, repair: Rule | None = None, remedy: str = "") -> Fault:
+    def refuses(self, name: str, need: str, repair: RewriteRule | None = None, remedy: str = "") -> Fault:
         """A fault of an attribute."""
         value = self.node.attr(name)
         given = (
@@ -139,9 +139,9 @@ def _is_proven(shape: Shape, allowed: Shape) -> bool:
     return shape == allowed and None not in shape
 
 
-def _reshaping(position: int, rank: int) -> Rule:
-    return lambda node, site: node.with_input(
-        position, site.emit("Reshape", node.inputs[position], site.constant([-1] * rank, role="rank"))
+def _reshaping(position: int, rank: int) -> RewriteRule:
+    return lambda node, rewriter: node.with_input(
+        position, rewriter.op("Reshape", node.inputs[position], rewriter.add_ints([-1] * rank, role="rank"))
     )
 
 

@@ -8,7 +8,7 @@ from graphkit.infer.call import show
 from graphkit.ir import Dim, Node, Shape
 from graphkit.ir.dims import product, provably_differ, sub
 from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, OPERAND_VALUE, Fault, Use, fits, limit
-from graphkit.rewrite.rewriter import Site, become, operand
+from graphkit.rewrite.rewriter import Rewriter, become, operand
 
 OUT_OF_RANGE = "index-out-of-range"
 
@@ -139,11 +139,11 @@ def _stretches(shape: Shape | None, target: Shape | None) -> bool:
     return len(shape) <= len(target) and not any(provably_differ(a, 1) and provably_differ(a, b) for a, b in pairs)
 
 
-def _clip_by_extremes(node: Node, site: Site) -> Node:
+def _clip_by_extremes(node: Node, rewriter: Rewriter) -> Node:
     data, low, high = (operand(node, position) for position in range(3))
     if not high:
         return become(node, "Max", data, low)
-    return become(node, "Min", site.emit("Max", data, low) if low else data, high)
+    return become(node, "Min", rewriter.op("Max", data, low) if low else data, high)
 
 
 @limit("Pad")

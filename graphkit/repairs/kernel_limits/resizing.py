@@ -22,7 +22,9 @@ def compatible_options(use: Use) -> Iterator[Fault]:
         yield use.refuses("nearest_mode", listed(map(repr, _ROUNDINGS), "or"))
     if mode == "nearest" and attr("antialias"):
         remedy = "removed antialias from {}, where it means nothing"
-        yield use.refuses("antialias", "0 in nearest mode", lambda node, site: node.with_attrs(antialias=None), remedy)
+        yield use.refuses(
+            "antialias", "0 in nearest mode", lambda node, rewriter: node.with_attrs(antialias=None), remedy
+        )
     if attr("exclude_outside") and (mode == "nearest" or (mode == "linear" and not attr("antialias"))):
         yield use.refuses("exclude_outside", "0 unless the mode is cubic, or linear with antialias")
 

@@ -8,7 +8,7 @@ from graphkit.ir import Node, Shape
 from graphkit.ir.dims import add, provably_differ
 from graphkit.repairs.kernel_limits.checking import OPERAND_SHAPE, Fault, Use, limit
 from graphkit.repairs.kernel_limits.operands import OUT_OF_RANGE
-from graphkit.rewrite.rewriter import Site
+from graphkit.rewrite.rewriter import Rewriter
 
 _ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 
@@ -17,7 +17,7 @@ _ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 def hidden_size(use: Use) -> Iterator[Fault]:
     if use.node.attribute("hidden_size") is None:
         size = use.dims(2, 3)[2]
-        repair = (lambda node, site: node.with_attrs(hidden_size=size)) if isinstance(size, int) else None
+        repair = (lambda node, rewriter: node.with_attrs(hidden_size=size)) if isinstance(size, int) else None
         yield use.refuses("hidden_size", "it stated", repair, f"gave {{}} hidden_size={size}, as its weights have it")
 
 
@@ -32,7 +32,7 @@ def activations(use: Use) -> Iterator[Fault]:
             "sigmoid",
             "tanh",
         }
-        repair = (lambda node, site: node.with_attrs(activations=given * 2)) if is_once else None
+        repair = (lambda node, rewriter: node.with_attrs(activations=given * 2)) if is_once else None
         yield use.refuses("activations", f"{needed} of them", repair, "gave {} its activations for each direction")
 
 
@@ -60,12 +60,12 @@ def _unstretched(use: Use, targets: Mapping[int, Shape], axes: list[int], traili
         yield Fault(OPERAND_SHAPE, text, tuple(short), repair, "expanded the operands of {}")
 
 
-def _expand(positions: list[int], axes: list[int], trailing: int, node: Node, site: Site) -> Node:
-    target = site.emit("Gather", site.emit("Shape", node.inputs[0]), site.constant(axes, role="axes"))
+def _expand(positions: list[int], axes: list[int], trailing: int, node: Node, rewriter: Rewriter) -> Node:
+    target = rewriter.op("Gather", rewriter.op("Shape", node.inputs[0]), rewriter.add_ints(axes, role="axes"))
     if trailing:
-        target = site.emit("Concat", target, site.constant([1] * trailing), axis=0)
+        target = rewriter.op("Concat", target, rewriter.add_ints([1] * trailing), axis=0)
     for position in positions:
-        node = node.with_input(position, site.emit("Expand", node.inputs[position], target))
+        node = node.with_input(position, rewriter.op("Expand", node.inputs[position], target))
     return node
 
 

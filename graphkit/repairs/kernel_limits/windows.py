@@ -10,7 +10,7 @@ from graphkit.repairs.kernel_limits.attributes import CONVOLUTIONS, POOLS
 from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, Fault, Use, limit
 from graphkit.rewrite.offers import repair_pass
 from graphkit.rewrite.registry import code
-from graphkit.rewrite.rewriter import Refusal, Site, become, operand
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 POOL_PADDING = code("dilated-pool-padding", "onnxruntime pads a pooling by auto_pad as if it were not dilated.")
 PAD_POOLS = repair_pass(
@@ -34,9 +34,9 @@ def _listed(node: Node, name: str, count: int, default: int = 1) -> Sequence[int
     return list(values)
 
 
-def _spans(node: Node, site: Site) -> list[int]:
+def _spans(node: Node, rewriter: Rewriter) -> list[int]:
     """How far the dilated kernel reaches on each axis."""
-    kernel = node.attr("kernel_shape") or (site[operand(node, _weights(node))].shape or ())[2:]
+    kernel = node.attr("kernel_shape") or (rewriter[operand(node, _weights(node))].shape or ())[2:]
     sizes = [size for size in kernel if isinstance(size, int)]
     if not sizes or len(sizes) < len(kernel):
         raise Refusal("the size of its kernel is unknown")
@@ -98,10 +98,10 @@ def _pads_negatively(use: Use) -> bool:
     return any(isinstance(size, int) and stride > 0 and (size - 1) % stride >= span for size, stride, span in axes)
 
 
-def _same_pads(node: Node, site: Site) -> list[int] | None:
+def _same_pads(node: Node, rewriter: Rewriter) -> list[int] | None:
     """None where they depend on a size that is open. With a stride of 1 they depend on none."""
-    spans = _spans(node, site)
-    shape, first = site[node.inputs[0]].shape, 1 if node.attr("channels_last") else 2
+    spans = _spans(node, rewriter)
+    shape, first = rewriter[node.inputs[0]].shape, 1 if node.attr("channels_last") else 2
     sizes = shape[first : first + len(spans)] if shape and len(shape) == len(spans) + 2 else (None,) * len(spans)
     totals = []
     for size, span, stride in zip(sizes, spans, _listed(node, "strides", len(spans)), strict=True):
@@ -112,25 +112,25 @@ def _same_pads(node: Node, site: Site) -> list[int] | None:
     return less + more if node.attr("auto_pad") == "SAME_UPPER" else more + less
 
 
-def _spell_same_pads(node: Node, site: Site) -> Node:
-    pads = _same_pads(node, site)
+def _spell_same_pads(node: Node, rewriter: Rewriter) -> Node:
+    pads = _same_pads(node, rewriter)
     if pads is None:
-        return _pad_at_run_time(node, site)
+        return _pad_at_run_time(node, rewriter)
     spelled = node.with_attrs(auto_pad=None, pads=pads, ceil_mode=None)
-    return _pad_before_pooling(spelled, site) if "Pool" in node.op and _exceeds_kernel(spelled) else spelled
+    return _pad_before_pooling(spelled, rewriter) if "Pool" in node.op and _exceeds_kernel(spelled) else spelled
 
 
-def _pad_at_run_time(node: Node, site: Site) -> Node:
+def _pad_at_run_time(node: Node, rewriter: Rewriter) -> Node:
     if node.op not in ("Conv", "FusedConv"):
         raise Refusal("its padding depends on the size of its input")
-    spans = _spans(node, site)
-    strides, emit = _listed(node, "strides", len(spans)), partial(site.emit, opset=max(site.opset, 11))
+    spans = _spans(node, rewriter)
+    strides, emit = _listed(node, "strides", len(spans)), partial(rewriter.emit, opset=max(rewriter.step_opset, 11))
     # An axis with a span and a stride of 1 gets no padding.
-    reach, steps = site.constant([0, 0, *(span - 1 for span in spans)]), site.constant([1, 1, *strides])
-    overhang = emit("Mod", emit("Sub", emit("Shape", node.inputs[0]), site.constant(1)), steps)
+    reach, steps = rewriter.add_ints([0, 0, *(span - 1 for span in spans)]), rewriter.add_ints([1, 1, *strides])
+    overhang = emit("Mod", emit("Sub", emit("Shape", node.inputs[0]), rewriter.add_ints(1)), steps)
     short = emit("Sub", reach, overhang)
-    total = emit("Div", emit("Add", short, emit("Abs", short)), site.constant(2))  # Max of int64 takes opset 12.
-    less = emit("Div", total, site.constant(2))
+    total = emit("Div", emit("Add", short, emit("Abs", short)), rewriter.add_ints(2))  # Max of int64 takes opset 12.
+    less = emit("Div", total, rewriter.add_ints(2))
     ends = [less, emit("Sub", total, less)][:: 1 if node.attr("auto_pad") == "SAME_UPPER" else -1]
     padded = emit("Pad", node.inputs[0], emit("Concat", *ends, axis=0))
     return node.with_input(0, padded).with_attrs(auto_pad=None, pads=None)
@@ -148,8 +148,8 @@ def pads_within_kernel(use: Use) -> Iterator[Fault]:
         yield use.refuses("pads", need, _pad_before_pooling, "moved the padding of {} into a Pad")
 
 
-def _pad_before_pooling(node: Node, site: Site) -> Node:
-    spans, pads, data = _spans(node, site), node.attr("pads"), node.inputs[0]
+def _pad_before_pooling(node: Node, rewriter: Rewriter) -> Node:
+    spans, pads, data = _spans(node, rewriter), node.attr("pads"), node.inputs[0]
     count = len(spans)
     if node.domain or node.attr("auto_pad", "NOTSET") not in ("NOTSET", "") or any(node.outputs[1:]):
         raise Refusal("a Pad would change its results")
@@ -159,10 +159,12 @@ def _pad_before_pooling(node: Node, site: Site) -> Node:
         raise Refusal("a window of nothing but padding has no maximum")
     if node.attr("ceil_mode") and any(pads[count:]):
         raise Refusal("with ceil_mode=1, a Pad could add a window")
-    lowest = {"int8": -128, "uint8": 0}.get(site[data].dtype or "", -math.inf)
-    fill = site.constant_like(lowest if node.op == "MaxPool" else 0, data, "fill")
-    ends = site.constant([0, 0, *pads[:count], 0, 0, *pads[count:]], role="pads")
-    return node.with_input(0, site.emit("Pad", data, ends, fill, opset=max(site.opset, 11))).with_attrs(pads=None)
+    lowest = {"int8": -128, "uint8": 0}.get(rewriter[data].dtype or "", -math.inf)
+    fill = rewriter.constant_like(lowest if node.op == "MaxPool" else 0, data, "fill")
+    ends = rewriter.add_ints([0, 0, *pads[:count], 0, 0, *pads[count:]], role="pads")
+    return node.with_input(0, rewriter.op("Pad", data, ends, fill, opset=max(rewriter.step_opset, 11))).with_attrs(
+        pads=None
+    )
 
 
 @limit("ConvTranspose")
@@ -192,18 +194,18 @@ def normalization_window(use: Use) -> Iterator[Fault]:
         yield Fault(OPERAND_SHAPE, text, (0,), repair, remedy)
 
 
-def _normalize_by_pooling(node: Node, site: Site) -> Node:
+def _normalize_by_pooling(node: Node, rewriter: Rewriter) -> Node:
     data, size = node.inputs[0], node.attr("size")
     alpha, beta, bias = (
-        site.constant_like(node.attr(name, default), data, name)
+        rewriter.constant_like(node.attr(name, default), data, name)
         for name, default in (("alpha", 1e-4), ("beta", 0.75), ("bias", 1.0))
     )
-    squares = site.emit("Reshape", site.emit("Mul", data, data), site.constant([0, 0, 1, -1]))
-    planes = site.emit("Transpose", squares, perm=[0, 2, 1, 3])
+    squares = rewriter.op("Reshape", rewriter.op("Mul", data, data), rewriter.add_ints([0, 0, 1, -1]))
+    planes = rewriter.op("Transpose", squares, perm=[0, 2, 1, 3])
     pads = [(size - 1) // 2, 0, size // 2, 0]
-    means = site.emit("AveragePool", planes, kernel_shape=[size, 1], pads=pads, count_include_pad=1)
-    scaled = site.emit("Mul", site.emit("Reshape", means, site.emit("Shape", data)), alpha)
-    return become(node, "Div", data, site.emit("Pow", site.emit("Add", scaled, bias), beta))
+    means = rewriter.op("AveragePool", planes, kernel_shape=[size, 1], pads=pads, count_include_pad=1)
+    scaled = rewriter.op("Mul", rewriter.op("Reshape", means, rewriter.op("Shape", data)), alpha)
+    return become(node, "Div", data, rewriter.op("Pow", rewriter.op("Add", scaled, bias), beta))
 
 
 @limit("DeformConv")

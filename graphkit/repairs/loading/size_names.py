@@ -76,7 +76,7 @@ def _overwritten(analysis: Analysis, scope: Scope) -> Iterator[Value]:
     """The values of each pair in which the later would be given the free buffer of the earlier, and not fit it."""
     view, wiring = load_view(analysis), analysis.wiring
     unread: dict[Value | None, int] = {
-        value: len(value.readers) for value in scope.values if value.producer and not value.returned
+        value: len(value.consumers) for value in scope.values if value.producer and not value.returned
     }
     free: dict[tuple[int, Shape], dict[Shape, Value]] = defaultdict(dict)
 
@@ -112,7 +112,7 @@ def reused_dim_names(analysis: Analysis) -> Iterator[Finding]:
         message = f"{info.name!r} is declared {info.type}, but its size {dim_param(one.name)!r} is {one.actual}"
         if one.meant != one.name:
             message += f" here and {one.meant} elsewhere"
-        is_error = one.name in harmful and value is not None and bool(value.readers)
+        is_error = one.name in harmful and value is not None and bool(value.consumers)
         if is_error:
             message += "; the runtime reuses a buffer of that shape, and fails when the sizes differ"
         remedy = f"declared {info.name!r} as {replace(info.type, shape=one.shape)}"

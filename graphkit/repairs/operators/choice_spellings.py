@@ -69,5 +69,5 @@ def choice_spellings(node: Node, analysis: Analysis) -> Iterator[Finding]:
         has = " and ".join(f"{name}={node.attr(name)!r}" for name in meant)
         needs = " and ".join(map(repr, meant.values()))
         found = finding(CHOICE_SPELLING, f"{node.label} has {has}, which ONNX spells {needs}", node).superseding()
-        drafter = by_rule(lambda bound, site: bound.with_attrs(**meant))
+        drafter = by_rule(lambda bound, rewriter: bound.with_attrs(**meant))
         yield offer(found, analysis, node, SPELL_CHOICES, drafter, f"gave {node.label} {needs} for {has}")

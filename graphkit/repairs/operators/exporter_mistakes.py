@@ -18,7 +18,7 @@ from graphkit.rewrite.opsets.legacy import slope_per_channel
 from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.opsets.translation import run_rule, translate
 from graphkit.rewrite.registry import code, node_check
-from graphkit.rewrite.rewriter import Site
+from graphkit.rewrite.rewriter import Rewriter
 
 BILINEAR = code(
     "pytorch-bilinear", "PyTorch exported half-pixel linear resizing as an operator that samples elsewhere."
@@ -58,9 +58,9 @@ def bilinear_resizing(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if source >= 11 and node.attr(COORDINATES) != "asymmetric":
         return
 
-    def half_pixel(bound: Node, site: Site) -> Draft:
-        *feeders, resize = translate(Draft([bound], source), site)
-        return Draft([*feeders, resize.with_attrs(**{COORDINATES: "pytorch_half_pixel"})], site.target)
+    def half_pixel(bound: Node, rewriter: Rewriter) -> Draft:
+        *feeders, resize = translate(Draft([bound], source), rewriter)
+        return Draft([*feeders, resize.with_attrs(**{COORDINATES: "pytorch_half_pixel"})], rewriter.target)
 
     message = (
         f"{node.label} samples from the corner of each pixel. PyTorch wrote this for linear resizing with "
@@ -81,8 +81,8 @@ def shrinking_upsample(node: Node, analysis: Analysis) -> Iterator[Finding]:
         yield offer(found, analysis, node, REPLACE_SUPERSEDED, as_written_for(written_for(node, opset)), remedy, 11)
 
 
-def _per_channel(node: Node, site: Site) -> Draft:
-    return run_rule(slope_per_channel, node, 7, site)
+def _per_channel(node: Node, rewriter: Rewriter) -> Draft:
+    return run_rule(slope_per_channel, node, 7, rewriter)
 
 
 @node_check("PRelu")
@@ -116,7 +116,7 @@ def rnn_activations(node: Node, analysis: Analysis) -> Iterator[Finding]:
         spelled *= 2
     if spelled != given:
         message = f"{node.label} has the activations {list(given)}, where the runtime needs {list(spelled)}"
-        drafter = by_rule(lambda bound, site: bound.with_attrs(activations=spelled))
+        drafter = by_rule(lambda bound, rewriter: bound.with_attrs(activations=spelled))
         remedy = f"gave {node.label} the activations {list(spelled)}"
         yield offer(finding(ACTIVATIONS, message, node), analysis, node, SPELL_ACTIVATIONS, drafter, remedy)
 
@@ -145,6 +145,6 @@ def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
             "so the results differ from the network's"
         )
         right = [batch, channels, factor, factor, height, width]
-        drafter = by_rule(lambda bound, site: bound.with_input(1, site.constant(right, role="shape")))
+        drafter = by_rule(lambda bound, rewriter: bound.with_input(1, rewriter.add_ints(right, role="shape")))
         found = finding(PIXEL_SHUFFLE, message, split, node, severity="warning")
         yield offer(found, analysis, split, REORDER_SHUFFLE, drafter, f"gave {split.label} the target {right}")

@@ -9,7 +9,7 @@ from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import by_rule, offer, repair_pass
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.registry import code, node_check
-from graphkit.rewrite.rewriter import Site, operand
+from graphkit.rewrite.rewriter import Rewriter, operand
 
 BATCH_FIRST = code("rnn-layout", "A recurrent node has layout=1, for which onnxruntime has no CPU kernel.")
 TIME_FIRST = repair_pass("transpose_rnn_layout", "Run a recurrent node with the time axis first, between Transposes.")
@@ -26,12 +26,12 @@ def batch_first(node: Node, analysis: Analysis) -> Iterator[Finding]:
         yield offer(finding(BATCH_FIRST, message, node), analysis, node, TIME_FIRST, by_rule(_time_first), remedy)
 
 
-def _time_first(node: Node, site: Site) -> None:
+def _time_first(node: Node, rewriter: Rewriter) -> None:
     for position in _BATCHED_INPUTS:
         if name := operand(node, position):
-            node = node.with_input(position, site.emit("Transpose", name, perm=_SWAP))
-    inner = tuple(name and site.fresh("time_first") for name in node.outputs)
-    site.add(replace(node, outputs=inner).with_attrs(layout=None))
+            node = node.with_input(position, rewriter.op("Transpose", name, perm=_SWAP))
+    inner = tuple(name and rewriter.fresh("time_first") for name in node.outputs)
+    rewriter.add(replace(node, outputs=inner).with_attrs(layout=None))
     for position, (source, result) in enumerate(zip(inner, node.outputs, strict=True)):
         if result:
-            site.add(Node.of("Transpose", [source], [result], perm=_SWAP if position else (2, 0, 1, 3)))
+            rewriter.add(Node.of("Transpose", [source], [result], perm=_SWAP if position else (2, 0, 1, 3)))

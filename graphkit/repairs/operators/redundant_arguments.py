@@ -17,7 +17,7 @@ from graphkit.rewrite.offers import by_rule, offer, repair_pass
 from graphkit.rewrite.opsets.conversion import Drafter, opset_at
 from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.registry import code, node_check
-from graphkit.rewrite.rewriter import Site, operand
+from graphkit.rewrite.rewriter import Rewriter, operand
 
 SAID_TWICE = code("redundant-arguments", "A node says one thing in two ways, such as Resize by scales and by sizes.")
 DROP_REDUNDANT = repair_pass("drop_redundant_arguments", "Of two arguments that say the same, keep one.")
@@ -31,14 +31,14 @@ _MAX_DENOMINATOR = 4096
 
 
 def without(attribute: str) -> Drafter:
-    return by_rule(lambda bound, site: bound.with_attrs(**{attribute: None}))
+    return by_rule(lambda bound, rewriter: bound.with_attrs(**{attribute: None}))
 
 
 def _without_input(position: int) -> Drafter:
-    def draft(node: Node, site: Site) -> Draft:
+    def draft(node: Node, rewriter: Rewriter) -> Draft:
         inputs = node.inputs[:position] if position == len(node.inputs) - 1 else node.with_input(position, "").inputs
         # Resize lets its scales be left out only from opset 13.
-        return Draft([replace(node, inputs=inputs)], max(13, opset_at(site.analysis, site.origin)))
+        return Draft([replace(node, inputs=inputs)], max(13, opset_at(rewriter.analysis, rewriter.origin)))
 
     return draft
 

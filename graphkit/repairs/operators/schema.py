@@ -9,7 +9,7 @@ from typing import TypeAlias
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Node, Patch, Severity, Tensor, dtypes
 from graphkit.messages import counted, did_you_mean, listed
-from graphkit.ops.schema import Formal, Signature, known_operators, signature, takes_any_attribute
+from graphkit.ops.schema import FormalParameter, Signature, known_operators, signature, takes_any_attribute
 from graphkit.repairs.operators.operator_names import operator_hint
 from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
@@ -129,7 +129,7 @@ def _breaches(
 
 
 def _operand_breaches(
-    op: str, side: str, formals: tuple[Formal, ...], counts: range, present: int | tuple[bool, ...]
+    op: str, side: str, formals: tuple[FormalParameter, ...], counts: range, present: int | tuple[bool, ...]
 ) -> Iterator[_Breach]:
     named = (True,) * present if isinstance(present, int) else present
     if (op, side) == ("BatchNormalization", "output") and 1 < len(named) < counts[-1]:

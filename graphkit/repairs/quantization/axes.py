@@ -11,7 +11,7 @@ from graphkit.rewrite.opsets.conversion import Drafter, opset_at
 from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.opsets.translation import run_rule
 from graphkit.rewrite.registry import code, node_check
-from graphkit.rewrite.rewriter import Site, operand
+from graphkit.rewrite.rewriter import Rewriter, operand
 
 QUANTIZATION_AXIS = code("quantization-axis", "A quantisation's scales or zero points do not line up with its axis.")
 ALIGN_SCALES = repair_pass("align_quantization_axis", "Line a quantisation up with the only axis that its scales fit.")
@@ -86,7 +86,7 @@ def _axis_of_filters(node: Node, analysis: Analysis, rank: int) -> int | None:
     """Weights are quantised for each output channel, whose axis their consumers tell."""
     axes: set[int | None] = set()
     for value in filter(None, analysis.wiring.writes[node]):
-        for reader in value.readers:
+        for reader in value.consumers:
             if reader.op == "DequantizeLinear" and node.op == "QuantizeLinear":
                 axes.add(_axis_of_filters(reader, analysis, rank))
                 continue
@@ -96,24 +96,24 @@ def _axis_of_filters(node: Node, analysis: Analysis, rank: int) -> int | None:
 
 
 def _along(axis: int) -> Drafter:
-    def draft(node: Node, site: Site) -> Draft:
-        opset = max(_FIRST_OPSET_WITH_AXIS, opset_at(site.analysis, site.origin))
-        return run_rule(partial(_with_axis, axis), node, opset, site)
+    def draft(node: Node, rewriter: Rewriter) -> Draft:
+        opset = max(_FIRST_OPSET_WITH_AXIS, opset_at(rewriter.analysis, rewriter.origin))
+        return run_rule(partial(_with_axis, axis), node, opset, rewriter)
 
     return draft
 
 
-def _with_axis(axis: int, node: Node, site: Site) -> Node:
+def _with_axis(axis: int, node: Node, rewriter: Rewriter) -> Node:
     if not node.attr("block_size"):
-        count = max(size for size in site[node.inputs[1]].shape or () if isinstance(size, int))
+        count = max(size for size in rewriter[node.inputs[1]].shape or () if isinstance(size, int))
         for position, name in enumerate(node.inputs[1:3], 1):
-            if name and site[name].shape != (count,):
-                node = node.with_input(position, _as_vector(site, name, count))
+            if name and rewriter[name].shape != (count,):
+                node = node.with_input(position, _as_vector(rewriter, name, count))
     return node.with_attrs(axis=axis)
 
 
-def _as_vector(site: Site, name: str, count: int) -> str:
-    known = site.known(name)
+def _as_vector(rewriter: Rewriter, name: str, count: int) -> str:
+    known = rewriter.small_constant(name)
     if known is not None and known.size in (1, count):
-        return site.constant(known.ravel().repeat(count // known.size), known.dtype.name, "per_axis")
-    return site.emit("Expand", site.emit("Reshape", name, site.constant([-1])), site.constant([count]))
+        return rewriter.add_constant(known.ravel().repeat(count // known.size), known.dtype.name, "per_axis")
+    return rewriter.op("Expand", rewriter.op("Reshape", name, rewriter.add_ints([-1])), rewriter.add_ints([count]))

@@ -118,5 +118,5 @@ def _is_plain_product(node: Node, weights: Value | None, analysis: Analysis) -> 
     if any(reads[2:]) and (node.attr("beta", 1) != 1 or analysis.fact(reads[2]).rank != 1):
         return False
     feeder = reads[0].producer if reads[0].scope is result.scope else None
-    is_requantized = any(reader.op == "QuantizeLinear" for reader in result.readers)
+    is_requantized = any(reader.op == "QuantizeLinear" for reader in result.consumers)
     return not is_requantized and (feeder is None or feeder.op != "DequantizeLinear")

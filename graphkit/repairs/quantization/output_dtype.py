@@ -49,5 +49,5 @@ def _is_plain_pair(node: Node, analysis: Analysis) -> bool:
     reader = only_reader(first_output(analysis, node))
     if reader is None or reader.op != "DequantizeLinear" or (result := first_output(analysis, reader)) is None:
         return False
-    is_shared = len(result.readers) + result.returned > 1
+    is_shared = len(result.consumers) + result.returned > 1
     return not is_shared and _zero_point(reader, analysis) == _zero_point(node, analysis)

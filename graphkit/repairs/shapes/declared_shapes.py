@@ -198,7 +198,7 @@ def stale_shapes(analysis: Analysis) -> Iterator[Finding]:
             f"{name!r} is declared {claimed}, but {source} {Fact(claimed.dtype, actual.shape, None, claimed.container)}"
         )
         # A runtime plans the nodes that follow by a declaration; of a final result's it only warns.
-        misleads = bool(value.readers) or declaration.scope.parent is not None or value.producer is None
+        misleads = bool(value.consumers) or declaration.scope.parent is not None or value.producer is None
         # It merges a subgraph's inputs and outer values strictly; of any other it drops a size that it knows better.
         scope = declaration.scope
         if misleads and value.scope is scope and (value.origin != "input" or scope is analysis.wiring.main):

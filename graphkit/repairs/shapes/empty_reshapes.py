@@ -11,7 +11,7 @@ from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import by_rule, offer, repair_pass
 from graphkit.rewrite.opsets.empty_axes import is_multiple
 from graphkit.rewrite.registry import code, node_check, per_analysis, rewrite
-from graphkit.rewrite.rewriter import Refusal, Site
+from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 EMPTY_RESHAPE = code("reshape-of-nothing", "A Reshape fails, or gives another shape, when a selection is empty.")
 STATE_SIZES = repair_pass(
@@ -65,9 +65,9 @@ def reshape_of_nothing(node: Node, analysis: Analysis) -> Iterator[Finding]:
     yield offer(found, analysis, node, name, drafter, f"made {node.label} take an empty input")
 
 
-def _with_every_size(after: Shape, is_misread: bool, node: Node, site: Site) -> Node | None:
+def _with_every_size(after: Shape, is_misread: bool, node: Node, rewriter: Rewriter) -> Node | None:
     data, target = node.inputs
-    wanted = site[target].items or ()
+    wanted = rewriter[target].items or ()
     # A size that is computed in place of -1 may come to 0 as well.
     needs_allowzero = is_misread or any(
         size == -1 and not isinstance(result, int) for size, result in zip(wanted, after, strict=True)
@@ -75,36 +75,38 @@ def _with_every_size(after: Shape, is_misread: bool, node: Node, site: Site) -> 
     stated = []
     for axis, size in enumerate(wanted):
         if size == -1:
-            stated.append(_computed(site, data, after[axis]))
+            stated.append(_computed(rewriter, data, after[axis]))
         elif size == 0 and needs_allowzero:
-            stated.append(_item(site, site.emit("Shape", data), axis))
+            stated.append(_item(rewriter, rewriter.op("Shape", data), axis))
         else:
-            stated.append(site.constant([size], role="size") if isinstance(size, int) else _item(site, target, axis))
-    whole = site.emit("Concat", *stated, axis=0)
-    known = site.known(whole)
-    node = node.with_input(1, whole if known is None else site.constant(known, role="shape"))
+            stated.append(
+                rewriter.add_ints([size], role="size") if isinstance(size, int) else _item(rewriter, target, axis)
+            )
+    whole = rewriter.op("Concat", *stated, axis=0)
+    known = rewriter.small_constant(whole)
+    node = node.with_input(1, whole if known is None else rewriter.add_ints(known, role="shape"))
     if not needs_allowzero:
         return node
-    site.add(node.with_attrs(allowzero=1), max(site.opset, 14))
+    rewriter.add(node.with_attrs(allowzero=1), max(rewriter.step_opset, 14))
     return None
 
 
-def _item(site: Site, vector: str, place: int) -> str:
-    return site.emit("Gather", vector, site.constant([place], role="place"))
+def _item(rewriter: Rewriter, vector: str, place: int) -> str:
+    return rewriter.op("Gather", vector, rewriter.add_ints([place], role="place"))
 
 
-def _computed(site: Site, data: str, size: Dim) -> str:
+def _computed(rewriter: Rewriter, data: str, size: Dim) -> str:
     """`size` as a number times some sizes of `data`."""
     factors = []
-    for axis, own in enumerate(site[data].shape or ()):
+    for axis, own in enumerate(rewriter[data].shape or ()):
         if isinstance(size, Expr) and isinstance(own, Expr) and (rest := exact_quotient(size, own)) is not None:
             size = rest
-            factors.append(_item(site, site.emit("Shape", data), axis))
+            factors.append(_item(rewriter, rewriter.op("Shape", data), axis))
     if not isinstance(size, int):
         raise Refusal("the size that -1 stands for is unknown")
-    result = site.constant([size], role="size")
+    result = rewriter.add_ints([size], role="size")
     for factor in factors:
-        result = site.emit("Mul", result, factor)
+        result = rewriter.op("Mul", result, factor)
     return result
 
 

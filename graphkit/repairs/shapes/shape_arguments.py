@@ -16,7 +16,7 @@ from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.opsets.operands import REDUCTIONS
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.registry import code, document_check, node_check
-from graphkit.rewrite.rewriter import Refusal, Site
+from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 FILL_VALUE = code("constant-of-shape-value", "ConstantOfShape's value is not a tensor of shape [1].")
 ARGUMENT_RANK = code("argument-rank", "A shape, an axis or a bound is a scalar where a list is needed, or the reverse.")
@@ -55,17 +55,17 @@ def argument_ranks(node: Node, analysis: Analysis) -> Iterator[Finding]:
     yield offer(found, analysis, node, FIT_RANKS, by_rule(partial(_with_rank, rank, wrong)), remedy)
 
 
-def _with_rank(rank: int, positions: list[int], node: Node, site: Site) -> Node:
+def _with_rank(rank: int, positions: list[int], node: Node, rewriter: Rewriter) -> Node:
     for position in positions:
         name = node.inputs[position]
         # The order of a table's numbers would be a guess: TensorFlow lists pads axis by axis, and ONNX does not.
-        if sum(size != 1 for size in site[name].shape or ()) > rank:
+        if sum(size != 1 for size in rewriter[name].shape or ()) > rank:
             raise Refusal(f"{name!r} is not {'one row' if rank else 'one number'}")
-        target, known = [-1] * rank, site.known(name)
+        target, known = [-1] * rank, rewriter.small_constant(name)
         if known is None:
-            node = node.with_input(position, site.emit("Reshape", name, site.constant(target, role="rank")))
+            node = node.with_input(position, rewriter.op("Reshape", name, rewriter.add_ints(target, role="rank")))
         else:
-            node = node.with_input(position, site.constant(known.reshape(target), known.dtype.name, "argument"))
+            node = node.with_input(position, rewriter.add_constant(known.reshape(target), known.dtype.name, "argument"))
     return node
 
 
@@ -79,16 +79,16 @@ def expand_minus_one(analysis: Analysis) -> Iterator[Finding]:
             )
 
 
-def _ones_for_minus_ones(node: Node, site: Site) -> Node:
+def _ones_for_minus_ones(node: Node, rewriter: Rewriter) -> Node:
     """Other readers of the shape, such as a Reshape, keep their -1."""
     data, shape = node.inputs[:2]
-    sizes, rank = site[shape].items or (), site[data].rank
+    sizes, rank = rewriter[shape].items or (), rewriter[data].rank
     if rank is not None and -1 in sizes[: max(len(sizes) - rank, 0)]:
         raise Refusal("a new axis has no size to keep")
-    known = site.known(shape)
+    known = rewriter.small_constant(shape)
     if known is None:
-        return node.with_input(1, site.emit("Abs", shape))
-    return node.with_input(1, site.constant(np.where(known == -1, 1, known), role="shape"))
+        return node.with_input(1, rewriter.op("Abs", shape))
+    return node.with_input(1, rewriter.add_ints(np.where(known == -1, 1, known), role="shape"))
 
 
 @node_check("ConstantOfShape")
@@ -108,7 +108,7 @@ def fill_value(node: Node, analysis: Analysis) -> Iterator[Finding]:
     yield offer(found.superseding(), analysis, node, VALUE_TO_VECTOR, drafter, remedy)
 
 
-def _as_vector(value: Tensor, node: Node, site: Site) -> Node:
+def _as_vector(value: Tensor, node: Node, rewriter: Rewriter) -> Node:
     readable = value.problem() is None and value.nbytes <= MAX_FOLDED_BYTES
     numbers = value.numpy().ravel() if readable else np.zeros(0)
     if not numbers.size or (numbers.size > 1 and not (numbers == numbers[0]).all()):

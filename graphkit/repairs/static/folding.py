@@ -17,7 +17,7 @@ from graphkit.rewrite.offers import by_rule
 from graphkit.rewrite.opsets.conversion import Drafter, opset_at, rewritten
 from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.opsets.operands import REDUCTIONS
-from graphkit.rewrite.rewriter import Refusal, Site
+from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 # The operands that decide the shape of an operator's result, or that compilers otherwise need as constants.
 STATIC_OPERANDS: dict[str, tuple[int, ...]] = {
@@ -46,7 +46,7 @@ def fold_shapes(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence
     for node in wiring.nodes():
         if node.domain or node.op == "Constant" or node in wiring.children:
             continue
-        used = [value for value in wiring.writes[node] if value is not None and (value.readers or value.returned)]
+        used = [value for value in wiring.writes[node] if value is not None and (value.consumers or value.returned)]
         if not used or not doubtful.isdisjoint(used):
             continue
         results = {value.name: arrays.get(value, array_of(analysis.fact(value))) for value in used if value in wanted}
@@ -83,7 +83,7 @@ def _derived_from_shapes(analysis: Analysis) -> set[Value]:
         for value in wiring.writes[pending.pop()]:
             if value is not None and value not in derived and analysis.fact(value).items is not None:
                 derived.add(value)
-                pending += (reader for reader in value.readers if reader.op not in _FILLERS)
+                pending += (reader for reader in value.consumers if reader.op not in _FILLERS)
     return derived
 
 
@@ -147,8 +147,10 @@ def _run(node: Node, opset: int, inputs: dict[str, np.ndarray | None]) -> list[n
         return []
 
 
-def _constants(arrays: dict[str, np.ndarray], node: Node, site: Site) -> Draft:
-    return Draft([Node.of("Constant", [], [name], value=array) for name, array in arrays.items()], max(site.target, 9))
+def _constants(arrays: dict[str, np.ndarray], node: Node, rewriter: Rewriter) -> Draft:
+    return Draft(
+        [Node.of("Constant", [], [name], value=array) for name, array in arrays.items()], max(rewriter.target, 9)
+    )
 
 
 def constant_target(analysis: Analysis, node: Node) -> list[int] | None:
@@ -172,5 +174,5 @@ def constant_target(analysis: Analysis, node: Node) -> list[int] | None:
     return copied if solvable and array_of(target) is None else None
 
 
-def _reshape_to(sizes: list[int], node: Node, site: Site) -> Node:
-    return replace(node, inputs=(node.inputs[0], site.constant(sizes, role="shape"))).with_attrs(allowzero=None)
+def _reshape_to(sizes: list[int], node: Node, rewriter: Rewriter) -> Node:
+    return replace(node, inputs=(node.inputs[0], rewriter.add_ints(sizes, role="shape"))).with_attrs(allowzero=None)

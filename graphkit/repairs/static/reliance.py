@@ -23,7 +23,8 @@ def note_built_in_sizes(analysis: Analysis, replacements: Replacements) -> Patch
     def matters(node: Node) -> bool:
         """A Shape is folded whole, though the nodes that stay may need only one of its sizes."""
         return any(
-            value.returned or any(reader not in folded or _was_evaluated(analysis, reader) for reader in value.readers)
+            value.returned
+            or any(reader not in folded or _was_evaluated(analysis, reader) for reader in value.consumers)
             for value in filter(None, wiring.writes[node])
         )
 

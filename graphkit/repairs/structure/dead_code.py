@@ -31,7 +31,7 @@ def dead_code(analysis: Analysis) -> Iterator[Finding]:
     if wiring.overridden or any(scope.cycles for scope in wiring.scopes):
         return
     # Without cycles, whatever is dead ends in a value that nothing uses, or in a node that writes none.
-    has_loose_end = any(not (value.readers or value.returned) for scope in wiring.scopes for value in scope.values)
+    has_loose_end = any(not (value.consumers or value.returned) for scope in wiring.scopes for value in scope.values)
     if not has_loose_end and not analysis.document.functions and all(map(any, wiring.writes.values())):
         return
     live, needed = _live(analysis)

@@ -128,7 +128,7 @@ def rename_rewritten_values(analysis: Analysis) -> Iterator[Patch]:
     def renamed(values: tuple[Value | None, ...]) -> tuple[str, ...]:
         return tuple(names.get(value, value.name) if value else "" for value in values)
 
-    for node in dict.fromkeys(node for value in names for node in (value.producer, *value.readers) if node):
+    for node in dict.fromkeys(node for value in names for node in (value.producer, *value.consumers) if node):
         yield Patch.replace(
             node, replace(node, inputs=renamed(wiring.reads[node]), outputs=renamed(wiring.writes[node]))
         )

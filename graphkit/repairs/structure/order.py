@@ -90,10 +90,10 @@ def undefined_values(analysis: Analysis) -> Iterator[Finding]:
     if not missing:
         return
     defined = {value.name: value for value in analysis.wiring.values() if value.origin != "undefined"}
-    unused = [name for name, value in defined.items() if not value.readers and not value.returned]
+    unused = [name for name, value in defined.items() if not value.consumers and not value.returned]
     indexes = NameIndex(unused), NameIndex(defined)
     for number, (name, values) in enumerate(missing.items()):
-        readers = list(dict.fromkeys(reader for value in values for reader in value.readers))
+        readers = list(dict.fromkeys(reader for value in values for reader in value.consumers))
         if readers:
             users = f"{listed((reader.label for reader in readers), limit=3)} read{'s' if len(readers) == 1 else ''}"
         else:

@@ -130,7 +130,7 @@ def function_faults(analysis: Analysis) -> Iterator[Finding]:
             if len(given) > len(ports):
                 message = f"{node.label} has {counted(len(given), side)}, but its function has {len(ports)}"
                 yield finding(ARITY, message, node).superseding()
-        missing = [port for port, value in enumerate(made.bodies[function].inputs) if value.readers]
+        missing = [port for port, value in enumerate(made.bodies[function].inputs) if value.consumers]
         if absent := [body.inputs[port].name for port in missing if _is_needed(analysis, node, function, port)]:
             message = (
                 f"{node.label} gives no value for {listed(map(repr, absent))}, which its function cannot do without"
@@ -156,7 +156,7 @@ def _is_needed(analysis: Analysis, call: Node, function: Function, port: int) ->
     if port < len(call.inputs) and call.inputs[port]:
         return False
     wiring, value = analysis.wiring, calls(analysis).bodies[function].inputs[port]
-    for reader in value.readers:
+    for reader in value.consumers:
         defined = signature(reader.domain, reader.op, wiring.opset(reader))
         for position, operand in enumerate(wiring.reads[reader]):
             if operand is value and defined and (formal := defined.input(position)) and not formal.optional:

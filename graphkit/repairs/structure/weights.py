@@ -44,7 +44,7 @@ def _tensors(analysis: Analysis) -> Iterator[tuple[str, Tensor, list[Node]]]:
             if value.producer is not None:
                 break
             if value.tensor is not None:
-                yield value.name, value.tensor, value.readers
+                yield value.name, value.tensor, value.consumers
         for node in scope.graph.nodes:
             for attribute in node.attributes:
                 for tensor in attribute.tensors:
@@ -54,7 +54,7 @@ def _tensors(analysis: Analysis) -> Iterator[tuple[str, Tensor, list[Node]]]:
 def _unused_weights(analysis: Analysis) -> set[str]:
     """The runtime drops these of the main graph before it reads their numbers."""
     weights = (value for value in analysis.wiring.main.values if value.origin == "initializer")
-    unused = (value for value in weights if not (value.readers or value.returned))
+    unused = (value for value in weights if not (value.consumers or value.returned))
     return {value.name for value in unused if value.tensor and value.tensor.dtype and not value.tensor.store}
 
 

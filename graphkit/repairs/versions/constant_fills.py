@@ -13,7 +13,7 @@ from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer, repair_pass
 from graphkit.rewrite.opsets.expansion import Draft, by_lowering
 from graphkit.rewrite.registry import code, node_check
-from graphkit.rewrite.rewriter import Site, become
+from graphkit.rewrite.rewriter import Rewriter, become
 
 CONSTANT_FILL = code("constant-fill", "ConstantFill has been withdrawn from ONNX.")
 CONSTANT_LIKE = code("constant-like", "ConstantLike never reached a release of ONNX, and no runtime knows it.")
@@ -37,8 +37,8 @@ ZEROS_TO_LIKE = repair_pass(
 )
 
 
-def _as_constant_like(like: str, dtype: int | None, value: float, node: Node, site: Site) -> Draft:
-    return Draft([become(node, "ConstantLike", like, dtype=dtype, value=float(value))], site.target)
+def _as_constant_like(like: str, dtype: int | None, value: float, node: Node, rewriter: Rewriter) -> Draft:
+    return Draft([become(node, "ConstantLike", like, dtype=dtype, value=float(value))], rewriter.target)
 
 
 def _fits_float_attribute(value: object) -> bool:
@@ -111,10 +111,10 @@ def self_subtraction(node: Node, analysis: Analysis) -> Iterator[Finding]:
     dtype = analysis.fact(source).dtype
     fills = {
         reader: number
-        for reader in zeros.readers
+        for reader in zeros.consumers
         if (number := _added_number(reader, zeros, analysis)) is not None and is_visible(analysis, source, reader)
     }
-    if zeros.returned or not fills or len(fills) < len(zeros.readers):
+    if zeros.returned or not fills or len(fills) < len(zeros.consumers):
         fills[node] = 0.0
     caveat = "" if dtypes.is_integer(dtype) else f", which differs where {source.name!r} is NaN or infinity"
     for filler, number in fills.items():

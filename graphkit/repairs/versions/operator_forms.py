@@ -17,7 +17,7 @@ from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.opsets.operands import MOVES
 from graphkit.rewrite.opsets.translation import translate
 from graphkit.rewrite.registry import code, document_check, node_check, per_analysis
-from graphkit.rewrite.rewriter import Refusal, Site, become
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become
 
 ATTRIBUTE_VS_INPUT = code(
     "attribute-vs-input", "An argument is an attribute where the opset wants an input, or the reverse."
@@ -114,12 +114,12 @@ def _misfit(analysis: Analysis, node: Node, current: Signature, opset: int, sour
 def _checked(drafter: Drafter) -> Drafter:
     """Refuses a node that is still no better once converted: it has some other fault as well."""
 
-    def draft(node: Node, site: Site) -> Draft:
-        nodes = translate(drafter(node, site), site)
+    def draft(node: Node, rewriter: Rewriter) -> Draft:
+        nodes = translate(drafter(node, rewriter), rewriter)
         for one in nodes:
-            if written_for(one, site.target) != site.target:
+            if written_for(one, rewriter.target) != rewriter.target:
                 raise Refusal("it mixes the forms of several opsets")
-        return Draft(nodes, site.target)
+        return Draft(nodes, rewriter.target)
 
     return draft
 
@@ -165,7 +165,7 @@ def per_channel_though_not_spatial(node: Node, analysis: Analysis) -> Iterator[F
             f"but {node.inputs[1]!r} has one for each channel"
         )
         found = finding(SPATIAL, message, node, severity="error" if data.rank else "warning")
-        drafter = by_rule(lambda bound, site: bound.with_attrs(spatial=None))
+        drafter = by_rule(lambda bound, rewriter: bound.with_attrs(spatial=None))
         yield offer(found, analysis, node, RESPELL, drafter, f"removed spatial=0 from {node.label}")
 
 

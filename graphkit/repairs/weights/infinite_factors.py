@@ -12,7 +12,7 @@ from graphkit.ir import Node, Tensor, Value, dtypes
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import by_rule, offer, repair_pass
 from graphkit.rewrite.registry import code, node_check
-from graphkit.rewrite.rewriter import Site
+from graphkit.rewrite.rewriter import Rewriter
 
 INFINITE_FACTOR = code("infinite-factor", "A value such as a mask is multiplied by infinity, which makes NaN of 0.")
 SATURATE = repair_pass(
@@ -66,13 +66,13 @@ def _holds_infinity(value: Value, analysis: Analysis) -> bool:
     return False
 
 
-def _saturated(position: int, node: Node, site: Site) -> Node:
+def _saturated(position: int, node: Node, rewriter: Rewriter) -> Node:
     name = node.inputs[position]
-    dtype, known = str(site[name].dtype), site.known(name)
+    dtype, known = str(rewriter[name].dtype), rewriter.small_constant(name)
     largest = _LARGEST[dtype]
     if known is not None:
-        finite = site.constant(np.clip(known.astype(np.float64), -largest, largest), dtype, "finite")
+        finite = rewriter.add_constant(np.clip(known.astype(np.float64), -largest, largest), dtype, "finite")
     else:
-        bounds = (site.constant(bound, dtype, "bound") for bound in (-largest, largest))
-        finite = site.emit("Clip", name, *bounds, opset=max(site.opset, 11))
+        bounds = (rewriter.add_constant(bound, dtype, "bound") for bound in (-largest, largest))
+        finite = rewriter.op("Clip", name, *bounds, opset=max(rewriter.step_opset, 11))
     return node.with_input(position, finite)

@@ -87,7 +87,7 @@ def _within_budget(analysis: Analysis) -> tuple[list[tuple[Value, Tensor]], list
         tensor = value.tensor
         if value.producer is not None and value.producer.op == "Constant":
             tensor = _constant(value.producer)
-        if tensor is not None and (value.readers or value.returned):
+        if tensor is not None and (value.consumers or value.returned):
             if tensor not in sizes:
                 sizes[tensor] = max(tensor.nbytes, 0) if dtypes.is_float(tensor.dtype) else 0
             if sizes[tensor]:
@@ -126,7 +126,7 @@ def _findings(analysis: Analysis, weights: Iterable[tuple[Value, Tensor]]) -> It
             held = listed(f"{count:,} {name}" for name, count in counts.items() if count)
             reach = f"will reach {harmed[0].label}" if harmed else "will reach the outputs"
             message = f"the weight {value.name!r} holds {held} in {counted(tensor.size, 'number')}, which {reach}"
-            nodes = dict.fromkeys((*value.readers[:1], *harmed))
+            nodes = dict.fromkeys((*value.consumers[:1], *harmed))
             yield finding(NON_FINITE, message, *nodes, values=[value.name], severity="warning")
 
 
@@ -180,7 +180,7 @@ def _harmed(analysis: Analysis, weight: Value, census: _Census) -> tuple[Node, .
         is_deliberate = census.is_uniform and (sign != 0 or is_single)
         if value.returned and not is_deliberate:
             return ()
-        for node in dict.fromkeys(value.readers):
+        for node in dict.fromkeys(value.consumers):
             position = analysis.wiring.reads[node].index(value)
             if _is_absorbed(node, position, sign, is_deliberate, is_single):
                 continue

@@ -16,10 +16,10 @@ from graphkit.rewrite.opsets.expansion import Draft, by_lowering
 from graphkit.rewrite.opsets.normalization import with_one_dtype
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.opsets.translation import is_unaffected, run_rule, translate
-from graphkit.rewrite.rewriter import Refusal, Site
+from graphkit.rewrite.rewriter import Refusal, Rewriter
 from graphkit.runtime import kernels
 
-Drafter: TypeAlias = Callable[[Node, Site], Draft]
+Drafter: TypeAlias = Callable[[Node, Rewriter], Draft]
 
 _SHOWN_REFUSALS = 5
 
@@ -49,9 +49,9 @@ def opset_at(analysis: Analysis, node: Node) -> int:
 
 
 def as_written_for(opset: int) -> Drafter:
-    def draft(node: Node, site: Site) -> Draft:
-        if node.op == "LayerNormalization" and opset_at(site.analysis, site.origin) < 17 <= site.target:
-            return run_rule(with_one_dtype, node, 17, site)
+    def draft(node: Node, rewriter: Rewriter) -> Draft:
+        if node.op == "LayerNormalization" and opset_at(rewriter.analysis, rewriter.origin) < 17 <= rewriter.target:
+            return run_rule(with_one_dtype, node, 17, rewriter)
         return Draft([node], opset)
 
     return draft
@@ -80,9 +80,9 @@ def runs_at(node: Node, opset: int) -> bool:
 
 def rewritten(analysis: Analysis, node: Node, drafter: Drafter, target: int, names: Namespace) -> Sequence[Node]:
     """What takes the node's place at `target`. Raises Refusal."""
-    site = Site(analysis, node, names, target)
+    rewriter = Rewriter(analysis, node, names, target)
     bound = resolved(node, analysis, analysis.wiring.scope_of[node].function)
-    nodes = translate(drafter(bound, site), site)
+    nodes = translate(drafter(bound, rewriter), rewriter)
     if len(nodes) == 1 and nodes[0] is bound:
         return [node]
     nodes = needed_for(node.outputs, nodes)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphkit.ir import Dim, Expr, Node, Shape, dtypes
 from graphkit.ir.expr import exact_quotient
-from graphkit.rewrite.rewriter import Site, become, downgrade
+from graphkit.rewrite.rewriter import Rewriter, become, downgrade
 
 
 def _is_positive(size: Dim) -> bool:
@@ -28,28 +28,28 @@ def reads_alike(sizes: Sequence[Dim] | None, before: Shape | None) -> bool:
 
 
 @downgrade(14, "Reshape")
-def zero_copies_a_size(node: Node, site: Site) -> Node:
+def zero_copies_a_size(node: Node, rewriter: Rewriter) -> Node:
     """The first empty axis is asked for as -1. Any others are made 1, and then broadcast to 0."""
     data, target = node.inputs[:2]
-    sizes = site[target].items
-    if not node.attr("allowzero") or reads_alike(sizes, site[data].shape):
+    sizes = rewriter[target].items
+    if not node.attr("allowzero") or reads_alike(sizes, rewriter[data].shape):
         return node.with_attrs(allowzero=None) if node.attribute("allowzero") else node
     if sizes is not None and sum(not _is_positive(size) for size in sizes) == 1:
         stated = [size if _is_positive(size) else -1 for size in sizes]
-        return node.with_input(1, site.constant(stated, role="shape")).with_attrs(allowzero=None)
-    zero, one = site.constant(0, role="zero"), site.constant(1, role="one")
-    is_empty = site.emit("Equal", target, zero)
-    so_far = site.emit("CumSum", site.emit("Cast", is_empty, to=dtypes.to_onnx("int64")), zero)
-    instead = site.emit("Where", site.emit("Equal", so_far, one), site.constant(-1, role="rest"), one)
-    reshaped = site.emit("Reshape", data, site.emit("Where", is_empty, instead, target))
+        return node.with_input(1, rewriter.add_ints(stated, role="shape")).with_attrs(allowzero=None)
+    zero, one = rewriter.add_ints(0, role="zero"), rewriter.add_ints(1, role="one")
+    is_empty = rewriter.op("Equal", target, zero)
+    so_far = rewriter.op("CumSum", rewriter.op("Cast", is_empty, to=dtypes.to_onnx("int64")), zero)
+    instead = rewriter.op("Where", rewriter.op("Equal", so_far, one), rewriter.add_ints(-1, role="rest"), one)
+    reshaped = rewriter.op("Reshape", data, rewriter.op("Where", is_empty, instead, target))
     may_hold_minus_one = sizes is None or None in sizes
-    return become(node, "Expand", reshaped, site.emit("Abs", target) if may_hold_minus_one else target)
+    return become(node, "Expand", reshaped, rewriter.op("Abs", target) if may_hold_minus_one else target)
 
 
-def reshape_like(site: Site, data: str, like: str, output: str) -> None:
+def reshape_like(rewriter: Rewriter, data: str, like: str, output: str) -> None:
     """Writes `data` to `output` in the shape of `like`, empty axes included."""
-    node = Node.of("Reshape", [data, site.emit("Shape", like)], [output])
-    if reads_alike(site[like].shape, site[data].shape):
-        site.add(node)
+    node = Node.of("Reshape", [data, rewriter.op("Shape", like)], [output])
+    if reads_alike(rewriter[like].shape, rewriter[data].shape):
+        rewriter.add(node)
     else:
-        site.add(node.with_attrs(allowzero=1), max(site.opset, 14))
+        rewriter.add(node.with_attrs(allowzero=1), max(rewriter.step_opset, 14))

@@ -13,7 +13,7 @@ from graphkit.infer.via_lowering import make_oracle
 from graphkit.ir import Attribute, Node, map_subgraphs
 from graphkit.lower import LOWERED_OPSET, lower_node
 from graphkit.rewrite.cleanup import needed_for, renamed
-from graphkit.rewrite.rewriter import Refusal, Site
+from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 # AffineGrid's gives Range vectors for scalars, which the runtime refuses. ReduceLogSumExp's overflows, and the
 # normalisations' lose the variance beside a large mean.
@@ -28,9 +28,9 @@ class Draft:
     opset: int
 
 
-def by_function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> Draft | None:
+def by_function(node: Node, schema: onnx.defs.OpSchema, rewriter: Rewriter) -> Draft | None:
     """None where ONNX defines the operator by no function."""
-    function = None if any(node.subgraphs()) or node.op in _FAULTY_FUNCTIONS else _function(node, schema, site)
+    function = None if any(node.subgraphs()) or node.op in _FAULTY_FUNCTIONS else _function(node, schema, rewriter)
     if function is None or not function.node:
         return None
     formals = schema.attributes.values()
@@ -41,7 +41,7 @@ def by_function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> Draft | N
 
     def rename(name: str) -> str:
         if name not in names:
-            names[name] = site.fresh(name)
+            names[name] = rewriter.fresh(name)
         return names[name]
 
     body = [renamed(_bound(read_node(proto), bindings), rename) for proto in function.node]
@@ -49,13 +49,13 @@ def by_function(node: Node, schema: onnx.defs.OpSchema, site: Site) -> Draft | N
     return Draft(needed_for(node.outputs, body), opset)
 
 
-def _function(node: Node, schema: Any, site: Site) -> onnx.FunctionProto | None:
+def _function(node: Node, schema: Any, rewriter: Rewriter) -> onnx.FunctionProto | None:
     """`schema` is an OpSchema, whose type stub lacks these methods."""
     try:
         if schema.has_context_dependent_function:
-            if any(name and site[name].dtype is None for name in node.inputs):
+            if any(name and rewriter[name].dtype is None for name in node.inputs):
                 return None
-            types = [type_proto(site[name]).SerializeToString() for name in node.inputs]
+            types = [type_proto(rewriter[name]).SerializeToString() for name in node.inputs]
             opset, call = min(schema.context_dependent_function_opset_versions), node_proto(node).SerializeToString()
             stored = schema.get_context_dependent_function_with_opset_version(opset, call, types)
         elif schema.has_function:
@@ -72,10 +72,10 @@ def _bound(node: Node, bindings: dict[str, Attribute]) -> Node:
     return map_subgraphs(node, lambda graph: replace(graph, nodes=tuple(_bound(one, bindings) for one in graph.nodes)))
 
 
-def by_lowering(node: Node, site: Site) -> Draft:
-    if any(map(site.is_read, node.outputs)):  # A rule may be able to give only some of the outputs.
-        node = replace(node, outputs=tuple(name if site.is_read(name) else "" for name in node.outputs))
-    lowered = lower_node(node, [site[name] for name in node.inputs], make_oracle(), site.names)
+def by_lowering(node: Node, rewriter: Rewriter) -> Draft:
+    if any(map(rewriter.is_read, node.outputs)):  # A rule may be able to give only some of the outputs.
+        node = replace(node, outputs=tuple(name if rewriter.is_read(name) else "" for name in node.outputs))
+    lowered = lower_node(node, [rewriter[name] for name in node.inputs], make_oracle(), rewriter.names)
     if not lowered.complete:
         cause = lowered.problems[0].message if lowered.problems else "too little is known of its inputs' types"
         raise Refusal(cause.removeprefix(node.label).removeprefix(" cannot be lowered").lstrip(": "))

@@ -14,7 +14,7 @@ from graphkit.ir.dims import lowest
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.rewrite.opsets.operands import REDUCTIONS
 from graphkit.rewrite.opsets.resize import COORDINATES
-from graphkit.rewrite.rewriter import Refusal, Site, become, downgrade, operand
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand
 
 # Choices that an opset added to an existing attribute.
 NEW_CHOICES = {
@@ -27,8 +27,8 @@ NEW_CHOICES = {
 }
 
 
-def old_choices_only(node: Node, site: Site) -> Node:
-    name, choices = NEW_CHOICES[node.op, site.opset + 1]
+def old_choices_only(node: Node, rewriter: Rewriter) -> Node:
+    name, choices = NEW_CHOICES[node.op, rewriter.step_opset + 1]
     if node.attr(name) in choices:
         raise Refusal(f"it has no {name} {node.attr(name)!r} there")
     return node
@@ -39,7 +39,7 @@ for _op, _opset in NEW_CHOICES:
 
 
 @downgrade(9, "Constant")
-def floats_only(node: Node, site: Site) -> Node:
+def floats_only(node: Node, rewriter: Rewriter) -> Node:
     tensor = node.attr("value")
     if not isinstance(tensor, Tensor) or tensor.dtype is None or dtypes.is_float(tensor.dtype):
         return node
@@ -49,82 +49,82 @@ def floats_only(node: Node, site: Site) -> Node:
         values = None
     if values is None or values.dtype.kind not in "biu" or (np.abs(values.astype(np.float64)) >= 2**53).any():
         raise Refusal(f"it holds only floats there, not this {tensor.dtype} tensor")
-    return become(node, "Cast", site.constant(values, "float64", "float"), to=dtypes.to_onnx(tensor.dtype))
+    return become(node, "Cast", rewriter.add_constant(values, "float64", "float"), to=dtypes.to_onnx(tensor.dtype))
 
 
 _WITH_AN_AXIS = ("ArgMax", "ArgMin", "Compress", "Concat", "Flatten", "Hardmax", "LogSoftmax", "Softmax", "Split")
 
 
 @downgrade(11, *_WITH_AN_AXIS)
-def axis_from_the_front(node: Node, site: Site) -> Node:
+def axis_from_the_front(node: Node, rewriter: Rewriter) -> Node:
     if not node.inputs:
         return node
     data, axis = node.inputs[0], node.attr("axis", 0)
-    return node.with_attrs(axis=site.axis(axis, data)) if axis < 0 else node
+    return node.with_attrs(axis=rewriter.axis(axis, data)) if axis < 0 else node
 
 
 @downgrade(11, *REDUCTIONS, "Squeeze", "Unsqueeze")
-def axes_from_the_front(node: Node, site: Site) -> Node:
+def axes_from_the_front(node: Node, rewriter: Rewriter) -> Node:
     data, axes = node.inputs[0], node.attr("axes", ())
     if any(axis < 0 for axis in axes):
         extra = len(axes) if node.op == "Unsqueeze" else 0
-        return node.with_attrs(axes=sorted(site.axis(axis, data, extra) for axis in axes))
+        return node.with_attrs(axes=sorted(rewriter.axis(axis, data, extra) for axis in axes))
     return node
 
 
-def _indices_from_the_front(node: Node, site: Site) -> Node:
-    node, indices = axis_from_the_front(node, site), site.known(node.inputs[1])
+def _indices_from_the_front(node: Node, rewriter: Rewriter) -> Node:
+    node, indices = axis_from_the_front(node, rewriter), rewriter.small_constant(node.inputs[1])
     if indices is None or indices.dtype.kind != "i" or (indices >= 0).all():
         return node
     data = node.inputs[0]
-    axis = site.axis(node.attr("axis", 0), data)
-    size = (site[data].shape or ())[axis]
+    axis = rewriter.axis(node.attr("axis", 0), data)
+    size = (rewriter[data].shape or ())[axis]
     if not isinstance(size, int):
         raise Refusal(f"it takes no negative index there, and axis {axis} of {data!r} has no fixed size")
     forward = np.where(indices < 0, indices.astype(np.int64) + size, indices)
-    return node.with_input(1, site.constant(forward, role="indices"))
+    return node.with_input(1, rewriter.add_ints(forward, role="indices"))
 
 
 downgrade(11, "Gather")(_indices_from_the_front)
 
 
 @downgrade(11, "ScatterElements")
-def under_its_old_name(node: Node, site: Site) -> Node:
-    return replace(_indices_from_the_front(node, site), op="Scatter")
+def under_its_old_name(node: Node, rewriter: Rewriter) -> Node:
+    return replace(_indices_from_the_front(node, rewriter), op="Scatter")
 
 
 @downgrade(11, "OneHot")
-def no_negative_indices(node: Node, site: Site) -> Node:
-    indices = site.known(node.inputs[0])
+def no_negative_indices(node: Node, rewriter: Rewriter) -> Node:
+    indices = rewriter.small_constant(node.inputs[0])
     if indices is not None and indices.dtype.kind in "if" and (indices < 0).any():
         raise Refusal("it takes no negative index there")
     axis = node.attr("axis", -1)
-    return node.with_attrs(axis=site.axis(axis, node.inputs[0], 1)) if axis < -1 else node
+    return node.with_attrs(axis=rewriter.axis(axis, node.inputs[0], 1)) if axis < -1 else node
 
 
 @downgrade(11, "Scan")
-def scan_axes_from_the_front(node: Node, site: Site) -> Node:
+def scan_axes_from_the_front(node: Node, rewriter: Rewriter) -> Node:
     for name, operands in (("scan_input_axes", node.inputs), ("scan_output_axes", node.outputs)):
         axes = node.attr(name, ())
         if any(axis < 0 for axis in axes):
             scanned = zip(axes, operands[-len(axes) :], strict=False)
-            node = node.with_attrs(**{name: [site.axis(axis, value) for axis, value in scanned]})
+            node = node.with_attrs(**{name: [rewriter.axis(axis, value) for axis, value in scanned]})
     return node
 
 
 @downgrade(11, "Slice")
-def slice_axes_from_the_front(node: Node, site: Site) -> Node:
-    axes = site.known(operand(node, 3))
+def slice_axes_from_the_front(node: Node, rewriter: Rewriter) -> Node:
+    axes = rewriter.small_constant(operand(node, 3))
     if axes is None or axes.dtype.kind != "i" or (axes >= 0).all():
         return node
-    forward = [site.axis(int(axis), node.inputs[0]) for axis in axes.ravel()]
-    return node.with_input(3, site.constant(forward, axes.dtype.name, "axes"))
+    forward = [rewriter.axis(int(axis), node.inputs[0]) for axis in axes.ravel()]
+    return node.with_input(3, rewriter.add_constant(forward, axes.dtype.name, "axes"))
 
 
 @downgrade(11, "TopK")
-def always_sorted(node: Node, site: Site) -> Node:
+def always_sorted(node: Node, rewriter: Rewriter) -> Node:
     node = node.with_attrs(sorted=None) if node.attribute("sorted") else node
-    return node if node.attr("axis", -1) == -1 else axis_from_the_front(node, site)
+    return node if node.attr("axis", -1) == -1 else axis_from_the_front(node, rewriter)
 
 
 def branch_results(analysis: Analysis, node: Node) -> list[tuple[Fact, Fact]]:
@@ -135,9 +135,9 @@ def branch_results(analysis: Analysis, node: Node) -> list[tuple[Fact, Fact]]:
 
 
 @downgrade(11, "If")
-def branches_of_one_shape(node: Node, site: Site) -> Node:
+def branches_of_one_shape(node: Node, rewriter: Rewriter) -> Node:
     """A runtime takes a size that one branch fixes or names to hold for the other too."""
-    for first, second in branch_results(site.analysis, site.origin) if site.origin.op == "If" else ():
+    for first, second in branch_results(rewriter.analysis, rewriter.origin) if rewriter.origin.op == "If" else ():
         if first.shape is None or second.shape is None:
             continue
         if first.rank != second.rank or any(map(_may_differ, first.shape, second.shape)):
@@ -153,12 +153,12 @@ def _may_differ(first: Dim, second: Dim) -> bool:
 
 
 @downgrade(11, "Gemm")
-def bias_was_required(node: Node, site: Site) -> Node:
-    return node if operand(node, 2) else node.with_input(2, site.constant_like(0, node.inputs[0], "bias"))
+def bias_was_required(node: Node, rewriter: Rewriter) -> Node:
+    return node if operand(node, 2) else node.with_input(2, rewriter.constant_like(0, node.inputs[0], "bias"))
 
 
 @downgrade(12, "Constant")
-def value_as_a_tensor(node: Node, site: Site) -> Node:
+def value_as_a_tensor(node: Node, rewriter: Rewriter) -> Node:
     for attribute in node.attributes:
         dtype = {"int": "int64", "float": "float32", "string": "object"}.get(attribute.kind.removesuffix("s"))
         if dtype and attribute.name.startswith("value_"):
@@ -170,84 +170,84 @@ def value_as_a_tensor(node: Node, site: Site) -> Node:
 
 
 @downgrade(12, "Pow")
-def exponent_like_the_base(node: Node, site: Site) -> Node:
-    base, exponent = (site[name].dtype for name in node.inputs[:2])
+def exponent_like_the_base(node: Node, rewriter: Rewriter) -> Node:
+    base, exponent = (rewriter[name].dtype for name in node.inputs[:2])
     if base in ("float32", "float64") and exponent not in (None, base, "float64"):
-        return node.with_input(1, site.emit("Cast", node.inputs[1], to=dtypes.to_onnx(base)))
+        return node.with_input(1, rewriter.op("Cast", node.inputs[1], to=dtypes.to_onnx(base)))
     return node
 
 
 @downgrade(13, "QuantizeLinear", "DequantizeLinear")
-def one_scale_only(node: Node, site: Site) -> Node:
-    if site[node.inputs[1]].shape not in ((), (1,)):
+def one_scale_only(node: Node, rewriter: Rewriter) -> Node:
+    if rewriter[node.inputs[1]].shape not in ((), (1,)):
         raise Refusal("it takes one scale for the whole tensor there")
     return node.with_attrs(axis=None) if node.attribute("axis") else node
 
 
 @downgrade(15, "Shape")
-def slice_the_whole_shape(node: Node, site: Site) -> Node:
+def slice_the_whole_shape(node: Node, rewriter: Rewriter) -> Node:
     start, end = node.attr("start", 0), node.attr("end")
     if start == 0 and end is None:
         return node
-    bounds = site.constant([start], role="start"), site.constant([2**31 if end is None else end], role="end")
-    return become(node, "Slice", site.emit("Shape", node.inputs[0]), *bounds)
+    bounds = rewriter.add_ints([start], role="start"), rewriter.add_ints([2**31 if end is None else end], role="end")
+    return become(node, "Slice", rewriter.op("Shape", node.inputs[0]), *bounds)
 
 
 @downgrade(18, "Pad")
-def pads_for_every_axis(node: Node, site: Site) -> Node:
+def pads_for_every_axis(node: Node, rewriter: Rewriter) -> Node:
     if not operand(node, 3):
         return node
     data, pads = node.inputs[:2]
-    rank, axes = site.rank(data), [site.axis(axis, data) for axis in site.integers(node.inputs[3], "axes")]
+    rank, axes = rewriter.rank(data), [rewriter.axis(axis, data) for axis in rewriter.integers(node.inputs[3], "axes")]
     places = axes + [axis + rank for axis in axes]
-    full = site.scattered(site.constant([0] * 2 * rank, role="zeros"), places, pads, "pads")
+    full = rewriter.scattered(rewriter.add_ints([0] * 2 * rank, role="zeros"), places, pads, "pads")
     return replace(node, inputs=(data, full, node.inputs[2]))
 
 
 @downgrade(19, "Cast", "CastLike", "QuantizeLinear")
 @downgrade(24, "Cast", "CastLike")
 @downgrade(27, "Range")
-def options_of_newer_types(node: Node, site: Site) -> Node:
+def options_of_newer_types(node: Node, rewriter: Rewriter) -> Node:
     """These attributes only affect element types that came with them, which are refused anyway."""
-    name = {18: "saturate", 23: "round_mode", 26: "stash_type"}[site.opset]
+    name = {18: "saturate", 23: "round_mode", 26: "stash_type"}[rewriter.step_opset]
     return node.with_attrs(**{name: None}) if node.attribute(name) else node
 
 
 @downgrade(28, "Mod")
-def floored_integers_only(node: Node, site: Site) -> Node:
+def floored_integers_only(node: Node, rewriter: Rewriter) -> Node:
     left, right = node.inputs[:2]
-    if node.attr("fmod") or not dtypes.is_float(site[left].dtype):
+    if node.attr("fmod") or not dtypes.is_float(rewriter[left].dtype):
         return node
-    zero, truncated = site.constant_like(0, left, "zero"), site.emit("Mod", left, right, fmod=1)
-    opposite = site.emit("Less", site.emit("Mul", site.emit("Sign", truncated), site.emit("Sign", right)), zero)
-    return become(node, "Where", opposite, site.emit("Add", truncated, right), truncated)
+    zero, truncated = rewriter.constant_like(0, left, "zero"), rewriter.op("Mod", left, right, fmod=1)
+    opposite = rewriter.op("Less", rewriter.op("Mul", rewriter.op("Sign", truncated), rewriter.op("Sign", right)), zero)
+    return become(node, "Where", opposite, rewriter.op("Add", truncated, right), truncated)
 
 
 @downgrade(29, "GatherND", "ScatterND")
-def long_indices_only(node: Node, site: Site) -> Node:
+def long_indices_only(node: Node, rewriter: Rewriter) -> Node:
     if node.op == "ScatterND":
-        old_choices_only(node, site)
-    if site[node.inputs[1]].dtype != "int32":
+        old_choices_only(node, rewriter)
+    if rewriter[node.inputs[1]].dtype != "int32":
         return node
-    return node.with_input(1, site.emit("Cast", node.inputs[1], to=dtypes.to_onnx("int64")))
+    return node.with_input(1, rewriter.op("Cast", node.inputs[1], to=dtypes.to_onnx("int64")))
 
 
 @downgrade(29, "Gemm")
-def matrices_only(node: Node, site: Site) -> Node:
-    if site[node.inputs[0]].rank not in (2, None):
+def matrices_only(node: Node, rewriter: Rewriter) -> Node:
+    if rewriter[node.inputs[0]].rank not in (2, None):
         raise Refusal("it multiplies only matrices there")
     return node.with_input(2, "") if node.attr("beta", 1.0) == 0 and operand(node, 2) else node
 
 
 @downgrade(29, "Expm1", "Log1p")
-def accurate_near_zero(node: Node, site: Site) -> Node:
+def accurate_near_zero(node: Node, rewriter: Rewriter) -> Node:
     """Near zero the plain formulas lose every digit; scaling by the rounding error restores them (Kahan)."""
     x = node.inputs[0]
-    one = site.constant_like(1, x, "one")
-    rounded = site.emit("Exp", x) if node.op == "Expm1" else site.emit("Add", x, one)
-    logarithm, less_one = site.emit("Log", rounded), site.emit("Sub", rounded, one)
+    one = rewriter.constant_like(1, x, "one")
+    rounded = rewriter.op("Exp", x) if node.op == "Expm1" else rewriter.op("Add", x, one)
+    logarithm, less_one = rewriter.op("Log", rounded), rewriter.op("Sub", rounded, one)
     plain, recovered_x = (less_one, logarithm) if node.op == "Expm1" else (logarithm, less_one)
-    scaled = site.emit("Mul", plain, site.emit("Div", x, recovered_x))
-    near_zero = site.emit("Where", site.emit("Equal", rounded, one), x, scaled)
-    is_near = site.emit("Less", site.emit("Abs", x), site.constant_like(0.5, x, "half"))
+    scaled = rewriter.op("Mul", plain, rewriter.op("Div", x, recovered_x))
+    near_zero = rewriter.op("Where", rewriter.op("Equal", rounded, one), x, scaled)
+    is_near = rewriter.op("Less", rewriter.op("Abs", x), rewriter.constant_like(0.5, x, "half"))
     return become(node, "Where", is_near, near_zero, plain)

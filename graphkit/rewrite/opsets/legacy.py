@@ -5,11 +5,11 @@ from dataclasses import replace
 from onnx import TensorProto
 
 from graphkit.ir import Fact, Graph, Node, ValueInfo
-from graphkit.rewrite.rewriter import Refusal, Site, become, downgrade, operand, upgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand, upgrade
 
 
 @upgrade(2, "GlobalLpPool", "LpPool")
-def whole_norm(node: Node, site: Site) -> Node:
+def whole_norm(node: Node, rewriter: Rewriter) -> Node:
     power = node.attr("p")
     if power is not None and not float(power).is_integer():
         raise Refusal(f"its p must be a whole number there, not {power}")
@@ -17,29 +17,29 @@ def whole_norm(node: Node, site: Site) -> Node:
 
 
 @upgrade(2, "Pad")
-def paddings_to_pads(node: Node, site: Site) -> Node:
+def paddings_to_pads(node: Node, rewriter: Rewriter) -> Node:
     return node.with_attrs(paddings=None, pads=node.attribute("paddings"))
 
 
 @upgrade(2, "Split")
-def split_lengths_to_attribute(node: Node, site: Site) -> Node:
+def split_lengths_to_attribute(node: Node, rewriter: Rewriter) -> Node:
     if not operand(node, 1):
         return node
-    return replace(node, inputs=node.inputs[:1]).with_attrs(split=site.integers(node.inputs[1], "split"))
+    return replace(node, inputs=node.inputs[:1]).with_attrs(split=rewriter.integers(node.inputs[1], "split"))
 
 
 @upgrade(3, "GRU")
-def misspelled_direction(node: Node, site: Site) -> Node:
+def misspelled_direction(node: Node, rewriter: Rewriter) -> Node:
     return node.with_attrs(direction="forward") if node.attr("direction") == "foward" else node
 
 
 @upgrade(4, "Concat")
-def channel_axis_was_the_default(node: Node, site: Site) -> Node:
+def channel_axis_was_the_default(node: Node, rewriter: Rewriter) -> Node:
     return node if node.attribute("axis") else node.with_attrs(axis=1)
 
 
 @upgrade(6, "Cast")
-def type_name_to_code(node: Node, site: Site) -> Node:
+def type_name_to_code(node: Node, rewriter: Rewriter) -> Node:
     name = node.attr("to")
     if not isinstance(name, str):
         return node
@@ -49,24 +49,24 @@ def type_name_to_code(node: Node, site: Site) -> Node:
 
 
 @upgrade(6, "Selu")
-def rounded_defaults(node: Node, site: Site) -> Node:
+def rounded_defaults(node: Node, rewriter: Rewriter) -> Node:
     return node.with_attrs(alpha=node.attr("alpha", 1.6732), gamma=node.attr("gamma", 1.0507))
 
 
 @upgrade(6, "Tile")
-def one_axis_to_repeats(node: Node, site: Site) -> Node:
+def one_axis_to_repeats(node: Node, rewriter: Rewriter) -> Node:
     data, tiles, axis = node.inputs[:3]
-    counts, axes = site.integers(tiles, "tiles"), site.integers(axis, "axis")
+    counts, axes = rewriter.integers(tiles, "tiles"), rewriter.integers(axis, "axis")
     if len(counts) != 1 or len(axes) != 1:
         raise Refusal("its tiles and axis are not single numbers")
-    repeats = [1] * site.rank(data)
-    repeats[site.axis(axes[0], data)] = counts[0]
-    return replace(node, inputs=(data, site.constant(repeats, role="repeats")))
+    repeats = [1] * rewriter.rank(data)
+    repeats[rewriter.axis(axes[0], data)] = counts[0]
+    return replace(node, inputs=(data, rewriter.add_ints(repeats, role="repeats")))
 
 
-def _with_trailing_axes(site: Site, name: str, count: int) -> str:
-    rank = site.rank(name)
-    return site.emit("Unsqueeze", name, axes=list(range(rank, rank + count))) if count else name
+def _with_trailing_axes(rewriter: Rewriter, name: str, count: int) -> str:
+    rank = rewriter.rank(name)
+    return rewriter.op("Unsqueeze", name, axes=list(range(rank, rank + count))) if count else name
 
 
 def _holds_one_element(fact: Fact) -> bool:
@@ -74,46 +74,49 @@ def _holds_one_element(fact: Fact) -> bool:
 
 
 @upgrade(7, "Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Greater", "Less")
-def align_from_the_right(node: Node, site: Site) -> Node:
+def align_from_the_right(node: Node, rewriter: Rewriter) -> Node:
     """`broadcast=1, axis=k` lined the second operand up with axis k of the first."""
     left, right = node.inputs[:2]
     axis = node.attr("axis")
-    if not node.attr("broadcast") or axis is None or _holds_one_element(site[right]):
+    if not node.attr("broadcast") or axis is None or _holds_one_element(rewriter[right]):
         return node
     if axis == -1:  # Caffe2's way to ask for the last axes.
         return node
-    trailing = site.rank(left) - site.axis(axis, left) - site.rank(right)
+    trailing = rewriter.rank(left) - rewriter.axis(axis, left) - rewriter.rank(right)
     if trailing < 0:
-        raise Refusal(f"{site[right]} does not fit into {site[left]} from axis {axis}")
-    return node.with_input(1, _with_trailing_axes(site, right, trailing))
+        raise Refusal(f"{rewriter[right]} does not fit into {rewriter[left]} from axis {axis}")
+    return node.with_input(1, _with_trailing_axes(rewriter, right, trailing))
 
 
 @upgrade(7, "PRelu")
-def slope_per_channel(node: Node, site: Site) -> Node:
+def slope_per_channel(node: Node, rewriter: Rewriter) -> Node:
     """A vector of slopes used to run along the channels; now it runs along the last axis."""
     data, slope = node.inputs[:2]
-    if _holds_one_element(site[slope]) or site.rank(slope) != 1 or site.rank(data) <= 2:
+    if _holds_one_element(rewriter[slope]) or rewriter.rank(slope) != 1 or rewriter.rank(data) <= 2:
         return node
-    (count,), (_, channels, *_) = site[slope].shape or (), site[data].shape or ()
+    (count,), (_, channels, *_) = rewriter[slope].shape or (), rewriter[data].shape or ()
     if isinstance(count, int) and isinstance(channels, int) and count != channels:
         return node
-    return node.with_input(1, _with_trailing_axes(site, slope, site.rank(data) - 2))
+    return node.with_input(1, _with_trailing_axes(rewriter, slope, rewriter.rank(data) - 2))
 
 
 @upgrade(7, "Dropout")
-def test_flag_to_training_input(node: Node, site: Site) -> Node | None:
+def test_flag_to_training_input(node: Node, rewriter: Rewriter) -> Node | None:
     """Opsets 7 to 11 cannot ask for training. Exporters that meant it wrote `is_test=0`; none relied on the default."""
     if node.attr("is_test", 1):
         return node
-    if any(map(site.is_read, node.outputs[1:])):
+    if any(map(rewriter.is_read, node.outputs[1:])):
         raise Refusal("it is in training mode and its mask is read")
-    ratio, training = site.constant(node.attr("ratio", 0.5), "float32", "ratio"), site.constant(True, "bool", "train")
-    site.add(replace(become(node, "Dropout", node.inputs[0], ratio, training), outputs=node.outputs[:1]), 12)
+    ratio, training = (
+        rewriter.add_constant(node.attr("ratio", 0.5), "float32", "ratio"),
+        rewriter.add_constant(True, "bool", "train"),
+    )
+    rewriter.add(replace(become(node, "Dropout", node.inputs[0], ratio, training), outputs=node.outputs[:1]), 12)
     return None
 
 
 @upgrade(7, "Upsample")
-def one_scale_for_each_axis(node: Node, site: Site) -> Node:
+def one_scale_for_each_axis(node: Node, rewriter: Rewriter) -> Node:
     if node.attr("mode") == "bilinear":
         node = node.with_attrs(mode="linear")
     height, width = node.attr("height_scale"), node.attr("width_scale")
@@ -123,48 +126,48 @@ def one_scale_for_each_axis(node: Node, site: Site) -> Node:
 
 
 @downgrade(8, "Max", "Min", "Mean", "Sum")
-def needs_equal_shapes(node: Node, site: Site) -> Node:
-    shapes = {site[name].shape for name in node.inputs}
+def needs_equal_shapes(node: Node, rewriter: Rewriter) -> Node:
+    shapes = {rewriter[name].shape for name in node.inputs}
     if len(node.inputs) > 1 and (len(shapes) > 1 or any(shape is None or None in shape for shape in shapes)):
         raise Refusal("it does not broadcast there, and its operands may differ in shape")
     return node
 
 
 @upgrade(9, "BatchNormalization")
-def statistics_per_activation(node: Node, site: Site) -> Node:
+def statistics_per_activation(node: Node, rewriter: Rewriter) -> Node:
     """`spatial=0` allowed a parameter for each activation, which is a channel each once the input is flat."""
     if node.attr("spatial", 1):
         return node
     data, *parameters = node.inputs[:5]
-    shape, given = site[data].shape or (), site[parameters[0]].shape or ()
-    if site.rank(parameters[0]) == 1:
+    shape, given = rewriter[data].shape or (), rewriter[parameters[0]].shape or ()
+    if rewriter.rank(parameters[0]) == 1:
         channels = shape[1] if len(shape) > 2 else None
         if not (isinstance(channels, int) and isinstance(given[0], int) and channels != given[0]):
             return node
     if any(node.outputs[1:]):
         raise Refusal("it trains statistics for each activation")
-    whole = site.constant([-1], role="flat")
-    flat = (site.emit("Flatten", data, axis=1), *(site.emit("Reshape", name, whole) for name in parameters))
-    normalized = site.reroute(replace(node, inputs=flat).with_attrs(spatial=None))
-    return Node.of("Reshape", [normalized, site.emit("Shape", data)], node.outputs[:1])
+    whole = rewriter.add_ints([-1], role="flat")
+    flat = (rewriter.op("Flatten", data, axis=1), *(rewriter.op("Reshape", name, whole) for name in parameters))
+    normalized = rewriter.reroute(replace(node, inputs=flat).with_attrs(spatial=None))
+    return Node.of("Reshape", [normalized, rewriter.op("Shape", data)], node.outputs[:1])
 
 
 @upgrade(9, "Scan")
-def scan_each_of_the_batch(node: Node, site: Site) -> Node:
+def scan_each_of_the_batch(node: Node, rewriter: Rewriter) -> Node:
     """Scan lost its batch axis, so an outer Scan walks along that."""
     if not node.inputs or node.inputs[0]:
         raise Refusal("it takes sequence lengths, which Scan no longer does")
 
     def ports(names: tuple[str, ...]) -> tuple[ValueInfo, ...]:
-        return tuple(ValueInfo(site.fresh("row"), Fact(site[name].dtype)) for name in names)
+        return tuple(ValueInfo(rewriter.fresh("row"), Fact(rewriter[name].dtype)) for name in names)
 
     inputs, outputs = ports(node.inputs[1:]), ports(node.outputs)
     inner = Node("Scan", tuple(port.name for port in inputs), tuple(port.name for port in outputs), node.attributes)
     inner = inner.with_attrs(directions=None, scan_input_directions=node.attribute("directions"))
-    body = Graph((inner,), inputs, outputs, name=site.fresh("batch"))
+    body = Graph((inner,), inputs, outputs, name=rewriter.fresh("batch"))
     return become(node, "Scan", *node.inputs[1:], body=body, num_scan_inputs=len(inputs))
 
 
 @downgrade(9, "Scan")
-def needs_a_batch_axis(node: Node, site: Site) -> Node:
+def needs_a_batch_axis(node: Node, rewriter: Rewriter) -> Node:
     raise Refusal("Scan works on batches there")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from graphkit.ir import Attribute, Node
-from graphkit.rewrite.rewriter import Refusal, Site, become, downgrade, operand, upgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand, upgrade
 
 LIKE_DATA = "like the first input"
 REDUCTIONS = tuple(
@@ -43,47 +43,49 @@ MOVES: dict[str, tuple[int, tuple[Move, ...]]] = {
 }
 
 
-def attributes_to_inputs(node: Node, site: Site) -> Node:
+def attributes_to_inputs(node: Node, rewriter: Rewriter) -> Node:
     for move in MOVES[node.op][1]:
         attribute = node.attribute(move.attribute)
         if attribute is None:
             continue
         node = node.with_attrs(**{move.attribute: None})
         if given := operand(node, move.position):
-            known = site.known(given)
+            known = rewriter.small_constant(given)
             if known is None or not np.array_equal(known.ravel(), np.ravel(attribute.value)):
                 raise Refusal(f"it has {move.attribute} both as an attribute and as the input {given!r}")
         elif attribute.ref:
-            node = node.with_input(move.position, _from_caller(attribute, move, node, site))
+            node = node.with_input(move.position, _from_caller(attribute, move, node, rewriter))
         elif attribute.value != () or move.attribute not in ("axes", "split"):  # Empty, these two mean "not given".
-            node = node.with_input(move.position, _constant(attribute, move, node, site))
+            node = node.with_input(move.position, _constant(attribute, move, node, rewriter))
     return node
 
 
-def _constant(attribute: Attribute, move: Move, node: Node, site: Site) -> str:
+def _constant(attribute: Attribute, move: Move, node: Node, rewriter: Rewriter) -> str:
     if move.dtype == LIKE_DATA:
-        return site.constant_like(attribute.value, node.inputs[0], move.attribute)
-    return site.constant(np.ravel(attribute.value) if move.vector else attribute.value, move.dtype, move.attribute)
+        return rewriter.constant_like(attribute.value, node.inputs[0], move.attribute)
+    return rewriter.add_constant(
+        np.ravel(attribute.value) if move.vector else attribute.value, move.dtype, move.attribute
+    )
 
 
-def _from_caller(attribute: Attribute, move: Move, node: Node, site: Site) -> str:
-    name = site.emit("Constant", opset=12, **{f"value_{move.kind}": attribute})
+def _from_caller(attribute: Attribute, move: Move, node: Node, rewriter: Rewriter) -> str:
+    name = rewriter.op("Constant", opset=12, **{f"value_{move.kind}": attribute})
     if move.vector and not move.kind.endswith("s"):
-        return site.emit("Unsqueeze", name, axes=[0], opset=12)
-    return site.emit("CastLike", name, node.inputs[0], opset=15) if move.dtype == LIKE_DATA else name
+        return rewriter.op("Unsqueeze", name, axes=[0], opset=12)
+    return rewriter.op("CastLike", name, node.inputs[0], opset=15) if move.dtype == LIKE_DATA else name
 
 
-def inputs_to_attributes(node: Node, site: Site) -> Node:
+def inputs_to_attributes(node: Node, rewriter: Rewriter) -> Node:
     changes: dict[str, object] = {}
     for move in MOVES[node.op][1]:
         if name := operand(node, move.position):
-            changes[move.attribute] = _attribute_value(name, move, site)
+            changes[move.attribute] = _attribute_value(name, move, rewriter)
     first = MOVES[node.op][1][0].position
     return replace(node, inputs=node.inputs[:first]).with_attrs(**changes)
 
 
-def _attribute_value(name: str, move: Move, site: Site) -> object:
-    values = site.integers(name, move.attribute) if move.kind.startswith("int") else _floats(name, move, site)
+def _attribute_value(name: str, move: Move, rewriter: Rewriter) -> object:
+    values = rewriter.integers(name, move.attribute) if move.kind.startswith("int") else _floats(name, move, rewriter)
     if move.kind.endswith("s"):
         return values
     if len(values) != 1:
@@ -91,8 +93,8 @@ def _attribute_value(name: str, move: Move, site: Site) -> object:
     return values[0]
 
 
-def _floats(name: str, move: Move, site: Site) -> list[float]:
-    array = site.known(name)
+def _floats(name: str, move: Move, rewriter: Rewriter) -> list[float]:
+    array = rewriter.small_constant(name)
     if array is None or array.dtype.kind not in "iuf":
         raise Refusal(f"its {move.attribute} must be constant there, and {name!r} is not")
     with np.errstate(over="ignore"):
@@ -107,61 +109,61 @@ for _op, (_opset, _) in MOVES.items():
 
 
 @upgrade(20, "DFT", forwards_references=True)
-def default_axis_changed(node: Node, site: Site) -> Node:
+def default_axis_changed(node: Node, rewriter: Rewriter) -> Node:
     stated = node.attribute("axis") or operand(node, 2)
-    return attributes_to_inputs(node if stated else node.with_attrs(axis=1), site)
+    return attributes_to_inputs(node if stated else node.with_attrs(axis=1), rewriter)
 
 
 @downgrade(20, "DFT")
-def axis_to_attribute(node: Node, site: Site) -> Node:
-    return inputs_to_attributes(node, site) if operand(node, 2) else node.with_attrs(axis=-2)
+def axis_to_attribute(node: Node, rewriter: Rewriter) -> Node:
+    return inputs_to_attributes(node, rewriter) if operand(node, 2) else node.with_attrs(axis=-2)
 
 
 @downgrade(10, "Slice")
-def unit_steps_only(node: Node, site: Site) -> Node:
-    node = inputs_to_attributes(node, site)
+def unit_steps_only(node: Node, rewriter: Rewriter) -> Node:
+    node = inputs_to_attributes(node, rewriter)
     if any(step != 1 for step in node.attr("steps", ())):
         raise Refusal("it has no steps there")
     return node.with_attrs(steps=None)
 
 
 @downgrade(10, "TopK")
-def at_least_one(node: Node, site: Site) -> Node:
-    node = inputs_to_attributes(node, site)
+def at_least_one(node: Node, rewriter: Rewriter) -> Node:
+    node = inputs_to_attributes(node, rewriter)
     if node.attr("k") == 0:
         raise Refusal("the runtime takes no k of 0 there")
     return node
 
 
 @downgrade(11, "Clip")
-def bounds_to_attributes(node: Node, site: Site) -> Node:
+def bounds_to_attributes(node: Node, rewriter: Rewriter) -> Node:
     data, low, high = (operand(node, position) for position in range(3))
     with suppress(Refusal):
-        clip = inputs_to_attributes(node, site)
+        clip = inputs_to_attributes(node, rewriter)
         if not clip.attr("min", -np.inf) > clip.attr("max", np.inf):  # The runtime refuses crossed attributes.
             return clip
     if low and high:
-        return become(node, "Min", site.emit("Max", data, low), high)
+        return become(node, "Min", rewriter.op("Max", data, low), high)
     return become(node, "Max" if low else "Min", data, low or high)
 
 
 @downgrade(12, "Dropout")
-def inference_only(node: Node, site: Site) -> Node:
+def inference_only(node: Node, rewriter: Rewriter) -> Node:
     if operand(node, 2):
-        training = site.known(node.inputs[2])
+        training = rewriter.small_constant(node.inputs[2])
         if training is None or training.any():
             raise Refusal("it cannot be put in training mode there")
-    ratio = site.known(operand(node, 1))  # Outside training the ratio has no effect.
+    ratio = rewriter.small_constant(operand(node, 1))  # Outside training the ratio has no effect.
     stated = float(ratio.item()) if ratio is not None and ratio.size == 1 and ratio.dtype.kind == "f" else None
-    if any(map(site.is_read, node.outputs[1:])):  # The older versions leave the mask unspecified outside training.
-        shape = site.emit("Shape", node.inputs[0])
-        site.add(Node.of("ConstantOfShape", [shape], node.outputs[1:2], value=np.array([True])))
+    if any(map(rewriter.is_read, node.outputs[1:])):  # The older versions leave the mask unspecified outside training.
+        shape = rewriter.op("Shape", node.inputs[0])
+        rewriter.add(Node.of("ConstantOfShape", [shape], node.outputs[1:2], value=np.array([True])))
     return replace(become(node, "Dropout", node.inputs[0], ratio=stated), outputs=node.outputs[:1])
 
 
 @downgrade(13, "Squeeze")
-def listed_axes_only(node: Node, site: Site) -> Node:
-    node = inputs_to_attributes(node, site)
+def listed_axes_only(node: Node, rewriter: Rewriter) -> Node:
+    node = inputs_to_attributes(node, rewriter)
     if node.attr("axes") == ():
         raise Refusal("runtimes disagree on what an empty list of axes squeezes")
     return node
@@ -169,8 +171,8 @@ def listed_axes_only(node: Node, site: Site) -> Node:
 
 @downgrade(13, "ReduceSum")
 @downgrade(18, *(op for op in REDUCTIONS if op != "ReduceSum"))
-def reduction_axes_to_attribute(node: Node, site: Site) -> Node:
-    node = inputs_to_attributes(node, site)
+def reduction_axes_to_attribute(node: Node, rewriter: Rewriter) -> Node:
+    node = inputs_to_attributes(node, rewriter)
     if node.attr("axes"):
         return node.with_attrs(noop_with_empty_axes=None)
     if not node.attr("noop_with_empty_axes"):

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from graphkit.ir import Node, Shape
-from graphkit.rewrite.rewriter import Refusal, Site, become, downgrade, operand, upgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand, upgrade
 
 COORDINATES = "coordinate_transformation_mode"
 
 
-def _asymmetric(node: Node, site: Site, data: str, scales: str, rounding: str = "floor") -> Node:
+def _asymmetric(node: Node, rewriter: Rewriter, data: str, scales: str, rounding: str = "floor") -> Node:
     """A Resize of opset 11 that samples where the older operators did."""
     mode = node.attr("mode", "nearest")
     # From opset 13 the region may be left out.
-    region = site.constant([], "float32", "roi") if site.target < 13 else ""
+    region = rewriter.add_constant([], "float32", "roi") if rewriter.target < 13 else ""
     nearest_mode = rounding if mode == "nearest" else None
     return become(node, "Resize", data, region, scales, mode=mode, nearest_mode=nearest_mode).with_attrs(
         **{COORDINATES: "asymmetric"}
@@ -22,44 +22,44 @@ def _asymmetric(node: Node, site: Site, data: str, scales: str, rounding: str = 
 
 
 @upgrade(10, "Upsample")
-def upsample_to_resize(node: Node, site: Site) -> Node | None:
-    scales = site.known(node.inputs[1])
-    if site.target == 10 and (scales is None or scales.dtype.kind != "f" or (scales >= 1).all()):
+def upsample_to_resize(node: Node, rewriter: Rewriter) -> Node | None:
+    scales = rewriter.small_constant(node.inputs[1])
+    if rewriter.target == 10 and (scales is None or scales.dtype.kind != "f" or (scales >= 1).all()):
         return replace(node, op="Resize")
-    site.add(_asymmetric(node, site, *node.inputs[:2]), 11 if site.target < 13 else 13)
+    rewriter.add(_asymmetric(node, rewriter, *node.inputs[:2]), 11 if rewriter.target < 13 else 13)
     return None
 
 
 @downgrade(10, "Resize")
-def resize_to_upsample(node: Node, site: Site) -> Node:
-    scales = site.known(node.inputs[1])
+def resize_to_upsample(node: Node, rewriter: Rewriter) -> Node:
+    scales = rewriter.small_constant(node.inputs[1])
     if scales is None or scales.dtype.kind != "f" or (scales < 1).any():
         raise Refusal("Upsample only enlarges, and its scales may be below 1")
     return replace(node, op="Upsample")
 
 
 @upgrade(11, "Resize")
-def state_old_sampling(node: Node, site: Site) -> Node | None:
+def state_old_sampling(node: Node, rewriter: Rewriter) -> Node | None:
     """Nearest-neighbour Resize rounded down where it enlarged and up where it shrank."""
     data, scales = node.inputs[:2]
-    opset = 11 if site.target < 13 else 13
-    known = site.known(scales)
+    opset = 11 if rewriter.target < 13 else 13
+    known = rewriter.small_constant(scales)
     if known is not None and known.dtype.kind != "f":
         raise Refusal(f"its scales are {known.dtype}")
     if any(attribute.name != "mode" for attribute in node.attributes):  # Already newer, but for its inputs.
-        resized = replace(node, inputs=_asymmetric(node, site, data, scales).inputs)
+        resized = replace(node, inputs=_asymmetric(node, rewriter, data, scales).inputs)
     elif node.attr("mode", "nearest") != "nearest" or (known is not None and (known >= 1).all()):
-        resized = _asymmetric(node, site, data, scales)
+        resized = _asymmetric(node, rewriter, data, scales)
     elif known is not None and (known <= 1).all():
-        resized = _asymmetric(node, site, data, scales, "ceil")
+        resized = _asymmetric(node, rewriter, data, scales, "ceil")
     else:
-        one, smaller = site.constant(1, "float32", "one"), site.fresh("shrunk")
+        one, smaller = rewriter.add_constant(1, "float32", "one"), rewriter.fresh("shrunk")
         shrink = Node.of("Resize", [], [smaller])
-        site.add(_asymmetric(shrink, site, data, site.emit("Min", scales, one), "ceil"), opset)
-        resized = _asymmetric(node, site, smaller, site.emit("Max", scales, one))
-        if not _surely_grows(site[data].shape, known):
-            return _never_copied(resized, site, scales, opset)
-    site.add(resized, opset)
+        rewriter.add(_asymmetric(shrink, rewriter, data, rewriter.op("Min", scales, one), "ceil"), opset)
+        resized = _asymmetric(node, rewriter, smaller, rewriter.op("Max", scales, one))
+        if not _surely_grows(rewriter[data].shape, known):
+            return _never_copied(resized, rewriter, scales, opset)
+    rewriter.add(resized, opset)
     return None
 
 
@@ -72,26 +72,26 @@ def _surely_grows(shape: Shape | None, scales: np.ndarray | None) -> bool:
     )
 
 
-def _never_copied(enlarge: Node, site: Site, scales: str, opset: int) -> Node:
+def _never_copied(enlarge: Node, rewriter: Rewriter, scales: str, opset: int) -> Node:
     """The runtime copies the input of a Resize that changes no size, though a scale like 1.3 moves the samples.
 
     Where the original shrank an axis it was no copy, so a spare axis is doubled here and dropped again.
     """
     data, region, growth = enlarge.inputs
-    one, two = (site.constant([count], "float32", "copies") for count in (1, 2))
-    copies = site.emit("Where", site.emit("Less", site.emit("ReduceMin", scales), one), two, one)
-    inputs = site.emit("Unsqueeze", data, axes=[0]), region, site.emit("Concat", copies, growth, axis=0)
-    doubled = site.fresh("doubled")
-    site.add(replace(enlarge, inputs=inputs, outputs=(doubled,)), opset)
-    return Node.of("Gather", [doubled, site.constant(0, role="first")], enlarge.outputs)
+    one, two = (rewriter.add_constant([count], "float32", "copies") for count in (1, 2))
+    copies = rewriter.op("Where", rewriter.op("Less", rewriter.op("ReduceMin", scales), one), two, one)
+    inputs = rewriter.op("Unsqueeze", data, axes=[0]), region, rewriter.op("Concat", copies, growth, axis=0)
+    doubled = rewriter.fresh("doubled")
+    rewriter.add(replace(enlarge, inputs=inputs, outputs=(doubled,)), opset)
+    return Node.of("Gather", [doubled, rewriter.add_ints(0, role="first")], enlarge.outputs)
 
 
 @downgrade(11, "Resize")
-def old_sampling_only(node: Node, site: Site) -> Node:
+def old_sampling_only(node: Node, rewriter: Rewriter) -> Node:
     data, scales = node.inputs[0], node.inputs[2]
     if operand(node, 3):
-        scales = site.constant(_whole_scales(site, data, node.inputs[3]), "float32", "scales")
-    known, mode = site.known(scales), node.attr("mode", "nearest")
+        scales = rewriter.add_constant(_whole_scales(rewriter, data, node.inputs[3]), "float32", "scales")
+    known, mode = rewriter.small_constant(scales), node.attr("mode", "nearest")
     sampling = node.attr(COORDINATES, "half_pixel"), node.attr("nearest_mode", "round_prefer_floor")
     if mode == "linear":
         same = sampling[0] == "asymmetric"
@@ -107,8 +107,8 @@ def old_sampling_only(node: Node, site: Site) -> Node:
     return become(node, "Resize", data, scales, mode=mode)
 
 
-def _whole_scales(site: Site, data: str, sizes: str) -> list[int]:
-    before, after = site[data].shape or (), site.integers(sizes, "sizes")
+def _whole_scales(rewriter: Rewriter, data: str, sizes: str) -> list[int]:
+    before, after = rewriter[data].shape or (), rewriter.integers(sizes, "sizes")
     pairs = [(old, new) for old, new in zip(before, after, strict=False) if isinstance(old, int) and old > 0]
     if len(pairs) != len(after) or any(new % old for old, new in pairs):
         raise Refusal("it takes scales there, and its sizes are not known multiples of the input's")
@@ -116,7 +116,7 @@ def _whole_scales(site: Site, data: str, sizes: str) -> list[int]:
 
 
 @upgrade(13, "Resize")
-def leave_out_empty_inputs(node: Node, site: Site) -> Node:
+def leave_out_empty_inputs(node: Node, rewriter: Rewriter) -> Node:
     if node.attr(COORDINATES) == "tf_half_pixel_for_nn":
         if node.attr("mode", "nearest") != "nearest" or node.attr("nearest_mode") != "floor":
             raise Refusal("tf_half_pixel_for_nn coordinates are gone there")
@@ -126,25 +126,29 @@ def leave_out_empty_inputs(node: Node, site: Site) -> Node:
 
 
 @downgrade(13, "Resize")
-def fill_omitted_inputs(node: Node, site: Site) -> Node:
+def fill_omitted_inputs(node: Node, rewriter: Rewriter) -> Node:
     omitted = [position for position in (1, 2) if not operand(node, position)]
-    empty = site.constant([], "float32", "empty") if omitted else ""
+    empty = rewriter.add_constant([], "float32", "empty") if omitted else ""
     for position in omitted:
         node = node.with_input(position, empty)
     return node
 
 
 @downgrade(18, "Resize")
-def cover_every_axis(node: Node, site: Site) -> Node:
+def cover_every_axis(node: Node, rewriter: Rewriter) -> Node:
     if node.attr("axes") is None:
         return node
     if node.attr(COORDINATES) == "tf_crop_and_resize":
         raise Refusal("it has no axes there, and its region covers only some")
     data = node.inputs[0]
-    axes = [site.axis(axis, data) for axis in node.attr("axes")]
+    axes = [rewriter.axis(axis, data) for axis in node.attr("axes")]
     position = 3 if operand(node, 3) else 2
     if not operand(node, position):
         raise Refusal("it has neither scales nor sizes")
-    others = site.emit("Shape", data) if position == 3 else site.constant([1] * site.rank(data), "float32", "ones")
-    full = site.scattered(others, axes, node.inputs[position], "sizes" if position == 3 else "scales")
+    others = (
+        rewriter.op("Shape", data)
+        if position == 3
+        else rewriter.add_constant([1] * rewriter.rank(data), "float32", "ones")
+    )
+    full = rewriter.scattered(others, axes, node.inputs[position], "sizes" if position == 3 else "scales")
     return node.with_input(position, full).with_input(1, "").with_attrs(axes=None)

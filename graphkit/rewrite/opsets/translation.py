@@ -11,7 +11,7 @@ from graphkit.ops.schema import Signature
 from graphkit.ops.versions import default_of, has_inputs, history, refused_type
 from graphkit.rewrite.opsets import features, legacy, normalization, operands, resize, semantic_changes  # noqa: F401  Rules.
 from graphkit.rewrite.opsets.expansion import Draft, by_function
-from graphkit.rewrite.rewriter import DOWNGRADES, UPGRADES, Refusal, Rule, Site, Step
+from graphkit.rewrite.rewriter import DOWNGRADES, UPGRADES, Refusal, Rewriter, RewriteRule, Step
 
 OLDEST_TARGET = 7  # Runtimes have no kernels for most operators before it.
 # An attribute's kind in the file, the kind that it should have, and the way from one to the other.
@@ -22,30 +22,32 @@ _HARMLESS_MIXUPS: dict[tuple[str, str], Callable[[Any], Any]] = {
 }
 
 
-def translate(draft: Draft, site: Site) -> list[Node]:
-    """The draft's nodes at the site's target. Raises Refusal."""
+def translate(draft: Draft, rewriter: Rewriter) -> list[Node]:
+    """The draft's nodes at the rewriter's target. Raises Refusal."""
     nodes = []
     for node in draft.nodes:
-        site.meet(node, draft.opset)
-        nodes += _translate(_with_new_subgraphs_translated(node, draft.opset, site), draft.opset, site)
+        rewriter.infer(node, draft.opset)
+        nodes += _translate(_with_new_subgraphs_translated(node, draft.opset, rewriter), draft.opset, rewriter)
     return nodes
 
 
-def run_rule(rule: Rule, node: Node, opset: int, site: Site) -> Draft:
-    """What a rule that writes for `opset` makes of the node, already at the site's target."""
-    site.opset, site.emitted = opset, []
-    if (last := rule(node, site)) is not None:
-        site.add(last)
-    return Draft([new for one, written in site.emitted for new in _translate(one, written, site)], site.target)
+def run_rule(rule: RewriteRule, node: Node, opset: int, rewriter: Rewriter) -> Draft:
+    """What a rule that writes for `opset` makes of the node, already at the rewriter's target."""
+    rewriter.step_opset, rewriter.emitted = opset, []
+    if (last := rule(node, rewriter)) is not None:
+        rewriter.add(last)
+    return Draft(
+        [new for one, written in rewriter.emitted for new in _translate(one, written, rewriter)], rewriter.target
+    )
 
 
-def _with_new_subgraphs_translated(node: Node, opset: int, site: Site) -> Node:
+def _with_new_subgraphs_translated(node: Node, opset: int, rewriter: Rewriter) -> Node:
     """The model's own subgraphs are converted node by node, like any other graph of it."""
 
     def graph(inner: Graph) -> Graph:
-        if not inner.nodes or inner.nodes[0] in site.analysis.wiring.scope_of:
+        if not inner.nodes or inner.nodes[0] in rewriter.analysis.wiring.scope_of:
             return inner
-        return replace(inner, nodes=tuple(translate(Draft(inner.nodes, opset), site)))
+        return replace(inner, nodes=tuple(translate(Draft(inner.nodes, opset), rewriter)))
 
     return map_subgraphs(node, graph) if node.attributes else node
 
@@ -78,59 +80,59 @@ def _loses_types(old: Signature, new: Signature) -> bool:
     return bool(old.inputs and new.inputs and old.inputs[0].allowed - new.inputs[0].allowed)
 
 
-def _translate(node: Node, source: int, site: Site) -> list[Node]:
-    if node.domain or is_unaffected(node, source, site.target):
+def _translate(node: Node, source: int, rewriter: Rewriter) -> list[Node]:
+    if node.domain or is_unaffected(node, source, rewriter.target):
         return [node]
-    if source < site.target:
-        old, new = next(pair for pair in _crossings(node.op, source, site.target))
-        return _translate(node, new.since, site) if old is None else _step_up(node, old, new, site)
-    old, new = _crossings(node.op, site.target, source)[-1]
+    if source < rewriter.target:
+        old, new = next(pair for pair in _crossings(node.op, source, rewriter.target))
+        return _translate(node, new.since, rewriter) if old is None else _step_up(node, old, new, rewriter)
+    old, new = _crossings(node.op, rewriter.target, source)[-1]
     try:
-        return _step_down(node, old, new, site)
+        return _step_down(node, old, new, rewriter)
     except Refusal as refusal:
         is_bound = not any(attribute.ref for attribute in node.attributes)
-        body = by_function(node, new.schema, site) if is_bound and new.schema else None
+        body = by_function(node, new.schema, rewriter) if is_bound and new.schema else None
         if body is None:
             raise
         try:
-            return translate(body, site)
+            return translate(body, rewriter)
         except Refusal:
             raise refusal from None
 
 
-def _step_up(node: Node, old: Signature, new: Signature, site: Site) -> list[Node]:
-    if _loses_types(old, new) and (objection := refused_type(new, [site[name] for name in node.inputs[:1]], [])):
+def _step_up(node: Node, old: Signature, new: Signature, rewriter: Rewriter) -> list[Node]:
+    if _loses_types(old, new) and (objection := refused_type(new, [rewriter[name] for name in node.inputs[:1]], [])):
         raise Refusal(f"from opset {new.since} on {node.op} {objection}")
     nodes = []
-    for one, opset in _apply(UPGRADES.get((node.op, new.since)), node, old, new.since, site):
+    for one, opset in _apply(UPGRADES.get((node.op, new.since)), node, old, new.since, rewriter):
         if one.uid == node.uid and one.op == node.op and opset == new.since:
             one = _without(one, [name for name in old.attributes if name not in new.attributes])
-        nodes += _translate(one, opset, site)
+        nodes += _translate(one, opset, rewriter)
     return nodes
 
 
-def _step_down(node: Node, old: Signature | None, new: Signature, site: Site) -> list[Node]:
-    if site.target < OLDEST_TARGET:
+def _step_down(node: Node, old: Signature | None, new: Signature, rewriter: Rewriter) -> list[Node]:
+    if rewriter.target < OLDEST_TARGET:
         raise Refusal(f"nothing is converted to opsets before {OLDEST_TARGET}")
     nodes = []
-    for one, opset in _apply(DOWNGRADES.get((node.op, new.since)), node, new, new.since - 1, site):
+    for one, opset in _apply(DOWNGRADES.get((node.op, new.since)), node, new, new.since - 1, rewriter):
         if one.op == node.op and opset == new.since - 1:
             if old is None:
                 raise Refusal(f"{node.op} came with opset {new.since}")
-            one = _within(one, old, new, site)
-        nodes += _translate(one, opset, site)
+            one = _within(one, old, new, rewriter)
+        nodes += _translate(one, opset, rewriter)
     return nodes
 
 
-def _apply(step: Step | None, node: Node, version: Signature, opset: int, site: Site) -> list[tuple[Node, int]]:
+def _apply(step: Step | None, node: Node, version: Signature, opset: int, rewriter: Rewriter) -> list[tuple[Node, int]]:
     """What the rule writes, each node with its opset."""
     if step is None:
         return [(node, opset)]
-    site.opset, site.emitted = opset, []
-    last = step.rule(_readable(node, version, step), site)
+    rewriter.step_opset, rewriter.emitted = opset, []
+    last = step.rule(_readable(node, version, step), rewriter)
     if last is not None:
-        site.add(last)
-    return site.emitted
+        rewriter.add(last)
+    return rewriter.emitted
 
 
 def _readable(node: Node, version: Signature, step: Step) -> Node:
@@ -149,7 +151,7 @@ def _readable(node: Node, version: Signature, step: Step) -> Node:
     return node
 
 
-def _within(node: Node, old: Signature, new: Signature, site: Site) -> Node:
+def _within(node: Node, old: Signature, new: Signature, rewriter: Rewriter) -> Node:
     """The node without the additions of `new` that it does not use; refuses one that it does."""
     added = [
         attribute for attribute in node.attributes if attribute.name in new.attributes.keys() - old.attributes.keys()
@@ -165,7 +167,7 @@ def _within(node: Node, old: Signature, new: Signature, site: Site) -> Node:
         raise Refusal(f"before opset {new.since} {node.op} has fewer inputs or outputs")
     if has_inputs(node, new) and not has_inputs(node, old):
         raise Refusal(f"before opset {new.since} {node.op} needs an input that it leaves out")
-    facts = [site[name] for name in inputs], [site[name] for name in outputs]
+    facts = [rewriter[name] for name in inputs], [rewriter[name] for name in outputs]
     if (objection := refused_type(old, *facts)) and not refused_type(new, *facts):
         raise Refusal(f"before opset {new.since} {node.op} {objection}")
     return node

@@ -88,7 +88,7 @@ class Interpreter:
                 self._values[value] = result = np.asarray(result) if isinstance(result, np.generic) else result
                 if value in self._probed and len(seen := self._seen.setdefault(self._probed[value], [])) < _VISITS_KEPT:
                     seen.append(result)
-            elif value is not None and (value.readers or value.returned):
+            elif value is not None and (value.consumers or value.returned):
                 raise GraphkitError(f"{node.label} gives no output {position}")
 
     def _compute(self, node: Node, operands: list[Any]) -> Sequence[Any]:
