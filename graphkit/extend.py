@@ -1,10 +1,10 @@
-"""What it takes to teach graphkit a pass, an operator's shapes, or a lowering."""
+"""What it takes to teach graphkit a pass, a finding, an operator's shapes, or a lowering."""
 
 from graphkit import repairs  # noqa: F401  A pass of the user's may not take a built-in one's name.
 from graphkit.infer import ShapeConflict, shape_rule
 from graphkit.ir import Fact, Node, Patch, Tensor
 from graphkit.lower import Builder, CannotLower, Wire, lowering
-from graphkit.rewrite import GraphView, graph_pass
+from graphkit.rewrite import GraphView, Pattern, graph_check, graph_pass
 
 __all__ = [
     "Builder",
@@ -13,9 +13,11 @@ __all__ = [
     "GraphView",
     "Node",
     "Patch",
+    "Pattern",
     "ShapeConflict",
     "Tensor",
     "Wire",
+    "graph_check",
     "graph_pass",
     "lowering",
     "shape_rule",

@@ -22,7 +22,7 @@ def planted(*arguments, **options):
 def in_repair(monkeypatch):
     model = gk.example("classifier")
     name = next(found.fix for found in model.diagnose() if found.fix)
-    monkeypatch.setitem(registry.PASSES, name, replace(registry.PASSES[name], rewrite=planted))
+    monkeypatch.setitem(registry.PASSES, name, replace(registry.PASSES[name], run=planted))
     return model.fix()
 
 

@@ -36,26 +36,26 @@ class Side:
     def __init__(self, wiring: Wiring, nodes: Iterable[Node], contents: Contents) -> None:
         self.wiring, self.contents = wiring, contents
         self.free = dict.fromkeys(nodes)
-        self._readers: dict[Value, list[Node]] = defaultdict(list)
+        self._consumers: dict[Value, list[Node]] = defaultdict(list)
         for node in self.free:
             for value in dict.fromkeys(wiring.needs(node)):
-                self._readers[value].append(node)
+                self._consumers[value].append(node)
 
     def producer(self, value: Value) -> list[Node]:
         return [value.producer] if value.producer is not None and value.producer in self.free else []
 
-    def readers(self, value: Value) -> list[Node]:
-        return [node for node in self._readers.get(value, ()) if node in self.free]
+    def consumers(self, value: Value) -> list[Node]:
+        return [node for node in self._consumers.get(value, ()) if node in self.free]
 
     def upstream(self, value: Value) -> list[Node]:
         """The nearest free nodes that feed `value`, nearest first."""
         return self._nearby(value, self.producer, self.wiring.reads)
 
     def downstream(self, value: Value) -> list[Node]:
-        def first_readers(start: Value) -> Iterator[Node]:
-            return (node for node in islice(self._readers.get(start, ()), _LOOK_AHEAD) if node in self.free)
+        def first_consumers(start: Value) -> Iterator[Node]:
+            return (node for node in islice(self._consumers.get(start, ()), _LOOK_AHEAD) if node in self.free)
 
-        return self._nearby(value, first_readers, self.wiring.writes)
+        return self._nearby(value, first_consumers, self.wiring.writes)
 
     @staticmethod
     def _nearby(
@@ -84,8 +84,8 @@ def _by_operator(side: Side, node: Node) -> Hashable:
 def _by_surroundings(side: Side, node: Node) -> Hashable:
     """The operator, its weights' shapes and the operators that read it."""
     shapes = tuple(tensor and tensor.shape for tensor in map(constant_tensor, side.wiring.reads[node]))
-    readers = frozenset(reader.op for value in side.wiring.writes[node] if value for reader in value.consumers)
-    return node.domain, node.op, shapes, readers
+    consumers = frozenset(reader.op for value in side.wiring.writes[node] if value for reader in value.consumers)
+    return node.domain, node.op, shapes, consumers
 
 
 class StructureMatcher:

@@ -6,7 +6,19 @@ from dataclasses import replace
 
 from graphkit.diff import Comparison
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Graph, Node, Patch, Scope, Value, ValueInfo, Wiring, apply_patches, map_subgraphs
+from graphkit.ir import (
+    Fact,
+    Graph,
+    GraphEdit,
+    Node,
+    Patch,
+    Scope,
+    Value,
+    ValueInfo,
+    Wiring,
+    apply_patches,
+    map_subgraphs,
+)
 from graphkit.ir.graph import next_uid
 
 
@@ -51,14 +63,10 @@ class _Union:
                 if value not in self.lost and value not in self.names:
                     sources[value] = None
                     self._lose(value)
-            ghosts = tuple(map(self._ghost, nodes))
-            yield Patch.edit_graph(scope.graph, lambda graph, new=ghosts: replace(graph, nodes=graph.nodes + new))  # type: ignore[misc]
-        weights = tuple(replace(value.tensor, name=self.lost[value]) for value in sources if value.tensor)
-        inputs = tuple(ValueInfo(self.lost[value]) for value in sources if not value.tensor)
-        yield Patch.edit_graph(
-            self.comparison.after.document.graph,
-            lambda graph: replace(graph, inputs=graph.inputs + inputs, initializers=graph.initializers + weights),
-        )
+            yield GraphEdit(last=list(map(self._ghost, nodes))).on(scope.graph)
+        weights = [replace(value.tensor, name=self.lost[value]) for value in sources if value.tensor]
+        inputs = [ValueInfo(self.lost[value]) for value in sources if not value.tensor]
+        yield GraphEdit(new_inputs=inputs, new_initializers=weights).on(self.comparison.after.document.graph)
         for old, new in self.partners.items():
             if extra := tuple(
                 self.lost[value] for value in before.reads[old] if value in self.lost and value not in sources

@@ -1,54 +1,30 @@
 """Groups from the scopes that exporters write into names."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from graphkit.draw.units import Group, Unit, hashed_id
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo
 from graphkit.ir import Node, Wiring
+from graphkit.ir.modules import module_path
 
 _MAX_DEPTH = 10
 _MIN_MEMBERS = 3  # A box around fewer nodes hides less than it costs.
 _WORTH_KEEPING = 12
-_DOTTED_MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)*\.[A-Za-z_]\w*")
+_GROUPS_BY_DEPTH = [Memo[Node, Any]() for _ in range(_MAX_DEPTH)]
 
 
 # What lies in a scope, in order: nodes, and inner scopes with their paths.
 _Tree: TypeAlias = "list[Node | tuple[str, _Tree]]"
 
 
-def scope_of(node: Node) -> str | None:
-    """Like "encoder/layer.0"; "" for a node that is named as top-level, and None where the names do not tell."""
-    if node.details and (traced := node.detail("scope")):
-        return _without_empty_levels(_traced_scope(traced))
-    name = node.name or (node.outputs[0] if node.outputs else "")
-    scope, slash, _ = name.rpartition("/")
-    if slash:
-        return _without_empty_levels(scope) if "//" in scope else scope.strip("/")
-    if "." in name and len(name) < 200 and _DOTTED_MODULE.fullmatch(name):
-        return re.sub(r"\.(?!\d)", "/", name.rpartition(".")[0])
-    return None
-
-
-def _without_empty_levels(scope: str) -> str:
-    return "/".join(filter(None, scope.split("/")))
-
-
-def _traced_scope(scope: str) -> str:
-    """Recent prints repeat the whole path at each level: __module.a/__module.a.b."""
-    levels = scope.split("/")
-    outer = ["__module", *levels]
-    return "/".join(level.removeprefix(f"{above}.") for level, above in zip(levels, outer, strict=False))
-
-
 def group_by_scope(
     nodes: Sequence[Node], boxed: Mapping[Node, Group], analysis: Analysis, owner: Group
 ) -> tuple[list[Unit], list[Group]]:
     """The top-level units of one graph's sorted nodes, and every group made. A node in `boxed` stands as its group."""
-    scopes = dict(zip(nodes, map(scope_of, nodes), strict=True))
+    scopes = dict(zip(nodes, map(module_path, nodes), strict=True))
     if not any(scopes.values()):
         return [boxed.get(node, node) for node in nodes], []
     _adopt_unnamed(scopes, analysis.wiring)
@@ -92,7 +68,7 @@ class _Grouping:
         first = tree[0]
         while not isinstance(first, Node):
             first = first[1][0]
-        kept = self.analysis.notes(f"scopes at depth {path.count('/')}")
+        kept = _GROUPS_BY_DEPTH[path.count("/")].of(self.analysis)
         scope, units, made = kept.get(first, (None, [], []))
         if scope == (path, tree):
             self.made += made

@@ -5,7 +5,7 @@ from functools import partial
 
 from graphkit import infer
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Fact, Graph, Patch, Value, ValueInfo, apply_patches
+from graphkit.ir import Document, Fact, GraphEdit, Value, ValueInfo, apply_patches
 
 
 def port_type(analysis: Analysis, value: Value) -> Fact:
@@ -31,7 +31,7 @@ def with_declarations_updated(before: Analysis, edited: Document) -> Document:
             if value.producer and info and _contradicts(info.type, fact) and fact != old_facts.get(value.name):
                 retyped[value.name] = port_type(after, value)
         if retyped:
-            patches.append(Patch.edit_graph(scope.graph, partial(_retype, retyped)))
+            patches.append(GraphEdit.redeclaring(scope.graph, partial(_retype, retyped)).on(scope.graph))
     return apply_patches(edited, patches)
 
 
@@ -46,10 +46,5 @@ def _contradicts(declared: Fact, fact: Fact) -> bool:
     )
 
 
-def _retype(types: dict[str, Fact], graph: Graph) -> Graph:
-    def updated(infos: tuple[ValueInfo, ...]) -> tuple[ValueInfo, ...]:
-        return tuple(
-            replace(info, type=types[info.name], spelling="") if info.name in types else info for info in infos
-        )
-
-    return replace(graph, outputs=updated(graph.outputs), value_info=updated(graph.value_info))
+def _retype(types: dict[str, Fact], role: str, info: ValueInfo) -> ValueInfo:
+    return replace(info, type=types[info.name], spelling="") if role != "inputs" and info.name in types else info

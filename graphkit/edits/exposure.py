@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +9,20 @@ from graphkit.edits.declarations import port_type
 from graphkit.edits.lookup import ValueFinder
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Fact, Graph, Namespace, Node, Patch, Scope, Value, ValueInfo, apply_patches, dtypes
+from graphkit.ir import (
+    Document,
+    Fact,
+    Graph,
+    GraphEdit,
+    Namespace,
+    Node,
+    Patch,
+    Scope,
+    Value,
+    ValueInfo,
+    apply_patches,
+    dtypes,
+)
 
 
 def expose(analysis: Analysis, *values: str) -> Document:
@@ -78,14 +90,11 @@ class _Exposure:
         return replace(fact, shape=(None,) * fact.rank if fact.rank else None)
 
     def patches(self) -> list[Patch]:
-        patches = [Patch.edit_graph(graph, partial(self._extend, graph)) for graph in self._ports]
+        patches = [
+            GraphEdit(last=self._nodes[graph], new_outputs=ports).on(graph) for graph, ports in self._ports.items()
+        ]
         for owner, names in self._outputs.items():
             lists = {key: owner.attr(key) for key in ("scan_output_axes", "scan_output_directions")}
             longer = {key: [*items, *[0] * len(names)] for key, items in lists.items() if isinstance(items, tuple)}
             patches.append(Patch.replace(owner, replace(owner.with_attrs(**longer), outputs=(*owner.outputs, *names))))
         return patches
-
-    def _extend(self, original: Graph, graph: Graph) -> Graph:
-        return replace(
-            graph, nodes=(*graph.nodes, *self._nodes[original]), outputs=(*graph.outputs, *self._ports[original])
-        )

@@ -1,8 +1,6 @@
 """Renaming, and taking a node out."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from numbers import Integral
 from typing import Any, Literal
@@ -11,7 +9,8 @@ from graphkit.edits.declarations import with_declarations_updated
 from graphkit.edits.lookup import find_node, not_found, require_text
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Graph, Node, Patch, Value, ValueInfo, apply_patches
+from graphkit.ir import Document, DocumentEdit, Graph, GraphEdit, Node, Patch, Value, apply_patches
+from graphkit.ir.renaming import rename_values
 
 _COPIES = {"onnx": ("Identity", ""), "netdef": ("Copy", "caffe2"), "jit": ("alias", "aten")}
 _FIRST_DATA = {"Where": 1, "Loop": 2}  # The inputs before it are conditions and counts.
@@ -53,34 +52,13 @@ def _rename_value(analysis: Analysis, values: list[Value], new: str) -> Document
     defined = {value.name for scope in scopes for value in scope.values if value.origin != "undefined"}
     if old in defined and new in defined:
         raise GraphkitError(f"another value is already called {new!r}")
-    patches = []
-    for scope in scopes:
-        for node in scope.graph.nodes:
-            if old in node.inputs or old in node.outputs:
-                inputs, outputs = (_renamed(names, {old: new}) for names in (node.inputs, node.outputs))
-                patches.append(_replaced(node, inputs=inputs, outputs=outputs))
-        if old in scope.declared or any(tensor.name == old for tensor in scope.graph.initializers):
-            patches.append(Patch.edit_graph(scope.graph, partial(_rename_ports, old, new)))
-    document = apply_patches(analysis.document, patches)
-    remarks = tuple(replace(remark, values=_renamed(remark.values, {old: new})) for remark in document.remarks)
-    return replace(document, remarks=remarks)
-
-
-def _renamed(names: tuple[str, ...], changes: Mapping[str, str]) -> tuple[str, ...]:
-    return tuple(changes.get(name, name) for name in names)
-
-
-def _rename_ports(old: str, new: str, graph: Graph) -> Graph:
-    def renamed(infos: tuple[ValueInfo, ...]) -> tuple[ValueInfo, ...]:
-        return tuple(replace(info, name=new) if info.name == old else info for info in infos)
-
-    return replace(
-        graph,
-        inputs=renamed(graph.inputs),
-        outputs=renamed(graph.outputs),
-        value_info=renamed(graph.value_info),
-        initializers=tuple(replace(held, name=new) if held.name == old else held for held in graph.initializers),
+    names = {value: new for scope in scopes for value in scope.values if value.name == old}
+    remarks = tuple(
+        replace(remark, values=tuple(new if name == old else name for name in remark.values))
+        for remark in analysis.document.remarks
     )
+    patches = [rename_values(analysis.wiring, names), DocumentEdit(remarks=remarks).patch()]
+    return apply_patches(analysis.document, patches)
 
 
 def bypass(analysis: Analysis, node: str | int, input: str | int | None = None) -> Document:
@@ -105,11 +83,13 @@ def bypass(analysis: Analysis, node: str | int, input: str | int | None = None) 
             for reader in dict.fromkeys(result.consumers):
                 operands = zip(reader.inputs, wiring.reads[reader], strict=True)
                 patches.append(_replaced(reader, inputs=tuple(source.name if v is result else n for n, v in operands)))
-    patches.append(Patch.edit_graph(wiring.scope_of[target].graph, partial(_without, vanished)))
+    patches.append(GraphEdit(value_info=dict.fromkeys(vanished)).on(wiring.scope_of[target].graph))
     for value in wiring.reads[target]:
         unused = value and value is not source and not value.returned and set(value.consumers) == {target}
-        if value and unused and value.origin == "initializer":
-            patches.append(Patch.edit_graph(value.scope.graph, partial(_without_weight, value)))
+        if value and unused and value.origin == "initializer" and value.tensor:
+            patches.append(
+                GraphEdit(initializers={value.tensor: None}, value_info={value.name: None}).on(value.scope.graph)
+            )
     return with_declarations_updated(analysis, apply_patches(analysis.document, patches))
 
 
@@ -142,12 +122,3 @@ def _is_redefined(value: Value) -> bool:
 def _defines(graph: Graph, name: str) -> bool:
     sources = [port.name for port in graph.inputs] + [tensor.name for tensor in graph.initializers]
     return name in sources or any(name in node.outputs for node in graph.nodes)
-
-
-def _without(names: set[str], graph: Graph) -> Graph:
-    return replace(graph, value_info=tuple(info for info in graph.value_info if info.name not in names))
-
-
-def _without_weight(value: Value, graph: Graph) -> Graph:
-    kept = tuple(tensor for tensor in graph.initializers if tensor is not value.tensor)
-    return _without({value.name}, replace(graph, initializers=kept))

@@ -1,11 +1,15 @@
 """The result of inference: all that is known about one document."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import wraps
+from typing import Any, Generic, TypeVar
 
 from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Namespace, Node, Tensor, Value, Wiring
+
+K = TypeVar("K", bound=Node | Tensor)
+V = TypeVar("V")
 
 CONFLICT_CODES = {
     "broadcast-mismatch": "Two operands' shapes cannot be broadcast together.",
@@ -28,6 +32,19 @@ class Origin:
     axis: int
 
 
+@dataclass(frozen=True, eq=False)
+class Memo(Generic[K, V]):
+    """What a walk found of each node or initializer, kept so that it can skip that after an edit.
+
+    The next analysis inherits the entries of initializers that remain, and of nodes that remain with the same opsets
+    and the same facts going in and out. So an entry may hold no `Value`, and whoever writes one that depends on
+    anything else must check that on reading it.
+    """
+
+    def of(self, analysis: "Analysis") -> dict[K, V]:
+        return analysis.reuse.memos.setdefault(self, {})
+
+
 @dataclass(slots=True)
 class Reuse:
     """What lets the analysis of an edited document skip the untouched nodes."""
@@ -36,10 +53,10 @@ class Reuse:
     tensors: dict[Tensor, Fact] = field(default_factory=dict)
     # The operands' and results' facts of each node whose results follow from its operands alone.
     steps: dict[Node, tuple[list[Fact], Sequence[Fact]]] = field(default_factory=dict)
-    notes: dict[str, dict[Any, Any]] = field(default_factory=dict)
+    memos: dict[Memo[Any, Any], dict[Any, Any]] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Analysis:
     """`origins` tells where each symbol comes from, by its printed name."""
 
@@ -49,6 +66,8 @@ class Analysis:
     conflicts: list[Conflict] = field(default_factory=list)
     origins: dict[str, Origin] = field(default_factory=dict)
     reuse: Reuse = field(default_factory=Reuse, repr=False)
+    cache: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False)
+    _names: Namespace | None = field(default=None, repr=False)
 
     def fact(self, value: Value | None) -> Fact:
         return UNKNOWN if value is None else self.facts.get(value, UNKNOWN)
@@ -59,16 +78,31 @@ class Analysis:
     def outputs(self, node: Node) -> list[Fact]:
         return [self.fact(value) for value in self.wiring.writes[node]]
 
-    def notes(self, topic: str) -> dict[Any, Any]:
-        """Where a walk keeps what it found of each node or initializer, so that it can skip that after an edit.
-
-        The next analysis inherits the notes on initializers that remain, and on nodes that remain with the same
-        opsets and the same facts going in and out. So a note may hold no `Value`, and whoever writes one that
-        depends on anything else must check that on reading it.
-        """
-        return self.reuse.notes.setdefault(topic, {})
-
-    @cached_property
+    @property
     def names(self) -> Namespace:
-        """Where patches get fresh names. The pass runner resets it before each batch, so that names repeat."""
-        return Namespace.of(self.document)
+        """Where patches get fresh names."""
+        if self._names is None:
+            self._names = Namespace.of(self.document)
+        return self._names
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """One batch of patches, whose fresh names do not depend on what was previewed or undone before."""
+        self._names = None
+        try:
+            yield
+        finally:
+            self._names = None
+
+
+def per_analysis(compute: Callable[[Analysis], V]) -> Callable[[Analysis], V]:
+    """Computes once for each analysis. The result refers to the analysis, so a weak table would keep both for ever."""
+
+    @wraps(compute)
+    def cached(analysis: Analysis) -> V:
+        if compute not in analysis.cache:
+            analysis.cache[compute] = compute(analysis)
+        result: V = analysis.cache[compute]
+        return result
+
+    return cached

@@ -30,7 +30,7 @@ def show(shape: Iterable[Any]) -> str:
 class Call:
     """The attribute getters take any kind that has the same meaning, since wrong kinds are reported elsewhere."""
 
-    __slots__ = ("inputs", "node", "conflict", "opsets", "context")
+    __slots__ = ("conflict", "context", "inputs", "node", "opsets")
 
     def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], context: "NodeContext") -> None:
         self.node, self.inputs, self.opsets, self.context = node, inputs, opsets, context

@@ -9,6 +9,8 @@ from onnx import TensorProto
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Fact, Node, Tensor, Value, dtypes
+from graphkit.ir.graph import CONSTANT_DTYPES
+from graphkit.ir.traversal import ancestors
 from graphkit.limits import MAX_FOLDED_BYTES, MAX_RANK, MAX_TRACKED_ELEMENTS
 
 TRACKED_DTYPES = frozenset(
@@ -23,7 +25,6 @@ TRACKED_DTYPES = frozenset(
 )
 # Floats decide sizes as scales, bounds and windows; larger matrices are weights.
 _MAX_TRACKED_MATRIX = 16
-_CONSTANT_DTYPES = {"int": "int64", "float": "float32", "string": "object"}
 
 
 def fact_of_tensor(tensor: Tensor) -> Fact:
@@ -58,7 +59,7 @@ def fact_of_constant(node: Node) -> Fact:
             continue
         if isinstance(value, Tensor):
             return fact_of_tensor(value)
-        if dtype := _CONSTANT_DTYPES.get(kind.removesuffix("s")):
+        if dtype := CONSTANT_DTYPES.get(kind.removesuffix("s")):
             items = value if isinstance(value, tuple) else (value,)
             tracked = dtype != "object" and len(items) <= MAX_TRACKED_ELEMENTS
             return Fact(dtype, (len(value),) if isinstance(value, tuple) else (), items if tracked else None)
@@ -86,13 +87,13 @@ def is_overridable(value: Value, ir_version: int) -> bool:
     return value.origin == "input" and (ir_version >= 4 or value.scope.parent is not None)
 
 
-def constant_of(analysis: Analysis, value: Value | None) -> np.ndarray | None:
-    """The numbers that a value holds in every run, if they are known and few."""
+def constant_of(analysis: Analysis, value: Value | None, max_bytes: float = MAX_FOLDED_BYTES) -> np.ndarray | None:
+    """The numbers that a value holds in every run: a stored tensor up to `max_bytes`, or a small computed one."""
     if value is None:
         return None
     if (array := array_of(analysis.fact(value))) is not None:
         return array
-    tensor = None if is_overridable(value, analysis.document.ir_version) else value.tensor
-    if value.producer is not None and (value.producer.domain, value.producer.op) == ("", "Constant"):
-        tensor = value.producer.attr("value")
-    return _read(tensor) if isinstance(tensor, Tensor) and tensor.nbytes <= MAX_FOLDED_BYTES else None
+    # Exporters hand a shared weight on through Identity nodes.
+    *_, source = ancestors(analysis.wiring, [value], stop=lambda one: getattr(one.producer, "op", "") != "Identity")
+    tensor = None if is_overridable(source, analysis.document.ir_version) else source.constant
+    return _read(tensor) if tensor is not None and tensor.nbytes <= max_bytes else None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import ABSENT, Call, Undecided
 from graphkit.infer.driver import lone_call
 from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
@@ -13,6 +13,8 @@ from graphkit.infer.rules.products import einsum_sizes
 from graphkit.ir import Dim, Fact, Node, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import add, ceildiv, mul, product, total
 from graphkit.ir.lists import list_items
+
+_COSTS = Memo[Node, "Cost"]()
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,7 +171,7 @@ def costs(analysis: Analysis) -> dict[Node, Cost]:
     A node in a loop's body counts for one trip. Multiply-adds are those of products and convolutions.
     """
     wiring, facts, calls = analysis.wiring, analysis.facts, _Calls(analysis)
-    unweighted: dict[Node, Cost] = analysis.notes("costs")
+    unweighted: dict[Node, Cost] = _COSTS.of(analysis)
     by_result: dict[Hashable, Cost] = {}  # Most nodes cost only their result, and large graphs repeat few of those.
     for node in filterfalse(unweighted.__contains__, wiring.nodes()):
         if node.op == "Constant" or wiring.scope_of[node].function is not None:

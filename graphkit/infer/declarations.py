@@ -12,7 +12,7 @@ from graphkit.infer.driver import analyze
 from graphkit.infer.notation import shape_of, type_of
 from graphkit.infer.symbols import Symbols
 from graphkit.infer.what_if import allowing_empty_axes, declarable
-from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, Patch, ValueInfo, apply_patches
+from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, GraphEdit, ValueInfo, apply_patches
 from graphkit.ir.dims import dim_param, parse_size, substitute
 
 
@@ -107,16 +107,15 @@ def _redeclared(old: Document, new: Document) -> Document:
             if old_fact != after.fact(value) and name in scope.declared
         }
         if moved:
-            patches.append(Patch.edit_graph(scope.graph, partial(_follow, moved, scope.parent is not None)))
+            patches.append(
+                GraphEdit.redeclaring(scope.graph, partial(_follow, moved, scope.parent is not None)).on(scope.graph)
+            )
     return apply_patches(new, patches)
 
 
-def _follow(moved: Mapping[str, tuple[Fact, Fact]], inputs_too: bool, graph: Graph) -> Graph:
-    def followed(infos: tuple[ValueInfo, ...]) -> tuple[ValueInfo, ...]:
-        return tuple(replace(i, type=_moved(i.type, *moved[i.name])) if i.name in moved else i for i in infos)
-
-    inputs = followed(graph.inputs) if inputs_too else graph.inputs
-    return replace(graph, inputs=inputs, outputs=followed(graph.outputs), value_info=followed(graph.value_info))
+def _follow(moved: Mapping[str, tuple[Fact, Fact]], inputs_too: bool, role: str, info: ValueInfo) -> ValueInfo:
+    follows = info.name in moved and (inputs_too or role != "inputs")
+    return replace(info, type=_moved(info.type, *moved[info.name])) if follows else info
 
 
 def _moved(declared: Fact, before: Fact, after: Fact) -> Fact:

@@ -141,11 +141,11 @@ class Engine:
                 self.run(scope, [self.trusted(port.type) for port in scope.graph.inputs])
         self.reuse.rules = dict(RULES)
         if self._previous is not None:
-            self._inherit_notes(self._previous)
+            self._inherit_memos(self._previous)
         conflicts = list(self.conflicts.values())
         return Analysis(document, self.wiring, self.facts, conflicts, self.symbols.origins, self.reuse)
 
-    def _inherit_notes(self, previous: Analysis) -> None:
+    def _inherit_memos(self, previous: Analysis) -> None:
         stale: set[Node | Tensor] = {*self._evaluated}
         stale.update(filterfalse(self.wiring.reads.__contains__, previous.wiring.reads))
         stale.update(filterfalse(self.reuse.tensors.__contains__, previous.reuse.tensors))
@@ -154,8 +154,8 @@ class Engine:
             for scope in wiring.scopes:
                 if scope is not wiring.main or scope.cycles:
                     stale.update(scope.graph.nodes)
-        for topic, notes in previous.reuse.notes.items():
-            kept = self.reuse.notes[topic] = notes.copy()
+        for memo, entries in previous.reuse.memos.items():
+            kept = self.reuse.memos[memo] = entries.copy()
             for subject in stale:
                 kept.pop(subject, None)
 

@@ -2,7 +2,7 @@
 
 from graphkit.ir.conflicts import Conflict
 from graphkit.ir.dims import Dim, Expr, Shape, symbol
-from graphkit.ir.editor import Patch, apply_patches, map_subgraphs
+from graphkit.ir.editor import DocumentEdit, GraphEdit, Patch, apply_patches, map_subgraphs
 from graphkit.ir.facts import UNKNOWN, Fact
 from graphkit.ir.graph import Attribute, Document, Format, Function, Graph, Node, Remark, Severity, ValueInfo
 from graphkit.ir.names import Namespace
@@ -15,11 +15,13 @@ __all__ = [
     "Conflict",
     "Dim",
     "Document",
+    "DocumentEdit",
     "Expr",
     "Fact",
     "Format",
     "Function",
     "Graph",
+    "GraphEdit",
     "Namespace",
     "Node",
     "Patch",

@@ -17,6 +17,8 @@ from graphkit.ir.tensors import Tensor
 Format: TypeAlias = Literal["onnx", "jit", "netdef"]
 Severity: TypeAlias = Literal["error", "warning", "note"]
 
+CONSTANT_DTYPES = {"int": "int64", "float": "float32", "string": "object"}  # By an attribute's kind.
+
 next_uid = itertools.count().__next__
 
 
@@ -139,6 +141,17 @@ class Node:
                 yield attribute.name, graph
 
     @property
+    def constant(self) -> Tensor | None:
+        """What an ONNX Constant writes, in any of its attribute forms. None for other nodes."""
+        for attribute in self.attributes if self.op == "Constant" and not self.domain else ():
+            if attribute.name in ("value", "sparse_value") and isinstance(attribute.value, Tensor):
+                return attribute.value
+            dtype = CONSTANT_DTYPES.get(attribute.kind.removesuffix("s"))
+            if dtype and attribute.name == f"value_{attribute.kind}" and attribute.value is not None:
+                return Tensor.of(attribute.value, dtype)
+        return None
+
+    @property
     def handle(self) -> str:
         """What a user calls this node: its name, else its first output, else its operator."""
         return self.name or next((name for name in self.outputs if name), self.op)
@@ -159,6 +172,9 @@ class ValueInfo:
     type: Fact = UNKNOWN
     spelling: str = ""
     proto: Any = field(default=None, compare=False, repr=False)
+
+    def with_dtype(self, dtype: str) -> "ValueInfo":
+        return replace(self, type=replace(self.type, dtype=dtype))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -191,6 +207,10 @@ class Function:
     attributes: tuple[Attribute, ...] = ()
     overload: str = ""
     proto: Any = field(default=None, repr=False)
+
+    @property
+    def identifier(self) -> tuple[str, str, str]:
+        return self.domain, self.name, self.overload
 
 
 @dataclass(frozen=True, slots=True)

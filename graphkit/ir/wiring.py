@@ -1,6 +1,7 @@
 """Which write each read means, in graphs that may be unsorted, cyclic or write a name twice."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -31,6 +32,20 @@ class Value:
     consumers: list[Node] = field(default_factory=list, repr=False)
     returned: bool = False
 
+    @property
+    def is_used(self) -> bool:
+        return self.returned or bool(self.consumers)
+
+    @property
+    def only_consumer(self) -> Node | None:
+        """The node that reads the value, if nothing else uses it."""
+        return self.consumers[0] if len(self.consumers) == 1 and not self.returned else None
+
+    @property
+    def constant(self) -> Tensor | None:
+        """The tensor of an initializer or of a Constant node. That of an input may be only its default."""
+        return self.tensor if self.producer is None else self.producer.constant
+
 
 @dataclass(slots=True, eq=False)
 class Scope:
@@ -54,6 +69,13 @@ class Scope:
     order: Sequence[Node] = field(default=(), repr=False)
     cycles: list[list[Node]] = field(default_factory=list, repr=False)
     declared: dict[str, ValueInfo] = field(default_factory=dict, repr=False)
+
+    def outwards(self) -> Iterator["Scope"]:
+        """This scope and those around it, innermost first."""
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
 
 
 @dataclass
@@ -106,6 +128,7 @@ class Wiring:
     every read. `overridden` has such names, each with all its definitions in order.
 
     In `reads` and `writes`, None stands for an omitted operand. A name that nothing defines is an "undefined" value.
+    `bodies` holds each local function's outermost scope, and `callers` the nodes that call it.
     """
 
     @collector_paused()
@@ -117,11 +140,18 @@ class Wiring:
         self.scope_of: dict[Node, Scope] = {}
         self.children: dict[Node, list[Scope]] = {}
         self.overridden: dict[str, list[Value]] = {}
+        self.undefined: list[Value] = []
+        self.bodies: dict[Function, Scope] = {}
+        self.callers: dict[Function, list[Node]] = {function: [] for function in document.functions}
+        self._functions = {function.identifier: function for function in document.functions}
         self._paths: dict[str, int] = {}
         self.main = self._wire(Scope(document.graph, "", document.opsets), None)
         for function in document.functions:
             path = self._unique_path(f"{function.domain}::{function.name}")
-            self._wire(Scope(function.body, path, function.opsets, function=function), None)
+            self.bodies[function] = self._wire(Scope(function.body, path, function.opsets, function=function), None)
+        for node in self.nodes() if document.functions else ():
+            if callee := self.callee(node):
+                self.callers[callee].append(node)
 
     def nodes(self) -> Iterator[Node]:
         return chain.from_iterable(scope.graph.nodes for scope in self.scopes)
@@ -138,6 +168,33 @@ class Wiring:
 
     def opset(self, node: Node) -> int | None:
         return self.scope_of[node].opsets.get(node.domain)
+
+    def first_output(self, node: Node) -> Value | None:
+        return next(iter(self.writes[node]), None)
+
+    def is_visible(self, value: Value, node: Node) -> bool:
+        """Whether the value's name can mean nothing else at the node. Only reused names make it false."""
+        return sum(self._definitions[scope, value.name] for scope in self.scope_of[node].outwards()) == 1
+
+    @cached_property
+    def _definitions(self) -> Counter[tuple[Scope, str]]:
+        return Counter((value.scope, value.name) for value in self.values())
+
+    def callee(self, node: Node) -> Function | None:
+        """The local function that the node calls. Of two that are defined alike, the later."""
+        return self._functions.get((node.domain, node.op, node.detail("overload"))) if self._functions else None
+
+    def called_functions(self, nodes: Iterable[Node] | None = None) -> set[Function]:
+        """The functions that running these nodes can enter, at any depth; by default, running the model."""
+        reached: set[Function] = set()
+        pending = list(self.main.graph.nodes if nodes is None else nodes) if self._functions else []
+        for node in pending:
+            entered = self.children.get(node, [])
+            if (callee := self.callee(node)) and callee not in reached:
+                reached.add(callee)
+                entered = [*entered, self.bodies[callee]]
+            pending += [inner for scope in entered for inner in scope.graph.nodes]
+        return reached
 
     def _unique_path(self, path: str) -> str:
         count = self._paths[path] = self._paths.get(path, 0) + 1
@@ -239,6 +296,7 @@ class Wiring:
         if value is None:
             value = frame.latest[name] = Value(name, frame.scope, "undefined")
             frame.scope.values.append(value)
+            self.undefined.append(value)
         for outer in frame.chain():
             if outer.scope is value.scope:
                 break

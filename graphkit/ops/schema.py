@@ -1,7 +1,7 @@
-"""What an operator takes and gives at an opset, from ONNX's schemas and, for the rest, the runtime's."""
+"""What an operator takes and gives at an opset, from ONNX's schemas."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 import onnx
 
 from graphkit.ir import Fact, dtypes
-from graphkit.runtime import kernels
 
 _DTYPES = {dtypes.schema_name(dtype): dtype for dtype in dtypes.ALL}
+_ANY_OPSET = 2**30
 _WRAPPED = re.compile(r"(tensor|seq|optional)\((.*)\)")
 
 
@@ -49,6 +49,14 @@ class Signature:
     def output(self, position: int) -> FormalParameter | None:
         return _formal_at(self.outputs, position)
 
+    def bind(self, inputs: Sequence[Fact]) -> dict[str, str]:
+        """Each type variable's type: the only one allowed, else that of the first operand that has the variable."""
+        bound = {formal.variable: min(formal.allowed) for formal in self.outputs if len(formal.allowed) == 1}
+        for position, fact in enumerate(inputs):
+            if (formal := self.input(position)) and not formal.mixed and (name := type_of(fact)):
+                bound.setdefault(formal.variable, name)
+        return bound
+
 
 def _formal_at(formals: tuple[FormalParameter, ...], position: int) -> FormalParameter | None:
     if position < len(formals):
@@ -78,37 +86,34 @@ def type_of(fact: Fact) -> str | None:
 
 
 @cache
-def _onnx_schemas() -> dict[tuple[str, str], list[onnx.defs.OpSchema]]:
-    schemas: dict[tuple[str, str], list[onnx.defs.OpSchema]] = {}
-    for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: -schema.since_version):
-        schemas.setdefault((schema.domain, schema.name), []).append(schema)
-    return schemas
-
-
-@cache
-def known_operators() -> dict[str, frozenset[str]]:
-    """By domain, at any opset."""
-    domains = kernels.domains() | {domain for domain, _ in _onnx_schemas()}
-    return {
-        domain: kernels.operators(domain) | {op for other, op in _onnx_schemas() if other == domain}
-        for domain in sorted(domains)
-    }
+def onnx_operators() -> frozenset[tuple[str, str]]:
+    """Each domain and operator that ONNX defines, at any opset."""
+    return frozenset((schema.domain, schema.name) for schema in onnx.defs.get_all_schemas())
 
 
 @lru_cache(maxsize=4096)
-def signature(domain: str, op: str, opset: int | None) -> Signature | None:
-    """The definition in force at `opset`, or None."""
-    if opset is None:
+def onnx_signature(domain: str, op: str, opset: int | None) -> Signature | None:
+    """ONNX's definition in force at `opset`, or None. An operator's versions are the same objects on every call."""
+    if opset is None or not (op + domain).isascii() or not onnx.defs.has(op, min(max(opset, 0), _ANY_OPSET), domain):
         return None
-    standard = next((one for one in _onnx_schemas().get((domain, op), ()) if one.since_version <= opset), None)
-    schema: Any = standard or kernels.runtime_schema(domain, op, opset)
-    if schema is None:
-        return None
-    if schema.since_version != opset:
-        return signature(domain, op, schema.since_version)
+    return _onnx_version(domain, op, onnx.defs.get_schema(op, min(opset, _ANY_OPSET), domain).since_version)
+
+
+@cache
+def _onnx_version(domain: str, op: str, since: int) -> Signature:
+    return read_signature(onnx.defs.get_schema(op, since, domain))
+
+
+def nearest_signature(domain: str, op: str, opset: int | None = None) -> Signature | None:
+    """The definition at `opset`; the newest if there is no opset, or the operator came later."""
+    return onnx_signature(domain, op, opset) or onnx_signature(domain, op, _ANY_OPSET)
+
+
+def read_signature(schema: Any) -> Signature:
+    """Takes ONNX's OpSchema, or onnxruntime's."""
     return Signature(
-        domain,
-        op,
+        schema.domain,
+        schema.name,
         schema.since_version,
         schema.deprecated,
         tuple(map(_formal, schema.inputs)),
@@ -117,7 +122,7 @@ def signature(domain: str, op: str, opset: int | None) -> Signature | None:
         range(schema.min_output, schema.max_output + 1),
         {name: attribute.type.name.lower() for name, attribute in schema.attributes.items()},
         tuple(sorted(name for name, attribute in schema.attributes.items() if attribute.required)),
-        standard,
+        schema if isinstance(schema, onnx.defs.OpSchema) else None,
     )
 
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from onnx import defs, helper
 
 from graphkit.ir import Fact, Node
-from graphkit.ops.schema import Signature, signature, type_of
+from graphkit.ops.schema import Signature, onnx_operators, onnx_signature, type_of
 
 
 def newest_opset() -> int:
@@ -14,31 +14,19 @@ def newest_opset() -> int:
     return int(defs.onnx_opset_version())
 
 
-@cache
-def _operators() -> frozenset[tuple[str, str]]:
-    return frozenset((schema.domain, schema.name) for schema in defs.get_all_schemas())
-
-
 def history(op: str, domain: str = "") -> tuple[Signature, ...]:
     """Oldest first; empty for an operator that ONNX does not define."""
-    return _history(op, domain) if (domain, op) in _operators() else ()
+    return _history(op, domain) if (domain, op) in onnx_operators() else ()
 
 
 @cache
 def _history(op: str, domain: str) -> tuple[Signature, ...]:
     versions: list[Signature] = []
     opset = newest_opset()
-    while opset and defs.has(op, opset, domain) and (version := signature(domain, op, opset)):
+    while opset and (version := onnx_signature(domain, op, opset)):
         versions.append(version)
         opset = version.since - 1
     return tuple(reversed(versions))
-
-
-def version_at(op: str, opset: int, domain: str = "") -> Signature | None:
-    for version in reversed(history(op, domain)):
-        if version.since <= opset:
-            return version
-    return None
 
 
 def default_of(version: Signature, name: str) -> object:
@@ -92,7 +80,7 @@ def written_for(node: Node, opset: int) -> int:
         return opset
     if (told := _told_by_content(node, opset)) is not None:
         return told
-    current = version_at(node.op, opset)
+    current = onnx_signature("", node.op, opset)
     # The first GroupNormalization is deprecated for its meaning; its form is that of its successor.
     if current is not None and fits(node, current) and (not current.deprecated or node.op == "GroupNormalization"):
         return opset

@@ -3,8 +3,9 @@
 import importlib
 import pkgutil
 
+from graphkit.repairs.pipeline import fix, list_passes
 from graphkit.rewrite.diagnosis import diagnose
-from graphkit.rewrite.runner import apply_pass, fix, list_passes
+from graphkit.rewrite.runner import apply_pass
 
 __all__ = ["apply_pass", "diagnose", "fix", "list_passes"]
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Function, Node, Scope
-from graphkit.rewrite.registry import per_analysis
 
 
 @dataclass(slots=True)

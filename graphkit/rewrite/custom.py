@@ -1,116 +1,28 @@
-"""A user's own pass: one decorated function."""
+"""A user's own pass or check: one decorated function."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, TypeAlias, TypeVar, get_args, overload
 
-import numpy as np
-
-from graphkit import infer
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Node, Patch, Tensor, Value
+from graphkit.ir import GraphEdit, Node, Patch, Severity
 from graphkit.messages import listed
 from graphkit.rewrite import registry
-from graphkit.rewrite.registry import Pass
+from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.opsets.conversion import opset_at
+from graphkit.rewrite.view import GraphView, inheriting
 
 Replacement: TypeAlias = Node | Iterable[Node] | Patch | None
-Rule = TypeVar("Rule", bound=Callable[..., Replacement])
-
-
-class GraphView:
-    """What a pass may ask about the graph around one node. Values are named as in `node.inputs` and `node.outputs`."""
-
-    def __init__(self, analysis: Analysis, node: Node) -> None:
-        self._analysis = analysis
-        self._node = node
-        self._values: dict[str, Value] = {}
-        self._constants: list[Node] = []
-        self._reach(node)
-
-    @property
-    def opset(self) -> int | None:
-        """The version of ONNX's default domain."""
-        return self._analysis.wiring.scope_of[self._node].opsets.get("")
-
-    def fact(self, name: str) -> Fact:
-        """The value's `dtype` and `shape`, as far as they are known."""
-        return self._analysis.fact(self._value(name))
-
-    def constant(self, name: str) -> np.ndarray | None:
-        """The value's numbers, if they do not depend on the inputs."""
-        return infer.constant_of(self._analysis, self._value(name))
-
-    def producer(self, name: str) -> Node | None:
-        """The node that writes the value; None for an input or a weight."""
-        producer = self._value(name).producer
-        return None if producer is None else self._reach(producer)
-
-    def readers(self, name: str) -> list[Node]:
-        """The nodes that read the value, in subgraphs too."""
-        return [self._reach(reader) for reader in dict.fromkeys(self._value(name).consumers)]
-
-    def is_output(self, name: str) -> bool:
-        """Whether the model or a subgraph returns the value."""
-        return self._value(name).returned
-
-    def fresh_name(self, hint: str) -> str:
-        """A name that nothing in the model has."""
-        return self._analysis.names.fresh(hint)
-
-    def add_constant(self, values: Any, dtype: str | None = None) -> str:
-        """The name of a new constant, which is placed before the nodes that the pass returns."""
-        name = self.fresh_name(f"{self._node.handle}_constant")
-        self._constants.append(Node.of("Constant", [], [name], value=Tensor.of(values, dtype)))
-        return name
-
-    def _reach(self, node: Node) -> Node:
-        wiring = self._analysis.wiring
-        for value in (*wiring.reads[node], *wiring.writes[node]):
-            if value is not None:
-                self._values.setdefault(value.name, value)
-        return node
-
-    def _value(self, name: str) -> Value:
-        if name not in self._values:
-            raise GraphkitError(
-                f"{name!r} is no input or output of {self._node.label}, nor of a node that producer() or readers() gave"
-            )
-        return self._values[name]
-
-    def _patch(self, result: Replacement, pass_name: str) -> Patch:
-        node = self._node
-        if isinstance(result, Patch):
-            return self._with_constants(result)
-        new: list[Any] = list(result) if isinstance(result, Iterable) else [result]
-        if strays := [item for item in new if not isinstance(item, Node)]:
-            raise GraphkitError(
-                f"{pass_name} returned a {type(strays[0]).__name__} for {node.label}; "
-                "return a Node, a list of them, a Patch or None"
-            )
-        written = {name for one in new for name in one.outputs}
-        used = [value for value in self._analysis.wiring.writes[node] if value and (value.consumers or value.returned)]
-        if lost := [repr(value.name) for value in used if value.name not in written]:
-            raise GraphkitError(
-                f"{pass_name} replaces {node.label} with nodes that do not write {listed(lost)}, which is still used"
-            )
-        heir = next((one for one in new if not one.name and not set(one.outputs).isdisjoint(node.outputs)), None)
-        if heir is not None and all(one.name != node.name for one in new):
-            new[new.index(heir)] = replace(heir, name=node.name)
-        return Patch.replace(node, *self._constants, *new)
-
-    def _with_constants(self, patch: Patch) -> Patch:
-        if not self._constants:
-            return patch
-        graph, constants = self._analysis.wiring.scope_of[self._node].graph, tuple(self._constants)
-        return patch + Patch.edit_graph(graph, lambda edited: replace(edited, nodes=constants + edited.nodes))
+PassT = TypeVar("PassT", bound=Callable[..., Replacement])
+CheckT = TypeVar("CheckT", bound=Callable[[Node, GraphView], str | None])
 
 
 @overload
-def graph_pass(rule: Rule, /) -> Rule: ...
+def graph_pass(rule: PassT, /) -> PassT: ...
 @overload
-def graph_pass(*ops: str) -> Callable[[Rule], Rule]: ...
+def graph_pass(*ops: str) -> Callable[[PassT], PassT]: ...
 def graph_pass(*ops: Any) -> Any:
     """Makes `rule(node, graph, **options)` a pass, named after the function and summed up by its docstring.
 
@@ -118,31 +30,109 @@ def graph_pass(*ops: Any) -> Any:
     functions too; `graph` is a GraphView. It returns None to leave the node alone, the node or nodes that replace it,
     or a Patch. Its further parameters are the pass's options. `fix()` never runs it.
     """
-    if len(ops) == 1 and callable(ops[0]):
-        return _register(ops[0], frozenset())
-    if not all(isinstance(op, str) for op in ops):
-        raise GraphkitError('graph_pass takes operator names, as in @graph_pass("Relu", "Tanh")')
-    return lambda rule: _register(rule, frozenset(ops))
 
+    def register(rule: PassT, ops: tuple[str, ...]) -> PassT:
+        name, signature = rule.__name__, inspect.signature(rule)
+        if name in registry.PASSES and registry.PASSES[name].built_in:
+            raise GraphkitError(f"{name} is the name of a built-in pass; give the function another")
 
-def _register(rule: Rule, ops: frozenset[str]) -> Rule:
-    name, signature = rule.__name__, inspect.signature(rule)
-    if name in registry.PASSES and registry.PASSES[name].built_in:
-        raise GraphkitError(f"{name} is the name of a built-in pass; give the function another")
-    parameters = list(signature.parameters.values())
-    if len(parameters) < 2:
-        raise GraphkitError(f"{name} must take a node and the graph: def {name}(node, graph)")
-
-    def patches(analysis: Analysis, /, **options: Any) -> Iterator[Patch]:
-        for node in analysis.wiring.nodes():
-            if not ops or node.op in ops:
-                view = GraphView(analysis, node)
+        def run(analysis: Analysis, /, **options: Any) -> Iterator[Patch]:
+            for node, view in _views(analysis, ops):
                 result = rule(node, view, **options)
                 if result is not None and result is not node:
-                    yield view._patch(result, name)
+                    yield _patch(view, result, name)
 
-    vars(patches)["__signature__"] = signature.replace(parameters=parameters[1:])
-    summary = registry.summary_of(rule)
-    # Once only: a rule whose replacement matches it again would otherwise never end.
-    registry.PASSES[name] = Pass(name, summary, safe=False, stage=4, rewrite=patches, repeats=False, built_in=False)
-    return rule
+        vars(run)["__signature__"] = signature.replace(parameters=list(signature.parameters.values())[1:])
+        # Once only: a rule whose replacement matches it again would otherwise never end.
+        registry.define_pass(name, _summary(rule), safe=False, run=run, repeats=False, built_in=False)
+        return rule
+
+    return _decorator("graph_pass", register, ops)
+
+
+@overload
+def graph_check(check: CheckT, /) -> CheckT: ...
+@overload
+def graph_check(*ops: str, severity: Severity = ..., fix: str | None = ...) -> Callable[[CheckT], CheckT]: ...
+def graph_check(*ops: Any, severity: Severity = "warning", fix: str | None = None) -> Any:
+    """Makes `check(node, graph)`, which returns a message or None, a source of findings in models opened afterwards.
+
+    It is called as a pass's rule is. The finding's code is the function's name with dashes. `fix` names a pass.
+    """
+    if severity not in get_args(Severity):
+        raise GraphkitError(f"a severity is {listed(map(repr, get_args(Severity)), 'or')}, not {severity!r}")
+    if fix is not None and fix not in registry.PASSES:
+        raise GraphkitError(f"fix= takes the name of a pass, and there is none called {fix!r}; define that first")
+
+    def register(check: CheckT, ops: tuple[str, ...]) -> CheckT:
+        code = check.__name__.replace("_", "-")
+        if code in registry.CODES:
+            raise GraphkitError(f"{code} is the code of a built-in finding; give the function another name")
+
+        def findings(analysis: Analysis) -> Iterator[Finding]:
+            for node, view in _views(analysis, ops):
+                if message := _message(check, node, view):
+                    yield replace(finding(code, message, node, severity=severity), fix=fix)
+
+        findings.__name__ = check.__name__
+        registry.USER_CHECKS[code] = findings
+        return check
+
+    return _decorator("graph_check", register, ops)
+
+
+def _decorator(name: str, register: Callable[[Any, tuple[str, ...]], Any], ops: tuple[Any, ...]) -> Any:
+    """Serves both `@name` and `@name("Op", ...)`."""
+    if len(ops) == 1 and callable(ops[0]):
+        return _decorator(name, register, ())(ops[0])
+    if not all(isinstance(op, str) for op in ops):
+        raise GraphkitError(f'{name} takes operator names, as in @{name}("Relu", "Tanh")')
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        if len(inspect.signature(function).parameters) < 2:
+            raise GraphkitError(
+                f"{function.__name__} must take a node and the graph: def {function.__name__}(node, graph)"
+            )
+        return register(function, ops)
+
+    return decorate
+
+
+def _views(analysis: Analysis, ops: tuple[str, ...]) -> Iterator[tuple[Node, GraphView]]:
+    for node in analysis.wiring.nodes():
+        if not ops or node.op in ops:
+            yield node, GraphView(analysis, node, None, opset_at(analysis, node))
+
+
+def _summary(function: Callable[..., Any]) -> str:
+    return " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
+
+
+def _message(check: Callable[[Node, GraphView], object], node: Node, view: GraphView) -> str | None:
+    try:
+        message = check(node, view)
+    except Exception as error:
+        raise GraphkitError(f"at {node.label} it raised {type(error).__name__}: {error}") from error
+    if message is not None and not isinstance(message, str):
+        raise GraphkitError(f"for {node.label} it returned a {type(message).__name__}; return a message or None")
+    return message
+
+
+def _patch(view: GraphView, result: Replacement, pass_name: str) -> Patch:
+    node, added = view.origin, [new for new, _ in view.emitted]
+    if isinstance(result, Patch):
+        # The patch may use a constant anywhere in the graph, and other new values from this node on.
+        graph = view.analysis.wiring.scope_of[node].graph
+        result += GraphEdit(first=[new for new in added if not new.inputs]).on(graph)
+        if computed := tuple(new for new in added if new.inputs):
+            others = dict(result.replacements)
+            others[node] = (*computed, *others.get(node, (node,)))
+            return replace(result, replacements=tuple(others.items()))
+        return result
+    nodes: list[Any] = list(result) if isinstance(result, Iterable) and not isinstance(result, str) else [result]
+    if strays := [item for item in nodes if not isinstance(item, Node)]:
+        raise GraphkitError(
+            f"{pass_name} returned a {type(strays[0]).__name__} for {node.label}; "
+            "return a Node, a list of them, a Patch or None"
+        )
+    return Patch.replace(node, *inheriting(node, [*added, *nodes]))

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from graphkit.errors import INTERNAL_ERROR, GraphkitError, bug_report
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Node
 from graphkit.ir.collector import collector_paused
-from graphkit.repairs.loading.refusals import refused_nodes
 from graphkit.rewrite import registry
-from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
 
 CHECK_FAILED = registry.code(
@@ -28,7 +26,7 @@ def diagnose(analysis: Analysis) -> list[Finding]:
     return list(_diagnosis(analysis))
 
 
-@registry.per_analysis
+@per_analysis
 @collector_paused()
 def _diagnosis(analysis: Analysis) -> list[Finding]:
     checked = list(_document_findings(analysis))
@@ -48,7 +46,7 @@ def _diagnosis(analysis: Analysis) -> list[Finding]:
     findings += [found for found in _conflicts(analysis) if not hiding(found).covers_conflict(found)]
     if analysis.document.dialect == "onnx":
         explained = {uid for found in findings if found.severity == "error" for uid in found.uids}
-        findings += _guarded(refused_nodes, analysis, explained)
+        findings += [found for check in registry.FINAL_CHECKS for found in _guarded(check, analysis, explained)]
     else:
         findings = [replace(found, fix=None, patch=None) if found.fix else found for found in findings]
     if analysis.document.functions:
@@ -67,7 +65,7 @@ def _names_codes(found: Finding) -> bool:
 
 def _soften_uncalled(analysis: Analysis, findings: list[Finding]) -> list[Finding]:
     """The runtime never looks into a function that is not called."""
-    reachable = {None, *calls(analysis).reachable()}
+    reachable = {None, *analysis.wiring.called_functions()}
     idle = {node.uid for node, scope in analysis.wiring.scope_of.items() if scope.function not in reachable}
     return [
         replace(found, severity="warning") if found.severity == "error" and idle & set(found.uids[:1]) else found
@@ -83,7 +81,7 @@ def _conflicts(analysis: Analysis) -> Iterator[Finding]:
 
 def _document_findings(analysis: Analysis) -> Iterator[Finding]:
     onnx_only = registry.DOCUMENT_CHECKS if analysis.document.dialect == "onnx" else []
-    for check in (*registry.DIALECT_FREE_CHECKS, *onnx_only):
+    for check in (*registry.DIALECT_FREE_CHECKS, *onnx_only, *registry.USER_CHECKS.values()):
         yield from _guarded(check, analysis)
 
 

@@ -3,14 +3,11 @@
 Such a repair may have to raise the opset, which touches the whole model, so a pass makes one patch of all its repairs.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Namespace, Node, Patch
-from graphkit.rewrite import registry
-from graphkit.rewrite.cleanup import replace_nodes
-from graphkit.rewrite.diagnosis import diagnose
 from graphkit.rewrite.finding import Finding
 from graphkit.rewrite.opsets.conversion import Drafter, change_opset, opset_at, rewritten, runtime_opset
 from graphkit.rewrite.opsets.translation import OLDEST_TARGET, run_rule
@@ -38,7 +35,7 @@ def combined(analysis: Analysis, repairs: Sequence[NodeRepair]) -> Patch:
         node: rewritten(analysis, node, drafter, opset_at(analysis, node), analysis.names)
         for node, drafter in drafters.items()
     }
-    return replace_nodes(analysis, replacements)
+    return Patch.replace_all(replacements)
 
 
 def by_rule(rule: RewriteRule) -> Drafter:
@@ -75,15 +72,3 @@ def _lowest_fit(analysis: Analysis, node: Node, drafter: Drafter, start: int) ->
     if start >= newest or attempt(newest) is not None:
         raise refusal
     return next((opset for opset in range(max(start + 1, OLDEST_TARGET), newest) if not attempt(opset)), newest)
-
-
-def repair_pass(name: str, summary: str, *, stage: int = 1, order: int = 0, safe: bool = True) -> str:
-    """Declares a pass that carries out what `offer` promised under its name."""
-
-    def run(analysis: Analysis) -> Iterator[Patch]:
-        offered = (found.patch for found in diagnose(analysis) if found.fix == name)
-        if repairs := [patch for patch in offered if isinstance(patch, NodeRepair)]:
-            yield combined(analysis, repairs)
-
-    registry.PASSES[name] = registry.Pass(name, summary, safe, stage, run, order)
-    return name

@@ -4,8 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Patch
@@ -13,33 +12,25 @@ from graphkit.rewrite.finding import Finding
 
 NodeCheck: TypeAlias = Callable[[Node, Analysis], Iterable[Finding]]
 DocumentCheck: TypeAlias = Callable[[Analysis], Iterable[Finding]]
-Rewrite: TypeAlias = Callable[..., Iterable[Patch]]
-T = TypeVar("T")
+FinalCheck: TypeAlias = Callable[[Analysis, set[int]], Iterable[Finding]]
+Run: TypeAlias = Callable[..., Iterable[Patch]]
 
 
 @dataclass(frozen=True, slots=True)
 class Pass:
-    """Without `rewrite`, a pass applies the patches of the findings that name it. `fix()` runs only safe ones.
-
-    `fix()` takes the pass of the lowest `stage` that has work: 0 structure, 1 operators and versions,
-    2 element types, 3 shapes and declarations, 4 tidying. Within a stage, `order` and then the name decide.
-    """
-
     name: str
     summary: str
     safe: bool
-    stage: int
-    rewrite: Rewrite | None = None
-    order: int = 0
-    repeats: bool = True
-    built_in: bool = True
+    run: Run | None
+    repeats: bool
+    built_in: bool
 
     @property
     def options(self) -> dict[str, Any]:
         """Each option's default; `inspect.Parameter.empty` where it has none."""
-        if self.rewrite is None:
+        if self.run is None:
             return {}
-        parameters = list(inspect.signature(self.rewrite).parameters.values())[1:]
+        parameters = list(inspect.signature(self.run).parameters.values())[1:]
         return {parameter.name: parameter.default for parameter in parameters}
 
 
@@ -49,6 +40,8 @@ PASSES: dict[str, Pass] = {}
 NODE_CHECKS: dict[str, list[NodeCheck]] = defaultdict(list)
 DOCUMENT_CHECKS: list[DocumentCheck] = []
 DIALECT_FREE_CHECKS: list[DocumentCheck] = []
+FINAL_CHECKS: list[FinalCheck] = []
+USER_CHECKS: dict[str, DocumentCheck] = {}
 
 
 def code(name: str, meaning: str, *, generic: bool = False) -> str:
@@ -59,26 +52,15 @@ def code(name: str, meaning: str, *, generic: bool = False) -> str:
     return name
 
 
-def repair(name: str, summary: str, *, stage: int, safe: bool = True, order: int = 0) -> str:
-    """Declares a pass that applies the patches which findings offer under its name."""
-    PASSES[name] = Pass(name, summary, safe, stage, order=order)
+def define_pass(
+    name: str, summary: str, *, safe: bool = True, run: Run | None = None, repeats: bool = True, built_in: bool = True
+) -> str:
+    """Declares a pass. It applies the patches of `run(analysis, **options)`, or else of the findings that name it.
+
+    A `safe` one never changes a result that the operators define, and has a place in `repairs.pipeline.FIX_ORDER`.
+    """
+    PASSES[name] = Pass(name, summary, safe, run, repeats, built_in)
     return name
-
-
-def rewrite(
-    *, stage: int = 4, safe: bool = False, order: int = 0, repeats: bool = True
-) -> Callable[[Rewrite], Rewrite]:
-    """Makes `function(analysis, **options) -> patches` a pass, named after it and summed up by its docstring."""
-
-    def register(function: Rewrite) -> Rewrite:
-        PASSES[function.__name__] = Pass(function.__name__, summary_of(function), safe, stage, function, order, repeats)
-        return function
-
-    return register
-
-
-def summary_of(function: Callable[..., Any]) -> str:
-    return " ".join((function.__doc__ or "").strip().split("\n\n")[0].split())
 
 
 def node_check(*ops: str) -> Callable[[NodeCheck], NodeCheck]:
@@ -104,16 +86,7 @@ def dialect_free_check(check: DocumentCheck) -> DocumentCheck:
     return check
 
 
-def per_analysis(compute: Callable[[Analysis], T]) -> Callable[[Analysis], T]:
-    """Computes once for each analysis. The result refers to the analysis, so a weak table would keep both for ever."""
-    key = f"{compute.__module__}.{compute.__qualname__}"
-
-    @wraps(compute)
-    def remembered(analysis: Analysis) -> T:
-        kept = vars(analysis)
-        if key not in kept:
-            kept[key] = compute(analysis)
-        result: T = kept[key]
-        return result
-
-    return remembered
+def final_check(check: FinalCheck) -> FinalCheck:
+    """Runs last on each document of the ONNX dialect, and is told the uids of the nodes that have an error."""
+    FINAL_CHECKS.append(check)
+    return check

@@ -1,26 +1,34 @@
-"""Running one pass, or every safe one."""
+"""Running passes: their patches are applied in batches, cleaned up after, and checked."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from graphkit import infer
 from graphkit.errors import INTERNAL_ERROR, GraphkitError, bug_report
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Node, Patch, Remark, apply_patches
+from graphkit.ir import Node, Patch, Remark
 from graphkit.ir.collector import collector_paused
+from graphkit.ir.editor import Batch
 from graphkit.messages import counted, did_you_mean, listed
 from graphkit.rewrite import registry
+from graphkit.rewrite.cleanup import batched
 from graphkit.rewrite.diagnosis import diagnose
 from graphkit.rewrite.finding import Finding
-from graphkit.rewrite.graph_edit import merged
+from graphkit.rewrite.offers import NodeRepair, combined
 from graphkit.rewrite.registry import Pass
 
 # One round repairs all that can be seen; more are needed only where a repair uncovers another fault.
 MAX_ROUNDS = 32
 NOT_REPAIRED = registry.code("not-repaired", "`fix()` could not carry out a repair that a finding offers.")
+
+OnFailure: TypeAlias = Callable[[Exception], None]
+
+
+class DanglingValue(Exception):
+    """A pass left a value that is read and that nothing defines."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +48,6 @@ class Outcome:
     changes: tuple[Change, ...] = ()
 
 
-def list_passes() -> list[Pass]:
-    """In the order that `fix()` tries them; the user's own come last."""
-    return sorted(registry.PASSES.values(), key=lambda one: (not one.built_in, one.stage, one.order, one.name))
-
-
 def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
     """Runs a pass until it has no more to do."""
     chosen = _look_up(name)
@@ -61,14 +64,14 @@ def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
     return Outcome(analysis, tuple(changes))
 
 
-def fix(analysis: Analysis) -> Outcome:
-    """Runs the safe passes that findings offer, earliest stage first, until none has work.
+def apply_offered(analysis: Analysis, names: Sequence[str]) -> Outcome:
+    """Runs the first of these passes that a finding offers, again and again, until none has work.
 
     A repair that cannot be carried out, say for want of weights, is left out; its finding stays, and another says why.
     """
     if analysis.document.dialect != "onnx":
         return Outcome(analysis)
-    rounds_left = {one: MAX_ROUNDS for one in list_passes() if one.safe}
+    rounds_left = {registry.PASSES[name]: MAX_ROUNDS for name in names}
     changes: list[Change] = []
     while True:
         failures: list[Remark] = []
@@ -89,7 +92,8 @@ def _raise_failure(chosen: Pass, error: Exception) -> None:
         raise error
     if chosen.built_in:
         raise GraphkitError(bug_report(f"running {chosen.name}", error)) from error
-    raise GraphkitError(f"{chosen.name} failed on this model: {type(error).__name__}: {error}") from error
+    cause = error if isinstance(error, DanglingValue) else f"{type(error).__name__}: {error}"
+    raise GraphkitError(f"{chosen.name} failed on this model: {cause}") from error
 
 
 def _note_failure(failures: list[Remark], chosen: Pass, error: Exception) -> None:
@@ -127,65 +131,60 @@ def _check_options(chosen: Pass, given: Mapping[str, Any]) -> None:
 
 
 @collector_paused()
-def _round(
-    analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed: Callable[[Exception], None]
-) -> Outcome:
+def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed: OnFailure) -> Outcome:
     """One batch of patches. What cannot be built goes to `failed`, and is skipped unless that raises."""
-    # A fresh namespace, so that names do not depend on what was previewed or undone before.
-    vars(analysis).pop("names", None)
-    offers = list(_offers(analysis, chosen, failed)) if chosen.rewrite is None else []
-    try:
-        if chosen.rewrite is None:
-            patches = merged(patch for _, patch in offers)
-            messages = [found.remedy or found.message for found, _ in offers]
-        else:
-            patches = list(chosen.rewrite(analysis, **options))
-            messages = _describe(analysis, chosen, patches, options)
-        document = apply_patches(analysis.document, patches)
-    except Exception as error:
-        failed(error)
-        return Outcome(analysis)
-    finally:
-        vars(analysis).pop("names", None)
-    if _same(document, analysis.document):
-        return Outcome(analysis)
-    changes = tuple(Change(chosen.name, message) for message in dict.fromkeys(messages))
-    return Outcome(infer.analyze(document, analysis), changes)
-
-
-def _offers(analysis: Analysis, chosen: Pass, failed: Callable[[Exception], None]) -> Iterator[tuple[Finding, Patch]]:
-    """The patches that will apply: one that replaces a node which an earlier one took waits for the next round."""
-    taken: set[Node] = set()
-    for found in diagnose(analysis):
-        if found.fix != chosen.name or found.patch is None:
-            continue
+    offering = [] if options or not chosen.built_in else [one for one in diagnose(analysis) if one.fix == chosen.name]
+    with analysis.naming():
+        offers = {} if chosen.run else dict(_offers(offering, failed))
         try:
-            patch = found.patch()
+            patches = chosen.run(analysis, **options) if chosen.run else _patches(analysis, offers.values())
+            batch = batched(analysis.wiring, patches)
+            if (document := batch.applied_to(analysis.document)) is analysis.document:
+                return Outcome(analysis)
+            after = infer.analyze(document, analysis)
+            _check_defined(analysis, after)
+        except Exception as error:
+            failed(error)
+            return Outcome(analysis)
+    repaired = offering if chosen.run else [offering[index] for index in offers]
+    messages = [found.remedy or found.message for found in repaired] or [_describe(batch, options)]
+    return Outcome(after, tuple(Change(chosen.name, message) for message in dict.fromkeys(messages)))
+
+
+def _offers(findings: list[Finding], failed: OnFailure) -> Iterator[tuple[int, Patch | NodeRepair]]:
+    """The repairs that will apply: one that replaces a node which an earlier one took waits for the next round."""
+    taken: set[Node] = set()
+    for index, found in enumerate(findings):
+        try:
+            offer = found.patch if found.patch is None or isinstance(found.patch, NodeRepair) else found.patch()
         except Exception as error:
             failed(error)
             continue
-        replaced = [node for node, _ in patch.replacements]
-        if taken.isdisjoint(replaced):
-            taken.update(replaced)
-            yield found, patch
+        if offer is not None:
+            replaced = [offer.node] if isinstance(offer, NodeRepair) else [node for node, _ in offer.replacements]
+            if taken.isdisjoint(replaced):
+                taken.update(replaced)
+                yield index, offer
 
 
-def _describe(analysis: Analysis, chosen: Pass, patches: list[Patch], options: Mapping[str, Any]) -> list[str]:
-    if not patches:
-        return []
-    if not options:
-        repaired = [found.remedy or found.message for found in diagnose(analysis) if found.fix == chosen.name]
-        if repaired:
-            return repaired
-    replacements = {node: new for patch in patches for node, new in patch.replacements}
-    removed = sum(not new for new in replacements.values())
-    inserted = sum(len(new) for patch in patches for _, new in patch.insertions)
-    counts = {"rewrote": len(replacements) - removed, "removed": removed, "inserted": inserted}
+def _patches(analysis: Analysis, offers: Iterable[Patch | NodeRepair]) -> list[Patch]:
+    rewrites = [offer for offer in offers if isinstance(offer, NodeRepair)]
+    return [
+        *(offer for offer in offers if isinstance(offer, Patch)),
+        *([combined(analysis, rewrites)] if rewrites else []),
+    ]
+
+
+def _check_defined(before: Analysis, after: Analysis) -> None:
+    known = {value.name for value in before.wiring.undefined}
+    if lost := {repr(value.name) for value in after.wiring.undefined if value.name not in known}:
+        raise DanglingValue(f"its nodes do not write {listed(sorted(lost))}, which the model still uses")
+
+
+def _describe(batch: Batch, options: Mapping[str, Any]) -> str:
+    removed = sum(not new for new in batch.replacements.values())
+    inserted = sum(map(len, batch.insertions.values()))
+    counts = {"rewrote": len(batch.replacements) - removed, "removed": removed, "inserted": inserted}
     done = listed(f"{verb} {counted(count, 'node')}" for verb, count in counts.items() if count)
     settings = ", ".join(f"{name}={value!r}" for name, value in options.items())
-    return [f"{done or 'changed declarations only'}{f' ({settings})' if settings else ''}"]
-
-
-def _same(after: Document, before: Document) -> bool:
-    fields = ("graph", "functions", "opsets", "ir_version", "remarks")
-    return all(getattr(after, field) == getattr(before, field) for field in fields)
+    return f"{done or 'changed declarations only'}{f' ({settings})' if settings else ''}"

@@ -124,7 +124,7 @@ class Seeder:
         wishes = [(known, {name: 1}) for name in names]
         wishes += [(dict.fromkeys(known, size), {}) for size in (1, 3) if len(free) > 1]
         wishes += [(known, {name: 0}) for name in names]
-        seen = [{value: getattr(like.get(value.name), "shape", None) for value in self._facts}]
+        seen: list[object] = [{value: getattr(like.get(value.name), "shape", None) for value in self._facts}]
         plans: list[_Plan] = []
         for trial in (0, 1) if self._flags[0] else (0,):
             for wanted, pins in wishes:

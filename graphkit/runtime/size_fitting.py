@@ -115,8 +115,8 @@ class Fitter:
             # Custom, and then the file's formulas, decide what the graph leaves open.
             guesses = [(name, size) for name, size in self._customs.items() if str(name) not in tied]
             for name, size in (*guesses, *self._formulas.items()):
-                if isinstance(gap := name - size, Expr):
-                    equations.add(gap, None if str(name) in pinned else str(name))
+                if isinstance(difference := name - size, Expr):
+                    equations.add(difference, None if str(name) in pinned else str(name))
         return equations
 
     def _search(self, equations: _Equations, wanted: Sizes, pinned: Sizes, checks: int) -> Fit:

@@ -4,12 +4,12 @@ This covers what `lookups` cannot follow: a table that is passed to a function, 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from graphkit.diff.contents import constant_tensor
-from graphkit.ir import Document, Graph, Patch, Tensor, Value, apply_patches, dtypes
+from graphkit.ir import Document, GraphEdit, Patch, Tensor, Value, apply_patches, dtypes
 from graphkit.runtime.running import staged
 from graphkit.runtime.runs import Feeds
 from graphkit.verification.candidates import Candidates
@@ -76,11 +76,7 @@ class ChangedWeight:
         tensor = Tensor.of(numbers, name=held.name)
         if node := self.value.producer:
             return apply_patches(document, [Patch.replace(node, node.with_attrs(value=tensor))])
-
-        def swapped(graph: Graph) -> Graph:
-            return replace(graph, initializers=tuple(tensor if one is held else one for one in graph.initializers))
-
-        return apply_patches(document, [Patch.edit_graph(self.value.scope.graph, swapped)])
+        return apply_patches(document, [GraphEdit(initializers={held: tensor}).on(self.value.scope.graph)])
 
 
 def changed_weights(changes: Changes) -> list[ChangedWeight]:

@@ -8,10 +8,10 @@ import pytest
 
 from graphkit.draw import Group, Outline, View, draw, layout, node_id, search
 from graphkit.draw.folding import MAX_BOXES
-from graphkit.draw.scopes import scope_of
 from graphkit.formats import load_document
 from graphkit.infer import analyze
 from graphkit.ir import Node, Patch, apply_patches
+from graphkit.ir.modules import module_path
 from graphkit.rewrite.finding import finding
 from tests.draw.helpers import AWKWARD, LOOP, chain, irregular, layered, masked, of_nodes, parsed, texts
 
@@ -47,7 +47,7 @@ def with_cast_before(analysis, node):
     ],
 )
 def test_scopes_are_read_from_names(node, scope):
-    assert scope_of(node) == scope
+    assert module_path(node) == scope
 
 
 def test_repeated_scopes_are_one_box_with_a_count():

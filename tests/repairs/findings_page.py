@@ -13,8 +13,6 @@ from graphkit.rewrite import registry
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "findings.md"
 
-STAGES = ["Structure", "Operators and versions", "Element types", "Shapes and declarations", "Tidying"]
-
 INTRODUCTION = """\
 # Findings and passes
 
@@ -51,7 +49,7 @@ each filter of ConvInteger, and an Attention mask that is shorter than the keys.
 
 ## What `fix()` does
 
-It takes the safe passes stage by stage, in the order of the tables below, until none has work. The result is the same
+It takes the safe passes in the order of the table below, until none has work. The result is the same
 on every run, and a second `fix()` changes nothing. The inputs that must be fed and the outputs keep their names and
 order; the one exception is an output that is named like an input yet holds another value. To get a model running,
 `fix()` may cast to a declared type, compute in another type where there is no kernel, or correct a declaration, and
@@ -121,10 +119,10 @@ def call_of(one):
 
 def page():
     lines = [INTRODUCTION, "## Passes", ""]
-    for stage, title in enumerate(STAGES):
-        lines += [f"### {title}", "", "| pass and options | in `fix()` | what it does |", "|---|---|---|"]
-        chosen = [one for one in list_passes() if one.built_in and one.stage == stage]
-        lines += [*(row(call_of(one), "yes" if one.safe else "opt-in", one.summary) for one in chosen), ""]
+    for safe, title in ((True, "Safe passes, in the order that `fix()` tries them"), (False, "Opt-in passes")):
+        lines += [f"### {title}", "", "| pass and options | what it does |", "|---|---|"]
+        chosen = [one for one in list_passes() if one.built_in and one.safe == safe]
+        lines += [*(row(call_of(one), one.summary) for one in chosen), ""]
     lines += ["## Codes", ""]
     for title, codes in sections().items():
         lines += [f"### {title}", "", "| code | meaning |", "|---|---|"]

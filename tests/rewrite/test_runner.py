@@ -9,6 +9,7 @@ from graphkit.formats.onnx import to_proto
 from graphkit.infer import analyze
 from graphkit.ir import Node, Patch
 from graphkit.repairs import apply_pass, diagnose, fix, list_passes
+from graphkit.repairs.pipeline import FIX_ORDER
 from graphkit.rewrite import graph_pass, registry
 from tests.repairs.helpers import analysis_of, applied, assert_gives, parse
 
@@ -139,3 +140,7 @@ def test_a_built_in_pass_cannot_be_replaced():
 
     with pytest.raises(GraphkitError, match="built-in"):
         graph_pass(sort_nodes)
+
+
+def test_fix_has_a_place_for_each_safe_pass_and_no_other():
+    assert sorted(FIX_ORDER) == sorted(one.name for one in registry.PASSES.values() if one.safe)

@@ -57,6 +57,8 @@ def recurrent(call: Call, x: Fact) -> list[Fact]:
     stated = None if call.node.attr("hidden_size") is None else call.integer("hidden_size")
     hidden = call.same(stated, recurrence[2], "hidden_size and the recurrence weights' size", 2)
     directions, rows = _DIRECTIONS.get(call.text("direction", "forward")), mul(hidden, _GATES[call.node.op])
+    every: tuple[Dim, ...]
+    last: tuple[Dim, ...]
     if call.integer("layout", 0):
         batch, steps = steps, batch
         every, last = (batch, steps, directions, hidden), (batch, directions, hidden)

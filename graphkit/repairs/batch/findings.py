@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from graphkit.formats.onnx.reader import read_type
 from graphkit.infer import analyze
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Value, apply_patches
 from graphkit.repairs.batch.operators import Obstacle
 from graphkit.repairs.batch.samples import Batch
@@ -15,9 +15,9 @@ from graphkit.repairs.batch.walk import Repair, Walk
 from graphkit.repairs.batch.widening import narrow_operands
 from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import opset_at, rewritten
-from graphkit.rewrite.registry import code, document_check, per_analysis
+from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.rewrite.rewriter import Refusal
 
 BAKED_BATCH = code("baked-batch-size", "A node has one batch size built in, though the model's inputs leave it open.")
@@ -25,15 +25,13 @@ MIXED_SAMPLES = code(
     "mixed-samples", "A batch size of 1 was opened, and a sample may no longer get the result that it gets alone."
 )
 
-FREE_BATCH = repair_pass(
+FREE_BATCH = define_pass(
     "free_batch_size",
     "Let each node that is made for one batch size follow the batch, where that provably keeps the samples apart.",
-    stage=3,
 )
-KEEP_BATCH = repair_pass(
+KEEP_BATCH = define_pass(
     "keep_batch_axis",
     "Let a node follow an input's size where that is not proven right. The results may change.",
-    stage=3,
     safe=False,
 )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphkit.infer import infer_node
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import UNKNOWN, Fact, Node, Scope, Value
 from graphkit.ir.dims import mul
 from graphkit.repairs.batch.operators import Obstacle
@@ -13,7 +13,6 @@ from graphkit.repairs.batch.targets import Baked, guess, is_reshape, names_in, p
 from graphkit.repairs.batch.widening import Widened, narrow_operands
 from graphkit.repairs.operators.schema import ATTRIBUTE_TYPE, MISSING_ATTRIBUTE, OPERAND_COUNT, schema_faults
 from graphkit.rewrite.calls import calls
-from graphkit.rewrite.registry import per_analysis
 
 Repair = Baked | Widened
 _MAX_DEPTH = 32

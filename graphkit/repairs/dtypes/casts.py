@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Node, Patch, Scope, Shape, Tensor, Value, ValueInfo, dtypes
+from graphkit.ir import Fact, GraphEdit, Node, Patch, Scope, Shape, Tensor, Value, ValueInfo, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.repairs.dtypes.constraints import Mend
 from graphkit.repairs.dtypes.promotion import converted, stored_tensor
-from graphkit.rewrite.graph_edit import GraphEdit, with_dtype
 
 
 def cast_node(scope: Scope, source: str, result: str, dtype: str) -> Node:
@@ -23,7 +22,7 @@ def retype_constant(value: Value, dtype: str) -> Patch | None:
         return None
     new = Tensor.of(converted(tensor.numpy(), dtype), dtype, tensor.name)
     if value.producer is None:
-        return GraphEdit({value.name: dtype}, tensors={tensor: new}).on(value.scope.graph)
+        return GraphEdit({value.name: dtype}, initializers={tensor: new}).on(value.scope.graph)
     rewritten = replace(value.producer, attributes=()).with_attrs(value=new)
     return Patch.replace(value.producer, rewritten) + GraphEdit({value.name: dtype}).on(value.scope.graph)
 
@@ -79,7 +78,7 @@ def cast_result(analysis: Analysis, scope: Scope, position: int, dtype: str) -> 
     port = scope.graph.outputs[position]
     name = analysis.names.fresh(f"{port.name}_{dtype}")
     cast = cast_node(scope, port.name, name, dtype)
-    return GraphEdit(outputs={position: replace(with_dtype(port, dtype), name=name)}, last=[cast]).on(scope.graph)
+    return GraphEdit(outputs={position: replace(port.with_dtype(dtype), name=name)}, last=[cast]).on(scope.graph)
 
 
 def loop_input_shape(analysis: Analysis, body: Scope, position: int) -> Shape:
@@ -97,5 +96,5 @@ def redeclare_input(analysis: Analysis, body: Scope, position: int, dtype: str, 
     if read_as is None:
         return GraphEdit({port.name: dtype}, inputs={position: declared}).on(body.graph)
     name = analysis.names.fresh(f"{port.name}_{dtype}")
-    renamed: dict[int, ValueInfo] = {position: replace(declared, name=name)}
+    renamed: dict[int, ValueInfo | None] = {position: replace(declared, name=name)}
     return GraphEdit(inputs=renamed, first=[cast_node(body, name, port.name, read_as)]).on(body.graph)

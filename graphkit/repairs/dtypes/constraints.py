@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from graphkit.ir import Node
-from graphkit.ops.schema import FormalParameter, Signature, signature
+from graphkit.ops.schema import FormalParameter, Signature
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, Operand, meet, wider_types
 from graphkit.runtime import kernels
+from graphkit.runtime.schemas import signature
 
 Kind: TypeAlias = Literal["condition", "mask", "mixed", "index", "disallowed", "newer", "kernel", "half"]
 # For each operand its type; None where that is unknown or the operand is left out.

@@ -5,22 +5,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Patch, Scope, Value
+from graphkit.infer.analysis import Analysis, per_analysis
+from graphkit.ir import GraphEdit, Node, Patch, Scope, Value
 from graphkit.messages import listed
 from graphkit.repairs.dtypes.casts import cast_inputs, cast_node, cast_result, redeclare_input, retype_constant
 from graphkit.repairs.dtypes.operands import CAST_INDICES, INDEX, MIXED, UNIFY
 from graphkit.repairs.dtypes.walk import Disagreement, LoopCondition, LoopCounter, type_walk
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.graph_edit import GraphEdit, with_dtype
-from graphkit.rewrite.registry import code, document_check, per_analysis, repair
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 LOOP_CONDITION = code("loop-condition-not-bool", "A Loop's condition is a number, as old exporters wrote it.")
-LOOP_COND_TO_BOOL = repair(
+LOOP_COND_TO_BOOL = define_pass(
     "loop_cond_to_bool",
     "Makes a Loop's condition bool: the Loop's input, and the body's input and output. Other users keep the number.",
-    stage=2,
-    order=-1,
 )
 
 
@@ -89,7 +86,7 @@ def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
     if not result_is_bool:
         return patch + cast_result(analysis, body, 0, "bool")
 
-    port, last = with_dtype(body.graph.outputs[0], "bool"), []
+    port, last = body.graph.outputs[0].with_dtype("bool"), []
     if result.scope is not body:
         port = replace(port, name=analysis.names.fresh(f"{result.name}_out"))
         last = [Node.of("Identity", [result.name], [port.name])]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Patch, Scope, Value, ValueInfo, dtypes
+from graphkit.ir import Fact, GraphEdit, Patch, Scope, Value, ValueInfo, dtypes
 from graphkit.messages import listed
 from graphkit.ops.schema import type_of
 from graphkit.repairs.dtypes.casts import cast_node, loop_input_shape
@@ -13,19 +13,16 @@ from graphkit.repairs.dtypes.control_flow import condition_copies, mended_condit
 from graphkit.repairs.dtypes.operands import FINISH_HALF, HALF
 from graphkit.repairs.dtypes.walk import Disagreement, type_walk
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.graph_edit import GraphEdit
-from graphkit.rewrite.registry import code, document_check, repair
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 WRONG_DTYPE = code("wrong-declared-dtype", "An output, a port or value_info declares another type than its value has.")
 UNTYPED = code("untyped-value", "A subgraph's port or a value_info entry lacks the type that the runtime needs.")
-CORRECT_DTYPES = repair(
-    "correct_declared_dtypes", "Declares each value as the type that it has. No number changes.", stage=2, order=5
+CORRECT_DTYPES = define_pass(
+    "correct_declared_dtypes", "Declares each value as the type that it has. No number changes."
 )
-DECLARE_PORTS = repair(
+DECLARE_PORTS = define_pass(
     "type_subgraph_ports",
     "Declares the element types of a subgraph's inputs and outputs. A carried value gets no shape: it may grow.",
-    stage=2,
-    order=6,
 )
 
 
@@ -118,11 +115,11 @@ def _redeclare(scope: Scope, info: ValueInfo, actual: str) -> Patch:
         return GraphEdit({info.name: fact.dtype}).on(scope.graph)
     new = replace(info, type=replace(fact, shape=None))
 
-    def places(ports: tuple[ValueInfo, ...]) -> dict[int, ValueInfo]:
+    def places(ports: tuple[ValueInfo, ...]) -> dict[int, ValueInfo | None]:
         return {position: new for position, port in enumerate(ports) if port.name == info.name}
 
     graph = scope.graph
-    return GraphEdit(inputs=places(graph.inputs), outputs=places(graph.outputs), undeclared={info.name}).on(graph)
+    return GraphEdit(inputs=places(graph.inputs), outputs=places(graph.outputs), value_info={info.name: None}).on(graph)
 
 
 def _cast_output(analysis: Analysis, value: Value, dtype: str) -> Patch:
@@ -141,7 +138,7 @@ def missing_dtypes(analysis: Analysis) -> Iterator[Finding]:
             yield found
         if empty := [info.name for info in scope.graph.value_info if has_empty_type(info)]:
             names = listed(map(repr, empty))
-            patch = partial(GraphEdit(undeclared=set(empty)).on, scope.graph)
+            patch = partial(GraphEdit(value_info=dict.fromkeys(empty)).on, scope.graph)
             message = f"value_info declares {names} as a tensor of no element type"
             is_read = not _typed_by_value_info(scope).isdisjoint(empty)
             found = finding(UNTYPED, message, values=empty, severity="error" if is_read else "warning")
@@ -178,7 +175,7 @@ def _untyped_ports(analysis: Analysis, scope: Scope) -> Finding | None:
     for position, (port, value) in enumerate(zip(graph.outputs, scope.results, strict=True)):
         if has_empty_type(port):
             edit.outputs[position] = typed(port, value)
-    names = list(dict.fromkeys(port.name for port in (*edit.inputs.values(), *edit.outputs.values())))
+    names = list(dict.fromkeys(port.name for port in (*edit.inputs.values(), *edit.outputs.values()) if port))
     if not names:
         return None
     quoted = listed(map(repr, names))

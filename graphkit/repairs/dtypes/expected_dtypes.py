@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Function, Node, Scope, Value
 from graphkit.ir.ordering import sort_with_cycles
-from graphkit.ops.schema import signature
 from graphkit.repairs.dtypes.constraints import verdict
 from graphkit.repairs.dtypes.promotion import FLOATS, HALVES, stored_tensor
 from graphkit.rewrite.calls import calls
-from graphkit.rewrite.registry import per_analysis
+from graphkit.runtime.schemas import signature
 
 
 @per_analysis

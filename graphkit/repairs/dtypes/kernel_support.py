@@ -10,10 +10,11 @@ import onnx
 
 from graphkit.formats.onnx import attribute_proto, from_proto, type_proto
 from graphkit.ir import Attribute, Document, Fact, Node, dtypes
-from graphkit.ops.schema import Signature, signature, type_name
+from graphkit.ops.schema import Signature, type_name
 from graphkit.repairs.dtypes.constraints import Group, Mend, Types, verdict
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, holds, wider_types
 from graphkit.runtime import kernels
+from graphkit.runtime.schemas import signature
 
 # Tells whether the runtime has kernels for a whole document: the expansion of an operator.
 RunsWhole: TypeAlias = Callable[[Document], bool]

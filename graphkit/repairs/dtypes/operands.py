@@ -6,7 +6,7 @@ from functools import partial
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Function, Graph, Node, Patch, map_subgraphs
+from graphkit.ir import DocumentEdit, Function, Graph, Node, Patch, map_subgraphs
 from graphkit.ir.graph import next_uid
 from graphkit.messages import listed
 from graphkit.repairs.dtypes.casts import apply_mend, cast_inputs
@@ -17,7 +17,7 @@ from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, stored_tensor
 from graphkit.repairs.dtypes.walk import type_walk
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.opsets import change_opset
-from graphkit.rewrite.registry import code, document_check, node_check, repair, rewrite
+from graphkit.rewrite.registry import code, define_pass, document_check, node_check
 from graphkit.runtime import kernels
 
 CONDITION = code("condition-not-bool", "A condition or a logical operand is a number, where bool is required.")
@@ -30,36 +30,30 @@ NO_KERNEL = code("no-kernel", "A node is valid, but the installed onnxruntime ha
 HALF = code("half-conversion", "A conversion to float16 redeclared a value that is still computed as float32.")
 BY_CALL = code("function-dtypes", "A local function has type faults that differ from one call to another.")
 
-FINISH_HALF = repair(
-    "finish_half_conversion", "Makes a value that is declared and used as float16 really float16.", stage=2, order=1
+FINISH_HALF = define_pass(
+    "finish_half_conversion", "Makes a value that is declared and used as float16 really float16."
 )
-TO_BOOL = repair("cast_conditions_to_bool", "Casts conditions and logical operands to bool.", stage=2, order=1)
-CAST_MASKS = repair("cast_masks", "Casts a bool mask to the type of the numbers that it meets.", stage=2, order=2)
-UNIFY = repair(
+TO_BOOL = define_pass("cast_conditions_to_bool", "Casts conditions and logical operands to bool.")
+CAST_MASKS = define_pass("cast_masks", "Casts a bool mask to the type of the numbers that it meets.")
+UNIFY = define_pass(
     "unify_dtypes",
     "Casts mixed operands to one type: the one that the outputs are declared as, else that of the tensor over a scalar "
     "or a constant, else the widest. No integer is truncated.",
-    stage=2,
-    order=2,
 )
-CAST_INDICES = repair("cast_indices", "Casts shapes, axes and indices to the required integer type.", stage=2, order=2)
-CAST_OPERANDS = repair("cast_operands", "Casts an operand to the nearest type that is allowed.", stage=2, order=2)
-USE_KERNEL = repair(
+CAST_INDICES = define_pass("cast_indices", "Casts shapes, axes and indices to the required integer type.")
+CAST_OPERANDS = define_pass("cast_operands", "Casts an operand to the nearest type that is allowed.")
+USE_KERNEL = define_pass(
     "compute_in_supported_dtype",
     "Computes a node in a type that has a kernel and casts the result back. float64 may be computed as float32, "
     "and 64-bit integers as float64.",
-    stage=2,
-    order=4,
 )
-USE_NARROW_KERNEL = repair(
+USE_NARROW_KERNEL = define_pass(
     "compute_in_narrower_dtype",
     "Computes an integer node in a narrower type that has a kernel. Large values do not survive it.",
-    stage=2,
     safe=False,
-    order=4,
 )
-SPECIALIZE = repair(
-    "specialize_functions", "Copies a local function for each set of argument types, to mend each apart.", stage=2
+SPECIALIZE = define_pass(
+    "specialize_functions", "Copies a local function for each set of argument types, to mend each apart."
 )
 
 _CODES_AND_PASSES = {
@@ -171,12 +165,7 @@ def _remedy(mend: Mend) -> str:
     )
 
 
-@rewrite(stage=2, safe=True, order=3)
 def raise_opset_for_dtypes(analysis: Analysis) -> Iterator[Patch]:
-    """Raises the opset to the first that allows the types in use, keeping each operator's meaning.
-
-    Where some node cannot be converted, the operands are cast instead if that loses nothing.
-    """
     mends = [mend for mend in _mends(analysis) if mend.kind == "newer"]
     if not mends:
         return
@@ -188,11 +177,23 @@ def raise_opset_for_dtypes(analysis: Analysis) -> Iterator[Patch]:
         yield from (apply_mend(analysis, mend) for mend in mends if mend.casts)
 
 
-@rewrite(stage=2, safe=True, order=4)
+define_pass(
+    "raise_opset_for_dtypes",
+    "Raises the opset to the first that allows the types in use, keeping each operator's meaning.",
+    run=raise_opset_for_dtypes,
+)
+
+
 def lower_opset_for_kernels(analysis: Analysis) -> Iterator[Patch]:
-    """Lowers the opset to the last at which the runtime has a kernel for every node, keeping each one's meaning."""
     if opsets := [mend.opset for mend in _mends(analysis) if mend.kind == "kernel" and mend.opset]:
         yield change_opset(analysis, min(opsets))
+
+
+define_pass(
+    "lower_opset_for_kernels",
+    "Lowers the opset to the last at which the runtime has a kernel for every node, keeping each one's meaning.",
+    run=lower_opset_for_kernels,
+)
 
 
 @document_check
@@ -233,8 +234,7 @@ def _specialize(analysis: Analysis, function: Function) -> Patch:
             pass
         copies.append(replace(function, name=name, body=replace(_copied(function.body), name=name, value_info=())))
         replacements += [(node, (replace(node, op=name),)) for node in binding.callers]
-    add = Patch.edit_document(lambda document: replace(document, functions=(*document.functions, *copies)))
-    return Patch(tuple(replacements)) + add
+    return Patch(tuple(replacements)) + DocumentEdit(new_functions=copies).patch()
 
 
 def _copied(graph: Graph) -> Graph:

@@ -13,14 +13,12 @@ from graphkit.repairs.dtypes.promotion import NUMERIC, holds
 from graphkit.repairs.dtypes.walk import type_walk
 from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, document_check, repair
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 SEQUENCE_DTYPE = code("sequence-dtype", "A tensor is inserted into a sequence of another element type.")
-TYPE_SEQUENCES = repair(
+TYPE_SEQUENCES = define_pass(
     "type_sequences",
     "Gives an empty sequence the type of what is put in it, or casts that to the sequence's type if no number changes.",
-    stage=2,
-    order=-2,
 )
 
 _HAND_ON = frozenset({"SequenceInsert", "SequenceErase", "Identity", "Optional", "OptionalGetElement"})

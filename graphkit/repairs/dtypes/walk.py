@@ -10,16 +10,16 @@ from functools import cached_property
 from typing import TypeAlias
 
 from graphkit import infer
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Document, Function, Node, Scope, Value
 from graphkit.limits import MAX_NESTING
-from graphkit.ops.schema import Signature, signature, type_of
+from graphkit.ops.schema import Signature, type_of
 from graphkit.repairs.dtypes.constraints import Group, Mend, Types, Verdict, mend_operands, mend_results, verdict
 from graphkit.repairs.dtypes.expected_dtypes import demands
 from graphkit.repairs.dtypes.kernel_support import Call, has_kernel, mend_kernel
 from graphkit.repairs.dtypes.promotion import FLOATS, HALVES, NUMERIC, Operand, holds, meet
 from graphkit.rewrite.calls import calls
-from graphkit.rewrite.registry import per_analysis
+from graphkit.runtime.schemas import signature
 
 _Key: TypeAlias = tuple[str, str, int | None, Types, int]
 _MAX_BINDINGS = 32

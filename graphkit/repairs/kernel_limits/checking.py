@@ -7,32 +7,34 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import show
 from graphkit.ir import UNKNOWN, Fact, Node, Scope, Severity, Shape, dtypes
 from graphkit.ir.dims import provably_differ
 from graphkit.messages import listed
-from graphkit.ops.schema import Signature, signature
+from graphkit.ops.schema import Signature
 from graphkit.repairs.kernel_limits.extremes import extremes
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.opsets.translation import OLDEST_TARGET
-from graphkit.rewrite.registry import code, document_check
+from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.rewrite.rewriter import Refusal, RewriteRule, operand
 from graphkit.runtime.kernels import kernels
+from graphkit.runtime.schemas import signature
 
 ATTRIBUTE_VALUE = code("attribute-value", "An attribute has a value that the runtime's kernel refuses.", generic=True)
 OPERAND_VALUE = code("operand-value", "A constant operand holds a number that the kernel refuses.", generic=True)
 OPERAND_SHAPE = code(
     "operand-shape", "A bias, a bound or another operand has a shape that the kernel refuses.", generic=True
 )
-FIT_KERNELS = repair_pass(
-    "fit_kernel_limits", "Rewrite a node that the runtime's kernel refuses as nodes that compute the same.", stage=3
+FIT_KERNELS = define_pass(
+    "fit_kernel_limits", "Rewrite a node that the runtime's kernel refuses as nodes that compute the same."
 )
 
 _DOMAINS = {"": "", "ml": "ai.onnx.ml", "ms": "com.microsoft"}
 ONE: tuple[Shape, ...] = (), (1,)
+_WITHIN_LIMITS = Memo[Node, bool]()
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,7 +170,7 @@ def limit(*ops: str, stage: int = 2) -> Callable[[Limit], Limit]:
 
 @document_check
 def kernel_limits(analysis: Analysis) -> Iterator[Finding]:
-    sound = analysis.notes("is within its kernel's limits")
+    sound = _WITHIN_LIMITS.of(analysis)
     conflicted = {conflict.node for conflict in analysis.conflicts if conflict.severity == "error"}
     own = {(function.domain, function.name) for function in analysis.document.functions}
     for scope in analysis.wiring.scopes:

@@ -1,7 +1,7 @@
 """The least and greatest number of a value that has too many for inference to follow, such as 600 positions."""
 
 from graphkit.errors import GraphkitError
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import scalar_of
 from graphkit.infer.constants import is_overridable
 from graphkit.ir import Node, Tensor, Value, dtypes
@@ -9,6 +9,7 @@ from graphkit.ir import Node, Tensor, Value, dtypes
 _MAX_READ_BYTES = 2**20
 _MAX_STEPS = 8
 _KEEP_EVERY_NUMBER = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
+_EXTREMES = Memo[Tensor, tuple[float, ...]]()
 
 
 def extremes(analysis: Analysis, value: Value | None, steps: int = _MAX_STEPS) -> tuple[float, ...]:
@@ -28,7 +29,7 @@ def extremes(analysis: Analysis, value: Value | None, steps: int = _MAX_STEPS) -
 def _stored(analysis: Analysis, tensor: object) -> tuple[float, ...]:
     if not isinstance(tensor, Tensor) or not 0 < tensor.nbytes <= _MAX_READ_BYTES:
         return ()
-    known = analysis.notes("extremes")
+    known = _EXTREMES.of(analysis)
     if tensor not in known:
         try:
             numbers = tensor.numpy()

@@ -8,16 +8,12 @@ from graphkit.ir import Dim, Node
 from graphkit.ir.dims import mul, product
 from graphkit.repairs.kernel_limits.attributes import CONVOLUTIONS, POOLS
 from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, Fault, Use, limit
-from graphkit.rewrite.offers import repair_pass
-from graphkit.rewrite.registry import code
+from graphkit.rewrite.registry import code, define_pass
 from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 POOL_PADDING = code("dilated-pool-padding", "onnxruntime pads a pooling by auto_pad as if it were not dilated.")
-PAD_POOLS = repair_pass(
-    "pad_dilated_pools",
-    "Pad a dilated pooling as ONNX defines it. The results in onnxruntime change.",
-    stage=3,
-    safe=False,
+PAD_POOLS = define_pass(
+    "pad_dilated_pools", "Pad a dilated pooling as ONNX defines it. The results in onnxruntime change.", safe=False
 )
 
 _SAME = ("SAME_UPPER", "SAME_LOWER")
@@ -124,7 +120,7 @@ def _pad_at_run_time(node: Node, rewriter: Rewriter) -> Node:
     if node.op not in ("Conv", "FusedConv"):
         raise Refusal("its padding depends on the size of its input")
     spans = _spans(node, rewriter)
-    strides, emit = _listed(node, "strides", len(spans)), partial(rewriter.emit, opset=max(rewriter.step_opset, 11))
+    strides, emit = _listed(node, "strides", len(spans)), partial(rewriter.op, opset=max(rewriter.step_opset, 11))
     # An axis with a span and a stride of 1 gets no padding.
     reach, steps = rewriter.add_ints([0, 0, *(span - 1 for span in spans)]), rewriter.add_ints([1, 1, *strides])
     overhang = emit("Mod", emit("Sub", emit("Shape", node.inputs[0]), rewriter.add_ints(1)), steps)

@@ -1,14 +1,16 @@
 """Nodes that ONNX's own inference rejects. The runtime runs it on each node at load, even in a branch never taken."""
 
 from collections.abc import Container, Iterator
+from typing import Any
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import ABSENT
 from graphkit.infer.fallback import Objection
+from graphkit.ir import Node
 from graphkit.messages import listed
 from graphkit.repairs.loading.view import load_view
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code
+from graphkit.rewrite.registry import code, final_check
 
 INVALID_NODE = code("invalid-node", "ONNX's own inference rejects a node, so the runtime does not load the model.")
 
@@ -19,12 +21,14 @@ _COVERED = frozenset(
 )
 # The runtime's own copy of ONNX lets more of these through than the installed one, such as a TopK of 0.
 _LAXER_IN_THE_RUNTIME = frozenset({"TopK", "STFT", "GroupNormalization"})
+_ACCEPTED = Memo[Node, Any]()
 
 
+@final_check
 def refused_nodes(analysis: Analysis, explained: Container[int]) -> Iterator[Finding]:
     """The last of the checks: it passes over the nodes whose uid is in `explained`, which have a clearer error."""
     view, wiring = load_view(analysis), analysis.wiring
-    sound = analysis.notes("passes ONNX's inference")
+    sound = _ACCEPTED.of(analysis)
     for scope in wiring.scopes:
         skipped = {"Constant", *_LAXER_IN_THE_RUNTIME, *(_COVERED if scope.parent is None else ())}
         for node in scope.graph.nodes:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Dim, Expr, Patch, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import dim_param, provably_differ, substitute
 from graphkit.repairs.loading.view import load_view
 from graphkit.repairs.shapes.declared_shapes import Declaration, declarations, follows_inputs, redeclare
 from graphkit.rewrite.finding import Finding
-from graphkit.rewrite.registry import code, document_check, per_analysis, rewrite
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 REUSED_NAME = code("reused-dim-name", "One name is declared for sizes that differ, such as T for past + T.")
 
@@ -119,7 +119,12 @@ def reused_dim_names(analysis: Analysis) -> Iterator[Finding]:
         yield one.declaration.finding(REUSED_NAME, message, is_error).fixed_by("separate_dim_names", remedy=remedy)
 
 
-@rewrite(stage=3, safe=True, order=3)
 def separate_dim_names(analysis: Analysis) -> Iterator[Patch]:
-    """Declare the true size wherever a name is used for another size than it stands for."""
     return redeclare((one.declaration, one.shape) for one in _misnamed(analysis))
+
+
+define_pass(
+    "separate_dim_names",
+    "Declare the true size wherever a name is used for another size than it stands for.",
+    run=separate_dim_names,
+)

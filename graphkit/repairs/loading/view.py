@@ -6,7 +6,7 @@ It knows less than an `Analysis`, and trusts a declared size unless it infers an
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.call import ABSENT
 from graphkit.infer.constants import is_overridable
 from graphkit.infer.fallback import Objection, onnx_inference
@@ -14,8 +14,7 @@ from graphkit.infer.merging import join
 from graphkit.ir import UNKNOWN, Attribute, Dim, Fact, Node, Scope, Shape, Value
 from graphkit.ir.lists import PackedList
 from graphkit.limits import MAX_FOLDED_BYTES
-from graphkit.ops.schema import signature
-from graphkit.rewrite.registry import per_analysis
+from graphkit.runtime.schemas import signature
 
 # The runtime has no kernel for the key, and infers the operator that it expands to.
 _EXPANDS_TO = {"SoftmaxCrossEntropyLoss": "NegativeLogLikelihoodLoss"}

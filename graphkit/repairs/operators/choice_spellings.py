@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.opsets.resize import COORDINATES
-from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.registry import code, define_pass, node_check
 
 CHOICE_SPELLING = code("choice-spelling", "An attribute names a choice in a spelling that the runtime does not take.")
-SPELL_CHOICES = repair_pass("spell_choices", "Spell an attribute's choice as ONNX does, as 'linear' for 'bilinear'.")
+SPELL_CHOICES = define_pass("spell_choices", "Spell an attribute's choice as ONNX does, as 'linear' for 'bilinear'.")
 
 
 def _spellings(choices: str, **synonyms: str) -> dict[str, str]:

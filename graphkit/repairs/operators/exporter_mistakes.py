@@ -9,15 +9,14 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node
 from graphkit.ops.versions import written_for
 from graphkit.repairs.versions.operator_forms import REPLACE_SUPERSEDED
-from graphkit.rewrite.cleanup import only_reader
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import as_written_for, opset_at
 from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.opsets.legacy import slope_per_channel
 from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.opsets.translation import run_rule, translate
-from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter
 
 BILINEAR = code(
@@ -28,17 +27,17 @@ ACTIVATIONS = code("rnn-activations", "An RNN's activations are misspelled, or l
 SHRINKING = code("upsample-shrinks", "Upsample has a scale below 1, which only Resize takes.")
 PIXEL_SHUFFLE = code("pytorch-pixel-shuffle", "PyTorch up to 1.1 exported pixel_shuffle with its axes out of order.")
 
-SPELL_ACTIVATIONS = repair_pass("spell_rnn_activations", "Spell an RNN's activations as ONNX does, one a direction.")
-REORDER_SHUFFLE = repair_pass(
+SPELL_ACTIVATIONS = define_pass("spell_rnn_activations", "Spell an RNN's activations as ONNX does, one a direction.")
+REORDER_SHUFFLE = define_pass(
     "reorder_pixel_shuffle", "Shuffle pixels as the PyTorch network did. The results change.", safe=False
 )
-HALF_PIXEL = repair_pass(
+HALF_PIXEL = define_pass(
     "upsample_to_half_pixel",
     "Resize linearly at half-pixel centres, as the PyTorch network did. The results change.",
     safe=False,
 )
-ALIGN_SLOPES = repair_pass("align_prelu_slopes", "Line up with the channels a slope that fits no other axis.")
-SLOPES_TO_CHANNELS = repair_pass(
+ALIGN_SLOPES = define_pass("align_prelu_slopes", "Line up with the channels a slope that fits no other axis.")
+SLOPES_TO_CHANNELS = define_pass(
     "prelu_slopes_to_channels",
     "Apply PRelu's slopes along the channels, as the PyTorch network did. The results change.",
     safe=False,
@@ -134,8 +133,9 @@ def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if node.attr("perm") != (0, 1, 4, 2, 5, 3) or not _is_from_pytorch(analysis.document):
         return
     source, result = (next(iter(ends[node]), None) for ends in (analysis.wiring.reads, analysis.wiring.writes))
-    split = source.producer if source is not None and only_reader(source) else None
-    sizes, final = _reshape_target(split, analysis), _reshape_target(only_reader(result), analysis)
+    split = source.producer if source is not None and source.only_consumer else None
+    sizes = _reshape_target(split, analysis)
+    final = _reshape_target(result.only_consumer if result else None, analysis)
     if split is None or len(sizes) != 6:
         return
     batch, factor, again, channels, height, width = sizes

@@ -6,13 +6,13 @@ from dataclasses import replace
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import opset_at
-from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, operand
 
 BATCH_FIRST = code("rnn-layout", "A recurrent node has layout=1, for which onnxruntime has no CPU kernel.")
-TIME_FIRST = repair_pass("transpose_rnn_layout", "Run a recurrent node with the time axis first, between Transposes.")
+TIME_FIRST = define_pass("transpose_rnn_layout", "Run a recurrent node with the time axis first, between Transposes.")
 
 _BATCHED_INPUTS = (0, 5, 6)  # The sequence, the first hidden state and the first cell state.
 _SWAP = (1, 0, 2)

@@ -13,15 +13,15 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Fact, Node
 from graphkit.ir.dims import mul
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import Drafter, opset_at
 from graphkit.rewrite.opsets.expansion import Draft
-from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, operand
 
 SAID_TWICE = code("redundant-arguments", "A node says one thing in two ways, such as Resize by scales and by sizes.")
-DROP_REDUNDANT = repair_pass("drop_redundant_arguments", "Of two arguments that say the same, keep one.")
-DROP_CONFLICTING = repair_pass(
+DROP_REDUNDANT = define_pass("drop_redundant_arguments", "Of two arguments that say the same, keep one.")
+DROP_CONFLICTING = define_pass(
     "drop_conflicting_arguments",
     "Of two arguments that may disagree, keep a Resize's sizes, a Conv's auto_pad or a zero point's type.",
     safe=False,

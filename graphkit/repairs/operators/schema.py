@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo
 from graphkit.ir import Attribute, Node, Patch, Severity, Tensor, dtypes
 from graphkit.messages import counted, did_you_mean, listed
-from graphkit.ops.schema import FormalParameter, Signature, known_operators, signature, takes_any_attribute
+from graphkit.ops.schema import FormalParameter, Signature, takes_any_attribute
 from graphkit.repairs.operators.operator_names import operator_hint
 from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, document_check, node_check, repair
+from graphkit.rewrite.registry import code, define_pass, document_check, node_check
+from graphkit.runtime.schemas import known_operators, signature
 
 UNKNOWN_OPERATOR = code(
     "unknown-operator", "Neither ONNX, the runtime nor the model defines an operator.", generic=True
@@ -25,17 +26,14 @@ ATTRIBUTE_TYPE = code(
     "attribute-type", "An attribute is of the wrong kind, is given twice, or names no type.", generic=True
 )
 
-TRIM_OPERANDS = repair("trim_empty_operands", "Removes surplus inputs and outputs that have no name.", stage=0, order=4)
-CONVERT_ATTRIBUTES = repair(
+TRIM_OPERANDS = define_pass("trim_empty_operands", "Removes surplus inputs and outputs that have no name.")
+CONVERT_ATTRIBUTES = define_pass(
     "convert_attributes",
     "Gives an attribute the kind that its operator needs where the value stays the same, and drops exact repeats.",
-    stage=0,
-    order=4,
 )
-DROP_ATTRIBUTES = repair(
+DROP_ATTRIBUTES = define_pass(
     "drop_unknown_attributes",
     "Removes attributes that an operator lacks. What the exporter meant by them is lost.",
-    stage=1,
     safe=False,
 )
 
@@ -43,6 +41,7 @@ _UNBOUNDED = 2**31 - 1
 _NUMBER_DTYPES = {"int": "int64", "float": "float32"}
 _MAX_ADVICE = 200
 _Layout: TypeAlias = tuple[tuple[str, str], ...]
+_FITS_SCHEMA = Memo[Node, Any]()
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +57,7 @@ class _Breach:
 def schema_faults(analysis: Analysis) -> Iterator[Finding]:
     called = calls(analysis).callee
     advice: dict[tuple[str, str], str] = {}
-    sound = analysis.notes("fits its schema")
+    sound = _FITS_SCHEMA.of(analysis)
     for scope in analysis.wiring.scopes:
         opsets = scope.opsets
         for node in scope.graph.nodes:

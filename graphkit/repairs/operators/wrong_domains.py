@@ -8,16 +8,17 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Patch
 from graphkit.lower import find_rule
 from graphkit.lower.retired.borrowed import BORROWED
-from graphkit.ops.schema import Signature, signature
+from graphkit.ops.schema import Signature
 from graphkit.ops.versions import fits, history, refused_type
 from graphkit.repairs.versions.operator_forms import OTHER_FORM, TOO_EARLY
 from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import GENERIC_CODES, code, document_check, repair
+from graphkit.rewrite.registry import GENERIC_CODES, code, define_pass, document_check
 from graphkit.runtime import kernels
+from graphkit.runtime.schemas import signature
 
 WRONG_DOMAIN = code("wrong-domain", "A node stands in a domain that lacks its operator, and fits that of another.")
-MOVE_TO_DOMAIN = repair("move_to_domain", "Put a node in the domain that defines its operator.", stage=1, order=-5)
+MOVE_TO_DOMAIN = define_pass("move_to_domain", "Put a node in the domain that defines its operator.")
 
 # Any other domain is somebody's own, where a familiar name may mean anything.
 _DOMAINS = ("", "com.microsoft", "ai.onnx.ml")

@@ -6,16 +6,16 @@ from functools import partial
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Shape
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import offer, repair_pass
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import Drafter, opset_at
 from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.opsets.translation import run_rule
-from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, operand
 
 QUANTIZATION_AXIS = code("quantization-axis", "A quantisation's scales or zero points do not line up with its axis.")
-ALIGN_SCALES = repair_pass("align_quantization_axis", "Line a quantisation up with the only axis that its scales fit.")
-SCALES_TO_FILTERS = repair_pass(
+ALIGN_SCALES = define_pass("align_quantization_axis", "Line a quantisation up with the only axis that its scales fit.")
+SCALES_TO_FILTERS = define_pass(
     "quantization_axis_to_filters",
     "Apply the scales of square weights along their output channels. The results change.",
     safe=False,

@@ -4,16 +4,14 @@ The runtime's optimiser fuses the two nodes, looks for the weights only in the s
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.constants import is_overridable
-from graphkit.ir import Graph, Node, Patch, Tensor, Value, dtypes
-from graphkit.rewrite.cleanup import first_output, only_reader
+from graphkit.ir import Node, Patch, Tensor, Value, dtypes
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, node_check, rewrite
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.runtime import optimizer_faults
 
 OUTER_WEIGHTS = code(
@@ -33,30 +31,29 @@ def outer_weights(node: Node, analysis: Analysis) -> Iterator[Finding]:
         yield found.fixed_by("hoist_dequantization", remedy=f"moved {node.label} to the enclosing graph")
 
 
-@rewrite(stage=1, safe=True)
 def hoist_dequantization(analysis: Analysis) -> Iterator[Patch]:
-    """Dequantise outer weights before the subgraph that multiplies by them, so that they stay stored once."""
     replacements: dict[Node, list[Node]] = {}
-    hoisted: dict[Graph, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    hoisted: dict[Node, list[Node]] = defaultdict(list)
     for node in analysis.wiring.nodes():
         if node.op != "DequantizeLinear" or node.domain or not (stored := _outer_operands(node, analysis)):
             continue
         scope, inputs, result = analysis.wiring.scope_of[node], [], analysis.names.fresh(f"{node.outputs[0]}_outer")
-        assert scope.parent is not None and scope.owner is not None
-        before = hoisted[scope.parent.graph][scope.owner.uid]
+        assert scope.owner is not None
+        before = hoisted[scope.owner]
         for value in stored:
             inputs.append(analysis.names.fresh(value.name) if value.scope is scope else value.name)
             if value.scope is scope:
                 before.append(Node.of("Constant", [], inputs[-1:], value=_tensor(value)))
         before.append(replace(node, inputs=tuple(inputs), outputs=(result,)))
         replacements[node] = [Node.of("Identity", [result], node.outputs)]
-    for graph, by_owner in hoisted.items():
-        yield Patch.edit_graph(graph, partial(_with_nodes_before, by_owner))
-    yield from (Patch.replace(node, *new) for node, new in replacements.items())
+    yield Patch.replace_all(replacements | {owner: [*before, owner] for owner, before in hoisted.items()})
 
 
-def _with_nodes_before(by_owner: Mapping[int, Sequence[Node]], graph: Graph) -> Graph:
-    return replace(graph, nodes=tuple(one for node in graph.nodes for one in (*by_owner.get(node.uid, ()), node)))
+define_pass(
+    "hoist_dequantization",
+    "Dequantise outer weights before the subgraph that multiplies by them, so that they stay stored once.",
+    run=hoist_dequantization,
+)
 
 
 def _outer_operands(node: Node, analysis: Analysis) -> list[Value]:
@@ -93,11 +90,12 @@ def _is_fused(node: Node, analysis: Analysis) -> bool:
     weights, scale = analysis.inputs(node)[:2]
     if weights.rank != 2 or not weights.dtype or not dtypes.is_integer(weights.dtype) or dtypes.bits(weights.dtype) > 8:
         return False
-    result, axis, block = first_output(analysis, node), node.attr("axis", 1), node.attr("block_size", 0)
-    reader = only_reader(result)
+    result, axis, block = analysis.wiring.first_output(node), node.attr("axis", 1), node.attr("block_size", 0)
+    reader = result.only_consumer if result else None
     if reader is not None and reader.op == "Transpose" and reader.attr("perm", (1, 0)) == (1, 0):
-        result, axis = first_output(analysis, reader), 1 if axis in (0, -2) else 0  # It is folded into the weights.
-        reader = only_reader(result)
+        # It is folded into the weights.
+        result, axis = analysis.wiring.first_output(reader), 1 if axis in (0, -2) else 0
+        reader = result.only_consumer if result else None
     if block:
         is_served = axis == 0 and isinstance(block, int) and block >= _SMALLEST_FUSED_BLOCK and block.bit_count() == 1
     else:
@@ -110,7 +108,7 @@ def _is_fused(node: Node, analysis: Analysis) -> bool:
 
 def _is_plain_product(node: Node, weights: Value | None, analysis: Analysis) -> bool:
     """A product of floats by the weights; one between quantised values is fused in another way, which works."""
-    reads, result = analysis.wiring.reads[node], first_output(analysis, node)
+    reads, result = analysis.wiring.reads[node], analysis.wiring.first_output(node)
     if node.op not in ("MatMul", "Gemm") or len(reads) < 2 or reads[1] is not weights or not reads[0] or not result:
         return False
     if node.attr("transA") or node.attr("transB") or node.attr("alpha", 1) != 1:

@@ -6,7 +6,6 @@ from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, dtypes
 from graphkit.repairs.operators.redundant_arguments import DROP_CONFLICTING, DROP_REDUNDANT, SAID_TWICE, without
-from graphkit.rewrite.cleanup import first_output, only_reader
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
@@ -46,8 +45,8 @@ def _zero_point(node: Node, analysis: Analysis) -> int | None:
 
 def _is_plain_pair(node: Node, analysis: Analysis) -> bool:
     """The optimiser rewrites a pair with one zero point, unless it has first copied the second for several readers."""
-    reader = only_reader(first_output(analysis, node))
-    if reader is None or reader.op != "DequantizeLinear" or (result := first_output(analysis, reader)) is None:
+    reader = first.only_consumer if (first := analysis.wiring.first_output(node)) else None
+    if reader is None or reader.op != "DequantizeLinear" or (result := analysis.wiring.first_output(reader)) is None:
         return False
     is_shared = len(result.consumers) + result.returned > 1
     return not is_shared and _zero_point(reader, analysis) == _zero_point(node, analysis)

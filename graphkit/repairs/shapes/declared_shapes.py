@@ -7,13 +7,13 @@ from functools import partial
 from typing import Literal
 
 from graphkit.infer import array_of
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.what_if import allowing_empty_axes, declarable
-from graphkit.ir import Dim, Expr, Fact, Graph, Node, Patch, Scope, Shape, Value, ValueInfo
+from graphkit.ir import Dim, Expr, Fact, Graph, GraphEdit, Node, Patch, Scope, Shape, Value, ValueInfo
 from graphkit.ir.dims import provably_differ, substitute
 from graphkit.repairs.loading.view import believes
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, document_check, per_analysis, rewrite
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 STALE_SHAPE = code("stale-shape", "A declared shape is not the one that the graph computes.")
 NEGATIVE_DIM = code("negative-dim", "A declared size is negative, where an unknown size takes a name or nothing.")
@@ -67,18 +67,11 @@ def redeclare(shapes: Iterable[tuple[Declaration, Shape]]) -> Iterator[Patch]:
     for declaration, shape in shapes:
         by_graph[declaration.scope.graph][declaration.role, declaration.info.name] = shape
 
-    def edit(changes: dict[tuple[str, str], Shape], graph: Graph) -> Graph:
-        def infos(role: str) -> tuple[ValueInfo, ...]:
-            return tuple(
-                replace(info, type=replace(info.type, shape=changes[role, info.name]))
-                if (role, info.name) in changes
-                else info
-                for info in getattr(graph, role)
-            )
+    def change(shapes: dict[tuple[str, str], Shape], role: str, info: ValueInfo) -> ValueInfo:
+        shape = shapes.get((role, info.name))
+        return info if shape is None else replace(info, type=replace(info.type, shape=shape))
 
-        return replace(graph, inputs=infos("inputs"), outputs=infos("outputs"), value_info=infos("value_info"))
-
-    return (Patch.edit_graph(graph, partial(edit, changes)) for graph, changes in by_graph.items())
+    return (GraphEdit.redeclaring(graph, partial(change, shapes)).on(graph) for graph, shapes in by_graph.items())
 
 
 def follows_inputs(analysis: Analysis, size: Dim) -> bool:
@@ -209,10 +202,11 @@ def stale_shapes(analysis: Analysis) -> Iterator[Finding]:
         yield declaration.finding(STALE_SHAPE, message, misleads).fixed_by("refresh_shapes", remedy=remedy)
 
 
-@rewrite(stage=3, safe=True, order=2)
 def refresh_shapes(analysis: Analysis) -> Iterator[Patch]:
-    """Correct each declared shape that the graph contradicts."""
     return redeclare((one, _replacement(analysis, one, shape)) for one, shape in _stale(analysis))
+
+
+define_pass("refresh_shapes", "Correct each declared shape that the graph contradicts.", run=refresh_shapes)
 
 
 def _is_negative(size: Dim) -> bool:
@@ -240,7 +234,10 @@ def negative_dims(analysis: Analysis) -> Iterator[Finding]:
         yield declaration.finding(NEGATIVE_DIM, message).fixed_by("name_negative_dims", remedy=remedy)
 
 
-@rewrite(stage=3, safe=True, order=1)
 def name_negative_dims(analysis: Analysis) -> Iterator[Patch]:
-    """Give a name to each size that is declared as a negative number."""
     return redeclare((one, _replacement(analysis, one, shape)) for one, shape in _negative(analysis))
+
+
+define_pass(
+    "name_negative_dims", "Give a name to each size that is declared as a negative number.", run=name_negative_dims
+)

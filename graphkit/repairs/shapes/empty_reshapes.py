@@ -3,24 +3,23 @@
 from collections.abc import Iterator
 from functools import partial
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Dim, Expr, Node, Patch, Shape
 from graphkit.ir.dims import lowest
 from graphkit.ir.expr import exact_quotient
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.empty_axes import is_multiple
-from graphkit.rewrite.registry import code, node_check, per_analysis, rewrite
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 EMPTY_RESHAPE = code("reshape-of-nothing", "A Reshape fails, or gives another shape, when a selection is empty.")
-STATE_SIZES = repair_pass(
-    "reshape_empty_selections", "State every size of a Reshape that fails when a selection is empty.", stage=3
+STATE_SIZES = define_pass(
+    "reshape_empty_selections", "State every size of a Reshape that fails when a selection is empty."
 )
-KEEP_EMPTY_AXIS = repair_pass(
+KEEP_EMPTY_AXIS = define_pass(
     "keep_empty_axes",
     "Make a Reshape keep an empty selection on its own axis. The shape of an empty result changes.",
-    stage=3,
     safe=False,
 )
 
@@ -110,9 +109,15 @@ def _computed(rewriter: Rewriter, data: str, size: Dim) -> str:
     return result
 
 
-@rewrite(stage=1)
 def drop_allowzero(analysis: Analysis) -> Iterator[Patch]:
-    """Take it that no Reshape is asked for an empty axis, which lets it stay one node below opset 14."""
     for node in analysis.wiring.nodes():
         if node.op == "Reshape" and not node.domain and node.attribute("allowzero"):
             yield Patch.replace(node, node.with_attrs(allowzero=None))
+
+
+define_pass(
+    "drop_allowzero",
+    "Take it that no Reshape is asked for an empty axis, which lets it stay one node below opset 14.",
+    run=drop_allowzero,
+    safe=False,
+)

@@ -11,22 +11,20 @@ from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.messages import listed
 from graphkit.repairs.dtypes.promotion import stored_tensor
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.opsets.operands import REDUCTIONS
 from graphkit.rewrite.opsets.references import resolved
-from graphkit.rewrite.registry import code, document_check, node_check
+from graphkit.rewrite.registry import code, define_pass, document_check, node_check
 from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 FILL_VALUE = code("constant-of-shape-value", "ConstantOfShape's value is not a tensor of shape [1].")
 ARGUMENT_RANK = code("argument-rank", "A shape, an axis or a bound is a scalar where a list is needed, or the reverse.")
 
-EXPAND_ONES = repair_pass(
-    "expand_minus_one_to_one", "Give Expand 1, ONNX's way to keep a size, in place of -1.", stage=3
-)
-VALUE_TO_VECTOR = repair_pass("reshape_fill_value", "Give ConstantOfShape its value as a tensor of shape [1].")
-FIT_RANKS = repair_pass(
-    "reshape_arguments", "Turn a scalar argument into a list of one, or the reverse, as its operator needs.", stage=3
+EXPAND_ONES = define_pass("expand_minus_one_to_one", "Give Expand 1, ONNX's way to keep a size, in place of -1.")
+VALUE_TO_VECTOR = define_pass("reshape_fill_value", "Give ConstantOfShape its value as a tensor of shape [1].")
+FIT_RANKS = define_pass(
+    "reshape_arguments", "Turn a scalar argument into a list of one, or the reverse, as its operator needs."
 )
 
 # Schemas give ranks only in prose. These are the inputs on which the runtime insists: their rank and positions.

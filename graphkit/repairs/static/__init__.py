@@ -11,19 +11,16 @@ from graphkit.repairs.static.folding import fold_shapes
 from graphkit.repairs.static.pooling import drop_idle_ceil_modes
 from graphkit.repairs.static.reliance import note_built_in_sizes
 from graphkit.repairs.static.unproven_values import doubtful_values
-from graphkit.rewrite.cleanup import replace_nodes
-from graphkit.rewrite.registry import rewrite
+from graphkit.rewrite.registry import define_pass
 
 
-@rewrite(stage=3)
 def dynamic_to_static(analysis: Analysis) -> Iterator[Patch]:
-    """Fold shape computations into constant operands, and replace each If whose condition is known by its branch."""
     given, analysis = analysis, allowing_empty_axes(analysis)
     doubtful = doubtful_values(analysis) | doubtful_values(given)
     # Branches go first, as the sizes in one that is never taken mean nothing. The runner repeats until all is done.
     steps = inline_taken_branches, fold_shapes, drop_idle_ceil_modes
     if replacements := next(filter(None, (step(analysis, doubtful) for step in steps)), None):
-        yield replace_nodes(analysis, replacements) + note_built_in_sizes(analysis, replacements)
+        yield Patch.replace_all(replacements) + note_built_in_sizes(analysis, replacements)
         return
     settled = []
     for declaration in declarations(analysis):
@@ -35,3 +32,11 @@ def dynamic_to_static(analysis: Analysis) -> Iterator[Patch]:
         if shape != claimed:
             settled.append((declaration, shape))
     yield from redeclare(settled)
+
+
+define_pass(
+    "dynamic_to_static",
+    "Fold shape computations into constant operands, and replace each If whose condition is known by its branch.",
+    run=dynamic_to_static,
+    safe=False,
+)

@@ -8,8 +8,8 @@ from onnx import SparseTensorProto
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
+from graphkit.ir.renaming import renamed
 from graphkit.repairs.shapes.declared_shapes import taken_branch
-from graphkit.rewrite.cleanup import renamed
 from graphkit.rewrite.opsets.conversion import opset_at
 
 

@@ -1,19 +1,18 @@
 """Which of the inputs' sizes the folded values and the chosen branches rest on."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.what_if import input_facts, with_input_facts
-from graphkit.ir import Fact, Graph, Node, Patch
+from graphkit.ir import Fact, GraphEdit, Node, Patch
 from graphkit.ir.built_in import needed_shapes, with_built_in
 from graphkit.repairs.shapes.declared_shapes import taken_branch
 from graphkit.repairs.static.folding import constant_target
 from graphkit.repairs.static.pooling import POOLS
-from graphkit.rewrite.cleanup import Replacements
 
 
-def note_built_in_sizes(analysis: Analysis, replacements: Replacements) -> Patch:
+def note_built_in_sizes(analysis: Analysis, replacements: Mapping[Node, Sequence[Node]]) -> Patch:
     wiring, kinds = analysis.wiring, ("Reshape", *POOLS)
     pools = [node for node, new in replacements.items() if new and node.op in POOLS]
     folded = {node for node, new in replacements.items() if new and node.op != "If" and new[-1].op not in kinds}
@@ -54,14 +53,12 @@ def note_built_in_sizes(analysis: Analysis, replacements: Replacements) -> Patch
     shapes = zip(wiring.main.inputs, needed_shapes(inputs, len(wiring.reads), holds), strict=True)
     needed = {value.name: shape for value, shape in shapes if shape and set(shape) != {None}}
 
-    def noted(graph: Graph) -> Graph:
-        ports = (
-            with_built_in(port, "dynamic_to_static", needed[port.name]) if port.name in needed else port
-            for port in graph.inputs
-        )
-        return replace(graph, inputs=tuple(ports))
-
-    return Patch.edit_graph(wiring.main.graph, noted)
+    graph = wiring.main.graph
+    noted = {at: port for at, port in enumerate(graph.inputs) if port.name in needed}
+    edit = GraphEdit(
+        inputs={at: with_built_in(port, "dynamic_to_static", needed[port.name]) for at, port in noted.items()}
+    )
+    return edit.on(graph)
 
 
 def _was_evaluated(analysis: Analysis, node: Node) -> bool:

@@ -1,23 +1,21 @@
 """Nodes, weights and functions that no output depends on."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Function, Graph, Node, Patch, Value
+from graphkit.ir import DocumentEdit, Function, Graph, GraphEdit, Node, Patch, Value
 from graphkit.messages import counted, listed
-from graphkit.ops.schema import signature
 from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, document_check, repair
+from graphkit.rewrite.registry import code, define_pass, document_check
+from graphkit.runtime.schemas import signature
 
 DEAD_CODE = code("dead-code", "No output depends on these nodes, weights or functions.")
-REMOVE_DEAD_CODE = repair(
+REMOVE_DEAD_CODE = define_pass(
     "remove_dead_code",
     "Removes nodes, weights and functions that no output depends on. Unknown operators stay: they may have effects.",
-    stage=4,
-    order=1,
 )
 
 
@@ -59,7 +57,7 @@ def dead_code(analysis: Analysis) -> Iterator[Finding]:
         found = finding(
             DEAD_CODE, f"no output depends on {listed(parts)}", *nodes, values=kinds["weight"], severity="note"
         )
-        patch = partial(_remove, analysis, nodes, weights, functions)
+        patch = partial(_remove, nodes, weights, functions)
         yield found.fixed_by(REMOVE_DEAD_CODE, patch, f"removed {listed(parts)}")
 
 
@@ -96,26 +94,13 @@ def _live(analysis: Analysis) -> tuple[set[Node], set[Value]]:
     return live, needed
 
 
-def _remove(analysis: Analysis, nodes: list[Node], weights: list[Value], functions: list[Function]) -> Patch:
-    gone: dict[Graph, set[str]] = {}
-    for value in (*weights, *(value for node in nodes for value in analysis.wiring.writes[node] if value)):
-        gone.setdefault(value.scope.graph, set()).add(value.name)
-    tensors = {value.tensor for value in weights}
-
-    def prune(names: set[str], graph: Graph) -> Graph:
-        unlisted = {tensor.name for tensor in graph.initializers if tensor in tensors}
-        kept = tuple(tensor for tensor in graph.initializers if tensor not in tensors)
-        unlisted -= {tensor.name for tensor in kept}
-        return replace(
-            graph,
-            initializers=kept,
-            inputs=tuple(port for port in graph.inputs if port.name not in unlisted),
-            value_info=tuple(info for info in graph.value_info if info.name not in names),
-        )
-
-    def drop_functions(document: Document) -> Document:
-        unused, pairs = set(functions), zip(analysis.document.functions, document.functions, strict=True)
-        return replace(document, functions=tuple(new for old, new in pairs if old not in unused))
-
-    edits = tuple((graph, partial(prune, names)) for graph, names in gone.items())
-    return Patch(tuple((node, ()) for node in nodes), graph_edits=edits, document_edits=(drop_functions,))
+def _remove(nodes: list[Node], weights: list[Value], functions: list[Function]) -> Patch:
+    patches = [Patch.replace_all(dict.fromkeys(nodes, ())), DocumentEdit(removed_functions=functions).patch()]
+    edits: dict[Graph, GraphEdit] = defaultdict(GraphEdit)
+    for value in weights:
+        assert value.tensor is not None
+        edit = edits[value.scope.graph]
+        edit.initializers[value.tensor] = edit.value_info[value.name] = None
+        if value.origin == "input":
+            edit.inputs[value.position] = None
+    return sum(patches, Patch(graph_edits=tuple(edits.items())))

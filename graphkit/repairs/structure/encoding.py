@@ -12,10 +12,10 @@ from graphkit.ir import Attribute, Node, Patch
 from graphkit.messages import listed
 from graphkit.repairs.operators.schema import ATTRIBUTE_TYPE, CONVERT_ATTRIBUTES
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, document_check, repair
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 DOMAIN_ALIAS = code("domain-alias", "A node in a subgraph spells the default domain 'ai.onnx'.")
-CLEAR_DOMAINS = repair("clear_domain_aliases", "Writes the domain 'ai.onnx' as the empty name.", stage=0, order=4)
+CLEAR_DOMAINS = define_pass("clear_domain_aliases", "Writes the domain 'ai.onnx' as the empty name.")
 
 _FIRST_IR_WITH_ATTRIBUTE_TYPES = 2
 _NOT_VALUES = frozenset({"name", "type", "doc_string", "ref_attr_name"})

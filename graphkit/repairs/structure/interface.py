@@ -5,24 +5,20 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import UNKNOWN, Expr, Fact, Patch, Value, ValueInfo
+from graphkit.ir import UNKNOWN, Expr, Fact, GraphEdit, Value, ValueInfo
 from graphkit.ops.schema import type_of
 from graphkit.repairs.dtypes.declarations import has_empty_type
 from graphkit.repairs.dtypes.walk import type_walk
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.graph_edit import GraphEdit
-from graphkit.rewrite.registry import code, document_check, repair
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 UNNAMED_GRAPH = code("unnamed-graph", "A graph has no name, which onnx.checker requires.")
 NO_OUTPUTS = code("no-outputs", "The model has no outputs.")
 UNTYPED_INPUT = code("untyped-input", "An input of the model has no element type or no rank.")
 UNTYPED_OUTPUT = code("untyped-output", "An output of the model has no element type or no rank.")
-NAME_GRAPHS = repair("name_graphs", "Gives each graph without a name one.", stage=0, order=5)
-DECLARE_PORTS = repair(
-    "declare_ports",
-    "Declares what is inferred of outputs, and of inputs with a default, that lack a type.",
-    stage=3,
-    order=5,
+NAME_GRAPHS = define_pass("name_graphs", "Gives each graph without a name one.")
+DECLARE_PORTS = define_pass(
+    "declare_ports", "Declares what is inferred of outputs, and of inputs with a default, that lack a type."
 )
 
 
@@ -33,7 +29,7 @@ def unnamed_graphs(analysis: Analysis) -> Iterator[Finding]:
         if not scope.graph.name and scope.graph.proto is not None:
             where = f"the {scope.attribute} of {scope.owner.label}" if scope.owner else "the main graph"
             name = scope.attribute or "main"
-            patch = partial(Patch.edit_graph, scope.graph, partial(replace, name=name))
+            patch = partial(GraphEdit(name=name).on, scope.graph)
             nodes = [scope.owner] if scope.owner else []
             found = finding(UNNAMED_GRAPH, f"{where} has no name", *nodes, severity="error" if nodes else "warning")
             yield found.fixed_by(NAME_GRAPHS, patch, f"called {where} {name!r}")

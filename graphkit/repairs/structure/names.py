@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from graphkit.infer.analysis import Analysis
-from graphkit.ir import Graph, Node, Patch, Scope, Severity, Tensor, Value, ValueInfo
+from graphkit.infer.analysis import Analysis, per_analysis
+from graphkit.ir import GraphEdit, Node, Patch, Scope, Severity, Tensor, Value
+from graphkit.ir.renaming import rename_values
 from graphkit.messages import listed
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, document_check, per_analysis, repair, rewrite
+from graphkit.rewrite.registry import code, define_pass, document_check
 
 WRITTEN_TWICE = code("value-written-twice", "A name is defined twice in a graph, or again in a subgraph that sees it.")
 DUPLICATE_NODE_NAME = code("duplicate-node-name", "Several nodes of one graph have the same name.")
-RENAME_NODES = repair("rename_duplicate_nodes", "Numbers the nodes that share a name, but the first.", stage=0, order=2)
+RENAME_NODES = define_pass("rename_duplicate_nodes", "Numbers the nodes that share a name, but the first.")
 
 
 @per_analysis
@@ -104,51 +105,25 @@ def _keep_last_constants(analysis: Analysis) -> Iterator[Patch]:
         else:
             yield Patch.replace(nodes.pop(0), constant)
         yield Patch(tuple((node, ()) for node in nodes))
-
-    def with_defaults(graph: Graph) -> Graph:
-        kept = (tensor for tensor in graph.initializers if tensor.name not in overridden)
-        return replace(graph, initializers=(*kept, *defaults))
-
-    yield Patch.edit_graph(analysis.document.graph, with_defaults)
+    graph = analysis.document.graph
+    dropped = [tensor for tensor in graph.initializers if tensor.name in overridden]
+    yield GraphEdit(initializers=dict.fromkeys(dropped), new_initializers=defaults).on(graph)
 
 
-@rewrite(stage=0, safe=True)
 def rename_rewritten_values(analysis: Analysis) -> Iterator[Patch]:
-    """Gives each definition of a name its own: a read means the latest write before it. Of Constants and weights that
-    share a name in the main graph it keeps the last, which onnxruntime uses for every read.
-    """
     wiring = analysis.wiring
     if wiring.overridden:
         yield from _keep_last_constants(analysis)
         return
-    names = {value: analysis.names.fresh(value.name) for value in renamings(analysis)}
-    if not names:
-        return
-
-    def renamed(values: tuple[Value | None, ...]) -> tuple[str, ...]:
-        return tuple(names.get(value, value.name) if value else "" for value in values)
-
-    for node in dict.fromkeys(node for value in names for node in (value.producer, *value.consumers) if node):
-        yield Patch.replace(
-            node, replace(node, inputs=renamed(wiring.reads[node]), outputs=renamed(wiring.writes[node]))
-        )
-    for scope in wiring.scopes:
-        if any(value in names for value in (*scope.values, *scope.results)):
-            yield Patch.edit_graph(scope.graph, partial(_rename_ports, scope, names))
+    yield rename_values(wiring, {value: analysis.names.fresh(value.name) for value in renamings(analysis)})
 
 
-def _rename_ports(scope: Scope, names: dict[Value, str], graph: Graph) -> Graph:
-    def renamed(ports: tuple[ValueInfo, ...], values: list[Value]) -> tuple[ValueInfo, ...]:
-        return tuple(replace(port, name=names.get(value, port.name)) for port, value in zip(ports, values, strict=True))
-
-    # There is no telling which of the definitions a declaration was about.
-    ambiguous = {value.name for value in scope.values if value in names}
-    return replace(
-        graph,
-        inputs=renamed(graph.inputs, scope.inputs),
-        outputs=renamed(graph.outputs, scope.results),
-        value_info=tuple(info for info in graph.value_info if info.name not in ambiguous),
-    )
+define_pass(
+    "rename_rewritten_values",
+    "Gives each definition of a name its own: a read means the latest write before it. Of Constants and weights "
+    "that share a name in the main graph it keeps the last, which onnxruntime uses for every read.",
+    run=rename_rewritten_values,
+)
 
 
 @document_check

@@ -1,20 +1,19 @@
 """Nodes that are out of order, that feed each other in a ring, or that read what nothing defines."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Graph, Node, Patch, Scope, Value
+from graphkit.ir import GraphEdit, Node, Patch, Scope, Value
 from graphkit.messages import NameIndex, counted, did_you_mean, listed
 from graphkit.repairs.structure.names import renamings
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, dialect_free_check, document_check, repair
+from graphkit.rewrite.registry import code, define_pass, dialect_free_check, document_check
 
 UNSORTED = code("unsorted-nodes", "A node stands before one whose result it reads.")
 CYCLE = code("cycle", "Nodes feed each other in a ring.")
 DANGLING = code("undefined-value", "A value is read or returned that nothing defines.")
-SORT_NODES = repair("sort_nodes", "Puts each node after those that it reads from.", stage=0, order=1)
+SORT_NODES = define_pass("sort_nodes", "Puts each node after those that it reads from.")
 
 _MAX_ADVICE = 100
 
@@ -56,12 +55,7 @@ def _early_reads(analysis: Analysis, scope: Scope) -> Iterator[tuple[Node, Value
 
 
 def _sort(scope: Scope) -> Patch:
-    place = {node: position for position, node in enumerate(scope.graph.nodes)}
-
-    def reorder(graph: Graph) -> Graph:
-        return replace(graph, nodes=tuple(graph.nodes[place[node]] for node in scope.order))
-
-    return Patch.edit_graph(scope.graph, reorder)
+    return GraphEdit(order=tuple(scope.order)).on(scope.graph)
 
 
 @dialect_free_check

@@ -6,15 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Function, Node, Patch, Scope
+from graphkit.ir import Function, GraphEdit, Node, Patch, Scope
 from graphkit.ir.ordering import sort_with_cycles
 from graphkit.messages import counted, listed
-from graphkit.ops.schema import signature
 from graphkit.repairs.dtypes.control_flow import mended_conditions
 from graphkit.rewrite.calls import calls, identifier
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.graph_edit import GraphEdit
-from graphkit.rewrite.registry import code, document_check, node_check, repair
+from graphkit.rewrite.registry import code, define_pass, document_check, node_check
+from graphkit.runtime.schemas import signature
 
 OUTER_RESULT = code(
     "returns-outer-value",
@@ -26,7 +25,7 @@ CONDITION_SIZE = code("condition-size", "The condition of an If or a Loop is not
 SCAN_ATTRIBUTE = code("scan-attribute", "A Scan's counts, axes or directions do not fit its operands.")
 RECURSION = code("recursive-function", "A local function calls itself, directly or through others.")
 DUPLICATE_FUNCTION = code("duplicate-function", "Two local functions have the same domain, name and overload.")
-COPY_RESULTS = repair("copy_returned_values", "Returns such a value through an Identity node.", stage=0, order=3)
+COPY_RESULTS = define_pass("copy_returned_values", "Returns such a value through an Identity node.")
 
 
 @document_check

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Graph, Node, Patch, Scope, Severity, Tensor, ValueInfo
+from graphkit.infer.analysis import Analysis, Memo
+from graphkit.ir import Fact, Graph, GraphEdit, Node, Patch, Scope, Severity, Tensor, ValueInfo
 from graphkit.ir.dims import provably_differ
 from graphkit.messages import counted, listed
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.graph_edit import GraphEdit
-from graphkit.rewrite.registry import code, dialect_free_check, document_check, repair
+from graphkit.rewrite.registry import code, define_pass, dialect_free_check, document_check
 
 MISSING_DATA = code("missing-external-data", "A tensor's numbers lie in a file that cannot be read.")
 DAMAGED = code("damaged-tensor", "A tensor does not hold the numbers that its shape and type call for.")
@@ -20,21 +19,17 @@ AS_INPUT = code("initializer-as-input", "Weights are also inputs, so a runtime c
 NOT_AN_INPUT = code("initializer-not-an-input", "Before IR version 4, each initializer had to be an input too.")
 MISFIT = code("initializer-shape", "An input's default has another shape than the input declares.")
 
-DROP_REPEATS = repair(
-    "drop_repeated_sources", "Keeps the last of inputs or initializers with one name.", stage=0, order=-1
-)
-DROP_UNNAMED = repair("drop_unnamed_initializers", "Removes initializers that no node can name.", stage=4)
-UNLIST = repair(
+DROP_REPEATS = define_pass("drop_repeated_sources", "Keeps the last of inputs or initializers with one name.")
+DROP_UNNAMED = define_pass("drop_unnamed_initializers", "Removes initializers that no node can name.")
+UNLIST = define_pass(
     "remove_initializers_from_inputs",
     "Takes weights off the list of inputs. The inputs that must be fed stay; a weight can no longer be overridden.",
-    stage=4,
 )
-LIST = repair(
-    "list_initializers_as_inputs", "Lists each initializer as an input, as IR version 3 needs.", stage=4, order=2
-)
-FIT_INPUTS = repair("fit_inputs_to_initializers", "Declares such an input with the shape of its default.", stage=3)
+LIST = define_pass("list_initializers_as_inputs", "Lists each initializer as an input, as IR version 3 needs.")
+FIT_INPUTS = define_pass("fit_inputs_to_initializers", "Declares such an input with the shape of its default.")
 
 _FIRST_IR_WITH_PLAIN_WEIGHTS = 4
+_READABLE = Memo[Tensor, bool]()
 
 
 def _tensors(analysis: Analysis) -> Iterator[tuple[str, Tensor, list[Node]]]:
@@ -67,19 +62,25 @@ def unnamed_weights(analysis: Analysis) -> Iterator[Finding]:
             is_refused |= any("" in node.inputs or "" in node.outputs for node in scope.graph.nodes)
             message = f"an initializer of {scope.path or 'the main graph'} has no name"
             found = finding(UNNAMED, message, severity="error" if is_refused else "warning")
-            patch = partial(Patch.edit_graph, scope.graph, _drop_unnamed_weights)
+            patch = partial(
+                _drop_weights, scope.graph, [tensor for tensor in scope.graph.initializers if not tensor.name]
+            )
             yield found.fixed_by(DROP_UNNAMED, patch, "removed an initializer that has no name")
 
 
-def _drop_unnamed_weights(graph: Graph) -> Graph:
-    return replace(graph, initializers=tuple(tensor for tensor in graph.initializers if tensor.name))
+def _drop_weights(graph: Graph, tensors: list[Tensor]) -> Patch:
+    return GraphEdit(initializers=dict.fromkeys(tensors)).on(graph)
+
+
+def _drop_inputs(graph: Graph, positions: list[int]) -> Patch:
+    return GraphEdit(inputs=dict.fromkeys(positions)).on(graph)
 
 
 @dialect_free_check
 def unreadable_tensors(analysis: Analysis) -> Iterator[Finding]:
     missing: dict[str, list[tuple[str, list[Node]]]] = {}
     unused = _unused_weights(analysis)
-    sound = analysis.notes("holds its numbers")
+    sound = _READABLE.of(analysis)
     for name, tensor, nodes in _tensors(analysis):
         if tensor in sound:
             continue
@@ -109,7 +110,8 @@ def repeated_sources(analysis: Analysis) -> Iterator[Finding]:
             is_refused = scope.parent is not None or _repeats_differ(graph)
             message = f"there are several initializers called {names}"
             message += "" if is_refused else "; onnxruntime takes the last, onnx.checker none"
-            patch = partial(Patch.edit_graph, graph, _drop_repeated_weights)
+            last = {tensor.name: tensor for tensor in graph.initializers}
+            patch = partial(_drop_weights, graph, [one for one in graph.initializers if last[one.name] is not one])
             found = finding(REPEATED, message, values=repeats, severity="error" if is_refused else "warning")
             yield found.fixed_by(DROP_REPEATS, patch, f"kept the last initializer called {names}")
     graph = analysis.document.graph
@@ -117,7 +119,9 @@ def repeated_sources(analysis: Analysis) -> Iterator[Finding]:
         names = listed(map(repr, repeats))
         found = finding(REPEATED, f"the model lists the input {names} more than once", values=repeats)
         if len(set(graph.inputs)) == len({port.name for port in graph.inputs}):
-            patch = partial(Patch.edit_graph, graph, lambda old: replace(old, inputs=tuple(dict.fromkeys(old.inputs))))
+            patch = partial(
+                _drop_inputs, graph, [value.position for value in analysis.wiring.main.inputs if value.version]
+            )
             yield found.fixed_by(DROP_REPEATS, patch, f"listed the input {names} once")
         else:
             yield replace(found, message=f"{found.message}, with different types")
@@ -132,10 +136,6 @@ def _repeats_differ(graph: Graph) -> bool:
     """The runtime takes a name's type from its first initializer, and its numbers from the last."""
     last = {tensor.name: (tensor.dtype, tensor.shape) for tensor in graph.initializers}
     return last != {tensor.name: (tensor.dtype, tensor.shape) for tensor in reversed(graph.initializers)}
-
-
-def _drop_repeated_weights(graph: Graph) -> Graph:
-    return replace(graph, initializers=tuple({tensor.name: tensor for tensor in graph.initializers}.values()))
 
 
 @document_check
@@ -156,7 +156,9 @@ def weights_among_inputs(analysis: Analysis) -> Iterator[Finding]:
         verb = "is a weight and also an input" if len(names) == 1 else "are weights and also inputs"
         message = f"{quoted} {verb}, which keeps a runtime from folding {'it' if len(names) == 1 else 'them'}"
         found = finding(AS_INPUT, message, values=names, severity="warning")
-        yield found.fixed_by(UNLIST, partial(Patch.edit_graph, main.graph, _unlist), f"took {quoted} off the inputs")
+        weights = set(names)
+        patch = partial(_drop_inputs, main.graph, [value.position for value in main.inputs if value.name in weights])
+        yield found.fixed_by(UNLIST, patch, f"took {quoted} off the inputs")
 
 
 def _admits(declared: Fact, tensor: Tensor) -> bool:
@@ -165,11 +167,6 @@ def _admits(declared: Fact, tensor: Tensor) -> bool:
     pairs = zip(declared.shape, tensor.shape, strict=False)
     fixed = [(size, stored) for size, stored in pairs if isinstance(size, int) and size >= 0]
     return len(declared.shape) == len(tensor.shape) and not any(provably_differ(*pair) for pair in fixed)
-
-
-def _unlist(graph: Graph) -> Graph:
-    weights = {tensor.name for tensor in graph.initializers}
-    return replace(graph, inputs=tuple(port for port in graph.inputs if port.name not in weights))
 
 
 def _unlisted_weights(analysis: Analysis) -> Iterator[Finding]:
@@ -188,9 +185,5 @@ def _unlisted_weights(analysis: Analysis) -> Iterator[Finding]:
 
 def _list(scope: Scope, tensors: list[Tensor]) -> Patch:
     ports = {tensor.name: ValueInfo(tensor.name, Fact(tensor.dtype, tensor.shape)) for tensor in tensors}
-
-    def add(graph: Graph) -> Graph:
-        known = {port.name for port in graph.inputs}
-        return replace(graph, inputs=(*graph.inputs, *(port for name, port in ports.items() if name not in known)))
-
-    return Patch.edit_graph(scope.graph, add)
+    known = {port.name for port in scope.graph.inputs}
+    return GraphEdit(new_inputs=[port for name, port in ports.items() if name not in known]).on(scope.graph)

@@ -8,28 +8,24 @@ import numpy as np
 from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value, dtypes
-from graphkit.rewrite.cleanup import is_visible
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import offer, repair_pass
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.expansion import Draft, by_lowering
-from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, become
 
 CONSTANT_FILL = code("constant-fill", "ConstantFill has been withdrawn from ONNX.")
 CONSTANT_LIKE = code("constant-like", "ConstantLike never reached a release of ONNX, and no runtime knows it.")
 SELF_SUBTRACTION = code("self-subtraction", "Sub(x, x), the way old exporters wrote zeros_like and full_like.")
 
-FILL_TO_LIKE = repair_pass(
+FILL_TO_LIKE = define_pass(
     "constant_fill_to_constant_like",
     "Turn a ConstantFill of a tensor's shape into ConstantLike of that tensor, and any other into ConstantOfShape.",
-    order=1,
 )
-LIKE_TO_OF_SHAPE = repair_pass(
-    "constant_like_to_constant_of_shape",
-    "Turn ConstantLike into Shape and ConstantOfShape, which runtimes know.",
-    order=2,
+LIKE_TO_OF_SHAPE = define_pass(
+    "constant_like_to_constant_of_shape", "Turn ConstantLike into Shape and ConstantOfShape, which runtimes know."
 )
-ZEROS_TO_LIKE = repair_pass(
+ZEROS_TO_LIKE = define_pass(
     "zeros_like_to_constant_like",
     "Turn Sub(x, x) and Add(Sub(x, x), v) into ConstantLike. The result differs where x holds NaN or infinity: "
     "it was NaN there.",
@@ -57,7 +53,7 @@ def _shape_donor(node: Node, analysis: Analysis) -> Value | None:
     if shape is None or (shape.domain, shape.op) != ("", "Shape") or shape.attributes:
         return None
     donor = next(iter(analysis.wiring.reads[shape]), None)
-    return donor if donor is not None and is_visible(analysis, donor, node) else None
+    return donor if donor is not None and analysis.wiring.is_visible(donor, node) else None
 
 
 @node_check("ConstantFill")
@@ -112,7 +108,7 @@ def self_subtraction(node: Node, analysis: Analysis) -> Iterator[Finding]:
     fills = {
         reader: number
         for reader in zeros.consumers
-        if (number := _added_number(reader, zeros, analysis)) is not None and is_visible(analysis, source, reader)
+        if (number := _added_number(reader, zeros, analysis)) is not None and analysis.wiring.is_visible(source, reader)
     }
     if zeros.returned or not fills or len(fills) < len(zeros.consumers):
         fills[node] = 0.0

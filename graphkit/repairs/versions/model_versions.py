@@ -9,13 +9,14 @@ from onnx import helper
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Namespace, Node, Patch
+from graphkit.ir import DocumentEdit, Namespace, Node, Patch
 from graphkit.messages import counted, listed
-from graphkit.ops.versions import newest_opset, refused_type, version_at, written_for
+from graphkit.ops.schema import onnx_signature
+from graphkit.ops.versions import newest_opset, refused_type, written_for
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.opsets.conversion import change_opset, convert_nodes, opset_at, runtime_opset, stamped
+from graphkit.rewrite.opsets.conversion import change_opset, convert_nodes, opset_at, runtime_opset, set_import
 from graphkit.rewrite.opsets.translation import OLDEST_TARGET
-from graphkit.rewrite.registry import code, document_check, repair, rewrite
+from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.runtime import kernels
 
 IR_VERSION = code("ir-version", "The IR version is missing, older than opset imports, or newer than the runtime takes.")
@@ -24,21 +25,15 @@ TOO_OLD = code("opset-too-old", "The opset is 6 or older, for which runtimes lac
 FUNCTION_OPSET = code("function-opset", "A function imports an opset in which its operators differ from the model's.")
 NOT_CONVERTIBLE = code("not-convertible", "A node keeps the model from moving to an opset that the runtime takes.")
 
-SET_IR_VERSION = repair("set_ir_version", "Stamp an IR version that the runtime takes.", stage=1, order=-3)
-LOWER_OPSET = repair(
-    "lower_opset", "Convert the model down to the newest opset that the runtime takes.", stage=1, order=-2
+SET_IR_VERSION = define_pass("set_ir_version", "Stamp an IR version that the runtime takes.")
+LOWER_OPSET = define_pass("lower_opset", "Convert the model down to the newest opset that the runtime takes.")
+UPGRADE_OPSET = define_pass(
+    "upgrade_old_opset", "Convert a model of opset 6 or older to opset 9, spelling out its old broadcasting rules."
 )
-UPGRADE_OPSET = repair(
-    "upgrade_old_opset",
-    "Convert a model of opset 6 or older to opset 9, spelling out its old broadcasting rules.",
-    stage=1,
-    order=-2,
-)
-ALIGN_FUNCTIONS = repair("align_function_opsets", "Convert functions to the model's opset.", stage=1, order=-1)
-HONOUR_FUNCTIONS = repair(
+ALIGN_FUNCTIONS = define_pass("align_function_opsets", "Convert functions to the model's opset.")
+HONOUR_FUNCTIONS = define_pass(
     "honour_function_opsets",
     "Make functions compute what their own opset says, where the runtime reads them otherwise. The results change.",
-    stage=1,
     safe=False,
 )
 
@@ -52,10 +47,6 @@ _FIRST_IR_WITH_FREE_INITIALIZERS = 4
 def ir_version_of(opset: int) -> int:
     """The IR version of the release that brought this opset."""
     return next((row[1] for row in helper.VERSION_TABLE if row[2] >= opset), helper.VERSION_TABLE[-1][1])
-
-
-def _with_ir_version(version: int, document: Document) -> Document:
-    return replace(document, ir_version=version)
 
 
 @document_check
@@ -73,7 +64,7 @@ def ir_version(analysis: Analysis) -> Iterator[Finding]:
         found = finding(IR_VERSION, message, severity="warning")
     else:
         return
-    patch = partial(Patch.edit_document, partial(_with_ir_version, wanted))
+    patch = DocumentEdit(ir_version=wanted).patch
     yield found.fixed_by(SET_IR_VERSION, patch, f"set the IR version to {wanted}")
 
 
@@ -109,7 +100,7 @@ def other_domains_too_new(analysis: Analysis) -> Iterator[Finding]:
         if not domain or (newest := kernels.max_opset(domain)) is None:
             continue
         nodes = (node for node in analysis.wiring.nodes() if node.domain == domain)
-        versions = {node: version for node in nodes if (version := version_at(node.op, stated, domain))}
+        versions = {node: version for node in nodes if (version := onnx_signature(domain, node.op, stated))}
         dropped = {node: version.since for node, version in versions.items() if version.deprecated}
         wanted = min(newest, *(since - 1 for since in dropped.values()), stated)
         if wanted == stated:
@@ -119,7 +110,7 @@ def other_domains_too_new(analysis: Analysis) -> Iterator[Finding]:
         if newer := [node for node, version in versions.items() if version.since > wanted and node not in dropped]:
             yield finding(TOO_NEW, f"{found.message}; {newer[0].label} needs a later one than {wanted}", *newer)
         else:
-            patch = partial(Patch.edit_document, partial(stamped, domain, wanted))
+            patch = partial(set_import, analysis.document, domain, wanted)
             yield found.superseding().fixed_by(LOWER_OPSET, patch, f"imported opset {wanted} of {domain}")
 
 
@@ -129,7 +120,7 @@ def opset_too_old(analysis: Analysis) -> Iterator[Finding]:
     if not 0 < stated < OLDEST_TARGET:
         return
     nodes = [node for node in analysis.wiring.nodes() if not node.domain]
-    ops = {node.op for node in nodes if version_at(node.op, stated)} - {"Constant"}
+    ops = {node.op for node in nodes if onnx_signature("", node.op, stated)} - {"Constant"}
     unserved = {op for op in ops if not kernels.kernels("", op, stated)}
     if unserved:
         message = f"the model has opset {stated}, at which the runtime has no kernel for {listed(sorted(unserved))}"
@@ -150,7 +141,8 @@ def function_opsets(analysis: Analysis) -> Iterator[Finding]:
         for scope in analysis.wiring.scopes
         if (own := scope.opsets.get("", stated)) != stated and own > 0
         for node in scope.graph.nodes
-        if not node.domain and (own > runtime_opset() or version_at(node.op, own) is not version_at(node.op, stated))
+        if not node.domain
+        and (own > runtime_opset() or onnx_signature("", node.op, own) is not onnx_signature("", node.op, stated))
     ]
     if differing:
         scope = analysis.wiring.scope_of[differing[0]]
@@ -170,9 +162,7 @@ def _is_readable_at(analysis: Analysis, node: Node, opset: int) -> bool:
     return opset_at(analysis, node) <= runtime_opset() and written_for(node, opset) == opset
 
 
-@rewrite(stage=1, repeats=False)
 def set_opset(analysis: Analysis, version: int) -> Iterator[Patch]:
-    """Convert the model, up or down, to the opset that you name, keeping what it computes."""
     if isinstance(version, bool) or not isinstance(version, Integral) or not OLDEST_TARGET <= version <= newest_opset():
         raise GraphkitError(f"the opset is a number from {OLDEST_TARGET} to {newest_opset()}, not {version!r}")
     document, target = analysis.document, int(version)
@@ -180,7 +170,16 @@ def set_opset(analysis: Analysis, version: int) -> Iterator[Patch]:
         raise GraphkitError("the model imports no opset to convert from; apply add_opset_imports first")
     yield change_opset(analysis, target)
     if target != document.opsets[""]:
-        yield Patch.edit_document(partial(_with_ir_version, _matching_ir_version(analysis, target)))
+        yield DocumentEdit(ir_version=_matching_ir_version(analysis, target)).patch()
+
+
+define_pass(
+    "set_opset",
+    "Convert the model, up or down, to the opset that you name, keeping what it computes.",
+    run=set_opset,
+    safe=False,
+    repeats=False,
+)
 
 
 def _matching_ir_version(analysis: Analysis, opset: int) -> int:
@@ -190,7 +189,7 @@ def _matching_ir_version(analysis: Analysis, opset: int) -> int:
         return document.ir_version
     wanted = max(ir_version_of(opset), _FIRST_IR_WITH_FREE_INITIALIZERS)
     # Cast takes every element type of its day, and Identity every container.
-    cast, identity = version_at("Cast", opset), version_at("Identity", opset)
+    cast, identity = onnx_signature("", "Cast", opset), onnx_signature("", "Identity", opset)
     assert cast is not None and identity is not None
     kinds = {replace(fact, shape=None, items=None, members=None) for fact in analysis.facts.values()}
     newer_types = any(refused_type(identity if fact.container else cast, [fact], []) for fact in kinds)

@@ -1,22 +1,23 @@
 """Nodes written for another opset than the one that the model imports."""
 
 from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 
 from graphkit.infer import analyze
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo, per_analysis
 from graphkit.ir import Node, Patch, apply_patches, dtypes
 from graphkit.messages import listed
-from graphkit.ops.schema import Signature
-from graphkit.ops.versions import fits, history, version_at, written_for
+from graphkit.ops.schema import Signature, onnx_signature
+from graphkit.ops.versions import fits, history, written_for
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
+from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import Drafter, as_written_for, is_retired, opset_at, runs_at
 from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.opsets.operands import MOVES
 from graphkit.rewrite.opsets.translation import translate
-from graphkit.rewrite.registry import code, document_check, node_check, per_analysis
+from graphkit.rewrite.registry import code, define_pass, document_check, node_check
 from graphkit.rewrite.rewriter import Refusal, Rewriter, become
 
 ATTRIBUTE_VS_INPUT = code(
@@ -32,14 +33,14 @@ EARLY_FEATURE = code(
 )
 SPATIAL = code("batchnorm-spatial", "BatchNormalization says spatial=0, but its parameters are per channel.")
 
-MOVE_ARGUMENTS = repair_pass(
+MOVE_ARGUMENTS = define_pass(
     "attributes_to_inputs", "Give each argument as the attribute or the input that the opset wants it to be."
 )
-RESPELL = repair_pass("match_opset_form", "Rewrite nodes that have another opset's form in the form of the model's.")
-REPLACE_SUPERSEDED = repair_pass(
+RESPELL = define_pass("match_opset_form", "Rewrite nodes that have another opset's form in the form of the model's.")
+REPLACE_SUPERSEDED = define_pass(
     "replace_deprecated_operators", "Replace Upsample by a Resize that samples alike, and Scatter by ScatterElements."
 )
-RAISE_OPSET = repair_pass(
+RAISE_OPSET = define_pass(
     "raise_opset_for_operators", "Convert the model to the first opset that has all its operators."
 )
 
@@ -47,13 +48,14 @@ _SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements", "GroupNormali
 
 # There they stack and unstack tensors, which no later opset would do for them.
 _ALSO_TENSORFLOWS = ("Pack", "Unpack")
+_IN_FORM = Memo[Node, Any]()
 
 
 @document_check
 def operator_forms(analysis: Analysis) -> Iterator[Finding]:
     own = {function.name for function in analysis.document.functions if not function.domain}
     sources: dict[Hashable, int] = {}  # A large graph repeats a few forms.
-    sound = analysis.notes("has its opset's form")
+    sound = _IN_FORM.of(analysis)
     for scope in analysis.wiring.scopes:
         opset = scope.opsets.get("", 0)
         for node in scope.graph.nodes if opset > 0 else ():
@@ -71,7 +73,7 @@ def operator_forms(analysis: Analysis) -> Iterator[Finding]:
 def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[Finding]:
     if is_retired(node, opset):
         return
-    current, drafter = version_at(node.op, opset), _checked(as_written_for(source))
+    current, drafter = onnx_signature("", node.op, opset), _checked(as_written_for(source))
     if current is None and node.op in _ALSO_TENSORFLOWS and not any(fits(node, one) for one in history(node.op)):
         return
     if current is None:

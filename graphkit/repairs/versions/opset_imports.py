@@ -1,21 +1,21 @@
 """A domain that nodes use and that the model, or their function, does not import."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from graphkit.infer import analyze
-from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Function, Node, Patch, Severity
+from graphkit.infer.analysis import Analysis, per_analysis
+from graphkit.ir import Document, DocumentEdit, Function, Node, Patch, Severity
 from graphkit.messages import listed
-from graphkit.ops.versions import fits, history, version_at, written_for
+from graphkit.ops.schema import onnx_signature
+from graphkit.ops.versions import fits, history, written_for
 from graphkit.repairs.versions.model_versions import ir_version_of
-from graphkit.rewrite.calls import calls, identifier
+from graphkit.rewrite.calls import calls
 from graphkit.rewrite.diagnosis import diagnose
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.opsets.conversion import runtime_opset
-from graphkit.rewrite.registry import code, document_check, per_analysis, rewrite
+from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.runtime import kernels
 
 MISSING_IMPORT = code("missing-opset-import", "Nodes use a domain for which no opset is imported.")
@@ -49,7 +49,7 @@ def _unimported(analysis: Analysis) -> dict[tuple[Function | None, str], list[No
 
 def _differs_at_newest(analysis: Analysis, node: Node) -> bool:
     own = 0 if node.domain else analysis.wiring.opset(node) or 0
-    return own > 0 and version_at(node.op, own) is not version_at(node.op, runtime_opset())
+    return own > 0 and onnx_signature("", node.op, own) is not onnx_signature("", node.op, runtime_opset())
 
 
 @per_analysis
@@ -65,7 +65,7 @@ def _errors_as_assumed(analysis: Analysis) -> dict[int, Finding] | None:
         if function is not None or not document.opsets or domain in document.opsets or newest is None:
             return None
         assumed[domain] = newest
-    findings = diagnose(analyze(_with_imports({None: assumed}, document), analysis))
+    findings = diagnose(analyze(replace(document, opsets={**document.opsets, **assumed}), analysis))
     return {found.uids[0]: found for found in reversed(findings) if found.severity == "error" and found.uids}
 
 
@@ -95,7 +95,7 @@ def _best_fit(document: Document, domain: str, nodes: Sequence[Node]) -> int:
 
 
 def _fits(node: Node, opset: int) -> bool:
-    version = version_at(node.op, opset, node.domain)
+    version = onnx_signature(node.domain, node.op, opset)
     if version is None or version.deprecated or not fits(node, version):
         return False
     return bool(node.domain) or written_for(node, opset) == opset
@@ -135,19 +135,15 @@ def missing_imports(analysis: Analysis) -> Iterator[Finding]:
         yield found.fixed_by("add_opset_imports", remedy=remedy)
 
 
-@rewrite(stage=1, safe=True, order=-4)
 def add_opset_imports(analysis: Analysis) -> Iterator[Patch]:
-    """Import each domain that nodes use, at the version that their form and the IR version point to."""
-    added: dict[tuple[str, str, str] | None, dict[str, int]] = defaultdict(dict)
     for function, domain in _unimported(analysis):
-        added[identifier(function) if function else None][domain] = _deduced(analysis)[domain]
-    if added:
-        yield Patch.edit_document(partial(_with_imports, dict(added)))
+        version = _deduced(analysis)[domain]
+        edit = DocumentEdit({domain: version}) if function is None else DocumentEdit({}, {(function, domain): version})
+        yield edit.patch()
 
 
-def _with_imports(added: Mapping[tuple[str, str, str] | None, dict[str, int]], document: Document) -> Document:
-    functions = tuple(
-        replace(function, opsets={**function.opsets, **more}) if (more := added.get(identifier(function))) else function
-        for function in document.functions
-    )
-    return replace(document, opsets={**document.opsets, **added.get(None, {})}, functions=functions)
+define_pass(
+    "add_opset_imports",
+    "Import each domain that nodes use, at the version that their form and the IR version point to.",
+    run=add_opset_imports,
+)

@@ -6,19 +6,19 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, dtypes
 from graphkit.lower.retired.borrowed import BORROWED
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import offer, repair_pass
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import is_retired, may_be_retired, opset_at, runs_at
 from graphkit.rewrite.opsets.expansion import by_lowering
-from graphkit.rewrite.registry import code, document_check
+from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.runtime import kernels
 
 RETIRED = code("retired-operator", "The operator was experimental and is no longer part of ONNX.")
-REPLACE_RETIRED = repair_pass(
+REPLACE_RETIRED = define_pass(
     "replace_retired_operators",
     "Write each withdrawn experimental operator in the standard operators that mean the same.",
 )
 FOREIGN = code("foreign-operator", "The operator is another library's, such as TensorFlow's Erfc, and ONNX lacks it.")
-REPLACE_FOREIGN = repair_pass(
+REPLACE_FOREIGN = define_pass(
     "replace_foreign_operators", "Write each operator of TensorFlow, NumPy or PyTorch in standard operators."
 )
 

@@ -10,12 +10,12 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.constants import fact_of_tensor
 from graphkit.ir import Node, Tensor, Value, dtypes
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer, repair_pass
-from graphkit.rewrite.registry import code, node_check
+from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter
 
 INFINITE_FACTOR = code("infinite-factor", "A value such as a mask is multiplied by infinity, which makes NaN of 0.")
-SATURATE = repair_pass(
+SATURATE = define_pass(
     "saturate_infinite_factors",
     "Multiply by the largest finite number in place of infinity. The results change: 0 stays 0.",
     safe=False,

@@ -5,17 +5,18 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from graphkit.errors import GraphkitError
 from graphkit.formats.stores import Slice
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, Memo, per_analysis
 from graphkit.ir import Node, Tensor, Value, dtypes
 from graphkit.messages import counted, listed
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, dialect_free_check, per_analysis
+from graphkit.rewrite.registry import code, dialect_free_check
 
 # Weights of up to this size are all read. Of more, only the smallest are, up to the second size.
 _ALL_UP_TO, _SOME_UP_TO = 128 * 2**20, 8 * 2**20
@@ -28,6 +29,8 @@ NOT_SCANNED = code(
     f"Of over {_ALL_UP_TO >> 20} MiB of weights, only the smallest {_SOME_UP_TO >> 20} MiB are searched for NaN and "
     "infinity, unless `runtime=True`.",
 )
+_FLOAT_BYTES = Memo[Tensor, int]()
+_NON_FINITE = Memo[Any, "_Census | None"]()
 
 
 def _names(text: str) -> frozenset[str]:
@@ -82,7 +85,7 @@ def unscanned_weights(analysis: Analysis) -> list[Finding]:
 @per_analysis
 def _within_budget(analysis: Analysis) -> tuple[list[tuple[Value, Tensor]], list[tuple[Value, Tensor]]]:
     """The float weights to read, and those to leave."""
-    weights, sizes = [], analysis.notes("bytes of floats")
+    weights, sizes = [], _FLOAT_BYTES.of(analysis)
     for value in analysis.wiring.values():
         tensor = value.tensor
         if value.producer is not None and value.producer.op == "Constant":
@@ -113,7 +116,7 @@ def _constant(node: Node) -> Tensor | None:
 
 
 def _findings(analysis: Analysis, weights: Iterable[tuple[Value, Tensor]]) -> Iterator[Finding]:
-    known = analysis.notes("non-finite numbers")
+    known = _NON_FINITE.of(analysis)
     for value, tensor in weights:
         key = (tensor.store, tensor.dtype) if isinstance(tensor.store, Slice) else tensor
         if key not in known:

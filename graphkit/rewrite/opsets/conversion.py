@@ -1,23 +1,25 @@
 """Moves a whole model to another opset."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import TypeAlias
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Namespace, Node, Patch
+from graphkit.ir import Document, DocumentEdit, Namespace, Node, Patch
+from graphkit.ir.editor import Batch
+from graphkit.ir.traversal import needed_for
 from graphkit.lower import find_rule
-from graphkit.ops.schema import signature, takes_any_attribute
+from graphkit.ops.schema import takes_any_attribute
 from graphkit.ops.versions import history, newest_opset, written_for
-from graphkit.rewrite.cleanup import needed_for, orphans, replace_nodes
+from graphkit.rewrite.cleanup import orphans
 from graphkit.rewrite.opsets.expansion import Draft, by_lowering
 from graphkit.rewrite.opsets.normalization import with_one_dtype
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.opsets.translation import is_unaffected, run_rule, translate
 from graphkit.rewrite.rewriter import Refusal, Rewriter
+from graphkit.rewrite.view import inheriting
 from graphkit.runtime import kernels
+from graphkit.runtime.schemas import signature
 
 Drafter: TypeAlias = Callable[[Node, Rewriter], Draft]
 
@@ -85,10 +87,7 @@ def rewritten(analysis: Analysis, node: Node, drafter: Drafter, target: int, nam
     nodes = translate(drafter(bound, rewriter), rewriter)
     if len(nodes) == 1 and nodes[0] is bound:
         return [node]
-    nodes = needed_for(node.outputs, nodes)
-    if nodes and all(one.uid != node.uid for one in nodes):
-        nodes[-1] = replace(nodes[-1], name=node.name, details=node.details, proto=node.proto, uid=node.uid)
-    return nodes
+    return inheriting(node, needed_for(node.outputs, nodes))
 
 
 def change_opset(analysis: Analysis, target: int, drafters: Mapping[Node, Drafter] | None = None) -> Patch:
@@ -96,7 +95,7 @@ def change_opset(analysis: Analysis, target: int, drafters: Mapping[Node, Drafte
     replacements, refusals = convert_nodes(analysis, target, analysis.names, drafters or {})
     if refusals:
         raise OpsetError(target, refusals)
-    return replace_nodes(analysis, replacements) + Patch.edit_document(partial(stamped, "", target))
+    return Patch.replace_all(replacements) + set_import(analysis.document, "", target)
 
 
 def convert_nodes(
@@ -119,7 +118,7 @@ def convert_nodes(
         else:
             if list(nodes) != [node]:
                 replacements[node] = nodes
-    dead = orphans(analysis, replacements)[0] if refusals else ()
+    dead = orphans(analysis.wiring, Batch([Patch.replace_all(replacements)]))[0] if refusals else ()
     return replacements, {node: reason for node, reason in refusals.items() if node not in dead}
 
 
@@ -144,12 +143,7 @@ def _drafter(node: Node, opset: int, target: int) -> Drafter | None:
     return as_written_for(source)
 
 
-def stamped(domain: str, version: int, document: Document) -> Document:
-    """The document with one import changed, in each function that has it too."""
-    functions = tuple(
-        function
-        if function.opsets.get(domain, version) == version
-        else replace(function, opsets={**function.opsets, domain: version})
-        for function in document.functions
-    )
-    return replace(document, opsets={**document.opsets, domain: version}, functions=functions)
+def set_import(document: Document, domain: str, version: int) -> Patch:
+    """Changes one import, in each function that has it too."""
+    functions = {(function, domain): version for function in document.functions if domain in function.opsets}
+    return DocumentEdit({domain: version}, functions).patch()

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from graphkit.ir import Dim, Expr, Node, Shape, dtypes
 from graphkit.ir.expr import exact_quotient
-from graphkit.rewrite.rewriter import Rewriter, become, downgrade
+from graphkit.rewrite.opsets.steps import downgrade
+from graphkit.rewrite.rewriter import Rewriter, become
 
 
 def _is_positive(size: Dim) -> bool:

@@ -11,8 +11,9 @@ from graphkit.formats.onnx import node_proto, read_attribute, read_node, type_pr
 from graphkit.infer.functions import bind_attributes
 from graphkit.infer.via_lowering import make_oracle
 from graphkit.ir import Attribute, Node, map_subgraphs
+from graphkit.ir.renaming import renamed
+from graphkit.ir.traversal import needed_for
 from graphkit.lower import LOWERED_OPSET, lower_node
-from graphkit.rewrite.cleanup import needed_for, renamed
 from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 # AffineGrid's gives Range vectors for scalars, which the runtime refuses. ReduceLogSumExp's overflows, and the

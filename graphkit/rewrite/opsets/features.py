@@ -14,7 +14,8 @@ from graphkit.ir.dims import lowest
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.rewrite.opsets.operands import REDUCTIONS
 from graphkit.rewrite.opsets.resize import COORDINATES
-from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand
+from graphkit.rewrite.opsets.steps import downgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 # Choices that an opset added to an existing attribute.
 NEW_CHOICES = {

@@ -5,7 +5,8 @@ from dataclasses import replace
 from onnx import TensorProto
 
 from graphkit.ir import Fact, Graph, Node, ValueInfo
-from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand, upgrade
+from graphkit.rewrite.opsets.steps import downgrade, upgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 
 @upgrade(2, "GlobalLpPool", "LpPool")

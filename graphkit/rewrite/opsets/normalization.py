@@ -7,7 +7,8 @@ large against the spread. These subtract the mean first, as kernels do.
 from dataclasses import replace
 
 from graphkit.ir import Node, dtypes
-from graphkit.rewrite.rewriter import Refusal, Rewriter, downgrade, operand
+from graphkit.rewrite.opsets.steps import downgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, operand
 
 
 def _cast(rewriter: Rewriter, name: str, dtype: str) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from graphkit.ir import Attribute, Node
-from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand, upgrade
+from graphkit.rewrite.opsets.steps import downgrade, upgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 LIKE_DATA = "like the first input"
 REDUCTIONS = tuple(

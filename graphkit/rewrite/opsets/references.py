@@ -3,9 +3,8 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from graphkit.infer.analysis import Analysis
+from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Attribute, Function, Node
-from graphkit.rewrite.registry import per_analysis
 from graphkit.rewrite.rewriter import Refusal
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from graphkit.ir import Node, Shape
-from graphkit.rewrite.rewriter import Refusal, Rewriter, become, downgrade, operand, upgrade
+from graphkit.rewrite.opsets.steps import downgrade, upgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 COORDINATES = "coordinate_transformation_mode"
 

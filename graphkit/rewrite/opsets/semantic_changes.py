@@ -5,7 +5,8 @@ from dataclasses import replace
 from graphkit.ir import Node, dtypes
 from graphkit.rewrite.opsets.empty_axes import reshape_like
 from graphkit.rewrite.opsets.resize import COORDINATES
-from graphkit.rewrite.rewriter import Refusal, Rewriter, downgrade, operand, upgrade
+from graphkit.rewrite.opsets.steps import downgrade, upgrade
+from graphkit.rewrite.rewriter import Refusal, Rewriter, operand
 
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 

@@ -11,7 +11,8 @@ from graphkit.ops.schema import Signature
 from graphkit.ops.versions import default_of, has_inputs, history, refused_type
 from graphkit.rewrite.opsets import features, legacy, normalization, operands, resize, semantic_changes  # noqa: F401  Rules.
 from graphkit.rewrite.opsets.expansion import Draft, by_function
-from graphkit.rewrite.rewriter import DOWNGRADES, UPGRADES, Refusal, Rewriter, RewriteRule, Step
+from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES, Step
+from graphkit.rewrite.rewriter import Refusal, Rewriter, RewriteRule
 
 OLDEST_TARGET = 7  # Runtimes have no kernels for most operators before it.
 # An attribute's kind in the file, the kind that it should have, and the way from one to the other.

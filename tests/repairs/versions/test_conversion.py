@@ -6,7 +6,7 @@ import pytest
 from graphkit.errors import GraphkitError
 from graphkit.ops.versions import history
 from graphkit.rewrite.opsets import OpsetError
-from graphkit.rewrite.rewriter import DOWNGRADES, UPGRADES
+from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES
 from tests.repairs.helpers import applied, assert_gives, parse, run
 from tests.repairs.random_graphs import random_inputs, random_model
 from tests.repairs.versions.helpers import assert_alike, converted, feeds_for, ops, seeded

@@ -1,7 +1,7 @@
 import pytest
 
-from graphkit.ops.schema import known_operators
 from graphkit.repairs.operators.operator_names import operator_hint
+from graphkit.runtime.schemas import known_operators
 
 SLIPS = {
     "relu": "Relu",

@@ -9,7 +9,7 @@ import pytest
 from graphkit.formats.onnx import to_proto
 from graphkit.repairs import apply_pass
 from graphkit.rewrite.opsets import OpsetError
-from graphkit.rewrite.rewriter import DOWNGRADES, UPGRADES
+from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES
 from tests.repairs.helpers import analysis_of, run
 
 # The first only repeat other tests; the second draw random numbers.
