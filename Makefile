@@ -16,17 +16,22 @@ test: $(VENV)/.has-dev
 demo: $(VENV)/.has-lab
 	@$(BIN)/python -m graphkit.examples
 
-lint: $(VENV)/.has-dev
+lint: $(VENV)/.has-dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist
+	rm -rf $(VENV) node_modules build dist
+
+# Only lint needs Node.
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -10,6 +10,7 @@ from graphkit.draw import Drawing, Group, Outline, View, draw, search
 from graphkit.draw.paint import Marks
 from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
+from graphkit.draw.view import colorings
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
@@ -124,6 +125,7 @@ class Explorer:
                 for group in trail + inner
             ],
             "legend": [list(entry) for entry in drawing.paint.legend],
+            "colorings": colorings(difference=self.marks is not None or view.color_by == "difference"),
             "notes": drawing.notes,
             "far": [[edge.source.id, edge.target.id] for edge in drawing.picture.far],
             "selected": drawing.shown_as(self.selected),

@@ -13,7 +13,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-
 
 def page(title: str, body: str) -> str:
     styles = assets.styles(assets.STATIC / "viewer.css", assets.STATIC / "page.css")
-    script = assets.script(assets.STATIC / "viewer.js", assets.STATIC / "page.js")
+    script = assets.script(assets.STATIC / "page.js")
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
@@ -27,6 +27,6 @@ def viewer_html(frozen: dict[str, Any], *pictures: str, tall: bool = False) -> s
     """A canvas over a frozen scene. The pictures show where scripts do not run, as in a mail's preview."""
     data = json.dumps(frozen).replace("<", "\\u003c")
     return (
-        f'<div class="gk-frozen{" gk-tall" if tall else ""}"><script type="application/json">{data}</script>'
+        f'<div class="gk-frozen{" gk-fills-screen" if tall else ""}"><script type="application/json">{data}</script>'
         f"{''.join(map(picture_html, pictures))}</div>"
     )

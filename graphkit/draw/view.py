@@ -5,7 +5,20 @@ from typing import Literal
 
 from graphkit.errors import GraphkitError
 
-COLORINGS = ("family", "parameters", "macs", "memory", "dtype", "difference")
+_COLORING_LABELS = {
+    "family": "Operator",
+    "parameters": "Parameters",
+    "macs": "Multiply-adds",
+    "memory": "Memory",
+    "dtype": "dtype",
+    "difference": "Difference",
+}
+COLORINGS = tuple(_COLORING_LABELS)
+
+
+def colorings(difference: bool) -> list[dict[str, str]]:
+    """What a toolbar offers. A difference needs another model to differ from."""
+    return [{"name": name, "label": _COLORING_LABELS[name]} for name in COLORINGS if difference or name != "difference"]
 
 
 @dataclass(frozen=True, slots=True)

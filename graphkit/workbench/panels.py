@@ -10,6 +10,7 @@ import numpy as np
 
 from graphkit import infer
 from graphkit.draw import node_id, value_id
+from graphkit.draw.view import colorings
 from graphkit.examples import EXAMPLES
 from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.ir.lists import list_items
@@ -22,6 +23,7 @@ from graphkit.workbench.opening import name_of
 from graphkit.workbench.paging import shortened
 from graphkit.workbench.session import Session
 from graphkit.workbench.tables import TYPE_NEEDED, untyped_inputs
+from graphkit.workbench.tabs import DEFAULT_TAB, tabs
 
 Json: TypeAlias = dict[str, Any]
 
@@ -44,6 +46,8 @@ def summary(session: Session) -> Json:
     return shown | {
         "model": _model(session),
         "opening": session.openings,
+        "tabs": tabs(session),
+        "default_tab": DEFAULT_TAB,
         "findings": _findings(session),
         "steps": [_step(step) for step in history.steps],
         "position": history.position,
@@ -83,7 +87,6 @@ def _model(session: Session) -> Json:
         "name": shortened(name_of(session.model)),
         "facts": facts,
         "foreign": document.dialect != "onnx" and _FORMATS[document.dialect],
-        "converted": session.converted_from() is not None,
         "untyped": len(untyped_inputs(session)),
         "graphs": 1 if isinstance(opening.source, Model) else _graph_count(document),
         "graph": opening.options.get("graph", 0),
@@ -176,6 +179,7 @@ def picture(session: Session) -> tuple[Json | None, dict[str, str]]:
         }
     else:
         markups = {"markup": scene.pop("markup")}
+        scene["colorings"] = colorings(difference=True)  # The session works out the marks when they are asked for.
     subject = session.contrast.revision if paired else session.openings
     return {"paired": paired, "subject": subject, "scene": scene}, markups
 

@@ -25,7 +25,7 @@ _MAX_SHOWN_CODE = 200_000
 
 
 class Requests:
-    """Each public method answers the request of its name, with JSON or bytes. A `notice` is shown to the user."""
+    """Each public method answers the request of its name, with JSON or bytes. types.d.ts has their types."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -85,7 +85,7 @@ class Requests:
         return None
 
     def lower(self) -> Json:
-        return self._take(steps.lower(self._session))
+        return self._take(steps.lower(self._session)) | {"tab": "counterparts"}
 
     def set_inputs(self, types: Mapping[str, str]) -> Json:
         named = {self._value(item).name: text for item, text in types.items()}

@@ -3,7 +3,6 @@
 import contextvars
 import os
 import threading
-import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import Any
 import traitlets
 
 from graphkit.display import VerificationView, assets, show_live
+from graphkit.display.channel import answer
 from graphkit.display.lifetime import CollectableWidget
-from graphkit.draw import printable
 from graphkit.errors import GraphkitError
 from graphkit.messages import counted
 from graphkit.model import Model, load
@@ -25,17 +24,14 @@ from graphkit.workbench.session import Session
 from graphkit.workbench.snapshot import snapshot_html
 
 _STATIC = Path(__file__).with_name("static")
-_SCRIPTS = (
-    "channel controls status toolbar stage overview findings tools passes history side table drawer files workbench"
-)
-_STYLES = "controls frame side drawer files"
+_STYLES = "parts frame side drawer files"
 _IDLE_SECONDS = 0.5
 
 
 class Workbench(CollectableWidget):
     """A model to look at, repair, edit and compare. Each method does what the matching click does."""
 
-    _esm = assets.script(*(_STATIC / f"{name}.js" for name in _SCRIPTS.split()))
+    _esm = assets.script(_STATIC / "workbench.js")
     _css = assets.styles(*(_STATIC / f"{name}.css" for name in _STYLES.split()))
     _summary = traitlets.Dict().tag(sync=True)
     _picture = traitlets.Dict(None, allow_none=True).tag(sync=True)
@@ -56,7 +52,7 @@ class Workbench(CollectableWidget):
         elif load_options:
             raise GraphkitError(f"{next(iter(load_options))}= needs a source to apply to")
         super().__init__(**self._state())
-        self.on_msg(self._answer)
+        self.on_msg(self._receive)
 
     @property
     def model(self) -> Model:
@@ -200,33 +196,22 @@ class Workbench(CollectableWidget):
             for handle in self._displays:
                 handle.update(html, repr(self))
 
-    def _answer(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
-        """Always replies: the browser waits, and an error that is only logged is never seen."""
+    def _handle(self, name: str, /, **arguments: Any) -> Any:
+        before = self._session.revision, self._session.looks
+        result = getattr(self._requests, name)(**arguments)
+        if (self._session.revision, self._session.looks) != before:
+            self._publish()
+        return result
+
+    def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
         with self._lock:
-            reply: dict[str, Any] = {"id": request["id"]}
-            arguments = request["arguments"] | ({"data": buffers[0]} if buffers else {})
-            session, result = self._session, None
-            before = session.revision, session.looks
-            try:
-                result = getattr(self._requests, request["name"])(**arguments)
-                if (session.revision, session.looks) != before:
-                    self._publish()
-            except GraphkitError as error:
-                reply["error"] = {"message": printable(str(error))}
-            except KeyboardInterrupt:
-                reply["error"] = {"message": "Interrupted."}
-            except Exception as error:
-                trace = "\n".join(map(printable, traceback.format_exc().splitlines()))
-                reply["error"] = {"message": printable(f"{type(error).__name__}: {error}"), "trace": trace}
-            if isinstance(result, bytes):
-                self.send(reply, [result])
-            else:
-                self.send(reply | {"result": result})
+            session, revision = self._session, self._session.revision
+            succeeded = answer(self, request, buffers, self._handle)
             if session.garbage.is_plenty:
-                if session.revision != before[0] and session.has_baseline:
+                if session.revision != revision and session.has_baseline:
                     session.contrast.comparison.summary()  # Worked out while the browser draws; it asks next.
                 self._tidy_when_idle()
-            elif "error" not in reply:
+            elif succeeded:
                 self._refresh_snapshots()
 
 

@@ -6,7 +6,7 @@ from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 import graphkit as gk
-from graphkit.display import Diagram
+from graphkit.display import Diagram, assets
 from tests.browser.lab import watched_page
 from tests.draw.helpers import layered
 
@@ -163,3 +163,29 @@ def test_an_exported_page_opens_folded_groups(browser, tmp_path):
         page.locator(".gk-crumbs button").first.click()
         expect(page.locator(".gk-group", has_text="layer.5")).to_be_visible()
         watched.assert_quiet()
+
+
+def test_the_toolbar_colours_unfolds_and_resets(notebook):
+    output = shown(notebook, "layers")
+    expect(output.get_by_label("Colour by").locator("option", has_text="Difference")).to_have_count(0)
+    output.get_by_label("Colour by").select_option(label="dtype")
+    expect(output.locator(".gk-legend")).to_contain_text("float32")
+    output.get_by_role("button", name="Unfold all").click()
+    expect(output.locator(".gk-node")).to_have_count(120)
+    output.get_by_role("button", name="Reset the view").click()
+    expect(output.locator(".gk-group").first).to_be_attached()
+    expect(output.get_by_label("Colour by")).to_have_value("dtype")
+
+
+def test_linked_modules_run_once_each_in_a_scope_of_their_own(browser, tmp_path):
+    modules = {
+        "log": 'const name = "log";\nexport const log = [name];',
+        "left": 'import { log } from "./log.js";\nconst name = "left";\nexport function left() {\nlog.push(name);\n}',
+        "entry": 'import * as first from "./left.js";\nimport {\n  log,\n} from "./log.js";\n'
+        "first.left();\nwindow.result = [...log, typeof left];",
+    }
+    for name, text in modules.items():
+        (tmp_path / f"{name}.js").write_text(text + "\n")
+    with watched_page(browser) as watched:
+        watched.page.add_script_tag(content=assets.script(tmp_path / "entry.js"), type="module")
+        assert watched.page.wait_for_function("window.result").json_value() == ["log", "left", "undefined"]

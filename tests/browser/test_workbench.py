@@ -176,7 +176,7 @@ def test_a_pasted_print_offers_its_graphs_and_converts_to_onnx(notebook):
         PRINTS.replace("%x : Float(2, 3)", "%x : Tensor").replace("Float(2, 3)", "Tensor")
     )
     bench.click("Open text")
-    bench.root.get_by_label("Graph of the print").select_option(label="Graph 2 of 2")
+    bench.root.get_by_label("Graph to show").select_option(label="Graph 2 of 2")
     expect(bench.items.filter(has_text="sigmoid")).to_be_visible()
     bench.click("Set input types")
     expect(bench.row("x")).to_contain_text("needed")
@@ -277,7 +277,7 @@ def test_keys_stay_in_their_own_workbench_and_out_of_jupyterlab(notebook):
 def test_it_hides_shape_arithmetic_follows_the_theme_and_fills_the_screen(notebook):
     bench = inspect(notebook, "gk.example('dynamic')")
     expect(bench.side.locator(".gkw-overview")).to_contain_text("float32[batch,3,height,width]")
-    bench.root.get_by_label("Hide shape math").check()
+    bench.root.get_by_label("Hide shape arithmetic").check()
     expect(bench.items.filter(has_text="Concat")).to_have_count(0)
     expect(bench.root).to_have_css("background-color", "rgb(255, 255, 255)")
     notebook.set_theme("dark")

@@ -1,239 +1,196 @@
 // One diagram: shows scenes, and reports what the user does as actions. It keeps no state but its position.
 
-class Canvas {
-  scene = null;
-  places = new Map();
+import { button } from "./controls.js";
+import { all, closest, div, fill, h, handleKey, span, svg } from "./dom.js";
+import { Minimap } from "./minimap.js";
+import * as placement from "./placement.js";
+import { Viewport } from "./viewport.js";
+
+const LABEL = "Diagram. Arrow keys follow edges, Enter unfolds, F fits.";
+const ZOOM_STEP = 1.25;
+
+export class Canvas {
+  scene = /** @type {Scene | null} */ (null);
+  places = /** @type {placement.Places} */ (new Map());
   smallestOpening = 0.82;
-  onGesture = () => {};
-  onPlaced = () => {};
-  #selected = null;
-  #toggled = null;
-  #request = null;
+  onOpened = () => {};
+  #selected = /** @type {Id | null} */ (null);
+  #toggled = /** @type {Id | null} */ (null);
+  #request = /** @type {number | undefined} */ (undefined);
   #unplaced = true;
-  #size = null;
+  #width = 0;
 
-  constructor(element, { onAction }) {
+  layer = svg("g");
+  #farEdges = svg("g", { class: "gk-far-edges" });
+  #world = svg("g", {}, this.layer, this.#farEdges);
+  #surface = h("div", { class: "gk-surface", tabindex: 0, role: "application", "aria-label": LABEL });
+  #crumbs = h("nav", { class: "gk-crumbs", "aria-label": "Breadcrumbs" });
+  #legend = div("gk-legend");
+  viewport = new Viewport(this.#surface, () => this.#moved());
+  #minimap = new Minimap(this.viewport);
+  #resizes = new ResizeObserver(() => this.#resized());
+
+  constructor(/** @type {OnAction} */ onAction) {
     this.onAction = onAction;
-    this.layer = svgElement("g");
-    this.farEdges = svgElement("g", { class: "gk-far-edges" });
-    this.world = svgElement("g", {}, this.layer, this.farEdges);
-    const label = "Diagram. Arrow keys follow edges, Enter unfolds, F fits.";
-    this.surface = h("div", { class: "gk-surface", tabindex: 0, role: "application", "aria-label": label });
-    this.surface.append(svgElement("svg", {}, this.world));
-    this.viewport = new Viewport(this.surface, {
-      onChange: () => this.#moved(),
-      onGesture: (move) => this.onGesture(move),
-    });
-    this.minimap = new Minimap(this.viewport);
-    this.crumbs = h("nav", { class: "gk-crumbs", "aria-label": "Breadcrumbs" });
-    this.legend = h("div", { class: "gk-legend" });
-    const button = (text, title, onclick) => h("button", { class: "gk-button", title, "aria-label": title, onclick }, text);
-    const zoom = h(
-      "div",
-      { class: "gk-zoom" },
-      button("−", "Zoom out (-)", () => this.zoomBy(0.8)),
-      button("+", "Zoom in (+)", () => this.zoomBy(1.25)),
-      button("Fit", "Fit to the canvas (F)", () => this.fit()),
-    );
-    this.element = h(
-      "div",
-      { class: "gk-canvas" },
-      h("div", { class: "gk-stage" }, this.surface, this.crumbs, this.minimap.element),
-      h("div", { class: "gk-foot" }, this.legend, zoom),
-    );
-    element.append(this.element);
-    this.surface.addEventListener("click", (event) => this.#click(event));
-    this.surface.addEventListener("dblclick", (event) => event.target.closest(".gk-toggle") || this.#toggle(this.#idAt(event)));
-    this.surface.addEventListener("keydown", (event) => this.#key(event));
-    this.resizes = new ResizeObserver(() => this.#resized());
-    this.resizes.observe(this.surface);
+    /** @type {[text: string, title: string, onclick: () => void][]} */
+    const zooms = [
+      ["−", "Zoom out (-)", () => this.viewport.zoomBy(1 / ZOOM_STEP)],
+      ["+", "Zoom in (+)", () => this.viewport.zoomBy(ZOOM_STEP)],
+      ["Fit", "Fit to the canvas (F)", () => this.fit()],
+    ];
+    const buttons = zooms.map(([text, title, onclick]) => button(text, onclick, { title, "aria-label": title }));
+    const stage = div("gk-stage", fill(this.#surface, svg("svg", {}, this.#world)), this.#crumbs, this.#minimap.el);
+    this.el = div("gk-canvas", stage, div("gk-foot", this.#legend, div("gk-zoom", buttons)));
+    this.#surface.onclick = (event) => this.#click(event);
+    this.#surface.ondblclick = (event) => closest(event, ".gk-toggle") ?? this.#toggle(idAt(event));
+    this.#surface.onkeydown = (event) => this.#key(event);
+    this.#resizes.observe(this.#surface);
   }
 
-  set wheelZooms(always) {
-    this.viewport.wheelZooms = always;
-  }
-
-  show(scene) {
+  show(/** @type {Scene} */ scene) {
     const [previous, before] = [this.scene, this.places];
     this.scene = scene;
-    this.#showCrumbs();
-    this.legend.replaceChildren(
-      ...scene.legend.map(([label, color]) => h("span", {}, h("i", { style: `background:${color}` }), label)),
-      ...scene.notes.map((note) => h("span", { class: "gk-note" }, note)),
-    );
+    this.#showCrumbs(scene);
+    const keys = scene.legend.map(([label, color]) => h("span", {}, h("i", { style: `background:${color}` }), label));
+    fill(this.#legend, keys, ...scene.notes.map((note) => span("gk-note", note)));
     if (scene.markup !== previous?.markup) {
       this.layer.innerHTML = scene.markup;
-      this.places = canvasPlaces(this.layer);
-      this.minimap.show(scene, this.places);
-      const continues = !this.#unplaced && scene.stage === previous.stage;
-      this.#unplaced = !(continues && canvasHoldStill(this.viewport, before, this.places, this.#toggled));
+      this.places = placement.placesIn(this.layer);
+      this.#minimap.show(scene, this.places);
+      const continues = !this.#unplaced && scene.stage === previous?.stage;
+      this.#unplaced = !(continues && placement.holdStill(this.viewport, before, this.places, this.#toggled));
       this.#toggled = null;
     }
-    this.highlight(scene.selected, scene.selected_item);
+    this.#highlight(scene.selected, scene.selected_item);
     this.#place();
   }
 
   fit() {
     const { viewport, scene } = this;
     if (!scene) return;
-    viewport.zoomBy(canvasFitScale(viewport, scene) / viewport.scale);
-    const middle = viewport.toScreen({ x: scene.width / 2, y: scene.height / 2 });
-    viewport.panBy(viewport.width / 2 - middle.x, viewport.height / 2 - middle.y);
-  }
-
-  zoomBy(factor) {
-    this.viewport.zoomBy(factor);
+    viewport.zoomBy(placement.fitScale(viewport, scene) / viewport.scale);
+    viewport.panTo({ x: scene.width / 2, y: scene.height / 2 });
   }
 
   focus() {
-    this.surface.focus({ preventScroll: true });
-  }
-
-  setBusy(busy) {
-    this.element.classList.toggle("gk-busy", busy);
+    this.#surface.focus({ preventScroll: true });
   }
 
   destroy() {
-    this.resizes.disconnect();
-    this.element.remove();
+    this.#resizes.disconnect();
+    this.el.remove();
   }
 
-  // Marks a box with its edges, or, where `item` is a value that edges carry, those edges.
-  highlight(id, item = id) {
+  /** Marks a box with its edges, or, where `item` is a value that edges carry, those edges. */
+  #highlight(/** @type {Id | null} */ id, item = id) {
     this.#selected = id;
-    for (const element of this.layer.querySelectorAll(".gk-selected, .gk-near")) {
-      element.classList.remove("gk-selected", "gk-near");
-    }
+    for (const el of all(this.layer, ".gk-selected, .gk-near")) el.classList.remove("gk-selected", "gk-near");
     const place = this.places.get(id);
-    const edges = [...this.layer.querySelectorAll(".gk-edge")];
+    const edges = all(this.layer, ".gk-edge");
     const carrying = item === id && place ? [] : edges.filter((edge) => item && edge.dataset.id === item);
-    for (const element of carrying.length ? carrying : [place?.element, place?.area]) element?.classList.add("gk-selected");
+    for (const el of carrying.length ? carrying : [place?.el, place?.area]) el?.classList.add("gk-selected");
     for (const edge of carrying.length ? [] : edges) {
       if (edge.dataset.from === id || edge.dataset.to === id) edge.classList.add("gk-near");
     }
-    const far = this.scene.far.filter((ends) => ends.includes(id)).slice(0, 100);
-    this.farEdges.replaceChildren(
-      ...far.map((ends) => {
-        const [from, to] = ends.map((end) => this.places.get(end));
-        const [x0, y0, x1, y1] = [from.x + from.width, canvasMiddle(from).y, to.x + to.width, canvasMiddle(to).y];
-        const bulge = Math.max(x0, x1) + 40 + Math.min(120, Math.abs(y1 - y0) / 10);
-        return svgElement("path", { d: `M${x0} ${y0}C${bulge} ${y0} ${bulge} ${y1} ${x1} ${y1}` });
-      }),
-    );
+    const far = this.scene?.far.filter(([from, to]) => from === id || to === id).slice(0, 100) ?? [];
+    fill(this.#farEdges, ...far.map((ends) => farEdge(ends.flatMap((end) => this.places.get(end) ?? []))));
   }
 
-  // Waits for a size: a canvas may be given its scene while it is hidden.
+  /** Waits for a size: a canvas may be given its scene while it is hidden. */
   #place() {
     const { viewport, scene } = this;
     if (!scene || !viewport.width || !viewport.height) return;
     const opened = this.#unplaced;
-    if (opened) canvasOpen(viewport, scene, this.places, this.smallestOpening);
+    if (opened) placement.openPicture(viewport, scene, this.places, this.smallestOpening);
     this.#unplaced = false;
     const target = scene.centre?.request !== this.#request && this.places.get(scene.centre?.id);
     this.#request = scene.centre?.request;
-    if (target) canvasFrame(viewport, scene, canvasMiddle(target), Math.max(viewport.scale, CANVAS_READABLE_SCALE));
-    this.#size = { width: viewport.width, height: viewport.height };
-    this.minimap.update();
-    if (opened) this.onPlaced();
+    const scale = Math.max(viewport.scale, placement.READABLE_SCALE);
+    if (target) placement.centreOn(viewport, scene, placement.middle(target), scale);
+    this.#width = viewport.width;
+    this.#minimap.update();
+    if (opened) this.onOpened();
   }
 
   #resized() {
     const { viewport } = this;
-    if (this.#size && viewport.width) viewport.set(viewport.x + (viewport.width - this.#size.width) / 2, viewport.y);
+    if (this.#width && viewport.width) viewport.set(viewport.x + (viewport.width - this.#width) / 2, viewport.y);
     this.#place();
   }
 
   #moved() {
     const { x, y, scale } = this.viewport;
-    this.world.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-    this.minimap.update();
+    this.#world.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+    this.#minimap.update();
   }
 
-  #showCrumbs() {
-    const { crumbs, view } = this.scene;
-    const send = (type, id) => () => this.onAction({ type, id });
-    const trail = crumbs.map(({ id, title, entered }) =>
-      h("button", { class: entered ? "gk-entered" : null, title: "Show this alone", onclick: send("enter", id) }, title),
-    );
-    const chip = (type, text) => view[type] && h("button", { class: "gk-chip", onclick: send(type, null) }, `${text} ✕`);
-    const chips = [chip("focus", "focused"), chip("trace", "tracing")].filter(Boolean);
-    this.crumbs.replaceChildren(...(trail.length > 1 ? trail : []), ...chips);
+  #showCrumbs(/** @type {Scene} */ { crumbs, view }) {
+    const trail = crumbs.map(({ id, title, entered }) => {
+      const onclick = () => this.onAction({ type: "enter", id });
+      return h("button", { class: entered ? "gk-entered" : null, title: "Show this alone", onclick }, title);
+    });
+    /** @type {(type: "focus" | "trace", text: string) => HTMLElement | null} */
+    const chip = (type, text) =>
+      view[type] ? h("button", { class: "gk-chip", onclick: () => this.onAction({ type, id: null }) }, text) : null;
+    fill(this.#crumbs, trail.length > 1 && trail, chip("focus", "focused ✕"), chip("trace", "tracing ✕"));
   }
 
-  #idAt(event) {
-    const element = event.target.closest("[data-id], [data-area]");
-    return element ? (element.dataset.id ?? element.dataset.area) : null;
-  }
-
-  #click(event) {
+  #click(/** @type {MouseEvent} */ event) {
     if (this.viewport.dragged || !this.scene || event.detail > 1) return;
-    const link = event.target.closest("[data-link]");
-    if (event.target.closest(".gk-toggle")) this.#toggle(this.#idAt(event));
+    const link = closest(event, "[data-link]");
+    if (closest(event, ".gk-toggle")) this.#toggle(idAt(event));
     else if (link?.matches(".gk-row-far")) this.onAction({ type: "reveal", id: link.dataset.link });
-    else this.#select(this.#idAt(event));
+    else this.#select(idAt(event));
   }
 
-  #select(id) {
-    this.highlight(id);
+  #select(/** @type {Id | null} */ id) {
+    this.#highlight(id);
     this.onAction({ type: "select", id });
   }
 
-  #toggle(id) {
+  #toggle(/** @type {Id | null} */ id) {
     const place = this.places.get(id);
-    if (!place?.isFrame && !place?.element.matches(".gk-group")) return;
+    if (!place?.area && !place?.el?.matches(".gk-group")) return;
     this.#toggled = id;
-    this.onAction({ type: place.isFrame ? "fold" : "unfold", id });
+    this.onAction({ type: place.area ? "fold" : "unfold", id });
   }
 
-  #key(event) {
+  #key(/** @type {KeyboardEvent} */ event) {
     if (event.ctrlKey || event.metaKey || event.altKey || !this.scene) return;
-    const { view } = this.scene;
-    const selected = this.#selected;
-    const keys = {
-      ArrowUp: () => this.#step("up"),
-      ArrowDown: () => this.#step("down"),
-      ArrowLeft: () => this.#step("left"),
-      ArrowRight: () => this.#step("right"),
-      Enter: !event.shiftKey && (() => this.#toggle(selected)),
-      Escape: view.trace ? () => this.onAction({ type: "trace", id: null }) : selected && (() => this.#select(null)),
+    const [{ trace }, selected] = [this.scene.view, this.#selected];
+    handleKey(event, {
+      arrowup: () => this.#step({ x: 0, y: -1 }),
+      arrowdown: () => this.#step({ x: 0, y: 1 }),
+      arrowleft: () => this.#step({ x: -1, y: 0 }),
+      arrowright: () => this.#step({ x: 1, y: 0 }),
+      enter: !event.shiftKey && (() => this.#toggle(selected)),
+      escape: trace ? () => this.onAction({ type: "trace", id: null }) : !!selected && (() => this.#select(null)),
       f: () => this.fit(),
-      t: () => this.onAction({ type: "trace", id: view.trace === selected ? null : selected }),
-      "+": () => this.zoomBy(1.25),
-      "=": () => this.zoomBy(1.25),
-      "-": () => this.zoomBy(0.8),
-      0: () => this.zoomBy(1 / this.viewport.scale),
-    };
-    const act = keys[event.key] ?? keys[event.key.toLowerCase()];
-    if (!act) return;
-    event.preventDefault();
-    event.stopPropagation();
-    act();
+      t: () => this.onAction({ type: "trace", id: trace === selected ? null : selected }),
+      "+": () => this.viewport.zoomBy(ZOOM_STEP),
+      "=": () => this.viewport.zoomBy(ZOOM_STEP),
+      "-": () => this.viewport.zoomBy(1 / ZOOM_STEP),
+      0: () => this.viewport.zoomBy(1 / this.viewport.scale),
+    });
   }
 
-  #step(direction) {
-    const id = canvasNeighbour(this, this.#selected, direction);
-    if (!id) return;
-    this.#select(id);
-    this.viewport.panBy(...canvasShiftInto(this.viewport, this.places.get(id)));
+  #step(/** @type {Point} */ heading) {
+    const edges = all(this.layer, ".gk-edge").map(({ dataset }) => [dataset.from, dataset.to]);
+    const here = this.places.get(this.#selected);
+    const next = placement.neighbour(this.places, edges.concat(this.scene?.far ?? []), here, heading);
+    if (!next) return;
+    this.#select(next.id);
+    this.viewport.panBy(placement.shiftIntoView(this.viewport, next));
   }
 }
 
-// Up and down follow an edge, the straightest first; left and right go to the nearest box on that side.
-function canvasNeighbour({ places, layer, scene }, id, direction) {
-  const boxes = [...places.keys()].filter((other) => !places.get(other).isFrame);
-  const nearest = (ids, distance) => ids.sort((a, b) => distance(places.get(a)) - distance(places.get(b)))[0];
-  const here = places.get(id);
-  if (!here || here.isFrame) {
-    const corner = here ?? { x: 0, y: 0 };
-    return nearest(boxes, (place) => (place.x < corner.x || place.y < corner.y ? 1e9 : place.y + place.x / 100));
-  }
-  const offset = (place, axis) => canvasMiddle(place)[axis] - canvasMiddle(here)[axis];
-  if (direction === "left" || direction === "right") {
-    const side = boxes.filter((other) => offset(places.get(other), "x") * (direction === "left" ? -1 : 1) > 20);
-    return nearest(side, (place) => Math.abs(offset(place, "x")) + 4 * Math.abs(offset(place, "y")));
-  }
-  const drawn = [...layer.querySelectorAll(".gk-edge")].map(({ dataset }) => [dataset.from, dataset.to]);
-  const [own, far] = direction === "down" ? [0, 1] : [1, 0];
-  const ends = [...drawn, ...scene.far].filter((edge) => edge[own] === id && edge[far] !== id).map((edge) => edge[far]);
-  return nearest(ends, (place) => Math.hypot(offset(place, "x"), offset(place, "y")));
+function idAt(/** @type {Event} */ event) {
+  const dataset = closest(event, "[data-id], [data-area]")?.dataset;
+  return dataset?.id ?? dataset?.area ?? null;
+}
+
+function farEdge(/** @type {placement.Place[]} */ ends) {
+  const [[x0, y0], [x1, y1]] = ends.map((end) => [end.x + end.width, placement.middle(end).y]);
+  const bulge = Math.max(x0, x1) + 40 + Math.min(120, Math.abs(y1 - y0) / 10);
+  return svg("path", { d: `M${x0} ${y0}C${bulge} ${y0} ${bulge} ${y1} ${x1} ${y1}` });
 }

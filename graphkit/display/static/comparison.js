@@ -1,101 +1,93 @@
 // Before and after on two canvases that move together, or overlaid on one.
 
+import { Canvas } from "./canvas.js";
+import { button } from "./controls.js";
+import { div, h, setAttributes } from "./dom.js";
+import { centreOn, fitScale, middle, mostCentral } from "./placement.js";
+
+const SIDES = /** @type {const} */ (["before", "after"]);
+const TITLES = { before: "Before", after: "After", overlay: "Before and after" };
+
+/** @typedef {Pick<Canvas, "el" | "fit" | "focus" | "destroy"> & { show(scene: AnyScene): void }} AnyCanvas */
+/** @type {(scene: AnyScene, onAction: OnAction) => AnyCanvas} */
+export const canvasFor = (scene, onAction) => (scene.mode ? new ComparisonCanvas(onAction) : new Canvas(onAction));
+
+/** The scene of each canvas, with "after" last. @type {(scene: AnyScene) => Scene[]} */
+export const scenesOf = (scene) =>
+  scene.mode ? [scene.overlay, scene.before, scene.after].filter((one) => !!one) : [scene];
+
 class ComparisonCanvas {
-  scene = null;
+  #scene = /** @type {PairScene | null} */ (null);
+  #leader = /** @type {Side} */ ("after");
+  #panes = { before: this.#pane("before"), after: this.#pane("after"), overlay: this.#pane("overlay") };
+  #modes = Object.entries({ side: "Side by side", overlay: "Overlay" }).map(([value, text]) =>
+    button(text, () => this.onAction({ type: "mode", value }), { value }),
+  );
+  el = div("gk-pair", ...Object.values(this.#panes).map(({ el }) => el), div("gk-modes", this.#modes));
 
-  constructor(element, { onAction }) {
-    this.panes = {};
-    this.canvases = {};
-    for (const [side, title] of [["before", "Before"], ["after", "After"], ["overlay", "Before and after"]]) {
-      this.panes[side] = h("div", { class: "gk-pane", "data-side": side }, h("div", { class: "gk-pane-title" }, title));
-      this.canvases[side] = new Canvas(this.panes[side], {
-        onAction: (action) => {
-          this.leader = side;
-          onAction(side === "overlay" ? action : { ...action, side });
-        },
-      });
-    }
-    const { before, after } = this.canvases;
+  constructor(/** @type {OnAction} */ onAction) {
+    this.onAction = onAction;
+    const [before, after] = SIDES.map((side) => this.#panes[side].canvas);
     before.smallestOpening = after.smallestOpening = 0.62;
-    before.onGesture = (move) => move(after.viewport);
-    after.onGesture = (move) => move(before.viewport);
-    before.onPlaced = after.onPlaced = () => this.#open();
-    this.modes = [["side", "Side by side"], ["overlay", "Overlay"]].map(([value, text]) =>
-      h("button", { class: "gk-button", "data-mode": value, onclick: () => onAction({ type: "mode", value }) }, text),
-    );
-    const modes = h("div", { class: "gk-modes" }, this.modes);
-    this.element = h("div", { class: "gk-pair" }, Object.values(this.panes), modes);
-    element.append(this.element);
+    before.viewport.follower = after.viewport;
+    after.viewport.follower = before.viewport;
+    before.onOpened = after.onOpened = () => this.#open(before, after);
   }
 
-  set wheelZooms(always) {
-    for (const canvas of Object.values(this.canvases)) canvas.wheelZooms = always;
+  #pane(/** @type {Side} */ side) {
+    const canvas = new Canvas((action) => {
+      this.#leader = side;
+      this.onAction(side === "overlay" ? action : { ...action, side });
+    });
+    const el = h("div", { class: "gk-pane", "data-side": side }, div("gk-pane-title", TITLES[side]), canvas.el);
+    return { side, canvas, el };
   }
 
-  get #main() {
-    return this.canvases[this.scene?.mode === "overlay" ? "overlay" : "after"];
+  show(/** @type {PairScene} */ scene) {
+    const previous = this.#scene;
+    const changed = SIDES.some((side) => scene[side]?.markup !== previous?.[side]?.markup);
+    const moved = SIDES.find((side) => scene[side]?.centre?.request !== previous?.[side]?.centre?.request);
+    this.#scene = scene;
+    for (const mode of this.#modes) setAttributes(mode, { "aria-pressed": mode.value === scene.mode });
+    for (const { side, el } of Object.values(this.#panes)) el.hidden = !scene[side];
+    for (const { side, canvas } of Object.values(this.#panes)) if (scene[side]) canvas.show(scene[side]);
+    if (previous?.mode === scene.mode && (changed || moved)) this.#align(moved ?? this.#leader);
   }
 
-  show(scene) {
-    const changed = ["before", "after"].some((side) => scene[side]?.markup !== this.scene?.[side]?.markup);
-    const moved = ["before", "after"].find((side) => scene[side]?.centre?.request !== this.scene?.[side]?.centre?.request);
-    const known = this.scene?.mode === scene.mode;
-    this.scene = scene;
-    for (const button of this.modes) button.setAttribute("aria-pressed", button.dataset.mode === scene.mode);
-    for (const [side, pane] of Object.entries(this.panes)) pane.hidden = !scene[side];
-    for (const [side, canvas] of Object.entries(this.canvases)) if (scene[side]) canvas.show(scene[side]);
-    if (known && (changed || moved)) this.#align(moved ?? this.leader ?? "after");
-  }
-
-  fit() {
-    this.#main.fit();
-  }
-
-  zoomBy(factor) {
-    this.#main.zoomBy(factor);
-  }
-
-  focus() {
-    this.#main.focus();
-  }
-
-  setBusy(busy) {
-    for (const canvas of Object.values(this.canvases)) canvas.setBusy(busy);
-  }
+  #main = () => this.#panes[this.#scene?.overlay ? "overlay" : "after"].canvas;
+  fit = () => this.#main().fit();
+  focus = () => this.#main().focus();
 
   destroy() {
-    for (const canvas of Object.values(this.canvases)) canvas.destroy();
-    this.element.remove();
+    for (const { canvas } of Object.values(this.#panes)) canvas.destroy();
+    this.el.remove();
   }
 
-  // Both whole and at one scale if their labels can then be read; otherwise in line at the first change.
-  #open() {
-    const { before, after } = this.canvases;
+  /** Both whole and at one scale if their labels can then be read; otherwise in line at the first change.
+   * @param {Canvas} before @param {Canvas} after */
+  #open(before, after) {
     if (!before.scene || !after.scene) return;
-    const scale = Math.min(...[before, after].map(({ viewport, scene }) => canvasFitScale(viewport, scene)));
-    if (scale < after.smallestOpening) {
-      return this.#align(after.layer.querySelector(".gk-added, .gk-changed") ? "after" : "before");
-    }
-    for (const { viewport, scene } of [before, after]) canvasFrame(viewport, scene, { x: 0, y: 0 }, scale);
+    const scale = Math.min(fitScale(before.viewport, before.scene), fitScale(after.viewport, after.scene));
+    const leader = after.layer.querySelector(".gk-added, .gk-changed") ? "after" : "before";
+    if (scale < after.smallestOpening) return this.#align(leader);
+    centreOn(before.viewport, before.scene, { x: 0, y: 0 }, scale);
+    centreOn(after.viewport, after.scene, { x: 0, y: 0 }, scale);
   }
 
-  // Moves the other side so that the shared box nearest the middle of the leading side is at the same height in both.
-  #align(side) {
-    if (this.scene.mode !== "side" || side === "overlay") return;
-    const [lead, other] = side === "before" ? ["before", "after"] : ["after", "before"];
-    const [leader, follower] = [this.canvases[lead], this.canvases[other]];
-    const twins = Object.entries(this.scene.twins)
-      .map(([before, after]) => ({ before, after }))
-      .filter((twin) => leader.places.has(twin[lead]) && follower.places.has(twin[other]));
-    const onScreen = (twin) => leader.viewport.toScreen(canvasMiddle(leader.places.get(twin[lead])));
-    const { width, height, scale } = leader.viewport;
-    const offCentre = (twin) => Math.hypot(onScreen(twin).x - width / 2, onScreen(twin).y - height / 2);
-    const twin = twins.sort((a, b) => offCentre(a) - offCentre(b))[0];
-    if (!twin) return;
-    const { x } = onScreen(twin);
-    const narrow = follower.scene.width * scale <= width;
-    const point = canvasMiddle(follower.places.get(twin[other]));
-    if (narrow) point.x = follower.scene.width / 2;
-    follower.viewport.pin(point, { x: narrow ? width / 2 : x, y: onScreen(twin).y }, scale);
+  /** Moves the other side so that the most central shared box of this one is at the same height in both. */
+  #align(/** @type {Side} */ side) {
+    if (!this.#scene?.twins || side === "overlay") return;
+    const { viewport, places } = this.#panes[side].canvas;
+    const other = this.#panes[side === "before" ? "after" : "before"].canvas;
+    const pairs = Object.entries(this.#scene.twins);
+    const twins = new Map(side === "before" ? pairs : pairs.map(([before, after]) => [after, before]));
+    const shared = [...places.values()].filter(({ id }) => other.places.has(twins.get(id)));
+    const own = mostCentral(viewport, shared);
+    const twin = own && other.places.get(twins.get(own.id));
+    if (!twin || !other.scene) return;
+    const [point, screen] = [middle(twin), viewport.toScreen(middle(own))];
+    const narrow = other.scene.width * viewport.scale <= viewport.width;
+    if (narrow) [point.x, screen.x] = [other.scene.width / 2, viewport.centre.x];
+    other.viewport.pin(point, screen, viewport.scale);
   }
 }

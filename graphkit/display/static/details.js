@@ -1,71 +1,53 @@
 // The details of the selected node, value or group.
 
-function renderDetails(element, details, onAction) {
-  element.classList.add("gk-details");
-  if (!details) return element.replaceChildren(h("p", { class: "gk-hint" }, "Click a node, an edge or a group."));
-  const { id, kind, title, subtitle, name } = details;
-  const button = (text, hint, action) =>
-    h("button", { class: "gk-button", title: hint, onclick: () => onAction({ id, ...action }) }, text);
-  const buttons = [
-    kind === "group" && button(details.unfolded ? "Fold" : "Unfold", "Enter", { type: details.unfolded ? "fold" : "unfold" }),
-    kind === "group"
-      ? button("Show alone", "Show only this group", { type: "enter" })
-      : button("Focus", "Show only its neighbourhood", { type: "focus" }),
-    button("Trace ↑", "Highlight what feeds it", { type: "trace", direction: "up" }),
-    button("Trace ↓", "Highlight what it feeds", { type: "trace", direction: "down" }),
+import { button, numeral } from "./controls.js";
+import { div, fill, h, svg } from "./dom.js";
+
+/** @param {HTMLElement} el @param {Details} details @param {OnAction} onAction */
+export function showDetails(el, { id, kind, title, subtitle, name, unfolded, sections }, onAction) {
+  /** @type {(text: string, title: string, action: Action) => HTMLElement} */
+  const offer = (text, title, action) => button(text, () => onAction({ id, ...action }), { title });
+  const actions = [
+    kind === "group" && offer(unfolded ? "Fold" : "Unfold", "Enter", { type: unfolded ? "fold" : "unfold" }),
+    kind === "group" && offer("Show alone", "Show only this group", { type: "enter" }),
+    kind !== "group" && offer("Focus", "Show only its neighbourhood", { type: "focus" }),
+    offer("Trace ↑", "Highlight what feeds it", { type: "trace", direction: "up" }),
+    offer("Trace ↓", "Highlight what it feeds", { type: "trace", direction: "down" }),
   ];
-  const header = h(
-    "header",
-    {},
-    h("div", { class: "gk-details-title" }, title),
-    name && name !== title ? h("div", { class: "gk-details-name" }, detailsBreakable(name)) : null,
-    h("div", { class: "gk-hint" }, subtitle),
-    h("div", { class: "gk-details-actions" }, buttons),
-  );
-  element.replaceChildren(header, ...details.sections.map((section) => detailsSection(section, onAction)));
+  const names = [div("gk-details-title", title), name && name !== title && div("gk-details-name", breakable(name))];
+  const header = h("header", {}, names, div("gk-hint", subtitle), div("gk-details-actions", actions));
+  el.classList.add("gk-details");
+  fill(el, header, ...sections.map((one) => section(one, onAction)));
 }
 
-function detailsSection({ title, rows = [], text, alert, histogram, collapsed }, onAction) {
-  return h(
-    "details",
-    { open: !collapsed },
-    h("summary", {}, title),
-    alert ? h("div", { class: "gk-alert" }, alert) : null,
-    histogram && detailsHistogram(histogram),
-    text ? h("div", { class: "gk-prose" }, text) : null,
-    h("div", { class: "gk-rows" }, rows.map((row) => detailsRow(row, onAction))),
-  );
+/** @param {Section} section @param {OnAction} onAction */
+export function section({ title, rows = [], text, alert, histogram, collapsed }, onAction) {
+  const lead = [alert && div("gk-alert", alert), histogram && chart(histogram), text && div("gk-prose", text)];
+  const table = div("gk-rows", ...rows.map((one) => row(one, onAction)));
+  return h("details", { open: !collapsed }, h("summary", {}, title), lead, table);
 }
 
-function detailsRow({ label, text, note, link, tone }, onAction) {
+/** @param {Row} row @param {OnAction} onAction */
+function row({ label, text, note, link, tone }, onAction) {
   const onclick = () => onAction({ type: "reveal", id: link });
+  const content = link
+    ? h("button", { class: "gk-row-link", "data-tone": tone, onclick }, breakable(text))
+    : breakable(text);
   return [
-    label ? h("div", { class: `gk-row-label${tone ? ` gk-tone-${tone}` : ""}` }, label) : null,
-    h(
-      "div",
-      { class: label ? "gk-row-text" : "gk-row-text gk-row-wide" },
-      link ? h("button", { class: tone ? "gk-link gk-quiet" : "gk-link", onclick }, detailsBreakable(text)) : detailsBreakable(text),
-      note ? h("div", { class: "gk-row-note" }, detailsBreakable(note)) : null,
-    ),
+    label && div(tone ? `gk-row-label gk-tone-${tone}` : "gk-row-label", label),
+    div(label ? "gk-row-text" : "gk-row-text gk-row-wide", content, note && div("gk-row-note", breakable(note))),
   ];
 }
 
-// Lets a long name or shape wrap between its parts.
-function detailsBreakable(text) {
-  return text.split(/(?<=[/,*[])/).map((part) => [part, h("wbr")]);
-}
+/** Lets a long name or shape wrap between its parts. */
+const breakable = (/** @type {string} */ text) => text.split(/(?<=[/,*[])/).map((part) => [part, h("wbr")]);
 
-function detailsHistogram({ counts, low, high }) {
+function chart(/** @type {Bins} */ { counts, low, high }) {
   const most = Math.max(...counts);
   const bars = counts.map((count, bin) => {
     const height = count && Math.max(1.5, (50 * count) / most);
-    const title = svgElement("title", {}, count.toLocaleString("en"));
-    return svgElement("rect", { x: bin + 0.08, y: 50 - height, width: 0.84, height }, title);
+    return svg("rect", { x: bin + 0.08, y: 50 - height, width: 0.84, height }, svg("title", {}, numeral(count)));
   });
-  return h(
-    "figure",
-    { class: "gk-histogram" },
-    svgElement("svg", { viewBox: `0 0 ${counts.length} 50`, preserveAspectRatio: "none", role: "img" }, bars),
-    h("figcaption", {}, h("span", {}, low), h("span", {}, high)),
-  );
+  const plot = svg("svg", { viewBox: `0 0 ${counts.length} 50`, preserveAspectRatio: "none", role: "img" }, bars);
+  return h("figure", { class: "gk-histogram" }, plot, h("figcaption", {}, h("span", {}, low), h("span", {}, high)));
 }

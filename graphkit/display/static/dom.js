@@ -1,27 +1,64 @@
-// Small helpers for building elements. Text always becomes a text node, never markup.
+// Builds elements. Text always becomes a text node, never markup.
 
-function h(tag, attributes = {}, ...children) {
-  return filledElement(document.createElement(tag), attributes, children);
+/** @typedef {Node | string | false | null | undefined | Child[]} Child */
+/** @typedef {{ [K in keyof HTMLElementEventMap as `on${K}`]?: (event: HTMLElementEventMap[K]) => void }} Listeners */
+/** @typedef {Listeners & Record<string, unknown>} Attributes */
+
+/** @template {keyof HTMLElementTagNameMap} K @param {K} tag @param {Attributes} attributes @param {Child[]} children */
+export function h(tag, attributes = {}, ...children) {
+  return fill(setAttributes(document.createElement(tag), attributes), children);
 }
 
-function svgElement(tag, attributes = {}, ...children) {
-  return filledElement(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+/** @template {keyof SVGElementTagNameMap} K @param {K} tag @param {Attributes} attributes @param {Child[]} children */
+export function svg(tag, attributes = {}, ...children) {
+  return fill(setAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes), children);
 }
 
-function filledElement(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes ?? {})) {
-    if (name.startsWith("on") && typeof value === "function") element.addEventListener(name.slice(2), value);
-    else if (value === true) element.setAttribute(name, "");
-    else if (value !== false && value != null) element.setAttribute(name, value);
+/** @type {(className: string, ...children: Child[]) => HTMLDivElement} */
+export const div = (className, ...children) => h("div", { class: className }, children);
+
+/** @type {(className: string, ...children: Child[]) => HTMLSpanElement} */
+export const span = (className, ...children) => h("span", { class: className }, children);
+
+/** @template {Element} E @param {E} el @param {Attributes} attributes */
+export function setAttributes(el, attributes) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") el.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if (typeof value === "boolean" && !name.startsWith("aria-")) el.toggleAttribute(name, value);
+    else if (value != null) el.setAttribute(name, String(value));
   }
-  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
-  return element;
+  return el;
 }
 
-// Tells the styles of the static output that the widget has taken its place, and keeps the notebook's shortcuts
-// and formula typesetting out.
-function markLive(element, model) {
-  element.classList.add("gk-root", "gk-live", "tex2jax_ignore", "mathjax_ignore");
-  element.classList.add(`gk-live-${model.get("layout")?.model_id ?? ""}`);
-  element.setAttribute("data-lm-suppress-shortcuts", "true");
+/** @template {Element} E @param {E} el @param {Child[]} children */
+export function fill(el, ...children) {
+  el.replaceChildren(...flatten(children));
+  return el;
+}
+
+/** @type {(child: Child) => (Node | string)[]} */
+const flatten = (child) => (Array.isArray(child) ? child.flatMap(flatten) : child ? [child] : []);
+
+/** @type {(root: Element, selector: string) => (HTMLElement | SVGElement)[]} */
+export const all = (root, selector) => Array.from(root.querySelectorAll(selector));
+
+/** @type {(event: Event, selector: string) => HTMLElement | null} */
+export const closest = ({ target }, selector) => (target instanceof Element ? target.closest(selector) : null);
+
+/** Runs a key's action, if it has one, in place of the browser's and the notebook's.
+ * @param {KeyboardEvent} event @param {Record<string, (() => void) | false | null>} actions by key, in lower case */
+export function handleKey(event, actions) {
+  const action = actions[event.key.toLowerCase()];
+  if (!action) return;
+  event.preventDefault();
+  event.stopPropagation();
+  action();
+}
+
+/** Tells the static output's styles that the widget has taken its place, and keeps the notebook's shortcuts and
+ * formula typesetting out. @param {HTMLElement} el @param {WidgetModel} model */
+export function markLive(el, model) {
+  el.classList.add("gk-root", "gk-live", "tex2jax_ignore", "mathjax_ignore");
+  el.classList.add(`gk-live-${model.get("layout")?.model_id ?? ""}`);
+  el.setAttribute("data-lm-suppress-shortcuts", "true");
 }

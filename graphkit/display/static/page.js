@@ -1,34 +1,35 @@
-// Viewers on an exported page. With no kernel to lay out anything new, a folded group opens as a page of its own.
+// The entry of an exported page. With no kernel to lay out anything new, a folded group opens as a page of its own.
 
-function showFrozen(element) {
-  const { scene: opening, pages, details, documentation } = JSON.parse(element.querySelector("script").textContent);
-  element.replaceChildren();
-  let [scene, side] = [opening, "after"];
+import { all, fill } from "./dom.js";
+import { createViewer } from "./viewer.js";
 
-  function show(id) {
-    const select = (part) => ({ ...part, selected: id, selected_item: id });
-    const known = details[scene.mode ? `${side} ${id}` : id];
+function showFrozen(/** @type {Element} */ el) {
+  /** @type {Frozen} */
+  let { scene, pages, details, documentation } = JSON.parse(all(el, "script")[0].textContent);
+  let side = /** @type {Side} */ ("after");
+  const detailsOf = (/** @type {Action["id"]} */ id) => details[scene.mode ? `${side} ${id}` : `${id}`];
+
+  function show(/** @type {Action["id"]} */ id) {
+    const [selection, known] = [{ selected: id ?? null, selected_item: id ?? null }, detailsOf(id)];
     const sections = known?.sections.map((section) => (typeof section === "string" ? documentation[section] : section));
     viewer.show({
-      scene: scene.mode ? { ...scene, [side]: select(scene[side]) } : select(scene),
+      scene: scene.mode ? { ...scene, [side]: { ...scene[side], ...selection } } : { ...scene, ...selection },
       details: known && { ...known, sections },
     });
-    for (const group of element.querySelectorAll(".gk-group")) group.classList.toggle("gk-opens", group.dataset.id in pages);
+    for (const group of all(el, ".gk-group")) group.classList.toggle("gk-opens", `${group.dataset.id}` in pages);
   }
 
-  function onAction({ type, id, side: from }) {
+  const viewer = createViewer(scene, ({ type, id, side: from }) => {
     side = from ?? side;
-    if (type === "enter" || type === "unfold") {
-      const outwards = scene.crumbs?.map((crumb) => crumb.id).reverse() ?? [];
+    if (id && (type === "enter" || type === "unfold")) {
+      const outwards = scene.mode ? [] : scene.crumbs.map((crumb) => crumb.id).reverse();
       const candidates = type === "enter" ? outwards.slice(outwards.indexOf(id)) : [id];
-      scene = pages[candidates.find((group) => group in pages)] ?? scene;
+      scene = candidates.map((group) => pages[group]).find(Boolean) ?? scene;
       show(null);
-    } else if (id === null || details[scene.mode ? `${side} ${id}` : id]) show(id);
-  }
-
-  const viewer = new Viewer(element, scene, { onAction });
-  viewer.canvas.wheelZooms = element.matches(".gk-tall");
+    } else if (id === null || detailsOf(id)) show(id);
+  });
+  fill(el, viewer.el);
   show(null);
 }
 
-document.querySelectorAll(".gk-frozen").forEach(showFrozen);
+all(document.body, ".gk-frozen").forEach(showFrozen);

@@ -1,72 +1,73 @@
 // A search field with its list of hits.
 
-class SearchBox {
-  #hits = [];
-  #current = 0;
-  #timer = null;
+import { latestOnly } from "./channel.js";
+import { numeral } from "./controls.js";
+import { all, div, fill, h, handleKey, setAttributes } from "./dom.js";
 
-  constructor(element, { onQuery, onAction }) {
-    this.onAction = onAction;
-    this.input = h("input", {
-      type: "search",
-      placeholder: "Find a name, operator, dtype or shape",
-      "aria-label": "Search",
-      spellcheck: "false",
+const PLACEHOLDER = "Find a name, operator, dtype or shape";
+const TYPING_MILLISECONDS = 120;
+
+export class SearchBox {
+  #hits = /** @type {Hits["hits"]} */ ([]);
+  #current = 0;
+  #timer = 0;
+  #input = h("input", { type: "search", placeholder: PLACEHOLDER, "aria-label": "Search", spellcheck: "false" });
+  #list = h("div", { class: "gk-hits", role: "listbox", hidden: true, onmousedown: (event) => event.preventDefault() });
+  el = div("gk-search", this.#input, this.#list);
+
+  /** @param {(query: string) => Promise<Hits | undefined>} find @param {(id: Id) => void} onChoose */
+  constructor(find, onChoose) {
+    this.onChoose = onChoose;
+    const search = latestOnly(async () => this.#show(await find(this.#input.value)));
+    setAttributes(this.#input, {
       oninput: () => {
         clearTimeout(this.#timer);
-        this.#timer = setTimeout(() => onQuery(this.input.value), 120);
+        this.#timer = setTimeout(search, TYPING_MILLISECONDS);
       },
-      onfocus: () => this.input.value && onQuery(this.input.value),
-      onblur: () => (this.list.hidden = true),
+      onfocus: () => this.#input.value && search(),
+      onblur: () => (this.#list.hidden = true),
       onkeydown: (event) => this.#key(event),
     });
-    this.list = h("div", { class: "gk-hits", role: "listbox", hidden: true, onmousedown: (event) => event.preventDefault() });
-    this.element = h("div", { class: "gk-search" }, this.input, this.list);
-    element.append(this.element);
   }
 
   focus() {
-    this.input.focus();
-    this.input.select();
+    this.#input.focus();
+    this.#input.select();
   }
 
-  showHits({ total, hits }) {
+  #show(/** @type {Hits | undefined} */ found) {
+    if (!found) return;
+    const { total, hits } = found;
     this.#hits = hits;
-    const rows = hits.map((hit, index) =>
-      h(
-        "div",
-        { class: "gk-hit", role: "option", onclick: () => this.#choose(index) },
-        h("div", {}, hit.title),
-        h("div", { class: "gk-hint" }, hit.detail),
-      ),
-    );
-    const count = total > hits.length ? `The first ${hits.length} of ${total.toLocaleString("en")}` : `${total} found`;
-    this.list.replaceChildren(...rows, h("div", { class: "gk-hint gk-hit-count" }, count));
-    this.list.hidden = !this.input.value.trim() || document.activeElement !== this.input;
+    const rows = hits.map(({ title, detail }, index) => {
+      const onclick = () => this.#choose(index);
+      return h("div", { class: "gk-hit", role: "option", onclick }, h("div", {}, title), div("gk-hint", detail));
+    });
+    const count = total > hits.length ? `The first ${hits.length} of ${numeral(total)}` : `${total} found`;
+    fill(this.#list, rows, div("gk-hint gk-hit-count", count));
+    this.#list.hidden = !this.#input.value.trim() || document.activeElement !== this.#input;
     this.#point(0);
   }
 
-  #point(index) {
+  #point(/** @type {number} */ index) {
     this.#current = index;
-    const rows = [...this.list.querySelectorAll(".gk-hit")];
-    rows.forEach((row, other) => row.setAttribute("aria-selected", other === index));
-    if (rows[index]) this.list.scrollTop = rows[index].offsetTop - this.list.clientHeight / 2;
+    const rows = /** @type {HTMLElement[]} */ (all(this.#list, ".gk-hit"));
+    rows.forEach((row, other) => setAttributes(row, { "aria-selected": other === index }));
+    if (rows[index]) this.#list.scrollTop = rows[index].offsetTop - this.#list.clientHeight / 2;
   }
 
-  #choose(index) {
-    this.list.hidden = true;
-    if (this.#hits[index]) this.onAction({ type: "reveal", id: this.#hits[index].id });
+  #choose(/** @type {number} */ index) {
+    this.#list.hidden = true;
+    if (this.#hits[index]) this.onChoose(this.#hits[index].id);
   }
 
-  #key(event) {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (step && this.#hits.length) {
-      this.list.hidden = false;
-      this.#point((this.#current + step + this.#hits.length) % this.#hits.length);
-    } else if (event.key === "Enter") this.#choose(this.#current);
-    else if (event.key === "Escape") this.input.blur();
-    else return;
-    event.preventDefault();
-    event.stopPropagation();
+  #key(/** @type {KeyboardEvent} */ event) {
+    const count = this.#hits.length;
+    const step = (/** @type {number} */ by) => () => {
+      this.#list.hidden = false;
+      this.#point((this.#current + by + count) % count);
+    };
+    const arrows = count ? { arrowdown: step(1), arrowup: step(-1) } : null;
+    handleKey(event, { ...arrows, enter: () => this.#choose(this.#current), escape: () => this.#input.blur() });
   }
 }

@@ -1,29 +1,42 @@
-// A viewer whose actions go to the kernel.
+// The entry of a diagram in a cell: a viewer with a toolbar, whose actions go to the kernel.
 
+import { Channel } from "./channel.js";
+import { scenesOf } from "./comparison.js";
+import { div, fill, h, handleKey, markLive } from "./dom.js";
+import { SearchBox } from "./search.js";
+import { viewOptions } from "./view-options.js";
+import { createViewer } from "./viewer.js";
+
+/** @param {{ model: WidgetModel<{ state: ViewerState, footer: string }>, el: HTMLElement }} widget */
 function render({ model, el }) {
+  const channel = new Channel(model, el);
+  const alert = h("div", { class: "gk-alert", role: "alert", hidden: true });
+  function fail(/** @type {Failure} */ { message, trace }) {
+    fill(alert, message, trace && h("pre", {}, trace)).hidden = false;
+    return undefined;
+  }
+  async function act(/** @type {Action} */ action) {
+    alert.hidden = true;
+    el.classList.add("gk-busy");
+    await channel.request("act", { action }).catch(fail);
+    el.classList.remove("gk-busy");
+  }
+  const find = (/** @type {string} */ query) => channel.request("search", { query }).catch(fail);
+  const search = new SearchBox(find, (id) => act({ type: "reveal", id }));
+  const options = viewOptions(act);
+  const viewer = createViewer(model.get("state").scene, act);
+  function show() {
+    viewer.show(model.get("state"));
+    options.show(scenesOf(model.get("state").scene)[0]);
+  }
+  viewer.el.prepend(div("gk-toolbar", search.el, options.el), alert);
+  viewer.body.onkeydown = (event) => handleKey(event, { "/": () => search.focus() });
   markLive(el, model);
-  const viewer = new Viewer(el, model.get("state").scene, {
-    onAction(action) {
-      viewer.canvas.setBusy(true);
-      model.send(action);
-    },
-    onQuery: (query) => model.send({ type: "search", query }),
-  });
-  const show = () => viewer.show(model.get("state"));
-  const receive = ({ hits, error }) => {
-    viewer.canvas.setBusy(false);
-    viewer.showError(error);
-    if (hits) viewer.search.showHits(hits);
-  };
-  if (model.get("footer")) el.appendChild(h("div", { class: "gk-tables" })).innerHTML = model.get("footer");
+  el.append(viewer.el);
+  if (model.get("footer")) el.appendChild(div("gk-tables")).innerHTML = model.get("footer");
   model.on("change:state", show);
-  model.on("msg:custom", receive);
   show();
-  return () => {
-    model.off("change:state", show);
-    model.off("msg:custom", receive);
-    viewer.canvas.destroy();
-  };
+  return () => viewer.canvas.destroy();
 }
 
 export default { render };

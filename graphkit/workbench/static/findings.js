@@ -1,137 +1,109 @@
 // What is wrong with the model, each kind with its repair, and what to do next.
 
-class FindingsPanel {
-  constructor(bench) {
-    this.bench = bench;
-    this.el = h("div", { class: "gkw-findings" });
-    this.overview = new Overview(bench);
-  }
+import { latestOnly } from "../../display/static/channel.js";
+import { button, icon, numeral } from "../../display/static/controls.js";
+import { all, div, fill, h, setAttributes } from "../../display/static/dom.js";
+import { Overview } from "./overview.js";
+import { badge, changeList, hint, Panel, pill, plural, row, strong } from "./parts.js";
 
-  update({ model, findings, baseline, steps, position, verification }) {
-    const untouched = !baseline.exists && !findings.counts.error;
+export class FindingsPanel extends Panel {
+  #overview = new Overview(this.bench);
+  el = div("gkw-findings");
+
+  update(/** @type {Summary} */ summary) {
+    const { model, findings, baseline, steps, position } = summary;
+    const [untouched, step] = [!baseline.exists && !findings.counts.error, steps[position]];
     fill(
       this.el,
       this.#verdict(findings),
-      model.foreign && !model.untyped && this.#conversion(model.foreign, "primary"),
-      ...findings.kinds.map((kind, index) => this.#kind(kind, index)),
-      model.foreign && model.untyped > 0 && this.#conversion(model.foreign, ""),
-      steps[position].changes.length > 0 && this.#lastStep(steps[position]),
-      !model.foreign && this.#checks(findings, baseline, verification),
-      untouched && this.overview.el,
+      model.foreign && !model.untyped && this.#conversion(model),
+      findings.kinds.map((kind, index) => this.#kind(kind, index)),
+      model.foreign && model.untyped > 0 && this.#conversion(model),
+      step.changes.length > 0 && div("gkw-card gkw-last-step", strong(`Done: ${step.label}`), changeList(step)),
+      !model.foreign && this.#checks(summary),
+      untouched && this.#overview.el,
     );
-    if (untouched) this.overview.load();
-    this.select(this.selected);
+    if (untouched) this.#overview.load();
+    this.markSelected();
   }
 
-  select(item) {
-    this.selected = item;
-    for (const finding of this.el.querySelectorAll(".gkw-finding")) {
-      finding.setAttribute("aria-current", String(finding.dataset.item === item));
-    }
+  markSelected() {
+    const item = this.bench.selection?.details.id;
+    for (const el of all(this.el, "[data-item]")) setAttributes(el, { "aria-current": el.dataset.item === item });
   }
 
-  #verdict({ counts, kinds }) {
-    const others = ["warning", "note"].filter((key) => counts[key]).map((key) => plural(counts[key], key));
+  #verdict(/** @type {Summary["findings"]} */ { counts: { error, warning, note }, kinds }) {
+    const others = [warning && plural(warning, "warning"), note && plural(note, "note")].filter(Boolean).join(", ");
+    const counts = h("div", {}, strong(error ? plural(error, "error") : "No errors"), h("small", {}, others));
     const repairable = kinds.some((kind) => kind.fix?.safe);
-    return h(
-      "div",
-      { class: "gkw-verdict" },
-      icon(counts.error ? "error" : "ok"),
-      h(
-        "div",
-        {},
-        h("strong", {}, counts.error ? plural(counts.error, "error") : "No errors"),
-        h("small", {}, others.join(", ")),
-      ),
-      repairable && this.#repairButtons(null, "Fix all", "Apply every safe repair", "primary"),
-    );
+    return div("gkw-verdict", icon(error ? "error" : "ok"), counts, repairable && this.#repairButtons(null));
   }
 
-  #repairButtons(name, label, title, kind) {
+  /** With null, for every safe repair. */
+  #repairButtons(/** @type {Repair | null} */ fix) {
+    const name = fix?.name ?? null;
+    const [apply, preview] = [() => this.bench.apply(name), () => this.bench.apply(name, {}, true)];
     return row(
-      button("Preview", () => this.bench.apply(name, {}, true), {
-        kind: "quiet",
-        "aria-label": `Preview ${name ?? "all fixes"}`,
-      }),
-      button(label, () => this.bench.apply(name), {
-        kind,
-        title,
-        "aria-label": name ? `${label} with ${name}` : label,
-      }),
+      button("Preview", preview, { kind: "quiet", "aria-label": `Preview ${name ?? "all fixes"}` }),
+      fix && button("Fix", apply, { title: fix.summary, "aria-label": `Fix with ${name}` }),
+      !fix && button("Fix all", apply, { kind: "primary", title: "Apply every safe repair" }),
     );
   }
 
-  #conversion(dialect, kind) {
-    return h(
-      "section",
-      { class: "gkw-card gkw-prompt" },
-      h("strong", {}, `A ${dialect} graph`),
-      hint("As ONNX it runs in onnxruntime, and takes every pass."),
-      button("Convert to ONNX", () => this.bench.lower(), { kind }),
+  #conversion(/** @type {Summary["model"]} */ { foreign, untyped }) {
+    const convert = () => this.bench.run("lower", {}, "Converting");
+    const text = [strong(`A ${foreign} graph`), hint("As ONNX it runs in onnxruntime, and takes every pass.")];
+    return div(
+      "gkw-card gkw-prompt",
+      text,
+      button("Convert to ONNX", convert, { kind: untyped ? "plain" : "primary" }),
     );
   }
 
+  /** @param {FindingKind} kind @param {number} index */
   #kind({ code, severity, count, fix, findings, asks_for_types }, index) {
-    const list = h("ul", {}, ...findings.map((finding) => this.#finding(finding)));
-    const more = button("", () => showMore(), { kind: "link" });
-    const updateMore = () => {
-      more.hidden = list.children.length >= count;
-      more.textContent = `${numeral(count - list.children.length)} more`;
-    };
-    const showMore = latestOnly(async () => {
-      const next = await this.bench.look("findings", { kind: index, start: list.children.length });
-      list.append(...(next ?? []).map((finding) => this.#finding(finding)));
-      updateMore();
-    });
-    updateMore();
     const pass = fix && h("code", { title: `${fix.name}: ${fix.summary}` }, fix.name);
+    const setTypes = () => this.bench.drawer.openKind("inputs", { focus: true });
     return h(
       "section",
       { class: "gkw-card gkw-kind", "data-severity": severity, "aria-label": `${severity}: ${code}` },
-      h(
-        "header",
-        {},
-        icon(severity),
-        h("strong", {}, code),
-        count > 1 && h("span", { class: "gkw-badge" }, numeral(count)),
-      ),
-      list,
-      more,
+      h("header", {}, icon(severity), strong(code), count > 1 && badge(numeral(count))),
+      this.#list(findings, count, index),
       fix && !fix.safe && hint("Fix all leaves this one to you. ", fix.summary),
-      fix && h("footer", {}, pass, this.#repairButtons(fix.name, "Fix", fix.summary, "")),
-      asks_for_types &&
-        h(
-          "footer",
-          {},
-          button("Set input types", () => this.bench.drawer.open("inputs", { focus: true })),
-        ),
+      fix && h("footer", {}, pass, this.#repairButtons(fix)),
+      asks_for_types && h("footer", {}, button("Set input types", setTypes)),
     );
   }
 
-  #finding({ message, item }) {
-    if (!item) return h("li", {}, h("p", { class: "gkw-finding" }, message));
+  /** @param {Finding[]} first @param {number} count @param {number} kind */
+  #list(first, count, kind) {
+    const list = h("ul");
+    const fetchMore = async () => add(await this.bench.look("findings", { kind, start: list.children.length }));
+    const more = button("", latestOnly(fetchMore), { kind: "link" });
+    const add = (findings = /** @type {Finding[]} */ ([])) => {
+      list.append(...findings.map((finding) => h("li", {}, this.#finding(finding))));
+      fill(more, `${numeral(count - list.children.length)} more`).hidden = list.children.length >= count;
+    };
+    add(first);
+    return [list, more];
+  }
+
+  #finding(/** @type {Finding} */ { message, item }) {
+    if (!item) return h("p", { class: "gkw-finding" }, message);
     const attributes = { type: "button", class: "gkw-finding", "data-item": item, title: "Show in the diagram" };
-    return h("li", {}, h("button", { ...attributes, onclick: () => this.bench.reveal(item) }, message));
+    return h("button", { ...attributes, onclick: () => this.bench.reveal(item) }, message);
   }
 
-  #lastStep(step) {
-    return h("section", { class: "gkw-card gkw-last-step" }, h("strong", {}, `Done: ${step.label}`), changeList(step));
-  }
-
-  #checks({ tried }, baseline, verification) {
+  #checks(/** @type {Summary} */ { findings: { tried }, baseline, verification }) {
+    const tryIt = () => this.bench.run("try_in_runtime", {}, "Trying in onnxruntime");
+    const verify = baseline.exists && button("Verify outputs", () => this.bench.drawer.verify());
     const outcome = tried ? `onnxruntime added ${plural(tried, "finding")}.` : "onnxruntime found nothing more.";
-    return h(
-      "section",
-      { class: "gkw-checks" },
-      row(
-        button("Try in onnxruntime", () => this.bench.run("try_in_runtime", {}, "Trying in onnxruntime"), {
-          symbol: "play",
-        }),
-        baseline.exists && button("Verify outputs", () => this.bench.verify()),
-      ),
+    return div(
+      "gkw-checks",
+      row(button("Try in onnxruntime", tryIt, { symbol: "play" }), verify),
       tried !== null && hint(outcome),
-      verification?.warning ? hint(h("strong", {}, verification.warning)) : null,
-      verification && hint(`Outputs against ${baseline.label}: `, statusPill(verification.status)),
+      verification?.warning && hint(strong(verification.warning)),
+      verification && hint(`Outputs against ${baseline.label}: `, pill(verification.status)),
       verification?.caveats.length ? hint(verification.caveats.join(" ")) : null,
     );
   }

@@ -1,22 +1,18 @@
 // The steps taken and undone. A click goes to the model as it was after that step.
 
-class HistoryPanel {
-  constructor(bench) {
-    this.bench = bench;
-    this.el = h("ol", { class: "gkw-history" });
-  }
+import { fill, h } from "../../display/static/dom.js";
+import { changeList, Panel } from "./parts.js";
 
-  update({ steps, position }) {
+export class HistoryPanel extends Panel {
+  el = h("ol", { class: "gkw-history" });
+
+  update(/** @type {Summary} */ { steps, position }) {
     const entries = steps.map((step, index) => {
       const onclick = () => this.bench.run("go_to", { position: index }, "Going back");
       const state = index === position ? "current" : index < position ? "done" : "undone";
-      return h(
-        "li",
-        { "data-state": state },
-        h("button", { type: "button", onclick, "aria-current": index === position ? "step" : "false" }, step.label),
-        changeList(step),
-      );
+      const link = h("button", { type: "button", onclick, "aria-current": index === position && "step" }, step.label);
+      return h("li", { "data-state": state }, link, changeList(step));
     });
-    fill(this.el, ...entries);
+    fill(this.el, entries);
   }
 }

@@ -1,22 +1,18 @@
 // The model as a whole: its cost, ports and operators. It fills a panel that has nothing else to say.
 
-class Overview {
-  #revision = null;
+import { section } from "../../display/static/details.js";
+import { div, fill } from "../../display/static/dom.js";
+import { Panel } from "./parts.js";
 
-  constructor(bench) {
-    this.bench = bench;
-    this.el = h("div", { class: "gk-details gkw-overview" });
-  }
+export class Overview extends Panel {
+  #revision = -1;
+  el = div("gk-details gkw-overview");
 
   async load() {
-    const { revision } = this.bench.summary;
-    if (revision === this.#revision) return;
-    this.#revision = revision;
-    const { sections = [] } = (await this.bench.look("overview")) ?? {};
-    const shown = sections.filter(({ title }) => title !== "Findings");
-    fill(
-      this.el,
-      ...shown.map((section) => detailsSection(section, (action) => this.bench.reveal(action.id, { inspect: true }))),
-    );
+    if (this.bench.summary.revision === this.#revision) return;
+    this.#revision = this.bench.summary.revision;
+    const { sections = [] } = (await this.bench.look("overview", {})) ?? {};
+    const reveal = (/** @type {Action} */ { id }) => id && this.bench.reveal(id, { inspect: true });
+    fill(this.el, ...sections.filter(({ title }) => title !== "Findings").map((one) => section(one, reveal)));
   }
 }

@@ -1,72 +1,52 @@
 // Every pass, the user's own too, with its options.
 
-const PASS_SECTIONS = [
-  ["Offered by findings", (pass) => pass.findings > 0],
-  ["Your own", (pass) => pass.own],
-  ["On request only", (pass) => !pass.safe],
-  ["Repairs that no finding calls for", () => true],
-];
+import { button } from "../../display/static/controls.js";
+import { all, div, fill, h, setAttributes } from "../../display/static/dom.js";
+import { badge, code, form, heading, hint, labelled, Panel, plural, row, spacer, textField } from "./parts.js";
 
-class PassesPanel {
+const SECTIONS = ["Offered by findings", "Your own", "On request only", "Repairs that no finding calls for"];
+const sectionOf = (/** @type {Pass} */ { findings, own, safe }) => [findings > 0, own, !safe, true].indexOf(true);
+
+export class PassesPanel extends Panel {
   // What was typed into options outlives the list, which is fetched anew after each step.
-  #typed = new Map();
+  #typed = /** @type {ByKey<ByKey<string>>} */ (Object.create(null));
+  #filter = textField({ placeholder: "Filter passes", "aria-label": "Filter passes", oninput: () => this.#narrow() });
+  #list = h("div");
+  el = div("gkw-passes", div("gkw-pass-filter", this.#filter), this.#list);
 
-  constructor(bench) {
-    this.bench = bench;
-    this.filter = textField({
-      placeholder: "Filter passes",
-      "aria-label": "Filter passes",
-      oninput: () => this.#narrow(),
-    });
-    this.list = h("div", {});
-    this.el = h("div", { class: "gkw-passes" }, h("div", { class: "gkw-pass-filter" }, this.filter), this.list);
-  }
-
-  async update({ model }) {
-    const passes = await this.bench.look("passes");
+  async update(/** @type {Summary} */ { model: { foreign } }) {
+    const passes = await this.bench.look("passes", {});
     if (!passes) return;
-    const notice = model.foreign && hint(`Passes work on ONNX operators. Convert this ${model.foreign} graph first.`);
-    const sections = PASS_SECTIONS.map(([title]) => h("section", {}, heading(title)));
-    for (const pass of passes) {
-      sections[PASS_SECTIONS.findIndex(([, takes]) => takes(pass))].append(this.#entry(pass, Boolean(model.foreign)));
-    }
-    fill(this.list, notice, ...sections);
+    const notice = foreign && hint(`Passes work on ONNX operators. Convert this ${foreign} graph first.`);
+    const sections = SECTIONS.map((title) => h("section", {}, heading(title)));
+    for (const pass of passes) sections[sectionOf(pass)].append(this.#entry(pass, Boolean(foreign)));
+    fill(this.#list, notice, sections);
     this.#narrow();
   }
 
+  /** @param {Pass} pass @param {boolean} disabled */
   #entry({ name, summary, findings, options }, disabled) {
-    const typed = this.#typed.get(name) ?? {};
-    this.#typed.set(name, typed);
-    const fields = options.map((option) => {
-      const field = textField({
-        value: typed[option.name] ?? "",
-        placeholder: option.default ?? "required",
-        required: option.default === null,
-        oninput: () => (typed[option.name] = field.value),
-      });
-      return labelled(option.name, field);
+    const typed = (this.#typed[name] ??= {});
+    const fields = options.map(({ name: option, default: preset }) => {
+      const field = textField({ value: typed[option], placeholder: preset ?? "required", required: preset === null });
+      field.oninput = () => (typed[option] = field.value);
+      return labelled(option, field);
     });
-    const preview = () => entry.reportValidity() && this.bench.apply(name, typed, true);
-    const entry = form(
-      () => this.bench.apply(name, typed),
-      h("code", {}, name),
-      hint(summary),
-      ...fields,
-      row(
-        findings > 0 && h("span", { class: "gkw-badge", "data-tone": "accent" }, plural(findings, "finding")),
-        spacer(),
-        button("Preview", preview, { kind: "quiet", disabled, "aria-label": `Preview ${name}` }),
-        h("button", { type: "submit", class: "gkw-button", disabled, "aria-label": `Apply ${name}` }, "Apply"),
-      ),
+    const preview = () => void (entry.reportValidity() && this.bench.apply(name, typed, true));
+    const footer = row(
+      findings > 0 && badge(plural(findings, "finding"), "accent"),
+      spacer(),
+      button("Preview", preview, { kind: "quiet", disabled, "aria-label": `Preview ${name}` }),
+      button("Apply", null, { disabled, "aria-label": `Apply ${name}` }),
     );
-    entry.dataset.words = `${name} ${summary}`.toLowerCase();
-    return entry;
+    const entry = form(() => this.bench.apply(name, typed), code(name), hint(summary), fields, footer);
+    return setAttributes(entry, { "data-words": `${name} ${summary}`.toLowerCase() });
   }
 
   #narrow() {
-    const words = this.filter.value.toLowerCase().split(/\s+/);
-    for (const entry of this.list.querySelectorAll("form")) {
-      entry.hidden = !words.every((word) => entry.dataset.words.includes(word));
+    const words = this.#filter.value.toLowerCase().split(/\s+/);
+    for (const entry of all(this.#list, "form")) {
+      setAttributes(entry, { hidden: !words.every((word) => entry.dataset.words?.includes(word)) });
     }
   }
 }

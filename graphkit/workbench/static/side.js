@@ -1,53 +1,55 @@
 // The side panel. Only the tab on show is kept up to date.
 
-class SidePanel {
-  #current = "findings";
+import { fill, h } from "../../display/static/dom.js";
+import { FindingsPanel } from "./findings.js";
+import { HistoryPanel } from "./history.js";
+import { Panel, Tabs } from "./parts.js";
+import { PassesPanel } from "./passes.js";
+import { NodePanel } from "./tools.js";
 
-  constructor(bench) {
-    this.bench = bench;
-    this.panels = {
-      findings: new FindingsPanel(bench),
-      node: new NodePanel(bench),
-      passes: new PassesPanel(bench),
-      history: new HistoryPanel(bench),
-    };
-    const labels = { findings: "Findings", node: "Node", passes: "Passes", history: "History" };
-    this.tabs = new Tabs("Side panel", labels, (key) => this.open(key));
-    this.alertHost = h("div", {});
-    this.body = h("div", { class: "gkw-side-body", role: "tabpanel" });
-    this.el = h("aside", { class: "gkw-side" }, this.tabs.el, this.alertHost, this.body);
-  }
+export class SidePanel extends Panel {
+  #current = "Findings";
+  #findings = new FindingsPanel(this.bench);
+  #node = new NodePanel(this.bench);
+  /** @type {ByKey<{ el: HTMLElement, update(summary: Summary): void }>} */
+  #panels = {
+    Findings: this.#findings,
+    Node: this.#node,
+    Passes: new PassesPanel(this.bench),
+    History: new HistoryPanel(this.bench),
+  };
+  #labels = Object.keys(this.#panels).map((name) => ({ name, label: name }));
+  #tabs = new Tabs("Side panel", this.#labels, (name) => this.open(name));
+  #alertHost = h("div");
+  #body = h("div", { class: "gkw-side-body", role: "tabpanel" });
+  el = h("aside", { class: "gkw-side" }, this.#tabs.el, this.#alertHost, this.#body);
 
-  toggle(shown = this.el.hidden) {
-    this.el.hidden = !shown;
+  toggle() {
+    this.el.hidden = !this.el.hidden;
   }
 
   /** Where an error goes; the panel comes out for it. */
   alertPlace() {
-    this.toggle(true);
-    return this.alertHost;
+    this.el.hidden = false;
+    return this.#alertHost;
   }
 
-  open(key) {
-    const panel = this.panels[key];
-    if (panel.el.parentElement !== this.body) {
-      fill(this.body, panel.el);
-      this.body.scrollTop = 0;
-    }
-    this.#current = key;
-    this.tabs.mark(key);
-    this.body.setAttribute("aria-label", this.tabs.tabs.get(key).firstChild.textContent);
-    panel.update?.(this.bench.summary);
+  open(/** @type {string} */ name) {
+    const panel = this.#panels[name];
+    if (panel.el.parentElement !== this.#body) fill(this.#body, panel.el).scrollTop = 0;
+    this.#current = this.#body.ariaLabel = name;
+    this.#tabs.mark(name);
+    panel.update(this.bench.summary);
   }
 
-  update({ findings: { counts }, position }) {
-    this.tabs.badge("findings", counts.error || counts.warning, counts.error ? "error" : "warning");
-    this.tabs.badge("history", position);
+  update(/** @type {Summary} */ { findings: { counts }, position }) {
+    this.#tabs.count("Findings", counts.error || counts.warning, counts.error ? "error" : "warning");
+    this.#tabs.count("History", position);
     this.open(this.#current);
   }
 
-  select(selection) {
-    this.panels.findings.select(selection?.details.id);
-    this.panels.node.show(selection);
+  showSelection() {
+    this.#findings.markSelected();
+    this.#node.show(this.bench.selection);
   }
 }

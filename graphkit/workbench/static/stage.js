@@ -1,108 +1,78 @@
 // The canvas, or two of them when comparing, under a bar of view options.
 
-const COLORING_NAMES = [
-  ["family", "Operator"],
-  ["parameters", "Parameters"],
-  ["macs", "Multiply-adds"],
-  ["memory", "Memory"],
-  ["dtype", "dtype"],
-  ["difference", "Difference"],
+import { canvasFor } from "../../display/static/comparison.js";
+import { button, dropdown, iconButton, setOptions } from "../../display/static/controls.js";
+import { div, fill, h, setAttributes, span } from "../../display/static/dom.js";
+import { viewOptions } from "../../display/static/view-options.js";
+import { badge, Panel, plural, row, spacer, strong, Tabs } from "./parts.js";
+
+const MODES = [
+  { name: "single", label: "Graph" },
+  { name: "pair", label: "Before / after" },
 ];
 
-class Stage {
+export class Stage extends Panel {
+  /** @type {Map<Picture["paired"], { subject: number, canvas: ReturnType<typeof canvasFor> }>} */
   #canvases = new Map();
-  #current = null;
+  canvas = /** @type {ReturnType<typeof canvasFor> | null} */ (null);
+  #modes = new Tabs("Diagram", MODES, (mode) => this.#compare(mode === "pair"), "gkw-segments");
+  #graphs = dropdown("Graph to show", [], (index) => this.bench.run("choose_graph", { index: +index }, "Opening"));
+  #view = viewOptions((action) => this.bench.act(action));
+  #options = row(this.#graphs, this.#view.el);
+  #caption = span("gkw-caption");
+  #sideToggle = iconButton("panel", "Hide or show the side panel", () => this.bench.side.toggle());
+  #bar = div("gkw-stage-bar", this.#modes.el, spacer(), this.#options, this.#caption, this.#sideToggle);
+  #previewBar = div("gkw-stage-bar gkw-preview-bar");
+  #host = div("gkw-canvases", this.bench.status.notice);
+  el = div("gkw-stage", this.#bar, this.#previewBar, this.#host);
 
-  constructor(bench) {
-    this.bench = bench;
-    const setMode = (mode) => bench.run("show_comparison", { shown: mode === "pair" }, "Drawing");
-    this.modes = new Tabs("Diagram", { single: "Graph", pair: "Before / after" }, setMode, { segmented: true });
-    this.coloring = dropdown("Colour by", COLORING_NAMES, (value) => bench.act({ type: "color_by", value }));
-    const onchange = () => bench.act({ type: "hide_shapes", value: this.hideShapes.checked });
-    this.hideShapes = h("input", { type: "checkbox", onchange });
-    this.graphs = dropdown("Graph of the print", [], (index) =>
-      bench.run("choose_graph", { index: +index }, "Opening"),
-    );
-    this.viewOptions = row(
-      this.graphs,
-      h(
-        "label",
-        { class: "gkw-check", title: "Hide the nodes that only compute shapes" },
-        this.hideShapes,
-        "Hide shape math",
-      ),
-      h("label", { class: "gkw-check" }, h("span", { class: "gkw-wide-only" }, "Colour"), this.coloring),
-      iconButton("unfold", "Unfold all", () => bench.act({ type: "unfold_all" })),
-      iconButton("reset", "Reset the view", () => bench.act({ type: "reset" })),
-    );
-    this.caption = h("span", { class: "gkw-caption" });
-    const sideToggle = iconButton("panel", "Hide or show the side panel", () => bench.side.toggle());
-    this.bar = h(
-      "div",
-      { class: "gkw-stage-bar" },
-      this.modes.el,
-      spacer(),
-      this.viewOptions,
-      this.caption,
-      sideToggle,
-    );
-    this.previewBar = h("div", { class: "gkw-stage-bar gkw-preview-bar" });
-    this.host = h("div", { class: "gkw-canvases" }, bench.status.notice);
-    this.el = h("div", { class: "gkw-stage" }, this.bar, this.previewBar, this.host);
+  #compare(/** @type {boolean} */ shown) {
+    this.bench.run("show_comparison", { shown }, "Drawing");
   }
 
-  get canvas() {
-    return this.#current?.canvas;
-  }
-
-  update({ model, comparing, preview, baseline }) {
-    const paired = Boolean(comparing || preview);
-    this.modes.mark(paired ? "pair" : "single");
-    const pair = this.modes.tabs.get("pair");
-    pair.disabled = !baseline.exists && !comparing;
-    pair.title = pair.disabled ? "Change the model, or compare it with another" : "";
-    this.viewOptions.hidden = paired;
-    this.caption.textContent = paired ? `Before is ${baseline.label}` : "";
-    const numbered = Array.from({ length: model.graphs }, (_, index) => [
-      index,
-      `Graph ${index + 1} of ${model.graphs}`,
-    ]);
-    setOptions(this.graphs, numbered, model.graph);
-    this.graphs.hidden = model.graphs < 2;
-    this.bar.hidden = Boolean(preview);
-    this.previewBar.hidden = !preview;
+  update(/** @type {Summary} */ { model: { graph, graphs }, comparing, preview, baseline }) {
+    const [paired, disabled] = [comparing || Boolean(preview), !baseline.exists && !comparing];
+    this.#modes.mark(paired ? "pair" : "single");
+    const title = disabled ? "Change the model, or compare it with another" : "";
+    setAttributes(this.#modes.el.children[1], { disabled, title });
+    this.#options.hidden = paired;
+    this.#caption.textContent = paired ? `Before is ${baseline.label}` : "";
+    const indexes = [...Array(graphs).keys()];
+    setOptions(
+      this.#graphs,
+      indexes.map((index) => [index, `Graph ${index + 1} of ${graphs}`]),
+      graph,
+    );
+    this.#graphs.hidden = graphs < 2;
+    this.#bar.hidden = Boolean(preview);
+    this.#previewBar.hidden = !preview;
     if (!preview) return;
-    const outlook = preview.errors ? `leaves ${plural(preview.errors, "error")}` : "leaves no errors";
     fill(
-      this.previewBar,
-      h("strong", {}, "Preview"),
+      this.#previewBar,
+      strong("Preview"),
       h("span", { class: "gkw-caption", title: preview.changes.join("\n") }, preview.label),
-      h("span", { class: "gkw-badge", "data-tone": preview.errors ? "error" : "good" }, outlook),
+      preview.errors ? badge(`leaves ${plural(preview.errors, "error")}`, "error") : badge("leaves no errors", "good"),
       spacer(),
       button("Cancel", () => this.bench.run("end_preview", { accept: false })),
       button("Apply", () => this.bench.run("end_preview", { accept: true }, "Applying"), { kind: "primary" }),
     );
   }
 
-  /** A canvas lasts as long as its `subject`, and so keeps its position; another model starts afresh. */
+  /** A canvas lasts as long as its `subject`, and so keeps its position; another model starts afresh.
+   * @param {Picture} picture @param {object} markups */
   show({ paired, subject, scene }, markups) {
-    const kind = paired ? ComparisonCanvas : Canvas;
-    let entry = this.#canvases.get(kind);
-    if (entry?.subject !== subject) {
-      entry?.canvas.destroy();
-      entry?.el.remove();
-      const el = this.host.appendChild(h("div", { class: "gkw-canvas-host" }));
-      entry = { subject, el, canvas: new kind(el, { onAction: (action) => this.bench.act(action) }) };
-      this.#canvases.set(kind, entry);
+    const kept = this.#canvases.get(paired);
+    this.canvas = kept?.subject === subject ? kept.canvas : canvasFor(scene, (action) => this.bench.act(action));
+    if (this.canvas !== kept?.canvas) {
+      kept?.canvas.destroy();
+      this.#host.append(this.canvas.el);
+      this.#canvases.set(paired, { subject, canvas: this.canvas });
     }
-    for (const other of this.#canvases.values()) other.el.hidden = other !== entry;
-    this.#current = entry;
-    entry.canvas.wheelZooms = this.bench.isFullScreen;
-    const sides = Object.entries(markups).map(([side, markup]) => [side, paired ? { ...scene[side], markup } : markup]);
-    entry.canvas.show({ ...scene, ...Object.fromEntries(sides) });
-    if (paired) return;
-    this.coloring.value = scene.view.color_by;
-    this.hideShapes.checked = scene.view.hide_shapes;
+    for (const { canvas } of this.#canvases.values()) canvas.el.hidden = canvas !== this.canvas;
+    if (!scene.mode) this.#view.show(scene);
+    const sides = /** @type {[Side, string][]} */ (Object.entries(markups));
+    const parts = scene.mode ? sides.map(([side, markup]) => [side, { ...scene[side], markup }]) : sides;
+    this.canvas.show({ ...scene, ...Object.fromEntries(parts) });
   }
 
   destroy() {

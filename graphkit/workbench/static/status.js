@@ -1,23 +1,29 @@
 // Progress, notices and errors.
 
+import { icon, iconButton } from "../../display/static/controls.js";
+import { div, fill, h, setAttributes } from "../../display/static/dom.js";
+
+/** @typedef {(label: string, fraction?: number) => void} Progress */
+
 const NOTICE_MILLISECONDS = 6000;
 
-class Status {
-  #tasks = new Set();
-  #ticker = null;
-  #noticeTimer = null;
+export class Status {
+  #tasks = /** @type {Set<{ label: string, started: number, fraction?: number }>} */ (new Set());
+  #ticker = 0;
+  #noticeTimer = 0;
+  #done = h("div");
+  #bar = h("div", { class: "gkw-progress", role: "progressbar", "aria-label": "Working" }, this.#done);
+  #working = div("gkw-toast gkw-working");
+  #alert = h("div", { class: "gkw-alert", role: "alert" });
+  notice = h("div", { class: "gkw-toast gkw-notice", role: "status" });
+  el = div("gkw-status-layer", this.#bar, this.#working);
 
-  constructor(root) {
+  constructor(/** @type {HTMLElement} */ root) {
     this.root = root;
-    this.bar = h("div", { class: "gkw-progress", role: "progressbar", "aria-label": "Working" }, h("div", {}));
-    this.working = h("div", { class: "gkw-toast gkw-working" });
-    this.notice = h("div", { class: "gkw-toast gkw-notice", role: "status" });
-    this.alert = h("div", { class: "gkw-alert", role: "alert" });
-    this.el = h("div", { class: "gkw-status-layer" }, this.bar, this.working);
     this.#show();
   }
 
-  /** Runs `work(progress)` under the progress bar; `progress(label, fraction)` reports on it. */
+  /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work */
   async during(label, work) {
     const task = { label, started: Date.now() };
     this.#tasks.add(task);
@@ -35,34 +41,33 @@ class Status {
 
   #show() {
     const [task] = this.#tasks;
-    this.root.setAttribute("aria-busy", String(Boolean(task)));
+    setAttributes(this.root, { "aria-busy": Boolean(task) });
     clearTimeout(this.#ticker);
     if (!task) return;
     const seconds = Math.floor((Date.now() - task.started) / 1000);
-    const measured = task.fraction !== undefined;
-    const amount = measured ? `${Math.round(task.fraction * 100)}%` : seconds > 1 ? `${seconds} s` : "";
-    this.working.textContent = `${task.label}… ${amount}`;
-    this.bar.classList.toggle("gkw-measured", measured);
-    this.bar.firstChild.style.width = measured ? amount : "";
+    const percent = task.fraction === undefined ? "" : `${Math.round(task.fraction * 100)}%`;
+    this.#working.textContent = `${task.label}… ${percent || (seconds > 1 ? `${seconds} s` : "")}`;
+    this.#bar.classList.toggle("gkw-measured", Boolean(percent));
+    this.#done.style.width = percent;
     this.#ticker = setTimeout(() => this.#show(), 1000);
   }
 
-  tell(text, ...actions) {
+  /** @param {string} text @param {HTMLElement | false} [action] */
+  tell(text, action) {
     clearTimeout(this.#noticeTimer);
-    fill(this.notice, text && h("span", {}, text), ...actions);
+    fill(this.notice, text && h("span", {}, text), action);
     if (text) this.#noticeTimer = setTimeout(() => fill(this.notice), NOTICE_MILLISECONDS);
   }
 
-  /** The error stays in `host` until it is dismissed or the next step starts. */
+  /** The error stays until it is dismissed or the next step starts. @param {Failure} failure @param {Element} host */
   fail({ message, trace }, host) {
     const cause = trace && h("details", {}, h("summary", {}, "Traceback"), h("pre", {}, trace));
     const dismiss = iconButton("close", "Dismiss the error", () => this.clear());
-    fill(this.alert, icon("error"), h("div", {}, h("p", {}, message), cause), dismiss);
-    host.append(this.alert);
+    host.append(fill(this.#alert, icon("error"), h("div", {}, h("p", {}, message), cause), dismiss));
   }
 
   clear() {
-    this.alert.remove();
+    this.#alert.remove();
     this.tell("");
   }
 

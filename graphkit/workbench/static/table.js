@@ -1,23 +1,31 @@
 // One page of a table that lies in the kernel, which also sorts and filters it.
 
-class PagedTable {
-  #paging = { start: 0, query: "", sort: null, descending: false };
+import { latestOnly } from "../../display/static/channel.js";
+import { iconButton, numeral } from "../../display/static/controls.js";
+import { all, closest, div, fill, h, handleKey, span } from "../../display/static/dom.js";
+import { hint, Panel, pill, row, textField } from "./parts.js";
 
-  /** `fieldFor(row, text)` makes the cells of a "type_field" column. `onPage` hears of each page shown. */
-  constructor(bench, name, { empty = "Nothing to list.", fieldFor = null, onPage = () => {} } = {}) {
-    Object.assign(this, { bench, name, empty, fieldFor });
-    const oninput = () => this.#turn({ query: filter.value });
-    const filter = textField({ placeholder: "Filter", "aria-label": "Filter rows", oninput });
-    this.range = h("span", { class: "gkw-range" });
-    this.back = iconButton("left", "Previous page", () => this.#turn({ start: this.page.start - this.page.size }));
-    this.forward = iconButton("right", "Next page", () => this.#turn({ start: this.page.start + this.page.size }));
-    this.controls = row(filter, this.range, this.back, this.forward);
-    this.el = h("div", { class: "gkw-table", onkeydown: (event) => this.#moveFocus(event) });
-    this.load = latestOnly(async (follow = false) => {
+/** @typedef {{ empty: string, caption: HTMLElement, editor(row: TableRow, text: string): Node | string }} TableHost */
+
+export class PagedTable extends Panel {
+  #paging = /** @type {Paging} */ ({ start: 0, query: "", sort: null, descending: false });
+  #size = 0;
+  #filter = textField({ placeholder: "Filter", "aria-label": "Filter rows", oninput: () => this.#turn({}) });
+  #range = span("gkw-range");
+  #back = iconButton("left", "Previous page", () => this.#turn({ start: this.#paging.start - this.#size }));
+  #forward = iconButton("right", "Next page", () => this.#turn({ start: this.#paging.start + this.#size }));
+  controls = row(this.#filter, this.#range, this.#back, this.#forward);
+  el = div("gkw-table");
+
+  /** @param {Panel["bench"]} bench @param {string} name @param {TableHost} host */
+  constructor(bench, name, host) {
+    super(bench);
+    this.host = host;
+    /** With `follow`, turns to the selected row. */
+    this.load = latestOnly(async (/** @type {boolean} */ follow) => {
       const page = await bench.look("table", { name, ...this.#paging, follow });
-      if (!page) return;
-      this.#show(page, follow);
-      onPage(page);
+      if (page) this.#show(page);
+      if (page && follow) this.#scrollToSelected();
     });
   }
 
@@ -25,78 +33,68 @@ class PagedTable {
     this.#paging.start = this.el.scrollTop = 0;
   }
 
-  #turn(changes) {
+  #turn(/** @type {Partial<Paging>} */ changes) {
     this.rewind();
-    Object.assign(this.#paging, changes);
-    this.load();
+    Object.assign(this.#paging, { query: this.#filter.value }, changes);
+    this.load(false);
   }
 
-  /** Clicks go through ascending, descending and the graph's own order; numbers start with the largest. */
+  /** Clicks go through one order, its reverse and the graph's own. @param {number} index @param {boolean} largestFirst */
   #sortBy(index, largestFirst) {
     const { sort, descending } = this.#paging;
     if (sort !== index) this.#turn({ sort: index, descending: largestFirst });
-    else if (descending === largestFirst) this.#turn({ descending: !descending });
-    else this.#turn({ sort: null });
+    else this.#turn(descending === largestFirst ? { descending: !descending } : { sort: null });
   }
 
-  #show(page, follow) {
-    const { columns, rows, start, matching, total } = (this.page = page);
-    this.#paging.start = start;
-    this.range.textContent = matching
-      ? `${numeral(start + 1)}–${numeral(start + rows.length)} of ${numeral(matching)}`
-      : "";
-    this.back.disabled = start === 0;
-    this.forward.disabled = start + rows.length >= matching;
-    const focusable = () => [...this.el.querySelectorAll("button, input, tbody tr")];
-    const focused = focusable().indexOf(document.activeElement);
+  #show(/** @type {TablePage} */ { caption, columns, rows, start, size, matching, total }) {
+    [this.#paging.start, this.#size] = [start, size];
+    fill(this.host.caption, caption).title = caption;
+    fill(this.#range, matching > 0 && `${numeral(start + 1)}–${numeral(start + rows.length)} of ${numeral(matching)}`);
+    this.#back.disabled = start === 0;
+    this.#forward.disabled = start + rows.length >= matching;
+    const focusable = () => all(this.el, "button, input, tbody tr");
+    const focused = focusable().findIndex((el) => el === document.activeElement);
     const head = h("thead", {}, h("tr", {}, ...columns.map((column, index) => this.#heading(column, index))));
     const body = h("tbody", {}, ...rows.map((entry, index) => this.#row(entry, columns, index)));
-    fill(this.el, total > 0 && h("table", {}, head, body), !matching && hint(total ? "No row matches." : this.empty));
+    const empty = !matching && hint(total ? "No row matches." : this.host.empty);
+    fill(this.el, total > 0 && h("table", {}, head, body), empty);
     focusable()[focused]?.focus({ preventScroll: true });
-    const selected = follow && body.querySelector("[aria-selected=true]");
-    if (!selected) return;
-    const top = selected.offsetTop - head.offsetHeight - this.el.scrollTop;
-    if (top < 0 || top > this.el.clientHeight - 2 * selected.offsetHeight)
-      this.el.scrollTop += top - selected.offsetHeight;
   }
 
+  #scrollToSelected() {
+    const [head, selected] = /** @type {HTMLElement[]} */ (all(this.el, "thead, [aria-selected=true]"));
+    if (!selected) return;
+    const [top, height] = [selected.offsetTop - head.offsetHeight - this.el.scrollTop, selected.offsetHeight];
+    if (top < 0 || top > this.el.clientHeight - 2 * height) this.el.scrollTop += top - height;
+  }
+
+  /** @param {Column} column @param {number} index */
   #heading({ title, kind }, index) {
     const order = this.#paging.sort !== index ? "none" : this.#paging.descending ? "descending" : "ascending";
     const sorter = h("button", { type: "button", onclick: () => this.#sortBy(index, kind === "count") }, title);
     return h("th", { scope: "col", "aria-sort": order, "data-kind": kind }, sorter);
   }
 
+  /** @param {TableRow} entry @param {Column[]} columns @param {number} index */
   #row(entry, columns, index) {
-    const { item, cells, selected } = entry;
-    const choose = (event) => item && event.target.tagName !== "INPUT" && this.bench.reveal(item);
-    const attributes = {
-      tabindex: index ? "-1" : "0",
-      "aria-selected": String(selected),
-      onclick: choose,
-      onkeydown: (event) => event.key === "Enter" && choose(event),
-    };
-    return h(
-      "tr",
-      attributes,
-      ...columns.map(({ kind }, place) => this.#cell(entry, kind, cells[place], cells[place - 1])),
-    );
+    const reveal = () => entry.item && this.bench.reveal(entry.item);
+    const focus = (/** @type {number} */ by) => () => all(this.el, "tbody tr")[index + by]?.focus();
+    const cells = columns.map(({ kind }, place) => this.#cell(entry, kind, place));
+    const el = h("tr", { tabindex: index ? -1 : 0, "aria-selected": entry.selected }, cells);
+    const keys = { enter: reveal, arrowdown: focus(1), arrowup: focus(-1) };
+    el.onclick = (event) => closest(event, "input") ?? reveal();
+    el.onkeydown = (event) => closest(event, "input") ?? handleKey(event, keys);
+    return el;
   }
 
-  /** An "after" cell stands out when it differs from the "before" cell on its left. */
-  #cell(entry, kind, value, left) {
+  /** @param {TableRow} entry @param {string} kind @param {number} place */
+  #cell(entry, kind, place) {
+    const [value, left] = [entry.cells[place], entry.cells[place - 1]];
     const text = typeof value === "number" ? numeral(value) : (value ?? "");
     const cell = h("td", { "data-kind": kind, title: text.length > 24 ? text : "" });
-    if (kind === "type_field") cell.append(this.fieldFor(entry, text));
-    else if (kind === "status" && text) cell.append(statusPill(text));
-    else if (kind === "after" && text && left !== null && left !== value) cell.append(h("mark", {}, text));
-    else cell.append(text);
-    return cell;
-  }
-
-  #moveFocus(event) {
-    const sibling = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
-    if (!sibling || event.target.tagName !== "TR") return;
-    event.preventDefault();
-    event.target[sibling]?.focus();
+    if (kind === "type_field") return fill(cell, this.host.editor(entry, text));
+    if (kind === "status") return fill(cell, text && pill(text));
+    // An "after" cell stands out when it differs from the "before" cell on its left.
+    return fill(cell, kind === "after" && text && left !== null && left !== value ? h("mark", {}, text) : text);
   }
 }

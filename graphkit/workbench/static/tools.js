@@ -1,202 +1,187 @@
 // The selection's details, and the tools that explain or edit it.
 
-class NodePanel {
-  #tool = null;
-  // The ends of a cut are gathered over several selections.
-  #cut = { inputs: new Map(), outputs: new Map() };
+import { button, dropdown, setOptions } from "../../display/static/controls.js";
+import { showDetails } from "../../display/static/details.js";
+import { all, div, fill, h } from "../../display/static/dom.js";
+import { Overview } from "./overview.js";
+import { code, form, hint, labelled, Panel, plural, row, spacer, strong, submitButton, textField } from "./parts.js";
 
-  constructor(bench) {
-    this.bench = bench;
-    this.facts = h("div", { class: "gkw-node-details" });
-    this.blank = shortcutList();
-    this.overview = new Overview(bench);
-    this.sheet = h("div", { class: "gkw-sheet" });
-    this.buttons = h("div", { class: "gkw-tool-buttons", role: "group", "aria-label": "Tools" });
-    this.tools = h("div", { class: "gkw-tools" }, this.sheet, this.buttons);
-    this.el = h("div", { class: "gkw-node" }, this.facts, this.tools);
-  }
+const SHORTCUTS = {
+  "/": "Search",
+  "↑ ↓ ← →": "Move along edges",
+  Enter: "Unfold or fold",
+  T: "Trace the selection",
+  F: "Fit the diagram",
+  "Ctrl Z": "Undo",
+};
+
+export class NodePanel extends Panel {
+  #tool = "";
+  #subject = /** @type {Subject | null} */ (null);
+  #visiting = false;
+  /** The ends of a cut, gathered over several selections. @type {Record<"inputs" | "outputs", Map<Id, string>>} */
+  #cut = { inputs: new Map(), outputs: new Map() };
+  #details = div("gkw-node-details");
+  #overview = new Overview(this.bench);
+  #sheet = div("gkw-sheet");
+  #buttons = h("div", { class: "gkw-tool-buttons", role: "group", "aria-label": "Tools" });
+  #tools = div("gkw-tools", this.#sheet, this.#buttons);
+  el = div("gkw-node", this.#details, this.#tools);
 
   update() {
-    if (this.overview.el.isConnected) this.overview.load();
+    if (this.#overview.el.isConnected) this.#overview.load();
   }
 
-  show(selection) {
-    this.subject = selection?.subject;
-    if (selection) renderDetails(this.facts, selection.details, (action) => this.bench.act(action));
-    else fill(this.facts, this.blank, this.overview.el);
+  show(/** @type {Selected | null} */ selection) {
+    this.#subject = selection?.subject ?? null;
+    if (selection) showDetails(this.#details, selection.details, (action) => this.bench.act(action));
+    else fill(this.#details, shortcutList(), this.#overview.el);
     this.update();
-    this.tools.hidden = !this.subject && this.#tool !== "Extract";
+    this.#tools.hidden = !this.#subject && this.#tool !== "Extract";
     // An explanation stays while its steps are visited, and a cut while its ends are chosen.
-    if (this.#tool === "Explain" && this.subject && this.visiting) this.#showButtons();
-    else this.#choose(this.#tool === "Extract" ? "Extract" : null);
-    this.visiting = false;
+    if (this.#tool === "Explain" && this.#subject && this.#visiting) this.#showButtons();
+    else this.#choose(this.#tool === "Extract" ? "Extract" : "");
+    this.#visiting = false;
   }
 
+  /** Each tool's form, or null where it does not apply. @returns {ByKey<(() => HTMLElement) | null>} */
   #offered() {
-    const { node, outputs } = this.subject ?? { outputs: [] };
-    const hasValues = outputs.length > 0;
+    const { id = "", node = null, outputs = [] } = this.#subject ?? {};
     return {
-      Explain: hasValues && (() => this.#explain()),
-      Rename: this.subject && (() => this.#rename()),
-      Attribute: node && (() => this.#attribute()),
-      Expose: hasValues && (() => this.#expose()),
-      Bypass: node && (() => this.#bypass()),
+      Explain: outputs.length ? () => this.#explain(outputs) : null,
+      Rename: id ? () => this.#rename(node ? [{ id, name: node.name }] : [], outputs) : null,
+      Attribute: node && (() => this.#attribute(id, node)),
+      Expose: outputs.length ? () => this.#expose(outputs) : null,
+      Bypass: node && (() => this.#bypass(id)),
       Extract: () => this.#extract(),
     };
   }
 
   #showButtons() {
     const buttons = Object.entries(this.#offered()).map(([name, sheet]) => {
-      const toggle = () => this.#choose(this.#tool === name ? null : name, { focus: true });
-      return button(name, toggle, { disabled: !sheet, "aria-pressed": String(this.#tool === name) });
+      const toggle = () => this.#choose(this.#tool === name ? "" : name, { focus: true });
+      return button(name, toggle, { disabled: !sheet, "aria-pressed": this.#tool === name });
     });
-    fill(this.buttons, ...buttons);
+    fill(this.#buttons, buttons);
   }
 
-  #choose(tool, { focus = false } = {}) {
+  #choose(/** @type {string} */ tool, { focus = false } = {}) {
     this.#tool = tool;
     if (tool !== "Extract") for (const end of Object.values(this.#cut)) end.clear();
-    fill(this.sheet, tool && this.#offered()[tool]());
+    fill(this.#sheet, this.#offered()[tool]?.());
     this.#showButtons();
-    if (focus) this.sheet.querySelector("input, select, button")?.focus();
+    if (focus) all(this.#sheet, "input, select, button")[0]?.focus();
   }
 
+  /** @template {keyof Requests} K @param {K} name @param {Args<K>} args */
   async #edit(name, args) {
-    if (await this.bench.run(name, args, "Editing")) this.#choose(null);
+    if (await this.bench.run(name, args, "Editing")) this.#choose("");
   }
 
-  #outputChoice(onchange) {
-    return dropdown(
-      "Value",
-      this.subject.outputs.map(({ id, name }) => [id, name]),
-      onchange,
-    );
-  }
-
-  #rename() {
-    const { id, node, outputs } = this.subject;
-    const targets = [...(node ? [{ id, name: node.name }] : []), ...outputs];
+  /** @param {{ id: Id, name: string }[]} nodes @param {Port[]} outputs */
+  #rename(nodes, outputs) {
+    const targets = [...nodes, ...outputs];
     const field = textField({ value: targets[0].name, required: true, onfocus: () => field.select() });
-    const options = targets.map((target, index) => [index, node && !index ? "The node" : `Value ${target.name}`]);
-    const which = dropdown("What to rename", options, (index) => (field.value = targets[index].name));
-    const rename = () => this.#edit("rename", { item: targets[which.value].id, name: field.value });
+    const which = dropdown("What to rename", [], (index) => (field.value = targets[+index].name));
+    setOptions(
+      which,
+      targets.map(({ name }, index) => [index, index in nodes ? "The node" : `Value ${name}`]),
+    );
+    const rename = () => this.#edit("rename", { item: targets[+which.value].id, name: field.value });
     return form(rename, labelled("New name", field), row(which, submitButton("Rename")));
   }
 
-  #attribute() {
-    const item = this.subject.id;
-    const known = this.subject.node.attributes;
+  /** @param {Id} item @param {EditableNode} node */
+  #attribute(item, { attributes }) {
     const name = textField({ required: true });
     const text = textField({ required: true, placeholder: '1, 0.5, [1, 1] or "text"' });
-    const remove = button("Remove", () => this.#edit("set_attribute", { item, name: name.value, text: null }));
-    const pick = (index) => {
-      [name.value, text.value] = [known[index]?.name ?? "", known[index]?.text ?? ""];
-      name.parentElement.hidden = index in known;
-      remove.hidden = !(index in known);
-    };
-    const options = [...known.map((attribute, index) => [index, attribute.name]), [known.length, "New attribute…"]];
-    const sheet = form(
-      () => this.#edit("set_attribute", { item, name: name.value, text: text.value }),
-      known.length > 0 && labelled("Attribute", dropdown("Attribute", options, pick)),
-      labelled("Name", name),
-      labelled("Value", text),
-      row(spacer(), remove, submitButton("Set")),
-    );
-    pick(0);
-    return sheet;
+    const set = (/** @type {string | null} */ text) => this.#edit("set_attribute", { item, name: name.value, text });
+    const [nameRow, remove] = [labelled("Name", name), button("Remove", () => set(null))];
+    function pick(/** @type {string} */ index) {
+      const known = attributes[+index];
+      [name.value, text.value] = [known?.name ?? "", known?.text ?? ""];
+      [nameRow.hidden, remove.hidden] = [Boolean(known), !known];
+    }
+    pick("0");
+    const names = [...attributes.map(({ name }) => name), "New attribute…"];
+    const which = attributes.length > 0 && labelled("Attribute", dropdown("Attribute", [...names.entries()], pick));
+    const footer = row(spacer(), remove, submitButton("Set"));
+    return form(() => set(text.value), which, nameRow, labelled("Value", text), footer);
   }
 
-  #expose() {
-    const which = this.#outputChoice();
+  #expose(/** @type {Port[]} */ outputs) {
+    const which = valueChoice(outputs);
     const expose = () => this.#edit("expose", { items: [which.value] });
     return form(expose, hint("Make this value an output of the model."), row(which, submitButton("Expose")));
   }
 
-  #bypass() {
-    const bypass = () => this.#edit("bypass", { item: this.subject.id });
-    return form(
-      bypass,
-      hint("Remove this node. Its readers read its input instead."),
-      row(spacer(), submitButton("Bypass")),
-    );
+  #bypass(/** @type {Id} */ item) {
+    const about = hint("Remove this node. Its consumers read its input instead.");
+    return form(() => this.#edit("bypass", { item }), about, row(spacer(), submitButton("Bypass")));
   }
 
   #extract() {
     const { inputs, outputs } = this.#cut;
-    const end = (title, chosen, offered = [], adding, empty) => {
-      const change = (edit) => () => {
-        edit();
-        this.#choose("Extract");
-      };
-      const chips = [...chosen].map(([id, name]) =>
-        button(
-          h("code", {}, name),
-          change(() => chosen.delete(id)),
-          { symbol: "close", "aria-label": `Drop ${name}` },
-        ),
-      );
-      const add = change(() => offered.forEach(({ id, name }) => chosen.set(id, name)));
-      return h(
-        "div",
-        { class: "gkw-cut" },
-        row(h("strong", {}, title), spacer(), button(adding, add, { kind: "link", disabled: offered.length === 0 })),
-        ...(chips.length ? chips : [hint(empty)]),
-      );
-    };
-    const submit = submitButton("Extract");
-    submit.disabled = outputs.size === 0;
     return form(
       () => this.#edit("extract", { inputs: [...inputs.keys()], outputs: [...outputs.keys()] }),
-      end("From", inputs, this.subject?.inputs, "Start at the selection", "The model's inputs"),
-      end("To", outputs, this.subject?.outputs, "End at the selection", "Select the last node to keep"),
-      row(spacer(), submit),
+      this.#cutEnd("inputs", "From", "Start at the selection", "The model's inputs"),
+      this.#cutEnd("outputs", "To", "End at the selection", "Select the last node to keep"),
+      row(spacer(), submitButton("Extract", outputs.size === 0)),
     );
   }
 
-  #explain() {
-    const { outputs } = this.subject;
+  /** @param {"inputs" | "outputs"} end @param {string} title @param {string} adding @param {string} empty */
+  #cutEnd(end, title, adding, empty) {
+    const [chosen, offered] = [this.#cut[end], this.#subject?.[end] ?? []];
+    const change = (/** @type {() => void} */ edit) => () => {
+      edit();
+      this.#choose("Extract");
+    };
+    const chips = [...chosen].map(([id, name]) => {
+      const drop = change(() => chosen.delete(id));
+      return button(code(name), drop, { symbol: "close", "aria-label": `Drop ${name}` });
+    });
+    const add = change(() => offered.forEach(({ id, name }) => chosen.set(id, name)));
+    const header = row(strong(title), spacer(), button(adding, add, { kind: "link", disabled: offered.length === 0 }));
+    return div("gkw-cut", header, chips.length ? chips : hint(empty));
+  }
+
+  #explain(/** @type {Port[]} */ outputs) {
     const chain = h("ol", { class: "gkw-chain" });
-    const visit = (item) => () => {
-      this.visiting = true;
-      this.bench.reveal(item);
-    };
-    const step = ({ item, value, type, reason }) => {
-      const attributes = { type: "button", class: "gkw-finding", disabled: !item, onclick: visit(item) };
-      return h("li", {}, h("button", attributes, h("code", {}, `${value}: ${type}`), h("span", {}, reason)));
-    };
     const ask = async () => {
       const args = { item: which.value, axis: aspect.value === "dtype" ? null : +aspect.value };
       const { steps = [], omitted = 0 } = (await this.bench.look("explain", args)) ?? {};
-      const items = steps.map(step);
+      const items = steps.map((step) => h("li", {}, this.#cause(step)));
       if (omitted) items.splice(items.length / 2, 0, h("li", {}, hint(`${plural(omitted, "step")} more`)));
-      fill(chain, ...items);
+      fill(chain, items);
     };
-    const aspect = dropdown("What to explain", [], ask);
-    const pick = (item) => {
-      const { rank } = outputs.find(({ id }) => id === item);
-      setOptions(aspect, [["dtype", "dtype"], ...Array.from({ length: rank }, (_, axis) => [axis, `axis ${axis}`])]);
+    const [aspect, which] = [dropdown("What to explain", [], ask), valueChoice(outputs, pick)];
+    function pick() {
+      const axes = Array.from({ length: outputs[which.selectedIndex].rank }, (_, axis) => `axis ${axis}`);
+      setOptions(aspect, [["dtype", "dtype"], ...axes.entries()]);
       ask();
+    }
+    pick();
+    return div("gkw-form", row(aspect, "of", which), chain);
+  }
+
+  #cause(/** @type {Cause} */ { item, value, type, reason }) {
+    const onclick = () => {
+      this.#visiting = true;
+      if (item) this.bench.reveal(item);
     };
-    const which = this.#outputChoice(pick);
-    pick(which.value);
-    return h("div", { class: "gkw-form" }, row(aspect, "of", which), chain);
+    const attributes = { type: "button", class: "gkw-finding", disabled: !item, onclick };
+    return h("button", attributes, code(`${value}: ${type}`), h("span", {}, reason));
   }
 }
 
+/** @param {Port[]} ports @param {() => void} [onChoose] */
+function valueChoice(ports, onChoose) {
+  const options = /** @type {[Id, string][]} */ (ports.map(({ id, name }) => [id, name]));
+  return dropdown("Value", options, onChoose);
+}
+
 function shortcutList() {
-  const keys = [
-    ["/", "Search"],
-    ["↑ ↓ ← →", "Move along edges"],
-    ["Enter", "Unfold or fold"],
-    ["T", "Trace the selection"],
-    ["F", "Fit the diagram"],
-    ["Ctrl Z", "Undo"],
-  ];
-  const entries = keys.flatMap(([key, does]) => [h("dt", {}, h("kbd", {}, key)), h("dd", {}, does)]);
-  return h(
-    "div",
-    { class: "gkw-blank" },
-    hint("Select a node to look inside it, explain it or edit it."),
-    h("dl", {}, ...entries),
-  );
+  const keys = Object.entries(SHORTCUTS).map(([key, does]) => [h("dt", {}, h("kbd", {}, key)), h("dd", {}, does)]);
+  return div("gkw-blank", hint("Select a node to look inside it, explain it or edit it."), h("dl", {}, keys));
 }

@@ -1,33 +1,37 @@
-// One view of a workbench: it lays out the parts, and is what they call to reach the kernel and each other.
+// The entry of the workbench. One view of it lays out the panels, which reach the kernel and each other through it.
 
-class WorkbenchView {
-  #dialog = null;
+import { Channel } from "../../display/static/channel.js";
+import { button, iconButton } from "../../display/static/controls.js";
+import { closest, div, fill, h, handleKey, markLive } from "../../display/static/dom.js";
+import { Drawer } from "./drawer.js";
+import { openForm } from "./files.js";
+import { strong } from "./parts.js";
+import { SidePanel } from "./side.js";
+import { Stage } from "./stage.js";
+import { Status } from "./status.js";
+import { Toolbar } from "./toolbar.js";
+/** @import { Progress } from "./status.js" */
 
-  constructor(model, el) {
+export class Workbench {
+  #dialog = /** @type {{ el: Element, alertHost: Element, opener: HTMLElement | null } | null} */ (null);
+  #selectedId = /** @type {Id | undefined} */ (undefined);
+  el = h("div", { class: "gkw", tabindex: -1, role: "region", "aria-label": "graphkit workbench" });
+  status = new Status(this.el);
+  toolbar = new Toolbar(this);
+  stage = new Stage(this);
+  side = new SidePanel(this);
+  drawer = new Drawer(this);
+  desk = div("gkw-desk", div("gkw-main", this.stage.el, this.side.el), this.drawer.el);
+  #welcome = div("gkw-welcome");
+
+  /** @param {WidgetModel<WorkbenchState>} model @param {HTMLElement} parent */
+  constructor(model, parent) {
     this.model = model;
-    this.channel = new Channel(model, el);
-    this.el = h("div", {
-      class: "gkw",
-      tabindex: "-1",
-      role: "region",
-      "aria-label": "graphkit workbench",
-      onkeydown: (event) => this.#onKey(event),
-      onfullscreenchange: () => this.stage.canvas && (this.stage.canvas.wheelZooms = this.isFullScreen),
-    });
-    this.status = new Status(this.el);
-    this.toolbar = new Toolbar(this);
-    this.stage = new Stage(this);
-    this.side = new SidePanel(this);
-    this.drawer = new Drawer(this);
-    this.desk = h(
-      "div",
-      { class: "gkw-desk" },
-      h("div", { class: "gkw-main" }, this.stage.el, this.side.el),
-      this.drawer.el,
-    );
-    this.welcome = h("div", { class: "gkw-welcome" });
-    this.el.append(this.toolbar.el, this.status.el, this.welcome, this.desk);
-    el.append(this.el);
+    this.channel = new Channel(model, parent);
+    this.#selectedId = this.selection?.details.id;
+    this.el.onkeydown = (event) => this.#onKey(event);
+    this.el.onfullscreenchange = () => this.el.classList.toggle("gk-fills-screen", this.el.matches(":fullscreen"));
+    parent.append(fill(this.el, this.toolbar.el, this.status.el, this.#welcome, this.desk));
     model.on("change:_summary", () => this.#keepingFocus(() => this.#showSummary()));
     model.on("change:_picture change:_markups", () => this.#showPicture());
     model.on("change:_selection", () => this.#keepingFocus(() => this.#showSelection()));
@@ -40,17 +44,16 @@ class WorkbenchView {
     return this.model.get("_summary");
   }
 
-  get isFullScreen() {
-    return document.fullscreenElement === this.el;
+  get selection() {
+    return this.model.get("_selection");
   }
 
   #showSummary() {
     const { summary } = this;
     this.toolbar.update(summary);
     this.desk.hidden = !summary.model;
-    this.welcome.hidden = Boolean(summary.model);
-    fill(this.welcome, !summary.model && openForm(this));
-    if (summary.model) for (const part of [this.stage, this.side, this.drawer]) part.update(summary);
+    fill(this.#welcome, !summary.model && openForm(this)).hidden = Boolean(summary.model);
+    if (summary.model) for (const panel of [this.stage, this.side, this.drawer]) panel.update(summary);
   }
 
   #showPicture() {
@@ -59,156 +62,120 @@ class WorkbenchView {
   }
 
   #showSelection() {
-    const selection = this.model.get("_selection");
-    const item = selection?.details.id ?? null;
-    this.side.select(selection);
-    if (this.selected !== undefined && item !== this.selected) this.drawer.followSelection();
-    this.selected = item;
+    this.side.showSelection();
+    if (this.selection?.details.id !== this.#selectedId) this.drawer.followSelection();
+    this.#selectedId = this.selection?.details.id;
   }
 
   /** A redrawn panel drops its focused button. Were the focus to fall to the page, keys would go to JupyterLab. */
-  #keepingFocus(redraw) {
-    const focused = () => this.el.contains(document.activeElement) && !document.activeElement.disabled;
+  #keepingFocus(/** @type {() => void} */ redraw) {
+    const focused = () => this.el.contains(document.activeElement) && !document.activeElement?.matches(":disabled");
     const hadFocus = focused();
     redraw();
-    if (hadFocus && !(focused() && document.activeElement.checkVisibility())) this.el.focus({ preventScroll: true });
+    if (hadFocus && !(focused() && document.activeElement?.checkVisibility())) this.el.focus({ preventScroll: true });
   }
 
-  // Reaching the kernel. Each of these gives null after showing an error, and otherwise something true.
+  // Reaching the kernel. Each of these gives undefined after showing an error.
 
+  /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work */
   async #attempt(label, work) {
     try {
-      return (await this.status.during(label, work)) ?? true;
-    } catch (error) {
-      this.status.fail(error, this.#dialog?.alertHost ?? (this.summary.model ? this.side.alertPlace() : this.welcome));
-      return null;
+      return await this.status.during(label, work);
+    } catch (failure) {
+      const host = this.#dialog?.alertHost ?? (this.summary.model ? this.side.alertPlace() : this.#welcome);
+      this.status.fail(/** @type {Failure} */ (failure), host);
     }
   }
 
-  /** Fetches something to show, and leaves notices and errors standing. */
-  look(name, args = {}) {
+  /** Leaves notices and errors standing. @template {keyof Requests} K @param {K} name @param {Args<K>} args */
+  look(name, args) {
     return this.#attempt("Working", () => this.channel.request(name, args));
   }
 
+  /** @param {string} label @param {(progress: Progress) => Promise<unknown>} work */
   async task(label, work) {
     this.status.clear();
-    const answer = await this.#attempt(label, work);
-    if (answer?.notice)
-      this.status.tell(answer.notice, answer.stepped && button("Undo", () => this.move(-1), { kind: "link" }));
-    return answer;
+    /** @type {Outcome | undefined} */
+    const outcome = await this.#attempt(label, async (progress) => (await work(progress)) ?? {});
+    const undo = Boolean(outcome?.stepped) && button("Undo", () => this.move(-1), { kind: "link" });
+    if (outcome?.notice) this.status.tell(outcome.notice, undo);
+    if (outcome?.tab) this.drawer.open(outcome.tab);
+    return outcome;
   }
 
-  run(name, args = {}, label = "Working") {
+  /** @template {keyof Requests} K @param {K} name @param {Args<K>} args */
+  run(name, args, label = "Working") {
     return this.task(label, () => this.channel.request(name, args));
   }
 
-  // What the parts ask for
+  // What the panels ask for
 
-  async act(action) {
+  async act(/** @type {Action} */ action) {
     const done = await this.run("act", { action }, "Drawing");
-    if (done && action.type === "select" && action.id) this.side.open("node");
+    if (done && action.type === "select" && action.id) this.side.open("Node");
   }
 
-  async reveal(item, { inspect = false } = {}) {
+  async reveal(/** @type {Id} */ item, { inspect = false } = {}) {
     if (!(await this.run("reveal", { item }, "Drawing")) || !inspect) return;
-    this.side.open("node");
+    this.side.open("Node");
     this.stage.canvas?.focus();
   }
 
-  /** Without a name, every safe repair. */
+  /** Without a name, every safe repair. @param {string | null} name @param {ByKey<string>} options */
   async apply(name, options = {}, preview = false) {
     await this.run("apply", { name, options, preview }, name ? `Running ${name}` : "Fixing");
-    if (preview && this.summary.preview) this.drawer.open("changes");
+    if (preview && this.summary.preview) this.drawer.openKind("changes");
   }
 
-  async lower() {
-    if (await this.run("lower", {}, "Converting")) this.drawer.open("counterparts");
-  }
-
-  verify() {
-    this.drawer.open("verify");
-    const seed = Math.max(0, Math.trunc(this.drawer.pages.verify.seed.valueAsNumber) || 0);
-    return this.run("verify", { seed }, "Running both models");
-  }
-
-  move(by) {
-    return this.run("move", { by }, by < 0 ? "Undoing" : "Redoing");
+  move(/** @type {number} */ by) {
+    this.run("move", { by }, by < 0 ? "Undoing" : "Redoing");
   }
 
   toggleFullScreen() {
-    return this.task("Resizing", () => (this.isFullScreen ? document.exitFullscreen() : this.el.requestFullscreen()));
+    const toggle = () => (this.el.matches(":fullscreen") ? document.exitFullscreen() : this.el.requestFullscreen());
+    this.task("Resizing", toggle);
   }
 
   showCompareDialog() {
     this.showDialog("Compare with another model", openForm(this, { compare: true }));
   }
 
-  /** Covers this workbench only; the rest of the notebook stays in reach. */
+  /** Covers this workbench only, not the notebook. @param {string} title @param {HTMLElement} content */
   showDialog(title, content) {
-    const alertHost = h("div", {});
-    const header = h(
-      "header",
-      {},
-      h("strong", {}, title),
-      iconButton("close", "Close", () => this.closeDialog()),
-    );
-    const box = h(
-      "div",
-      { class: "gkw-dialog", role: "dialog", "aria-label": title, tabindex: "-1" },
-      header,
-      alertHost,
-      content,
-    );
-    const el = h(
-      "div",
-      { class: "gkw-backdrop", onpointerdown: (event) => event.target === el && this.closeDialog() },
-      box,
-    );
-    this.#dialog = { el, alertHost, opener: document.activeElement };
+    const [alertHost, close] = [h("div"), iconButton("close", "Close", () => this.closeDialog())];
+    const box = h("div", { class: "gkw-dialog", role: "dialog", "aria-label": title, tabindex: -1 });
+    const el = div("gkw-backdrop", fill(box, h("header", {}, strong(title), close), alertHost, content));
+    el.onpointerdown = ({ target }) => void (target === el && this.closeDialog());
+    this.#dialog = { el, alertHost, opener: /** @type {HTMLElement | null} */ (document.activeElement) };
     this.toolbar.el.inert = this.desk.inert = true;
     this.el.append(el);
     box.focus({ preventScroll: true });
   }
 
   closeDialog() {
-    if (!this.#dialog) return;
     this.toolbar.el.inert = this.desk.inert = false;
-    this.#dialog.opener.focus({ preventScroll: true });
-    this.#dialog.el.remove();
+    this.#dialog?.opener?.focus({ preventScroll: true });
+    this.#dialog?.el.remove();
     this.#dialog = null;
   }
 
-  #onKey(event) {
+  #onKey(/** @type {KeyboardEvent} */ event) {
     event.stopPropagation();
     if (event.defaultPrevented) return;
-    const action = this.#shortcut(event);
-    if (!action) return;
-    event.preventDefault();
-    action();
-  }
-
-  #shortcut({ key, target, ctrlKey, metaKey, shiftKey, altKey }) {
-    if (this.#dialog) return key === "Escape" && (() => this.closeDialog());
-    if (!this.summary.model || altKey || target.matches("textarea, select, input:not([type=checkbox])")) return null;
-    const withControl = { z: () => this.move(shiftKey ? 1 : -1), y: () => this.move(1) };
-    const plain = {
-      "/": () => this.toolbar.search.focus(),
-      f: () => this.stage.canvas?.fit(),
-      escape: this.summary.preview && (() => this.run("end_preview", { accept: false })),
-    };
-    return (ctrlKey || metaKey ? withControl : plain)[key.toLowerCase()];
-  }
-
-  destroy() {
-    this.stage.destroy();
-    this.status.destroy();
+    if (this.#dialog) return handleKey(event, { escape: () => this.closeDialog() });
+    if (!this.summary.model || event.altKey || closest(event, "textarea, select, input:not([type=checkbox])")) return;
+    const withControl = { z: () => this.move(event.shiftKey ? 1 : -1), y: () => this.move(1) };
+    const escape = this.summary.preview && (() => this.run("end_preview", { accept: false }));
+    const plain = { "/": () => this.toolbar.search.focus(), f: () => this.stage.canvas?.fit(), escape };
+    handleKey(event, event.ctrlKey || event.metaKey ? withControl : plain);
   }
 }
 
-export default {
-  render({ model, el }) {
-    markLive(el, model);
-    const view = new WorkbenchView(model, el);
-    return () => view.destroy();
-  },
-};
+/** @param {{ model: WidgetModel<WorkbenchState>, el: HTMLElement }} widget */
+function render({ model, el }) {
+  markLive(el, model);
+  const { stage, status } = new Workbench(model, el);
+  return () => [stage, status].forEach((part) => part.destroy());
+}
+
+export default { render };

@@ -1,0 +1,28 @@
+"""The kernel's end of channel.js. A request is {id, name, arguments}; its reply has the id and a result or an error."""
+
+from collections.abc import Callable
+from typing import Any
+
+from graphkit.draw import printable
+from graphkit.errors import GraphkitError, bug_report
+
+
+def answer(widget: Any, request: dict[str, Any], buffers: list[memoryview], handle: Callable[..., Any]) -> bool:
+    """Replies with `handle(name, **arguments)`, which gives JSON or bytes, and says whether that succeeded.
+
+    It always replies: the browser waits, and an error that is only logged is never seen.
+    """
+    reply: dict[str, Any] = {"error": {"message": "graphkit failed: see the kernel's log."}}
+    try:
+        reply = {"result": handle(request["name"], **request["arguments"], **({"data": buffers[0]} if buffers else {}))}
+    except GraphkitError as error:
+        reply = {"error": {"message": printable(str(error))}}
+    except KeyboardInterrupt:
+        reply = {"error": {"message": "Interrupted."}}
+    except Exception as error:
+        message, *trace = map(printable, bug_report(f"answering {request['name']!r}", error).splitlines())
+        reply = {"error": {"message": message, "trace": "\n".join(trace)}}
+    finally:
+        binary = [reply.pop("result")] if isinstance(reply.get("result"), bytes) else []
+        widget.send(reply | {"id": request["id"]}, binary)
+    return "error" not in reply

@@ -1,0 +1,64 @@
+// Requests to the kernel, over the widget's own comm. channel.py answers them.
+
+const KERNEL_LOST = "This view has lost its kernel. If the kernel was restarted, run the cell again.";
+
+export class Channel {
+  // Every view of a widget hears every reply, so each numbers its requests apart.
+  #prefix = Math.random().toString(36).slice(2);
+  #count = 0;
+  /** @type {Map<string, { resolve: (result: any) => void, reject: (failure: Failure) => void }>} */
+  #waiting = new Map();
+
+  /** @param {WidgetModel} model @param {HTMLElement} el */
+  constructor(model, el) {
+    this.model = model;
+    // ipywidgets marks a view whose kernel has gone, and drops its messages without a word. After a restart, it throws.
+    this.isCut = () => el.classList.contains("jupyter-widgets-disconnected");
+    model.on("comm_live_update", () => queueMicrotask(() => this.isCut() && this.#giveUp()));
+    model.on("msg:custom", ({ id, result, error }, buffers) => {
+      if (error) this.#waiting.get(id)?.reject(error);
+      else this.#waiting.get(id)?.resolve(buffers?.[0] ?? result);
+      this.#waiting.delete(id);
+    });
+  }
+
+  /** Rejects with a Failure. @template {keyof Requests} K
+   * @param {K} name @param {Args<K>} args @param {ArrayBuffer[]} buffers @returns {Promise<Answer<K>>} */
+  request(name, args, buffers = []) {
+    const id = `${this.#prefix}.${this.#count++}`;
+    return new Promise((resolve, reject) => {
+      this.#waiting.set(id, { resolve, reject });
+      if (this.isCut()) return this.#giveUp();
+      try {
+        this.model.send({ id, name, arguments: args }, undefined, buffers);
+      } catch {
+        this.#giveUp();
+      }
+    });
+  }
+
+  #giveUp() {
+    for (const { reject } of this.#waiting.values()) reject({ message: KERNEL_LOST });
+    this.#waiting.clear();
+  }
+}
+
+/** Runs one call at a time; of those that come meanwhile, only the last. Typing must not queue work in the kernel.
+ * @template {unknown[]} A @param {(...args: A) => Promise<void>} work @returns {(...args: A) => Promise<void>} */
+export function latestOnly(work) {
+  let running = false;
+  let next = /** @type {A | null} */ (null);
+  return async (...args) => {
+    next = args;
+    if (running) return;
+    running = true;
+    try {
+      while (next) {
+        [args, next] = [next, null];
+        await work(...args);
+      }
+    } finally {
+      running = false;
+    }
+  };
+}

@@ -1,0 +1,25 @@
+// The toolbar that sets how a diagram is drawn, in a cell and in the workbench.
+
+import { dropdown, iconButton, inlineLabel, setOptions } from "./controls.js";
+import { div, h, span } from "./dom.js";
+
+export function viewOptions(/** @type {OnAction} */ onAction) {
+  const coloring = dropdown("Colour by", [], (value) => onAction({ type: "color_by", value }));
+  const hide = h("input", { type: "checkbox", onchange: () => onAction({ type: "hide_shapes", value: hide.checked }) });
+  /** @type {(symbol: "unfold" | "reset", label: string, type: string) => HTMLElement} */
+  const command = (symbol, label, type) => iconButton(symbol, label, () => onAction({ type }), label, span("", label));
+  const hiding = inlineLabel(hide, "Hide shape arithmetic");
+  hiding.title = "Hide the nodes that only compute shapes";
+  const commands = [command("unfold", "Unfold all", "unfold_all"), command("reset", "Reset the view", "reset")];
+  return {
+    el: div("gk-view-options", hiding, inlineLabel(span("gk-wide-only", "Colour"), coloring), commands),
+    show(/** @type {Scene} */ { colorings, view }) {
+      setOptions(
+        coloring,
+        colorings.map(({ name, label }) => [name, label]),
+        view.color_by,
+      );
+      hide.checked = view.hide_shapes;
+    },
+  };
+}

@@ -1,0 +1,164 @@
+// Each kind of tab that the summary may list. A tab has `el`, `controls` (beside the tabs) and `load`.
+
+import { button, dropdown, inlineLabel, setOptions } from "../../display/static/controls.js";
+import { div, fill, h, span } from "../../display/static/dom.js";
+import { hint, Panel, pill, row, spacer, strong, Tabs, textField } from "./parts.js";
+import { PagedTable } from "./table.js";
+
+/** One table, or a switch among several. */
+class TablesTab extends Panel {
+  caption = span("gkw-caption");
+  head = div("gkw-tab-head");
+  controls = h("div");
+  el = div("gkw-tab", this.head, h("div"));
+
+  /** @param {Panel["bench"]} bench @param {Tab} tab */
+  constructor(bench, { kind, tables, empty }) {
+    super(bench);
+    this.empty = empty;
+    this.tables = Object.fromEntries(tables.map(({ name }) => [name, new PagedTable(bench, name, this)]));
+    this.switch = new Tabs("Rows", tables, (name) => this.#choose(name).load(false), "gkw-segments");
+    this.table = this.#choose(tables[0].name);
+    fill(this.head, this.switch.el, this.caption, spacer()).hidden = kind === "tables" && tables.length === 1;
+  }
+
+  /** @returns {PagedTable} */
+  #choose(/** @type {string} */ name) {
+    const table = this.tables[name];
+    this.switch.mark(name);
+    fill(this.controls, table.controls);
+    this.el.lastChild?.replaceWith(table.el);
+    return (this.table = table);
+  }
+
+  /** The content of a "type_field" cell. @param {TableRow} _row @param {string} text @returns {Node | string} */
+  editor(_row, text) {
+    return text;
+  }
+
+  load(/** @type {boolean} */ follow) {
+    return this.table.load(follow);
+  }
+}
+
+class ChangesTab extends TablesTab {
+  #revision = -1;
+  #baseline = dropdown("Before is", [], (choice) => this.#compareWith(choice));
+  #label = this.head.appendChild(inlineLabel("Before is", this.#baseline));
+
+  #compareWith(/** @type {string} */ choice) {
+    if (choice !== "choose") return void this.bench.run("baseline", { choice }, "Comparing");
+    this.#baseline.value = this.bench.summary.baseline.choice;
+    this.bench.showCompareDialog();
+  }
+
+  load(/** @type {boolean} */ follow) {
+    const { baseline, preview, revision } = this.bench.summary;
+    // What a new step changed is on the first page.
+    if (revision !== this.#revision) for (const table of Object.values(this.tables)) table.rewind();
+    this.#revision = revision;
+    const other = baseline.other === null ? null : { other: baseline.other };
+    const choices = { opened: "as opened", previous: "the previous step", ...other, choose: "another model…" };
+    setOptions(this.#baseline, Object.entries(choices), baseline.choice);
+    this.#label.hidden = Boolean(preview);
+    return super.load(follow);
+  }
+}
+
+class InputsTab extends TablesTab {
+  #opening = -1;
+  #typed = /** @type {Map<Id | null, string>} */ (new Map());
+  #apply = button("Set types", () => this.#submit(), { kind: "primary", disabled: true });
+
+  /** @param {Panel["bench"]} bench @param {Tab} tab */
+  constructor(bench, tab) {
+    super(bench, tab);
+    const about = hint("Give a dtype and sizes, as numbers or names. Every table and edge follows.");
+    fill(this.head, about, spacer(), this.#apply);
+  }
+
+  async #submit() {
+    const types = Object.fromEntries(this.#typed);
+    if (this.#typed.size && (await this.bench.run("set_inputs", { types }, "Inferring shapes"))) this.#forget();
+  }
+
+  #forget() {
+    this.#typed.clear();
+    this.#apply.disabled = true;
+  }
+
+  /** @param {TableRow} row @param {string} type */
+  editor({ item, cells }, type) {
+    const known = cells.includes("needed") ? "" : type;
+    const placeholder = type === "?" ? "float32[batch,3,224,224]" : type;
+    const field = textField({
+      value: this.#typed.get(item) ?? known,
+      placeholder,
+      "aria-label": `Type of ${cells[0]}`,
+    });
+    field.onkeydown = ({ key }) => void (key === "Enter" && this.#submit());
+    field.oninput = () => {
+      if (field.value.trim() && field.value !== known) this.#typed.set(item, field.value);
+      else this.#typed.delete(item);
+      this.#apply.disabled = this.#typed.size === 0;
+    };
+    return field;
+  }
+
+  load(/** @type {boolean} */ follow) {
+    if (this.bench.summary.opening !== this.#opening) this.#forget();
+    this.#opening = this.bench.summary.opening;
+    return super.load(follow);
+  }
+}
+
+export class VerifyTab extends TablesTab {
+  #seed = h("input", { type: "number", class: "gk-field gkw-seed", value: 0, min: 0, step: 1 });
+  #outcome = div("gkw-outcome");
+
+  /** @param {Panel["bench"]} bench @param {Tab} tab */
+  constructor(bench, tab) {
+    super(bench, tab);
+    const run = button("Run both", () => this.verify(), { kind: "primary", symbol: "play" });
+    fill(this.head, this.#outcome, inlineLabel("Seed", this.#seed), run);
+  }
+
+  verify() {
+    this.bench.run("verify", { seed: Math.max(0, Math.trunc(this.#seed.valueAsNumber) || 0) }, "Running both models");
+  }
+
+  load(/** @type {boolean} */ follow) {
+    const { verification, baseline } = this.bench.summary;
+    if (verification) {
+      const { status, warning, reason, caveats, item } = verification;
+      const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });
+      fill(this.#outcome, warning && strong(`${warning} `), pill(status), ` ${[reason, ...caveats].join(" ")} `, place);
+    } else fill(this.#outcome, hint(`Runs ${baseline.label} and the current model on the same seeded inputs.`));
+    return super.load(follow);
+  }
+}
+
+class CodeTab extends Panel {
+  #copy = button("Copy", () => this.bench.task("Copying", () => this.#toClipboard()));
+  #note = hint();
+  controls = row(this.#note, this.#copy);
+  el = h("pre", { class: "gkw-code", tabindex: 0, "aria-label": "Code that replays the steps" });
+
+  async #toClipboard() {
+    getSelection()?.selectAllChildren(this.el);
+    // Pages served over plain HTTP have no navigator.clipboard.
+    if (navigator.clipboard) await navigator.clipboard.writeText(this.el.textContent);
+    else document.execCommand("copy");
+    return { notice: "Copied." };
+  }
+
+  async load() {
+    const answer = await this.bench.look("code", {});
+    if (!answer) return;
+    this.el.textContent = answer.code;
+    this.#copy.disabled = !answer.whole;
+    this.#note.textContent = answer.whole ? "Also in bench.code" : "Only the end: bench.code has it all";
+  }
+}
+
+export const KINDS = { tables: TablesTab, changes: ChangesTab, inputs: InputsTab, verify: VerifyTab, code: CodeTab };
