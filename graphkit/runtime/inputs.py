@@ -14,8 +14,8 @@ from graphkit.infer.supposing import supposing
 from graphkit.ir import Dim, Expr, Fact, Value, dtypes, symbol
 from graphkit.ir.dims import dim_param
 from graphkit.limits import MAX_RANK, MAX_TRACKED_ELEMENTS, MAX_VERIFY_INPUT_BYTES
+from graphkit.runtime.base import Feeds
 from graphkit.runtime.input_values import Draw, branch_flags, suitable_numbers
-from graphkit.runtime.runs import Feeds
 from graphkit.runtime.size_constraints import Sizes, at_sizes, evaluated
 from graphkit.runtime.size_conventions import single_sizes
 from graphkit.runtime.size_fitting import Fitter

@@ -7,7 +7,7 @@ import numpy as np
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
 from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.base import Feeds
 
 
 def endless_loop(analysis: Analysis, feeds: Feeds) -> str:

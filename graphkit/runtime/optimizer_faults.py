@@ -36,7 +36,7 @@ def _refuses(graph: str) -> bool:
         return False
     from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-    from graphkit.runtime.session import open_session
+    from graphkit.runtime.backends.onnxruntime import open_session
 
     try:
         open_session(onnx.parser.parse_model(_HEADER + graph).SerializeToString(), optimize=True)

@@ -11,8 +11,8 @@ import numpy as np
 from graphkit.errors import GraphkitError
 from graphkit.ir import Expr, Value, dtypes
 from graphkit.ir.dims import dim_param
+from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
-from graphkit.runtime.runs import Feeds
 from graphkit.verification.coverage import Coverage
 from graphkit.verification.lookups import Table
 from graphkit.verification.probing import Visits

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from graphkit.diff.contents import constant_tensor
 from graphkit.ir import Node, Value
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.base import Feeds
 from graphkit.verification.changes import Changes
 from graphkit.verification.lookups import table_targets
 from graphkit.verification.paths import Gate, Paths

@@ -9,9 +9,9 @@ import numpy as np
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.ir import Value, Wiring
+from graphkit.runtime.base import Failure, Feeds, Judge, Probe
 from graphkit.runtime.process import isolated
-from graphkit.runtime.running import StagedModel
-from graphkit.runtime.runs import Failure, Feeds, Judge, Probe
+from graphkit.runtime.staging import StagedModel
 from graphkit.verification.tolerance import Status, Tolerance, closeness
 
 _SAMPLED = 2**14

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from graphkit.infer.analysis import Analysis
 from graphkit.repairs import diagnose
 from graphkit.rewrite.finding import Finding
+from graphkit.runtime.base import Failure, Feeds, Judge, Run
 from graphkit.runtime.loops import endless_loop
-from graphkit.runtime.running import StagedModel
-from graphkit.runtime.runs import Failure, Feeds, Judge, Run
+from graphkit.runtime.staging import StagedModel
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
-from graphkit.runtime.running import staged
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.base import Feeds
+from graphkit.runtime.staging import staged
 from graphkit.verification.execution import Result, results_of
 from graphkit.verification.paths import Paths, with_outputs
 from graphkit.verification.ports import Inputs, Outputs

@@ -11,8 +11,8 @@ from graphkit.errors import GraphkitError
 from graphkit.ir import Expr
 from graphkit.ir.dims import dim_param
 from graphkit.messages import listed
+from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.inputs import Seeder
-from graphkit.runtime.runs import Feeds, Run
 from graphkit.verification.tolerance import Closeness, closeness
 from graphkit.verification.trials import ModelPair, Trial
 

@@ -8,8 +8,8 @@ from typing import Any
 from graphkit.errors import GraphkitError
 from graphkit.messages import listed
 from graphkit.rewrite.finding import Finding
+from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
-from graphkit.runtime.runs import Feeds
 from graphkit.verification.candidates import Candidates
 from graphkit.verification.divergence import Execution, first_divergence
 from graphkit.verification.execution import explaining_error

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value, Wiring
+from graphkit.runtime.base import Feeds
 from graphkit.runtime.process import isolated
-from graphkit.runtime.running import staged
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.staging import staged
 from graphkit.verification.execution import results_of
 from graphkit.verification.paths import Paths, up_to
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Expr, Node, Value
-from graphkit.runtime.running import StagedModel
-from graphkit.runtime.runs import Feeds, Run
+from graphkit.runtime.base import Feeds, Run
+from graphkit.runtime.staging import StagedModel
 from graphkit.verification.execution import Result
 from graphkit.verification.paths import READS_SHAPE, Paths
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness

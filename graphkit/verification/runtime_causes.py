@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Fact, Node, Value, Wiring, dtypes
 from graphkit.rewrite.finding import Finding
-from graphkit.runtime.runs import Failure
+from graphkit.runtime.base import Failure
 
 MARKER = re.compile(r"<node (\d+)>")
 _QUOTED = re.compile(r"""(?=\(([^()]+)\)|'([^']+)'|"([^"]+)")""")

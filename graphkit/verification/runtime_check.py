@@ -15,11 +15,11 @@ from graphkit.messages import listed
 from graphkit.repairs.weights.non_finite import NON_FINITE
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code
+from graphkit.runtime.base import Failure, Feeds, Run
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.loops import endless_loop
-from graphkit.runtime.running import DEFAULT_TIMEOUT, StagedModel, staged
-from graphkit.runtime.runs import Failure, Feeds, Run
 from graphkit.runtime.size_constraints import Sizes
+from graphkit.runtime.staging import DEFAULT_TIMEOUT, StagedModel, staged
 from graphkit.verification.runtime_causes import MARKER, culprit, is_explained, seeded_cause
 
 REFUSED = code("runtime-refusal", "onnxruntime refuses to load or run the model, and no other finding says why.")

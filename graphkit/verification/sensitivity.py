@@ -10,8 +10,8 @@ import numpy as np
 
 from graphkit.diff.contents import constant_tensor
 from graphkit.ir import Document, GraphEdit, Patch, Tensor, Value, apply_patches, dtypes
-from graphkit.runtime.running import staged
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.base import Feeds
+from graphkit.runtime.staging import staged
 from graphkit.verification.candidates import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.execution import results_of

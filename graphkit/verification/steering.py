@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from graphkit.ir import Node, Value
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.base import Feeds
 from graphkit.verification.candidates import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.coverage import Constants, Coverage, Gains

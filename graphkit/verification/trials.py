@@ -10,8 +10,8 @@ import numpy as np
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.runtime.running import staged
-from graphkit.runtime.runs import Feeds, Run
+from graphkit.runtime.base import Feeds, Run
+from graphkit.runtime.staging import staged
 from graphkit.verification.execution import Result, results_of
 from graphkit.verification.paths import Paths, with_outputs
 from graphkit.verification.ports import Inputs, Outputs

@@ -8,7 +8,7 @@ from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import counted, listed
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.base import Feeds
 from graphkit.verification.tolerance import Closeness, Status, Tolerance
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from graphkit.convert import convert
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.runtime.running import DEFAULT_TIMEOUT
+from graphkit.runtime.staging import DEFAULT_TIMEOUT
 from graphkit.verification.expected import against_expected
 from graphkit.verification.original import against_original
 from graphkit.verification.tolerance import Tolerance

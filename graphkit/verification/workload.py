@@ -8,7 +8,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr
 from graphkit.ir.dims import lowest, substitute
 from graphkit.limits import MAX_VERIFY_VALUE_BYTES
-from graphkit.runtime.runs import Feeds
+from graphkit.runtime.base import Feeds
 from graphkit.verification.verdict import NotCompared
 
 _OPERATIONS_PER_BYTE = 4

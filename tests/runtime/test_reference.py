@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphkit.formats import load_document
-from graphkit.runtime.running import staged
+from graphkit.runtime.staging import staged
 from tests.repairs.helpers import parse, run
 from tests.repairs.random_graphs import random_inputs, random_model
 

@@ -8,7 +8,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.repairs.weights import non_finite
-from graphkit.runtime import running
+from graphkit.runtime import staging
 from graphkit.runtime.process import isolated
 from graphkit.verification.runtime_check import try_in_runtime
 from tests.repairs.helpers import analysis_of, parse, runtime_refuses
@@ -191,5 +191,5 @@ def test_a_killed_worker_is_no_fault_of_the_model_but_a_crash_on_loading_is(name
     def ended(*arguments, timeout):
         return isolated(signal.raise_signal, getattr(signal, name), timeout=timeout)
 
-    monkeypatch.setattr(running, "isolated", ended)
+    monkeypatch.setattr(staging, "isolated", ended)
     assert [found.severity for found in checked(HEALTHY)] == [severity]

@@ -10,8 +10,8 @@ import numpy as np
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.formats import load_document
 from graphkit.ir import Tensor, Value, Wiring
+from graphkit.runtime.base import Failure, Feeds, Probe, Run
 from graphkit.runtime.reference.interpreter import Interpreter
-from graphkit.runtime.runs import Failure, Feeds, Probe, Run
 
 _MAX_BUILT_IN_BATCH = 256
 _BATCHES_TRIED = 3

@@ -11,9 +11,9 @@ import onnx
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Attribute, Node, Scope, Value, Wiring, dtypes
 from graphkit.limits import MAX_NESTING, MAX_VERIFY_LOOP_TRIPS
+from graphkit.runtime.backends.onnxruntime import plain_message
+from graphkit.runtime.base import Feeds, Probe, Run
 from graphkit.runtime.reference.operators import evaluate
-from graphkit.runtime.runs import Feeds, Probe, Run
-from graphkit.runtime.session import plain_message
 
 _VISITS_KEPT = 16
 

@@ -12,10 +12,10 @@ from onnx.reference import ReferenceEvaluator
 from graphkit.formats.onnx import node_proto
 from graphkit.ir import Attribute, Node, Tensor, dtypes
 from graphkit.runtime import kernels
+from graphkit.runtime.backends.onnxruntime import open_session
 from graphkit.runtime.reference.borrowed import borrowed_meaning
 from graphkit.runtime.reference.legacy import refuse_unknown_choices, restate
 from graphkit.runtime.reference.retired import retired_meaning
-from graphkit.runtime.session import open_session
 
 # onnx.reference has no versions, or faulty ones, of many operators before this opset.
 _OLDEST_EVALUATED_OPSET = 19

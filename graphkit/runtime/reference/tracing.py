@@ -11,8 +11,8 @@ import numpy as np
 from graphkit.errors import GraphkitError
 from graphkit.formats import load_document
 from graphkit.ir import Node, Wiring
+from graphkit.runtime.base import Feeds
 from graphkit.runtime.reference.interpreter import Interpreter
-from graphkit.runtime.runs import Feeds
 
 _VISITS_KEPT = 4096
 

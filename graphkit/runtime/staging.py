@@ -10,8 +10,8 @@ from pathlib import Path
 from graphkit.errors import GraphkitError, WeightsError
 from graphkit.formats import save_document
 from graphkit.ir import Document
+from graphkit.runtime.base import Failure, Feeds, Judge, Probe, Run
 from graphkit.runtime.process import ProcessLost, isolated
-from graphkit.runtime.runs import Failure, Feeds, Judge, Probe, Run
 
 DEFAULT_TIMEOUT = 120.0
 # Past this, weights go to the second file one at a time, rather than through one message in memory.
@@ -66,7 +66,7 @@ class StagedModel:
             from graphkit.runtime.reference import run_by_reference
 
             return run_by_reference(self.path, trials, probes)
-        from graphkit.runtime.session import run_in_onnxruntime
+        from graphkit.runtime.backends.onnxruntime import run_in_onnxruntime
 
         return run_in_onnxruntime(self.path, trials, probes, optimize)
 

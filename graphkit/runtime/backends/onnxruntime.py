@@ -11,7 +11,7 @@ import onnxruntime
 
 from graphkit.ir import dtypes
 from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
-from graphkit.runtime.runs import Failure, Feeds, Probe, Run
+from graphkit.runtime.base import Failure, Feeds, Probe, Run
 
 # The runtime's Python interface passes only NumPy's own types; these cross it as float32, which holds each exactly.
 _NARROW = {f"tensor({dtypes.schema_name(name)})": name for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
