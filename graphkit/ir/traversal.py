@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from graphkit.ir.graph import Node
+from graphkit.ir.graph import Function, Node
+from graphkit.ir.ordering import sort_with_cycles
 from graphkit.ir.wiring import Scope, Value, Wiring
 
 Stop: TypeAlias = Callable[[Value], object]
@@ -41,6 +42,15 @@ def descendants(wiring: Wiring, values: Values, *, stop: Stop | None = None, dee
 
 def producers(values: Iterable[Value]) -> dict[Node, None]:
     return dict.fromkeys(value.producer for value in values if value.producer is not None)
+
+
+def call_order(wiring: Wiring) -> tuple[list[Function], list[list[Function]]]:
+    """The local functions, each after those that it calls, and the groups of them that call each other."""
+    callees: dict[Function | None, list[Function]] = {}
+    for function, calls in wiring.callers.items():
+        for call in calls:
+            callees.setdefault(wiring.scope_of[call].function, []).append(function)
+    return sort_with_cycles(wiring.callers, lambda function: callees.get(function, ()))
 
 
 def _closure(values: Values, step: _Step, stop: Stop | None) -> dict[Value, None]:

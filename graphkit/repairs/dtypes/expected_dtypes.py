@@ -3,28 +3,20 @@
 from collections import defaultdict
 
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import Function, Node, Scope, Value
-from graphkit.ir.ordering import sort_with_cycles
+from graphkit.ir import Node, Scope, Value
+from graphkit.ir.traversal import call_order
 from graphkit.repairs.dtypes.constraints import verdict
 from graphkit.repairs.dtypes.promotion import FLOATS, HALVES, stored_tensor
-from graphkit.rewrite.calls import calls
 from graphkit.runtime.schemas import signature
 
 
 @per_analysis
 def demands(analysis: Analysis) -> dict[Value, str]:
     wanted: dict[Value, str] = {}
-    made = calls(analysis)
-    _trace(analysis, analysis.wiring.main, {}, wanted)
-    callers: dict[Function, list[Node]] = defaultdict(list)
-    for node, function in made.callee.items():
-        callers[function].append(node)
-
-    def callees(function: Function) -> list[Function]:
-        return [made.callee[node] for node in made.made_by.get(function, ())]
-
-    for function in reversed(sort_with_cycles(list(made.bodies), callees)[0]):
-        _trace(analysis, made.bodies[function], _of_calls(analysis, callers[function], wanted), wanted)
+    wiring = analysis.wiring
+    _trace(analysis, wiring.main, {}, wanted)
+    for function in reversed(call_order(wiring)[0]):
+        _trace(analysis, wiring.bodies[function], _of_calls(analysis, wiring.callers[function], wanted), wanted)
     return wanted
 
 

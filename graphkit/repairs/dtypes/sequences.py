@@ -11,7 +11,6 @@ from graphkit.repairs.dtypes.declarations import WRONG_DTYPE
 from graphkit.repairs.dtypes.operands import INDEX, MIXED
 from graphkit.repairs.dtypes.promotion import NUMERIC, holds
 from graphkit.repairs.dtypes.walk import type_walk
-from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
 
@@ -27,16 +26,16 @@ _TAKE_OUT = frozenset({"SequenceAt", "ConcatFromSequence"})
 
 def _links(analysis: Analysis, node: Node) -> Iterator[tuple[Value | None, Value | None]]:
     """Pairs of values that the node makes one sequence of, if they are sequences."""
-    wiring, made = analysis.wiring, calls(analysis)
+    wiring, callee = analysis.wiring, analysis.wiring.callee(node)
     reads, writes = wiring.reads[node], wiring.writes[node]
     if node.op in _HAND_ON:
         yield from zip(reads[:1], writes, strict=False)
-    for body in [made.bodies[made.callee[node]]] if node in made.callee else wiring.children.get(node, ()):
+    for body in [wiring.bodies[callee]] if callee else wiring.children.get(node, ()):
         if node.op == "Loop":
             yield from zip(reads[2:], body.inputs[2:], strict=False)
             yield from zip(reads[2:], body.results[1:], strict=False)
             yield from zip(reads[2:], writes, strict=False)
-        elif node.op == "If" or node in made.callee:
+        elif node.op == "If" or callee:
             yield from zip(reads, body.inputs, strict=False)
             yield from zip(body.results, writes, strict=False)
 

@@ -18,7 +18,6 @@ from graphkit.repairs.dtypes.constraints import Group, Mend, Types, Verdict, men
 from graphkit.repairs.dtypes.expected_dtypes import demands
 from graphkit.repairs.dtypes.kernel_support import Call, has_kernel, mend_kernel
 from graphkit.repairs.dtypes.promotion import FLOATS, HALVES, NUMERIC, Operand, holds, meet
-from graphkit.rewrite.calls import calls
 from graphkit.runtime.schemas import signature
 
 _Key: TypeAlias = tuple[str, str, int | None, Types, int]
@@ -77,7 +76,7 @@ class Binding:
 
 class TypeWalk:
     def __init__(self, analysis: Analysis) -> None:
-        self.analysis, self.wiring, self.calls = analysis, analysis.wiring, calls(analysis)
+        self.analysis, self.wiring = analysis, analysis.wiring
         self.types: dict[Value | None, str | None] = {}
         self.faults: list[Fault] = []
         self.bindings: dict[Function, dict[Types, Binding]] = {}
@@ -117,8 +116,8 @@ class TypeWalk:
 
     def _node(self, node: Node, key: _Key) -> Types:
         _, _, opset, given, _ = key
-        if node in self.calls.callee:
-            return self._completed(node, self._call(node, given))
+        if function := self.wiring.callee(node):
+            return self._completed(node, self._call(node, function, given))
         defined = signature(node.domain, node.op, opset)
         if defined is None or opset is None or defined.deprecated or len(given) not in defined.input_counts:
             for child in self.wiring.children.get(node, ()):
@@ -186,15 +185,14 @@ class TypeWalk:
         self.faults.append(Mend("half", node, judged.groups[-1], ("float32",), result=half, dtype_attribute=half))
         return half
 
-    def _call(self, node: Node, given: Types) -> Types:
-        function = self.calls.callee[node]
+    def _call(self, node: Node, function: Function, given: Types) -> Types:
         known = self.bindings.setdefault(function, {})
         if given not in known:
             if function in self._active or self._depth > 2 * MAX_NESTING or len(known) >= _MAX_BINDINGS:
                 return ()
             outer, self.faults = self.faults, []
             self._active.add(function)
-            results = self._scope(self.calls.bodies[function], given)
+            results = self._scope(self.wiring.bodies[function], given)
             self._active.remove(function)
             known[given], self.faults = Binding(self.faults, results), outer
         known[given].callers[node] = None

@@ -7,7 +7,6 @@ from functools import partial
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import DocumentEdit, Function, Graph, GraphEdit, Node, Patch, Value
 from graphkit.messages import counted, listed
-from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.runtime.schemas import signature
@@ -44,7 +43,7 @@ def dead_code(analysis: Analysis) -> Iterator[Finding]:
         if value.name not in repeated
         if value.origin == "initializer" or (is_listed_by_rule and value.scope is wiring.main)
     ]
-    reachable = calls(analysis).reachable()
+    reachable = wiring.called_functions()
     functions = [function for function in analysis.document.functions if function not in reachable]
     kinds = {
         "node": [node.handle for node in nodes],
@@ -62,14 +61,14 @@ def dead_code(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _live(analysis: Analysis) -> tuple[set[Node], set[Value]]:
-    wiring, called = analysis.wiring, calls(analysis).callee
+    wiring = analysis.wiring
     live: set[Node] = set()
     needed: set[Value] = set()
     pending = [
         node
         for scope in wiring.scopes
         for node in scope.graph.nodes
-        if node not in called and signature(node.domain, node.op, scope.opsets.get(node.domain)) is None
+        if not wiring.callee(node) and signature(node.domain, node.op, scope.opsets.get(node.domain)) is None
     ]
 
     def need(values: tuple[Value | None, ...] | list[Value]) -> None:

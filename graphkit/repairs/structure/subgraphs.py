@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Function, GraphEdit, Node, Patch, Scope
-from graphkit.ir.ordering import sort_with_cycles
+from graphkit.ir import GraphEdit, Node, Patch, Scope, Value, Wiring
+from graphkit.ir.traversal import call_order
 from graphkit.messages import counted, listed
 from graphkit.repairs.dtypes.control_flow import mended_conditions
-from graphkit.rewrite.calls import calls, identifier
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
+from graphkit.rewrite.rewriter import operand
 from graphkit.runtime.schemas import signature
 
 OUTER_RESULT = code(
@@ -121,43 +121,41 @@ def condition_size(node: Node, analysis: Analysis) -> Iterator[Finding]:
 
 
 @document_check
-def function_faults(analysis: Analysis) -> Iterator[Finding]:
-    made, functions = calls(analysis), analysis.document.functions
-    for node, function in made.callee.items():
-        body = function.body
-        for side, given, ports in (("input", node.inputs, body.inputs), ("output", node.outputs, body.outputs)):
-            if len(given) > len(ports):
-                message = f"{node.label} has {counted(len(given), side)}, but its function has {len(ports)}"
+def call_arity(analysis: Analysis) -> Iterator[Finding]:
+    wiring = analysis.wiring
+    for function, calls in wiring.callers.items():
+        body = wiring.bodies[function]
+        required = [port for port in body.inputs if _is_required(wiring, port)]
+        for node in calls:
+            for side, given, ports in (("input", node.inputs, body.inputs), ("output", node.outputs, body.results)):
+                if len(given) > len(ports):
+                    message = f"{node.label} has {counted(len(given), side)}, but its function has {len(ports)}"
+                    yield finding(ARITY, message, node).superseding()
+            if absent := [repr(port.name) for port in required if not operand(node, port.position)]:
+                message = f"{node.label} gives no value for {listed(absent)}, which its function cannot do without"
                 yield finding(ARITY, message, node).superseding()
-        missing = [port for port, value in enumerate(made.bodies[function].inputs) if value.consumers]
-        if absent := [body.inputs[port].name for port in missing if _is_needed(analysis, node, function, port)]:
-            message = (
-                f"{node.label} gives no value for {listed(map(repr, absent))}, which its function cannot do without"
-            )
-            yield finding(ARITY, message, node).superseding()
-
-    def callees(function: Function) -> list[Function]:
-        return [made.callee[node] for node in made.made_by.get(function, ())]
-
-    for ring in sort_with_cycles(functions, callees)[1]:
-        members = set(ring)
-        nodes = [node for function in ring for node in made.made_by[function] if made.callee[node] in members]
-        names = listed(function.name for function in ring)
-        problem = f"the function {names} calls itself" if len(ring) == 1 else f"the functions {names} call each other"
-        yield finding(RECURSION, f"{problem}; ONNX has no recursion, so write it as a Loop", *nodes)
-    for (domain, name, _), count in Counter(map(identifier, functions)).items():
-        if count > 1:
-            yield finding(DUPLICATE_FUNCTION, f"the function {name} of the domain {domain!r} is defined {count} times")
 
 
-def _is_needed(analysis: Analysis, call: Node, function: Function, port: int) -> bool:
-    """Whether the call leaves this input out although the body hands it to an operand that is not optional."""
-    if port < len(call.inputs) and call.inputs[port]:
-        return False
-    wiring, value = analysis.wiring, calls(analysis).bodies[function].inputs[port]
-    for reader in value.consumers:
-        defined = signature(reader.domain, reader.op, wiring.opset(reader))
-        for position, operand in enumerate(wiring.reads[reader]):
-            if operand is value and defined and (formal := defined.input(position)) and not formal.optional:
+def _is_required(wiring: Wiring, port: Value) -> bool:
+    """Whether the body hands this input to an operand that is not optional."""
+    for consumer in port.consumers:
+        defined = signature(consumer.domain, consumer.op, wiring.opset(consumer))
+        for position, value in enumerate(wiring.reads[consumer]):
+            if value is port and defined and (formal := defined.input(position)) and not formal.optional:
                 return True
     return False
+
+
+@document_check
+def function_definitions(analysis: Analysis) -> Iterator[Finding]:
+    wiring = analysis.wiring
+    for cycle in call_order(wiring)[1]:
+        members = set(cycle)
+        inner = (node for function in cycle for graph in function.body.walk() for node in graph.nodes)
+        nodes = [node for node in inner if wiring.callee(node) in members]
+        names = listed(function.name for function in cycle)
+        problem = f"the function {names} calls itself" if len(cycle) == 1 else f"the functions {names} call each other"
+        yield finding(RECURSION, f"{problem}; ONNX has no recursion, so write it as a Loop", *nodes)
+    for (domain, name, _), count in Counter(function.identifier for function in wiring.bodies).items():
+        if count > 1:
+            yield finding(DUPLICATE_FUNCTION, f"the function {name} of the domain {domain!r} is defined {count} times")
