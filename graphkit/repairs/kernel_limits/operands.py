@@ -50,6 +50,7 @@ _RANKS = {
     **dict.fromkeys(("ms.SkipLayerNormalization", "ms.SkipSimplifiedLayerNormalization"), (2, 3)),
     **dict.fromkeys(("ml.ArrayFeatureExtractor", "ml.Imputer", "ml.Scaler", "ms.BiasGelu", "ms.FastGelu"), (1, None)),
     "EyeLike": (2, 2),
+    "STFT": (2, 3),
     "ms.RotaryEmbedding": (3, 4),
 }
 # An operand's position, and the least and greatest number that it may hold.
