@@ -13,7 +13,6 @@ from graphkit.repairs.batch.samples import Batch
 from graphkit.repairs.batch.targets import Baked, at, names_in
 from graphkit.repairs.batch.walk import Repair, Walk
 from graphkit.repairs.batch.widening import narrow_operands
-from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import opset_at, rewritten
@@ -155,12 +154,12 @@ def _failures(walk: Walk, batch: Batch) -> dict[Node, Obstacle]:
 @per_analysis
 def _may_follow_sizes(analysis: Analysis) -> set[Value]:
     """What is computed from a Shape or a Size, or comes into or out of a subgraph or a function."""
-    wiring, called = analysis.wiring, calls(analysis).callee
+    wiring = analysis.wiring
     found: set[Value] = set()
     for scope in wiring.scopes:
         found.update(scope.inputs if scope is not wiring.main else ())
         for node in scope.order:
-            is_source = node.op in ("Shape", "Size") or node in wiring.children or node in called
+            is_source = node.op in ("Shape", "Size") or node in wiring.children or wiring.callee(node)
             if is_source or not found.isdisjoint(wiring.reads[node]):
                 found.update(filter(None, wiring.writes[node]))
     return found

@@ -12,7 +12,6 @@ from graphkit.repairs.batch.samples import Batch, Layout, State, Unsampled
 from graphkit.repairs.batch.targets import Baked, guess, is_reshape, names_in, placed
 from graphkit.repairs.batch.widening import Widened, narrow_operands
 from graphkit.repairs.operators.schema import ATTRIBUTE_TYPE, MISSING_ATTRIBUTE, OPERAND_COUNT, schema_faults
-from graphkit.rewrite.calls import calls
 
 Repair = Baked | Widened
 _MAX_DEPTH = 32
@@ -64,7 +63,7 @@ class Walk:
         is_touched = any(value in self._changed or self._state(value) is not Unsampled.SHARED for value in needs)
         if not is_touched and not is_reshape(node) and self.wiring.scope_of[node].function is None:
             return
-        is_nested = node in self.wiring.children or node in calls(self.analysis).callee
+        is_nested = node in self.wiring.children or self.wiring.callee(node) is not None
         if is_nested and self.batch is None:
             return
         if not self._reached.isdisjoint(needs):
@@ -134,16 +133,16 @@ class Walk:
 
     def _enter(self, node: Node, depth: int) -> Sequence[State]:
         """Walks the bodies of an If, a Loop or a function's call."""
-        reads, writes, made = self.wiring.reads[node], self.wiring.writes[node], calls(self.analysis)
+        reads, writes, callee = self.wiring.reads[node], self.wiring.writes[node], self.wiring.callee(node)
         if any(self._state(value) is Unsampled.LOST for value in self.wiring.needs(node)):
             return [Unsampled.LOST] * len(writes)
-        if depth > _MAX_DEPTH or self._visits < 0 or not (node in made.callee or node.op in ("If", "Loop")):
+        if depth > _MAX_DEPTH or self._visits < 0 or not (callee or node.op in ("If", "Loop")):
             raise Obstacle("has a body through which samples cannot be followed", certain=False)
-        controls = reads[: 0 if node in made.callee else 1 if node.op == "If" else 2]
+        controls = reads[: 0 if callee else 1 if node.op == "If" else 2]
         if any(isinstance(self._state(value), Layout) for value in controls):
             raise Obstacle("takes one decision for the whole batch")
-        if node in made.callee:
-            ends = self._body(node, made.bodies[made.callee[node]], reads, depth)
+        if callee:
+            ends = self._body(node, self.wiring.bodies[callee], reads, depth)
         elif node.op == "If":
             ends, *others = (self._body(node, branch, (), depth) for branch in self.wiring.children[node])
             if any(other != ends for other in others):
@@ -158,7 +157,7 @@ class Walk:
         for inner, outer in zip(scope.inputs, operands, strict=False):
             if outer is not None:
                 self._states[inner] = self._state(outer)
-                if node in calls(self.analysis).callee or isinstance(self._state(outer), Layout):
+                if self.wiring.callee(node) or isinstance(self._state(outer), Layout):
                     self._changed[inner] = self.fact(outer)
                 if outer in self._reached:
                     self._reached.add(inner)

@@ -11,7 +11,6 @@ from graphkit.ir import Attribute, Node, Patch, Severity, Tensor, dtypes
 from graphkit.messages import counted, did_you_mean, listed
 from graphkit.ops.schema import FormalParameter, Signature, takes_any_attribute
 from graphkit.repairs.operators.operator_names import operator_hint
-from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
 from graphkit.runtime.schemas import known_operators, signature
@@ -55,13 +54,12 @@ class _Breach:
 
 @document_check
 def schema_faults(analysis: Analysis) -> Iterator[Finding]:
-    called = calls(analysis).callee
     advice: dict[tuple[str, str], str] = {}
     sound = _FITS_SCHEMA.of(analysis)
     for scope in analysis.wiring.scopes:
         opsets = scope.opsets
         for node in scope.graph.nodes:
-            if node in sound or node.domain not in opsets or node in called:
+            if node in sound or node.domain not in opsets or analysis.wiring.callee(node):
                 continue
             defined = signature(node.domain, node.op, opsets[node.domain])
             # The runtime still runs the first GroupNormalization.

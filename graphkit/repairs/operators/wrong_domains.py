@@ -11,7 +11,6 @@ from graphkit.lower.retired.borrowed import BORROWED
 from graphkit.ops.schema import Signature
 from graphkit.ops.versions import fits, history, refused_type
 from graphkit.repairs.versions.operator_forms import OTHER_FORM, TOO_EARLY
-from graphkit.rewrite.calls import calls
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import GENERIC_CODES, code, define_pass, document_check
 from graphkit.runtime import kernels
@@ -34,7 +33,7 @@ def wrong_domains(analysis: Analysis) -> Iterator[Finding]:
     present = {(node.domain, node.op) for node in analysis.wiring.reads}
     suspects = {(domain, op) for domain, op in present if _is_suspect(domain, op)}
     for node in analysis.wiring.nodes() if suspects else ():
-        if (node.domain, node.op) not in suspects or node in calls(analysis).callee:
+        if (node.domain, node.op) not in suspects or analysis.wiring.callee(node):
             continue
         if (home := _home(node, analysis)) is None:
             continue

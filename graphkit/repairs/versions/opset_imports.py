@@ -11,7 +11,6 @@ from graphkit.messages import listed
 from graphkit.ops.schema import onnx_signature
 from graphkit.ops.versions import fits, history, written_for
 from graphkit.repairs.versions.model_versions import ir_version_of
-from graphkit.rewrite.calls import calls
 from graphkit.rewrite.diagnosis import diagnose
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.opsets.conversion import runtime_opset
@@ -32,11 +31,11 @@ def _unimported(analysis: Analysis) -> dict[tuple[Function | None, str], list[No
         for node in scope.graph.nodes:
             if node.domain not in imported:
                 users[scope.function, node.domain].append(node)
-    document, made = analysis.document, calls(analysis)
+    document, wiring = analysis.document, analysis.wiring
     # The runtime inlines functions, so the model must import what they use too, unless it can assume the version.
-    reachable = made.reachable()
-    for node in made.callee:
-        if node.domain and node.domain not in document.opsets and analysis.wiring.scope_of[node].function in reachable:
+    reachable = wiring.called_functions()
+    for node in filter(wiring.callee, wiring.nodes()) if reachable else ():
+        if node.domain and node.domain not in document.opsets and wiring.scope_of[node].function in reachable:
             users[None, node.domain].append(node)
     if "" not in document.opsets:
         users[None, ""] += [node for node in analysis.wiring.nodes() if _differs_at_newest(analysis, node)]
