@@ -10,9 +10,10 @@ from graphkit.infer.call import ABSENT, Call, Undecided
 from graphkit.infer.driver import lone_call
 from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
 from graphkit.infer.rules.products import einsum_sizes
-from graphkit.ir import Dim, Fact, Node, Scope, Shape, Value, dtypes
+from graphkit.ir import Dim, Fact, Function, Node, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import add, ceildiv, mul, product, total
 from graphkit.ir.lists import list_items
+from graphkit.ir.modules import module_path
 
 _COSTS = Memo[Node, "Cost"]()
 
@@ -37,6 +38,7 @@ class Cost:
 
 _FREE = Cost()
 _MAX_SCOPE_DEPTH = 32
+_MAX_CALL_DEPTH = 100
 
 
 def _shape(fact: Fact) -> Shape:
@@ -166,7 +168,7 @@ def _bytes(fact: Fact) -> Dim:
 
 
 def costs(analysis: Analysis) -> dict[Node, Cost]:
-    """Costs that add up to the model's: a weight counts at its first reader, and a local function at each call.
+    """Costs that add up to the model's: a weight counts at its first consumer, and a local function at each call.
 
     A node in a loop's body counts for one trip. Multiply-adds are those of products and convolutions.
     """
@@ -211,27 +213,29 @@ class _Calls:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
-        self._bodies: dict[tuple[str, str], list[Scope]] = {}
+        self._scopes: dict[Function | None, list[Scope]] = {}
         for scope in analysis.wiring.scopes:
-            if scope.function is not None:
-                self._bodies.setdefault((scope.function.domain, scope.function.name), []).append(scope)
-        self._totals: dict[tuple[str, str], Dim] = {}
+            self._scopes.setdefault(scope.function, []).append(scope)
+        self._totals: dict[Function, Dim] = {}
         self._depth = 0
         self._known: dict[Hashable, Dim] = {}
-        self.ops = {op for _, op in (*_MACS, *self._bodies)}
+        self.ops = {op for _, op in _MACS} | {function.name for function in analysis.document.functions}
+
+    def _of_function(self, function: Function) -> Dim:
+        if function not in self._totals and self._depth < _MAX_CALL_DEPTH:
+            self._totals[function] = None  # Stays so for a function that calls itself.
+            self._depth += 1
+            nodes = [node for scope in self._scopes[function] for node in scope.graph.nodes]
+            self._totals[function] = total([self.macs(node) for node in nodes])
+            self._depth -= 1
+        return self._totals.get(function)
 
     def macs(self, node: Node) -> Dim:
-        key = node.domain, node.op
-        if key in self._bodies:
-            if key not in self._totals and self._depth < 100:
-                self._totals[key] = None  # Stays so for a function that calls itself.
-                self._depth += 1
-                self._totals[key] = total([self.macs(n) for scope in self._bodies[key] for n in scope.graph.nodes])
-                self._depth -= 1
-            return self._totals.get(key)
+        analysis, key = self._analysis, (node.domain, node.op)
+        if callee := analysis.wiring.callee(node):
+            return self._of_function(callee)
         if key not in _MACS:
             return 0
-        analysis = self._analysis
         operands = [ABSENT if value is None else analysis.fact(value) for value in analysis.wiring.reads[node]]
         results = analysis.outputs(node)
         question = (key, node.attributes, *[(fact.shape, fact.items, fact is ABSENT) for fact in operands + results])
@@ -248,11 +252,10 @@ def scope_costs(analysis: Analysis) -> dict[str, Cost]:
     """The cost of each scope in the nodes' names, such as "encoder/layer.0", with all within it; "" is the whole."""
     own: dict[str, list[Cost]] = {"": []}
     for node, cost in costs(analysis).items():
-        scope = (node.detail("scope") if node.details else "") or node.name.rpartition("/")[0]
-        own.setdefault(scope, []).append(cost)
+        own.setdefault(module_path(node) or "", []).append(cost)
     within: dict[str, list[Cost]] = {}
     for scope, listed in own.items():
-        parts = scope.strip("/").split("/", _MAX_SCOPE_DEPTH) if scope.strip("/") else []
+        parts = scope.split("/", _MAX_SCOPE_DEPTH) if scope else []
         for depth in range(len(parts) + 1):
             within.setdefault("/".join(parts[:depth]), []).extend(listed)
     return {scope: _sum(listed) for scope, listed in within.items()}

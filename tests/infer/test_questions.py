@@ -118,6 +118,25 @@ def test_costs():
     assert [str(scopes[name].macs) for name in ("stem/again", "stem", "")] == ["288*n", "360*n", "24*n*n + 360*n"]
 
 
+def test_costs_tell_overloads_apart():
+    text = """g (float[8,8] x) => (y) { p = local.F:product(x)  y = local.F:sum(p) }
+    <domain: "local", overload: "product", opset_import: ["": 18]> F (a) => (b) { b = MatMul(a, a) }
+    <domain: "local", overload: "sum", opset_import: ["": 18]> F (a) => (b) { b = Add(a, a) }"""
+    analysis = analysis_of(text, ir_version=10)
+    assert [costs(analysis)[node].macs for node in analysis.document.graph.nodes] == [512, 0]
+    assert scope_costs(analysis)[""].macs == 512
+
+
+def test_costs_find_scopes_in_dotted_names():
+    text = """g (float[2,2] x) => (y) {
+        ["encoder.block0.fc"] a = MatMul(x, x)
+        ["encoder.block1.fc"] b = MatMul(a, x)
+        ["head"] y = MatMul(b, x)
+    }"""
+    macs = {scope: cost.macs for scope, cost in scope_costs(analysis_of(text)).items()}
+    assert macs == {"": 24, "encoder": 16, "encoder/block0": 8, "encoder/block1": 8}
+
+
 def test_constant_of():
     analysis = analyze(with_input_types(from_proto(parse(NET)), {"n": 5}))
     assert constant_of(analysis, value_named(analysis, "target")).tolist() == [5, -1]
