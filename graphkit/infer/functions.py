@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphkit.infer.call import ABSENT, Call
-from graphkit.infer.merging import join, map_sizes, symbols_in
+from graphkit.infer.merging import map_sizes, symbols_in
 from graphkit.ir import Attribute, Expr, Fact, Node, Scope, Value
 from graphkit.ir.dims import substitute
 from graphkit.limits import MAX_NESTING
@@ -86,7 +86,7 @@ class Functions:
         for value in self._values[body]:
             fact = engine.fact(value)
             if fact is not ABSENT:
-                self._common[value] = join(self._common.get(value, fact), fact)
+                self._common[value] = self._common.get(value, fact).join(fact)
         return results, frozenset(engine.symbols.log[first_name:])
 
     def finish(self) -> None:

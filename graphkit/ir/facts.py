@@ -31,6 +31,27 @@ class Fact:
         """As tables show it: a sequence or a map has no shape of its own."""
         return self.shape if not self.container or set(self.container) <= {"optional", "sparse"} else None
 
+    def join(self, other: "Fact") -> "Fact":
+        """What is true of a value that is one or the other, such as the result of either of two branches."""
+        if self == other:
+            return self
+        if self.container != other.container:
+            # ONNX lets a branch or a body give a plain value where an optional one is expected.
+            plain, wrapped = sorted((self, other), key=lambda fact: len(fact.container))
+            if wrapped.container != ("optional", *plain.container):
+                return UNKNOWN
+            return Fact(plain.dtype, plain.shape, container=wrapped.container).join(wrapped)
+        dtype = self.dtype if self.dtype == other.dtype else None
+        if self.members == () or other.members == ():
+            return Fact(dtype, (other if self.members == () else self).shape, container=self.container)
+        items = _common(self.items, other.items) if dtype and self.shape == other.shape else None
+        if items is not None and all(item is None for item in items):
+            items = None
+        members = None
+        if self.members is not None and other.members is not None and len(self.members) == len(other.members):
+            members = tuple(map(Fact.join, self.members, other.members))
+        return Fact(dtype, _common(self.shape, other.shape), items, self.container, members)
+
     def __str__(self) -> str:
         text = self.dtype or "?"
         if self.shape is not None:
@@ -41,3 +62,9 @@ class Fact:
 
 
 UNKNOWN = Fact()
+
+
+def _common(left: tuple[Any, ...] | None, right: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    if left is None or right is None or len(left) != len(right):
+        return None
+    return tuple(a if a == b else None for a, b in zip(left, right, strict=True))

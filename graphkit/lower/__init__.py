@@ -15,7 +15,6 @@ from graphkit.lower.wires import (
     ShapeFault,
     Wire,
     is_untyped,
-    join_facts,
 )
 
 __all__ = [
@@ -41,7 +40,6 @@ __all__ = [
     "declare",
     "find_rule",
     "is_untyped",
-    "join_facts",
     "loop",
     "lower_graph",
     "lower_node",

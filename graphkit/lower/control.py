@@ -9,7 +9,7 @@ from graphkit.ir import Fact, Graph, Node, ValueInfo
 from graphkit.lower.builder import Builder
 from graphkit.lower.emitter import Block
 from graphkit.lower.mutations import Changes
-from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire, join_facts, next_serial
+from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire, next_serial
 
 _MAX_ROUNDS = 32
 _FLAG = Fact("bool", ())
@@ -228,7 +228,7 @@ def _join(b: Builder, plan: Any, operand: Any) -> Any:
         return _Port(replace((other if plan.empty else plan).fact, members=None, items=None), False)
     if len({plan.fact.dtype, other.fact.dtype} - {None}) > 1:
         raise ShapeFault(f"a value is {plan.fact} on one path and {other.fact} on another")
-    fact = join_facts(plan.fact, other.fact)
+    fact = plan.fact.join(other.fact)
     return _Port(replace(fact, dtype=plan.fact.dtype or other.fact.dtype), plan.scalar and other.scalar)
 
 

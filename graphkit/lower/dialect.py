@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphkit.ir import UNKNOWN, Fact, Node, Value, ValueInfo, dtypes
 from graphkit.lower.registry import LoweringRule, find_rule
-from graphkit.lower.wires import CannotLower, Wire, join_facts
+from graphkit.lower.wires import CannotLower, Wire
 
 if TYPE_CHECKING:
     from graphkit.lower.builder import Builder
@@ -66,7 +66,7 @@ class Dialect:
         members = tuple(self.fact(member) for member in operand)
         if isinstance(operand, tuple):
             return Fact(container=("opaque",), members=members)
-        common = reduce(join_facts, members) if members else UNKNOWN
+        common = reduce(Fact.join, members) if members else UNKNOWN
         return Fact(common.dtype, common.shape, None, ("sequence", *common.container), members)
 
     def wire(self, b: Builder, operand: Any, like: Fact = UNKNOWN) -> Wire:

@@ -9,7 +9,7 @@ from graphkit.ir import Conflict, Document, Fact, Graph, Namespace, Node, Tensor
 from graphkit.lower.builder import Builder
 from graphkit.lower.dialect import Dialect, declaration
 from graphkit.lower.emitter import Oracle
-from graphkit.lower.wires import CannotLower, Wire, is_untyped, join_facts
+from graphkit.lower.wires import CannotLower, Wire, is_untyped
 
 _DIALECTS = {"netdef": ("caffe2.dialect", "Caffe2"), "jit": ("aten.dialect", "TorchScript")}
 _SOURCES = {"caffe2": "netdef", "aten": "jit", "prim": "jit", "quantized": "jit"}
@@ -64,7 +64,7 @@ def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
     wires: dict[Value, Wire] = {}
     for value, operand in b.bindings:
         fact = b.dialect.fact(operand)
-        facts[value] = join_facts(facts[value], fact) if value in facts else fact
+        facts[value] = facts[value].join(fact) if value in facts else fact
         if isinstance(operand, Wire):
             wires[value] = operand
     for value in b.wiring.values():

@@ -77,23 +77,3 @@ class Wire:
 def is_untyped(fact: Fact) -> bool:
     """Whether too little is known to declare an input of an ONNX model."""
     return fact.dtype is None or (fact.shape is None and not fact.container)
-
-
-def join_facts(first: Fact, second: Fact) -> Fact:
-    """What holds of a value that is either of the two."""
-    if first == second:
-        return first
-    if first.container != second.container:
-        return Fact()
-    shape = None
-    if first.shape is not None and second.shape is not None and first.rank == second.rank:
-        shape = _common(first.shape, second.shape)
-    items = None
-    if first.items is not None and second.items is not None and first.shape == second.shape:
-        items = _common(first.items, second.items)
-        items = items if any(item is not None for item in items) else None
-    return Fact(first.dtype if first.dtype == second.dtype else None, shape, items, first.container)
-
-
-def _common(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(left if left == right else None for left, right in zip(first, second, strict=False))

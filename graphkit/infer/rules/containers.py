@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from graphkit.infer import items
 from graphkit.infer.call import ABSENT, Call, scalar_of, size_of, sizes_of, with_dim
-from graphkit.infer.merging import join, length_of, with_length
+from graphkit.infer.merging import length_of, with_length
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype, dtype_attribute
 from graphkit.ir import UNKNOWN, Dim, Fact
@@ -17,7 +17,7 @@ _SEQUENCE = ("sequence",)
 
 
 def _sequence(dtype: str | None, members: Sequence[Fact]) -> Fact:
-    shape = functools.reduce(join, [Fact(dtype, member.shape) for member in members]).shape if members else None
+    shape = functools.reduce(Fact.join, [Fact(dtype, member.shape) for member in members]).shape if members else None
     if len(members) > MAX_TRACKED_ELEMENTS:
         return with_length(Fact(dtype, shape, container=_SEQUENCE), len(members))
     return Fact(dtype, shape, None, _SEQUENCE, tuple(members))
@@ -49,7 +49,7 @@ def sequence_insert(call: Call, sequence: Fact, tensor: Fact) -> Fact:
     dtype, members = sequence.dtype or tensor.dtype, sequence.members
     if members is not None and (place := _position(call, 2, len(members), len(members), 1)) is not None:
         return _sequence(dtype, (*members[:place], replace(tensor), *members[place:]))
-    shape = tensor.shape if members == () else join(Fact(dtype, sequence.shape), Fact(dtype, tensor.shape)).shape
+    shape = tensor.shape if members == () else Fact(dtype, sequence.shape).join(Fact(dtype, tensor.shape)).shape
     return with_length(Fact(dtype, shape, container=_SEQUENCE), add(length_of(sequence), 1))
 
 

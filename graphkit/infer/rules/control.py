@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of
-from graphkit.infer.merging import join, length_of, map_sizes, with_length
+from graphkit.infer.merging import length_of, map_sizes, with_length
 from graphkit.infer.registry import rule
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope, Shape
 from graphkit.ir.dims import add, lowest, maximum, mul, provably_differ, sub
@@ -99,7 +99,7 @@ def _widen(before: Fact, after: Fact) -> Fact:
     """A carried value keeps its element type, whatever a faulty body makes of it."""
     if after.dtype is None and after.shape is None:
         return Fact(before.dtype, container=before.container)
-    joined = join(before, after)
+    joined = before.join(after)
     return joined if joined.dtype == before.dtype else replace(joined, dtype=before.dtype)
 
 
@@ -116,7 +116,7 @@ def branch(call: Call, condition: Fact) -> list[Fact]:
 
 def _either(left: Fact, right: Fact) -> Fact:
     """Both branches must give one element type, so one that is known is the type of both."""
-    joined = join(left, right)
+    joined = left.join(right)
     if None in (left.dtype, right.dtype) and (left.dtype or right.dtype):
         known = left if left.dtype else right
         return Fact(known.dtype, joined.shape, container=known.container)
@@ -200,7 +200,7 @@ def _unroll(
             else Fact(before.dtype or after.dtype, after.shape, None, after.container)
             for before, after in zip(state, results, strict=False)
         ]
-        scanned = list(map(join, scanned, results[len(state) :])) if trip else results[len(state) :]
+        scanned = list(map(Fact.join, scanned, results[len(state) :])) if trip else results[len(state) :]
         if goes_on[-1] is None and trip + 1 < most:
             return None
         if not goes_on[-1]:

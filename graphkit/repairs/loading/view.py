@@ -10,7 +10,6 @@ from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.call import ABSENT
 from graphkit.infer.constants import is_overridable
 from graphkit.infer.fallback import Objection, onnx_inference
-from graphkit.infer.merging import join
 from graphkit.ir import UNKNOWN, Attribute, Dim, Fact, Node, Scope, Shape, Value
 from graphkit.ir.lists import PackedList
 from graphkit.limits import MAX_FOLDED_BYTES
@@ -78,7 +77,9 @@ class LoadView:
         for child in children:
             self._walk(child)
         if node.op == "If" and len(children) == 2:
-            return list(map(join, *([self._facts.get(value, UNKNOWN) for value in one.results] for one in children)))
+            return list(
+                map(Fact.join, *([self._facts.get(value, UNKNOWN) for value in one.results] for one in children))
+            )
         operands = [ABSENT if value is None else self._facts.get(value, UNKNOWN) for value in self._wiring.reads[node]]
         found = self.infer(node, operands)
         return [] if isinstance(found, Objection) else found
