@@ -337,4 +337,4 @@ def _conflict(call: Call, node: Node, code: str, message: str, operands: tuple[i
     shown = [position for position in dict.fromkeys(operands) if call.operand(position) is not ABSENT][:4]
     sources = [f"{node.inputs[place]!r} is {call.inputs[place]}{call.context.source(place)}" for place in shown]
     text = f"{node.label}: {message}" + (f". {'; '.join(sources)}" if sources else "")
-    return Conflict(code, text, node, tuple(node.inputs[position] for position in shown))
+    return Conflict(code, text, node, tuple(node.inputs[position] for position in shown), reason=message)

@@ -6,7 +6,7 @@ from graphkit.errors import INTERNAL_ERROR
 from graphkit.infer.analysis import Analysis, Origin
 from graphkit.infer.driver import infer_node
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import Conflict, Document, Expr, Fact, Node, Value, Wiring
+from graphkit.ir import Document, Expr, Fact, Node, Value, Wiring
 from graphkit.lower import LOWERED_OPSET, Lowered, Oracle, lower_graph
 
 _OPSETS = {"": LOWERED_OPSET}
@@ -20,15 +20,9 @@ def make_oracle(symbols: Symbols | None = None) -> Oracle:
         inferred, conflicts = infer_node(node, facts, _OPSETS, symbols)
         if crashes := [conflict.message for conflict in conflicts if conflict.code == INTERNAL_ERROR]:
             raise RuntimeError(crashes[0])  # The walk reports it at the node that is being lowered.
-        return inferred, [_objection(conflict) for conflict in conflicts if conflict.severity == "error"]
+        return inferred, [conflict.reason for conflict in conflicts if conflict.severity == "error"]
 
     return oracle
-
-
-def _objection(conflict: Conflict) -> str:
-    """The message without the emitted node and its operands, whose names mean nothing to the user."""
-    message = conflict.message.removeprefix(f"{conflict.node.label}: " if conflict.node else "")
-    return message.partition(f". {conflict.values[0]!r} is ")[0] if conflict.values else message
 
 
 def lower_document(wiring: Wiring, symbols: Symbols | None = None) -> Lowered:

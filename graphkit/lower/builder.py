@@ -66,9 +66,11 @@ class Builder(Emitter):
         """After an in-place operator: every value bound to the object `old` now means `new`. Return the result."""
         return self.mutations.rebind(old, new)
 
-    def report(self, code: str, message: str, values: Iterable[str] = (), severity: Severity = "error") -> None:
+    def report(
+        self, code: str, message: str, values: Iterable[str] = (), severity: Severity = "error", reason: str = ""
+    ) -> None:
         """Records a problem at the node being lowered, and goes on."""
-        self.problems.append(Conflict(code, message, self.node, tuple(values), severity))
+        self.problems.append(Conflict(code, message, self.node, tuple(values), severity, reason))
 
     def operand(self, value: Value | None) -> Any:
         """What a value of the foreign graph is now."""
@@ -169,7 +171,8 @@ class Builder(Emitter):
         facts = {value.name: self.dialect.fact(self.operand(value)) for value in self.wiring.reads[self.node] if value}
         tensors = [name for name, fact in facts.items() if fact.shape is not None and not fact.container][:6]
         given = "; ".join(f"{name!r} is {facts[name]}" for name in tensors)
-        self.report(ShapeFault.code, f"{self.node.label}: {fault}" + (f". {given}" if given else ""), tensors)
+        reason = f"{fault}. {given}" if given else fault
+        self.report(ShapeFault.code, f"{self.node.label}: {reason}", tensors, reason=reason)
 
     def _inspect(self, node: Node) -> None:
         # In an ONNX graph, wrong dtypes are for the repairs to find.
@@ -177,7 +180,7 @@ class Builder(Emitter):
             return
         if fault := type_fault(node, self.facts):
             if not any(value.producer in self._mistyped for value in self.wiring.needs(self.node)):
-                self.report(CannotLower.code, f"{self.node.label} cannot be lowered: {fault}")
+                self.report(CannotLower.code, f"{self.node.label} cannot be lowered: {fault}", reason=fault)
             self._mistyped.add(self.node)
             self.incomplete = True
 
@@ -193,9 +196,11 @@ class Builder(Emitter):
             return
         elif isinstance(error, GraphkitError):
             if not (isinstance(error, NotKnown) and self._in_doubt(node)):
-                self.report(getattr(error, "code", CannotLower.code), f"{node.label} cannot be lowered: {error}")
+                code = getattr(error, "code", CannotLower.code)
+                self.report(code, f"{node.label} cannot be lowered: {error}", reason=str(error))
         elif not _accepts(rule, operands):
-            self.report(Malformed.code, f"{node.label} cannot take {len(operands)} operands")
+            reason = f"cannot take {len(operands)} operands"
+            self.report(Malformed.code, f"{node.label} {reason}", reason=reason)
         else:
             self.report(INTERNAL_ERROR, bug_report(f"lowering {node.label}", error))
 

@@ -115,3 +115,9 @@ def test_no_malformed_node_raises():
     generator = random.Random(0)
     for domain, op in [*RULES, ("", "BitCast"), ("", "SwiGLU"), ("", "Crop"), ("", "ConstantFill")] * 8:
         check_nonsense(nonsense_document(generator, domain, op))
+
+
+def test_a_conflict_gives_its_reason_apart_from_its_node():
+    (conflict,) = analysis_of("g (float[2,3] x) => (y) { y = MatMul(x, x) }").conflicts
+    assert conflict.reason == "cannot multiply [2,3] by [2,3]: the inner sizes are 3 and 2"
+    assert conflict.message.startswith(f"{conflict.node.label}: {conflict.reason}. 'x' is float32[2,3]")

@@ -34,9 +34,8 @@ def state(b: Builder) -> State:
 
 def report_once(b: Builder, code: str, reason: str, severity: Severity) -> None:
     """One finding for each reason, at the first node that has it, however many layers repeat it."""
-    ending = f", and any like it: {reason}"
-    if b.node and not any(problem.code == code and problem.message.endswith(ending) for problem in b.problems):
-        b.report(code, f"{b.node.label}{ending}", b.node.outputs, severity)
+    if b.node and not any((problem.code, problem.reason) == (code, reason) for problem in b.problems):
+        b.report(code, f"{b.node.label}, and any like it: {reason}", b.node.outputs, severity, reason)
 
 
 def has_convolutions(b: Builder) -> bool:

@@ -78,8 +78,8 @@ def by_lowering(node: Node, rewriter: Rewriter) -> Draft:
         node = replace(node, outputs=tuple(name if rewriter.is_read(name) else "" for name in node.outputs))
     lowered = lower_node(node, [rewriter[name] for name in node.inputs], make_oracle(), rewriter.names)
     if not lowered.complete:
-        cause = lowered.problems[0].message if lowered.problems else "too little is known of its inputs' types"
-        raise Refusal(cause.removeprefix(node.label).removeprefix(" cannot be lowered").lstrip(": "))
+        causes = (problem.reason or problem.message for problem in lowered.problems)
+        raise Refusal(next(causes, "too little is known of its inputs' types"))
     written = {name for one in lowered.nodes for name in one.outputs}
     names: dict[str, str] = {}
     copies = []
