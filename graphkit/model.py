@@ -274,17 +274,21 @@ def verify(
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float = 120,
+    runtime: str | tuple[str, str] = "onnxruntime",
 ) -> "VerificationView":
     """Runs both models and compares their outputs; `.status` is "same", "different" or "not compared".
 
     Inputs that are not given are seeded, with `sizes` for named dims. `expected` outputs take the place of `before`'s.
+    `runtime` names the runtime of both models, or is a pair with one for each.
     """
     from graphkit.display import VerificationView
     from graphkit.verification import verify as verify_analyses
 
     before, after = load(before), load(after)
     feeding = {"inputs": inputs, "expected": expected, "seed": seed, "sizes": sizes}
-    result = verify_analyses(before._analysis, after._analysis, rtol=rtol, atol=atol, timeout=timeout, **feeding)
+    result = verify_analyses(
+        before._analysis, after._analysis, rtol=rtol, atol=atol, timeout=timeout, runtime=runtime, **feeding
+    )
     return VerificationView(result, after._analysis)
 
 

@@ -1,1 +1,1 @@
-"""All that touches onnxruntime: what it supports, and running a model in a process of its own."""
+"""Running a model in a process of its own, the inputs to run it on, and what onnxruntime supports."""

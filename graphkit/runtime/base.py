@@ -1,11 +1,11 @@
-"""What is asked of a judge, and what comes back."""
+"""What a runtime is, what is asked of it, and what comes back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 Feeds: TypeAlias = Mapping[str, Any]
-Judge: TypeAlias = Literal["onnxruntime", "reference"]
 # A node's row among all nodes, and the position of one of its outputs. Unlike a name, it is never ambiguous.
 Probe: TypeAlias = tuple[int, int]
 
@@ -28,3 +28,14 @@ class Run:
     outputs: list[Any]
     probes: dict[Probe, list[Any]] = field(default_factory=dict)
     sample_by_sample: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Runtime:
+    """`load(path, probes, optimize)` opens an ONNX file, in the worker process, and gives a function that runs it.
+
+    Both raise GraphkitError where the runtime refuses the model, and LimitError for a cause that is not the model's.
+    """
+
+    name: str
+    load: Callable[[Path, Sequence[Probe], bool], Callable[[Feeds], Run]]

@@ -1,4 +1,4 @@
-"""What the installed onnxruntime supports on the CPU, asked of its own registry. No user's model is run here."""
+"""What the installed onnxruntime supports on the CPU, asked of its own registry; and how its sessions are opened."""
 
 import os
 from collections import defaultdict
@@ -10,6 +10,7 @@ from typing import Any
 import onnx
 
 _OPEN_ENDED = 2**31 - 1
+_IDENTITY = "g (float[1] x) => (float[1] y) { y = Identity (x) }"
 # The registry lists these types, but the kernels answer "does not support double yet" when they are run.
 _ONLY_REGISTERED = {("", "GRU"): {"tensor(double)"}, ("", "LSTM"): {"tensor(double)"}}
 
@@ -33,6 +34,28 @@ def _runtime() -> Any:
     import onnxruntime
 
     return onnxruntime
+
+
+def open_session(model: str | bytes, optimize: bool = False) -> Any:
+    """Of a file, or of the bytes of a small model. A user's model is opened only in the worker process."""
+    onnxruntime = _runtime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if isinstance(model, bytes):
+        options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+
+def refuses(text: str, optimize: bool = False) -> bool:
+    """Whether the runtime fails to load a model of our own, written in ONNX's text syntax."""
+    try:
+        open_session(onnx.parser.parse_model(text).SerializeToString(), optimize)
+    except (_registry().Fail, _registry().InvalidArgument):
+        return True
+    return False
 
 
 def _registry() -> Any:
@@ -114,24 +137,9 @@ def _max_opsets() -> dict[str, int]:
 
 @cache
 def max_ir_version() -> int:
-    """The runtime does not list this, so it is handed a model of one Identity with ever higher stamps."""
+    """The runtime does not list this, so it is handed a model of one Identity with ever lower IR versions."""
     version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", 13)])
     for newer in range(onnx.IR_VERSION + 1, version, -1):
-        if _loads_ir_version(newer):
+        if not refuses(f'<ir_version: {newer}, opset_import: ["": 13]> {_IDENTITY}'):
             return newer
     return version
-
-
-def _loads_ir_version(version: int) -> bool:
-    onnxruntime = _runtime()
-    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
-    graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["x"], ["y"])], "probe", [x], [y])
-    model = onnx.helper.make_model(graph, ir_version=version, opset_imports=[onnx.helper.make_opsetid("", 13)])
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    try:
-        onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    except (_registry().Fail, _registry().InvalidArgument):
-        return False
-    return True

@@ -2,8 +2,6 @@
 
 from functools import cache
 
-import onnx
-
 from graphkit.runtime import kernels
 
 _HEADER = '<ir_version: 10, opset_import: ["": 21]>'
@@ -32,14 +30,4 @@ def loses_outer_weights() -> bool:
 
 
 def _refuses(graph: str) -> bool:
-    if (kernels.max_opset() or 0) < 21:
-        return False
-    from onnxruntime.capi.onnxruntime_pybind11_state import Fail
-
-    from graphkit.runtime.backends.onnxruntime import open_session
-
-    try:
-        open_session(onnx.parser.parse_model(_HEADER + graph).SerializeToString(), optimize=True)
-    except Fail:
-        return True
-    return False
+    return (kernels.max_opset() or 0) >= 21 and kernels.refuses(_HEADER + graph, optimize=True)

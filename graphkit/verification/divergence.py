@@ -9,7 +9,8 @@ import numpy as np
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.ir import Value, Wiring
-from graphkit.runtime.base import Failure, Feeds, Judge, Probe
+from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
+from graphkit.runtime.base import Failure, Feeds, Probe
 from graphkit.runtime.process import isolated
 from graphkit.runtime.staging import StagedModel
 from graphkit.verification.tolerance import Status, Tolerance, closeness
@@ -19,10 +20,9 @@ _SAMPLED = 2**14
 
 @dataclass(frozen=True, slots=True)
 class Execution:
-    """One model, how it is run, and on what."""
+    """One model in its runtime, and what it is run on."""
 
     model: StagedModel
-    judge: Judge
     feeds: Feeds
 
 
@@ -45,7 +45,8 @@ def first_divergence(
         return found
     # onnxruntime cannot show values inside a body, so both models are stepped through by the reference.
     inside = [value for value in _upstream(wiring, [found], set(), enter_bodies=True) if value.scope is not wiring.main]
-    verdicts = search.differences(replace(before, judge="reference"), replace(after, judge="reference"), inside)
+    before, after = (replace(side, model=side.model.on(REFERENCE)) for side in (before, after))
+    verdicts = search.differences(before, after, inside)
     trail = _upstream(wiring, [found], {value for value, differs in verdicts.items() if not differs}, enter_bodies=True)
     on_trail = set(trail)
     return next((value for value, differs in verdicts.items() if differs and value in on_trail), found)
@@ -106,8 +107,8 @@ def _differences(
     before: Execution, after: Execution, pairs: dict[Probe, Probe], tolerance: Tolerance
 ) -> dict[Probe, bool]:
     """Runs in the separate process, so that every intermediate tensor stays there."""
-    (old,) = before.model.run_here(before.judge, [before.feeds], list(pairs.values()))
-    (new,) = after.model.run_here(after.judge, [after.feeds], list(pairs))
+    (old,) = before.model.run_here([before.feeds], list(pairs.values()))
+    (new,) = after.model.run_here([after.feeds], list(pairs))
     if isinstance(old, Failure) or isinstance(new, Failure):
         return {}
     first_wrong_visit: dict[Probe, int] = {}

@@ -1,65 +1,72 @@
-"""Getting results out of one model: from onnxruntime if it will, else by the model's intended meaning."""
+"""Getting results out of one model: from its runtime if that will, else by the model's intended meaning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphkit.infer.analysis import Analysis
 from graphkit.repairs import diagnose
 from graphkit.rewrite.finding import Finding
-from graphkit.runtime.base import Failure, Feeds, Judge, Run
+from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
+from graphkit.runtime.base import Failure, Feeds, Run, Runtime
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.staging import StagedModel
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """`refusal` is what onnxruntime said, if it did not run the model. `run` is None if no judge could."""
+    """`refusal` is what the `chosen` runtime said, if it did not run the model, and `failure` what the reference said.
+
+    `run` is None if neither ran it.
+    """
 
     run: Run | None
-    judge: Judge
+    chosen: Runtime
     refusal: Failure | None = None
     failure: Failure | None = None
 
     @property
+    def by_reference(self) -> bool:
+        """Whether the reference evaluator had to take over."""
+        return self.refusal is not None and (self.run or self.failure) is not None
+
+    @property
+    def runtime(self) -> Runtime:
+        return REFERENCE if self.by_reference else self.chosen
+
+    @property
     def hit_limit(self) -> bool:
-        return (self.failure or self.refusal or Failure("run", "")).stage == "limit"
+        last = self.failure or self.refusal
+        return last is not None and last.stage == "limit"
 
     def why_not(self) -> str:
-        said = [
-            f"{who}: {what.message}"
-            for who, what in (("onnxruntime", self.refusal), ("reference", self.failure))
-            if what
-        ]
-        return "; ".join(said) if len(said) > 1 else (self.refusal or self.failure or Failure("run", "")).message
+        if self.refusal and self.failure:
+            return f"{self.chosen.name}: {self.refusal.message}; {REFERENCE.name}: {self.failure.message}"
+        return self.refusal.message if self.refusal else ""
 
 
 def results_of(
     analysis: Analysis, model: StagedModel, trials: Sequence[Feeds], timeout: float, *, by_reference: bool = True
 ) -> list[Result]:
-    """A result for each trial. Without `by_reference`, onnxruntime's refusal is final."""
+    """A result for each trial. Without `by_reference`, the refusal of the model's runtime is final."""
     if not trials:
         return []
     if problem := model.problem or endless_loop(analysis, trials[0]):
-        return [Result(None, "onnxruntime", Failure("load" if model.problem else "limit", problem))] * len(trials)
+        return [Result(None, model.runtime, Failure("load" if model.problem else "limit", problem))] * len(trials)
     results = [
-        Result(None, "onnxruntime", run) if isinstance(run, Failure) else Result(run, "onnxruntime")
-        for run in model.run("onnxruntime", trials, timeout=timeout)
+        Result(None, model.runtime, run) if isinstance(run, Failure) else Result(run, model.runtime)
+        for run in model.run(trials, timeout=timeout)
     ]
     refused = [place for place, result in enumerate(results) if result.run is None and not result.hit_limit]
-    if refused and by_reference:
-        runs = model.run("reference", [trials[place] for place in refused], timeout=timeout)
+    if refused and by_reference and model.runtime is not REFERENCE:
+        runs = model.on(REFERENCE).run([trials[place] for place in refused], timeout=timeout)
         for place, run in zip(refused, runs, strict=True):
-            refusal = results[place].refusal
-            results[place] = (
-                Result(None, "reference", refusal, run)
-                if isinstance(run, Failure)
-                else Result(run, "reference", refusal)
-            )
+            result = results[place]
+            results[place] = replace(result, failure=run) if isinstance(run, Failure) else replace(result, run=run)
     return results
 
 
 def explaining_error(analysis: Analysis, *, repairable: bool) -> Finding | None:
-    """An error that `diagnose` has for a model which onnxruntime refuses.
+    """An error that `diagnose` has for a model which its runtime refuses.
 
     A `repairable` one is a step on the way: every error lies at a node, and has a pass that repairs it.
     """

@@ -9,7 +9,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
-from graphkit.runtime.base import Feeds
+from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.staging import staged
 from graphkit.verification.execution import Result, results_of
 from graphkit.verification.paths import Paths, with_outputs
@@ -18,11 +18,11 @@ from graphkit.verification.randomness import Randomness, as_random
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
 from graphkit.verification.user_arrays import read_expected
 from graphkit.verification.verdict import (
-    DOES_NOT_RUN,
     NotCompared,
     OutputResult,
     Verification,
     conclusion,
+    does_not_run,
     located,
     sentence,
     tolerance_caveats,
@@ -30,7 +30,13 @@ from graphkit.verification.verdict import (
 
 
 def against_expected(
-    before: Analysis, after: Analysis, inputs: Any, expected: Any, tolerance: Tolerance, timeout: float
+    before: Analysis,
+    after: Analysis,
+    inputs: Any,
+    expected: Any,
+    runtime: Runtime,
+    tolerance: Tolerance,
+    timeout: float,
 ) -> Verification:
     """`after` is an ONNX model. `before` only lends its names for the ports."""
     sets, wanted = _read(before, after, inputs, expected)
@@ -41,7 +47,7 @@ def against_expected(
     values = [value for value in places if any(value in arrays for arrays in wanted)]
     tolerances = {value: replace(tolerance, precision=paths.precision(value)) for value in values}
     randomness = Randomness(paths, values)
-    with staged(document) as model:
+    with staged(document, runtime) as model:
         results = results_of(after, model, sets, timeout)
         if failed := next((result for result in results if result.run is None), None):
             raise NotCompared(f"the second model cannot be run ({failed.why_not()})", refused=not failed.hit_limit)
@@ -51,7 +57,7 @@ def against_expected(
     rows |= {value: as_random(rows[value], value in varying) for value in randomness.reached}
     refusal = next((result.refusal for result in results if result.refusal), None)
     unchecked = [value for value in main.results if value not in rows]
-    gaps = [f"only by the reference, as onnxruntime refuses the model ({refusal.message})"] if refusal else []
+    gaps = [f"only by the reference, as {runtime.name} refuses the model ({refusal.message})"] if refusal else []
     gaps += ["expected= holds none of the model's outputs"] * (len(unchecked) == len(main.results))
     outputs = tuple(OutputResult.of(value.name, row) for value, row in rows.items())
     status, finding = conclusion(outputs, gaps, "the outputs given", len(sets))
@@ -64,7 +70,7 @@ def against_expected(
         "expected",
         outputs,
         sets[0],
-        warning=DOES_NOT_RUN * bool(refusal),
+        warning=does_not_run(runtime) if refusal else "",
         caveats=caveats,
     )
     for feeds, own in zip(sets, found, strict=True):

@@ -20,11 +20,11 @@ from graphkit.verification.steering import Steering, coverages
 from graphkit.verification.tolerance import Closeness, combined
 from graphkit.verification.trials import ModelPair, Trial
 from graphkit.verification.verdict import (
-    DOES_NOT_RUN,
     NotCompared,
     OutputResult,
     Verification,
     conclusion,
+    does_not_run,
     located,
     sentence,
     tolerance_caveats,
@@ -147,7 +147,8 @@ class _Evidence:
         elif refused and not error:
             assert refused[0].new.refusal is not None
             self._gaps.append(
-                f"only by the reference, as onnxruntime refuses the second ({refused[0].new.refusal.message})"
+                f"only by the reference, as {pair.new_model.runtime.name} refuses the second "
+                f"({refused[0].new.refusal.message})"
             )
         rows = self._rows(trials)
         outputs = tuple(self._outputs(rows))
@@ -157,19 +158,22 @@ class _Evidence:
             pair.after,
             status,
             finding,
-            "reference" if any(trial.old.judge == "reference" for trial in trials) else "onnxruntime",
+            next((trial for trial in trials if trial.old.by_reference), trials[0]).old.runtime.name,
             outputs,
             self._freed.feeds or trials[0].feeds,
-            warning=_warning(len(refused) == len(self._trials), error) if refused else "",
+            warning=_warning(pair, len(refused) == len(self._trials), error) if refused else "",
             caveats=tuple(map(sentence, self._caveats(trials))),
         )
         return self._with_divergence(verification, trials, rows)
 
     def _broken(self, detail: str, feeds: Feeds, *, everywhere: bool) -> Verification:
-        """A model that onnxruntime ran and now refuses has changed, whatever its numbers would be."""
-        pair, finding = self._pair, f"onnxruntime runs the first model but not the second{detail}."
-        warning = _warning(everywhere)
-        return Verification(pair.before, pair.after, "different", finding, "onnxruntime", inputs=feeds, warning=warning)
+        """A model that ran and is now refused has changed, whatever its numbers would be."""
+        pair = self._pair
+        first, second = pair.old_model.runtime.name, pair.new_model.runtime.name
+        but = "not" if second == first else f"{second} does not run"
+        finding = f"{first} runs the first model but {but} the second{detail}."
+        warning = _warning(pair, everywhere)
+        return Verification(pair.before, pair.after, "different", finding, first, inputs=feeds, warning=warning)
 
     def _rows(self, trials: list[Trial]) -> list[Closeness]:
         pair, first = self._pair, trials[0]
@@ -207,7 +211,7 @@ class _Evidence:
         for which, results in (("first", [t.old for t in trials]), ("second", [t.new for t in trials])):
             if run := next((result.run for result in results if result.refusal), None):
                 how = "one sample at a time" if run.sample_by_sample else "by its intended meaning"
-                yield f"onnxruntime refuses the {which} model, so the reference evaluated it {how}"
+                yield f"{results[0].chosen.name} refuses the {which} model, so the reference evaluated it {how}"
         yield from tolerance_caveats(zip((old for old, _ in pair.outputs.pairs), pair.tolerances, strict=True))
 
     def _with_divergence(self, verification: Verification, trials: list[Trial], rows: list[Closeness]) -> Verification:
@@ -216,8 +220,8 @@ class _Evidence:
             if wrong := [row for row, own in enumerate(trial.rows) if own.status == rows[row].status == "different"]:
                 value = first_divergence(
                     pair.matching,
-                    Execution(pair.old_model, trial.old.judge, pair.inputs.own(trial.feeds)),
-                    Execution(pair.new_model, trial.new.judge, trial.new_feeds),
+                    Execution(pair.old_model.on(trial.old.runtime), pair.inputs.own(trial.feeds)),
+                    Execution(pair.new_model.on(trial.new.runtime), trial.new_feeds),
                     [pair.outputs.pairs[row][1] for row in wrong],
                     pair.tolerances[wrong[0]],
                     pair.timeout,
@@ -227,9 +231,9 @@ class _Evidence:
         return verification
 
 
-def _warning(everywhere: bool, error: Finding | None = None) -> str:
+def _warning(pair: ModelPair, everywhere: bool, error: Finding | None = None) -> str:
     cause = f": {error.message}" if error else ""
-    return f"{DOES_NOT_RUN.removesuffix('.')}{'' if everywhere else ' on some inputs'}{cause}."
+    return does_not_run(pair.new_model.runtime, f"{'' if everywhere else ' on some inputs'}{cause}")
 
 
 def _shapes(feeds: Feeds) -> str:

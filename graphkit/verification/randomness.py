@@ -40,7 +40,7 @@ class Randomness:
         """The outputs that do change when the run that gave `result` is repeated."""
         if not self.reached or result.run is None:
             return set()
-        runs, first = model.run(result.judge, [feeds] * _REPEATS, timeout=timeout), result.run.outputs
+        runs, first = model.on(result.runtime).run([feeds] * _REPEATS, timeout=timeout), result.run.outputs
         return {
             value
             for value, place in places.items()

@@ -129,9 +129,9 @@ class _Trial:
         runs: list[Run] = []
         failures: list[Failure] = []
         for number, trials in enumerate(rounds):
-            results = model.run("onnxruntime", trials, timeout=self._timeout, optimize=optimize)
+            results = model.run(trials, timeout=self._timeout, optimize=optimize)
             if number == 0 and isinstance(results[0], Failure) and results[0].stage == "crash":
-                (load,) = model.run("onnxruntime", _LOAD_ONLY, timeout=self._timeout, optimize=optimize)
+                (load,) = model.run(_LOAD_ONLY, timeout=self._timeout, optimize=optimize)
                 if isinstance(load, Failure) and load.stage == "crash":
                     return [], [replace(load, stage="load")]
             runs += [result for result in results if isinstance(result, Run)]

@@ -51,7 +51,7 @@ class ChangedWeight:
     def bears_on(self, pair: ModelPair, trials: Sequence[Trial]) -> bool:
         """Whether any output of the trials moves with it."""
         sets = [trial.new_feeds for trial in trials]
-        with staged(self._exaggerated(pair.after.document)) as model:
+        with staged(self._exaggerated(pair.after.document), pair.new_model.runtime) as model:
             results = results_of(pair.after, model, sets, pair.timeout)
         places = [pair.new_places[new] for row, (_, new) in enumerate(pair.outputs.pairs) if not pair.is_random(row)]
         for plain, moved in zip(pair.run_second(sets), results, strict=True):

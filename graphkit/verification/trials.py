@@ -10,7 +10,7 @@ import numpy as np
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.runtime.base import Feeds, Run
+from graphkit.runtime.base import Feeds, Run, Runtime
 from graphkit.runtime.staging import staged
 from graphkit.verification.execution import Result, results_of
 from graphkit.verification.paths import Paths, with_outputs
@@ -52,7 +52,13 @@ class ModelPair:
     """Two ONNX models with their ports paired, staged for as long as `stack` is open."""
 
     def __init__(
-        self, before: Analysis, after: Analysis, tolerance: Tolerance, timeout: float, stack: ExitStack
+        self,
+        before: Analysis,
+        after: Analysis,
+        runtimes: Sequence[Runtime],
+        tolerance: Tolerance,
+        timeout: float,
+        stack: ExitStack,
     ) -> None:
         self.before, self.after, self.timeout, self.stack = before, after, timeout, stack
         self.matching = Matching(before, after)
@@ -66,8 +72,8 @@ class ModelPair:
         shown += [value for value in dict.fromkeys([*olds, *self.inputs.cuts.values()]) if value not in shown]
         self.old_places = {value: place for place, value in enumerate(shown)}
         self.new_places = {value: place for place, value in enumerate(after.wiring.main.results)}
-        self.old_model = stack.enter_context(staged(with_outputs(before, shown)))
-        self.new_model = stack.enter_context(staged(after.document))
+        self.old_model = stack.enter_context(staged(with_outputs(before, shown), runtimes[0]))
+        self.new_model = stack.enter_context(staged(after.document, runtimes[1]))
         self._old_by_reference = self._new_by_reference = False
 
     def is_random(self, row: int) -> bool:
@@ -120,7 +126,7 @@ class ModelPair:
         trials = self._trials(sets, olds, by_reference=self._new_by_reference)
 
         def counts(trial: Trial) -> bool:
-            if "reference" in (trial.old.judge, trial.new.judge) and _has_empty_axis(trial.feeds):
+            if (trial.old.by_reference or trial.new.by_reference) and _has_empty_axis(trial.feeds):
                 return False
             return trial.old.refusal is None or trial.new.run is not None
 
@@ -143,11 +149,11 @@ class ModelPair:
         for (first, second), tolerance in zip(self.outputs.pairs, self.tolerances, strict=True):
             want, got = old.run.outputs[self.old_places[first]], new.run.outputs[self.new_places[second]]
             same_dtype = True
-            if "reference" in (old.judge, new.judge):
+            if old.by_reference or new.by_reference:
                 # In a broken model, an output may be meant to have its declared type, or any that it is computed in.
                 port = first.scope.declared.get(first.name)
                 declared = port and port.type.dtype
-                same_dtype = new.judge == "onnxruntime" and _dtype_of(want) == declared
+                same_dtype = not new.by_reference and _dtype_of(want) == declared
                 if declared and _dtype_of(got) == declared and _dtype_of(want):
                     with np.errstate(all="ignore"):
                         want = want.astype(got.dtype)
@@ -156,7 +162,7 @@ class ModelPair:
 
 
 def _fair(trials: list[Trial]) -> list[Trial]:
-    """Where onnxruntime runs the first model on some seeded sets, one that it refuses in both is at fault itself."""
+    """Where its runtime runs the first model on some seeded sets, one that it refuses in both is at fault itself."""
     if all(trial.old.refusal for trial in trials):
         return trials
     return [trial for trial in trials if not (trial.old.refusal and trial.new.refusal)]

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import counted, listed
-from graphkit.runtime.base import Feeds
+from graphkit.runtime.base import Feeds, Runtime
 from graphkit.verification.tolerance import Closeness, Status, Tolerance
 
 if TYPE_CHECKING:
     import pandas as pd
-
-DOES_NOT_RUN = "The second model does not run in onnxruntime."
 
 
 class OutputResult(NamedTuple):
@@ -33,16 +31,17 @@ class OutputResult(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification:
-    """`judge` is where the outputs to match came from; `inputs` are those on which the models differed, if they did.
+    """`judge` is where the outputs to match came from: a runtime's name, or "expected".
 
-    `warning` says that the second model does not run, which every display puts first. `caveats` limit the status.
+    `inputs` are those on which the models differed, if they did. `warning` says that the second model does not run,
+    which every display puts first. `caveats` limit the status.
     """
 
     before: Analysis
     after: Analysis
     status: Status
     finding: str
-    judge: Literal["onnxruntime", "reference", "expected"] | None = None
+    judge: str | None = None
     outputs: tuple[OutputResult, ...] = ()
     inputs: Feeds = field(default_factory=dict)
     first_divergence: str | None = None
@@ -69,7 +68,7 @@ class Verification:
 
 
 class NotCompared(Exception):
-    """Ends a verification early, with the reason. `refused` tells that onnxruntime refused the second model."""
+    """Ends a verification early, with the reason. `refused` tells that its runtime refused the second model."""
 
     def __init__(self, reason: str, *, refused: bool = False) -> None:
         super().__init__(reason)
@@ -103,6 +102,10 @@ def located(value: Value, *others: Value) -> dict[str, Any]:
     """Fields for the first divergence: its name, and the nodes that write it in the graphs as the user has them."""
     uids = dict.fromkeys(written.producer.uid for written in (value, *others) if written.producer)
     return {"first_divergence": value.name, "divergent_uids": tuple(uids)}
+
+
+def does_not_run(runtime: Runtime, detail: str = "") -> str:
+    return f"The second model does not run in {runtime.name}{detail}."
 
 
 def sentence(text: str) -> str:

@@ -11,12 +11,14 @@ from graphkit.convert import convert
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.runtime.staging import DEFAULT_TIMEOUT
+from graphkit.runtime.backends import runtime_named
+from graphkit.runtime.base import Runtime
+from graphkit.runtime.staging import DEFAULT_RUNTIME, DEFAULT_TIMEOUT
 from graphkit.verification.expected import against_expected
 from graphkit.verification.original import against_original
 from graphkit.verification.tolerance import Tolerance
 from graphkit.verification.trials import ModelPair
-from graphkit.verification.verdict import DOES_NOT_RUN, NotCompared, Verification, located, sentence
+from graphkit.verification.verdict import NotCompared, Verification, does_not_run, located, sentence
 from graphkit.verification.workload import refuse_huge_results
 
 
@@ -31,26 +33,37 @@ def verify(
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    runtime: str | tuple[str, str] = DEFAULT_RUNTIME.name,
 ) -> Verification:
     """Inputs that are not given are seeded, with `sizes` for named dims. `expected` outputs take `before`'s place."""
     _check_options(seed, sizes, rtol=rtol or 0, atol=atol or 0, timeout=timeout)
-    tolerance = Tolerance(rtol, atol)
+    tolerance, runtimes = Tolerance(rtol, atol), _runtimes(runtime)
     try:
         runnable = _lowered(after)
         for analysis in (before, runnable):
             refuse_huge_results(analysis)
         if expected is not None:
-            return _as_given(against_expected(before, runnable, inputs, expected, tolerance, float(timeout)), after)
+            found = against_expected(before, runnable, inputs, expected, runtimes[1], tolerance, float(timeout))
+            return _as_given(found, after)
         if before.document.dialect != "onnx" or (runnable is not after and Matching(before, after).is_lowering):
             raise NotCompared(
                 "a TorchScript or Caffe2 graph runs only as its own lowering, which would be its own judge; "
                 "give inputs= and expected= from the original framework"
             )
         with ExitStack() as stack:
-            pair = ModelPair(before, runnable, tolerance, float(timeout), stack)
+            pair = ModelPair(before, runnable, runtimes, tolerance, float(timeout), stack)
             return _as_given(against_original(pair, inputs, int(seed), sizes or {}), after)
     except NotCompared as stop:
-        return Verification(before, after, "not compared", sentence(str(stop)), warning=DOES_NOT_RUN * stop.refused)
+        warning = does_not_run(runtimes[1]) if stop.refused else ""
+        return Verification(before, after, "not compared", sentence(str(stop)), warning=warning)
+
+
+def _runtimes(runtime: object) -> list[Runtime]:
+    """The first model's and the second's."""
+    names = runtime if isinstance(runtime, tuple | list) else [runtime] * 2
+    if len(names) != 2:
+        raise GraphkitError(f"runtime= takes a name, or a pair with one for each model, not {runtime!r}")
+    return list(map(runtime_named, names))
 
 
 def _check_options(seed: int, sizes: Mapping[str, int] | None, **numbers: float) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from graphkit.formats import load_document
+from graphkit.runtime.backends import runtime_named
 from graphkit.runtime.staging import staged
 from tests.repairs.helpers import parse, run
 from tests.repairs.random_graphs import random_inputs, random_model
@@ -12,8 +13,8 @@ X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
 
 
 def evaluate(source, feeds):
-    with staged(load_document(source)) as model:
-        return model.run_here("reference", [feeds])[0]
+    with staged(load_document(source), runtime_named("reference")) as model:
+        return model.run_here([feeds])[0]
 
 
 def unary(body, opset):

@@ -1,7 +1,7 @@
 """A whole model, on all samples at once or, where its batch size is built in, on one at a time."""
 
-import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,61 +10,65 @@ import numpy as np
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.formats import load_document
 from graphkit.ir import Tensor, Value, Wiring
-from graphkit.runtime.base import Failure, Feeds, Probe, Run
+from graphkit.runtime.base import Feeds, Probe, Run
 from graphkit.runtime.reference.interpreter import Interpreter
 
 _MAX_BUILT_IN_BATCH = 256
 _BATCHES_TRIED = 3
 
 
-def run_by_reference(path: str, trials: Sequence[Feeds], probes: Sequence[Probe]) -> list[Run | Failure]:
-    wiring = Wiring(load_document(Path(path)))
-    interpreter = Interpreter(wiring, probes)
-    results: list[Run | Failure] = []
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        for feeds in trials:
-            try:
-                results.append(interpreter.run(feeds))
-            except LimitError as error:
-                return results + [Failure("limit", str(error))] * (len(trials) - len(results))
-            except GraphkitError as error:
-                results.append(_sample_by_sample(interpreter, wiring, feeds) or Failure("run", str(error)))
-    return results
+class Evaluator:
+    def __init__(self, path: Path, probes: Sequence[Probe]) -> None:
+        self._wiring = Wiring(load_document(path))
+        self._interpreter = Interpreter(self._wiring, probes)
+
+    def run(self, feeds: Feeds) -> Run:
+        try:
+            return self._interpreter.run(feeds)
+        except GraphkitError as error:
+            if isinstance(error, LimitError) or (run := self._sample_by_sample(feeds)) is None:
+                raise
+            return run
+
+    def _sample_by_sample(self, feeds: Feeds) -> Run | None:
+        """A model that declares any batch size but works at only one means: each sample on its own."""
+        batched = _batched_inputs(self._wiring, feeds)
+        if len({len(feeds[name]) for name in batched}) != 1 or not len(feeds[batched[0]]):
+            return None
+        for copies in _built_in_batches(self._wiring):
+            with suppress(GraphkitError):
+                runs = [
+                    self._interpreter.run({**feeds, **{name: feeds[name][[sample] * copies] for name in batched}})
+                    for sample in range(len(feeds[batched[0]]))
+                ]
+                if whole := self._joined_run(runs, _fed_by(self._wiring, batched), copies):
+                    return whole
+        return None
+
+    def _joined_run(self, runs: list[Run], per_sample: set[Value | None], copies: int) -> Run | None:
+        main, nodes = self._wiring.main, self._wiring.main.graph.nodes
+        outputs = [
+            _joined(parts, copies) if value in per_sample else parts[0]
+            for value, *parts in zip(main.results, *(run.outputs for run in runs), strict=True)
+        ]
+        if any(output is None for output in outputs):
+            return None
+        joined = {
+            (row, position): _joined([run.probes[row, position][0] for run in runs], copies)
+            for row, position in runs[0].probes
+            if row < len(nodes) and self._wiring.writes[nodes[row]][position] in per_sample
+        }
+        return Run(outputs, {key: [whole] for key, whole in joined.items() if whole is not None}, sample_by_sample=True)
 
 
-def _sample_by_sample(interpreter: Interpreter, wiring: Wiring, feeds: Feeds) -> Run | None:
-    """A model that declares any batch size but works at only one means: each sample on its own."""
-    batched = [
+def _batched_inputs(wiring: Wiring, feeds: Feeds) -> list[str]:
+    """The fed arrays whose first axis is declared with no fixed size."""
+    return [
         port.name
         for port in wiring.document.graph.inputs
         if port.type.shape and isinstance(feeds.get(port.name), np.ndarray) and feeds[port.name].ndim
         if not (isinstance(port.type.shape[0], int) and port.type.shape[0] > 0)
     ]
-    if len({len(feeds[name]) for name in batched}) != 1 or not len(feeds[batched[0]]):
-        return None
-    per_sample, nodes = _fed_by(wiring, batched), wiring.main.graph.nodes
-    for copies in _built_in_batches(wiring):
-        try:
-            runs = [
-                interpreter.run({**feeds, **{name: feeds[name][[sample] * copies] for name in batched}})
-                for sample in range(len(feeds[batched[0]]))
-            ]
-        except GraphkitError:
-            continue
-        outputs = [
-            _joined(parts, copies) if value in per_sample else parts[0]
-            for value, *parts in zip(wiring.main.results, *(run.outputs for run in runs), strict=True)
-        ]
-        if all(output is not None for output in outputs):
-            written = {key: wiring.writes[nodes[key[0]]][key[1]] for key in runs[0].probes if key[0] < len(nodes)}
-            joined = {
-                key: _joined([run.probes[key][0] for run in runs], copies)
-                for key, value in written.items()
-                if value in per_sample
-            }
-            probes = {key: [whole] for key, whole in joined.items() if whole is not None}
-            return Run(outputs, probes, sample_by_sample=True)
-    return None
 
 
 def _fed_by(wiring: Wiring, inputs: list[str]) -> set[Value | None]:

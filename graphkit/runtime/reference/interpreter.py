@@ -1,5 +1,6 @@
 """Walks a graph by its wiring, so that order, rewritten names and returned outer values are no obstacle."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,12 +42,13 @@ class Interpreter:
         # Nodes that no output needs are skipped, as their faults change no result.
         needed = self._needed(main)
         uses = Counter(value for node in needed for value in self._wiring.needs(node))
-        for node in needed:
-            self._evaluate(node)
-            for value in self._wiring.needs(node):
-                uses[value] -= 1
-                if not uses[value] and not value.returned:
-                    self._values.pop(value, None)
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            for node in needed:
+                self._evaluate(node)
+                for value in self._wiring.needs(node):
+                    uses[value] -= 1
+                    if not uses[value] and not value.returned:
+                        self._values.pop(value, None)
         return Run([self._read(value) for value in main.results], self._seen)
 
     def _needed(self, scope: Scope) -> list[Node]:

@@ -12,7 +12,6 @@ from onnx.reference import ReferenceEvaluator
 from graphkit.formats.onnx import node_proto
 from graphkit.ir import Attribute, Node, Tensor, dtypes
 from graphkit.runtime import kernels
-from graphkit.runtime.backends.onnxruntime import open_session
 from graphkit.runtime.reference.borrowed import borrowed_meaning
 from graphkit.runtime.reference.legacy import refuse_unknown_choices, restate
 from graphkit.runtime.reference.retired import retired_meaning
@@ -120,7 +119,7 @@ def _session(message: bytes, opset: int, types: tuple[tuple[str, np.dtype], ...]
     graph = onnx.helper.make_graph([node], "node", inputs, [onnx.ValueInfoProto(name=name) for name in node.output])
     opsets = {"": _OLDEST_EVALUATED_OPSET, node.domain: min(opset, kernels.max_opset(node.domain) or opset)}
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    return open_session(onnx.helper.make_model(graph, opset_imports=imports, ir_version=9).SerializeToString())
+    return kernels.open_session(onnx.helper.make_model(graph, opset_imports=imports, ir_version=9).SerializeToString())
 
 
 def _in_runtime(message: bytes, opset: int, operands: list[Any]) -> list[Any]:

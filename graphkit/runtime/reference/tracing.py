@@ -1,12 +1,9 @@
 """The operands that chosen nodes get, at any depth and on each visit. onnxruntime shows only the main graph's."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from graphkit.errors import GraphkitError
 from graphkit.formats import load_document
@@ -36,10 +33,9 @@ def trace_operands(
 ) -> list[dict[int, list[dict[int, Any]]]]:
     """`places` are operand positions, by a node's row among all nodes. A run that fails gives its visits so far."""
     tracer, traces = _Tracer(Wiring(load_document(Path(path))), places), []
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        for feeds in trials:
-            tracer.visits = {}
-            with suppress(GraphkitError):
-                tracer.run(feeds)
-            traces.append(tracer.visits)
+    for feeds in trials:
+        tracer.visits = {}
+        with suppress(GraphkitError):
+            tracer.run(feeds)
+        traces.append(tracer.visits)
     return traces
