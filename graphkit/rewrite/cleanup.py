@@ -66,7 +66,9 @@ def _is_redefined(batch: Batch, value: Value) -> bool:
         edit = batch.graph_edits.get(value.scope.graph)
         return edit is not None and value.tensor in edit.initializers
     new = batch.replacements.get(value.producer)
-    return new is not None and not set(value.producer.outputs) <= {name for node in new for name in node.outputs}
+    # Counted, since a malformed node may write one name twice.
+    written = Counter(name for node in new or () for name in node.outputs)
+    return new is not None and not Counter(filter(None, value.producer.outputs)) <= written
 
 
 def _new_nodes(wiring: Wiring, batch: Batch) -> Iterator[tuple[Function | None, Node]]:
