@@ -181,7 +181,7 @@ class Model:
         return self._edited(edits.expose(self._analysis, *values))
 
     def bypass(self, node: str | int, input: str | int | None = None) -> "Model":
-        """The model without this node; its readers read its input instead."""
+        """The model without this node; its consumers read its input instead."""
         from graphkit import edits
 
         return self._edited(edits.bypass(self._analysis, node, input))

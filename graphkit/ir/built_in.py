@@ -4,13 +4,13 @@ They are noted in each input's doc string, so that they outlast renaming, saving
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 import onnx
 
-from graphkit.ir.dims import Shape, fresh_symbol, may_be_empty
+from graphkit.ir.dims import Dim, Shape, fresh_symbol, may_be_empty
 from graphkit.ir.facts import Fact
 from graphkit.ir.graph import ValueInfo
 
@@ -59,13 +59,8 @@ def needed_shapes(inputs: Sequence[Fact], node_count: int, holds: Callable[[list
     """
     sizes = {(place, axis): size for place, fact in enumerate(inputs) for axis, size in enumerate(fact.shape or ())}
     fixed = frozenset(key for key, size in sizes.items() if isinstance(size, int))
-    first = min(fixed, default=(0, 0))[0]
-    batch = frozenset(key for key in fixed if key[1] == 0 and sizes[key] == sizes.get((first, 0)))
-    image = frozenset(key for key in fixed if key[0] == first and key[1] > 1)
-    groups = [fixed, batch, image, *(frozenset([key]) for key in sorted(fixed - batch)[:4])]
-    trials = _TRIAL_NODES // (node_count + 200)
     free: Axes = frozenset()
-    for group in list(dict.fromkeys(groups))[:trials] if trials > 1 else [batch]:
+    for group in _groups_to_try(sizes, fixed, _TRIAL_NODES // (node_count + 200)):
         if not group <= free and holds(opened(inputs, free | group)):
             free |= group
     needed = fixed - free
@@ -73,3 +68,12 @@ def needed_shapes(inputs: Sequence[Fact], node_count: int, holds: Callable[[list
         fact.shape and tuple(size if (place, axis) in needed else None for axis, size in enumerate(fact.shape))
         for place, fact in enumerate(inputs)
     ]
+
+
+def _groups_to_try(sizes: Mapping[tuple[int, int], Dim], fixed: Axes, trials: int) -> list[Axes]:
+    """The fixed axes that users open together: all, the batch, an image's sides, then a few alone."""
+    first = min(fixed, default=(0, 0))[0]
+    batch = frozenset(key for key in fixed if key[1] == 0 and sizes[key] == sizes.get((first, 0)))
+    image = frozenset(key for key in fixed if key[0] == first and key[1] > 1)
+    groups = [fixed, batch, image, *(frozenset([key]) for key in sorted(fixed - batch)[:4])]
+    return list(dict.fromkeys(groups))[:trials] if trials > 1 else [batch]

@@ -42,7 +42,8 @@ def graph_pass(*ops: Any) -> Any:
                 if result is not None and result is not node:
                     yield _patch(view, result, name)
 
-        vars(run)["__signature__"] = signature.replace(parameters=list(signature.parameters.values())[1:])
+        parameters = list(signature.parameters.values())[1:]
+        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         # Once only: a rule whose replacement matches it again would otherwise never end.
         registry.define_pass(name, _summary(rule), safe=False, run=run, repeats=False, built_in=False)
         return rule

@@ -81,7 +81,7 @@ def document_check(check: DocumentCheck) -> DocumentCheck:
 
 
 def dialect_free_check(check: DocumentCheck) -> DocumentCheck:
-    """Runs once on each document, JIT prints and NetDefs too."""
+    """Runs once on each document, whatever its dialect."""
     DIALECT_FREE_CHECKS.append(check)
     return check
 

@@ -22,6 +22,7 @@ class Rewriter(GraphView):
 
     def __init__(self, analysis: Analysis, node: Node, names: Namespace, target: int) -> None:
         super().__init__(analysis, node, names, target)
+        self._stem = next((name for name in node.outputs if name), node.op)
         self.names = names
         self.target = target
 

@@ -24,7 +24,7 @@ class GraphView:
         self.step_opset = opset  # That in which new nodes are written.
         self.emitted: list[tuple[Node, int]] = []
         self._names = names
-        self._stem = next((name for name in node.outputs if name), node.op)
+        self._stem = node.handle  # Stored replay code may refer to the new names, so they stay as released.
         self._values: dict[str, Value] = {}
         self._facts: dict[str, Fact] = {}
         self._reach(node)

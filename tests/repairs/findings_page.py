@@ -53,7 +53,7 @@ It takes the safe passes in the order of the table below, until none has work. T
 on every run, and a second `fix()` changes nothing. The inputs that must be fed and the outputs keep their names and
 order; the one exception is an output that is named like an input yet holds another value. To get a model running,
 `fix()` may cast to a declared type, compute in another type where there is no kernel, or correct a declaration, and
-`changes` says so. Any other pass that changes results is opt-in. A JIT print or a NetDef is left as it is: `lower()`
+`changes` says so. Any other pass that changes results is opt-in. TorchScript IR or a NetDef is left as it is: `lower()`
 it first.
 
 Where operands of several types meet, the common type is chosen like this:
@@ -89,12 +89,36 @@ assert "LeakyRelu" in set(fixed.apply("relu_to_leaky", alpha=0.1).nodes()["op"])
 | `graph.` | gives |
 |---|---|
 | `fact(name)` | the value's `dtype` and `shape` |
-| `constant(name)` | its numbers if they are fixed and few, else `None` |
-| `producer(name)`, `readers(name)` | the nodes that write and read it; their values can then be asked about too |
+| `constant(name)` | the numbers of a weight or a Constant of any size, or of a small value that follows from such \
+and from shapes; else `None` |
+| `match(pattern)` | if the `Pattern` ends at this node and nothing else uses its inner values, each variable's value \
+and each Pattern's node |
+| `producer(name)`, `consumers(name)` | the nodes that write and read it; their values can then be asked about too |
 | `is_output(name)` | whether the model or a subgraph returns it |
 | `fresh_name(hint)` | a name that nothing has |
 | `add_constant(values, dtype)` | the name of a new constant |
+| `op(op, *inputs, **attributes)` | the output's name of a new node |
 | `opset` | the version of the default domain |
+
+`readers` is another name for `consumers`. What only the replaced nodes needed is removed afterwards. A pass that
+leaves a value read but undefined raises an error.
+
+## Your own finding
+
+A check is called like a pass, and returns a message or `None`. Its code is its name with dashes. It applies to models
+opened after it is defined.
+
+```python
+from graphkit.extend import graph_check
+
+
+@graph_check("Relu", severity="note", fix="relu_to_leaky")
+def plain_relu(node, graph):
+    return f"{node.label} drops negative numbers"
+
+
+assert "plain-relu" in {finding.code for finding in gk.example("classifier").diagnose()}
+```
 """
 
 
@@ -103,7 +127,9 @@ def sections():
     return {
         "Checks on ONNX graphs": registry.CODES,
         "Shape conflicts": {code: meaning for code, meaning in CONFLICT_CODES.items() if code not in registry.CODES},
-        "JIT prints and NetDefs": {code: meaning for code, meaning in foreign.items() if code not in registry.CODES},
+        "TorchScript IR and NetDefs": {
+            code: meaning for code, meaning in foreign.items() if code not in registry.CODES
+        },
         "Remarks on loading": JIT_REMARKS | NETDEF_REMARKS | TEXT_REMARKS,
     }
 
