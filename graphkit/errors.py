@@ -29,7 +29,7 @@ class WeightsError(GraphkitError):
 
 
 class LoweringError(GraphkitError):
-    """A JIT or Caffe2 graph cannot be expressed in ONNX."""
+    """A TorchScript or Caffe2 graph cannot be expressed in ONNX."""
 
 
 def bug_report(task: str, error: Exception) -> str:

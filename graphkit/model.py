@@ -34,11 +34,17 @@ _FORMAT_NAMES = {"onnx": "ONNX model", "jit": "TorchScript print", "netdef": "Ca
 class Model:
     """A graph, as `gk.load` returns it. It never changes: each repair or edit returns a new one that shares weights."""
 
-    def __init__(self, document: Document, changes: "tuple[Change, ...]" = (), known: Analysis | None = None) -> None:
+    def __init__(
+        self,
+        document: Document,
+        changes: "tuple[Change, ...]" = (),
+        known: Analysis | None = None,
+        origin: Origin | None = None,
+    ) -> None:
         self._document = document
         self._changes = changes
         self._known = known
-        self._origin: Origin | None = None
+        self._origin = origin
 
     @property
     def _analysis(self) -> Analysis:
@@ -250,7 +256,8 @@ def load(
         model = model.with_weights(weights)
     if isinstance(source, str | os.PathLike):
         options = {"init_net": init_net, "inputs": inputs, "weights": weights, "opset": opset, "graph": graph or None}
-        model._origin = ("load", source, {name: value for name, value in options.items() if value is not None})
+        given = {name: value for name, value in options.items() if value is not None}
+        return with_origin(model, ("load", source, given))
     return model
 
 
@@ -306,8 +313,7 @@ def origin_of(model: Model) -> Origin | None:
 
 
 def with_origin(model: Model, origin: Origin) -> Model:
-    model._origin = origin
-    return model
+    return Model(model._document, model._changes, model._known, origin)
 
 
 def without_caches(model: Model, like: Model | None = None) -> Model:

@@ -12,7 +12,7 @@ EXAMPLES = {
     "constant_fill": "An ONNX model that makes ones with the retired ConstantFill",
     "classifier": "A small ONNX image classifier with four unrelated faults",
     "dynamic": "A sound ONNX model that computes its Reshape target at run time",
-    "jit": "A TorchScript print of a two-layer network",
+    "jit": "The TorchScript IR of a two-layer network",
     "netdef": "A Caffe2 net with its init net",
 }
 

@@ -48,7 +48,9 @@ def page():
     for title, codes in sections().items():
         lines += [f"### {title}", "", "| code | meaning |", "|---|---|"]
         lines += [*(row(f"`{code}`", codes[code]) for code in sorted(codes)), ""]
-    return "\n".join([*lines, "`python -m tests.repairs.findings_page` writes the passes and codes from the registries.", ""])
+    return "\n".join(
+        [*lines, "`python -m tests.repairs.findings_page` writes the passes and codes from the registries.", ""]
+    )
 
 
 if __name__ == "__main__":
