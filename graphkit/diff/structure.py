@@ -12,6 +12,7 @@ from typing import TypeAlias, TypeVar
 
 from graphkit.diff.contents import Contents, constant_tensor
 from graphkit.ir import Node, Value, Wiring
+from graphkit.ops.traits import COMMUTATIVE
 
 T = TypeVar("T")
 Link: TypeAlias = tuple[Value, Value]
@@ -20,7 +21,6 @@ NodeKey: TypeAlias = Callable[["Side", Node], Hashable]
 _LINKS_PER_VALUE = 3
 _LOOK_AHEAD = 24
 _DISTINCTIVE_WEIGHT = 8  # Elements; smaller constants recur by chance.
-_COMMUTATIVE = frozenset({"Add", "Mul", "And", "Or", "Xor", "Equal", "Max", "Min", "Sum", "Mean"})
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
@@ -183,7 +183,7 @@ class StructureMatcher:
 
     def _link_ports(self, old: Node, new: Node) -> None:
         old_reads, new_reads = self._before.wiring.reads[old], self._after.wiring.reads[new]
-        if old.op in _COMMUTATIVE and _sources(old_reads) == _sources(new_reads)[::-1] != _sources(new_reads):
+        if old.op in COMMUTATIVE and _sources(old_reads) == _sources(new_reads)[::-1] != _sources(new_reads):
             new_reads = new_reads[::-1]
         for olds, news in ((self._before.wiring.writes[old], self._after.wiring.writes[new]), (old_reads, new_reads)):
             for old_value, new_value in zip(olds, news, strict=False):

@@ -2,8 +2,9 @@
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.broadcasting import padded_shapes
-from graphkit.infer.rules.elementwise import BROADCASTING, legacy_axis
+from graphkit.infer.rules.elementwise import legacy_axis
 from graphkit.ir import Node
+from graphkit.ops.traits import BROADCASTING
 
 # How many operands each foreign operator broadcasts.
 _FOREIGN = {

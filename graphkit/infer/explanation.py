@@ -11,8 +11,8 @@ from graphkit.infer.driver import lone_call
 from graphkit.infer.fallback import schema_of
 from graphkit.infer.merging import length_of, with_length
 from graphkit.infer.registry import RULES
-from graphkit.infer.rules.elementwise import BROADCASTING
 from graphkit.ir import Expr, Fact, Node, Value, symbol
+from graphkit.ops.traits import BROADCASTING
 
 _PROBE = symbol("size being traced")
 _Part: TypeAlias = Literal["shape", "items", "length"]

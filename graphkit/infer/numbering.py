@@ -4,10 +4,8 @@ from collections.abc import Hashable, Mapping
 
 from graphkit.infer.registry import RULES
 from graphkit.ir import Fact, Node, Value, Wiring
+from graphkit.ops.traits import MAY_BE_RANDOM
 
-_RANDOM = frozenset(
-    ["Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]
-)
 _HANDS_ON = frozenset(["Identity", "Expand", "Reshape", "Cast"])
 
 
@@ -56,7 +54,7 @@ class Numbering:
         return self._number((self._key(value.producer), value.position))
 
     def _key(self, node: Node) -> Hashable:
-        if ("", node.op) not in RULES or node.domain or node.op in _RANDOM or node in self._wiring.children:
+        if ("", node.op) not in RULES or node.domain or node.op in MAY_BE_RANDOM or node in self._wiring.children:
             return node
         operands = tuple(value and self._numbers.get(value, value) for value in self._wiring.reads[node])
         return node.op, operands, node.attributes, tuple(map(bool, node.outputs))

@@ -7,11 +7,29 @@ from graphkit.ir import Fact, Node
 COMMUTATIVE = frozenset(
     ["Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"]
 )
+BROADCASTING = COMMUTATIVE.union(
+    ["Sub", "Div", "Mod", "Pow", "BitShift", "StringConcat", "Where", "PRelu"],
+    ["Less", "LessOrEqual", "Greater", "GreaterOrEqual"],
+)
 RANDOM = frozenset(
     ["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]
 )
+MAY_BE_RANDOM = RANDOM | {"Dropout"}
 # These read their operand's shape and none of its numbers.
 SHAPE_READERS = frozenset(["Shape", "Size"])
+# These give their first operand's numbers in the same order.
+RESHAPING = frozenset(["Reshape", "Flatten", "Squeeze", "Unsqueeze"])
+# These give each number of their first operand, and no other, unless the result is empty.
+REARRANGING = RESHAPING | {"Identity", "Transpose", "Expand", "Tile"}
+# These give some of the numbers of their first operand, and no other.
+SELECTING = REARRANGING | {"Slice", "Split", "Gather"}
+
+POOLS = ("AveragePool", "LpPool", "MaxPool")
+RECURRENT = ("RNN", "GRU", "LSTM")
+REDUCTIONS = tuple(
+    f"Reduce{kind}" for kind in ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+)
+SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
 def is_random(node: Node, inputs: Sequence[Fact]) -> bool:

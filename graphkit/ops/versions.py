@@ -7,6 +7,10 @@ from onnx import defs, helper
 
 from graphkit.ir import Fact, Node
 from graphkit.ops.schema import Signature, onnx_operators, onnx_signature, type_of
+from graphkit.ops.traits import SOFTMAXES
+
+# The opset at which an operator took another meaning for the same form.
+REDEFINED_AT = dict.fromkeys(SOFTMAXES, 13) | {"RoiAlign": 16, "DFT": 20, "GroupNormalization": 21}
 
 
 def newest_opset() -> int:

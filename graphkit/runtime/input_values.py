@@ -9,12 +9,10 @@ import numpy as np
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node, Value, dtypes
+from graphkit.ops.traits import SELECTING
 from graphkit.runtime.size_constraints import evaluated
 
-_MOVES_NUMBERS = frozenset(
-    {"Cast", "CastLike", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
-    | {"Slice", "Split", "Gather", "Compress"}
-)
+_MOVES_NUMBERS = SELECTING | {"Cast", "CastLike", "Compress"}
 _FOLLOWED = 200
 _WIDE_SPREAD = 5  # Enough to reach where activations saturate: Relu6 is Relu on standard normal numbers.
 _FLAGS = {("If", 0), ("Loop", 1), ("Where", 0), ("Not", 0), ("Compress", 1)} | {

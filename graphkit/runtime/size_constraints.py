@@ -7,10 +7,11 @@ from typing import TypeAlias
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, scalar_of
 from graphkit.infer.merging import map_sizes, symbols_in
-from graphkit.infer.rules.elementwise import BROADCASTING, legacy_axis
+from graphkit.infer.rules.elementwise import legacy_axis
 from graphkit.infer.supposing import check_node
 from graphkit.ir import Dim, Expr, Fact, Node, Scope, Value
 from graphkit.ir.dims import lowest, product, sub, substitute
+from graphkit.ops.traits import BROADCASTING
 
 Sizes: TypeAlias = Mapping[str, int]
 

@@ -6,18 +6,11 @@ from itertools import zip_longest
 
 from graphkit.diff.contents import Contents, constant_tensor
 from graphkit.ir import Node, Value
+from graphkit.ops.versions import REDEFINED_AT
 from graphkit.verification.paths import Gate, Paths, Upstream
 
-# The opsets at which an operator took another meaning for the same spelling.
-_REDEFINED = {
-    "Softmax": 13,
-    "LogSoftmax": 13,
-    "Hardmax": 13,
-    "Resize": 11,
-    "RoiAlign": 16,
-    "DFT": 20,
-    "GroupNormalization": 21,
-}
+# A Resize changed its form too, and with it the defaults that decide what it computes.
+_REDEFINED = REDEFINED_AT | {"Resize": 11}
 
 
 class Changes:

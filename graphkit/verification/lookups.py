@@ -10,8 +10,9 @@ import numpy as np
 from graphkit.diff.contents import constant_tensor
 from graphkit.ir import Node, Value, dtypes
 from graphkit.messages import counted, listed
+from graphkit.ops.traits import SHAPE_READERS
 from graphkit.verification.changes import Changes
-from graphkit.verification.paths import READS_SHAPE, Paths
+from graphkit.verification.paths import Paths
 from graphkit.verification.probing import Operands, Visits
 from graphkit.verification.targets import Target
 
@@ -190,7 +191,7 @@ def _target(
     shape = [size if place in axes else 1 for place, size in enumerate(own.shape)]
     change = change_in_roundings(own, other, axes) if is_comparable else np.ones(shape, np.float32)
     # Another reader, such as an output layer tied to the embedding, reads every row in every run.
-    is_read_whole = any(node in live and not (_tables(node) or node.op in READS_SHAPE) for node in table.consumers)
+    is_read_whole = any(node in live and not (_tables(node) or node.op in SHAPE_READERS) for node in table.consumers)
     if change.any():
         yield Table(table.name, chains, axis, change, required=is_comparable and not is_read_whole)
 
@@ -214,7 +215,7 @@ def _chain(changes: Changes, first: Step, live: set[Node], size: int) -> list[St
     steps, length = [first], 1
     while size <= _MAX_LABELS and first.node.op == "Slice":
         result = changes.wiring.writes[steps[-1].node][0]
-        readers = [node for node in result.consumers if node in live and node.op not in READS_SHAPE] if result else []
+        readers = [node for node in result.consumers if node in live and node.op not in SHAPE_READERS] if result else []
         if result is None or result.returned or len(readers) != 1 or changes.wiring.reads[readers[0]][0] is not result:
             break
         (reader,) = readers

@@ -8,13 +8,10 @@ from typing import NamedTuple
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Document, Expr, Node, Scope, Value, ValueInfo, dtypes
+from graphkit.ops.traits import SELECTING, SHAPE_READERS
 
-READS_SHAPE = frozenset({"Shape", "Size"})
 # These round nothing, so a narrow type in them is only stored narrow.
-_EXACT = frozenset(
-    {"Constant", "Identity", "Gather", "Slice", "Split", "Concat", "Reshape", "Flatten", "Transpose", "Squeeze"}
-    | {"Unsqueeze", "Expand", "Tile"}
-)
+_EXACT = SELECTING | {"Constant", "Concat"}
 
 
 class Gate(NamedTuple):
@@ -90,7 +87,7 @@ class Paths:
 
     @staticmethod
     def is_shape(value: Value) -> bool:
-        return value.producer is not None and value.producer.op in READS_SHAPE
+        return value.producer is not None and value.producer.op in SHAPE_READERS
 
     def inputs_read(self, values: Iterable[Value]) -> list[Value]:
         """The model's inputs whose numbers, and not only their sizes, may reach the values."""

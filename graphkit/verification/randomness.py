@@ -5,15 +5,13 @@ from typing import Any
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Expr, Node, Value
+from graphkit.ops.traits import MAY_BE_RANDOM, SHAPE_READERS, is_random
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.staging import StagedModel
 from graphkit.verification.execution import Result
-from graphkit.verification.paths import READS_SHAPE, Paths
+from graphkit.verification.paths import Paths
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness
 
-_RANDOM = frozenset(
-    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
-)
 _REPEATS = 4
 
 
@@ -22,11 +20,12 @@ class Randomness:
 
     def __init__(self, paths: Paths, outputs: Sequence[Value]) -> None:
         analysis = paths.analysis
-        sources = {node for node in analysis.wiring.nodes() if _is_random(analysis, node)}
+        candidates = (node for node in analysis.wiring.nodes() if node.op in MAY_BE_RANDOM)
+        sources = {node for node in candidates if is_random(node, analysis.inputs(node))}
 
         def is_known_shape(value: Value) -> bool:
             node = value.producer
-            return node is not None and node.op in READS_SHAPE and _has_steady_shape(analysis, node)
+            return node is not None and node.op in SHAPE_READERS and _has_steady_shape(analysis, node)
 
         self.reached = {
             output
@@ -68,9 +67,3 @@ def _has_steady_shape(analysis: Analysis, node: Node) -> bool:
     names = (name for size in shape or () if isinstance(size, Expr) for name in size.names)
     known = all(name in analysis.origins and analysis.origins[name].node is None for name in names)
     return shape is not None and None not in shape and known
-
-
-def _is_random(analysis: Analysis, node: Node) -> bool:
-    if node.op == "Dropout" and len(node.inputs) > 2 and node.inputs[2]:
-        return analysis.inputs(node)[2].items != (False,)
-    return node.op in _RANDOM or (node.op == "Dropout" and node.attr("is_test") == 0)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Fact, Node, Value, Wiring, dtypes
+from graphkit.ops.traits import SHAPE_READERS
 from graphkit.rewrite.finding import Finding
 from graphkit.runtime.base import Failure
 
@@ -39,7 +40,7 @@ def _upstream(wiring: Wiring, starts: list[Value], *, through_shapes: bool) -> l
     reached, seen = list(starts), set(starts)
     for value in reached:
         node = value.producer or value.scope.owner
-        if node is not None and (through_shapes or node.op not in ("Shape", "Size")):
+        if node is not None and (through_shapes or node.op not in SHAPE_READERS):
             operands = [operand for operand in dict.fromkeys(wiring.needs(node)) if operand not in seen]
             seen.update(operands)
             reached += operands

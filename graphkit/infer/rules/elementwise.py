@@ -13,6 +13,7 @@ from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, show, un
 from graphkit.infer.registry import rule
 from graphkit.ir import Fact, Node, Shape, dtypes
 from graphkit.ir.dims import provably_differ
+from graphkit.ops.traits import SOFTMAXES
 
 
 def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True) -> str | None:
@@ -107,7 +108,6 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _BINARY = (*_ARITHMETIC, "Div", "Mod", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
 _VARIADIC = ("Sum", "Mean", "Min", "Max")
-BROADCASTING = frozenset([*_BINARY, *_COMPARISONS, *_VARIADIC, "Pow", "Where", "PRelu"])
 
 
 @rule(*_BINARY)
@@ -215,7 +215,7 @@ def clip(call: Call, x: Fact, low: Fact, high: Fact) -> Fact:
     return items.combined(x.dtype, x.shape, (x,), clipped)
 
 
-@rule("Softmax", "LogSoftmax", "Hardmax", "LpNormalization")
+@rule(*SOFTMAXES, "LpNormalization")
 def along_axis(call: Call, x: Fact) -> Fact:
     axis = call.node.attr("axis")
     if isinstance(axis, int) and x.shape is not None and not -len(x.shape) <= axis < len(x.shape) + (call.opset < 11):

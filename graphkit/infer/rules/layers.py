@@ -5,6 +5,7 @@ from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import dtype_attribute, require_broadcast, require_shape
 from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import add, floordiv, mul
+from graphkit.ops.traits import RECURRENT
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
@@ -49,7 +50,7 @@ def layer_normalization(call: Call, x: Fact, scale: Fact) -> list[Fact]:
     return [Fact(dtype, x.shape), *[Fact(dtype_attribute(call, "stash_type", "float32"), statistics)] * 2]
 
 
-@rule("RNN", "GRU", "LSTM")
+@rule(*RECURRENT)
 def recurrent(call: Call, x: Fact) -> list[Fact]:
     steps, batch, features = call.dims(0, 3)
     weights, recurrence = call.dims(1, 3), call.dims(2, 3)

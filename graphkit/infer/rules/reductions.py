@@ -8,6 +8,7 @@ from graphkit.infer import items
 from graphkit.infer.call import Call, scalar_of, unknown_dims
 from graphkit.infer.registry import rule
 from graphkit.ir import Fact, Shape, dtypes
+from graphkit.ops.traits import REDUCTIONS
 
 _FOLDS = {"ReduceSum": items.plus, "ReduceProd": items.times, "ReduceMin": items.smaller, "ReduceMax": items.larger}
 
@@ -16,7 +17,7 @@ def _reduced(shape: Shape, axes: set[int], keep: bool) -> Shape:
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes])
 
 
-@rule(*_FOLDS, "ReduceMean", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
+@rule(*REDUCTIONS)
 def reduce(call: Call, x: Fact) -> Fact:
     keep, listed = bool(call.integer("keepdims", 1)), call.sizes("axes", 1)
     everything = not listed and (listed is not None or not call.given("axes", 1))

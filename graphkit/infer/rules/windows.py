@@ -7,6 +7,7 @@ from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype
 from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import add, ceildiv, floordiv, minimum, mul, provably_differ, sub, total
+from graphkit.ops.traits import POOLS
 
 
 class _Window:
@@ -167,7 +168,7 @@ def pool_shape(call: Call, shape: Shape | None) -> Shape:
     return (*shape[:2], *_Window(call, kernel).slide(shape[2:], pooling=True))
 
 
-@rule("MaxPool", "AveragePool", "LpPool")
+@rule(*POOLS)
 def pool(call: Call, x: Fact) -> list[Fact]:
     shape = pool_shape(call, x.shape)
     return [Fact(x.dtype, shape), Fact("int64", shape)]

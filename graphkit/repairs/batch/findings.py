@@ -8,6 +8,7 @@ from graphkit.formats.onnx.reader import read_type
 from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Value, apply_patches
+from graphkit.ops.traits import RECURRENT, SHAPE_READERS
 from graphkit.repairs.batch.operators import Obstacle
 from graphkit.repairs.batch.samples import Batch
 from graphkit.repairs.batch.targets import Baked, at, names_in
@@ -87,7 +88,7 @@ def _batches(analysis: Analysis, guessed: Mapping[Node, Repair], opened: Mapping
     for repair in sorted(guessed.values(), key=lambda repair: repair.absorbs):
         made_for = {**repair.assumed, **made_for}
     made_for |= opened
-    joins = [node for node in analysis.wiring.nodes() if node.op in ("Concat", "LSTM", "GRU", "RNN")]
+    joins = [node for node in analysis.wiring.nodes() if node.op in ("Concat", *RECURRENT)]
     for name in dict.fromkeys(leading):
         if name not in made_for and any(narrow_operands(node, analysis.inputs(node), name) for node in joins):
             made_for[name] = 1
@@ -159,7 +160,7 @@ def _may_follow_sizes(analysis: Analysis) -> set[Value]:
     for scope in wiring.scopes:
         found.update(scope.inputs if scope is not wiring.main else ())
         for node in scope.order:
-            is_source = node.op in ("Shape", "Size") or node in wiring.children or wiring.callee(node)
+            is_source = node.op in SHAPE_READERS or node in wiring.children or wiring.callee(node)
             if is_source or not found.isdisjoint(wiring.reads[node]):
                 found.update(filter(None, wiring.writes[node]))
     return found

@@ -8,10 +8,8 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from graphkit.ir import Fact, Node
-from graphkit.rewrite.opsets.operands import REDUCTIONS
+from graphkit.ops.traits import RECURRENT, REDUCTIONS, RESHAPING
 
-RESHAPING = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze"})
-RECURRENT = frozenset({"LSTM", "GRU", "RNN"})
 # These may read the batch's size, after their first operand, for the shape of their result.
 SHAPED_BY_OPERAND = frozenset({"Reshape", "Expand", "Tile", "Resize", "Slice", "Split", "Pad", "AffineGrid"})
 

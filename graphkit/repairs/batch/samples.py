@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from graphkit.ir import Dim, Expr, Fact, Node
 from graphkit.ir.dims import mul, product
-from graphkit.repairs.batch.operators import MIXED_AXES, RESHAPING, SHAPED_BY_OPERAND, Obstacle, Operand
+from graphkit.ops.traits import RESHAPING, SHAPE_READERS
+from graphkit.repairs.batch.operators import MIXED_AXES, SHAPED_BY_OPERAND, Obstacle, Operand
 from graphkit.repairs.batch.targets import at, names_in, quotient
 
 _DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
@@ -61,7 +62,7 @@ class Batch:
         layouts = {position: state for position, state in enumerate(states) if isinstance(state, Layout)}
         if node.op == "CastLike":
             layouts.pop(1, None)
-        if not layouts or node.op in ("Shape", "Size"):
+        if not layouts or node.op in SHAPE_READERS:
             return [self._without_samples(node, states, result) for result in results]
         if node.domain not in _DOMAINS or node.op not in MIXED_AXES or any(one.ref for one in node.attributes):
             raise Obstacle("is an operator through which samples cannot be followed", certain=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from graphkit.infer.call import with_dim
 from graphkit.ir import Fact, Node
-from graphkit.repairs.batch.operators import RECURRENT
+from graphkit.ops.traits import RECURRENT
 from graphkit.rewrite.rewriter import Rewriter
 
 

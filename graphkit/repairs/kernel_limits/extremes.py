@@ -5,10 +5,10 @@ from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import scalar_of
 from graphkit.infer.constants import is_overridable
 from graphkit.ir import Node, Tensor, Value, dtypes
+from graphkit.ops.traits import REARRANGING
 
 _MAX_READ_BYTES = 2**20
 _MAX_STEPS = 8
-_KEEP_EVERY_NUMBER = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
 _EXTREMES = Memo[Tensor, tuple[float, ...]]()
 
 
@@ -53,7 +53,7 @@ def _computed(analysis: Analysis, node: Node, steps: int) -> tuple[float, ...]:
     if node.op == "Range" and [type(item) for item in scalars] == [int] * 3 and scalars[2]:
         numbers = range(*scalars)
         return (numbers[0], numbers[-1]) if numbers else ()
-    if reads and (node.op in _KEEP_EVERY_NUMBER or (node.op == "Cast" and _is_exact(analysis, node))):
+    if reads and (node.op in REARRANGING or (node.op == "Cast" and _is_exact(analysis, node))):
         return extremes(analysis, reads[0], steps)
     if node.op in ("Add", "Sub") and len(reads) == 2:
         if type(scalars[1]) is int:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Dim, Expr, Patch, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import dim_param, provably_differ, substitute
+from graphkit.ops.traits import RESHAPING
 from graphkit.repairs.loading.view import load_view
 from graphkit.repairs.shapes.declared_shapes import Declaration, declarations, follows_inputs, redeclare
 from graphkit.rewrite.finding import Finding
@@ -19,8 +20,7 @@ REUSED_NAME = code("reused-dim-name", "One name is declared for sizes that diffe
 _SAMPLE_SIZES = (2, 3, 64, 720720 * 2**10)
 # As the last reader of its first operand, such a node writes into that operand's buffer.
 _IN_PLACE = frozenset(
-    {"Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Clip", "Softmax", "LogSoftmax"}
-    | {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
+    {"Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Clip", "Softmax", "LogSoftmax"} | {"Identity", *RESHAPING}
 )
 
 

@@ -9,11 +9,11 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Tensor
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.messages import listed
+from graphkit.ops.traits import REDUCTIONS
 from graphkit.repairs.dtypes.promotion import stored_tensor
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import by_rule, offer
 from graphkit.rewrite.opsets.conversion import opset_at
-from graphkit.rewrite.opsets.operands import REDUCTIONS
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
 from graphkit.rewrite.rewriter import Refusal, Rewriter

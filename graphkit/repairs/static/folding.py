@@ -12,11 +12,11 @@ from graphkit.infer import array_of, constant_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node, Value, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES
+from graphkit.ops.traits import MAY_BE_RANDOM, REDUCTIONS, SHAPE_READERS
 from graphkit.ops.versions import history
 from graphkit.rewrite.offers import by_rule
 from graphkit.rewrite.opsets.conversion import Drafter, opset_at, rewritten
 from graphkit.rewrite.opsets.expansion import Draft
-from graphkit.rewrite.opsets.operands import REDUCTIONS
 from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 # The operands that decide the shape of an operator's result, or that compilers otherwise need as constants.
@@ -34,7 +34,6 @@ STATIC_OPERANDS: dict[str, tuple[int, ...]] = {
 }
 # These make data out of sizes: storing their results would only make the file larger.
 _FILLERS = frozenset({"ConstantOfShape", "Expand", "EyeLike", "OneHot", "Range", "Tile"})
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
 def fold_shapes(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence[Node]]:
@@ -77,7 +76,7 @@ def _static_operands(analysis: Analysis) -> set[Value]:
 
 def _derived_from_shapes(analysis: Analysis) -> set[Value]:
     wiring = analysis.wiring
-    pending = [node for node in wiring.nodes() if node.op in ("Shape", "Size")]
+    pending = [node for node in wiring.nodes() if node.op in SHAPE_READERS]
     derived: set[Value] = set()
     while pending:
         for value in wiring.writes[pending.pop()]:
@@ -122,7 +121,7 @@ def _evaluated(analysis: Analysis, nodes: set[Node], doubtful: set[Value]) -> di
     arrays: dict[Value, np.ndarray] = {}
     for node in (node for scope in wiring.scopes for node in scope.order if node in nodes):
         reads, writes = ([value for value in values if value] for values in (wiring.reads[node], wiring.writes[node]))
-        if node.domain or node in wiring.children or node.op.startswith(_RANDOM) or not reads or not history(node.op):
+        if node.domain or node in wiring.children or node.op in MAY_BE_RANDOM or not reads or not history(node.op):
             continue
         if any(attribute.ref for attribute in node.attributes) or not all(_is_small(analysis, one) for one in writes):
             continue

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from graphkit.infer import infer_node
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
+from graphkit.ops.traits import POOLS
 
-POOLS = ("MaxPool", "AveragePool", "LpPool")
 _SETTLED_OPSET = {"": 22}  # From here on, ONNX's inference omits the window too.
 
 

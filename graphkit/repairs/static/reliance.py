@@ -7,9 +7,9 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.what_if import input_facts, with_input_facts
 from graphkit.ir import Fact, GraphEdit, Node, Patch
 from graphkit.ir.built_in import needed_shapes, with_built_in
+from graphkit.ops.traits import POOLS
 from graphkit.repairs.shapes.declared_shapes import taken_branch
 from graphkit.repairs.static.folding import constant_target
-from graphkit.repairs.static.pooling import POOLS
 
 
 def note_built_in_sizes(analysis: Analysis, replacements: Mapping[Node, Sequence[Node]]) -> Patch:

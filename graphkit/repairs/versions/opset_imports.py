@@ -9,7 +9,7 @@ from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Document, DocumentEdit, Function, Node, Patch, Severity
 from graphkit.messages import listed
 from graphkit.ops.schema import onnx_signature
-from graphkit.ops.versions import fits, history, written_for
+from graphkit.ops.versions import REDEFINED_AT, fits, history, written_for
 from graphkit.repairs.versions.model_versions import ir_version_of
 from graphkit.rewrite.diagnosis import diagnose
 from graphkit.rewrite.finding import Finding, finding
@@ -18,9 +18,6 @@ from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.runtime import kernels
 
 MISSING_IMPORT = code("missing-opset-import", "Nodes use a domain for which no opset is imported.")
-
-# Their form is the same at every opset and their meaning is not, so a deduced opset decides what they compute.
-_MEANING_BY_OPSET = frozenset({"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "DFT", "GroupNormalization"})
 
 
 @per_analysis
@@ -120,7 +117,7 @@ def missing_imports(analysis: Analysis) -> Iterator[Finding]:
         remedy = f"imported opset {version} of {domain or 'ONNX'}"
         if nodes:
             message += f", which {nodes[0].label} uses; opset {version} fits its nodes best"
-        if not domain and (depending := sorted(_MEANING_BY_OPSET.intersection(node.op for node in nodes))):
+        if not domain and (depending := sorted(REDEFINED_AT.keys() & {node.op for node in nodes})):
             caveat = f"; what {listed(depending)} computes depends on that choice"
             message, remedy = message + caveat, remedy + caveat
         severity: Severity = "error"

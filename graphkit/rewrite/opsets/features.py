@@ -12,7 +12,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Fact, Node, Tensor, dtypes
 from graphkit.ir.dims import lowest
 from graphkit.limits import MAX_FOLDED_BYTES
-from graphkit.rewrite.opsets.operands import REDUCTIONS
+from graphkit.ops.traits import REDUCTIONS
 from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.opsets.steps import downgrade
 from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from graphkit.ir import Attribute, Node
+from graphkit.ops.traits import REDUCTIONS
 from graphkit.rewrite.opsets.steps import downgrade, upgrade
 from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 LIKE_DATA = "like the first input"
-REDUCTIONS = tuple(
-    f"Reduce{kind}" for kind in ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
-)
 
 
 @dataclass(frozen=True, slots=True)

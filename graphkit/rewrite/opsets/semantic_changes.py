@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from graphkit.ir import Node, dtypes
+from graphkit.ops.traits import SOFTMAXES
 from graphkit.rewrite.opsets.empty_axes import reshape_like
 from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.opsets.steps import downgrade, upgrade
 from graphkit.rewrite.rewriter import Refusal, Rewriter, operand
-
-SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
 def _mask_as(node: Node, rewriter: Rewriter, dtype: str | None) -> Node:
