@@ -10,7 +10,9 @@ from onnx import ModelProto
 from graphkit import infer
 from graphkit.diff.contents import constant_tensor
 from graphkit.display.weights import describe_weight
-from graphkit.draw.labels import operand_role, operand_text, operator_text, readable_attribute, schema_of
+from graphkit.draw.flow import Flow
+from graphkit.draw.labels import operand_role, operand_text, operator_text, readable_attribute
+from graphkit.draw.metrics.costs import costs_of
 from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip, compact, compact_bytes, printable
 from graphkit.draw.titles import title_of
@@ -18,6 +20,7 @@ from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, 
 from graphkit.ir import Dim, Document, Node, Tensor, Value
 from graphkit.ir.dims import Expr, lowest, mul, total
 from graphkit.messages import counted
+from graphkit.ops.schema import nearest_signature
 from graphkit.rewrite.finding import Finding
 
 Json: TypeAlias = dict[str, Any]
@@ -146,14 +149,14 @@ def _captures(outline: Outline, node: Node) -> list[Json]:
 
 
 def _definition(outline: Outline, node: Node) -> Iterable[Json]:
-    for scope in outline.analysis.wiring.scopes if outline.analysis.document.functions else ():
-        function = scope.function
-        if function and scope.parent is None and (function.domain, function.name) == (node.domain, node.op):
-            yield _row("function", scope.path, link=hashed_id("g", scope.path))
+    wiring = outline.analysis.wiring
+    if function := wiring.callee(node):
+        path = wiring.bodies[function].path
+        yield _row("function", path, link=hashed_id("g", path))
 
 
 def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
-    costs = [outline.costs[node] for node in nodes if node in outline.costs]
+    costs = list(map(costs_of(outline.analysis).__getitem__, nodes))
     parameters = sum(cost.parameters for cost in costs)
     macs, memory = _sum(cost.macs for cost in costs), _sum(cost.bytes for cost in costs)
     rows = [("parameters", parameters, _amount), ("multiply-adds", macs, _amount), ("results", memory, compact_bytes)]
@@ -175,9 +178,10 @@ def _sum(amounts: Iterable[Dim]) -> Dim:
 
 
 def _documentation(node: Node, opset: int | None) -> Json:
-    schema = schema_of(node.op, node.domain, opset)
-    if schema is None:
+    signature = nearest_signature(node.domain, node.op, opset)
+    if signature is None:
         return {}
+    schema = signature.schema
     formals = [(formal.name, formal.description) for formal in (*schema.inputs, *schema.outputs)]
     formals += [(name, attribute.description) for name, attribute in sorted(schema.attributes.items())]
     return {
@@ -230,17 +234,20 @@ def _model_rows(document: Document) -> list[Json]:
     return [_row(str(label), str(fact)) for label, fact in facts if fact]
 
 
-def _group(outline: Outline, group: Group) -> Json:
-    flow, nodes, inside = outline.flow, outline.nodes_in(group), set(group.leaves)
+def _boundary(flow: Flow, group: Group) -> tuple[list[Value], list[Value]]:
+    """The values that enter a group, and those that leave it."""
+    inside = set(group.leaves)
     reads = {value: None for leaf in group.leaves for value in flow.reads(leaf) if value in flow.origin}
-    inputs = [value for value in reads if value and flow.origin[value] not in inside]
-    outputs = [
-        value
-        for leaf in group.leaves
-        for value in flow.writes(leaf)
-        if value and (value.returned or not inside.issuperset(value.consumers))
-    ]
+    writes = (value for leaf in group.leaves for value in flow.writes(leaf) if value)
+    return (
+        [value for value in reads if value and flow.origin[value] not in inside],
+        [value for value in writes if value.returned or not inside.issuperset(value.consumers)],
+    )
 
+
+def _group(outline: Outline, group: Group) -> Json:
+    nodes = outline.nodes_in(group)
+    inputs, outputs = _boundary(outline.flow, group)
     if group.kind in ("graph", "function"):
         own = [leaf for leaf in group.leaves if isinstance(leaf, Value) and leaf.scope.path == group.path]
         inputs = [value for value in own if value.origin == "input"] + inputs

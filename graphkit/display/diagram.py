@@ -12,7 +12,7 @@ from graphkit.display.frozen import freeze
 from graphkit.display.live import show_live
 from graphkit.display.page import page, viewer_html
 from graphkit.display.static_html import picture_html
-from graphkit.draw import Group, Outline, View, printable
+from graphkit.draw import Group, Metric, Outline, View, printable
 from graphkit.draw.drawing import write_text
 from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
@@ -25,7 +25,7 @@ class Diagram:
     """Interactive as a cell's last line.
 
     `unfold` is "all", or names of scopes to open and of nodes to open the way to. `focus` and `trace` name a node or
-    a value. `color_by` is "family", "parameters", "macs", "memory" or "dtype".
+    a value. `color_by` is a Metric, or the name of a built-in one, such as "parameters" or "dtype".
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Diagram:
         focus: str | None = None,
         trace: str | None = None,
         hide_shapes: bool = False,
-        color_by: str = "family",
+        color_by: Metric | str = "family",
     ) -> None:
         self._explorer = explorer = Explorer(analysis, findings, view=View(hide_shapes=hide_shapes, color_by=color_by))
         self._title = title or f"Diagram({counted(len(explorer.analysis.wiring.reads), 'node')})"

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.display.details import Json, describe
-from graphkit.draw import Drawing, Group, Outline, View, draw, search
+from graphkit.draw import METRICS, Drawing, Group, Outline, View, draw
+from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.draw.paint import Marks
+from graphkit.draw.search import search
 from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
-from graphkit.draw.view import colorings
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
@@ -33,6 +34,9 @@ class Explorer:
         self.marks = marks
         self.retyped: Collection[Value] = ()
         self.view = view or View()
+        # What the menu offers. A difference needs another model to differ from, which `marks` stand for.
+        self.metrics = {name: one for name, one in METRICS.items() if marks is not None or one is not DIFFERENCE}
+        self.metrics[self.view.metric.name] = self.view.metric
         self.selected: str | None = None
         self._centre: Json | None = None
         self._drawn: tuple[View, Drawing] | None = None
@@ -74,16 +78,14 @@ class Explorer:
             case "enter":
                 self.view = replace(view, root=None if item == self.outline.root.id else item, focus=None)
             case "focus":
-                self.view = replace(view, focus=item, radius=action.get("radius", view.radius))
-                self.selected = item or self.selected
-                if target := item or view.focus:
-                    self._reveal(target)
+                self._focus(item, action.get("radius", view.radius))
             case "trace":
                 self.view = replace(view, trace=item, direction=action.get("direction", "both"))
             case "hide_shapes":
                 self.view = replace(view, hide_shapes=bool(action.get("value")))
             case "color_by":
-                self.view = replace(view, color_by=str(action.get("value")))
+                name = str(action.get("value"))
+                self.view = replace(view, color_by=self.metrics.get(name, name))
             case "unfold_all" | "reset":
                 opening: Any = "unfolded" if kind == "unfold_all" else "readable"
                 root = view.root if kind == "unfold_all" else None
@@ -95,6 +97,13 @@ class Explorer:
         """The view with every group around the item open."""
         around = [group.id for group in self.outline.ancestors(item)]
         return replace(self.view, root=self.view.root if self.view.root in around else None).unfold(*around[1:])
+
+    def _focus(self, item: str | None, radius: int) -> None:
+        """Leaving a focus keeps its centre in sight."""
+        centre = item or self.view.focus
+        self.view = replace(self.view, focus=item, radius=radius)
+        if centre:
+            self._reveal(centre)
 
     def _reveal(self, item: str) -> None:
         unit = self.outline.resolve(item)
@@ -115,6 +124,7 @@ class Explorer:
         trail = [*self.outline.ancestors(root.id), root]
         inner = [] if view.focus else self.outline.ancestors(self.selected)[len(trail) :]
         centre = self._centre and self._centre | {"id": drawing.shown_as(self._centre["id"])}
+        settings = {name: getattr(view, name) for name in ("hide_shapes", "focus", "trace", "root")}
         return {
             "markup": drawing.markup,
             "width": drawing.layout.width,
@@ -125,13 +135,13 @@ class Explorer:
                 for group in trail + inner
             ],
             "legend": [list(entry) for entry in drawing.paint.legend],
-            "colorings": colorings(difference=self.marks is not None or view.color_by == "difference"),
+            "colorings": [{"name": name, "label": metric.label} for name, metric in self.metrics.items()],
             "notes": drawing.notes,
             "far": [[edge.source.id, edge.target.id] for edge in drawing.picture.far],
             "selected": drawing.shown_as(self.selected),
             "selected_item": self.selected,
             "centre": centre,
-            "view": {name: getattr(view, name) for name in ("hide_shapes", "color_by", "focus", "trace", "root")},
+            "view": settings | {"color_by": view.metric.name},
         }
 
     def details(self, item: str | None = None, read_weights: bool = True) -> Json | None:

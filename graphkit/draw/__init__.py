@@ -1,22 +1,23 @@
 """What is visible of a model, then DOT, then SVG. Knows no widget."""
 
 from graphkit.draw.drawing import Drawing, draw
+from graphkit.draw.metric import Metric
+from graphkit.draw.metrics import METRICS
 from graphkit.draw.outline import Outline
-from graphkit.draw.search import search
 from graphkit.draw.text import printable
 from graphkit.draw.units import Group, Port, node_id, value_id
-from graphkit.draw.view import COLORINGS, View
+from graphkit.draw.view import View
 
 __all__ = [
-    "COLORINGS",
+    "METRICS",
     "Drawing",
     "Group",
+    "Metric",
     "Outline",
     "Port",
     "View",
     "draw",
     "node_id",
     "printable",
-    "search",
     "value_id",
 ]

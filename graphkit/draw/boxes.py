@@ -3,7 +3,7 @@
 import re
 
 from graphkit.draw.labels import (
-    cost_text,
+    amount_text,
     literal_text,
     operand_role,
     operand_text,
@@ -12,6 +12,7 @@ from graphkit.draw.labels import (
     short_name,
     type_text,
 )
+from graphkit.draw.metrics.costs import MACS, PARAMETERS
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Edge, Picture, Row
 from graphkit.draw.text import clip, width
@@ -65,10 +66,18 @@ def _row_width(box: Box) -> float:
     return max((width(f"{row.label}  {row.text}", SMALL_SIZE) + 4 for row in box.rows), default=0)
 
 
+def _group_subtitle(group: Group, outline: Outline) -> str:
+    count = len(outline.nodes_in(group))
+    parts = [counted(count, "node") if count else counted(len(group.leaves), "value")]
+    for metric, unit in ((PARAMETERS, "params"), (MACS, "MACs")):
+        if (amount := outline.total(metric, group)).least:
+            parts.append(f"{amount_text(amount)} {unit.removesuffix('s') if amount.least == 1 else unit}")
+    return " · ".join(parts)
+
+
 def _group_card(box: Box, group: Group, outline: Outline) -> None:
-    totals = outline.totals(group)
     box.title = _group_title(group)
-    box.subtitle = cost_text(totals) if totals.nodes else counted(len(group.leaves), "value")
+    box.subtitle = _group_subtitle(group, outline)
     box.rows = _far_rows(box, outline, limit=2)
     # A node more or less inside must not move the layout.
     subtitle = width(re.sub(r"^[\d,]+", "00,000", box.subtitle), SMALL_SIZE)

@@ -1,18 +1,16 @@
 """Short texts for operators, attributes, constants and costs, as boxes and the details panel show them."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
-from onnx import defs
-
-from graphkit.draw.outline import Amount, Totals
+from graphkit.draw.metric import Amount
 from graphkit.draw.text import clip, compact
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
 from graphkit.ir.lists import PackedList, list_items
 from graphkit.messages import counted
+from graphkit.ops.schema import nearest_signature
 
 _SHOWN_NUMBERS = 8
 # How exporters write an open end of a slice.
@@ -25,23 +23,11 @@ def operator_text(node: Node) -> str:
     return f"{node.domain}::{node.op}" if prefixed else node.op or "(no operator)"
 
 
-@lru_cache(maxsize=1024)
-def schema_of(op: str, domain: str, opset: int | None) -> defs.OpSchema | None:
-    if not (op + domain).isascii():
-        return None
-    try:
-        return defs.get_schema(op, max(1, min(opset or 2**30, 2**30)), domain)
-    except defs.SchemaError:
-        return None
-
-
 def operand_role(analysis: Analysis, node: Node, position: int, output: bool = False) -> str:
     """What ONNX calls this operand, such as "W"; empty where no schema says."""
-    schema = schema_of(node.op, node.domain, analysis.wiring.opset(node))
-    formals = [] if schema is None else schema.outputs if output else schema.inputs
-    if position < len(formals):
-        return str(formals[position].name)
-    return ""
+    signature = nearest_signature(node.domain, node.op, analysis.wiring.opset(node))
+    formals = () if signature is None else signature.outputs if output else signature.inputs
+    return formals[position].name if position < len(formals) else ""
 
 
 def number_text(number: Any) -> str:
@@ -132,13 +118,5 @@ def short_name(name: str, limit: int) -> str:
     return clip(name if len(name) <= limit else name.rstrip("/").rpartition("/")[2] or name, limit)
 
 
-def cost_text(totals: Totals) -> str:
-    parts = [counted(totals.nodes, "node")]
-    for amount, unit in ((totals.parameters, "params"), (totals.macs, "MACs")):
-        if amount.least:
-            parts.append(f"{amount_text(amount)} {unit.removesuffix('s') if amount.least == 1 else unit}")
-    return " · ".join(parts)
-
-
-def amount_text(amount: Amount, spell: Callable[[int], str] = compact) -> str:
-    return f"{'' if amount.exact else '≥'}{spell(amount.least)}"
+def amount_text(amount: Amount, format: Callable[[Any], str] = compact) -> str:
+    return f"{'' if amount.exact else '≥'}{format(amount.least)}"

@@ -1,35 +1,20 @@
 """The hierarchy of groups that a diagram folds by. A group is divided only when someone looks inside it."""
 
-from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
-from graphkit import infer
 from graphkit.draw.flow import Flow
+from graphkit.draw.metric import Amount, Metric, combined
 from graphkit.draw.partition import MAX_FLAT, Division, plan_of
 from graphkit.draw.scopes import group_by_scope
 from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id, value_id
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Dim, Node, Scope, Value
+from graphkit.ir import Node, Scope, Value
 from graphkit.ir.collector import collector_paused
-from graphkit.ir.dims import lowest
 from graphkit.messages import counted
 
 _MAX_PORTS = 8
-
-
-class Amount(NamedTuple):
-    """Not `exact` where sizes are symbols or unknown: it is then the amount at the smallest sizes."""
-
-    least: int
-    exact: bool = True
-
-
-class Totals(NamedTuple):
-    nodes: int
-    parameters: Amount
-    macs: Amount
-    memory: Amount
 
 
 class Outline:
@@ -43,7 +28,8 @@ class Outline:
         self.boxed: dict[Node, Group] = {}
         self._children: dict[str, list[Unit]] = {}
         self._earlier = {key: plan_of(key, units) for key, units in previous._children.items()} if previous else {}
-        self._totals: dict[Unit, Totals] = {}
+        self._measured: dict[Metric, Mapping[Node, Any]] = {}
+        self._totals: dict[tuple[Metric, Unit], Amount] = {}
         wiring = analysis.wiring
         self.root = self._graph(wiring.main, "graph", analysis.document.name or "model")
         functions: list[Unit] = [
@@ -166,24 +152,13 @@ class Outline:
             held.setdefault(reader, []).append(constant)
         return held
 
-    @cached_property
-    def costs(self) -> dict[Node, infer.Cost]:
-        return infer.costs(self.analysis)
+    def measured(self, metric: Metric) -> Mapping[Node, Any]:
+        if metric not in self._measured:
+            self._measured[metric] = metric.measure(self.analysis)
+        return self._measured[metric]
 
-    def totals(self, unit: Unit) -> Totals:
-        if unit not in self._totals:
-            nodes = self.nodes_in(unit)
-            listed = list(map(self.costs.__getitem__, nodes))
-            distinct = dict(zip(map(id, listed), listed, strict=True))  # Nodes share a few costs, slow to hash.
-            costs = [(distinct[key], count) for key, count in Counter(map(id, listed)).items()]
-            parameters = Amount(sum(cost.parameters * count for cost, count in costs))
-            macs = _least([(cost.macs, count) for cost, count in costs])
-            memory = _least([(cost.bytes, count) for cost, count in costs])
-            self._totals[unit] = Totals(len(nodes), parameters, macs, memory)
-        return self._totals[unit]
-
-
-def _least(counted: list[tuple[Dim, int]]) -> Amount:
-    bounds = {size: lowest(size) for size in {size for size, _ in counted} if size is not None}
-    least = sum(int(bounds[size]) * count for size, count in counted if size is not None and bounds[size] > 0)
-    return Amount(least, all(isinstance(size, int) for size, _ in counted))
+    def total(self, metric: Metric, unit: Unit) -> Amount:
+        if (metric, unit) not in self._totals:
+            values, nodes = self.measured(metric), self.nodes_in(unit)
+            self._totals[metric, unit] = combined(metric, [values[node] for node in nodes if node in values])
+        return self._totals[metric, unit]

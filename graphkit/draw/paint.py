@@ -1,15 +1,19 @@
 """Colours, fault marks and highlights. None of them moves anything."""
 
+import operator
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TypeAlias
 
-from graphkit.draw.families import FAMILIES, OTHER, family_of
+from graphkit.draw.families import OTHER
 from graphkit.draw.labels import amount_text
-from graphkit.draw.outline import Amount, Outline
+from graphkit.draw.metric import Metric
+from graphkit.draw.metrics.difference import DIFFERENCE, MARK_COLORS
+from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Picture
-from graphkit.draw.text import clip, compact, compact_bytes
+from graphkit.draw.text import clip
 from graphkit.draw.units import Group, Leaf, Port, leaves_of
 from graphkit.draw.view import View
 from graphkit.ir import Node, Value
@@ -21,18 +25,6 @@ Legend: TypeAlias = list[tuple[str, str]]
 
 _PLAIN = "#e4e7ec"
 _HEAT = ("#fff3c4", "#fee08b", "#fec05a", "#fb9a3c", "#f2702e")
-_MARK_COLORS = {"divergent": "#ee8866", "changed": "#eedd88", "added": "#44bb99", "removed": "#ffaabb"}
-_DTYPE_COLORS = {
-    "float32": "#77aadd",
-    "float16": "#99ddff",
-    "bfloat16": "#44bb99",
-    "float64": "#ffaabb",
-    "int64": "#eedd88",
-    "int32": "#bbcc33",
-    "int8": "#aaaa00",
-    "uint8": "#aaaa00",
-    "bool": "#ee8866",
-}
 
 
 @dataclass
@@ -100,28 +92,21 @@ def paint(
         if (box.unit.value if isinstance(box.unit, Port) else box.unit) in retyped:
             styles[box.id].marks["changed"] = 1
     boxes = [box for box in picture.boxes if isinstance(box.unit, Node | Group)]
-    if view.color_by in ("family", "dtype"):
-        result.legend = _by_kind(boxes, styles, outline, view.color_by)
-    elif view.color_by == "difference":
+    if view.metric is DIFFERENCE:
         result.legend = _by_difference(boxes, styles)
     else:
-        result.legend = _by_amount(boxes, styles, outline, view.color_by)
+        result.legend = (_by_category if view.metric.colors else _by_amount)(boxes, styles, outline, view.metric)
     _trace(result, picture, outline, view)
     return result
 
 
-def _by_kind(boxes: list[Box], styles: dict[str, Style], outline: Outline, coloring: str) -> Legend:
-    colors = dict(FAMILIES) if coloring == "family" else _DTYPE_COLORS | {"other": OTHER.color}
+def _by_category(boxes: list[Box], styles: dict[str, Style], outline: Outline, metric: Metric) -> Legend:
+    colors, categories = dict(metric.colors or {}), outline.measured(metric)
+    colors.setdefault("other", OTHER.color)
     seen: set[str] = set()
     for box in boxes:
         nodes = [leaf for leaf in leaves_of(box.unit) if isinstance(leaf, Node)]
-        kinds: Counter[str] = Counter()
-        if coloring == "family":
-            for op, count in Counter([node.op for node in nodes]).items():
-                kinds[family_of(op).label] += count
-        else:
-            first = (next((fact.dtype for fact in outline.analysis.outputs(node)), None) for node in nodes)
-            kinds.update(dtype if dtype and dtype in colors else "other" for dtype in first)
+        kinds = Counter([kind if kind in colors else "other" for kind in map(categories.get, nodes)])
         seen.update(kinds)
         shares = [(color, kinds[kind] / len(nodes)) for kind, color in colors.items() if kinds[kind]]
         if isinstance(box.unit, Group):
@@ -135,27 +120,27 @@ def _by_difference(boxes: list[Box], styles: dict[str, Style]) -> Legend:
     seen = set()
     for box in boxes:
         style = styles[box.id]
-        marks = [mark for mark in _MARK_COLORS if style.marks[mark]]
+        marks = [mark for mark in MARK_COLORS if style.marks[mark]]
         seen.update(marks)
         if isinstance(box.unit, Group):
-            style.shares = [(_MARK_COLORS[mark], style.marks[mark] / style.marks.total()) for mark in marks]
+            style.shares = [(MARK_COLORS[mark], style.marks[mark] / style.marks.total()) for mark in marks]
         else:
-            style.color = _MARK_COLORS[marks[0]] if marks else _PLAIN
-    return [*((mark, color) for mark, color in _MARK_COLORS.items() if mark in seen), ("unchanged", _PLAIN)]
+            style.color = MARK_COLORS[marks[0]] if marks else _PLAIN
+    return [*((mark, color) for mark, color in MARK_COLORS.items() if mark in seen), ("unchanged", _PLAIN)]
 
 
-def _by_amount(boxes: list[Box], styles: dict[str, Style], outline: Outline, measure: str) -> Legend:
+def _by_amount(boxes: list[Box], styles: dict[str, Style], outline: Outline, metric: Metric) -> Legend:
     """Each shade stands for a quarter of the next, down from the largest amount in view."""
-    spell = compact_bytes if measure == "memory" else compact
-    amounts: dict[str, Amount] = {box.id: getattr(outline.totals(box.unit), measure) for box in boxes}
+    amounts = {box.id: outline.total(metric, box.unit) for box in boxes}
     largest = max((amount.least for amount in amounts.values()), default=0)
-    bounds = [(largest // 4**steps_down, color) for steps_down, color in enumerate(reversed(_HEAT))]
+    divide = operator.floordiv if isinstance(largest, Integral) else operator.truediv
+    bounds = [(divide(largest, 4**steps_down), color) for steps_down, color in enumerate(reversed(_HEAT))]
     for item, amount in amounts.items():
         styles[item].color = _PLAIN
         if amount.least > 0:
             styles[item].color = next(color for bound, color in reversed(bounds) if amount.least <= bound)
-            styles[item].figure = amount_text(amount, spell)
-    scale = [(f"to {spell(bound)}", color) for bound, color in bounds if bound > 0]
+            styles[item].figure = amount_text(amount, metric.format)
+    scale = [(f"to {metric.format(bound)}", color) for bound, color in bounds if bound > 0]
     exact = all(amount.exact for amount in amounts.values())
     return [*scale, ("none" if exact else "none or unknown (≥: at the smallest input sizes)", _PLAIN)]
 

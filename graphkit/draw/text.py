@@ -51,7 +51,7 @@ def _rare_advance(character: str) -> int:
     return 1050 if unicodedata.east_asian_width(character) in "WF" else 800
 
 
-def compact(amount: int, units: tuple[str, ...] = ("", "K", "M", "G", "T", "P")) -> str:
+def compact(amount: float, units: tuple[str, ...] = ("", "K", "M", "G", "T", "P")) -> str:
     """Three figures and a unit: 22.6M."""
     for power, unit in enumerate(units):
         if amount < 999.5 * 1000**power:

@@ -3,22 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from graphkit.draw.metric import Metric
+from graphkit.draw.metrics import as_metric
 from graphkit.errors import GraphkitError
-
-_COLORING_LABELS = {
-    "family": "Operator",
-    "parameters": "Parameters",
-    "macs": "Multiply-adds",
-    "memory": "Memory",
-    "dtype": "dtype",
-    "difference": "Difference",
-}
-COLORINGS = tuple(_COLORING_LABELS)
-
-
-def colorings(difference: bool) -> list[dict[str, str]]:
-    """What a toolbar offers. A difference needs another model to differ from."""
-    return [{"name": name, "label": _COLORING_LABELS[name]} for name in COLORINGS if difference or name != "difference"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +25,18 @@ class View:
     trace: str | None = None
     direction: Literal["up", "down", "both"] = "both"
     hide_shapes: bool = False
-    color_by: str = "family"
+    color_by: Metric | str = "family"
 
     def __post_init__(self) -> None:
-        if self.color_by not in COLORINGS:
-            raise GraphkitError(f"cannot colour by {self.color_by!r}: choose one of {', '.join(COLORINGS)}")
+        as_metric(self.color_by)
         if self.direction not in ("up", "down", "both"):
             raise GraphkitError(f"cannot trace {self.direction!r}: choose up, down or both")
         if not isinstance(self.radius, int) or self.radius < 1:
             raise GraphkitError(f"the radius must be a whole number from 1, not {self.radius!r}")
+
+    @property
+    def metric(self) -> Metric:
+        return as_metric(self.color_by)
 
     def unfold(self, *groups: str) -> "View":
         older = tuple(group for group in self.unfolded if group not in groups)

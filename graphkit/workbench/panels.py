@@ -10,7 +10,6 @@ import numpy as np
 
 from graphkit import infer
 from graphkit.draw import node_id, value_id
-from graphkit.draw.view import colorings
 from graphkit.examples import EXAMPLES
 from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.ir.lists import list_items
@@ -179,7 +178,6 @@ def picture(session: Session) -> tuple[Json | None, dict[str, str]]:
         }
     else:
         markups = {"markup": scene.pop("markup")}
-        scene["colorings"] = colorings(difference=True)  # The session works out the marks when they are asked for.
     subject = session.contrast.revision if paired else session.openings
     return {"paired": paired, "subject": subject, "scene": scene}, markups
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from graphkit.diff import Comparison, compare
 from graphkit.display import ComparisonExplorer, Explorer
 from graphkit.draw import node_id, value_id
+from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
@@ -94,7 +95,7 @@ class Session:
     @property
     def explorer(self) -> Explorer:
         if self._explorer is None:
-            self._explorer = Explorer(self.analysis, self.findings)
+            self._explorer = Explorer(self.analysis, self.findings, marks={})
         return self._explorer
 
     @property
@@ -286,8 +287,8 @@ class Session:
         if self._explorer is None and self.verification is None:
             return
         marks: dict[int, Any] = {}
-        if self.explorer.view.color_by == "difference" and self.preview is None:
+        if self.explorer.view.metric is DIFFERENCE and self.preview is None:
             marks |= self.contrast.comparison.status_after
         if self.verification is not None:
             marks |= dict.fromkeys(self.verification.divergent_uids, "divergent")
-        self.explorer.show(self.analysis, self.findings, marks or None)
+        self.explorer.show(self.analysis, self.findings, marks)

@@ -7,7 +7,7 @@ import pytest
 
 from graphkit.display import Explorer
 from graphkit.display.frozen import freeze
-from graphkit.draw import COLORINGS, node_id, value_id
+from graphkit.draw import METRICS, node_id, value_id
 from graphkit.infer import analyze
 from graphkit.ir import Attribute, Document, Fact, Graph, Node, Tensor, ValueInfo
 from tests.draw.helpers import texts
@@ -50,6 +50,6 @@ def test_a_malformed_graph_takes_any_action(seed):
     wiring = explorer.analysis.wiring
     items = [*map(node_id, wiring.nodes()), *map(value_id, wiring.values()), *explorer.outline.groups]
     for kind in ("reveal", "trace", "color_by", "fold", "hide_shapes", "focus", "enter", "unfold"):
-        explorer.act({"type": kind, "id": rng.choice(items), "value": rng.choice(COLORINGS)})
+        explorer.act({"type": kind, "id": rng.choice(items), "value": rng.choice(list(METRICS))})
         json.dumps([explorer.scene(), explorer.details()], ensure_ascii=False, allow_nan=False).encode()
         assert texts(explorer.drawing.svg)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from graphkit.draw import Group, Outline, View, draw, layout, node_id, search
+from graphkit.draw import Group, Outline, View, draw, layout, node_id
 from graphkit.draw.folding import MAX_BOXES
+from graphkit.draw.search import search
 from graphkit.formats import load_document
 from graphkit.infer import analyze
 from graphkit.ir import Node, Patch, apply_patches

@@ -1,0 +1,18 @@
+"""Each node's parameters, multiply-adds and bytes of results."""
+
+from graphkit import infer
+from graphkit.draw.metric import Metric
+from graphkit.draw.text import compact_bytes
+from graphkit.infer.analysis import Analysis, per_analysis
+from graphkit.ir import Dim, Node
+
+costs_of = per_analysis(infer.costs)
+
+
+def _column(analysis: Analysis, field: str) -> dict[Node, Dim]:
+    return {node: getattr(cost, field) for node, cost in costs_of(analysis).items()}
+
+
+PARAMETERS = Metric("parameters", "Parameters", lambda analysis: _column(analysis, "parameters"))
+MACS = Metric("macs", "Multiply-adds", lambda analysis: _column(analysis, "macs"))
+MEMORY = Metric("memory", "Memory", lambda analysis: _column(analysis, "bytes"), compact_bytes)
