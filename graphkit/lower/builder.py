@@ -8,8 +8,8 @@ from typing import Any
 from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_report
 from graphkit.ir import Conflict, Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
 from graphkit.limits import MAX_NODES
-from graphkit.lower.dialect import Dialect
 from graphkit.lower.emitter import Emitter, Oracle
+from graphkit.lower.frontend import Dialect
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.opset import type_fault
 from graphkit.lower.registry import LoweringRule

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from graphkit.errors import LimitError
 from graphkit.ir import Conflict, Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
 from graphkit.lower.builder import Builder
-from graphkit.lower.dialect import Dialect, declaration
 from graphkit.lower.emitter import Oracle
+from graphkit.lower.frontend import Dialect, declaration
 from graphkit.lower.wires import CannotLower, Wire, is_untyped
 
-_DIALECTS = {"netdef": ("caffe2.dialect", "Caffe2"), "jit": ("aten.dialect", "TorchScript")}
+_DIALECTS = {"netdef": ("caffe2.frontend", "Caffe2"), "jit": ("aten.frontend", "TorchScript")}
 _SOURCES = {"caffe2": "netdef", "aten": "jit", "prim": "jit", "quantized": "jit"}
 
 

@@ -7,7 +7,7 @@ from graphkit.formats.jit import pasted
 from graphkit.formats.jit.constants import settle_constants
 from graphkit.formats.jit.held_values import Held, Supplier
 from graphkit.formats.jit.literals import Boxed, Inline, Literal
-from graphkit.formats.jit.onnx_prints import adapt_to_onnx, is_onnx_print
+from graphkit.formats.jit.onnx_graphs import adapt_to_onnx, is_onnx_print
 from graphkit.formats.jit.parser import Block, Parser, Statement
 from graphkit.ir import Attribute, Document, Graph, Node, Remark, ValueInfo
 

@@ -7,7 +7,7 @@ from graphkit.ir import Node
 from graphkit.lower.aten.operands import bind
 from graphkit.lower.aten.state import State
 from graphkit.lower.builder import Builder
-from graphkit.lower.dialect import Dialect
+from graphkit.lower.frontend import Dialect
 from graphkit.lower.registry import find_rule, lowering
 from graphkit.lower.wires import CannotLower, Malformed, Wire
 
