@@ -13,10 +13,10 @@ import onnx
 
 from graphkit import infer
 from graphkit.errors import GraphkitError
-from graphkit.formats import load_document, save_document
+from graphkit.formats import ONNX_FORMAT, format_of, load_document, writer_for
 from graphkit.formats.onnx import to_proto
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Format, Severity
+from graphkit.ir import ONNX, Document, Severity
 from graphkit.ir.binding import bind_weights
 
 if TYPE_CHECKING:
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 # The public function that opens the model again, with its argument and options.
 Origin: TypeAlias = tuple[str, Any, dict[str, Any]]
-
-_FORMAT_NAMES = {"onnx": "ONNX model", "jit": "TorchScript print", "netdef": "Caffe2 net"}
 
 
 class Model:
@@ -66,8 +64,8 @@ class Model:
         return Model(outcome.analysis.document, self._changes + outcome.changes, outcome.analysis)
 
     @property
-    def format(self) -> Format:
-        """What was read: "onnx", "jit" or "netdef"."""
+    def format(self) -> str:
+        """What was read: "onnx", "jit", "netdef", or the name of a registered format."""
         return self._document.format
 
     @property
@@ -200,8 +198,9 @@ class Model:
 
     def lower(self) -> "Model":
         """The same computation in ONNX operators. Raises one error that lists all that stands in the way."""
-        if self._document.dialect == "onnx":
-            return self if self.format == "onnx" else self._edited(replace(self._document, format="onnx"))
+        if self._document.is_onnx:
+            is_native = format_of(self._document) is ONNX_FORMAT
+            return self if is_native else self._edited(replace(self._document, format=ONNX_FORMAT.name))
         from graphkit.convert import convert
 
         return Model(convert(self._analysis).document, self._changes)
@@ -212,7 +211,9 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
         """Writes ONNX, atomically; `path` may be the source file. Weights go to a second file if asked or too large."""
-        save_document(self.lower()._document, path, external_data=external_data)
+        format = writer_for(path, self._document.dialect)
+        assert format.write is not None
+        format.write((self.lower() if format.dialect == ONNX else self)._document, path, external_data=external_data)
 
     def __repr__(self) -> str:
         document = self._document
@@ -221,7 +222,7 @@ class Model:
         if "" in document.opsets:
             parts.append(f"opset {document.opsets['']}")
         name = f" {document.name!r}" if document.name else ""
-        return f"<{_FORMAT_NAMES[self.format]}{name}: {', '.join(parts)}>"
+        return f"<{format_of(document).title}{name}: {', '.join(parts)}>"
 
     def _ipython_display_(self) -> None:
         self.draw()._ipython_display_()

@@ -19,6 +19,7 @@ import cloudpickle
 
 from graphkit.errors import GraphkitError, bug_report
 from graphkit.examples import example
+from graphkit.formats.registry import USER_FORMATS, formats, register_format
 from graphkit.frames import from_rows
 from graphkit.infer.registry import USER_RULES, shape_rule
 from graphkit.lower.registry import coverage, lowering, user_rules
@@ -44,7 +45,6 @@ _COLUMNS = [
     "fix_clears",
     "problem",
 ]
-_MODEL_SUFFIXES = {".onnx", ".pb", ".pbtxt", ".prototxt", ".textproto", ".txtpb", ".onnxtxt", ".onnxtext", ".expect"}
 # In a folder, such a file is a row only if it holds a graph.
 _MAYBE_SUFFIXES = {".txt", ".json", ".log"}
 _START_SECONDS = 300
@@ -78,6 +78,7 @@ def survey(
 def _files(paths: Iterable[str | os.PathLike[str]]) -> dict[str, bool]:
     """Each file, and whether it is a row even if it holds no graph."""
     files: dict[str, bool] = {}
+    known = {suffix for format in formats() for suffix in format.suffixes}
 
     def unreadable(error: OSError) -> None:
         files[error.filename] = True
@@ -93,8 +94,8 @@ def _files(paths: Iterable[str | os.PathLike[str]]) -> dict[str, bool]:
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             for name in sorted(names):
                 file, suffix = os.path.join(folder, name), Path(name).suffix.lower()
-                if suffix in _MODEL_SUFFIXES | _MAYBE_SUFFIXES and not _is_special(file):
-                    files.setdefault(file, suffix in _MODEL_SUFFIXES)
+                if suffix in known | _MAYBE_SUFFIXES and not _is_special(file):
+                    files.setdefault(file, suffix in known)
     return files
 
 
@@ -114,12 +115,14 @@ class _Rules:
         self._pickled: list[tuple[str, bytes]] = []
         for (domain, op), function in USER_RULES.items():
             self._add(f"shape rule for {op}", partial(shape_rule, op, domain=domain), function)
+        for format in USER_FORMATS.values():
+            self._add(f"format {format.name}", lambda: register_format, format)
         for rule in user_rules():
             decorator = partial(lowering, rule.domain, rule.op, shapes_only=rule.shapes_only)
             self._add(f"lowering for {rule.op}", decorator, rule.function)
         self._present.add(self._token)
 
-    def _add(self, name: str, decorator: Callable[[], Any], function: Callable[..., Any]) -> None:
+    def _add(self, name: str, decorator: Callable[[], Any], function: Any) -> None:
         try:
             self._pickled.append((name, cloudpickle.dumps((decorator, function))))
         except Exception as error:  # Pickling runs the user's code.

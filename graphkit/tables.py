@@ -61,7 +61,7 @@ def explanation_table(analysis: Analysis, name: str, axis: int | None) -> pd.Dat
 
 def counterparts_table(analysis: Analysis) -> pd.DataFrame:
     values = list(analysis.wiring.values())
-    is_onnx = analysis.document.dialect == "onnx"
+    is_onnx = analysis.document.is_onnx
     found = {value: value.name for value in values} if is_onnx else convert(analysis).counterparts
     rows = ((value.name, value.scope.path, str(analysis.fact(value)), found.get(value)) for value in values)
     return from_rows(rows, ("name", "graph", "type", "counterpart"))

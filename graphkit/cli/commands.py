@@ -102,7 +102,7 @@ def fix(arguments: Namespace) -> int:
     for name in arguments.passes:
         fixed = fixed.apply(name)
     fixed = fixed.lower().fix()
-    if model.format != "onnx":
+    if model.format != fixed.format:
         say("converted to an ONNX model", label="changed", tone="note")
     elif not fixed.changes:
         say("nothing was changed")

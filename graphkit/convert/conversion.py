@@ -30,7 +30,7 @@ class Converted:
 def convert(analysis: Analysis) -> Converted:
     """Raises one LoweringError that lists every obstacle. An ONNX graph comes back as it is."""
     source = analysis.document
-    if source.dialect == "onnx":
+    if source.is_onnx:
         return Converted(source, {value: value.name for value in analysis.wiring.values()})
     given = Symbols().input_facts(source.graph.inputs)
     lowered, remarks = _lower_for_any_size(analysis, given)

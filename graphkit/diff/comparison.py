@@ -191,7 +191,7 @@ class Comparison:
 
     def _version_changes(self) -> Iterator[str]:
         old, new = self.before.document, self.after.document
-        if old.dialect == new.dialect == "onnx":
+        if old.is_onnx and new.is_onnx:
             if old.ir_version != new.ir_version:
                 yield f"IR version: {old.ir_version} → {new.ir_version}"
             for domain in {**old.opsets, **new.opsets}:

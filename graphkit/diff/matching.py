@@ -53,9 +53,9 @@ class Matching:
 
     def _pair_counterparts(self, before: Analysis, after: Analysis) -> bool:
         """If one graph is the other's lowering, pairs their values as the lowering does."""
-        if (before.document.dialect == "onnx") == (after.document.dialect == "onnx"):
+        if before.document.is_onnx == after.document.is_onnx:
             return False
-        foreign, lowered = (after, before) if before.document.dialect == "onnx" else (before, after)
+        foreign, lowered = (after, before) if before.document.is_onnx else (before, after)
         try:
             converted = convert(foreign)
         except GraphkitError:

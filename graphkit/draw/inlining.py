@@ -3,6 +3,7 @@
 import re
 
 from graphkit.draw.families import LAYER, NORMALIZATION, family_of
+from graphkit.formats import format_of
 from graphkit.ir import Node, Value, Wiring
 
 _MANY_INPUTS = 16
@@ -38,7 +39,7 @@ def _is_constant(node: Node, wiring: Wiring) -> bool:
 def parameter_inputs(wiring: Wiring) -> set[Value]:
     """Inputs that stand for weights, as in a NetDef without its init net or a print of a module."""
     inputs = [value for value in wiring.main.inputs if value.tensor is None]
-    many, foreign = len(inputs) > _MANY_INPUTS, wiring.document.format != "onnx"
+    many, foreign = len(inputs) > _MANY_INPUTS, format_of(wiring.document).weights_as_inputs
 
     def takes_as_weight(node: Node, value: Value) -> bool:
         if node.inputs[0] == value.name:

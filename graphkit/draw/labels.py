@@ -6,6 +6,7 @@ from typing import Any
 from graphkit.draw.metric import Amount
 from graphkit.draw.text import clip, compact
 from graphkit.errors import GraphkitError
+from graphkit.formats import dialect_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
 from graphkit.ir.lists import PackedList, list_items
@@ -19,7 +20,7 @@ _OPEN_ENDS = {2**63 - 1: "max", 1 - 2**63: "-max", -(2**63): "min"}
 
 def operator_text(node: Node) -> str:
     """A JIT print's operators keep their namespace, as the print has it."""
-    prefixed = node.domain and node.domain != "caffe2" and "." not in node.domain
+    prefixed = node.domain and "." not in node.domain and getattr(dialect_of(node.domain), "shows_domain", True)
     return f"{node.domain}::{node.op}" if prefixed else node.op or "(no operator)"
 
 

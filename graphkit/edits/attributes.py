@@ -45,7 +45,7 @@ def _schema_kinds(analysis: Analysis, node: Node) -> dict[str, str] | None:
             nodes = (inner for graph in function.body.walk() for inner in graph.nodes)
             used = {attribute.ref: attribute.kind for inner in nodes for attribute in inner.attributes}
             return {attribute.name: used.get(attribute.name, attribute.kind) for attribute in function.attributes}
-    if analysis.document.dialect != "onnx":
+    if not analysis.document.is_onnx:
         return None
     try:
         opset = analysis.wiring.opset(node) or onnx.defs.onnx_opset_version()

@@ -12,7 +12,6 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, DocumentEdit, Graph, GraphEdit, Node, Patch, Value, apply_patches
 from graphkit.ir.renaming import rename_values
 
-_COPIES = {"onnx": ("Identity", ""), "netdef": ("Copy", "caffe2"), "jit": ("alias", "aten")}
 _FIRST_DATA = {"Where": 1, "Loop": 2}  # The inputs before it are conditions and counts.
 
 
@@ -76,7 +75,7 @@ def bypass(analysis: Analysis, node: str | int, input: str | int | None = None) 
     patches, vanished = [Patch.replace(target)], {value.name for value in others if value}
     if result is not None and result.name != source.name:
         if result.returned or _is_redefined(source):
-            op, domain = _COPIES[analysis.document.dialect]
+            op, domain = analysis.document.dialect.identity, analysis.document.dialect.domains[0]
             patches = [Patch.replace(target, Node(op, (source.name,), (result.name,), (), target.name, domain))]
         else:
             vanished.add(result.name)

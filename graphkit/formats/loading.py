@@ -6,13 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import onnx
-from google.protobuf.message import EncodeError, Message
+from google.protobuf.message import Message
 
 from graphkit.errors import GraphkitError, LimitError, LoadError
-from graphkit.formats.detect import parse_source, parse_text
-from graphkit.formats.onnx.binary import read_binary
-from graphkit.formats.onnx.reader import from_proto
+from graphkit.formats.detect import Parsed, first_to_read, parse_source, parse_text
+from graphkit.formats.format import Format, ReadOptions
 from graphkit.formats.stores import Source, SourceBytes, SourceFile
 from graphkit.ir import Document
 from graphkit.ir.collector import collector_paused
@@ -27,30 +25,32 @@ def load_document(source: Any, *, init_net: Any = None, opset: int | None = None
         raise GraphkitError("opset= and graph= take whole numbers")
     if opset is not None and not 0 < opset < 2**31:
         raise GraphkitError("opset= must be a version of ONNX's operators, such as 17")
-    parsed = _parse(source, opset, graph)
-    if isinstance(parsed, Document):
-        if init_net is not None:
-            raise LoadError("init_net= goes with a Caffe2 predict net, and the source is not one")
-        document = parsed
-    else:
-        from graphkit.formats.netdef import read_netdef
-
-        weights = None if init_net is None else _parse(init_net, None, 0)
-        if isinstance(weights, Document):
-            raise LoadError("init_net= must be a Caffe2 NetDef")
-        document = read_netdef(parsed, weights)
-    if document.format != "jit":
-        document = _apply_print_options(document, opset, graph)
     path = path_of(source)
-    return replace(document, name=path.name) if path else document
+    format, content = _parse(source, ReadOptions(path, opset, graph))
+    if format.assemble is not None:
+        document = format.assemble(content, None if init_net is None else _parse_weights(init_net, format))
+    elif init_net is None:
+        document = content
+    else:
+        raise LoadError("init_net= goes with a Caffe2 predict net, and the source is not one")
+    if not format.takes_options:
+        document = _apply_options(document, opset, graph)
+    return replace(document, format=format.name, name=path.name if path else document.name)
 
 
-def _apply_print_options(document: Document, opset: int | None, graph: int) -> Document:
+def _parse_weights(source: Any, format: Format) -> Any:
+    parsed = _parse(source, ReadOptions(path_of(source)))
+    if parsed.format is not format:
+        raise LoadError(f"init_net= must be a {format.title}")
+    return parsed.content
+
+
+def _apply_options(document: Document, opset: int | None, graph: int) -> Document:
     if graph != 0:
-        raise LoadError("graph= chooses among the graphs of a TorchScript print; this source holds only one")
+        raise LoadError("graph= chooses among the graphs in a text of TorchScript IR; this source holds only one")
     if opset is None or opset == document.opsets.get(""):
         return document
-    if document.dialect != "onnx" or "" in document.opsets:
+    if not document.is_onnx or "" in document.opsets:
         raise LoadError("opset= is for an ONNX graph that states none; to change a model's opset, apply a pass")
     return replace(document, opsets={"": opset, **document.opsets})
 
@@ -67,45 +67,36 @@ def path_of(source: Any) -> Path | None:
     return None if re.search(r"[\n\r{\0]|graph\s*\(", source.strip()) else Path(name.strip())
 
 
-def _parse(source: Any, opset: int | None, graph: int) -> Document | Message:
+def _parse(source: Any, options: ReadOptions) -> Parsed:
     if isinstance(source, str) and re.fullmatch(r"(?:https?|s3|gs|ftp)://\S+", source):
         raise LoadError(f"{source} is an address, and graphkit reaches no network; download the file first")
-    if path := path_of(source):
+    if path := options.path:
         try:
-            return parse_source(_open(path), path, opset, graph)
+            return parse_source(_open(path), options)
         except (LoadError, LimitError) as error:
             raise (LimitError if isinstance(error, LimitError) else LoadError)(f"{path}: {error}") from None
     if isinstance(source, str):
-        return parse_text(source.encode("utf-8", "replace").decode(), None, opset, graph)
+        return parse_text(source.encode("utf-8", "replace").decode(), options)
     if isinstance(source, bytes | bytearray | memoryview):
-        return parse_source(SourceBytes(bytes(source)), None, opset, graph)
-    if isinstance(source, onnx.ModelProto):
-        return _read_model_proto(source)
-    if isinstance(source, onnx.GraphProto):
-        return _read_model_proto(onnx.ModelProto(graph=source))
-    if isinstance(source, onnx.NodeProto | onnx.FunctionProto):
-        raise LoadError(f"a {type(source).__name__} is only a part of a model; give the model or its graph")
+        return parse_source(SourceBytes(bytes(source)), options)
+    if parsed := first_to_read(lambda format: format.read_object(source, options)):
+        return parsed
     if isinstance(source, Message):
-        return _parse(source.SerializeToString(), opset, graph)
-
-    from graphkit.formats.jit import read_live
-
-    if (live := read_live(source, opset=opset)) is not None:
-        return live
+        return _parse(source.SerializeToString(), options)
     if hasattr(source, "read"):
-        return _parse_stream(source, opset, graph)
+        return _parse_stream(source, options)
     raise LoadError(
         f"cannot load a {type(source).__name__}; give a path, bytes, text, an onnx.ModelProto or a TorchScript module"
     )
 
 
-def _parse_stream(stream: Any, opset: int | None, graph: int) -> Document | Message:
+def _parse_stream(stream: Any, options: ReadOptions) -> Parsed:
     try:
         content = getattr(stream, "buffer", stream).read()
     except (OSError, ValueError, TypeError) as error:
         raise LoadError(f"cannot read the open file: {error}") from error
     # What a file holds is never a path to follow.
-    return _parse(content.encode("utf-8", "replace") if isinstance(content, str) else content, opset, graph)
+    return _parse(content.encode("utf-8", "replace") if isinstance(content, str) else content, options)
 
 
 def _open(path: Path) -> Source:
@@ -121,13 +112,3 @@ def _open(path: Path) -> Source:
         raise LoadError(f"cannot read it: {error.strerror}") from error
     except ValueError as error:
         raise LoadError(f"this is no valid path: {error}") from error
-
-
-def _read_model_proto(proto: onnx.ModelProto) -> Document:
-    """Works on a copy: the caller may go on changing the message."""
-    try:
-        return read_binary(SourceBytes(proto.SerializeToString()))
-    except (EncodeError, ValueError):  # Over 2 GB, which protobuf cannot serialise.
-        copy = onnx.ModelProto()
-        copy.CopyFrom(proto)
-        return from_proto(copy)

@@ -2,6 +2,8 @@
 
 import re
 
+from graphkit.formats import wire
+
 _EXPORT = "export it with torch.onnx.export"
 _TORCHSCRIPT = "open it with torch.jit.load and pass the module to gk.load, or paste print(module.inlined_graph)"
 _TENSORFLOW = "convert it with tf2onnx"
@@ -58,7 +60,7 @@ _OTHER_TEXTS = [
     (r"(?m)^[ \t]*layers?\s*\{", "a Caffe prototxt; graphkit reads Caffe2 nets, not Caffe ones"),
     (
         r"torch\.ops\.aten\.|= call_function\[|= placeholder\[",
-        f"a torch.fx or torch.export graph, not a TorchScript print; {_EXPORT}",
+        f"a torch.fx or torch.export graph, not TorchScript IR; {_EXPORT}",
     ),
     (
         r"(?m)^[ \t]*def forward\(self",
@@ -88,6 +90,20 @@ def name_binary(head: bytes, tail: bytes) -> str | None:
     if b"model.weights.h5" in listing:
         return f"a Keras or TensorFlow model; {_TENSORFLOW}"
     return "a zip archive; unpack it first"
+
+
+def explain_protobuf(fields: list[tuple[int, int]], damage: wire.WireError | None) -> str | None:
+    """For a part of a model, or a truncated one. `fields` are the top-level fields' numbers and wire types."""
+    numbers, ir_version = {number for number, _ in fields}, (1, wire.VARINT)
+    if damage is None and (2, wire.VARINT) in fields and numbers <= {1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12}:
+        return "this is a single ONNX tensor, such as a test input, not a model"
+    if damage is None and {1, 12} <= numbers and ir_version not in fields:
+        return "this is a bare ONNX GraphProto; wrap it with onnx.helper.make_model, which states the opset"
+    if fields[:1] == [ir_version] and numbers <= {1, 2, 3, 4, 5, 6, 8}:
+        return f"this starts like an ONNX file but is truncated: {damage or 'it has no graph'}"
+    if damage is not None and (2, wire.BYTES) in fields[:2]:
+        return f"this starts like a Caffe2 NetDef but is truncated or damaged: {damage}"
+    return None
 
 
 def name_wrapper(text: str) -> str | None:

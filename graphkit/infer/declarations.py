@@ -24,7 +24,7 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
     """
     if not isinstance(types, Mapping):
         raise GraphkitError(f"input types are a dict from name to type, not a {type(types).__name__}")
-    graph = _with_filled_inputs(document.graph, types) if document.dialect == "netdef" else document.graph
+    graph = _with_filled_inputs(document.graph, types) if document.dialect.fills_inputs else document.graph
     ports = {port.name: port for port in graph.inputs}
     declared = [size for port in graph.inputs for size in port.type.shape or () if isinstance(size, Expr)]
     named = {spelling: str(size) for size in declared for spelling in (str(size), dim_param(size))}
@@ -58,7 +58,7 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
     if inputs == document.graph.inputs:
         return document
     changed = replace(document, graph=replace(graph, inputs=inputs))
-    return _redeclared(document, changed) if document.dialect == "onnx" else changed
+    return _redeclared(document, changed) if document.is_onnx else changed
 
 
 def _with_filled_inputs(graph: Graph, names: Mapping[str, Any]) -> Graph:

@@ -13,7 +13,7 @@ from graphkit.ir.collector import collector_paused
 @collector_paused()
 def analyze(document: Document, previous: Analysis | None = None) -> Analysis:
     """Infers every value. `previous`, of a document that shares nodes with this one, saves work and changes nothing."""
-    if document.dialect != "onnx":
+    if not document.is_onnx:
         from graphkit.infer.via_lowering import analyze_foreign
 
         return analyze_foreign(document)

@@ -25,7 +25,7 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
         initializers=(*(tensor for tensor in graph.initializers if tensor.name not in bound), *bound.values()),
     )
     # Before IR version 4, every initializer had to be an input too.
-    ir_version = max(document.ir_version, 4) if document.dialect == "onnx" else document.ir_version
+    ir_version = max(document.ir_version, 4) if document.is_onnx else document.ir_version
     remarks = tuple(remark for remark in document.remarks if not remark.values or set(remark.values) - bound.keys())
     return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
 

@@ -11,10 +11,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from graphkit.ir.dialects import ONNX, Dialect
 from graphkit.ir.facts import UNKNOWN, Fact
 from graphkit.ir.tensors import Tensor
 
-Format: TypeAlias = Literal["onnx", "jit", "netdef"]
 Severity: TypeAlias = Literal["error", "warning", "note"]
 
 CONSTANT_DTYPES = {"int": "int64", "float": "float32", "string": "object"}  # By an attribute's kind.
@@ -81,7 +81,7 @@ def _kind_and_value(value: Any) -> tuple[str, Any]:
 class Node:
     """One operator call. An empty name among `inputs` or `outputs` is an omitted optional one.
 
-    `domain` is "" for ONNX's default, "aten", "prim" and so on for a JIT print, and "caffe2" for a NetDef.
+    `domain` is "" for ONNX's default, "aten", "prim" and so on for TorchScript IR, and "caffe2" for a NetDef.
     `details` are labelled texts to show: "scope", "source", "doc", "engine", "device", "overload".
     `uid` survives `dataclasses.replace`, so it tells which node of an edited graph was which before.
     One Node object stands in one place of a document.
@@ -166,7 +166,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class ValueInfo:
-    """A declaration: a claim to check. `spelling` is the type as a JIT print wrote it, such as `int[]`."""
+    """A declaration: a claim to check. `spelling` is the type as TorchScript IR spells it, such as `int[]`."""
 
     name: str
     type: Fact = UNKNOWN
@@ -227,13 +227,14 @@ class Remark:
 class Document:
     """Everything that one source holds.
 
-    `format` is what was read and `dialect` whose operators the graph uses: a print of onnx:: nodes has the format
-    "jit" and the dialect "onnx". `opsets` spells the default domain "". `braces` marks a print from before PyTorch 1.1.
+    `format` names the format that was read, and `dialect` is whose operators the graph uses: TorchScript IR of onnx::
+    nodes has the format "jit" and the dialect ONNX. `opsets` spells the default domain "". `braces` marks TorchScript
+    IR from before PyTorch 1.1.
     """
 
     graph: Graph
-    format: Format = "onnx"
-    dialect: Format = "onnx"
+    format: str = "onnx"
+    dialect: Dialect = ONNX
     opsets: Mapping[str, int] = field(default_factory=dict)
     ir_version: int = 0
     functions: tuple[Function, ...] = ()
@@ -241,6 +242,11 @@ class Document:
     braces: bool = False
     name: str = ""
     proto: Any = field(default=None, repr=False)
+
+    @property
+    def is_onnx(self) -> bool:
+        """Whether the operators are ONNX's, whatever the format."""
+        return self.dialect.name == ONNX.name
 
     def graphs(self) -> Iterator[Graph]:
         """The main graph, the functions' bodies and all that is nested in them."""

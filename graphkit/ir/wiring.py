@@ -206,7 +206,7 @@ class Wiring:
         scope.declared = {info.name: info for info in (*graph.value_info, *graph.outputs, *graph.inputs)}
         self._define_sources(frame)
         self._define_writes(frame)
-        pinned = self._pin_constants(frame) if len(self.scopes) == 1 and self.document.dialect == "onnx" else {}
+        pinned = self._pin_constants(frame) if len(self.scopes) == 1 and self.document.is_onnx else {}
         latest, reads, writes = frame.latest, self.reads, self.writes
         for node in graph.nodes:
             operands: list[Value | None] = []
@@ -288,7 +288,7 @@ class Wiring:
 
     def _resolve(self, frame: _Frame, name: str) -> Value:
         value = next((outer.latest[name] for outer in frame.chain() if name in outer.latest), None)
-        if value is None and self.document.dialect != "netdef":  # A Caffe2 net runs strictly in order.
+        if value is None and not self.document.dialect.runs_in_order:
             holder = next((outer for outer in frame.chain() if name in outer.first), None)
             if holder is not None:
                 holder.reads_ahead = True

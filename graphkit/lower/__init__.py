@@ -3,7 +3,7 @@
 from graphkit.lower.builder import Builder
 from graphkit.lower.control import Unset, branch, condition, declare, loop
 from graphkit.lower.emitter import END, Oracle
-from graphkit.lower.frontend import Dialect, declaration
+from graphkit.lower.frontend import Frontend, declaration
 from graphkit.lower.lowered import Lowered, lower_graph, lower_node
 from graphkit.lower.opset import LOWERED_IR_VERSION, LOWERED_OPSET
 from graphkit.lower.registry import LoweringRule, coverage, find_rule, lowering
@@ -24,7 +24,7 @@ __all__ = [
     "LOWERED_OPSET",
     "Builder",
     "CannotLower",
-    "Dialect",
+    "Frontend",
     "Lowered",
     "LoweringRule",
     "Malformed",

@@ -9,7 +9,7 @@ from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_repor
 from graphkit.ir import Conflict, Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
 from graphkit.limits import MAX_NODES
 from graphkit.lower.emitter import Emitter, Oracle
-from graphkit.lower.frontend import Dialect
+from graphkit.lower.frontend import Frontend
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.opset import type_fault
 from graphkit.lower.registry import LoweringRule
@@ -22,10 +22,10 @@ _SPARE_VALUES, _VALUES_PER_NODE = 50_000, 200
 class Builder(Emitter):
     """What a rule is handed: an Emitter that also knows the graph being lowered."""
 
-    def __init__(self, wiring: Wiring, dialect: Dialect, oracle: Oracle, names: Namespace) -> None:
+    def __init__(self, wiring: Wiring, frontend: Frontend, oracle: Oracle, names: Namespace) -> None:
         super().__init__(oracle, names, min(10 * MAX_NODES, _SPARE_VALUES + _VALUES_PER_NODE * len(wiring.reads)))
         self.wiring = wiring
-        self.dialect = dialect
+        self.frontend = frontend
         self.node: Node | None = None
         self.inputs: dict[str, Wire] = {}
         self.initializers: dict[str, Tensor] = {}
@@ -107,11 +107,11 @@ class Builder(Emitter):
         scope = self.wiring.main
         for value, info, fact in zip(scope.inputs, scope.graph.inputs, input_facts, strict=True):
             if value.tensor is None:
-                self._bind(value, self.dialect.input(self, value, replace(info, type=fact)))
+                self._bind(value, self.frontend.input(self, value, replace(info, type=fact)))
         outputs: list[tuple[str, Wire]] = []
         for value, operand in zip(scope.results, self._walk(scope), strict=True):
             try:
-                outputs += self.dialect.outputs(self, value, operand)
+                outputs += self.frontend.outputs(self, value, operand)
             except CannotLower as error:
                 if value not in self._doubtful:
                     self.report(error.code, f"the output {value.name!r} cannot be lowered: {error}", [value.name])
@@ -133,9 +133,9 @@ class Builder(Emitter):
     def _lower(self, node: Node) -> None:
         operands = [self.operand(value) for value in self.wiring.reads[node]]
         writes = self.wiring.writes[node]
-        rule = self.dialect.rule(node)
+        rule = self.frontend.rule(node)
         if rule is None or rule.shapes_only:
-            self.report(*self.dialect.no_rule(node))
+            self.report(*self.frontend.no_rule(node))
         if rule is not None:
             try:
                 self._apply(rule, node, operands)
@@ -149,7 +149,7 @@ class Builder(Emitter):
 
     def _apply(self, rule: LoweringRule, node: Node, operands: list[Any]) -> None:
         writes, problems = self.wiring.writes[node], len(self.problems)
-        results = self.dialect.call(self, rule, node, operands)
+        results = self.frontend.call(self, rule, node, operands)
         if len(results) < len(writes):
             raise CannotLower(f"it has {len(writes)} outputs, and only {len(results)} can be computed")
         doubtful = self._in_doubt(node) or len(self.problems) > problems
@@ -159,16 +159,16 @@ class Builder(Emitter):
         for value, result in zip(writes, results, strict=False):
             if value is not None:
                 operand = self.placeholder(result) if isinstance(result, Fact) else result
-                self._bind(value, self.dialect.written(self, node, value, operand), doubtful or rule.shapes_only)
+                self._bind(value, self.frontend.written(self, node, value, operand), doubtful or rule.shapes_only)
 
     def _carrier(self, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
-        return self.dialect.carrier(self, op, dtype, attributes)
+        return self.frontend.carrier(self, op, dtype, attributes)
 
     def _object(self, fault: str) -> None:
         """Reports a node's first shape fault. Its rule goes on with what is still known, and so does the walk."""
         if self.node is None or (self._has_fault(self.node) and self.problems[-1].code != "no-lowering"):
             return
-        facts = {value.name: self.dialect.fact(self.operand(value)) for value in self.wiring.reads[self.node] if value}
+        facts = {value.name: self.frontend.fact(self.operand(value)) for value in self.wiring.reads[self.node] if value}
         tensors = [name for name, fact in facts.items() if fact.shape is not None and not fact.container][:6]
         given = "; ".join(f"{name!r} is {facts[name]}" for name in tensors)
         reason = f"{fault}. {given}" if given else fault
@@ -176,7 +176,7 @@ class Builder(Emitter):
 
     def _inspect(self, node: Node) -> None:
         # In an ONNX graph, wrong dtypes are for the repairs to find.
-        if self.node is None or self.wiring.document.dialect == "onnx" or self._has_fault(self.node):
+        if self.node is None or self.wiring.document.is_onnx or self._has_fault(self.node):
             return
         if fault := type_fault(node, self.facts):
             if not any(value.producer in self._mistyped for value in self.wiring.needs(self.node)):
@@ -232,7 +232,7 @@ class Builder(Emitter):
     def _fail(self, values: Iterable[Value | None]) -> None:
         for value in values:
             if value is not None:
-                self._bind(value, self.dialect.fallback(self, value), doubtful=True)
+                self._bind(value, self.frontend.fallback(self, value), doubtful=True)
                 self._failed.add(value)
 
 

@@ -44,7 +44,7 @@ class _Fixed:
 
 def condition(b: Builder, operand: Any) -> Wire:
     """A 0-d bool."""
-    flag = b.cast(b.dialect.wire(b, operand), "bool")
+    flag = b.cast(b.frontend.wire(b, operand), "bool")
     return flag if flag.fact.shape == () else b.op("Reshape", flag, [])
 
 
@@ -85,7 +85,7 @@ def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callab
     The body is lowered again until the types of what it carries are stable.
     """
     count, flag, since = len(carried), condition(b, test), next_serial()
-    limit = None if trips is None else b.cast(b.dialect.wire(b, trips), "int64")
+    limit = None if trips is None else b.cast(b.frontend.wire(b, trips), "int64")
     # An enclosing loop lowers this one repeatedly. Starting from what was learnt keeps that from multiplying.
     key = (b.node, body.__code__ if hasattr(body, "__code__") else None)
     learnt, changed = b.loop_memory.get(key, (None, []))
@@ -122,7 +122,7 @@ def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callab
     b.loop_memory[key] = (plan, changed)
     with b.inside(block):
         go_on = condition(b, results[0])
-        scanned = [b.dialect.wire(b, result) for result in results[count + 1 :]]
+        scanned = [b.frontend.wire(b, result) for result in results[count + 1 :]]
         graph_inputs = [inputs[0], b.define(b.fresh_name("go_on"), _FLAG), *inputs[1:]]
         graph = _graph(b, "body", graph_inputs, [go_on, *_flatten(b, plan, ends), *scanned])
     length = None
@@ -201,7 +201,7 @@ def _port_of(b: Builder, operand: Any) -> _Port:
     if isinstance(operand, Wire):
         return _Port(operand.fact, operand.scalar)
     with b.inside(Block()):
-        fact = b.dialect.wire(b, operand).fact
+        fact = b.frontend.wire(b, operand).fact
     return _Port(fact, isinstance(operand, int | float), isinstance(operand, list) and not operand)
 
 
@@ -269,7 +269,7 @@ def _flatten(b: Builder, plan: Any, operand: Any) -> Iterator[Wire]:
     if isinstance(operand, Unset):
         yield from (_stand_in(b, port.fact) for port in _ports(plan))
     elif isinstance(plan, _Port):
-        yield b.dialect.wire(b, operand, plan.fact)
+        yield b.frontend.wire(b, operand, plan.fact)
     elif isinstance(plan, _Group):
         for part, member in zip(plan.parts, operand, strict=True):
             yield from _flatten(b, part, member)
@@ -277,7 +277,7 @@ def _flatten(b: Builder, plan: Any, operand: Any) -> Iterator[Wire]:
 
 def _stand_in(b: Builder, fact: Fact) -> Wire:
     if fact.container:
-        return b.dialect.wire(b, [], fact)
+        return b.frontend.wire(b, [], fact)
     return b.full([size if isinstance(size, int) else 0 for size in fact.shape or ()], 0, fact.dtype or "float32")
 
 

@@ -20,8 +20,8 @@ def declaration(value: Value) -> ValueInfo:
     return value.scope.declared.get(value.name) or ValueInfo(value.name)
 
 
-class Dialect:
-    """One instance serves one walk. An operand is a Wire, or whatever else the dialect's rules hand each other."""
+class Frontend:
+    """One instance serves one walk. An operand is a Wire, or whatever else the framework's rules hand each other."""
 
     def rule(self, node: Node) -> LoweringRule | None:
         return find_rule(node.domain, node.op)

@@ -1,18 +1,16 @@
 """Lowering a whole foreign graph, or one node of an ONNX graph."""
 
-import importlib
+import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from graphkit.errors import LimitError
-from graphkit.ir import Conflict, Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
+from graphkit.formats import dialect_of
+from graphkit.ir import Conflict, Dialect, Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
 from graphkit.lower.builder import Builder
 from graphkit.lower.emitter import Oracle
-from graphkit.lower.frontend import Dialect, declaration
+from graphkit.lower.frontend import Frontend, declaration
 from graphkit.lower.wires import CannotLower, Wire, is_untyped
-
-_DIALECTS = {"netdef": ("caffe2.frontend", "Caffe2"), "jit": ("aten.frontend", "TorchScript")}
-_SOURCES = {"caffe2": "netdef", "aten": "jit", "prim": "jit", "quantized": "jit"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,18 +29,13 @@ class Lowered:
 
 
 def lower_graph(wiring: Wiring, oracle: Oracle, input_facts: Sequence[Fact]) -> Lowered:
-    """A JIT or NetDef graph in ONNX operators, as far as it goes."""
-    return _lower(
-        Builder(wiring, _dialect(wiring.document.dialect), oracle, Namespace.of(wiring.document)), input_facts
-    )
+    """A graph of another dialect in ONNX operators, as far as it goes."""
+    document = wiring.document
+    return _lower(Builder(wiring, _frontend(document.dialect), oracle, Namespace.of(document)), input_facts)
 
 
-def _dialect(source: str) -> Dialect:
-    if source not in _DIALECTS:
-        return Dialect()
-    module, name = _DIALECTS[source]
-    dialect: Dialect = getattr(importlib.import_module(f"{__package__}.{module}"), name)()
-    return dialect
+def _frontend(dialect: Dialect | None) -> Frontend:
+    return pkgutil.resolve_name(dialect.frontend)() if dialect and dialect.frontend else Frontend()
 
 
 def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namespace | None = None) -> Lowered:
@@ -50,7 +43,7 @@ def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namesp
     ports = {name: ValueInfo(name, fact) for name, fact in zip(node.inputs, inputs, strict=True) if name}
     results = tuple(ValueInfo(name) for name in node.outputs if name)
     document = Document(Graph((node,), tuple(ports.values()), results))
-    b = Builder(Wiring(document), _dialect(_SOURCES.get(node.domain, "onnx")), oracle, names or Namespace.of(document))
+    b = Builder(Wiring(document), _frontend(dialect_of(node.domain)), oracle, names or Namespace.of(document))
     return _lower(b, [port.type for port in ports.values()])
 
 
@@ -63,7 +56,7 @@ def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
     facts: dict[Value, Fact] = {}
     wires: dict[Value, Wire] = {}
     for value, operand in b.bindings:
-        fact = b.dialect.fact(operand)
+        fact = b.frontend.fact(operand)
         facts[value] = facts[value].join(fact) if value in facts else fact
         if isinstance(operand, Wire):
             wires[value] = operand

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-RuleT = TypeVar("RuleT", bound=Callable[..., Any])
+from graphkit.formats import dialect_of, formats
 
-_PACKAGES = {"caffe2": "caffe2", "aten": "aten", "prim": "aten", "quantized": "aten", "": "retired"}
+RuleT = TypeVar("RuleT", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +48,15 @@ def lowering(domain: str, *ops: str, shapes_only: bool = False) -> Callable[[Rul
     return register
 
 
-@cache
 def load_rules(domain: str) -> None:
-    """Imports every module of the package that holds the domain's built-in rules."""
-    if domain not in _PACKAGES:
-        return
-    package = importlib.import_module(f"{__package__}.{_PACKAGES[domain]}")
+    """Imports the rules that come with the domain's dialect."""
+    if (dialect := dialect_of(domain)) and dialect.rules:
+        _import_modules(dialect.rules)
+
+
+@cache
+def _import_modules(name: str) -> None:
+    package = importlib.import_module(name)
     for module in pkgutil.iter_modules(getattr(package, "__path__", ())):
         importlib.import_module(f"{package.__name__}.{module.name}")
 
@@ -65,6 +68,6 @@ def find_rule(domain: str, op: str) -> LoweringRule | None:
 
 def coverage() -> list[LoweringRule]:
     """Every rule, by domain and operator."""
-    for domain in _PACKAGES:
-        load_rules(domain)
+    for format in formats():
+        load_rules(format.dialect.domains[0])
     return [_rules[key] for key in sorted(_rules)]

@@ -44,7 +44,7 @@ def _diagnosis(analysis: Analysis) -> list[Finding]:
     ]
     findings += [found for found in checked if not hiding(found).covers(found, found.code in registry.GENERIC_CODES)]
     findings += [found for found in _conflicts(analysis) if not hiding(found).covers_conflict(found)]
-    if analysis.document.dialect == "onnx":
+    if analysis.document.is_onnx:
         explained = {uid for found in findings if found.severity == "error" for uid in found.uids}
         findings += [found for check in registry.FINAL_CHECKS for found in _guarded(check, analysis, explained)]
     else:
@@ -80,7 +80,7 @@ def _conflicts(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _document_findings(analysis: Analysis) -> Iterator[Finding]:
-    onnx_only = registry.DOCUMENT_CHECKS if analysis.document.dialect == "onnx" else []
+    onnx_only = registry.DOCUMENT_CHECKS if analysis.document.is_onnx else []
     for check in (*registry.DIALECT_FREE_CHECKS, *onnx_only, *registry.USER_CHECKS.values()):
         yield from _guarded(check, analysis)
 
@@ -96,7 +96,7 @@ def _guarded(check: Callable[..., Iterable[Finding]], *arguments: object) -> Ite
 
 def _node_findings(analysis: Analysis, earlier: list[Finding]) -> Iterator[Finding]:
     """A check may trust its node to keep to the schema; a crash at a node with no such error is the check's fault."""
-    if analysis.document.dialect != "onnx":
+    if not analysis.document.is_onnx:
         return
     checks = registry.NODE_CHECKS
     malformed = {uid for found in earlier if found.severity == "error" for uid in found.uids[:1]}

@@ -52,7 +52,7 @@ def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
     """Runs a pass until it has no more to do."""
     chosen = _look_up(name)
     _check_options(chosen, options)
-    if analysis.document.dialect != "onnx":
+    if not analysis.document.is_onnx:
         raise GraphkitError(f"{name} works on ONNX operators; lower() this {analysis.document.format} graph first")
     changes: list[Change] = []
     for _ in range(MAX_ROUNDS if chosen.repeats else 1):
@@ -69,7 +69,7 @@ def apply_offered(analysis: Analysis, names: Sequence[str]) -> Outcome:
 
     A repair that cannot be carried out, say for want of weights, is left out; its finding stays, and another says why.
     """
-    if analysis.document.dialect != "onnx":
+    if not analysis.document.is_onnx:
         return Outcome(analysis)
     rounds_left = {registry.PASSES[name]: MAX_ROUNDS for name in names}
     changes: list[Change] = []

@@ -43,7 +43,7 @@ def try_in_runtime(
 
     It has to run on each set of `inputs`. What a set leaves out is seeded, with `sizes` for named dims.
     """
-    if analysis.document.dialect != "onnx":
+    if not analysis.document.is_onnx:
         return _try_lowered(analysis, findings, inputs, sizes, timeout)
     trials = [_Trial(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
     with staged(_marked(analysis.wiring)) as model:

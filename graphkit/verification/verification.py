@@ -45,7 +45,7 @@ def verify(
         if expected is not None:
             found = against_expected(before, runnable, inputs, expected, runtimes[1], tolerance, float(timeout))
             return _as_given(found, after)
-        if before.document.dialect != "onnx" or (runnable is not after and Matching(before, after).is_lowering):
+        if not before.document.is_onnx or (runnable is not after and Matching(before, after).is_lowering):
             raise NotCompared(
                 "a TorchScript or Caffe2 graph runs only as its own lowering, which would be its own judge; "
                 "give inputs= and expected= from the original framework"
@@ -77,7 +77,7 @@ def _check_options(seed: int, sizes: Mapping[str, int] | None, **numbers: float)
 
 
 def _lowered(analysis: Analysis) -> Analysis:
-    if analysis.document.dialect == "onnx":
+    if analysis.document.is_onnx:
         return analysis
     try:
         return infer.analyze(convert(analysis).document)

@@ -18,7 +18,7 @@ class KeptModel:
     def __init__(self, model: Model, earlier: "KeptModel | None" = None) -> None:
         document = analysis_of(model).document
         emptied: dict[str, Any] = dict.fromkeys(_LONG_FIELDS, ())
-        self.dialect = document.dialect
+        self.is_onnx = document.is_onnx
         self._changes = model.changes
         self._shell = replace(document, graph=replace(document.graph, **emptied))
         self._runs: dict[str, Runs] = {

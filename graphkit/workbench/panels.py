@@ -11,6 +11,7 @@ import numpy as np
 from graphkit import infer
 from graphkit.draw import node_id, value_id
 from graphkit.examples import EXAMPLES
+from graphkit.formats import format_of
 from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.ir.lists import list_items
 from graphkit.messages import counted
@@ -26,7 +27,7 @@ from graphkit.workbench.tabs import DEFAULT_TAB, tabs
 
 Json: TypeAlias = dict[str, Any]
 
-_FORMATS = {"onnx": "ONNX", "jit": "TorchScript", "netdef": "Caffe2"}
+
 _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _FIRST_FINDINGS = 3
 _MORE_FINDINGS = 25
@@ -76,8 +77,8 @@ def error_count(model: Model) -> int:
 def _model(session: Session) -> Json:
     analysis = session.analysis
     document = analysis.document
-    facts = [_FORMATS[document.format]]
-    if document.dialect == "onnx" and "" in document.opsets:
+    facts = [format_of(document).dialect.title]
+    if document.is_onnx and "" in document.opsets:
         facts.append(f"opset {document.opsets['']}")
     facts.append(counted(len(analysis.wiring.reads), "node"))
     opening = session.history.since_opening()[0].opening
@@ -85,7 +86,7 @@ def _model(session: Session) -> Json:
     return {
         "name": shortened(name_of(session.model)),
         "facts": facts,
-        "foreign": document.dialect != "onnx" and _FORMATS[document.dialect],
+        "foreign": not document.is_onnx and document.dialect.title,
         "untyped": len(untyped_inputs(session)),
         "graphs": 1 if isinstance(opening.source, Model) else _graph_count(document),
         "graph": opening.options.get("graph", 0),

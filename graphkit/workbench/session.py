@@ -106,8 +106,8 @@ class Session:
     def converted_from(self) -> Step | None:
         """The last step at which the current model was still a Caffe2 or TorchScript graph."""
         steps = self.history.since_opening()
-        foreign = [step for step in steps if step.result.dialect != "onnx"]
-        return foreign[-1] if foreign and steps[-1].result.dialect == "onnx" else None
+        foreign = [step for step in steps if not step.result.is_onnx]
+        return foreign[-1] if foreign and steps[-1].result.is_onnx else None
 
     # Steps
 

@@ -234,7 +234,7 @@ def test_an_untyped_constant_takes_its_rank_from_a_distant_user():
 def test_operators_without_a_namespace_are_onnx_only_if_all_are():
     text = "graph(%0 : Float(2)) {\n  %1 : Float(2) = Elu[alpha=1](%0)\n  return (%1);\n}"
     assert gk.load(text).to_onnx().graph.node[0].attribute[0].type == onnx.AttributeProto.FLOAT
-    assert read_jit(text.replace("Elu", "elu")).dialect == "jit"
+    assert read_jit(text.replace("Elu", "elu")).dialect.name == "jit"
 
 
 def test_limits(monkeypatch):

@@ -9,7 +9,7 @@ from graphkit.formats.jit.literals import Literal
 from graphkit.formats.jit.onnx_constants import type_constants
 from graphkit.formats.jit.opsets import deduce_opset, newest_schema, schema_at
 from graphkit.formats.jit.parser import Block, Statement
-from graphkit.ir import Document, Remark
+from graphkit.ir import ONNX, Document, Remark
 
 _FLOAT_KINDS = (defs.OpSchema.AttrType.FLOAT, defs.OpSchema.AttrType.FLOATS)
 _RETIRED_FLOAT_ATTRIBUTES = {"alpha", "beta", "bias", "max", "min", "ratio", "scale", "scales", "value"}
@@ -48,7 +48,7 @@ def adapt_to_onnx(graph: Block, document: Document, opset: int | None) -> Docume
     opsets = {"": opset} | {statement.namespace: 1 for statement in statements if statement.namespace != "onnx"}
     # Before IR version 4, every weight had to be an input too.
     ir_version = max(4, helper.find_min_ir_version_for([helper.make_opsetid("", max(opset, 9))]))
-    return replace(document, dialect="onnx", opsets=opsets, ir_version=ir_version, remarks=tuple(remarks))
+    return replace(document, dialect=ONNX, opsets=opsets, ir_version=ir_version, remarks=tuple(remarks))
 
 
 def _is_none(statement: Statement) -> bool:

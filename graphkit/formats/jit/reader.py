@@ -9,8 +9,16 @@ from graphkit.formats.jit.held_values import Held, Supplier
 from graphkit.formats.jit.literals import Boxed, Inline, Literal
 from graphkit.formats.jit.onnx_graphs import adapt_to_onnx, is_onnx_print
 from graphkit.formats.jit.parser import Block, Parser, Statement
-from graphkit.ir import Attribute, Document, Graph, Node, Remark, ValueInfo
+from graphkit.ir import ONNX, Attribute, Dialect, Document, Graph, Node, Remark, ValueInfo
 
+TORCHSCRIPT = Dialect(
+    "jit",
+    "TorchScript",
+    domains=("aten", "prim", "quantized"),
+    identity="alias",
+    rules="graphkit.lower.aten",
+    frontend="graphkit.lower.aten.frontend:TorchScript",
+)
 # Before March 2018 no operator had a namespace. Lower-case ones were ATen's, and the rest ONNX's, but for these.
 _OLD_PRIMITIVES = {
     *("Constant", "CppOp", "Eval", "FusionGroup", "GraphExecutor", "If", "Loop", "Print"),
@@ -35,7 +43,7 @@ def read_jit(text: str, *, opset: int | None = None, graph: int = 0, held: Held 
         remarks.append(Remark("several-graphs", message))
     supplier = Supplier(block, held or Held())
     remarks += supplier.supply()
-    document = Document(Graph(), "jit", "jit", braces=braces)
+    document = Document(Graph(), "jit", TORCHSCRIPT, braces=braces)
     if is_onnx_print(block):
         document = adapt_to_onnx(block, document, opset)
     remarks += settle_constants(block)
@@ -55,21 +63,21 @@ def _parse(text: str, start: int) -> tuple[Block, bool]:
             raise error from None
 
 
-def _graph(block: Block, name: str, dialect: str, visible: dict[str, ValueInfo]) -> Graph:
+def _graph(block: Block, name: str, dialect: Dialect, visible: dict[str, ValueInfo]) -> Graph:
     written = [info for statement in block.statements for info in statement.outputs]
     visible.update((info.name, info) for info in (*block.inputs, *written))
     nodes = tuple([_node(statement, dialect, visible) for statement in block.statements])
     outputs = tuple(visible.get(result) or ValueInfo(result) for result in block.results)
     returned = set(block.results)
-    declared = [info for info in written if info.name not in returned and (dialect == "jit" or info.type.dtype)]
+    declared = [info for info in written if info.name not in returned and (dialect is not ONNX or info.type.dtype)]
     return Graph(nodes, tuple(block.inputs), outputs, value_info=tuple(declared), name=name)
 
 
-def _node(statement: Statement, dialect: str, visible: dict[str, ValueInfo]) -> Node:
+def _node(statement: Statement, dialect: Dialect, visible: dict[str, ValueInfo]) -> Node:
     op = "FusionGroup" if statement.op == "fusion_group" else statement.op
     domain = statement.namespace or ("prim" if op in _OLD_PRIMITIVES else "onnx" if op[0].isupper() else "aten")
     block_names: tuple[str, ...] = ()
-    if dialect == "onnx" and domain == "onnx":
+    if dialect is ONNX and domain == "onnx":
         domain, block_names = "", _ONNX_BLOCKS.get(op, ())
     node_name = str(statement.attributes.pop("onnx_name", ""))
     attributes = [_attribute(name, literal) for name, literal in statement.attributes.items()]

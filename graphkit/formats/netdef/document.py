@@ -8,8 +8,19 @@ from graphkit.errors import LoadError
 from graphkit.formats.netdef.fills import RANDOM_FILLS, fill_tensor, fill_type
 from graphkit.formats.netdef.reader import read_net
 from graphkit.formats.netdef.workspace import Names, Workspace, ports
-from graphkit.ir import UNKNOWN, Document, Fact, Graph, Node, Remark, Tensor, ValueInfo
+from graphkit.ir import UNKNOWN, Dialect, Document, Fact, Graph, Node, Remark, Tensor, ValueInfo
 
+CAFFE2 = Dialect(
+    "netdef",
+    "Caffe2",
+    domains=("caffe2",),
+    identity="Copy",
+    rules="graphkit.lower.caffe2",
+    frontend="graphkit.lower.caffe2.frontend:Caffe2",
+    runs_in_order=True,
+    fills_inputs=True,
+    shows_domain=False,
+)
 REMARKS = {
     "random-weights": "The init net fills weights at random, so they are inputs until real ones are bound.",
     "placeholder-input": "The init net fills an input with a lone zero, which is not taken as a weight.",
@@ -50,7 +61,7 @@ def read_netdef(net: Message, init_net: Message | None) -> Document:
     nodes = workspace.complete(graph, dict.fromkeys([*inputs, *init.weights]), outputs)
     typed = tuple(ValueInfo(name, init.random.get(name, UNKNOWN)) for name in inputs)
     graph = Graph(nodes, typed, ports(outputs), tuple(init.weights.values()), name=predict.name)
-    return Document(graph, "netdef", "netdef", remarks=tuple(remarks), name=predict.name)
+    return Document(graph, "netdef", CAFFE2, remarks=tuple(remarks), name=predict.name)
 
 
 def _inputs(workspace: Workspace, predict: Graph, init: _Init) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from graphkit.formats.jit import printed_types
 from graphkit.ir import UNKNOWN, Fact, Node, Value, ValueInfo
-from graphkit.lower import Builder, CannotLower, Dialect, LoweringRule, Unset, Wire, declaration, find_rule
+from graphkit.lower import Builder, CannotLower, Frontend, LoweringRule, Unset, Wire, declaration, find_rule
 from graphkit.lower.aten.carriers import carrier
 from graphkit.lower.aten.numbers import fold
 from graphkit.lower.aten.operands import Opaque, bind, constant, is_number, is_tensor, tensor
@@ -20,7 +20,7 @@ _NONE_TYPES = ("None", "NoneType", "Undefined", "UndefinedTensor")
 _PYTHON_TYPES = {"int64": int, "float64": float, "bool": bool}
 
 
-class TorchScript(Dialect):
+class TorchScript(Frontend):
     def __init__(self) -> None:
         load_rules("aten")
         self.state = State()

@@ -28,7 +28,7 @@ class State:
 
 
 def state(b: Builder) -> State:
-    dialect: Any = b.dialect
+    dialect: Any = b.frontend
     return dialect.state  # type: ignore[no-any-return]
 
 

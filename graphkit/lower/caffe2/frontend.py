@@ -6,7 +6,7 @@ from typing import Any
 from graphkit.formats.netdef.arguments import unaccounted
 from graphkit.ir import Attribute, Node, Value
 from graphkit.lower.builder import Builder
-from graphkit.lower.frontend import Dialect
+from graphkit.lower.frontend import Frontend
 from graphkit.lower.registry import LoweringRule
 from graphkit.lower.wires import CannotLower, Malformed, Wire
 from graphkit.messages import listed
@@ -27,7 +27,7 @@ class _Watched(Node):
         return Node.attr(self, name, default)
 
 
-class Caffe2(Dialect):
+class Caffe2(Frontend):
     def call(self, b: Builder, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
         """Objects to an argument that a built-in rule has not read. The shapes still follow."""
         if "" in node.inputs:

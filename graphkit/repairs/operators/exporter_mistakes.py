@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from graphkit.formats import format_of
 from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node
@@ -45,7 +46,7 @@ SLOPES_TO_CHANNELS = define_pass(
 
 
 def _is_from_pytorch(document: Document) -> bool:
-    return document.format == "jit" or getattr(document.proto, "producer_name", "") == "pytorch"
+    return "pytorch" in (format_of(document).producer, getattr(document.proto, "producer_name", ""))
 
 
 @node_check("Upsample", "Resize")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from graphkit.formats import ONNX_FORMAT, format_of
 from graphkit.infer.analysis import Analysis, Memo
 from graphkit.ir import Fact, Graph, GraphEdit, Node, Patch, Scope, Severity, Tensor, ValueInfo
 from graphkit.ir.dims import provably_differ
@@ -81,12 +82,13 @@ def unreadable_tensors(analysis: Analysis) -> Iterator[Finding]:
     missing: dict[str, list[tuple[str, list[Node]]]] = {}
     unused = _unused_weights(analysis)
     sound = _READABLE.of(analysis)
+    is_onnx_file = format_of(analysis.document) is ONNX_FORMAT
     for name, tensor, nodes in _tensors(analysis):
         if tensor in sound:
             continue
         if tensor.store is not None and (problem := tensor.store.problem()):
             missing.setdefault(problem, []).append((name, nodes))
-        elif (tensor.proto is not None or analysis.document.format == "onnx") and (problem := tensor.problem()):
+        elif (tensor.proto is not None or is_onnx_file) and (problem := tensor.problem()):
             message = f"the tensor {name!r} is damaged: {problem}; export or download the model again"
             severity: Severity = "warning" if name in unused and not nodes else "error"
             yield finding(DAMAGED, message, *dict.fromkeys(nodes), values=[name], severity=severity)
