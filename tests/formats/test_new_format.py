@@ -79,7 +79,7 @@ def test_it_is_drawn():
 
 def test_its_shapes_follow_from_its_lowerings():
     values = gk.load(TEXT, inputs=TYPES).values().set_index("name")
-    assert (values.loc["d", "dtype"], list(values.loc["d", "shape"])) == ("float32", ["n", 3])
+    assert (values.loc["d", "dtype"], [*map(str, values.loc["d", "shape"])]) == ("float32", ["n", "3"])
 
 
 @pytest.mark.parametrize(
