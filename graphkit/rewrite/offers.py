@@ -1,4 +1,4 @@
-"""Repairs that are written for whichever opset suits them, and fitted into the model's.
+"""A rewrite rule as the repair of a finding. It writes for any opset, and is translated to the model's.
 
 Such a repair may have to raise the opset, which touches the whole model, so a pass makes one patch of all its repairs.
 """
@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Namespace, Node, Patch
 from graphkit.rewrite.finding import Finding
-from graphkit.rewrite.opsets.conversion import Drafter, change_opset, opset_at, rewritten, runtime_opset
-from graphkit.rewrite.opsets.translation import OLDEST_TARGET, run_rule
+from graphkit.rewrite.opsets.conversion import change_opset, opset_at, rewritten, runtime_opset
+from graphkit.rewrite.opsets.translation import OLDEST_TARGET
 from graphkit.rewrite.rewriter import Refusal, RewriteRule
 
 
@@ -20,7 +20,7 @@ class NodeRepair:
 
     analysis: Analysis
     node: Node
-    drafter: Drafter
+    rule: RewriteRule
     raises_to: int = 0
 
     def __call__(self) -> Patch:
@@ -28,40 +28,31 @@ class NodeRepair:
 
 
 def combined(analysis: Analysis, repairs: Sequence[NodeRepair]) -> Patch:
-    drafters = {repair.node: repair.drafter for repair in repairs}
+    rules = {repair.node: repair.rule for repair in repairs}
     if needed := max((repair.raises_to for repair in repairs), default=0):
-        return change_opset(analysis, max(needed, analysis.document.opsets.get("", 0)), drafters)
-    replacements = {
-        node: rewritten(analysis, node, drafter, opset_at(analysis, node), analysis.names)
-        for node, drafter in drafters.items()
-    }
-    return Patch.replace_all(replacements)
-
-
-def by_rule(rule: RewriteRule) -> Drafter:
-    """For a rule that writes nodes of the opset that the model has now."""
-    return lambda node, rewriter: run_rule(rule, node, opset_at(rewriter.analysis, rewriter.origin), rewriter)
+        return change_opset(analysis, max(needed, analysis.document.opsets.get("", 0)), rules)
+    return Patch.replace_all({node: rewritten(analysis, node, rule) for node, rule in rules.items()})
 
 
 def offer(
-    found: Finding, analysis: Analysis, node: Node, name: str, drafter: Drafter, remedy: str, at_least: int = 0
+    found: Finding, analysis: Analysis, node: Node, name: str, rule: RewriteRule, remedy: str, at_least: int = 0
 ) -> Finding:
-    """The finding with a repair by the pass `name`, or with the reason why there is none."""
+    """The finding with the rule as its repair by the pass `name`, or with the reason why the rule refuses the node."""
     current = opset_at(analysis, node)
     try:
-        fit = _lowest_fit(analysis, node, drafter, max(current, min(at_least, runtime_opset())))
+        fit = _lowest_fit(analysis, node, rule, max(current, min(at_least, runtime_opset())))
     except Refusal as refusal:
         return replace(found, message=f"{found.message}. It cannot be rewritten: {refusal}")
     if fit == current:
-        return found.fixed_by(name, NodeRepair(analysis, node, drafter), remedy)
+        return found.fixed_by(name, NodeRepair(analysis, node, rule), remedy)
     remedy += f", which takes raising the opset from {current} to at least {fit}"
-    return found.fixed_by(name, NodeRepair(analysis, node, drafter, fit), remedy)
+    return found.fixed_by(name, NodeRepair(analysis, node, rule, fit), remedy)
 
 
-def _lowest_fit(analysis: Analysis, node: Node, drafter: Drafter, start: int) -> int:
+def _lowest_fit(analysis: Analysis, node: Node, rule: RewriteRule, start: int) -> int:
     def attempt(target: int) -> Refusal | None:
         try:
-            rewritten(analysis, node, drafter, target, Namespace((*node.inputs, *node.outputs)))
+            rewritten(analysis, node, rule, target, Namespace((*node.inputs, *node.outputs)))
         except Refusal as refusal:
             return refusal
         return None

@@ -1,6 +1,6 @@
-"""The GraphView of built-in rules, which write for any opset and are then fitted to the model's."""
+"""The GraphView of built-in rules, which write for any opset and are then translated to the model's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -11,6 +11,10 @@ from graphkit.infer import array_of, constant_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Attribute, Fact, Namespace, Node, dtypes
 from graphkit.rewrite.view import GraphView
+
+# A rule adds helper nodes to the rewriter and returns the last node, or None if it added that too. It writes for the
+# rewriter's `step_opset`, which it may set to another.
+RewriteRule: TypeAlias = Callable[[Node, "Rewriter"], Node | None]
 
 
 class Refusal(GraphkitError):
@@ -30,9 +34,16 @@ class Rewriter(GraphView):
         """As `fact`, but an omitted operand is merely unknown."""
         return self.fact(name) if self._knows(name) else UNKNOWN
 
-    def infer(self, node: Node, opset: int) -> None:
-        """Works out the types of what a new node writes. Nodes must come in order."""
-        self._infer(node, opset)
+    def run(self, rule: RewriteRule, node: Node, opset: int) -> list[tuple[Node, int]]:
+        """The nodes that the rule writes, each with its opset. A rule may run others."""
+        outer = self.step_opset, self.emitted
+        self.step_opset, self.emitted = opset, []
+        try:
+            if (last := rule(node, self)) is not None:
+                self.add(last)
+            return self.emitted
+        finally:
+            self.step_opset, self.emitted = outer
 
     def rank(self, name: str) -> int:
         rank = self[name].rank
@@ -69,6 +80,10 @@ class Rewriter(GraphView):
     def add(self, node: Node, opset: int | None = None) -> None:
         self._add(node, opset or self.step_opset)
 
+    def add_all(self, nodes: Iterable[Node], opset: int) -> None:
+        for node in nodes:
+            self._add(node, opset)
+
     def op(self, op: str, /, *inputs: str, opset: int | None = None, **attributes: Any) -> str:
         """The node may be written for another `opset` than the step's."""
         output = self.fresh(op.lower())
@@ -87,8 +102,16 @@ class Rewriter(GraphView):
     def add_ints(self, values: Any, role: str = "constant") -> str:
         return self.add_constant(values, "int64", role)
 
+    def cast(self, name: str, dtype: str) -> str:
+        """`name` itself if it has that dtype."""
+        return name if self[name].dtype == dtype else self.op("Cast", name, to=dtypes.to_onnx(dtype))
+
+    def sizes(self, name: str, axes: Iterable[int]) -> str:
+        """The vector of the value's sizes along these axes, at run time."""
+        return self.op("Gather", self.op("Shape", name), self.add_ints(list(axes), role="axes"))
+
     def constant_like(self, value: float, like: str, role: str = "constant") -> str:
-        """A scalar with the element type of `like`."""
+        """A scalar with the dtype of `like`."""
         if dtype := self[like].dtype:
             return self.add_constant(value, dtype, role)
         return self.op("CastLike", self.add_constant(value, "float32", role), like, opset=15)
@@ -119,5 +142,6 @@ def operand(node: Node, position: int) -> str:
     return node.inputs[position] if position < len(node.inputs) else ""
 
 
-# A rule adds helper nodes to the rewriter and returns the last node, or None if it added that too.
-RewriteRule: TypeAlias = Callable[[Node, Rewriter], Node | None]
+def setting(**attributes: Any) -> RewriteRule:
+    """The rule that sets these attributes; None removes one."""
+    return lambda node, rewriter: node.with_attrs(**attributes)

@@ -15,8 +15,8 @@ from graphkit.repairs.batch.targets import Baked, at, names_in
 from graphkit.repairs.batch.walk import Repair, Walk
 from graphkit.repairs.batch.widening import narrow_operands
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
-from graphkit.rewrite.opsets.conversion import opset_at, rewritten
+from graphkit.rewrite.offers import offer
+from graphkit.rewrite.opsets.conversion import rewritten
 from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.rewrite.rewriter import Refusal
 
@@ -131,7 +131,7 @@ def _failures(walk: Walk, batch: Batch) -> dict[Node, Obstacle]:
     patches = []
     for node, repair in walk.repairs.items():
         try:
-            new = rewritten(analysis, node, by_rule(repair.rewrite), opset_at(analysis, node), names)
+            new = rewritten(analysis, node, repair.rewrite, names=names)
         except Refusal:
             continue  # The finding says why the node cannot be rewritten.
         patches.append(Patch.replace(node, *new))
@@ -190,7 +190,7 @@ def _finding(analysis: Analysis, node: Node, repair: Repair, fix: str, *, fails:
         message += f"; the model {'fails' if fails else 'goes wrong'} at other sizes"
     found = finding(BAKED_BATCH, message, node, values=operands, severity="error" if is_error else "warning")
     remedy = f"let {node.label} follow {' and '.join(repair.assumed)}"
-    return offer(found, analysis, node, fix, by_rule(repair.rewrite), remedy)
+    return offer(found, analysis, node, fix, repair.rewrite, remedy)
 
 
 def _obstacle_finding(analysis: Analysis, node: Node, obstacle: Obstacle, batch: Batch, fails: bool) -> Finding:

@@ -7,6 +7,7 @@ from typing import Any
 from graphkit.ir.lists import LIST_DTYPES, distinct_items
 from graphkit.messages import listed
 from graphkit.repairs.kernel_limits.checking import ATTRIBUTE_VALUE, Fault, Use, limit
+from graphkit.rewrite.rewriter import setting
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,9 +167,7 @@ def sampling_ratio(use: Use) -> Iterator[Fault]:
     """torchvision writes -1 for what ONNX calls 0: as many samples as each region takes."""
     if use.node.attr("sampling_ratio", 0) < 0:
         remedy = "gave {} sampling_ratio=0, which adapts to each region"
-        yield use.refuses(
-            "sampling_ratio", "0 or more", lambda node, rewriter: node.with_attrs(sampling_ratio=0), remedy
-        )
+        yield use.refuses("sampling_ratio", "0 or more", setting(sampling_ratio=0), remedy)
 
 
 @limit("Transpose")
@@ -177,7 +176,4 @@ def negative_permutation(use: Use) -> Iterator[Fault]:
     if order and -len(order) <= min(order) < 0 and max(order) < len(order):
         forwards = [axis % len(order) for axis in order]
         if len(set(forwards)) == len(order) and use.fact(0).rank in (None, len(order)):
-            remedy = f"gave {{}} perm={forwards}"
-            yield use.refuses(
-                "perm", "axes counted from 0", lambda node, rewriter: node.with_attrs(perm=forwards), remedy
-            )
+            yield use.refuses("perm", "axes counted from 0", setting(perm=forwards), f"gave {{}} perm={forwards}")

@@ -15,7 +15,7 @@ from graphkit.messages import listed
 from graphkit.ops.schema import Signature
 from graphkit.repairs.kernel_limits.extremes import extremes
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.opsets.translation import OLDEST_TARGET
 from graphkit.rewrite.registry import code, define_pass, document_check
@@ -254,4 +254,4 @@ def _finding(analysis: Analysis, node: Node, fault: Fault, is_conflicted: bool) 
     found = found.superseding() if is_conflicted and fault.repair else found.superseding("invalid-node")
     if fault.repair is None:
         return found
-    return offer(found, analysis, node, fault.fix, by_rule(fault.repair), fault.remedy.format(node.label))
+    return offer(found, analysis, node, fault.fix, fault.repair, fault.remedy.format(node.label))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from graphkit.ir.dims import product
 from graphkit.messages import listed
 from graphkit.repairs.kernel_limits.checking import OPERAND_SHAPE, OPERAND_VALUE, Fault, Use, limit
+from graphkit.rewrite.rewriter import setting
 
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 # By mode and rank, the axes that must keep their size: one of these sets.
@@ -22,9 +23,7 @@ def compatible_options(use: Use) -> Iterator[Fault]:
         yield use.refuses("nearest_mode", listed(map(repr, _ROUNDINGS), "or"))
     if mode == "nearest" and attr("antialias"):
         remedy = "removed antialias from {}, where it means nothing"
-        yield use.refuses(
-            "antialias", "0 in nearest mode", lambda node, rewriter: node.with_attrs(antialias=None), remedy
-        )
+        yield use.refuses("antialias", "0 in nearest mode", setting(antialias=None), remedy)
     if attr("exclude_outside") and (mode == "nearest" or (mode == "linear" and not attr("antialias"))):
         yield use.refuses("exclude_outside", "0 unless the mode is cubic, or linear with antialias")
 

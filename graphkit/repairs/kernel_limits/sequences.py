@@ -8,7 +8,7 @@ from graphkit.ir import Node, Shape
 from graphkit.ir.dims import add, provably_differ
 from graphkit.repairs.kernel_limits.checking import OPERAND_SHAPE, Fault, Use, limit
 from graphkit.repairs.kernel_limits.operands import OUT_OF_RANGE
-from graphkit.rewrite.rewriter import Rewriter
+from graphkit.rewrite.rewriter import Rewriter, setting
 
 _ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 
@@ -17,7 +17,7 @@ _ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 def hidden_size(use: Use) -> Iterator[Fault]:
     if use.node.attribute("hidden_size") is None:
         size = use.dims(2, 3)[2]
-        repair = (lambda node, rewriter: node.with_attrs(hidden_size=size)) if isinstance(size, int) else None
+        repair = setting(hidden_size=size) if isinstance(size, int) else None
         yield use.refuses("hidden_size", "it stated", repair, f"gave {{}} hidden_size={size}, as its weights have it")
 
 
@@ -32,7 +32,7 @@ def activations(use: Use) -> Iterator[Fault]:
             "sigmoid",
             "tanh",
         }
-        repair = (lambda node, rewriter: node.with_attrs(activations=given * 2)) if is_once else None
+        repair = setting(activations=given * 2) if is_once else None
         yield use.refuses("activations", f"{needed} of them", repair, "gave {} its activations for each direction")
 
 

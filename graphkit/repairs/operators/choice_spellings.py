@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.registry import code, define_pass, node_check
+from graphkit.rewrite.rewriter import setting
 
 CHOICE_SPELLING = code("choice-spelling", "An attribute names a choice in a spelling that the runtime does not take.")
 SPELL_CHOICES = define_pass("spell_choices", "Spell an attribute's choice as ONNX does, as 'linear' for 'bilinear'.")
@@ -69,5 +70,4 @@ def choice_spellings(node: Node, analysis: Analysis) -> Iterator[Finding]:
         has = " and ".join(f"{name}={node.attr(name)!r}" for name in meant)
         needs = " and ".join(map(repr, meant.values()))
         found = finding(CHOICE_SPELLING, f"{node.label} has {has}, which ONNX spells {needs}", node).superseding()
-        drafter = by_rule(lambda bound, rewriter: bound.with_attrs(**meant))
-        yield offer(found, analysis, node, SPELL_CHOICES, drafter, f"gave {node.label} {needs} for {has}")
+        yield offer(found, analysis, node, SPELL_CHOICES, setting(**meant), f"gave {node.label} {needs} for {has}")

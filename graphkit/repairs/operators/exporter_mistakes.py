@@ -1,24 +1,25 @@
 """Places where PyTorch's exporter wrote something other than what the network computed."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from graphkit.formats import format_of
 from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Node
+from graphkit.ir import Document, Node, Value
 from graphkit.ops.versions import written_for
 from graphkit.repairs.versions.operator_forms import REPLACE_SUPERSEDED
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import as_written_for, opset_at
-from graphkit.rewrite.opsets.expansion import Draft
 from graphkit.rewrite.opsets.legacy import slope_per_channel
 from graphkit.rewrite.opsets.resize import COORDINATES
-from graphkit.rewrite.opsets.translation import run_rule, translate
+from graphkit.rewrite.opsets.translation import translate
+from graphkit.rewrite.pattern import Pattern, match
 from graphkit.rewrite.registry import code, define_pass, node_check
-from graphkit.rewrite.rewriter import Rewriter
+from graphkit.rewrite.rewriter import Rewriter, setting
 
 BILINEAR = code(
     "pytorch-bilinear", "PyTorch exported half-pixel linear resizing as an operator that samples elsewhere."
@@ -58,9 +59,9 @@ def bilinear_resizing(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if source >= 11 and node.attr(COORDINATES) != "asymmetric":
         return
 
-    def half_pixel(bound: Node, rewriter: Rewriter) -> Draft:
-        *feeders, resize = translate(Draft([bound], source), rewriter)
-        return Draft([*feeders, resize.with_attrs(**{COORDINATES: "pytorch_half_pixel"})], rewriter.target)
+    def half_pixel(bound: Node, rewriter: Rewriter) -> None:
+        *feeders, resize = translate(as_written_for(source), bound, source, rewriter)
+        rewriter.add_all([*feeders, resize.with_attrs(**{COORDINATES: "pytorch_half_pixel"})], rewriter.target)
 
     message = (
         f"{node.label} samples from the corner of each pixel. PyTorch wrote this for linear resizing with "
@@ -81,8 +82,9 @@ def shrinking_upsample(node: Node, analysis: Analysis) -> Iterator[Finding]:
         yield offer(found, analysis, node, REPLACE_SUPERSEDED, as_written_for(written_for(node, opset)), remedy, 11)
 
 
-def _per_channel(node: Node, rewriter: Rewriter) -> Draft:
-    return run_rule(slope_per_channel, node, 7, rewriter)
+def _per_channel(node: Node, rewriter: Rewriter) -> Node:
+    rewriter.step_opset = 7
+    return slope_per_channel(node, rewriter)
 
 
 @node_check("PRelu")
@@ -116,36 +118,45 @@ def rnn_activations(node: Node, analysis: Analysis) -> Iterator[Finding]:
         spelled *= 2
     if spelled != given:
         message = f"{node.label} has the activations {list(given)}, where the runtime needs {list(spelled)}"
-        drafter = by_rule(lambda bound, rewriter: bound.with_attrs(activations=spelled))
         remedy = f"gave {node.label} the activations {list(spelled)}"
-        yield offer(finding(ACTIVATIONS, message, node), analysis, node, SPELL_ACTIVATIONS, drafter, remedy)
+        yield offer(
+            finding(ACTIVATIONS, message, node), analysis, node, SPELL_ACTIVATIONS, setting(activations=spelled), remedy
+        )
 
 
-def _reshape_target(node: Node | None, analysis: Analysis) -> list[int]:
-    if node is None or node.op != "Reshape" or len(node.inputs) != 2:
-        return []
-    target = constant_of(analysis, analysis.wiring.reads[node][1])
-    return [] if target is None or target.dtype.kind != "i" else target.ravel().tolist()
+_SPLIT_CHANNELS = Pattern("Reshape", "x", "split")
+_SHUFFLE_ORDER = (0, 1, 4, 2, 5, 3)
+_SHUFFLE = Pattern("Reshape", Pattern("Transpose", _SPLIT_CHANNELS, perm=_SHUFFLE_ORDER), "merged")
+
+
+def _reshape_target(analysis: Analysis, target: Value) -> list[int]:
+    sizes = constant_of(analysis, target)
+    return [] if sizes is None or sizes.dtype.kind != "i" else sizes.ravel().tolist()
 
 
 @node_check("Transpose")
 def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
     """The exporter split the channels as (r, r, C), and then transposed them as if they were (C, r, r)."""
-    if node.attr("perm") != (0, 1, 4, 2, 5, 3) or not _is_from_pytorch(analysis.document):
+    if node.attr("perm") != _SHUFFLE_ORDER or not _is_from_pytorch(analysis.document):
         return
-    source, result = (next(iter(ends[node]), None) for ends in (analysis.wiring.reads, analysis.wiring.writes))
-    split = source.producer if source is not None and source.only_consumer else None
-    sizes = _reshape_target(split, analysis)
-    final = _reshape_target(result.only_consumer if result else None, analysis)
-    if split is None or len(sizes) != 6:
+    result = analysis.wiring.first_output(node)
+    bound = match(analysis, _SHUFFLE, result.only_consumer) if result and result.only_consumer else None
+    if bound is None or node not in bound.values() or len(sizes := _reshape_target(analysis, bound["split"])) != 6:
         return
     batch, factor, again, channels, height, width = sizes
-    if factor == again != channels and final == [batch, channels, height * factor, width * factor]:
+    merged, split = _reshape_target(analysis, bound["merged"]), bound[_SPLIT_CHANNELS]
+    if factor == again != channels and merged == [batch, channels, height * factor, width * factor]:
         message = (
             f"{split.label} and {node.label} are PyTorch's pixel_shuffle with the channels split in the wrong order, "
             "so the results differ from the network's"
         )
         right = [batch, channels, factor, factor, height, width]
-        drafter = by_rule(lambda bound, rewriter: bound.with_input(1, rewriter.add_ints(right, role="shape")))
-        found = finding(PIXEL_SHUFFLE, message, split, node, severity="warning")
-        yield offer(found, analysis, split, REORDER_SHUFFLE, drafter, f"gave {split.label} the target {right}")
+        found, remedy = (
+            finding(PIXEL_SHUFFLE, message, split, node, severity="warning"),
+            f"gave {split.label} the target {right}",
+        )
+        yield offer(found, analysis, split, REORDER_SHUFFLE, partial(_with_target, right), remedy)
+
+
+def _with_target(sizes: list[int], node: Node, rewriter: Rewriter) -> Node:
+    return node.with_input(1, rewriter.add_ints(sizes, role="shape"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, operand
@@ -23,7 +23,7 @@ def batch_first(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if node.attr("layout") == 1 and opset_at(analysis, node) >= 14:
         message = f"{node.label} has layout=1 (batch first), and onnxruntime runs only layout=0 (time first)"
         remedy = f"transposed the inputs and outputs of {node.label}"
-        yield offer(finding(BATCH_FIRST, message, node), analysis, node, TIME_FIRST, by_rule(_time_first), remedy)
+        yield offer(finding(BATCH_FIRST, message, node), analysis, node, TIME_FIRST, _time_first, remedy)
 
 
 def _time_first(node: Node, rewriter: Rewriter) -> None:

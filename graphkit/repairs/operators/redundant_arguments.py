@@ -7,17 +7,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Fact, Node
 from graphkit.ir.dims import mul
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
-from graphkit.rewrite.opsets.conversion import Drafter, opset_at
-from graphkit.rewrite.opsets.expansion import Draft
+from graphkit.rewrite.offers import offer
+from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.registry import code, define_pass, node_check
-from graphkit.rewrite.rewriter import Rewriter, operand
+from graphkit.rewrite.rewriter import Rewriter, operand, setting
 
 SAID_TWICE = code("redundant-arguments", "A node says one thing in two ways, such as Resize by scales and by sizes.")
 DROP_REDUNDANT = define_pass("drop_redundant_arguments", "Of two arguments that say the same, keep one.")
@@ -30,17 +30,9 @@ DROP_CONFLICTING = define_pass(
 _MAX_DENOMINATOR = 4096
 
 
-def without(attribute: str) -> Drafter:
-    return by_rule(lambda bound, rewriter: bound.with_attrs(**{attribute: None}))
-
-
-def _without_input(position: int) -> Drafter:
-    def draft(node: Node, rewriter: Rewriter) -> Draft:
-        inputs = node.inputs[:position] if position == len(node.inputs) - 1 else node.with_input(position, "").inputs
-        # Resize lets its scales be left out only from opset 13.
-        return Draft([replace(node, inputs=inputs)], max(13, opset_at(rewriter.analysis, rewriter.origin)))
-
-    return draft
+def _without_input(position: int, node: Node, rewriter: Rewriter) -> Node:
+    rewriter.step_opset = max(rewriter.step_opset, 13)  # Resize lets its scales be left out only from there.
+    return replace(node, inputs=node.inputs[:-1]) if position == len(node.inputs) - 1 else node.with_input(position, "")
 
 
 @node_check("Split")
@@ -51,10 +43,10 @@ def sizes_and_count(node: Node, analysis: Analysis) -> Iterator[Finding]:
     found, shape = finding(SAID_TWICE, message, node), analysis.inputs(node)[1].shape
     if shape == (0,):
         remedy = f"removed the empty sizes of {node.label}"
-        yield offer(found.superseding(), analysis, node, DROP_REDUNDANT, _without_input(1), remedy)
+        yield offer(found.superseding(), analysis, node, DROP_REDUNDANT, partial(_without_input, 1), remedy)
     elif len(node.outputs) in (node.attr("num_outputs"), *(shape or ())):
         remedy = f"removed num_outputs from {node.label}"
-        yield offer(found, analysis, node, DROP_REDUNDANT, without("num_outputs"), remedy)
+        yield offer(found, analysis, node, DROP_REDUNDANT, setting(num_outputs=None), remedy)
     else:
         yield found
 
@@ -71,9 +63,9 @@ def scales_and_sizes(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if spare is None:
         message += "; they may not say the same"
     found = finding(SAID_TWICE, message, node, values=node.inputs[2:]).superseding()
-    drafter = _without_input(3 if spare == "sizes" else 2)
+    rule = partial(_without_input, 3 if spare == "sizes" else 2)
     remedy = f"removed the {spare or 'scales'} of {node.label}"
-    yield offer(found, analysis, node, DROP_REDUNDANT if spare else DROP_CONFLICTING, drafter, remedy)
+    yield offer(found, analysis, node, DROP_REDUNDANT if spare else DROP_CONFLICTING, rule, remedy)
 
 
 def _spare_of_resize(node: Node, data: Fact, scales: Fact, sizes: Fact) -> str | None:
@@ -112,7 +104,7 @@ def pads_and_auto_pad(node: Node, analysis: Analysis) -> Iterator[Finding]:
     message = f"{node.label} has both auto_pad={mode!r} and pads={list(pads.value)}, and ONNX allows only one"
     found = finding(SAID_TWICE, message if agree else f"{message}; they may not say the same", node).superseding()
     name = DROP_REDUNDANT if agree else DROP_CONFLICTING
-    yield offer(found, analysis, node, name, without("pads"), f"removed the pads of {node.label}")
+    yield offer(found, analysis, node, name, setting(pads=None), f"removed the pads of {node.label}")
 
 
 def _same_pads(node: Node, analysis: Analysis) -> tuple[int, ...] | None:

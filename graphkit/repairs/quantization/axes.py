@@ -7,9 +7,6 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Shape
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
-from graphkit.rewrite.opsets.conversion import Drafter, opset_at
-from graphkit.rewrite.opsets.expansion import Draft
-from graphkit.rewrite.opsets.translation import run_rule
 from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, operand
 
@@ -45,14 +42,16 @@ def quantization_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
     elif operand(node, 2) and facts[2].shape in ((), (1,)) and not block:
         message = f"{node.label} has {scale[0]} scales and one zero point, and needs as many of each"
         found, remedy = finding(QUANTIZATION_AXIS, message, node), f"repeated the zero point of {node.label}"
-        yield offer(found.superseding(), analysis, node, ALIGN_SCALES, _along(axis), remedy)
+        yield offer(found.superseding(), analysis, node, ALIGN_SCALES, partial(_with_axis, axis), remedy)
     elif usual in fitting and usual != stated and node.attribute("axis") is None and not block:
         message = (
             f"{node.label} names no axis and so scales along axis 1, though the output channels of these weights are "
             f"axis {usual}, which has the same size"
         )
         found = finding(QUANTIZATION_AXIS, message, node, severity="warning")
-        yield offer(found, analysis, node, SCALES_TO_FILTERS, _along(usual), f"gave {node.label} axis={usual}")
+        yield offer(
+            found, analysis, node, SCALES_TO_FILTERS, partial(_with_axis, usual), f"gave {node.label} axis={usual}"
+        )
 
 
 def _fits(data: Shape, scale: Shape, axis: int, block: int) -> bool:
@@ -79,7 +78,7 @@ def _misaligned(node: Node, analysis: Analysis, meant: int | None) -> Finding:
         return finding(QUANTIZATION_AXIS, message, node, values=node.inputs[1:2]).superseding()
     found = finding(QUANTIZATION_AXIS, f"{message}; they are for axis {meant}", node, values=node.inputs[1:2])
     remedy = f"lined the scales of {node.label} up with axis {meant}"
-    return offer(found.superseding(), analysis, node, ALIGN_SCALES, _along(meant), remedy)
+    return offer(found.superseding(), analysis, node, ALIGN_SCALES, partial(_with_axis, meant), remedy)
 
 
 def _axis_of_filters(node: Node, analysis: Analysis, rank: int) -> int | None:
@@ -95,15 +94,8 @@ def _axis_of_filters(node: Node, analysis: Analysis, rank: int) -> int | None:
     return axes.pop() if len(axes) == 1 else None
 
 
-def _along(axis: int) -> Drafter:
-    def draft(node: Node, rewriter: Rewriter) -> Draft:
-        opset = max(_FIRST_OPSET_WITH_AXIS, opset_at(rewriter.analysis, rewriter.origin))
-        return run_rule(partial(_with_axis, axis), node, opset, rewriter)
-
-    return draft
-
-
 def _with_axis(axis: int, node: Node, rewriter: Rewriter) -> Node:
+    rewriter.step_opset = max(rewriter.step_opset, _FIRST_OPSET_WITH_AXIS)
     if not node.attr("block_size"):
         count = max(size for size in rewriter[node.inputs[1]].shape or () if isinstance(size, int))
         for position, name in enumerate(node.inputs[1:3], 1):

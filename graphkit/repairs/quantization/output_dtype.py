@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, dtypes
-from graphkit.repairs.operators.redundant_arguments import DROP_CONFLICTING, DROP_REDUNDANT, SAID_TWICE, without
+from graphkit.repairs.operators.redundant_arguments import DROP_CONFLICTING, DROP_REDUNDANT, SAID_TWICE
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.registry import node_check
-from graphkit.rewrite.rewriter import operand
+from graphkit.rewrite.rewriter import operand, setting
 from graphkit.runtime import optimizer_faults
 
 
@@ -22,17 +22,17 @@ def output_dtype_and_zero_point(node: Node, analysis: Analysis) -> Iterator[Find
     stated, actual = dtypes.from_onnx(number), analysis.inputs(node)[2].dtype
     if stated is None or actual is None:
         return
-    drafter, remedy = without("output_dtype"), f"removed output_dtype from {node.label}"
+    rule, remedy = setting(output_dtype=None), f"removed output_dtype from {node.label}"
     if stated != actual:
         message = f"{node.label} has the output_dtype {stated}, but its zero point {node.inputs[2]!r} is {actual}"
-        yield offer(finding(SAID_TWICE, message, node).superseding(), analysis, node, DROP_CONFLICTING, drafter, remedy)
+        yield offer(finding(SAID_TWICE, message, node).superseding(), analysis, node, DROP_CONFLICTING, rule, remedy)
     elif actual == "int8" and _zero_point(node, analysis) is not None and optimizer_faults.forgets_output_dtype():
         message = (
             f"{node.label} says int8 both by its zero point and by output_dtype; where the runtime's optimiser turns "
             "it into uint8, it changes only the zero point and then refuses the model"
         )
         found = finding(SAID_TWICE, message, node, severity="error" if _is_plain_pair(node, analysis) else "warning")
-        yield offer(found, analysis, node, DROP_REDUNDANT, drafter, remedy)
+        yield offer(found, analysis, node, DROP_REDUNDANT, rule, remedy)
 
 
 def _zero_point(node: Node, analysis: Analysis) -> int | None:

@@ -8,7 +8,7 @@ from graphkit.ir import Dim, Expr, Node, Patch, Shape
 from graphkit.ir.dims import lowest
 from graphkit.ir.expr import exact_quotient
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.empty_axes import is_multiple
 from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Refusal, Rewriter
@@ -59,9 +59,9 @@ def reshape_of_nothing(node: Node, analysis: Analysis) -> Iterator[Finding]:
     problem = "reads a size of 0 as 'keep the input's size'" if misread else "cannot work out its size of -1"
     message = f"when {selection.label} selects nothing, {node.label} {problem}"
     found = finding(EMPTY_RESHAPE, message, node, values=node.inputs[1:], severity="warning")
-    drafter = by_rule(partial(_with_every_size, after, bool(misread)))
+    rule = partial(_with_every_size, after, bool(misread))
     name = KEEP_EMPTY_AXIS if still_runs else STATE_SIZES
-    yield offer(found, analysis, node, name, drafter, f"made {node.label} take an empty input")
+    yield offer(found, analysis, node, name, rule, f"made {node.label} take an empty input")
 
 
 def _with_every_size(after: Shape, is_misread: bool, node: Node, rewriter: Rewriter) -> Node | None:

@@ -12,7 +12,7 @@ from graphkit.messages import listed
 from graphkit.ops.traits import REDUCTIONS
 from graphkit.repairs.dtypes.promotion import stored_tensor
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
@@ -50,7 +50,7 @@ def argument_ranks(node: Node, analysis: Analysis) -> Iterator[Finding]:
     message = f"{node.label} reads {has}, where it needs {'a list, with one axis' if rank else 'a scalar'}"
     found = finding(ARGUMENT_RANK, message, node, values=names, severity="warning" if is_tolerated else "error")
     remedy = f"reshaped {listed(map(repr, dict.fromkeys(names)))} for {node.label}"
-    yield offer(found, analysis, node, FIT_RANKS, by_rule(partial(_with_rank, rank, wrong)), remedy)
+    yield offer(found, analysis, node, FIT_RANKS, partial(_with_rank, rank, wrong), remedy)
 
 
 def _with_rank(rank: int, positions: list[int], node: Node, rewriter: Rewriter) -> Node:
@@ -72,9 +72,7 @@ def expand_minus_one(analysis: Analysis) -> Iterator[Finding]:
     for conflict in analysis.conflicts:
         if conflict.code == "expand-minus-one" and (node := conflict.node) is not None:
             found = finding(conflict.code, conflict.message, node, values=conflict.values).superseding()
-            yield offer(
-                found, analysis, node, EXPAND_ONES, by_rule(_ones_for_minus_ones), f"gave {node.label} 1 for -1"
-            )
+            yield offer(found, analysis, node, EXPAND_ONES, _ones_for_minus_ones, f"gave {node.label} 1 for -1")
 
 
 def _ones_for_minus_ones(node: Node, rewriter: Rewriter) -> Node:
@@ -102,8 +100,8 @@ def fill_value(node: Node, analysis: Analysis) -> Iterator[Finding]:
     else:
         return
     found = finding(FILL_VALUE, f"the value of {node.label} is {given}, where a tensor of shape [1] is required", node)
-    drafter, remedy = by_rule(partial(_as_vector, value)), f"gave the value of {node.label} the shape [1]"
-    yield offer(found.superseding(), analysis, node, VALUE_TO_VECTOR, drafter, remedy)
+    rule, remedy = partial(_as_vector, value), f"gave the value of {node.label} the shape [1]"
+    yield offer(found.superseding(), analysis, node, VALUE_TO_VECTOR, rule, remedy)
 
 
 def _as_vector(value: Tensor, node: Node, rewriter: Rewriter) -> Node:

@@ -14,10 +14,8 @@ from graphkit.ir import Expr, Node, Value, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.ops.traits import MAY_BE_RANDOM, REDUCTIONS, SHAPE_READERS
 from graphkit.ops.versions import history
-from graphkit.rewrite.offers import by_rule
-from graphkit.rewrite.opsets.conversion import Drafter, opset_at, rewritten
-from graphkit.rewrite.opsets.expansion import Draft
-from graphkit.rewrite.rewriter import Refusal, Rewriter
+from graphkit.rewrite.opsets.conversion import opset_at, rewritten
+from graphkit.rewrite.rewriter import Refusal, Rewriter, RewriteRule
 
 # The operands that decide the shape of an operator's result, or that compilers otherwise need as constants.
 STATIC_OPERANDS: dict[str, tuple[int, ...]] = {
@@ -41,7 +39,7 @@ def fold_shapes(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence
     operands = _static_operands(analysis)
     arrays = _evaluated(analysis, _feeding(analysis, operands), doubtful)
     wanted = operands | _derived_from_shapes(analysis)
-    drafters: dict[Node, Drafter] = {}
+    rules: dict[Node, RewriteRule] = {}
     for node in wiring.nodes():
         if node.domain or node.op == "Constant" or node in wiring.children:
             continue
@@ -53,13 +51,13 @@ def fold_shapes(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence
             name: array for name, array in results.items() if array is not None and array.nbytes <= MAX_FOLDED_BYTES
         }
         if len(known) == len(used):
-            drafters[node] = partial(_constants, known)
+            rules[node] = partial(_constants, known)
         elif node.op == "Reshape" and (target := constant_target(analysis, node)) is not None:
-            drafters[node] = by_rule(partial(_reshape_to, target))
+            rules[node] = partial(_reshape_to, target)
     replacements = {}
-    for node, drafter in drafters.items():
+    for node, rule in rules.items():
         with suppress(Refusal):
-            replacements[node] = rewritten(analysis, node, drafter, opset_at(analysis, node), analysis.names)
+            replacements[node] = rewritten(analysis, node, rule)
     # Before opset 9 an integer constant is a Cast of a float one, which must not be folded again and again.
     return {node: new for node, new in replacements.items() if not (node.op == "Cast" and new[-1].op == "Cast")}
 
@@ -146,10 +144,9 @@ def _run(node: Node, opset: int, inputs: dict[str, np.ndarray | None]) -> list[n
         return []
 
 
-def _constants(arrays: dict[str, np.ndarray], node: Node, rewriter: Rewriter) -> Draft:
-    return Draft(
-        [Node.of("Constant", [], [name], value=array) for name, array in arrays.items()], max(rewriter.target, 9)
-    )
+def _constants(arrays: dict[str, np.ndarray], node: Node, rewriter: Rewriter) -> None:
+    for name, array in arrays.items():
+        rewriter.add(Node.of("Constant", [], [name], value=array), max(rewriter.target, 9))
 
 
 def constant_target(analysis: Analysis, node: Node) -> list[int] | None:

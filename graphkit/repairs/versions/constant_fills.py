@@ -1,7 +1,6 @@
 """How old exporters made a tensor of one value: ConstantFill, ConstantLike, and Sub(x, x)."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value, dtypes
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
-from graphkit.rewrite.opsets.expansion import Draft, by_lowering
+from graphkit.rewrite.opsets.expansion import by_lowering
 from graphkit.rewrite.registry import code, define_pass, node_check
-from graphkit.rewrite.rewriter import Rewriter, become
+from graphkit.rewrite.rewriter import RewriteRule, become
 
 CONSTANT_FILL = code("constant-fill", "ConstantFill has been withdrawn from ONNX.")
 CONSTANT_LIKE = code("constant-like", "ConstantLike never reached a release of ONNX, and no runtime knows it.")
@@ -33,8 +32,8 @@ ZEROS_TO_LIKE = define_pass(
 )
 
 
-def _as_constant_like(like: str, dtype: int | None, value: float, node: Node, rewriter: Rewriter) -> Draft:
-    return Draft([become(node, "ConstantLike", like, dtype=dtype, value=float(value))], rewriter.target)
+def _as_constant_like(like: str, dtype: int | None, value: float) -> RewriteRule:
+    return lambda node, rewriter: become(node, "ConstantLike", like, dtype=dtype, value=float(value))
 
 
 def _fits_float_attribute(value: object) -> bool:
@@ -65,8 +64,8 @@ def constant_fill(node: Node, analysis: Analysis) -> Iterator[Finding]:
         node.attr("value", 0.0),
     )
     if donor is not None and isinstance(dtype, int) and _fits_float_attribute(value):
-        drafter = partial(_as_constant_like, donor.name, dtype, value)
-        yield offer(found, analysis, node, FILL_TO_LIKE, drafter, f"made {node.label} a ConstantLike of {donor.name!r}")
+        rule = _as_constant_like(donor.name, dtype, value)
+        yield offer(found, analysis, node, FILL_TO_LIKE, rule, f"made {node.label} a ConstantLike of {donor.name!r}")
     else:
         yield offer(found, analysis, node, FILL_TO_LIKE, by_lowering, f"made {node.label} a ConstantOfShape", 9)
 
@@ -118,6 +117,6 @@ def self_subtraction(node: Node, analysis: Analysis) -> Iterator[Finding]:
             f"{filler.label} makes a tensor of {number:g} from {source.name!r} minus itself, as old exporters wrote "
             f"{'zeros_like' if filler is node else 'full_like'}; it can be a plain fill{caveat}"
         )
-        drafter = partial(_as_constant_like, source.name, dtypes.to_onnx(dtype) if dtype else None, number)
+        rule = _as_constant_like(source.name, dtypes.to_onnx(dtype) if dtype else None, number)
         found = finding(SELF_SUBTRACTION, message, *dict.fromkeys((filler, node)), severity="note")
-        yield offer(found, analysis, filler, ZEROS_TO_LIKE, drafter, f"made {filler.label} a ConstantLike{caveat}")
+        yield offer(found, analysis, filler, ZEROS_TO_LIKE, rule, f"made {filler.label} a ConstantLike{caveat}")

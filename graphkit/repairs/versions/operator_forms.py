@@ -1,6 +1,7 @@
 """Nodes written for another opset than the one that the model imports."""
 
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,12 @@ from graphkit.messages import listed
 from graphkit.ops.schema import Signature, onnx_signature
 from graphkit.ops.versions import fits, history, written_for
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
-from graphkit.rewrite.opsets.conversion import Drafter, as_written_for, is_retired, opset_at, runs_at
-from graphkit.rewrite.opsets.expansion import Draft
+from graphkit.rewrite.offers import offer
+from graphkit.rewrite.opsets.conversion import as_written_for, is_retired, opset_at, runs_at
 from graphkit.rewrite.opsets.operands import MOVES
 from graphkit.rewrite.opsets.translation import translate
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
-from graphkit.rewrite.rewriter import Refusal, Rewriter, become
+from graphkit.rewrite.rewriter import Refusal, Rewriter, RewriteRule, become, setting
 
 ATTRIBUTE_VS_INPUT = code(
     "attribute-vs-input", "An argument is an attribute where the opset wants an input, or the reverse."
@@ -53,34 +53,33 @@ _IN_FORM = Memo[Node, Any]()
 
 @document_check
 def operator_forms(analysis: Analysis) -> Iterator[Finding]:
-    own = {function.name for function in analysis.document.functions if not function.domain}
     sources: dict[Hashable, int] = {}  # A large graph repeats a few forms.
     sound = _IN_FORM.of(analysis)
     for scope in analysis.wiring.scopes:
         opset = scope.opsets.get("", 0)
         for node in scope.graph.nodes if opset > 0 else ():
-            if node in sound or node.domain or node.op in own:
+            if node in sound or node.domain or analysis.wiring.callee(node):
                 continue
             given = tuple(map(bool, node.inputs)) if "" in node.inputs else len(node.inputs)
             form = opset, node.op, given, len(node.outputs), node.attributes
             source = sources.get(form) or sources.setdefault(form, written_for(node, opset))
             if source != opset or node.op in _SUCCESSORS:
-                yield from _judge(analysis, node, opset, source)
+                yield from _form_findings(analysis, node, opset, source)
             else:
                 sound[node] = True
 
 
-def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[Finding]:
+def _form_findings(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[Finding]:
     if is_retired(node, opset):
         return
-    current, drafter = onnx_signature("", node.op, opset), _checked(as_written_for(source))
+    current, rule = onnx_signature("", node.op, opset), partial(_from_form_of, source)
     if current is None and node.op in _ALSO_TENSORFLOWS and not any(fits(node, one) for one in history(node.op)):
         return
     if current is None:
         first = next(version.since for version in history(node.op) if not version.deprecated)
         message = f"{node.label} needs opset {first}, and the model imports opset {opset}"
         found = finding(TOO_EARLY, message, node, severity="warning" if runs_at(node, opset) else "error")
-        yield offer(found.superseding(), analysis, node, RAISE_OPSET, drafter, f"kept {node.label}", source)
+        yield offer(found.superseding(), analysis, node, RAISE_OPSET, rule, f"kept {node.label}", source)
     elif current.deprecated:
         if node.op == "GroupNormalization" and (not fits(node, current) or _scales_are_for(analysis, node) == 21):
             return  # The fault is reported, not the deprecation.
@@ -89,12 +88,12 @@ def _judge(analysis: Analysis, node: Node, opset: int, source: int) -> Iterator[
         message = f"{node.label} is deprecated at opset {opset}; {_SUCCESSORS[node.op]} took its place"
         found = finding(SUPERSEDED, message, node, severity="warning" if tolerated else "error").superseding()
         remedy = f"replaced {node.label} by {_SUCCESSORS[node.op]}"
-        yield offer(found, analysis, node, REPLACE_SUPERSEDED, drafter, remedy, 21 if tolerated else 0)
+        yield offer(found, analysis, node, REPLACE_SUPERSEDED, rule, remedy, 21 if tolerated else 0)
     elif source != opset:
-        yield _misfit(analysis, node, current, opset, source, drafter)
+        yield _misfit(analysis, node, current, opset, source, rule)
 
 
-def _misfit(analysis: Analysis, node: Node, current: Signature, opset: int, source: int, drafter: Drafter) -> Finding:
+def _misfit(analysis: Analysis, node: Node, current: Signature, opset: int, source: int, rule: RewriteRule) -> Finding:
     boundary, moves = MOVES.get(node.op, (0, ()))
     as_attributes = [move.attribute for move in moves if opset >= boundary and node.attribute(move.attribute)]
     as_inputs = [move.attribute for move in moves if opset < boundary and any(node.inputs[move.position :][:1])]
@@ -105,25 +104,20 @@ def _misfit(analysis: Analysis, node: Node, current: Signature, opset: int, sour
             f"{wanted}; it changed with opset {boundary}"
         )
         found = finding(ATTRIBUTE_VS_INPUT, message, node).superseding()
-        return offer(found, analysis, node, MOVE_ARGUMENTS, drafter, f"rewrote the arguments of {node.label}")
+        return offer(found, analysis, node, MOVE_ARGUMENTS, rule, f"rewrote the arguments of {node.label}")
     strays = [attribute.name for attribute in node.attributes if attribute.name not in current.attributes]
     detail = f", which has no attribute {listed(strays, 'or')}" if strays else ""
     message = f"{node.label} has the form of opset {source}, and the model imports opset {opset}{detail}"
     found = finding(OTHER_FORM, message, node).superseding()
-    return offer(found, analysis, node, RESPELL, drafter, f"rewrote {node.label} from the form of opset {source}")
+    return offer(found, analysis, node, RESPELL, rule, f"rewrote {node.label} from the form of opset {source}")
 
 
-def _checked(drafter: Drafter) -> Drafter:
+def _from_form_of(source: int, node: Node, rewriter: Rewriter) -> None:
     """Refuses a node that is still no better once converted: it has some other fault as well."""
-
-    def draft(node: Node, rewriter: Rewriter) -> Draft:
-        nodes = translate(drafter(node, rewriter), rewriter)
-        for one in nodes:
-            if written_for(one, rewriter.target) != rewriter.target:
-                raise Refusal("it mixes the forms of several opsets")
-        return Draft(nodes, rewriter.target)
-
-    return draft
+    nodes = translate(as_written_for(source), node, rewriter.step_opset, rewriter)
+    if any(written_for(one, rewriter.target) != rewriter.target for one in nodes):
+        raise Refusal("it mixes the forms of several opsets")
+    rewriter.add_all(nodes, rewriter.target)
 
 
 def _has_early_negative_axis(node: Node, analysis: Analysis) -> bool:
@@ -167,8 +161,7 @@ def per_channel_though_not_spatial(node: Node, analysis: Analysis) -> Iterator[F
             f"but {node.inputs[1]!r} has one for each channel"
         )
         found = finding(SPATIAL, message, node, severity="error" if data.rank else "warning")
-        drafter = by_rule(lambda bound, rewriter: bound.with_attrs(spatial=None))
-        yield offer(found, analysis, node, RESPELL, drafter, f"removed spatial=0 from {node.label}")
+        yield offer(found, analysis, node, RESPELL, setting(spatial=None), f"removed spatial=0 from {node.label}")
 
 
 def _scales_are_for(analysis: Analysis, node: Node) -> int | None:

@@ -10,7 +10,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.constants import fact_of_tensor
 from graphkit.ir import Node, Tensor, Value, dtypes
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.offers import by_rule, offer
+from graphkit.rewrite.offers import offer
 from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter
 
@@ -43,7 +43,7 @@ def infinite_factor(node: Node, analysis: Analysis) -> Iterator[Finding]:
         )
         found = finding(INFINITE_FACTOR, message, node, values=[value.name], severity="warning")
         remedy = f"made the factor {value.name!r} of {node.label} the largest finite number"
-        yield offer(found, analysis, node, SATURATE, by_rule(partial(_saturated, position)), remedy)
+        yield offer(found, analysis, node, SATURATE, partial(_saturated, position), remedy)
 
 
 def _holds_infinity(value: Value, analysis: Analysis) -> bool:

@@ -1,7 +1,6 @@
 """Moves a whole model to another opset."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
@@ -12,16 +11,14 @@ from graphkit.lower import find_rule
 from graphkit.ops.schema import takes_any_attribute
 from graphkit.ops.versions import history, newest_opset, written_for
 from graphkit.rewrite.cleanup import orphans
-from graphkit.rewrite.opsets.expansion import Draft, by_lowering
+from graphkit.rewrite.opsets.expansion import by_lowering
 from graphkit.rewrite.opsets.normalization import with_one_dtype
 from graphkit.rewrite.opsets.references import resolved
-from graphkit.rewrite.opsets.translation import is_unaffected, run_rule, translate
-from graphkit.rewrite.rewriter import Refusal, Rewriter
+from graphkit.rewrite.opsets.translation import is_unaffected, translate
+from graphkit.rewrite.rewriter import Refusal, Rewriter, RewriteRule
 from graphkit.rewrite.view import inheriting
 from graphkit.runtime import kernels
 from graphkit.runtime.schemas import signature
-
-Drafter: TypeAlias = Callable[[Node, Rewriter], Draft]
 
 _SHOWN_REFUSALS = 5
 
@@ -50,13 +47,15 @@ def opset_at(analysis: Analysis, node: Node) -> int:
     return runtime_opset() if opset is None else opset
 
 
-def as_written_for(opset: int) -> Drafter:
-    def draft(node: Node, rewriter: Rewriter) -> Draft:
-        if node.op == "LayerNormalization" and opset_at(rewriter.analysis, rewriter.origin) < 17 <= rewriter.target:
-            return run_rule(with_one_dtype, node, 17, rewriter)
-        return Draft([node], opset)
+def as_written_for(opset: int) -> RewriteRule:
+    """The rule that takes a node to mean what it does at `opset`."""
 
-    return draft
+    def rule(node: Node, rewriter: Rewriter) -> Node | None:
+        becomes_standard = node.op == "LayerNormalization" and rewriter.step_opset < 17 <= rewriter.target
+        rewriter.step_opset = 17 if becomes_standard else opset
+        return with_one_dtype(node, rewriter) if becomes_standard else node
+
+    return rule
 
 
 def may_be_retired(op: str) -> bool:
@@ -80,39 +79,41 @@ def runs_at(node: Node, opset: int) -> bool:
     return known and bool(kernels.kernels("", node.op, opset))
 
 
-def rewritten(analysis: Analysis, node: Node, drafter: Drafter, target: int, names: Namespace) -> Sequence[Node]:
-    """What takes the node's place at `target`. Raises Refusal."""
-    rewriter = Rewriter(analysis, node, names, target)
+def rewritten(
+    analysis: Analysis, node: Node, rule: RewriteRule, target: int | None = None, names: Namespace | None = None
+) -> Sequence[Node]:
+    """What takes the node's place at `target`, by default the opset that it has. Raises Refusal."""
+    opset = opset_at(analysis, node)
+    rewriter = Rewriter(analysis, node, names or analysis.names, opset if target is None else target)
     bound = resolved(node, analysis, analysis.wiring.scope_of[node].function)
-    nodes = translate(drafter(bound, rewriter), rewriter)
+    nodes = translate(rule, bound, opset, rewriter)
     if len(nodes) == 1 and nodes[0] is bound:
         return [node]
     return inheriting(node, needed_for(node.outputs, nodes))
 
 
-def change_opset(analysis: Analysis, target: int, drafters: Mapping[Node, Drafter] | None = None) -> Patch:
+def change_opset(analysis: Analysis, target: int, rules: Mapping[Node, RewriteRule] | None = None) -> Patch:
     """The model at another opset of the default domain, with the same meaning. Raises OpsetError."""
-    replacements, refusals = convert_nodes(analysis, target, analysis.names, drafters or {})
+    replacements, refusals = convert_nodes(analysis, target, analysis.names, rules or {})
     if refusals:
         raise OpsetError(target, refusals)
     return Patch.replace_all(replacements) + set_import(analysis.document, "", target)
 
 
 def convert_nodes(
-    analysis: Analysis, target: int, names: Namespace, drafters: Mapping[Node, Drafter]
+    analysis: Analysis, target: int, names: Namespace, rules: Mapping[Node, RewriteRule]
 ) -> tuple[dict[Node, Sequence[Node]], dict[Node, str]]:
     """The nodes that differ at `target`, and why the others that would have to cannot."""
     replacements: dict[Node, Sequence[Node]] = {}
     refusals: dict[Node, str] = {}
-    own = {function.name for function in analysis.document.functions if not function.domain}
     for node in analysis.wiring.nodes():
-        if node.domain or node.op in own:
+        if node.domain or analysis.wiring.callee(node):
             continue
-        drafter = drafters.get(node) or _drafter(node, _source_opset(analysis, node, target), target)
-        if drafter is None:
+        rule = rules.get(node) or _conversion_rule(node, _source_opset(analysis, node, target), target)
+        if rule is None:
             continue
         try:
-            nodes = rewritten(analysis, node, drafter, target, names)
+            nodes = rewritten(analysis, node, rule, target, names)
         except Refusal as refusal:
             refusals[node] = str(refusal)
         else:
@@ -129,7 +130,7 @@ def _source_opset(analysis: Analysis, node: Node, target: int) -> int:
     return stated if is_read_so else own
 
 
-def _drafter(node: Node, opset: int, target: int) -> Drafter | None:
+def _conversion_rule(node: Node, opset: int, target: int) -> RewriteRule | None:
     """None for a node that stays as it is, which includes faults that the conversion neither causes nor cures."""
     if opset == target:
         return None

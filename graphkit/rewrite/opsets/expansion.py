@@ -1,7 +1,6 @@
 """A node as other operators: by ONNX's own function for it, or by the lowering of a retired operator."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import onnx
@@ -14,6 +13,7 @@ from graphkit.ir import Attribute, Node, map_subgraphs
 from graphkit.ir.renaming import renamed
 from graphkit.ir.traversal import needed_for
 from graphkit.lower import LOWERED_OPSET, lower_node
+from graphkit.ops.schema import Signature
 from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 # AffineGrid's gives Range vectors for scalars, which the runtime refuses. ReduceLogSumExp's overflows, and the
@@ -21,20 +21,12 @@ from graphkit.rewrite.rewriter import Refusal, Rewriter
 _FAULTY_FUNCTIONS = frozenset({"AffineGrid", "GroupNormalization", "LayerNormalization", "ReduceLogSumExp"})
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
-    """Nodes to take another's place, written for `opset`, which need not be the model's."""
-
-    nodes: Sequence[Node]
-    opset: int
-
-
-def by_function(node: Node, schema: onnx.defs.OpSchema, rewriter: Rewriter) -> Draft | None:
-    """None where ONNX defines the operator by no function."""
-    function = None if any(node.subgraphs()) or node.op in _FAULTY_FUNCTIONS else _function(node, schema, rewriter)
+def by_function(version: Signature, node: Node, rewriter: Rewriter) -> None:
+    is_plain = not any(attribute.ref or attribute.graphs for attribute in node.attributes)
+    function = _function(node, version.schema, rewriter) if is_plain and node.op not in _FAULTY_FUNCTIONS else None
     if function is None or not function.node:
-        return None
-    formals = schema.attributes.values()
+        raise Refusal("ONNX defines it by no function")
+    formals = version.schema.attributes.values()
     defaults = {formal.name: read_attribute(formal.default_value) for formal in formals if formal.default_value.type}
     bindings = defaults | {attribute.name: attribute for attribute in node.attributes}
     names = dict.fromkeys(function.input, "") | dict(zip(function.input, node.inputs, strict=False))
@@ -46,8 +38,8 @@ def by_function(node: Node, schema: onnx.defs.OpSchema, rewriter: Rewriter) -> D
         return names[name]
 
     body = [renamed(_bound(read_node(proto), bindings), rename) for proto in function.node]
-    opset = next((entry.version for entry in function.opset_import if not entry.domain), schema.since_version)
-    return Draft(needed_for(node.outputs, body), opset)
+    opset = next((entry.version for entry in function.opset_import if not entry.domain), version.since)
+    rewriter.add_all(needed_for(node.outputs, body), opset)
 
 
 def _function(node: Node, schema: Any, rewriter: Rewriter) -> onnx.FunctionProto | None:
@@ -73,7 +65,7 @@ def _bound(node: Node, bindings: dict[str, Attribute]) -> Node:
     return map_subgraphs(node, lambda graph: replace(graph, nodes=tuple(_bound(one, bindings) for one in graph.nodes)))
 
 
-def by_lowering(node: Node, rewriter: Rewriter) -> Draft:
+def by_lowering(node: Node, rewriter: Rewriter) -> None:
     if any(map(rewriter.is_read, node.outputs)):  # A rule may be able to give only some of the outputs.
         node = replace(node, outputs=tuple(name if rewriter.is_read(name) else "" for name in node.outputs))
     lowered = lower_node(node, [rewriter[name] for name in node.inputs], make_oracle(), rewriter.names)
@@ -89,4 +81,4 @@ def by_lowering(node: Node, rewriter: Rewriter) -> Draft:
         else:
             copies.append(Node.of("Identity", [names.get(wire.name, wire.name)], [name]))
     nodes = [renamed(one, lambda name: names.get(name, name)) for one in lowered.nodes]
-    return Draft(needed_for(node.outputs, [*nodes, *copies]), LOWERED_OPSET)
+    rewriter.add_all(needed_for(node.outputs, [*nodes, *copies]), LOWERED_OPSET)

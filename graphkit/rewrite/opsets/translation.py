@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ from graphkit.ir import Attribute, Graph, Node, map_subgraphs
 from graphkit.ops.schema import Signature
 from graphkit.ops.versions import default_of, has_inputs, history, refused_type
 from graphkit.rewrite.opsets import features, legacy, normalization, operands, resize, semantic_changes  # noqa: F401  Rules.
-from graphkit.rewrite.opsets.expansion import Draft, by_function
+from graphkit.rewrite.opsets.expansion import by_function
 from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES, Step
 from graphkit.rewrite.rewriter import Refusal, Rewriter, RewriteRule
 
@@ -23,23 +23,13 @@ _HARMLESS_MIXUPS: dict[tuple[str, str], Callable[[Any], Any]] = {
 }
 
 
-def translate(draft: Draft, rewriter: Rewriter) -> list[Node]:
-    """The draft's nodes at the rewriter's target. Raises Refusal."""
-    nodes = []
-    for node in draft.nodes:
-        rewriter.infer(node, draft.opset)
-        nodes += _translate(_with_new_subgraphs_translated(node, draft.opset, rewriter), draft.opset, rewriter)
-    return nodes
-
-
-def run_rule(rule: RewriteRule, node: Node, opset: int, rewriter: Rewriter) -> Draft:
-    """What a rule that writes for `opset` makes of the node, already at the rewriter's target."""
-    rewriter.step_opset, rewriter.emitted = opset, []
-    if (last := rule(node, rewriter)) is not None:
-        rewriter.add(last)
-    return Draft(
-        [new for one, written in rewriter.emitted for new in _translate(one, written, rewriter)], rewriter.target
-    )
+def translate(rule: RewriteRule, node: Node, opset: int, rewriter: Rewriter) -> list[Node]:
+    """What the rule makes of a node of `opset`, at the rewriter's target. Raises Refusal."""
+    return [
+        new
+        for one, written in rewriter.run(rule, node, opset)
+        for new in _translate(_with_new_subgraphs_translated(one, written, rewriter), written, rewriter)
+    ]
 
 
 def _with_new_subgraphs_translated(node: Node, opset: int, rewriter: Rewriter) -> Node:
@@ -48,7 +38,8 @@ def _with_new_subgraphs_translated(node: Node, opset: int, rewriter: Rewriter) -
     def graph(inner: Graph) -> Graph:
         if not inner.nodes or inner.nodes[0] in rewriter.analysis.wiring.scope_of:
             return inner
-        return replace(inner, nodes=tuple(translate(Draft(inner.nodes, opset), rewriter)))
+        nodes = translate(lambda *_: rewriter.add_all(inner.nodes, opset), node, opset, rewriter)
+        return replace(inner, nodes=tuple(nodes))
 
     return map_subgraphs(node, graph) if node.attributes else node
 
@@ -91,12 +82,8 @@ def _translate(node: Node, source: int, rewriter: Rewriter) -> list[Node]:
     try:
         return _step_down(node, old, new, rewriter)
     except Refusal as refusal:
-        is_bound = not any(attribute.ref for attribute in node.attributes)
-        body = by_function(node, new.schema, rewriter) if is_bound and new.schema else None
-        if body is None:
-            raise
         try:
-            return translate(body, rewriter)
+            return translate(partial(by_function, new), node, new.since, rewriter)
         except Refusal:
             raise refusal from None
 
@@ -127,13 +114,7 @@ def _step_down(node: Node, old: Signature | None, new: Signature, rewriter: Rewr
 
 def _apply(step: Step | None, node: Node, version: Signature, opset: int, rewriter: Rewriter) -> list[tuple[Node, int]]:
     """What the rule writes, each node with its opset."""
-    if step is None:
-        return [(node, opset)]
-    rewriter.step_opset, rewriter.emitted = opset, []
-    last = step.rule(_readable(node, version, step), rewriter)
-    if last is not None:
-        rewriter.add(last)
-    return rewriter.emitted
+    return [(node, opset)] if step is None else rewriter.run(step.rule, _readable(node, version, step), opset)
 
 
 def _readable(node: Node, version: Signature, step: Step) -> Node:
