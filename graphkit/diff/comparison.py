@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from graphkit.diff.contents import constant_tensor
-from graphkit.diff.differences import describe_changes, operator_name
 from graphkit.diff.matching import Matching
+from graphkit.diff.node_changes import describe_changes, operator_name
 from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Expr, Fact, Node, Value

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from graphkit.diff.contents import Contents, constant_tensor
 from graphkit.ir import Node, Value
 from graphkit.ops.versions import REDEFINED_AT
-from graphkit.verification.paths import Gate, Paths, Upstream
+from graphkit.verification.dataflow import Gate, Paths, Upstream
 
 # A Resize changed its form too, and with it the defaults that decide what it computes.
 _REDEFINED = REDEFINED_AT | {"Resize": 11}

@@ -9,10 +9,10 @@ from graphkit.diff.contents import constant_tensor
 from graphkit.ir import Node, Value
 from graphkit.runtime.base import Feeds
 from graphkit.verification.changes import Changes
-from graphkit.verification.lookups import table_targets
-from graphkit.verification.paths import Gate, Paths
+from graphkit.verification.dataflow import Gate, Paths
 from graphkit.verification.probing import Prefix, Visits, Watcher
-from graphkit.verification.targets import Target, gate_operands, is_taken, limit_targets
+from graphkit.verification.table_lookups import table_targets
+from graphkit.verification.thresholds import Target, gate_operands, is_taken, limit_targets
 
 # What one run reached: a change behind a gate, a gate that it took, or a part of a target.
 Gains: TypeAlias = set[tuple[Target | str, Any]]

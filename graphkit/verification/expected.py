@@ -11,13 +11,11 @@ from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.staging import staged
+from graphkit.verification.dataflow import Paths, with_outputs
 from graphkit.verification.execution import Result, results_of
-from graphkit.verification.paths import Paths, with_outputs
 from graphkit.verification.ports import Inputs, Outputs
 from graphkit.verification.randomness import Randomness, as_random
-from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
-from graphkit.verification.user_arrays import read_expected
-from graphkit.verification.verdict import (
+from graphkit.verification.result import (
     NotCompared,
     OutputResult,
     Verification,
@@ -27,6 +25,8 @@ from graphkit.verification.verdict import (
     sentence,
     tolerance_caveats,
 )
+from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
+from graphkit.verification.user_arrays import read_expected
 
 
 def against_expected(

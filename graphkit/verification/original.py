@@ -10,16 +10,14 @@ from graphkit.messages import listed
 from graphkit.rewrite.finding import Finding
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
-from graphkit.verification.candidates import Candidates
+from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.divergence import Execution, first_divergence
 from graphkit.verification.execution import explaining_error
 from graphkit.verification.freed_sizes import FreedSizes, try_freed_sizes
+from graphkit.verification.input_search import Steering, coverages
+from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.randomness import as_random
-from graphkit.verification.sensitivity import ChangedWeight, changed_weights
-from graphkit.verification.steering import Steering, coverages
-from graphkit.verification.tolerance import Closeness, combined
-from graphkit.verification.trials import ModelPair, Trial
-from graphkit.verification.verdict import (
+from graphkit.verification.result import (
     NotCompared,
     OutputResult,
     Verification,
@@ -29,6 +27,8 @@ from graphkit.verification.verdict import (
     sentence,
     tolerance_caveats,
 )
+from graphkit.verification.sensitivity import ChangedWeight, changed_weights
+from graphkit.verification.tolerance import Closeness, combined
 
 _MAX_GUESSES = 12
 

@@ -11,7 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, ValueInfo, dtypes
 from graphkit.messages import did_you_mean, listed
 from graphkit.runtime.base import Feeds
-from graphkit.verification.paths import Paths
+from graphkit.verification.dataflow import Paths
 from graphkit.verification.user_arrays import as_input, by_name, looks_like_sets
 
 

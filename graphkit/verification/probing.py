@@ -10,8 +10,8 @@ from graphkit.ir import Node, Value, Wiring
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.process import isolated
 from graphkit.runtime.staging import staged
+from graphkit.verification.dataflow import Paths, up_to
 from graphkit.verification.execution import results_of
-from graphkit.verification.paths import Paths, up_to
 
 # A node's watched operands by position, and those of each node each time that it ran.
 Operands: TypeAlias = Mapping[int, Any]

@@ -8,8 +8,8 @@ from graphkit.ir import UNKNOWN, Expr, Node, Value
 from graphkit.ops.traits import MAY_BE_RANDOM, SHAPE_READERS, is_random
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.staging import StagedModel
+from graphkit.verification.dataflow import Paths
 from graphkit.verification.execution import Result
-from graphkit.verification.paths import Paths
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness
 
 _REPEATS = 4

@@ -12,12 +12,12 @@ from graphkit.diff.contents import constant_tensor
 from graphkit.ir import Document, GraphEdit, Patch, Tensor, Value, apply_patches, dtypes
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.staging import staged
-from graphkit.verification.candidates import Candidates
+from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.execution import results_of
-from graphkit.verification.lookups import change_in_roundings, picked_constants
+from graphkit.verification.model_pair import ModelPair, Trial
+from graphkit.verification.table_lookups import change_in_roundings, picked_constants
 from graphkit.verification.tolerance import Tolerance, closeness
-from graphkit.verification.trials import ModelPair, Trial
 
 # Each costs a run. Past this many, weights that only these operators read are taken to be used.
 _MAX_WEIGHTS = 4

@@ -9,7 +9,7 @@ from graphkit.ir import Dim, Expr
 from graphkit.ir.dims import lowest, substitute
 from graphkit.limits import MAX_VERIFY_VALUE_BYTES
 from graphkit.runtime.base import Feeds
-from graphkit.verification.verdict import NotCompared
+from graphkit.verification.result import NotCompared
 
 _OPERATIONS_PER_BYTE = 4
 

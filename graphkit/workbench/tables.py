@@ -5,7 +5,7 @@ from typing import Any
 
 from graphkit import infer
 from graphkit.convert import convert
-from graphkit.diff.differences import operator_name
+from graphkit.diff.node_changes import operator_name
 from graphkit.draw import node_id, value_id
 from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis

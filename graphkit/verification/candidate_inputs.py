@@ -14,9 +14,9 @@ from graphkit.ir.dims import dim_param
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
 from graphkit.verification.coverage import Coverage
-from graphkit.verification.lookups import Table
+from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.probing import Visits
-from graphkit.verification.trials import ModelPair
+from graphkit.verification.table_lookups import Table
 from graphkit.verification.workload import Workload
 
 # For one set of inputs: what it may cost, and the cost up to which it is padded with more rows of a table.

@@ -12,9 +12,9 @@ from graphkit.ir import Node, Value, dtypes
 from graphkit.messages import counted, listed
 from graphkit.ops.traits import SHAPE_READERS
 from graphkit.verification.changes import Changes
-from graphkit.verification.paths import Paths
+from graphkit.verification.dataflow import Paths
 from graphkit.verification.probing import Operands, Visits
-from graphkit.verification.targets import Target
+from graphkit.verification.thresholds import Target
 
 # For operators that pick rows: each table's operand position, and that of its indices. Without indices, the operator
 # counts along the sequence.

@@ -8,13 +8,13 @@ from itertools import chain, islice
 
 from graphkit.ir import Node, Value
 from graphkit.runtime.base import Feeds
-from graphkit.verification.candidates import Candidates
+from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.coverage import Constants, Coverage, Gains
-from graphkit.verification.lookups import Table
+from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.probing import Visits
-from graphkit.verification.targets import gate_operands
-from graphkit.verification.trials import ModelPair, Trial
+from graphkit.verification.table_lookups import Table
+from graphkit.verification.thresholds import gate_operands
 
 _MAX_WAVES, _MAX_FAILED_WAVES = 16, 3
 _MAX_OPERATIONS = 6e11

@@ -10,7 +10,7 @@ import numpy as np
 from graphkit.ir import Node
 from graphkit.ir.dims import highest
 from graphkit.verification.changes import Changes
-from graphkit.verification.paths import Gate, Paths
+from graphkit.verification.dataflow import Gate, Paths
 from graphkit.verification.probing import Operands, Visits
 
 _COMPARISONS = {

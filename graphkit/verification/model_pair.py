@@ -12,12 +12,12 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.runtime.base import Feeds, Run, Runtime
 from graphkit.runtime.staging import staged
+from graphkit.verification.dataflow import Paths, with_outputs
 from graphkit.verification.execution import Result, results_of
-from graphkit.verification.paths import Paths, with_outputs
 from graphkit.verification.ports import Inputs, Outputs
 from graphkit.verification.randomness import Randomness
+from graphkit.verification.result import NotCompared
 from graphkit.verification.tolerance import EMPTY, Closeness, Tolerance, closeness
-from graphkit.verification.verdict import NotCompared
 
 
 @dataclass(frozen=True, slots=True)
