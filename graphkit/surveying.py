@@ -12,7 +12,6 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import cloudpickle
@@ -24,13 +23,14 @@ from graphkit.frames import from_rows
 from graphkit.infer.registry import USER_RULES, shape_rule
 from graphkit.lower.registry import coverage, lowering, user_rules
 from graphkit.model import Model, analysis_of, findings_of, load
-from graphkit.runtime.process import ProcessLost, Worker
+from graphkit.rewrite import registry
+from graphkit.runtime.process import ProcessLost, WorkerPool
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Row: TypeAlias = dict[str, Any]
-Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+PathsLike: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _COLUMNS = [
     "path",
@@ -47,11 +47,10 @@ _COLUMNS = [
 ]
 # In a folder, such a file is a row only if it holds a graph.
 _MAYBE_SUFFIXES = {".txt", ".json", ".log"}
-_START_SECONDS = 300
 
 
 def survey(
-    paths: Paths, executor: Executor | None = None, *, progress: bool = True, timeout: float = 600
+    paths: PathsLike, executor: Executor | None = None, *, progress: bool = True, timeout: float = 600
 ) -> "pd.DataFrame":
     """Diagnoses files and folders, in local processes or on `executor`. A bad file is a row with a `problem`.
 
@@ -63,10 +62,9 @@ def survey(
         raise GraphkitError("executor= takes a concurrent.futures.Executor, such as Dask's client.get_executor()")
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise GraphkitError("timeout= takes a positive number of seconds")
-    timeout = min(timeout, threading.TIMEOUT_MAX)
     files = _files(paths if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths])
-    rules = _Rules()
-    finished = _locally(list(files), rules, timeout) if executor is None else _on(executor, list(files), rules, timeout)
+    work = list(files), _Extensions(), min(timeout, threading.TIMEOUT_MAX)
+    finished = _locally(*work) if executor is None else _on(executor, *work)
     rows = dict(tqdm(finished, total=len(files), unit="file", leave=False, disable=not progress))
     shown = (path for path, wanted in files.items() if wanted or rows[path].keys() & {"format", "unfinished"})
     listed = [rows[path] | {"path": path} for path in shown]
@@ -104,10 +102,10 @@ def _is_special(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path)
 
 
-class _Rules:
-    """The caller's own shape rules and lowerings, for workers to judge files as the caller would."""
+class _Extensions:
+    """The caller's own shape rules, lowerings and checks, for workers to diagnose files as the caller would."""
 
-    # The sets of rules that this process already has.
+    # The tokens of those that this process already has.
     _present: ClassVar[set[str]] = set()
 
     def __init__(self) -> None:
@@ -120,6 +118,8 @@ class _Rules:
         for rule in user_rules():
             decorator = partial(lowering, rule.domain, rule.op, shapes_only=rule.shapes_only)
             self._add(f"lowering for {rule.op}", decorator, rule.function)
+        for code, check in registry.USER_CHECKS.items():
+            self._add(f"check {code}", partial(_user_check, code), check)
         self._present.add(self._token)
 
     def _add(self, name: str, decorator: Callable[[], Any], function: Any) -> None:
@@ -140,8 +140,12 @@ class _Rules:
         self._present.add(self._token)
 
 
-def _survey_file(path: Path, rules: _Rules) -> Row:
-    rules.install()
+def _user_check(code: str) -> Callable[[registry.DocumentCheck], None]:
+    return partial(registry.USER_CHECKS.__setitem__, code)
+
+
+def _survey_file(path: Path, extensions: _Extensions) -> Row:
+    extensions.install()
     row: Row = {}
     try:
         if path.is_dir():
@@ -177,14 +181,14 @@ def _describe(model: Model) -> Iterator[Row]:
         yield {"fix_clears": all(finding.severity != "error" for finding in findings_of(model.fix()))}
 
 
-def _on(executor: Executor, files: list[str], rules: _Rules, timeout: float) -> Iterator[tuple[str, Row]]:
+def _on(executor: Executor, files: list[str], extensions: _Extensions, timeout: float) -> Iterator[tuple[str, Row]]:
     """A dying worker fails innocent tasks too, so what the executor fails is tried again locally."""
     futures: dict[Future[Row], str] = {}
     failed: list[str] = []
     try:
         for path in files:
             try:
-                futures[executor.submit(_survey_file, Path(path).absolute(), rules)] = path
+                futures[executor.submit(_survey_file, Path(path).absolute(), extensions)] = path
             except BrokenExecutor:
                 failed.append(path)
             except RuntimeError as error:
@@ -201,48 +205,14 @@ def _on(executor: Executor, files: list[str], rules: _Rules, timeout: float) -> 
     finally:
         for future in futures:
             future.cancel()
-    yield from _locally(failed, rules, timeout)
+    yield from _locally(failed, extensions, timeout)
 
 
-def _prepare() -> None:
+def _prepare(extensions: _Extensions) -> None:
     """Does a new worker's imports, which are no file's time."""
     coverage()
     findings_of(example("classifier").fix())
-
-
-class _Surveyor:
-    """One process that takes one file at a time, so that a crash or a hang is known to be that file's."""
-
-    def __init__(self, rules: _Rules, timeout: float) -> None:
-        self._rules, self._timeout = rules, timeout
-        self._worker: Worker | None = None
-        self._is_stopped = False
-
-    def _start(self) -> Worker:
-        try:
-            self._worker = worker = Worker()
-            if self._is_stopped:
-                worker.stop()
-            worker.call(_prepare, timeout=_START_SECONDS)
-            worker.call(_Rules.install, self._rules, timeout=_START_SECONDS)
-        except ProcessLost as error:
-            raise GraphkitError(f"cannot start a process to survey in: {error}") from error
-        return worker
-
-    def survey(self, path: str) -> Row:
-        worker = self._worker or self._start()
-        try:
-            return worker.call(_survey_file, Path(path).absolute(), self._rules, timeout=self._timeout)
-        except ProcessLost as error:
-            worker.stop()
-            self._worker = None
-            cause = f"it took over {self._timeout:g} s" if error.timed_out else f"its worker died: {error}"
-            return {"problem": cause, "unfinished": True}
-
-    def stop(self) -> None:
-        self._is_stopped = True
-        if (worker := self._worker) is not None:
-            worker.stop()
+    extensions.install()
 
 
 def _core_count() -> int:
@@ -256,24 +226,22 @@ def _core_count() -> int:
     return cores
 
 
-def _locally(files: list[str], rules: _Rules, timeout: float) -> Iterator[tuple[str, Row]]:
-    surveyors = [_Surveyor(rules, timeout) for _ in range(min(_core_count(), len(files)))]
-    idle: SimpleQueue[_Surveyor] = SimpleQueue()
-    for surveyor in surveyors:
-        idle.put(surveyor)
+def _locally(files: list[str], extensions: _Extensions, timeout: float) -> Iterator[tuple[str, Row]]:
+    """In workers of its own, as the caller's extensions stay in them."""
 
     def run(path: str) -> tuple[str, Row]:
-        surveyor = idle.get()
-        try:
-            return path, surveyor.survey(path)
-        finally:
-            idle.put(surveyor)
+        with pool.worker() as worker:
+            try:
+                return path, worker.call(_survey_file, Path(path).absolute(), extensions, timeout=timeout)
+            except ProcessLost as error:
+                worker.stop()
+                cause = f"it took over {timeout:g} s" if error.timed_out else f"its worker died: {error}"
+                return path, {"problem": cause, "unfinished": True}
 
-    threads = ThreadPoolExecutor(len(surveyors) or 1)
+    pool, threads = WorkerPool(partial(_prepare, extensions)), ThreadPoolExecutor(_core_count())
     try:
         for future in as_completed([threads.submit(run, path) for path in files]):
             yield future.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-        for surveyor in surveyors:
-            surveyor.stop()
+        pool.close()

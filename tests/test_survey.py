@@ -1,7 +1,6 @@
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -11,9 +10,11 @@ import psutil
 import pytest
 
 import graphkit as gk
-from graphkit.extend import Fact, lowering, shape_rule
+from graphkit.extend import Fact, graph_check, graph_pass, lowering, shape_rule
 from graphkit.infer import registry as shape_registry
 from graphkit.lower import registry as lowering_registry
+from graphkit.rewrite import registry
+from graphkit.runtime.process import Worker
 from tests.formats.samples import small
 
 
@@ -172,6 +173,27 @@ def test_workers_use_the_callers_rules(own_rules, tmp_path, in_pool):
     assert list(map(set, table["findings"])) == codes_here(tmp_path)
 
 
+@pytest.mark.parametrize("in_pool", [False, True])
+def test_workers_use_the_callers_checks(tmp_path, monkeypatch, in_pool):
+    monkeypatch.setattr(registry, "USER_CHECKS", {})
+    monkeypatch.setattr(registry, "PASSES", dict(registry.PASSES))
+
+    @graph_pass("Relu")
+    def replace_relu(node, graph):
+        return None
+
+    @graph_check("Relu", severity="error", fix="replace_relu")
+    def no_relu(node, graph):
+        return "the target has no Relu"
+
+    (tmp_path / "a.onnxtxt").write_text(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[3] x) => (float[3] y) { y = Relu(x) }'
+    )
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        (row,) = gk.survey(tmp_path, pool if in_pool else None, progress=False).itertuples()
+    assert (row.findings, row.errors, row.fix_clears) == (("no-relu",), 1, False)
+
+
 def test_a_rule_that_cannot_travel_is_a_warning(own_rules):
     own_rules([threading.Lock()])
     with pytest.warns(UserWarning, match="without your shape rule for Odd"):
@@ -179,15 +201,14 @@ def test_a_rule_that_cannot_travel_is_a_warning(own_rules):
 
 
 def test_a_workers_start_is_not_the_files_time(fleet, monkeypatch):
-    survey_module, timeouts = sys.modules[gk.survey.__module__], {}
-    call = survey_module.Worker.call
+    call, timeouts = Worker.call, {}
 
     def recorded(worker, function, *arguments, timeout):
         result = call(worker, function, *arguments, timeout=timeout)
         timeouts[timeout] = call(worker, eval, "set(__import__('sys').modules)", timeout=60)
         return result
 
-    monkeypatch.setattr(survey_module.Worker, "call", recorded)
+    monkeypatch.setattr(Worker, "call", recorded)
     gk.survey(fleet / "b_loop.ONNX", progress=False, timeout=77)
     during_the_file = timeouts.pop(77) - set().union(*timeouts.values())
     assert not {"onnxruntime", "pandas", "graphkit.repairs.operators.schema"} & during_the_file

@@ -14,8 +14,8 @@ from graphkit.ir import Document, GraphEdit, Node, Patch, Tensor, ValueInfo, Wir
 from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
 from graphkit.runtime.base import Feeds, Probe, Run
 
-# A loaded model: from its inputs by name to its outputs in order.
-Session: TypeAlias = Callable[[Feeds], Sequence[Any]]
+# From a model's inputs by name to its outputs in order.
+LoadedModel: TypeAlias = Callable[[Feeds], Sequence[Any]]
 
 _TRIP_GUARD = "graphkit trip guard"
 
@@ -27,11 +27,12 @@ class Instrumented:
     Whatever the runtime raises is its refusal of the model, in the words that `message` finds for it.
     """
 
-    open_session: Callable[[Path, bool], Session]
+    open_session: Callable[[Path, bool], LoadedModel]
     message: Callable[[Exception], str] = str
 
     def __call__(self, path: Path, probes: Sequence[Probe], optimize: bool) -> Callable[[Feeds], Run]:
-        count, places = None, {}
+        count: int | None = None
+        places: dict[Probe, int] = {}
         # Parsing is slow beside most runs, and a file without the word has no Loop.
         if probes or b"Loop" in path.read_bytes():
             document = read_structure(path)

@@ -13,11 +13,11 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from graphkit.errors import GraphkitError
+from graphkit.errors import GraphkitError, bug_report
 
 T = TypeVar("T")
 
@@ -46,7 +46,6 @@ class ProcessLost(GraphkitError):
 class Worker:
     def __init__(self) -> None:
         self.parent = os.getpid()
-        self.timer: threading.Timer | None = None
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         try:
             self.process = subprocess.Popen(
@@ -57,13 +56,10 @@ class Worker:
                 env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
-        except OSError as error:
-            raise ProcessLost(f"cannot start a process to run the model in: {error}") from error
-        threading.Thread(target=self._listen, daemon=True).start()
-        try:
+            threading.Thread(target=self._listen, daemon=True).start()
             self.exchange(sys.path, _START_SECONDS)
-        except ProcessLost as error:
-            raise ProcessLost(f"cannot start a process to run the model in: {error}") from error
+        except (OSError, ProcessLost) as error:
+            raise ProcessLost(f"cannot start a worker process: {error}") from error
 
     def _listen(self) -> None:
         """Waiting on a pipe with a timeout needs a thread on Windows."""
@@ -101,8 +97,12 @@ class Worker:
         outcome, content = self.exchange((function, arguments), timeout)
         if outcome == "refused":
             raise GraphkitError(content)
-        if outcome == "failed":
+        if outcome == "short":
             raise ProcessLost(f"it ended with {content}")
+        if outcome == "failed":
+            error = RuntimeError(content.splitlines()[-1])
+            error.add_note(content)
+            raise ProcessLost(f"it ended with an error: {bug_report('running in a worker process', error)}")
         result: T = content
         return result
 
@@ -128,43 +128,74 @@ def _cause(code: int) -> str:
     return f"exit code {code}"
 
 
-# Starting costs about a second, so a worker waits a while for the next call. Whoever pops one owns it.
-_idle: dict[Worker, bool] = {}
+class WorkerPool:
+    """Lends each worker to one caller at a time, so that a crash or a hang is known to be that call's.
 
+    Starting costs about a second, so a worker waits a while for the next call. A new one first calls `prepare`.
+    """
 
-def _retire(worker: Worker) -> None:
-    if _idle.pop(worker, False) and worker.parent == os.getpid():
-        worker.stop()
+    def __init__(self, prepare: Callable[[], object] | None = None) -> None:
+        self._prepare, self._is_closed = prepare, False
+        self._workers: set[Worker] = set()
+        # With the timer that retires each. Whoever pops one owns it.
+        self._idle: dict[Worker, threading.Timer] = {}
 
-
-@atexit.register
-def _retire_all() -> None:
-    for worker in list(_idle):
-        _retire(worker)
-
-
-def _take_worker() -> Worker:
-    for worker in list(_idle):
-        if worker.parent == os.getpid() and _idle.pop(worker, False):
-            assert worker.timer is not None
-            worker.timer.cancel()
+    @contextmanager
+    def worker(self) -> Iterator[Worker]:
+        worker = self._take() or self._start()
+        try:
+            yield worker
+        finally:
             if worker.process.poll() is None:
-                return worker
+                timer = self._idle[worker] = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
+                timer.daemon = True
+                timer.start()
+            else:
+                self._stop(worker)
+
+    def close(self) -> None:
+        """Ends the workers, even those in the middle of a call."""
+        self._is_closed = True
+        for timer in list(self._idle.values()):
+            timer.cancel()
+        for worker in list(self._workers):
+            self._stop(worker)
+
+    def _take(self) -> Worker | None:
+        for worker in list(self._idle):
+            if worker.parent == os.getpid() and (timer := self._idle.pop(worker, None)):
+                timer.cancel()
+                if worker.process.poll() is None:
+                    return worker
+                self._stop(worker)
+        return None
+
+    def _start(self) -> Worker:
+        self._workers.add(worker := Worker())
+        if self._is_closed:
+            self._stop(worker)
+        if self._prepare is not None:
+            worker.call(self._prepare, timeout=_START_SECONDS)
+        return worker
+
+    def _retire(self, worker: Worker) -> None:
+        if self._idle.pop(worker, None):
+            self._stop(worker)
+
+    def _stop(self, worker: Worker) -> None:
+        self._workers.discard(worker)
+        if worker.parent == os.getpid():  # A forked process leaves its parent's workers alone.
             worker.stop()
-    return Worker()
+
+
+_shared = WorkerPool()
+atexit.register(_shared.close)
 
 
 def isolated(function: Callable[..., T], *arguments: Any, timeout: float) -> T:
-    """As `Worker.call`, in a worker that is kept for a while."""
-    worker = _take_worker()
-    try:
+    """As `Worker.call`, in a worker of the pool that all runs share."""
+    with _shared.worker() as worker:
         return worker.call(function, *arguments, timeout=timeout)
-    finally:
-        if worker.process.poll() is None:
-            worker.timer = threading.Timer(_IDLE_SECONDS, _retire, [worker])
-            worker.timer.daemon = True
-            _idle[worker] = True
-            worker.timer.start()
 
 
 def serve() -> None:
@@ -200,5 +231,7 @@ def _answer(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[s
         return "done", function(*arguments)
     except GraphkitError as error:
         return "refused", str(error)
-    except Exception as error:
-        return "failed", "".join(traceback.format_exception_only(error)).strip()
+    except (MemoryError, OSError) as error:
+        return "short", "".join(traceback.format_exception_only(error)).strip()
+    except Exception:
+        return "failed", traceback.format_exc()

@@ -2,11 +2,12 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
 
-from graphkit.runtime.process import ProcessLost, isolated
+from graphkit.runtime.process import ProcessLost, WorkerPool, isolated
 
 
 def test_the_call_runs_elsewhere_and_its_printing_does_no_harm():
@@ -21,6 +22,24 @@ def test_a_crash_or_a_hang_costs_only_that_process():
         isolated(time.sleep, 600, timeout=0.1)
     assert (crash.value.timed_out, hang.value.timed_out) == (False, True)
     assert isolated(abs, -1, timeout=60) == 1
+
+
+def test_a_bug_in_the_worker_comes_with_its_traceback(monkeypatch):
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        isolated(divmod, 1, 0, timeout=60)
+    monkeypatch.delenv("GRAPHKIT_STRICT")
+    with pytest.raises(ProcessLost, match=r"(?s)bug in graphkit.*Traceback.*ZeroDivisionError"):
+        isolated(divmod, 1, 0, timeout=60)
+
+
+def test_a_pool_reuses_a_worker_and_ends_even_a_busy_one():
+    pool = WorkerPool()
+    with pool.worker() as first:
+        pass
+    with pool.worker() as second, pytest.raises(ProcessLost, match="was ended"):
+        threading.Timer(0.1, pool.close).start()
+        second.call(time.sleep, 600, timeout=60)
+    assert first is second
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphkit.ir import Graph, GraphEdit, Node, Patch, dtypes
 from graphkit.runtime.base import Feeds, Runtime
-from graphkit.runtime.instrumenting import Instrumented, Session, read_structure, write_variant
+from graphkit.runtime.instrumenting import Instrumented, LoadedModel, read_structure, write_variant
 from graphkit.runtime.kernels import open_session
 
 # The runtime's Python interface passes only NumPy's own types; these cross it as float32, which holds each exactly.
@@ -29,7 +29,7 @@ def plain_message(error: BaseException) -> str:
     return " ".join(text.split())[:2000] or type(error).__name__
 
 
-def _open(path: Path, optimize: bool) -> Session:
+def _open(path: Path, optimize: bool) -> LoadedModel:
     session = open_session(str(path), optimize)
     names = [port.name for port in session.get_outputs()]
     inputs, outputs = (
