@@ -8,8 +8,8 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, with_dim
 from graphkit.infer.driver import lone_call
+from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.fallback import schema_of
-from graphkit.infer.merging import length_of, with_length
 from graphkit.infer.registry import RULES
 from graphkit.ir import Expr, Fact, Node, Value, symbol
 from graphkit.ops.traits import BROADCASTING

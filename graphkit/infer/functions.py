@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphkit.infer.call import ABSENT, Call
-from graphkit.infer.merging import map_sizes, symbols_in
+from graphkit.infer.fact_sizes import map_sizes, symbols_in
 from graphkit.ir import Attribute, Expr, Fact, Node, Scope, Value
 from graphkit.ir.dims import substitute
 from graphkit.limits import MAX_NESTING

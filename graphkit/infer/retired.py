@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from graphkit.infer.call import Call
-from graphkit.infer.merging import map_sizes
+from graphkit.infer.fact_sizes import map_sizes
 from graphkit.infer.symbols import Symbols
 from graphkit.ir import UNKNOWN, Fact, Node
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, scalar_of
-from graphkit.infer.merging import map_sizes, symbols_in
+from graphkit.infer.fact_sizes import map_sizes, symbols_in
 from graphkit.infer.rules.elementwise import legacy_axis
 from graphkit.infer.supposing import check_node
 from graphkit.ir import Dim, Expr, Fact, Node, Scope, Value

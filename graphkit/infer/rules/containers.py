@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from graphkit.infer import items
 from graphkit.infer.call import ABSENT, Call, scalar_of, size_of, sizes_of, with_dim
-from graphkit.infer.merging import length_of, with_length
+from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype, dtype_attribute
 from graphkit.ir import UNKNOWN, Dim, Fact

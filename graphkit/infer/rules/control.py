@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of
-from graphkit.infer.merging import length_of, map_sizes, with_length
+from graphkit.infer.fact_sizes import length_of, map_sizes, with_length
 from graphkit.infer.registry import rule
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope, Shape
 from graphkit.ir.dims import add, lowest, maximum, mul, provably_differ, sub

@@ -1,4 +1,4 @@
-"""Combining facts: what holds on either of two paths, and what is left once some symbols go out of scope."""
+"""The symbolic sizes within a fact: in its shape, its contents and its members, and a sequence's length."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
