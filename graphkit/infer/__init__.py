@@ -8,7 +8,8 @@ from graphkit.infer.call import ShapeConflict
 from graphkit.infer.constants import array_of, constant_of, fact_of_tensor
 from graphkit.infer.cost_model import Cost, costs, scope_costs
 from graphkit.infer.declarations import with_input_types
-from graphkit.infer.driver import analyze, infer_node
+from graphkit.infer.driver import analyze
+from graphkit.infer.engine import infer_node
 from graphkit.infer.explanation import Step, explain
 from graphkit.infer.notation import parse_type
 from graphkit.infer.registry import shape_rule

@@ -1,15 +1,14 @@
-"""What a rule is handed: one node, its operands' facts, and ways to object."""
+"""What a rule is handed: one node, its operands' facts, and ways to report a conflict."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.context import NodeContext
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape
 from graphkit.ir.dims import provably_differ
 from graphkit.limits import MAX_RANK
-
-if TYPE_CHECKING:
-    from graphkit.infer.engine import NodeContext
 
 ABSENT = Fact()  # An omitted operand. It equals UNKNOWN, and `is` tells them apart.
 NEWEST_OPSET = 10**6
@@ -32,7 +31,7 @@ class Call:
 
     __slots__ = ("conflict", "context", "inputs", "node", "opsets")
 
-    def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], context: "NodeContext") -> None:
+    def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], context: NodeContext) -> None:
         self.node, self.inputs, self.opsets, self.context = node, inputs, opsets, context
         self.conflict: tuple[str, str, tuple[int, ...]] | None = None
 
@@ -46,6 +45,16 @@ class Call:
     def declared(self, position: int = 0) -> Fact:
         """What the file claims of an output."""
         return self.context.declared(position) if position < len(self.node.outputs) else UNKNOWN
+
+    def fresh(self, position: int, axis: int) -> Expr:
+        """The name of one axis of one of the node's outputs."""
+        node = getattr(self.context, "node", self.node)
+        name = node.outputs[position] or f"{node.handle}_{position}"
+        return self.context.walk.symbols.fresh(self.context.place(position), node, name, axis)
+
+    def with_inputs(self, *inputs: Fact) -> "Call":
+        """For handing the node to a rule that takes other operands."""
+        return Call(self.node, inputs, self.opsets, self.context)
 
     def integer(self, name: str, default: int | None = None) -> int:
         """Without a default, the attribute is required."""
@@ -118,6 +127,16 @@ class Call:
             self.report("shape-mismatch", f"{what} are {left} and {right}", *operands)
             return None
         return simpler(left, right)
+
+
+def operands_of(analysis: Analysis, node: Node) -> list[Fact]:
+    """As a rule is handed them."""
+    return [ABSENT if value is None else analysis.fact(value) for value in analysis.wiring.reads[node]]
+
+
+def shapes_differ(left: Shape, right: Shape) -> bool:
+    """Whether they provably do."""
+    return len(left) != len(right) or any(map(provably_differ, left, right))
 
 
 def simpler(left: Dim, right: Dim) -> Dim:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import filterfalse
 
 from graphkit.infer.analysis import Analysis, Memo
-from graphkit.infer.call import ABSENT, Call, Undecided
-from graphkit.infer.driver import lone_call
+from graphkit.infer.call import ABSENT, Call, Undecided, operands_of
+from graphkit.infer.context import NodeContext
+from graphkit.infer.engine import Engine
 from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
 from graphkit.infer.rules.products import einsum_sizes
 from graphkit.ir import Dim, Fact, Function, Node, Scope, Shape, Value, dtypes
@@ -89,6 +90,10 @@ def _attention(call: Call, results: Sequence[Fact]) -> Dim:
     return mul(add(product(query), product(_shape(results[0]))), seen)
 
 
+def _torch_attention(call: Call, results: Sequence[Fact]) -> Dim:
+    return _attention(call.with_inputs(*call.inputs[:3]), results)
+
+
 def _grouped_attention(call: Call, results: Sequence[Fact]) -> Dim:
     return product((2, *_shape(results[0]), _shape(results[1])[-2]))
 
@@ -147,13 +152,9 @@ _MULTIPLIERS = [
     ("aten", "conv_transpose1d conv_transpose2d conv_transpose3d", _transposed_conv),
     ("aten", "matmul mm bmm mv dot", _matrix_product(0)),
     ("aten", "addmm baddbmm addmv", _matrix_product(1)),
-    ("aten", "scaled_dot_product_attention", lambda call, results: _attention(_first_three(call), results)),
+    ("aten", "scaled_dot_product_attention", _torch_attention),
 ]
 _MACS = {(domain, op): macs for domain, ops, macs in _MULTIPLIERS for op in ops.split()}
-
-
-def _first_three(call: Call) -> Call:
-    return Call(call.node, call.inputs[:3], call.opsets, call.context)
 
 
 def _bytes(fact: Fact) -> Dim:
@@ -212,7 +213,7 @@ class _Calls:
     """Multiply-adds of nodes, and of the local functions that they call."""
 
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+        self._analysis, self._context = analysis, NodeContext(Engine())
         self._scopes: dict[Function | None, list[Scope]] = {}
         for scope in analysis.wiring.scopes:
             self._scopes.setdefault(scope.function, []).append(scope)
@@ -236,12 +237,11 @@ class _Calls:
             return self._of_function(callee)
         if key not in _MACS:
             return 0
-        operands = [ABSENT if value is None else analysis.fact(value) for value in analysis.wiring.reads[node]]
-        results = analysis.outputs(node)
+        operands, results = operands_of(analysis, node), analysis.outputs(node)
         question = (key, node.attributes, *[(fact.shape, fact.items, fact is ABSENT) for fact in operands + results])
         if question not in self._known:
             try:
-                macs = _MACS[key](lone_call(node, operands, analysis.wiring.scope_of[node].opsets), results)
+                macs = _MACS[key](Call(node, operands, analysis.wiring.scope_of[node].opsets, self._context), results)
             except (Undecided, LookupError):
                 macs = None
             self._known[question] = macs

@@ -6,114 +6,73 @@ from itertools import filterfalse
 
 from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_report
 from graphkit.infer.analysis import Analysis, Reuse
-from graphkit.infer.call import ABSENT, Call, Undecided
+from graphkit.infer.call import ABSENT, Call, Undecided, shapes_differ
 from graphkit.infer.constants import fact_of_tensor, is_overridable
+from graphkit.infer.context import NodeContext, Walk
 from graphkit.infer.fallback import breaks_schema, infer_by_schema, schema_dtypes
 from graphkit.infer.functions import Functions, bind_attributes
 from graphkit.infer.numbering import Numbering
 from graphkit.infer.registry import RULES
 from graphkit.infer.retired import infer_by_lowering
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import UNKNOWN, Attribute, Conflict, Dim, Document, Expr, Fact, Node, Scope, Tensor, Value, Wiring
-from graphkit.ir.dims import provably_differ
+from graphkit.ir import UNKNOWN, Conflict, Dim, Document, Expr, Fact, Graph, Node, Scope, Tensor, ValueInfo, Wiring
+from graphkit.ir.traversal import read_names
 from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK
 
-# Loops and function calls visit nodes again. Past this much work they settle for less, so that time stays linear.
-_VISITS_PER_NODE = 12
-_SPARE_VISITS = 50_000
-
-
-class NodeContext:
-    """A node's surroundings, for the few rules that need more than their operands. This one has none.
-
-    `consulted` marks a node whose results follow from more than its operands' facts, and so cannot be reused.
-    """
-
-    def __init__(self, engine: "Engine") -> None:
-        self.engine = engine
-        self.consulted = False
-
-    def declared(self, position: int) -> Fact:
-        return UNKNOWN
-
-    def body(self, attribute: str) -> Scope:
-        raise Undecided
-
-    def is_constant(self, position: int) -> bool:
-        return False
-
-    def place(self, position: int) -> str:
-        return ""
-
-    def source(self, position: int) -> str:
-        return ""
-
-    def twin(self) -> Sequence[Fact] | None:
-        return None
+_NO_GRAPH = Wiring(Document(Graph()))
 
 
 class _WiredContext(NodeContext):
     """Stands at one node of a scope after another."""
 
-    node: Node
-
-    def __init__(self, engine: "Engine", scope: Scope) -> None:
-        super().__init__(engine)
-        self.scope = scope
+    def __init__(self, walk: Walk, scope: Scope, numbering: Numbering) -> None:
+        super().__init__(walk)
+        self.scope, self._numbering = scope, numbering
 
     def declared(self, position: int) -> Fact:
         self.consulted = True
         info = self.scope.declared.get(self.node.outputs[position])
         return UNKNOWN if info is None else info.type
 
-    def body(self, attribute: str) -> Scope:
-        for child in self.engine.wiring.children.get(self.node, ()):
-            if child.attribute == attribute:
-                return child
-        raise Undecided
+    def body(self, attribute: str) -> Scope | None:
+        children = self.walk.wiring.children.get(self.node, ())
+        return next((child for child in children if child.attribute == attribute), None)
 
     def is_constant(self, position: int) -> bool:
         self.consulted = True
-        value = self.engine.wiring.reads[self.node][position]
+        value = self.walk.wiring.reads[self.node][position]
         return value is not None and (value.tensor is not None or getattr(value.producer, "op", "") == "Constant")
 
     def place(self, position: int) -> str:
         self.consulted = True
-        value = self.engine.wiring.writes[self.node][position]
+        value = self.walk.wiring.writes[self.node][position]
         return f"{self.scope.path}#{value.version}" if value is not None and value.version else self.scope.path
 
     def source(self, position: int) -> str:
-        value = self.engine.wiring.reads[self.node][position]
+        value = self.walk.wiring.reads[self.node][position]
         if value is None or value.origin == "undefined":
             return ""
         if value.producer is not None:
             return f", from {value.producer.label if value.producer.name else f'a {value.producer.op}'}"
         return ", an initializer" if value.tensor is not None else ", an input"
 
-    def twin(self) -> Sequence[Fact] | None:
-        """The results of an earlier node in this scope that provably computes the same."""
+    def equivalent_results(self) -> Sequence[Fact] | None:
         self.consulted = True
-        engine = self.engine
-        first = engine.twins.setdefault((self.scope, engine.numbering.of_node(self.node)), self.node)
-        if first is self.node:
-            return None
-        return [engine.fact(value) for value in engine.wiring.writes[first]]
+        first = self._numbering.first_equivalent(self.node)
+        return None if first is self.node else [self.walk.fact(value) for value in self.walk.wiring.writes[first]]
 
 
-class Engine:
-    def __init__(self, wiring: Wiring, previous: Analysis | None = None, symbols: Symbols | None = None) -> None:
-        self.wiring = wiring
-        self.facts: dict[Value, Fact] = {}
-        self.conflicts: dict[Node, Conflict] = {}
-        self.symbols = symbols or Symbols()
+class Engine(Walk):
+    """Without a wiring, it evaluates nodes apart from any graph."""
+
+    def __init__(
+        self, wiring: Wiring = _NO_GRAPH, previous: Analysis | None = None, symbols: Symbols | None = None
+    ) -> None:
+        super().__init__(wiring, symbols or Symbols())
         self.reuse = Reuse()
         self.functions = Functions(self)
         self.numbering = Numbering(wiring, self.facts)
-        self.twins: dict[tuple[Scope, int], Node] = {}
-        self.bindings: Mapping[str, Attribute] = {}
-        self.spare_visits = _SPARE_VISITS + _VISITS_PER_NODE * len(wiring.reads)
         self.visited: set[Scope] = set()
-        self.depth = 0
         self._tensors = previous.reuse.tensors if previous is not None else {}
         self._previous = previous if previous is not None and self._can_reuse(previous) else None
         self._evaluated: list[Node] = []
@@ -121,16 +80,8 @@ class Engine:
 
     def _can_reuse(self, previous: Analysis) -> bool:
         before, now = previous.document, self.wiring.document
-        same_functions = [(f.domain, f.name) for f in before.functions] == [(f.domain, f.name) for f in now.functions]
+        same_functions = [f.identifier for f in before.functions] == [f.identifier for f in now.functions]
         return bool(previous.reuse.rules == RULES and before.opsets == now.opsets and same_functions)
-
-    @property
-    def can_refine(self) -> bool:
-        """Whether there is work to spare beyond what the remaining loops need for their fixed points."""
-        return self.spare_visits > _VISITS_PER_NODE * len(self.wiring.reads) // 2
-
-    def fact(self, value: Value | None) -> Fact:
-        return UNKNOWN if value is None else self.facts.get(value, UNKNOWN)
 
     def analysis(self) -> Analysis:
         document, main = self.wiring.document, self.wiring.main
@@ -138,7 +89,7 @@ class Engine:
         self.functions.finish()
         for scope in self.wiring.scopes:  # What no rule entered: bodies of unknown operators, functions never called.
             if scope not in self.visited:
-                self.run(scope, [self.trusted(port.type) for port in scope.graph.inputs])
+                self.run(scope, [self.symbols.trusted(port.type) for port in scope.graph.inputs])
         self.reuse.rules = dict(RULES)
         if self._previous is not None:
             self._inherit_memos(self._previous)
@@ -175,19 +126,7 @@ class Engine:
         self.reuse.tensors[tensor] = fact
         return fact
 
-    def trusted(self, declared: Fact) -> Fact:
-        """A declaration, for a value of which nothing else can be known. Only the inputs' symbols mean anything."""
-
-        def size(dim: Dim) -> Dim:
-            if isinstance(dim, Expr):
-                origins = [self.symbols.origins.get(name) for name in dim.names]
-                return dim if all(origin is not None and origin.node is None for origin in origins) else None
-            return dim if dim is not None and dim >= 0 else None
-
-        return Fact(declared.dtype, declared.shape and tuple(map(size, declared.shape)), container=declared.container)
-
     def run(self, scope: Scope, inputs: Sequence[Fact]) -> list[Fact]:
-        """Infers one graph from its inputs' facts, and gives those of its outputs."""
         facts = self.facts
         if scope.cycles:
             facts.update(dict.fromkeys(scope.values, UNKNOWN))
@@ -210,7 +149,7 @@ class Engine:
 
     def _run_nodes(self, scope: Scope) -> None:
         facts, reads, writes = self.facts, self.wiring.reads, self.wiring.writes
-        context, steps = _WiredContext(self, scope), self.reuse.steps
+        context, steps = _WiredContext(self, scope, self.numbering), self.reuse.steps
         earlier = {} if scope.function else self._steps
         for node in scope.order:
             operands = []
@@ -237,9 +176,9 @@ class Engine:
             call.context.consulted = True
             self.visited.difference_update(self.wiring.children[node])
         try:
-            if self.functions.defines(node):
+            if callee := self.wiring.callee(node):
                 call.context.consulted = True
-                return self._settle(call, node, self.functions.call(call), False)
+                return self._finalize(call, node, self.functions.call(call, callee), False)
             result = self._without_rule(call) if rule is None else rule.apply(call)
         except (Undecided, LimitError):
             result = schema_dtypes(call)
@@ -253,7 +192,7 @@ class Engine:
             if len(node.outputs) == 1 and call.conflict is None and call.inputs and result is call.inputs[0]:
                 return (UNKNOWN if result is ABSENT else result,)
             result = (result,)
-        return self._settle(call, node, result, rule is not None and rule.data_dependent)  # type: ignore[arg-type]
+        return self._finalize(call, node, result, rule is not None and rule.data_dependent)  # type: ignore[arg-type]
 
     def _crashed(self, call: Call, node: Node, error: Exception) -> None:
         """A rule may trust its node to keep to the schema, and to have no conflict; else the fault is the rule's."""
@@ -266,52 +205,66 @@ class Engine:
         results = infer_by_schema(call)
         if results is None:
             call.context.consulted = True
-            results = infer_by_lowering(call)
+            results = infer_by_lowering(call, infer_node)
         if results is None:
-            results = [self.trusted(call.declared(position)) for position in range(len(call.node.outputs))]
+            results = [self.symbols.trusted(call.declared(position)) for position in range(len(call.node.outputs))]
         return results
 
-    def _settle(self, call: Call, node: Node, results: Sequence[Fact], data_dependent: bool) -> list[Fact]:
+    def _finalize(self, call: Call, node: Node, results: Sequence[Fact], data_dependent: bool) -> list[Fact]:
         """Checks the sizes, records the rule's conflict, and names what is unknown for the first time."""
-        settled = [*results[: len(node.outputs)], *[UNKNOWN] * (len(node.outputs) - len(results))]
+        final = [*results[: len(node.outputs)], *[UNKNOWN] * (len(node.outputs) - len(results))]
         has_gaps = False
-        for position, fact in enumerate(settled):
+        for position, fact in enumerate(final):
             if fact is ABSENT:
-                settled[position] = UNKNOWN
+                final[position] = UNKNOWN
             elif fact.shape:
                 for size in fact.shape:
                     if not (0 <= size < 2**63 if type(size) is int else _is_followed(size)):
-                        settled[position], has_gaps = _checked(call, fact), True
+                        final[position], has_gaps = _checked(call, fact), True
                         break
                 if len(fact.shape) > MAX_RANK:
-                    settled[position] = Fact(fact.dtype, container=fact.container)
+                    final[position] = Fact(fact.dtype, container=fact.container)
         if call.conflict is not None:
             call.context.consulted = True
             self.conflicts.setdefault(node, _conflict(call, node, *call.conflict))
         elif has_gaps and (data_dependent or all(map(_is_fully_shaped, call.inputs))):
-            return self._name_gaps(call, node, settled, data_dependent)
-        return settled
+            return _name_gaps(call, final, data_dependent)
+        return final
 
-    def _name_gaps(self, call: Call, node: Node, results: list[Fact], data_dependent: bool) -> list[Fact]:
-        if data_dependent and (twin := call.context.twin()) is not None and len(twin) == len(results):
-            return list(twin)
-        for position, fact in enumerate(results):
-            if fact.shape and None in fact.shape and node.outputs[position] and not fact.container:
-                shape = [self.fresh(call, position, axis) if s is None else s for axis, s in enumerate(fact.shape)]
-                results[position] = replace(fact, shape=tuple(shape))
-        return results
 
-    def fresh(self, call: Call, position: int, axis: int) -> Expr:
-        """The name of one axis of one of the node's outputs."""
-        node = getattr(call.context, "node", call.node)
-        name = node.outputs[position] or f"{node.handle}_{position}"
-        return self.symbols.fresh(call.context.place(position), node, name, axis)
+def infer_node(
+    node: Node, facts: Mapping[str, Fact], opsets: Mapping[str, int], symbols: Symbols | None = None
+) -> tuple[list[Fact], list[Conflict]]:
+    """A fact for each output of one ONNX node, whose operands and subgraphs read from `facts` by name.
+
+    Fresh names follow from the outputs' names. Calls that share `symbols` never clash, and it tells their origins.
+    """
+    if not any(node.subgraphs()):
+        engine, operands = (
+            Engine(symbols=symbols),
+            [facts.get(name, UNKNOWN) if name else ABSENT for name in node.inputs],
+        )
+        results = engine.evaluate(Call(node, operands, opsets, NodeContext(engine)), node)
+        return list(results), list(engine.conflicts.values())
+    names = sorted(name for name in read_names(node) if name in facts)
+    wiring = Wiring(Document(Graph((node,), tuple(map(ValueInfo, names))), opsets=opsets))
+    engine = Engine(wiring, symbols=symbols)
+    engine.run(wiring.main, [facts[name] for name in names])
+    return [engine.fact(value) for value in wiring.writes[node]], list(engine.conflicts.values())
+
+
+def _name_gaps(call: Call, results: list[Fact], data_dependent: bool) -> list[Fact]:
+    if data_dependent and (earlier := call.context.equivalent_results()) is not None and len(earlier) == len(results):
+        return list(earlier)
+    for position, fact in enumerate(results):
+        if fact.shape and None in fact.shape and call.node.outputs[position] and not fact.container:
+            shape = [call.fresh(position, axis) if size is None else size for axis, size in enumerate(fact.shape)]
+            results[position] = replace(fact, shape=tuple(shape))
+    return results
 
 
 def _admits(declared: Fact, stored: Fact) -> bool:
-    if declared.shape is None or stored.shape is None or declared.rank != stored.rank:
-        return False
-    return not any(map(provably_differ, declared.shape, stored.shape))
+    return declared.shape is not None and stored.shape is not None and not shapes_differ(declared.shape, stored.shape)
 
 
 def _is_followed(size: Dim) -> bool:

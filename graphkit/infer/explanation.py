@@ -6,12 +6,13 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.call import ABSENT, with_dim
-from graphkit.infer.driver import lone_call
+from graphkit.infer.call import Call, operands_of, with_dim
+from graphkit.infer.context import NodeContext
+from graphkit.infer.engine import Engine
 from graphkit.infer.fact_sizes import length_of, with_length
-from graphkit.infer.fallback import schema_of
 from graphkit.infer.registry import RULES
 from graphkit.ir import Expr, Fact, Node, Value, symbol
+from graphkit.ops.schema import nearest_signature
 from graphkit.ops.traits import BROADCASTING
 
 _PROBE = symbol("size being traced")
@@ -114,17 +115,16 @@ def _typed_alike(analysis: Analysis, value: Value) -> list[Value]:
     if node is None or node.attr("dtype") is not None:
         return []
     operands = analysis.wiring.reads[node]
-    schema = schema_of(node.domain, node.op, analysis.wiring.opset(node) or 2**30)
-    if schema is None or not schema.inputs or not schema.outputs or analysis.fact(value).container:
-        return [operand for operand in operands if operand is not None]
-    wanted = schema.outputs[min(value.position, len(schema.outputs) - 1)].type_str
-    formals = [formal.type_str for formal in schema.inputs]
+    defined = nearest_signature(node.domain, node.op, analysis.wiring.opset(node))
+    if defined is None or (result := defined.output(value.position)) is None or analysis.fact(value).container:
+        return list(filter(None, operands))
+    if result.variable.startswith("tensor("):
+        return []
     return [
         operand
         for position, operand in enumerate(operands)
         if operand is not None
-        and (formals[min(position, len(formals) - 1)] == wanted or analysis.fact(operand).container)
-        and not wanted.startswith("tensor(")
+        and (analysis.fact(operand).container or getattr(defined.input(position), "variable", "") == result.variable)
     ]
 
 
@@ -219,7 +219,7 @@ def _causes(analysis: Analysis, spot: _Spot, size: Any) -> list[_Spot]:
 
 def _decides(analysis: Analysis, node: Node, candidate: _Spot, spot: _Spot) -> bool:
     """Whether the size at `spot` follows when the rule is handed another size at `candidate`."""
-    operands = [ABSENT if value is None else analysis.fact(value) for value in analysis.wiring.reads[node]]
+    operands = operands_of(analysis, node)
     position = analysis.wiring.reads[node].index(candidate.value)
     fact = operands[position]
     held = with_dim(_held(fact, candidate.part), candidate.index, _PROBE)
@@ -227,6 +227,6 @@ def _decides(analysis: Analysis, node: Node, candidate: _Spot, spot: _Spot) -> b
         operands[position] = replace(fact, shape=held, items=None)
     else:
         operands[position] = with_length(fact, _PROBE) if fact.container else replace(fact, items=held)
-    call = lone_call(node, operands, analysis.wiring.scope_of[node].opsets)
-    results = call.context.engine.evaluate(call, node)
+    engine = Engine()
+    results = engine.evaluate(Call(node, operands, analysis.wiring.scope_of[node].opsets, NodeContext(engine)), node)
     return bool(_names(spot.of(results[spot.value.position])) & _PROBE.names)

@@ -1,6 +1,6 @@
 """The symbolic sizes within a fact: in its shape, its contents and its members, and a sequence's length."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 
 from graphkit.infer.call import size_of
@@ -38,6 +38,11 @@ def map_sizes(fact: Fact, change: Callable[[Expr], Dim]) -> Fact:
         length = length_of(fact)
         return with_length(changed, change(length) if isinstance(length, Expr) else length)
     return changed
+
+
+def without_symbols(facts: Iterable[Fact], names: Set[str]) -> list[Fact]:
+    """Each size that mentions one of these names becomes unknown."""
+    return [map_sizes(fact, lambda size: size if names.isdisjoint(size.names) else None) for fact in facts]
 
 
 def symbols_in(fact: Fact) -> Iterator[str]:

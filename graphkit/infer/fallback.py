@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import onnx
 from onnx import defs, numpy_helper, shape_inference
@@ -14,6 +13,7 @@ from graphkit.infer.call import ABSENT, Call
 from graphkit.infer.constants import array_of
 from graphkit.ir import UNKNOWN, Expr, Fact, Node, dtypes
 from graphkit.ir.dims import dim_param
+from graphkit.ops.schema import Signature, nearest_signature
 
 _NOT_INFERRED = (onnx.checker.ValidationError, ValueError, RuntimeError, IndexError, GraphkitError)
 
@@ -25,55 +25,40 @@ class Objection:
     reason: str
 
 
-@lru_cache(1024)
-def schema_of(domain: str, op: str, opset: int) -> defs.OpSchema | None:
-    """The schema at this opset, or the newest if the operator came later."""
-    if not (op.isascii() and domain.isascii() and defs.has(op, domain)):
-        return None
-    try:
-        return defs.get_schema(op, min(max(opset, 1), 2**30), domain)
-    except defs.SchemaError:
-        return defs.get_schema(op, domain)
+def _signature(call: Call) -> Signature | None:
+    return nearest_signature(call.node.domain, call.node.op, call.opset)
 
 
 def schema_dtypes(call: Call) -> list[Fact]:
-    """The element types that the schema fixes, or ties to an operand's."""
-    schema = schema_of(call.node.domain, call.node.op, call.opset)
-    if schema is None or not schema.outputs:
+    """The dtypes that the schema fixes, or ties to an operand's."""
+    if (defined := _signature(call)) is None:
         return []
-    bound = {f"tensor({dtypes.schema_name(dtype)})": dtype for dtype in dtypes.ALL}
-    for constraint in schema.type_constraints:
-        if len(constraint.allowed_type_strs) == 1 and constraint.allowed_type_strs[0] in bound:
-            bound[constraint.type_param_str] = bound[constraint.allowed_type_strs[0]]
-    for formal, fact in zip(schema.inputs, call.inputs, strict=False):
-        if fact.dtype and not fact.container and formal.is_homogeneous:
-            bound.setdefault(formal.type_str, fact.dtype)
-    formals = [schema.outputs[min(place, len(schema.outputs) - 1)] for place in range(len(call.node.outputs))]
-    return [Fact(bound.get(formal.type_str)) for formal in formals]
+    bound = {variable: Fact(name) for variable, name in defined.bind(call.inputs).items() if name in dtypes.ALL}
+    formals = map(defined.output, range(len(call.node.outputs)))
+    return [bound.get(formal.variable, UNKNOWN) if formal else UNKNOWN for formal in formals]
 
 
 def breaks_schema(call: Call) -> bool:
     """Whether the node lacks an operand, a result or an attribute that ONNX requires, or has too many."""
-    node, schema = call.node, schema_of(call.node.domain, call.node.op, call.opset)
-    return schema is not None and (
-        not schema.min_input <= len(node.inputs) <= schema.max_input
-        or not schema.min_output <= len(node.outputs) <= schema.max_output
-        or "" in node.inputs[: schema.min_input]
-        or any(formal.required and node.attribute(name) is None for name, formal in schema.attributes.items())
+    node, defined = call.node, _signature(call)
+    return defined is not None and (
+        len(node.inputs) not in defined.input_counts
+        or len(node.outputs) not in defined.output_counts
+        or "" in node.inputs[: defined.input_counts.start]
+        or not all(map(node.attribute, defined.required))
     )
 
 
 def infer_by_schema(call: Call) -> list[Fact] | None:
     """None if ONNX does not know the operator."""
-    node = call.node
-    schema = schema_of(node.domain, node.op, call.opset)
-    if schema is None:
+    node, defined = call.node, _signature(call)
+    if defined is None:
         return None
     operands = [fact for fact in call.inputs if fact is not ABSENT]
     # ONNX's inference functions read operands and attributes unchecked, so they get only well-formed nodes.
     if any(fact.dtype is None or fact.shape is None for fact in operands) or any(node.subgraphs()):
         return schema_dtypes(call)
-    found = onnx_inference(schema, node, call.inputs)
+    found = onnx_inference(defined.schema, node, call.inputs)
     if isinstance(found, Objection) or not found:
         return schema_dtypes(call)
     pairs = zip(found, schema_dtypes(call), strict=False)

@@ -6,7 +6,7 @@ from graphkit.infer.registry import RULES
 from graphkit.ir import Fact, Node, Value, Wiring
 from graphkit.ops.traits import MAY_BE_RANDOM
 
-_HANDS_ON = frozenset(["Identity", "Expand", "Reshape", "Cast"])
+_PASS_THROUGH = frozenset(["Identity", "Expand", "Reshape", "Cast"])
 
 
 class Numbering:
@@ -16,8 +16,10 @@ class Numbering:
         self._wiring, self._facts = wiring, facts
         self._numbers: dict[Value, int] = {}
         self._known: dict[Hashable, int] = {}
+        self._first: dict[Hashable, Node] = {}
 
-    def of_node(self, node: Node) -> int:
+    def first_equivalent(self, node: Node) -> Node:
+        """Of the nodes asked about in this one's scope, the first that computes the same."""
         pending = [value for value in self._wiring.reads[node] if value is not None]
         entered: set[Value] = set()
         while pending:
@@ -28,7 +30,7 @@ class Numbering:
                 pending += [operand for operand in operands if operand is not None and operand not in entered]
             elif pending.pop() not in self._numbers:
                 self._numbers[value] = self._of_value(value, operands)
-        return self._number(self._key(node))
+        return self._first.setdefault((self._wiring.scope_of[node], self._key(node)), node)
 
     def _number(self, key: Hashable) -> int:
         return self._known.setdefault(key, len(self._known))
@@ -47,7 +49,7 @@ class Numbering:
         if value.producer is None:
             return self._number(value)
         source = operands[0] if operands else None
-        if source in self._numbers and not value.producer.domain and value.producer.op in _HANDS_ON:
+        if source in self._numbers and not value.producer.domain and value.producer.op in _PASS_THROUGH:
             fact = self._facts.get(value) if value.scope is self._wiring.main else None
             if fact and fact.dtype and fact.shape and None not in fact.shape and fact == self._facts.get(source):
                 return self._numbers[source]

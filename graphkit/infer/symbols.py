@@ -69,3 +69,14 @@ class Symbols:
             shape = fact.shape and tuple(settle(port, axis, size) for axis, size in enumerate(fact.shape))
             facts.append(Fact(fact.dtype, shape, fact.items, fact.container, fact.members))
         return facts
+
+    def trusted(self, declared: Fact) -> Fact:
+        """A declaration, for a value of which nothing else can be known. Only the inputs' symbols mean anything."""
+
+        def size(dim: Dim) -> Dim:
+            if isinstance(dim, Expr):
+                origins = [self.origins.get(name) for name in dim.names]
+                return dim if all(origin is not None and origin.node is None for origin in origins) else None
+            return dim if dim is not None and dim >= 0 else None
+
+        return Fact(declared.dtype, declared.shape and tuple(map(size, declared.shape)), container=declared.container)

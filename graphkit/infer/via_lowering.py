@@ -1,13 +1,13 @@
-"""Shapes and dtypes of a JIT or NetDef graph, which follow from what its operators lower to."""
+"""Shapes and dtypes of a TorchScript or Caffe2 graph, which follow from what its operators lower to."""
 
 from collections.abc import Mapping, Sequence
 
 from graphkit.errors import INTERNAL_ERROR
 from graphkit.infer.analysis import Analysis, Origin
-from graphkit.infer.driver import infer_node
+from graphkit.infer.engine import infer_node
 from graphkit.infer.symbols import Symbols
 from graphkit.ir import Document, Expr, Fact, Node, Value, Wiring
-from graphkit.lower import LOWERED_OPSET, Lowered, Oracle, lower_graph
+from graphkit.lower import LOWERED_OPSET, Oracle, lower_graph
 
 _OPSETS = {"": LOWERED_OPSET}
 
@@ -25,15 +25,9 @@ def make_oracle(symbols: Symbols | None = None) -> Oracle:
     return oracle
 
 
-def lower_document(wiring: Wiring, symbols: Symbols | None = None) -> Lowered:
-    symbols = symbols or Symbols()
-    ports = wiring.document.graph.inputs
-    return lower_graph(wiring, make_oracle(symbols), symbols.input_facts(ports))
-
-
 def analyze_foreign(document: Document) -> Analysis:
     wiring, symbols = Wiring(document), Symbols()
-    lowered = lower_document(wiring, symbols)
+    lowered = lower_graph(wiring, make_oracle(symbols), symbols.input_facts(document.graph.inputs))
     # The wiring shows undefined values, in any dialect.
     conflicts = [problem for problem in lowered.problems if problem.code != "undefined-value"]
     return Analysis(document, wiring, dict(lowered.facts), conflicts, _origins(lowered.facts, symbols))

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.supposing import supposing
+from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Expr, Fact, Value, dtypes, symbol
 from graphkit.ir.dims import dim_param
 from graphkit.limits import MAX_RANK, MAX_TRACKED_ELEMENTS, MAX_VERIFY_INPUT_BYTES

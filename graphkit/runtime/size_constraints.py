@@ -8,7 +8,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ABSENT, scalar_of
 from graphkit.infer.fact_sizes import map_sizes, symbols_in
 from graphkit.infer.rules.elementwise import legacy_axis
-from graphkit.infer.supposing import check_node
+from graphkit.infer.what_if import check_node
 from graphkit.ir import Dim, Expr, Fact, Node, Scope, Value
 from graphkit.ir.dims import lowest, product, sub, substitute
 from graphkit.ops.traits import BROADCASTING

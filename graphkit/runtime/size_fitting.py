@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from graphkit.errors import LimitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.supposing import supposing
+from graphkit.infer.what_if import supposing
 from graphkit.ir import Expr, Node
 from graphkit.ir.dims import highest, lowest, substitute
 from graphkit.ir.expr import of_atom

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of
-from graphkit.infer.fact_sizes import length_of, map_sizes, with_length
+from graphkit.infer.call import ABSENT, Call, Undecided, scalar_of, shapes_differ, show, size_of
+from graphkit.infer.fact_sizes import length_of, with_length, without_symbols
 from graphkit.infer.registry import rule
-from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Scope, Shape
-from graphkit.ir.dims import add, lowest, maximum, mul, provably_differ, sub
+from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Shape
+from graphkit.ir.dims import add, lowest, maximum, mul, sub
 
 _MAX_UNROLLED_TRIPS = 32
 _MAX_ROUNDS = 8
@@ -22,21 +22,22 @@ def _truth(fact: Fact) -> bool | None:
 @contextmanager
 def _unreported(call: Call) -> Iterator[None]:
     """For a body that never runs on these facts: what does not fit there is no fault."""
-    engine = call.context.engine
-    reported, engine.conflicts = engine.conflicts, {}
+    walk = call.context.walk
+    reported, walk.conflicts = walk.conflicts, {}
     try:
         yield
     finally:
-        engine.conflicts = reported
+        walk.conflicts = reported
 
 
 class _Body:
     """A subgraph, and the fresh names that belong to a single run of it."""
 
     def __init__(self, call: Call, attribute: str = "body") -> None:
-        self.engine = call.context.engine
-        self.scope: Scope = call.context.body(attribute)
-        self._call, self._first_name = call, len(self.engine.symbols.log)
+        if (scope := call.context.body(attribute)) is None:
+            raise Undecided
+        self.walk, self.scope = call.context.walk, scope
+        self._call, self._first_name = call, len(self.walk.symbols.log)
 
     def run(self, inputs: Sequence[Fact], outputs: int = 0) -> list[Fact]:
         """Where nothing is known of an input, its declared element type stands in."""
@@ -45,7 +46,7 @@ class _Body:
             Fact(claim.dtype, fact.shape, container=claim.container) if fact.dtype is None and claim.dtype else fact
             for fact, claim in zip(inputs, declared, strict=False)
         ]
-        results = self.engine.run(self.scope, [UNKNOWN if fact is ABSENT else fact for fact in typed])
+        results = self.walk.run(self.scope, [UNKNOWN if fact is ABSENT else fact for fact in typed])
         return results + [UNKNOWN] * (outputs - len(results))
 
     def single(self, position: int, default: Shape) -> Shape:
@@ -56,17 +57,15 @@ class _Body:
 
     def outside(self, facts: Sequence[Fact]) -> list[Fact]:
         """Without the sizes that mean something only within one run."""
-        own = set(self.engine.symbols.log[self._first_name :])
-        if not own:
-            return list(facts)
-        return [map_sizes(fact, lambda size: size if own.isdisjoint(size.names) else None) for fact in facts]
+        own = set(self.walk.symbols.log[self._first_name :])
+        return without_symbols(facts, own) if own else list(facts)
 
     def named(self, fact: Fact, position: int) -> Fact:
         """An input's fact, with a name for each size that changes from one run to the next."""
         if position >= len(self.scope.inputs):
             return fact
         value, node = self.scope.inputs[position], self.scope.owner or self._call.node
-        fresh = self.engine.symbols.fresh
+        fresh = self.walk.symbols.fresh
         if fact.container == ("sequence",) and length_of(fact) is None:
             return with_length(fact, fresh(self.scope.path, node, value.name, 0))
         if not fact.shape or fact.container or None not in fact.shape:
@@ -83,7 +82,7 @@ class _Body:
         """
         state = list(initial)
         for attempt in range(_MAX_ROUNDS + 1):
-            is_last = attempt == _MAX_ROUNDS or self.engine.spare_visits < 0
+            is_last = attempt == _MAX_ROUNDS or self.walk.spare_visits < 0
             if is_last:
                 state = [Fact(fact.dtype, container=fact.container) for fact in state]
             named = [self.named(fact, offset + place) for place, fact in enumerate(state)]
@@ -162,13 +161,13 @@ def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]
         final = _widen(replace(last, dtype=first.dtype or last.dtype) if runs else first, last)
         finals.append(_extrapolated(body, final, first, before, after, trips))
     is_settled = trips is not None and all(map(_is_settled, [*finals, *outside[carried:]]))
-    if starts and isinstance(most, int) and most <= _MAX_UNROLLED_TRIPS and not is_settled and body.engine.can_refine:
+    if starts and isinstance(most, int) and most <= _MAX_UNROLLED_TRIPS and not is_settled and body.walk.can_refine:
         unrolled = _unroll(call, body, list(initial), most, step, goes_on)
         step(state)  # Again, so that the body shows what holds on every trip.
         if unrolled is not None:
             return unrolled
     if trips is None and len(call.node.outputs) > carried:
-        trips = call.context.engine.fresh(call, carried, 0)
+        trips = call.fresh(carried, 0)
     return [*finals, *(_stacked(fact, trips) for fact in outside[carried:])]
 
 
@@ -190,7 +189,7 @@ def _unroll(
     """The exact results of a short loop, or None if it is not known when it ends."""
     scanned: list[Fact] = []
     for trip in range(most):
-        if not body.engine.can_refine:
+        if not body.walk.can_refine:
             return None
         with _unreported(call):
             results = body.outside(step(state, trip))
@@ -255,7 +254,7 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
     _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
     results = body.outside(results)
     for position, (first, last) in enumerate(zip(operands[:carried], results, strict=False), skipped):
-        if first.shape is not None and last.shape is not None and _differ(first.shape, last.shape):
+        if first.shape is not None and last.shape is not None and shapes_differ(first.shape, last.shape):
             message = f"its body turns a state of {show(first.shape)} into {show(last.shape)}; only a Loop's may change"
             call.report("shape-mismatch", message, position)
     outputs = list(map(_widen, operands[:carried], results))
@@ -264,10 +263,6 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
         axis = axes[place] if place < len(axes) and fact.shape is not None else 0
         outputs.append(_stacked(fact, length, call.axis(axis, (fact.rank or 0) + 1)))
     return [_stacked(fact, batch) for fact in outputs] if batched else outputs
-
-
-def _differ(left: Shape, right: Shape) -> bool:
-    return len(left) != len(right) or any(map(provably_differ, left, right))
 
 
 @rule("SequenceMap")

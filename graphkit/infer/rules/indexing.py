@@ -204,7 +204,7 @@ def top_k(call: Call, x: Fact) -> list[Fact]:
             count = None
         shape = with_dim(shape, axis, count)
         if count is None and call.conflict is None:
-            shape = with_dim(shape, axis, call.context.engine.fresh(call, 0, axis))
+            shape = with_dim(shape, axis, call.fresh(0, axis))
     return [Fact(x.dtype, shape), Fact("int64", shape)]
 
 
@@ -242,9 +242,7 @@ def compress(call: Call, x: Fact, condition: Fact) -> Fact:
 def unique(call: Call, x: Fact) -> list[Fact]:
     axis = None if call.node.attr("axis") is None or x.shape is None else call.axis(call.integer("axis"), len(x.shape))
     array = array_of(x)
-    count = (
-        call.context.engine.fresh(call, 0, axis or 0) if array is None else np.unique(array, axis=axis).shape[axis or 0]
-    )
+    count = call.fresh(0, axis or 0) if array is None else np.unique(array, axis=axis).shape[axis or 0]
     shape: Shape | None
     if x.shape is None:
         shape, length = (count,) if call.node.attr("axis") is None else None, None

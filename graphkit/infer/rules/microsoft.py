@@ -127,7 +127,7 @@ def group_query_attention(call: Call, query: Fact, key: Fact, value: Fact, past:
     fixed = call.integer("sliding_window_cache", 0) or call.node.op == "SparseAttention"
     kept = cached if fixed else maximum(cached, total)
     if kept is None and len(call.node.outputs) > 1 and query.shape is not None:
-        kept = call.context.engine.fresh(call, 1, 2)
+        kept = call.fresh(1, 2)
     cache = Fact(query.dtype if past is ABSENT else past.dtype, (batch, shared, kept, stored_size))
     scores = Fact(query.dtype, (batch, heads, length, total))
     return [Fact(query.dtype, (batch, length, mul(heads, size))), cache, cache, scores]
@@ -230,7 +230,7 @@ def quantized_concat(call: Call, scale: Fact, zero: Fact, *triples: Fact) -> Fac
 @ms_rule("QLinearReduceMean", "ReduceSumInteger")
 def quantized_reduce(call: Call, x: Fact) -> Fact:
     summed = {"uint8": "uint32", "int8": "int32"}.get(x.dtype or "")
-    reduced = reductions.reduce(Call(call.node, (x,), call.opsets, call.context), x)
+    reduced = reductions.reduce(call.with_inputs(x), x)
     return Fact(summed if call.node.op == "ReduceSumInteger" else x.dtype, reduced.shape)
 
 
@@ -243,7 +243,7 @@ def window(call: Call, x: Fact) -> Fact:
     shape = channels_first(x.shape) if last else x.shape
     if op.endswith("Conv"):
         filters = Fact(shape=channels_first(call.operand(1).shape) if op == "NhwcConv" else call.operand(1).shape)
-        shape = conv_shape(Call(call.node, (x, filters), call.opsets, call.context), shape)
+        shape = conv_shape(call.with_inputs(x, filters), shape)
     else:
         shape = global_pool(call, Fact(shape=shape)).shape if "Global" in op else pool_shape(call, shape)
     return Fact(x.dtype, channels_last(shape) if last else shape)
@@ -298,7 +298,7 @@ def crop_and_resize(call: Call, x: Fact, regions: Fact, batches: Fact, size: Fac
 
 @ms_rule("Unique")
 def unique(call: Call, x: Fact) -> list[Fact]:
-    count = call.context.engine.fresh(call, 0, 0)
+    count = call.fresh(0, 0)
     return [Fact(x.dtype, (count,)), Fact("int64", x.shape), Fact("int64", (count,))]
 
 

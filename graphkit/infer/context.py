@@ -1,0 +1,68 @@
+"""What a rule may know beyond its operands: the state of the walk, and its node's place in the graph."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+from graphkit.infer.symbols import Symbols
+from graphkit.ir import UNKNOWN, Attribute, Conflict, Fact, Node, Scope, Value, Wiring
+
+# Loops and function calls visit nodes again. Past this much work they settle for less, so that time stays linear.
+_VISITS_PER_NODE = 12
+_SPARE_VISITS = 50_000
+
+
+class Walk(ABC):
+    """The state of one inference. Inference is recursive: a rule enters its node's subgraphs through `run`."""
+
+    def __init__(self, wiring: Wiring, symbols: Symbols) -> None:
+        self.wiring, self.symbols = wiring, symbols
+        self.facts: dict[Value, Fact] = {}
+        self.conflicts: dict[Node, Conflict] = {}
+        self.bindings: Mapping[str, Attribute] = {}
+        self.spare_visits = _SPARE_VISITS + _VISITS_PER_NODE * len(wiring.reads)
+        self.depth = 0
+
+    @abstractmethod
+    def run(self, scope: Scope, inputs: Sequence[Fact]) -> list[Fact]:
+        """Infers one graph from its inputs' facts, and gives those of its outputs."""
+
+    @property
+    def can_refine(self) -> bool:
+        """Whether there is work to spare beyond what the remaining loops need for their fixed points."""
+        return self.spare_visits > _VISITS_PER_NODE * len(self.wiring.reads) // 2
+
+    def fact(self, value: Value | None) -> Fact:
+        return UNKNOWN if value is None else self.facts.get(value, UNKNOWN)
+
+
+class NodeContext:
+    """A node's surroundings, for the few rules that need more than their operands. This one has none.
+
+    `consulted` marks a node whose results follow from more than its operands' facts, and so cannot be reused.
+    `node` is the one in the document, whose attributes may refer to those of a local function.
+    """
+
+    node: Node
+
+    def __init__(self, walk: Walk) -> None:
+        self.walk = walk
+        self.consulted = False
+
+    def declared(self, position: int) -> Fact:
+        return UNKNOWN
+
+    def body(self, attribute: str) -> Scope | None:
+        return None
+
+    def is_constant(self, position: int) -> bool:
+        return False
+
+    def place(self, position: int) -> str:
+        return ""
+
+    def source(self, position: int) -> str:
+        return ""
+
+    def equivalent_results(self) -> Sequence[Fact] | None:
+        """The results of an earlier node in this scope that provably computes the same."""
+        return None
