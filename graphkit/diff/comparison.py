@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from graphkit.diff.contents import constant_tensor
 from graphkit.diff.matching import Matching
-from graphkit.diff.node_changes import describe_changes, operator_name
+from graphkit.diff.node_changes import describe_attributes, describe_changes, operator_name
 from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Expr, Fact, Node, Value
@@ -91,8 +91,7 @@ class Comparison:
                 removed.append(NodeRow("removed", old, None))
             elif (old is not new or old in reweighted) and (changes := tuple(describe_changes(matching, old, new))):
                 changed.append(NodeRow("changed", old, new, changes))
-        matched = set(matching.nodes.values())
-        added = [NodeRow("added", None, new) for new in self.after.wiring.nodes() if new not in matched]
+        added = [NodeRow("added", None, new) for new in self.after.wiring.nodes() if new not in matching.old_nodes]
         return changed + added + removed
 
     @cached_property
@@ -109,8 +108,7 @@ class Comparison:
     @collector_paused()
     def value_rows(self) -> ValueRows:
         """The rows of `table()`, in its order."""
-        matched = self.matching.values
-        partners: dict[Value | None, Value] = dict(zip(matched.values(), matched, strict=True))
+        matched, partners = self.matching.values, self.matching.old_values
         groups: dict[ValueStatus, list[Value]] = {status: [] for status in get_args(ValueStatus)}
         olds, news, reweighted = self.before.facts, self.after.facts, self._changed_weights
         for new in self.after.wiring.values():
@@ -186,8 +184,8 @@ class Comparison:
         return {old.name: new.name for old, new in self.matching.values.items() if old.name != new.name}
 
     def model_changes(self) -> list[str]:
-        """What differs outside the nodes: versions, the graph's inputs and outputs, declarations and order."""
-        return [*self._version_changes(), *self._port_changes(), *self._tidying()]
+        """What differs outside the nodes: versions, ports, functions' defaults, declarations and order."""
+        return [*self._version_changes(), *self._port_changes(), *self._default_changes(), *self._tidying()]
 
     def _version_changes(self) -> Iterator[str]:
         old, new = self.before.document, self.after.document
@@ -214,6 +212,11 @@ class Comparison:
                 elif _type_of(port.type) != _type_of(partner.type):
                     yield f"{kind} {partner.name!r} declared: {port.type} → {partner.type}"
             yield from (f"{kind} {port.name!r} added" for port in unmatched.values())
+
+    def _default_changes(self) -> Iterator[str]:
+        for old, new in self.matching.functions.items():
+            for change in describe_attributes(self.matching, old.attributes, new.attributes):
+                yield f"function {old.name!r}, default of {change}"
 
     def _tidying(self) -> Iterator[str]:
         """Only within one model's history: two exports differ in these as a matter of course."""

@@ -1,7 +1,7 @@
 """Whether two constants, attributes or nodes hold the same, reading each weight at most once and only if need be."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,10 @@ from graphkit.ir.lists import list_array
 
 
 def constant_tensor(value: Value | None) -> Tensor | None:
-    """The numbers behind an initializer or a Constant node."""
-    if value is None:
-        return None
-    if value.producer is None:
-        return value.tensor
-    held = value.producer.attr("value") if value.producer.op == "Constant" else None
-    return held if isinstance(held, Tensor) else None
+    """`Value.constant`, or the tensor that TorchScript's prim::Constant holds."""
+    if value is None or value.producer is None or (value.producer.op, value.producer.domain) != ("Constant", "prim"):
+        return value and value.constant
+    return held if isinstance(held := value.producer.attr("value"), Tensor) else None
 
 
 class Contents:
@@ -35,11 +32,14 @@ class Contents:
             return True
         return self._digest(first) == self._digest(second)
 
-    def same_attribute(self, first: Attribute, second: Attribute) -> bool:
-        """Subgraphs count as the same: their nodes are matched one by one."""
-        if first.kind == "tensor" and isinstance(first.value, Tensor) and isinstance(second.value, Tensor):
-            return self.same_tensor(first.value, second.value)
-        return first is second or self._attribute_key(first) == self._attribute_key(second)
+    def changed_attributes(
+        self, firsts: Sequence[Attribute], seconds: Sequence[Attribute]
+    ) -> Iterator[tuple[str, Attribute | None, Attribute | None]]:
+        olds, news = ({attribute.name: attribute for attribute in side} for side in (firsts, seconds))
+        for name in olds | news:
+            old, new = olds.get(name), news.get(name)
+            if not (old and new and self._same_attribute(old, new)):
+                yield name, old, new
 
     def signature(self, node: Node, wiring: Wiring) -> Hashable:
         """Equal for nodes with the same operator, attributes and weights, whatever the names."""
@@ -49,6 +49,12 @@ class Contents:
             weights = tuple([self._key(constant_tensor(value)) for value in wiring.reads[node]])
             known = self._signatures[node] = (node.domain, node.op, attributes, weights)
         return known
+
+    def _same_attribute(self, first: Attribute, second: Attribute) -> bool:
+        """Subgraphs count as the same: their nodes are matched one by one."""
+        if first.kind == "tensor" and isinstance(first.value, Tensor) and isinstance(second.value, Tensor):
+            return self.same_tensor(first.value, second.value)
+        return first is second or self._attribute_key(first) == self._attribute_key(second)
 
     def _attribute_key(self, attribute: Attribute) -> Hashable:
         if attribute.kind in ("ints", "floats") and not attribute.ref:  # A tree ensemble's lists stay packed.

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from graphkit.convert import convert
 from graphkit.diff.contents import Contents, constant_tensor
-from graphkit.diff.structure import Link, Side, StructureMatcher, grouped
+from graphkit.diff.structure import Link, Unmatched, StructureMatcher, grouped
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
@@ -21,30 +21,34 @@ _KINSHIP = re.compile(r"^(QLinear|Fused|Dynamic(Quantize)?|Q(?=[A-Z])|Nhwc)|(Int
 
 
 class Matching:
-    """`nodes` and `values` map those of `before` to their partners in `after`, one to one."""
+    """`nodes`, `values` and `functions` map those of `before` to their partners in `after`, one to one.
+
+    `old_nodes` and `old_values` map back.
+    """
 
     def __init__(self, before: Analysis, after: Analysis) -> None:
         self.before, self.after = before.wiring, after.wiring
         self.contents = Contents()
         self.nodes: dict[Node, Node] = {}
         self.values: dict[Value, Value] = {}
-        self._taken_nodes: set[Node] = set()
-        self._taken_values: set[Value] = set()
+        self.old_nodes: dict[Node, Node] = {}
+        self.old_values: dict[Value, Value] = {}
         self._pair_identities()
         self.one_is_an_edit = bool(self.nodes)
         self.is_lowering = self._pair_counterparts(before, after)
-        functions = {_function_key(scope): scope for scope in self.after.scopes if scope.parent is None}
-        for scope in self.before.scopes:
-            if scope.parent is None and (partner := functions.pop(_function_key(scope), None)):
-                self._match_scopes(scope, partner)
+        named = {function.identifier: function for function in self.after.bodies}
+        self.functions = {old: new for old in self.before.bodies if (new := named.pop(old.identifier, None))}
+        self._match_scopes(self.before.main, self.after.main)
+        for old, new in self.functions.items():
+            self._match_scopes(self.before.bodies[old], self.after.bodies[new])
 
     def _pair_identities(self) -> None:
         before, after = self.before, self.after
         self.nodes = {node: node for node in before.reads if node in after.reads}
-        self._taken_nodes = set(self.nodes)
+        self.old_nodes = dict(self.nodes)
         olds, news = (chain.from_iterable(map(side.writes.__getitem__, self.nodes)) for side in (before, after))
         self.values = {old: new for old, new in zip(olds, news, strict=True) if old and new}
-        self._taken_values = set(self.values.values())
+        self.old_values = dict(zip(self.values.values(), self.values, strict=True))
         self._unshared = {scope: _lacking(scope.graph.nodes, self.nodes) for scope in (*before.scopes, *after.scopes)}
         edited = grouped(_lacking(after.reads, self.nodes), lambda node: node.uid)
         for node in _lacking(before.reads, self.nodes):
@@ -71,14 +75,14 @@ class Matching:
         return True
 
     def _match_scopes(self, old: Scope, new: Scope) -> None:
-        olds, news = _lacking(self._unshared[old], self.nodes), _lacking(self._unshared[new], self._taken_nodes)
-        trust_counted, trust_worded = self._judge_names(olds, news)
+        olds, news = _lacking(self._unshared[old], self.nodes), _lacking(self._unshared[new], self.old_nodes)
+        trust_counted, trust_worded = self._trust_in_names(olds, news)
 
         def trusted(name: str) -> bool:
             return bool(name) and (trust_counted or (trust_worded and not _COUNTED_NAME.fullmatch(name)))
 
         self._pair_ports(old, new)
-        named = _unique_names(_lacking(new.values, self._taken_values))
+        named = _unique_names(_lacking(new.values, self.old_values))
         for name, value in _unique_names(_lacking(old.values, self.values)).items():
             if name in named and trusted(name):
                 self._pair_values(value, named[name])
@@ -98,7 +102,7 @@ class Matching:
         for old, new in zip(olds, news, strict=False):
             self._match_scopes(old, new)
 
-    def _judge_names(self, olds: list[Node], news: list[Node]) -> tuple[bool, bool]:
+    def _trust_in_names(self, olds: list[Node], news: list[Node]) -> tuple[bool, bool]:
         """Whether counted names, and whether worded ones, mean the same on both sides: the shared ones vote."""
         if self.one_is_an_edit or self.is_lowering:
             return not self.is_lowering, True
@@ -120,20 +124,22 @@ class Matching:
             olds = [value for value in olds if value.scope is old and value.tensor is None]
             news = [value for value in news if value.scope is new and value.tensor is None]
             if old is self.before.main or self.one_is_an_edit:
-                named = {value.name: value for value in news}
-                for value in olds:
-                    counted = len(olds) == len(news) and _COUNTED_NAME.fullmatch(value.name)
-                    if value.name in named and (self.one_is_an_edit or not counted or value.origin == "input"):
-                        self._pair_values(value, named[value.name])
-            olds = [value for value in olds if value not in self.values]
-            news = [value for value in news if value not in self._taken_values]
+                self._pair_ports_by_name(olds, news)
+            olds, news = _lacking(olds, self.values), _lacking(news, self.old_values)
             for first, second in zip(olds, news, strict=False):
                 if not self.one_is_an_edit or (len(olds) == len(news) and first.origin == second.origin == "input"):
                     self._pair_values(first, second)
 
+    def _pair_ports_by_name(self, olds: list[Value], news: list[Value]) -> None:
+        named = {value.name: value for value in news}
+        for value in olds:
+            counted = len(olds) == len(news) and _COUNTED_NAME.fullmatch(value.name)
+            if value.name in named and (self.one_is_an_edit or not counted or value.origin == "input"):
+                self._pair_values(value, named[value.name])
+
     def _pair_the_rest(self, scope: Scope, olds: list[Node], news: list[Node]) -> None:
-        before = Side(self.before, (node for node in olds if node not in self.nodes), self.contents)
-        after = Side(self.after, (node for node in news if node not in self._taken_nodes), self.contents)
+        before = Unmatched(self.before, _lacking(olds, self.nodes), self.contents)
+        after = Unmatched(self.after, _lacking(news, self.old_nodes), self.contents)
         if before.free and after.free and not self.is_lowering:
             known = self._edited_pairs(scope)
             for old, new in StructureMatcher(before, after).match(self._links(before), known).items():
@@ -145,12 +151,12 @@ class Matching:
     def _edited_pairs(self, scope: Scope) -> list[tuple[Node, Node]]:
         return [(node, self.nodes[node]) for node in self._unshared[scope] if node in self.nodes]
 
-    def _links(self, side: Side) -> list[Link]:
+    def _links(self, side: Unmatched) -> list[Link]:
         """The paired values that touch a free node."""
         touched = (value for node in side.free for value in chain(self.before.writes[node], self.before.needs(node)))
         return [(value, self.values[value]) for value in dict.fromkeys(touched) if value and value in self.values]
 
-    def _replacement(self, before: Side, after: Side, old: Value, new: Value) -> tuple[Node, Node] | None:
+    def _replacement(self, before: Unmatched, after: Unmatched, old: Value, new: Value) -> tuple[Node, Node] | None:
         """Pairs two different operators that stand in the same place, such as MatMul and MatMulInteger."""
         if not (before.producer(old) and after.producer(new)):
             return None
@@ -189,23 +195,18 @@ class Matching:
         return old.origin == new.origin == "undefined"
 
     def _pair_nodes(self, old: Node, new: Node) -> None:
-        if old not in self.nodes and new not in self._taken_nodes:
+        if old not in self.nodes and new not in self.old_nodes:
             self.nodes[old] = new
-            self._taken_nodes.add(new)
+            self.old_nodes[new] = old
 
     def _pair_values(self, old: Value, new: Value) -> None:
-        if old not in self.values and new not in self._taken_values:
+        if old not in self.values and new not in self.old_values:
             self.values[old] = new
-            self._taken_values.add(new)
+            self.old_values[new] = old
 
 
 def _read_alike(old: Node, new: Node) -> bool:
     return old.inputs == new.inputs or not set(old.inputs).isdisjoint(new.inputs)
-
-
-def _function_key(scope: Scope) -> tuple[str, ...]:
-    function = scope.function
-    return (function.domain, function.name, function.overload) if function else ()
 
 
 def _lacking(items: Iterable[T], known: Container[T]) -> list[T]:

@@ -1,6 +1,7 @@
 """In words, how a node differs from its partner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -22,8 +23,10 @@ def describe_changes(matching: Matching, old: Node, new: Node) -> Iterator[str]:
     """Yields nothing for equal nodes. Names count only where one graph is an edit of the other."""
     if (old.domain, old.op) != (new.domain, new.op):
         yield f"operator: {operator_name(old)} → {operator_name(new)}"
+    if old.detail("overload") != new.detail("overload") and matching.before.callee(old):
+        yield f"overload: {old.detail('overload')!r} → {new.detail('overload')!r}"
     if old.attributes is not new.attributes:
-        yield from _attribute_changes(matching, old, new)
+        yield from describe_attributes(matching, old.attributes, new.attributes)
     yield from _operand_changes(matching, old, new)
     if old.uid == new.uid and old.name != new.name:
         yield f"name: {old.name!r} → {new.name!r}"
@@ -31,15 +34,13 @@ def describe_changes(matching: Matching, old: Node, new: Node) -> Iterator[str]:
         yield f"outputs: {', '.join(old.outputs)} → {', '.join(new.outputs)}"
     elif len(old.outputs) != len(new.outputs):
         yield f"number of outputs: {len(old.outputs)} → {len(new.outputs)}"
+    elif any(map(partial(_exchanged, matching), matching.before.writes[old], matching.after.writes[new])):
+        yield f"outputs exchanged: {', '.join(old.outputs)} → {', '.join(new.outputs)}"
     yield from _subgraph_changes(matching, old, new)
 
 
-def _attribute_changes(matching: Matching, old: Node, new: Node) -> Iterator[str]:
-    firsts, seconds = ({attribute.name: attribute for attribute in node.attributes} for node in (old, new))
-    for name in firsts | seconds:
-        first, second = firsts.get(name), seconds.get(name)
-        if first and second and matching.contents.same_attribute(first, second):
-            continue
+def describe_attributes(matching: Matching, olds: Sequence[Attribute], news: Sequence[Attribute]) -> Iterator[str]:
+    for name, first, second in matching.contents.changed_attributes(olds, news):
         if first and second and isinstance(first.value, Tensor) and isinstance(second.value, Tensor):
             yield f"{name}: {_tensor_change(first.value, second.value)}"
         else:
@@ -72,6 +73,11 @@ def _subgraph_changes(matching: Matching, old: Node, new: Node) -> Iterator[str]
 
 def _corresponds(matching: Matching, first: Value | None, second: Value | None) -> bool:
     return second is None if first is None else second is not None and matching.values.get(first) is second
+
+
+def _exchanged(matching: Matching, first: Value | None, second: Value | None) -> bool:
+    """Whether each of two outputs in the same place has a partner elsewhere."""
+    return first in matching.values and second in matching.old_values and not _corresponds(matching, first, second)
 
 
 def _value_text(value: Value | None) -> str:

@@ -11,12 +11,12 @@ from itertools import islice
 from typing import TypeAlias, TypeVar
 
 from graphkit.diff.contents import Contents, constant_tensor
-from graphkit.ir import Node, Value, Wiring
+from graphkit.ir import Node, Tensor, Value, Wiring
 from graphkit.ops.traits import COMMUTATIVE
 
 T = TypeVar("T")
 Link: TypeAlias = tuple[Value, Value]
-NodeKey: TypeAlias = Callable[["Side", Node], Hashable]
+NodeKey: TypeAlias = Callable[["Unmatched", Node], Hashable]
 
 _LINKS_PER_VALUE = 3
 _LOOK_AHEAD = 24
@@ -30,7 +30,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
     return groups
 
 
-class Side:
+class Unmatched:
     """The nodes of one graph that have no partner yet."""
 
     def __init__(self, wiring: Wiring, nodes: Iterable[Node], contents: Contents) -> None:
@@ -46,6 +46,12 @@ class Side:
 
     def consumers(self, value: Value) -> list[Node]:
         return [node for node in self._consumers.get(value, ()) if node in self.free]
+
+    def weights(self, node: Node) -> list[Tensor | None]:
+        return list(map(constant_tensor, self.wiring.reads[node]))
+
+    def with_distinctive_weights(self) -> list[Node]:
+        return [node for node in self.free if any(w and w.size >= _DISTINCTIVE_WEIGHT for w in self.weights(node))]
 
     def upstream(self, value: Value) -> list[Node]:
         """The nearest free nodes that feed `value`, nearest first."""
@@ -69,29 +75,29 @@ class Side:
         return [node for node in found if node.op != "Constant"]
 
 
-def _by_content(side: Side, node: Node) -> Hashable:
+def _by_content(side: Unmatched, node: Node) -> Hashable:
     return side.contents.signature(node, side.wiring)
 
 
-def _by_content_and_name(side: Side, node: Node) -> Hashable:
+def _by_content_and_name(side: Unmatched, node: Node) -> Hashable:
     return _by_content(side, node), node.outputs
 
 
-def _by_operator(side: Side, node: Node) -> Hashable:
+def _by_operator(side: Unmatched, node: Node) -> Hashable:
     return node.domain, node.op
 
 
-def _by_surroundings(side: Side, node: Node) -> Hashable:
+def _by_surroundings(side: Unmatched, node: Node) -> Hashable:
     """The operator, its weights' shapes and the operators that read it."""
-    shapes = tuple(tensor and tensor.shape for tensor in map(constant_tensor, side.wiring.reads[node]))
-    consumers = frozenset(reader.op for value in side.wiring.writes[node] if value for reader in value.consumers)
+    shapes = tuple(tensor and tensor.shape for tensor in side.weights(node))
+    consumers = frozenset(consumer.op for value in side.wiring.writes[node] if value for consumer in value.consumers)
     return node.domain, node.op, shapes, consumers
 
 
 class StructureMatcher:
     """Pairs the free nodes of two graphs that have the same operator."""
 
-    def __init__(self, before: Side, after: Side) -> None:
+    def __init__(self, before: Unmatched, after: Unmatched) -> None:
         self._before, self._after = before, after
         self._pairs: dict[Node, Node] = {}
         self._steps = (self._pair_identical, self._pair_same_operator, self._pair_in_order, self._bridge)
@@ -105,22 +111,11 @@ class StructureMatcher:
             self._link(old, new)
         for old_node, new_node in nodes:
             self._link_ports(old_node, new_node)
-        self._pair_unique(self._weighted(self._before), self._weighted(self._after), _by_content)
+        self._pair_unique(self._before.with_distinctive_weights(), self._after.with_distinctive_weights(), _by_content)
         self._spread()
         self._pair_unique(list(self._before.free), list(self._after.free), _by_content_and_name)
         self._spread()
         return self._pairs
-
-    @staticmethod
-    def _weighted(side: Side) -> list[Node]:
-        return [
-            node
-            for node in side.free
-            if any(
-                tensor and tensor.size >= _DISTINCTIVE_WEIGHT
-                for tensor in map(constant_tensor, side.wiring.reads[node])
-            )
-        ]
 
     def _spread(self) -> None:
         before, after, queues = self._before, self._after, self._queues
@@ -153,7 +148,7 @@ class StructureMatcher:
 
     def _bridge(self, old: Value, new: Value) -> None:
         """Steps over inserted, removed or replaced nodes to the nearest two that are alike."""
-        for nearby in (Side.downstream, Side.upstream):
+        for nearby in (Unmatched.downstream, Unmatched.upstream):
             olds, news = nearby(self._before, old), nearby(self._after, new)
             distance = {node: place for nodes in (olds, news) for place, node in enumerate(nodes)}
             candidates = [
@@ -192,7 +187,7 @@ class StructureMatcher:
 
     def _link(self, old: Value, new: Value) -> None:
         if constant_tensor(old) or constant_tensor(new):
-            # Readers that share a constant have nothing else in common.
+            # Consumers that share a constant have nothing else in common.
             if old.producer in self._before.free and new.producer in self._after.free:
                 self._pair_unique(self._before.producer(old), self._after.producer(new), _by_operator)
             return

@@ -169,6 +169,11 @@ class Wiring:
     def opset(self, node: Node) -> int | None:
         return self.scope_of[node].opsets.get(node.domain)
 
+    def operand(self, node: Node, position: int) -> Value | None:
+        """None if it is omitted, or the node has fewer."""
+        operands = self.reads[node]
+        return operands[position] if position < len(operands) else None
+
     def first_output(self, node: Node) -> Value | None:
         return next(iter(self.writes[node]), None)
 
