@@ -135,10 +135,10 @@ class Model:
                 raise GraphkitError("inputs= and sizes= are for the trial in onnxruntime; add runtime=True")
             return FindingList(self._findings)
         from graphkit.repairs.weights.non_finite import NOT_SCANNED, unscanned_weights
-        from graphkit.verification.ports import Inputs
+        from graphkit.verification.inputs import InputPairs
         from graphkit.verification.runtime_check import try_in_runtime
 
-        sets = Inputs(self._analysis, self._analysis).read_sets(inputs)
+        sets = InputPairs(self._analysis, self._analysis).read_sets(inputs)
         known = [*(one for one in self._findings if one.code != NOT_SCANNED), *unscanned_weights(self._analysis)]
         found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes), *known]
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))

@@ -13,10 +13,10 @@ from graphkit.ir import Expr, Value, dtypes
 from graphkit.ir.dims import dim_param
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
-from graphkit.verification.coverage import Coverage
+from graphkit.verification.changes import Changes
 from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.probing import Visits
-from graphkit.verification.table_lookups import Table
+from graphkit.verification.table_rows import TableRows
 from graphkit.verification.workload import Workload
 
 # For one set of inputs: what it may cost, and the cost up to which it is padded with more rows of a table.
@@ -34,23 +34,23 @@ class Candidates:
 
     def __init__(self, pair: ModelPair, seeder: Seeder, given: Feeds, seed: int) -> None:
         self._pair, self._seeder, self._given, self._seed = pair, seeder, given, seed
-        self.workload = Workload(pair.before)
+        self.workload = Workload(pair.old.analysis)
 
     def is_padded(self, feeds: Feeds) -> bool:
         """Whether a seeded mask hides some positions, so that a row may be read and still count for nothing."""
         return any(not feeds[name].all() for name in self._masks(feeds))
 
-    def near(self, coverage: Coverage, base: Feeds, operands: list[Value], numbers: Sequence[float]) -> Iterator[Feeds]:
+    def near(self, changes: Changes, base: Feeds, operands: list[Value], numbers: Sequence[float]) -> Iterator[Feeds]:
         """Sizes, flags and numbers on either side of the constants that `operands` are computed with; mildest first."""
-        paths = coverage.changes.paths
-        nearest = paths.upstream(operands, limit=_NEAREST_VALUES).values
-        found = (number for value in nearest for number in (paths.numbers(value) or ())[:4])
+        flow = changes.flow
+        nearest = flow.upstream(operands, limit=_NEAREST_VALUES).values
+        found = (number for value in nearest for number in (flow.numbers(value) or ())[:4])
         # 0, 1 and -1 are mostly axes; they are tried anyway.
         known = [number for number in dict.fromkeys([*numbers, *found]) if 1e-30 < abs(number) < 1e30]
         numbers = [*sorted(known, key=lambda number: abs(number) == 1)[:_NEAREST_NUMBERS], 0]
-        inputs = self._inputs(coverage, operands, base)
-        yield from self._flagged(coverage, operands, base, inputs)
-        if not inputs or any(map(paths.is_shape, paths.upstream(operands).values)):
+        inputs = self._inputs(changes, operands, base)
+        yield from self._flagged(changes, operands, base, inputs)
+        if not inputs or any(map(flow.is_shape, flow.upstream(operands).values)):
             sizes = (int(abs(number)) + step for number in numbers for step in (1, 0, -1))
             yield from self.at_sizes(base, [*sizes, *(2 * int(abs(number)) for number in numbers), 64, 256])
         for vary in _variations(numbers):
@@ -82,12 +82,12 @@ class Candidates:
                 pins += [dict.fromkeys(names, size), dict.fromkeys(names, 1) | {names[-1]: size}]
             yield from filter(None, (self._resized(base, pinned) for pinned in pins))
 
-    def with_rows(self, coverage: Coverage, table: Table, base: Feeds, seen: Visits, growth: int) -> Iterator[Feeds]:
+    def with_rows(self, changes: Changes, table: TableRows, base: Feeds, seen: Visits, growth: int) -> Iterator[Feeds]:
         """Sets whose indices are the table's missing rows. `growth` counts which of their sizes to raise; 0 is none."""
-        rows, reads = np.array(table.rows()), coverage.changes.wiring.reads
+        rows = np.array(table.rows())
         for step in (step for steps in table.lookups[:4] for step in steps if step.index_place is not None):
             place = step.index_place or 0
-            for name in self._inputs(coverage, [value for value in reads[step.node][place:][:1] if value], base):
+            for name in self._inputs(changes, changes.flow.operands(step.node, [place]), base):
                 if name in self._masks(base) or base[name].dtype == bool or not base[name].size:
                     continue
                 roomy = self._unpadded(self._grown(base, name, len(rows), growth))
@@ -98,7 +98,7 @@ class Candidates:
                     indices = np.resize(rows[start : start + roomy[name].size] - offset, roomy[name].shape)
                     yield {**roomy, name: _cast(indices, roomy[name])}
 
-    def long_enough(self, table: Table, base: Feeds, last_row: Callable[[Feeds], float]) -> Iterator[Feeds]:
+    def long_enough(self, table: TableRows, base: Feeds, last_row: Callable[[Feeds], float]) -> Iterator[Feeds]:
         """Sets with a size that takes a lookup as far as the last missing row, and then to the others."""
         rows, start = sorted(table.rows(), reverse=True), last_row(base)
         # Lengths come last among the sizes, and raising a batch gets no further.
@@ -112,20 +112,20 @@ class Candidates:
                 sizes = (size - (rows[0] - row) for row in rows)
                 yield from filter(None, (self._resized(base, {name: size}) for size in sizes if size >= 0))
 
-    def _inputs(self, coverage: Coverage, operands: list[Value], base: Feeds) -> list[str]:
+    def _inputs(self, changes: Changes, operands: list[Value], base: Feeds) -> list[str]:
         """The seeded arrays whose numbers reach the operands, by the first model's names."""
-        names = (self._lead_name(coverage, value) for value in coverage.changes.paths.inputs_read(operands))
+        names = (self._first_name(changes, value) for value in changes.flow.inputs_read(operands))
         arrays = (name for name in names if name not in self._given and isinstance(base.get(name), np.ndarray))
         return [name for name in arrays if base[name].dtype.kind not in "OUSc"]
 
-    def _lead_name(self, coverage: Coverage, value: Value) -> str:
-        return value.name if coverage.is_first else self._pair.inputs.sources.get(value.name, "")
+    def _first_name(self, changes: Changes, value: Value) -> str:
+        return value.name if changes.is_first else self._pair.inputs.sources.get(value.name, "")
 
-    def _flagged(self, coverage: Coverage, operands: list[Value], base: Feeds, inputs: list[str]) -> Iterator[Feeds]:
+    def _flagged(self, changes: Changes, operands: list[Value], base: Feeds, inputs: list[str]) -> Iterator[Feeds]:
         """Every setting of the boolean inputs; those that have a default too."""
         flags = {name: base[name] for name in inputs if base[name].dtype == bool}
-        for value in coverage.changes.paths.inputs_read(operands):
-            name, held = self._lead_name(coverage, value), value.tensor
+        for value in changes.flow.inputs_read(operands):
+            name, held = self._first_name(changes, value), value.tensor
             if held and held.dtype == "bool" and not held.problem() and name not in self._given:
                 flags |= {name: held.numpy()} if name in self._pair.inputs.sources.values() else {}
         names = list(flags)[:_MAX_FLAGS]
@@ -153,7 +153,7 @@ class Candidates:
         return None
 
     def _input_bytes(self, sizes: dict[str, int]) -> int:
-        before = self._pair.before
+        before = self._pair.old.analysis
         shapes = (before.fact(value).shape or () for value in before.wiring.main.inputs if value.tensor is None)
         return sum(
             4 * math.prod(sizes.get(dim_param(size), 1) if isinstance(size, Expr) else size or 1 for size in shape)
@@ -162,7 +162,7 @@ class Candidates:
 
     def _grown(self, base: Feeds, name: str, wanted: int, growth: int) -> Feeds:
         """With room for more indices in the input, as far as that is cheap."""
-        before = self._pair.before
+        before = self._pair.old.analysis
         shape = next(before.fact(value).shape or () for value in before.wiring.main.inputs if value.name == name)
         free = [dim_param(s) for s in shape if isinstance(s, Expr) and dim_param(s) in self._seeder.free_sizes]
         if not 0 < growth <= len(free) or wanted <= base[name].size:

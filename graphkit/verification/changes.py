@@ -1,49 +1,67 @@
 """Which nodes of a model compute otherwise than in the other model, or may. Names are no change."""
 
-from collections.abc import Container, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Container, Sequence
 from functools import cached_property
 from itertools import zip_longest
+from typing import Any
 
-from graphkit.diff.contents import Contents, constant_tensor
-from graphkit.ir import Node, Value
+from graphkit.ir import Function, Node, Value
+from graphkit.ir.traversal import call_order, producers
 from graphkit.ops.versions import REDEFINED_AT
-from graphkit.verification.dataflow import Gate, Paths, Upstream
+from graphkit.verification.dataflow import Upstream
+from graphkit.verification.gates import Gate
+from graphkit.verification.model_pair import ModelPair
+from graphkit.verification.probing import Visits
 
 # A Resize changed its form too, and with it the defaults that decide what it computes.
 _REDEFINED = REDEFINED_AT | {"Resize": 11}
 
 
+class Target(ABC):
+    """A change that only some operands show.
+
+    `missing` is what no run has reached yet. Unless it is `required`, it is only worth a try.
+    """
+
+    required: bool
+    is_by_size = False
+    missing: set[Any]
+    # The operands to watch, by node; and numbers near which inputs or sizes may reach the target.
+    watched: dict[Node, Sequence[int]]
+    numbers: Sequence[float]
+
+    @abstractmethod
+    def reached(self, visits: Visits) -> set[Any]: ...
+
+
 class Changes:
     """One model's side of a matching: `nodes` and `values` lead to their partners among the `other` model's."""
 
-    def __init__(
-        self,
-        paths: Paths,
-        other: Paths,
-        outputs: list[Value],
-        nodes: Mapping[Node, Node],
-        values: Mapping[Value, Value],
-        contents: Contents,
-        cuts: frozenset[Value] = frozenset(),
-    ) -> None:
-        self.paths, self.other, self.nodes, self.values, self.contents = paths, other, nodes, values, contents
-        self.analysis, self.wiring = paths.analysis, paths.analysis.wiring
-        self._outputs, self._cuts = outputs, cuts
+    def __init__(self, pair: ModelPair, *, is_first: bool) -> None:
+        self.is_first, self.contents = is_first, pair.matching.contents
+        self.runner, other = (pair.old, pair.new) if is_first else (pair.new, pair.old)
+        self.flow, self.other, self.wiring = self.runner.flow, other.flow, self.runner.flow.wiring
+        self.nodes = pair.matching.nodes if is_first else pair.matching.old_nodes
+        ports = pair.inputs.partners()
+        fed = set(ports.values())
+        values = {old: new for old, new in pair.matching.values.items() if new not in fed} | ports
+        self.values = values if is_first else {new: old for old, new in values.items()}
+        self._cuts = set(pair.inputs.cuts.values())
 
     def reaching_outputs(self, open_gates: Container[Gate] | None = None) -> Upstream:
         """What a compared output comes from; by any gate, unless the open ones are given."""
-        if open_gates is None:
-            return self.paths.upstream(self._outputs, stops_at=self._cuts.__contains__)
-        return self.paths.upstream(self._outputs, open_gates.__contains__, self._cuts.__contains__)
+        return self.flow.upstream(
+            self.runner.compared, lambda gate: open_gates is None or gate in open_gates, self._cuts.__contains__
+        )
 
     @cached_property
     def live(self) -> Upstream:
         return self.reaching_outputs()
 
     @cached_property
-    def live_nodes(self) -> list[Node]:
-        producers = (value.producer for value in self.live.values if value not in self._cuts)
-        return [node for node in dict.fromkeys(producers) if node is not None]
+    def live_nodes(self) -> dict[Node, None]:
+        return producers(value for value in self.live.values if value not in self._cuts)
 
     def behind_gates(self) -> list[Node | Gate]:
         """The changes that bear on an output in some runs only."""
@@ -53,52 +71,70 @@ class Changes:
         nodes = [node for node in self.live_nodes if node not in always and self.is_changed(node)]
         return [*nodes, *filter(self._passes_another_value, self.live.gates)]
 
+    def lead_to(self, values: list[Value], limit: int | None = None) -> bool:
+        """Whether a changed node is among those that the values come from, or the nearest `limit` of them."""
+        sources = producers(self.flow.upstream(values, limit=limit).values)
+        return any(node in self.live_nodes and self.is_changed(node) for node in sources)
+
     def is_changed(self, node: Node) -> bool:
         """A Constant is a change of the node that reads it."""
-        if node.op == "Constant" and constant_tensor(next(iter(self.wiring.writes[node]), None)):
+        if node.constant:
             return False
-        partner = self.nodes.get(node)
-        if partner is None or (node.domain, node.op) != (partner.domain, partner.op):
+        partner, other = self.nodes.get(node), self.other.wiring
+        if partner is None or not self._same_operator(node, partner):
             return True
-        other = self.other.analysis.wiring
-        since = _REDEFINED.get(node.op, 0)
-        if ((self.wiring.opset(node) or 0) < since) != ((other.opset(partner) or 0) < since):
+        if not self._same_attributes(node, partner, self._rebound):
             return True
         operands = zip_longest(self.wiring.reads[node], other.reads[partner])
-        return not (self._same_attributes(node, partner) and all(self.same_value(*pair) for pair in operands))
+        results = (pair for pair in zip_longest(self.wiring.writes[node], other.writes[partner]) if pair[0])
+        used = (pair for pair in results if pair[0] in self.live.values)
+        return not all(self.same_value(*pair) for pair in (*operands, *used))
 
     def same_value(self, own: Value | None, other: Value | None) -> bool:
-        first, second = constant_tensor(own), constant_tensor(other)
-        if first and second:
-            return self.contents.same_tensor(first, second)
-        return other is None if own is None else other is not None and self.values.get(own) is other
+        if own is None or other is None:
+            return own is other
+        first, second = own.constant, other.constant
+        return self.contents.same_tensor(first, second) if first and second else self.values.get(own) is other
 
     def partner_operand(self, node: Node, place: int) -> Value | None:
         partner = self.nodes.get(node)
-        return next(iter(self.other.analysis.wiring.reads[partner][place:]), None) if partner else None
+        return self.other.wiring.operand(partner, place) if partner else None
 
-    def _same_attributes(self, node: Node, partner: Node) -> bool:
-        if node.attributes is partner.attributes:
-            return True
-        return len(node.attributes) == len(partner.attributes) and all(
-            (other := partner.attribute(own.name)) is not None and self.contents.same_attribute(own, other)
-            for own in node.attributes
+    def _same_operator(self, node: Node, partner: Node) -> bool:
+        since = _REDEFINED.get(node.op, 0)
+        own, other = (
+            (one.domain, one.op, one.detail("overload"), (wiring.opset(one) or 0) < since)
+            for one, wiring in ((node, self.wiring), (partner, self.other.wiring))
         )
+        return own == other
+
+    def _same_attributes(self, node: Node, partner: Node, rebound: Container[Function | None]) -> bool:
+        if self.wiring.scope_of[node].function in rebound and any(attribute.ref for attribute in node.attributes):
+            return False
+        own, other = node.attributes, partner.attributes
+        return own is other or not any(self.contents.changed_attributes(own, other))
+
+    @cached_property
+    def _rebound(self) -> set[Function | None]:
+        """The functions whose attributes take other values: from a call, or from a default."""
+        others = {function.identifier: function.attributes for function in self.other.wiring.bodies}
+        found: set[Function | None] = set()
+        for function in reversed(call_order(self.wiring)[0]):
+            calls = ((call, self.nodes.get(call)) for call in self.wiring.callers[function])
+            same_calls = all(partner and self._same_attributes(call, partner, found) for call, partner in calls)
+            defaults = function.attributes, others.get(function.identifier, ())
+            if not same_calls or any(self.contents.changed_attributes(*defaults)):
+                found.add(function)
+        return found
 
     def _passes_another_value(self, gate: Gate) -> bool:
         node, partner = gate.node, self.nodes.get(gate.node)
         if partner is None or partner.op != node.op:
             return True
-        if node.op == "Where":
-            place = 1 if gate.way == "second" else 2
-            return not self.same_value(self.wiring.reads[node][place], self.partner_operand(node, place))
+        if isinstance(gate.way, int):
+            return not self.same_value(self.wiring.operand(node, gate.way), self.partner_operand(node, gate.way))
         own, other = (
-            [
-                value
-                for scope in wiring.children.get(owner, ())
-                if scope.attribute == gate.way
-                for value in scope.results
-            ]
-            for wiring, owner in ((self.wiring, node), (self.other.analysis.wiring, partner))
+            [value for scope in scopes if scope.attribute == gate.way for value in scope.results]
+            for scopes in (self.wiring.children[node], self.other.wiring.children.get(partner, ()))
         )
-        return not all(self.same_value(*pair) for pair in zip(own, other, strict=False))
+        return not all(map(self.same_value, own, other))

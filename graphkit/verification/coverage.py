@@ -1,18 +1,22 @@
 """Measuring which of a model's changes the runs so far have reached."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from functools import cached_property, lru_cache
+from contextlib import ExitStack, suppress
+from functools import cached_property, lru_cache, reduce
 from typing import Any, TypeAlias
 
-from graphkit.diff.contents import constant_tensor
-from graphkit.ir import Node, Value
+import numpy as np
+
+from graphkit.ir import Node, Value, dtypes
+from graphkit.ir.traversal import producers
 from graphkit.runtime.base import Feeds
-from graphkit.verification.changes import Changes
-from graphkit.verification.dataflow import Gate, Paths
+from graphkit.verification.changes import Changes, Target
+from graphkit.verification.dataflow import Dataflow
+from graphkit.verification.gates import Gate
+from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.probing import Prefix, Visits, Watcher
-from graphkit.verification.table_lookups import table_targets
-from graphkit.verification.thresholds import Target, gate_operands, is_taken, limit_targets
+from graphkit.verification.table_rows import table_targets
+from graphkit.verification.thresholds import COMPARISONS, limit_targets
 
 # What one run reached: a change behind a gate, a gate that it took, or a part of a target.
 Gains: TypeAlias = set[tuple[Target | str, Any]]
@@ -23,16 +27,13 @@ _NEAR_A_CONDITION = 200
 class Coverage:
     """For one of the two models. A change that every run computes with needs no measuring, and has no place here."""
 
-    def __init__(
-        self, changes: Changes, is_first: bool, constants: "Constants", stack: ExitStack, timeout: float
-    ) -> None:
-        self.changes, self.is_first = changes, is_first
-        self._stack, self._timeout = stack, timeout
-        self.targets = [*table_targets(changes, is_first, constants.numbers), *limit_targets(changes, is_first)]
+    def __init__(self, changes: Changes, targets: list[Target]) -> None:
+        self.changes, self.targets = changes, targets
         self._pending = dict.fromkeys(changes.behind_gates())
-        self._guards = changes.paths.gates_after(self._pending, changes.live) if self._pending else {}
+        self._guards = changes.flow.gates_after(self._pending, changes.live) if self._pending else {}
         # A changed condition is computed in every run, but may decide nothing until the other branch is near.
-        self._hopes = [gate for gate in changes.live.gates if gate.node.op == "If" and self._follows_a_change(gate)]
+        self._optional = list(filter(self._has_changed_condition, changes.live.gates))
+        self._watched_gates = dict.fromkeys([*self._guards, *self._optional])
         self._taken: set[Gate] = set()
         self._sites = lru_cache(8)(lambda open_gates: changes.reaching_outputs(open_gates).sites())
 
@@ -41,18 +42,18 @@ class Coverage:
         return not (self._pending or self.closed_gates() or any(target.missing for target in self.targets))
 
     def closed_gates(self) -> list[Gate]:
-        """Those worth opening. Gates that have each been open may have to be so at once."""
-        needed = self._needed_gates()
-        needed = [gate for gate in needed if gate not in self._taken] or needed
-        return needed + [gate for gate in self._hopes if gate not in self._taken and gate not in needed]
+        """Those worth opening."""
+        return list(
+            dict.fromkeys([*self._needed_gates(), *(gate for gate in self._optional if gate not in self._taken)])
+        )
 
     def visits(self, trials: Sequence[Feeds]) -> list[Visits]:
         return self._watcher.visits(trials)
 
     def gains(self, visits: Visits, *, sizes_only: bool = False) -> Gains:
         """What a run reaches that no recorded one has. With `sizes_only`, a gate that numbers opened does not count."""
-        watched = {*self._guards, *self._hopes}
-        taken = {gate for gate in watched if any(is_taken(gate, operands) for operands in visits.get(gate.node, ()))}
+        watched = self._watched_gates.keys()
+        taken = {gate for gate in watched if self._is_taken(gate, visits)}
         taken = {gate for gate in taken if not (sizes_only and self._depends_on_numbers(gate))}
         found: Gains = {("gate", gate) for gate in taken - self._taken}
         if self._guards:
@@ -73,51 +74,74 @@ class Coverage:
                 self._pending.pop(part, None)
 
     def unreached_branches(self) -> Iterator[str]:
-        needed = self._needed_gates()
-        closed = [gate for gate in needed if gate not in self._taken] or needed
-        nodes = [site for site in self._pending if isinstance(site, Node)]
-        for gate in closed:
-            scope = next((s for s in self.changes.wiring.children.get(gate.node, ()) if s.attribute == gate.way), None)
-            inside = next((node for node in nodes if self.changes.wiring.scope_of[node] is scope), None)
+        scopes = {site: self.changes.wiring.scope_of[site] for site in self._pending if isinstance(site, Node)}
+        for gate in self._needed_gates():
+            inside = next((node for node, scope in scopes.items() if (scope.owner, scope.attribute) == gate), None)
             yield f"{inside.label}, in {gate}" if inside else f"the change in {gate}"
 
     def unreached_targets(self) -> Iterator[str]:
         return (str(target) for target in self.targets if target.required and target.missing)
 
     def _needed_gates(self) -> list[Gate]:
-        return list(self.changes.paths.gates_after(self._pending, self.changes.live)) if self._pending else []
+        """Gates that have each been open may have to be so at once."""
+        needed = list(self.changes.flow.gates_after(self._pending, self.changes.live)) if self._pending else []
+        return [gate for gate in needed if gate not in self._taken] or needed
+
+    def _is_taken(self, gate: Gate, visits: Visits) -> bool:
+        """In a function that is defined piecewise, one element has to pass all of the nested gates."""
+        gates = [gate]
+        while (outer := self._outer_gate(gates[-1])) and outer.node in visits and outer not in gates:
+            gates.append(outer)
+        for visit in zip(*(visits.get(own.node, ()) for own in gates), strict=False):
+            with suppress(ValueError):  # The runtime refuses masks that do not broadcast too.
+                if np.any(reduce(np.logical_and, map(Gate.opening, gates, visit))):
+                    return True
+        return False
+
+    def _outer_gate(self, gate: Gate) -> Gate | None:
+        """For an operand's gate, the one that alone takes its result."""
+        wiring = self.changes.wiring
+        result = wiring.first_output(gate.node) if isinstance(gate.way, int) else None
+        if result is None or (node := result.only_consumer) is None or wiring.scope_of[node] is not result.scope:
+            return None
+        outer = self.changes.flow.gate(node, wiring.reads[node].index(result))
+        return outer if outer in self._watched_gates else None
 
     def _depends_on_numbers(self, gate: Gate) -> bool:
-        reads = self.changes.wiring.reads[gate.node]
-        operands = [value for place in gate_operands(gate.node) for value in reads[place:][:1] if value]
-        return bool(self.changes.paths.inputs_read(operands))
+        flow = self.changes.flow
+        return bool(flow.inputs_read(flow.operands(gate.node, gate.conditions)))
 
-    def _follows_a_change(self, gate: Gate) -> bool:
-        changes = self.changes
-        condition = [value for value in changes.wiring.reads[gate.node] if value]
-        near = changes.paths.upstream(condition, limit=_NEAR_A_CONDITION).values
-        nodes = [gate.node, *(value.producer for value in near if value.producer and value in changes.live.values)]
-        return any(map(changes.is_changed, nodes))
+    def _has_changed_condition(self, gate: Gate) -> bool:
+        """Of an If, or of a Where that compares floats. Other masks are too many to be worth a search."""
+        flow, node = self.changes.flow, gate.node
+        conditions = flow.operands(node, gate.conditions)
+        tests = [test for test in producers(conditions) if test.op in COMPARISONS]
+        on_floats = any(dtypes.is_float(fact.dtype) for test in tests for fact in flow.analysis.inputs(test))
+        if not (node.op == "If" or (node.op == "Where" and on_floats)):
+            return False
+        return self.changes.is_changed(node) or self.changes.lead_to(conditions, _NEAR_A_CONDITION)
 
     @cached_property
     def _watcher(self) -> Watcher:
-        places = {gate.node: set(gate_operands(gate.node)) for gate in (*self._guards, *self._hopes)}
-        for target in self.targets:
-            for node, wanted in target.watched.items():
-                places.setdefault(node, set()).update(wanted)
-        return Watcher(self.changes.paths, places, self._stack, self._timeout)
+        places: dict[Node, set[int]] = {}
+        wanted = [(gate.node, gate.conditions) for gate in self._watched_gates]
+        for node, own in [*wanted, *(item for target in self.targets for item in target.watched.items())]:
+            places.setdefault(node, set()).update(own)
+        return Watcher(self.changes.flow, places, self.changes.runner.stack, self.changes.runner.timeout)
 
 
-class Constants:
-    """The numbers of a weight, or of a value that is computed from weights. `feeds` give each model its sizes."""
+def coverages(pair: ModelPair, trial: Trial) -> list[Coverage]:
+    """Each model's changes that a run may miss."""
 
-    def __init__(self, feeds: dict[Paths, Feeds], timeout: float) -> None:
-        self._feeds, self._timeout = feeds, timeout
-
-    def numbers(self, paths: Paths, value: Value) -> Any:
-        if tensor := constant_tensor(value):
+    def contents(flow: Dataflow, value: Value) -> Any:
+        """The numbers of a weight, or of a value that is computed from weights, at the trial's sizes."""
+        if tensor := value.constant:
             return None if tensor.problem() else tensor.numpy()
-        if value.scope is not paths.analysis.wiring.main:
+        if value.scope is not flow.wiring.main:
             return None
+        feeds = trial.feeds if flow is pair.old.flow else trial.new_feeds
         with ExitStack() as stack:
-            return Prefix(paths.analysis, [value], stack, self._timeout).run([self._feeds[paths]])[0].get(value)
+            return Prefix(flow.analysis, [value], stack, pair.old.timeout).run([feeds])[0].get(value)
+
+    sides = (Changes(pair, is_first=is_first) for is_first in (True, False))
+    return [Coverage(side, [*table_targets(side, contents), *limit_targets(side)]) for side in sides]

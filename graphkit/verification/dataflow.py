@@ -1,27 +1,19 @@
 """What leads to a model's outputs, and which branches it has to pass on the way."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import UNKNOWN, Document, Expr, Node, Scope, Value, ValueInfo, dtypes
+from graphkit.ir import Expr, Node, Scope, Value, dtypes
+from graphkit.ir.traversal import producers
+from graphkit.ops.control_flow import Port, ports
 from graphkit.ops.traits import SELECTING, SHAPE_READERS
+from graphkit.verification.gates import Gate, operand_gate
 
 # These round nothing, so a narrow type in them is only stored narrow.
 _EXACT = SELECTING | {"Constant", "Concat"}
-
-
-class Gate(NamedTuple):
-    """A way through a node that a run may not take: one of its subgraphs, or a Where's "second" or "third" operand."""
-
-    node: Node
-    way: str
-
-    def __str__(self) -> str:
-        return f"the {self.way}{' operand' * (self.node.op == 'Where')} of {self.node.label}"
 
 
 @dataclass(slots=True)
@@ -32,19 +24,17 @@ class Upstream:
     gates: dict[Gate, None] = field(default_factory=dict)
 
     def sites(self) -> dict[Node | Gate, None]:
-        return dict.fromkeys([*(value.producer for value in self.values if value.producer), *self.gates])
+        return dict.fromkeys([*producers(self.values), *self.gates])
 
 
-class Paths:
-    """Follows values backwards, into subgraphs and functions. A branch that a constant rules out is no path."""
+class Dataflow:
+    """Follows values backwards, into subgraphs and functions. A branch that a constant rules out is no path.
+
+    Unlike `ancestors`, it keeps a node's outputs apart, and tells which gates lie on the way.
+    """
 
     def __init__(self, analysis: Analysis) -> None:
-        self.analysis, self._wiring = analysis, analysis.wiring
-        self._functions = {
-            (scope.function.domain, scope.function.name, scope.function.overload): scope
-            for scope in self._wiring.scopes
-            if scope.function and scope.parent is None
-        }
+        self.analysis, self.wiring = analysis, analysis.wiring
 
     def upstream(
         self,
@@ -56,7 +46,7 @@ class Paths:
         found = Upstream(dict.fromkeys(starts))
         pending = list(found.values)
         for value in islice(pending, limit):
-            for gate, source in () if stops_at(value) else self._sources(value):
+            for gate, source in () if stops_at(value) else self._sources(value, found.values):
                 if gate is not None:
                     if not is_open(gate):
                         continue
@@ -70,11 +60,11 @@ class Paths:
         """The gates between the sites and the outputs, nearest first."""
         onward: dict[Value | None, list[tuple[Gate | None, Value]]] = {}
         for value in live.values:
-            for gate, source in self._sources(value):
+            for gate, source in self._sources(value, live.values):
                 onward.setdefault(source, []).append((gate, value))
         sites = list(sites)
         gates = dict.fromkeys(site for site in sites if isinstance(site, Gate))
-        pending = [v for site in sites for v in self._wiring.writes[site.node if isinstance(site, Gate) else site]]
+        pending = [v for site in sites for v in self.wiring.writes[site.node if isinstance(site, Gate) else site]]
         seen = set(pending)
         for start in pending:
             for gate, value in onward.get(start, ()):
@@ -91,10 +81,11 @@ class Paths:
 
     def inputs_read(self, values: Iterable[Value]) -> list[Value]:
         """The model's inputs whose numbers, and not only their sizes, may reach the values."""
-        found = [value for value in self.upstream(values, stops_at=self.is_shape).values if value.origin == "input"]
-        if any(value.scope.function and value.scope.parent is None for value in found):
-            return self._wiring.main.inputs
-        return [value for value in found if value.scope is self._wiring.main]
+        found = self.upstream(values, stops_at=self.is_shape).values
+        return [value for value in found if value.origin == "input" and value.scope is self.wiring.main]
+
+    def operands(self, node: Node, places: Iterable[int]) -> list[Value]:
+        return [value for place in places if (value := self.wiring.operand(node, place))]
 
     def precision(self, output: Value) -> str:
         """The coarsest float type that the output's numbers are computed in."""
@@ -119,7 +110,7 @@ class Paths:
     @cached_property
     def constants(self) -> set[Value]:
         """The values that no input bears on. A weight that is listed as an input counts, if it has several numbers."""
-        wiring = self._wiring
+        wiring = self.wiring
         found = {v for v in wiring.values() if v.tensor is not None and (v.origin != "input" or v.tensor.size > 1)}
         for node in (node for scope in wiring.scopes for node in scope.order):
             is_constant = found.issuperset(wiring.needs(node))
@@ -129,91 +120,65 @@ class Paths:
     def numbers(self, value: Value | None) -> tuple[float, ...] | None:
         """A small value's contents, if inference knows them all."""
         items = self.analysis.fact(value).items
-        return (
-            None
-            if items is None or any(item is None or isinstance(item, Expr | str | bytes) for item in items)
-            else items
-        )
+        is_known = items is not None and not any(item is None or isinstance(item, Expr | str | bytes) for item in items)
+        return items if is_known else None
 
-    def function(self, node: Node) -> Scope | None:
-        return self._functions.get((node.domain, node.op, node.detail("overload"))) if self._functions else None
+    def gate(self, node: Node, place: int) -> Gate | None:
+        """The operand's gate, unless a constant decides it."""
+        gate = operand_gate(self.analysis, node, place)
+        return None if gate and self.constants.issuperset(self.operands(node, gate.conditions)) else gate
 
-    def _sources(self, value: Value) -> Iterator[tuple[Gate | None, Value]]:
-        node = value.producer
+    def _sources(self, value: Value, reached: Container[Value]) -> Iterator[tuple[Gate | None, Value]]:
+        node, wiring = value.producer, self.wiring
         if node is None:
-            yield from self._carried(value)
+            yield from ((None, source) for source in self._bound_to(value, reached))
             return
-        operands = self._wiring.reads[node]
-        bodies = self._wiring.children.get(node, ())
-        if node.op == "Loop" and bodies:
-            operands = operands[:2] + operands[value.position + 2 :][:1]
-        elif node.op == "CastLike":
-            operands = operands[:1]
-        for place, operand in enumerate(operands):
-            if operand is not None:
-                yield self.operand_gate(node, place), operand
-        for body in bodies:
+        unread = self._unread_places(node, value.position, reached)
+        for place, operand in enumerate(wiring.reads[node]):
+            if operand is not None and place not in unread:
+                yield self.gate(node, place), operand
+        for body in wiring.children.get(node, ()):
             if self._may_run(node, body):
-                yield from ((Gate(node, body.attribute), result) for result in _results_for(value, body))
-        if function := self.function(node):
-            yield from ((None, result) for result in function.results[value.position :][:1])
+                yield from ((Gate(node, body.attribute), result) for result in self._results(body, value.position))
+        if function := wiring.callee(node):
+            yield from ((None, result) for result in _at(wiring.bodies[function].results, [value.position]))
 
-    def _carried(self, value: Value) -> Iterator[tuple[None, Value]]:
-        """A loop's variable comes from its start and from the last trip."""
-        owner, place = value.scope.owner, value.position
-        if value.origin == "input" and owner is not None and owner.op == "Loop" and place:
-            sources = (*self._wiring.reads[owner][place:][:1], *value.scope.results[place - 1 :][:1])
-            yield from ((None, source) for source in sources if source)
+    def _unread_places(self, node: Node, output: int, reached: Container[Value]) -> Container[int | None]:
+        """The operands that bear on the output only if the walk gets to them through the node's body."""
+        if function := self.wiring.callee(node):
+            return {port.position for port in self.wiring.bodies[function].inputs if port not in reached}
+        if bodies := self.wiring.children.get(node):
+            return {port.operand for port in self._ports(bodies[0]) if port.role == "carried" and port.output != output}
+        return (1,) if node.op == "CastLike" else ()
 
-    def operand_gate(self, node: Node, place: int) -> Gate | None:
-        if node.op != "Where" or place not in (1, 2) or self._wiring.reads[node][0] in self.constants:
-            return None
-        # Exporters spell "keep this size" as a Where whose other side is never taken.
-        chosen = self.analysis.fact(self._wiring.writes[node][0]) if node.outputs else UNKNOWN
-        is_shape = chosen.dtype == "int64" and chosen.rank in (None, 1)
-        return None if is_shape else Gate(node, ("second", "third")[place - 1])
+    def _bound_to(self, value: Value, reached: Container[Value]) -> Iterator[Value]:
+        """A loop's variable comes from its start and from the last trip; a function's input from the calls reached."""
+        scope, wiring = value.scope, self.wiring
+        if value.origin == "input" and scope.owner is not None:
+            own = [port for port in self._ports(scope) if port.body_input == value.position]
+            yield from _at(wiring.reads[scope.owner], (port.operand for port in own))
+            yield from _at(scope.results, (port.body_output for port in own))
+        elif value.origin == "input" and scope.function is not None:
+            calls = wiring.callers[scope.function]
+            for call in [call for call in calls if any(v in reached for v in wiring.writes[call] if v)] or calls:
+                yield from self.operands(call, [value.position])
+
+    def _results(self, body: Scope, output: int) -> list[Value]:
+        """Those of the subgraph's results that an output of its node follows from."""
+        known = self._ports(body)
+        places = (port.body_output for port in known if port.output == output or port.role == "condition")
+        return _at(body.results, places) if known else body.results
+
+    def _ports(self, body: Scope) -> list[Port]:
+        return ports(body.owner, body.graph, self.wiring.opset(body.owner)) if body.owner else []
 
     def _may_run(self, node: Node, body: Scope) -> bool:
-        known = [self.numbers(operand) for operand in self._wiring.reads[node][:2]]
+        known = [self.numbers(operand) for operand in self.wiring.reads[node][:2]]
         if node.op == "If" and known and known[0]:
             return bool(known[0][0]) == (body.attribute == "then_branch")
         return node.op != "Loop" or not any(numbers and numbers[0] == 0 for numbers in known)
 
 
-def _results_for(value: Value, body: Scope) -> list[Value]:
-    match body.owner and body.owner.op:
-        case "If":
-            return body.results[value.position :][:1]
-        case "Loop":
-            return body.results[:1] + body.results[value.position + 1 :][:1]
-    return body.results
-
-
-def with_outputs(analysis: Analysis, values: Iterable[Value]) -> Document:
-    """The model, which also returns these values of its main graph."""
-    graph = analysis.document.graph
-    known = set(analysis.wiring.main.results)
-    extra = tuple(ValueInfo(value.name) for value in dict.fromkeys(values) if value not in known)
-    return (
-        replace(analysis.document, graph=replace(graph, outputs=graph.outputs + extra)) if extra else analysis.document
-    )
-
-
-def up_to(analysis: Analysis, values: list[Value]) -> Document:
-    """As much of the model as computes these values of its main graph, and returns them."""
-    wiring, graph = analysis.wiring, analysis.document.graph
-    pending, needed, nodes = list(values), set(values), set()
-    for value in pending:
-        if value.producer is not None and value.producer not in nodes:
-            nodes.add(value.producer)
-            pending += [operand for operand in wiring.needs(value.producer) if operand not in needed]
-            needed.update(wiring.needs(value.producer))
-    part = replace(
-        graph,
-        nodes=tuple(node for node in graph.nodes if node in nodes),
-        inputs=tuple(port for port, value in zip(graph.inputs, wiring.main.inputs, strict=True) if value in needed),
-        outputs=tuple(ValueInfo(value.name) for value in values),
-        initializers=tuple(value.tensor for value in wiring.main.values if value.tensor and value in needed),
-        value_info=(),
-    )
-    return replace(analysis.document, graph=part)
+def _at(values: Sequence[Value | None], places: Iterable[int | None]) -> list[Value]:
+    """A malformed graph may lack a port."""
+    return [value for place in places if place is not None and place < len(values) and (value := values[place])]

@@ -1,7 +1,6 @@
 """Where two models that give different outputs part ways."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,106 +8,75 @@ import numpy as np
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.ir import Value, Wiring
+from graphkit.ir.traversal import ancestors
 from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
-from graphkit.runtime.base import Failure, Feeds, Probe
+from graphkit.runtime.base import Failure, Feeds, Probe, Runtime
 from graphkit.runtime.process import isolated
 from graphkit.runtime.staging import StagedModel
+from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.tolerance import Status, Tolerance, closeness
 
 _SAMPLED = 2**14
 
 
-@dataclass(frozen=True, slots=True)
-class Execution:
-    """One model in its runtime, and what it is run on."""
-
-    model: StagedModel
-    feeds: Feeds
-
-
-def first_divergence(
-    matching: Matching, before: Execution, after: Execution, wrong: list[Value], tolerance: Tolerance, timeout: float
-) -> Value:
-    """The earliest value of the later model from which an unbroken trail of differences leads to a `wrong` output.
+def first_divergence(pair: ModelPair, trial: Trial, rows: list[int]) -> Value:
+    """The earliest value of the later model from which an unbroken trail of differences leads to one of these outputs.
 
     A value that differs without consequence, such as a repaired shape operand, is on no such trail.
     """
-    wiring = matching.after
-    search = _Search(matching, tolerance, timeout)
-    ancestors = _upstream(wiring, wrong, set(), enter_bodies=False)
-    verdicts = search.differences(before, after, ancestors)
-    trail = _upstream(wiring, wrong, {value for value, differs in verdicts.items() if not differs}, enter_bodies=False)
-    places = {node: place for place, node in enumerate(wiring.main.order)}
-    candidates = [value for value in trail if value.producer and (verdicts.get(value) or value in wrong)]
-    found = min(candidates, key=lambda value: places[value.producer] if value.producer else 0, default=wrong[0])
-    if not _bodies(wiring, found):
-        return found
-    # onnxruntime cannot show values inside a body, so both models are stepped through by the reference.
-    inside = [value for value in _upstream(wiring, [found], set(), enter_bodies=True) if value.scope is not wiring.main]
-    before, after = (replace(side, model=side.model.on(REFERENCE)) for side in (before, after))
-    verdicts = search.differences(before, after, inside)
-    trail = _upstream(wiring, [found], {value for value, differs in verdicts.items() if not differs}, enter_bodies=True)
-    on_trail = set(trail)
-    return next((value for value, differs in verdicts.items() if differs and value in on_trail), found)
+    wiring, wrong = pair.matching.after, [pair.new.compared[row] for row in rows]
 
-
-def _bodies(wiring: Wiring, value: Value) -> list[Value]:
-    """The results of the subgraphs, or of the function, that the value's node runs."""
-    node = value.producer
-    if node is None:
-        return []
-    scopes = wiring.children.get(node, [])
-    if node.domain:
-        tops = (scope for scope in wiring.scopes if scope.function and scope.parent is None)
-        scopes = scopes + [scope for scope in tops if scope.graph.name == node.op]
-    return [result for scope in scopes for result in scope.results]
-
-
-def _upstream(wiring: Wiring, starts: list[Value], barriers: set[Value], *, enter_bodies: bool) -> list[Value]:
-    reached, seen, visited = list(starts), set(starts) | barriers, set()
-    for value in reached:
-        if value.producer is not None and value.producer not in visited:
-            visited.add(value.producer)
-            inner = _bodies(wiring, value) if enter_bodies else []
-            outer = [] if enter_bodies and value.scope is wiring.main else wiring.needs(value.producer)
-            for operand in inner + outer:
-                if operand not in seen and not (enter_bodies and operand.scope is wiring.main):
-                    seen.add(operand)
-                    reached.append(operand)
-    return reached
-
-
-class _Search:
-    def __init__(self, matching: Matching, tolerance: Tolerance, timeout: float) -> None:
-        self._matching, self._tolerance, self._timeout = matching, tolerance, timeout
-        self._partners = {new: old for old, new in matching.values.items()}
-        self._rows = [
-            {node: row for row, node in enumerate(side.nodes())} for side in (matching.before, matching.after)
-        ]
-
-    def differences(self, before: Execution, after: Execution, values: Iterable[Value]) -> dict[Value, bool]:
+    def differing(values: Iterable[Value], old: Runtime, new: Runtime) -> dict[Value, bool]:
         """For each value that both models compute, whether it differs; in the order in which they are computed."""
-        probed, pairs = {}, {}
-        for new in values:
-            old = self._partners.get(new)
-            if not (old and old.producer and new.producer) or "Constant" in (old.producer.op, new.producer.op):
-                continue
-            if (old.scope is self._matching.before.main) == (new.scope is self._matching.after.main):
-                probe = self._rows[1][new.producer], new.position
-                probed[probe], pairs[probe] = new, (self._rows[0][old.producer], old.position)
+        probes = _probes(pair.matching, values)
+        models, sets = (pair.old.staged.on(old), pair.new.staged.on(new)), (pair.old.own(trial.feeds), trial.new_feeds)
+        partners = {probe: partner for probe, (partner, _) in probes.items()}
         try:
-            verdicts = isolated(_differences, before, after, pairs, self._tolerance, timeout=self._timeout)
+            found = isolated(_differences, models, sets, partners, pair.tolerances[rows[0]], timeout=pair.new.timeout)
         except GraphkitError:
             return {}
-        return {probed[probe]: differs for probe, differs in verdicts.items()}
+        return {probes[probe][1]: differs for probe, differs in found.items()}
+
+    differs = differing(ancestors(wiring, wrong), trial.old.runtime, trial.new.runtime) | dict.fromkeys(wrong, True)
+    trail = ancestors(wiring, wrong, stop=lambda value: differs.get(value) is False)
+    results = (value for node in wiring.main.order for value in wiring.writes[node] if value)
+    found = next((value for value in results if value in trail and differs.get(value)), wrong[0])
+    if not (inside := _inside(wiring, found, {})):
+        return found
+    # onnxruntime cannot show values inside a body, so both models are stepped through by the reference.
+    differs = differing(inside, REFERENCE, REFERENCE)
+    trail = _inside(wiring, found, differs)
+    return next((value for value in differs if differs[value] and value in trail), found)
+
+
+def _inside(wiring: Wiring, result: Value, differs: dict[Value, bool]) -> dict[Value, None]:
+    """What leads to the result in the subgraphs or the function that its node runs, back to values that agree."""
+
+    def ends_the_trail(value: Value) -> bool:
+        return value is not result and (value.scope is wiring.main or differs.get(value) is False)
+
+    found = ancestors(wiring, [result], stop=ends_the_trail, deep=True)
+    return {value: None for value in found if value.scope is not wiring.main}
+
+
+def _probes(matching: Matching, values: Iterable[Value]) -> dict[Probe, tuple[Probe, Value]]:
+    """The probe of each value that both models compute, to that of its partner, and the value."""
+    olds, news = ({node: row for row, node in enumerate(side.nodes())} for side in (matching.before, matching.after))
+    return {
+        (news[new.producer], new.position): ((olds[old.producer], old.position), new)
+        for new in values
+        if (old := matching.old_values.get(new)) and old.producer and new.producer
+        if "Constant" not in (old.producer.op, new.producer.op)
+        if (old.scope is matching.before.main) == (new.scope is matching.after.main)
+    }
 
 
 def _differences(
-    before: Execution, after: Execution, pairs: dict[Probe, Probe], tolerance: Tolerance
+    models: tuple[StagedModel, StagedModel], sets: tuple[Feeds, Feeds], pairs: dict[Probe, Probe], tolerance: Tolerance
 ) -> dict[Probe, bool]:
     """Runs in the separate process, so that every intermediate tensor stays there."""
-    (old,) = before.model.run_here([before.feeds], list(pairs.values()))
-    (new,) = after.model.run_here([after.feeds], list(pairs))
+    (old,) = models[0].run_here(sets[:1], list(pairs.values()))
+    (new,) = models[1].run_here(sets[1:], list(pairs))
     if isinstance(old, Failure) or isinstance(new, Failure):
         return {}
     first_wrong_visit: dict[Probe, int] = {}
@@ -122,19 +90,14 @@ def _differences(
         elif "same" in statuses:
             agreeing.append(probe)
     # In a loop, what goes wrong late in one trip spoils the early values of the next.
-    return dict.fromkeys(sorted(first_wrong_visit, key=first_wrong_visit.__getitem__), True) | dict.fromkeys(
-        agreeing, False
-    )
+    wrong = sorted(first_wrong_visit, key=first_wrong_visit.__getitem__)
+    return dict.fromkeys(wrong, True) | dict.fromkeys(agreeing, False)
 
 
 def _status(want: Any, got: Any, tolerance: Tolerance) -> Status:
     """Most large values are either equal or wrong throughout, which a sample shows."""
-    if (
-        isinstance(want, np.ndarray)
-        and isinstance(got, np.ndarray)
-        and want.shape == got.shape
-        and want.size > _SAMPLED
-    ):
+    are_alike = isinstance(want, np.ndarray) and isinstance(got, np.ndarray) and want.shape == got.shape
+    if are_alike and want.size > _SAMPLED:
         places = np.random.default_rng(0).integers(want.size, size=_SAMPLED)
         status = closeness(want.flat[places], got.flat[places], tolerance, same_dtype=False).status
         if status == "different" or (status == "same" and np.array_equal(want, got)):

@@ -11,9 +11,10 @@ from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.staging import staged
-from graphkit.verification.dataflow import Paths, with_outputs
+from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import Result, results_of
-from graphkit.verification.ports import Inputs, Outputs
+from graphkit.verification.inputs import InputPairs
+from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.randomness import Randomness, as_random
 from graphkit.verification.result import (
     NotCompared,
@@ -25,6 +26,7 @@ from graphkit.verification.result import (
     sentence,
     tolerance_caveats,
 )
+from graphkit.verification.submodels import with_outputs
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
 from graphkit.verification.user_arrays import read_expected
 
@@ -40,7 +42,7 @@ def against_expected(
 ) -> Verification:
     """`after` is an ONNX model. `before` only lends its names for the ports."""
     sets, wanted = _read(before, after, inputs, expected)
-    main, paths = after.wiring.main, Paths(after)
+    main, paths = after.wiring.main, Dataflow(after)
     document = with_outputs(after, (value for arrays in wanted for value in arrays))
     shown = dict.fromkeys(value for arrays in wanted for value in arrays if value not in main.results)
     places = {value: place for place, value in enumerate([*main.results, *shown])}
@@ -82,12 +84,12 @@ def against_expected(
 
 
 def _read(before: Analysis, after: Analysis, inputs: Any, expected: Any) -> tuple[list[Feeds], list[dict[Value, Any]]]:
-    ports = Inputs(after, before)
+    ports = InputPairs(after, before)
     sets = [ports.own(given) for given in ports.read_sets(inputs)]
     needed = [value.name for value in after.wiring.main.inputs if value.tensor is None]
     if missing := [name for name in needed if any(name not in feeds for feeds in sets)]:
         raise GraphkitError(f"expected= needs the inputs that gave those outputs; give {listed(map(repr, missing))}")
-    aliases = {old.name: new for old, new in Outputs(Matching(before, after), after).pairs}
+    aliases = {old.name: new for old, new in OutputPairs(Matching(before, after), after).pairs}
     if len(sets) > 1 and not (isinstance(expected, list | tuple) and len(expected) == len(sets)):
         raise GraphkitError(f"inputs= holds {len(sets)} sets, so expected= takes a list with the outputs of each")
     # One set in a list has its outputs in a list too, unless those are a sequence or a map.

@@ -20,7 +20,7 @@ _BATCH = re.compile(r"(?i:.*batch.*|bs|b)")
 _LENGTH = re.compile(r"(?i:.*(seq|len|time|step|token|frame|past|height|width).*|[thw])")
 
 
-class _Axis(NamedTuple):
+class _FreedAxis(NamedTuple):
     """An axis of the first model's input, its size there, and the second model's size for it."""
 
     input: str
@@ -57,18 +57,18 @@ def try_freed_sizes(pair: ModelPair, base: Trial, seed: int) -> FreedSizes:
     return found
 
 
-def _freed_axes(pair: ModelPair, feeds: Feeds) -> Iterator[_Axis]:
+def _freed_axes(pair: ModelPair, feeds: Feeds) -> Iterator[_FreedAxis]:
     for old, new in pair.inputs.partners().items():
         if old.origin != "input" or not isinstance(feeds.get(old.name), np.ndarray):
             continue
-        declared = pair.after.document.graph.inputs[new.position].type.shape or ()
-        shapes = pair.before.fact(old).shape or (), pair.after.fact(new).shape or (), declared
+        declared = new.scope.graph.inputs[new.position].type.shape or ()
+        shapes = pair.old.analysis.fact(old).shape or (), pair.new.analysis.fact(new).shape or (), declared
         for axis, (fixed, free, written) in enumerate(zip(*shapes, strict=False)):
             if isinstance(fixed, int) and fixed > 0 and not isinstance(free, int):
-                yield _Axis(old.name, axis, fixed, free, dim_param(written) if isinstance(written, Expr) else "")
+                yield _FreedAxis(old.name, axis, fixed, free, dim_param(written) if isinstance(written, Expr) else "")
 
 
-def _batch_axes(axes: list[_Axis]) -> list[_Axis]:
+def _batch_axes(axes: list[_FreedAxis]) -> list[_FreedAxis]:
     """Those named so; else the leading ones, unless they are named as lengths. One to an input, and of one size."""
     found = [axis for axis in axes if _BATCH.fullmatch(axis.name) or (axis.name == "N" and axis.size == 1)]
     leading = [axis for axis in axes if axis.axis == 0 and not _LENGTH.fullmatch(axis.name)]
@@ -77,35 +77,32 @@ def _batch_axes(axes: list[_Axis]) -> list[_Axis]:
     return list({axis.input: axis for axis in reversed(found) if axis.size == found[0].size}.values())[::-1]
 
 
-def _names(axes: Sequence[_Axis]) -> str:
+def _names(axes: Sequence[_FreedAxis]) -> str:
     return listed(dict.fromkeys(map(str, axes)), limit=4)
 
 
-def _try_other_sizes(pair: ModelPair, base: Trial, axes: list[_Axis], found: FreedSizes) -> None:
-    """Nothing can judge the results at another length, but the model must have some."""
+def _try_other_sizes(pair: ModelPair, base: Trial, axes: list[_FreedAxis], found: FreedSizes) -> None:
+    """Nothing can check the results at another length, but the model must have some."""
     sets = []
     for resized in (lambda size: 2 * size, lambda size: size // 2, lambda size: size + 1, lambda size: size - 1):
         feeds = dict(base.feeds)
         for axis in axes:
             feeds[axis.input] = np.take(feeds[axis.input], range(resized(axis.size) or 2), axis.axis, mode="wrap")
         sets.append(pair.inputs.translated(feeds))
-    results = pair.run_second(sets, by_reference=False)
+    results = pair.new.run(sets, by_reference=False)
+    frees = f"the second model frees {_names(axes)}"
     if any(result.run for result in results):
-        found.caveats.append(
-            f"the second model frees {_names(axes)}: it runs at another size, but nothing can check those results"
-        )
+        found.caveats.append(f"{frees}: it runs at another size, but nothing can check those results")
     elif all(result.hit_limit for result in results):
-        found.caveats.append(
-            f"the second model frees {_names(axes)}, which could not be tried ({results[0].why_not()})"
-        )
+        found.caveats.append(f"{frees}, which could not be tried ({results[0].why_not()})")
     else:
-        found.gaps.append(f"the second model frees {_names(axes)} and ran at no other size ({results[0].why_not()})")
+        found.gaps.append(f"{frees} and ran at no other size ({results[0].why_not()})")
 
 
 class _BatchTrial:
     """Each sample must get the result that the first model gives it."""
 
-    def __init__(self, pair: ModelPair, base: Trial, axes: list[_Axis], found: FreedSizes) -> None:
+    def __init__(self, pair: ModelPair, base: Trial, axes: list[_FreedAxis], found: FreedSizes) -> None:
         self._pair, self._base, self._axes, self._found = pair, base, axes, found
         self._size = axes[0].size
 
@@ -113,7 +110,7 @@ class _BatchTrial:
         sets = [self._base.feeds, *self._other_samples(seed)]
         # With the first sample kept and the rest exchanged, the first model shows whether it keeps samples apart.
         mixed = self._picked(self._joined(sets), [0, *range(self._size + 1, 2 * self._size)])
-        *results, exchanged = self._pair.run_first([*sets, mixed])
+        *results, exchanged = self._pair.old.run([*sets, mixed])
         taken = [(feeds, result.run) for feeds, result in zip(sets, results, strict=True) if result.run]
         if len(taken) < 2:
             self._unchecked("the first model ran on no other samples")
@@ -122,7 +119,7 @@ class _BatchTrial:
         count = self._size * len(runs)
         picks = [list(range(count))] + [[0]] * (self._size > 1)
         batches = [self._picked(whole, samples) for samples in picks]
-        news = self._pair.run_second([self._pair.inputs.translated(feeds) for feeds in batches], by_reference=False)
+        news = self._pair.new.run([self._pair.inputs.translated(feeds) for feeds in batches], by_reference=False)
         unchecked: dict[str, None] = {}
         for samples, feeds, new in zip(picks, batches, news, strict=True):
             if new.hit_limit:
@@ -145,7 +142,7 @@ class _BatchTrial:
         batched = {axis.input for axis in self._axes}
         kept = {name: item for name, item in base.items() if name not in batched}
         try:
-            drawn = Seeder(pair.before, kept, {}, pair.inputs.hints()).trials(seed + 1, {}, like=base)
+            drawn = Seeder(pair.old.analysis, kept, {}, pair.inputs.hints()).trials(seed + 1, {}, like=base)
         except GraphkitError:
             return []
         fitting = [feeds for feeds in drawn if all(feeds[name].shape == base[name].shape for name in batched)]
@@ -164,8 +161,7 @@ class _BatchTrial:
         for row, (old, port) in enumerate(pair.outputs.pairs):
             if pair.is_random(row):
                 continue
-            place, got = pair.old_places[old], new.outputs[pair.new_places[port]]
-            parts = [run.outputs[place] for run in runs]
+            parts, got = [pair.old.output(run, old) for run in runs], pair.new.output(new, port)
             axis = self._batch_axis(row, parts, got, len(samples))
             if axis is None:
                 if any(self._closeness(row, part, got).status == "different" for part in parts):
@@ -177,7 +173,7 @@ class _BatchTrial:
                 continue
             # An axis that holds more than the batch may have it in any order.
             is_sure = result.status == "different" and each == 1
-            if is_sure and self._keeps_apart(row, parts[0], exchanged and exchanged.outputs[place], axis):
+            if is_sure and self._keeps_apart(row, parts[0], exchanged and pair.old.output(exchanged, old), axis):
                 note = (
                     f"in a batch of {len(samples)}, samples do not get the results that they get alone: {result.note}"
                 )

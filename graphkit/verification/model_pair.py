@@ -11,11 +11,10 @@ from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.runtime.base import Feeds, Run, Runtime
-from graphkit.runtime.staging import staged
-from graphkit.verification.dataflow import Paths, with_outputs
-from graphkit.verification.execution import Result, results_of
-from graphkit.verification.ports import Inputs, Outputs
-from graphkit.verification.randomness import Randomness
+from graphkit.verification.execution import Result
+from graphkit.verification.inputs import InputPairs
+from graphkit.verification.model_runner import ModelRunner
+from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.result import NotCompared
 from graphkit.verification.tolerance import EMPTY, Closeness, Tolerance, closeness
 
@@ -60,40 +59,23 @@ class ModelPair:
         timeout: float,
         stack: ExitStack,
     ) -> None:
-        self.before, self.after, self.timeout, self.stack = before, after, timeout, stack
         self.matching = Matching(before, after)
-        self.inputs = Inputs(before, after, self.matching)
-        self.outputs = Outputs(self.matching, after, is_cut=bool(self.inputs.cuts))
-        self.old_paths, self.new_paths = Paths(before), Paths(after)
+        self.inputs = InputPairs(before, after, self.matching)
+        self.outputs = OutputPairs(self.matching, after, is_cut=bool(self.inputs.cuts))
         olds, news = ([pair[side] for pair in self.outputs.pairs] for side in (0, 1))
-        self.tolerances = [replace(tolerance, precision=self.old_paths.precision(value)) for value in olds]
-        self.old_randomness, self.new_randomness = Randomness(self.old_paths, olds), Randomness(self.new_paths, news)
-        shown = [*before.wiring.main.results]
-        shown += [value for value in dict.fromkeys([*olds, *self.inputs.cuts.values()]) if value not in shown]
-        self.old_places = {value: place for place, value in enumerate(shown)}
-        self.new_places = {value: place for place, value in enumerate(after.wiring.main.results)}
-        self.old_model = stack.enter_context(staged(with_outputs(before, shown), runtimes[0]))
-        self.new_model = stack.enter_context(staged(after.document, runtimes[1]))
-        self._old_by_reference = self._new_by_reference = False
+        self.old = ModelRunner(before, olds, runtimes[0], timeout, stack, self.inputs.cuts.values())
+        self.new = ModelRunner(after, news, runtimes[1], timeout, stack)
+        self.tolerances = [replace(tolerance, precision=self.old.flow.precision(value)) for value in olds]
 
     def is_random(self, row: int) -> bool:
-        old, new = self.outputs.pairs[row]
-        return old in self.old_randomness.reached or new in self.new_randomness.reached
+        return any(side.compared[row] in side.randomness.reached for side in (self.old, self.new))
 
     def differs(self, trial: Trial) -> bool:
         wrong = any(row.status == "different" and not self.is_random(place) for place, row in enumerate(trial.rows))
-        return wrong or (trial.breaks_the_second and not self._new_by_reference)
-
-    def run_first(self, trials: Sequence[Feeds], *, by_reference: bool = True) -> list[Result]:
-        own = [self.inputs.own(feeds) for feeds in trials]
-        return results_of(self.before, self.old_model, own, self.timeout, by_reference=by_reference)
-
-    def run_second(self, trials: Sequence[Feeds], *, by_reference: bool = True) -> list[Result]:
-        """Takes the second model's own feeds."""
-        return results_of(self.after, self.new_model, trials, self.timeout, by_reference=by_reference)
+        return wrong or (trial.breaks_the_second and not self.new.needs_reference)
 
     def new_feeds(self, feeds: Feeds, old: Run | None) -> Feeds:
-        cuts = {name: old.outputs[self.old_places[value]] for name, value in self.inputs.cuts.items() if old}
+        cuts = {name: self.old.output(old, value) for name, value in self.inputs.cuts.items() if old}
         return {**self.inputs.translated(feeds), **cuts}
 
     def ordinary(self, rounds: Iterable[list[Feeds]]) -> list[Trial]:
@@ -101,7 +83,7 @@ class ModelPair:
         first = None
         try:
             for sets in rounds:
-                olds = self.run_first(sets)
+                olds = self.old.run(sets)
                 if any(old.run for old in olds):
                     return self._noted(_fair(self._trials(sets, olds, by_reference=True)))
                 first = first or olds[0]
@@ -110,7 +92,7 @@ class ModelPair:
         except GraphkitError as error:
             raise NotCompared(f"{error}; give inputs=") from error
         assert first is not None
-        raise NotCompared(f"the first model cannot be run, so there is no judge ({first.why_not()})")
+        raise NotCompared(f"the first model cannot be run, so there is nothing to compare with ({first.why_not()})")
 
     def given(self, sets: Sequence[Feeds], olds: list[Result]) -> list[Trial]:
         """For the user's own inputs, and what the first model made of them."""
@@ -119,11 +101,11 @@ class ModelPair:
     def optional(self, sets: Sequence[Feeds]) -> list[Trial]:
         """For inputs that a healthy model may refuse: they count only if the first model takes them.
 
-        The reference takes more than the runtime does, so it stands in only for a model that needs it anyway, and
+        The reference takes more than the runtime does, so it runs only a model that needs it anyway, and
         never on an empty axis.
         """
-        olds = self.run_first(sets, by_reference=self._old_by_reference)
-        trials = self._trials(sets, olds, by_reference=self._new_by_reference)
+        olds = self.old.run(sets, by_reference=self.old.needs_reference)
+        trials = self._trials(sets, olds, by_reference=self.new.needs_reference)
 
         def counts(trial: Trial) -> bool:
             if (trial.old.by_reference or trial.new.by_reference) and _has_empty_axis(trial.feeds):
@@ -133,13 +115,13 @@ class ModelPair:
         return [trial.without_outputs() for trial in trials if counts(trial)]
 
     def _noted(self, trials: list[Trial]) -> list[Trial]:
-        self._old_by_reference |= any(trial.old.refusal for trial in trials)
-        self._new_by_reference |= any(trial.new.refusal and trial.new.run for trial in trials)
+        self.old.needs_reference |= any(trial.old.refusal for trial in trials)
+        self.new.needs_reference |= any(trial.new.refusal and trial.new.run for trial in trials)
         return trials
 
     def _trials(self, sets: Sequence[Feeds], olds: list[Result], *, by_reference: bool) -> list[Trial]:
         taken = [(feeds, self.new_feeds(feeds, old.run), old) for feeds, old in zip(sets, olds, strict=True) if old.run]
-        news = self.run_second([new_feeds for _, new_feeds, _ in taken], by_reference=by_reference)
+        news = self.new.run([new_feeds for _, new_feeds, _ in taken], by_reference=by_reference)
         return [Trial(*trial, new, self._rows(trial[2], new)) for trial, new in zip(taken, news, strict=True)]
 
     def _rows(self, old: Result, new: Result) -> list[Closeness]:
@@ -147,7 +129,7 @@ class ModelPair:
             return []
         rows = []
         for (first, second), tolerance in zip(self.outputs.pairs, self.tolerances, strict=True):
-            want, got = old.run.outputs[self.old_places[first]], new.run.outputs[self.new_places[second]]
+            want, got = self.old.output(old.run, first), self.new.output(new.run, second)
             same_dtype = True
             if old.by_reference or new.by_reference:
                 # In a broken model, an output may be meant to have its declared type, or any that it is computed in.

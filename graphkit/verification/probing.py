@@ -10,8 +10,9 @@ from graphkit.ir import Node, Value, Wiring
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.process import isolated
 from graphkit.runtime.staging import staged
-from graphkit.verification.dataflow import Paths, up_to
+from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import results_of
+from graphkit.verification.submodels import up_to
 
 # A node's watched operands by position, and those of each node each time that it ran.
 Operands: TypeAlias = Mapping[int, Any]
@@ -46,7 +47,7 @@ class Prefix:
 class Watcher:
     """onnxruntime shows the main graph's operands, and the reference those inside subgraphs and functions."""
 
-    def __init__(self, paths: Paths, places: Mapping[Node, Iterable[int]], stack: ExitStack, timeout: float) -> None:
+    def __init__(self, paths: Dataflow, places: Mapping[Node, Iterable[int]], stack: ExitStack, timeout: float) -> None:
         analysis, wiring = paths.analysis, paths.analysis.wiring
         self._timeout = timeout
         operands = {
@@ -95,12 +96,12 @@ def _trace(path: str, trials: list[Feeds], places: dict[int, list[int]]) -> list
     return trace_operands(path, trials, places)
 
 
-def _hosts(paths: Paths, inner: Iterable[Node]) -> list[Node]:
+def _hosts(paths: Dataflow, inner: Iterable[Node]) -> list[Node]:
     """The main graph's nodes inside which the others may run."""
     wiring, hosts = paths.analysis.wiring, dict[Node | None, None]()
     for scope in dict.fromkeys(wiring.scope_of[node] for node in inner):
         if scope.function is not None:
-            return [node for node in wiring.main.order if node in wiring.children or paths.function(node)]
+            return [node for node in wiring.main.order if node in wiring.children or wiring.callee(node)]
         while scope.parent is not None and scope.parent is not wiring.main:
             scope = scope.parent
         hosts[scope.owner] = None

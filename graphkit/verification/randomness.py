@@ -8,7 +8,7 @@ from graphkit.ir import UNKNOWN, Expr, Node, Value
 from graphkit.ops.traits import MAY_BE_RANDOM, SHAPE_READERS, is_random
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.staging import StagedModel
-from graphkit.verification.dataflow import Paths
+from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import Result
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness
 
@@ -18,8 +18,8 @@ _REPEATS = 4
 class Randomness:
     """Of one model. Noise may be scaled to nothing, so an output that repeats exactly may still be "same"."""
 
-    def __init__(self, paths: Paths, outputs: Sequence[Value]) -> None:
-        analysis = paths.analysis
+    def __init__(self, flow: Dataflow, outputs: Sequence[Value]) -> None:
+        analysis = flow.analysis
         candidates = (node for node in analysis.wiring.nodes() if node.op in MAY_BE_RANDOM)
         sources = {node for node in candidates if is_random(node, analysis.inputs(node))}
 
@@ -30,7 +30,7 @@ class Randomness:
         self.reached = {
             output
             for output in (outputs if sources else ())
-            if any(value.producer in sources for value in paths.upstream([output], stops_at=is_known_shape).values)
+            if any(value.producer in sources for value in flow.upstream([output], stops_at=is_known_shape).values)
         }
 
     def varying(
@@ -48,13 +48,12 @@ class Randomness:
         }
 
 
-def as_random(row: Closeness, varies: bool, where: str = "") -> Closeness:
-    """For an output that random numbers reach."""
-    if varies or row.status == "different":
-        return Closeness(
-            "not compared", note=f"random{where}: it {'changes' if varies else 'may change'} from run to run"
-        )
-    return row
+def as_random(row: Closeness, varies: bool, *, is_new: bool = False) -> Closeness:
+    """For an output that random numbers reach. Noise that `is_new` in the second model may just be rare."""
+    if not (varies or is_new or row.status == "different"):
+        return row
+    where = " in the second model only" if is_new else ""
+    return Closeness("not compared", note=f"random{where}: it {'changes' if varies else 'may change'} from run to run")
 
 
 def _repeats(first: Any, again: Any) -> bool:

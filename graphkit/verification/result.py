@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class OutputResult(NamedTuple):
-    """`max_rel_error` is the largest error as a share of the judge's largest magnitude."""
+    """`max_rel_error` is the largest error as a share of the largest magnitude in the output to match."""
 
     name: str
     status: Status

@@ -1,6 +1,6 @@
 """Changed weights that the runs may not have used, though no lookup shows it: exaggerating the change does.
 
-This covers what `lookups` cannot follow: a table that is passed to a function, or multiplied by a one-hot vector.
+This covers what `table_rows` cannot follow: a table that is passed to a function, or multiplied by a one-hot vector.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,16 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphkit.diff.contents import constant_tensor
-from graphkit.ir import Document, GraphEdit, Patch, Tensor, Value, apply_patches, dtypes
+from graphkit.ir import Document, GraphEdit, Node, Patch, Tensor, Value, apply_patches, dtypes
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.staging import staged
 from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.execution import results_of
 from graphkit.verification.model_pair import ModelPair, Trial
-from graphkit.verification.table_lookups import change_in_roundings, picked_constants
-from graphkit.verification.tolerance import Tolerance, closeness
+from graphkit.verification.table_rows import picked_constants
+from graphkit.verification.tolerance import Tolerance, change_in_roundings, closeness
 
 # Each costs a run. Past this many, weights that only these operators read are taken to be used.
 _MAX_WEIGHTS = 4
@@ -50,23 +49,21 @@ class ChangedWeight:
 
     def bears_on(self, pair: ModelPair, trials: Sequence[Trial]) -> bool:
         """Whether any output of the trials moves with it."""
-        sets = [trial.new_feeds for trial in trials]
-        with staged(self._exaggerated(pair.after.document), pair.new_model.runtime) as model:
-            results = results_of(pair.after, model, sets, pair.timeout)
-        places = [pair.new_places[new] for row, (_, new) in enumerate(pair.outputs.pairs) if not pair.is_random(row)]
-        for plain, moved in zip(pair.run_second(sets), results, strict=True):
+        sets, new = [trial.new_feeds for trial in trials if not trial.is_blind], pair.new
+        with staged(self._exaggerated(new.analysis.document), new.staged.runtime) as model:
+            results = results_of(new.analysis, model, sets, new.timeout)
+        outputs = [value for row, value in enumerate(new.compared) if not pair.is_random(row)]
+        for plain, moved in zip(new.run(sets), results, strict=True):
             if plain.run and moved.run:
-                rows = (
-                    closeness(plain.run.outputs[p], moved.run.outputs[p], _EXACTLY, same_dtype=True) for p in places
-                )
-                if any(row.status == "different" for row in rows):
+                both = ((new.output(plain.run, value), new.output(moved.run, value)) for value in outputs)
+                if any(closeness(*arrays, _EXACTLY, same_dtype=True).status == "different" for arrays in both):
                     return True
             elif plain.run and not moved.hit_limit:
                 return True
         return False
 
     def _exaggerated(self, document: Document) -> Document:
-        held = constant_tensor(self.value)
+        held = self.value.constant
         assert held is not None
         numbers = held.numpy().copy()
         own = numbers[self.moved].astype(np.float64)
@@ -75,22 +72,13 @@ class ChangedWeight:
             numbers[self.moved] = np.nan_to_num(own) + _EXAGGERATION * noise * (1 + np.abs(np.nan_to_num(own)))
         tensor = Tensor.of(numbers, name=held.name)
         if node := self.value.producer:
-            return apply_patches(document, [Patch.replace(node, node.with_attrs(value=tensor))])
+            return apply_patches(document, [Patch.replace(node, Node.of("Constant", (), node.outputs, value=tensor))])
         return apply_patches(document, [GraphEdit(initializers={held: tensor}).on(self.value.scope.graph)])
 
 
 def changed_weights(changes: Changes) -> list[ChangedWeight]:
     """Of the second model's side."""
-    picked, pairs = picked_constants(changes), dict[Value, tuple[Tensor, Tensor]]()
-    for node in changes.live_nodes:
-        for place, value in enumerate(changes.wiring.reads[node]):
-            own = constant_tensor(value)
-            if value and own and own.size > 1 and dtypes.is_float(own.dtype) and value not in picked:
-                other = constant_tensor(changes.values.get(value)) or constant_tensor(
-                    changes.partner_operand(node, place)
-                )
-                if other and other.shape == own.shape and not changes.contents.same_tensor(own, other):
-                    pairs[value] = own, other
+    pairs = dict(_changed_tensors(changes))
     if len(pairs) > _MAX_WEIGHTS:
         pairs = {value: both for value, both in pairs.items() if any(node.op not in _DENSE for node in value.consumers)}
     found: list[ChangedWeight] = []
@@ -99,3 +87,21 @@ def changed_weights(changes: Changes) -> list[ChangedWeight]:
             moved = change_in_roundings(other.numpy(), own.numpy(), list(range(len(own.shape)))) > 1
             found += [ChangedWeight(value, moved)] * bool(moved.any())
     return found
+
+
+def _changed_tensors(changes: Changes) -> Iterator[tuple[Value, tuple[Tensor, Tensor]]]:
+    """Each float weight that is no table, with its tensor and the other model's."""
+    picked = picked_constants(changes)
+    for node in changes.live_nodes:
+        for place, value in enumerate(changes.wiring.reads[node]):
+            if (
+                value
+                and (own := value.constant)
+                and own.size > 1
+                and dtypes.is_float(own.dtype)
+                and value not in picked
+            ):
+                partners = changes.values.get(value), changes.partner_operand(node, place)
+                other = next(filter(None, (partner and partner.constant for partner in partners)), None)
+                if other and other.shape == own.shape and not changes.contents.same_tensor(own, other):
+                    yield value, (own, other)

@@ -1,19 +1,18 @@
-"""What a run has to do to show a change, and the changes that take certain numbers: limits and thresholds."""
+"""Changed limits, which show only on numbers, lengths or trip counts past them."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphkit.ir import Node
 from graphkit.ir.dims import highest
-from graphkit.verification.changes import Changes
-from graphkit.verification.dataflow import Gate, Paths
-from graphkit.verification.probing import Operands, Visits
+from graphkit.verification.changes import Changes, Target
+from graphkit.verification.dataflow import Dataflow
+from graphkit.verification.probing import Visits
 
-_COMPARISONS = {
+COMPARISONS = {
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
     "Less": np.less,
@@ -22,34 +21,6 @@ _COMPARISONS = {
 }
 _CLAMPS = {"Min": np.minimum, "Max": np.maximum}
 _NO_LIMIT = 6e4  # Converters write the largest float16, or more, to mean that there is none.
-
-
-class Target(ABC):
-    """`missing` is what no run has reached yet. Unless it is `required`, it is only worth a try."""
-
-    required: bool
-    is_by_size = False
-    missing: set[Any]
-    # The operands to watch, by node; and numbers near which inputs or sizes may reach the target.
-    watched: dict[Node, Sequence[int]]
-    numbers: Sequence[float]
-
-    @abstractmethod
-    def reached(self, visits: Visits) -> set[Any]: ...
-
-
-def gate_operands(node: Node) -> Sequence[int]:
-    return {"Loop": (0, 1), "Scan": (len(node.inputs) - 1,)}.get(node.op, (0,))
-
-
-def is_taken(gate: Gate, operands: Operands) -> bool:
-    node = gate.node
-    match node.op:
-        case "If" | "Where":
-            return bool(np.any(np.asarray(operands.get(0, ()), bool) == (gate.way in ("then_branch", "second"))))
-        case "Loop":
-            return bool(np.all(operands.get(0, 1) > 0) and np.all(operands.get(1, True)))
-    return all(len(item) if isinstance(item, list) else np.size(item) for item in operands.values())
 
 
 class _Limit(NamedTuple):
@@ -104,50 +75,82 @@ class Cutoff(Target):
         return {self._node for shape in shapes if shape and shape[0] > self._length}
 
 
-def limit_targets(changes: Changes, is_first: bool) -> Iterator[Target]:
+class TripLimit(Target):
+    """A Loop that may stop by itself differs only in a run that makes more trips than the lower limit allows."""
+
+    is_by_size = True
+
+    def __init__(self, loop: Node, inner: Node, trips: float) -> None:
+        self._loop, self._inner = loop, inner
+        self.required, self.missing, self.numbers = True, {loop}, [trips]
+        self.watched = {inner: range(len(inner.inputs))[:1]}
+
+    def reached(self, visits: Visits) -> set[Hashable]:
+        return {self._loop} if len(visits.get(self._inner, ())) > self.numbers[0] else set()
+
+    def __str__(self) -> str:
+        return f"the changed trip count of {self._loop.label}"
+
+
+def limit_targets(changes: Changes) -> Iterator[Target]:
     """A limit that both models have is watched in the first."""
     for node in changes.live_nodes:
         if node.op == "Slice":
             yield from _cutoffs(changes, node)
-        elif (own := _limits(changes.paths, node)) is not None and changes.is_changed(node):
-            partner = changes.nodes.get(node)
-            other = _limits(changes.other, partner) if partner else None
-            if partner is None or other is None or (node.op in _COMPARISONS) != (partner.op in _COMPARISONS):
-                if own and node.op not in _COMPARISONS:
-                    yield Threshold(node, own, [], required=False)
-            elif is_first and set(own) != set(other):
-                olds, news = ([limit.number for limit in limits] for limits in (own, other))
-                is_exact = all(float(number).is_integer() for number in olds + news)
-                moved = len(olds) != len(news) or (
-                    olds != news if is_exact else not np.allclose(olds, news, 1e-3, 1e-7)
-                )
-                yield Threshold(node, own, other, required=moved)
+        elif node.op == "Loop":
+            yield from _trip_limits(changes, node)
+        elif (own := _limits(changes.flow, node)) is not None and changes.is_changed(node):
+            yield from _thresholds(changes, node, own)
+
+
+def _thresholds(changes: Changes, node: Node, own: list[_Limit]) -> Iterator[Threshold]:
+    partner = changes.nodes.get(node)
+    other = _limits(changes.other, partner) if partner else None
+    if partner is None or other is None or (node.op in COMPARISONS) != (partner.op in COMPARISONS):
+        if own and node.op not in COMPARISONS:
+            yield Threshold(node, own, [], required=False)
+    elif changes.is_first and set(own) != set(other):
+        olds, news = ([limit.number for limit in limits] for limits in (own, other))
+        is_exact = len(olds) != len(news) or all(float(number).is_integer() for number in olds + news)
+        yield Threshold(
+            node, own, other, required=olds != news if is_exact else not np.allclose(olds, news, 1e-3, 1e-7)
+        )
+
+
+def _trip_limits(changes: Changes, loop: Node) -> Iterator[TripLimit]:
+    """Watched in the model that allows more trips."""
+    own = changes.flow.numbers(changes.wiring.operand(loop, 0)) or (math.inf,)
+    other = changes.other.numbers(changes.partner_operand(loop, 0))
+    body = [node for scope in changes.wiring.children.get(loop, ()) for node in scope.order if not node.constant]
+    is_computed = own[0] == math.inf and changes.wiring.operand(loop, 0)
+    if body and other and other[0] < min(own[0], _NO_LIMIT) and not is_computed:
+        yield TripLimit(loop, body[0], other[0])
 
 
 def _cutoffs(changes: Changes, node: Node) -> Iterator[Cutoff]:
-    facts = changes.analysis.inputs(node)[:1] + changes.analysis.outputs(node)[:1]
+    facts = changes.flow.analysis.inputs(node)[:1] + changes.flow.analysis.outputs(node)[:1]
     for axis, (whole, kept) in enumerate(zip(*(fact.shape or () for fact in facts), strict=False) if facts[1:] else ()):
         if whole and kept and 1 < highest(kept) < highest(whole) == math.inf and changes.is_changed(node):
             yield Cutoff(node, axis, int(highest(kept)))
 
 
-def _limits(paths: Paths, node: Node) -> list[_Limit] | None:
+def _limits(flow: Dataflow, node: Node) -> list[_Limit] | None:
     """None unless the node holds one operand against known numbers."""
-    if node.domain or not (node.op == "Clip" or node.op in _COMPARISONS or node.op in _CLAMPS):
+    if node.domain or not (node.op == "Clip" or node.op in COMPARISONS or node.op in _CLAMPS):
         return None
-    operands = paths.analysis.wiring.reads[node]
-    known = {
-        place: float(numbers[0]) for place, v in enumerate(operands) if len(numbers := paths.numbers(v) or ()) == 1
-    }
+    operands = flow.wiring.reads[node]
+    known = {place: float(numbers[0]) for place, v in enumerate(operands) if len(numbers := flow.numbers(v) or ()) == 1}
     if node.op == "Clip":
         if any(value and place not in known for place, value in enumerate(operands) if place):
             return None
-        bounds = ((np.maximum, known.get(1, node.attr("min"))), (np.minimum, known.get(2, node.attr("max"))))
-        limits = [_Limit(function, number) for function, number in bounds if isinstance(number, int | float)]
-    elif len(operands) == 2 and len(known) == 1:
-        limits = [_Limit((_COMPARISONS | _CLAMPS)[node.op], number, place) for place, number in known.items()]
-    else:
+        return _clamps([(np.maximum, known.get(1, node.attr("min"))), (np.minimum, known.get(2, node.attr("max")))])
+    if len(operands) != 2 or len(known) != 1:
         return None
-    if node.op in _COMPARISONS:
-        return limits if math.isfinite(limits[0].number) else None
-    return [limit for limit in limits if abs(limit.number) < _NO_LIMIT]
+    ((place, number),) = known.items()
+    if node.op in _CLAMPS:
+        return _clamps([(_CLAMPS[node.op], number)], place)
+    return [_Limit(COMPARISONS[node.op], number, place)] if math.isfinite(number) else None
+
+
+def _clamps(bounds: list[tuple[np.ufunc, Any]], place: int = 1) -> list[_Limit]:
+    return [_Limit(clamp, at, place) for clamp, at in bounds if isinstance(at, int | float) and abs(at) < _NO_LIMIT]

@@ -1,4 +1,4 @@
-"""Whether two results are the same within rounding, and by how much they differ."""
+"""Whether two results or weights are the same within rounding, and by how much they differ."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -11,8 +11,11 @@ Status: TypeAlias = Literal["same", "different", "not compared"]
 
 # For each precision: the relative tolerance, the share of a typical element allowed as absolute error, and its floor.
 _ROUNDING = {"float32": (1e-3, 1e-4, 1e-6), "float16": (1e-2, 1e-2, 1e-4), "bfloat16": (5e-2, 5e-2, 1e-3)}
-EMPTY = "both are empty"
+EMPTY, ZERO = "both are empty", "both are zero throughout"
 _LARGEST_TYPICAL = 100  # Beyond this, elements are more likely masks than numbers.
+# Storing a weight as float16 moves it by less; the row that moved most then speaks for the rest.
+_WEIGHT_RTOL, _WEIGHT_ATOL = 1e-3, 1e-7
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +68,7 @@ def closeness(want: Any, got: Any, tolerance: Tolerance, *, same_dtype: bool) ->
 def combined(parts: list[Closeness]) -> Closeness:
     """Different if any part is; else the same if any part was compared."""
     leading = min(
-        parts, key=lambda part: (("different", "same", "not compared").index(part.status), part.note == EMPTY)
+        parts, key=lambda part: (("different", "same", "not compared").index(part.status), part.note in (EMPTY, ZERO))
     )
     return replace(
         leading,
@@ -74,11 +77,34 @@ def combined(parts: list[Closeness]) -> Closeness:
     )
 
 
+def change_in_roundings(own: np.ndarray, other: np.ndarray, axes: list[int]) -> np.ndarray:
+    """The largest change along the other axes, as a multiple of rounding. What `other` lacks counts as changed."""
+    rest = tuple(axis for axis in range(own.ndim) if axis not in axes)
+    common = [min(sizes) for sizes in zip(own.shape, other.shape, strict=True)]
+    change = np.full([1 if axis in rest else size for axis, size in enumerate(own.shape)], np.inf, np.float32)
+    change[tuple(slice(size) for size in common)] = 0
+    rtol = 2**-8 if "bfloat16" in (own.dtype.name, other.dtype.name) else _WEIGHT_RTOL
+    for start in range(0, common[0] if all(common) else 0, _ROWS_AT_ONCE):
+        block = (slice(start, min(start + _ROWS_AT_ONCE, common[0])), *(slice(size) for size in common[1:]))
+        first, second = own[block], other[block]
+        if dtypes.is_float(own.dtype.name) and dtypes.is_float(other.dtype.name):
+            first, second = first.astype(np.float64), second.astype(np.float64)
+            with np.errstate(all="ignore"):
+                moved = np.abs(first - second) / (_WEIGHT_ATOL + rtol * np.abs(first))
+            equal = (first == second) | (np.isnan(first) & np.isnan(second))
+            moved = np.where(equal, 0, np.nan_to_num(moved, nan=1e30).clip(max=1e30))
+        else:
+            moved = 2.0 * (first != second)
+        part = change[tuple(cut if axis in axes else slice(None) for axis, cut in enumerate(block))]
+        np.maximum(part, moved.max(rest, keepdims=True), out=part)
+    return change
+
+
 def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Closeness:
     if not want.size:
         return Closeness("not compared", note=EMPTY)
     if _is_text(want) or _is_text(got):
-        return _verdict(np.asarray(want.astype(object) != got.astype(object)))
+        return _counted(np.asarray(want.astype(object) != got.astype(object)))
     wide = np.complex128 if "c" in (want.dtype.kind, got.dtype.kind) else np.float64
     first, second = want.astype(wide).reshape(-1), got.astype(wide).reshape(-1)
     missing = np.isnan(first) & np.isnan(second)
@@ -87,25 +113,40 @@ def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Close
     if not np.isfinite(first).any() and (missing | (first == second)).all():
         return Closeness("not compared", note="neither has a finite number")
     errors = np.where(missing | (first == second), 0, np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf))
-    scale = np.abs(first[np.isfinite(first)]).max(initial=0)
-    if all(array.dtype.name == "bool" or dtypes.is_integer(array.dtype.name) for array in (want, got)):
-        # float64 cannot tell large integers apart.
-        exact = want.dtype.kind in "iu" and got.dtype.kind in "iu" and not (tolerance.atol or tolerance.rtol)
-        wrong = (
-            np.asarray(want != got) if exact else errors > (tolerance.atol or 0) + (tolerance.rtol or 0) * np.abs(first)
-        )
+    scale = float(np.abs(first[np.isfinite(first)]).max(initial=0))
+    if got.dtype.name == "bool" or dtypes.is_integer(got.dtype.name):
+        result = _counted(_wrong_integers(want, got, errors, tolerance))
     else:
-        rtol, atol = tolerance.bounds(first, want.dtype.name, got.dtype.name)
-        wrong = np.isinf(errors) | (errors > atol + rtol * np.abs(first))
-        # Such a result may be rounding noise or a small signal; under the default floor any other would match it.
-        if tolerance.atol is None and 0 < scale <= atol and not wrong.any() and errors.max() > rtol * scale:
-            return Closeness("not compared", note=f"all numbers are below the tolerance of {atol:g}; pass atol=")
+        result = _of_floats(first, errors, scale, tolerance, (want.dtype.name, got.dtype.name))
+    if result.status == "not compared":
+        return result
     largest = float(errors.max())
-    relative = largest / float(scale) if scale else 0.0 if largest == 0 else np.inf
-    return replace(_verdict(wrong), max_abs_error=largest, max_rel_error=relative)
+    relative = largest / scale if scale else 0.0 if largest == 0 else np.inf
+    return replace(result, max_abs_error=largest, max_rel_error=relative)
 
 
-def _verdict(wrong: np.ndarray) -> Closeness:
+def _wrong_integers(want: np.ndarray, got: np.ndarray, errors: np.ndarray, tolerance: Tolerance) -> np.ndarray:
+    """Exact unless a tolerance is given, also where the numbers to match come as floats."""
+    if want.dtype.kind in "iu" and got.dtype.kind in "iu" and not (tolerance.atol or tolerance.rtol):
+        return np.asarray(want != got)  # float64 cannot tell large integers apart.
+    allowed = (tolerance.atol or 0) + float(tolerance.rtol or 0) * np.abs(want.reshape(-1) * 1.0)
+    return np.asarray(np.isinf(errors) | (errors > allowed))
+
+
+def _of_floats(
+    want: np.ndarray, errors: np.ndarray, scale: float, tolerance: Tolerance, found: tuple[str, str]
+) -> Closeness:
+    if not (scale or errors.any()):
+        return Closeness("same", note="" if np.isinf(want).any() else ZERO)
+    rtol, atol = tolerance.bounds(want, *found)
+    wrong = np.isinf(errors) | (errors > atol + rtol * np.abs(want))
+    # Such a result may be rounding noise or a small signal; under the default floor any other would match it.
+    if tolerance.atol is None and 0 < scale <= atol and not wrong.any() and errors.max() > rtol * scale:
+        return Closeness("not compared", note=f"all numbers are below the tolerance of {atol:g}; pass atol=")
+    return _counted(wrong)
+
+
+def _counted(wrong: np.ndarray) -> Closeness:
     if count := np.count_nonzero(wrong):
         return Closeness("different", note=f"{count:,} of {wrong.size:,} elements differ")
     return Closeness("same")

@@ -47,7 +47,7 @@ def verify(
             return _as_given(found, after)
         if not before.document.is_onnx or (runnable is not after and Matching(before, after).is_lowering):
             raise NotCompared(
-                "a TorchScript or Caffe2 graph runs only as its own lowering, which would be its own judge; "
+                "a TorchScript or Caffe2 graph runs only as its own lowering, which cannot check itself; "
                 "give inputs= and expected= from the original framework"
             )
         with ExitStack() as stack:

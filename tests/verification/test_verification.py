@@ -93,7 +93,7 @@ def test_a_model_that_stops_running_is_different():
         ("z = Sub(x, x)  y = NonZero(z)", "empty"),
         ("y = RandomNormalLike(x)", "random"),
         ("r = RandomUniformLike<seed = 1.0>(x)  y = Add(r, x)", "random"),
-        ("y = Mystery(x)", "no judge"),
+        ("y = Mystery(x)", "nothing to compare with"),
         ("y = Add(x, nothing)", "'nothing' is not defined"),
     ],
 )

@@ -1,0 +1,123 @@
+"""What the trials of two models add up to: the status, the reason and the caveats."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from graphkit.messages import listed
+from graphkit.runtime.base import Feeds
+from graphkit.verification.divergence import first_divergence
+from graphkit.verification.execution import explaining_error
+from graphkit.verification.freed_sizes import FreedSizes
+from graphkit.verification.model_pair import ModelPair, Trial
+from graphkit.verification.randomness import as_random
+from graphkit.verification.result import (
+    NotCompared,
+    OutputResult,
+    Verification,
+    conclusion,
+    does_not_run,
+    located,
+    sentence,
+    tolerance_caveats,
+)
+from graphkit.verification.tolerance import Closeness, combined
+
+
+@dataclass(slots=True)
+class Evidence:
+    """`gaps` are what keeps agreement from meaning "same"."""
+
+    pair: ModelPair
+    trials: list[Trial] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    freed: FreedSizes = field(default_factory=FreedSizes)
+
+    @property
+    def is_settled(self) -> bool:
+        return any(self.pair.differs(trial) or trial.new.run is None for trial in self.trials)
+
+    def verification(self) -> Verification:
+        refused = [trial for trial in self.trials if trial.new.refusal and not trial.new.hit_limit]
+        everywhere = len(refused) == len(self.trials)
+        broken = next((trial for trial in refused if trial.breaks_the_second), None)
+        error = explaining_error(self.pair.new.analysis, repairable=broken is not None) if refused else None
+        if broken and not (error and all(trial.new.run for trial in refused)):
+            where = "" if everywhere else f" on {_shapes(broken.feeds)}"
+            return self._broken(f"{where} ({_refusal(broken)})", broken.feeds, everywhere=everywhere)
+        if self.freed.refusal:
+            return self._broken(f" {self.freed.refusal}", self.freed.feeds, everywhere=False)
+        verification = self._compared(self._failure_gaps(refused, is_explained=error is not None))
+        warning = self._warning(everywhere, f": {error.message}" if error else "")
+        return replace(verification, warning=warning) if refused else verification
+
+    def _failure_gaps(self, refused: list[Trial], *, is_explained: bool) -> list[str]:
+        """For the trials on which the second model gave no results in its runtime."""
+        if failed := next((trial.new for trial in self.trials if not trial.rows), None):
+            gap = f"the second model {'did not finish' if failed.hit_limit else 'cannot be run'} ({failed.why_not()})"
+            if not any(trial.rows for trial in self.trials):
+                raise NotCompared(gap, refused=bool(refused))
+            return [gap]
+        if is_explained or not refused:
+            return []
+        return [f"only by the reference, as {refused[0].new.chosen.name} refuses the second ({_refusal(refused[0])})"]
+
+    def _broken(self, detail: str, feeds: Feeds, *, everywhere: bool) -> Verification:
+        """A model that ran and is now refused has changed, whatever its numbers would be."""
+        old, new = self.pair.old, self.pair.new
+        first, second = old.staged.runtime.name, new.staged.runtime.name
+        but = "not" if second == first else f"{second} does not run"
+        finding, warning = f"{first} runs the first model but {but} the second{detail}.", self._warning(everywhere)
+        return Verification(old.analysis, new.analysis, "different", finding, first, inputs=feeds, warning=warning)
+
+    def _warning(self, everywhere: bool, cause: str = "") -> str:
+        return does_not_run(self.pair.new.staged.runtime, f"{'' if everywhere else ' on some inputs'}{cause}")
+
+    def _compared(self, failure_gaps: list[str]) -> Verification:
+        pair, trials = self.pair, [trial for trial in self.trials if trial.rows]
+        rows = list(self._rows(trials))
+        outputs = (*map(OutputResult.of, (value.name for value in pair.old.compared), rows), *pair.outputs.unpaired())
+        gaps = self.gaps + failure_gaps + self.freed.gaps
+        verification = Verification(
+            pair.old.analysis,
+            pair.new.analysis,
+            *conclusion(outputs, gaps, "the first model", len(trials)),
+            next((trial for trial in trials if trial.old.by_reference), trials[0]).old.runtime.name,
+            outputs,
+            self.freed.feeds or trials[0].feeds,
+            caveats=tuple(map(sentence, self._caveats(trials))),
+        )
+        for trial in trials:
+            if wrong := [row for row, own in enumerate(trial.rows) if own.status == rows[row].status == "different"]:
+                value = first_divergence(pair, trial, wrong)
+                partner = pair.matching.old_values.get(value, value)
+                return replace(verification, inputs=trial.feeds, **located(value, partner))
+        return verification
+
+    def _rows(self, trials: list[Trial]) -> Iterator[Closeness]:
+        pair, first = self.pair, trials[0]
+        varying = pair.old.varying(first.feeds, first.old) | pair.new.varying(first.new_feeds, first.new)
+        for place, (old, new) in enumerate(pair.outputs.pairs):
+            row = self.freed.rows.get(place) or combined([trial.rows[place] for trial in trials])
+            if pair.is_random(place):
+                row = as_random(row, old in varying or new in varying, is_new=old not in pair.old.randomness.reached)
+            yield row
+
+    def _caveats(self, trials: list[Trial]) -> Iterator[str]:
+        pair = self.pair
+        yield from pair.inputs.caveats()
+        yield from pair.outputs.caveats()
+        yield from self.freed.caveats
+        for which, results in (("first", [t.old for t in trials]), ("second", [t.new for t in trials])):
+            if run := next((result.run for result in results if result.refusal), None):
+                how = "one sample at a time" if run.sample_by_sample else "by its intended meaning"
+                yield f"{results[0].chosen.name} refuses the {which} model, so the reference evaluated it {how}"
+        yield from tolerance_caveats(zip(pair.old.compared, pair.tolerances, strict=True))
+
+
+def _refusal(trial: Trial) -> str:
+    return trial.new.refusal.message if trial.new.refusal else ""
+
+
+def _shapes(feeds: Feeds) -> str:
+    shapes = (f"{name!r} of shape {list(item.shape)}" for name, item in feeds.items() if hasattr(item, "shape"))
+    return listed(shapes, limit=3) or "some inputs"

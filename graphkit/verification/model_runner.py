@@ -1,0 +1,51 @@
+"""Running one of the two models."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Value
+from graphkit.runtime.base import Feeds, Run, Runtime
+from graphkit.runtime.staging import staged
+from graphkit.verification.dataflow import Dataflow
+from graphkit.verification.execution import Result, results_of
+from graphkit.verification.randomness import Randomness
+from graphkit.verification.submodels import with_outputs
+
+
+class ModelRunner:
+    """A run gives the model's outputs, the `compared` values and the `extra` ones, while `stack` is open."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        compared: list[Value],
+        runtime: Runtime,
+        timeout: float,
+        stack: ExitStack,
+        extra: Iterable[Value] = (),
+    ) -> None:
+        self.analysis, self.compared, self.timeout, self.stack = analysis, compared, timeout, stack
+        self.flow = Dataflow(analysis)
+        self.randomness = Randomness(self.flow, compared)
+        shown = [*analysis.wiring.main.results]
+        shown += [value for value in dict.fromkeys([*compared, *extra]) if value not in shown]
+        self._places = {value: place for place, value in enumerate(shown)}
+        self.staged = stack.enter_context(staged(with_outputs(analysis, shown), runtime))
+        self.needs_reference = False
+
+    def run(self, sets: Sequence[Feeds], *, by_reference: bool = True) -> list[Result]:
+        return results_of(
+            self.analysis, self.staged, list(map(self.own, sets)), self.timeout, by_reference=by_reference
+        )
+
+    def own(self, feeds: Feeds) -> Feeds:
+        names = {value.name for value in self.analysis.wiring.main.inputs}
+        return {name: item for name, item in feeds.items() if name in names}
+
+    def output(self, run: Run, value: Value) -> Any:
+        return run.outputs[self._places[value]]
+
+    def varying(self, feeds: Feeds, result: Result) -> set[Value]:
+        return self.randomness.varying(self.staged, self.own(feeds), result, self._places, self.timeout)

@@ -1,0 +1,107 @@
+"""Models that agree on ordinary inputs and are still wrong. onnxruntime shows each to be so on a witness input."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import graphkit as gk
+
+HEAD = '<ir_version: 10, opset_import: ["": 18, "local": 1, "ai.onnx.ml": 3]>'
+FUNCTION = '<domain: "local", opset_import: ["": 18]%s>'
+NUMBERS = "<float far = {500}, float zero = {0}, float near = {0.0001}, int64 one = {1}>"
+IS_FAR = "top = ReduceMax<keepdims = 0>(x)  c = Greater(top, far)"
+FAR = np.array([1, 600], "float32")
+
+
+def graph(body, functions="", port="float[n] x"):
+    return gk.load(f"{HEAD} g ({port}) => (y) {NUMBERS} {{ {body} }} {functions}")
+
+
+def rarely(body):
+    return f"y = If(c) <then_branch = t () => (p) {{ {body} }}, else_branch = e () => (q) {{ q = Relu(x) }}>"
+
+
+def run(subject, x):
+    return onnxruntime.InferenceSession(subject.to_onnx().SerializeToString()).run(None, {"x": x})[0]
+
+
+def other_overload(wrong):
+    functions = "".join(FUNCTION % f', overload: "{op}"' + f"f (a) => (b) {{ b = {op}(a) }}" for op in ("Sin", "Cos"))
+    return graph(IS_FAR + rarely(f"p = local.f:{'Cos' if wrong else 'Sin'}(x)"), functions)
+
+
+def other_default(wrong):
+    function = FUNCTION % "" + f"f <k: float = {2.0 if wrong else 1.0}> (a) => (b) "
+    function += "{ s = Constant<value_float: float = @k>()  b = Mul(a, s) }"
+    return graph(IS_FAR + rarely("p = local.f(x)"), function)
+
+
+def swapped_outputs(wrong):
+    return graph(IS_FAR + rarely(f"{'b, a' if wrong else 'a, b'} = Split<num_outputs = 2>(x)  p = Sub(a, b)"))
+
+
+def branch_in_a_function(wrong):
+    function = FUNCTION % "" + f"f (c, x, v) => (y) {{ {rarely('p = Neg(v)')} }}"
+    return graph(f"{IS_FAR}  v = {'Cos' if wrong else 'Sin'}(x)  y = local.f(c, x, v)", function)
+
+
+def attribute_for_a_branch(wrong):
+    body = rarely("s = Constant<value_float: float = @k>()  p = Mul(x, s)")
+    function = FUNCTION % "" + f"f <k> (c, x) => (y) {{ {body} }}"
+    return graph(f"{IS_FAR}  y = local.f<k = {2.0 if wrong else 1.0}>(c, x)", function)
+
+
+def multiplied_by_a_mask(wrong):
+    return graph(
+        f"c = Greater(x, far)  m = Cast<to = 1>(c)  v = {'Cos' if wrong else 'Sin'}(x)  r = Mul(v, m)  y = Add(r, x)"
+    )
+
+
+def nested_where(wrong):
+    inner = f"v = {'Cos' if wrong else 'Sin'}(x)  d = Less(x, near)  w = Where(d, v, x)"
+    return graph(f"{inner}  c = Greater(x, zero)  y = Where(c, w, x)")
+
+
+def zero_throughout(wrong):
+    return graph(f"d = Sub(x, far)  r = Relu(d)  y = {'Sqrt' if wrong else 'Abs'}(r)")
+
+
+def rare_label(wrong):
+    values = f"values_int64s = [5, 6, {8 if wrong else 7}]"
+    return graph(f"y = ai.onnx.ml.LabelEncoder<keys_int64s = [0, 1, 9000], {values}>(x)", port="int64[n] x")
+
+
+def scaled_condition(wrong):
+    scale = f"k = Constant<value = float {{{0.5 if wrong else 1}}}>()"
+    return graph(f"{scale}  s = Mul(x, k)  c = Greater(s, far)  y = Where(c, zero, x)")
+
+
+def fewer_trips(wrong):
+    return graph(f"""m = Constant<value = int64 {{{100 if wrong else 1000}}}>()  go = Constant<value = bool {{1}}>()
+        y = Loop(m, go, x) <body = b (int64 i, bool on, float[n] v) => (bool c, float[n] w) {{
+            u = Cast<to = 1>(one)  w = Sub(v, u)  top = ReduceMax<keepdims = 0>(w)  c = Greater(top, zero) }}>""")
+
+
+@pytest.mark.parametrize(
+    ("build", "witness"),
+    [
+        (other_overload, FAR),
+        (other_default, FAR),
+        (swapped_outputs, FAR),
+        (branch_in_a_function, FAR),
+        (attribute_for_a_branch, FAR),
+        (multiplied_by_a_mask, FAR),
+        (nested_where, np.array([0.00005], "float32")),
+        (zero_throughout, FAR),
+        (rare_label, np.array([9000])),
+        (scaled_condition, FAR),
+        (fewer_trips, FAR),
+    ],
+)
+def test_a_wrong_model_is_not_the_same(build, witness):
+    right, wrong = build(wrong=False), build(wrong=True)
+    assert not np.allclose(run(right, witness), run(wrong, witness))
+    result = gk.verify(right, wrong)
+    assert result.status != "same", result.reason
+    assert gk.compare(right, wrong).summary() != "no differences"
+    assert gk.verify(right, build(wrong=False)).status == "same"
