@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphkit.ir import Fact, Node
+from graphkit.ir import Fact, Node, Value
 
 COMMUTATIVE = frozenset(
     ["Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"]
@@ -30,6 +30,11 @@ REDUCTIONS = tuple(
     f"Reduce{kind}" for kind in ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 )
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+
+
+def is_shape_result(value: Value) -> bool:
+    """Whether a Shape or a Size writes it. As a traversal's `stop`, it leaves the paths that numbers take."""
+    return value.producer is not None and value.producer.op in SHAPE_READERS
 
 
 def is_random(node: Node, inputs: Sequence[Fact]) -> bool:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Node, Value, dtypes
+from graphkit.ir import Expr, Node, Value, Wiring, dtypes
+from graphkit.ops.control_flow import ports
 from graphkit.ops.traits import SELECTING
 from graphkit.runtime.size_constraints import evaluated
 
@@ -19,6 +20,13 @@ _FLAGS = {("If", 0), ("Loop", 1), ("Where", 0), ("Not", 0), ("Compress", 1)} | {
     (op, place) for op in ("And", "Or", "Xor") for place in (0, 1)
 }
 _COUNTS = {("Loop", 0), ("Div", 1), ("Mod", 1), ("Range", 1), ("Range", 2), ("Tile", 1), ("ConstantOfShape", 0)}
+# The least and the greatest number for starts, ends, steps, pads and depths.
+_RANGES = {
+    **dict.fromkeys([("Slice", 1), ("DynamicSlice", 1), ("Range", 0), ("Pad", 1)], (0, 1)),
+    **dict.fromkeys([("Slice", 2), ("DynamicSlice", 2), ("OneHot", 1)], (2, 4)),
+    ("Slice", 4): (1, 1),
+}
+_AXES = {("Slice", 3), ("DynamicSlice", 3), ("Pad", 3), ("Unsqueeze", 1), ("CumSum", 1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,19 +63,12 @@ def suitable_numbers(analysis: Analysis, value: Value, dtype: str, draw: Draw) -
     for node, place in uses:
         if (numbers := _for_operand(analysis, node, place, dtype, draw)) is not None:
             return numbers
-    for node, place in uses:
-        if node.op == "GroupQueryAttention" and place in (5, 6):  # The last token's position, and the number of tokens.
-            query, cache = (_sizes(analysis, analysis.wiring.reads[node][operand], draw) for operand in (0, 3))
-            return draw.cycled([_along(query, 1) + (_along(cache, 2) if cache else 0) - (place == 5)])
     if "mask" in value.name.lower() and draw.shape:
         return _padding_mask(draw)
     if dtype == "bool" or any((node.op, place) in _FLAGS for node, place in uses):
         return draw.cycled([_flag(analysis, value, draw.trial)]) if draw.count == 1 else draw.integers(0, 1)
     if not dtypes.is_integer(dtype):
-        if draw.is_cautious:
-            return 0.1 + 0.8 * draw.random.random(draw.shape, np.float32)
-        spread = _WIDE_SPREAD if draw.trial == 1 and dtypes.bits(dtype) >= 32 else 1
-        return spread * draw.random.standard_normal(draw.shape, np.float32)
+        return _plain_floats(dtype, draw)
     if re.search(r"len(gth)?s?($|_)", value.name.lower()) and (length := _longest_axis(analysis, value, draw)):
         return draw.cycled([length])
     return _plain_integers(dtype, draw)
@@ -102,17 +103,20 @@ def _uses(analysis: Analysis, value: Value) -> Iterator[tuple[Node, int]]:
         for node in dict.fromkeys(source.consumers[:_FOLLOWED]):
             for place in (place for place, operand in enumerate(wiring.reads[node][:_FOLLOWED]) if operand is source):
                 yield node, place
-                onward: list[Value | None] = []
-                if (node.op in _MOVES_NUMBERS and place == 0) or node.op == "Concat":
-                    onward += wiring.writes[node]
-                elif node.op in ("Loop", "Scan") and (node.op, place) != ("Loop", 0):
-                    onward += [port for body in wiring.children.get(node, ()) for port in body.inputs[place:][:1]]
-                elif node.domain:
-                    bodies = (scope for scope in wiring.scopes if scope.function and scope.parent is None)
-                    onward += [
-                        port for body in bodies if body.graph.name == node.op for port in body.inputs[place:][:1]
-                    ]
+                onward = _passed_on(wiring, node, place)
                 reached += [item for item in onward if item and len(reached) < _FOLLOWED and item not in reached]
+
+
+def _passed_on(wiring: Wiring, node: Node, place: int) -> Iterator[Value | None]:
+    """The results, and the inputs of subgraphs or of a function, that get this operand's numbers."""
+    if (node.op in _MOVES_NUMBERS and place == 0) or node.op == "Concat":
+        yield from wiring.writes[node]
+    elif callee := wiring.callee(node):
+        yield from wiring.bodies[callee].inputs[place:][:1]
+    for body in wiring.children.get(node, ()):
+        for port in ports(node, body.graph, wiring.opset(node)):
+            if port.operand == place and port.role != "counter":
+                yield from body.inputs[port.body_input :][:1]
 
 
 def _sizes(analysis: Analysis, value: Value | None, draw: Draw) -> list[int]:
@@ -153,39 +157,48 @@ def _index_bound(analysis: Analysis, node: Node, place: int, draw: Draw) -> int 
 
 def _for_operand(analysis: Analysis, node: Node, place: int, dtype: str, draw: Draw) -> np.ndarray | None:
     """For operands that are sizes, axes or counts."""
-    data, count = _sizes(analysis, analysis.wiring.reads[node][0], draw), min(draw.count, 64)
+    operands, count = analysis.wiring.reads[node], min(draw.count, 64)
+    data, use = _sizes(analysis, operands[0], draw), (node.op, place)
+    if (sizes := _sizes_or_axes(node, place, data, count)) is not None:
+        return draw.cycled(sizes)
+    if bounds := _RANGES.get(use) or _length_range(node, place, data):
+        return draw.integers(*bounds)
+    if use in _AXES or (place == 1 and node.op.startswith("Reduce")):
+        return draw.cycled(list(range(count)))
+    if node.op == "GroupQueryAttention" and place in (5, 6):  # The last token's position, and the number of tokens.
+        cache = _sizes(analysis, operands[3], draw)
+        return draw.cycled([_along(data, 1) + (_along(cache, 2) if cache else 0) - (place == 5)])
+    return draw.integers(2, 4) if use in _COUNTS and dtypes.is_integer(dtype) else None
+
+
+def _sizes_or_axes(node: Node, place: int, data: list[int], count: int) -> list[int] | None:
+    """`count` numbers that fit `data`, the shape of the node's first operand."""
     match node.op, place:
         case ("Reshape", 1) if count:
-            return draw.cycled([*(data + [1] * count)[: count - 1], math.prod(data[count - 1 :]) % 2**31])
+            return [*(data + [1] * count)[: count - 1], math.prod(data[count - 1 :]) % 2**31]
         case ("Expand", 1) if count:
-            return draw.cycled([size if size != 1 else 2 for size in ([1] * count + data)[-count:]])
+            return [size if size != 1 else 2 for size in ([1] * count + data)[-count:]]
         case ("Resize" | "Upsample", _) if place and not (node.op == "Resize" and place == 1 and len(node.inputs) > 2):
             factors = [1, 1, *[2] * count][:count]
-            return draw.cycled(
-                [size * factor for size, factor in zip(data, factors, strict=False)] if place == 3 else factors
-            )
-        case ("TopK", 1):
-            return draw.integers(1, min(3, _along(data, node.attr("axis", -1))))
-        case ("RNN" | "GRU" | "LSTM", 4):
-            return draw.integers(1, _along(data, 1 if node.attr("layout") else 0))
-        case ("ReverseSequence", 1):
-            return draw.integers(1, _along(data, node.attr("time_axis", 0)))
+            return [size * factor for size, factor in zip(data, factors, strict=False)] if place == 3 else factors
         case ("Split", 1) if count:
             total = _along(data, node.attr("axis", 0))
-            return draw.cycled([total // count] * (count - 1) + [total - total // count * (count - 1)])
+            return [total // count] * (count - 1) + [total - total // count * (count - 1)]
         case ("Squeeze", 1):
-            return draw.cycled([axis for axis, size in enumerate(data) if size == 1] or [0])
-        case ("Slice" | "DynamicSlice", 1) | ("Range", 0) | ("Pad", 1):
-            return draw.integers(0, 1)
-        case ("Slice" | "DynamicSlice", 2) | ("OneHot", 1):
-            return draw.integers(2, 4)
-        case ("Slice", 4):
-            return draw.cycled([1])
-        case ("Slice" | "DynamicSlice" | "Pad", 3) | ("Unsqueeze" | "CumSum", 1):
-            return draw.cycled(list(range(count)))
-        case (op, 1) if op.startswith("Reduce"):
-            return draw.cycled(list(range(count)))
-    return draw.integers(2, 4) if (node.op, place) in _COUNTS and dtypes.is_integer(dtype) else None
+            return [axis for axis, size in enumerate(data) if size == 1] or [0]
+    return None
+
+
+def _length_range(node: Node, place: int, data: list[int]) -> tuple[int, int] | None:
+    """For an operand that counts along an axis of the first."""
+    match node.op, place:
+        case ("TopK", 1):
+            return 1, min(3, _along(data, node.attr("axis", -1)))
+        case ("RNN" | "GRU" | "LSTM", 4):
+            return 1, _along(data, 1 if node.attr("layout") else 0)
+        case ("ReverseSequence", 1):
+            return 1, _along(data, node.attr("time_axis", 0))
+    return None
 
 
 def _padding_mask(draw: Draw) -> np.ndarray:
@@ -202,6 +215,13 @@ def _longest_axis(analysis: Analysis, lengths: Value, draw: Draw) -> int | None:
         if value is not lengths and symbolic and isinstance(length := evaluated(symbolic[-1], draw.sizes), int):
             return length
     return None
+
+
+def _plain_floats(dtype: str, draw: Draw) -> np.ndarray:
+    if draw.is_cautious:
+        return 0.1 + 0.8 * draw.random.random(draw.shape, np.float32)
+    spread = _WIDE_SPREAD if draw.trial == 1 and dtypes.bits(dtype) >= 32 else 1
+    return spread * draw.random.standard_normal(draw.shape, np.float32)
 
 
 def _plain_integers(dtype: str, draw: Draw) -> np.ndarray:

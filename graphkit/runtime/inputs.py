@@ -1,7 +1,7 @@
 """Made-up inputs that a model can run on: sizes for its symbols, and numbers that suit what reads them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -21,20 +21,20 @@ from graphkit.runtime.size_conventions import single_sizes
 from graphkit.runtime.size_fitting import Fitter
 
 
-class _Wish(NamedTuple):
+class _Start(NamedTuple):
     """The sizes to start fitting from, handed out in turn: to the names on a first axis, and to the others."""
 
     leading: tuple[int, ...]
     others: tuple[int, ...]
 
 
-# A rung has a wish for each trial. In the first all sizes differ, so that a swapped axis shows. The later ones are for
-# what inference cannot see: sizes that must be equal, and networks that pool or split a size many times.
-_RUNGS = (
-    (_Wish((2, 3, 9), (5, 7, 4, 6, 8)), _Wish((3, 2, 7), (6, 4, 8, 5, 9)), _Wish((2, 5, 3), (8, 12, 16, 4))),
-    (_Wish((2,), (5,)), _Wish((3,), (6,)), _Wish((8,), (8,))),
-    (_Wish((2,), (32,)), _Wish((2,), (64,)), _Wish((1,), (32,))),
-    (_Wish((1,), (224,)), _Wish((1,), (256,)), _Wish((1,), (1,))),
+# A round has a start for each trial. In the first all sizes differ, so that a swapped axis shows. The later ones are
+# for what inference cannot see: sizes that must be equal, and networks that pool or split a size many times.
+_ROUNDS = (
+    (_Start((2, 3, 9), (5, 7, 4, 6, 8)), _Start((3, 2, 7), (6, 4, 8, 5, 9)), _Start((2, 5, 3), (8, 12, 16, 4))),
+    (_Start((2,), (5,)), _Start((3,), (6,)), _Start((8,), (8,))),
+    (_Start((2,), (32,)), _Start((2,), (64,)), _Start((1,), (32,))),
+    (_Start((1,), (224,)), _Start((1,), (256,)), _Start((1,), (1,))),
 )
 _MAX_EDGE_SIZES = 5
 _WORDS = np.array(["a", "graph", "Kit", "two words", "1", "2.5"], dtype=object)
@@ -68,10 +68,7 @@ class Seeder:
         self._facts = {v: fact for v, fact in self._ports.items() if v.tensor is None and v.name not in given}
         self._names = {dim_param(size): str(symbol(dim_param(size))) for size in dims}
         self._spellings = {name: name for name in self._names.values()} | self._names
-        for port, fact in zip(analysis.document.graph.inputs, declared.values(), strict=False):
-            for written, size in zip(port.type.shape or (), fact.shape or (), strict=False):
-                if isinstance(written, Expr) and isinstance(size, Expr) and size in self._formulas.values():
-                    self._spellings[dim_param(written)] = self._names[dim_param(size)]
+        self._spellings |= self._written_formulas(declared.values())
         self._fixed = self._sizes_in({**hints, **given}) | self._read(sizes)
         self._fitters: dict[tuple[int, ...], Fitter] = {}
         self._flags = [branch_flags(analysis, list(self._facts), trial) for trial in range(3)]
@@ -99,8 +96,8 @@ class Seeder:
             return
         random = np.random.default_rng(seed)
         tried: list[object] = []
-        for rung in filter(None, (*_RUNGS, self._traced_rung())):
-            plans = [self._plan(trial, self._wanted(wish), {}) for trial, wish in enumerate(rung)]
+        for starts in filter(None, (*_ROUNDS, self._traced_round())):
+            plans = [self._plan(trial, self._wanted(start), {}) for trial, start in enumerate(starts)]
             shapes = [plan.shapes for plan in plans]
             if shapes not in tried and not (tried and self._bytes(plans) > MAX_VERIFY_INPUT_BYTES):
                 tried.append(shapes)
@@ -109,7 +106,7 @@ class Seeder:
     def trials(self, seed: int, pinned: Sizes, like: Feeds | None = None) -> list[Feeds]:
         """Three trials with some sizes pinned, and the others fitted around them, from those of `like` if given."""
         pins, known = self._read(pinned), self._sizes_in(like or {})
-        plans = [self._plan(trial, self._wanted(wish) | known, pins) for trial, wish in enumerate(_RUNGS[0])]
+        plans = [self._plan(trial, self._wanted(start) | known, pins) for trial, start in enumerate(_ROUNDS[0])]
         return self._drawn(plans, np.random.default_rng([seed, 1]))
 
     def edges(self, seed: int, like: Feeds) -> list[Feeds]:
@@ -117,23 +114,32 @@ class Seeder:
 
         A healthy model may refuse any of them.
         """
-        known = self._wanted(_RUNGS[0][0]) | self._sizes_in(like)
+        known = self._wanted(_ROUNDS[0][0]) | self._sizes_in(like)
         free = [self._names[text] for text in self.free_sizes]
         # Names of one size are most likely tied, so the first stands for all.
         names = list({known[name]: name for name in reversed(free)}.values())[::-1][:_MAX_EDGE_SIZES]
-        wishes = [(known, {name: 1}) for name in names]
-        wishes += [(dict.fromkeys(known, size), {}) for size in (1, 3) if len(free) > 1]
-        wishes += [(known, {name: 0}) for name in names]
+        requests = [(known, {name: 1}) for name in names]
+        requests += [(dict.fromkeys(known, size), {}) for size in (1, 3) if len(free) > 1]
+        requests += [(known, {name: 0}) for name in names]
         seen: list[object] = [{value: getattr(like.get(value.name), "shape", None) for value in self._facts}]
         plans: list[_Plan] = []
         for trial in (0, 1) if self._flags[0] else (0,):
-            for wanted, pins in wishes:
+            for wanted, pins in requests:
                 plan = self._plan(trial, wanted, pins, is_optional=True)
                 if plan.is_sound and plan.shapes not in seen and self._bytes([*plans, plan]) <= MAX_VERIFY_INPUT_BYTES:
                     seen.append(plan.shapes)
                     plans.append(plan)
             del seen[1:]
         return self._drawn(plans, np.random.default_rng([seed, 2]))
+
+    def _written_formulas(self, facts: Iterable[Fact]) -> dict[str, str]:
+        """The symbol of each formula, by the text that the file has for it."""
+        return {
+            dim_param(written): self._names[dim_param(size)]
+            for port, fact in zip(self._analysis.document.graph.inputs, facts, strict=False)
+            for written, size in zip(port.type.shape or (), fact.shape or (), strict=False)
+            if isinstance(written, Expr) and isinstance(size, Expr) and size in self._formulas.values()
+        }
 
     def _read(self, sizes: Sizes) -> dict[str, int]:
         if not isinstance(sizes, Mapping):
@@ -157,16 +163,16 @@ class Seeder:
                     sizes.setdefault(str(size), number)
         return sizes
 
-    def _traced_rung(self) -> tuple[_Wish, ...]:
+    def _traced_round(self) -> tuple[_Start, ...]:
         """A traced model may run only at the sizes that it was traced with, which its Reshapes then spell out."""
         reshapes = (node for node in self._analysis.wiring.nodes() if node.op == "Reshape" and len(node.inputs) > 1)
         targets = (self._analysis.inputs(node)[1].items or () for node in reshapes)
         sizes = dict.fromkeys(size for target in targets for size in target[1:] if isinstance(size, int) and size > 1)
-        return tuple(_Wish((2,), (size,)) for size in list(sizes)[:3])
+        return tuple(_Start((2,), (size,)) for size in list(sizes)[:3])
 
-    def _wanted(self, wish: _Wish) -> dict[str, int]:
+    def _wanted(self, start: _Start) -> dict[str, int]:
         sizes: dict[str, int] = {}
-        leading, others = cycle(wish.leading), cycle(wish.others)
+        leading, others = cycle(start.leading), cycle(start.others)
         for fact in self._ports.values():
             for axis, size in enumerate(fact.shape or ()):
                 if isinstance(size, Expr) and str(size) not in sizes:

@@ -17,13 +17,13 @@ def endless_loop(analysis: Analysis, feeds: Feeds) -> str:
     for scope in wiring.scopes:
         owner = scope.owner
         if owner is not None and owner.op == "Loop" and scope.parent in trips:
-            trips[scope] = trips[scope.parent] * _certain_trips(analysis, owner, feeds)
+            trips[scope] = trips[scope.parent] * _least_trips(analysis, owner, feeds)
             if trips[scope] > MAX_VERIFY_LOOP_TRIPS:
                 return f"{owner.label} makes more than {MAX_VERIFY_LOOP_TRIPS:,} trips"
     return ""
 
 
-def _certain_trips(analysis: Analysis, loop: Node, feeds: Feeds) -> float:
+def _least_trips(analysis: Analysis, loop: Node, feeds: Feeds) -> float:
     count, condition, *_ = (*analysis.wiring.reads[loop], None, None)
     body = analysis.wiring.children[loop][0]
     if not body.results or not (condition is None or _number(analysis, condition, feeds)):

@@ -45,7 +45,7 @@ class Constraint:
     _costs: dict[tuple[int, ...], int] = field(default_factory=dict)
 
     def cost(self, sizes: Sizes) -> int:
-        """0 if the node is content. A refusal costs more for each size that is off, which guides a search."""
+        """0 if the node accepts the sizes. A refusal costs more for each size that is off, which guides a search."""
         key = tuple(sizes[name] for name in self.names)
         if key not in self._costs:
             cost = sum(isinstance(n := evaluated(size, sizes), int) and n < 1 for size in self.filled)
@@ -67,7 +67,7 @@ def constraints_of(analysis: Analysis, symbols: frozenset[str]) -> list[Constrai
     faulty = {conflict.node for conflict in analysis.conflicts}
     found: dict[object, Constraint | None] = {}
     aliases: dict[Expr, Dim] = {}
-    for node in _certain_nodes(analysis, analysis.wiring.main):
+    for node in _executed_nodes(analysis, analysis.wiring.main):
         if node not in faulty and node not in analysis.wiring.children:
             key = (node.domain, node.op, node.attributes, tuple(analysis.inputs(node)), len(node.outputs))
             _note_aliases(analysis, node, aliases)
@@ -88,13 +88,13 @@ def _note_aliases(analysis: Analysis, node: Node, aliases: dict[Expr, Dim]) -> N
                 aliases.setdefault(size, aliases.get(symbolic[0], symbolic[0]))
 
 
-def _certain_nodes(analysis: Analysis, scope: Scope) -> Iterator[Node]:
+def _executed_nodes(analysis: Analysis, scope: Scope) -> Iterator[Node]:
     for node in scope.order:
         yield node
         if node.op == "If" and node.inputs and isinstance(truth := scalar_of(analysis.inputs(node)[0]), int | float):
             for body in analysis.wiring.children.get(node, ()):
                 if body.attribute == ("then_branch" if truth else "else_branch"):
-                    yield from _certain_nodes(analysis, body)
+                    yield from _executed_nodes(analysis, body)
 
 
 def constraint_of(
@@ -136,16 +136,19 @@ def _paired_sizes(node: Node, operands: Sequence[Fact], results: Sequence[Fact])
         yield shapes[0][0 if node.attr("transA") else 1], shapes[1][1 if node.attr("transB") else 0]
     elif node.op == "MatMul" and len(shapes) == 2 and all(shapes):
         yield shapes[0][-1], shapes[1][-2:][0]
-        yield from _broadcast_pairs([shape[:-2] for shape in shapes])
-    elif node.op == "Expand" and len(operands) == 2:
-        yield from _broadcast_pairs(
-            [shapes[0], [n if isinstance(n, int | Expr) else 1 for n in operands[1].items or ()]]
-        )
-    elif node.op in BROADCASTING and legacy_axis(node) is None:
-        yield from _broadcast_pairs(shapes)
+    yield from _broadcast_pairs(_broadcast_shapes(node, operands, shapes))
+
+
+def _broadcast_shapes(node: Node, operands: Sequence[Fact], shapes: Sequence[Sequence[Dim]]) -> Sequence[Sequence[Dim]]:
+    """What the node broadcasts together. `shapes` are those of the operands that have one."""
+    if node.op == "MatMul" and len(shapes) == 2:
+        return [shape[:-2] for shape in shapes]
+    if node.op == "Expand" and len(operands) == 2:
+        return [shapes[0], [n if isinstance(n, int | Expr) else 1 for n in operands[1].items or ()]]
+    return shapes if node.op in BROADCASTING and legacy_axis(node) is None else []
 
 
 def _broadcast_pairs(shapes: Sequence[Sequence[Dim]]) -> Iterator[tuple[Dim, Dim]]:
-    for axis in range(1, max(map(len, shapes)) + 1):
+    for axis in range(1, max(map(len, shapes), default=0) + 1):
         sizes = [shape[-axis] for shape in shapes if len(shape) >= axis and shape[-axis] not in (1, None)]
         yield from ((sizes[0], size) for size in sizes[1:])

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Value, dtypes
+from graphkit.ir import Dim, Expr, Value, dtypes
 
 _CACHE_NAME = re.compile(r"past|cache", re.IGNORECASE)
 
@@ -12,13 +12,7 @@ _CACHE_NAME = re.compile(r"past|cache", re.IGNORECASE)
 def customary_sizes(analysis: Analysis) -> dict[Expr, Expr]:
     """A decoder's mask has a column for each cached token and each new one."""
     shapes = {value: analysis.fact(value).shape or () for value in analysis.wiring.main.inputs if value.tensor is None}
-    counts = Counter(size for shape in shapes.values() for size in shape)
-    columns = [
-        shape[-1]
-        for value, shape in shapes.items()
-        if len(shape) > 1 and isinstance(shape[-1], Expr) and counts[shape[-1]] == 1 and _may_be_mask(analysis, value)
-    ]
-    if not columns:
+    if not (columns := _mask_columns(analysis, shapes)):
         return {}
     # Those on a first axis are batches.
     lengths = {
@@ -37,6 +31,16 @@ def single_sizes(analysis: Analysis) -> list[str]:
             sizes = (analysis.inputs(node)[0].shape or ())[:2]
             return [] if 1 in sizes else [str(size) for size in sizes if isinstance(size, Expr)]
     return []
+
+
+def _mask_columns(analysis: Analysis, shapes: dict[Value, tuple[Dim, ...]]) -> list[Expr]:
+    """The last sizes of possible masks, where no other axis has that size."""
+    counts = Counter(size for shape in shapes.values() for size in shape)
+    return [
+        shape[-1]
+        for value, shape in shapes.items()
+        if len(shape) > 1 and isinstance(shape[-1], Expr) and counts[shape[-1]] == 1 and _may_be_mask(analysis, value)
+    ]
 
 
 def _may_be_mask(analysis: Analysis, value: Value) -> bool:

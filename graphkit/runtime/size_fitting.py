@@ -88,7 +88,7 @@ class Fitter:
         self.analysis, self._symbols, self._formulas = analysis, symbols, formulas
         self._constraints = constraints_of(analysis, frozenset(symbols)) if symbols else []
         self._gaps = list(dict.fromkeys(gap for constraint in self._constraints for gap in constraint.gaps))
-        self._customs = customary_sizes(analysis) if symbols else {}
+        self._conventions = customary_sizes(analysis) if symbols else {}
         self._shapes = {analysis.fact(value).shape or () for value in analysis.wiring.main.inputs}
         self._spare_visits = _MAX_NODE_VISITS
         self._conflicts: dict[tuple[int, ...], list[int]] = {}
@@ -112,8 +112,8 @@ class Fitter:
             for gap in self._gaps:
                 equations.add(gap)
             tied = {name for size in equations.solved.values() if isinstance(size, Expr) for name in size.names}
-            # Custom, and then the file's formulas, decide what the graph leaves open.
-            guesses = [(name, size) for name, size in self._customs.items() if str(name) not in tied]
+            # Convention, and then the file's formulas, decide what the graph leaves open.
+            guesses = [(name, size) for name, size in self._conventions.items() if str(name) not in tied]
             for name, size in (*guesses, *self._formulas.items()):
                 if isinstance(difference := name - size, Expr):
                     equations.add(difference, None if str(name) in pinned else str(name))
@@ -121,7 +121,7 @@ class Fitter:
 
     def _search(self, equations: _Equations, wanted: Sizes, pinned: Sizes, checks: int) -> Fit:
         free = {name: wanted[name] for name in self._symbols if name not in equations.solved}
-        search = _Search(equations, free, self._elements, checks)
+        search = _HillClimb(equations, free, self._elements, checks)
         least = REFUSAL_COST if 0 in pinned.values() else 1  # An empty input is meant to give empty results.
         constraints = list(self._constraints)
         for _ in range(_MAX_STEPS):
@@ -174,7 +174,7 @@ class Fitter:
         return nodes - {conflict.node for conflict in analysis.conflicts}
 
 
-class _Search:
+class _HillClimb:
     """Moves the free sizes downhill, one or a few at a time."""
 
     def __init__(

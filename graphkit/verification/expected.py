@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
@@ -30,6 +30,8 @@ from graphkit.verification.submodels import with_outputs
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
 from graphkit.verification.user_arrays import read_expected
 
+Rows: TypeAlias = dict[Value, Closeness]
+
 
 def against_expected(
     before: Analysis,
@@ -42,45 +44,48 @@ def against_expected(
 ) -> Verification:
     """`after` is an ONNX model. `before` only lends its names for the ports."""
     sets, wanted = _read(before, after, inputs, expected)
-    main, paths = after.wiring.main, Dataflow(after)
-    document = with_outputs(after, (value for arrays in wanted for value in arrays))
-    shown = dict.fromkeys(value for arrays in wanted for value in arrays if value not in main.results)
-    places = {value: place for place, value in enumerate([*main.results, *shown])}
-    values = [value for value in places if any(value in arrays for arrays in wanted)]
-    tolerances = {value: replace(tolerance, precision=paths.precision(value)) for value in values}
-    randomness = Randomness(paths, values)
-    with staged(document, runtime) as model:
+    paths, returned = Dataflow(after), after.wiring.main.results
+    given = dict.fromkeys(value for arrays in wanted for value in arrays)
+    shown = [*returned, *(value for value in given if value not in returned)]
+    places = {value: place for place, value in enumerate(shown)}
+    tolerances = {value: replace(tolerance, precision=paths.precision(value)) for value in places if value in given}
+    randomness = Randomness(paths, list(tolerances))
+    with staged(with_outputs(after, shown), runtime) as model:
         results = results_of(after, model, sets, timeout)
         if failed := next((result for result in results if result.run is None), None):
             raise NotCompared(f"the second model cannot be run ({failed.why_not()})", refused=not failed.hit_limit)
         varying = randomness.varying(model, sets[0], results[0], places, timeout)
     found = [_rows(arrays, result, places, tolerances) for arrays, result in zip(wanted, results, strict=True)]
-    rows = {value: combined([own[value] for own in found if value in own]) for value in values}
+    rows = {value: combined([own[value] for own in found if value in own]) for value in tolerances}
     rows |= {value: as_random(rows[value], value in varying) for value in randomness.reached}
+    verification = _concluded(before, after, rows, results, tolerances)
+    return replace(verification, **_divergence(after, sets, found, rows))
+
+
+def _concluded(
+    before: Analysis, after: Analysis, rows: Rows, results: list[Result], tolerances: dict[Value, Tolerance]
+) -> Verification:
+    runtime, returned = results[0].chosen, after.wiring.main.results
     refusal = next((result.refusal for result in results if result.refusal), None)
-    unchecked = [value for value in main.results if value not in rows]
     gaps = [f"only by the reference, as {runtime.name} refuses the model ({refusal.message})"] if refusal else []
-    gaps += ["expected= holds none of the model's outputs"] * (len(unchecked) == len(main.results))
+    unchecked = [value for value in returned if value not in rows]
+    if len(unchecked) == len(returned):
+        gaps.append("expected= holds none of the model's outputs")
     outputs = tuple(OutputResult.of(value.name, row) for value, row in rows.items())
-    status, finding = conclusion(outputs, gaps, "the outputs given", len(sets))
+    status, finding = conclusion(outputs, gaps, "the outputs given", len(results))
+    warning = does_not_run(runtime) if refusal else ""
     caveats = tuple(map(sentence, _caveats(unchecked, tolerances)))
-    verification = Verification(
-        before,
-        after,
-        status,
-        finding,
-        "expected",
-        outputs,
-        sets[0],
-        warning=does_not_run(runtime) if refusal else "",
-        caveats=caveats,
-    )
+    return Verification(before, after, status, finding, "expected", outputs, warning=warning, caveats=caveats)
+
+
+def _divergence(after: Analysis, sets: list[Feeds], found: list[Rows], rows: Rows) -> dict[str, Any]:
+    """Fields for the first set of inputs with a wrong value, and the earliest such; else for the first set."""
     for feeds, own in zip(sets, found, strict=True):
         if wrong := [value for value, row in own.items() if row.status == rows[value].status == "different"]:
-            order = {node: place for place, node in enumerate(main.order)}
+            order = {node: place for place, node in enumerate(after.wiring.main.order)}
             first = min(wrong, key=lambda value: order[value.producer] if value.producer else -1)
-            return replace(verification, inputs=feeds, **located(first))
-    return verification
+            return {"inputs": feeds, **located(first)}
+    return {"inputs": sets[0]}
 
 
 def _read(before: Analysis, after: Analysis, inputs: Any, expected: Any) -> tuple[list[Feeds], list[dict[Value, Any]]]:
@@ -103,7 +108,7 @@ def _read(before: Analysis, after: Analysis, inputs: Any, expected: Any) -> tupl
 
 def _rows(
     wanted: dict[Value, Any], result: Result, places: dict[Value, int], tolerances: dict[Value, Tolerance]
-) -> dict[Value, Closeness]:
+) -> Rows:
     assert result.run is not None
     outputs = result.run.outputs
     return {v: closeness(want, outputs[places[v]], tolerances[v], same_dtype=False) for v, want in wanted.items()}

@@ -57,7 +57,7 @@ class Watcher:
         self._outer = {node: found for node, found in operands.items() if wiring.scope_of[node] is wiring.main}
         inner = {node: list(found) for node, found in operands.items() if node not in self._outer}
         self._before = Prefix(analysis, (v for found in self._outer.values() for v in found.values()), stack, timeout)
-        written = (value for node in _hosts(paths, inner) for value in wiring.writes[node] if value)
+        written = (value for node in _hosts(wiring, inner) for value in wiring.writes[node] if value)
         self._around = Prefix(analysis, written, stack, timeout)
         nodes = Wiring(self._around.document).nodes() if inner else ()
         self._rows = {row: node for row, node in enumerate(nodes) if node in inner}
@@ -96,13 +96,9 @@ def _trace(path: str, trials: list[Feeds], places: dict[int, list[int]]) -> list
     return trace_operands(path, trials, places)
 
 
-def _hosts(paths: Dataflow, inner: Iterable[Node]) -> list[Node]:
+def _hosts(wiring: Wiring, inner: Iterable[Node]) -> list[Node]:
     """The main graph's nodes inside which the others may run."""
-    wiring, hosts = paths.analysis.wiring, dict[Node | None, None]()
-    for scope in dict.fromkeys(wiring.scope_of[node] for node in inner):
-        if scope.function is not None:
-            return [node for node in wiring.main.order if node in wiring.children or wiring.callee(node)]
-        while scope.parent is not None and scope.parent is not wiring.main:
-            scope = scope.parent
-        hosts[scope.owner] = None
-    return [node for node in hosts if node is not None]
+    scopes = dict.fromkeys(wiring.scope_of[node] for node in inner)
+    if any(scope.function for scope in scopes):
+        return [node for node in wiring.main.order if node in wiring.children or wiring.callee(node)]
+    return [top.owner for scope in scopes for top in scope.outwards() if top.parent is wiring.main and top.owner]

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Fact, Node, Value, Wiring, dtypes
-from graphkit.ops.traits import SHAPE_READERS
+from graphkit.ir.traversal import Stop, ancestors
+from graphkit.ops.traits import is_shape_result
 from graphkit.rewrite.finding import Finding
 from graphkit.runtime.base import Failure
 
@@ -15,6 +16,7 @@ _QUOTED = re.compile(r"""(?=\(([^()]+)\)|'([^']+)'|"([^"]+)")""")
 _READS_SETTINGS = frozenset(
     {"Resize", "Upsample", "Range", "OneHot", "NonMaxSuppression", "Dropout", "RoiAlign", "MaxRoiPool", "Compress"}
 )
+_CONDITION_COUNTS = {"If": 1, "Loop": 2}
 _OF_SIZES = re.compile(
     r"shape|size|dim|len(gth)?\b|rank|ax[ie]s|broadcast|ind(ex|ices)|range|bound|empty|zero|match|equal|divi|batch|\d",
     re.IGNORECASE,
@@ -22,8 +24,9 @@ _OF_SIZES = re.compile(
 _UNSUPPORTED = re.compile(r"support|not implemented", re.IGNORECASE)
 
 
-def culprit(wiring: Wiring, nodes: list[Node], message: str) -> Node | None:
+def failing_node(wiring: Wiring, message: str) -> Node | None:
     """The innermost node that the message names; else the one behind a value, or the only one of an operator, in it."""
+    nodes = list(wiring.nodes())
     if rows := [int(row) for row in MARKER.findall(message) if int(row) < len(nodes)]:
         return nodes[rows[-1]]
     words = ["".join(groups) for groups in _QUOTED.findall(message)]
@@ -36,35 +39,17 @@ def culprit(wiring: Wiring, nodes: list[Node], message: str) -> Node | None:
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _upstream(wiring: Wiring, starts: list[Value], *, through_shapes: bool) -> list[Value]:
-    reached, seen = list(starts), set(starts)
-    for value in reached:
-        node = value.producer or value.scope.owner
-        if node is not None and (through_shapes or node.op not in SHAPE_READERS):
-            operands = [operand for operand in dict.fromkeys(wiring.needs(node)) if operand not in seen]
-            seen.update(operands)
-            reached += operands
-    return reached
-
-
 def is_explained(wiring: Wiring, node: Node | None, findings: Sequence[Finding]) -> bool:
     """An error explains a refusal at its own node and at all that follow from it; one about the whole model, any."""
     errors = [found for found in findings if found.severity == "error"]
     if node is None or not errors or any(not found.uids for found in errors):
         return bool(errors)
-    involved = [
-        node,
-        *(value.producer or value.scope.owner for value in _upstream(wiring, wiring.needs(node), through_shapes=True)),
-    ]
-    involved += [inner for _, body in node.subgraphs() for graph in body.walk() for inner in graph.nodes]
-    involved.append(wiring.scope_of[node].owner)
-    uids = {other.uid for other in involved if other}
-    in_function = wiring.scope_of[node].function is not None or any(
-        f.name == node.op for f in wiring.document.functions
-    )
-    return in_function or any(
-        uids.intersection(found.uids) or set(node.outputs) & set(found.values) for found in errors
-    )
+    if wiring.scope_of[node].function or wiring.callee(node):
+        return True
+    upstream = (value.producer or value.scope.owner for value in ancestors(wiring, wiring.needs(node), deep=True))
+    nested = (inner for _, body in node.subgraphs() for graph in body.walk() for inner in graph.nodes)
+    uids = {other.uid for other in (node, wiring.scope_of[node].owner, *upstream, *nested) if other}
+    return any(uids.intersection(found.uids) or set(node.outputs) & set(found.values) for found in errors)
 
 
 def seeded_cause(narrowed: Analysis, given: Collection[str], node: Node | None, failures: Sequence[Failure]) -> str:
@@ -76,34 +61,37 @@ def seeded_cause(narrowed: Analysis, given: Collection[str], node: Node | None, 
     seeded = [value for value in wiring.main.inputs if value.tensor is None and value.name not in given]
     if not seeded or any(found.node is node and found.severity == "error" for found in narrowed.conflicts if node):
         return ""
-
-    def source(values: list[Value], *, through_shapes: bool) -> list[Value]:
-        reached = set(_upstream(wiring, values, through_shapes=through_shapes))
-        # What a function is called with is not followed.
-        in_function = any(value.scope.function is not None and value.origin == "input" for value in reached)
-        return [value for value in seeded if in_function or value in reached]
-
     nodes = [node] if node else list(wiring.nodes())
     steering = [value for one in nodes for value in _steering_operands(narrowed, one)]
-    if sources := source(steering, through_shapes=False):
+    if sources := _sources(wiring, steering, seeded, stop=is_shape_result):
         return f"the numbers made up for {sources[0].name!r}"
-    operands = [value for one in nodes for value in (*wiring.reads[one], *_conditions(wiring, one)) if value]
-    unsettled = [value for value in operands if not _is_settled(narrowed.fact(value))]
-    sources = source(unsettled, through_shapes=True)
-    if not sources or (_is_regardless_of_sizes(failures) and all(narrowed.fact(v).shape is not None for v in sources)):
+    return _cause_in_sizes(narrowed, nodes, seeded, failures)
+
+
+def _cause_in_sizes(analysis: Analysis, nodes: list[Node], seeded: list[Value], failures: Sequence[Failure]) -> str:
+    """The seeded sizes, or the numbers that decide sizes, on which the nodes' operands depend."""
+    wiring = analysis.wiring
+    operands = [value for node in nodes for value in (*wiring.reads[node], *_conditions(wiring, node)) if value]
+    sources = _sources(wiring, [value for value in operands if not _is_settled(analysis.fact(value))], seeded)
+    if not sources or (_is_regardless_of_sizes(failures) and all(analysis.fact(v).shape is not None for v in sources)):
         return ""
-    if sized := [value for value in sources if not _has_fixed_shape(narrowed.fact(value))]:
+    if sized := [value for value in sources if not _has_fixed_shape(analysis.fact(value))]:
         return f"the sizes made up for {sized[0].name!r}"
     return f"the numbers made up for {sources[0].name!r}"
 
 
+def _sources(wiring: Wiring, values: list[Value], seeded: list[Value], stop: Stop | None = None) -> list[Value]:
+    """The seeded inputs behind the values. Behind a function's input, any may decide whether it is called."""
+    reached = ancestors(wiring, values, stop=stop, deep=True)
+    functions = {value.scope.function for value in values if value.scope.function}
+    in_function = any(value.scope.function in functions and value.origin == "input" for value in reached)
+    return [value for value in seeded if in_function or value in reached]
+
+
 def _conditions(wiring: Wiring, node: Node) -> list[Value]:
     """What decides whether, and how often, the node runs."""
-    found: list[Value] = []
-    while (owner := wiring.scope_of[node].owner) is not None:
-        found += filter(None, wiring.reads[owner][: {"If": 1, "Loop": 2}.get(owner.op, 0)])
-        node = owner
-    return found
+    owners = [scope.owner for scope in wiring.scope_of[node].outwards() if scope.owner]
+    return [value for owner in owners for value in wiring.reads[owner][: _CONDITION_COUNTS.get(owner.op, 0)] if value]
 
 
 def _steering_operands(analysis: Analysis, node: Node) -> list[Value]:

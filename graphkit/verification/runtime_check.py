@@ -20,7 +20,7 @@ from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.size_constraints import Sizes
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, StagedModel, staged
-from graphkit.verification.runtime_causes import MARKER, culprit, is_explained, seeded_cause
+from graphkit.verification.runtime_causes import MARKER, failing_node, is_explained, seeded_cause
 
 REFUSED = code("runtime-refusal", "onnxruntime refuses to load or run the model, and no other finding says why.")
 OPTIMISER = code("runtime-optimisation", "onnxruntime fails on the model only with its graph optimisations on.")
@@ -45,7 +45,7 @@ def try_in_runtime(
     """
     if not analysis.document.is_onnx:
         return _try_lowered(analysis, findings, inputs, sizes, timeout)
-    trials = [_Trial(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
+    trials = [_RuntimeCheck(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
     with staged(_marked(analysis.wiring)) as model:
         return list(dict.fromkeys(found for trial in trials for found in trial.findings(model, findings)))
 
@@ -85,7 +85,7 @@ def _marked(wiring: Wiring) -> Document:
     return apply_patches(wiring.document, patches)
 
 
-class _Trial:
+class _RuntimeCheck:
     """The model on one set of given inputs, which may be empty."""
 
     def __init__(self, analysis: Analysis, given: Feeds, sizes: Sizes, timeout: float) -> None:
@@ -105,7 +105,7 @@ class _Trial:
         runs, plain = self._attempt(model, again, optimize=False)
         optimiser_only = bool(runs) or (bool(obstacle) and plain[0].stage == "run")
         failures = failures if optimiser_only or plain[0].stage == "limit" else plain
-        node = culprit(self._analysis.wiring, list(self._analysis.wiring.nodes()), failures[0].message)
+        node = failing_node(self._analysis.wiring, failures[0].message)
         if not optimiser_only and is_explained(self._analysis.wiring, node, known):
             return []
         return [self._refusal(node, failures, optimiser_only)]

@@ -9,7 +9,9 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.formats import load_document
-from graphkit.ir import Tensor, Value, Wiring
+from graphkit.ir import Value, Wiring
+from graphkit.ir.traversal import descendants
+from graphkit.ops.traits import is_shape_result
 from graphkit.runtime.base import Feeds, Probe, Run
 from graphkit.runtime.reference.interpreter import Interpreter
 
@@ -45,7 +47,7 @@ class Evaluator:
                     return whole
         return None
 
-    def _joined_run(self, runs: list[Run], per_sample: set[Value | None], copies: int) -> Run | None:
+    def _joined_run(self, runs: list[Run], per_sample: set[Value], copies: int) -> Run | None:
         main, nodes = self._wiring.main, self._wiring.main.graph.nodes
         outputs = [
             _joined(parts, copies) if value in per_sample else parts[0]
@@ -71,13 +73,10 @@ def _batched_inputs(wiring: Wiring, feeds: Feeds) -> list[str]:
     ]
 
 
-def _fed_by(wiring: Wiring, inputs: list[str]) -> set[Value | None]:
+def _fed_by(wiring: Wiring, inputs: list[str]) -> set[Value]:
     """The main graph's values that the numbers of these inputs reach; a shape does not run along the batch."""
-    reached: set[Value | None] = {value for value in wiring.main.inputs if value.name in inputs}
-    for node in wiring.main.order:
-        if node.op not in ("Shape", "Size") and not reached.isdisjoint(wiring.needs(node)):
-            reached.update(wiring.writes[node])
-    return reached
+    reached = descendants(wiring, (value for value in wiring.main.inputs if value.name in inputs), stop=is_shape_result)
+    return {value for value in reached if not is_shape_result(value)}
 
 
 def _built_in_batches(wiring: Wiring) -> list[int]:
@@ -85,8 +84,8 @@ def _built_in_batches(wiring: Wiring) -> list[int]:
     sizes = {1: None}
     for node in wiring.nodes():
         target = wiring.reads[node][1] if node.op == "Reshape" and len(node.inputs) > 1 else None
-        tensor = target and (target.producer.attr("value") if target.producer else target.tensor)
-        if isinstance(tensor, Tensor) and tensor.dtype in ("int32", "int64") and tensor.size and not tensor.problem():
+        tensor = target and target.constant
+        if tensor and tensor.dtype in ("int32", "int64") and tensor.size and not tensor.problem():
             sizes[int(tensor.numpy().flat[0])] = None
     return [size for size in sizes if 0 < size <= _MAX_BUILT_IN_BATCH][:_BATCHES_TRIED]
 

@@ -11,6 +11,7 @@ import onnx
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Attribute, Node, Scope, Value, Wiring, dtypes
+from graphkit.ir.traversal import ancestors, producers
 from graphkit.limits import MAX_NESTING, MAX_VERIFY_LOOP_TRIPS
 from graphkit.runtime.backends.onnxruntime import plain_message
 from graphkit.runtime.base import Feeds, Probe, Run
@@ -24,11 +25,7 @@ class Interpreter:
         self._wiring = wiring
         nodes = list(wiring.nodes())
         self._probed = {wiring.writes[nodes[row]][position]: (row, position) for row, position in probes}
-        self._functions = {
-            (scope.function.domain, scope.function.name, scope.function.overload): scope
-            for scope in wiring.scopes
-            if scope.function and scope.parent is None
-        }
+        self._needed = {scope: _needed_nodes(wiring, scope) for scope in wiring.scopes}
         self._default_opset = wiring.document.opsets.get("") or _likely_opset(wiring)
         self._values: dict[Value, Any] = {}
         self._seen: dict[Probe, list[Any]] = {}
@@ -39,8 +36,7 @@ class Interpreter:
         main = self._wiring.main
         self._values, self._seen, self._call_attributes, self._trips = {}, {}, [], 0
         self._values.update((value, feeds[value.name]) for value in main.inputs if value.name in feeds)
-        # Nodes that no output needs are skipped, as their faults change no result.
-        needed = self._needed(main)
+        needed = self._needed[main]
         uses = Counter(value for node in needed for value in self._wiring.needs(node))
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for node in needed:
@@ -50,14 +46,6 @@ class Interpreter:
                     if not uses[value] and not value.returned:
                         self._values.pop(value, None)
         return Run([self._read(value) for value in main.results], self._seen)
-
-    def _needed(self, scope: Scope) -> list[Node]:
-        wanted, needed = {value.producer for value in scope.results}, []
-        for node in reversed(scope.order):
-            if node in wanted:
-                needed.append(node)
-                wanted.update(value.producer for value in self._wiring.needs(node))
-        return needed[::-1]
 
     def _read(self, value: Value) -> Any:
         if value not in self._values:
@@ -71,7 +59,7 @@ class Interpreter:
         if len(arguments) > len(scope.inputs):
             raise GraphkitError(f"{scope.path} takes {len(scope.inputs)} inputs, not {len(arguments)}")
         self._values.update(zip(scope.inputs, arguments, strict=False))
-        for node in self._needed(scope):
+        for node in self._needed[scope]:
             self._evaluate(node)
         return [self._read(value) for value in scope.results]
 
@@ -95,8 +83,8 @@ class Interpreter:
 
     def _compute(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         bound = self._with_call_attributes(node)
-        if function := self._functions.get((node.domain, node.op, node.detail("overload"))):
-            return self._call_function(function, bound, operands)
+        if function := self._wiring.callee(node):
+            return self._call_function(self._wiring.bodies[function], bound, operands)
         opset = self._wiring.opset(node) or (1 if node.domain else self._default_opset)
         if bodies := {scope.attribute: scope for scope in self._wiring.children.get(node, ())}:
             match node.domain, node.op:
@@ -187,6 +175,12 @@ class Interpreter:
             for index in range(len(operands[0]))
         ]
         return [[row[column] for row in rows] for column in range(len(body.results))]
+
+
+def _needed_nodes(wiring: Wiring, scope: Scope) -> list[Node]:
+    """Nodes that no output needs are skipped, as their faults change no result."""
+    needed = producers(ancestors(wiring, scope.results, stop=lambda value: value.scope is not scope))
+    return [node for node in scope.order if node in needed]
 
 
 def _stacked(body: Scope, rows: list[list[Any]], skipped: int) -> list[np.ndarray]:

@@ -19,6 +19,13 @@ _CHOICES_BY_OPERATOR: dict[str, dict[str, tuple[str, ...]]] = {
     "DepthToSpace": {"mode": ("DCR", "CRD")},
     "Resize": {"nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")},
 }
+# The opset that changed an operator's defaults, and what they were before.
+_OLD_DEFAULTS: dict[str, tuple[int, dict[str, Any]]] = {
+    "Concat": (4, {"axis": 1}),
+    "Selu": (6, {"alpha": 1.6732, "gamma": 1.0507}),
+    "RoiAlign": (16, {"coordinate_transformation_mode": "output_half_pixel"}),
+}
+_DROPPED_ATTRIBUTES = {"Gemm": ("broadcast",), "BatchNormalization": ("is_test", "spatial")}
 
 
 def refuse_unknown_choices(op: str, attributes: dict[str, Any]) -> None:
@@ -27,58 +34,61 @@ def refuse_unknown_choices(op: str, attributes: dict[str, Any]) -> None:
             raise ValueError(f"the meaning of {name}={attributes[name]!r} is unknown")
 
 
-def restate(
-    op: str, opset: int, operands: list[Any], attributes: dict[str, Any], outputs: int
-) -> tuple[str, list[Any], dict[str, Any]]:
-    """Edits `operands` and `attributes` in place. Attributes that merely became inputs are left to the caller."""
+def restate(op: str, opset: int, operands: list[Any], attributes: dict[str, Any], outputs: int) -> str:
+    """Edits `operands` and `attributes` in place, and gives the operator's present name.
+
+    Attributes that merely became inputs are left to the caller.
+    """
     if op in _ELEMENTWISE:
         broadcast, axis = attributes.pop("broadcast", 0), attributes.pop("axis", None)
         if axis is not None and (broadcast or opset > 6):
             operands[1] = aligned_at(operands[1], axis, operands[0].ndim)
+    changed, defaults = _OLD_DEFAULTS.get(op, (0, {}))
+    if opset < changed:
+        attributes.update(defaults | attributes)
+    for name in _DROPPED_ATTRIBUTES.get(op, ()):
+        attributes.pop(name, None)
+    _restate_attributes(op, opset, operands, attributes, outputs)
+    _restate_operands(op, opset, operands)
+    return "ScatterElements" if op == "Scatter" else op
+
+
+def _restate_attributes(op: str, opset: int, operands: list[Any], attributes: dict[str, Any], outputs: int) -> None:
     match op:
-        case "Gemm":
-            attributes.pop("broadcast", None)
-        case "PRelu" if opset < 7 and operands[1].ndim == 1 and operands[1].shape == operands[0].shape[1:2]:
-            operands[1] = aligned_at(operands[1], 1, operands[0].ndim)
-        case "Concat" if opset < 4:
-            attributes.setdefault("axis", 1)
         case "Cast" if isinstance(attributes.get("to"), str):
             attributes["to"] = onnx.TensorProto.DataType.Value(attributes["to"].upper())
-        case "Selu" if opset < 6:
-            attributes = {"alpha": 1.6732, "gamma": 1.0507, **attributes}
         case "Split" if "split" not in attributes and all(operand is None for operand in operands[1:]):
             attributes.setdefault("num_outputs", outputs)
-        case "Tile" if len(operands) == 3:
-            repeats = np.ones(operands[0].ndim, np.int64)
-            repeats[int(operands[2].item())] = operands[1].item()
-            operands[1:] = [repeats]
         case "LpPool" | "GlobalLpPool" if "p" in attributes:
             attributes["p"] = int(attributes["p"])
-        case "RoiAlign" if opset < 16:
-            attributes.setdefault("coordinate_transformation_mode", "output_half_pixel")
         case "GridSample" if opset >= 20 and attributes.get("mode") in _GRID_MODES:
             attributes["mode"] = _GRID_MODES[attributes["mode"]]
-        case "GroupNormalization" if len(operands[1]) != operands[0].shape[1]:
-            operands[1:] = [np.repeat(item, operands[0].shape[1] // len(item)) for item in operands[1:]]
         case "RNN" | "GRU" | "LSTM" if "activations" in attributes:
             names = tuple(_ACTIVATIONS.get(name.lower(), name) for name in attributes["activations"])
             for_one_direction = len(names) == {"RNN": 1, "GRU": 2, "LSTM": 3}[op]
             attributes["activations"] = names * (len(operands[1]) if for_one_direction else 1)
-        case "BatchNormalization":
-            attributes = {name: value for name, value in attributes.items() if name not in ("is_test", "spatial")}
-        case "Scatter":
-            op = "ScatterElements"
-        case "Expand":
-            # As in PyTorch, -1 keeps the size.
-            operands[1] = np.where(operands[1] == -1, 1, operands[1])
         case "ConstantOfShape" if "value" in attributes:
             value = attributes["value"]
             attributes["value"] = np.asarray(value, np.float32 if isinstance(value, float) else None).reshape(1)
+
+
+def _restate_operands(op: str, opset: int, operands: list[Any]) -> None:
+    match op:
+        case "PRelu" if opset < 7 and operands[1].ndim == 1 and operands[1].shape == operands[0].shape[1:2]:
+            operands[1] = aligned_at(operands[1], 1, operands[0].ndim)
+        case "Tile" if len(operands) == 3:
+            repeats = np.ones(operands[0].ndim, np.int64)
+            repeats[int(operands[2].item())] = operands[1].item()
+            operands[1:] = [repeats]
+        case "GroupNormalization" if len(operands[1]) != operands[0].shape[1]:
+            operands[1:] = [np.repeat(item, operands[0].shape[1] // len(item)) for item in operands[1:]]
+        case "Expand":
+            # As in PyTorch, -1 keeps the size.
+            operands[1] = np.where(operands[1] == -1, 1, operands[1])
         case "Resize" if len(operands) == 2:
             operands.insert(1, None)
         case "Resize":
             operands[1:] = [None if item is None or not item.size else item for item in operands[1:]]
-    return op, operands, attributes
 
 
 def aligned_at(operand: np.ndarray, axis: int, rank: int) -> np.ndarray:

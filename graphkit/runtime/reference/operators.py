@@ -28,49 +28,68 @@ _DTYPES_BY_TYPE = {f"tensor({dtypes.schema_name(name)})": name for name in dtype
 
 
 def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
-    op, domain = node.op, node.domain
+    op, attributes, operands = node.op, _attributes_of(node, opset), list(operands)
+    while operands and operands[-1] is None:
+        operands.pop()
+    if not node.domain:
+        if op == "Constant" and isinstance(attributes.get("value"), np.ndarray):
+            return [attributes["value"]]
+        if meaning := retired_meaning(op, opset, operands, attributes) or borrowed_meaning(op):
+            results = meaning(*operands, **attributes)
+            return list(results) if isinstance(results, tuple) else [results]
+        op = restate(op, opset, operands, attributes, len(node.outputs))
+        refuse_unknown_choices(op, attributes)
+    opset, schema = _definition(node.domain, op, opset, frozenset(attributes))
+    if schema is not None:
+        attributes = _conformed_attributes(schema, operands, attributes)
+        if op in ("RNN", "GRU", "LSTM") and attributes.get("layout"):
+            return _batch_first(node, opset, operands)
+        operands = _conformed_operands(schema, operands)
+    inputs = tuple("" if operand is None else f"in{place}" for place, operand in enumerate(operands))
+    outputs = tuple(f"out{place}" for place in range(len(node.outputs)))
+    stated = tuple(Attribute.of(name, value) for name, value in attributes.items())
+    return _computed(Node(op, inputs, outputs, stated, domain=node.domain), opset, operands, schema is not None)
+
+
+def _attributes_of(node: Node, opset: int) -> dict[str, Any]:
     attributes = {
         item.name: item.value.numpy() if isinstance(item.value, Tensor) else item.value
         for item in node.attributes
         if item.value is not None and item.name not in _IGNORED and not item.name.startswith("__")
     }
-    while operands and operands[-1] is None:
-        operands = operands[:-1]
-    if not domain:
-        if op == "Constant" and isinstance(attributes.get("value"), np.ndarray):
-            return [attributes["value"]]
-        if op == "BatchNormalization" and opset < 14 and any(node.outputs[1:]):
-            attributes["training_mode"] = 1  # It was implied by asking for the statistics.
-        if meaning := retired_meaning(op, opset, operands, attributes) or borrowed_meaning(op):
-            results = meaning(*operands, **attributes)
-            return list(results) if isinstance(results, tuple) else [results]
-        op, operands, attributes = restate(op, opset, list(operands), attributes, len(node.outputs))
-        refuse_unknown_choices(op, attributes)
-    opset, schema = _definition(domain, op, opset, frozenset(attributes))
-    if schema is not None:
-        formals = schema.attributes if attributes else {}
-        _move_attributes_to_inputs(schema, operands, attributes, attributes.keys() - formals.keys())
-        if unknown := attributes.keys() - formals.keys():
-            raise ValueError(f"the meaning of its attribute {min(unknown)!r} is unknown")
-        attributes = {name: _of_kind(formals[name], value) for name, value in attributes.items()}
-        if op in ("RNN", "GRU", "LSTM") and attributes.get("layout"):
-            return _batch_first(node, opset, operands)
-        if op in ("Reshape", "ConstantOfShape", "Slice", "Squeeze", "TopK", "Tile") or op.startswith("Reduce"):
-            start = op != "ConstantOfShape"  # A scalar stands for a list of one.
-            operands[start:] = [item if item is None else item.reshape(-1) for item in operands[start:]]
-        if op == "ReduceMean" and operands[0].dtype == bool:
-            operands = [operands[0].astype(np.float32), *operands[1:]]  # The share of a mask is no whole number.
-        operands = _harmonized(schema, operands)
-    inputs = tuple("" if operand is None else f"in{place}" for place, operand in enumerate(operands))
-    outputs = tuple(f"out{place}" for place in range(len(node.outputs)))
-    stated = tuple(Attribute.of(name, value) for name, value in attributes.items())
-    message = node_proto(Node(op, inputs, outputs, stated, domain=domain)).SerializeToString()
-    if op in _TRUSTED_TO_THE_RUNTIME:
+    if (node.domain, node.op) == ("", "BatchNormalization") and opset < 14 and any(node.outputs[1:]):
+        attributes["training_mode"] = 1  # It was implied by asking for the statistics.
+    return attributes
+
+
+def _conformed_attributes(schema: onnx.defs.OpSchema, operands: list[Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Those that the schema has as inputs move into `operands`."""
+    formals = schema.attributes if given else {}
+    _move_attributes_to_inputs(schema, operands, given, given.keys() - formals.keys())
+    if unknown := given.keys() - formals.keys():
+        raise ValueError(f"the meaning of its attribute {min(unknown)!r} is unknown")
+    return {name: _of_kind(formals[name], value) for name, value in given.items()}
+
+
+def _conformed_operands(schema: onnx.defs.OpSchema, operands: list[Any]) -> list[Any]:
+    op = schema.name
+    if op in ("Reshape", "ConstantOfShape", "Slice", "Squeeze", "TopK", "Tile") or op.startswith("Reduce"):
+        start = op != "ConstantOfShape"  # A scalar stands for a list of one.
+        operands[start:] = [item if item is None else item.reshape(-1) for item in operands[start:]]
+    if op == "ReduceMean" and operands[0].dtype == bool:
+        operands[0] = operands[0].astype(np.float32)  # The share of a mask is no whole number.
+    return _harmonized(schema, operands)
+
+
+def _computed(node: Node, opset: int, operands: list[Any], is_standard: bool) -> list[Any]:
+    """By onnx.reference if that has the operator and can be trusted with it, else by onnxruntime."""
+    message = node_proto(node).SerializeToString()
+    if node.op in _TRUSTED_TO_THE_RUNTIME:
         return _in_float32(message, opset, operands)
-    if schema is not None:
+    if is_standard:
         with suppress(NotImplementedError, ImportError):
             found: Any = _evaluator(message, opset).run(None, _feeds(operands), intermediate=True)
-            return [found[name] for name in outputs if name in found]
+            return [found[name] for name in node.outputs if name in found]
     return _in_runtime(message, opset, operands)
 
 
