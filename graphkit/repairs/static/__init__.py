@@ -6,10 +6,10 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.what_if import allowing_empty_axes
 from graphkit.ir import Patch
 from graphkit.repairs.shapes.declared_shapes import declarations, redeclare
+from graphkit.repairs.static.assumed_sizes import note_built_in_sizes
 from graphkit.repairs.static.branches import inline_taken_branches
 from graphkit.repairs.static.folding import fold_shapes
 from graphkit.repairs.static.pooling import drop_idle_ceil_modes
-from graphkit.repairs.static.reliance import note_built_in_sizes
 from graphkit.repairs.static.unproven_values import doubtful_values
 from graphkit.rewrite.registry import define_pass
 
