@@ -1,4 +1,4 @@
-"""A whole JIT or NetDef graph as an ONNX one."""
+"""A whole TorchScript or Caffe2 graph as an ONNX one."""
 
 from graphkit.convert.conversion import Converted, convert
 

@@ -1,19 +1,20 @@
-"""Assembles a lowered graph into an ONNX document, under the original's names."""
+"""Lowers a whole graph and assembles the ONNX document."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from graphkit.convert.fingerprint import fingerprint
-from graphkit.convert.tidy import prune, rename
+from graphkit.convert.naming import with_original_names
 from graphkit.errors import LoweringError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.symbols import Symbols
 from graphkit.infer.via_lowering import make_oracle
-from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, ValueInfo
+from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, ValueInfo, map_subgraphs
 from graphkit.ir.built_in import needed_shapes, opened, with_built_in
 from graphkit.ir.dims import substitute
+from graphkit.ir.traversal import needed_for, read_names
 from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, Wire, declare, is_untyped, lower_graph
 
 _LISTED = 50
@@ -34,21 +35,29 @@ def convert(analysis: Analysis) -> Converted:
         return Converted(source, {value: value.name for value in analysis.wiring.values()})
     given = Symbols().input_facts(source.graph.inputs)
     lowered, remarks = _lower_for_any_size(analysis, given)
-    needed = {wire.name for _, wire in lowered.outputs}
-    nodes = prune(lowered.nodes, needed)
+    results = {wire.name for _, wire in lowered.outputs}
+    nodes = _live_nodes(lowered.nodes, results)
+    needed = results.union(*map(read_names, nodes))
     inputs = [wire for wire in lowered.inputs if wire.name in needed or not is_untyped(wire.fact)]
     weights = tuple(tensor for tensor in lowered.initializers if tensor.name in needed)
     unreadable = [f"the weight {tensor.name!r} is unusable: {why}" for tensor in weights if (why := tensor.problem())]
     if unreadable or not (lowered.complete and lowered.outputs) or any(is_untyped(wire.fact) for wire in inputs):
         raise LoweringError(_obstacles(lowered, unreadable))
     body = Graph(nodes, _ports(analysis, given, lowered, inputs), (), weights, name=source.graph.name or "graph")
-    naming = _Naming(lowered, body)
-    outputs, copies = naming.name_outputs()
-    counterparts = naming.name_values()
-    outputs = tuple(replace(port, type=_as_declared(port.type, given)) for port in outputs)
-    graph = replace(body, nodes=(*rename(nodes, naming.new), *copies), outputs=outputs)
-    document = Document(graph, opsets={"": LOWERED_OPSET}, ir_version=LOWERED_IR_VERSION, name=source.name)
-    return Converted(replace(document, remarks=remarks), counterparts)
+    graph, counterparts = with_original_names(lowered, body)
+    graph = replace(graph, outputs=tuple(_as_declared(port, given) for port in graph.outputs))
+    opsets = {"": LOWERED_OPSET}
+    document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
+    return Converted(document, counterparts)
+
+
+def _live_nodes(nodes: Iterable[Node], outputs: Iterable[str]) -> tuple[Node, ...]:
+    """Those that the outputs depend on, in subgraphs too. Every name in a lowered graph is unique."""
+
+    def pruned(graph: Graph) -> Graph:
+        return replace(graph, nodes=_live_nodes(graph.nodes, (port.name for port in graph.outputs)))
+
+    return tuple(needed_for(outputs, [map_subgraphs(node, pruned) for node in nodes]))
 
 
 def _lower(analysis: Analysis, inputs: Sequence[Fact]) -> Lowered:
@@ -84,68 +93,21 @@ def _ports(analysis: Analysis, given: list[Fact], lowered: Lowered, inputs: list
 
     names = (port.name for port in analysis.document.graph.inputs)
     needed = dict(zip(names, needed_shapes(given, len(analysis.wiring.reads), holds), strict=True))
-    ports = (replace(port, type=_as_declared(port.type, given)) for port in map(declare, inputs))
+    ports = (_as_declared(declare(wire), given) for wire in inputs)
     return tuple(with_built_in(port, "lower", shape) if (shape := needed.get(port.name)) else port for port in ports)
 
 
-def _as_declared(fact: Fact, given: Sequence[Fact]) -> Fact:
+def _as_declared(port: ValueInfo, given: Sequence[Fact]) -> ValueInfo:
     """In the symbols of the original's inputs, except where their being at least 1 would change a size."""
-    if not any(isinstance(size, Expr) for size in fact.shape or ()):
-        return fact
+    if not any(isinstance(size, Expr) for size in port.type.shape or ()):
+        return port
     symbols = {str(size): size for one in given for size in one.shape or () if isinstance(size, Expr)}
 
     def restored(size: Dim) -> Dim:
         same = substitute(size, symbols) if isinstance(size, Expr) else size
         return same if str(same) == str(size) else size
 
-    return replace(fact, shape=tuple(map(restored, fact.shape or ())))
-
-
-class _Naming:
-    """Inputs and weights keep their names. Outputs choose next, then the last write of each name."""
-
-    def __init__(self, lowered: Lowered, body: Graph) -> None:
-        self._lowered = lowered
-        sources = [port.name for port in body.inputs] + [tensor.name for tensor in body.initializers]
-        self.new = {name: name for name in sources}
-        self._taken = set(sources)
-        self._live = set(sources)
-        for graph in body.walk():
-            self._live.update(port.name for port in graph.inputs)
-            self._live.update(name for node in graph.nodes for name in node.outputs)
-
-    def name_outputs(self) -> tuple[tuple[ValueInfo, ...], list[Node]]:
-        """The output ports, and the Identity nodes of those that repeat another value."""
-        ports: dict[str, ValueInfo] = {}
-        copies = []
-        for wanted, wire in self._lowered.outputs:
-            if wire.name == wanted and wanted not in ports:
-                name = wanted
-            elif wire.name in self.new:
-                name = self._take(wanted)
-                copies.append(Node.of("Identity", [self.new[wire.name]], [name]))
-            else:
-                name = self.new[wire.name] = self._take(wanted)
-            ports[name] = replace(declare(wire), name=name)
-        return tuple(ports.values()), copies
-
-    def name_values(self) -> dict[Value, str]:
-        live = {value: wire.name for value, wire in self._lowered.wires.items() if wire.name in self._live}
-        last = {(value.scope, value.name): value for value in live}
-
-        def priority(value: Value) -> tuple[bool, bool]:
-            return value.scope.parent is not None, last[value.scope, value.name] is not value
-
-        for value in sorted(live, key=priority):
-            if live[value] not in self.new:
-                self.new[live[value]] = self._take(value.name)
-        return {value: self.new[name] for value, name in live.items()}
-
-    def _take(self, name: str) -> str:
-        if not name or name in self._taken or name in self._live:
-            name = self._lowered.names.fresh(name or "output")
-        self._taken.add(name)
-        return name
+    return replace(port, type=replace(port.type, shape=tuple(map(restored, port.type.shape or ()))))
 
 
 def _obstacles(lowered: Lowered, unreadable: list[str]) -> str:

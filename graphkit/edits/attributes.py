@@ -1,5 +1,6 @@
 """Setting or removing one attribute of a node."""
 
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +13,8 @@ from graphkit.errors import GraphkitError
 from graphkit.formats.onnx import read_attribute
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Document, Node, Patch, Tensor, apply_patches, dtypes
+from graphkit.ops.schema import onnx_signature
+from graphkit.ops.versions import newest_opset
 
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type")
 _WANTED = {"int": "an integer", "float": "a number", "string": "a text", "tensor": "an array"}
@@ -37,22 +40,15 @@ def set_attribute(analysis: Analysis, node: str | int, name: str, value: Any) ->
     return with_declarations_updated(analysis, edited)
 
 
-def _schema_kinds(analysis: Analysis, node: Node) -> dict[str, str] | None:
+def _schema_kinds(analysis: Analysis, node: Node) -> Mapping[str, str] | None:
     """Each attribute that the operator takes, with its kind; None where nothing describes the operator."""
-    for function in analysis.document.functions:
-        if (function.domain, function.name) == (node.domain, node.op):
-            # An attribute without a default has its kind only where the body refers to it.
-            nodes = (inner for graph in function.body.walk() for inner in graph.nodes)
-            used = {attribute.ref: attribute.kind for inner in nodes for attribute in inner.attributes}
-            return {attribute.name: used.get(attribute.name, attribute.kind) for attribute in function.attributes}
-    if not analysis.document.is_onnx:
-        return None
-    try:
-        opset = analysis.wiring.opset(node) or onnx.defs.onnx_opset_version()
-        schema: Any = onnx.defs.get_schema(node.op, opset, node.domain)
-    except (onnx.defs.SchemaError, TypeError):
-        return None
-    return {name: attribute.type.name.lower() for name, attribute in schema.attributes.items()}
+    if function := analysis.wiring.callee(node):
+        # An attribute without a default has its kind only where the body refers to it.
+        nodes = (inner for graph in function.body.walk() for inner in graph.nodes)
+        used = {attribute.ref: attribute.kind for inner in nodes for attribute in inner.attributes}
+        return {attribute.name: used.get(attribute.name, attribute.kind) for attribute in function.attributes}
+    defined = onnx_signature(node.domain, node.op, analysis.wiring.opset(node) or newest_opset())
+    return defined.attributes if defined and analysis.document.is_onnx else None
 
 
 def _attribute(name: str, kind: str, value: Any, present: Attribute | None) -> Attribute:
@@ -79,12 +75,12 @@ def _attribute(name: str, kind: str, value: Any, present: Attribute | None) -> A
 def _dtype_code(value: Any) -> int:
     name = value if isinstance(value, str) else np.dtype(value).name
     if name not in dtypes.ALL:
-        raise not_found("element type", name, sorted(dtypes.ALL))
+        raise not_found("dtype", name, sorted(dtypes.ALL))
     return dtypes.to_onnx(name)
 
 
 def _tensor(value: Any, present: Any) -> Tensor:
-    """Plain Python numbers take the element type of the tensor that they replace, if they fit it."""
+    """Plain Python numbers take the dtype of the tensor that they replace, if they fit it."""
     if isinstance(value, Tensor):
         return value
     array = np.asarray(value)

@@ -9,20 +9,8 @@ from graphkit.edits.declarations import port_type
 from graphkit.edits.lookup import ValueFinder
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import (
-    Document,
-    Fact,
-    Graph,
-    GraphEdit,
-    Namespace,
-    Node,
-    Patch,
-    Scope,
-    Value,
-    ValueInfo,
-    apply_patches,
-    dtypes,
-)
+from graphkit.ir import Document, Fact, Graph, GraphEdit, Namespace, Node, Patch, Scope, Value, ValueInfo, dtypes
+from graphkit.ir.editor import apply_patches
 
 
 def expose(analysis: Analysis, *values: str) -> Document:
@@ -46,8 +34,7 @@ class _Exposure:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self._names = Namespace.of(analysis.document)
-        self._ports: dict[Graph, list[ValueInfo]] = defaultdict(list)
-        self._nodes: dict[Graph, list[Node]] = defaultdict(list)
+        self._edits: dict[Graph, GraphEdit] = defaultdict(GraphEdit)
         self._outputs: dict[Node, list[str]] = defaultdict(list)
 
     def add(self, value: Value) -> None:
@@ -61,11 +48,11 @@ class _Exposure:
             name = self._names.fresh(value.name + ("_exposed" if scope.parent.parent is None else "_passed"))
             fact = self._pass_through_owner(value, scope, name, fact)
             scope = scope.parent
-        self._ports[scope.graph].append(ValueInfo(name, fact))
+        self._edits[scope.graph].new_outputs.append(ValueInfo(name, fact))
 
     def _return(self, graph: Graph, node: Node, fact: Fact) -> None:
-        self._nodes[graph].append(node)
-        self._ports[graph].append(ValueInfo(node.outputs[0], fact))
+        self._edits[graph].last.append(node)
+        self._edits[graph].new_outputs.append(ValueInfo(node.outputs[0], fact))
 
     def _pass_through_owner(self, value: Value, scope: Scope, name: str, fact: Fact) -> Fact:
         """Gives the node that holds `scope` one more output, and returns its type."""
@@ -90,9 +77,7 @@ class _Exposure:
         return replace(fact, shape=(None,) * fact.rank if fact.rank else None)
 
     def patches(self) -> list[Patch]:
-        patches = [
-            GraphEdit(last=self._nodes[graph], new_outputs=ports).on(graph) for graph, ports in self._ports.items()
-        ]
+        patches = [edit.on(graph) for graph, edit in self._edits.items()]
         for owner, names in self._outputs.items():
             lists = {key: owner.attr(key) for key in ("scan_output_axes", "scan_output_directions")}
             longer = {key: [*items, *[0] * len(names)] for key, items in lists.items() if isinstance(items, tuple)}

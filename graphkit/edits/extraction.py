@@ -1,14 +1,15 @@
 """Cutting the part between chosen values out as a model of its own. Faults within it are kept."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from graphkit.edits.declarations import port_type
 from graphkit.edits.lookup import ValueFinder
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Function, Graph, Namespace, Node, Scope, Value, ValueInfo, Wiring
+from graphkit.ir import Document, Graph, Namespace, Node, Scope, Value, ValueInfo
 from graphkit.ir.built_in import built_in_shapes, with_built_in
+from graphkit.ir.traversal import ancestors, producers
 
 
 def extract(analysis: Analysis, inputs: Iterable[str], outputs: Iterable[str]) -> Document:
@@ -20,34 +21,40 @@ def extract(analysis: Analysis, inputs: Iterable[str], outputs: Iterable[str]) -
     results = list(dict.fromkeys(finder.versions(name)[-1] for name in _names(outputs, "outputs")))
     if not results:
         raise GraphkitError("name at least one output to extract")
-    uncut = _needed(wiring, results, set())
-    cuts = list(dict.fromkeys(_cut(finder.versions(name), uncut) for name in _names(inputs, "inputs")))
-    scopes = _enclosing(results + cuts)
-    cut = set(cuts)
-    needed = _needed(wiring, results, cut) - cut
+    uncut = ancestors(wiring, results)
+    cuts = dict.fromkeys(_cut(finder.versions(name), uncut) for name in _names(inputs, "inputs"))
+    scopes = _enclosing([*results, *cuts])
+    needed = ancestors(wiring, results, stop=cuts.__contains__).keys() - cuts.keys()
     values = [value for scope in scopes for value in scope.values if value in needed]
-    producers = {value.producer for value in values}
-    nodes = [node for scope in scopes for node in scope.graph.nodes if node in producers]
-    ports = cuts + [value for value in values if value.origin == "input"]
-    _refuse_clashes(cuts + values)
-    inner = {value.name for value in values if value.origin != "input"} - {value.name for value in results}
-    graph = Graph(
-        _without_writes(analysis, nodes, cut),
-        tuple(_input(analysis, value) for value in ports),
-        tuple(_port(analysis, value, value.returned and value.scope.parent is None) for value in results),
-        tuple(value.tensor for value in values if value.tensor),
-        tuple(info for scope in scopes for info in scope.graph.value_info if info.name in inner),
-        document.graph.name,
-    )
-    if any(attribute.ref for part in graph.walk() for node in part.nodes for attribute in node.attributes):
-        raise GraphkitError("this part of a function takes attributes from its caller; extract the call instead")
-    kept = {value.name for value in cuts + values}
+    graph = _graph(analysis, scopes, list(cuts), values, results)
+    _require_standalone(graph, [*cuts, *values])
+    # A function that is defined twice stays so.
+    called = {function.identifier for function in wiring.called_functions(producers(values))}
+    names = {value.name for value in (*cuts, *values)}
     return replace(
         document,
         graph=graph,
         opsets={**document.opsets, **scopes[0].opsets},
-        functions=_called(document.functions, graph),
-        remarks=tuple(remark for remark in document.remarks if not remark.values or kept.intersection(remark.values)),
+        functions=tuple(function for function in document.functions if function.identifier in called),
+        remarks=tuple(remark for remark in document.remarks if not remark.values or names.intersection(remark.values)),
+    )
+
+
+def _graph(
+    analysis: Analysis, scopes: list[Scope], cuts: list[Value], values: list[Value], results: list[Value]
+) -> Graph:
+    """`values` are all that the results need after the cuts."""
+    kept = producers(values)
+    nodes = [node for scope in scopes for node in scope.graph.nodes if node in kept]
+    ports = cuts + [value for value in values if value.origin == "input"]
+    inner = {value.name for value in values if value.origin != "input"} - {value.name for value in results}
+    return Graph(
+        _without_writes(analysis, nodes, set(cuts)),
+        tuple(_input(analysis, value) for value in ports),
+        tuple(_port(analysis, value, value.returned) for value in results),
+        tuple(value.tensor for value in values if value.tensor),
+        tuple(info for scope in scopes for info in scope.graph.value_info if info.name in inner),
+        analysis.document.graph.name,
     )
 
 
@@ -57,48 +64,36 @@ def _names(names: Iterable[str], role: str) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _cut(versions: list[Value], needed: set[Value]) -> Value:
+def _cut(versions: list[Value], needed: Container[Value]) -> Value:
     """Of a name that is written several times, the first write that matters."""
     return next((value for value in versions if value in needed), versions[0])
-
-
-def _needed(wiring: Wiring, results: list[Value], cut: set[Value]) -> set[Value]:
-    needed, pending, seen = set(results), list(results), set()
-    while pending:
-        value = pending.pop()
-        if value.producer is not None and value not in cut and value.producer not in seen:
-            seen.add(value.producer)
-            operands = wiring.needs(value.producer)
-            needed.update(operands)
-            pending += operands
-    return needed
 
 
 def _enclosing(values: list[Value]) -> list[Scope]:
     """The one chain of nested graphs that holds all the values, outermost first."""
     chain: list[Scope] = []
     for value in {value.scope: value for value in values}.values():
-        own = [value.scope]
-        while own[0].parent is not None:
-            own.insert(0, own[0].parent)
+        own = list(value.scope.outwards())[::-1]
         if any(first is not second for first, second in zip(chain, own, strict=False)):
             raise GraphkitError(f"{value.name!r} lies in {value.scope.path or 'the main graph'}, apart from the others")
         chain = max(chain, own, key=len)
     return chain
 
 
-def _refuse_clashes(values: list[Value]) -> None:
+def _require_standalone(graph: Graph, values: list[Value]) -> None:
     homes: dict[str, Scope] = {}
     for value in values:
         if homes.setdefault(value.name, value.scope) is not value.scope:
             raise GraphkitError(
                 f"a subgraph and the graph around it both define {value.name!r}; cut before one of them"
             )
+    if any(attribute.ref for part in graph.walk() for node in part.nodes for attribute in node.attributes):
+        raise GraphkitError("this part of a function takes attributes from its caller; extract the call instead")
 
 
 def _without_writes(analysis: Analysis, nodes: list[Node], cut: set[Value]) -> tuple[Node, ...]:
     """A node that is kept for one output must not also write another that has become an input."""
-    names, writers = Namespace.of(analysis.document), {value.producer for value in cut}
+    names, writers = Namespace.of(analysis.document), producers(cut)
 
     def outputs(node: Node) -> tuple[str, ...]:
         written = zip(node.outputs, analysis.wiring.writes[node], strict=True)
@@ -122,14 +117,3 @@ def _input(analysis: Analysis, value: Value) -> ValueInfo:
     if maker is None or port.type.shape is None or value in analysis.wiring.main.inputs:
         return port
     return with_built_in(port, maker, tuple(size if isinstance(size, int) else None for size in port.type.shape))
-
-
-def _called(functions: tuple[Function, ...], graph: Graph) -> tuple[Function, ...]:
-    uncalled: dict[tuple[str, str], list[Function]] = {}
-    for function in functions:
-        uncalled.setdefault((function.domain, function.name), []).append(function)
-    pending = [graph]
-    while pending:
-        for node in (node for part in pending.pop().walk() for node in part.nodes):
-            pending += [function.body for function in uncalled.pop((node.domain, node.op), ())]
-    return tuple(function for function in functions if (function.domain, function.name) not in uncalled)

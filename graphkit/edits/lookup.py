@@ -6,12 +6,11 @@ from numbers import Integral
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
-from graphkit.messages import nearest
+from graphkit.messages import did_you_mean
 
 
 def not_found(kind: str, name: object, known: Iterable[str]) -> GraphkitError:
-    closest = nearest(str(name), known)
-    return GraphkitError(f"there is no {kind} {name!r}" + (f"; did you mean {closest!r}?" if closest else ""))
+    return GraphkitError(f"there is no {kind} {name!r}{did_you_mean(str(name), known)}")
 
 
 def require_text(text: object, role: str) -> str:

@@ -1,15 +1,15 @@
 """Renaming, and taking a node out."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from numbers import Integral
-from typing import Any, Literal
+from typing import Literal
 
 from graphkit.edits.declarations import with_declarations_updated
 from graphkit.edits.lookup import find_node, not_found, require_text
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, DocumentEdit, Graph, GraphEdit, Node, Patch, Value, apply_patches
+from graphkit.ir import Document, DocumentEdit, GraphEdit, Node, Patch, Value, Wiring, apply_patches
 from graphkit.ir.renaming import rename_values
 
 _FIRST_DATA = {"Where": 1, "Loop": 2}  # The inputs before it are conditions and counts.
@@ -34,11 +34,8 @@ def rename(analysis: Analysis, old: str | int, new: str, kind: Literal["value", 
     target = find_node(analysis, old)
     if any(node.name == new and node is not target for node in wiring.scope_of[target].graph.nodes):
         raise GraphkitError(f"another node is already called {new!r}")
-    return apply_patches(analysis.document, [] if target.name == new else [_replaced(target, name=new)])
-
-
-def _replaced(node: Node, **changes: Any) -> Patch:
-    return Patch.replace(node, replace(node, **changes))
+    patches = [] if target.name == new else [Patch.replace(target, replace(target, name=new))]
+    return apply_patches(analysis.document, patches)
 
 
 def _rename_value(analysis: Analysis, values: list[Value], new: str) -> Document:
@@ -68,28 +65,34 @@ def bypass(analysis: Analysis, node: str | int, input: str | int | None = None) 
     wiring, target = analysis.wiring, find_node(analysis, node)
     source = _passed_input(analysis, target, input)
     result, *others = wiring.writes[target] or (None,)
-    if used := [value.name for value in others if value and (value.consumers or value.returned)]:
+    if used := [value.name for value in others if value and value.is_used]:
         raise GraphkitError(f"cannot bypass {target.label}: its other output {used[0]!r} is in use")
     if result is source:
         raise GraphkitError(f"cannot bypass {target.label}: it reads its own output")
-    patches, vanished = [Patch.replace(target)], {value.name for value in others if value}
-    if result is not None and result.name != source.name:
-        if result.returned or _is_redefined(source):
-            op, domain = analysis.document.dialect.identity, analysis.document.dialect.domains[0]
-            patches = [Patch.replace(target, Node(op, (source.name,), (result.name,), (), target.name, domain))]
-        else:
-            vanished.add(result.name)
-            for reader in dict.fromkeys(result.consumers):
-                operands = zip(reader.inputs, wiring.reads[reader], strict=True)
-                patches.append(_replaced(reader, inputs=tuple(source.name if v is result else n for n, v in operands)))
-    patches.append(GraphEdit(value_info=dict.fromkeys(vanished)).on(wiring.scope_of[target].graph))
-    for value in wiring.reads[target]:
-        unused = value and value is not source and not value.returned and set(value.consumers) == {target}
-        if value and unused and value.origin == "initializer" and value.tensor:
-            patches.append(
-                GraphEdit(initializers={value.tensor: None}, value_info={value.name: None}).on(value.scope.graph)
-            )
+    patches = [_rewired(wiring, target, source), *_unused_weights(wiring, target, source)]
     return with_declarations_updated(analysis, apply_patches(analysis.document, patches))
+
+
+def _rewired(wiring: Wiring, node: Node, source: Value) -> Patch:
+    result, vanished = wiring.first_output(node), set(node.outputs) - {source.name}
+    replacements: dict[Node, tuple[Node, ...]] = {node: ()}
+    if result is not None and result.name != source.name:
+        if result.returned or not all(wiring.is_visible(source, consumer) for consumer in result.consumers):
+            op, domain = wiring.document.dialect.identity, wiring.document.dialect.domains[0]
+            replacements[node] = (Node(op, (source.name,), (result.name,), (), node.name, domain),)
+            vanished.remove(result.name)
+        else:
+            replacements = dict(rename_values(wiring, {result: source.name}).replacements) | replacements
+    undeclared = GraphEdit(value_info=dict.fromkeys(vanished))
+    return Patch.replace_all(replacements) + undeclared.on(wiring.scope_of[node].graph)
+
+
+def _unused_weights(wiring: Wiring, node: Node, source: Value) -> Iterator[Patch]:
+    """Unlike after a pass, nodes that lose their last consumer stay: the user may connect them again."""
+    for value in filter(None, wiring.reads[node]):
+        is_unused = value is not source and not value.returned and set(value.consumers) == {node}
+        if is_unused and value.origin == "initializer" and value.tensor:
+            yield GraphEdit(initializers={value.tensor: None}, value_info={value.name: None}).on(value.scope.graph)
 
 
 def _passed_input(analysis: Analysis, node: Node, choice: str | int | None) -> Value:
@@ -100,24 +103,13 @@ def _passed_input(analysis: Analysis, node: Node, choice: str | int | None) -> V
         if node.op == "If":
             raise GraphkitError(f"cannot bypass {node.label}: its only input is its condition")
         data = [value for place, value in operands.items() if place >= _FIRST_DATA.get(node.op, 0)]
-        computed = (
-            value
-            for value in data
-            if value.tensor is None and value.origin != "undefined" and getattr(value.producer, "op", "") != "Constant"
-        )
-        return next(computed, [*data, *operands.values()][0])
+        return next(filter(_is_computed, data), [*data, *operands.values()][0])
     for place, value in operands.items():
         if (isinstance(choice, Integral) and choice == place) or (isinstance(choice, str) and choice == value.name):
             return value
     raise not_found(f"input of {node.label} called", choice, node.inputs)
 
 
-def _is_redefined(value: Value) -> bool:
-    """Whether the name is written again in its graph, or hidden by a value of a nested one."""
-    namesakes = sum(other.name == value.name for other in value.scope.values)
-    return namesakes > 1 or any(_defines(inner, value.name) for inner in islice(value.scope.graph.walk(), 1, None))
-
-
-def _defines(graph: Graph, name: str) -> bool:
-    sources = [port.name for port in graph.inputs] + [tensor.name for tensor in graph.initializers]
-    return name in sources or any(name in node.outputs for node in graph.nodes)
+def _is_computed(value: Value) -> bool:
+    """Goes by the operator's name, which covers TorchScript's Constant too."""
+    return value.producer.op != "Constant" if value.producer else value.origin == "input" and value.tensor is None

@@ -178,3 +178,32 @@ def test_a_call_gets_its_attribute_in_the_kind_that_the_function_reads():
     )
     (got,) = run(model.set_attribute("y", "slope", 2).to_onnx(), {"x": np.float32([1, -2])})
     np.testing.assert_array_equal(got, [1, -4])
+
+
+OVERLOADS = """<ir_version: 10, opset_import: ["": 17, "own": 1]>
+g (float[2] x) => (float[2] y) { h = own.F:leaky<slope = 0.5>(x)  y = own.F:scaled<gain = 2.0>(h) }
+<domain: "own", overload: "leaky", opset_import: ["": 17]>
+F <slope> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }
+<domain: "own", overload: "scaled", opset_import: ["": 17]>
+F <gain> (a) => (b) { k = Constant<value_float: float = @gain>()  b = Mul(a, k) }"""
+
+
+def test_a_call_takes_the_attributes_of_its_own_overload():
+    edited = gk.load(parse(OVERLOADS)).set_attribute("y", "gain", 3)
+    np.testing.assert_array_equal(run(edited.to_onnx(), {"x": np.float32([1, -2])})[0], [3, -3])
+
+
+def test_extract_keeps_only_the_overloads_that_are_called():
+    part = gk.load(parse(OVERLOADS)).extract(["h"], ["y"]).to_onnx()
+    assert [function.overload for function in part.functions] == ["scaled"]
+    np.testing.assert_array_equal(run(part, {"h": np.float32([1, -2])})[0], [2, -4])
+
+
+def test_bypass_does_not_pass_on_a_torchscript_constant():
+    text = """graph(%x : Float(2)):
+      %two : Float() = prim::Constant[value={2}]()
+      %h : Float(2) = aten::mul(%two, %x)
+      %y : Float(2) = aten::neg(%h)
+      return (%y)"""
+    lowered = gk.load(text).bypass("h").lower()
+    np.testing.assert_array_equal(outputs(lowered, {"x": np.float32([1, -2])})[0], [-1, 2])
