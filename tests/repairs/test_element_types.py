@@ -340,3 +340,11 @@ def test_a_chain_of_faults_is_repaired_in_one_round():
     assert codes(model) == ["mixed-dtypes"] * 100
     assert len(apply_pass(analysis_of(model), "unify_dtypes").changes) == 100
     assert_gives(repaired(model), {"v0": F}, F)
+
+
+def test_a_sparse_constant_keeps_its_numbers_in_a_half_done_conversion():
+    model = parse("g (float16[3] x) => (float16[3] y) <float16[3] c> { c = Constant()  y = Add(x, c) }")
+    values, indices = numpy_helper.from_array(np.float32([4]), "c"), numpy_helper.from_array(np.int64([1]))
+    sparse = helper.make_sparse_tensor(values, indices, [3])
+    model.graph.node[0].attribute.append(helper.make_attribute("sparse_value", sparse))
+    assert_gives(repaired(model), {"x": H}, H + np.float16([0, 4, 0]))

@@ -1,1 +1,1 @@
-"""Faults of element type. `walk` finds them all in one pass; the other modules choose and make the repairs."""
+"""Faults of dtype. `walk` finds them all in one pass; the other modules choose and make the repairs."""

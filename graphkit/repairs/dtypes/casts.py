@@ -1,12 +1,12 @@
-"""Patches that change element types: a small constant that nothing else uses is rewritten, all else gets a Cast."""
+"""Patches that change dtypes: a small constant that nothing else uses is rewritten, all else gets a Cast."""
 
 from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, GraphEdit, Node, Patch, Scope, Shape, Tensor, Value, ValueInfo, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES
-from graphkit.repairs.dtypes.constraints import Mend
-from graphkit.repairs.dtypes.promotion import converted, stored_tensor
+from graphkit.repairs.dtypes.constraints import CastPlan
+from graphkit.repairs.dtypes.promotion import converted
 
 
 def cast_node(scope: Scope, source: str, result: str, dtype: str) -> Node:
@@ -16,8 +16,8 @@ def cast_node(scope: Scope, source: str, result: str, dtype: str) -> Node:
 
 
 def retype_constant(value: Value, dtype: str) -> Patch | None:
-    """For every reader. None unless the value is a small constant that no caller can replace."""
-    tensor = stored_tensor(value)
+    """For every consumer. None unless the value is a small constant that no caller can replace."""
+    tensor = value.constant
     if tensor is None or value.origin == "input" or tensor.nbytes > MAX_FOLDED_BYTES or tensor.problem():
         return None
     new = Tensor.of(converted(tensor.numpy(), dtype), dtype, tensor.name)
@@ -28,9 +28,9 @@ def retype_constant(value: Value, dtype: str) -> Patch | None:
 
 
 def cast_inputs(
-    analysis: Analysis, node: Node, casts: dict[int, str], *, keep_constants: bool = False
-) -> tuple[list[Node], Node, Patch]:
-    """The Casts to put before the node, the node reading them, and the patch for the constants that were rewritten."""
+    analysis: Analysis, node: Node, casts: dict[int, str], *, edited: Node | None = None, keep_constants: bool = False
+) -> Patch:
+    """Gives the node these operands, by position, in these dtypes. `edited` is the node with any other changes."""
     scope, reads = analysis.wiring.scope_of[node], analysis.wiring.reads[node]
     uses: dict[tuple[Value, str], list[int]] = {}
     for position, dtype in casts.items():
@@ -46,30 +46,28 @@ def cast_inputs(
         before.append(cast_node(scope, value.name, name, dtype))
         for position in positions:
             inputs[position] = name
-    return before, replace(node, inputs=tuple(inputs)), sum(constants, Patch())
+    return sum(constants, Patch.replace(node, *before, replace(edited or node, inputs=tuple(inputs))))
 
 
-def apply_mend(analysis: Analysis, mend: Mend) -> Patch:
+def apply_plan(analysis: Analysis, plan: CastPlan) -> Patch:
     """Results keep their names: where one is cast, the node writes a new name and the Cast the old."""
-    node, scope = mend.node, analysis.wiring.scope_of[mend.node]
-    # A missing kernel is this runtime's lack, so the file keeps its weights at their full precision.
-    before, mended, patch = cast_inputs(analysis, node, dict(mend.casts), keep_constants=mend.kind == "kernel")
+    node, scope = plan.node, analysis.wiring.scope_of[plan.node]
     after, outputs = [], list(node.outputs)
-    for position, dtype in mend.restores:
+    for position, dtype in plan.restores:
         if outputs[position]:
             outputs[position] = analysis.names.fresh(f"{outputs[position]}_uncast")
             after.append(cast_node(scope, outputs[position], node.outputs[position], dtype))
-    if mend.dtype_attribute:
-        mended = _writing(analysis, node, mended, mend.dtype_attribute)
-    return Patch.replace(node, *before, replace(mended, outputs=tuple(outputs)), *after) + patch
+    edited = replace(_writing(node, plan.dtype_attribute) if plan.dtype_attribute else node, outputs=tuple(outputs))
+    # A missing kernel is this runtime's lack, so the file keeps its weights at their full precision.
+    patch = cast_inputs(analysis, node, dict(plan.casts), edited=edited, keep_constants=plan.kind == "kernel")
+    return patch + Patch.insert_after(node, *after)
 
 
-def _writing(analysis: Analysis, original: Node, node: Node, dtype: str) -> Node:
+def _writing(node: Node, dtype: str) -> Node:
     """The node with the attribute that chooses its result's type set to `dtype`."""
     if node.op not in ("Constant", "ConstantOfShape"):
         return node.with_attrs(**{"to" if node.op == "Cast" else "dtype": dtypes.to_onnx(dtype)})
-    result = analysis.wiring.writes[original][0]
-    tensor = (stored_tensor(result) if result else None) or node.attr("value") or Tensor.of([0.0])
+    tensor = node.constant or node.attr("value") or Tensor.of([0.0])
     return replace(node, attributes=()).with_attrs(value=Tensor.of(converted(tensor.numpy(), dtype), dtype))
 
 

@@ -1,13 +1,13 @@
-"""What is wrong with the types of one node's operands, and the casts that would mend it."""
+"""What is wrong with the types of one node's operands, and the casts that would repair it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from graphkit.ir import Node
 from graphkit.ops.schema import FormalParameter, Signature
-from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, Operand, meet, wider_types
+from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, Choice, TypedOperand, promote, wider_types
 from graphkit.runtime import kernels
 from graphkit.runtime.schemas import signature
 
@@ -21,7 +21,7 @@ _KEEP_INTEGERS = frozenset({"MaxPool", "Sum", "Floor", "Ceil", "Round"})
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class TypeGroup:
     """The operands and results that share one type variable."""
 
     formal: FormalParameter
@@ -30,7 +30,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Mend:
+class CastPlan:
     """`casts` are for inputs and `restores` for results, by position. With no casts there is no repair.
 
     `found` are the types at `group.inputs`, or at `group.outputs` if it has no inputs. `result` is the type that
@@ -39,7 +39,7 @@ class Mend:
 
     kind: Kind
     node: Node
-    group: Group
+    group: TypeGroup
     found: tuple[str, ...]
     casts: tuple[tuple[int, str], ...] = ()
     restores: tuple[tuple[int, str], ...] = ()
@@ -50,16 +50,16 @@ class Mend:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class TypeCheck:
     """`results` are the outputs' types as far as the signature and the sound groups decide them."""
 
-    groups: tuple[Group, ...]
-    faulty: tuple[Group, ...]
+    groups: tuple[TypeGroup, ...]
+    faulty: tuple[TypeGroup, ...]
     results: Types
 
 
 @lru_cache(maxsize=16384)
-def verdict(defined: Signature, given: Types, output_count: int) -> Verdict:
+def check_types(defined: Signature, given: Types, output_count: int) -> TypeCheck:
     members: dict[tuple[str, str], tuple[FormalParameter, list[int], list[int]]] = {}
 
     def join(formal: FormalParameter, place: str) -> tuple[FormalParameter, list[int], list[int]]:
@@ -72,7 +72,7 @@ def verdict(defined: Signature, given: Types, output_count: int) -> Verdict:
     for position in range(output_count):
         if formal := defined.output(position):
             join(formal, f"output {position}")[2].append(position)
-    groups = tuple(Group(formal, tuple(inputs), tuple(outputs)) for formal, inputs, outputs in members.values())
+    groups = tuple(TypeGroup(formal, tuple(inputs), tuple(outputs)) for formal, inputs, outputs in members.values())
     faulty = []
     results: list[str | None] = [None] * output_count
     for group in groups:
@@ -83,91 +83,91 @@ def verdict(defined: Signature, given: Types, output_count: int) -> Verdict:
         elif len(present) == 1:
             for position in group.outputs:
                 results[position] = next(iter(present))
-    return Verdict(groups, tuple(faulty), tuple(results))
+    return TypeCheck(groups, tuple(faulty), tuple(results))
 
 
-def mend_operands(
-    node: Node, defined: Signature, group: Group, operands: Sequence[Operand], wanted: Callable[[], str | None]
-) -> Mend:
-    """`wanted` gives the type that the graph expects of the group's result."""
+def plan_operand_casts(
+    node: Node, defined: Signature, group: TypeGroup, operands: Sequence[TypedOperand], expected: str | None
+) -> CastPlan:
+    """`expected` is the type that the graph expects of the group's result."""
     found = tuple(operand.dtype for operand in operands)
-    allowed, present = group.formal.allowed, set(found)
-    expected = wanted() if group.outputs else None
-    is_index = not group.outputs and "int64" in allowed and allowed <= {"int32", "int64"}
-    kind: Kind = "mixed" if len(present) > 1 else "disallowed"
-    if allowed == {"bool"}:
-        kind = "condition"
-    elif is_index or (allowed == {"int32"} and not group.outputs):
-        kind = "index"
-    elif "bool" in present:
-        kind = "mask"
-    mend = Mend(kind, node, group, found)
-    if kind == "disallowed" and (opset := first_opset_allowing(defined, group.formal, found[0])):
-        mend = replace(mend, kind="newer", opset=opset, result=found[0])
-    if not present <= NUMERIC:
-        return mend
-
-    if kind == "condition":
-        choice: tuple[str, str] | None = ("bool", "bool")
-    elif kind == "index":
-        choice = _index_type(operands, allowed)
-    elif len(present) > 1:
-        choice = meet(node.op, operands, expected, compared=not group.outputs)
-        if choice and choice[0] not in allowed and not first_opset_allowing(defined, group.formal, choice[0]):
-            choice = _admitted(node.op, choice[1], allowed, expected)
-    else:
-        choice = _admitted(node.op, found[0], allowed, expected)
+    plan = CastPlan(_kind(group, set(found)), node, group, found)
+    if plan.kind == "disallowed" and (opset := first_opset_allowing(defined, group.formal, found[0])):
+        plan = replace(plan, kind="newer", opset=opset, result=found[0])
+    choice = _choice(plan, defined, operands, expected) if NUMERIC.issuperset(found) else None
     if choice is None:
-        return mend
+        return plan
     computed, result = choice
-    if mend.kind == "newer":
+    if plan.kind == "newer":
         if computed in FLOATS and found[0] not in FLOATS:
-            return mend
+            return plan
         result = found[0]
     elif expected in FLOATS or (result == "bool" and expected in NUMERIC):
         result = expected or result
     casts = tuple((position, computed) for position, one in zip(group.inputs, found, strict=True) if one != computed)
     restores = tuple((position, result) for position in group.outputs if result != computed)
-    return replace(mend, casts=casts, restores=restores, result=result)
+    return replace(plan, casts=casts, restores=restores, result=result)
 
 
-def _index_type(operands: Sequence[Operand], allowed: frozenset[str]) -> tuple[str, str] | None:
-    """A bool would be a mask, not an index, and a constant that is no whole number is not one either."""
-    target = "int64" if "int64" in allowed else "int32"
-    for operand in operands:
-        if operand.dtype == "bool" or (operand.numbers is not None and not operand.fits_exactly(target)):
-            return None
-    return target, target
+def _kind(group: TypeGroup, present: set[str]) -> Kind:
+    if group.formal.allowed == {"bool"}:
+        return "condition"
+    if not group.outputs and group.formal.allowed <= {"int32", "int64"}:
+        return "index"
+    if "bool" in present:
+        return "mask"
+    return "mixed" if len(present) > 1 else "disallowed"
 
 
-def _admitted(op: str, dtype: str, allowed: frozenset[str], wanted: str | None) -> tuple[str, str] | None:
-    """For operands of one type that the operator does not take: the type to compute in and that of the result."""
-    if dtype in FLOATS:
-        computed = next((one for one in (*wider_types(dtype), "float32") if one in allowed), None)
-        return None if computed is None else (computed, dtype)
+def _choice(
+    plan: CastPlan, defined: Signature, operands: Sequence[TypedOperand], expected: str | None
+) -> Choice | None:
+    op, formal = plan.node.op, plan.group.formal
+    if plan.kind == "condition":
+        return "bool", "bool"
+    if plan.kind == "index":
+        # A bool would be a mask, not an index, and a constant that is no whole number is not one either.
+        index = "int64" if "int64" in formal.allowed else "int32"
+        is_whole = all(one.numbers is None or one.fits_exactly(index) for one in operands)
+        return (index, index) if is_whole and "bool" not in plan.found else None
+    if len(set(plan.found)) == 1:
+        return _nearest_allowed(op, plan.found[0], formal.allowed, expected)
+    choice = promote(op, operands, expected, compared=not plan.group.outputs)
+    if choice and choice[0] not in formal.allowed and not first_opset_allowing(defined, formal, choice[0]):
+        return _nearest_allowed(op, choice[1], formal.allowed, expected)
+    return choice
+
+
+def _nearest_allowed(op: str, dtype: str, allowed: frozenset[str], wanted: str | None) -> Choice | None:
+    """For operands of one type that the operator does not take."""
     keeps = op in (_KEEP_BOOL if dtype == "bool" else _KEEP_INTEGERS)
-    choices = [wanted] if wanted in FLOATS or (dtype == "bool" and wanted in INTEGERS) else []
-    if keeps:
-        choices += (*wider_types(dtype), "float64")
-    elif dtype == "bool":
-        # A mean or a product of matrices is no whole number, or has no kernel for one.
-        choices += ("float32", "int64") if op in ("ReduceMean", "MatMul", "Gemm", "Div") else ("int64", "float32")
-    else:
-        choices += (*(one for one in wider_types(dtype) if one in INTEGERS), "float32")
-    computed = next((one for one in choices if one in allowed), None)
+    computed = next((one for one in _candidates(op, dtype, keeps, wanted) if one in allowed), None)
     if computed is None:
         return None
-    is_restored = (keeps and computed != wanted) or (wanted == dtype and computed in INTEGERS)
+    is_restored = dtype in FLOATS or (keeps and computed != wanted) or (wanted == dtype and computed in INTEGERS)
     return computed, dtype if is_restored else computed
 
 
-def mend_results(node: Node, defined: Signature, judged: Verdict, results: Types) -> Iterator[Mend]:
+def _candidates(op: str, dtype: str, keeps: bool, wanted: str | None) -> list[str]:
+    """The types to compute in, best first. An operator that `keeps` gives its operands' type."""
+    if dtype in FLOATS:
+        return [*wider_types(dtype), "float32"]
+    first = [wanted] if wanted in FLOATS or (dtype == "bool" and wanted in INTEGERS) else []
+    if keeps:
+        return [*first, *wider_types(dtype), "float64"]
+    if dtype != "bool":
+        return [*first, *(one for one in wider_types(dtype) if one in INTEGERS), "float32"]
+    # A mean or a product of matrices is no whole number, or has no kernel for one.
+    return first + (["float32", "int64"] if op in ("ReduceMean", "MatMul", "Gemm", "Div") else ["int64", "float32"])
+
+
+def refused_results(node: Node, defined: Signature, checked: TypeCheck, results: Types) -> Iterator[CastPlan]:
     """Results whose type an attribute chooses, and that the operator cannot give."""
-    for group in judged.groups:
+    for group in checked.groups:
         found = results[group.outputs[0]] if group.outputs and not group.inputs else None
         if found is not None and group.formal.allowed and found not in group.formal.allowed:
             opset = first_opset_allowing(defined, group.formal, found)
-            yield Mend("newer" if opset else "disallowed", node, group, (found,), result=found, opset=opset)
+            yield CastPlan("newer" if opset else "disallowed", node, group, (found,), result=found, opset=opset)
 
 
 @lru_cache(maxsize=1024)

@@ -10,32 +10,29 @@ from graphkit.ir import GraphEdit, Node, Patch, Scope, Value
 from graphkit.messages import listed
 from graphkit.repairs.dtypes.casts import cast_inputs, cast_node, cast_result, redeclare_input, retype_constant
 from graphkit.repairs.dtypes.operands import CAST_INDICES, INDEX, MIXED, UNIFY
-from graphkit.repairs.dtypes.walk import Disagreement, LoopCondition, LoopCounter, type_walk
+from graphkit.repairs.dtypes.walk import Disagreement, LoopCondition, LoopCounter, condition_copies, type_walk
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
 
 LOOP_CONDITION = code("loop-condition-not-bool", "A Loop's condition is a number, as old exporters wrote it.")
 LOOP_COND_TO_BOOL = define_pass(
     "loop_cond_to_bool",
-    "Makes a Loop's condition bool: the Loop's input, and the body's input and output. Other users keep the number.",
+    "Makes a Loop's numeric condition bool, in the Loop and in its body. Other consumers keep the number.",
 )
 
 
 @document_check
 def control_flow_types(analysis: Analysis) -> Iterator[Finding]:
-    for fault in type_walk(analysis).settled_faults():
-        if isinstance(fault, LoopCondition):
-            yield _loop_condition(analysis, fault)
-        elif isinstance(fault, LoopCounter):
-            yield _loop_counter(analysis, fault)
-        elif isinstance(fault, Disagreement):
-            yield _disagreement(analysis, fault)
+    walk = type_walk(analysis)
+    yield from (_loop_condition(analysis, fault) for fault in walk.settled_faults(LoopCondition))
+    yield from (_loop_counter(analysis, fault) for fault in walk.settled_faults(LoopCounter))
+    yield from (_disagreement(analysis, fault) for fault in walk.settled_faults(Disagreement))
 
 
 @per_analysis
-def mended_conditions(analysis: Analysis) -> set[Scope]:
+def numeric_conditions(analysis: Analysis) -> set[Scope]:
     """The bodies whose condition ports `loop_cond_to_bool` rewrites, so that other checks leave them alone."""
-    return {fault.body for fault in type_walk(analysis).settled_faults() if isinstance(fault, LoopCondition)}
+    return {fault.body for fault in type_walk(analysis).settled_faults(LoopCondition)}
 
 
 def _loop_condition(analysis: Analysis, fault: LoopCondition) -> Finding:
@@ -64,7 +61,7 @@ def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
     outer, result = analysis.wiring.reads[node][1], body.results[0]
     patch = redeclare_input(analysis, body, 1, "bool", fault.inner if fault.read_as_number else None)
     if not fault.read_as_number:
-        patch += GraphEdit(dict.fromkeys(condition_copies(analysis, body), "bool")).on(body.graph)
+        patch += GraphEdit({copy.name: "bool" for copy in condition_copies(analysis.wiring, body)}).on(body.graph)
 
     def rewritten(value: Value) -> Patch | None:
         """A constant becomes bool itself if it serves as this Loop's condition and nothing else."""
@@ -93,19 +90,10 @@ def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
     return patch + GraphEdit(outputs={0: port}, last=last).on(body.graph)
 
 
-def condition_copies(analysis: Analysis, body: Scope) -> list[str]:
-    """The body's values that are its condition input under another name."""
-    same: dict[Value | None, None] = {body.inputs[1]: None}
-    for node in body.order:
-        if node.op == "Identity" and not same.keys().isdisjoint(analysis.wiring.reads[node]):
-            same.update(dict.fromkeys(analysis.wiring.writes[node]))
-    return [value.name for value in same if value]
-
-
 def _loop_counter(analysis: Analysis, fault: LoopCounter) -> Finding:
     counter = fault.body.inputs[0]
     message = f"the body of {fault.node.label} declares its counter {counter.name!r} as {fault.declared}; it is int64"
-    read_as = fault.declared if counter.consumers or counter.returned else None
+    read_as = fault.declared if counter.is_used else None
     patch = partial(redeclare_input, analysis, fault.body, 0, "int64", read_as)
     remedy = f"made the counter of {fault.node.label} int64"
     return finding(INDEX, message, fault.node, values=[counter.name]).fixed_by(CAST_INDICES, patch, remedy)
@@ -133,6 +121,5 @@ def _agree(analysis: Analysis, fault: Disagreement, target: str) -> Patch:
         if dtype != target and scope is not None:
             patch += cast_result(analysis, scope, position, target)
         elif dtype != target:
-            before, node, constants = cast_inputs(analysis, fault.node, {position: target})
-            patch += Patch.replace(fault.node, *before, node) + constants
+            patch += cast_inputs(analysis, fault.node, {position: target})
     return patch

@@ -1,33 +1,31 @@
-"""Declared element types that are wrong or missing, on outputs, in value_info and on a subgraph's ports."""
+"""Declared dtypes that are wrong or missing, on outputs, in value_info and on a subgraph's ports."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, GraphEdit, Patch, Scope, Value, ValueInfo, dtypes
+from graphkit.ir import Fact, GraphEdit, Node, Patch, Scope, Value, ValueInfo, dtypes
 from graphkit.messages import listed
 from graphkit.ops.schema import type_of
 from graphkit.repairs.dtypes.casts import cast_node, loop_input_shape
-from graphkit.repairs.dtypes.control_flow import condition_copies, mended_conditions
+from graphkit.repairs.dtypes.control_flow import numeric_conditions
 from graphkit.repairs.dtypes.operands import FINISH_HALF, HALF
-from graphkit.repairs.dtypes.walk import Disagreement, type_walk
+from graphkit.repairs.dtypes.walk import Disagreement, condition_copies, type_walk
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
 
 WRONG_DTYPE = code("wrong-declared-dtype", "An output, a port or value_info declares another type than its value has.")
 UNTYPED = code("untyped-value", "A subgraph's port or a value_info entry lacks the type that the runtime needs.")
-CORRECT_DTYPES = define_pass(
-    "correct_declared_dtypes", "Declares each value as the type that it has. No number changes."
-)
+CORRECT_DTYPES = define_pass("correct_declared_dtypes", "Corrects each declared dtype to the one that the value has.")
 DECLARE_PORTS = define_pass(
     "type_subgraph_ports",
-    "Declares the element types of a subgraph's inputs and outputs. A carried value gets no shape: it may grow.",
+    "Declares the dtypes of a subgraph's inputs and outputs. A carried value gets no shape: it may grow.",
 )
 
 
 def has_empty_type(info: ValueInfo) -> bool:
-    """A declaration may be left out, but the runtime refuses one that says "tensor" and names no element type."""
+    """A declaration may be left out, but the runtime refuses one that says "tensor" and names no dtype."""
     if info.type.dtype is not None or "opaque" in info.type.container:
         return False
     return info.type != Fact() or (info.proto is not None and info.proto.type.HasField("tensor_type"))
@@ -42,58 +40,51 @@ def _fact(name: str, shape: Fact) -> Fact:
 @document_check
 def declared_dtypes(analysis: Analysis) -> Iterator[Finding]:
     walk = type_walk(analysis)
-    disputed = {
-        (scope, position)
-        for fault in walk.settled_faults()
-        if isinstance(fault, Disagreement)
-        for scope, position, _ in fault.places
-    }
-    for scope in analysis.wiring.scopes:
-        if not walk.is_settled(scope):
-            continue
-        graph, is_mended = scope.graph, scope in mended_conditions(analysis)
-        claims: dict[Value, list[ValueInfo]] = {}
-        for port, value in zip(graph.inputs, scope.inputs, strict=True):
-            if value.tensor or (scope.parent and not (is_mended and value.position == 1)):
-                claims[value] = [port]
-        for position, (port, value) in enumerate(zip(graph.outputs, scope.results, strict=True)):
-            if not (is_mended and position == 0) and (scope, position) not in disputed:
-                claims.setdefault(value, []).append(port)
-        if graph.value_info:
-            latest = {value.name: value for value in scope.captures}
-            latest |= {value.name: value for value in scope.values if value.origin != "input"}
-            for name in condition_copies(analysis, scope) if is_mended else ():
-                latest.pop(name, None)
-            for info in graph.value_info:
-                if (named := latest.get(info.name)) and not named.version:
-                    claims.setdefault(named, []).append(info)
-        for value, infos in claims.items():
+    disputed = {(scope, at) for fault in walk.settled_faults(Disagreement) for scope, at, _ in fault.places}
+    for scope in filter(walk.is_settled, analysis.wiring.scopes):
+        reported = set()
+        for value, info in _declarations(analysis, scope, disputed):
             actual = walk.types.get(value)
-            for info in infos if actual else ():
-                if actual and type_of(info.type) not in (None, actual) and _is_comparable(info.type, actual):
-                    yield _wrong_dtype(analysis, scope, value, info, actual)
-                    break
+            if actual and value not in reported and _contradicts(info.type, actual):
+                reported.add(value)
+                yield _wrong_dtype(analysis, scope, value, info, actual)
 
 
-def _is_comparable(declared: Fact, actual: str) -> bool:
+def _declarations(
+    analysis: Analysis, scope: Scope, disputed: set[tuple[Scope | None, int]]
+) -> Iterator[tuple[Value, ValueInfo]]:
+    """Without those that the repair of a Loop's condition, or of `disputed` results, will rewrite."""
+    graph, is_numeric = scope.graph, scope in numeric_conditions(analysis)
+    for port, value in zip(graph.inputs, scope.inputs, strict=True):
+        if value.tensor or (scope.parent and not (is_numeric and value.position == 1)):
+            yield value, port
+    for position, (port, value) in enumerate(zip(graph.outputs, scope.results, strict=True)):
+        if not (is_numeric and position == 0) and (scope, position) not in disputed:
+            yield value, port
+    if graph.value_info:
+        copies = condition_copies(analysis.wiring, scope) if is_numeric else ()
+        latest = {value.name: value for value in scope.captures}
+        latest |= {value.name: value for value in scope.values if value.origin != "input"}
+        for info in graph.value_info:
+            if (named := latest.get(info.name)) and not named.version and named not in copies:
+                yield named, info
+
+
+def _contradicts(declared: Fact, actual: str) -> bool:
     """A Loop may carry as optional what it was handed as it is."""
+    if type_of(declared) in (None, actual):
+        return False
     return ("optional" in declared.container) == actual.startswith("optional") and "(" not in actual
 
 
 def _wrong_dtype(analysis: Analysis, scope: Scope, value: Value, info: ValueInfo, actual: str) -> Finding:
-    declared, producer = type_of(info.type), value.producer
+    declared, producer, halves = type_of(info.type), value.producer, type_walk(analysis).halves
     nodes = [node for node in (producer or scope.owner,) if node is not None]
     is_output = scope is analysis.wiring.main and value.returned
     source = f"{producer.label} gives" if producer else "it is handed" if value.tensor is None else "its tensor is"
     message = f"{'the output ' if is_output else ''}{value.name!r} is declared as {declared}, but {source} {actual}"
-    if (
-        is_output
-        and producer
-        and not value.consumers
-        and actual == "float32"
-        and declared in type_walk(analysis).halves
-    ):
-        patch = partial(_cast_output, analysis, value, str(declared))
+    if is_output and producer and not value.consumers and actual == "float32" and declared in halves:
+        patch = partial(_cast_output, analysis, producer, value, str(declared))
         remedy = f"cast the output {value.name!r} to {declared}"
         return finding(HALF, message, *nodes, values=[value.name]).fixed_by(FINISH_HALF, patch, remedy)
     is_tolerated = value.scope is scope and _is_ignored(value, info)
@@ -122,9 +113,7 @@ def _redeclare(scope: Scope, info: ValueInfo, actual: str) -> Patch:
     return GraphEdit(inputs=places(graph.inputs), outputs=places(graph.outputs), value_info={info.name: None}).on(graph)
 
 
-def _cast_output(analysis: Analysis, value: Value, dtype: str) -> Patch:
-    producer = value.producer
-    assert producer is not None
+def _cast_output(analysis: Analysis, producer: Node, value: Value, dtype: str) -> Patch:
     name = analysis.names.fresh(f"{value.name}_uncast")
     renamed = replace(producer, outputs=tuple(name if old == value.name else old for old in producer.outputs))
     cast = cast_node(value.scope, name, value.name, dtype)
@@ -134,12 +123,12 @@ def _cast_output(analysis: Analysis, value: Value, dtype: str) -> Patch:
 @document_check
 def missing_dtypes(analysis: Analysis) -> Iterator[Finding]:
     for scope in analysis.wiring.scopes:
-        if scope.owner is not None and (found := _untyped_ports(analysis, scope)):
+        if scope.owner is not None and (found := _untyped_ports(analysis, scope.owner, scope)):
             yield found
         if empty := [info.name for info in scope.graph.value_info if has_empty_type(info)]:
             names = listed(map(repr, empty))
             patch = partial(GraphEdit(value_info=dict.fromkeys(empty)).on, scope.graph)
-            message = f"value_info declares {names} as a tensor of no element type"
+            message = f"value_info declares {names} as a tensor of no dtype"
             is_read = not _typed_by_value_info(scope).isdisjoint(empty)
             found = finding(UNTYPED, message, values=empty, severity="error" if is_read else "warning")
             yield found.fixed_by(DECLARE_PORTS, patch, f"removed the empty declaration of {names}")
@@ -151,24 +140,22 @@ def _typed_by_value_info(scope: Scope) -> set[str]:
     return (computed | {value.name for value in scope.captures}) - {port.name for port in scope.graph.outputs}
 
 
-def _untyped_ports(analysis: Analysis, scope: Scope) -> Finding | None:
-    walk, graph, owner = type_walk(analysis), scope.graph, scope.owner
-    assert owner is not None
+def _untyped_ports(analysis: Analysis, owner: Node, scope: Scope) -> Finding | None:
+    walk, graph = type_walk(analysis), scope.graph
     is_loop = (owner.domain, owner.op) == ("", "Loop") and len(graph.inputs) >= 2
 
     def typed(port: ValueInfo, value: Value) -> ValueInfo:
         actual = walk.types.get(value) if walk.is_settled(scope) else None
         # Old exporters wrote an empty shape with the empty type; it does not mean a scalar.
-        return (
-            replace(port, type=_fact(actual, Fact(shape=port.type.shape or None))) if actual else ValueInfo(port.name)
-        )
+        shape = Fact(shape=port.type.shape or None)
+        return replace(port, type=_fact(actual, shape)) if actual else ValueInfo(port.name)
 
     edit = GraphEdit()
     for position, (port, value) in enumerate(zip(graph.inputs, scope.inputs, strict=True)):
         if is_loop and position < 2:
-            is_mended = position == 1 and scope in mended_conditions(analysis)
+            is_numeric = position == 1 and scope in numeric_conditions(analysis)
             needed = Fact(port.type.dtype or ("int64", "bool")[position], loop_input_shape(analysis, scope, position))
-            if needed != port.type and not port.type.container and not is_mended:
+            if needed != port.type and not port.type.container and not is_numeric:
                 edit.inputs[position] = replace(port, type=needed)
         elif has_empty_type(port):
             edit.inputs[position] = typed(port, value)

@@ -1,35 +1,33 @@
 """Integer nodes that other operators compute exactly, where a detour through floats would round large numbers."""
 
-from dataclasses import replace
+from functools import partial, reduce
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Patch, Tensor
-from graphkit.repairs.dtypes.constraints import Mend
+from graphkit.ir import Patch
+from graphkit.repairs.dtypes.constraints import CastPlan
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS
+from graphkit.rewrite.rewriter import become
+from graphkit.rewrite.view import GraphView
 
-# The first opset at which each stand-in takes integers and broadcasts.
+# The first opset at which each decomposition takes integers and broadcasts.
 _SINCE = {"Relu": 12, "Sum": 7, "Floor": 1, "Ceil": 1, "Round": 1}
 
 
-def has_stand_in(analysis: Analysis, mend: Mend) -> bool:
-    node, types = mend.node, {*mend.found, *(dtype for _, dtype in mend.restores)}
+def can_decompose(analysis: Analysis, plan: CastPlan) -> bool:
+    node, types = plan.node, {*plan.found, *(dtype for _, dtype in plan.restores)}
     if node.domain or node.op not in _SINCE or (analysis.wiring.opset(node) or 0) < _SINCE[node.op]:
         return False
-    is_detour = bool(mend.restores) and all(dtype in FLOATS for _, dtype in mend.casts)
-    return is_detour and len(types) == 1 and mend.found[0] in INTEGERS
+    is_detour = bool(plan.restores) and all(dtype in FLOATS for _, dtype in plan.casts)
+    return is_detour and len(types) == 1 and plan.found[0] in INTEGERS
 
 
-def stand_in(analysis: Analysis, mend: Mend) -> Patch:
-    node = mend.node
-    result, *others = node.inputs
+def decompose(analysis: Analysis, plan: CastPlan) -> Patch:
+    node, (*terms, last) = plan.node, plan.node.inputs
+    view = GraphView(analysis, node, None, analysis.wiring.opset(node) or 0)
     if node.op == "Relu":
-        zero = analysis.names.fresh(f"{node.outputs[0]}_zero")
-        constant = Node.of("Constant", [], [zero], value=Tensor.of(0, mend.found[0]))
-        return Patch.replace(node, constant, replace(node, op="Max", inputs=(result, zero), attributes=()))
-    before = []
-    for term in others[:-1]:
-        partial_sum = analysis.names.fresh(f"{node.outputs[0]}_partial")
-        before.append(Node.of("Add", [result, term], [partial_sum]))
-        result = partial_sum
-    last = replace(node, op="Add" if others else "Identity", inputs=(result, *others[-1:]), attributes=())
-    return Patch.replace(node, *before, last)
+        final = become(node, "Max", last, view.add_constant(0, plan.found[0], "zero"))
+    elif terms:
+        final = become(node, "Add", reduce(partial(view.op, "Add"), terms), last)
+    else:
+        final = become(node, "Identity", last)
+    return Patch.replace(node, *(new for new, _ in view.emitted), final)

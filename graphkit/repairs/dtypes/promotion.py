@@ -1,13 +1,16 @@
-"""Which element type operands should meet in. An integer is never truncated."""
+"""Type promotion: the common dtype of mixed operands. An integer is never truncated."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from graphkit.errors import GraphkitError
 from graphkit.ir import Fact, Tensor, Value, dtypes
+
+Choice: TypeAlias = tuple[str, str]  # The type to compute in, and that of the result.
 
 HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32", "float64")
@@ -15,20 +18,8 @@ INTEGERS = ("uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uin
 NUMERIC = frozenset(("bool", *INTEGERS, *FLOATS))
 
 _MAX_EXAMINED_ELEMENTS = 2**16
-_CONSTANT_DTYPES = {"value_int": "int64", "value_ints": "int64", "value_float": "float32", "value_floats": "float32"}
 # These only move their first operand's numbers about, so the others follow it where they can.
 _FOLLOW_DATA = frozenset({"Pad", "Clip", "Scatter", "ScatterElements", "ScatterND"})
-
-
-def stored_tensor(value: Value) -> Tensor | None:
-    """The tensor of an initializer or a Constant node."""
-    node = value.producer
-    if node is None or (node.domain, node.op) != ("", "Constant") or len(node.attributes) != 1:
-        return value.tensor
-    given = node.attributes[0]
-    if given.name in _CONSTANT_DTYPES and given.name == f"value_{given.kind}" and given.value is not None:
-        return Tensor.of(given.value, _CONSTANT_DTYPES[given.name])
-    return given.value if given.name == "value" and isinstance(given.value, Tensor) else None
 
 
 @cache
@@ -47,14 +38,14 @@ def converted(numbers: np.ndarray, dtype: str) -> np.ndarray:
 
 
 @dataclass
-class Operand:
+class TypedOperand:
     value: Value
     dtype: str
     fact: Fact
 
     @cached_property
     def tensor(self) -> Tensor | None:
-        return stored_tensor(self.value)
+        return self.value.constant
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
@@ -67,8 +58,8 @@ class Operand:
             return None
 
     @property
-    def weight(self) -> int:
-        """Its say in the common type: a scalar yields to a tensor, and a constant to what is computed."""
+    def priority(self) -> int:
+        """In choosing the common type a scalar yields to a tensor, and a constant to what is computed."""
         if self.tensor is not None:
             return 0 if self.tensor.size == 1 else 1
         return 1 if self.fact.shape == () else 2
@@ -95,8 +86,8 @@ def widest(floats: Iterable[str]) -> str:
     return "float32" if present == set(HALVES) else max(present, key=FLOATS.index)
 
 
-def meet(op: str, operands: Sequence[Operand], wanted: str | None, compared: bool) -> tuple[str, str] | None:
-    """The type to compute in and that of the result, or None if there is none that keeps the numbers.
+def promote(op: str, operands: Sequence[TypedOperand], wanted: str | None, compared: bool) -> Choice | None:
+    """None if no common type keeps the numbers.
 
     `wanted` is what the graph after the node expects. `compared` operands do not give the result its type.
     """
@@ -104,20 +95,24 @@ def meet(op: str, operands: Sequence[Operand], wanted: str | None, compared: boo
     if not NUMERIC.issuperset(present):
         return None
     exact = [one for one in present if one != "bool" and all(operand.fits_exactly(one) for operand in operands)]
-    floats = [operand for operand in operands if operand.dtype in FLOATS]
-    leader = max(operands, key=lambda operand: operand.weight).dtype
+    has_floats = any(dtype in FLOATS for dtype in present)
+    leader = max(operands, key=lambda operand: operand.priority).dtype
     if leader in exact and (compared or (op in _FOLLOW_DATA and wanted not in present)):
         return leader, leader
-    if wanted is not None and wanted in exact and wanted in INTEGERS and not (floats and op == "Div"):
+    if wanted in exact and wanted in INTEGERS and not (has_floats and op == "Div"):
         return wanted, wanted
-    if not floats:
-        promoted = np.result_type(*present).name
-        common = promoted if promoted in INTEGERS else next(iter(exact), None)
-        return None if common is None else (common, common)
+    if has_floats:
+        return _promote_to_float(operands, wanted, compared)
+    promoted = np.result_type(*present).name
+    common = promoted if promoted in INTEGERS else next(iter(exact), None)
+    return None if common is None else (common, common)
 
-    say = max(operand.weight for operand in floats)
-    result = widest(operand.dtype for operand in floats if operand.weight == say)
-    if wanted is not None and wanted in FLOATS and (wanted in present or all(one.tensor for one in floats)):
+
+def _promote_to_float(operands: Sequence[TypedOperand], wanted: str | None, compared: bool) -> Choice:
+    floats = [operand for operand in operands if operand.dtype in FLOATS]
+    highest = max(operand.priority for operand in floats)
+    result = widest(operand.dtype for operand in floats if operand.priority == highest)
+    if wanted in FLOATS and (any(one.dtype == wanted for one in floats) or all(one.tensor for one in floats)):
         result = wanted
 
     def suits(dtype: str) -> bool:

@@ -10,7 +10,6 @@ from graphkit.ir import Node, Tensor
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.messages import listed
 from graphkit.ops.traits import REDUCTIONS
-from graphkit.repairs.dtypes.promotion import stored_tensor
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
@@ -44,7 +43,7 @@ def argument_ranks(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if not wrong or opset_at(analysis, node) < 7:
         return
     # The runtime's Range takes a list of one, unless it can see all three numbers when it loads the model.
-    is_tolerated = node.op == "Range" and not all(map(stored_tensor, filter(None, analysis.wiring.reads[node])))
+    is_tolerated = node.op == "Range" and not all(value.constant for value in analysis.wiring.reads[node] if value)
     names = [node.inputs[place] for place in wrong]
     has = listed(dict.fromkeys(f"{node.inputs[place]!r} ({given[place]})" for place in wrong))
     message = f"{node.label} reads {has}, where it needs {'a list, with one axis' if rank else 'a scalar'}"

@@ -1,10 +1,10 @@
 """Which of the inputs' sizes the folded values and the chosen branches rest on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.what_if import input_facts, with_input_facts
+from graphkit.infer.what_if import with_input_facts
 from graphkit.ir import Fact, GraphEdit, Node, Patch
 from graphkit.ir.built_in import needed_shapes, with_built_in
 from graphkit.ops.traits import POOLS
@@ -12,7 +12,25 @@ from graphkit.repairs.shapes.declared_shapes import taken_branch
 from graphkit.repairs.static.folding import constant_target
 
 
-def note_built_in_sizes(analysis: Analysis, replacements: Mapping[Node, Sequence[Node]]) -> Patch:
+def note_assumed_sizes(analysis: Analysis, replacements: Mapping[Node, Sequence[Node]]) -> Patch:
+    """Notes on each input the sizes without which these replacements could come out differently."""
+    main, basis = analysis.wiring.main, _basis(analysis, replacements)
+    wanted = basis(analysis)
+
+    def holds(facts: list[Fact]) -> bool:
+        given = [analysis.fact(value) if value.tensor else fact for value, fact in zip(main.inputs, facts, strict=True)]
+        return basis(with_input_facts(analysis, given)) == wanted
+
+    inputs = [Fact() if value.tensor else analysis.fact(value) for value in main.inputs]
+    edit = GraphEdit()
+    for position, shape in enumerate(needed_shapes(inputs, len(analysis.wiring.reads), holds)):
+        if shape and set(shape) != {None}:
+            edit.inputs[position] = with_built_in(main.graph.inputs[position], "dynamic_to_static", shape)
+    return edit.on(main.graph)
+
+
+def _basis(analysis: Analysis, replacements: Mapping[Node, Sequence[Node]]) -> Callable[[Analysis], str]:
+    """Reads the facts that the replacements were made from. As text, since a NaN differs from itself."""
     wiring, kinds = analysis.wiring, ("Reshape", *POOLS)
     pools = [node for node, new in replacements.items() if new and node.op in POOLS]
     folded = {node for node, new in replacements.items() if new and node.op != "If" and new[-1].op not in kinds}
@@ -23,42 +41,20 @@ def note_built_in_sizes(analysis: Analysis, replacements: Mapping[Node, Sequence
         """A Shape is folded whole, though the nodes that stay may need only one of its sizes."""
         return any(
             value.returned
-            or any(reader not in folded or _was_evaluated(analysis, reader) for reader in value.consumers)
+            or any(consumer not in folded or _was_evaluated(analysis, consumer) for consumer in value.consumers)
             for value in filter(None, wiring.writes[node])
         )
 
     kept = list(filter(matters, folded))
 
-    def basis(facts: Analysis) -> object:
-        return (
-            [fact.items for node in kept for fact in facts.outputs(node)],
-            [taken_branch(facts, node) for node in branches],
-            [constant_target(facts, node) for node in reshapes],
-            [(facts.inputs(node)[0].shape or ())[2:] for node in pools],
-        )
+    def basis(facts: Analysis) -> str:
+        numbers = [fact.items for node in kept for fact in facts.outputs(node)]
+        taken = [taken_branch(facts, node) for node in branches]
+        targets = [constant_target(facts, node) for node in reshapes]
+        images = [(facts.inputs(node)[0].shape or ())[2:] for node in pools]
+        return repr((numbers, taken, targets, images))
 
-    # As text, since a NaN differs from itself.
-    wanted = repr(basis(analysis))
-    inputs = [
-        Fact() if value.tensor else fact for value, fact in zip(wiring.main.inputs, input_facts(analysis), strict=True)
-    ]
-
-    def holds(facts: list[Fact]) -> bool:
-        given = [
-            analysis.fact(value) if value.tensor else fact
-            for value, fact in zip(wiring.main.inputs, facts, strict=True)
-        ]
-        return repr(basis(with_input_facts(analysis, given))) == wanted
-
-    shapes = zip(wiring.main.inputs, needed_shapes(inputs, len(wiring.reads), holds), strict=True)
-    needed = {value.name: shape for value, shape in shapes if shape and set(shape) != {None}}
-
-    graph = wiring.main.graph
-    noted = {at: port for at, port in enumerate(graph.inputs) if port.name in needed}
-    edit = GraphEdit(
-        inputs={at: with_built_in(port, "dynamic_to_static", needed[port.name]) for at, port in noted.items()}
-    )
-    return edit.on(graph)
+    return basis
 
 
 def _was_evaluated(analysis: Analysis, node: Node) -> bool:

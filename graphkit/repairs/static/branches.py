@@ -1,8 +1,10 @@
 """Replaces an If whose condition is known by the branch that it takes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
+from operator import attrgetter
 
 from onnx import SparseTensorProto
 
@@ -13,7 +15,7 @@ from graphkit.repairs.shapes.declared_shapes import taken_branch
 from graphkit.rewrite.opsets.conversion import opset_at
 
 
-def inline_taken_branches(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence[Node]]:
+def inline_taken_branches(analysis: Analysis, unproven: set[Value]) -> dict[Node, Sequence[Node]]:
     """Replacements for the outermost of these Ifs. Their branches' own nodes are listed as removed."""
     wiring = analysis.wiring
     replacements: dict[Node, Sequence[Node]] = {}
@@ -21,18 +23,13 @@ def inline_taken_branches(analysis: Analysis, doubtful: set[Value]) -> dict[Node
     for node in wiring.nodes():
         taken = None if node.op != "If" or node in replacements else taken_branch(analysis, node)
         branch = next((child for child in wiring.children.get(node, ()) if child.attribute == taken), None)
-        if branch is None or wiring.reads[node][0] in doubtful or not _can_move(analysis, node, branch):
+        if branch is None or wiring.reads[node][0] in unproven or not _can_move(analysis, node, branch):
             continue
-        definitions = definitions or Counter(_defined_names(analysis))
+        definitions = definitions or Counter(map(attrgetter("name"), chain(wiring.values(), wiring.nodes())))
         replacements[node] = _inlined(analysis, node, branch, definitions)
         for child in wiring.children[node]:
             replacements.update((inner, ()) for graph in child.graph.walk() for inner in graph.nodes)
     return replacements
-
-
-def _defined_names(analysis: Analysis) -> Iterator[str]:
-    yield from (value.name for value in analysis.wiring.values())
-    yield from (node.name for node in analysis.wiring.nodes())
 
 
 def _can_move(analysis: Analysis, node: Node, branch: Scope) -> bool:

@@ -10,12 +10,12 @@ from graphkit.ops.traits import POOLS
 _SETTLED_OPSET = {"": 22}  # From here on, ONNX's inference omits the window too.
 
 
-def drop_idle_ceil_modes(analysis: Analysis, doubtful: set[Value]) -> dict[Node, Sequence[Node]]:
+def drop_idle_ceil_modes(analysis: Analysis, unproven: set[Value]) -> dict[Node, Sequence[Node]]:
     replacements: dict[Node, Sequence[Node]] = {}
     for node in analysis.wiring.nodes():
         if node.op not in POOLS or node.domain or not node.attr("ceil_mode") or len(node.inputs) != 1:
             continue
-        if not any(node.outputs[:1]) or not doubtful.isdisjoint(analysis.wiring.writes[node]):
+        if not any(node.outputs[:1]) or not unproven.isdisjoint(analysis.wiring.writes[node]):
             continue
         floored, facts = node.with_attrs(ceil_mode=None), {node.inputs[0]: analysis.inputs(node)[0]}
         before, after = (infer_node(one, facts, _SETTLED_OPSET)[0][0].shape for one in (node, floored))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import DocumentEdit, Function, Graph, GraphEdit, Node, Patch, Value
+from graphkit.ir import DocumentEdit, Function, Graph, GraphEdit, Node, Patch, Value, Wiring
+from graphkit.ir.traversal import ancestors, producers
 from graphkit.messages import counted, listed
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
@@ -21,80 +22,63 @@ REMOVE_DEAD_CODE = define_pass(
 @document_check
 def dead_code(analysis: Analysis) -> Iterator[Finding]:
     wiring = analysis.wiring
-    sources = [value for scope in wiring.scopes for value in scope.values if value.producer is None]
-    # Where the wiring is broken, what looks unused may be the very thing that was meant.
-    if not wiring.main.results or any(value.origin == "undefined" for value in sources):
+    if _is_miswired(wiring) or not _has_loose_end(wiring):
         return
-    if wiring.overridden or any(scope.cycles for scope in wiring.scopes):
-        return
-    # Without cycles, whatever is dead ends in a value that nothing uses, or in a node that writes none.
-    has_loose_end = any(not (value.consumers or value.returned) for scope in wiring.scopes for value in scope.values)
-    if not has_loose_end and not analysis.document.functions and all(map(any, wiring.writes.values())):
-        return
-    live, needed = _live(analysis)
-    nodes = [node for scope in wiring.scopes for node in scope.graph.nodes if node not in live]
-    nodes = [node for node in nodes if (owner := wiring.scope_of[node].owner) is None or owner in live]
-    is_listed_by_rule = analysis.document.ir_version < 4
-    repeated = {value.name for value in sources if value.version}
-    weights = [
-        value
-        for value in sources
-        if value.tensor is not None and value not in needed and (value.scope.owner is None or value.scope.owner in live)
-        if value.name not in repeated
-        if value.origin == "initializer" or (is_listed_by_rule and value.scope is wiring.main)
-    ]
-    reachable = wiring.called_functions()
-    functions = [function for function in analysis.document.functions if function not in reachable]
+    nodes, weights = _unused(wiring)
+    called = wiring.called_functions()
+    functions = [function for function in analysis.document.functions if function not in called]
     kinds = {
         "node": [node.handle for node in nodes],
         "weight": [value.name for value in weights],
         "function": [function.name for function in functions],
     }
-    if parts := [
+    if dead := listed(
         f"{counted(len(names), noun)} ({listed(map(repr, names), limit=4)})" for noun, names in kinds.items() if names
-    ]:
-        found = finding(
-            DEAD_CODE, f"no output depends on {listed(parts)}", *nodes, values=kinds["weight"], severity="note"
-        )
-        patch = partial(_remove, nodes, weights, functions)
-        yield found.fixed_by(REMOVE_DEAD_CODE, patch, f"removed {listed(parts)}")
+    ):
+        found = finding(DEAD_CODE, f"no output depends on {dead}", *nodes, values=kinds["weight"], severity="note")
+        yield found.fixed_by(REMOVE_DEAD_CODE, partial(_remove, nodes, weights, functions), f"removed {dead}")
 
 
-def _live(analysis: Analysis) -> tuple[set[Node], set[Value]]:
-    wiring = analysis.wiring
-    live: set[Node] = set()
-    needed: set[Value] = set()
-    pending = [
-        node
-        for scope in wiring.scopes
-        for node in scope.graph.nodes
-        if not wiring.callee(node) and signature(node.domain, node.op, scope.opsets.get(node.domain)) is None
-    ]
+def _is_miswired(wiring: Wiring) -> bool:
+    """Where the wiring is broken, what looks unused may be the very thing that was meant."""
+    has_cycle = any(scope.cycles for scope in wiring.scopes)
+    return bool(has_cycle or wiring.undefined or wiring.overridden or not wiring.main.results)
 
-    def need(values: tuple[Value | None, ...] | list[Value]) -> None:
-        for value in values:
-            if value is not None and value not in needed:
-                needed.add(value)
-                if value.producer is not None:
-                    pending.append(value.producer)
 
-    for scope in wiring.scopes:
-        if scope.parent is None:
-            need(scope.results)
-    while pending:
-        node = pending.pop()
-        if node not in live:
-            live.add(node)
-            need(wiring.reads[node])
-            for child in wiring.children.get(node, ()):
-                need(child.results)
-            if (owner := wiring.scope_of[node].owner) is not None:
-                pending.append(owner)
-    return live, needed
+def _has_loose_end(wiring: Wiring) -> bool:
+    """Without cycles, whatever is dead ends in a function, a value that nothing uses, or a node that writes none."""
+    is_all_used = all(value.is_used for value in wiring.values()) and all(map(any, wiring.writes.values()))
+    return bool(wiring.bodies) or not is_all_used
+
+
+def _unused(wiring: Wiring) -> tuple[list[Node], list[Value]]:
+    """The dead nodes and weights, without those inside a dead node."""
+    live, needed = _live(wiring)
+    scopes = [scope for scope in wiring.scopes if scope.owner is None or scope.owner in live]
+    repeated = {value.name for value in wiring.values() if value.version and value.producer is None}
+
+    def is_removable(value: Value) -> bool:
+        # Before IR version 4, a weight is an input only because it has to be.
+        is_listed_by_rule = wiring.document.ir_version < 4 and value.scope is wiring.main
+        return value not in needed and value.name not in repeated and (value.origin != "input" or is_listed_by_rule)
+
+    nodes = [node for scope in scopes for node in scope.graph.nodes if node not in live]
+    return nodes, [value for scope in scopes for value in scope.values if value.tensor and is_removable(value)]
+
+
+def _live(wiring: Wiring) -> tuple[set[Node], dict[Value, None]]:
+    """The nodes and values behind the results of the model and its functions, and behind unknown operators."""
+    pinned: set[Node] = set()
+    for node in wiring.nodes():
+        if not wiring.callee(node) and not signature(node.domain, node.op, wiring.opset(node)):
+            pinned.update([node], (scope.owner for scope in wiring.scope_of[node].outwards() if scope.owner))
+    results = [value for scope in wiring.scopes if not scope.owner or scope.owner in pinned for value in scope.results]
+    operands = [value for node in pinned for value in wiring.reads[node]]
+    needed = ancestors(wiring, [*results, *operands], stop=lambda value: value.producer is None, deep=True)
+    return pinned.union(producers(needed)), needed
 
 
 def _remove(nodes: list[Node], weights: list[Value], functions: list[Function]) -> Patch:
-    patches = [Patch.replace_all(dict.fromkeys(nodes, ())), DocumentEdit(removed_functions=functions).patch()]
     edits: dict[Graph, GraphEdit] = defaultdict(GraphEdit)
     for value in weights:
         assert value.tensor is not None
@@ -102,4 +86,5 @@ def _remove(nodes: list[Node], weights: list[Value], functions: list[Function]) 
         edit.initializers[value.tensor] = edit.value_info[value.name] = None
         if value.origin == "input":
             edit.inputs[value.position] = None
-    return sum(patches, Patch(graph_edits=tuple(edits.items())))
+    removed = Patch.replace_all(dict.fromkeys(nodes, ())) + DocumentEdit(removed_functions=functions).patch()
+    return removed + Patch(graph_edits=tuple(edits.items()))

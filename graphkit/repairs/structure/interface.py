@@ -14,11 +14,11 @@ from graphkit.rewrite.registry import code, define_pass, document_check
 
 UNNAMED_GRAPH = code("unnamed-graph", "A graph has no name, which onnx.checker requires.")
 NO_OUTPUTS = code("no-outputs", "The model has no outputs.")
-UNTYPED_INPUT = code("untyped-input", "An input of the model has no element type or no rank.")
-UNTYPED_OUTPUT = code("untyped-output", "An output of the model has no element type or no rank.")
-NAME_GRAPHS = define_pass("name_graphs", "Gives each graph without a name one.")
+UNTYPED_INPUT = code("untyped-input", "An input of the model has no dtype or no rank.")
+UNTYPED_OUTPUT = code("untyped-output", "An output of the model has no dtype or no rank.")
+NAME_GRAPHS = define_pass("name_graphs", "Gives a name to each graph that has none.")
 DECLARE_PORTS = define_pass(
-    "declare_ports", "Declares what is inferred of outputs, and of inputs with a default, that lack a type."
+    "declare_ports", "Declares the inferred type of each untyped output, and of each untyped input with a default."
 )
 
 
@@ -37,7 +37,7 @@ def unnamed_graphs(analysis: Analysis) -> Iterator[Finding]:
 
 def _lacks(port: ValueInfo) -> str:
     if port.type.dtype is None and "opaque" not in port.type.container:
-        return "element type"
+        return "dtype"
     return "shape" if port.type.shape is None and not port.type.container else ""
 
 

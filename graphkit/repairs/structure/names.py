@@ -13,7 +13,9 @@ from graphkit.rewrite.registry import code, define_pass, document_check
 
 WRITTEN_TWICE = code("value-written-twice", "A name is defined twice in a graph, or again in a subgraph that sees it.")
 DUPLICATE_NODE_NAME = code("duplicate-node-name", "Several nodes of one graph have the same name.")
-RENAME_NODES = define_pass("rename_duplicate_nodes", "Numbers the nodes that share a name, but the first.")
+RENAME_NODES = define_pass(
+    "rename_duplicate_nodes", "Adds a number to each node's name that an earlier node of its graph has."
+)
 
 
 @per_analysis
@@ -96,7 +98,7 @@ def _keep_last_constants(analysis: Analysis) -> Iterator[Patch]:
     overridden, defaults = analysis.wiring.overridden, []
     for name, (first, *_, last) in overridden.items():
         assert last.producer is not None
-        constant = replace(last.producer, attributes=last.producer.attributes[:1])
+        constant = replace(last.producer, attributes=last.producer.attributes[:1])  # The runtime reads no other.
         nodes = [value.producer for value in overridden[name] if value.producer is not None]
         if first.origin == "input":
             held = constant.attributes[0].value
@@ -104,7 +106,7 @@ def _keep_last_constants(analysis: Analysis) -> Iterator[Patch]:
             defaults.append(replace(tensor, name=name))
         else:
             yield Patch.replace(nodes.pop(0), constant)
-        yield Patch(tuple((node, ()) for node in nodes))
+        yield Patch.replace_all(dict.fromkeys(nodes, ()))
     graph = analysis.document.graph
     dropped = [tensor for tensor in graph.initializers if tensor.name in overridden]
     yield GraphEdit(initializers=dict.fromkeys(dropped), new_initializers=defaults).on(graph)
@@ -120,7 +122,7 @@ def rename_rewritten_values(analysis: Analysis) -> Iterator[Patch]:
 
 define_pass(
     "rename_rewritten_values",
-    "Gives each definition of a name its own: a read means the latest write before it. Of Constants and weights "
+    "Renames values that are defined more than once: a read means the latest write before it. Of Constants and weights "
     "that share a name in the main graph it keeps the last, which onnxruntime uses for every read.",
     run=rename_rewritten_values,
 )
@@ -146,4 +148,4 @@ def duplicate_node_names(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _number_nodes(analysis: Analysis, nodes: list[Node]) -> Patch:
-    return Patch(tuple((node, (replace(node, name=analysis.names.fresh(node.name)),)) for node in nodes))
+    return Patch.replace_all({node: [replace(node, name=analysis.names.fresh(node.name))] for node in nodes})

@@ -1,19 +1,16 @@
-"""Subgraphs and functions that do not fit the nodes that use them."""
+"""Subgraphs that do not fit the nodes that hold them, and results that no node of their graph writes."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import GraphEdit, Node, Patch, Scope, Value, Wiring
-from graphkit.ir.traversal import call_order
-from graphkit.messages import counted, listed
-from graphkit.repairs.dtypes.control_flow import mended_conditions
+from graphkit.ir import GraphEdit, Node, Patch, Scope, Value
+from graphkit.messages import counted
+from graphkit.ops.control_flow import CONTROL_FLOW
+from graphkit.repairs.dtypes.control_flow import numeric_conditions
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
-from graphkit.rewrite.rewriter import operand
-from graphkit.runtime.schemas import signature
 
 OUTER_RESULT = code(
     "returns-outer-value",
@@ -23,36 +20,37 @@ OUTER_RESULT = code(
 ARITY = code("subgraph-arity", "A subgraph or a function has another number of ports than its node needs.")
 CONDITION_SIZE = code("condition-size", "The condition of an If or a Loop is not a single element.")
 SCAN_ATTRIBUTE = code("scan-attribute", "A Scan's counts, axes or directions do not fit its operands.")
-RECURSION = code("recursive-function", "A local function calls itself, directly or through others.")
-DUPLICATE_FUNCTION = code("duplicate-function", "Two local functions have the same domain, name and overload.")
-COPY_RESULTS = define_pass("copy_returned_values", "Returns such a value through an Identity node.")
+COPY_RESULTS = define_pass(
+    "copy_returned_values",
+    "Adds an Identity where a subgraph or a function returns an outer value, an input, or one value twice.",
+)
 
 
 @document_check
 def outer_results(analysis: Analysis) -> Iterator[Finding]:
     for scope in analysis.wiring.scopes[1:]:
-        seen = set()
-        # For any other, the runtime leaves such a result unset or fills it with whatever its memory held.
-        copies_results = scope.owner is not None and scope.owner.op not in ("If", "Scan")
-        for position, value in enumerate(scope.results):
-            if value.origin == "undefined" or (position == 0 and scope in mended_conditions(analysis)):
-                continue
-            if scope.owner is not None and value.scope is not scope:
-                problem = f"returns {value.name!r} of an outer graph directly"
-            elif not copies_results and ((value.origin == "input" and value.tensor is None) or value in seen):
-                problem = (
-                    f"returns {value.name!r} twice" if value in seen else f"returns its input {value.name!r} directly"
-                )
-            else:
-                seen.add(value)
-                continue
-            nodes = [scope.owner] if scope.owner else []
-            where = f"the {scope.attribute} of {nodes[0].label}" if nodes else f"the function {scope.graph.name}"
-            found = finding(
-                OUTER_RESULT, f"{where} {problem}; a node in it must write each result", *nodes, values=[value.name]
-            )
-            remedy = f"copied {value.name!r} in {where}"
-            yield found.fixed_by(COPY_RESULTS, partial(_copy_result, analysis, scope, position), remedy)
+        nodes = [scope.owner] if scope.owner else []
+        where = f"the {scope.attribute} of {nodes[0].label}" if nodes else f"the function {scope.graph.name}"
+        for position, value, problem in _unwritten_results(analysis, scope):
+            message = f"{where} returns {problem}; a node in it must write each result"
+            patch, remedy = partial(_copy_result, analysis, scope, position), f"copied {value.name!r} in {where}"
+            yield finding(OUTER_RESULT, message, *nodes, values=[value.name]).fixed_by(COPY_RESULTS, patch, remedy)
+
+
+def _unwritten_results(analysis: Analysis, scope: Scope) -> Iterator[tuple[int, Value, str]]:
+    # For any other, the runtime leaves such a result unset or fills it with whatever its memory held.
+    copies_results = scope.owner is not None and scope.owner.op not in ("If", "Scan")
+    seen = set()
+    for position, value in enumerate(scope.results):
+        if value.origin == "undefined" or (position == 0 and scope in numeric_conditions(analysis)):
+            continue
+        if value.scope is not scope:
+            yield position, value, f"{value.name!r} of an outer graph directly"
+        elif not copies_results and value.origin == "input" and value.tensor is None:
+            yield position, value, f"its input {value.name!r} directly"
+        elif not copies_results and value in seen:
+            yield position, value, f"{value.name!r} twice"
+        seen.add(value)
 
 
 def _copy_result(analysis: Analysis, scope: Scope, position: int) -> Patch:
@@ -62,7 +60,7 @@ def _copy_result(analysis: Analysis, scope: Scope, position: int) -> Patch:
     return GraphEdit(outputs={position: replace(port, name=name)}, last=[copy]).on(scope.graph)
 
 
-@node_check("If", "Loop", "Scan", "SequenceMap")
+@node_check(*CONTROL_FLOW)
 def subgraph_arity(node: Node, analysis: Analysis) -> Iterator[Finding]:
     inputs, outputs, why = len(node.inputs), len(node.outputs), ""
     if node.op == "If":
@@ -73,9 +71,8 @@ def subgraph_arity(node: Node, analysis: Analysis) -> Iterator[Finding]:
         inputs -= 1
     carried = len(node.inputs) - 2
     if node.op == "Loop" and len(node.outputs) < carried:
-        message = (
-            f"{node.label} carries {counted(carried, 'value')}, but has only {counted(len(node.outputs), 'output')}"
-        )
+        has = counted(len(node.outputs), "output")
+        message = f"{node.label} carries {counted(carried, 'value')}, but has only {has}"
         yield finding(ARITY, message, node).superseding()
         return
     for scope in analysis.wiring.children.get(node, ()):
@@ -118,44 +115,3 @@ def condition_size(node: Node, analysis: Analysis) -> Iterator[Finding]:
             message = f"the condition {value.name!r} of {node.label} is {fact}, but must be a single element"
             advice = "reduce it, or choose element by element with Where"
             yield finding(CONDITION_SIZE, f"{message}; {advice}", node, values=[value.name])
-
-
-@document_check
-def call_arity(analysis: Analysis) -> Iterator[Finding]:
-    wiring = analysis.wiring
-    for function, calls in wiring.callers.items():
-        body = wiring.bodies[function]
-        required = [port for port in body.inputs if _is_required(wiring, port)]
-        for node in calls:
-            for side, given, ports in (("input", node.inputs, body.inputs), ("output", node.outputs, body.results)):
-                if len(given) > len(ports):
-                    message = f"{node.label} has {counted(len(given), side)}, but its function has {len(ports)}"
-                    yield finding(ARITY, message, node).superseding()
-            if absent := [repr(port.name) for port in required if not operand(node, port.position)]:
-                message = f"{node.label} gives no value for {listed(absent)}, which its function cannot do without"
-                yield finding(ARITY, message, node).superseding()
-
-
-def _is_required(wiring: Wiring, port: Value) -> bool:
-    """Whether the body hands this input to an operand that is not optional."""
-    for consumer in port.consumers:
-        defined = signature(consumer.domain, consumer.op, wiring.opset(consumer))
-        for position, value in enumerate(wiring.reads[consumer]):
-            if value is port and defined and (formal := defined.input(position)) and not formal.optional:
-                return True
-    return False
-
-
-@document_check
-def function_definitions(analysis: Analysis) -> Iterator[Finding]:
-    wiring = analysis.wiring
-    for cycle in call_order(wiring)[1]:
-        members = set(cycle)
-        inner = (node for function in cycle for graph in function.body.walk() for node in graph.nodes)
-        nodes = [node for node in inner if wiring.callee(node) in members]
-        names = listed(function.name for function in cycle)
-        problem = f"the function {names} calls itself" if len(cycle) == 1 else f"the functions {names} call each other"
-        yield finding(RECURSION, f"{problem}; ONNX has no recursion, so write it as a Loop", *nodes)
-    for (domain, name, _), count in Counter(function.identifier for function in wiring.bodies).items():
-        if count > 1:
-            yield finding(DUPLICATE_FUNCTION, f"the function {name} of the domain {domain!r} is defined {count} times")
