@@ -17,7 +17,7 @@ TORCHSCRIPT = Dialect(
     domains=("aten", "prim", "quantized"),
     identity="alias",
     rules="graphkit.lower.aten",
-    frontend="graphkit.lower.aten.frontend:TorchScript",
+    frontend="graphkit.lower.aten.builder:TorchScript",
 )
 # Before March 2018 no operator had a namespace. Lower-case ones were ATen's, and the rest ONNX's, but for these.
 _OLD_PRIMITIVES = {

@@ -7,8 +7,8 @@ from typing import Any
 from graphkit.formats.netdef.workspace import forwarded_blobs
 from graphkit.ir import Graph, Node
 from graphkit.lower.builder import Builder
+from graphkit.lower.caffe2.builder import Scope
 from graphkit.lower.caffe2.common import rule
-from graphkit.lower.caffe2.frontend import Scope
 from graphkit.lower.control import Unset, branch, loop
 from graphkit.lower.wires import Malformed, ShapeFault, Wire
 
