@@ -54,17 +54,7 @@ def fields(source: Source, start: int, end: int) -> Iterator[Field]:
             window, base = source.read(position, _WINDOW + _LONGEST_HEADER), position
             refill_at = position + _WINDOW
         try:
-            cursor = position - base
-            tag, cursor = (window[cursor], cursor + 1) if window[cursor] < 0x80 else read_varint(window, cursor)
-            number, wire_type, length = tag >> 3, tag & 7, 0
-            if wire_type == BYTES:
-                length, cursor = (window[cursor], cursor + 1) if window[cursor] < 0x80 else read_varint(window, cursor)
-            elif wire_type == VARINT:
-                length = read_varint(window, cursor)[1] - cursor
-            elif wire_type in _FIXED_LENGTHS:
-                length = _FIXED_LENGTHS[wire_type]
-            else:
-                number = 0
+            number, wire_type, cursor, length = _header(window, position - base)
         except IndexError:
             raise WireError(f"it breaks off in the middle of a field at byte {position:,}") from None
         if number == 0 or (wire_type == END_GROUP and groups[-1:] != [number]):
@@ -83,6 +73,18 @@ def fields(source: Source, start: int, end: int) -> Iterator[Field]:
         position = payload + length
     if groups:
         raise WireError(f"it breaks off in the middle of a field at byte {position:,}")
+
+
+def _header(window: bytes, cursor: int) -> tuple[int, int, int, int]:
+    """A field's number, 0 if it is none, and its wire type; then where its payload starts, and its length."""
+    tag, cursor = (window[cursor], cursor + 1) if window[cursor] < 0x80 else read_varint(window, cursor)
+    number, wire_type = tag >> 3, tag & 7
+    if wire_type == BYTES:
+        length, cursor = (window[cursor], cursor + 1) if window[cursor] < 0x80 else read_varint(window, cursor)
+        return number, wire_type, cursor, length
+    if wire_type == VARINT:
+        return number, wire_type, cursor, read_varint(window, cursor)[1] - cursor
+    return number if wire_type in _FIXED_LENGTHS else 0, wire_type, cursor, _FIXED_LENGTHS.get(wire_type, 0)
 
 
 def read_varint(data: bytes, position: int) -> tuple[int, int]:

@@ -15,8 +15,8 @@ class Dialect:
     identity: str
     # The package whose modules register its lowering rules. They are imported when a rule is first needed.
     rules: str = ""
-    # "module:Class" of a `lower.Frontend`, for a dialect with more than tensors: lists, aliases, in-place operators.
-    frontend: str = ""
+    # "module:Class" of a `lower.Builder`, for a dialect with more than tensors: lists, aliases, in-place operators.
+    builder: str = ""
     # Whether a node sees only what was written before it. Otherwise a graph that is out of order can still be sorted.
     runs_in_order: bool = False
     # Whether files fill their inputs with dummy data, so that a weight which is given a type becomes an input.

@@ -1,21 +1,12 @@
 """What each Caffe2, ATen and retired ONNX operator means, written once in today's ONNX operators."""
 
-from graphkit.lower.builder import Builder
+from graphkit.lower.builder import Builder, declaration
 from graphkit.lower.control import Unset, branch, condition, declare, loop
 from graphkit.lower.emitter import END, Oracle
-from graphkit.lower.frontend import Frontend, declaration
 from graphkit.lower.lowered import Lowered, lower_graph, lower_node
 from graphkit.lower.opset import LOWERED_IR_VERSION, LOWERED_OPSET
 from graphkit.lower.registry import LoweringRule, coverage, find_rule, lowering
-from graphkit.lower.wires import (
-    CODES,
-    CannotLower,
-    Malformed,
-    NotKnown,
-    ShapeFault,
-    Wire,
-    is_untyped,
-)
+from graphkit.lower.wires import CODES, CannotLower, Malformed, NotKnown, ShapeFault, Wire, is_untyped
 
 __all__ = [
     "CODES",
@@ -24,7 +15,6 @@ __all__ = [
     "LOWERED_OPSET",
     "Builder",
     "CannotLower",
-    "Frontend",
     "Lowered",
     "LoweringRule",
     "Malformed",

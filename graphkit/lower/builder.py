@@ -1,37 +1,52 @@
 """The walk over a foreign graph: hands each node's operands to its rule, and goes on past any that fails."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_report
-from graphkit.ir import Conflict, Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, Wiring
+from graphkit.ir import Conflict, Fact, Graph, Namespace, Node, Scope, Severity, Tensor, Value, ValueInfo, Wiring
 from graphkit.limits import MAX_NODES
 from graphkit.lower.emitter import Emitter, Oracle
-from graphkit.lower.frontend import Frontend
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.opset import type_fault
-from graphkit.lower.registry import LoweringRule
+from graphkit.lower.registry import LoweringRule, find_rule
 from graphkit.lower.wires import CannotLower, Malformed, NotKnown, ShapeFault, Wire, is_untyped
 
 # Unrolled and nested bodies could make the work exponential in the size of the file.
 _SPARE_VALUES, _VALUES_PER_NODE = 50_000, 200
 
 
-class Builder(Emitter):
-    """What a rule is handed: an Emitter that also knows the graph being lowered."""
+class Progress(NamedTuple):
+    """What a stretch of the walk has noted, apart from its nodes."""
 
-    def __init__(self, wiring: Wiring, frontend: Frontend, oracle: Oracle, names: Namespace) -> None:
+    problems: list[Conflict]
+    bindings: list[tuple[Value, Any]]
+    incomplete: bool
+
+
+def declaration(value: Value | None) -> ValueInfo:
+    return ValueInfo("") if value is None else value.scope.declared.get(value.name) or ValueInfo(value.name)
+
+
+class Builder(Emitter):
+    """What a rule is handed: an Emitter that also knows the graph being lowered. One instance serves one walk.
+
+    A dialect with more than tensors has a subclass, which overrides `call` and the methods after it.
+    """
+
+    def __init__(self, wiring: Wiring, oracle: Oracle, names: Namespace) -> None:
         super().__init__(oracle, names, min(10 * MAX_NODES, _SPARE_VALUES + _VALUES_PER_NODE * len(wiring.reads)))
         self.wiring = wiring
-        self.frontend = frontend
         self.node: Node | None = None
         self.inputs: dict[str, Wire] = {}
         self.initializers: dict[str, Tensor] = {}
         self.mutations = Mutations()
         # Each time a value was bound: once, or once for each copy of an unrolled body.
         self.bindings: list[tuple[Value, Any]] = []
+        # What a dialect's rules share.
+        self.state: Any = None
         self.loop_memory: dict[Any, Any] = {}
         # Set once a node is skipped without a problem of its own, since an earlier one explains it.
         self.incomplete = False
@@ -54,9 +69,9 @@ class Builder(Emitter):
         self.initializers[tensor.name] = tensor
         return self.define(tensor.name, self.tensor_fact(tensor))
 
-    def assume(self, x: Wire, dtype: str | None = None, shape: Iterable[Any] | None = None) -> None:
-        """If `x` is a graph input whose dtype or rank nobody has stated, gives it the one that its user implies."""
-        if (port := self.inputs.get(x.name)) is not None:
+    def assume(self, x: Wire | None, dtype: str | None = None, shape: Iterable[Any] | None = None) -> None:
+        """If `x` is a graph input whose dtype or rank nobody has stated, gives it the one that its consumer implies."""
+        if x is not None and (port := self.inputs.get(x.name)) is not None:
             fact = port.fact
             if fact.shape is None and shape is not None:
                 fact = replace(fact, shape=tuple(shape))
@@ -80,6 +95,22 @@ class Builder(Emitter):
             self.report("undefined-value", f"{value.name!r} is read before anything writes it", [value.name])
             self._fail([value])
         return self.mutations.current(self._operands[value])
+
+    def output(self, position: int = 0) -> Value | None:
+        """That output of the node being lowered, if it has one."""
+        writes = self.wiring.writes[self.node] if self.node else ()
+        return writes[position] if position < len(writes) else None
+
+    def mark(self) -> tuple[int, int, bool]:
+        """Starts a stretch of the walk that `take_back` can undo."""
+        return len(self.problems), len(self.bindings), self.incomplete
+
+    def take_back(self, mark: tuple[int, int, bool]) -> Progress:
+        problems, bindings, incomplete = mark
+        taken = Progress(self.problems[problems:], self.bindings[bindings:], self.incomplete)
+        del self.problems[problems:], self.bindings[bindings:]
+        self.incomplete = incomplete
+        return taken
 
     def inline(self, graph: Graph, *arguments: Any) -> list[Any]:
         """Lowers a nested graph in place, its inputs bound to `arguments`. Gives its outputs."""
@@ -107,11 +138,11 @@ class Builder(Emitter):
         scope = self.wiring.main
         for value, info, fact in zip(scope.inputs, scope.graph.inputs, input_facts, strict=True):
             if value.tensor is None:
-                self._bind(value, self.frontend.input(self, value, replace(info, type=fact)))
+                self._bind(value, self._input_operand(value, replace(info, type=fact)))
         outputs: list[tuple[str, Wire]] = []
         for value, operand in zip(scope.results, self._walk(scope), strict=True):
             try:
-                outputs += self.frontend.outputs(self, value, operand)
+                outputs += self._output_wires(value, operand)
             except CannotLower as error:
                 if value not in self._doubtful:
                     self.report(error.code, f"the output {value.name!r} cannot be lowered: {error}", [value.name])
@@ -133,9 +164,9 @@ class Builder(Emitter):
     def _lower(self, node: Node) -> None:
         operands = [self.operand(value) for value in self.wiring.reads[node]]
         writes = self.wiring.writes[node]
-        rule = self.frontend.rule(node)
+        rule = self._rule(node)
         if rule is None or rule.shapes_only:
-            self.report(*self.frontend.no_rule(node))
+            self.report(*self._no_rule(node))
         if rule is not None:
             try:
                 self._apply(rule, node, operands)
@@ -149,7 +180,7 @@ class Builder(Emitter):
 
     def _apply(self, rule: LoweringRule, node: Node, operands: list[Any]) -> None:
         writes, problems = self.wiring.writes[node], len(self.problems)
-        results = self.frontend.call(self, rule, node, operands)
+        results = self.call(rule, node, operands)
         if len(results) < len(writes):
             raise CannotLower(f"it has {len(writes)} outputs, and only {len(results)} can be computed")
         doubtful = self._in_doubt(node) or len(self.problems) > problems
@@ -159,16 +190,13 @@ class Builder(Emitter):
         for value, result in zip(writes, results, strict=False):
             if value is not None:
                 operand = self.placeholder(result) if isinstance(result, Fact) else result
-                self._bind(value, self.frontend.written(self, node, value, operand), doubtful or rule.shapes_only)
-
-    def _carrier(self, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
-        return self.frontend.carrier(self, op, dtype, attributes)
+                self._bind(value, self._written(node, value, operand), doubtful or rule.shapes_only)
 
     def _object(self, fault: str) -> None:
         """Reports a node's first shape fault. Its rule goes on with what is still known, and so does the walk."""
         if self.node is None or (self._has_fault(self.node) and self.problems[-1].code != "no-lowering"):
             return
-        facts = {value.name: self.frontend.fact(self.operand(value)) for value in self.wiring.reads[self.node] if value}
+        facts = {value.name: self.fact(self.operand(value)) for value in self.wiring.reads[self.node] if value}
         tensors = [name for name, fact in facts.items() if fact.shape is not None and not fact.container][:6]
         given = "; ".join(f"{name!r} is {facts[name]}" for name in tensors)
         reason = f"{fault}. {given}" if given else fault
@@ -232,8 +260,36 @@ class Builder(Emitter):
     def _fail(self, values: Iterable[Value | None]) -> None:
         for value in values:
             if value is not None:
-                self._bind(value, self.frontend.fallback(self, value), doubtful=True)
+                self._bind(value, self._fallback(value), doubtful=True)
                 self._failed.add(value)
+
+    def call(self, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
+        """Runs the rule. Gives an operand for each of the node's outputs; further ones are dropped."""
+        returned = rule.function(self, node, *operands)
+        return list(returned) if isinstance(returned, tuple | list) else [returned]
+
+    def _rule(self, node: Node) -> LoweringRule | None:
+        return find_rule(node.domain, node.op)
+
+    def _no_rule(self, node: Node) -> tuple[str, str]:
+        """The code and the message for an operator without a rule."""
+        return "no-lowering", f"{node.label} has no ONNX lowering; register one with graphkit.extend.lowering"
+
+    def _input_operand(self, value: Value, info: ValueInfo) -> Any:
+        """The operand for an input of the main graph."""
+        return self.input(value.name, info.type)
+
+    def _written(self, node: Node, value: Value, operand: Any) -> Any:
+        """Sees each output of a lowered node, and may check or replace it."""
+        return operand
+
+    def _fallback(self, value: Value) -> Any:
+        """The operand for a value that could not be lowered."""
+        return self.placeholder(declaration(value).type)
+
+    def _output_wires(self, value: Value, operand: Any) -> list[tuple[str, Wire]]:
+        """The named ONNX outputs for one output of the main graph."""
+        return [(value.name, self.wire(operand))]
 
 
 def _accepts(rule: LoweringRule, operands: list[Any]) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from graphkit.ir import Fact, Graph, Node, ValueInfo
 from graphkit.lower.builder import Builder
@@ -42,9 +43,21 @@ class _Fixed:
     operand: Any
 
 
+class _Step(NamedTuple):
+    """A loop's body, lowered. `start` and `ends` hold what is carried, then the outer operands that it `changed`."""
+
+    block: Block
+    inputs: list[Wire]
+    results: list[Any]
+    plan: Any
+    changed: list[Any]
+    start: tuple[Any, ...]
+    ends: tuple[Any, ...]
+
+
 def condition(b: Builder, operand: Any) -> Wire:
     """A 0-d bool."""
-    flag = b.cast(b.frontend.wire(b, operand), "bool")
+    flag = b.cast(b.wire(operand), "bool")
     return flag if flag.fact.shape == () else b.op("Reshape", flag, [])
 
 
@@ -85,55 +98,61 @@ def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callab
     The body is lowered again until the types of what it carries are stable.
     """
     count, flag, since = len(carried), condition(b, test), next_serial()
-    limit = None if trips is None else b.cast(b.frontend.wire(b, trips), "int64")
+    limit = None if trips is None else b.cast(b.wire(trips), "int64")
+    step = _stable_step(b, body, carried, since)
+    with b.inside(step.block):
+        go_on = condition(b, step.results[0])
+        scanned = [b.wire(result) for result in step.results[count + 1 :]]
+        inputs = [step.inputs[0], b.define(b.fresh_name("go_on"), _FLAG), *step.inputs[1:]]
+        graph = _graph(b, "body", inputs, [go_on, *_flatten(b, step.plan, step.ends), *scanned])
+    finals = [_result(b, port, "Loop") for port in _ports(step.plan)]
+    length = _trip_count(limit, flag, go_on)
+    stacks = [b.define(b.fresh_name("Loop"), _stacked(wire.fact, length)) for wire in scanned]
+    if finals or stacks:
+        starts = [wire.name for wire in _flatten(b, step.plan, step.start)]
+        outputs = [wire.name for wire in finals + stacks]
+        b.block.nodes.append(Node.of("Loop", [limit.name if limit else "", flag.name, *starts], outputs, body=graph))
+    return _settle(b, _assemble(step.plan, iter(finals)), count, step.changed) + stacks
+
+
+def _stable_step(b: Builder, body: Callable[..., Sequence[Any]], carried: Sequence[Any], since: int) -> _Step:
+    """Lowers the body until it widens no type that it carries, and changes no further outer operand."""
     # An enclosing loop lowers this one repeatedly. Starting from what was learnt keeps that from multiplying.
-    key = (b.node, body.__code__ if hasattr(body, "__code__") else None)
+    key, count = (b.node, getattr(body, "__code__", None)), len(carried)
     learnt, changed = b.loop_memory.get(key, (None, []))
-    if changed and b.node is not None:
-        reachable = b.reachable(b.node)
-        if not all(id(old) in reachable for old in changed):
-            changed = []
+    if changed and b.node is not None and not b.reachable(b.node).issuperset(map(id, changed)):
+        changed = []
     plan: Any = None
-    for attempt in range(_MAX_ROUNDS):
-        start = (*carried, *[b.mutations.current(old) for old in changed])
-        if attempt == 0:
-            plan = _resume(b, learnt, start)
-        marks = len(b.problems), len(b.bindings), b.incomplete
+    for _ in range(_MAX_ROUNDS):
+        start = (*carried, *map(b.mutations.current, changed))
+        plan = plan or _resume(b, learnt, start)
+        mark = b.mark()
         inputs = [_port_wire(b, port, "carried") for port in (_Port(Fact("int64", ()), True), *_ports(plan))]
-
-        def step(plan: Any = plan, inputs: list[Wire] = inputs, changed: list[Any] = changed) -> Sequence[Any]:
-            return body(inputs[0], *_settle(b, _assemble(plan, iter(inputs[1:])), count, changed))
-
-        block, results, changes = _run(b, step)
+        block, results, changes = _run(b, partial(_call_body, b, body, inputs, plan, count, changed))
         if len(results) <= count:
             raise Malformed(f"its body yields {len(results)} values for a condition and {count} carried ones")
-        known = {id(old) for old in changed}
+        known = set(map(id, changed))
         found = [old for old in _outer_changes(b, changes, since) if id(old) not in known]
         changed = [*changed, *found]
         ends = (*results[1 : count + 1], *[changes[id(old)][1] for old in changed])
-        wider = _join(b, _extend(plan, [b.mutations.current(old) for old in found]), ends)
+        wider = _join(b, _Group(tuple, (*plan.parts, *[_Fixed(b.mutations.current(old)) for old in found])), ends)
         if not found and _same(wider, plan):
-            break
+            b.loop_memory[key] = (plan, changed)
+            return _Step(block, inputs, results, plan, changed, start, ends)
         plan = wider
-        del b.problems[marks[0] :], b.bindings[marks[1] :]
-        b.incomplete = marks[2]
-    else:
-        raise CannotLower("the types of the values that it carries do not settle")
-    b.loop_memory[key] = (plan, changed)
-    with b.inside(block):
-        go_on = condition(b, results[0])
-        scanned = [b.frontend.wire(b, result) for result in results[count + 1 :]]
-        graph_inputs = [inputs[0], b.define(b.fresh_name("go_on"), _FLAG), *inputs[1:]]
-        graph = _graph(b, "body", graph_inputs, [go_on, *_flatten(b, plan, ends), *scanned])
-    length = None
-    if limit is not None and limit.fact.items and all(wire.numbers and wire.numbers[0] for wire in (flag, go_on)):
-        length = max(limit.fact.items[0], 0) if isinstance(limit.fact.items[0], int) else None
-    finals = [_result(b, port, "Loop") for port in _ports(plan)]
-    stacks = [b.define(b.fresh_name("Loop"), _stacked(wire.fact, length)) for wire in scanned]
-    if finals or stacks:
-        operands = [limit.name if limit else "", flag.name, *[wire.name for wire in _flatten(b, plan, start)]]
-        b.block.nodes.append(Node.of("Loop", operands, [wire.name for wire in finals + stacks], body=graph))
-    return _settle(b, _assemble(plan, iter(finals)), count, changed) + stacks
+        b.take_back(mark)
+    raise CannotLower("the types of the values that it carries do not settle")
+
+
+def _call_body(b: Builder, body: Any, inputs: list[Wire], plan: Any, count: int, changed: list[Any]) -> Any:
+    return body(inputs[0], *_settle(b, _assemble(plan, iter(inputs[1:])), count, changed))
+
+
+def _trip_count(limit: Wire | None, *conditions: Wire) -> int | None:
+    """The limit, if it is known and nothing ends the loop before it."""
+    if limit is None or not limit.fact.items or not all(wire.numbers and wire.numbers[0] for wire in conditions):
+        return None
+    return max(limit.fact.items[0], 0) if isinstance(limit.fact.items[0], int) else None
 
 
 def _stacked(fact: Fact, length: int | None) -> Fact:
@@ -151,11 +170,11 @@ def _run(b: Builder, function: Callable[[], Sequence[Any]]) -> tuple[Block, list
 
 
 def _only_for_types(b: Builder, function: Callable[[], Sequence[Any]]) -> None:
-    problems, incomplete = len(b.problems), b.incomplete
+    mark = b.mark()
     with suppress(CannotLower):
         _run(b, function)
-    del b.problems[problems:]
-    b.incomplete = incomplete
+    bindings = b.take_back(mark).bindings
+    b.bindings += bindings
 
 
 def _outer_changes(b: Builder, changes: Changes, since: int) -> list[Any]:
@@ -193,15 +212,11 @@ def _without_fixed(b: Builder, plan: Any, operand: Any) -> Any:
     return _Fixed(operand)
 
 
-def _extend(plan: Any, operands: list[Any]) -> _Group:
-    return _Group(tuple, (*plan.parts, *map(_Fixed, operands)))
-
-
 def _port_of(b: Builder, operand: Any) -> _Port:
     if isinstance(operand, Wire):
         return _Port(operand.fact, operand.scalar)
     with b.inside(Block()):
-        fact = b.frontend.wire(b, operand).fact
+        fact = b.wire(operand).fact
     return _Port(fact, isinstance(operand, int | float), isinstance(operand, list) and not operand)
 
 
@@ -267,17 +282,17 @@ def _result(b: Builder, port: _Port, hint: str) -> Wire:
 
 def _flatten(b: Builder, plan: Any, operand: Any) -> Iterator[Wire]:
     if isinstance(operand, Unset):
-        yield from (_stand_in(b, port.fact) for port in _ports(plan))
+        yield from (_dummy(b, port.fact) for port in _ports(plan))
     elif isinstance(plan, _Port):
-        yield b.frontend.wire(b, operand, plan.fact)
+        yield b.wire(operand, plan.fact)
     elif isinstance(plan, _Group):
         for part, member in zip(plan.parts, operand, strict=True):
             yield from _flatten(b, part, member)
 
 
-def _stand_in(b: Builder, fact: Fact) -> Wire:
+def _dummy(b: Builder, fact: Fact) -> Wire:
     if fact.container:
-        return b.frontend.wire(b, [], fact)
+        return b.wire([], fact)
     return b.full([size if isinstance(size, int) else 0 for size in fact.shape or ()], 0, fact.dtype or "float32")
 
 

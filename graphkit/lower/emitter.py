@@ -4,19 +4,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from graphkit.errors import LimitError
-from graphkit.ir import Conflict, Expr, Fact, Namespace, Node, Tensor, dtypes
+from graphkit.ir import UNKNOWN, Conflict, Expr, Fact, Namespace, Node, Tensor, dtypes
 from graphkit.ir.dims import fresh_symbol
 from graphkit.limits import MAX_TRACKED_ELEMENTS
-from graphkit.lower.opset import data_outputs, data_parameter, formal_inputs
-from graphkit.lower.wires import Malformed, ShapeFault, Wire
+from graphkit.lower.opset import data_outputs, data_variable, formal_inputs
+from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire
 
 END = 2**63 - 1
+_NUMBER_DTYPES = {bool: "bool", int: "int64", float: "float64"}
 
 # Given an ONNX node and the facts of what it reads: its outputs' facts, and what is wrong with it.
 Oracle: TypeAlias = Callable[[Node, Mapping[str, Fact]], tuple[Sequence[Fact], Sequence[str]]]
@@ -31,6 +33,8 @@ class Block:
 
 
 class Emitter:
+    """An operand is a Wire, or whatever else a dialect's rules hand each other, such as a number or a list."""
+
     def __init__(self, oracle: Oracle, names: Namespace, budget: int) -> None:
         self.block = Block()
         self.names = names
@@ -52,7 +56,7 @@ class Emitter:
         """Emits one node with `count` outputs."""
         self._spend(count)
         wires = [None if item is None else self._operand(op, inputs, place) for place, item in enumerate(inputs)]
-        holds_data = [formal.parameter == data_parameter(op) for formal in formal_inputs(op, len(wires))]
+        holds_data = [formal.variable == data_variable(op) for formal in formal_inputs(op, len(wires))]
         found = {wire.fact.dtype for wire, is_data in zip(wires, holds_data, strict=False) if wire and is_data}
         dtype = found.pop() if len(found) == 1 else None
         if dtype is None or (carrier := self._carrier(op, dtype, attributes)) == dtype:
@@ -154,6 +158,32 @@ class Emitter:
             raise ShapeFault(f"axis {axis} is out of range for {x.fact}")
         return axis % places
 
+    def wire(self, operand: Any, like: Fact = UNKNOWN) -> Wire:
+        """The operand as one ONNX value, to leave a branch or a loop. `like` is the type that it has to take."""
+        if isinstance(operand, Wire):
+            return operand
+        if type(operand) in _NUMBER_DTYPES:
+            return self.const(operand, like.dtype or _NUMBER_DTYPES[type(operand)])
+        if isinstance(operand, list) and operand:
+            return self.op("SequenceConstruct", *map(self.wire, operand))
+        if isinstance(operand, list):
+            return self.op("SequenceEmpty", dtype=dtypes.to_onnx(like.dtype or "float32"))
+        raise CannotLower(f"ONNX has no value for {'None' if operand is None else f'a {type(operand).__name__}'}")
+
+    def fact(self, operand: Any) -> Fact:
+        """How an operand shows in tables and on edges."""
+        if isinstance(operand, Wire):
+            return operand.fact
+        if type(operand) in _NUMBER_DTYPES:
+            return Fact(_NUMBER_DTYPES[type(operand)], (), (operand,))
+        if not isinstance(operand, list | tuple):
+            return Fact(container=("opaque",))
+        members = tuple(map(self.fact, operand))
+        if isinstance(operand, tuple):
+            return Fact(container=("opaque",), members=members)
+        common = reduce(Fact.join, members) if members else UNKNOWN
+        return Fact(common.dtype, common.shape, None, ("sequence", *common.container), members)
+
     def placeholder(self, fact: Fact) -> Wire:
         """A value that has a type but that nothing computes."""
         return self.define(self.fresh_name("missing"), fact)
@@ -188,6 +218,7 @@ class Emitter:
             self.block = outer
 
     def _carrier(self, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
+        """The dtype in which the ONNX operator is to compute on tensors of `dtype`. Its results are cast back."""
         return dtype
 
     def _object(self, fault: str) -> None:
@@ -211,8 +242,8 @@ class Emitter:
             return self.const(item)
         if not isinstance(item, int | float):
             raise Malformed(f"it was given a {type(item).__name__} where it needs a tensor")
-        parameters = [formal.parameter for formal in formal_inputs(op, len(inputs))]
-        for parameter, peer in zip(parameters, inputs, strict=True):
-            if parameter == parameters[place] and isinstance(peer, Wire):
+        variables = [formal.variable for formal in formal_inputs(op, len(inputs))]
+        for variable, peer in zip(variables, inputs, strict=True):
+            if variable == variables[place] and isinstance(peer, Wire):
                 return self.const(item, peer.dtype) if peer.fact.dtype else self.op("CastLike", self.const(item), peer)
         return self.const(item)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from graphkit.errors import LimitError
 from graphkit.formats import dialect_of
 from graphkit.ir import Conflict, Dialect, Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
-from graphkit.lower.builder import Builder
+from graphkit.lower.builder import Builder, declaration
 from graphkit.lower.emitter import Oracle
-from graphkit.lower.frontend import Frontend, declaration
 from graphkit.lower.wires import CannotLower, Wire, is_untyped
+from graphkit.messages import listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +30,11 @@ class Lowered:
 
 def lower_graph(wiring: Wiring, oracle: Oracle, input_facts: Sequence[Fact]) -> Lowered:
     """A graph of another dialect in ONNX operators, as far as it goes."""
-    document = wiring.document
-    return _lower(Builder(wiring, _frontend(document.dialect), oracle, Namespace.of(document)), input_facts)
+    return _lower(_builder(wiring.document.dialect)(wiring, oracle, Namespace.of(wiring.document)), input_facts)
 
 
-def _frontend(dialect: Dialect | None) -> Frontend:
-    return pkgutil.resolve_name(dialect.frontend)() if dialect and dialect.frontend else Frontend()
+def _builder(dialect: Dialect | None) -> type[Builder]:
+    return pkgutil.resolve_name(dialect.builder) if dialect and dialect.builder else Builder
 
 
 def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namespace | None = None) -> Lowered:
@@ -43,7 +42,7 @@ def lower_node(node: Node, inputs: Sequence[Fact], oracle: Oracle, names: Namesp
     ports = {name: ValueInfo(name, fact) for name, fact in zip(node.inputs, inputs, strict=True) if name}
     results = tuple(ValueInfo(name) for name in node.outputs if name)
     document = Document(Graph((node,), tuple(ports.values()), results))
-    b = Builder(Wiring(document), _frontend(dialect_of(node.domain)), oracle, names or Namespace.of(document))
+    b = _builder(dialect_of(node.domain))(Wiring(document), oracle, names or Namespace.of(document))
     return _lower(b, [port.type for port in ports.values()])
 
 
@@ -56,7 +55,7 @@ def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
     facts: dict[Value, Fact] = {}
     wires: dict[Value, Wire] = {}
     for value, operand in b.bindings:
-        fact = b.frontend.fact(operand)
+        fact = b.fact(operand)
         facts[value] = facts[value].join(fact) if value in facts else fact
         if isinstance(operand, Wire):
             wires[value] = operand
@@ -80,10 +79,9 @@ def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
 
 
 def _ask_for_types(b: Builder) -> None:
-    used = {value.name for value in b.wiring.main.inputs if value.consumers or value.returned}
+    used = {value.name for value in b.wiring.main.inputs if value.is_used}
     names = [name for name, wire in b.inputs.items() if name in used and is_untyped(wire.fact)]
     if names:
-        listed = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
         advice = f"give each a dtype and shape, as in inputs={{{names[0]!r}: 'float32[batch,3,224,224]'}}"
-        message = f"the graph does not state the type of {listed}; {advice}"
+        message = f"the graph does not state the type of {listed(map(repr, names), limit=13)}; {advice}"
         b.problems.insert(0, Conflict("input-type-needed", message, None, tuple(names), "warning"))

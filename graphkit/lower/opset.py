@@ -1,70 +1,47 @@
-"""The opset that rules write, and what its operators take."""
+"""The opset that rules write, and which operands and results of its operators hold their data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 
-import onnx
-
-from graphkit.ir import Fact, Node, dtypes
+from graphkit.ir import UNKNOWN, Fact, Node
+from graphkit.ops.schema import FormalParameter, Signature, onnx_signature
+from graphkit.ops.versions import refused_type
 
 # The first with every operator that the rules need. Later ones mostly add narrow dtypes, and shut out older runtimes.
 LOWERED_OPSET = 20
 LOWERED_IR_VERSION = 9
 
 
-@dataclass(frozen=True, slots=True)
-class Formal:
-    """Inputs with the same `parameter` share a dtype. `tensors` are the dtypes allowed for a tensor."""
-
-    parameter: str
-    tensors: frozenset[str]
-    required: bool
+def _signature(op: str) -> Signature:
+    if (signature := onnx_signature("", op, LOWERED_OPSET)) is None:
+        raise ValueError(f"ONNX's opset {LOWERED_OPSET} has no operator {op!r}")
+    return signature
 
 
-@cache
-def _formals(op: str) -> tuple[Formal, ...]:
-    options = onnx.defs.OpSchema.FormalParameterOption
-    return tuple(
-        Formal(
-            formal.type_str,
-            frozenset(dtype for dtype in dtypes.ALL if f"tensor({dtypes.schema_name(dtype)})" in formal.types),
-            formal.option != options.Optional,
-        )
-        for formal in onnx.defs.get_schema(op, LOWERED_OPSET).inputs
-    )
-
-
-def formal_inputs(op: str, count: int) -> tuple[Formal, ...]:
+def formal_inputs(op: str, count: int) -> tuple[FormalParameter, ...]:
     """At least `count` of them: the last one repeats."""
-    formals = _formals(op)
+    formals = _signature(op).inputs
     return formals + formals[-1:] * (count - len(formals))
 
 
 @cache
 def data_outputs(op: str) -> tuple[bool, ...]:
     """For each formal output, whether it has the dtype of the operator's data."""
-    parameter = data_parameter(op)
-    return tuple(formal.type_str == parameter for formal in onnx.defs.get_schema(op, LOWERED_OPSET).outputs)
+    return tuple(formal.variable == data_variable(op) for formal in _signature(op).outputs)
 
 
 @cache
-def data_parameter(op: str) -> str | None:
-    """The type parameter of the inputs that hold data, as opposed to indices, shapes and conditions."""
-    return next((formal.parameter for formal in _formals(op) if "float32" in formal.tensors), None)
+def data_variable(op: str) -> str | None:
+    """The type variable of the inputs that hold data, as opposed to indices, shapes and conditions."""
+    return next((formal.variable for formal in _signature(op).inputs if "float32" in formal.allowed), None)
 
 
 def type_fault(node: Node, facts: Mapping[str, Fact]) -> str | None:
     """Why ONNX's checker would refuse the node's inputs."""
-    bound: dict[str, str] = {}
-    for place, formal in enumerate(formal_inputs(node.op, len(node.inputs))):
-        name = node.inputs[place] if place < len(node.inputs) else ""
-        if not name:
-            if formal.required:
-                return "an operand is missing"
-        elif (dtype := facts[name].dtype) and not facts[name].container:
-            if dtype not in formal.tensors:
-                return f"ONNX's {node.op} does not take {dtype} here"
-            if bound.setdefault(formal.parameter, dtype) != dtype:
-                return f"ONNX's {node.op} does not take {bound[formal.parameter]} together with {dtype}"
-    return None
+    signature = _signature(node.op)
+    named = zip(node.inputs, formal_inputs(node.op, len(node.inputs)), strict=False)
+    if len(node.inputs) < signature.input_counts.start or not all(name or formal.optional for name, formal in named):
+        return "an operand is missing"
+    tensors = [facts[name] if name and not facts[name].container else UNKNOWN for name in node.inputs]
+    refusal = refused_type(signature, tensors, [])
+    return refusal and f"ONNX's {node.op} {refusal}"

@@ -14,7 +14,7 @@ CODES = {
     "cannot-lower": "An operator has a lowering, but not for these operands or arguments.",
     "malformed-node": "An operator's operands or arguments are not of the number or kind that it takes.",
     "shape-conflict": "An operator's operands have shapes or dtypes that it cannot accept.",
-    "input-type-needed": "The graph states no type for an input, and its users do not imply one.",
+    "input-type-needed": "The graph states no type for an input, and its consumers do not imply one.",
 }
 
 

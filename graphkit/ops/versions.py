@@ -82,7 +82,7 @@ def written_for(node: Node, opset: int) -> int:
     versions = history(node.op)
     if not versions:
         return opset
-    if (told := _told_by_content(node, opset)) is not None:
+    if (told := told_by_content(node, opset)) is not None:
         return told
     current = onnx_signature("", node.op, opset)
     # The first GroupNormalization is deprecated for its meaning; its form is that of its successor.
@@ -104,7 +104,7 @@ def written_for(node: Node, opset: int) -> int:
     return newer[0].since if current is None and newer else opset
 
 
-def _told_by_content(node: Node, opset: int) -> int | None:
+def told_by_content(node: Node, opset: int) -> int | None:
     """Forms that a signature alone does not tell apart."""
     match node.op:
         case "Split" if opset >= 18 and not any(node.inputs[1:]) and node.attribute("num_outputs") is None:

@@ -1,5 +1,8 @@
 """ATen's rules against NumPy, with no torch installed, and the forms that only old releases printed."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -327,3 +330,8 @@ def test_traced_sizes_stand_in_for_a_module_tensors_shape_only_when_the_rest_is_
     )
     found = gk.load(text).values().set_index("name")["shape"]["y"]
     assert tuple(size if isinstance(size, int) else None for size in found) == shape
+
+
+def test_an_early_onnx_node_may_be_the_first_that_a_process_lowers():
+    text = "graph(%0 : Float(2)) {\n  %1 : Float(2) = Add(%0, %0)\n  %2 : Float(2) = tanh(%1)\n  return (%2);\n}"
+    subprocess.run([sys.executable, "-c", f"import graphkit as gk; gk.load({text!r}).to_onnx()"], check=True)

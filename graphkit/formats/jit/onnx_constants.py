@@ -1,14 +1,13 @@
-"""`Tensor = onnx::Constant[value={1}]` shows neither an element type nor a rank. Its users settle both."""
+"""`Tensor = onnx::Constant[value={1}]` shows neither a dtype nor a rank. Its consumers settle both."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from graphkit.formats.jit.literals import Boxed, Inline, as_array
-from graphkit.formats.jit.opsets import schema_at
 from graphkit.formats.jit.parser import Block, Statement
 from graphkit.formats.jit.remarks import about_values
 from graphkit.ir import Remark, ValueInfo, dtypes
+from graphkit.ops.schema import Signature, onnx_signature
 
 _VECTOR_OPERANDS = {
     "ConstantOfShape": (0,),
@@ -16,7 +15,6 @@ _VECTOR_OPERANDS = {
     "Pad": (1, 3),
     **dict.fromkeys(("Expand", "Reshape", "Split", "Squeeze", "Tile", "TopK", "Unsqueeze"), (1,)),
 }
-_SCHEMA_DTYPES = {f"tensor({dtypes.schema_name(dtype)})": dtype for dtype in dtypes.ALL}
 
 
 def type_constants(graph: Block, opset: int) -> list[Remark]:
@@ -30,12 +28,12 @@ def type_constants(graph: Block, opset: int) -> list[Remark]:
     if not boxed:
         return []
     declared = graph.declarations()
-    element_types = _element_types(statements, declared, opset)
+    implied = _spread_dtypes(statements, declared, opset)
     vectors = _vectors(statements, declared)
     deduced = []
     for statement, value in boxed:
         output, is_fill = statement.outputs[0], statement.op == "ConstantOfShape"
-        dtype = output.type.dtype or element_types.get(output.name)
+        dtype = output.type.dtype or implied.get(output.name)
         if dtype is None or (isinstance(value.number, float) and not dtypes.is_float(dtype)):
             dtype = "float32" if is_fill or isinstance(value.number, float) else "int64"
         array = as_array([value.number], dtype)
@@ -47,7 +45,7 @@ def type_constants(graph: Block, opset: int) -> list[Remark]:
     return about_values("untyped-constant", "the print gives no type for {}; it was deduced from the use", deduced)
 
 
-def _element_types(statements: list[Statement], declared: dict[str, ValueInfo], opset: int) -> dict[str, str]:
+def _spread_dtypes(statements: list[Statement], declared: dict[str, ValueInfo], opset: int) -> dict[str, str]:
     """Spreads the known types, nearest first, to the values that must share them."""
     known = {name: info.type.dtype for name, info in declared.items() if info.type.dtype}
     groups_of: dict[str, list[list[str]]] = defaultdict(list)
@@ -68,7 +66,7 @@ def _element_types(statements: list[Statement], declared: dict[str, ValueInfo], 
 
 
 def _same_typed(statement: Statement, opset: int) -> Iterator[tuple[list[str], str | None]]:
-    """Groups of values that have one element type, each with that type if the node fixes it."""
+    """Groups of values that have one dtype, each with that type if the node fixes it."""
     outputs = [info.name for info in statement.outputs]
     value = statement.attributes.get("value")
     if statement.op == "Loop" and statement.blocks:
@@ -87,21 +85,20 @@ def _same_typed(statement: Statement, opset: int) -> Iterator[tuple[list[str], s
         yield outputs, value.array.dtype.name
     elif statement.op == "Pow":  # The exporter gives the exponent the base's type, though ONNX does not require it.
         yield [*statement.inputs, *outputs], None
-    elif schema := schema_at(statement.op, opset):
-        yield from _by_schema(schema, statement.inputs, outputs)
+    elif signature := onnx_signature("", statement.op, opset):
+        yield from _by_signature(signature, statement.inputs, outputs)
 
 
-def _by_schema(schema: Any, inputs: list[str], outputs: list[str]) -> Iterator[tuple[list[str], str | None]]:
-    groups: dict[str, list[str]] = defaultdict(list)
-    allowed: dict[str, set[str]] = {}
-    for names, formals in ((inputs, schema.inputs), (outputs, schema.outputs)):
-        for position, name in enumerate(names if formals else ()):
-            formal = formals[min(position, len(formals) - 1)]
-            allowed[formal.type_str] = formal.types
-            groups[formal.type_str] += [name] if name else []
-    for parameter, group in groups.items():
-        choices = allowed[parameter]
-        yield group, _SCHEMA_DTYPES.get(next(iter(choices))) if len(choices) == 1 else None
+def _by_signature(
+    signature: Signature, inputs: list[str], outputs: list[str]
+) -> Iterable[tuple[list[str], str | None]]:
+    groups: dict[str, tuple[list[str], str | None]] = {}
+    for names, formal_at in ((inputs, signature.input), (outputs, signature.output)):
+        for position, name in enumerate(names):
+            if name and (formal := formal_at(position)):
+                only = min(formal.allowed) if len(formal.allowed) == 1 else None
+                groups.setdefault(formal.variable, ([], only if only in dtypes.ALL else None))[0].append(name)
+    return groups.values()
 
 
 def _vectors(statements: list[Statement], declared: dict[str, ValueInfo]) -> set[str]:

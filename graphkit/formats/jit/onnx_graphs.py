@@ -2,20 +2,21 @@
 
 from dataclasses import replace
 
-from onnx import defs, helper
+from onnx import helper
 
 from graphkit.errors import LoadError
 from graphkit.formats.jit.literals import Literal
 from graphkit.formats.jit.onnx_constants import type_constants
-from graphkit.formats.jit.opsets import deduce_opset, newest_schema, schema_at
+from graphkit.formats.jit.opsets import deduce_opset
 from graphkit.formats.jit.parser import Block, Statement
 from graphkit.ir import ONNX, Document, Remark
+from graphkit.ops.schema import nearest_signature
+from graphkit.ops.versions import history, newest_opset
 
-_FLOAT_KINDS = (defs.OpSchema.AttrType.FLOAT, defs.OpSchema.AttrType.FLOATS)
 _RETIRED_FLOAT_ATTRIBUTES = {"alpha", "beta", "bias", "max", "min", "ratio", "scale", "scales", "value"}
 
 
-def is_onnx_print(graph: Block) -> bool:
+def is_onnx_graph(graph: Block) -> bool:
     statements = graph.all_statements()
     if any(statement.namespace == "onnx" for statement in statements):
         return True
@@ -23,7 +24,7 @@ def is_onnx_print(graph: Block) -> bool:
     ops = {statement.op for statement in statements if not _is_none(statement)}
     return (
         not any(statement.namespace for statement in statements)
-        and all(map(newest_schema, ops))
+        and all(map(history, ops))
         and bool(ops - {"Constant", "If", "Loop"})
     )
 
@@ -40,8 +41,8 @@ def adapt_to_onnx(graph: Block, document: Document, opset: int | None) -> Docume
         opset, reason = deduce_opset(standard, document.braces)
         message = f"the print states no opset; {reason}, and {opset} is used. Pass opset= to choose another"
         remarks.append(Remark("deduced-opset", message))
-    elif not isinstance(opset, int) or not 1 <= opset <= defs.onnx_opset_version():
-        raise LoadError(f"opset={opset!r} is not between 1 and {defs.onnx_opset_version()}")
+    elif not isinstance(opset, int) or not 1 <= opset <= newest_opset():
+        raise LoadError(f"opset={opset!r} is not between 1 and {newest_opset()}")
     for statement in standard:
         _restore_floats(statement, opset)
     remarks += type_constants(graph, opset)
@@ -69,10 +70,10 @@ def _omit_nones(graph: Block) -> None:
 
 def _restore_floats(statement: Statement, opset: int) -> None:
     """`alpha=1` is a float that was printed without its point."""
-    schema = schema_at(statement.op, opset) or newest_schema(statement.op)
-    specs = schema.attributes if schema and statement.attributes else {}
+    signature = nearest_signature("", statement.op, opset)
+    kinds = signature.attributes if signature else {}
     for name, value in statement.attributes.items():
-        if specs[name].type in _FLOAT_KINDS if name in specs else _is_retired_float(statement, name):
+        if kinds[name] in ("float", "floats") if name in kinds else _is_retired_float(statement, name):
             statement.attributes[name] = _as_float(value)
 
 

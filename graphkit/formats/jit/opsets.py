@@ -1,41 +1,36 @@
-"""Deduces the opset of a print of onnx:: nodes from their attributes and operands."""
+"""Deduces the opset of TorchScript IR of onnx:: nodes from their attributes and operands."""
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
-from onnx import defs
-
 from graphkit.formats.jit.parser import Statement
+from graphkit.ir import Node
+from graphkit.ops.schema import onnx_signature
+from graphkit.ops.versions import REDEFINED_AT, has_surplus, history, newest_opset, told_by_content
 
 # PyTorch 1.0 wrote opset 9. Later exporters let the user choose, and 17 has every meaning and type that they used.
 _USUAL_WITH_BRACES, _USUAL = 9, 17
-_KIND = defs.OpSchema.AttrType
 
 
-class _Call(NamedTuple):
+class _Form(NamedTuple):
+    """All of a statement that tells versions apart. An attribute's value is 0 for numbers, and else a text."""
+
     op: str
     operands: int
     results: int
-    attributes: frozenset[tuple[str, bool]]  # Each name, and whether its value is text.
-    mode: str
+    attributes: frozenset[tuple[str, str | int]]
 
-
-@lru_cache(maxsize=4096)
-def schema_at(op: str, opset: int) -> defs.OpSchema | None:
-    return defs.get_schema(op, opset) if op.isascii() and defs.has(op, opset) else None
-
-
-def newest_schema(op: str) -> defs.OpSchema | None:
-    return schema_at(op, defs.onnx_opset_version())
+    def node(self) -> Node:
+        return Node.of(self.op, "x" * self.operands, "y" * self.results).with_attrs(**dict(self.attributes))
 
 
 def deduce_opset(statements: Iterable[Statement], braces: bool) -> tuple[int, str]:
     """Of the opsets that fit the most nodes, the one nearest to what PyTorch wrote at the time; and the reason."""
-    calls = Counter(_call(statement) for statement in statements if newest_schema(statement.op))
-    versions = range(1, defs.onnx_opset_version() + 1)
-    misfits = {opset: sum(count for call, count in calls.items() if not _fits(call, opset)) for opset in versions}
+    forms = Counter(_form(statement) for statement in statements if history(statement.op))
+    nodes = {form.node(): count for form, count in forms.items()}
+    versions = range(1, newest_opset() + 1)
+    misfits = {opset: sum(count for node, count in nodes.items() if not _fits(node, opset)) for opset in versions}
     fewest = min(misfits.values())
     best = [opset for opset in versions if misfits[opset] == fewest]
     usual = _USUAL_WITH_BRACES if braces else _USUAL
@@ -44,36 +39,29 @@ def deduce_opset(statements: Iterable[Statement], braces: bool) -> tuple[int, st
     return chosen, f"{'most of its' if fewest else 'its'} nodes fit {span}"
 
 
-def _call(statement: Statement) -> _Call:
-    attributes = statement.attributes
-    names = frozenset((name, isinstance(value, str)) for name, value in attributes.items() if name != "onnx_name")
-    mode = str(attributes.get("mode")) if statement.op == "GridSample" else ""
-    return _Call(statement.op, len(statement.inputs), len(statement.outputs), names, mode)
+def _form(statement: Statement) -> _Form:
+    attributes = frozenset(
+        (name, (value if statement.op == "GridSample" else "") if isinstance(value, str) else 0)
+        for name, value in statement.attributes.items()
+        if name != "onnx_name"
+    )
+    return _Form(statement.op, len(statement.inputs), len(statement.outputs), attributes)
 
 
-def _fits(call: _Call, opset: int) -> bool:
-    schema = schema_at(call.op, opset)
-    if schema is None or schema.deprecated:
+def _fits(node: Node, opset: int) -> bool:
+    version = onnx_signature("", node.op, opset)
+    if (
+        version is None
+        or version.deprecated
+        or has_surplus(node, version)
+        or len(node.inputs) not in version.input_counts
+    ):
         return False
-    if not (schema.min_input <= call.operands <= schema.max_input and call.results <= schema.max_output):
+    kinds = version.attributes
+    if any((one.kind == "string") != (kinds[one.name] == "string") for one in node.attributes):
         return False
-    known, given = schema.attributes, dict(call.attributes)
-    if any(name not in known or is_text != (known[name].type == _KIND.STRING) for name, is_text in given.items()):
+    if not all(node.attribute(name) or kinds[name] == "graph" for name in version.required):
         return False
-    if any(spec.required and name not in given and spec.type != _KIND.GRAPH for name, spec in known.items()):
-        return False
-    return _means_the_same(call, opset, given)
-
-
-def _means_the_same(call: _Call, opset: int, given: dict[str, bool]) -> bool:
-    """Where a later schema still accepts a node, but reads it otherwise."""
-    match call.op:
-        case "Resize":
-            return (call.operands == 2) == (opset == 10)
-        case "RoiAlign":
-            return opset < 16 or "coordinate_transformation_mode" in given
-        case "Split":
-            return opset < 18 or call.operands > 1 or "num_outputs" in given
-        case "GridSample" if call.mode in ("bilinear", "bicubic", "linear", "cubic"):
-            return call.mode.startswith("bi") == (opset < 20)
-    return True
+    if node.op == "RoiAlign" and opset >= REDEFINED_AT[node.op]:  # The exporter then states the mode.
+        return node.attribute("coordinate_transformation_mode") is not None
+    return told_by_content(node, opset) is None

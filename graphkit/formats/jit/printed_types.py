@@ -64,9 +64,13 @@ def fact_of(spelling: str, depth: int = 0) -> Fact:
         return OPAQUE
     if members := tuple_members(spelling):
         return replace(OPAQUE, members=tuple(fact_of(member, depth + 1) for member in members))
-    name, inside = named[1], named[2]
+    return OPAQUE if spelling == "()" else _tensor_fact(named[1], named[2])
+
+
+def _tensor_fact(name: str, inside: str | None) -> Fact:
+    """`inside` is what stands in the brackets of `Float(2, 3, strides=[3, 1])`."""
     element_name = name.removesuffix("Tensor")
-    if spelling == "()" or (element_name not in TORCH_DTYPES and element_name not in _OTHER_TENSORS):
+    if element_name not in TORCH_DTYPES and element_name not in _OTHER_TENSORS:
         return OPAQUE
     dtype = TORCH_DTYPES.get(element_name)
     sizes = [item for item in _split(inside or "") if "=" not in item]

@@ -7,7 +7,7 @@ from graphkit.formats.jit import pasted
 from graphkit.formats.jit.constants import settle_constants
 from graphkit.formats.jit.held_values import Held, Supplier
 from graphkit.formats.jit.literals import Boxed, Inline, Literal
-from graphkit.formats.jit.onnx_graphs import adapt_to_onnx, is_onnx_print
+from graphkit.formats.jit.onnx_graphs import adapt_to_onnx, is_onnx_graph
 from graphkit.formats.jit.parser import Block, Parser, Statement
 from graphkit.ir import ONNX, Attribute, Dialect, Document, Graph, Node, Remark, ValueInfo
 
@@ -17,7 +17,7 @@ TORCHSCRIPT = Dialect(
     domains=("aten", "prim", "quantized"),
     identity="alias",
     rules="graphkit.lower.aten",
-    frontend="graphkit.lower.aten.builder:TorchScript",
+    builder="graphkit.lower.aten.builder:TorchScriptBuilder",
 )
 # Before March 2018 no operator had a namespace. Lower-case ones were ATen's, and the rest ONNX's, but for these.
 _OLD_PRIMITIVES = {
@@ -44,7 +44,7 @@ def read_jit(text: str, *, opset: int | None = None, graph: int = 0, held: Held 
     supplier = Supplier(block, held or Held())
     remarks += supplier.supply()
     document = Document(Graph(), "jit", TORCHSCRIPT, braces=braces)
-    if is_onnx_print(block):
+    if is_onnx_graph(block):
         document = adapt_to_onnx(block, document, opset)
     remarks += settle_constants(block)
     main = replace(_graph(block, "graph", document.dialect, {}), initializers=tuple(supplier.initializers.values()))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from graphkit.ir import Remark, Severity
+from graphkit.messages import listed
 
 REMARKS = {
     "several-graphs": "The text holds more than one print. `graph=` chooses which one opens.",
@@ -18,5 +19,4 @@ def about_values(code: str, message: str, names: Sequence[str], severity: Severi
     """One remark for all of `names`, which replace `{}` in the message; none if there are none."""
     if not names:
         return []
-    listed = ", ".join(repr(name) for name in names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-    return [Remark(code, message.replace("{}", listed), severity, tuple(names))]
+    return [Remark(code, message.replace("{}", listed(map(repr, names))), severity, tuple(names))]

@@ -9,6 +9,7 @@ from graphkit.formats.netdef.fills import RANDOM_FILLS, fill_tensor, fill_type
 from graphkit.formats.netdef.reader import read_net
 from graphkit.formats.netdef.workspace import Names, Workspace, ports
 from graphkit.ir import UNKNOWN, Dialect, Document, Fact, Graph, Node, Remark, Tensor, ValueInfo
+from graphkit.messages import listed
 
 CAFFE2 = Dialect(
     "netdef",
@@ -16,7 +17,7 @@ CAFFE2 = Dialect(
     domains=("caffe2",),
     identity="Copy",
     rules="graphkit.lower.caffe2",
-    frontend="graphkit.lower.caffe2.builder:Caffe2",
+    builder="graphkit.lower.caffe2.builder:Caffe2Builder",
     runs_in_order=True,
     fills_inputs=True,
     shows_domain=False,
@@ -66,11 +67,11 @@ def read_netdef(net: Message, init_net: Message | None) -> Document:
 
 def _inputs(workspace: Workspace, predict: Graph, init: _Init) -> list[str]:
     """Caffe2 takes unlisted blobs from the workspace, but refuses an operand that an incomplete list leaves out."""
-    listed = dict.fromkeys(port.name for port in predict.inputs)
-    refused = {name for node in predict.nodes for name in node.inputs} if listed else set()
+    stated = dict.fromkeys(port.name for port in predict.inputs)
+    refused = {name for node in predict.nodes for name in node.inputs} if stated else set()
     unlisted = [name for name in workspace.flow(predict).reads if name not in refused]
     provided = {*init.weights, *(name for node in init.nodes for name in node.outputs)}
-    names = [name for name in (*listed, *unlisted) if name not in provided]
+    names = [name for name in (*stated, *unlisted) if name not in provided]
     return list(dict.fromkeys([*names, *init.random]))
 
 
@@ -143,5 +144,4 @@ def _is_placeholder(tensor: Tensor, is_first_operand: bool) -> bool:
 
 
 def _few(names: Names | tuple[str, ...]) -> str:
-    shown = ", ".join(map(repr, list(names)[:5]))
-    return shown if len(names) <= 5 else f"{shown} and {len(names) - 5:,} more"
+    return listed(map(repr, names))

@@ -101,7 +101,7 @@ def item_at(b: Builder, items: Any, index: Size) -> Any:
         if not -len(items) <= index < len(items):
             raise Malformed(f"index {index} is out of range for {len(items)} items")
         return items[index]
-    wire = b.frontend.wire(b, list(items) if isinstance(items, tuple) else items)
+    wire = b.wire(list(items) if isinstance(items, tuple) else items)
     if is_sequence(wire):
         item = b.op("SequenceAt", wire, index)
         state(b).aliases.may_share(b, item, tensors_in(items))
@@ -164,7 +164,7 @@ def concatenate_lists(b: Builder, first: Any, second: Any) -> Any:
             first = b.op("SequenceInsert", first, item)
         return first
     like = Fact((first if isinstance(first, Wire) else second).dtype, (None,))
-    return b.op("Concat", b.frontend.wire(b, first, like), b.frontend.wire(b, second, like), axis=0)
+    return b.op("Concat", b.wire(first, like), b.wire(second, like), axis=0)
 
 
 @aten("append", "extend", result=Result.AS_RETURNED)
@@ -193,7 +193,7 @@ def set_item(b: Builder, node: Node, items: Any, index: Any, item: Any) -> Any:
         item_at(b, items, index)
         changed: Any = list(items)
         changed[index] = item
-    elif is_sequence(wire := b.frontend.wire(b, items)):
+    elif is_sequence(wire := b.wire(items)):
         place = b.op("Mod", index, b.op("SequenceLength", wire))
         changed = b.op("SequenceInsert", b.op("SequenceErase", wire, place), item, place)
     else:
@@ -228,7 +228,7 @@ def dict_part(b: Builder, node: Node, mapping: Any) -> list[Any]:
 @aten("__contains__")
 def contains(b: Builder, node: Node, items: Any, item: Any) -> Any:
     if isinstance(items, list) and is_number(item) and any(isinstance(part, Wire) for part in (item, *items)):
-        matches = b.op("Equal", b.frontend.wire(b, items, Fact(tensor(b, item).dtype, (None,))), item)
+        matches = b.op("Equal", b.wire(items, Fact(tensor(b, item).dtype, (None,))), item)
         return b.cast(b.op("ReduceSum", b.cast(matches, "int64"), keepdims=0), "bool")
     _expect(items, *((str,) if isinstance(items, str) and isinstance(item, str) else (list, tuple, dict, Wire)))
     return _key(item) in (members(b, items) if isinstance(items, Wire) else items)

@@ -21,7 +21,7 @@ class _Attempt:
     def __init__(self, b: Builder, function: Callable[[], list[Any]]) -> None:
         self.results: list[Any] = []
         self.error: CannotLower | None = None
-        problems, bindings, incomplete, mark = len(b.problems), len(b.bindings), b.incomplete, state(b).aliases.mark()
+        mark, spoilt = b.mark(), state(b).aliases.mark()
         b.incomplete = False
         b.mutations.open()
         try:
@@ -31,10 +31,8 @@ class _Attempt:
             self.error = error
         finally:
             self.changes = list(b.mutations.close().values())
-            self._problems, self.bindings, self._incomplete = b.problems[problems:], b.bindings[bindings:], b.incomplete
-            del b.problems[problems:], b.bindings[bindings:]
-            b.incomplete = incomplete
-            self._spoilt = state(b).aliases.take_back(mark)
+            self._problems, self.bindings, self._incomplete = b.take_back(mark)
+            self._spoilt = state(b).aliases.take_back(spoilt)
         self.failed = bool(self.error or self._incomplete) or any(item.severity == "error" for item in self._problems)
 
     def keep(self, b: Builder) -> list[Any]:

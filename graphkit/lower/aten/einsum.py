@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -48,24 +49,31 @@ def contracted(b: Builder, tensors: Tensors, inputs: Sequence[Sequence[Hashable]
         raise CannotLower(f"it has {len(used)} different axes, and ONNX has letters for 26")
     letters = dict(zip(used, string.ascii_lowercase, strict=False))
     known = [x.fact.dtype for x in tensors if x.fact.dtype]
+    uses = Counter(label for labels in (*inputs, output) for label in labels)
     operands, terms = [], []
     for x, labels in zip(tensors, inputs, strict=True):
         if x.fact.rank not in (None, len(labels)):
             raise ShapeFault(f"its equation names {len(labels)} axes of {x.fact}")
         x = b.cast(x, reduce(promote_types, known)) if known else x
-        own = [
-            axis
-            for axis, label in enumerate(labels)
-            if label not in output and sum(term.count(label) for term in inputs) == 1
-        ]
-        if own and not dtypes.is_float(x.fact.dtype or "float32"):  # Einsum would add these up in float64.
-            x = summed(b, x, own, dtype="int64" if len(tensors) == 1 else None)
-            labels = [label for axis, label in enumerate(labels) if axis not in own]
+        x, kept = _with_own_axes_summed(b, x, labels, uses, "int64" if len(tensors) == 1 else None)
         operands.append(x)
-        terms.append("".join(letters[label] for label in labels))
+        terms.append("".join(map(letters.__getitem__, kept)))
+    return _einsum_node(b, operands, terms, "".join(map(letters.__getitem__, output)))
+
+
+def _with_own_axes_summed(
+    b: Builder, x: Wire, labels: Sequence[Hashable], uses: Counter[Hashable], dtype: str | None
+) -> tuple[Wire, Sequence[Hashable]]:
+    """Einsum would add up integers in float64."""
+    own = [axis for axis, label in enumerate(labels) if uses[label] == 1]
+    if not own or dtypes.is_float(x.fact.dtype or "float32"):
+        return x, labels
+    return summed(b, x, own, dtype=dtype), [label for label in labels if uses[label] > 1]
+
+
+def _einsum_node(b: Builder, operands: Tensors, terms: list[str], result: str) -> Wire:
     if any(0 in (x.fact.shape or ()) for x in operands):  # onnxruntime's Einsum would end the process.
         pairs = [pair for x, term in zip(operands, terms, strict=True) for pair in zip(term, b.sizes(x), strict=True)]
         lengths = {letter: length for letter, length in pairs if length != 1}
-        return b.full([lengths.get(letters[label], 1) for label in output], 0, operands[0].dtype)
-    result = "".join(letters[label] for label in output)
+        return b.full([lengths.get(letter, 1) for letter in result], 0, operands[0].dtype)
     return operands[0] if terms == [result] else b.op("Einsum", *operands, equation=f"{','.join(terms)}->{result}")

@@ -44,7 +44,7 @@ def _lists_equal(b: Builder, first: Any, second: Any) -> bool | Wire:
         return reduce(
             lambda x, y: b.op("And", x, y), [b.op("Equal", *pair) for pair in zip(first, second, strict=True)]
         )
-    left, right = (b.frontend.wire(b, items, Fact("int64", (None,))) for items in (first, second))
+    left, right = (b.wire(items, Fact("int64", (None,))) for items in (first, second))
     # With its length in front, each list is padded to the same length.
     pairs = ((left, right), (right, left))
     padded = [b.op("Concat", b.op("Shape", own), own, b.op("Mul", peer, 0), axis=0) for own, peer in pairs]

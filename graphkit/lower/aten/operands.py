@@ -54,22 +54,17 @@ def is_sequence(operand: Any) -> bool:
 
 
 def printed_output(b: Builder, position: int = 0) -> ValueInfo:
-    writes = b.wiring.writes[b.node] if b.node else ()
-    value = writes[position] if position < len(writes) else None
-    return declaration(value) if value else ValueInfo("")
+    return declaration(b.output(position))
 
 
 def printed_operand(b: Builder, position: int) -> ValueInfo:
     reads = b.wiring.reads[b.node] if b.node else ()
-    value = reads[position] if position < len(reads) else None
-    return declaration(value) if value else ValueInfo("")
+    return declaration(reads[position] if position < len(reads) else None)
 
 
 def is_used(b: Builder, position: int) -> bool:
     """Whether anything reads that output of the node being lowered."""
-    writes = b.wiring.writes[b.node] if b.node else ()
-    value = writes[position] if position < len(writes) else None
-    return value is not None and bool(value.consumers or value.returned)
+    return (value := b.output(position)) is not None and value.is_used
 
 
 def dtype_of(code: Any) -> str | None:

@@ -6,14 +6,7 @@ from typing import Any
 from graphkit.ir import Node, dtypes
 from graphkit.lower import Builder, CannotLower, ShapeFault, Wire
 from graphkit.lower.aten.integers import are_sizes, exact_reduction
-from graphkit.lower.aten.operands import (
-    Ints,
-    constant,
-    dtype_of,
-    printed_operand,
-    sizes,
-    tensor,
-)
+from graphkit.lower.aten.operands import Ints, constant, dtype_of, printed_operand, sizes, tensor
 from graphkit.lower.aten.promotion import as_floats, countable, in_float32
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.views import diagonal, sliced
@@ -75,7 +68,7 @@ def _total_dtype(x: Wire, dtype: Any = None) -> str:
 @aten("sum", "mean", "prod", "nansum")
 def total(b: Builder, node: Node, x: Any, dim: Any = None, keepdim: Any = False, dtype: Any = None) -> Any:
     if isinstance(x, list):
-        return sum(x) if all(isinstance(item, int | float) for item in x) else total(b, node, b.frontend.wire(b, x))
+        return sum(x) if all(isinstance(item, int | float) for item in x) else total(b, node, b.wire(x))
     if len(node.inputs) == 2 and not node.attributes and not isinstance(dim, list):  # sum(x, dtype)
         dim, dtype = None, dim
     elif len(node.inputs) == 3 and printed_operand(b, 2).spelling == "int" and constant(keepdim) > 1:
@@ -98,7 +91,7 @@ def total(b: Builder, node: Node, x: Any, dim: Any = None, keepdim: Any = False,
 def any_all(b: Builder, node: Node, x: Any, dim: Ints | None = None, keepdim: bool = False) -> Any:
     if isinstance(x, list) and not any(isinstance(item, Wire) for item in x):
         return any(x) if node.op == "any" else all(x)
-    x = b.frontend.wire(b, x)
+    x = b.wire(x)
     flags = b.cast(x, "bool")
     # Counting, unlike a maximum, is also right for no elements.
     found = b.cast(flags if node.op == "any" else b.op("Not", flags), "int64")

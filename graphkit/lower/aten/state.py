@@ -28,8 +28,9 @@ class State:
 
 
 def state(b: Builder) -> State:
-    dialect: Any = b.frontend
-    return dialect.state  # type: ignore[no-any-return]
+    if not isinstance(b.state, State):
+        b.state = State()
+    return b.state
 
 
 def report_once(b: Builder, code: str, reason: str, severity: Severity) -> None:

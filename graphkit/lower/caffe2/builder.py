@@ -6,7 +6,6 @@ from typing import Any
 from graphkit.formats.netdef.arguments import unaccounted
 from graphkit.ir import Attribute, Node, Value
 from graphkit.lower.builder import Builder
-from graphkit.lower.frontend import Frontend
 from graphkit.lower.registry import LoweringRule
 from graphkit.lower.wires import CannotLower, Malformed, Wire
 from graphkit.messages import listed
@@ -27,25 +26,25 @@ class _Watched(Node):
         return Node.attr(self, name, default)
 
 
-class Caffe2(Frontend):
-    def call(self, b: Builder, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
+class Caffe2Builder(Builder):
+    def call(self, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
         """Objects to an argument that a built-in rule has not read. The shapes still follow."""
         if "" in node.inputs:
             raise Malformed("one of its operands has no name")
         if not node.attributes or rule.shapes_only or not rule.function.__module__.startswith(f"{__package__}."):
-            return super().call(b, rule, node, operands)
+            return super().call(rule, node, operands)
         watched = _Watched(*(getattr(node, one.name) for one in fields(Node)))
-        results = super().call(b, rule, watched, operands)
+        results = super().call(rule, watched, operands)
         if unread := unaccounted(node, watched.read):
             reason = f"{listed(map(repr, unread))} may change its result, and its conversion has no place for that"
             advice = "if Caffe2 ignores the argument, remove it with set_attribute"
-            b.report(CannotLower.code, f"{node.label} cannot be lowered: {reason}; {advice}")
+            self.report(CannotLower.code, f"{node.label} cannot be lowered: {reason}; {advice}")
         return results
 
-    def outputs(self, b: Builder, value: Value, operand: Any) -> list[tuple[str, Wire]]:
+    def _output_wires(self, value: Value, operand: Any) -> list[tuple[str, Wire]]:
         """Exporters list every unread blob as an output, the workspaces of Do operators too."""
-        return [] if isinstance(operand, Scope) else super().outputs(b, value, operand)
+        return [] if isinstance(operand, WorkspaceBlob) else super()._output_wires(value, operand)
 
 
-class Scope:
+class WorkspaceBlob:
     """The blob in which a Do keeps its workspace."""

@@ -29,7 +29,7 @@ def int8(b: Builder, node: Node, *operands: Wire) -> list[Fact]:
         node = node.with_attrs(order="NHWC")
     float_rule = find_rule(DOMAIN, op)
     assert float_rule is not None
-    first, *others = b.frontend.call(b, replace(float_rule, shapes_only=True), node, list(operands))
+    first, *others = b.call(replace(float_rule, shapes_only=True), node, list(operands))
     if op == "ResizeNearest" and len(sizes := integers(node, "output_size")) == 2:
         return [Fact("uint8", (first.shape[0], *sizes, first.shape[3]))]
     return [Fact("uint8", first.fact.shape), *[other.fact for other in others]]

@@ -7,7 +7,7 @@ from typing import Any
 from graphkit.formats.netdef.workspace import forwarded_blobs
 from graphkit.ir import Graph, Node
 from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.builder import Scope
+from graphkit.lower.caffe2.builder import WorkspaceBlob
 from graphkit.lower.caffe2.common import rule
 from graphkit.lower.control import Unset, branch, loop
 from graphkit.lower.wires import Malformed, ShapeFault, Wire
@@ -80,5 +80,5 @@ def do(b: Builder, node: Node, *operands: Any) -> list[Any]:
 
 
 @rule("CreateScope")
-def create_scope(b: Builder, node: Node) -> Scope:
-    return Scope()
+def create_scope(b: Builder, node: Node) -> WorkspaceBlob:
+    return WorkspaceBlob()

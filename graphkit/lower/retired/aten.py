@@ -5,9 +5,7 @@ from typing import Any
 
 from graphkit.ir import Node
 from graphkit.lower.aten.operands import bind
-from graphkit.lower.aten.state import State
 from graphkit.lower.builder import Builder
-from graphkit.lower.frontend import Frontend
 from graphkit.lower.registry import find_rule, lowering
 from graphkit.lower.wires import CannotLower, Malformed, Wire
 
@@ -15,16 +13,9 @@ from graphkit.lower.wires import CannotLower, Malformed, Wire
 _IGNORED = ("operator", "overload_name", "cudnn_enable", "cudnn_enabled")
 
 
-class _CallingAten(Frontend):
-    """ONNX's conventions, with what PyTorch's rules share."""
-
-    def __init__(self) -> None:
-        self.state = State()
-
-
 @lowering("", "ATen")
 def aten_call(b: Builder, node: Node, *operands: Wire | None) -> Any:
-    """Constant arguments are attributes under PyTorch's names for them, as in early JIT prints."""
+    """Constant arguments are attributes under PyTorch's names for them, as in early TorchScript IR."""
     name = node.attr("operator")
     if not isinstance(name, str):
         raise Malformed("it names no operator")
@@ -33,8 +24,6 @@ def aten_call(b: Builder, node: Node, *operands: Wire | None) -> Any:
     function = _EXPORTED_ONLY.get(name) if rule is None else rule.function
     if function is None:
         raise CannotLower(f"graphkit does not know PyTorch's {name!r}; register it with graphkit.extend.lowering")
-    if type(b.frontend) is Frontend:
-        b.frontend = _CallingAten()
     given: list[Any] = list(operands)
     if name == "index_put":  # The list of indices is spread over the operands.
         given = [given[0], given[1:-2], *given[-2:]]
