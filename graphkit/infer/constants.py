@@ -10,7 +10,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Fact, Node, Tensor, Value, dtypes
 from graphkit.ir.graph import CONSTANT_DTYPES
-from graphkit.ir.traversal import ancestors
+from graphkit.ir.traversal import behind_identities
 from graphkit.limits import MAX_FOLDED_BYTES, MAX_RANK, MAX_TRACKED_ELEMENTS
 
 TRACKED_DTYPES = frozenset(
@@ -94,6 +94,6 @@ def constant_of(analysis: Analysis, value: Value | None, max_bytes: float = MAX_
     if (array := array_of(analysis.fact(value))) is not None:
         return array
     # Exporters hand a shared weight on through Identity nodes.
-    *_, source = ancestors(analysis.wiring, [value], stop=lambda one: getattr(one.producer, "op", "") != "Identity")
+    source = behind_identities(analysis.wiring, value)
     tensor = None if is_overridable(source, analysis.document.ir_version) else source.constant
     return _read(tensor) if tensor is not None and tensor.nbytes <= max_bytes else None

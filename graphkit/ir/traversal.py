@@ -40,6 +40,12 @@ def descendants(wiring: Wiring, values: Values, *, stop: Stop | None = None, dee
     return dict.fromkeys(filter(None, values))
 
 
+def behind_identities(wiring: Wiring, value: Value) -> Value:
+    """The value that Identity nodes hand on as this one; itself if none writes it."""
+    *_, source = ancestors(wiring, [value], stop=lambda one: one.producer is None or one.producer.op != "Identity")
+    return source
+
+
 def producers(values: Iterable[Value]) -> dict[Node, None]:
     return dict.fromkeys(value.producer for value in values if value.producer is not None)
 

@@ -24,6 +24,7 @@ REARRANGING = RESHAPING | {"Identity", "Transpose", "Expand", "Tile"}
 # These give some of the numbers of their first operand, and no other.
 SELECTING = REARRANGING | {"Slice", "Split", "Gather"}
 
+CONVOLUTIONS = ("Conv", "ConvInteger", "ConvTranspose", "QLinearConv")
 POOLS = ("AveragePool", "LpPool", "MaxPool")
 RECURRENT = ("RNN", "GRU", "LSTM")
 REDUCTIONS = tuple(

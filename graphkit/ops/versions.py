@@ -1,5 +1,6 @@
 """The versions of each operator, and which of them a node is written for."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 
@@ -46,6 +47,13 @@ def has_surplus(node: Node, version: Signature) -> bool:
         or len(node.outputs) >= version.output_counts.stop
         or any(attribute.name not in version.attributes for attribute in node.attributes)
     )
+
+
+def trimmed(node: Node, version: Signature) -> Node:
+    """The node without unnamed inputs and outputs past the version's last; the same object if it has none."""
+    ends = (node.inputs, version.input_counts[-1]), (node.outputs, version.output_counts[-1])
+    inputs, outputs = (names if any(names[end:]) else names[:end] for names, end in ends)
+    return node if (inputs, outputs) == (node.inputs, node.outputs) else replace(node, inputs=inputs, outputs=outputs)
 
 
 @cache

@@ -75,7 +75,7 @@ class Rewriter(GraphView):
         return bool(name) and (value is None or value.is_used)
 
     def fresh(self, role: str) -> str:
-        return self.names.fresh(f"{self._stem}_{role}")
+        return self.fresh_name(f"{self._stem}_{role}")
 
     def add(self, node: Node, opset: int | None = None) -> None:
         self._add(node, opset or self.step_opset)
@@ -106,9 +106,9 @@ class Rewriter(GraphView):
         """`name` itself if it has that dtype."""
         return name if self[name].dtype == dtype else self.op("Cast", name, to=dtypes.to_onnx(dtype))
 
-    def sizes(self, name: str, axes: Iterable[int]) -> str:
-        """The vector of the value's sizes along these axes, at run time."""
-        return self.op("Gather", self.op("Shape", name), self.add_ints(list(axes), role="axes"))
+    def size(self, name: str, axis: int, role: str = "axis") -> str:
+        """The value's size along an axis at run time, as a vector of one."""
+        return self.op("Gather", self.op("Shape", name), self.add_ints([axis], role))
 
     def constant_like(self, value: float, like: str, role: str = "constant") -> str:
         """A scalar with the dtype of `like`."""

@@ -84,7 +84,7 @@ def test_what_only_the_checker_refuses_is_a_warning_and_repaired(code, text, ir_
         ("missing-attribute", PORTS + "{ y = Concat (x) }", "'axis'"),
         ("operand-count", PORTS + "{ y = Add (x) }", "has 1 input, but Add has 2"),
         ("operand-count", PORTS + '{ y = Add ("", x) }', "input A empty"),
-        ("attribute-type", PORTS + "{ y = Cast <to = 99> (x) }", "no element type"),
+        ("attribute-type", PORTS + "{ y = Cast <to = 99> (x) }", "no dtype"),
         ("attribute-type", PORTS + "{ y = Softmax <axis = 0.5> (x) }", "needs int"),
         ("subgraph-arity", branching("(float[2] p, float[2] r) { p = Neg (h) r = Neg (h) }"), "2 outputs"),
         ("subgraph-arity", calling("(a) => (b) { b = Neg (a) }", "y = local.F (x, x)"), "its function has 1"),

@@ -8,9 +8,10 @@ from graphkit.formats.onnx.reader import read_type
 from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Value, apply_patches
+from graphkit.ir.traversal import descendants
 from graphkit.ops.traits import RECURRENT, SHAPE_READERS
 from graphkit.repairs.batch.operators import Obstacle
-from graphkit.repairs.batch.samples import Batch
+from graphkit.repairs.batch.samples import BatchDim
 from graphkit.repairs.batch.targets import Baked, at, names_in
 from graphkit.repairs.batch.walk import Repair, Walk
 from graphkit.repairs.batch.widening import narrow_operands
@@ -66,56 +67,64 @@ def _opened(analysis: Analysis) -> dict[str, int]:
     for port, value in zip(main.graph.inputs, main.inputs, strict=True):
         stored = read_type(port.proto.type).shape if port.proto is not None else None
         shape = analysis.fact(value).shape or ()
-        for axis, (old, new) in enumerate(
-            zip(stored, shape, strict=True) if stored and len(stored) == len(shape) else ()
-        ):
-            is_batch = "batch" in str(new).lower() or (
-                axis == 0 < len(shape) - 1 and not _SEQUENCE_NAME.search(str(new))
-            )
-            if is_batch and isinstance(old, int) and old > 0 and isinstance(new, Expr):
+        if not stored or len(stored) != len(shape):
+            continue
+        for axis, (old, new) in enumerate(zip(stored, shape, strict=True)):
+            leads = axis == 0 and len(shape) > 1 and not _SEQUENCE_NAME.search(str(new))
+            if (leads or "batch" in str(new).lower()) and isinstance(old, int) and old > 0 and isinstance(new, Expr):
                 opened[str(new)] = old
     return opened
 
 
-def _batches(analysis: Analysis, guessed: Mapping[Node, Repair], opened: Mapping[str, int]) -> Iterator[Batch]:
+def _batches(analysis: Analysis, guessed: Mapping[Node, Repair], opened: Mapping[str, int]) -> Iterator[BatchDim]:
     """The sizes that may count samples, and that something is made for."""
     main = analysis.wiring.main
     shapes = [analysis.fact(value).shape or () for value in main.inputs]
     symbols = {str(size): size for shape in shapes for size in shape if isinstance(size, Expr)}
     leading = [str(shape[0]) for shape in shapes if len(shape) > 1 and isinstance(shape[0], Expr)]
     promised = names_in(tuple(size for port in main.graph.outputs for size in port.type.shape or ()))
-    made_for: dict[str, int] = {}
-    for repair in sorted(guessed.values(), key=lambda repair: repair.absorbs):
-        made_for = {**repair.assumed, **made_for}
-    made_for |= opened
-    joins = [node for node in analysis.wiring.nodes() if node.op in ("Concat", *RECURRENT)]
-    for name in dict.fromkeys(leading):
-        if name not in made_for and any(narrow_operands(node, analysis.inputs(node), name) for node in joins):
-            made_for[name] = 1
+    made_for = _made_for(analysis, guessed, leading) | opened
     for name in dict.fromkeys((*opened, *leading, *sorted(promised))):
         if name in made_for and name in symbols:
             aliases = dict.fromkeys(leading, symbols[name]) if name in leading else {}
-            yield Batch(symbols[name], made_for[name], aliases)
+            yield BatchDim(symbols[name], made_for[name], aliases)
 
 
-def _examine(analysis: Analysis, batch: Batch, is_opened: bool) -> Iterator[tuple[Node, Finding]]:
-    walk, eager = Walk(analysis, batch), Walk(analysis, batch, eager=True)
-    if not (is_opened or eager.repairs):
-        return
+def _made_for(analysis: Analysis, guessed: Mapping[Node, Repair], leading: list[str]) -> dict[str, int]:
+    """For each open size, the number that a Reshape or a joined operand takes it to be."""
+    made_for: dict[str, int] = {}
+    for repair in sorted(guessed.values(), key=lambda repair: repair.absorbs):
+        made_for = {**repair.assumed, **made_for}
+    joins = [node for node in analysis.wiring.nodes() if node.op in ("Concat", *RECURRENT)]
+    for name in set(leading) - made_for.keys():
+        if any(narrow_operands(node, analysis.inputs(node), name) for node in joins):
+            made_for[name] = 1
+    return made_for
+
+
+def _better_walk(eager: Walk, batch: BatchDim, is_opened: bool) -> tuple[Walk, dict[Node, Obstacle]]:
+    """With its failures. A model that runs at other sizes is changed only if its author never allowed them."""
+    walk = Walk(eager.analysis, batch)
     failures = _failures(walk, batch)
     if eager.repairs != walk.repairs:
         fewer = _failures(eager, batch)
-        # A model that runs at other sizes is changed only if its author never allowed them.
         if fewer.keys() < failures.keys() or (is_opened and len(eager.obstacles) < len(walk.obstacles)):
-            walk, failures = eager, fewer
+            return eager, fewer
+    return walk, failures
+
+
+def _examine(analysis: Analysis, batch: BatchDim, is_opened: bool) -> Iterator[tuple[Node, Finding]]:
+    eager = Walk(analysis, batch, eager=True)
+    if not (is_opened or eager.repairs):
+        return
+    walk, failures = _better_walk(eager, batch, is_opened)
     obstacles = walk.obstacles | failures
     # A model made for several entries already shows whether it combines them, and a repair does not change that.
     blocking = [node for node in obstacles if node in walk.downstream and batch.size == 1]
     reason = ""
     if blocking or walk.unproven:
-        reason = next(
-            (f"{node.label} {obstacles[node]}" for node in (*blocking, *obstacles)), "no axis holds the batch"
-        )
+        reasons = (f"{node.label} {obstacles[node]}" for node in (*blocking, *obstacles))
+        reason = next(reasons, "no axis holds the batch")
     for node, repair in walk.repairs.items():
         found = _finding(analysis, node, repair, KEEP_BATCH if reason else FREE_BATCH, fails=not repair.absorbs or None)
         yield node, replace(found, message=f"{found.message}. No repair is proven right: {reason}") if reason else found
@@ -124,7 +133,7 @@ def _examine(analysis: Analysis, batch: Batch, is_opened: bool) -> Iterator[tupl
             yield node, _obstacle_finding(analysis, node, obstacle, batch, node in failures)
 
 
-def _failures(walk: Walk, batch: Batch) -> dict[Node, Obstacle]:
+def _failures(walk: Walk, batch: BatchDim) -> dict[Node, Obstacle]:
     """The nodes that provably fail at a larger batch and not at the model's own, once the repairs are made."""
     analysis = walk.analysis
     document, names = analysis.document, Namespace.of(analysis.document)
@@ -156,23 +165,17 @@ def _failures(walk: Walk, batch: Batch) -> dict[Node, Obstacle]:
 def _may_follow_sizes(analysis: Analysis) -> set[Value]:
     """What is computed from a Shape or a Size, or comes into or out of a subgraph or a function."""
     wiring = analysis.wiring
-    found: set[Value] = set()
-    for scope in wiring.scopes:
-        found.update(scope.inputs if scope is not wiring.main else ())
-        for node in scope.order:
-            is_source = node.op in SHAPE_READERS or node in wiring.children or wiring.callee(node)
-            if is_source or not found.isdisjoint(wiring.reads[node]):
-                found.update(filter(None, wiring.writes[node]))
-    return found
+    sources: list[Value | None] = [value for scope in wiring.scopes[1:] for value in scope.inputs]
+    for node in wiring.nodes():
+        if node.op in SHAPE_READERS or node in wiring.children or wiring.callee(node):
+            sources += wiring.writes[node]
+    return set(descendants(wiring, sources, deep=True))
 
 
-def _is_chosen_by_size(analysis: Analysis, scope: Scope | None) -> bool:
+def _is_chosen_by_size(analysis: Analysis, scope: Scope) -> bool:
     """A branch may be taken only at the size that it was made for."""
-    if scope is None or scope.owner is None:
-        return False
-    if scope.owner.op == "If" and not _may_follow_sizes(analysis).isdisjoint(analysis.wiring.reads[scope.owner]):
-        return True
-    return _is_chosen_by_size(analysis, scope.parent)
+    choices = (one.owner for one in scope.outwards() if one.owner and one.owner.op == "If")
+    return any(not _may_follow_sizes(analysis).isdisjoint(analysis.wiring.reads[node]) for node in choices)
 
 
 def _finding(analysis: Analysis, node: Node, repair: Repair, fix: str, *, fails: bool | None) -> Finding:
@@ -193,9 +196,9 @@ def _finding(analysis: Analysis, node: Node, repair: Repair, fix: str, *, fails:
     return offer(found, analysis, node, fix, repair.rewrite, remedy)
 
 
-def _obstacle_finding(analysis: Analysis, node: Node, obstacle: Obstacle, batch: Batch, fails: bool) -> Finding:
+def _obstacle_finding(analysis: Analysis, node: Node, obstacle: Obstacle, batch: BatchDim, fails: bool) -> Finding:
     message = f"the model is made for {batch.name} = {batch.size}, and {node.label} {obstacle}"
     if not fails:
-        message += f", so in a larger batch a sample {'does' if obstacle.certain else 'may'} not get its own result"
-    is_error = obstacle.certain and not _is_chosen_by_size(analysis, analysis.wiring.scope_of[node])
+        message += f", so in a larger batch a sample {'does' if obstacle.proven else 'may'} not get its own result"
+    is_error = obstacle.proven and not _is_chosen_by_size(analysis, analysis.wiring.scope_of[node])
     return finding(BAKED_BATCH if fails else MIXED_SAMPLES, message, node, severity="error" if is_error else "warning")

@@ -28,15 +28,15 @@ _BATCH_FIRST = """Conv ConvTranspose ConvInteger QLinearConv FusedConv DeformCon
 
 
 class Obstacle(Exception):
-    """The text finishes a sentence about the node. Unless `certain`, the node may be sound."""
+    """The text finishes a sentence about the node. Unless `proven`, the node may be sound."""
 
-    def __init__(self, reason: str, certain: bool = True) -> None:
+    def __init__(self, reason: str, proven: bool = True) -> None:
         super().__init__(reason)
-        self.certain = certain
+        self.proven = proven
 
 
 @dataclass(frozen=True, slots=True)
-class Operand:
+class BatchOperand:
     """The operand at `position` among the `facts` of a node's operands."""
 
     node: Node
@@ -55,7 +55,7 @@ class Operand:
     def axis(self, default: int) -> int:
         axis = self.node.attr("axis", default)
         if not isinstance(axis, int):
-            raise Obstacle("has an axis that is no integer", certain=False)
+            raise Obstacle("has an axis that is no integer", proven=False)
         return axis % self.rank
 
     def numbers(self, name: str, position: int, default: Iterable[int]) -> list[int] | None:
@@ -67,16 +67,16 @@ class Operand:
         return list(items) if isinstance(items, tuple) and all(isinstance(item, int) for item in items) else None
 
 
-def _softmax(x: Operand) -> Container[int]:
+def _softmax(x: BatchOperand) -> Container[int]:
     return [x.axis(-1)] if x.opset >= 13 else range(x.axis(1), x.rank)
 
 
-def _cumulative(x: Operand) -> Container[int]:
+def _cumulative(x: BatchOperand) -> Container[int]:
     axes = x.numbers("axis", 1, ())
     return [axis % x.rank for axis in axes] if axes else x.every_axis
 
 
-def _slice(x: Operand) -> Container[int]:
+def _slice(x: BatchOperand) -> Container[int]:
     """A slice that keeps an axis's size changes it only by running backwards."""
     steps = x.numbers("steps", 4, ())
     axes = x.numbers("axes", 3, x.every_axis)
@@ -85,7 +85,7 @@ def _slice(x: Operand) -> Container[int]:
     return [axis % x.rank for axis, step in zip(axes, steps, strict=False) if step < 0]
 
 
-def _pad(x: Operand) -> Container[int]:
+def _pad(x: BatchOperand) -> Container[int]:
     """Pads that cancel out shift the axis; others change its size."""
     pads, axes = x.numbers("pads", 1, ()), x.numbers("axes", 3, x.every_axis)
     if pads is None or axes is None:
@@ -93,20 +93,20 @@ def _pad(x: Operand) -> Container[int]:
     return [axis % x.rank for axis, pad in zip(axes, pads, strict=False) if pad]
 
 
-def _product(second: int) -> Callable[[Operand], Container[int]]:
+def _product(second: int) -> Callable[[BatchOperand], Container[int]]:
     return lambda x: [max(x.rank - (2 if x.position == second else 1), 0)]
 
 
-def _gemm(x: Operand) -> Container[int]:
+def _gemm(x: BatchOperand) -> Container[int]:
     return [[int(not x.node.attr("transA"))], [int(bool(x.node.attr("transB")))], []][x.position]
 
 
-def _recurrent(x: Operand) -> Container[int]:
+def _recurrent(x: BatchOperand) -> Container[int]:
     batch = 0 if x.node.attr("layout") or x.position == 4 else 1
     return [axis for axis in x.every_axis if axis != batch or x.position not in (0, 4, 5, 6)]
 
 
-def _einsum(x: Operand) -> Container[int]:
+def _einsum(x: BatchOperand) -> Container[int]:
     terms, arrow, result = str(x.node.attr("equation", "")).replace(" ", "").partition("->")
     if terms.count(",") + 1 != len(x.facts):
         return x.every_axis
@@ -116,7 +116,7 @@ def _einsum(x: Operand) -> Container[int]:
     return [axis for axis, letter in enumerate(letters) if letter not in kept]
 
 
-def _indexed(x: Operand) -> Container[int]:
+def _indexed(x: BatchOperand) -> Container[int]:
     """GatherND and ScatterND address the leading axes of their data."""
     if len(x.facts) not in (2, 3):
         return x.every_axis
@@ -126,16 +126,18 @@ def _indexed(x: Operand) -> Container[int]:
     return [range(start, start + depth), [x.rank - 1], range((x.facts[1].rank or 0) - 1)][x.position]
 
 
-def _batch_norm(x: Operand) -> Container[int]:
+def _batch_norm(x: BatchOperand) -> Container[int]:
     is_training = x.node.attr("training_mode") or (x.opset < 14 and any(x.node.outputs[1:]))
     return x.every_axis if is_training or x.position else [1]
 
 
-def _each(ops: Iterable[str], rule: Callable[[Operand], Container[int]]) -> dict[str, Callable[..., Container[int]]]:
+def _each(
+    ops: Iterable[str], rule: Callable[[BatchOperand], Container[int]]
+) -> dict[str, Callable[..., Container[int]]]:
     return dict.fromkeys(ops.split() if isinstance(ops, str) else ops, rule)
 
 
-MIXED_AXES: dict[str, Callable[[Operand], Container[int]]] = {
+MIXED_AXES: dict[str, Callable[[BatchOperand], Container[int]]] = {
     **_each([*_BY_ELEMENT.split(), *_SEEN_IN_SHAPE.split(), *RESHAPING, *REDUCTIONS], lambda x: ()),
     **_each(_BATCH_FIRST, lambda x: range(1, x.rank)),
     **_each("Softmax LogSoftmax Hardmax", _softmax),

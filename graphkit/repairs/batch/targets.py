@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Fact, Node, Shape
 from graphkit.ir.dims import floordiv, mul, product, substitute
-from graphkit.repairs.shapes.declared_shapes import follows_inputs
+from graphkit.repairs.queries import follows_inputs
 from graphkit.rewrite.rewriter import Rewriter
 
 
@@ -34,9 +34,7 @@ class Baked:
         else:
             axes = range(len(rewriter[target].items or ()))
             kept = rewriter.op("Mul", target, rewriter.add_ints([axis not in self.edits for axis in axes], role="kept"))
-            freed = rewriter.op(
-                "Add", kept, rewriter.add_ints([self.edits.get(axis, 0) for axis in axes], role="freed")
-            )
+            freed = rewriter.op("Add", kept, rewriter.add_ints([self.edits.get(axis, 0) for axis in axes], "freed"))
         return node.with_input(1, freed).with_attrs(allowzero=None)
 
 
@@ -130,26 +128,27 @@ def placed(node: Node, data: Fact, target: Fact, stride: Dim, batch: str, size: 
     count = at(product(before), {batch: size})
     rest = quotient(count, product(dim for dim in after if dim != -1))
     sizes = tuple(rest if dim == -1 else dim for dim in after)
+    if product(sizes) != count:
+        return None
     absorbing = after.index(-1) if -1 in after else None
-    holders = [axis for axis in range(len(sizes)) if _holds(sizes, axis, stride, size)]
-    if product(sizes) != count or not holders:
-        return None
-    # An axis of its own is best. Between two neighbours, the batch leads the second, unless that holds the features.
-    own = [axis for axis in holders if sizes[axis] == size]
-    leading = [axis for axis in holders if axis < len(sizes) - 1]
-    copied = [axis for axis in holders if axis < len(before) and _is_same_axis(before[axis], sizes[axis], batch, size)]
-    preferred = [axis for axis in (absorbing, *copied) if axis in own] or own
-    if not preferred and absorbing in holders:
-        return None
-    axis = preferred[0] if preferred else (leading or holders)[-1]
+    copied = [axis for axis, pair in enumerate(zip(before, sizes, strict=False)) if _is_same_axis(*pair, batch, size)]
+    axis = _batch_axis(sizes, stride, size, absorbing, copied)
     if axis is None or axis == absorbing:
         return None
-    edits = {axis: 0 if axis in copied else -1}
-    if absorbing is not None and axis not in copied:
-        if not isinstance(rest, int):
-            return None
-        edits[absorbing] = rest
-    return Baked({batch: size}, edits, absorbing is not None)
+    if absorbing is None or axis in copied:
+        return Baked({batch: size}, {axis: 0 if axis in copied else -1}, absorbing is not None)
+    return Baked({batch: size}, {axis: -1, absorbing: rest}, absorbs=True) if isinstance(rest, int) else None
+
+
+def _batch_axis(sizes: Shape, stride: Dim, size: int, absorbing: int | None, copied: list[int]) -> int | None:
+    """An axis of its own is best. Between two neighbours, the batch leads the second, unless that has the features."""
+    holders = [axis for axis in range(len(sizes)) if _holds(sizes, axis, stride, size)]
+    if own := [axis for axis in holders if sizes[axis] == size]:
+        return next((axis for axis in (absorbing, *copied) if axis in own), own[0])
+    if absorbing in holders:
+        return absorbing
+    leading = [axis for axis in holders if axis < len(sizes) - 1]
+    return max(leading or holders, default=None)
 
 
 def _holds(sizes: Shape, axis: int, stride: Dim, size: int) -> bool:

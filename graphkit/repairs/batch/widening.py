@@ -30,13 +30,12 @@ class Widened:
 
     def rewrite(self, node: Node, rewriter: Rewriter) -> Node:
         model = node.inputs[self.model]
-        size = rewriter.op("Gather", rewriter.op("Shape", model), rewriter.add_ints([self.axis], role="axis"))
+        size = rewriter.size(model, self.axis)
         if trailing := rewriter.rank(model) - self.axis - 1:
             size = rewriter.op("Concat", size, rewriter.add_ints([1] * trailing, role="ones"), axis=0)
         for position in self.positions:
-            node = node.with_input(
-                position, rewriter.op("Expand", node.inputs[position], size, opset=max(rewriter.step_opset, 8))
-            )
+            repeated = rewriter.op("Expand", node.inputs[position], size, opset=max(rewriter.step_opset, 8))
+            node = node.with_input(position, repeated)
         return node
 
 

@@ -11,7 +11,7 @@ from graphkit.rewrite.rewriter import setting
 
 
 @dataclass(frozen=True, slots=True)
-class Values:
+class Allowed:
     """`allows` is asked of each item of a list. The limit holds for the operator's versions in `since`."""
 
     wording: str
@@ -19,22 +19,22 @@ class Values:
     since: range = range(2**31)
 
 
-def one_of(*choices: Any, since: range = range(2**31)) -> Values:
-    return Values(listed((repr(one) for one in choices if one != ""), "or", 12), choices.__contains__, since)
+def one_of(*choices: Any, since: range = range(2**31)) -> Allowed:
+    return Allowed(listed((repr(one) for one in choices if one != ""), "or", 12), choices.__contains__, since)
 
 
-def any_case(*choices: str) -> Values:
-    return Values(one_of(*choices).wording, lambda text: text.lower() in map(str.lower, choices))
+def any_case(*choices: str) -> Allowed:
+    return Allowed(one_of(*choices).wording, lambda text: text.lower() in map(str.lower, choices))
 
 
-POSITIVE = Values("more than 0", lambda number: number > 0)
-NOT_NEGATIVE = Values("0 or more", lambda number: number >= 0)
+POSITIVE = Allowed("more than 0", lambda number: number > 0)
+NOT_NEGATIVE = Allowed("0 or more", lambda number: number >= 0)
 FLAG = one_of(0, 1)
 
-CONVOLUTIONS = "Conv ConvInteger QLinearConv ms.FusedConv ms.QLinearConv"
-POOLS = "AveragePool LpPool MaxPool ms.QLinearAveragePool ms.NhwcMaxPool"
+CONV_KERNELS = "Conv ConvInteger QLinearConv ms.FusedConv ms.QLinearConv"
+POOL_KERNELS = "AveragePool LpPool MaxPool ms.QLinearAveragePool ms.NhwcMaxPool"
 TREES = "ml.TreeEnsembleClassifier ml.TreeEnsembleRegressor"
-_WINDOWS = f"{CONVOLUTIONS} {POOLS} ConvTranspose"
+_WINDOWS = f"{CONV_KERNELS} {POOL_KERNELS} ConvTranspose"
 _ACTIVATIONS = "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu Softsign Softplus"
 _COORDINATES = (
     "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
@@ -43,10 +43,10 @@ _COORDINATES = (
 _BRANCHES = "BRANCH_LEQ BRANCH_LT BRANCH_GTE BRANCH_GT BRANCH_EQ BRANCH_NEQ BRANCH_MEMBER LEAF"
 
 # Operators, their attributes, and the values allowed. The shape rules see to strides, dilations and axes.
-_ROWS: list[tuple[str, str, Values]] = [
+_ROWS: list[tuple[str, str, Allowed]] = [
     (_WINDOWS, "auto_pad", one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")),
     (f"{_WINDOWS} DeformConv", "pads", NOT_NEGATIVE),
-    (f"{POOLS} MaxUnpool", "kernel_shape", POSITIVE),
+    (f"{POOL_KERNELS} MaxUnpool", "kernel_shape", POSITIVE),
     ("Attention", "scale", POSITIVE),
     ("BitShift", "direction", one_of("LEFT", "RIGHT")),
     ("Col2Im", "strides dilations", POSITIVE),
@@ -77,7 +77,7 @@ _ROWS: list[tuple[str, str, Values]] = [
     ("Resize Upsample", "mode", one_of("nearest", "linear", "cubic")),
     ("Resize", "coordinate_transformation_mode", one_of(*_COORDINATES.split())),
     ("Resize", "keep_aspect_ratio_policy", one_of("stretch", "not_larger", "not_smaller")),
-    ("ReverseSequence", "batch_axis time_axis", Values("0 or 1", lambda axis: axis < 2)),
+    ("ReverseSequence", "batch_axis time_axis", Allowed("0 or 1", lambda axis: axis < 2)),
     ("RoiAlign", "mode", any_case("avg", "max")),
     ("RotaryEmbedding ms.RotaryEmbedding", "num_heads rotary_embedding_dim", NOT_NEGATIVE),
     ("StringNormalizer", "case_change_action", one_of("LOWER", "UPPER", "NONE")),
@@ -103,7 +103,7 @@ _ROWS: list[tuple[str, str, Values]] = [
     ("ml.TreeEnsembleRegressor", "aggregate_function", one_of("AVERAGE", "SUM", "MIN", "MAX")),
     ("ms.Attention ms.QAttention ms.MultiHeadAttention ms.GroupQueryAttention", "num_heads", POSITIVE),
     ("ms.Attention", "qkv_hidden_sizes", POSITIVE),
-    ("ms.Attention", "do_rotary", Values("0 on the CPU", lambda flag: flag != 1)),
+    ("ms.Attention", "do_rotary", Allowed("0 on the CPU", lambda flag: flag != 1)),
     (
         "ms.EmbedLayerNormalization ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization",
         "epsilon",
@@ -118,10 +118,10 @@ _ROWS: list[tuple[str, str, Values]] = [
     (
         "ms.MatMulNBits",
         "block_size",
-        Values("a power of two from 16 on", lambda size: size >= 16 and size.bit_count() == 1),
+        Allowed("a power of two from 16 on", lambda size: size >= 16 and size.bit_count() == 1),
     ),
 ]
-_TABLE: dict[tuple[str, str], list[Values]] = {}
+_TABLE: dict[tuple[str, str], list[Allowed]] = {}
 for _ops, _names, _values in _ROWS:
     for _op in _ops.split():
         for _name in _names.split():

@@ -14,6 +14,7 @@ from graphkit.ir.dims import provably_differ
 from graphkit.messages import listed
 from graphkit.ops.schema import Signature
 from graphkit.repairs.kernel_limits.extremes import extremes
+from graphkit.repairs.queries import never_runs
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.references import resolved
@@ -100,11 +101,8 @@ class Use:
     def refuses(self, name: str, need: str, repair: RewriteRule | None = None, remedy: str = "") -> Fault:
         """A fault of an attribute."""
         value = self.node.attr(name)
-        given = (
-            f"no {name}"
-            if value is None
-            else f"{name}={reprlib.repr(list(value) if isinstance(value, tuple) else value)}"
-        )
+        shown = reprlib.repr(list(value) if isinstance(value, tuple) else value)
+        given = f"no {name}" if value is None else f"{name}={shown}"
         return Fault(ATTRIBUTE_VALUE, f"has {given}, where onnxruntime needs {need}", (), repair, remedy)
 
     def expect(self, position: int, *shapes: Shape) -> Iterator[Fault]:
@@ -172,20 +170,14 @@ def limit(*ops: str, stage: int = 2) -> Callable[[Limit], Limit]:
 def kernel_limits(analysis: Analysis) -> Iterator[Finding]:
     sound = _WITHIN_LIMITS.of(analysis)
     conflicted = {conflict.node for conflict in analysis.conflicts if conflict.severity == "error"}
-    own = {(function.domain, function.name) for function in analysis.document.functions}
     for scope in analysis.wiring.scopes:
         sound_forms: set[Hashable] = set()  # A large graph repeats a few forms.
-        for node in () if _never_runs(analysis, scope) else scope.graph.nodes:
+        for node in () if never_runs(analysis, scope) else scope.graph.nodes:
             key = node.domain, node.op
-            if key not in _LIMITS or node in sound or key in own:
+            if key not in _LIMITS or node in sound or analysis.wiring.callee(node):
                 continue
-            form = (
-                key,
-                node.attributes,
-                len(node.outputs),
-                *map(bool, node.inputs),
-                *map(_essentials, analysis.inputs(node)),
-            )
+            operands = *map(bool, node.inputs), *map(_essentials, analysis.inputs(node))
+            form = key, node.attributes, len(node.outputs), operands
             if form in sound_forms:
                 sound[node] = True
             elif use := _use(analysis, scope, node):
@@ -201,16 +193,6 @@ def _essentials(fact: Fact) -> Hashable:
     return fact.dtype, fact.shape, None if dtypes.is_float(fact.dtype) else fact.items
 
 
-def _never_runs(analysis: Analysis, scope: Scope) -> bool:
-    """Whether it lies in a branch that a known condition rules out."""
-    while scope.parent is not None and scope.owner is not None:
-        conditions = analysis.inputs(scope.owner) if scope.owner.op == "If" else []
-        if conditions and conditions[0].items == (scope.attribute == "else_branch",):
-            return True
-        scope = scope.parent
-    return False
-
-
 def _use(analysis: Analysis, scope: Scope, node: Node) -> Use | None:
     """None for a node whose form or opset is a finding already, or whose attributes differ from call to call."""
     opset = scope.opsets.get(node.domain, 1 if node.domain else 0)
@@ -220,7 +202,7 @@ def _use(analysis: Analysis, scope: Scope, node: Node) -> Use | None:
     if not _has_kernel(node.domain, node.op, opset):
         return None
     try:
-        bound = resolved(node, analysis, scope.function)
+        bound = resolved(node, analysis)
     except Refusal:
         return None
     given = {attribute.name: attribute for attribute in bound.attributes}

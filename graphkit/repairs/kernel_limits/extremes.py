@@ -21,13 +21,13 @@ def extremes(analysis: Analysis, value: Value | None, steps: int = _MAX_STEPS) -
         return min(numbers), max(numbers)
     if not dtypes.is_integer(fact.dtype):
         return ()
-    if value.producer is None:
-        return () if is_overridable(value, analysis.document.ir_version) else _stored(analysis, value.tensor)
+    if value.producer is None or value.producer.op == "Constant":
+        return () if is_overridable(value, analysis.document.ir_version) else _stored(analysis, value.constant)
     return () if value.producer.domain else _computed(analysis, value.producer, steps - 1)
 
 
-def _stored(analysis: Analysis, tensor: object) -> tuple[float, ...]:
-    if not isinstance(tensor, Tensor) or not 0 < tensor.nbytes <= _MAX_READ_BYTES:
+def _stored(analysis: Analysis, tensor: Tensor | None) -> tuple[float, ...]:
+    if tensor is None or not 0 < tensor.nbytes <= _MAX_READ_BYTES:
         return ()
     known = _EXTREMES.of(analysis)
     if tensor not in known:
@@ -36,20 +36,12 @@ def _stored(analysis: Analysis, tensor: object) -> tuple[float, ...]:
         except GraphkitError:  # An unreadable tensor is a finding of its own.
             return ()
         known[tensor] = int(numbers.min()), int(numbers.max())
-    found: tuple[float, ...] = known[tensor]
-    return found
+    return known[tensor]
 
 
 def _computed(analysis: Analysis, node: Node, steps: int) -> tuple[float, ...]:
     reads, facts = analysis.wiring.reads[node], analysis.inputs(node)
     scalars = [scalar_of(fact) for fact in facts]
-    if node.op == "Constant":
-        listed = node.attr("value_ints")
-        return (
-            (min(listed), max(listed))
-            if listed and isinstance(listed, tuple)
-            else _stored(analysis, node.attr("value"))
-        )
     if node.op == "Range" and [type(item) for item in scalars] == [int] * 3 and scalars[2]:
         numbers = range(*scalars)
         return (numbers[0], numbers[-1]) if numbers else ()

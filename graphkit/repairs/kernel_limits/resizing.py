@@ -1,5 +1,6 @@
 """Which axes Resize and Upsample can interpolate, and which of their options go together."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from graphkit.ir.dims import product
@@ -48,18 +49,17 @@ def resized_axes(use: Use) -> Iterator[Fault]:
     if not rank:
         return
     position, scales = _scales(use, rank)
-    changed = [axis for axis, scale in enumerate(scales) if scale not in (None, 1)]
-    shrinks = any(scale is not None and scale < 1 for scale in scales)
-    if any(scale is not None and not 0 < scale < float("inf") for scale in scales):
+    changed = {axis: scale for axis, scale in enumerate(scales) if scale is not None and scale != 1}
+    if not all(0 < scale < math.inf for scale in changed.values()):
         yield Fault(OPERAND_VALUE, "has a scale or a size that is not a positive number", (position,))
     elif mode in _KEPT and rank not in _KEPT[mode]:
         ranks = listed(map(str, _KEPT[mode]), "or")
         yield Fault(OPERAND_SHAPE, f"reads rank {rank}, and onnxruntime's {mode} mode takes rank {ranks}", (0,))
-    elif mode in _KEPT and all(set(kept) & set(changed) for kept in _KEPT[mode][rank]):
+    elif mode in _KEPT and all(changed.keys() & kept for kept in _KEPT[mode][rank]):
         kept = listed((f"axes {first} and {second}" for first, second in _KEPT[mode][rank]), "or")
         resized = f"{'axes' if len(changed) > 1 else 'axis'} {listed(map(str, changed))}"
         yield Fault(OPERAND_VALUE, f"resizes {resized}, where onnxruntime's {mode} mode must keep {kept}", (position,))
-    elif mode == "cubic" and rank == 4 and 1 in changed and shrinks and not use.node.attr("antialias"):
+    elif (mode, rank) == ("cubic", 4) and 1 in changed and min(changed.values()) < 1 and not use.node.attr("antialias"):
         yield Fault(OPERAND_VALUE, "shrinks a channels-last image, for which onnxruntime needs antialias", (position,))
 
 

@@ -27,11 +27,8 @@ def activations(use: Use) -> Iterator[Fault]:
     op, given = use.node.op, use.node.attr("activations", ())
     needed = _ACTIVATIONS[op] * (2 if use.node.attr("direction") == "bidirectional" else 1)
     if given and len(given) not in ((1, 2) if op == "RNN" else (needed,)):
-        is_once = 2 * len(given) == needed == 2 * _ACTIVATIONS[op] and {*map(str.lower, given)} <= {
-            "relu",
-            "sigmoid",
-            "tanh",
-        }
+        are_plain = {*map(str.lower, given)} <= {"relu", "sigmoid", "tanh"}
+        is_once = 2 * len(given) == needed == 2 * _ACTIVATIONS[op] and are_plain
         repair = setting(activations=given * 2) if is_once else None
         yield use.refuses("activations", f"{needed} of them", repair, "gave {} its activations for each direction")
 

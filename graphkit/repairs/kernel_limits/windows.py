@@ -6,8 +6,10 @@ from functools import partial
 
 from graphkit.ir import Dim, Node
 from graphkit.ir.dims import mul, product
-from graphkit.repairs.kernel_limits.attributes import CONVOLUTIONS, POOLS
+from graphkit.ops.traits import POOLS
+from graphkit.repairs.kernel_limits.attributes import CONV_KERNELS, POOL_KERNELS
 from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, Fault, Use, limit
+from graphkit.repairs.queries import same_pads
 from graphkit.rewrite.registry import code, define_pass
 from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
@@ -39,7 +41,7 @@ def _spans(node: Node, rewriter: Rewriter) -> list[int]:
     return [(size - 1) * gap + 1 for size, gap in zip(sizes, _listed(node, "dilations", len(kernel)), strict=True)]
 
 
-@limit(*CONVOLUTIONS.split(), "ConvTranspose", "DeformConv", stage=1)
+@limit(*CONV_KERNELS.split(), "ConvTranspose", "DeformConv", stage=1)
 def per_filter_operands(use: Use) -> Iterator[Fault]:
     op, shape = use.node.op, use.fact(_weights(use.node)).shape or ()
     filters: Dim = None
@@ -61,7 +63,7 @@ def pads_given_twice(use: Use) -> Iterator[Fault]:
         yield use.refuses("pads", f"none beside auto_pad={mode!r}")
 
 
-@limit(*CONVOLUTIONS.split())
+@limit(*CONV_KERNELS.split())
 def dilated_same_padding(use: Use) -> Iterator[Fault]:
     if use.node.attr("auto_pad") in _SAME and max(use.node.attr("dilations") or (1,)) > 1:
         yield use.refuses(
@@ -69,7 +71,7 @@ def dilated_same_padding(use: Use) -> Iterator[Fault]:
         )
 
 
-@limit("AveragePool", "LpPool", "MaxPool")
+@limit(*POOLS)
 def pooling_same_padding(use: Use) -> Iterator[Fault]:
     attr, remedy = use.node.attr, "wrote out the pads of {}"
     if attr("auto_pad") not in _SAME:
@@ -94,22 +96,11 @@ def _pads_negatively(use: Use) -> bool:
     return any(isinstance(size, int) and stride > 0 and (size - 1) % stride >= span for size, stride, span in axes)
 
 
-def _same_pads(node: Node, rewriter: Rewriter) -> list[int] | None:
-    """None where they depend on a size that is open. With a stride of 1 they depend on none."""
+def _spell_same_pads(node: Node, rewriter: Rewriter) -> Node:
     spans = _spans(node, rewriter)
     shape, first = rewriter[node.inputs[0]].shape, 1 if node.attr("channels_last") else 2
     sizes = shape[first : first + len(spans)] if shape and len(shape) == len(spans) + 2 else (None,) * len(spans)
-    totals = []
-    for size, span, stride in zip(sizes, spans, _listed(node, "strides", len(spans)), strict=True):
-        if stride > 1 and not isinstance(size, int):
-            return None
-        totals.append(max(span - 1 - ((size - 1) % stride if isinstance(size, int) else 0), 0))
-    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
-    return less + more if node.attr("auto_pad") == "SAME_UPPER" else more + less
-
-
-def _spell_same_pads(node: Node, rewriter: Rewriter) -> Node:
-    pads = _same_pads(node, rewriter)
+    pads = same_pads(node, sizes, spans, _listed(node, "strides", len(spans)))
     if pads is None:
         return _pad_at_run_time(node, rewriter)
     spelled = node.with_attrs(auto_pad=None, pads=pads, ceil_mode=None)
@@ -137,7 +128,7 @@ def _exceeds_kernel(node: Node) -> bool:
     return len(pads) == 2 * len(kernel) and any(pad >= size for pad, size in zip(pads, kernel * 2, strict=True))
 
 
-@limit(*POOLS.split())
+@limit(*POOL_KERNELS.split())
 def pads_within_kernel(use: Use) -> Iterator[Fault]:
     if _exceeds_kernel(use.node):
         need = f"each smaller than the kernel {list(use.node.attr('kernel_shape'))}"
@@ -158,9 +149,8 @@ def _pad_before_pooling(node: Node, rewriter: Rewriter) -> Node:
     lowest = {"int8": -128, "uint8": 0}.get(rewriter[data].dtype or "", -math.inf)
     fill = rewriter.constant_like(lowest if node.op == "MaxPool" else 0, data, "fill")
     ends = rewriter.add_ints([0, 0, *pads[:count], 0, 0, *pads[count:]], role="pads")
-    return node.with_input(0, rewriter.op("Pad", data, ends, fill, opset=max(rewriter.step_opset, 11))).with_attrs(
-        pads=None
-    )
+    padded = rewriter.op("Pad", data, ends, fill, opset=max(rewriter.step_opset, 11))
+    return node.with_input(0, padded).with_attrs(pads=None)
 
 
 @limit("ConvTranspose")

@@ -2,23 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
-from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import Dim, Expr, Patch, Scope, Shape, Value, dtypes
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Dim, Expr, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import dim_param, provably_differ, substitute
 from graphkit.ops.traits import RESHAPING
 from graphkit.repairs.loading.view import load_view
-from graphkit.repairs.shapes.declared_shapes import Declaration, declarations, follows_inputs, redeclare
+from graphkit.repairs.queries import follows_inputs
+from graphkit.repairs.shapes.declared_shapes import Declaration, declarations
 from graphkit.rewrite.finding import Finding
 from graphkit.rewrite.registry import code, define_pass, document_check
 
 REUSED_NAME = code("reused-dim-name", "One name is declared for sizes that differ, such as T for past + T.")
+SEPARATE_NAMES = define_pass(
+    "separate_dim_names", "Declare the true size wherever a name is used for another size than it stands for."
+)
 
 # Sizes that agree at one of these may agree wherever the model is meant to run: 2*(H//2) and H, or min(N, 512) and N.
 _SAMPLE_SIZES = (2, 3, 64, 720720 * 2**10)
-# As the last reader of its first operand, such a node writes into that operand's buffer.
+# As the last consumer of its first operand, such a node writes into that operand's buffer.
 _IN_PLACE = frozenset(
     {"Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Clip", "Softmax", "LogSoftmax"} | {"Identity", *RESHAPING}
 )
@@ -49,7 +53,6 @@ def _differ(left: Dim, right: Dim) -> bool:
         return False
 
 
-@per_analysis
 def _misnamed(analysis: Analysis) -> list[_Misnamed]:
     """A name means the first size that it is declared for; the model's inputs come first."""
     meanings: dict[Expr, Expr] = {}
@@ -115,16 +118,8 @@ def reused_dim_names(analysis: Analysis) -> Iterator[Finding]:
         is_error = one.name in harmful and value is not None and bool(value.consumers)
         if is_error:
             message += "; the runtime reuses a buffer of that shape, and fails when the sizes differ"
-        remedy = f"declared {info.name!r} as {replace(info.type, shape=one.shape)}"
-        yield one.declaration.finding(REUSED_NAME, message, is_error).fixed_by("separate_dim_names", remedy=remedy)
-
-
-def separate_dim_names(analysis: Analysis) -> Iterator[Patch]:
-    return redeclare((one.declaration, one.shape) for one in _misnamed(analysis))
-
-
-define_pass(
-    "separate_dim_names",
-    "Declare the true size wherever a name is used for another size than it stands for.",
-    run=separate_dim_names,
-)
+        found, patch = (
+            one.declaration.finding(REUSED_NAME, message, is_error),
+            partial(one.declaration.with_shape, one.shape),
+        )
+        yield found.fixed_by(SEPARATE_NAMES, patch, one.declaration.remedy(one.shape))

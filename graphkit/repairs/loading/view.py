@@ -77,9 +77,8 @@ class LoadView:
         for child in children:
             self._walk(child)
         if node.op == "If" and len(children) == 2:
-            return list(
-                map(Fact.join, *([self._facts.get(value, UNKNOWN) for value in one.results] for one in children))
-            )
+            branches = ([self._facts.get(value, UNKNOWN) for value in one.results] for one in children)
+            return list(map(Fact.join, *branches))
         operands = [ABSENT if value is None else self._facts.get(value, UNKNOWN) for value in self._wiring.reads[node]]
         found = self.infer(node, operands)
         return [] if isinstance(found, Objection) else found

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node
+from graphkit.ops.traits import CONVOLUTIONS, POOLS
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
@@ -23,8 +24,7 @@ def _spellings(choices: str, **synonyms: str) -> dict[str, str]:
 _AUTO_PAD = {"auto_pad": _spellings("NOTSET VALID SAME_UPPER SAME_LOWER", same="SAME_UPPER")}
 _INTERPOLATION = _spellings("nearest linear cubic", bilinear="linear", trilinear="linear", bicubic="cubic")
 _CHOICES = {
-    **dict.fromkeys(("Conv", "ConvInteger", "ConvTranspose", "QLinearConv"), _AUTO_PAD),
-    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _AUTO_PAD),
+    **dict.fromkeys((*CONVOLUTIONS, *POOLS), _AUTO_PAD),
     "BitShift": {"direction": _spellings("LEFT RIGHT")},
     "DepthToSpace": {"mode": _spellings("DCR CRD")},
     "Gelu": {"approximate": _spellings("none tanh")},

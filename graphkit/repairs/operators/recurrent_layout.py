@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node
+from graphkit.ops.traits import RECURRENT
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
@@ -18,7 +19,7 @@ _BATCHED_INPUTS = (0, 5, 6)  # The sequence, the first hidden state and the firs
 _SWAP = (1, 0, 2)
 
 
-@node_check("RNN", "GRU", "LSTM")
+@node_check(*RECURRENT)
 def batch_first(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if node.attr("layout") == 1 and opset_at(analysis, node) >= 14:
         message = f"{node.label} has layout=1 (batch first), and onnxruntime runs only layout=0 (time first)"

@@ -13,6 +13,8 @@ from typing import Any
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Fact, Node
 from graphkit.ir.dims import mul
+from graphkit.ops.traits import CONVOLUTIONS
+from graphkit.repairs.queries import same_pads
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
@@ -95,33 +97,30 @@ def _spare_of_axis(before: Dim, scale: Any, after: Dim) -> str | None:
     return "sizes" if not isinstance(before, int) and isinstance(after, int) and after % ratio == 0 else None
 
 
-@node_check("Conv", "ConvInteger", "ConvTranspose", "QLinearConv")
+@node_check(*CONVOLUTIONS)
 def pads_and_auto_pad(node: Node, analysis: Analysis) -> Iterator[Finding]:
     pads, mode = node.attribute("pads"), node.attr("auto_pad")
     if pads is None or pads.kind != "ints" or not pads.value or mode not in ("VALID", "SAME_UPPER", "SAME_LOWER"):
         return
-    agree = not any(pads.value) if mode == "VALID" else pads.value == _same_pads(node, analysis)
+    agree = not any(pads.value) if mode == "VALID" else list(pads.value) == _implied_pads(node, analysis)
     message = f"{node.label} has both auto_pad={mode!r} and pads={list(pads.value)}, and ONNX allows only one"
     found = finding(SAID_TWICE, message if agree else f"{message}; they may not say the same", node).superseding()
     name = DROP_REDUNDANT if agree else DROP_CONFLICTING
     yield offer(found, analysis, node, name, setting(pads=None), f"removed the pads of {node.label}")
 
 
-def _same_pads(node: Node, analysis: Analysis) -> tuple[int, ...] | None:
+def _implied_pads(node: Node, analysis: Analysis) -> list[int] | None:
     """The pads that auto_pad=SAME stands for, if they are known."""
     facts, place = analysis.inputs(node), 3 if node.op == "QLinearConv" else 1
     if node.op == "ConvTranspose" or len(facts) <= place or not facts[0].shape:
         return None
-    sizes: tuple[Any, ...] = facts[0].shape[2:]
+    sizes = [size or None for size in facts[0].shape[2:]]
     kernel: tuple[Any, ...] = (facts[place].shape or ())[2:]
     strides, dilations = (node.attr(name, (1,) * len(sizes)) for name in ("strides", "dilations"))
     if not all(isinstance(listed, tuple) and len(listed) == len(sizes) for listed in (kernel, strides, dilations)):
         return None
-    totals = []
-    for size, width, stride, dilation in zip(sizes, kernel, strides, dilations, strict=True):
-        size = 1 if stride == 1 else size  # The size then makes no difference.
-        if not all(isinstance(number, int) and number > 0 for number in (size, width, stride, dilation)):
-            return None
-        totals.append(max((size - 1) // stride * stride + (width - 1) * dilation + 1 - size, 0))
-    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
-    return (*less, *more) if node.attr("auto_pad") == "SAME_UPPER" else (*more, *less)
+    if not all(isinstance(number, int) and number > 0 for number in (*kernel, *strides, *dilations)):
+        return None
+    return same_pads(
+        node, sizes, [(width - 1) * gap + 1 for width, gap in zip(kernel, dilations, strict=True)], strides
+    )

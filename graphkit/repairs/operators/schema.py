@@ -10,6 +10,8 @@ from graphkit.infer.analysis import Analysis, Memo
 from graphkit.ir import Attribute, Node, Patch, Severity, Tensor, dtypes
 from graphkit.messages import counted, did_you_mean, listed
 from graphkit.ops.schema import FormalParameter, Signature, takes_any_attribute
+from graphkit.ops.traits import RANDOM
+from graphkit.ops.versions import trimmed
 from graphkit.repairs.operators.operator_names import operator_hint
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
@@ -74,13 +76,12 @@ def schema_faults(analysis: Analysis) -> Iterator[Finding]:
                 sound[node] = True
 
 
-@node_check("Cast", "BitCast", "EyeLike", "Bernoulli", "Multinomial", "SequenceEmpty")
-@node_check("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+@node_check("Cast", "BitCast", "EyeLike", "SequenceEmpty", *RANDOM)
 def named_dtype(node: Node, analysis: Analysis) -> Iterator[Finding]:
     name = "to" if node.op.endswith("Cast") else "dtype"
     number = node.attr(name)
     if isinstance(number, int) and dtypes.from_onnx(number) is None:
-        message = f"{node.label} has {name}={number}, which is no element type; float32 is 1 and int64 is 7"
+        message = f"{node.label} has {name}={number}, which is no dtype; float32 is 1 and int64 is 7"
         yield finding(ATTRIBUTE_TYPE, message, node).superseding("wrong-declared-dtype")
 
 
@@ -168,10 +169,6 @@ def _attribute_breaches(defined: Signature, layout: _Layout) -> Iterator[_Breach
             yield _Breach(MISSING_ATTRIBUTE, f"{problem}; a Constant has exactly one")
 
 
-def _drop_attribute(node: Node, name: str) -> Patch:
-    return Patch.replace(node, node.with_attrs(**{name: None}))
-
-
 def _finding(node: Node, defined: Signature, breach: _Breach, in_main_graph: bool) -> Finding:
     # In the main graph, the runtime makes a weight of a Constant's first attribute and looks no further.
     is_weight = in_main_graph and node.op == "Constant" and len(node.outputs) == 1
@@ -179,23 +176,19 @@ def _finding(node: Node, defined: Signature, breach: _Breach, in_main_graph: boo
     severity: Severity = "warning" if is_tolerated else "error"
     found = finding(breach.code, f"{node.label} {breach.text}", node, severity=severity).superseding()
     if breach.code == UNKNOWN_ATTRIBUTE:
-        patch = partial(_drop_attribute, node, breach.attribute)
+        patch = partial(Patch.replace, node, node.with_attrs(**{breach.attribute: None}))
         return found.fixed_by(DROP_ATTRIBUTES, patch, f"removed {breach.attribute!r} from {node.label}")
     if breach.code == ATTRIBUTE_TYPE and _converted(node, defined, breach.attribute) is not None:
         remedy = f"gave {node.label} one {breach.attribute!r}, as {defined.attributes[breach.attribute]}"
         return found.fixed_by(CONVERT_ATTRIBUTES, partial(_convert_attributes, node, defined), remedy)
     if breach.code == OPERAND_COUNT:
-        inputs, outputs = _trimmed(node.inputs, defined.input_counts), _trimmed(node.outputs, defined.output_counts)
-        if node.op == "BatchNormalization" and not any(outputs[1:]):
-            outputs = outputs[:1]
-        if (inputs, outputs) != (node.inputs, node.outputs):
-            patch = partial(Patch.replace, node, replace(node, inputs=inputs, outputs=outputs))
+        new = trimmed(node, defined)
+        if node.op == "BatchNormalization" and len(new.outputs) > 1 and not any(new.outputs[1:]):
+            new = replace(new, outputs=new.outputs[:1])
+        if new is not node:
+            patch = partial(Patch.replace, node, new)
             return found.fixed_by(TRIM_OPERANDS, patch, f"removed the empty operands of {node.label}")
     return found
-
-
-def _trimmed(names: tuple[str, ...], counts: range) -> tuple[str, ...]:
-    return names if any(names[counts[-1] :]) else names[: counts[-1]]
 
 
 def _convert_attributes(node: Node, defined: Signature) -> Patch:
@@ -216,16 +209,19 @@ def _converted(node: Node, defined: Signature, name: str) -> Attribute | None:
         return given
     if given.value is None:
         return None
-    items = given.value if isinstance(given.value, tuple) else (given.value,)
-    item_kind = needed.removesuffix("s")
     if node.op == "Constant" and needed == "tensor" and (dtype := _NUMBER_DTYPES.get(given.kind.removesuffix("s"))):
         return Attribute(name, needed, Tensor.of(given.value, dtype))
-    if item_kind in ("int", "float") and all(isinstance(item, int | float) for item in items):
-        if item_kind == "int" and not all(float(item).is_integer() and abs(item) < 2**63 for item in items):
-            return None
-        items = tuple(map(int if item_kind == "int" else float, items))
-    elif given.kind.removesuffix("s") != item_kind:
-        return None
-    if needed != item_kind:
+    items = _items_as(given, needed.removesuffix("s"))
+    if items is not None and needed.endswith("s"):
         return Attribute(name, needed, items)
-    return Attribute(name, needed, items[0]) if len(items) == 1 else None
+    return Attribute(name, needed, items[0]) if items and len(items) == 1 else None
+
+
+def _items_as(given: Attribute, kind: str) -> tuple[Any, ...] | None:
+    """None unless items of this kind hold the same."""
+    items = given.value if isinstance(given.value, tuple) else (given.value,)
+    if kind not in _NUMBER_DTYPES or not all(isinstance(item, int | float) for item in items):
+        return items if given.kind.removesuffix("s") == kind else None
+    if kind == "float":
+        return tuple(map(float, items))
+    return tuple(map(int, items)) if all(float(item).is_integer() and abs(item) < 2**63 for item in items) else None

@@ -5,6 +5,7 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Shape
+from graphkit.ir.dims import product
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.registry import code, define_pass, node_check
@@ -33,25 +34,34 @@ def quantization_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if not all(isinstance(size, int) for size in scale):
         return
     fitting = [place for place in range(len(data)) if _fits(data, scale, place, block)]
-    stated = axis % len(data) if -len(data) <= axis < len(data) else None
+    if axis not in (*fitting, *(place - len(data) for place in fitting)) or (len(scale) > 1 and not block):
+        yield _misaligned(node, analysis, _meant_axis(node, analysis, data, fitting))
+    elif not block:
+        yield from _aligned_faults(node, analysis, axis, fitting)
+
+
+def _meant_axis(node: Node, analysis: Analysis, data: Shape, fitting: list[int]) -> int | None:
+    """An open size may happen to fit, but one that is known to is what the scales were made for."""
+    sure = [place for place in fitting if isinstance(data[place], int)] or fitting
     usual = _axis_of_filters(node, analysis, len(data))
-    if stated not in fitting or (len(scale) > 1 and not block):
-        # An open size may happen to fit, but one that is known to is what the scales were made for.
-        sure = [place for place in fitting if isinstance(data[place], int)] or fitting
-        yield _misaligned(node, analysis, sure[0] if len(sure) == 1 else usual if usual in sure else None)
-    elif operand(node, 2) and facts[2].shape in ((), (1,)) and not block:
-        message = f"{node.label} has {scale[0]} scales and one zero point, and needs as many of each"
+    return sure[0] if len(sure) == 1 else usual if usual in sure else None
+
+
+def _aligned_faults(node: Node, analysis: Analysis, axis: int, fitting: list[int]) -> Iterator[Finding]:
+    """What may still be wrong where the scales fit the node's axis."""
+    data, scale, *zero_point = analysis.inputs(node)
+    usual = _axis_of_filters(node, analysis, data.rank or 0)
+    if zero_point and zero_point[0].shape in ((), (1,)):
+        message = f"{node.label} has {product(scale.shape or ())} scales and one zero point, and needs as many of each"
         found, remedy = finding(QUANTIZATION_AXIS, message, node), f"repeated the zero point of {node.label}"
         yield offer(found.superseding(), analysis, node, ALIGN_SCALES, partial(_with_axis, axis), remedy)
-    elif usual in fitting and usual != stated and node.attribute("axis") is None and not block:
+    elif usual in fitting and usual != axis and node.attribute("axis") is None:
         message = (
             f"{node.label} names no axis and so scales along axis 1, though the output channels of these weights are "
             f"axis {usual}, which has the same size"
         )
-        found = finding(QUANTIZATION_AXIS, message, node, severity="warning")
-        yield offer(
-            found, analysis, node, SCALES_TO_FILTERS, partial(_with_axis, usual), f"gave {node.label} axis={usual}"
-        )
+        found, remedy = finding(QUANTIZATION_AXIS, message, node, severity="warning"), f"gave {node.label} axis={usual}"
+        yield offer(found, analysis, node, SCALES_TO_FILTERS, partial(_with_axis, usual), remedy)
 
 
 def _fits(data: Shape, scale: Shape, axis: int, block: int) -> bool:
@@ -85,12 +95,12 @@ def _axis_of_filters(node: Node, analysis: Analysis, rank: int) -> int | None:
     """Weights are quantised for each output channel, whose axis their consumers tell."""
     axes: set[int | None] = set()
     for value in filter(None, analysis.wiring.writes[node]):
-        for reader in value.consumers:
-            if reader.op == "DequantizeLinear" and node.op == "QuantizeLinear":
-                axes.add(_axis_of_filters(reader, analysis, rank))
+        for consumer in value.consumers:
+            if consumer.op == "DequantizeLinear" and node.op == "QuantizeLinear":
+                axes.add(_axis_of_filters(consumer, analysis, rank))
                 continue
-            by_op = {"Conv": 0, "ConvTranspose": 1, "MatMul": rank - 1, "Gemm": 0 if reader.attr("transB") else 1}
-            axes.add(by_op.get(reader.op) if operand(reader, 1) == value.name else None)
+            by_op = {"Conv": 0, "ConvTranspose": 1, "MatMul": rank - 1, "Gemm": 0 if consumer.attr("transB") else 1}
+            axes.add(by_op.get(consumer.op) if operand(consumer, 1) == value.name else None)
     return axes.pop() if len(axes) == 1 else None
 
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.constants import is_overridable
-from graphkit.ir import Node, Patch, Tensor, Value, dtypes
+from graphkit.ir import Node, Patch, Value, dtypes
+from graphkit.ir.traversal import behind_identities
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.runtime import optimizer_faults
@@ -43,7 +44,7 @@ def hoist_dequantization(analysis: Analysis) -> Iterator[Patch]:
         for value in stored:
             inputs.append(analysis.names.fresh(value.name) if value.scope is scope else value.name)
             if value.scope is scope:
-                before.append(Node.of("Constant", [], inputs[-1:], value=_tensor(value)))
+                before.append(Node.of("Constant", [], inputs[-1:], value=value.constant))
         before.append(replace(node, inputs=tuple(inputs), outputs=(result,)))
         replacements[node] = [Node.of("Identity", [result], node.outputs)]
     yield Patch.replace_all(replacements | {owner: [*before, owner] for owner, before in hoisted.items()})
@@ -61,49 +62,37 @@ def _outer_operands(node: Node, analysis: Analysis) -> list[Value]:
     scope = analysis.wiring.scope_of[node]
     if scope.parent is None or len(node.inputs) < 2 or not all(node.inputs[:2]):
         return []
-    stored = [_source(value, analysis) for value in analysis.wiring.reads[node] if value]
-    if any(is_overridable(value, analysis.document.ir_version) or _tensor(value) is None for value in stored):
+    # The runtime removes Identity nodes first.
+    stored = [behind_identities(analysis.wiring, value) for value in analysis.wiring.reads[node] if value]
+    if any(is_overridable(value, analysis.document.ir_version) or value.constant is None for value in stored):
         return []
     if all(value.scope is scope for value in stored) or not _is_fused(node, analysis):
         return []
     return stored if optimizer_faults.loses_outer_weights() else []
 
 
-def _source(value: Value, analysis: Analysis) -> Value:
-    """The runtime removes Identity nodes first."""
-    seen = {value}
-    while value.producer and value.producer.op == "Identity":
-        earlier = next(iter(analysis.wiring.reads[value.producer]), None)
-        if earlier is None or earlier in seen:
-            break
-        seen.add(value := earlier)
-    return value
-
-
-def _tensor(value: Value) -> Tensor | None:
-    tensor = value.producer.attr("value") if value.producer and value.producer.op == "Constant" else value.tensor
-    return tensor if isinstance(tensor, Tensor) else None
-
-
 def _is_fused(node: Node, analysis: Analysis) -> bool:
-    """Whether the node and its reader become a MatMulNBits, by the conditions of the runtime's selector."""
-    weights, scale = analysis.inputs(node)[:2]
-    if weights.rank != 2 or not weights.dtype or not dtypes.is_integer(weights.dtype) or dtypes.bits(weights.dtype) > 8:
-        return False
-    result, axis, block = analysis.wiring.first_output(node), node.attr("axis", 1), node.attr("block_size", 0)
-    reader = result.only_consumer if result else None
-    if reader is not None and reader.op == "Transpose" and reader.attr("perm", (1, 0)) == (1, 0):
+    """Whether the node and its consumer become a MatMulNBits, by the conditions of the runtime's selector."""
+    wiring, axis = analysis.wiring, node.attr("axis", 1)
+    result = wiring.first_output(node)
+    consumer = result.only_consumer if result else None
+    if consumer is not None and consumer.op == "Transpose" and consumer.attr("perm", (1, 0)) == (1, 0):
         # It is folded into the weights.
-        result, axis = analysis.wiring.first_output(reader), 1 if axis in (0, -2) else 0
-        reader = result.only_consumer if result else None
-    if block:
-        is_served = axis == 0 and isinstance(block, int) and block >= _SMALLEST_FUSED_BLOCK and block.bit_count() == 1
-    else:
-        is_served = scale.rank == 0 or (scale.rank == 1 and scale.shape != (1,) and axis == 1)
-    if not is_served or scale.dtype not in ("float16", "float32") or reader is None:
+        result, axis = wiring.first_output(consumer), 1 if axis in (0, -2) else 0
+        consumer = result.only_consumer if result else None
+    if consumer is None or wiring.scope_of[consumer] is not wiring.scope_of[node]:
         return False
-    is_beside = analysis.wiring.scope_of[reader] is analysis.wiring.scope_of[node]
-    return is_beside and _is_plain_product(reader, result, analysis)
+    return _has_fused_layout(node, analysis, axis) and _is_plain_product(consumer, result, analysis)
+
+
+def _has_fused_layout(node: Node, analysis: Analysis, axis: int) -> bool:
+    (weights, scale, *_), block = analysis.inputs(node), node.attr("block_size", 0)
+    is_narrow = weights.dtype and dtypes.is_integer(weights.dtype) and dtypes.bits(weights.dtype) <= 8
+    if weights.rank != 2 or not is_narrow or scale.dtype not in ("float16", "float32"):
+        return False
+    if block:
+        return axis == 0 and isinstance(block, int) and block >= _SMALLEST_FUSED_BLOCK and block.bit_count() == 1
+    return scale.rank == 0 or (scale.rank == 1 and scale.shape != (1,) and axis == 1)
 
 
 def _is_plain_product(node: Node, weights: Value | None, analysis: Analysis) -> bool:
@@ -116,5 +105,5 @@ def _is_plain_product(node: Node, weights: Value | None, analysis: Analysis) -> 
     if any(reads[2:]) and (node.attr("beta", 1) != 1 or analysis.fact(reads[2]).rank != 1):
         return False
     feeder = reads[0].producer if reads[0].scope is result.scope else None
-    is_requantized = any(reader.op == "QuantizeLinear" for reader in result.consumers)
+    is_requantized = any(consumer.op == "QuantizeLinear" for consumer in result.consumers)
     return not is_requantized and (feeder is None or feeder.op != "DequantizeLinear")

@@ -44,9 +44,13 @@ def _zero_point(node: Node, analysis: Analysis) -> int | None:
 
 
 def _is_plain_pair(node: Node, analysis: Analysis) -> bool:
-    """The optimiser rewrites a pair with one zero point, unless it has first copied the second for several readers."""
-    reader = first.only_consumer if (first := analysis.wiring.first_output(node)) else None
-    if reader is None or reader.op != "DequantizeLinear" or (result := analysis.wiring.first_output(reader)) is None:
+    """The optimiser rewrites a pair with one zero point, unless it first copies the second for several consumers."""
+    consumer = first.only_consumer if (first := analysis.wiring.first_output(node)) else None
+    if (
+        consumer is None
+        or consumer.op != "DequantizeLinear"
+        or (result := analysis.wiring.first_output(consumer)) is None
+    ):
         return False
     is_shared = len(result.consumers) + result.returned > 1
-    return not is_shared and _zero_point(reader, analysis) == _zero_point(node, analysis)
+    return not is_shared and _zero_point(consumer, analysis) == _zero_point(node, analysis)

@@ -45,26 +45,25 @@ def reshape_of_nothing(node: Node, analysis: Analysis) -> Iterator[Finding]:
     if not _counts(analysis) or len(node.inputs) != 2 or len(node.outputs) != 1 or node.attr("allowzero"):
         return
     (data, target), after = analysis.inputs(node), analysis.outputs(node)[0].shape
-    if data.shape is None or target.items is None or after is None or len(after) != len(target.items):
-        return
-    wanted, before = target.items, data.shape
-    empty = [axis for axis, size in enumerate(after) if wanted[axis] != -1 and _selection(size, analysis)]
+    if data.shape is not None and target.items is not None and after is not None and len(after) == len(target.items):
+        yield from _empty_selection(node, analysis, data.shape, target.items, after)
+
+
+def _empty_selection(node: Node, analysis: Analysis, before: Shape, wanted: Shape, after: Shape) -> Iterator[Finding]:
+    empty = {axis: by for axis, size in enumerate(after) if wanted[axis] != -1 and (by := _selection(size, analysis))}
     # A computed size that comes to 0 is read as "keep the input's size".
     misread = [axis for axis in empty if axis >= len(before) or not is_multiple(before[axis], after[axis])]
     if not misread and not (empty and -1 in wanted):
         return
-    selection = _selection(after[empty[0]], analysis)
-    assert selection is not None
-    still_runs = -1 in wanted and misread == empty and max(misread) < len(before)
+    still_runs = -1 in wanted and misread == list(empty) and max(misread) < len(before)
     problem = "reads a size of 0 as 'keep the input's size'" if misread else "cannot work out its size of -1"
-    message = f"when {selection.label} selects nothing, {node.label} {problem}"
+    message = f"when {empty[min(empty)].label} selects nothing, {node.label} {problem}"
     found = finding(EMPTY_RESHAPE, message, node, values=node.inputs[1:], severity="warning")
-    rule = partial(_with_every_size, after, bool(misread))
-    name = KEEP_EMPTY_AXIS if still_runs else STATE_SIZES
+    name, rule = KEEP_EMPTY_AXIS if still_runs else STATE_SIZES, partial(_with_every_size, after, bool(misread))
     yield offer(found, analysis, node, name, rule, f"made {node.label} take an empty input")
 
 
-def _with_every_size(after: Shape, is_misread: bool, node: Node, rewriter: Rewriter) -> Node | None:
+def _with_every_size(after: Shape, is_misread: bool, node: Node, rewriter: Rewriter) -> Node:
     data, target = node.inputs
     wanted = rewriter[target].items or ()
     # A size that is computed in place of -1 may come to 0 as well.
@@ -76,22 +75,18 @@ def _with_every_size(after: Shape, is_misread: bool, node: Node, rewriter: Rewri
         if size == -1:
             stated.append(_computed(rewriter, data, after[axis]))
         elif size == 0 and needs_allowzero:
-            stated.append(_item(rewriter, rewriter.op("Shape", data), axis))
+            stated.append(rewriter.size(data, axis, "place"))
+        elif isinstance(size, int):
+            stated.append(rewriter.add_ints([size], "size"))
         else:
-            stated.append(
-                rewriter.add_ints([size], role="size") if isinstance(size, int) else _item(rewriter, target, axis)
-            )
+            stated.append(rewriter.op("Gather", target, rewriter.add_ints([axis], "place")))
     whole = rewriter.op("Concat", *stated, axis=0)
     known = rewriter.small_constant(whole)
     node = node.with_input(1, whole if known is None else rewriter.add_ints(known, role="shape"))
     if not needs_allowzero:
         return node
-    rewriter.add(node.with_attrs(allowzero=1), max(rewriter.step_opset, 14))
-    return None
-
-
-def _item(rewriter: Rewriter, vector: str, place: int) -> str:
-    return rewriter.op("Gather", vector, rewriter.add_ints([place], role="place"))
+    rewriter.step_opset = max(rewriter.step_opset, 14)
+    return node.with_attrs(allowzero=1)
 
 
 def _computed(rewriter: Rewriter, data: str, size: Dim) -> str:
@@ -100,7 +95,7 @@ def _computed(rewriter: Rewriter, data: str, size: Dim) -> str:
     for axis, own in enumerate(rewriter[data].shape or ()):
         if isinstance(size, Expr) and isinstance(own, Expr) and (rest := exact_quotient(size, own)) is not None:
             size = rest
-            factors.append(_item(rewriter, rewriter.op("Shape", data), axis))
+            factors.append(rewriter.size(data, axis, "place"))
     if not isinstance(size, int):
         raise Refusal("the size that -1 stands for is unknown")
     result = rewriter.add_ints([size], role="size")

@@ -75,7 +75,7 @@ def expand_minus_one(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _ones_for_minus_ones(node: Node, rewriter: Rewriter) -> Node:
-    """Other readers of the shape, such as a Reshape, keep their -1."""
+    """Other consumers of the shape, such as a Reshape, keep their -1."""
     data, shape = node.inputs[:2]
     sizes, rank = rewriter[shape].items or (), rewriter[data].rank
     if rank is not None and -1 in sizes[: max(len(sizes) - rank, 0)]:
@@ -89,7 +89,7 @@ def _ones_for_minus_ones(node: Node, rewriter: Rewriter) -> Node:
 @node_check("ConstantOfShape")
 def fill_value(node: Node, analysis: Analysis) -> Iterator[Finding]:
     try:
-        value = resolved(node, analysis, analysis.wiring.scope_of[node].function).attr("value")
+        value = resolved(node, analysis).attr("value")
     except Refusal:
         return
     if isinstance(value, Tensor) and value.shape != (1,):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.what_if import allowing_empty_axes
 from graphkit.ir import Patch
-from graphkit.repairs.shapes.declared_shapes import declarations, redeclare
+from graphkit.repairs.shapes.declared_shapes import declarations
 from graphkit.repairs.static.assumed_sizes import note_assumed_sizes
 from graphkit.repairs.static.branches import inline_taken_branches
 from graphkit.repairs.static.folding import fold_shapes
@@ -22,7 +22,6 @@ def dynamic_to_static(analysis: Analysis) -> Iterator[Patch]:
     if replacements := next(filter(None, (step(analysis, unproven) for step in steps)), None):
         yield Patch.replace_all(replacements) + note_assumed_sizes(analysis, replacements)
         return
-    settled = []
     for declaration in declarations(analysis):
         claimed, known = declaration.shape, analysis.fact(declaration.value).shape
         if declaration.role == "inputs" or declaration.value in unproven or known is None or len(known) != len(claimed):
@@ -30,8 +29,7 @@ def dynamic_to_static(analysis: Analysis) -> Iterator[Patch]:
         pairs = zip(claimed, known, strict=True)
         shape = tuple(new if isinstance(new, int) and not isinstance(old, int) else old for old, new in pairs)
         if shape != claimed:
-            settled.append((declaration, shape))
-    yield from redeclare(settled)
+            yield declaration.with_shape(shape)
 
 
 define_pass(

@@ -8,7 +8,7 @@ from graphkit.infer.what_if import with_input_facts
 from graphkit.ir import Fact, GraphEdit, Node, Patch
 from graphkit.ir.built_in import needed_shapes, with_built_in
 from graphkit.ops.traits import POOLS
-from graphkit.repairs.shapes.declared_shapes import taken_branch
+from graphkit.repairs.queries import taken_branch
 from graphkit.repairs.static.folding import constant_target
 
 

@@ -11,7 +11,7 @@ from onnx import SparseTensorProto
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
 from graphkit.ir.renaming import renamed
-from graphkit.repairs.shapes.declared_shapes import taken_branch
+from graphkit.repairs.queries import taken_branch
 from graphkit.rewrite.opsets.conversion import opset_at
 
 

@@ -10,6 +10,7 @@ from graphkit.ir import Node, Value, dtypes
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.expansion import by_lowering
+from graphkit.rewrite.pattern import Pattern, match
 from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import RewriteRule, become
 
@@ -31,6 +32,9 @@ ZEROS_TO_LIKE = define_pass(
     safe=False,
 )
 
+_SHAPE_OF = Pattern("Shape", "x")
+_MINUS_ITSELF = Pattern("Sub", "x", "x")
+
 
 def _as_constant_like(like: str, dtype: int | None, value: float) -> RewriteRule:
     return lambda node, rewriter: become(node, "ConstantLike", like, dtype=dtype, value=float(value))
@@ -49,20 +53,15 @@ def _shape_donor(node: Node, analysis: Analysis) -> Value | None:
     if not node.attr("input_as_shape"):
         return source
     shape = source.producer
-    if shape is None or (shape.domain, shape.op) != ("", "Shape") or shape.attributes:
-        return None
-    donor = next(iter(analysis.wiring.reads[shape]), None)
-    return donor if donor is not None and analysis.wiring.is_visible(donor, node) else None
+    bound = match(analysis, _SHAPE_OF, shape) if shape is not None and not shape.attributes else None
+    return bound["x"] if bound and analysis.wiring.is_visible(bound["x"], node) else None
 
 
 @node_check("ConstantFill")
 def constant_fill(node: Node, analysis: Analysis) -> Iterator[Finding]:
     found = finding(CONSTANT_FILL, f"{node.label} uses an operator that ONNX has withdrawn", node).superseding()
-    donor, dtype, value = (
-        _shape_donor(node, analysis),
-        node.attr("dtype", dtypes.to_onnx("float32")),
-        node.attr("value", 0.0),
-    )
+    donor = _shape_donor(node, analysis)
+    dtype, value = node.attr("dtype", dtypes.to_onnx("float32")), node.attr("value", 0.0)
     if donor is not None and isinstance(dtype, int) and _fits_float_attribute(value):
         rule = _as_constant_like(donor.name, dtype, value)
         yield offer(found, analysis, node, FILL_TO_LIKE, rule, f"made {node.label} a ConstantLike of {donor.name!r}")
@@ -74,13 +73,6 @@ def constant_fill(node: Node, analysis: Analysis) -> Iterator[Finding]:
 def constant_like(node: Node, analysis: Analysis) -> Iterator[Finding]:
     found = finding(CONSTANT_LIKE, f"{node.label} uses an operator that no runtime knows", node).superseding()
     yield offer(found, analysis, node, LIKE_TO_OF_SHAPE, by_lowering, f"made {node.label} a ConstantOfShape", 9)
-
-
-def _subtracted_from_itself(node: Node | None, analysis: Analysis) -> Value | None:
-    if node is None or (node.domain, node.op) != ("", "Sub") or len(node.inputs) != 2 or len(node.outputs) != 1:
-        return None
-    left, right = analysis.wiring.reads[node]
-    return left if left is right else None
 
 
 def _added_number(node: Node, zeros: Value, analysis: Analysis) -> float | None:
@@ -99,15 +91,14 @@ def _added_number(node: Node, zeros: Value, analysis: Analysis) -> float | None:
 
 @node_check("Sub")
 def self_subtraction(node: Node, analysis: Analysis) -> Iterator[Finding]:
-    source = _subtracted_from_itself(node, analysis)
-    zeros = None if source is None else analysis.wiring.writes[node][0]
-    if source is None or zeros is None:
+    bound, zeros = match(analysis, _MINUS_ITSELF, node), analysis.wiring.first_output(node)
+    if bound is None or zeros is None or len(node.outputs) > 1:
         return
-    dtype = analysis.fact(source).dtype
+    source, dtype = bound["x"], analysis.fact(bound["x"]).dtype
     fills = {
-        reader: number
-        for reader in zeros.consumers
-        if (number := _added_number(reader, zeros, analysis)) is not None and analysis.wiring.is_visible(source, reader)
+        add: number
+        for add in zeros.consumers
+        if (number := _added_number(add, zeros, analysis)) is not None and analysis.wiring.is_visible(source, add)
     }
     if zeros.returned or not fills or len(fills) < len(zeros.consumers):
         fills[node] = 0.0

@@ -1,4 +1,4 @@
-"""The stamps on a model: an IR version or an opset that the runtime does not take, and choosing the opset."""
+"""An IR version or an opset that the runtime does not take, and converting to an opset of the user's choice."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -95,7 +95,7 @@ def opset_too_new(analysis: Analysis) -> Iterator[Finding]:
 
 @document_check
 def other_domains_too_new(analysis: Analysis) -> Iterator[Finding]:
-    """These have no converter, so only a stamp that makes no difference to the nodes is lowered."""
+    """These have no converter, so an import is reduced only where that makes no difference to the nodes."""
     for domain, stated in analysis.document.opsets.items():
         if not domain or (newest := kernels.max_opset(domain)) is None:
             continue
@@ -188,7 +188,7 @@ def _matching_ir_version(analysis: Analysis, opset: int) -> int:
     if document.ir_version < _FIRST_IR_WITH_FREE_INITIALIZERS:  # Raising it would make each weight a default.
         return document.ir_version
     wanted = max(ir_version_of(opset), _FIRST_IR_WITH_FREE_INITIALIZERS)
-    # Cast takes every element type of its day, and Identity every container.
+    # Cast takes every dtype of its day, and Identity every container.
     cast, identity = onnx_signature("", "Cast", opset), onnx_signature("", "Identity", opset)
     assert cast is not None and identity is not None
     kinds = {replace(fact, shape=None, items=None, members=None) for fact in analysis.facts.values()}

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import Document, DocumentEdit, Function, Node, Patch, Severity
+from graphkit.ir import Document, DocumentEdit, Function, Node, Severity
 from graphkit.messages import listed
 from graphkit.ops.schema import onnx_signature
 from graphkit.ops.versions import REDEFINED_AT, fits, history, written_for
@@ -18,6 +18,10 @@ from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.runtime import kernels
 
 MISSING_IMPORT = code("missing-opset-import", "Nodes use a domain for which no opset is imported.")
+ADD_IMPORTS = define_pass(
+    "add_opset_imports",
+    "Import each domain that nodes use, at the version that their form and the IR version point to.",
+)
 
 
 @per_analysis
@@ -128,18 +132,5 @@ def missing_imports(analysis: Analysis) -> Iterator[Finding]:
             elif version == kernels.max_opset(domain):
                 message, severity = f"{message}, but onnx.checker and other runtimes refuse the model", "warning"
         found = finding(MISSING_IMPORT, message, *nodes, severity=severity).superseding("unknown-operator")
-        yield found.fixed_by("add_opset_imports", remedy=remedy)
-
-
-def add_opset_imports(analysis: Analysis) -> Iterator[Patch]:
-    for function, domain in _unimported(analysis):
-        version = _deduced(analysis)[domain]
         edit = DocumentEdit({domain: version}) if function is None else DocumentEdit({}, {(function, domain): version})
-        yield edit.patch()
-
-
-define_pass(
-    "add_opset_imports",
-    "Import each domain that nodes use, at the version that their form and the IR version point to.",
-    run=add_opset_imports,
-)
+        yield found.fixed_by(ADD_IMPORTS, edit.patch, remedy)

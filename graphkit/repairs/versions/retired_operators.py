@@ -34,26 +34,25 @@ _NEEDED = {
 
 @document_check
 def retired_operators(analysis: Analysis) -> Iterator[Finding]:
-    own = {function.name for function in analysis.document.functions if not function.domain}
     present = {node.op for node in analysis.wiring.reads}
-    suspects = set(filter(may_be_retired, present)).difference(_FILLS, own)
+    suspects = set(filter(may_be_retired, present)).difference(_FILLS)
     for node in analysis.wiring.nodes() if suspects else ():
-        if node.domain or node.op not in suspects or not is_retired(node, opset_at(analysis, node)):
-            continue
-        if node.op in BORROWED:
-            message = f"{node.label} is an operator of TensorFlow, NumPy or PyTorch that ONNX lacks"
-            found, remedy = finding(FOREIGN, message, node).superseding(), f"wrote {node.label} in standard operators"
-            yield offer(found, analysis, node, REPLACE_FOREIGN, by_lowering, remedy)
-            continue
-        message = f"{node.label} is an experimental operator that ONNX has withdrawn"
-        if node.op == "ATen":
-            message = f"{node.label} calls PyTorch's {node.attr('operator')!r}, which only Caffe2 could run"
-        if _still_runs(analysis, node):
-            found = finding(RETIRED, f"{message}; this runtime still runs it", node, severity="warning")
-        else:
-            found = finding(RETIRED, message, node)
-        remedy = f"wrote {node.label} in standard operators"
-        yield offer(found.superseding(), analysis, node, REPLACE_RETIRED, by_lowering, remedy)
+        is_suspect = not node.domain and node.op in suspects and not analysis.wiring.callee(node)
+        if is_suspect and is_retired(node, opset_at(analysis, node)):
+            found = _finding(analysis, node).superseding()
+            name = REPLACE_FOREIGN if found.code == FOREIGN else REPLACE_RETIRED
+            yield offer(found, analysis, node, name, by_lowering, f"wrote {node.label} in standard operators")
+
+
+def _finding(analysis: Analysis, node: Node) -> Finding:
+    if node.op in BORROWED:
+        return finding(FOREIGN, f"{node.label} is an operator of TensorFlow, NumPy or PyTorch that ONNX lacks", node)
+    message = f"{node.label} is an experimental operator that ONNX has withdrawn"
+    if node.op == "ATen":
+        message = f"{node.label} calls PyTorch's {node.attr('operator')!r}, which only Caffe2 could run"
+    if _still_runs(analysis, node):
+        return finding(RETIRED, f"{message}; this runtime still runs it", node, severity="warning")
+    return finding(RETIRED, message, node)
 
 
 def _still_runs(analysis: Analysis, node: Node) -> bool:

@@ -9,6 +9,7 @@ from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.constants import fact_of_tensor
 from graphkit.ir import Node, Tensor, Value, dtypes
+from graphkit.ops.traits import REARRANGING
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.registry import code, define_pass, node_check
@@ -24,7 +25,7 @@ SATURATE = define_pass(
 _LARGEST = {"float16": 65504.0, "bfloat16": 2.0**128 - 2.0**120, "float32": 2.0**128 - 2.0**104}
 _LARGEST["float64"] = float(np.finfo(np.float64).max)
 # Operators that hand on the numbers of their first input.
-_CARRIERS = frozenset({"Cast", "CastLike", "Expand", "Identity", "Reshape", "Tile", "Trilu", "Unsqueeze"})
+_CARRIERS = REARRANGING | {"Cast", "CastLike", "Trilu"}
 _MAX_CARRIERS = 4
 
 

@@ -15,6 +15,7 @@ from graphkit.formats.stores import Slice
 from graphkit.infer.analysis import Analysis, Memo, per_analysis
 from graphkit.ir import Node, Tensor, Value, dtypes
 from graphkit.messages import counted, listed
+from graphkit.ops.traits import SELECTING
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, dialect_free_check
 
@@ -37,10 +38,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_HAND_ON = _names(
-    "Identity Cast CastLike Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Slice Split Concat Trilu "
-    "Gather GatherElements GatherND Neg"
-)
+_HAND_ON = SELECTING | _names("Cast CastLike Concat Trilu GatherElements GatherND Neg")
 _ADD = _names("Add Sum Sub")
 _SPOILED = _names(
     "MatMul Gemm Einsum Conv ConvTranspose FusedConv FusedMatMul FusedGemm FC Mul PRelu RNN GRU LSTM "
@@ -90,7 +88,7 @@ def _within_budget(analysis: Analysis) -> tuple[list[tuple[Value, Tensor]], list
         tensor = value.tensor
         if value.producer is not None and value.producer.op == "Constant":
             tensor = _constant(value.producer)
-        if tensor is not None and (value.consumers or value.returned):
+        if tensor is not None and value.is_used:
             if tensor not in sizes:
                 sizes[tensor] = max(tensor.nbytes, 0) if dtypes.is_float(tensor.dtype) else 0
             if sizes[tensor]:
@@ -103,12 +101,9 @@ def _within_budget(analysis: Analysis) -> tuple[list[tuple[Value, Tensor]], list
 
 
 def _constant(node: Node) -> Tensor | None:
+    """Unlike `Node.constant`, this reads TorchScript's too, and makes no tensor of plain numbers that are finite."""
     for attribute in node.attributes:
-        if (
-            attribute.kind in ("float", "floats")
-            and attribute.value is not None
-            and not np.isfinite(attribute.value).all()
-        ):
+        if attribute.kind in ("float", "floats") and not np.isfinite(attribute.value or 0).all():
             return Tensor.of(attribute.value, "float32")
         if attribute.tensors:
             return attribute.tensors[0]
@@ -163,11 +158,9 @@ def _census(tensor: Tensor) -> _Census | None:
         finite = np.isfinite(chunk)
         if not finite.all():
             odd, chunk = chunk[~finite].astype(np.float32), chunk[finite]
-            nans, above, below = (
-                nans + int(np.isnan(odd).sum()),
-                above + int((odd > 0).sum()),
-                below + int((odd < 0).sum()),
-            )
+            nans += int(np.isnan(odd).sum())
+            above += int((odd > 0).sum())
+            below += int((odd < 0).sum())
         if len(levels) < 2 and chunk.size and (nans or above or below or tensor.nbytes > _CHUNK_BYTES):
             levels |= {float(chunk.min()), float(chunk.max())}
     return _Census(nans, above, below, len(levels) < 2) if nans or above or below else None
@@ -176,8 +169,7 @@ def _census(tensor: Tensor) -> _Census | None:
 def _harmed(analysis: Analysis, weight: Value, census: _Census) -> tuple[Node, ...] | None:
     """The first node that the odd numbers spoil, none if that is an output, or None if they do no harm."""
     is_single = all(size == 1 for size in analysis.fact(weight).shape or ())
-    signs = [sign for sign, count in ((0, census.nans), (1, census.above), (-1, census.below)) if count]
-    pending = [(weight, sign) for sign in signs]
+    pending = [(weight, sign) for sign, count in ((0, census.nans), (1, census.above), (-1, census.below)) if count]
     seen = set(pending)
     for value, sign in pending:
         is_deliberate = census.is_uniform and (sign != 0 or is_single)
@@ -187,13 +179,19 @@ def _harmed(analysis: Analysis, weight: Value, census: _Census) -> tuple[Node, .
             position = analysis.wiring.reads[node].index(value)
             if _is_absorbed(node, position, sign, is_deliberate, is_single):
                 continue
-            if node.op in _HAND_ON or (sign and (node.op in _ADD or (node.op, position) == ("Gemm", 2))):
-                turned = -sign if (node.op, position) in (("Neg", 0), ("Sub", 1)) else sign
-                reached = [(result, turned) for result in analysis.wiring.writes[node] if result is not None]
+            if (turned := _sign_after(node, position, sign)) is not None:
+                reached = [(result, turned) for result in filter(None, analysis.wiring.writes[node])]
                 pending += [step for step in reached if step not in seen and len(seen) < _MAX_FOLLOWED]
                 seen.update(reached)
             elif not sign or node.op in _SPOILED or not is_deliberate:
                 return (node,)
+    return None
+
+
+def _sign_after(node: Node, position: int, sign: int) -> int | None:
+    """None unless the node hands NaN or infinity on, as one of its results."""
+    if node.op in _HAND_ON or (sign and (node.op in _ADD or (node.op, position) == ("Gemm", 2))):
+        return -sign if (node.op, position) in (("Neg", 0), ("Sub", 1)) else sign
     return None
 
 

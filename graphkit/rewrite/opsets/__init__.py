@@ -1,4 +1,4 @@
-"""Converts between opsets of the default domain, keeping what the model computes."""
+"""Converts between opsets of the default domain, without changing what the model computes."""
 
 from graphkit.rewrite.opsets.conversion import OpsetError, change_opset
 

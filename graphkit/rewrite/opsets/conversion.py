@@ -85,7 +85,7 @@ def rewritten(
     """What takes the node's place at `target`, by default the opset that it has. Raises Refusal."""
     opset = opset_at(analysis, node)
     rewriter = Rewriter(analysis, node, names or analysis.names, opset if target is None else target)
-    bound = resolved(node, analysis, analysis.wiring.scope_of[node].function)
+    bound = resolved(node, analysis)
     nodes = translate(rule, bound, opset, rewriter)
     if len(nodes) == 1 and nodes[0] is bound:
         return [node]

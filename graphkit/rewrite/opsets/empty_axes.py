@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphkit.ir import Dim, Expr, Node, Shape, dtypes
+from graphkit.ir import Dim, Expr, Node, Shape
 from graphkit.ir.expr import exact_quotient
 from graphkit.rewrite.opsets.steps import downgrade
 from graphkit.rewrite.rewriter import Rewriter, become
@@ -40,7 +40,7 @@ def zero_copies_a_size(node: Node, rewriter: Rewriter) -> Node:
         return node.with_input(1, rewriter.add_ints(stated, role="shape")).with_attrs(allowzero=None)
     zero, one = rewriter.add_ints(0, role="zero"), rewriter.add_ints(1, role="one")
     is_empty = rewriter.op("Equal", target, zero)
-    so_far = rewriter.op("CumSum", rewriter.op("Cast", is_empty, to=dtypes.to_onnx("int64")), zero)
+    so_far = rewriter.op("CumSum", rewriter.cast(is_empty, "int64"), zero)
     instead = rewriter.op("Where", rewriter.op("Equal", so_far, one), rewriter.add_ints(-1, role="rest"), one)
     reshaped = rewriter.op("Reshape", data, rewriter.op("Where", is_empty, instead, target))
     may_hold_minus_one = sizes is None or None in sizes

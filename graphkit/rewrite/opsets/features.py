@@ -1,6 +1,6 @@
 """Downgrades past an opset that added a feature: say the same without it, or refuse.
 
-A new attribute, input or element type needs no rule to be refused; the signatures show those.
+A new attribute, input or dtype needs no rule to be refused; the signatures show those.
 """
 
 from dataclasses import replace
@@ -73,7 +73,8 @@ def axes_from_the_front(node: Node, rewriter: Rewriter) -> Node:
     return node
 
 
-def _indices_from_the_front(node: Node, rewriter: Rewriter) -> Node:
+@downgrade(11, "Gather")
+def indices_from_the_front(node: Node, rewriter: Rewriter) -> Node:
     node, indices = axis_from_the_front(node, rewriter), rewriter.small_constant(node.inputs[1])
     if indices is None or indices.dtype.kind != "i" or (indices >= 0).all():
         return node
@@ -86,12 +87,9 @@ def _indices_from_the_front(node: Node, rewriter: Rewriter) -> Node:
     return node.with_input(1, rewriter.add_ints(forward, role="indices"))
 
 
-downgrade(11, "Gather")(_indices_from_the_front)
-
-
 @downgrade(11, "ScatterElements")
 def under_its_old_name(node: Node, rewriter: Rewriter) -> Node:
-    return replace(_indices_from_the_front(node, rewriter), op="Scatter")
+    return replace(indices_from_the_front(node, rewriter), op="Scatter")
 
 
 @downgrade(11, "OneHot")
@@ -160,21 +158,18 @@ def bias_was_required(node: Node, rewriter: Rewriter) -> Node:
 
 @downgrade(12, "Constant")
 def value_as_a_tensor(node: Node, rewriter: Rewriter) -> Node:
-    for attribute in node.attributes:
-        dtype = {"int": "int64", "float": "float32", "string": "object"}.get(attribute.kind.removesuffix("s"))
-        if dtype and attribute.name.startswith("value_"):
-            try:
-                return become(node, "Constant", value=Tensor.of(attribute.value, dtype))
-            except UnicodeError as error:
-                raise Refusal("its text is not UTF-8") from error
-    return node
+    try:
+        tensor = node.constant if any(attribute.name.startswith("value_") for attribute in node.attributes) else None
+    except UnicodeError as error:
+        raise Refusal("its text is not UTF-8") from error
+    return node if tensor is None else become(node, "Constant", value=tensor)
 
 
 @downgrade(12, "Pow")
 def exponent_like_the_base(node: Node, rewriter: Rewriter) -> Node:
     base, exponent = (rewriter[name].dtype for name in node.inputs[:2])
     if base in ("float32", "float64") and exponent not in (None, base, "float64"):
-        return node.with_input(1, rewriter.op("Cast", node.inputs[1], to=dtypes.to_onnx(base)))
+        return node.with_input(1, rewriter.cast(node.inputs[1], base))
     return node
 
 
@@ -209,7 +204,7 @@ def pads_for_every_axis(node: Node, rewriter: Rewriter) -> Node:
 @downgrade(24, "Cast", "CastLike")
 @downgrade(27, "Range")
 def options_of_newer_types(node: Node, rewriter: Rewriter) -> Node:
-    """These attributes only affect element types that came with them, which are refused anyway."""
+    """These attributes only affect dtypes that came with them, which are refused anyway."""
     name = {18: "saturate", 23: "round_mode", 26: "stash_type"}[rewriter.step_opset]
     return node.with_attrs(**{name: None}) if node.attribute(name) else node
 
@@ -228,9 +223,8 @@ def floored_integers_only(node: Node, rewriter: Rewriter) -> Node:
 def long_indices_only(node: Node, rewriter: Rewriter) -> Node:
     if node.op == "ScatterND":
         old_choices_only(node, rewriter)
-    if rewriter[node.inputs[1]].dtype != "int32":
-        return node
-    return node.with_input(1, rewriter.op("Cast", node.inputs[1], to=dtypes.to_onnx("int64")))
+    indices = node.inputs[1]
+    return node.with_input(1, rewriter.cast(indices, "int64")) if rewriter[indices].dtype == "int32" else node
 
 
 @downgrade(29, "Gemm")

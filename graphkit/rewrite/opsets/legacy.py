@@ -45,7 +45,7 @@ def type_name_to_code(node: Node, rewriter: Rewriter) -> Node:
     if not isinstance(name, str):
         return node
     if name.upper() not in dict(TensorProto.DataType.items()):
-        raise Refusal(f"{name!r} is not an element type")
+        raise Refusal(f"{name!r} is not a dtype")
     return node.with_attrs(to=TensorProto.DataType.Value(name.upper()))
 
 

@@ -11,13 +11,9 @@ from graphkit.rewrite.opsets.steps import downgrade
 from graphkit.rewrite.rewriter import Refusal, Rewriter, operand
 
 
-def _cast(rewriter: Rewriter, name: str, dtype: str) -> str:
-    return name if rewriter[name].dtype == dtype else rewriter.op("Cast", name, to=dtypes.to_onnx(dtype))
-
-
 def _dtype(rewriter: Rewriter, name: str) -> str:
     if (dtype := rewriter[name].dtype) is None:
-        raise Refusal(f"the element type of {name!r} is unknown")
+        raise Refusal(f"the dtype of {name!r} is unknown")
     return dtype
 
 
@@ -41,7 +37,7 @@ def _finish(rewriter: Rewriter, result: str, output: str, dtype: str) -> None:
     """Writes `result` to `output`, by renaming it where the newest node computes it."""
     if not output:
         return
-    result = _cast(rewriter, result, dtype)
+    result = rewriter.cast(result, dtype)
     last, opset = rewriter.emitted[-1]
     if last.outputs == (result,):
         rewriter.emitted[-1] = replace(last, outputs=(output,)), opset
@@ -54,12 +50,10 @@ def layer_normalization(node: Node, rewriter: Rewriter) -> None:
     data, axis = node.inputs[0], node.attr("axis", -1)
     precision = _precision(rewriter, data)
     axes = list(range(axis, 0) if axis < 0 else range(rewriter.axis(axis, data), rewriter.rank(data)))
-    result, mean, deviation = _standardized(
-        rewriter, _cast(rewriter, data, precision), axes, node.attr("epsilon", 1e-5)
-    )
-    result = rewriter.op("Mul", result, _cast(rewriter, node.inputs[1], precision))
+    result, mean, deviation = _standardized(rewriter, rewriter.cast(data, precision), axes, node.attr("epsilon", 1e-5))
+    result = rewriter.op("Mul", result, rewriter.cast(node.inputs[1], precision))
     if bias := operand(node, 2):
-        result = rewriter.op("Add", result, _cast(rewriter, bias, precision))
+        result = rewriter.op("Add", result, rewriter.cast(bias, precision))
     output, mean_output, inverse_output = (*node.outputs, "", "")[:3]
     _finish(rewriter, result, output, _dtype(rewriter, data))
     stashed = dtypes.from_onnx(node.attr("stash_type", 1)) or "float32"
@@ -75,7 +69,7 @@ def with_one_dtype(node: Node, rewriter: Rewriter) -> Node | None:
     if given is None or wanted is None or given == wanted or not node.outputs:
         return node
     precision = max(given, wanted, key=dtypes.bits)
-    inputs = tuple(name and _cast(rewriter, name, precision) for name in node.inputs)
+    inputs = tuple(name and rewriter.cast(name, precision) for name in node.inputs)
     _finish(rewriter, rewriter.reroute(replace(node, inputs=inputs)), node.outputs[0], wanted)
     return None
 
@@ -84,7 +78,7 @@ def with_one_dtype(node: Node, rewriter: Rewriter) -> Node | None:
 def mean_variance_normalization(node: Node, rewriter: Rewriter) -> None:
     data = node.inputs[0]
     axes = sorted(rewriter.axis(axis, data) if axis < 0 else axis for axis in node.attr("axes", (0, 2, 3)))
-    result, _, _ = _standardized(rewriter, _cast(rewriter, data, _precision(rewriter, data)), axes, 0)
+    result, _, _ = _standardized(rewriter, rewriter.cast(data, _precision(rewriter, data)), axes, 0)
     _finish(rewriter, result, node.outputs[0], _dtype(rewriter, data))
 
 
@@ -106,11 +100,11 @@ def group_normalization(node: Node, rewriter: Rewriter) -> None:
             "Reshape", name, rewriter.op("Concat", batch, count, rewriter.op("Div", sample, count), axis=0)
         )
 
-    grouped = in_rows(_cast(rewriter, data, precision), rewriter.add_ints([groups], role="groups"))
+    grouped = in_rows(rewriter.cast(data, precision), rewriter.add_ints([groups], role="groups"))
     result, _, _ = _standardized(rewriter, grouped, [2], node.attr("epsilon", 1e-5))
     if rewriter.step_opset >= 20:
         result = in_rows(result, rewriter.op("Gather", shape, rewriter.add_ints([1], role="channels")))
     column = rewriter.add_ints([-1, 1], role="column")
-    scale, bias = (rewriter.op("Reshape", _cast(rewriter, name, precision), column) for name in node.inputs[1:3])
+    scale, bias = (rewriter.op("Reshape", rewriter.cast(name, precision), column) for name in node.inputs[1:3])
     result = rewriter.op("Add", rewriter.op("Mul", result, scale), bias)
     _finish(rewriter, rewriter.op("Reshape", result, shape), node.outputs[0], _dtype(rewriter, data))

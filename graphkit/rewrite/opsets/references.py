@@ -1,6 +1,5 @@
 """Attributes that a function's body takes from its callers."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis, per_analysis
@@ -9,29 +8,19 @@ from graphkit.rewrite.rewriter import Refusal
 
 
 @per_analysis
-def _calls(analysis: Analysis) -> dict[tuple[str, str, str], list[Node]]:
-    defined = {(function.domain, function.name) for function in analysis.document.functions}
-    calls = defaultdict(list)
-    for node in analysis.wiring.nodes():
-        if (node.domain, node.op) in defined:
-            calls[node.domain, node.op, node.detail("overload")].append(node)
-    return calls
-
-
-@per_analysis
 def _supplied(analysis: Analysis) -> dict[tuple[Function, str], set[Attribute | None]]:
     """For each attribute of each function, what its calls give it; None where one leaves it out."""
-    supplied: dict[tuple[Function, str], set[Attribute | None]] = defaultdict(set)
-    for function in analysis.document.functions:
-        calls = _calls(analysis).get((function.domain, function.name, function.overload), ())
+    supplied: dict[tuple[Function, str], set[Attribute | None]] = {}
+    for function, calls in analysis.wiring.callers.items():
         for formal in function.attributes:
             default = None if formal.value is None else formal
             supplied[function, formal.name] = {call.attribute(formal.name) or default for call in calls} or {default}
     return supplied
 
 
-def resolved(node: Node, analysis: Analysis, function: Function | None) -> Node:
+def resolved(node: Node, analysis: Analysis) -> Node:
     """The node with each attribute that all calls agree on written out. The rest are given by every call."""
+    function = analysis.wiring.scope_of[node].function
     if function is None or not any(attribute.ref for attribute in node.attributes):
         return node
     attributes = []

@@ -122,7 +122,7 @@ def uneven_parts_need_sizes(node: Node, rewriter: Rewriter) -> Node:
         part = -(-size // count)
         sizes = [part] * (count - 1) + [size - part * (count - 1)]
         return node if size % count == 0 else node.with_input(1, rewriter.add_ints(sizes, role="split"))
-    whole = rewriter.op("Gather", rewriter.op("Shape", data), rewriter.add_ints([axis], role="axis"))
+    whole = rewriter.size(data, axis)
     others = rewriter.add_ints([count - 1])
     each = rewriter.op("Div", rewriter.op("Add", whole, others), rewriter.add_ints([count]))
     last = rewriter.op("Sub", whole, rewriter.op("Mul", each, others))

@@ -10,15 +10,15 @@ RuleT = TypeVar("RuleT", bound=RewriteRule)
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class OpsetStep:
     """`forwards_references`: the rule copes with an attribute whose value comes from a function's caller."""
 
     rule: RewriteRule
     forwards_references: bool
 
 
-UPGRADES: dict[tuple[str, int], Step] = {}
-DOWNGRADES: dict[tuple[str, int], Step] = {}
+UPGRADES: dict[tuple[str, int], OpsetStep] = {}
+DOWNGRADES: dict[tuple[str, int], OpsetStep] = {}
 
 
 def upgrade(opset: int, *ops: str, forwards_references: bool = False) -> Callable[[RuleT], RuleT]:
@@ -32,10 +32,10 @@ def downgrade(opset: int, *ops: str) -> Callable[[RuleT], RuleT]:
 
 
 def _registrar(
-    table: dict[tuple[str, int], Step], opset: int, ops: tuple[str, ...], forwards_references: bool
+    table: dict[tuple[str, int], OpsetStep], opset: int, ops: tuple[str, ...], forwards_references: bool
 ) -> Callable[[RuleT], RuleT]:
     def register(rule: RuleT) -> RuleT:
-        table.update({(op, opset): Step(rule, forwards_references) for op in ops})
+        table.update({(op, opset): OpsetStep(rule, forwards_references) for op in ops})
         return rule
 
     return register

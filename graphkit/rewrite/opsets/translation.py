@@ -1,6 +1,6 @@
 """Carries one node from opset to opset, through each version of its operator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
@@ -8,10 +8,10 @@ from typing import Any
 
 from graphkit.ir import Attribute, Graph, Node, map_subgraphs
 from graphkit.ops.schema import Signature
-from graphkit.ops.versions import default_of, has_inputs, history, refused_type
+from graphkit.ops.versions import default_of, has_inputs, history, refused_type, trimmed
 from graphkit.rewrite.opsets import features, legacy, normalization, operands, resize, semantic_changes  # noqa: F401  Rules.
 from graphkit.rewrite.opsets.expansion import by_function
-from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES, Step
+from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES, OpsetStep
 from graphkit.rewrite.rewriter import Refusal, Rewriter, RewriteRule
 
 OLDEST_TARGET = 7  # Runtimes have no kernels for most operators before it.
@@ -76,7 +76,7 @@ def _translate(node: Node, source: int, rewriter: Rewriter) -> list[Node]:
     if node.domain or is_unaffected(node, source, rewriter.target):
         return [node]
     if source < rewriter.target:
-        old, new = next(pair for pair in _crossings(node.op, source, rewriter.target))
+        old, new = _crossings(node.op, source, rewriter.target)[0]
         return _translate(node, new.since, rewriter) if old is None else _step_up(node, old, new, rewriter)
     old, new = _crossings(node.op, rewriter.target, source)[-1]
     try:
@@ -94,7 +94,7 @@ def _step_up(node: Node, old: Signature, new: Signature, rewriter: Rewriter) -> 
     nodes = []
     for one, opset in _apply(UPGRADES.get((node.op, new.since)), node, old, new.since, rewriter):
         if one.uid == node.uid and one.op == node.op and opset == new.since:
-            one = _without(one, [name for name in old.attributes if name not in new.attributes])
+            one = _without(one, old.attributes.keys() - new.attributes.keys())
         nodes += _translate(one, opset, rewriter)
     return nodes
 
@@ -112,12 +112,14 @@ def _step_down(node: Node, old: Signature | None, new: Signature, rewriter: Rewr
     return nodes
 
 
-def _apply(step: Step | None, node: Node, version: Signature, opset: int, rewriter: Rewriter) -> list[tuple[Node, int]]:
+def _apply(
+    step: OpsetStep | None, node: Node, version: Signature, opset: int, rewriter: Rewriter
+) -> list[tuple[Node, int]]:
     """What the rule writes, each node with its opset."""
     return [(node, opset)] if step is None else rewriter.run(step.rule, _readable(node, version, step), opset)
 
 
-def _readable(node: Node, version: Signature, step: Step) -> Node:
+def _readable(node: Node, version: Signature, step: OpsetStep) -> Node:
     """Lets the rules trust the inputs and attributes that they read."""
     if not has_inputs(node, version) or not any(node.outputs):
         raise Refusal("it lacks an input or an output")
@@ -135,21 +137,16 @@ def _readable(node: Node, version: Signature, step: Step) -> Node:
 
 def _within(node: Node, old: Signature, new: Signature, rewriter: Rewriter) -> Node:
     """The node without the additions of `new` that it does not use; refuses one that it does."""
-    added = [
-        attribute for attribute in node.attributes if attribute.name in new.attributes.keys() - old.attributes.keys()
-    ]
-    for attribute in added:
-        if not _is_default(attribute, new):
+    added = new.attributes.keys() - old.attributes.keys()
+    for attribute in node.attributes:
+        if attribute.name in added and not _is_default(attribute, new):
             raise Refusal(f"{node.op} got its {attribute.name} with opset {new.since}")
-    node = _without(node, [attribute.name for attribute in added])
-    inputs, outputs = _trimmed(node.inputs, old.input_counts[-1]), _trimmed(node.outputs, old.output_counts[-1])
-    if (inputs, outputs) != (node.inputs, node.outputs):
-        node = replace(node, inputs=inputs, outputs=outputs)
-    if len(inputs) > old.input_counts[-1] or len(outputs) > old.output_counts[-1]:
+    node = trimmed(_without(node, added), old)
+    if len(node.inputs) > old.input_counts[-1] or len(node.outputs) > old.output_counts[-1]:
         raise Refusal(f"before opset {new.since} {node.op} has fewer inputs or outputs")
     if has_inputs(node, new) and not has_inputs(node, old):
         raise Refusal(f"before opset {new.since} {node.op} needs an input that it leaves out")
-    facts = [rewriter[name] for name in inputs], [rewriter[name] for name in outputs]
+    facts = [rewriter[name] for name in node.inputs], [rewriter[name] for name in node.outputs]
     if (objection := refused_type(old, *facts)) and not refused_type(new, *facts):
         raise Refusal(f"before opset {new.since} {node.op} {objection}")
     return node
@@ -161,10 +158,6 @@ def _is_default(attribute: Attribute, version: Signature) -> bool:
     return attribute.value is not None and attribute.value == default_of(version, attribute.name)
 
 
-def _trimmed(names: tuple[str, ...], limit: int) -> tuple[str, ...]:
-    return names if any(names[limit:]) else names[:limit]
-
-
-def _without(node: Node, names: Sequence[str]) -> Node:
+def _without(node: Node, names: set[str]) -> Node:
     kept = tuple(attribute for attribute in node.attributes if attribute.name not in names)
     return node if len(kept) == len(node.attributes) else replace(node, attributes=kept)
