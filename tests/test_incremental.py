@@ -67,7 +67,7 @@ def test_an_edited_model_shows_what_a_cold_one_shows(seed):
     shown(analysis)
     for step in range(10):
         analysis = fix(analysis).analysis if step == 6 else analyze(edited(analysis.document, generator), analysis)
-        if step != 3:  # Notes also pass through an analysis that nobody looked at.
+        if step != 3:  # Memos also pass through an analysis that nobody looked at.
             assert shown(analysis) == shown(analyze(analysis.document))
 
 
@@ -79,7 +79,7 @@ def test_nothing_of_an_earlier_analysis_stays_alive(seed):
     draw(outline)
     last = before.document.graph.nodes[-1]
     after = analyze(apply_patches(before.document, [Patch.replace(last, replace(last, name="last"))]), before)
-    assert any(after.reuse.notes.values())
+    assert any(after.reuse.memos.values())
     outline = Outline(after, previous=outline)
     gone, kind, graph = weakref.ref(before), type(before.wiring.main), before.document.graph
     del before
