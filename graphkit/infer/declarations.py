@@ -25,6 +25,23 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
     if not isinstance(types, Mapping):
         raise GraphkitError(f"input types are a dict from name to type, not a {type(types).__name__}")
     graph = _with_filled_inputs(document.graph, types) if document.dialect.fills_inputs else document.graph
+    new_types, sizes = _requested(graph, types)
+
+    def retyped(port: ValueInfo) -> ValueInfo:
+        fact = new_types.get(port.name, port.type)
+        if sizes and fact.shape:
+            fact = replace(fact, shape=tuple(_resolved(size, sizes) for size in fact.shape))
+        return port if fact == port.type else replace(port, type=fact)
+
+    inputs = tuple(map(retyped, graph.inputs))
+    if inputs == document.graph.inputs:
+        return document
+    changed = replace(document, graph=replace(graph, inputs=inputs))
+    return _redeclared(document, changed) if document.is_onnx else changed
+
+
+def _requested(graph: Graph, types: Mapping[str, Any]) -> tuple[dict[str, Fact], dict[str, int | Expr]]:
+    """The new type of each input that a key names, and the new value of each such size."""
     ports = {port.name: port for port in graph.inputs}
     declared = [size for port in graph.inputs for size in port.type.shape or () if isinstance(size, Expr)]
     named = {spelling: str(size) for size in declared for spelling in (str(size), dim_param(size))}
@@ -47,18 +64,7 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
                 new_types[origin.value] = replace(old, shape=with_dim(old.shape, origin.axis, shape_of([given])[0]))
         else:
             raise GraphkitError(_no_such_input(name, graph))
-
-    def retyped(port: ValueInfo) -> ValueInfo:
-        fact = new_types.get(port.name, port.type)
-        if sizes and fact.shape:
-            fact = replace(fact, shape=tuple(_resolved(size, sizes) for size in fact.shape))
-        return port if fact == port.type else replace(port, type=fact)
-
-    inputs = tuple(map(retyped, graph.inputs))
-    if inputs == document.graph.inputs:
-        return document
-    changed = replace(document, graph=replace(graph, inputs=inputs))
-    return _redeclared(document, changed) if document.is_onnx else changed
+    return new_types, sizes
 
 
 def _with_filled_inputs(graph: Graph, names: Mapping[str, Any]) -> Graph:

@@ -1,7 +1,8 @@
 """Why a value has its dtype or one of its sizes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, Literal, TypeAlias, get_args
 
 from graphkit.errors import GraphkitError
@@ -12,11 +13,13 @@ from graphkit.infer.engine import Engine
 from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import RULES
 from graphkit.ir import Expr, Fact, Node, Value, symbol
+from graphkit.ops.control_flow import ports
 from graphkit.ops.schema import nearest_signature
 from graphkit.ops.traits import BROADCASTING
 
 _PROBE = symbol("size being traced")
 _Part: TypeAlias = Literal["shape", "items", "length"]
+_Cause: TypeAlias = tuple[Value | None, str]  # The value to follow next, if any, and why.
 _MAX_PROBES = 64
 
 
@@ -39,17 +42,19 @@ def _held(fact: Fact, part: _Part) -> tuple[Any, ...]:
     return fact.items or () if part == "items" else ()
 
 
+def _size_at(fact: Fact, part: _Part, index: int) -> Any:
+    held = _held(fact, part)
+    return held[index] if index < len(held) else None
+
+
 @dataclass(frozen=True, slots=True)
-class _Spot:
-    """Where a size stands: on an axis of a value, among its contents, or as a sequence's length."""
+class _SizeRef:
+    """A size and where it stands: on an axis of a value, among its contents, or as a sequence's length."""
 
     value: Value
     part: _Part
     index: int
-
-    def of(self, fact: Fact) -> Any:
-        held = _held(fact, self.part)
-        return held[self.index] if self.index < len(held) else None
+    size: Any = field(compare=False)
 
     def __str__(self) -> str:
         if self.part == "length":
@@ -60,15 +65,15 @@ class _Spot:
 def explain(analysis: Analysis, value: Value, axis: int | None = None) -> list[Step]:
     """The values that decided this one's dtype, or its size on `axis`, from itself back to the cause."""
     if axis is None:
-        return list(_explain_dtype(analysis, value))
+        return _trace(analysis, value, _dtype_cause)
     fact = analysis.fact(value)
     if isinstance(axis, bool) or not isinstance(axis, int):
         raise GraphkitError(f"an axis is a whole number, not {axis!r}")
     if fact.shape is None:
-        return list(_explain_unknown_rank(analysis, value))
+        return _trace(analysis, value, _unknown_rank_cause)
     if not -len(fact.shape) <= axis < len(fact.shape):
         raise GraphkitError(f"{value.name!r} is {fact}, so it has no axis {axis}")
-    return list(_explain_size(analysis, _Spot(value, "shape", axis % len(fact.shape))))
+    return list(_explain_size(analysis, _SizeRef(value, "shape", axis % len(fact.shape), fact.shape[axis])))
 
 
 def _source(value: Value) -> str:
@@ -83,30 +88,35 @@ def _source(value: Value) -> str:
 def _inner_sources(analysis: Analysis, value: Value) -> list[Value]:
     """What a value is bound to across the border of a subgraph."""
     wiring, scope, node = analysis.wiring, value.scope, value.producer
+    sources: list[Value | None] = []
     if value.origin == "input" and scope.owner is not None:
-        operands = wiring.reads[scope.owner]
-        position = value.position + len(operands) - len(scope.inputs)
-        is_counter = scope.owner.op == "Loop" and value.position == 0
-        return [operand for operand in operands[position : position + 1] if operand is not None and not is_counter]
-    if node is None:
-        return []
-    back = value.position - len(node.outputs)
-    return [child.results[back] for child in wiring.children.get(node, ()) if len(child.results) >= -back]
+        for port in ports(scope.owner, scope.graph, wiring.opset(scope.owner)):
+            if port.body_input == value.position and port.role != "counter" and port.operand is not None:
+                sources += wiring.reads[scope.owner][port.operand : port.operand + 1]
+    elif node is not None:
+        for child in wiring.children.get(node, ()):
+            for port in ports(node, child.graph, wiring.opset(node)):
+                if port.output == value.position and port.body_output is not None:
+                    sources += child.results[port.body_output : port.body_output + 1]
+    return list(filter(None, sources))
 
 
-def _explain_dtype(analysis: Analysis, start: Value) -> Iterator[Step]:
-    seen: set[Value] = set()
+def _trace(analysis: Analysis, start: Value, find_cause: Callable[[Analysis, Value], _Cause]) -> list[Step]:
+    steps: dict[Value, Step] = {}
     value: Value | None = start
-    while value is not None and value not in seen:
-        seen.add(value)
-        fact = analysis.fact(value)
-        candidates = _inner_sources(analysis, value) or _typed_alike(analysis, value)
-        cause = next((other for other in candidates if analysis.fact(other).dtype == fact.dtype), None)
-        reason = _source(value) if cause is None else f"the dtype of {cause.name!r}"
-        if fact.dtype is None and cause is None:
-            reason = _why_unknown(analysis, value)
-        yield Step(value.name, value.producer, None, fact, reason)
+    while value is not None and value not in steps:
+        cause, reason = find_cause(analysis, value)
+        steps[value] = Step(value.name, value.producer, None, analysis.fact(value), reason)
         value = cause
+    return list(steps.values())
+
+
+def _dtype_cause(analysis: Analysis, value: Value) -> _Cause:
+    dtype = analysis.fact(value).dtype
+    for other in _inner_sources(analysis, value) or _typed_alike(analysis, value):
+        if analysis.fact(other).dtype == dtype:
+            return other, f"the dtype of {other.name!r}"
+    return None, _why_unknown(analysis, value) if dtype is None else _source(value)
 
 
 def _typed_alike(analysis: Analysis, value: Value) -> list[Value]:
@@ -138,16 +148,11 @@ def _why_unknown(analysis: Analysis, value: Value) -> str:
     return f"{node.op} gives no way to know it"
 
 
-def _explain_unknown_rank(analysis: Analysis, start: Value) -> Iterator[Step]:
-    seen: set[Value] = set()
-    value: Value | None = start
-    while value is not None and value not in seen:
-        seen.add(value)
-        operands = _inner_sources(analysis, value) or (analysis.wiring.needs(value.producer) if value.producer else [])
-        cause = next((operand for operand in operands if analysis.fact(operand).shape is None), None)
-        reason = _why_unknown(analysis, value) if cause is None else f"the rank of {cause.name!r} is unknown"
-        yield Step(value.name, value.producer, None, analysis.fact(value), reason)
-        value = cause
+def _unknown_rank_cause(analysis: Analysis, value: Value) -> _Cause:
+    for other in _inner_sources(analysis, value) or (analysis.wiring.needs(value.producer) if value.producer else []):
+        if analysis.fact(other).shape is None:
+            return other, f"the rank of {other.name!r} is unknown"
+    return None, _why_unknown(analysis, value)
 
 
 def _names(size: Any) -> frozenset[str]:
@@ -155,70 +160,71 @@ def _names(size: Any) -> frozenset[str]:
     return size.names if isinstance(size, Expr) else frozenset()
 
 
-def _explain_size(analysis: Analysis, start: _Spot) -> Iterator[Step]:
+def _explain_size(analysis: Analysis, start: _SizeRef) -> Iterator[Step]:
     pending, seen = [start], {start}
     while pending:
-        spot = pending.pop()
-        value = spot.value
-        fact = analysis.fact(value)
-        size = spot.of(fact)
+        ref = pending.pop()
+        value, size = ref.value, ref.size
         origin = analysis.origins.get(str(size))
         is_origin = origin is not None and origin.node is not None and origin.value == value.name
-        causes = [] if is_origin else _causes(analysis, spot, size)
+        causes = [] if is_origin else _causes(analysis, ref)
         if is_origin:
             cause = "changes from one trip to the next" if value.origin == "input" else "is known only once it runs"
             reason = f"{size} {cause}"
         elif not causes:
             reason = _why_unknown(analysis, value) if size is None else f"{size}, {_source(value)}"
-        elif [cause.of(analysis.fact(cause.value)) for cause in causes] == [size]:
+        elif [cause.size for cause in causes] == [size]:
             reason = f"{'?' if size is None else size}, as {causes[0]}"
         else:
-            listed = " and ".join(f"{cause} ({cause.of(analysis.fact(cause.value))})" for cause in causes)
+            listed = " and ".join(f"{cause} ({cause.size})" for cause in causes)
             reason = f"{size}, computed from {listed}"
-        yield Step(value.name, value.producer, spot.index if spot.part == "shape" else None, fact, reason)
+        axis = ref.index if ref.part == "shape" else None
+        yield Step(value.name, value.producer, axis, analysis.fact(value), reason)
         pending += [cause for cause in reversed(causes) if cause not in seen]
         seen.update(causes)
 
 
-def _causes(analysis: Analysis, spot: _Spot, size: Any) -> list[_Spot]:
+def _causes(analysis: Analysis, ref: _SizeRef) -> list[_SizeRef]:
     """The one place that holds the same size, else places that between them account for all its symbols."""
-    node = spot.value.producer
-    inner = _inner_sources(analysis, spot.value)
-    operands = inner or ([value for value in analysis.wiring.reads[node] if value is not None] if node else [])
-    rank = analysis.fact(spot.value).rank or 0
-    candidates = [
-        _Spot(value, part, index)
-        for value in operands
-        for part in get_args(_Part)
-        for index in range(len(_held(analysis.fact(value), part)))
-    ]
-    sizes = {other: other.of(analysis.fact(other.value)) for other in candidates}
-
-    def is_in_line(other: _Spot) -> bool:
-        shift = rank - (analysis.fact(other.value).rank or 0) if spot.part == "shape" else 0
-        return other.part == spot.part and other.index + shift == spot.index
-
-    candidates.sort(key=lambda other: (sizes[other] != size, not is_in_line(other)))
-    if node is not None and not inner and (node.domain, node.op) in RULES and size is not None:
-        elementwise = node.op in BROADCASTING and spot.part == "shape"
-        probed = [] if elementwise else [c for c in candidates[:_MAX_PROBES] if _decides(analysis, node, c, spot)]
-        candidates = probed or [c for c in candidates if is_in_line(c) and (sizes[c] == size or _names(sizes[c]))]
-    elif not _names(size):
-        candidates = [other for other in candidates if sizes[other] == size and is_in_line(other)]
-    if candidates and sizes[candidates[0]] == size:
+    candidates = _candidates(analysis, ref)
+    if candidates and candidates[0].size == ref.size:
         return candidates[:1]
-    if not _names(size):
+    chosen, missing = [], _names(ref.size)
+    if not missing:
         return candidates[:3]
-    chosen, missing = [], _names(size)
     for other in candidates:
-        if _names(sizes[other]) & missing:
+        if _names(other.size) & missing:
             chosen.append(other)
-            missing -= _names(sizes[other])
+            missing -= _names(other.size)
     return chosen
 
 
-def _decides(analysis: Analysis, node: Node, candidate: _Spot, spot: _Spot) -> bool:
-    """Whether the size at `spot` follows when the rule is handed another size at `candidate`."""
+def _size_refs(analysis: Analysis, values: Iterable[Value | None]) -> Iterator[_SizeRef]:
+    for value, part in product(filter(None, values), get_args(_Part)):
+        for index, size in enumerate(_held(analysis.fact(value), part)):
+            yield _SizeRef(value, part, index, size)
+
+
+def _candidates(analysis: Analysis, ref: _SizeRef) -> list[_SizeRef]:
+    """The sizes one step back that may have decided this one, the likeliest first."""
+    node, size, rank = ref.value.producer, ref.size, analysis.fact(ref.value).rank or 0
+
+    def is_in_line(other: _SizeRef) -> bool:
+        shift = rank - (analysis.fact(other.value).rank or 0) if ref.part == "shape" else 0
+        return other.part == ref.part and other.index + shift == ref.index
+
+    inner = _inner_sources(analysis, ref.value)
+    found = list(_size_refs(analysis, inner or (analysis.wiring.reads[node] if node else ())))
+    found.sort(key=lambda other: (other.size != size, not is_in_line(other)))
+    if node is None or inner or (node.domain, node.op) not in RULES or size is None:
+        return found if _names(size) else [other for other in found if other.size == size and is_in_line(other)]
+    probes = [] if node.op in BROADCASTING and ref.part == "shape" else found[:_MAX_PROBES]
+    deciding = [other for other in probes if _decides(analysis, node, other, ref)]
+    return deciding or [other for other in filter(is_in_line, found) if other.size == size or _names(other.size)]
+
+
+def _decides(analysis: Analysis, node: Node, candidate: _SizeRef, ref: _SizeRef) -> bool:
+    """Whether the size at `ref` follows when the rule is handed another size at `candidate`."""
     operands = operands_of(analysis, node)
     position = analysis.wiring.reads[node].index(candidate.value)
     fact = operands[position]
@@ -229,4 +235,4 @@ def _decides(analysis: Analysis, node: Node, candidate: _Spot, spot: _Spot) -> b
         operands[position] = with_length(fact, _PROBE) if fact.container else replace(fact, items=held)
     engine = Engine()
     results = engine.evaluate(Call(node, operands, analysis.wiring.scope_of[node].opsets, NodeContext(engine)), node)
-    return bool(_names(spot.of(results[spot.value.position])) & _PROBE.names)
+    return bool(_names(_size_at(results[ref.value.position], ref.part, ref.index)) & _PROBE.names)

@@ -46,7 +46,7 @@ def _dtype(name: str) -> str | None:
         return None
     if name.lower() not in _ALIASES:
         close = difflib.get_close_matches(name.lower(), _ALIASES, 1)
-        raise GraphkitError(f"{name!r} is not an element type; " + (f"did you mean {close[0]!r}?" if close else _FORM))
+        raise GraphkitError(f"{name!r} is not a dtype; " + (f"did you mean {close[0]!r}?" if close else _FORM))
     return _ALIASES[name.lower()]
 
 

@@ -86,9 +86,9 @@ _PACKED: dict[str, dict[int, Count]] = {
 def parameter_count(value: Value, tensor: Tensor) -> int:
     """The numbers that a weight stands for. A tensor of a narrow type, such as int4, already counts them."""
     if tensor.dtype == "uint8":
-        for reader in value.consumers:
-            operands = _PACKED.get(reader.op, {}) if reader.domain == "com.microsoft" else {}
+        for consumer in value.consumers:
+            operands = _PACKED.get(consumer.op, {}) if consumer.domain == "com.microsoft" else {}
             for position, count in operands.items():
-                if reader.inputs[position : position + 1] == (value.name,):
-                    return count(reader, tensor)
+                if consumer.inputs[position : position + 1] == (value.name,):
+                    return count(consumer, tensor)
     return tensor.size

@@ -79,7 +79,7 @@ def shape_rule(*ops: str, domain: str = "") -> Callable[[RuleFunction], RuleFunc
 
 def _checked(fact: Fact) -> Fact:
     if fact.dtype is not None and fact.dtype not in dtypes.ALL:
-        raise ValueError(f"{fact.dtype!r} is not the name of an element type")
+        raise ValueError(f"{fact.dtype!r} is not the name of a dtype")
     shape = None if fact.shape is None else tuple(map(_checked_size, fact.shape))
     return Fact(fact.dtype, shape, fact.items, fact.container, fact.members)
 

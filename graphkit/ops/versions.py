@@ -87,8 +87,7 @@ def refused_type(version: Signature, inputs: list[Fact], outputs: list[Fact]) ->
 
 def written_for(node: Node, opset: int) -> int:
     """`opset`, unless the node's form belongs to another version of its operator: then that version's opset."""
-    versions = history(node.op)
-    if not versions:
+    if not history(node.op):
         return opset
     if (told := told_by_content(node, opset)) is not None:
         return told
@@ -96,7 +95,12 @@ def written_for(node: Node, opset: int) -> int:
     # The first GroupNormalization is deprecated for its meaning; its form is that of its successor.
     if current is not None and fits(node, current) and (not current.deprecated or node.op == "GroupNormalization"):
         return opset
-    usable = [version for version in versions if not version.deprecated]
+    return _nearest_fitting(node, opset, current)
+
+
+def _nearest_fitting(node: Node, opset: int, current: Signature | None) -> int:
+    """The opset of another version than `current` that explains the node's form, older ones first."""
+    usable = [version for version in history(node.op) if not version.deprecated]
     newer = [version for version in usable if version.since > opset]
     older = [version for version in reversed(usable) if version.since <= opset and version is not current]
     if current is not None and not current.deprecated and not has_surplus(node, current):

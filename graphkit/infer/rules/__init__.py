@@ -1,6 +1,6 @@
 """The built-in shape rules, a module for each family. Importing one registers its rules."""
 
-from graphkit.infer.rules import (
+from graphkit.infer.rules import (  # noqa: F401
     containers,
     control,
     elementwise,
@@ -15,19 +15,3 @@ from graphkit.infer.rules import (
     sources,
     windows,
 )
-
-__all__ = [
-    "containers",
-    "control",
-    "elementwise",
-    "indexing",
-    "layers",
-    "layout",
-    "microsoft",
-    "onnx_ml",
-    "products",
-    "reductions",
-    "resizing",
-    "sources",
-    "windows",
-]

@@ -73,15 +73,19 @@ def sequence_length(call: Call, sequence: Fact) -> Fact:
     return items.filled("int64", (), (length_of(sequence),))
 
 
+def _part_lengths(whole: Dim, each: object, split: Fact) -> Sequence[Dim] | None:
+    """None if the parts cannot be listed."""
+    if isinstance(whole, int) and isinstance(each, int) and each > 0 and whole <= each * MAX_TRACKED_ELEMENTS:
+        return [min(each, whole - start) for start in range(0, whole, each)]
+    return sizes_of(split) if split.rank == 1 else None
+
+
 @rule("SplitToSequence")
 def split_to_sequence(call: Call, x: Fact, split: Fact) -> Fact:
     if x.shape is None:
         return Fact(x.dtype, container=_SEQUENCE)
     axis = call.axis(call.integer("axis", 0), len(x.shape))
     whole, each = x.shape[axis], 1 if split is ABSENT else scalar_of(split) if split.shape == () else None
-    lengths: Sequence[Dim] | None = sizes_of(split) if split.rank == 1 else None
-    if isinstance(whole, int) and isinstance(each, int) and each > 0 and whole <= each * MAX_TRACKED_ELEMENTS:
-        lengths = [min(each, whole - start) for start in range(0, whole, each)]
     # The specification ignores keepdims beside a split. PyTorch writes unbind with both, and onnxruntime obeys it.
     dropped = not call.integer("keepdims", 1) and (split is ABSENT or split.shape == ())
     if (dropped and each != 1) or (split is not ABSENT and split.shape is None and not call.integer("keepdims", 1)):
@@ -91,7 +95,7 @@ def split_to_sequence(call: Call, x: Fact, split: Fact) -> Fact:
         assert x.shape is not None
         return Fact(x.dtype, x.shape[:axis] + x.shape[axis + 1 :] if dropped else with_dim(x.shape, axis, length))
 
-    if lengths is None:
+    if (lengths := _part_lengths(whole, each, split)) is None:
         count = split.shape[0] if split.shape else ceildiv(whole, size_of(each))
         return with_length(replace(part(1 if each == 1 else None), container=_SEQUENCE), count)
     return _sequence(x.dtype, [part(length) for length in lengths])

@@ -40,7 +40,7 @@ class _Body:
         self._call, self._first_name = call, len(self.walk.symbols.log)
 
     def run(self, inputs: Sequence[Fact], outputs: int = 0) -> list[Fact]:
-        """Where nothing is known of an input, its declared element type stands in."""
+        """Where nothing is known of an input, its declared dtype is used."""
         declared = [port.type for port in self.scope.graph.inputs]
         typed = [
             Fact(claim.dtype, fact.shape, container=claim.container) if fact.dtype is None and claim.dtype else fact
@@ -48,12 +48,6 @@ class _Body:
         ]
         results = self.walk.run(self.scope, [UNKNOWN if fact is ABSENT else fact for fact in typed])
         return results + [UNKNOWN] * (outputs - len(results))
-
-    def single(self, position: int, default: Shape) -> Shape:
-        """The shape of a Loop's counter or condition: onnxruntime feeds a list of one if the body declares that."""
-        ports = self.scope.graph.inputs
-        rank = ports[position].type.rank if position < len(ports) else None
-        return default if rank is None else (1,) * min(rank, 1)
 
     def outside(self, facts: Sequence[Fact]) -> list[Fact]:
         """Without the sizes that mean something only within one run."""
@@ -95,7 +89,7 @@ class _Body:
 
 
 def _widen(before: Fact, after: Fact) -> Fact:
-    """A carried value keeps its element type, whatever a faulty body makes of it."""
+    """A carried value keeps its dtype, whatever a faulty body makes of it."""
     if after.dtype is None and after.shape is None:
         return Fact(before.dtype, container=before.container)
     joined = before.join(after)
@@ -114,7 +108,7 @@ def branch(call: Call, condition: Fact) -> list[Fact]:
 
 
 def _either(left: Fact, right: Fact) -> Fact:
-    """Both branches must give one element type, so one that is known is the type of both."""
+    """Both branches must give one dtype, so one that is known is the type of both."""
     joined = left.join(right)
     if None in (left.dtype, right.dtype) and (left.dtype or right.dtype):
         known = left if left.dtype else right
@@ -128,42 +122,87 @@ def _stacked(element: Fact, count: Dim, axis: int = 0) -> Fact:
     return Fact(element.dtype, (*element.shape[:axis], count, *element.shape[axis:]))
 
 
-@rule("Loop", data_dependent=True)
-def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]:
-    body, carried = _Body(call), len(initial)
-    count = max(len(call.node.outputs), carried) + 1
-    starts = True if condition is ABSENT else _truth(condition)
-    most = None if limit is ABSENT else maximum(size_of(scalar_of(limit)), 0)
-    # The condition is true whenever the body runs.
-    truth = condition.items if starts and condition is not ABSENT else (True,) if condition.dtype == "bool" else None
-    running = Fact("bool", (), (True,)) if condition is ABSENT else Fact(condition.dtype, condition.shape, truth)
-    running = replace(running, shape=body.single(1, (1,) * (running.rank or 0)))
-    counter_shape = body.single(0, ())
-    goes_on: list[bool | None] = []
+class _LoopBody(_Body):
+    """`starts` tells whether the first trip's condition holds, and `goes_on` whether the latest run's did."""
 
-    def step(state: list[Fact], iteration: int | None = None) -> list[Fact]:
-        counter = Fact("int64", counter_shape, None if iteration is None else (iteration,))
-        verdict, *results = body.run([counter, running, *state], count)
-        goes_on.append(_truth(verdict))
+    def __init__(self, call: Call, condition: Fact, carried: int) -> None:
+        super().__init__(call)
+        self.starts = True if condition is ABSENT else _truth(condition)
+        self.goes_on: bool | None = None
+        self._outputs = max(len(call.node.outputs), carried) + 1
+        # The condition is true whenever the body runs.
+        given = Fact("bool", (), (True,)) if condition is ABSENT else condition
+        truth = given.items if self.starts else (True,) if given.dtype == "bool" else None
+        self._condition = Fact(given.dtype, self._single(1, (1,) * (given.rank or 0)), truth)
+
+    def _single(self, position: int, default: Shape) -> Shape:
+        """The shape of the counter or the condition: onnxruntime feeds a list of one if the body declares that."""
+        ports = self.scope.graph.inputs
+        rank = ports[position].type.rank if position < len(ports) else None
+        return default if rank is None else (1,) * min(rank, 1)
+
+    def step(self, state: list[Fact], trip: int | None = None) -> list[Fact]:
+        counter = Fact("int64", self._single(0, ()), None if trip is None else (trip,))
+        condition, *results = self.run([counter, self._condition, *state], self._outputs)
+        self.goes_on = _truth(condition)
         return results
 
-    if starts is False or most == 0:
-        with _unreported(call):
-            scanned = body.outside(body.fixed_point(initial, 2, step)[1])[carried:]
-        return [*initial, *(Fact(fact.dtype) for fact in scanned)]
+    def unroll(self, state: list[Fact], most: int) -> list[Fact] | None:
+        """The exact results of a short loop, or None if it is not known when it ends."""
+        scanned: list[Fact] = []
+        for trip in range(most):
+            if not self.walk.can_refine:
+                return None
+            with _unreported(self._call):
+                results = self.outside(self.step(state, trip))
+            state = list(map(_carried, state, results))
+            scanned = list(map(Fact.join, scanned, results[len(state) :])) if trip else results[len(state) :]
+            if self.goes_on is None and trip + 1 < most:
+                return None
+            if not self.goes_on:
+                break
+        return [*state, *(_stacked(fact, trip + 1) for fact in scanned)]
 
-    state, results = body.fixed_point(initial, 2, step)
-    trips = most if starts and goes_on[-1] else None
-    runs = bool(starts) and (limit is ABSENT or (most is not None and lowest(most) >= 1))
+
+def _carried(before: Fact, after: Fact) -> Fact:
+    """What one trip hands to the next."""
+    if after.dtype == before.dtype:
+        return after
+    return Fact(before.dtype or after.dtype, after.shape, None, after.container)
+
+
+@rule("Loop", data_dependent=True)
+def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]:
+    body = _LoopBody(call, condition, len(initial))
+    most = None if limit is ABSENT else maximum(size_of(scalar_of(limit)), 0)
+    if body.starts is not False and most != 0:
+        runs = bool(body.starts) and (limit is ABSENT or (most is not None and lowest(most) >= 1))
+        return _loop_results(call, body, initial, most, runs)
+    with _unreported(call):
+        scanned = body.outside(body.fixed_point(initial, 2, body.step)[1])[len(initial) :]
+    return [*initial, *(Fact(fact.dtype) for fact in scanned)]
+
+
+def _loop_results(call: Call, body: _LoopBody, initial: Sequence[Fact], most: Dim, runs: bool) -> list[Fact]:
+    """For a loop of at most `most` trips that may run; `runs` if it provably does."""
+    carried = len(initial)
+    state, results = body.fixed_point(initial, 2, body.step)
+    trips = most if body.starts and body.goes_on else None
     outside = body.outside(results)
     finals = []
     for first, before, after, last in zip(initial, state, results, outside, strict=False):
         final = _widen(replace(last, dtype=first.dtype or last.dtype) if runs else first, last)
         finals.append(_extrapolated(body, final, first, before, after, trips))
     is_settled = trips is not None and all(map(_is_settled, [*finals, *outside[carried:]]))
-    if starts and isinstance(most, int) and most <= _MAX_UNROLLED_TRIPS and not is_settled and body.walk.can_refine:
-        unrolled = _unroll(call, body, list(initial), most, step, goes_on)
-        step(state)  # Again, so that the body shows what holds on every trip.
+    if (
+        body.starts
+        and isinstance(most, int)
+        and most <= _MAX_UNROLLED_TRIPS
+        and not is_settled
+        and body.walk.can_refine
+    ):
+        unrolled = body.unroll(list(initial), most)
+        body.step(state)  # Again, so that the body shows what holds on every trip.
         if unrolled is not None:
             return unrolled
     if trips is None and len(call.node.outputs) > carried:
@@ -176,35 +215,6 @@ def _is_settled(fact: Fact) -> bool:
     if fact.container or fact.shape is None or None in fact.shape:
         return False
     return fact.dtype != "int64" or len(fact.shape) > 1 or (fact.items is not None and None not in fact.items)
-
-
-def _unroll(
-    call: Call,
-    body: _Body,
-    state: list[Fact],
-    most: int,
-    step: Callable[[list[Fact], int], list[Fact]],
-    goes_on: list[bool | None],
-) -> list[Fact] | None:
-    """The exact results of a short loop, or None if it is not known when it ends."""
-    scanned: list[Fact] = []
-    for trip in range(most):
-        if not body.walk.can_refine:
-            return None
-        with _unreported(call):
-            results = body.outside(step(state, trip))
-        state = [
-            after
-            if after.dtype == before.dtype
-            else Fact(before.dtype or after.dtype, after.shape, None, after.container)
-            for before, after in zip(state, results, strict=False)
-        ]
-        scanned = list(map(Fact.join, scanned, results[len(state) :])) if trip else results[len(state) :]
-        if goes_on[-1] is None and trip + 1 < most:
-            return None
-        if not goes_on[-1]:
-            break
-    return [*state, *(_stacked(fact, trip + 1) for fact in scanned)]
 
 
 def _extrapolated(body: _Body, final: Fact, first: Fact, before: Fact, after: Fact, trips: Dim) -> Fact:
@@ -225,6 +235,21 @@ def _extrapolated(body: _Body, final: Fact, first: Fact, before: Fact, after: Fa
     return replace(final, shape=tuple(shape))
 
 
+def _scanned_elements(call: Call, scanned: Sequence[Fact], first: int) -> tuple[Dim, list[Fact]]:
+    """The common length of the scanned operands, which start at position `first`, and one slice of each."""
+    length: Dim = None
+    elements = []
+    axes = call.integers("scan_input_axes") or ()
+    for place, fact in enumerate(scanned):
+        shape = fact.shape
+        if shape is not None:
+            axis = call.axis(axes[place] if place < len(axes) else 0, len(shape), first + place)
+            length = call.same(length, shape[axis], "the scanned lengths", first, first + place)
+            shape = shape[:axis] + shape[axis + 1 :]
+        elements.append(Fact(fact.dtype, shape))
+    return length, elements
+
+
 @rule("Scan", data_dependent=True)
 def scan(call: Call, *operands: Fact) -> list[Fact]:
     body, scanned_count = _Body(call), call.integer("num_scan_inputs")
@@ -240,16 +265,7 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
             if fact.shape:
                 batch = call.same(batch, fact.shape[0], "the batch sizes", skipped, position)
         operands = tuple(Fact(fact.dtype, fact.shape[1:] if fact.shape else None) for fact in operands)
-    length: Dim = None
-    elements = []
-    axes = call.integers("scan_input_axes") or ()
-    for place, fact in enumerate(operands[carried:]):
-        shape, position = fact.shape, skipped + carried + place
-        if shape is not None:
-            axis = call.axis(axes[place] if place < len(axes) else 0, len(shape), position)
-            length = call.same(length, shape[axis], "the scanned lengths", skipped + carried, position)
-            shape = shape[:axis] + shape[axis + 1 :]
-        elements.append(Fact(fact.dtype, shape))
+    length, elements = _scanned_elements(call, operands[carried:], skipped + carried)
     count = max(len(call.node.outputs), carried)
     _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
     results = body.outside(results)

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from graphkit.infer import items
 from graphkit.infer.broadcasting import broadcast_shapes
-from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, show, unknown_dims
+from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, shapes_differ, show, unknown_dims
 from graphkit.infer.registry import rule
 from graphkit.ir import Fact, Node, Shape, dtypes
 from graphkit.ir.dims import provably_differ
@@ -17,7 +17,7 @@ from graphkit.ops.traits import SOFTMAXES
 
 
 def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True) -> str | None:
-    """The one element type of these operands. Where they differ, the type that their repair casts them to."""
+    """The one dtype of these operands. Where they differ, the type that their repair casts them to."""
     found = {position: call.operand(position).dtype for position in positions}
     kinds = [dtype for dtype in dict.fromkeys(found.values()) if dtype is not None]
     if len(kinds) < 2:
@@ -27,13 +27,13 @@ def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True
     if is_result and (declared := call.declared().dtype) in kinds:
         return declared
     if best == 2:  # Among floats, a scalar yields to a tensor and a constant to what is computed.
-        say = {
+        priority = {
             place: (call.operand(place).shape not in ((), (1,))) + (not call.context.is_constant(place))
             for place, dtype in found.items()
             if dtype in kinds
         }
-        loudest = max(say.values())
-        kinds = [found[place] or "" for place in say if say[place] == loudest]
+        highest = max(priority.values())
+        kinds = [found[place] or "" for place in priority if priority[place] == highest]
     return max(kinds, key=dtypes.bits)
 
 
@@ -79,7 +79,7 @@ def require_broadcast(call: Call, position: int, target: Shape | None, *others: 
 def require_shape(call: Call, position: int, needed: Shape, *others: int) -> None:
     """None stands for any size."""
     shape = call.operand(position).shape
-    if shape is not None and (len(shape) != len(needed) or any(map(provably_differ, shape, needed))):
+    if shape is not None and shapes_differ(shape, needed):
         code = "shape-mismatch" if len(shape) == len(needed) else "rank-mismatch"
         call.report(code, f"operand {position} needs the shape {show(needed)}, not {show(shape)}", position, *others)
 
@@ -161,7 +161,7 @@ def identity(call: Call, x: Fact) -> Fact:
 @rule("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
 @rule("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Shrink", "Sigmoid")
 @rule("Softplus", "Softsign", "Swish", "ThresholdedRelu", "BitwiseNot", "Erf", "Exp", "Expm1", "Log", "Log1p", "Sign")
-@rule("CumProd", "LogCumSumExp", "LRN", "MeanVarianceNormalization", "ReverseSequence", "Trilu")
+@rule("CumProd", "LogCumSumExp", "LRN", "GroupNormalization", "MeanVarianceNormalization", "ReverseSequence", "Trilu")
 def like_input(call: Call, x: Fact) -> Fact:
     return x if x.items is None and not x.container else Fact(x.dtype, x.shape)
 
@@ -229,7 +229,7 @@ def dropout(call: Call, x: Fact) -> list[Fact]:
 
 
 def dtype_attribute(call: Call, name: str, default: str | None = None) -> str | None:
-    """An element type, given by its code or, as in opset 1, by its name."""
+    """A dtype, given by its code or, as in opset 1, by its name."""
     value = call.node.attr(name)
     if isinstance(value, str):
         return dtypes.from_onnx(dict(TensorProto.DataType.items()).get(value.upper(), 0))

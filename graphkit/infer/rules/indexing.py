@@ -3,12 +3,12 @@
 import numpy as np
 
 from graphkit.infer import items
-from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of, unknown_dims, with_dim
+from graphkit.infer.call import ABSENT, Call, scalar_of, shapes_differ, show, size_of, unknown_dims, with_dim
 from graphkit.infer.constants import array_of
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import require_shape
 from graphkit.ir import Dim, Expr, Fact, Shape
-from graphkit.ir.dims import add, ceildiv, highest, lowest, maximum, minimum, mul, product, provably_differ, sub
+from graphkit.ir.dims import add, ceildiv, highest, lowest, maximum, minimum, mul, product, sub
 
 _TO_THE_END = 2**31 - 1  # Exporters write "to the end" as the largest int32 or int64.
 
@@ -29,6 +29,15 @@ def _range(size: int, start: int, end: int, step: int) -> range:
     return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), step)
 
 
+def _backward_length(size: Dim, start: int | Expr, end: int | Expr, stride: int) -> Dim:
+    last = sub(size, 1)
+    beyond = isinstance(start, int) and start >= _TO_THE_END
+    first = last if start == -1 or beyond else minimum(maximum(_from_front(start, size), 0), last)
+    if isinstance(end, int) and end <= -_TO_THE_END:
+        return ceildiv(add(first, 1), stride)
+    return ceildiv(maximum(sub(first, maximum(_from_front(end, size), -1)), 0), stride)
+
+
 def slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
     if start is None or end is None or not isinstance(step, int):
         return None
@@ -38,12 +47,7 @@ def slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
     if isinstance(size, int) and isinstance(start, int) and isinstance(end, int):
         return len(_range(size, start, end, step))
     if step < 0:
-        last = sub(size, 1)
-        beyond = isinstance(start, int) and start >= _TO_THE_END
-        first = last if start == -1 or beyond else minimum(maximum(_from_front(start, size), 0), last)
-        if isinstance(end, int) and end <= -_TO_THE_END:
-            return ceildiv(add(first, 1), -step)
-        return ceildiv(maximum(sub(first, maximum(_from_front(end, size), -1)), 0), -step)
+        return _backward_length(size, start, end, -step)
     stop = size if to_the_end else add(size, end) if highest(end) < 0 else minimum(_from_front(end, size), size)
     if start == 0 or (isinstance(start, int) and start <= -_TO_THE_END):
         span, is_in_order = stop, items.least(end) >= 0
@@ -144,9 +148,8 @@ def _scattered(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
     if not plain or x.items is None or indices.items is None or (written := items.grid(updates)) is None:
         return Fact(x.dtype, x.shape)
     cells = list(x.items)
-    if written.size != len(indices.items) or not all(
-        type(i) is int and -len(cells) <= i < len(cells) for i in indices.items
-    ):
+    in_range = all(type(index) is int and -len(cells) <= index < len(cells) for index in indices.items)
+    if written.size != len(indices.items) or not in_range:
         return Fact(x.dtype, x.shape)
     for index, item in zip(indices.items, written.ravel(), strict=True):
         cells[index] = item
@@ -156,11 +159,7 @@ def _scattered(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
 @rule("Scatter", "ScatterElements")
 def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
     _require_same_rank(call, x, indices)
-    if (
-        indices.shape
-        and updates.shape is not None
-        and (indices.rank != updates.rank or any(map(provably_differ, indices.shape, updates.shape)))
-    ):
+    if indices.shape and updates.shape is not None and shapes_differ(indices.shape, updates.shape):
         call.report("shape-mismatch", "its indices and updates differ in shape", 1, 2)
     return _scattered(call, x, indices, updates)
 
@@ -171,7 +170,7 @@ def scatter_nd(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
         if indices.shape[-1] > len(x.shape):
             call.report("rank-mismatch", f"its indices reach {indices.shape[-1]} axes deep, at rank {x.rank}", 0, 1)
         needed = indices.shape[:-1] + x.shape[indices.shape[-1] :]
-        if len(needed) != updates.rank or any(map(provably_differ, needed, updates.shape)):
+        if shapes_differ(needed, updates.shape):
             call.report("shape-mismatch", f"its updates need the shape {show(needed)}", 2, 0, 1)
     return _scattered(call, x, indices, updates)
 

@@ -31,11 +31,6 @@ def instance_normalization(call: Call, x: Fact) -> Fact:
     return Fact(x.dtype, x.shape)
 
 
-@rule("GroupNormalization")
-def group_normalization(call: Call, x: Fact) -> Fact:
-    return Fact(x.dtype, x.shape)
-
-
 @rule("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def layer_normalization(call: Call, x: Fact, scale: Fact) -> list[Fact]:
     statistics = None

@@ -47,36 +47,38 @@ def reshape(call: Call, x: Fact, target: Fact) -> Fact:
     wanted = call.sizes("shape", 1)
     if wanted is None:
         return Fact(x.dtype)
-    sizes, unknown = list(wanted), Fact(x.dtype, unknown_dims(len(wanted)))
-    if sizes.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in sizes):
+    unknown = Fact(x.dtype, unknown_dims(len(wanted)))
+    if wanted.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in wanted):
         call.report("impossible-reshape", f"its target {show(wanted)} may hold one -1 and no other negative size", 1, 0)
         return unknown
-    source = list(x.shape or ())
-    rest = list(sizes)
-    for axis, size in enumerate(wanted):
-        if size == 0 and not call.integer("allowzero", 0):
-            if x.shape is not None and axis >= len(source):
-                call.report(
-                    "impossible-reshape", f"its target {show(wanted)} copies axis {axis}, which is missing", 0, 1
-                )
-                return unknown
-            sizes[axis] = rest[axis] = None if x.shape is None else source[axis]
-            if x.shape is not None and source[axis] is None:
-                source[axis] = rest[axis] = 1
+    copied = [axis for axis, size in enumerate(wanted) if size == 0 and not call.integer("allowzero", 0)]
     if x.shape is None:
-        return Fact(x.dtype, tuple(None if size == -1 else size for size in sizes))
+        return Fact(x.dtype, tuple(None if size == -1 or axis in copied else size for axis, size in enumerate(wanted)))
+    if missing := [axis for axis in copied if axis >= len(x.shape)]:
+        call.report("impossible-reshape", f"its target {show(wanted)} copies axis {missing[0]}, which is missing", 0, 1)
+        return unknown
+    if (shape := _resolved_target(x.shape, wanted, copied)) is None:
+        count = product(x.shape)
+        elements = "the elements" if count is None else f"the {count} elements"
+        call.report("impossible-reshape", f"cannot arrange {elements} of {show(x.shape)} as {show(wanted)}", 0, 1)
+        return unknown
+    return _reshaped(x, shape)
+
+
+def _resolved_target(shape: Shape, wanted: Shape, copied: Sequence[int]) -> Shape | None:
+    """With the copied sizes and the -1 filled in; None if it provably cannot hold the elements of `shape`."""
+    sizes, source, rest = list(wanted), list(shape), list(wanted)
+    for axis in copied:
+        sizes[axis] = rest[axis] = shape[axis]
+        if shape[axis] is None:  # Unknown, but the same on both sides.
+            source[axis] = rest[axis] = 1
     held, asked = map(product, _without_common(tuple(source), tuple(size for size in rest if size != -1)))
     if -1 in sizes:
         fits = not (isinstance(held, int) and isinstance(asked, int) and asked and held % asked)
         sizes[sizes.index(-1)] = floordiv(held, asked)
     else:
-        fits = not provably_differ(held, asked) or (_may_be_empty(x.shape) and _may_be_empty(tuple(sizes)))
-    if not fits:
-        count = product(x.shape)
-        elements = "the elements" if count is None else f"the {count} elements"
-        call.report("impossible-reshape", f"cannot arrange {elements} of {show(x.shape)} as {show(wanted)}", 0, 1)
-        return unknown
-    return _reshaped(x, tuple(sizes))
+        fits = not provably_differ(held, asked) or (_may_be_empty(shape) and _may_be_empty(tuple(sizes)))
+    return tuple(sizes) if fits else None
 
 
 def _may_be_empty(shape: Shape) -> bool:
@@ -143,6 +145,17 @@ def transpose(call: Call, x: Fact) -> Fact:
     return items.rearranged(x, tuple([x.shape[axis] for axis in axes]), lambda cells: cells.transpose(axes))
 
 
+def _common_rank(call: Call, parts: Sequence[tuple[int, Shape]]) -> int:
+    """`parts` are operands' positions, with their shapes."""
+    first, rank = parts[0][0], len(parts[0][1])
+    for position, shape in parts:
+        if len(shape) != rank:
+            raise call.refuse("rank-mismatch", f"cannot join rank {rank} with rank {len(shape)}", first, position)
+    if rank == 0:
+        raise call.refuse("rank-mismatch", "cannot join scalars, which have no axis", first)
+    return rank
+
+
 def joined_shape(call: Call, positions: Sequence[int]) -> Shape | None:
     """The shape of the operands at these positions, laid end to end along `axis`."""
     shaped = [(position, shape) for position in positions if (shape := call.inputs[position].shape) is not None]
@@ -150,12 +163,7 @@ def joined_shape(call: Call, positions: Sequence[int]) -> Shape | None:
         return None
     # Runtimes skip an empty part, whatever its other sizes.
     filled = [entry for entry in shaped if 0 not in entry[1]] or shaped
-    first, rank = filled[0][0], len(filled[0][1])
-    for position, shape in filled:
-        if len(shape) != rank:
-            raise call.refuse("rank-mismatch", f"cannot join rank {rank} with rank {len(shape)}", first, position)
-    if rank == 0:
-        raise call.refuse("rank-mismatch", "cannot join scalars, which have no axis", first)
+    first, rank = filled[0][0], _common_rank(call, filled)
     axis = call.axis(call.integer("axis", 1 if call.opset < 4 and not call.node.domain else None), rank, first)
     sizes = list(filled[0][1])
     for position, shape in filled[1:]:

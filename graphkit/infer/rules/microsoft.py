@@ -16,6 +16,7 @@ _BLOCKED = "com.microsoft.nchwc"  # What a convolutional network is saved in onc
 _LARGEST_BLOCK = 16
 
 ms_rule("GatherND")(indexing.gather_nd)
+ms_rule("ExpandDims")(layout.unsqueeze)
 ms_rule("Pad")(layout.pad)
 rule("MaxPool", "AveragePool", domain=_BLOCKED)(pool)
 rule("GlobalMaxPool", "GlobalAveragePool", domain=_BLOCKED)(global_pool)
@@ -284,11 +285,6 @@ def quantized_lstm(call: Call, x: Fact) -> list[Fact]:
 @ms_rule("Range", data_dependent=True)
 def range_(call: Call, start: Fact, limit: Fact, delta: Fact) -> Fact:
     return sources.range_(call, start, limit, Fact(start.dtype, (), (1,)) if delta is ABSENT else delta)
-
-
-@ms_rule("ExpandDims")
-def expand_dims(call: Call, x: Fact) -> Fact:
-    return layout.unsqueeze(call, x)
 
 
 @ms_rule("CropAndResize")

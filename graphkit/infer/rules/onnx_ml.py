@@ -4,11 +4,14 @@ import functools
 
 from graphkit.infer.call import Call, Undecided
 from graphkit.infer.registry import rule
+from graphkit.infer.rules.elementwise import like_input
 from graphkit.ir import Dim, Fact, Tensor
 from graphkit.ir.dims import product
 from graphkit.ir.lists import list_items
 
 ml_rule = functools.partial(rule, domain="ai.onnx.ml")
+
+ml_rule("Binarizer", "Imputer")(like_input)
 
 
 def _count(call: Call, *names: str) -> int:
@@ -29,11 +32,6 @@ def _rows(x: Fact) -> Dim:
 def _labels(call: Call) -> tuple[str, int]:
     texts = _count(call, "classlabels_strings")
     return ("object", texts) if texts else ("int64", _count(call, "classlabels_ints", "classlabels_int64s"))
-
-
-@ml_rule("Binarizer", "Imputer")
-def like_input(call: Call, x: Fact) -> Fact:
-    return Fact(x.dtype, x.shape)
 
 
 @ml_rule("Normalizer", "Scaler")

@@ -77,8 +77,8 @@ def determinant(call: Call, x: Fact) -> Fact:
     return Fact(x.dtype, x.shape and x.shape[:-2])
 
 
-def einsum_sizes(call: Call) -> tuple[dict[str, Dim], Shape, str] | None:
-    """Each letter's size, the shape that "..." stands for, and the result's term, in which "." is that shape."""
+def _einsum_terms(call: Call) -> tuple[list[str], str]:
+    """The term of each operand and that of the result, with "." for "..."."""
     equation = call.text("equation").replace(" ", "").replace("...", ".")
     if not re.fullmatch(r"[A-Za-z.,]*(->[A-Za-z.]*)?", equation):
         raise Undecided
@@ -91,6 +91,12 @@ def einsum_sizes(call: Call) -> tuple[dict[str, Dim], Shape, str] | None:
         result = "." * ("." in operands) + "".join(once)
     if strays := sorted(set(result) - set(operands) - {"."}):
         raise call.refuse("shape-mismatch", f"its result has the letter {strays[0]!r}, which no operand has")
+    return terms, result
+
+
+def einsum_sizes(call: Call) -> tuple[dict[str, Dim], Shape, str] | None:
+    """Each letter's size, the shape that "..." stands for, and the result's term, in which "." is that shape."""
+    terms, result = _einsum_terms(call)
     sizes: dict[str, Dim] = {}
     spread: list[Shape] = [()]
     for position, (term, fact) in enumerate(zip(terms, call.inputs, strict=True)):

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from typing import Any
 
 from graphkit.infer import items
 from graphkit.infer.call import Call, scalar_of, unknown_dims
@@ -15,6 +14,14 @@ _FOLDS = {"ReduceSum": items.plus, "ReduceProd": items.times, "ReduceMin": items
 
 def _reduced(shape: Shape, axes: set[int], keep: bool) -> Shape:
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes])
+
+
+def _folded(x: Fact, shape: Shape, op: str) -> Fact:
+    """With the result's item, if it has only one and the order of the additions cannot change it."""
+    is_foldable = op in _FOLDS and all(size == 1 for size in shape)
+    if is_foldable and x.items and x.dtype and (dtypes.is_integer(x.dtype) or len(x.items) < 3):
+        return items.filled(x.dtype, shape, [items.stored(functools.reduce(_FOLDS[op], x.items), x.dtype)])
+    return Fact(x.dtype, shape)
 
 
 @rule(*REDUCTIONS)
@@ -31,16 +38,7 @@ def reduce(call: Call, x: Fact) -> Fact:
             return Fact(x.dtype, tuple(1 if size == 1 else None for size in x.shape))
         return Fact(x.dtype, unknown_dims(len(x.shape) - 1) if listed and len(listed) == 1 else None)
     axes = {call.axis(axis, len(x.shape)) for axis in numbers} if x.shape else set()
-    shape, fold = _reduced(x.shape, axes, keep), _FOLDS.get(call.node.op)
-    if (
-        x.items
-        and fold
-        and x.dtype
-        and all(size == 1 for size in shape)
-        and (dtypes.is_integer(x.dtype) or len(x.items) < 3)
-    ):
-        return items.filled(x.dtype, shape, [items.stored(functools.reduce(fold, x.items), x.dtype)])
-    return Fact(x.dtype, shape)
+    return _folded(x, _reduced(x.shape, axes, keep), call.node.op)
 
 
 @rule("ArgMax", "ArgMin")
@@ -53,14 +51,13 @@ def arg_extreme(call: Call, x: Fact) -> Fact:
 
 @rule("CumSum")
 def cumulative_sum(call: Call, x: Fact, axis: Fact) -> Fact:
-    along: Any = scalar_of(axis)
+    along = scalar_of(axis)
     if x.shape is not None and isinstance(along, int) and not -len(x.shape) <= along < len(x.shape):
         call.report("axis-out-of-range", f"axis {along} does not exist at rank {len(x.shape)}", 0)
     forwards = not call.integer("exclusive", 0) and not call.integer("reverse", 0)
     if x.items is not None and x.rank == 1 and x.dtype == "int64" and forwards:
-        return items.filled(
-            x.dtype, x.shape, [items.stored(s, "int64") for s in itertools.accumulate(x.items, items.plus)]
-        )
+        sums = itertools.accumulate(x.items, items.plus)
+        return items.filled(x.dtype, x.shape, [items.stored(item, "int64") for item in sums])
     return Fact(x.dtype, x.shape)
 
 

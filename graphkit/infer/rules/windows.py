@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphkit.infer.call import ABSENT, Call, Undecided, scalar_of, show, size_of, sizes_of, with_dim
+from graphkit.infer.call import ABSENT, Call, Undecided, scalar_of, shapes_differ, show, size_of, sizes_of, with_dim
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype
 from graphkit.ir import Dim, Fact, Shape
@@ -10,7 +10,7 @@ from graphkit.ir.dims import add, ceildiv, floordiv, minimum, mul, provably_diff
 from graphkit.ops.traits import POOLS
 
 
-class _Window:
+class _SlidingWindow:
     """The attributes that place a kernel on each spatial axis."""
 
     def __init__(self, call: Call, kernel: Sequence[Dim]) -> None:
@@ -61,11 +61,8 @@ class _Window:
     def _undisputed(self, count: Dim, room: Dim, stride: int) -> Dim:
         """Before opset 22, ONNX's inference keeps a last window that onnxruntime drops, and refuses any other size."""
         kept = add(ceildiv(room, stride), 1)
-        return (
-            None
-            if self.call.opset < 22 and isinstance(count, int) and isinstance(kept, int) and kept > count
-            else count
-        )
+        is_disputed = self.call.opset < 22 and isinstance(count, int) and isinstance(kept, int) and kept > count
+        return None if is_disputed else count
 
     def spread(self, sizes: Shape) -> list[Dim]:
         """The sizes that `slide` would turn into these."""
@@ -83,7 +80,7 @@ class _Window:
         return result
 
 
-def _conv_operands(call: Call, x: Shape | None, weights: int) -> tuple[Shape, Shape, _Window]:
+def _conv_operands(call: Call, x: Shape | None, weights: int) -> tuple[Shape, Shape, _SlidingWindow]:
     w, listed = call.operand(weights).shape, call.integers("kernel_shape")
     rank = len(x) if x is not None else len(w) if w is not None else len(listed) + 2 if listed else None
     if rank is None:
@@ -92,9 +89,9 @@ def _conv_operands(call: Call, x: Shape | None, weights: int) -> tuple[Shape, Sh
         found = f"the input has rank {rank}" + (f" and the weights {len(w)}" if w is not None else "")
         raise call.refuse("rank-mismatch", f"{found}; they need the same rank, of 3 or more", 0, weights)
     x, w = x or (None,) * rank, w or (None,) * rank
-    if listed and (len(listed) != rank - 2 or any(map(provably_differ, listed, w[2:]))):
+    if listed and shapes_differ(listed, w[2:]):
         raise call.refuse("shape-mismatch", f"kernel_shape {show(listed)} is not the weights' {show(w[2:])}", weights)
-    return x, w, _Window(call, listed or w[2:])
+    return x, w, _SlidingWindow(call, listed or w[2:])
 
 
 def _require_bias(call: Call, bias: int, channels: Dim, weights: int) -> None:
@@ -165,7 +162,7 @@ def pool_shape(call: Call, shape: Shape | None) -> Shape:
             "rank-mismatch", f"a kernel of {len(kernel)} axes needs rank {len(kernel) + 2}, not {len(shape)}", 0
         )
     shape = shape or (None,) * (len(kernel) + 2)
-    return (*shape[:2], *_Window(call, kernel).slide(shape[2:], pooling=True))
+    return (*shape[:2], *_SlidingWindow(call, kernel).slide(shape[2:], pooling=True))
 
 
 @rule(*POOLS)
@@ -185,7 +182,7 @@ def max_unpool(call: Call, x: Fact, indices: Fact, stated: Fact) -> Fact:
     shape = call.dims(0, len(kernel) + 2)
     if stated is not ABSENT:
         return Fact(x.dtype, sizes_of(stated) or (None,) * len(shape))
-    return Fact(x.dtype, (*shape[:2], *_Window(call, kernel).spread(shape[2:])))
+    return Fact(x.dtype, (*shape[:2], *_SlidingWindow(call, kernel).spread(shape[2:])))
 
 
 @rule("MaxRoiPool")
