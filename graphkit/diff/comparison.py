@@ -83,7 +83,7 @@ class Comparison:
     def node_rows(self) -> list[NodeRow]:
         """Changed nodes, then added, then removed; each in graph order."""
         matching = self.matching
-        reweighted = {reader for value in self._changed_weights for reader in value.consumers}
+        reweighted = {node for value in self._changed_weights for node in value.consumers}
         changed, removed = [], []
         for old in self.before.wiring.nodes():
             new = matching.nodes.get(old)

@@ -125,10 +125,8 @@ class StructureMatcher:
                 return
             old, new = link = queues[level].popleft()
             self._steps[level](old, new)
-            unsettled = (before.producer(old) and after.producer(new)) or (
-                before.consumers(old) and after.consumers(new)
-            )
-            if unsettled and level + 1 < len(queues):
+            is_open = any(near(before, old) and near(after, new) for near in (Unmatched.producer, Unmatched.consumers))
+            if is_open and level + 1 < len(queues):
                 queues[level + 1].append(link)
 
     def _pair_identical(self, old: Value, new: Value) -> None:
@@ -188,8 +186,7 @@ class StructureMatcher:
     def _link(self, old: Value, new: Value) -> None:
         if constant_tensor(old) or constant_tensor(new):
             # Consumers that share a constant have nothing else in common.
-            if old.producer in self._before.free and new.producer in self._after.free:
-                self._pair_unique(self._before.producer(old), self._after.producer(new), _by_operator)
+            self._pair_unique(self._before.producer(old), self._after.producer(new), _by_operator)
             return
         counts = self._link_counts
         if (old, new) not in self._linked and max(counts[old], counts[new]) < _LINKS_PER_VALUE:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,18 @@ import numpy as np
 from graphkit.errors import GraphkitError
 from graphkit.ir import Expr, Value, dtypes
 from graphkit.ir.dims import dim_param
+from graphkit.ops.traits import is_shape_result
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
 from graphkit.verification.changes import Changes
+from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.probing import Visits
 from graphkit.verification.table_rows import TableRows
-from graphkit.verification.workload import Workload
+from graphkit.verification.workload import Load, Workload
 
-# For one set of inputs: what it may cost, and the cost up to which it is padded with more rows of a table.
-_MAX_OPERATIONS, _MAX_RESULT_BYTES = 3e11, 2**29
-_CHEAP_OPERATIONS, _CHEAP_RESULT_BYTES = 5e10, 2**26
+# For one set of inputs: what it may cost, up to where it gets more rows of a table, and up to where it keeps its batch.
+_AFFORDABLE, _CHEAP, _VERY_CHEAP = Load(3e11, 2**29), Load(5e10, 2**26), Load(1.25e10, 2**26)
 _DRAWS = 16
 _LONG = 256  # Beside a size past this, the batch is 1.
 _MAX_SIZE = 2**20
@@ -36,25 +37,28 @@ class Candidates:
         self._pair, self._seeder, self._given, self._seed = pair, seeder, given, seed
         self.workload = Workload(pair.old.analysis)
 
+    def at_edges(self, base: Feeds) -> list[Feeds]:
+        """Sizes of 1, equal sizes and empty axes."""
+        try:
+            return self._seeder.edges(self._seed, like=base)
+        except GraphkitError:  # Past the limit on inputs.
+            return []
+
     def is_padded(self, feeds: Feeds) -> bool:
         """Whether a seeded mask hides some positions, so that a row may be read and still count for nothing."""
         return any(not feeds[name].all() for name in self._masks(feeds))
 
     def near(self, changes: Changes, base: Feeds, operands: list[Value], numbers: Sequence[float]) -> Iterator[Feeds]:
         """Sizes, flags and numbers on either side of the constants that `operands` are computed with; mildest first."""
-        flow = changes.flow
-        nearest = flow.upstream(operands, limit=_NEAREST_VALUES).values
-        found = (number for value in nearest for number in (flow.numbers(value) or ())[:4])
-        # 0, 1 and -1 are mostly axes; they are tried anyway.
-        known = [number for number in dict.fromkeys([*numbers, *found]) if 1e-30 < abs(number) < 1e30]
-        numbers = [*sorted(known, key=lambda number: abs(number) == 1)[:_NEAREST_NUMBERS], 0]
+        numbers = _notable_numbers(changes.flow, operands, numbers)
         inputs = self._inputs(changes, operands, base)
         yield from self._flagged(changes, operands, base, inputs)
-        if not inputs or any(map(flow.is_shape, flow.upstream(operands).values)):
+        if not inputs or any(map(is_shape_result, changes.flow.upstream(operands).values)):
             sizes = (int(abs(number)) + step for number in numbers for step in (1, 0, -1))
             yield from self.at_sizes(base, [*sizes, *(2 * int(abs(number)) for number in numbers), 64, 256])
-        for vary in _variations(numbers):
-            changed = {name: _cast(vary(base[name]), base[name]) for name in inputs if base[name].dtype != bool}
+        numeric = [name for name in inputs if base[name].dtype != bool]
+        for arrays in zip(*(_variations(base[name], numbers) for name in numeric), strict=True):
+            changed = {name: _cast(array, base[name]) for name, array in zip(numeric, arrays, strict=True)}
             yield from ({**base, name: array} for name, array in islice(changed.items(), 4))
             if len(changed) > 1:
                 yield {**base, **changed}
@@ -84,15 +88,14 @@ class Candidates:
 
     def with_rows(self, changes: Changes, table: TableRows, base: Feeds, seen: Visits, growth: int) -> Iterator[Feeds]:
         """Sets whose indices are the table's missing rows. `growth` counts which of their sizes to raise; 0 is none."""
-        rows = np.array(table.rows())
-        for step in (step for steps in table.lookups[:4] for step in steps if step.index_place is not None):
-            place = step.index_place or 0
-            for name in self._inputs(changes, changes.flow.operands(step.node, [place]), base):
+        rows, steps = np.array(table.rows()), chain(*table.lookups[:4])
+        for node, place in ((step.node, step.index_place) for step in steps if step.index_place is not None):
+            for name in self._inputs(changes, changes.flow.operands(node, [place]), base):
                 if name in self._masks(base) or base[name].dtype == bool or not base[name].size:
                     continue
                 roomy = self._unpadded(self._grown(base, name, len(rows), growth))
                 # Indices are often the input plus an offset.
-                first = [np.ravel(operands[place])[:1] for operands in seen.get(step.node, ())[:1]]
+                first = [np.ravel(operands[place])[:1] for operands in seen.get(node, ())[:1]]
                 offsets = [int(index) - int(base[name].flat[0]) for found in first for index in found]
                 for offset, start in product(dict.fromkeys([*offsets, 0]), range(0, len(rows), roomy[name].size)):
                     indices = np.resize(rows[start : start + roomy[name].size] - offset, roomy[name].shape)
@@ -145,9 +148,7 @@ class Candidates:
                 feeds = self._seeder.trials(self._seed, leaner | pinned, like=base)[0]
             except GraphkitError:
                 return None
-            load = self.workload.of(feeds)
-            is_cheap = load.operations <= _CHEAP_OPERATIONS / 4 and load.largest <= _CHEAP_RESULT_BYTES
-            if is_cheap or (leaner and load.operations <= _MAX_OPERATIONS and load.largest <= _MAX_RESULT_BYTES):
+            if self.workload.of(feeds).fits(_AFFORDABLE if leaner else _VERY_CHEAP):
                 kept = {name: item for name, item in base.items() if _shape(item) == _shape(feeds.get(name, item))}
                 return self._unpadded({**feeds, **kept})
         return None
@@ -162,8 +163,7 @@ class Candidates:
 
     def _grown(self, base: Feeds, name: str, wanted: int, growth: int) -> Feeds:
         """With room for more indices in the input, as far as that is cheap."""
-        before = self._pair.old.analysis
-        shape = next(before.fact(value).shape or () for value in before.wiring.main.inputs if value.name == name)
+        shape = self.workload.shapes[name]
         free = [dim_param(s) for s in shape if isinstance(s, Expr) and dim_param(s) in self._seeder.free_sizes]
         if not 0 < growth <= len(free) or wanted <= base[name].size:
             return base
@@ -171,8 +171,7 @@ class Candidates:
         factor = min(-(-wanted // base[name].size), 4096)
         while factor > 1:
             feeds = self._resized(base, {free[growth - 1]: size * factor})
-            load = feeds and self.workload.of(feeds)
-            if feeds and load and load.operations <= _CHEAP_OPERATIONS and load.largest <= _CHEAP_RESULT_BYTES:
+            if feeds and self.workload.of(feeds).fits(_CHEAP):
                 return feeds
             factor //= 2
         return base
@@ -183,6 +182,14 @@ class Candidates:
 
     def _unpadded(self, feeds: Feeds) -> Feeds:
         return {**feeds, **{name: np.ones_like(feeds[name]) for name in self._masks(feeds)}}
+
+
+def _notable_numbers(flow: Dataflow, operands: list[Value], first: Sequence[float]) -> list[float]:
+    """0, 1 and -1 are mostly axes; they are tried anyway, and last."""
+    nearest = flow.upstream(operands, limit=_NEAREST_VALUES).values
+    found = (number for value in nearest for number in (flow.numbers(value) or ())[:4])
+    known = [number for number in dict.fromkeys([*first, *found]) if 1e-30 < abs(number) < 1e30]
+    return [*sorted(known, key=lambda number: abs(number) == 1)[:_NEAREST_NUMBERS], 0]
 
 
 def _least_size(reach: Callable[[int], float], row: int, start: float) -> int | None:
@@ -203,29 +210,15 @@ def _least_size(reach: Callable[[int], float], row: int, start: float) -> int | 
     return high if found < math.inf else None
 
 
-def _variations(numbers: Sequence[float]) -> Iterator[Callable[[np.ndarray], Any]]:
+def _variations(array: np.ndarray, numbers: Sequence[float]) -> Iterator[Any]:
     """Those that keep an array's numbers apart come first: on a constant array, many wrong models agree."""
-
-    def beyond(number: float, sign: int) -> Callable[[np.ndarray], Any]:
-        return lambda array: number + sign * (np.abs(array.astype(float)) * (array.size > 1) + _step(array, number))
-
-    def first_is(number: float) -> Callable[[np.ndarray], Any]:
-        return lambda array: np.where(np.arange(array.size).reshape(array.shape), array, number)
-
-    def scaled(factor: float) -> Callable[[np.ndarray], Any]:
-        return lambda array: array.astype(float) * factor
-
-    def filled(number: float) -> Callable[[np.ndarray], Any]:
-        return lambda array: np.full(array.shape, number)
-
-    yield from (beyond(number, sign) for number in numbers for sign in (1, -1))
-    yield from map(first_is, numbers)
-    yield from map(scaled, (-1, 30, -30, 1e-3, 1e3, -1e3, 1e-8, 1e6))
-    yield from map(filled, dict.fromkeys([*numbers, 1]))
-
-
-def _step(array: np.ndarray, number: float) -> float:
-    return 1 if dtypes.is_integer(array.dtype.name) else abs(number) / 16 + 1e-3
+    for number, sign in product(numbers, (1, -1)):
+        step = 1 if dtypes.is_integer(array.dtype.name) else abs(number) / 16 + 1e-3
+        yield number + sign * (np.abs(array.astype(float)) * (array.size > 1) + step)
+    # Only the first element is the number.
+    yield from (np.where(np.arange(array.size).reshape(array.shape), array, number) for number in numbers)
+    yield from (array.astype(float) * factor for factor in (-1, 30, -30, 1e-3, 1e3, -1e3, 1e-8, 1e6))
+    yield from (np.full(array.shape, number) for number in dict.fromkeys([*numbers, 1]))
 
 
 def _cast(numbers: Any, like: np.ndarray) -> np.ndarray:

@@ -51,9 +51,7 @@ class Changes:
 
     def reaching_outputs(self, open_gates: Container[Gate] | None = None) -> Upstream:
         """What a compared output comes from; by any gate, unless the open ones are given."""
-        return self.flow.upstream(
-            self.runner.compared, lambda gate: open_gates is None or gate in open_gates, self._cuts.__contains__
-        )
+        return self.flow.upstream(self.runner.compared, open_gates, self._cuts.__contains__)
 
     @cached_property
     def live(self) -> Upstream:
@@ -86,7 +84,7 @@ class Changes:
         if not self._same_attributes(node, partner, self._rebound):
             return True
         operands = zip_longest(self.wiring.reads[node], other.reads[partner])
-        results = (pair for pair in zip_longest(self.wiring.writes[node], other.writes[partner]) if pair[0])
+        results = zip_longest(self.wiring.writes[node], other.writes[partner])
         used = (pair for pair in results if pair[0] in self.live.values)
         return not all(self.same_value(*pair) for pair in (*operands, *used))
 

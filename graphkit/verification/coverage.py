@@ -30,7 +30,7 @@ class Coverage:
     def __init__(self, changes: Changes, targets: list[Target]) -> None:
         self.changes, self.targets = changes, targets
         self._pending = dict.fromkeys(changes.behind_gates())
-        self._guards = changes.flow.gates_after(self._pending, changes.live) if self._pending else {}
+        self._guards = changes.flow.gates_after(self._pending, changes.live)
         # A changed condition is computed in every run, but may decide nothing until the other branch is near.
         self._optional = list(filter(self._has_changed_condition, changes.live.gates))
         self._watched_gates = dict.fromkeys([*self._guards, *self._optional])
@@ -43,18 +43,19 @@ class Coverage:
 
     def closed_gates(self) -> list[Gate]:
         """Those worth opening."""
-        return list(
-            dict.fromkeys([*self._needed_gates(), *(gate for gate in self._optional if gate not in self._taken)])
-        )
+        untried = (gate for gate in self._optional if gate not in self._taken)
+        return list(dict.fromkeys([*self._needed_gates(), *untried]))
 
     def visits(self, trials: Sequence[Feeds]) -> list[Visits]:
-        return self._watcher.visits(trials)
+        return self._watcher.visits(trials) if trials else []
 
     def gains(self, visits: Visits, *, sizes_only: bool = False) -> Gains:
         """What a run reaches that no recorded one has. With `sizes_only`, a gate that numbers opened does not count."""
         watched = self._watched_gates.keys()
         taken = {gate for gate in watched if self._is_taken(gate, visits)}
-        taken = {gate for gate in taken if not (sizes_only and self._depends_on_numbers(gate))}
+        if sizes_only:
+            flow = self.changes.flow
+            taken = {gate for gate in taken if not flow.inputs_read(flow.operands(gate.node, gate.conditions))}
         found: Gains = {("gate", gate) for gate in taken - self._taken}
         if self._guards:
             sites = self._sites(frozenset(taken | (self.changes.live.gates.keys() - watched)))
@@ -84,7 +85,7 @@ class Coverage:
 
     def _needed_gates(self) -> list[Gate]:
         """Gates that have each been open may have to be so at once."""
-        needed = list(self.changes.flow.gates_after(self._pending, self.changes.live)) if self._pending else []
+        needed = list(self.changes.flow.gates_after(self._pending, self.changes.live))
         return [gate for gate in needed if gate not in self._taken] or needed
 
     def _is_taken(self, gate: Gate, visits: Visits) -> bool:
@@ -106,10 +107,6 @@ class Coverage:
             return None
         outer = self.changes.flow.gate(node, wiring.reads[node].index(result))
         return outer if outer in self._watched_gates else None
-
-    def _depends_on_numbers(self, gate: Gate) -> bool:
-        flow = self.changes.flow
-        return bool(flow.inputs_read(flow.operands(gate.node, gate.conditions)))
 
     def _has_changed_condition(self, gate: Gate) -> bool:
         """Of an If, or of a Where that compares floats. Other masks are too many to be worth a search."""

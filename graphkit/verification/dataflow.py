@@ -1,6 +1,6 @@
 """What leads to a model's outputs, and which branches it has to pass on the way."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -9,7 +9,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node, Scope, Value, dtypes
 from graphkit.ir.traversal import producers
 from graphkit.ops.control_flow import Port, ports
-from graphkit.ops.traits import SELECTING, SHAPE_READERS
+from graphkit.ops.traits import SELECTING, is_shape_result
 from graphkit.verification.gates import Gate, operand_gate
 
 # These round nothing, so a narrow type in them is only stored narrow.
@@ -39,16 +39,17 @@ class Dataflow:
     def upstream(
         self,
         starts: Iterable[Value],
-        is_open: Callable[[Gate], bool] = lambda gate: True,
+        open_gates: Container[Gate] | None = None,
         stops_at: Callable[[Value], bool] = lambda value: False,
         limit: int | None = None,
     ) -> Upstream:
+        """By any gate, unless the open ones are given. At most `limit` values are passed."""
         found = Upstream(dict.fromkeys(starts))
         pending = list(found.values)
         for value in islice(pending, limit):
             for gate, source in () if stops_at(value) else self._sources(value, found.values):
                 if gate is not None:
-                    if not is_open(gate):
+                    if open_gates is not None and gate not in open_gates:
                         continue
                     found.gates[gate] = None
                 if source not in found.values:
@@ -56,13 +57,12 @@ class Dataflow:
                     pending.append(source)
         return found
 
-    def gates_after(self, sites: Iterable[Node | Gate], live: Upstream) -> dict[Gate, None]:
+    def gates_after(self, sites: Collection[Node | Gate], live: Upstream) -> dict[Gate, None]:
         """The gates between the sites and the outputs, nearest first."""
         onward: dict[Value | None, list[tuple[Gate | None, Value]]] = {}
-        for value in live.values:
+        for value in live.values if sites else ():
             for gate, source in self._sources(value, live.values):
                 onward.setdefault(source, []).append((gate, value))
-        sites = list(sites)
         gates = dict.fromkeys(site for site in sites if isinstance(site, Gate))
         pending = [v for site in sites for v in self.wiring.writes[site.node if isinstance(site, Gate) else site]]
         seen = set(pending)
@@ -75,17 +75,13 @@ class Dataflow:
                     pending.append(value)
         return gates
 
-    @staticmethod
-    def is_shape(value: Value) -> bool:
-        return value.producer is not None and value.producer.op in SHAPE_READERS
-
     def inputs_read(self, values: Iterable[Value]) -> list[Value]:
         """The model's inputs whose numbers, and not only their sizes, may reach the values."""
-        found = self.upstream(values, stops_at=self.is_shape).values
+        found = self.upstream(values, stops_at=is_shape_result).values
         return [value for value in found if value.origin == "input" and value.scope is self.wiring.main]
 
-    def operands(self, node: Node, places: Iterable[int]) -> list[Value]:
-        return [value for place in places if (value := self.wiring.operand(node, place))]
+    def operands(self, node: Node, places: Iterable[int | None]) -> list[Value]:
+        return _at(self.wiring.reads[node], places)
 
     def precision(self, output: Value) -> str:
         """The coarsest float type that the output's numbers are computed in."""
@@ -156,7 +152,7 @@ class Dataflow:
         scope, wiring = value.scope, self.wiring
         if value.origin == "input" and scope.owner is not None:
             own = [port for port in self._ports(scope) if port.body_input == value.position]
-            yield from _at(wiring.reads[scope.owner], (port.operand for port in own))
+            yield from self.operands(scope.owner, (port.operand for port in own))
             yield from _at(scope.results, (port.body_output for port in own))
         elif value.origin == "input" and scope.function is not None:
             calls = wiring.callers[scope.function]

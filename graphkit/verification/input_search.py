@@ -4,7 +4,7 @@ import hashlib
 import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 from graphkit.runtime.base import Feeds
 from graphkit.verification.candidate_inputs import Candidates
@@ -12,12 +12,13 @@ from graphkit.verification.coverage import Coverage, Gains
 from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.probing import Visits
 from graphkit.verification.table_rows import TableRows
+from graphkit.verification.workload import Load
 
 _MAX_WAVES, _MAX_FAILED_WAVES = 16, 3
 _MAX_OPERATIONS = 6e11
 # What one wave may watch, and then run.
 _MAX_CANDIDATES, _MAX_CANDIDATE_BYTES = 256, 2**28
-_WAVE_OPERATIONS, _WAVE_RESULT_BYTES = 1.5e11, 2**28
+_WAVE_LOAD = Load(1.5e11, 2**28)
 _GATES_AT_ONCE = 8
 _SETS_PER_BRANCH = 3
 
@@ -97,7 +98,7 @@ class InputSearch:
             watched = [value for node, places in target.watched.items() for value in operands(node, places)]
             sizes = self._candidates.at_sizes(base, [int(number) + 1 for number in target.numbers] * target.is_by_size)
             guesses.append(chain(sizes, self._candidates.near(side.changes, base, watched, target.numbers)))
-        return _in_turn(guesses)
+        return (feeds for turn in zip_longest(*guesses) for feeds in turn if feeds is not None)
 
     def _gaining(self, side: Coverage, guesses: Iterable[Feeds], table: TableRows | None = None) -> list[Feeds]:
         """The guesses that reach something new; of `table` alone, if it is given."""
@@ -121,37 +122,25 @@ class InputSearch:
         return {gain for gain in gains if not (is_padded and isinstance(gain[0], TableRows))}
 
     def _visits(self, side: Coverage, sets: list[Feeds]) -> list[Visits]:
-        if not sets or side.changes.is_first:
-            return side.visits(sets) if sets else []
+        if side.changes.is_first:
+            return side.visits(sets)
         pair = self._pair
         runs = [old.run for old in pair.old.run(sets)] if pair.inputs.cuts else [None] * len(sets)
         return side.visits([pair.new_feeds(feeds, run) for feeds, run in zip(sets, runs, strict=True)])
 
     def _affordable(self, chosen: list[Feeds]) -> list[Feeds]:
         taken: list[Feeds] = []
-        operations = written = 0.0
+        total = Load(0, 0)
         for key, feeds in {_digest(feeds): feeds for feeds in chosen}.items():
             load = self._candidates.workload.of(feeds)
-            if taken and (
-                operations + load.operations > _WAVE_OPERATIONS or written + load.largest > _WAVE_RESULT_BYTES
-            ):
+            total = Load(total.operations + load.operations, total.largest + load.largest)
+            if taken and not total.fits(_WAVE_LOAD):
                 break
-            operations, written = operations + load.operations, written + load.largest
+            self._operations += load.operations
             self._tried.add(key)
             taken.append(feeds)
-        self._operations += operations
         return taken
 
 
-def _in_turn(sources: list[Iterator[Feeds]]) -> Iterator[Feeds]:
-    while sources:
-        heads = [(source, next(source, None)) for source in sources]
-        sources = [source for source, head in heads if head is not None]
-        yield from (head for _, head in heads if head is not None)
-
-
 def _digest(feeds: Feeds) -> bytes:
-    digest = hashlib.sha256()
-    for name in sorted(feeds):
-        digest.update(pickle.dumps(feeds[name]))
-    return digest.digest()
+    return b"".join(hashlib.sha256(pickle.dumps(feeds[name])).digest() for name in sorted(feeds))

@@ -11,7 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
 from graphkit.messages import did_you_mean, listed
 from graphkit.runtime.base import Feeds
-from graphkit.verification.ports import InnerValues, PortPairs, name_caveats, order_caveat
+from graphkit.verification.ports import PortPairs, inner_values
 from graphkit.verification.user_arrays import as_input, by_name, looks_like_sets
 
 
@@ -28,12 +28,11 @@ class InputPairs:
         olds, news = _without_defaults(self._leading), _without_defaults(self._following)
         self._required = [value.name for value in olds]
         self._pairs = PortPairs(*([v.scope.graph.inputs[v.position] for v in ports] for ports in (olds, news)))
-        unpaired = self._pairs.right()
-        inner = InnerValues(matching).behind(news, unpaired) if matching and unpaired else {}
+        inner = inner_values(matching, news, self._pairs.right()) if matching else {}
         self._pairs.finish([matching.values.get(old) if matching else None for old in olds], news, inner)
         self.cuts = {news[place].name: value for place, value in inner.items()}
         self.sources = {name: name for name, value in self._following.items() if value.tensor and name in self._leading}
-        self.sources |= {news[new].name: olds[old].name for old, new in self._pairs.items()}
+        self.sources |= self._pairs.names()
 
     def partners(self) -> dict[Value, Value]:
         """The lead's values, to the other model's inputs that they feed."""
@@ -53,9 +52,7 @@ class InputPairs:
         return any(name not in given for name in self._required)
 
     def caveats(self) -> Iterator[str]:
-        if self._pairs.is_reordered():
-            yield order_caveat("inputs", [value.name for value in _without_defaults(self._following)])
-        yield from name_caveats("input", self.sources, self._leading.keys() & self._following.keys())
+        yield from self._pairs.caveats("input", self._leading.keys() & self._following.keys())
         if self.cuts:
             yield f"the second model starts at {listed(map(repr, self.cuts))}, for which the first gave the numbers"
         elif lost := [self._required[old] for old in self._pairs.left()]:

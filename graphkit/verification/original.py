@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from graphkit.errors import GraphkitError
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
@@ -36,10 +35,11 @@ def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str
     if not evidence.trials:
         raise NotCompared(evidence.gaps[0])
     given, seeder, bases = seeded[0] if seeded else (evidence.trials[0].feeds, seeders[0], [])
+    candidates = Candidates(pair, seeder, given, seed)
     if bases and not evidence.is_settled:
-        evidence.trials += pair.optional(_edges(seeder, seed, bases[0]))
+        evidence.trials += pair.optional(candidates.at_edges(bases[0]))
     if not evidence.is_settled:
-        _reach_changes(evidence, Candidates(pair, seeder, given, seed), bases[:1])
+        _reach_changes(evidence, candidates, bases)
     if not evidence.is_settled:
         evidence.freed = try_freed_sizes(pair, evidence.trials[0], seed)
     return evidence.verification()
@@ -48,7 +48,7 @@ def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str
 def _run_seeded_sets(
     evidence: Evidence, sets: list[dict[str, Any]], seeders: list[Seeder], seed: int
 ) -> list[tuple[Feeds, Seeder, list[Feeds]]]:
-    """For each of the user's sets that leaves inputs out and ran: the set, its seeder, and how that completed it."""
+    """For each given set that leaves inputs out and ran: the set, its seeder, and its first trial's inputs."""
     seeded: list[tuple[Feeds, Seeder, list[Feeds]]] = []
     for place, (given, seeder) in enumerate(zip(sets, seeders, strict=True)):
         try:
@@ -58,7 +58,7 @@ def _run_seeded_sets(
             continue
         evidence.trials += trials
         if trials:
-            seeded.append((given, seeder, [trial.feeds for trial in trials]))
+            seeded.append((given, seeder, [trials[0].feeds]))
     return seeded
 
 
@@ -71,13 +71,6 @@ def _run_whole_sets(evidence: Evidence, sets: Mapping[int, Feeds]) -> None:
             evidence.gaps.append(
                 f"the first model cannot be run{which}, so there is nothing to compare with ({old.why_not()})"
             )
-
-
-def _edges(seeder: Seeder, seed: int, like: Feeds) -> list[Feeds]:
-    try:
-        return seeder.edges(seed, like=like)
-    except GraphkitError:  # Past the limit on inputs.
-        return []
 
 
 def _reach_changes(evidence: Evidence, candidates: Candidates, bases: list[Feeds]) -> None:

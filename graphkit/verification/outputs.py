@@ -7,7 +7,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.verification.dataflow import Dataflow
-from graphkit.verification.ports import InnerValues, PortPairs, name_caveats, order_caveat
+from graphkit.verification.ports import PortPairs, inner_values
 from graphkit.verification.result import OutputResult
 from graphkit.verification.tolerance import Closeness
 
@@ -22,7 +22,7 @@ class OutputPairs:
     def __init__(self, matching: Matching, after: Analysis, is_cut: bool = False) -> None:
         olds, news = matching.before.main.results, matching.after.main.results
         self._places = places = PortPairs(matching.before.document.graph.outputs, after.document.graph.outputs)
-        found = InnerValues(matching).behind(news, places.right()) if places.left() else {}
+        found = inner_values(matching, news, places.right()) if places.left() else {}
         behind = {new: value for new, value in found.items() if value not in olds}
         places.finish([matching.values.get(old) for old in olds], news, behind)
         self.missing = [olds[old] for old in places.left()]
@@ -33,7 +33,7 @@ class OutputPairs:
         self.pairs = [(olds[old], news[places[old]]) for old in sorted(places)]
         self.pairs += [(value, news[new]) for new, value in inner.items()]
         self.unmatched = [news[new] for new in places.right() if new not in inner]
-        self._old_names, self._new_names = [value.name for value in olds], [value.name for value in news]
+        self._shared_names = {value.name for value in olds} & {value.name for value in news}
 
     def unpaired(self) -> Iterator[OutputResult]:
         """A row for each output that counts against "same" because only one model has it."""
@@ -48,10 +48,7 @@ class OutputPairs:
 
     def caveats(self) -> Iterator[str]:
         is_shifted = not self.missing and any(old != new for old, new in self._places.items())
-        if self._places.is_reordered() or is_shifted:
-            yield order_caveat("outputs", self._new_names)
-        sources = {self._new_names[new]: self._old_names[old] for old, new in self._places.items()}
-        yield from name_caveats("output", sources, set(self._old_names).intersection(self._new_names))
+        yield from self._places.caveats("output", self._shared_names, is_shifted=is_shifted)
         if self.is_part and self.is_edit:
             yield f"the second model is a part of the first, without {_names(self.missing)}"
         if self.unmatched and not self.is_part:

@@ -1,11 +1,12 @@
 """Outputs that random numbers reach, which two runs need not agree on."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import UNKNOWN, Expr, Node, Value
-from graphkit.ops.traits import MAY_BE_RANDOM, SHAPE_READERS, is_random
+from graphkit.ir import UNKNOWN, Expr, Value
+from graphkit.ops.traits import MAY_BE_RANDOM, is_random, is_shape_result
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.staging import StagedModel
 from graphkit.verification.dataflow import Dataflow
@@ -22,11 +23,7 @@ class Randomness:
         analysis = flow.analysis
         candidates = (node for node in analysis.wiring.nodes() if node.op in MAY_BE_RANDOM)
         sources = {node for node in candidates if is_random(node, analysis.inputs(node))}
-
-        def is_known_shape(value: Value) -> bool:
-            node = value.producer
-            return node is not None and node.op in SHAPE_READERS and _has_steady_shape(analysis, node)
-
+        is_known_shape = partial(_is_steady_shape, analysis)
         self.reached = {
             output
             for output in (outputs if sources else ())
@@ -60,9 +57,10 @@ def _repeats(first: Any, again: Any) -> bool:
     return closeness(first, again, Tolerance(), same_dtype=False).status != "different"
 
 
-def _has_steady_shape(analysis: Analysis, node: Node) -> bool:
-    """Whether the operand's shape follows from those of the model's inputs."""
-    shape = next(iter(analysis.inputs(node)), UNKNOWN).shape
+def _is_steady_shape(analysis: Analysis, value: Value) -> bool:
+    """Whether it is the shape of a value, which follows from the shapes of the model's inputs."""
+    operands = analysis.inputs(value.producer) if value.producer and is_shape_result(value) else ()
+    shape = next(iter(operands), UNKNOWN).shape
     names = (name for size in shape or () if isinstance(size, Expr) for name in size.names)
     known = all(name in analysis.origins and analysis.origins[name].node is None for name in names)
     return shape is not None and None not in shape and known

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphkit.ir import Document, GraphEdit, Node, Patch, Tensor, Value, apply_patches, dtypes
+from graphkit.ops.traits import RECURRENT
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.staging import staged
 from graphkit.verification.candidate_inputs import Candidates
@@ -21,7 +22,7 @@ from graphkit.verification.tolerance import Tolerance, change_in_roundings, clos
 # Each costs a run. Past this many, weights that only these operators read are taken to be used.
 _MAX_WEIGHTS = 4
 _DENSE = frozenset(
-    {"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Sub", "Mul", "Div", "PRelu", "RNN", "GRU", "LSTM", "Cast"}
+    {"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Sub", "Mul", "Div", "PRelu", "Cast", *RECURRENT}
     | {"BatchNormalization", "LayerNormalization", "InstanceNormalization", "Transpose", "DequantizeLinear"}
 )
 _EXAGGERATION = 8
@@ -94,13 +95,8 @@ def _changed_tensors(changes: Changes) -> Iterator[tuple[Value, tuple[Tensor, Te
     picked = picked_constants(changes)
     for node in changes.live_nodes:
         for place, value in enumerate(changes.wiring.reads[node]):
-            if (
-                value
-                and (own := value.constant)
-                and own.size > 1
-                and dtypes.is_float(own.dtype)
-                and value not in picked
-            ):
+            own = value.constant if value and value not in picked else None
+            if value and own and own.size > 1 and dtypes.is_float(own.dtype):
                 partners = changes.values.get(value), changes.partner_operand(node, place)
                 other = next(filter(None, (partner and partner.constant for partner in partners)), None)
                 if other and other.shape == own.shape and not changes.contents.same_tensor(own, other):

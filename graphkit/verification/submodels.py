@@ -4,18 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Value, ValueInfo
+from graphkit.ir import Document, GraphEdit, Value, ValueInfo, apply_patches
 from graphkit.ir.traversal import ancestors, producers
 
 
 def with_outputs(analysis: Analysis, values: Iterable[Value]) -> Document:
     """The model, which also returns these values of its main graph."""
-    graph = analysis.document.graph
-    known = set(analysis.wiring.main.results)
-    extra = tuple(ValueInfo(value.name) for value in dict.fromkeys(values) if value not in known)
-    return (
-        replace(analysis.document, graph=replace(graph, outputs=graph.outputs + extra)) if extra else analysis.document
-    )
+    document, known = analysis.document, set(analysis.wiring.main.results)
+    extra = [ValueInfo(value.name) for value in dict.fromkeys(values) if value not in known]
+    return apply_patches(document, [GraphEdit(new_outputs=extra).on(document.graph)]) if extra else document
 
 
 def up_to(analysis: Analysis, values: list[Value]) -> Document:

@@ -94,8 +94,7 @@ def tables_of(node: Node) -> dict[int, int]:
 def lookups_of(flow: Dataflow, node: Node) -> list[Lookup]:
     """What the node reads of its tables must depend on the inputs."""
     operands = flow.wiring.reads[node]
-    if not tables_of(node) or all(
-        value is None or value in flow.constants for value in operands[node.op in ("Gather", "Slice") :]
-    ):
+    deciding = operands[1:] if node.op in ("Gather", "Slice") else operands
+    if not tables_of(node) or flow.constants.issuperset(filter(None, deciding)):
         return []
     return [Lookup(node, place) for place in tables_of(node) if place < len(operands)]

@@ -10,7 +10,7 @@ import numpy as np
 from graphkit.ir import Attribute, Tensor, Value
 from graphkit.ir.lists import list_array
 from graphkit.messages import counted, listed
-from graphkit.ops.traits import SHAPE_READERS
+from graphkit.ops.traits import SHAPE_READERS, is_shape_result
 from graphkit.verification.changes import Changes, Target
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.probing import Visits
@@ -87,8 +87,7 @@ def table_targets(changes: Changes, contents: Callable[[Dataflow, Value], Any]) 
             if table is not None and table in changes.flow.constants:
                 lookups.setdefault(table, []).append(step)
     for table, steps in lookups.items():
-        partners = dict.fromkeys(_partner_table(changes, table, step) for step in steps)
-        for partner in partners:
+        for partner in dict.fromkeys(_partner_table(changes, table, step) for step in steps):
             if partner is not None and not (changes.is_first and _may_differ(changes, table, partner)):
                 continue
             own = contents(changes.flow, table)
@@ -120,7 +119,7 @@ def picked_constants(changes: Changes) -> set[Value]:
     """The tables, and the weights that they are computed from. What a fixed pick leaves out of one is dead."""
     flow = changes.flow
     tables = (flow.operands(node, (0,) if node.op == "Split" else tables_of(node)) for node in changes.live_nodes)
-    return set(flow.upstream(flow.constants.intersection(chain(*tables)), stops_at=flow.is_shape).values)
+    return set(flow.upstream(flow.constants.intersection(chain(*tables)), stops_at=is_shape_result).values)
 
 
 def _target(

@@ -1,5 +1,6 @@
 """How much a run would take, as far as inference knows the sizes."""
 
+from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,30 +21,29 @@ class Load(NamedTuple):
     operations: float
     largest: float
 
+    def fits(self, limit: "Load") -> bool:
+        return self.operations <= limit.operations and self.largest <= limit.largest
+
 
 class Workload:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
+        self.shapes = {value.name: analysis.fact(value).shape or () for value in analysis.wiring.main.inputs}
 
     @cached_property
-    def _costs(self) -> dict[tuple[Dim, Dim], int]:
-        counts: dict[tuple[Dim, Dim], int] = {}
-        for cost in costs(self._analysis).values():
-            counts[cost.macs, cost.bytes] = counts.get((cost.macs, cost.bytes), 0) + 1
-        return counts
+    def _costs(self) -> Counter[tuple[Dim, Dim]]:
+        return Counter((cost.macs, cost.bytes) for cost in costs(self._analysis).values())
 
     def of(self, feeds: Feeds) -> Load:
         sizes = {
-            str(size): number
-            for value in self._analysis.wiring.main.inputs
-            for size, number in zip(
-                self._analysis.fact(value).shape or (), getattr(feeds.get(value.name), "shape", ()), strict=False
-            )
+            str(size): number or 1
+            for name, shape in self.shapes.items()
+            for size, number in zip(shape, getattr(feeds.get(name), "shape", ()), strict=False)
             if isinstance(size, Expr)
         }
 
         def least(size: Dim) -> float:
-            return max(lowest(substitute(size, {name: sizes[name] or 1 for name in sizes})), 0) if size else 0
+            return max(lowest(substitute(size, sizes)), 0) if size else 0
 
         known = [(least(macs), least(written), count) for (macs, written), count in self._costs.items()]
         operations = sum((macs + _OPERATIONS_PER_BYTE * written) * count for macs, written, count in known)

@@ -45,10 +45,10 @@ def test_a_wrong_repair_is_traced_into_the_loop():
     assert (result.status, result.judge, result.first_divergence) == ("different", "reference", "u")
 
 
-def test_restamping_an_old_softmax_is_caught():
+def test_an_old_softmax_under_a_newer_opset_is_caught():
     body = "a = Add<broadcast = 1>(x, x)  p = Softmax<axis = 1>(a)  y = Neg(p)"
-    restamped = unary(body.replace("<broadcast = 1>", ""), "float[2,3,4] x", 13)
-    result = gk.verify(unary(body, "float[2,3,4] x", 6), restamped)
+    redeclared = unary(body.replace("<broadcast = 1>", ""), "float[2,3,4] x", 13)
+    result = gk.verify(unary(body, "float[2,3,4] x", 6), redeclared)
     assert (result.status, result.judge, result.first_divergence) == ("different", "reference", "p")
 
 
@@ -149,7 +149,7 @@ def test_symbols_follow_the_other_model_the_inputs_and_sizes():
     assert gk.verify(subject, subject, sizes={"N": 6, "M": 1}).inputs["z"].shape == (6, 1)
 
 
-def test_expected_outputs_are_the_judge():
+def test_expected_outputs_take_the_first_models_place():
     subject, x = unary("y = Relu(x)"), np.arange(-3, 3.0).reshape(2, 3)
     for expected in (np.maximum(x, 0), [np.maximum(x, 0)], {"y": np.maximum(x, 0)}, {"0": np.maximum(x, 0)}):
         result = gk.verify(subject, subject, inputs=[x], expected=expected)
@@ -157,7 +157,7 @@ def test_expected_outputs_are_the_judge():
     assert gk.verify(subject, subject, inputs=x, expected=x).status == "different"
 
 
-def test_a_lowering_is_never_its_own_judge():
+def test_a_lowering_is_never_checked_against_itself():
     printed = gk.load("graph(%x : Float(2, 3)):\n  %y : Tensor = aten::relu(%x)\n  return (%y)")
     assert gk.verify(printed, printed.lower()).status == "not compared"
     assert gk.verify(printed.lower(), printed).status == "not compared"
