@@ -1,8 +1,7 @@
 """A model's nodes, values and costs as DataFrames."""
 
-from typing import Any
-
-import pandas as pd
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from graphkit import infer
 from graphkit.convert import convert
@@ -11,8 +10,20 @@ from graphkit.frames import from_rows
 from graphkit.infer import Analysis
 from graphkit.messages import did_you_mean
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def nodes_table(analysis: Analysis) -> pd.DataFrame:
+# The fields of a Cost that tables list, with their titles in the workbench.
+COST_COLUMNS = {
+    "parameters": "Parameters",
+    "weight_bytes": "Weight bytes",
+    "bytes": "Output bytes",
+    "macs": "Multiply-adds",
+}
+_figures = attrgetter(*COST_COLUMNS)
+
+
+def nodes_table(analysis: Analysis) -> "pd.DataFrame":
     rows = (
         (node.name, node.op, node.domain, scope.path, node.inputs, node.outputs)
         for scope in analysis.wiring.scopes
@@ -21,7 +32,7 @@ def nodes_table(analysis: Analysis) -> pd.DataFrame:
     return from_rows(rows, ("name", "op", "domain", "graph", "inputs", "outputs"))
 
 
-def values_table(analysis: Analysis) -> pd.DataFrame:
+def values_table(analysis: Analysis) -> "pd.DataFrame":
     rows = []
     for value in analysis.wiring.values():
         fact = analysis.fact(value)
@@ -30,23 +41,24 @@ def values_table(analysis: Analysis) -> pd.DataFrame:
     return from_rows(rows, ("name", "graph", "dtype", "shape", "producer"))
 
 
-def costs_table(analysis: Analysis, by: str) -> pd.DataFrame:
-    def figures(cost: infer.Cost) -> tuple[Any, ...]:
-        return cost.parameters, cost.weight_bytes, cost.bytes, cost.macs
+def _node_costs(analysis: Analysis) -> "pd.DataFrame":
+    scope_of, costs = analysis.wiring.scope_of, infer.costs(analysis)
+    rows = ((node.handle, node.op, scope_of[node].path, *_figures(cost)) for node, cost in costs.items())
+    return from_rows(rows, ("name", "op", "graph", *COST_COLUMNS))
 
-    columns = ("parameters", "weight_bytes", "bytes", "macs")
-    if by == "scope":
-        return from_rows(
-            ((scope, *figures(cost)) for scope, cost in infer.scope_costs(analysis).items()), ("scope", *columns)
-        )
-    if by != "node":
+
+def _scope_costs(analysis: Analysis) -> "pd.DataFrame":
+    rows = ((scope, *_figures(cost)) for scope, cost in infer.scope_costs(analysis).items())
+    return from_rows(rows, ("scope", *COST_COLUMNS))
+
+
+def costs_table(analysis: Analysis, by: str) -> "pd.DataFrame":
+    if by not in ("node", "scope"):
         raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')
-    scope_of = analysis.wiring.scope_of
-    rows = ((node.handle, node.op, scope_of[node].path, *figures(cost)) for node, cost in infer.costs(analysis).items())
-    return from_rows(rows, ("name", "op", "graph", *columns))
+    return _node_costs(analysis) if by == "node" else _scope_costs(analysis)
 
 
-def explanation_table(analysis: Analysis, name: str, axis: int | None) -> pd.DataFrame:
+def explanation_table(analysis: Analysis, name: str, axis: int | None) -> "pd.DataFrame":
     named = [value for value in analysis.wiring.values() if value.name == name]
     if not named:
         advice = did_you_mean(str(name), [value.name for value in analysis.wiring.values()])
@@ -59,7 +71,7 @@ def explanation_table(analysis: Analysis, name: str, axis: int | None) -> pd.Dat
     return from_rows(rows, ("value", "node", "op", "type", "axis", "reason"))
 
 
-def counterparts_table(analysis: Analysis) -> pd.DataFrame:
+def counterparts_table(analysis: Analysis) -> "pd.DataFrame":
     values = list(analysis.wiring.values())
     is_onnx = analysis.document.is_onnx
     found = {value: value.name for value in values} if is_onnx else convert(analysis).counterparts

@@ -68,7 +68,7 @@ class ComparisonView:
         from graphkit.display.widget import Viewer
 
         explorer = ComparisonExplorer(self._comparison, *self._findings)
-        show_live(Viewer(explorer, values_html(self._comparison, _SHOWN)), self._html(explorer), repr(self))
+        show_live(Viewer(explorer, footer=values_html(self._comparison, _SHOWN)), self._html(explorer), repr(self))
 
 
 def _value_rows(comparison: Comparison, limit: int) -> list[tuple[object, ...]]:

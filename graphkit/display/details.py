@@ -208,11 +208,11 @@ def _value(outline: Outline, value: Value, read_weights: bool) -> Json:
         rows.append(_row("declared", declared.spelling or str(declared.type)))
     if tensor is not None:
         rows.append(_row("size", compact_bytes(max(0, tensor.nbytes))))
-    readers = list(dict.fromkeys(value.consumers))
+    consumers = list(dict.fromkeys(value.consumers))
     sections = [
         _section("Type", rows),
-        _section("Written by", [node_row(value.producer)] if value.producer else []),
-        _section("Read by", map(node_row, readers[:_MAX_ROWS]), len(readers)),
+        _section("Producer", [node_row(value.producer)] if value.producer else []),
+        _section("Consumers", map(node_row, consumers[:_MAX_ROWS]), len(consumers)),
         _weight(value.name, tensor) if tensor is not None and read_weights else {},
     ]
     origin = {"node": "value", "initializer": "weight", "undefined": "undefined value"}.get(value.origin, value.origin)

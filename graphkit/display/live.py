@@ -18,7 +18,7 @@ def in_kernel() -> bool:
 
 
 class StaticOutput:
-    """The output that stands in for a widget without a kernel."""
+    """The output that shows in place of a widget without a kernel."""
 
     def __init__(self, widget_id: str, html: str, text: str) -> None:
         from IPython.display import DisplayHandle

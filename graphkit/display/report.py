@@ -28,7 +28,7 @@ def report_html(
     comparison: Comparison | None = None,
     verification: Verification | None = None,
 ) -> str:
-    """The diagram, opened towards the errors; the findings; and, if given, the comparison and the verification."""
+    """The verification, if any; the findings; the diagram, opened towards the errors; and the comparison, if any."""
     document, listed = analysis.document, FindingList(findings)
     outline = Outline(analysis)
     faulty = {leaf for finding in listed if finding.severity == "error" for leaf in locate(outline, finding)}
@@ -39,13 +39,12 @@ def report_html(
     parts = [
         f"<h1>{text_html(title)}</h1>",
         paragraph_html(" · ".join([document.format, *opsets, counted(len(analysis.wiring.reads), "node")])),
+        f"<h2>Outputs</h2>{evidence_html(verification)}" if verification else "",
         "<h2>Findings</h2>",
         listed._repr_html_(_MAX_ROWS),
         "<h2>Diagram</h2>",
         viewer_html(freeze(explorer), explorer.drawing.svg),
     ]
-    if verification is not None:
-        parts += ["<h2>Outputs</h2>", evidence_html(verification)]
     if comparison is not None:
         pair = ComparisonExplorer(comparison)
         parts += [

@@ -1,26 +1,27 @@
 """A verification as a cell shows it."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
 from graphkit.display.static_html import paragraph_html, picture_html, table_html
 from graphkit.draw import node_id, printable
 from graphkit.infer.analysis import Analysis
-
-if TYPE_CHECKING:
-    from graphkit.verification import Verification
+from graphkit.verification import Verification
 
 
-def evidence_html(result: "Verification") -> str:
-    table = table_html(result.table()) if result.outputs else ""
-    return paragraph_html(result.evidence, lead=f"{result.warning} {result.status.capitalize()}.".lstrip()) + table
+def evidence_html(result: Verification) -> str:
+    """Each caveat has a paragraph of its own, so that a long reason cannot crowd it out."""
+    verdict = f"{result.warning} {result.status.capitalize()}.".lstrip()
+    paragraphs = [paragraph_html(replace(result, caveats=()).evidence, verdict), *map(paragraph_html, result.caveats)]
+    return "".join(paragraphs) + (table_html(result.table()) if result.outputs else "")
 
 
 class VerificationView:
     """Has the result's own attributes: `status`, `judge`, `reason`, `caveats`, `first_divergence`, `table()`."""
 
-    def __init__(self, verification: "Verification", after: Analysis | None = None) -> None:
+    def __init__(self, verification: Verification, after: Analysis | None = None) -> None:
         self._verification = verification
         self._after = after or verification.after
 
@@ -43,9 +44,6 @@ class VerificationView:
             lines.append(result.finding)
         return "\n".join(map(printable, filter(None, [result.warning, *lines, *result.caveats])))
 
-    def _evidence_html(self) -> str:
-        return evidence_html(self._verification)
-
     def _explorer(self) -> Explorer | None:
         """The later model, opened at the first divergence."""
         divergent = set(self._verification.divergent_uids)
@@ -57,7 +55,7 @@ class VerificationView:
         return explorer
 
     def _html(self, explorer: Explorer | None) -> str:
-        return self._evidence_html() + (picture_html(explorer.drawing.svg) if explorer else "")
+        return evidence_html(self._verification) + (picture_html(explorer.drawing.svg) if explorer else "")
 
     def _repr_mimebundle_(self, **_options: Any) -> dict[str, str]:
         return {"text/html": self._html(self._explorer()), "text/plain": repr(self)}
@@ -66,7 +64,7 @@ class VerificationView:
         if explorer := self._explorer():
             from graphkit.display.widget import Viewer
 
-            show_live(Viewer(explorer, self._evidence_html()), self._html(explorer), repr(self))
+            show_live(Viewer(explorer, header=evidence_html(self._verification)), self._html(explorer), repr(self))
         else:
             from IPython.display import display
 

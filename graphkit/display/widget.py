@@ -1,29 +1,28 @@
 """The widget behind a diagram or a comparison in a cell."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import traitlets
 
 from graphkit.display import assets
 from graphkit.display.channel import answer
+from graphkit.display.comparison_state import ComparisonExplorer
+from graphkit.display.explorer import Explorer
 from graphkit.display.lifetime import CollectableWidget
-
-if TYPE_CHECKING:
-    from graphkit.display.comparison_state import ComparisonExplorer
-    from graphkit.display.explorer import Explorer
 
 
 class Viewer(CollectableWidget):
-    """`footer` is HTML that we made, to show below the canvas."""
+    """`header` and `footer` are HTML that we made, to show above and below the canvas."""
 
     _esm = assets.script(assets.STATIC / "widget.js")
     _css = assets.styles(assets.STATIC / "viewer.css")
 
     state = traitlets.Dict().tag(sync=True)
+    header = traitlets.Unicode().tag(sync=True)
     footer = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, explorer: "Explorer | ComparisonExplorer", footer: str = "") -> None:
-        super().__init__(state={"scene": explorer.scene(), "details": None}, footer=footer)
+    def __init__(self, explorer: Explorer | ComparisonExplorer, header: str = "", footer: str = "") -> None:
+        super().__init__(state={"scene": explorer.scene(), "details": None}, header=header, footer=footer)
         self.explorer = explorer
         self.on_msg(self._receive)
 

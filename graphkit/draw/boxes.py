@@ -36,14 +36,14 @@ _LABEL_LINE = 30
 _KEY_ATTRIBUTES = ("value", "to", "kernel_shape", "kernel", "strides", "stride", "perm", "axis", "axes", "mode", "name")
 
 
-def write_cards(picture: Picture, outline: Outline) -> None:
+def label_boxes(picture: Picture, outline: Outline) -> None:
     for box in picture.boxes:
         if isinstance(box.unit, Group):
-            _group_card(box, box.unit, outline)
+            _label_group(box, box.unit, outline)
         elif isinstance(box.unit, Node):
-            _node_card(box, box.unit, outline, picture)
+            _label_node(box, box.unit, outline, picture)
         else:
-            _port_card(box, box.unit, outline)
+            _label_port(box, box.unit, outline)
     for frame in picture.frames:
         frame.title = _group_title(frame.group)
         frame.width = _round_up(width(frame.title, 12, bold=True) + 50)
@@ -75,7 +75,7 @@ def _group_subtitle(group: Group, outline: Outline) -> str:
     return " · ".join(parts)
 
 
-def _group_card(box: Box, group: Group, outline: Outline) -> None:
+def _label_group(box: Box, group: Group, outline: Outline) -> None:
     box.title = _group_title(group)
     box.subtitle = _group_subtitle(group, outline)
     box.rows = _far_rows(box, outline, limit=2)
@@ -86,7 +86,7 @@ def _group_card(box: Box, group: Group, outline: Outline) -> None:
     box.height = GROUP_HEIGHT + ROW_HEIGHT * len(box.rows)
 
 
-def _node_card(box: Box, node: Node, outline: Outline, picture: Picture) -> None:
+def _label_node(box: Box, node: Node, outline: Outline, picture: Picture) -> None:
     box.title = clip(operator_text(node), 36)
     rows = _operand_rows(box, node, outline, picture)
     keys = [attribute for name in _KEY_ATTRIBUTES if (attribute := node.attribute(name))] if node.attributes else []
@@ -100,18 +100,23 @@ def _node_card(box: Box, node: Node, outline: Outline, picture: Picture) -> None
 
 
 def _operand_rows(box: Box, node: Node, outline: Outline, picture: Picture) -> list[Row]:
-    """The operands that no edge or stub brings. A JIT print's many constant arguments share one row."""
+    """The operands that no edge or stub brings. A TorchScript node's many constant arguments share one row."""
     analysis, flow = outline.analysis, outline.flow
     weights: list[tuple[int, Value]] = []
     arguments: list[Node] = []
     for position, value in enumerate(flow.wiring.reads[node]):
         if value is None or value in box.far_inputs or flow.origin.get(value) in picture.box_of:
             continue
-        writer = value.producer
+        producer = value.producer
         if node.op == "Slice" and not node.domain and position == 4 and analysis.fact(value) == _UNIT_STEP:
             continue
-        if writer is not None and writer in flow.absorbed and writer.domain == "prim" and writer.op != "GetAttr":
-            arguments.append(writer)
+        if (
+            producer is not None
+            and producer in flow.absorbed
+            and producer.domain == "prim"
+            and producer.op != "GetAttr"
+        ):
+            arguments.append(producer)
         else:
             weights.append((position, value))
     rows = []
@@ -127,10 +132,12 @@ def _operand_rows(box: Box, node: Node, outline: Outline, picture: Picture) -> l
 
 
 def _own_name(value: Value) -> str:
-    writer = value.producer
-    if writer is not None and writer.op == "Constant":
+    producer = value.producer
+    if producer is not None and producer.op == "Constant":
         return ""
-    return short_name(str(writer.attr("name", value.name)) if writer and writer.op == "GetAttr" else value.name, 18)
+    return short_name(
+        str(producer.attr("name", value.name)) if producer and producer.op == "GetAttr" else value.name, 18
+    )
 
 
 def _within_row(text: str, value: Value, outline: Outline) -> str:
@@ -150,7 +157,7 @@ def _telling_name(node: Node, box: Box) -> str:
     return clip(scope if last.rstrip("0123456789_") == node.op else name, 30)
 
 
-def _port_card(box: Box, port: Value | Port, outline: Outline) -> None:
+def _label_port(box: Box, port: Value | Port, outline: Outline) -> None:
     value = port if isinstance(port, Value) else port.value
     if value is None:
         box.title = f"end of {clip(port.node.op, 24)}" if isinstance(port, Port) and port.node else ""
@@ -172,8 +179,8 @@ def _far_rows(box: Box, outline: Outline, limit: int) -> list[Row]:
     ]
     if len(incoming) > limit:
         rows.append(Row("far", f"← {len(incoming) - len(rows):,} far inputs", "", value_id(incoming[len(rows)])))
-    if readers := list(dict.fromkeys(reader for readers in box.far_outputs.values() for reader in readers)):
-        rows.append(Row("far", f"→ {counted(len(readers), 'far reader')}", "", readers[0]))
+    if consumers := list(dict.fromkeys(consumer for consumers in box.far_outputs.values() for consumer in consumers)):
+        rows.append(Row("far", f"→ {counted(len(consumers), 'far consumer')}", "", consumers[0]))
     return rows
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from graphkit.draw import svg
-from graphkit.draw.boxes import write_cards
+from graphkit.draw.boxes import label_boxes
 from graphkit.draw.dot import readable_dot
 from graphkit.draw.layout import Layout, lay_out
 from graphkit.draw.outline import Outline
@@ -108,5 +108,5 @@ def draw(
     changed = [leaf for leaf, _ in marked]
     faulty = [leaf for finding, leaves in faults if finding.severity != "note" for leaf in leaves]
     picture = visible(outline, view, changed, kept=changed + faulty)
-    write_cards(picture, outline)
+    label_boxes(picture, outline)
     return Drawing(picture, paint(picture, outline, view, faults, marked, retyped), outline, faults)

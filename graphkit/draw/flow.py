@@ -12,7 +12,7 @@ _SIZE_QUERIES = frozenset({"Shape", "Size", "size", "dim", "numel"})
 
 
 class Flow:
-    """Weights and constants sit inside their readers; every other value leaves the leaf in `origin`.
+    """Weights and constants sit inside their consumers; every other value leaves the leaf in `origin`.
 
     `links` tie a Loop or an If to its bodies, and the bodies' outputs to its exit.
     """
@@ -63,8 +63,8 @@ class Flow:
         return found + self.links[leaf] if leaf in self.links else found
 
     def targets(self, leaf: Leaf) -> list[Leaf]:
-        readers: list[Leaf] = [reader for value in self.writes(leaf) if value for reader in value.consumers]
-        return [reader for reader in readers if reader not in self.absorbed] + self._other_targets.get(leaf, [])
+        consumers: list[Leaf] = [consumer for value in self.writes(leaf) if value for consumer in value.consumers]
+        return [consumer for consumer in consumers if consumer not in self.absorbed] + self._other_targets.get(leaf, [])
 
     @cached_property
     def _other_targets(self) -> dict[Leaf, list[Leaf]]:

@@ -1,4 +1,4 @@
-"""What sits inside the box of its reader: weights, constants, and the inputs that stand for weights."""
+"""What sits inside the box of its consumer: weights, constants, and the inputs that stand for weights."""
 
 import re
 
@@ -11,17 +11,16 @@ _TAKES_TWO_ACTIVATIONS = re.compile("matmul|^b?mm$|einsum|attention", re.IGNOREC
 
 
 def absorbed_nodes(wiring: Wiring) -> dict[Node, Node | Value]:
-    """Each constant node that is not drawn, with the reader that shows it."""
+    """Each constant node that is not drawn, with the consumer that shows it."""
     absorbed: dict[Node, Node | Value] = {}
     for scope in reversed(wiring.scopes):
         for node in reversed(scope.order):
             if node.op != "Constant" and (node.domain != "prim" or scope.cycles):
                 continue
-            written = wiring.writes[node]
-            value = written[0] if len(written) == 1 else None
+            value = wiring.first_output(node) if len(node.outputs) == 1 else None
             if value is None or value.returned or node in wiring.children or not _is_constant(node, wiring):
                 continue
-            # ONNX's captured constants stay nodes, so that the capture shows; a JIT print hoists every constant.
+            # ONNX's captured constants stay nodes, so that the capture shows; TorchScript hoists every constant.
             if value.consumers and (node.domain == "prim" or all(wiring.scope_of[r] is scope for r in value.consumers)):
                 absorbed[node] = absorbed.get(value.consumers[0], value.consumers[0])
             elif node.op == "GetAttr" and (module := wiring.reads[node][0]) and module.origin == "input":
@@ -37,7 +36,7 @@ def _is_constant(node: Node, wiring: Wiring) -> bool:
 
 
 def parameter_inputs(wiring: Wiring) -> set[Value]:
-    """Inputs that stand for weights, as in a NetDef without its init net or a print of a module."""
+    """Inputs that stand for weights, as in a NetDef without its init net or a module's TorchScript IR."""
     inputs = [value for value in wiring.main.inputs if value.tensor is None]
     many, foreign = len(inputs) > _MANY_INPUTS, format_of(wiring.document).weights_as_inputs
 

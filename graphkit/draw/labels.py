@@ -19,7 +19,7 @@ _OPEN_ENDS = {2**63 - 1: "max", 1 - 2**63: "-max", -(2**63): "min"}
 
 
 def operator_text(node: Node) -> str:
-    """A JIT print's operators keep their namespace, as the print has it."""
+    """TorchScript operators keep their namespace, as in its IR."""
     prefixed = node.domain and "." not in node.domain and getattr(dialect_of(node.domain), "shows_domain", True)
     return f"{node.domain}::{node.op}" if prefixed else node.op or "(no operator)"
 
@@ -77,7 +77,7 @@ def attribute_text(attribute: Attribute, limit: int = _SHOWN_NUMBERS) -> str:
 
 
 def readable_attribute(node: Node, attribute: Attribute, limit: int = _SHOWN_NUMBERS) -> str:
-    """With an element type's name in place of its code."""
+    """With a dtype's name in place of its code."""
     is_type = attribute.name in ("to", "dtype") and not node.domain and isinstance(attribute.value, int)
     return (is_type and dtypes.from_onnx(attribute.value)) or attribute_text(attribute, limit)
 
@@ -95,10 +95,12 @@ def operand_text(analysis: Analysis, value: Value) -> str:
 
 
 def literal_text(analysis: Analysis, node: Node) -> str:
-    """A JIT constant, or a list of them, as Python would write it."""
+    """A TorchScript constant, or a list of them, as Python would write it."""
     if node.op == "ListConstruct":
-        writers = [value.producer for value in analysis.wiring.reads[node][:_SHOWN_NUMBERS] if value and value.producer]
-        return f"[{','.join(literal_text(analysis, writer) for writer in writers)}]"
+        producers = [
+            value.producer for value in analysis.wiring.reads[node][:_SHOWN_NUMBERS] if value and value.producer
+        ]
+        return f"[{','.join(literal_text(analysis, producer) for producer in producers)}]"
     if not node.attributes:
         return "None"
     text = attribute_text(node.attributes[0])
@@ -106,7 +108,7 @@ def literal_text(analysis: Analysis, node: Node) -> str:
 
 
 def type_text(analysis: Analysis, value: Value) -> str:
-    """Empty where nothing is known. What is no tensor reads best as a JIT print spelled it."""
+    """Empty where nothing is known. What is no tensor reads best as TorchScript IR spelled it."""
     fact = analysis.fact(value)
     if fact.container == ("opaque",) or (fact.dtype is None and fact.shape is None):
         declared = value.scope.declared.get(value.name)

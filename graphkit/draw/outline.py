@@ -1,4 +1,4 @@
-"""The hierarchy of groups that a diagram folds by. A group is divided only when someone looks inside it."""
+"""The hierarchy of groups that a diagram folds by. A group is partitioned only when someone looks inside it."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import Any
 
 from graphkit.draw.flow import Flow
 from graphkit.draw.metric import Amount, Metric, combined
-from graphkit.draw.partition import MAX_FLAT, Division, plan_of
+from graphkit.draw.partition import MAX_FLAT, Partition, plan_of
 from graphkit.draw.scopes import group_by_scope
 from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id, value_id
 from graphkit.infer.analysis import Analysis
@@ -74,10 +74,10 @@ class Outline:
     def children(self, group: Group) -> list[Unit]:
         """What unfolding the group shows: never more than a few dozen units."""
         if group.id not in self._children:
-            division = Division(group, self.flow)
+            partition = Partition(group, self.flow)
             small = len(self.root.leaves) <= MAX_FLAT
-            self._children[group.id] = group.units if small else division.children(self._earlier.get(group.id))
-            self.groups.update((made.id, made) for made in division.made if made.units)
+            self._children[group.id] = group.units if small else partition.children(self._earlier.get(group.id))
+            self.groups.update((made.id, made) for made in partition.made if made.units)
         return self._children[group.id]
 
     @cached_property
@@ -148,8 +148,8 @@ class Outline:
     @cached_property
     def _constants_held(self) -> dict[Unit, list[Node]]:
         held: dict[Unit, list[Node]] = {}
-        for constant, reader in self.flow.absorbed.items():
-            held.setdefault(reader, []).append(constant)
+        for constant, consumer in self.flow.absorbed.items():
+            held.setdefault(consumer, []).append(constant)
         return held
 
     def measured(self, metric: Metric) -> Mapping[Node, Any]:

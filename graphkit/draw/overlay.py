@@ -10,6 +10,7 @@ from graphkit.ir import (
     Fact,
     Graph,
     GraphEdit,
+    Namespace,
     Node,
     Patch,
     Scope,
@@ -23,7 +24,7 @@ from graphkit.ir.graph import next_uid
 
 
 def overlay(comparison: Comparison) -> tuple[Analysis, dict[int, str]]:
-    """The union, which is only for drawing, and its marks. A removed node's readers list its result as an operand."""
+    """The union, which is only for drawing, and its marks. A removed node's consumers list its result as an operand."""
     union = _Union(comparison)
     document = apply_patches(comparison.after.document, union.patches())
     wiring = Wiring(document)
@@ -43,7 +44,7 @@ class _Union:
         self.comparison = comparison
         self.partners = comparison.matching.nodes
         self.names = {old: new.name for old, new in comparison.matching.values.items()}
-        self.taken = {value.name for value in comparison.after.wiring.values()}
+        self.namespace = Namespace(value.name for value in comparison.after.wiring.values())
         self.lost: dict[Value, str] = {}
         self.facts: dict[str, Fact] = {}
         self.ghosts: list[int] = []
@@ -81,11 +82,8 @@ class _Union:
         return next((body for body in bodies if body.attribute == scope.attribute), None)
 
     def _lose(self, value: Value) -> None:
-        name = value.name
-        while name in self.taken:
-            name += f"′{value.version or ''}"
-        self.taken.add(name)
-        self.lost[value] = name
+        primed = f"{value.name}′{value.version or ''}"
+        name = self.lost[value] = self.namespace.fresh(primed if value.name in self.namespace else value.name)
         self.facts[name] = self.comparison.before.fact(value)
 
     def _ghost(self, node: Node) -> Node:

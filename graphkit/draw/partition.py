@@ -1,8 +1,11 @@
-"""Dividing a group that holds too much to show: repeats first, then parts between narrow places."""
+"""Partitioning a group that holds too much to show: repeats first, then parts between narrow places."""
 
 import itertools
 from collections.abc import Hashable, Sequence
 from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from graphkit.draw.families import INCIDENTAL
 from graphkit.draw.flow import Flow
@@ -20,7 +23,7 @@ _MAX_TURNS = 12
 _MIN_REPEATED_LEAVES = 18
 
 
-# How a group was divided: the keys of its units, and each made group, emptied, with what it held.
+# How a group was partitioned: the keys of its units, and each made group, emptied, with what it held.
 # It holds nothing of an analysis, which may so be freed.
 Plan: TypeAlias = "list[int | str | tuple[Group, Plan]]"
 
@@ -39,7 +42,7 @@ def _emptied(group: Group) -> Group:
     return Group(group.id, group.kind, "", [], "", group.count, group.turn, group.maker)
 
 
-class Division:
+class Partition:
     """Works out one group's children."""
 
     def __init__(self, group: Group, flow: Flow) -> None:
@@ -48,7 +51,7 @@ class Division:
         self.made: list[Group] = []
 
     def children(self, earlier: "Plan | None") -> list[Unit]:
-        """`earlier` is how this group was divided before an edit; it is followed if it still fits."""
+        """`earlier` is how this group was partitioned before an edit; it is followed if it still fits."""
         group = self.group
         if group.kind in ("repeat", "run"):
             return self._turns(group.units)
@@ -95,8 +98,17 @@ class Division:
         needs = self._needs(units)
         order = branch_order(needs)
         widths = cut_widths(needs, order)
-        units = [units[position] for position in order]
-        crowded = len(units) > MAX_CHILDREN
+        children, places = self._fold_repeats([units[position] for position in order], widths)
+        if len(children) <= MAX_CHILDREN and not self._dwarfs(children):
+            return children
+        stretches = [list(run) for _, run in itertools.groupby(children, lambda unit: isinstance(unit, Group))]
+        if _has_group(children) and sum(1 if _is_glue(run) else len(run) for run in stretches) <= MAX_CHILDREN:
+            return [unit for run in stretches for unit in ([self._make("part", run)] if _is_glue(run) else run)]
+        cuts = narrow_cuts(widths[places], min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
+        return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]
+
+    def _fold_repeats(self, units: list[Unit], widths: NDArray[np.int64]) -> tuple[list[Unit], list[int]]:
+        """The units with a group for each repeat, and the bounds of each among `units`."""
         numbers: dict[Hashable, int] = {}
         tokens = [numbers.setdefault(_signature(unit), len(numbers)) for unit in units]
         sizes = [len(unit.leaves) if isinstance(unit, Group) else 1 for unit in units]
@@ -104,22 +116,11 @@ class Division:
         places: list[int] = []
         done = 0
         for repeat in find_repeats(tokens, sizes, widths, _MIN_REPEATED_LEAVES):
-            if crowded or any(isinstance(unit, Group) for unit in units[repeat.start : repeat.end]):
+            if len(units) > MAX_CHILDREN or _has_group(units[repeat.start : repeat.end]):
                 children += [*units[done : repeat.start], self._repeat(units, repeat)]
                 places += range(done, repeat.start + 1)
                 done = repeat.end
-        children += units[done:]
-        places += range(done, len(units) + 1)
-        if len(children) <= MAX_CHILDREN and not self._dwarfs(children):
-            return children
-        stretches = [list(run) for _, run in itertools.groupby(children, lambda unit: isinstance(unit, Group))]
-        if (
-            any(isinstance(unit, Group) for unit in children)
-            and sum(1 if _is_glue(run) else len(run) for run in stretches) <= MAX_CHILDREN
-        ):
-            return [unit for run in stretches for unit in ([self._make("part", run)] if _is_glue(run) else run)]
-        cuts = narrow_cuts(widths[places], min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
-        return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]
+        return children + units[done:], [*places, *range(done, len(units) + 1)]
 
     def _repeat(self, units: list[Unit], repeat: Repeat) -> Group:
         blocks = units[repeat.start : repeat.end]
@@ -204,6 +205,10 @@ class Division:
 
 def _is_port(unit: Unit) -> bool:
     return unit.kind == "list" if isinstance(unit, Group) else not isinstance(unit, Node)
+
+
+def _has_group(units: list[Unit]) -> bool:
+    return any(isinstance(unit, Group) for unit in units)
 
 
 def _is_glue(stretch: list[Unit]) -> bool:

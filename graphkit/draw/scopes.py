@@ -99,9 +99,9 @@ def _adopt_unnamed(scopes: dict[Node, str | None], wiring: Wiring) -> None:
         if node.handle in known:
             scopes[node] = node.handle
             continue
-        around = {scopes.get(reader) or "" for value in wiring.writes[node] if value for reader in value.consumers}
+        around = {scopes.get(consumer) or "" for value in wiring.writes[node] if value for consumer in value.consumers}
         if around and "" not in around:
-            writers = (scopes.get(value.producer) for value in wiring.reads[node] if value and value.producer)
-            around.update(scope for scope in writers if scope is not None)
+            producers = (scopes.get(value.producer) for value in wiring.reads[node] if value and value.producer)
+            around.update(scope for scope in producers if scope is not None)
             levels = zip(*(scope.split("/") for scope in around), strict=False)
             scopes[node] = "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))

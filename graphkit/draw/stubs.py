@@ -6,8 +6,8 @@ from graphkit.draw.picture import Box, Edge, Picture
 from graphkit.ir.ordering import sort_with_cycles
 
 _MAX_SPAN = 24
-_MAX_SHARED_SPAN = 4  # For a box with many readers, such as an attention mask.
-_MANY_READERS = 5
+_MAX_SHARED_SPAN = 4  # For a box with many consumers, such as an attention mask.
+_MANY_CONSUMERS = 5
 _MAX_TOTAL_SPAN = 900
 _TANGLING_SPAN = 20
 _MAX_EDGES = 420
@@ -20,7 +20,7 @@ def set_far_edges_aside(picture: Picture) -> None:
     spans: dict[Box, list[int]] = {}
     for edge in picture.edges:
         spans.setdefault(edge.source, []).append(edge.span)
-    shared = {box for box, own in spans.items() if len(own) >= _MANY_READERS and sum(own) > _TANGLING_SPAN}
+    shared = {box for box, own in spans.items() if len(own) >= _MANY_CONSUMERS and sum(own) > _TANGLING_SPAN}
     fan_in: Counter[Box] = Counter()
     drawn: set[Edge] = set()
     total = 0
@@ -40,7 +40,7 @@ def set_far_edges_aside(picture: Picture) -> None:
 
 
 def _measure_spans(picture: Picture) -> None:
-    """Ranks as Graphviz roughly will: as early as possible, then side branches moved down to their readers."""
+    """Ranks as Graphviz roughly will: as early as possible, then side branches moved down to their consumers."""
     sources: dict[Box, list[Box]] = {box: [] for box in picture.boxes}
     targets: dict[Box, list[Box]] = {box: [] for box in picture.boxes}
     for edge in picture.edges:

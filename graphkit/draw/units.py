@@ -22,9 +22,9 @@ class Port:
 
 @dataclass(slots=True, eq=False)
 class Group:
-    """Things that fold into one box. `units` may be too many to show: `Outline.children` divides them.
+    """Things that fold into one box. `units` may be too many to show: `Outline.children` partitions them.
 
-    `maker` is the id of the group whose division made this one. It holds `count` turns of a block, from number `turn`.
+    `maker` is the id of the group whose partition made this one. It holds `count` turns of a block, from number `turn`.
     """
 
     id: str

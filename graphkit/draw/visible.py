@@ -30,7 +30,7 @@ def visible(outline: Outline, view: View, marked: Collection[Leaf], kept: Collec
         picture.notes.append(f"{counted(len(hidden), 'node')} of shape arithmetic hidden")
     _connect(picture, flow, hidden)
     if len(picture.box_of) + len(hidden) < len(outline.root.leaves) or picture.root is not outline.root:
-        _note_readers_outside(picture, flow, hidden)
+        _note_consumers_outside(picture, flow, hidden)
     set_far_edges_aside(picture)
     return picture
 
@@ -89,11 +89,11 @@ def _connect(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
 
     for leaf, box in box_of.items():
         for value in reads[leaf] if type(leaf) is Node else flow.reads(leaf):
-            if value is None or (writer := origin.get(value)) is None:
+            if value is None or (producer := origin.get(value)) is None:
                 continue
-            source = box_of.get(writer)
+            source = box_of.get(producer)
             if source is None:
-                if writer not in hidden:
+                if producer not in hidden:
                     box.far_inputs[value] = None
             elif source is not box or leaf is box.unit:
                 edge = between(source, box)
@@ -101,10 +101,10 @@ def _connect(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
                 edge.captured |= (
                     scope_of[leaf] is not value.scope if isinstance(leaf, Node) else _returns_outer(box, value)
                 )
-    for leaf, writers in flow.links.items():
-        for writer in writers:
-            if leaf in box_of and box_of.get(writer) not in (None, box_of[leaf]):
-                between(box_of[writer], box_of[leaf])
+    for leaf, producers in flow.links.items():
+        for producer in producers:
+            if leaf in box_of and box_of.get(producer) not in (None, box_of[leaf]):
+                between(box_of[producer], box_of[leaf])
     _hang_bodies(picture, edges)
     picture.edges = list(edges.values())
 
@@ -135,9 +135,14 @@ def _lies_in(box: Box, frame: Frame) -> bool:
     return box.frame is not None and frame in box.frame.outwards()
 
 
-def _note_readers_outside(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
+def _note_consumers_outside(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
     for leaf, box in picture.box_of.items():
         for value in flow.writes(leaf):
-            for reader in value.consumers if value else ():
-                if value and reader not in picture.box_of and reader not in hidden and reader not in flow.absorbed:
-                    box.far_outputs.setdefault(value, []).append(unit_id(reader))
+            for consumer in value.consumers if value else ():
+                if (
+                    value
+                    and consumer not in picture.box_of
+                    and consumer not in hidden
+                    and consumer not in flow.absorbed
+                ):
+                    box.far_outputs.setdefault(value, []).append(unit_id(consumer))

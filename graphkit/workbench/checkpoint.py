@@ -14,8 +14,8 @@ _LONG_FIELDS = ("nodes", "value_info", "initializers", "inputs")
 _RUN_LENGTH = 128
 
 
-class KeptModel:
-    def __init__(self, model: Model, earlier: "KeptModel | None" = None) -> None:
+class Checkpoint:
+    def __init__(self, model: Model, earlier: "Checkpoint | None" = None) -> None:
         document = analysis_of(model).document
         emptied: dict[str, Any] = dict.fromkeys(_LONG_FIELDS, ())
         self.is_onnx = document.is_onnx

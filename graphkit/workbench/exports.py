@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from graphkit.display import report_html
-from graphkit.formats.atomic import write_atomically
+from graphkit.draw.drawing import write_text
 from graphkit.workbench.session import Session
 
 
@@ -15,13 +15,11 @@ def export(session: Session, path: Path) -> None:
         case ".dot":
             text = session.explorer.drawing.dot
         case ".html":
-            comparison = session.contrast.comparison if session.has_baseline and not session.preview else None
-            text = report_html(
-                session.analysis, session.findings, comparison, session.verification if comparison is not None else None
-            )
+            comparison = session.before_after.comparison if session.has_baseline and not session.preview else None
+            text = report_html(session.analysis, session.findings, comparison, session.verification)
         case ".py":
             text = session.history.code()
         case _:
             session.model.save(path)
             return
-    write_atomically(path, text.encode())
+    write_text(path, text)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphkit.workbench.checkpoint import KeptModel
-from graphkit.workbench.replay import Statement, script
+from graphkit.workbench.checkpoint import Checkpoint
+from graphkit.workbench.replay import Snippet, script
 
 
 @dataclass(frozen=True, slots=True)
 class Opening:
-    """What `gk.load` was given, kept so that another graph of the same print can be chosen.
+    """What `gk.load` was given, kept so that another graph of the same TorchScript IR can be chosen.
 
     `uploaded` marks files that came from the browser: the code names them without their temporary folder.
     """
@@ -21,27 +21,27 @@ class Opening:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class HistoryStep:
     """A step with an `opening` owes nothing to the steps before it."""
 
     label: str
-    result: KeptModel
-    statement: Statement
+    result: Checkpoint
+    statement: Snippet
     changes: tuple[str, ...] = ()
     opening: Opening | None = None
 
 
 class History:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[HistoryStep] = []
         self.position = -1
 
-    def push(self, step: Step) -> None:
+    def push(self, step: HistoryStep) -> None:
         """What was undone is dropped."""
         self.position += 1
         self.steps[self.position :] = [step]
 
-    def since_opening(self) -> list[Step]:
+    def since_opening(self) -> list[HistoryStep]:
         """The steps that led to the current model, from the one that opened it."""
         done = self.steps[: self.position + 1]
         return done[max((index for index, step in enumerate(done) if step.opening), default=0) :]

@@ -4,21 +4,21 @@ from pathlib import Path
 from typing import Any
 
 from graphkit.model import Model, analysis_of, load, origin_of, without_caches
-from graphkit.workbench.checkpoint import KeptModel
-from graphkit.workbench.history import Opening, Step
-from graphkit.workbench.replay import Statement, statement
+from graphkit.workbench.checkpoint import Checkpoint
+from graphkit.workbench.history import HistoryStep, Opening
+from graphkit.workbench.replay import Snippet, statement
 
 
 def name_of(model: Model) -> str:
     return analysis_of(model).document.name or "untitled"
 
 
-def opened(opening: Opening) -> tuple[Model, Step]:
+def opened(opening: Opening) -> tuple[Model, HistoryStep]:
     model = load(opening.source, **opening.options)
     label = f"Open {name_of(model)}"
     if opening.options.get("graph"):
         label += f", graph {opening.options['graph'] + 1}"
-    return model, Step(label, KeptModel(model), _statement(opening), opening=_reopenable(opening))
+    return model, HistoryStep(label, Checkpoint(model), _statement(opening), opening=_reopenable(opening))
 
 
 def _reopenable(opening: Opening) -> Opening:
@@ -31,22 +31,22 @@ def _reopenable(opening: Opening) -> Opening:
     return Opening(without_caches(opening.source), opening.options)
 
 
-def _statement(opening: Opening) -> Statement:
+def _statement(opening: Opening) -> Snippet:
     source, options = opening.source, opening.options
     if opening.uploaded:
         call = statement("gk.load", [source.name], {key: _file_name(value) for key, value in options.items()})
-        return Statement(f"# Uploaded from the browser: put a copy beside the notebook.\n{call.text}")
+        return Snippet(f"# Uploaded from the browser: put a copy beside the notebook.\n{call.text}")
     if not isinstance(source, Model):
         return statement("gk.load", [source], options)
     origin = origin_of(source)
     if origin is None:
-        lines = [Statement("# `model` starts as the model that was passed to gk.inspect.")]
+        lines = [Snippet("# `model` starts as the model that was passed to gk.inspect.")]
     else:
         lines = [statement(f"gk.{origin[0]}", [origin[1]], origin[2])]
     for option in ("inputs", "weights"):
         if options.get(option) is not None:
             lines.append(statement(f"model.with_{option}", [options[option]]))
-    return Statement("\n".join(line.text for line in lines), any(line.uses_numpy for line in lines))
+    return Snippet("\n".join(line.text for line in lines), any(line.uses_numpy for line in lines))
 
 
 def _file_name(value: Any) -> Any:

@@ -12,7 +12,7 @@ PAGE_ROWS = 50
 _MAX_CELL_LENGTH = 400
 _DIGITS = re.compile(r"[0-9]+")
 
-Row: TypeAlias = Any
+Record: TypeAlias = Any
 Cell: TypeAlias = str | int | float | None
 
 
@@ -21,9 +21,9 @@ class Column:
     """`kind` tells the browser how to show a cell (see table.js). `key` sorts in place of the cell."""
 
     title: str
-    cell: Callable[[Row], Cell]
+    cell: Callable[[Record], Cell]
     kind: str = "text"
-    key: Callable[[Row], Cell] | None = None
+    key: Callable[[Record], Cell] | None = None
 
 
 class Table:
@@ -34,10 +34,10 @@ class Table:
 
     def __init__(
         self,
-        rows: Sequence[Row],
+        rows: Sequence[Record],
         columns: Sequence[Column],
-        item: Callable[[Row], str | None],
-        about: Callable[[Row], tuple[object, ...]] = lambda row: (),
+        item: Callable[[Record], str | None],
+        about: Callable[[Record], tuple[object, ...]] = lambda row: (),
         caption: str = "",
     ) -> None:
         self.rows, self.columns, self.caption = rows, columns, caption
@@ -75,7 +75,7 @@ class Table:
             "total": len(rows),
         }
 
-    def _cells(self, row: Row) -> list[Cell]:
+    def _cells(self, row: Record) -> list[Cell]:
         cells = (column.cell(row) for column in self.columns)
         return [shortened(cell) if isinstance(cell, str) else cell for cell in cells]
 

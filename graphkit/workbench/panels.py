@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from dataclasses import replace
 from inspect import Parameter
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from graphkit import infer
+from graphkit.display.details import Json
 from graphkit.draw import node_id, value_id
 from graphkit.examples import EXAMPLES
 from graphkit.formats import format_of
@@ -18,14 +18,13 @@ from graphkit.messages import counted
 from graphkit.model import Model, findings_of
 from graphkit.repairs import list_passes
 from graphkit.rewrite import Finding
-from graphkit.workbench.history import Step
+from graphkit.verification import Verification
+from graphkit.workbench.history import HistoryStep
 from graphkit.workbench.opening import name_of
 from graphkit.workbench.paging import shortened
 from graphkit.workbench.session import Session
 from graphkit.workbench.tables import TYPE_NEEDED, untyped_inputs
-from graphkit.workbench.tabs import DEFAULT_TAB, tabs
-
-Json: TypeAlias = dict[str, Any]
+from graphkit.workbench.tabs import DEFAULT_TAB, TABS
 
 
 _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -46,7 +45,7 @@ def summary(session: Session) -> Json:
     return shown | {
         "model": _model(session),
         "opening": session.openings,
-        "tabs": tabs(session),
+        "tabs": [tab.described(session) for tab in TABS if tab.is_offered(session)],
         "default_tab": DEFAULT_TAB,
         "findings": _findings(session),
         "steps": [_step(step) for step in history.steps],
@@ -59,14 +58,16 @@ def summary(session: Session) -> Json:
             "label": shortened(session.baseline_label),
             "other": session.other and shortened(name_of(session.other)),
         },
-        "verification": verification
-        and {
-            "status": verification.status,
-            "warning": shortened(verification.warning, _MAX_MESSAGE_LENGTH),
-            "reason": shortened(replace(verification, caveats=()).evidence, _MAX_MESSAGE_LENGTH),
-            "caveats": [shortened(caveat, _MAX_MESSAGE_LENGTH) for caveat in verification.caveats],
-            "item": session.divergent_item(),
-        },
+        "verification": verification and _verification(verification) | {"item": session.divergent_item()},
+    }
+
+
+def _verification(result: Verification) -> Json:
+    return {
+        "status": result.status,
+        "warning": shortened(result.warning, _MAX_MESSAGE_LENGTH),
+        "reason": shortened(replace(result, caveats=()).evidence, _MAX_MESSAGE_LENGTH),
+        "caveats": [shortened(caveat, _MAX_MESSAGE_LENGTH) for caveat in result.caveats],
     }
 
 
@@ -94,13 +95,13 @@ def _model(session: Session) -> Json:
 
 
 def _graph_count(document: Document) -> int:
-    """The loader's remark is the one trace of a print's other graphs."""
+    """The loader's remark is the one trace of the other graphs in a text of TorchScript IR."""
     remarks = (remark.message for remark in document.remarks if remark.code == "several-graphs")
     count = re.search("[0-9]+", next(remarks, ""))
     return int(count[0]) if count else 1
 
 
-def _step(step: Step) -> Json:
+def _step(step: HistoryStep) -> Json:
     changes = [shortened(change) for change in step.changes[:_LISTED_CHANGES]]
     return {"label": shortened(step.label), "changes": changes, "more": len(step.changes) - len(changes)}
 
@@ -129,11 +130,11 @@ def _findings(session: Session) -> Json:
                 "findings": [_finding(session, found) for found in kind[:_FIRST_FINDINGS]],
             }
         )
-    counts = Counter(found.severity for found in session.findings)
+    counts, tried = Counter(found.severity for found in session.findings), session.runs.get("runtime check")
     return {
         "counts": {severity: counts[severity] for severity in _SEVERITIES},
         "kinds": kinds,
-        "tried": None if session.runtime_findings is None else len(session.runtime_findings),
+        "tried": tried and len(tried.findings),
     }
 
 
@@ -179,7 +180,7 @@ def picture(session: Session) -> tuple[Json | None, dict[str, str]]:
         }
     else:
         markups = {"markup": scene.pop("markup")}
-    subject = session.contrast.revision if paired else session.openings
+    subject = session.before_after.revision if paired else session.openings
     return {"paired": paired, "subject": subject, "scene": scene}, markups
 
 

@@ -14,7 +14,7 @@ _NOT_PLAIN = re.compile(r"[^ !#-\[\]-~]")
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class Snippet:
     """Lines that assign to `model`."""
 
     text: str
@@ -25,32 +25,32 @@ class _NoLiteralError(Exception):
     """The value is too large, or of a type that cannot be written out."""
 
 
-def statement(function: str, arguments: Sequence[Any] = (), options: Mapping[str, Any] | None = None) -> Statement:
-    """`model = function(...)`. A variable stands in for an argument that has no literal, and a comment says so."""
-    writer = _Writer()
-    stand_in = "source" if function == "gk.load" else "value"
-    written = [writer.argument(value, stand_in) for value in arguments]
+def statement(function: str, arguments: Sequence[Any] = (), options: Mapping[str, Any] | None = None) -> Snippet:
+    """`model = function(...)`. A variable replaces an argument that has no literal, and a comment says so."""
+    writer = _LiteralWriter()
+    variable = "source" if function == "gk.load" else "value"
+    written = [writer.argument(value, variable) for value in arguments]
     written += [f"{name}={writer.argument(value, name)}" for name, value in (options or {}).items()]
-    return Statement("\n".join([*writer.comments, f"model = {function}({', '.join(written)})"]), writer.uses_numpy)
+    return Snippet("\n".join([*writer.comments, f"model = {function}({', '.join(written)})"]), writer.uses_numpy)
 
 
-def script(statements: Iterable[Statement]) -> str:
+def script(statements: Iterable[Snippet]) -> str:
     statements = list(statements)
     imports = ["import graphkit as gk"] + ["import numpy as np"] * any(one.uses_numpy for one in statements)
     return "\n".join([*imports, "", *(one.text for one in statements), ""])
 
 
-class _Writer:
+class _LiteralWriter:
     def __init__(self) -> None:
         self.comments: list[str] = []
         self.uses_numpy = False
 
-    def argument(self, value: Any, stand_in: str) -> str:
+    def argument(self, value: Any, variable: str) -> str:
         try:
             return self._literal(value)
         except _NoLiteralError:
-            self.comments.append(f"# Set `{stand_in}` to what was passed here: it cannot be written out.")
-            return stand_in
+            self.comments.append(f"# Set `{variable}` to what was passed here: it cannot be written out.")
+            return variable
 
     def _literal(self, value: Any) -> str:
         if isinstance(value, os.PathLike):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from graphkit.display.details import Json
 from graphkit.edits import node_reference
 from graphkit.errors import GraphkitError
 from graphkit.examples import example
@@ -16,10 +17,9 @@ from graphkit.workbench import panels, steps
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening
 from graphkit.workbench.paging import shortened
-from graphkit.workbench.panels import Json
 from graphkit.workbench.session import Baseline, Proposal, Session
-from graphkit.workbench.tables import TABLES
-from graphkit.workbench.transfer import CHUNK_BYTES, Parcels, model_and_init_net
+from graphkit.workbench.tabs import TABLES
+from graphkit.workbench.transfer import CHUNK_BYTES, Transfers, model_and_init_net
 
 _MAX_SHOWN_CODE = 200_000
 
@@ -29,7 +29,7 @@ class Requests:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._parcels = Parcels()
+        self._transfers = Transfers()
 
     # Looking
 
@@ -168,10 +168,10 @@ class Requests:
             return Opening(example(source))
         if kind == "path":
             return Opening(Path(source.strip()), {"init_net": Path(init_net.strip())} if init_net.strip() else {})
-        files = self._parcels.files(source)
+        files = self._transfers.files(source)
         if kind == "paste":
             text = files[0].read_text(encoding="utf-8")
-            self._parcels.discard(source)
+            self._transfers.discard(source)
             return Opening(text)
         model, weights = model_and_init_net(files)
         return Opening(model, {"init_net": weights} if weights else {}, uploaded=True)
@@ -180,10 +180,10 @@ class Requests:
         self._session.choose_graph(index)
 
     def start_upload(self) -> Json:
-        return {"ticket": self._parcels.create(), "chunk": CHUNK_BYTES}
+        return {"ticket": self._transfers.create(), "chunk": CHUNK_BYTES}
 
     def upload(self, ticket: str, name: str, data: bytes = b"") -> None:
-        self._parcels.append(ticket, name, data)
+        self._transfers.append(ticket, name, data)
 
     def save(self, path: str, replace: bool) -> Json:
         target = Path(os.path.expanduser(path))
@@ -194,16 +194,16 @@ class Requests:
 
     def start_download(self, name: str) -> Json:
         """A model of over 2 GB comes as two files."""
-        ticket = self._parcels.create()
-        export(self._session, self._parcels.file(ticket, name))
-        files = [{"name": file.name, "size": file.stat().st_size} for file in self._parcels.files(ticket)]
+        ticket = self._transfers.create()
+        export(self._session, self._transfers.file(ticket, name))
+        files = [{"name": file.name, "size": file.stat().st_size} for file in self._transfers.files(ticket)]
         return {"ticket": ticket, "files": files}
 
     def download(self, ticket: str, name: str, offset: int) -> bytes:
-        return self._parcels.read(ticket, name, offset)
+        return self._transfers.read(ticket, name, offset)
 
     def end_download(self, ticket: str) -> None:
-        self._parcels.discard(ticket)
+        self._transfers.discard(ticket)
 
 
 def _parsed(text: str) -> Any:

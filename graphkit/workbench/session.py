@@ -1,7 +1,7 @@
 """All that a workbench knows and can do, with no widget in sight."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -15,9 +15,9 @@ from graphkit.ir import Node, Value
 from graphkit.model import Model, analysis_of, findings_of
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
-from graphkit.workbench.checkpoint import KeptModel
+from graphkit.workbench.checkpoint import Checkpoint
 from graphkit.workbench.garbage import Garbage
-from graphkit.workbench.history import History, Opening, Step
+from graphkit.workbench.history import History, HistoryStep, Opening
 from graphkit.workbench.opening import name_of, opened
 from graphkit.workbench.paging import Table
 from graphkit.workbench.replay import statement
@@ -26,7 +26,7 @@ Baseline: TypeAlias = Literal["opened", "previous", "other"]
 
 
 @dataclass(eq=False)
-class Contrast:
+class BeforeAfter:
     """Two models side by side. Nothing is compared or drawn until someone looks."""
 
     before: Model
@@ -47,7 +47,17 @@ class Proposal:
     """A step that has been worked out and not yet taken. `model` still has its caches."""
 
     model: Model
-    step: Step
+    step: HistoryStep
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    """What running the current model showed. Its findings and marks join the model's own until the next step."""
+
+    value: Any = None
+    findings: Sequence[Finding] = ()
+    marks: Mapping[int, str] = field(default_factory=dict)
+    uses_baseline: bool = False
 
 
 class Session:
@@ -64,14 +74,13 @@ class Session:
         self.other: Model | None = None
         self.comparing = False
         self.preview: Proposal | None = None
-        self.verification: Verification | None = None
-        self.runtime_findings: list[Finding] | None = None
+        self.runs: dict[str, RunResult] = {}
         self.tables: dict[str, Table] = {}
         self._model: Model | None = None
         self._explorer: Explorer | None = None
-        self._contrast: Contrast | None = None
+        self._before_after: BeforeAfter | None = None
         # The baseline is compared again after every step, so it alone among earlier models keeps its analysis.
-        self._analysed_baseline: tuple[Step, Model] | None = None
+        self._analysed_baseline: tuple[HistoryStep, Model] | None = None
 
     @property
     def is_open(self) -> bool:
@@ -89,8 +98,11 @@ class Session:
 
     @property
     def findings(self) -> list[Finding]:
-        found = findings_of(self.model)
-        return [*self.runtime_findings, *found] if self.runtime_findings else found
+        return [found for run in self.runs.values() for found in run.findings] + findings_of(self.model)
+
+    @property
+    def verification(self) -> Verification | None:
+        return self.runs["verification"].value if "verification" in self.runs else None
 
     @property
     def explorer(self) -> Explorer:
@@ -101,9 +113,9 @@ class Session:
     @property
     def stage(self) -> Explorer | ComparisonExplorer:
         """What the canvas shows."""
-        return self.contrast.explorer if self.comparing or self.preview else self.explorer
+        return self.before_after.explorer if self.comparing or self.preview else self.explorer
 
-    def converted_from(self) -> Step | None:
+    def converted_from(self) -> HistoryStep | None:
         """The last step at which the current model was still a Caffe2 or TorchScript graph."""
         steps = self.history.since_opening()
         foreign = [step for step in steps if not step.result.is_onnx]
@@ -131,8 +143,8 @@ class Session:
             return None
         findings_of(result)
         changes = tuple(change.message for change in result.changes[len(self.model.changes) :])
-        kept = KeptModel(result, self.history.steps[self.history.position].result)
-        return Proposal(result, Step(label, kept, statement(f"model.{method}", arguments, options), changes))
+        kept = Checkpoint(result, self.history.steps[self.history.position].result)
+        return Proposal(result, HistoryStep(label, kept, statement(f"model.{method}", arguments, options), changes))
 
     def take(self, proposal: Proposal | None) -> bool:
         if proposal is not None:
@@ -142,7 +154,7 @@ class Session:
 
     def show_preview(self, proposal: Proposal | None) -> None:
         self.preview = proposal
-        self._contrast = None
+        self._before_after = None
         self._revise()
 
     def go_to(self, position: int) -> bool:
@@ -156,7 +168,7 @@ class Session:
         self._arrive(model, anew=history.since_opening()[0] is not first)
         return True
 
-    def model_after(self, step: Step) -> Model:
+    def model_after(self, step: HistoryStep) -> Model:
         if self._analysed_baseline is not None and self._analysed_baseline[0] is step:
             return self._analysed_baseline[1]
         return step.result.restored(like=self.model)
@@ -165,7 +177,8 @@ class Session:
         if self.is_open:
             self.garbage.add(len(self.analysis.wiring.reads))
         self._model = model
-        self.preview = self.verification = self.runtime_findings = self._contrast = None
+        self.preview = self._before_after = None
+        self.runs.clear()
         if anew:
             self._explorer, self.comparing, self.baseline = None, False, "opened"
             self.openings += 1
@@ -178,12 +191,12 @@ class Session:
         return self.baseline == "other" or len(self.history.since_opening()) > 1
 
     @property
-    def contrast(self) -> Contrast:
+    def before_after(self) -> BeforeAfter:
         """The baseline and the model; in a preview, the model and what it would become."""
-        if self._contrast is None:
+        if self._before_after is None:
             pair = (self.model, self.preview.model) if self.preview else (self._baseline_model(), self.model)
-            self._contrast = Contrast(*pair, self.revision)
-        return self._contrast
+            self._before_after = BeforeAfter(*pair, self.revision)
+        return self._before_after
 
     @property
     def baseline_label(self) -> str:
@@ -196,7 +209,8 @@ class Session:
             findings_of(other)
             self.other, self.comparing = other, True
         self.baseline = baseline
-        self.preview = self.verification = self._contrast = None
+        self.preview = self._before_after = None
+        self.runs = {name: run for name, run in self.runs.items() if not run.uses_baseline}
         self._redraw()
 
     def show_comparison(self, shown: bool) -> None:
@@ -221,11 +235,16 @@ class Session:
 
     # Running
 
+    def record(self, name: str, result: RunResult) -> None:
+        self.runs[name] = result
+        self._redraw()
+
     def verify(self, **options: Any) -> Verification:
         """Runs the model against its baseline, and goes to the node where they first part."""
         self.show_comparison(False)
-        result = self.verification = verify(analysis_of(self.contrast.before), self.analysis, **options)
-        self._redraw()
+        result = verify(analysis_of(self.before_after.before), self.analysis, **options)
+        marks = dict.fromkeys(result.divergent_uids, "divergent")
+        self.record("verification", RunResult(result, marks=marks, uses_baseline=True))
         if item := self.divergent_item():
             self.reveal(item)
         return result
@@ -238,8 +257,7 @@ class Session:
     def try_in_runtime(self) -> None:
         from graphkit.verification.runtime_check import try_in_runtime
 
-        self.runtime_findings = try_in_runtime(self.analysis, findings_of(self.model))
-        self._redraw()
+        self.record("runtime check", RunResult(findings=try_in_runtime(self.analysis, findings_of(self.model))))
 
     # The picture
 
@@ -284,11 +302,11 @@ class Session:
         self._mark()
 
     def _mark(self) -> None:
-        if self._explorer is None and self.verification is None:
+        if self._explorer is None and not self.runs:
             return
         marks: dict[int, Any] = {}
         if self.explorer.view.metric is DIFFERENCE and self.preview is None:
-            marks |= self.contrast.comparison.status_after
-        if self.verification is not None:
-            marks |= dict.fromkeys(self.verification.divergent_uids, "divergent")
+            marks |= self.before_after.comparison.status_after
+        for run in self.runs.values():
+            marks |= run.marks
         self.explorer.show(self.analysis, self.findings, marks)

@@ -4,6 +4,7 @@ from html import escape
 
 from graphkit.display import FindingList, picture_html
 from graphkit.display.static_html import paragraph_html, rows_html
+from graphkit.display.verification import evidence_html
 from graphkit.workbench.session import Session
 from graphkit.workbench.tables import value_changes, values
 
@@ -19,6 +20,7 @@ def snapshot_html(session: Session) -> str:
     page = table(session).page()
     rows = [row["cells"] for row in page["rows"][:_ROWS]]
     parts = [
+        evidence_html(session.verification) if session.verification else "",
         picture_html(session.explorer.drawing.svg),
         FindingList(session.findings)._repr_html_(),
         paragraph_html("", lead=title),
@@ -26,4 +28,4 @@ def snapshot_html(session: Session) -> str:
     ]
     if len(session.history.since_opening()) > 1:
         parts += [paragraph_html("", lead="Code"), f"<pre>{escape(session.history.code())}</pre>"]
-    return "\n".join(parts)
+    return "\n".join(filter(None, parts))

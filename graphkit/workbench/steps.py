@@ -24,7 +24,7 @@ def set_inputs(session: Session, types: Mapping[str, Any]) -> Proposal | None:
     return session.propose(f"Set the type of {_names(types)}", "with_inputs", types)
 
 
-def rename(session: Session, old: str | int, new: str, **options: str) -> Proposal | None:
+def rename(session: Session, /, old: str | int, new: str, **options: str) -> Proposal | None:
     return session.propose(f"Rename {_node(old)} to {new}", "rename", old, new, **options)
 
 

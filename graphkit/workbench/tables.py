@@ -1,18 +1,20 @@
 """The tables under the canvas."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from graphkit import infer
 from graphkit.convert import convert
 from graphkit.diff.node_changes import operator_name
 from graphkit.draw import node_id, value_id
+from graphkit.draw.metrics.costs import costs_of
 from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Dim, Fact, Value
+from graphkit.ir import Fact, Value
 from graphkit.ir.dims import lowest
 from graphkit.messages import counted
 from graphkit.model import analysis_of
+from graphkit.tables import COST_COLUMNS
 from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.session import Session
 
@@ -34,6 +36,10 @@ def _shape(analysis: Analysis, value: Value | None) -> str | None:
     return "?" if shape is None else str(Fact(shape=shape)).removeprefix("?")
 
 
+def _source(value: Value) -> str:
+    return operator_name(value.producer) if value.producer else value.origin
+
+
 def _about(*values: Value | None) -> tuple[object, ...]:
     return (*values, *(value.producer for value in values if value is not None))
 
@@ -43,9 +49,9 @@ def _item(value: Value | None) -> str | None:
 
 
 def value_changes(session: Session) -> Table:
-    comparison = session.contrast.comparison
+    comparison = session.before_after.comparison
     before, after = comparison.before, comparison.after
-    columns: list[Column] = [
+    columns = [
         Column("Status", lambda row: row.status, "status"),
         Column("Value", lambda row: row.name, "code"),
         Column("dtype before", lambda row: _dtype(before, row.before), "before"),
@@ -63,8 +69,8 @@ def value_changes(session: Session) -> Table:
 
 
 def node_changes(session: Session) -> Table:
-    comparison = session.contrast.comparison
-    columns: list[Column] = [
+    comparison = session.before_after.comparison
+    columns = [
         Column("Status", lambda row: row.status, "status"),
         Column("Node", lambda row: (row.after or row.before).handle, "code"),
         Column("Operator", lambda row: operator_name(row.after or row.before)),
@@ -81,11 +87,11 @@ def node_changes(session: Session) -> Table:
 
 def values(session: Session) -> Table:
     analysis = session.analysis
-    columns: list[Column] = [
+    columns = [
         Column("Value", lambda value: value.name, "code"),
         Column("dtype", lambda value: _dtype(analysis, value), "code"),
         Column("Shape", lambda value: _shape(analysis, value), "code"),
-        Column("From", lambda value: operator_name(value.producer) if value.producer else value.origin),
+        Column("From", _source),
     ]
     if len(analysis.wiring.scopes) > 1:
         columns.append(Column("Graph", lambda value: value.scope.path))
@@ -96,28 +102,27 @@ def values(session: Session) -> Table:
     return Table(rows, columns, value_id, _about)
 
 
-def _cost_column(title: str, kind: str, size_of: Callable[..., Dim]) -> Column:
+def _cost_column(costs: Mapping[Any, infer.Cost], field: str, title: str) -> Column:
     """A symbolic cost shows as its formula, and sorts by the least that it can be."""
 
     def cell(row: object) -> Cell:
-        size = size_of(row)
+        size = getattr(costs[row], field)
         return size if isinstance(size, int) else "?" if size is None else str(size)
 
-    return Column(title, cell, kind, key=lambda row: None if (size := size_of(row)) is None else lowest(size))
+    def key(row: object) -> Cell:
+        size = getattr(costs[row], field)
+        return None if size is None else lowest(size)
+
+    return Column(title, cell, "count", key)
 
 
 def _cost_columns(costs: Mapping[Any, infer.Cost]) -> list[Column]:
-    return [
-        _cost_column("Parameters", "count", lambda row: costs[row].parameters),
-        _cost_column("Weight bytes", "count", lambda row: costs[row].weight_bytes),
-        _cost_column("Output bytes", "count", lambda row: costs[row].bytes),
-        _cost_column("Multiply-adds", "count", lambda row: costs[row].macs),
-    ]
+    return [_cost_column(costs, field, title) for field, title in COST_COLUMNS.items()]
 
 
 def node_costs(session: Session) -> Table:
-    costs = infer.costs(session.analysis)
-    columns: list[Column] = [Column("Node", lambda node: node.handle, "code"), Column("Operator", operator_name)]
+    costs = costs_of(session.analysis)
+    columns = [Column("Node", lambda node: node.handle, "code"), Column("Operator", operator_name)]
     parameters = sum(cost.parameters for cost in costs.values())
     weights = compact_bytes(sum(cost.weight_bytes for cost in costs.values()))
     caption = f"{counted(parameters, 'parameter')} in {weights} of weights"
@@ -126,7 +131,7 @@ def node_costs(session: Session) -> Table:
 
 def scope_costs(session: Session) -> Table:
     costs, outline = infer.scope_costs(session.analysis), session.explorer.outline
-    columns: list[Column] = [Column("Scope", lambda scope: scope or "(whole model)", "code")]
+    columns = [Column("Scope", lambda scope: scope or "(whole model)", "code")]
     return Table(list(costs), columns + _cost_columns(costs), lambda scope: outline.find(scope) if scope else None)
 
 
@@ -136,7 +141,7 @@ def untyped_inputs(session: Session) -> list[str]:
 
 def inputs(session: Session) -> Table:
     analysis, needed = session.analysis, set(untyped_inputs(session))
-    columns: list[Column] = [
+    columns = [
         Column("Input", lambda value: value.name, "code"),
         Column("Type", lambda value: str(analysis.fact(value)), "type_field"),
         Column("Status", lambda value: "needed" if value.name in needed else None, "status"),
@@ -154,9 +159,9 @@ def counterparts(session: Session) -> Table:
     original = analysis_of(session.model_after(step)) if step else analysis
     names = convert(original).counterparts if step else {}
     named = {value.name: value for value in analysis.wiring.values()}
-    columns: list[Column] = [
+    columns = [
         Column("Original value", lambda value: value.name, "code"),
-        Column("Written by", lambda value: operator_name(value.producer) if value.producer else value.origin),
+        Column("Producer", _source),
         Column("ONNX value", names.get, "code"),
         Column("Type", lambda value: str(original.fact(value)), "code"),
     ]
@@ -174,7 +179,7 @@ def verification(session: Session) -> Table:
     def error(size: float | None) -> str | None:
         return None if size is None else f"{size:.3g}"
 
-    columns: list[Column] = [
+    columns = [
         Column("Status", lambda row: row.status, "status"),
         Column("Output", lambda row: row.name, "code"),
         Column("Largest error", lambda row: error(row.max_abs_error), "count", lambda row: row.max_abs_error),
@@ -183,9 +188,3 @@ def verification(session: Session) -> Table:
     ]
     rows = session.verification.outputs if session.verification else ()
     return Table(rows, columns, lambda row: _item(results.get(row.name)), lambda row: _about(results.get(row.name)))
-
-
-TABLES: dict[str, Callable[[Session], Table]] = {
-    build.__name__: build
-    for build in (value_changes, node_changes, values, node_costs, scope_costs, inputs, counterparts, verification)
-}

@@ -1,28 +1,59 @@
-"""The tabs under the canvas. The scripts know each `kind` of tab, but no tab."""
+"""The tabs under the canvas, and the tables in each. The scripts know each `kind` of tab, but no tab and no table."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
 
+from graphkit.display.details import Json
+from graphkit.workbench import tables
+from graphkit.workbench.paging import Table
 from graphkit.workbench.session import Session
-from graphkit.workbench.tables import untyped_inputs
+
+
+@dataclass(frozen=True, slots=True)
+class Tab:
+    """`tables` are the functions that build its tables, by their labels on the tab's switch."""
+
+    name: str
+    label: str
+    tables: Mapping[str, Callable[[Session], Table]]
+    kind: Literal["tables", "changes", "inputs", "verify", "code"] = "tables"
+    empty: str = "Nothing to list."
+    warnings: Callable[[Session], int] = lambda session: 0
+    is_offered: Callable[[Session], object] = lambda session: True
+
+    def described(self, session: Session) -> Json:
+        return {
+            "name": self.name,
+            "label": self.label,
+            "tables": [{"name": build.__name__, "label": label} for label, build in self.tables.items()],
+            "kind": self.kind,
+            "empty": self.empty,
+            "warnings": self.warnings(session),
+        }
+
 
 DEFAULT_TAB = "values"
-
-
-def tabs(session: Session) -> list[dict[str, Any]]:
-    changes, needed = {"value_changes": "Values", "node_changes": "Nodes"}, len(untyped_inputs(session))
-    return [
-        _tab("changes", "Before / after", changes, kind="changes", empty="No node differs."),
-        _tab("values", "Values", {"values": ""}),
-        _tab("costs", "Costs", {"node_costs": "Nodes", "scope_costs": "Scopes"}),
-        _tab("inputs", "Inputs", {"inputs": ""}, kind="inputs", empty="This graph has no inputs.", warnings=needed),
-        *([_tab("counterparts", "Counterparts", {"counterparts": ""})] if session.converted_from() else []),
-        _tab("verify", "Verify", {"verification": ""}, kind="verify", empty=""),
-        _tab("code", "Code", {}, kind="code"),
-    ]
-
-
-def _tab(name: str, label: str, tables: dict[str, str], **more: Any) -> dict[str, Any]:
-    """`tables` maps names in TABLES to their labels on the tab's switch."""
-    listed = [{"name": table, "label": text} for table, text in tables.items()]
-    defaults = {"kind": "tables", "empty": "Nothing to list.", "warnings": 0}
-    return {"name": name, "label": label, "tables": listed} | defaults | more
+TABS = (
+    Tab(
+        "changes",
+        "Before / after",
+        {"Values": tables.value_changes, "Nodes": tables.node_changes},
+        kind="changes",
+        empty="No node differs.",
+    ),
+    Tab("values", "Values", {"": tables.values}),
+    Tab("costs", "Costs", {"Nodes": tables.node_costs, "Scopes": tables.scope_costs}),
+    Tab(
+        "inputs",
+        "Inputs",
+        {"": tables.inputs},
+        kind="inputs",
+        empty="This graph has no inputs.",
+        warnings=lambda session: len(tables.untyped_inputs(session)),
+    ),
+    Tab("counterparts", "Counterparts", {"": tables.counterparts}, is_offered=Session.converted_from),
+    Tab("verify", "Verify", {"": tables.verification}, kind="verify", empty=""),
+    Tab("code", "Code", {}, kind="code"),
+)
+TABLES = {build.__name__: build for tab in TABS for build in tab.tables.values()}

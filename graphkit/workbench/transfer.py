@@ -11,7 +11,7 @@ from graphkit.errors import GraphkitError
 CHUNK_BYTES = 4 * 2**20
 
 
-class Parcels:
+class Transfers:
     """Temporary folders, each known to the browser by a random ticket.
 
     An upload stays until Python exits, because a model reads its weights from the file only when it needs them.
@@ -27,7 +27,7 @@ class Parcels:
         return ticket
 
     def file(self, ticket: str, name: str) -> Path:
-        """Whatever folders `name` mentions, the file lies in the parcel's own."""
+        """Whatever folders `name` mentions, the file lies in the transfer's own."""
         plain = PureWindowsPath(name).name  # It splits at either kind of slash.
         if plain in ("", "..") or "\0" in plain:
             raise GraphkitError(f"{name!r} is not a file name")

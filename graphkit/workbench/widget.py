@@ -3,10 +3,10 @@
 import contextvars
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import traitlets
 
@@ -20,8 +20,10 @@ from graphkit.workbench import panels, steps
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening
 from graphkit.workbench.requests import Requests
-from graphkit.workbench.session import Session
+from graphkit.workbench.session import Proposal, Session
 from graphkit.workbench.snapshot import snapshot_html
+
+P = ParamSpec("P")
 
 _STATIC = Path(__file__).with_name("static")
 _STYLES = "parts frame side drawer files"
@@ -76,43 +78,34 @@ class Workbench(CollectableWidget):
 
     def apply(self, name: str, /, **options: Any) -> None:
         """Applies one pass."""
-        with self._changing() as session:
-            session.take(steps.apply(session, name, **options))
+        self._take(steps.apply, name, **options)
 
     def fix(self) -> None:
         """Applies every safe repair, as one step."""
-        with self._changing() as session:
-            session.take(steps.fix(session))
+        self._take(steps.fix)
 
     def lower(self) -> None:
-        """Converts a Caffe2 net or a TorchScript print to ONNX."""
-        with self._changing() as session:
-            session.take(steps.lower(session))
+        """Converts a Caffe2 net or TorchScript IR to ONNX."""
+        self._take(steps.lower)
 
     def set_inputs(self, types: Mapping[str, Any]) -> None:
         """As `Model.with_inputs`."""
-        with self._changing() as session:
-            session.take(steps.set_inputs(session, types))
+        self._take(steps.set_inputs, types)
 
     def rename(self, old: str, new: str) -> None:
-        with self._changing() as session:
-            session.take(steps.rename(session, old, new))
+        self._take(steps.rename, old, new)
 
     def set_attribute(self, node: str, name: str, value: Any) -> None:
-        with self._changing() as session:
-            session.take(steps.set_attribute(session, node, name, value))
+        self._take(steps.set_attribute, node, name, value)
 
     def expose(self, *values: str) -> None:
-        with self._changing() as session:
-            session.take(steps.expose(session, *values))
+        self._take(steps.expose, *values)
 
     def bypass(self, node: str) -> None:
-        with self._changing() as session:
-            session.take(steps.bypass(session, node))
+        self._take(steps.bypass, node)
 
     def extract(self, inputs: Iterable[str], outputs: Iterable[str]) -> None:
-        with self._changing() as session:
-            session.take(steps.extract(session, inputs, outputs))
+        self._take(steps.extract, inputs, outputs)
 
     def undo(self) -> None:
         """Goes one step back, if there is one."""
@@ -169,6 +162,12 @@ class Workbench(CollectableWidget):
             self._publish()
             self._tidy()
 
+    def _take(
+        self, step: Callable[Concatenate[Session, P], Proposal | None], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        with self._changing() as session:
+            session.take(step(session, *args, **kwargs))
+
     def _tidy(self) -> None:
         with self._lock:
             self._refresh_snapshots()
@@ -209,7 +208,7 @@ class Workbench(CollectableWidget):
             succeeded = answer(self, request, buffers, self._handle)
             if session.garbage.is_plenty:
                 if session.revision != revision and session.has_baseline:
-                    session.contrast.comparison.summary()  # Worked out while the browser draws; it asks next.
+                    session.before_after.comparison.summary()  # Worked out while the browser draws; it asks next.
                 self._tidy_when_idle()
             elif succeeded:
                 self._refresh_snapshots()

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import graphkit as gk
@@ -149,3 +150,14 @@ def test_the_overlay_keeps_a_removed_node_in_its_place(size):
     links = {(edge.source.id, edge.target.id) for edge in pair.overlaid.drawing.picture.edges}
     assert {(first, gone), (gone, last), (first, last)} <= links
     assert [box.get("data-id") for box in with_class(pair.overlaid.drawing.svg, "gk-removed")] == [gone]
+
+
+def test_a_call_links_to_its_own_overload_only():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 17, "local" : 1]>
+        g (float[2] x) => (float[2] y) { [call] y = local.F:second(x) }
+        <domain: "local", overload: "first", opset_import: ["" : 17]> F (a) => (b) { b = Neg(a) }
+        <domain: "local", overload: "second", opset_import: ["" : 17]> F (a) => (b) { b = Relu(a) }""")
+    explorer = gk.load(model).draw()._explorer
+    sections = explorer.details(explorer.outline.find("call"))["sections"]
+    (link,) = [row["link"] for section in sections for row in section["rows"] if row["label"] == "function"]
+    assert [node.op for node in explorer.outline.nodes_in(explorer.outline.resolve(link))] == ["Relu"]

@@ -11,7 +11,7 @@ from graphkit.examples import EXAMPLES
 from graphkit.extend import Node, graph_pass
 from graphkit.rewrite import registry
 from graphkit.workbench import transfer
-from graphkit.workbench.tables import TABLES
+from graphkit.workbench.tabs import TABLES
 from tests.workbench.helpers import PRINTS, Browser, chain, model_of, replayed
 
 
@@ -176,7 +176,7 @@ def test_a_model_goes_up_with_its_external_data_and_comes_down_in_pieces(tmp_pat
 
 @pytest.mark.parametrize("name", ["../up.onnx", "/top/up.onnx", "C:\\top\\up.onnx"])
 def test_an_upload_stays_in_its_folder(name):
-    parcels = transfer.Parcels()
+    parcels = transfer.Transfers()
     ticket = parcels.create()
     parcels.append(ticket, name, b"x")
     assert [file.name for file in parcels.files(ticket)] == ["up.onnx"]

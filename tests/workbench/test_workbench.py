@@ -11,7 +11,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.model import analysis_of
-from graphkit.workbench.checkpoint import KeptModel
+from graphkit.workbench.checkpoint import Checkpoint
 from tests.workbench.helpers import HOSTILE, PRINTS, chain, hostile_model, replayed
 
 
@@ -121,10 +121,10 @@ def test_a_step_keeps_far_less_than_a_list_of_the_nodes_and_comes_back_whole():
     original = gk.load(chain(3000))
     edited = original.bypass("n1500")
     analysis_of(edited)
-    first = KeptModel(original)
+    first = Checkpoint(original)
     tracemalloc.start()
     try:
-        second = KeptModel(edited, first)
+        second = Checkpoint(edited, first)
         kept_bytes, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

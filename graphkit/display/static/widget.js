@@ -7,7 +7,7 @@ import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
 import { createViewer } from "./viewer.js";
 
-/** @param {{ model: WidgetModel<{ state: ViewerState, footer: string }>, el: HTMLElement }} widget */
+/** @param {{ model: WidgetModel<{ state: ViewerState, header: string, footer: string }>, el: HTMLElement }} widget */
 function render({ model, el }) {
   const channel = new Channel(model, el);
   const alert = h("div", { class: "gk-alert", role: "alert", hidden: true });
@@ -32,6 +32,7 @@ function render({ model, el }) {
   viewer.el.prepend(div("gk-toolbar", search.el, options.el), alert);
   viewer.body.onkeydown = (event) => handleKey(event, { "/": () => search.focus() });
   markLive(el, model);
+  if (model.get("header")) el.appendChild(div("gk-tables")).innerHTML = model.get("header");
   el.append(viewer.el);
   if (model.get("footer")) el.appendChild(div("gk-tables")).innerHTML = model.get("footer");
   model.on("change:state", show);
