@@ -41,21 +41,15 @@ def values_table(analysis: Analysis) -> "pd.DataFrame":
     return from_rows(rows, ("name", "graph", "dtype", "shape", "producer"))
 
 
-def _node_costs(analysis: Analysis) -> "pd.DataFrame":
+def costs_table(analysis: Analysis, by: str) -> "pd.DataFrame":
+    if by == "scope":
+        scopes = ((scope, *_figures(cost)) for scope, cost in infer.scope_costs(analysis).items())
+        return from_rows(scopes, ("scope", *COST_COLUMNS))
+    if by != "node":
+        raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')
     scope_of, costs = analysis.wiring.scope_of, infer.costs(analysis)
     rows = ((node.handle, node.op, scope_of[node].path, *_figures(cost)) for node, cost in costs.items())
     return from_rows(rows, ("name", "op", "graph", *COST_COLUMNS))
-
-
-def _scope_costs(analysis: Analysis) -> "pd.DataFrame":
-    rows = ((scope, *_figures(cost)) for scope, cost in infer.scope_costs(analysis).items())
-    return from_rows(rows, ("scope", *COST_COLUMNS))
-
-
-def costs_table(analysis: Analysis, by: str) -> "pd.DataFrame":
-    if by not in ("node", "scope"):
-        raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')
-    return _node_costs(analysis) if by == "node" else _scope_costs(analysis)
 
 
 def explanation_table(analysis: Analysis, name: str, axis: int | None) -> "pd.DataFrame":

@@ -94,12 +94,11 @@ class ComparisonExplorer:
     def scene(self) -> Json:
         if self.mode == "overlay":
             return {"mode": "overlay", "overlay": self.overlaid.scene()}
-        before, after = self.before.scene(), self.after.scene()
         shown = {box.id for box in self.after.drawing.picture.boxes}
         boxes = self.before.drawing.picture.boxes
         pairs = {box.id: self._counterpart(self.before, self.after, unit_id(box.unit)) for box in boxes}
         twins = {old: new for old, new in pairs.items() if new in shown}
-        return {"mode": "side", "before": before, "after": after, "twins": twins, "view": after["view"]}
+        return {"mode": "side", "before": self.before.scene(), "after": self.after.scene(), "twins": twins}
 
     def details(self) -> Json | None:
         return self.with_changes(self._active.details())

@@ -85,20 +85,14 @@ def _amount(amount: int) -> str:
 
 def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
     wiring = outline.analysis.wiring
-    attributes = [
-        {
-            "name": printable(attribute.name),
-            "kind": attribute.kind,
-            "text": _lines(readable_attribute(node, attribute, 64)),
-        }
-        for attribute in node.attributes
-    ]
+    attributes = (_row(one.name, readable_attribute(node, one, 64)) for one in node.attributes)
+    captured = {value: None for body in wiring.children.get(node, ()) for value in body.captures}
     opset = wiring.opset(node)
     sections = [
-        _section("Attributes", (_row(item["name"], item["text"]) for item in attributes)),
+        _section("Attributes", attributes),
         _section("Inputs", _operands(outline, node, output=False), len(node.inputs)),
         _section("Outputs", _operands(outline, node, output=True), len(node.outputs)),
-        _section("Captured by its subgraphs", _captures(outline, node)),
+        _value_section(outline, "Captured by its subgraphs", list(captured)),
         _section("Cost", _cost_rows(outline, [node])),
         _section("Source", [*(_row(label, text) for label, text in node.details), *_definition(outline, node)]),
     ]
@@ -114,14 +108,8 @@ def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
         ]
     sections.append(_documentation(node, opset))
     where = [node.domain or "ai.onnx", f"opset {opset}" if opset else "", wiring.scope_of[node].path]
-    return {
-        "kind": "node",
-        "title": operator_text(node),
-        "subtitle": " · ".join(filter(None, where)),
-        "name": node.name,
-        "attributes": attributes,
-        "sections": sections,
-    }
+    subtitle = " · ".join(filter(None, where))
+    return {"kind": "node", "title": operator_text(node), "subtitle": subtitle, "name": node.name, "sections": sections}
 
 
 def _operands(outline: Outline, node: Node, output: bool) -> Iterable[Json]:
@@ -143,9 +131,9 @@ def _type_note(outline: Outline, value: Value) -> str:
     return "not defined" if value.origin == "undefined" else operand_text(outline.analysis, value) or "type unknown"
 
 
-def _captures(outline: Outline, node: Node) -> list[Json]:
-    captured = {value: None for body in outline.analysis.wiring.children.get(node, ()) for value in body.captures}
-    return [_row("", value.name, _type_note(outline, value), value_id(value)) for value in captured]
+def _value_section(outline: Outline, title: str, values: list[Value]) -> Json:
+    rows = (_row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:_MAX_ROWS])
+    return _section(title, rows, len(values))
 
 
 def _definition(outline: Outline, node: Node) -> Iterable[Json]:
@@ -252,16 +240,11 @@ def _group(outline: Outline, group: Group) -> Json:
         own = [leaf for leaf in group.leaves if isinstance(leaf, Value) and leaf.scope.path == group.path]
         inputs = [value for value in own if value.origin == "input"] + inputs
         outputs = [value for value in outputs if value.scope.path == group.path and value.returned]
-
-    def ports(title: str, values: list[Value]) -> Json:
-        rows = (_row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:_MAX_ROWS])
-        return _section(title, rows, len(values))
-
     ops = Counter(map(operator_text, nodes)).most_common()
     sections = [
         _section("Model", _model_rows(outline.analysis.document) if group is outline.root else ()),
-        ports("Inputs", inputs),
-        ports("Outputs", outputs),
+        _value_section(outline, "Inputs", inputs),
+        _value_section(outline, "Outputs", outputs),
         _section("Cost", _cost_rows(outline, nodes)),
         _section("Operators", (_row(op, f"{count:,}") for op, count in ops)),
     ]

@@ -13,9 +13,9 @@ from graphkit.display.live import show_live
 from graphkit.display.page import page, viewer_html
 from graphkit.display.static_html import picture_html
 from graphkit.draw import Group, Metric, Outline, View, printable
-from graphkit.draw.drawing import write_text
 from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
+from graphkit.formats.atomic import write_atomically
 from graphkit.infer.analysis import Analysis
 from graphkit.messages import counted
 from graphkit.rewrite.finding import Finding
@@ -76,11 +76,17 @@ class Diagram:
         """Writes .svg, .dot, or a self-contained .html page."""
         if not isinstance(path, str | os.PathLike):
             raise GraphkitError(f"a diagram is saved to a path, not to a {type(path).__name__}")
-        if Path(path).suffix.lower() in (".html", ".htm"):
-            viewer = viewer_html(freeze(self._explorer), self.svg, tall=True)
-            write_text(path, page(title_of(self._explorer.outline.root), viewer))
-        else:
-            self._explorer.drawing.save(path)
+        match Path(path).suffix.lower():
+            case ".svg":
+                text = self.svg
+            case ".dot" | ".gv":
+                text = self.dot
+            case ".html" | ".htm":
+                viewer = viewer_html(freeze(self._explorer), self.svg, tall=True)
+                text = page(title_of(self._explorer.outline.root), viewer)
+            case _:
+                raise GraphkitError(f"cannot tell the format of {os.fspath(path)!r}: use .svg, .dot or .html")
+        write_atomically(Path(path).expanduser(), text.encode())
 
     def __repr__(self) -> str:
         return printable(self._title)
@@ -91,5 +97,4 @@ class Diagram:
     def _ipython_display_(self) -> None:
         from graphkit.display.widget import Viewer
 
-        picture = picture_html(self.svg)
-        show_live(Viewer(copy.copy(self._explorer)), picture, repr(self))
+        show_live(Viewer(copy.copy(self._explorer)), picture_html(self.svg), repr(self))

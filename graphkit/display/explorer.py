@@ -52,7 +52,7 @@ class Explorer:
         return self._drawn[1]
 
     def show(self, analysis: Analysis, findings: Iterable[Finding] = (), marks: Marks | None = None) -> None:
-        """Goes on to an edited model, keeping the unfolding and, if it still exists, the selection."""
+        """Goes on to an edited model. The unfolding stays, and so does the selection if it still exists."""
         if analysis is not self.analysis:
             self.outline = Outline(analysis, previous=self.outline)
         self.findings, self.marks, self._drawn = tuple(findings), marks, None

@@ -110,12 +110,7 @@ def _operand_rows(box: Box, node: Node, outline: Outline, picture: Picture) -> l
         producer = value.producer
         if node.op == "Slice" and not node.domain and position == 4 and analysis.fact(value) == _UNIT_STEP:
             continue
-        if (
-            producer is not None
-            and producer in flow.absorbed
-            and producer.domain == "prim"
-            and producer.op != "GetAttr"
-        ):
+        if producer and producer in flow.absorbed and producer.domain == "prim" and producer.op != "GetAttr":
             arguments.append(producer)
         else:
             weights.append((position, value))

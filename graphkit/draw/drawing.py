@@ -1,9 +1,8 @@
 """One view of one model, from what is visible to its SVG."""
 
-import os
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from graphkit.draw import svg
 from graphkit.draw.boxes import label_boxes
@@ -15,22 +14,20 @@ from graphkit.draw.picture import Picture
 from graphkit.draw.units import Group, Leaf, Unit
 from graphkit.draw.view import View
 from graphkit.draw.visible import visible
-from graphkit.errors import GraphkitError
-from graphkit.formats.atomic import write_atomically
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.ir.collector import collector_paused
 from graphkit.rewrite.finding import Finding
 
 
+@dataclass(eq=False)
 class Drawing:
     """Graphviz runs when the first thing that needs places is asked for."""
 
-    def __init__(self, picture: Picture, paint: Paint, outline: Outline, faults: Faults) -> None:
-        self.picture = picture
-        self.paint = paint
-        self.outline = outline
-        self._faults = faults
+    picture: Picture
+    paint: Paint
+    outline: Outline
+    faults: Faults
 
     @cached_property
     def layout(self) -> Layout:
@@ -65,7 +62,7 @@ class Drawing:
     @cached_property
     def _faults_by_leaf(self) -> dict[Leaf, list[int]]:
         numbers: dict[Leaf, list[int]] = {}
-        for number, (_, leaves) in enumerate(self._faults):
+        for number, (_, leaves) in enumerate(self.faults):
             for leaf in leaves:
                 numbers.setdefault(leaf, []).append(number)
         return numbers
@@ -73,20 +70,10 @@ class Drawing:
     def findings_at(self, unit: Unit) -> list[Finding]:
         """Those that lie at or within a unit, or that name a value."""
         if isinstance(unit, Value):
-            return [finding for finding, _ in self._faults if unit.name in finding.values]
+            return [finding for finding, _ in self.faults if unit.name in finding.values]
         leaves = unit.leaves if isinstance(unit, Group) else [self.outline.flow.home(unit) or unit]
         numbers = {number for leaf in self._faults_by_leaf.keys() & leaves for number in self._faults_by_leaf[leaf]}
-        return [self._faults[number][0] for number in sorted(numbers)]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        suffix = Path(path).suffix.lower()
-        if suffix not in (".svg", ".dot", ".gv"):
-            raise GraphkitError(f"cannot tell the format of {os.fspath(path)!r}: use .svg, .dot or .html")
-        write_text(path, self.svg if suffix == ".svg" else self.dot)
-
-
-def write_text(path: str | os.PathLike[str], text: str) -> None:
-    write_atomically(Path(path).expanduser(), text.encode())
+        return [self.faults[number][0] for number in sorted(numbers)]
 
 
 @collector_paused()

@@ -124,14 +124,10 @@ def towards(outline: Outline, root: Group, marked: set[Leaf]) -> list[Group]:
     unfolded: list[Group] = []
     boxes = 1
     pending = [root]
-    while pending:
-        group = pending.pop()
-        children = outline.children(group)
-        if boxes < _MARKED_BOXES:
-            unfolded.append(group)
-            boxes += len(children) - 1
-            inner = [child for child in children if isinstance(child, Group) and not marked.isdisjoint(child.leaves)]
-            pending += reversed(inner)
-        else:
-            break
+    while pending and boxes < _MARKED_BOXES:
+        unfolded.append(pending.pop())
+        children = outline.children(unfolded[-1])
+        boxes += len(children) - 1
+        inner = [child for child in children if isinstance(child, Group) and not marked.isdisjoint(child.leaves)]
+        pending += reversed(inner)
     return unfolded

@@ -114,7 +114,7 @@ def _column(picture: Picture, problem: str) -> Layout:
     numbers = {frame: number for number, frame in enumerate(picture.frames)}
     y: float = MARGIN
     for number, box in enumerate(picture.boxes):
-        around = list(box.frame.outwards())[::-1] if box.frame else []
+        around = list(box.frames())[::-1]
         for frame in around:
             if numbers[frame] not in layout.frames:
                 indent = inset * (frame.depth - 1)

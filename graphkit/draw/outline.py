@@ -8,7 +8,7 @@ from graphkit.draw.flow import Flow
 from graphkit.draw.metric import Amount, Metric, combined
 from graphkit.draw.partition import MAX_FLAT, Partition, plan_of
 from graphkit.draw.scopes import group_by_scope
-from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id, value_id
+from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
 from graphkit.ir.collector import collector_paused
@@ -118,11 +118,15 @@ class Outline:
         for node in self.flow.wiring.nodes():
             if node.name and node.name == name:
                 return node_id(node)
-        if value := self.values_named.get(name):
-            return node_id(value.producer) if value.producer else value_id(value)
+        if item := self.find_value(name):
+            return item
         named = [group for group in self.groups.values() if not group.maker]
         exact = (group.id for group in named if group.path == name.strip("/"))
         return next(exact, None) or next((group.id for group in named if group.title == name), None)
+
+    def find_value(self, name: str) -> str | None:
+        """The id of the node that writes the value of this name, or else of the value itself."""
+        return unit_id(value.producer or value) if (value := self.values_named.get(name)) else None
 
     def ancestors(self, item: str | None) -> list[Group]:
         """The groups around an item, from the whole model inwards."""

@@ -25,17 +25,10 @@ class Frame:
     parent: "Frame | None"
     title: str = ""
     width: int = 0
-    depth: int = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.depth = self.parent.depth + 1 if self.parent else 1
-
-    def outwards(self) -> Iterator["Frame"]:
-        """This frame and those around it."""
-        frame: Frame | None = self
-        while frame is not None:
-            yield frame
-            frame = frame.parent
+    @property
+    def depth(self) -> int:
+        return self.parent.depth + 1 if self.parent else 1
 
 
 @dataclass(eq=False)
@@ -53,10 +46,16 @@ class Box:
     width: int = 0
     height: int = 0
 
+    def frames(self) -> Iterator[Frame]:
+        """The frames around it, innermost first."""
+        frame = self.frame
+        while frame is not None:
+            yield frame
+            frame = frame.parent
+
     def enclosing(self, *kinds: GroupKind) -> Frame | None:
         """The innermost frame of one of these kinds."""
-        frames = self.frame.outwards() if self.frame else ()
-        return next((frame for frame in frames if frame.group.kind in kinds), None)
+        return next((frame for frame in self.frames() if frame.group.kind in kinds), None)
 
 
 @dataclass(eq=False)

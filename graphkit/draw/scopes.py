@@ -12,7 +12,7 @@ from graphkit.ir.modules import module_path
 
 _MAX_DEPTH = 10
 _MIN_MEMBERS = 3  # A box around fewer nodes hides less than it costs.
-_WORTH_KEEPING = 12
+_WORTH_CACHING = 12
 _GROUPS_BY_DEPTH = [Memo[Node, Any]() for _ in range(_MAX_DEPTH)]
 
 
@@ -58,13 +58,13 @@ class _Grouping:
             if isinstance(member, Node):
                 units.append(self.boxed.get(member, member))
             # A boxed node's group holds values, which belong to one analysis.
-            elif len(member[1]) < _WORTH_KEEPING or self.boxed:
+            elif len(member[1]) < _WORTH_CACHING or self.boxed:
                 units += reversed(self._scope(*member))
             else:
-                units += reversed(self._kept_scope(*member))
+                units += reversed(self._cached_scope(*member))
         return units[::-1]
 
-    def _kept_scope(self, path: str, tree: _Tree) -> list[Unit]:
+    def _cached_scope(self, path: str, tree: _Tree) -> list[Unit]:
         first = tree[0]
         while not isinstance(first, Node):
             first = first[1][0]

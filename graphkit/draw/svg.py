@@ -100,10 +100,7 @@ def _edge(edge: Edge, route: Route, paint: Paint) -> str:
         classes.append("gk-captured" if edge.captured else "gk-tie")
     if ends[0].trace and ends[1].trace and (ends[0].trace, ends[1].trace) != ("up", "down"):
         classes.append("gk-on-trace")
-    if any(
-        isinstance(box.unit, Node) and end.marks["removed"]
-        for box, end in zip((edge.source, edge.target), ends, strict=True)
-    ):
+    if any(isinstance(box.unit, Node) and paint.styles[box.id].marks["removed"] for box in (edge.source, edge.target)):
         classes.append("gk-gone")
     if any(value in paint.retyped for value in edge.values):
         classes.append("gk-retyped")

@@ -119,30 +119,21 @@ def _hang_bodies(picture: Picture, edges: dict[tuple[Box, Box], Edge]) -> None:
     heads: dict[Frame, Box] = {}
     owners: dict[Box, Frame] = {}
     for box in picture.boxes:
-        around = [frame for frame in box.frame.outwards() if frame.group.kind == "control"] if box.frame else []
+        around = [frame for frame in box.frames() if frame.group.kind == "control"]
         if around and box.unit is around[0].group.units[0]:
             heads[around.pop(0)] = box
         if around and around[0] in heads:
             owners[box] = around[0]
-    fed = {target for source, target in edges if target in owners and _lies_in(source, owners[target])}
+    fed = {target for source, target in edges if target in owners and owners[target] in source.frames()}
     for box, frame in owners.items():
         if box not in fed:
             is_body = isinstance(box.unit, Group) and box.frame is frame
             edges[heads[frame], box] = Edge(heads[frame], box, hidden=not is_body)
 
 
-def _lies_in(box: Box, frame: Frame) -> bool:
-    return box.frame is not None and frame in box.frame.outwards()
-
-
 def _note_consumers_outside(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
     for leaf, box in picture.box_of.items():
-        for value in flow.writes(leaf):
-            for consumer in value.consumers if value else ():
-                if (
-                    value
-                    and consumer not in picture.box_of
-                    and consumer not in hidden
-                    and consumer not in flow.absorbed
-                ):
+        for value in filter(None, flow.writes(leaf)):
+            for consumer in value.consumers:
+                if consumer not in picture.box_of and consumer not in hidden and consumer not in flow.absorbed:
                     box.far_outputs.setdefault(value, []).append(unit_id(consumer))

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from graphkit.display import report_html
-from graphkit.draw.drawing import write_text
+from graphkit.display.report import report_html
+from graphkit.formats.atomic import write_atomically
 from graphkit.workbench.session import Session
 
 
@@ -22,4 +22,4 @@ def export(session: Session, path: Path) -> None:
         case _:
             session.model.save(path)
             return
-    write_text(path, text)
+    write_atomically(path, text.encode())

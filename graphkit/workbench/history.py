@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphkit.workbench.checkpoint import Checkpoint
-from graphkit.workbench.replay import Snippet, script
+from graphkit.workbench.replay import script
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class HistoryStep:
 
     label: str
     result: Checkpoint
-    statement: Snippet
+    statement: str
     changes: tuple[str, ...] = ()
     opening: Opening | None = None
 

@@ -6,7 +6,7 @@ from typing import Any
 from graphkit.model import Model, analysis_of, load, origin_of, without_caches
 from graphkit.workbench.checkpoint import Checkpoint
 from graphkit.workbench.history import HistoryStep, Opening
-from graphkit.workbench.replay import Snippet, statement
+from graphkit.workbench.replay import statement
 
 
 def name_of(model: Model) -> str:
@@ -31,22 +31,22 @@ def _reopenable(opening: Opening) -> Opening:
     return Opening(without_caches(opening.source), opening.options)
 
 
-def _statement(opening: Opening) -> Snippet:
+def _statement(opening: Opening) -> str:
     source, options = opening.source, opening.options
     if opening.uploaded:
         call = statement("gk.load", [source.name], {key: _file_name(value) for key, value in options.items()})
-        return Snippet(f"# Uploaded from the browser: put a copy beside the notebook.\n{call.text}")
+        return f"# Uploaded from the browser: put a copy beside the notebook.\n{call}"
     if not isinstance(source, Model):
         return statement("gk.load", [source], options)
     origin = origin_of(source)
     if origin is None:
-        lines = [Snippet("# `model` starts as the model that was passed to gk.inspect.")]
+        lines = ["# `model` starts as the model that was passed to gk.inspect."]
     else:
         lines = [statement(f"gk.{origin[0]}", [origin[1]], origin[2])]
     for option in ("inputs", "weights"):
         if options.get(option) is not None:
             lines.append(statement(f"model.with_{option}", [options[option]]))
-    return Snippet("\n".join(line.text for line in lines), any(line.uses_numpy for line in lines))
+    return "\n".join(lines)
 
 
 def _file_name(value: Any) -> Any:

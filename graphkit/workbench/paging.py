@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from graphkit.draw import printable
+from graphkit.draw.units import unit_id
+from graphkit.ir import Value
 
 PAGE_ROWS = 50
 _MAX_CELL_LENGTH = 400
@@ -26,23 +28,19 @@ class Column:
     key: Callable[[Record], Cell] | None = None
 
 
+@dataclass
 class Table:
     """Cells are worked out only for the rows on show, until the table is sorted or filtered.
 
-    `item` is the id of what a click on a row selects. `about` is what the row stands for (nodes and values).
+    `about` gives the nodes or values that a row stands for. A click selects the first, unless `item` gives another id.
     """
 
-    def __init__(
-        self,
-        rows: Sequence[Record],
-        columns: Sequence[Column],
-        item: Callable[[Record], str | None],
-        about: Callable[[Record], tuple[object, ...]] = lambda row: (),
-        caption: str = "",
-    ) -> None:
-        self.rows, self.columns, self.caption = rows, columns, caption
-        self._item, self._about = item, about
-        self._arranged: tuple[tuple[str, int | None, bool], Sequence[int]] | None = None
+    rows: Sequence[Record]
+    columns: Sequence[Column]
+    about: Callable[[Record], tuple[Any, ...]] = lambda row: (row,)
+    caption: str = ""
+    item: Callable[[Record], str | None] | None = None
+    _arranged: tuple[tuple[str, int | None, bool], Sequence[int]] | None = field(default=None, init=False)
 
     def page(
         self,
@@ -57,7 +55,10 @@ class Table:
         order, rows = self._order(query, sort, descending), self.rows
 
         def is_selected(index: int) -> bool:
-            return selected is not None and selected in self._about(rows[index])
+            for unit in self.about(rows[index]) if selected is not None else ():
+                if unit == selected or (isinstance(unit, Value) and unit.producer is selected):
+                    return True
+            return False
 
         if follow and selected is not None and not any(map(is_selected, order[start : start + PAGE_ROWS])):
             start = next((place for place, index in enumerate(order) if is_selected(index)), start)
@@ -74,6 +75,9 @@ class Table:
             "matching": len(order),
             "total": len(rows),
         }
+
+    def _item(self, row: Record) -> str | None:
+        return self.item(row) if self.item else next(map(unit_id, filter(None, self.about(row))), None)
 
     def _cells(self, row: Record) -> list[Cell]:
         cells = (column.cell(row) for column in self.columns)

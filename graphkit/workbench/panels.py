@@ -26,7 +26,6 @@ from graphkit.workbench.session import Session
 from graphkit.workbench.tables import TYPE_NEEDED, untyped_inputs
 from graphkit.workbench.tabs import DEFAULT_TAB, TABS
 
-
 _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _FIRST_FINDINGS = 3
 _MORE_FINDINGS = 25

@@ -4,76 +4,60 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 _MAX_WRITTEN_ELEMENTS = 1024
 _NOT_PLAIN = re.compile(r"[^ !#-\[\]-~]")
-
-
-@dataclass(frozen=True, slots=True)
-class Snippet:
-    """Lines that assign to `model`."""
-
-    text: str
-    uses_numpy: bool = False
+_NUMPY_CALL = re.compile(r"\bnp\.(array|zeros)\(")
 
 
 class _NoLiteralError(Exception):
     """The value is too large, or of a type that cannot be written out."""
 
 
-def statement(function: str, arguments: Sequence[Any] = (), options: Mapping[str, Any] | None = None) -> Snippet:
+def statement(function: str, arguments: Sequence[Any] = (), options: Mapping[str, Any] | None = None) -> str:
     """`model = function(...)`. A variable replaces an argument that has no literal, and a comment says so."""
-    writer = _LiteralWriter()
-    variable = "source" if function == "gk.load" else "value"
-    written = [writer.argument(value, variable) for value in arguments]
-    written += [f"{name}={writer.argument(value, name)}" for name, value in (options or {}).items()]
-    return Snippet("\n".join([*writer.comments, f"model = {function}({', '.join(written)})"]), writer.uses_numpy)
+    comments = []
 
-
-def script(statements: Iterable[Snippet]) -> str:
-    statements = list(statements)
-    imports = ["import graphkit as gk"] + ["import numpy as np"] * any(one.uses_numpy for one in statements)
-    return "\n".join([*imports, "", *(one.text for one in statements), ""])
-
-
-class _LiteralWriter:
-    def __init__(self) -> None:
-        self.comments: list[str] = []
-        self.uses_numpy = False
-
-    def argument(self, value: Any, variable: str) -> str:
+    def argument(value: Any, variable: str) -> str:
         try:
-            return self._literal(value)
+            return _literal(value)
         except _NoLiteralError:
-            self.comments.append(f"# Set `{variable}` to what was passed here: it cannot be written out.")
+            comments.append(f"# Set `{variable}` to what was passed here: it cannot be written out.")
             return variable
 
-    def _literal(self, value: Any) -> str:
-        if isinstance(value, os.PathLike):
-            return _string(os.fsdecode(value))
-        if isinstance(value, str):
-            return _string(value)
-        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-            return self._literal(value.item())
-        if isinstance(value, float) and not math.isfinite(value):
-            return f'float("{value}")'
-        if value is None or type(value) in (bool, int, float):
-            return repr(value)
-        if isinstance(value, list | tuple):
-            items = ", ".join(map(self._literal, value))
-            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-        if isinstance(value, Mapping):
-            return "{" + ", ".join(f"{self._literal(key)}: {self._literal(item)}" for key, item in value.items()) + "}"
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size <= _MAX_WRITTEN_ELEMENTS:
-            self.uses_numpy = True
-            if value.size == 0:
-                return f'np.zeros({value.shape}, "{value.dtype.name}")'
-            return f'np.array({self._literal(value.tolist())}, "{value.dtype.name}")'
-        raise _NoLiteralError
+    written = [argument(value, "source" if function == "gk.load" else "value") for value in arguments]
+    written += [f"{name}={argument(value, name)}" for name, value in (options or {}).items()]
+    return "\n".join([*comments, f"model = {function}({', '.join(written)})"])
+
+
+def script(statements: Iterable[str]) -> str:
+    body = "".join(f"{one}\n" for one in statements)
+    imports = ["import graphkit as gk"] + ["import numpy as np"] * bool(_NUMPY_CALL.search(body))
+    return "\n".join([*imports, "", body])
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return _string(os.fsdecode(value))
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return _literal(value.item())
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if value is None or type(value) in (bool, int, float):
+        return repr(value)
+    if isinstance(value, list | tuple):
+        items = ", ".join(map(_literal, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_literal(key)}: {_literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size <= _MAX_WRITTEN_ELEMENTS:
+        if value.size == 0:
+            return f'np.zeros({value.shape}, "{value.dtype.name}")'
+        return f'np.array({_literal(value.tolist())}, "{value.dtype.name}")'
+    raise _NoLiteralError
 
 
 def _string(text: str) -> str:

@@ -13,7 +13,7 @@ from graphkit.examples import example
 from graphkit.ir import Node, Value
 from graphkit.messages import counted
 from graphkit.model import load
-from graphkit.workbench import panels, steps
+from graphkit.workbench import panels
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening
 from graphkit.workbench.paging import shortened
@@ -35,9 +35,6 @@ class Requests:
 
     def act(self, action: Json) -> None:
         self._session.act(action)
-
-    def reveal(self, item: str) -> None:
-        self._session.reveal(item)
 
     def search(self, query: str) -> Json:
         return self._session.stage.search(query)
@@ -70,7 +67,7 @@ class Requests:
     def apply(self, name: str | None, options: Mapping[str, str], preview: bool) -> Json | None:
         """Without a name, every safe repair."""
         typed = {option: _parsed(text) for option, text in options.items() if text.strip()}
-        proposal = steps.fix(self._session) if name is None else steps.apply(self._session, name, **typed)
+        proposal = self._session.propose("fix") if name is None else self._session.propose("apply", name, **typed)
         if proposal is None:
             return {"notice": f"{name or 'Fix all'} found nothing that it can change."}
         if preview:
@@ -85,31 +82,28 @@ class Requests:
         return None
 
     def lower(self) -> Json:
-        return self._take(steps.lower(self._session)) | {"tab": "counterparts"}
+        return self._step("lower") | {"tab": "counterparts"}
 
     def set_inputs(self, types: Mapping[str, str]) -> Json:
-        named = {self._value(item).name: text for item, text in types.items()}
-        return self._take(steps.set_inputs(self._session, named))
+        return self._step("with_inputs", {self._value(item).name: text for item, text in types.items()})
 
     def rename(self, item: str, name: str) -> Json:
-        subject = self._session.resolve(item)
-        if isinstance(subject, Node):
-            return self._take(steps.rename(self._session, self._node(item), name, kind="node"))
-        return self._take(steps.rename(self._session, self._value(item).name, name))
+        if isinstance(self._session.resolve(item), Node):
+            return self._step("rename", self._node(item), name, kind="node")
+        return self._step("rename", self._value(item).name, name)
 
     def set_attribute(self, item: str, name: str, text: str | None) -> Json:
         """Without a text, removes the attribute."""
-        node, value = self._node(item), None if text is None else _parsed(text)
-        return self._take(steps.set_attribute(self._session, node, name, value))
+        return self._step("set_attribute", self._node(item), name, None if text is None else _parsed(text))
 
     def expose(self, items: list[str]) -> Json:
-        return self._take(steps.expose(self._session, *self._names(items)))
+        return self._step("expose", *self._names(items))
 
     def bypass(self, item: str) -> Json:
-        return self._take(steps.bypass(self._session, self._node(item)))
+        return self._step("bypass", self._node(item))
 
     def extract(self, inputs: list[str], outputs: list[str]) -> Json:
-        return self._take(steps.extract(self._session, self._names(inputs), self._names(outputs)))
+        return self._step("extract", self._names(inputs), self._names(outputs))
 
     def move(self, by: int) -> None:
         """Undo and redo count from where the kernel is, so that quick presses add up."""
@@ -117,6 +111,9 @@ class Requests:
 
     def go_to(self, position: int) -> None:
         self._session.go_to(position)
+
+    def _step(self, method: str, /, *arguments: Any, **options: Any) -> Json:
+        return self._take(self._session.propose(method, *arguments, **options))
 
     def _take(self, proposal: Proposal | None) -> Json:
         if proposal is None:

@@ -1,13 +1,14 @@
 """All that a workbench knows and can do, with no widget in sight."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from graphkit.diff import Comparison, compare
-from graphkit.display import ComparisonExplorer, Explorer
-from graphkit.draw import node_id, value_id
+from graphkit.display.comparison_state import ComparisonExplorer
+from graphkit.display.explorer import Explorer
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
@@ -16,13 +17,15 @@ from graphkit.model import Model, analysis_of, findings_of
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
 from graphkit.workbench.checkpoint import Checkpoint
-from graphkit.workbench.garbage import Garbage
 from graphkit.workbench.history import History, HistoryStep, Opening
 from graphkit.workbench.opening import name_of, opened
 from graphkit.workbench.paging import Table
 from graphkit.workbench.replay import statement
+from graphkit.workbench.steps import STEP_LABELS
 
 Baseline: TypeAlias = Literal["opened", "previous", "other"]
+
+_NODES_WORTH_A_COLLECTION = 2000
 
 
 @dataclass(eq=False)
@@ -68,7 +71,6 @@ class Session:
 
     def __init__(self) -> None:
         self.history = History()
-        self.garbage = Garbage()
         self.revision = self.looks = self.openings = 0
         self.baseline: Baseline = "opened"
         self.other: Model | None = None
@@ -76,6 +78,7 @@ class Session:
         self.preview: Proposal | None = None
         self.runs: dict[str, RunResult] = {}
         self.tables: dict[str, Table] = {}
+        self._discarded_nodes = 0
         self._model: Model | None = None
         self._explorer: Explorer | None = None
         self._before_after: BeforeAfter | None = None
@@ -136,37 +139,35 @@ class Session:
         kept = {key: value for key, value in opening.options.items() if key == "opset"}
         self.open(Opening(opening.source, {**kept, "graph": index}, opening.uploaded))
 
-    def propose(self, label: str, method: str, /, *arguments: Any, **options: Any) -> Proposal | None:
+    def propose(self, method: str, /, *arguments: Any, **options: Any) -> Proposal | None:
         """Calls a method of the model, and records that very call as code. None if it changed nothing."""
         result: Model = getattr(self.model, method)(*arguments, **options)
         if analysis_of(result).document is self.analysis.document:
             return None
         findings_of(result)
         changes = tuple(change.message for change in result.changes[len(self.model.changes) :])
+        label = STEP_LABELS[method](*arguments, **options)
         kept = Checkpoint(result, self.history.steps[self.history.position].result)
         return Proposal(result, HistoryStep(label, kept, statement(f"model.{method}", arguments, options), changes))
 
-    def take(self, proposal: Proposal | None) -> bool:
-        if proposal is not None:
-            self.history.push(proposal.step)
-            self._arrive(proposal.model)
-        return proposal is not None
+    def take(self, proposal: Proposal) -> None:
+        self.history.push(proposal.step)
+        self._arrive(proposal.model)
 
     def show_preview(self, proposal: Proposal | None) -> None:
         self.preview = proposal
         self._before_after = None
         self._revise()
 
-    def go_to(self, position: int) -> bool:
+    def go_to(self, position: int) -> None:
         """Undoes or redoes up to a step, if there is such a step."""
         history = self.history
         if not 0 <= position < len(history.steps) or position == history.position:
-            return False
+            return
         first, model = history.since_opening()[0], self.model_after(history.steps[position])
         findings_of(model)
         history.position = position
         self._arrive(model, anew=history.since_opening()[0] is not first)
-        return True
 
     def model_after(self, step: HistoryStep) -> Model:
         if self._analysed_baseline is not None and self._analysed_baseline[0] is step:
@@ -175,7 +176,7 @@ class Session:
 
     def _arrive(self, model: Model, *, anew: bool = False) -> None:
         if self.is_open:
-            self.garbage.add(len(self.analysis.wiring.reads))
+            self._discarded_nodes += len(self.analysis.wiring.reads)
         self._model = model
         self.preview = self._before_after = None
         self.runs.clear()
@@ -183,6 +184,16 @@ class Session:
             self._explorer, self.comparing, self.baseline = None, False, "opened"
             self.openings += 1
         self._redraw()
+
+    @property
+    def has_garbage(self) -> bool:
+        return self._discarded_nodes >= _NODES_WORTH_A_COLLECTION
+
+    def collect_garbage(self) -> None:
+        """An analysis is full of cycles and long-lived, so Python's collector would leave several of them lying."""
+        if self.has_garbage:
+            self._discarded_nodes = 0
+            gc.collect()
 
     # Comparing
 
@@ -246,13 +257,12 @@ class Session:
         marks = dict.fromkeys(result.divergent_uids, "divergent")
         self.record("verification", RunResult(result, marks=marks, uses_baseline=True))
         if item := self.divergent_item():
-            self.reveal(item)
+            self.act({"type": "reveal", "id": item})
         return result
 
     def divergent_item(self) -> str | None:
         name = self.verification.first_divergence if self.verification else None
-        value = None if name is None else self.explorer.outline.values_named.get(name)
-        return None if value is None else node_id(value.producer) if value.producer else value_id(value)
+        return None if name is None else self.explorer.outline.find_value(name)
 
     def try_in_runtime(self) -> None:
         from graphkit.verification.runtime_check import try_in_runtime
@@ -263,16 +273,12 @@ class Session:
 
     def act(self, action: Mapping[str, Any]) -> None:
         """An action of the canvas: select, reveal, unfold and so on."""
+        if action.get("type") == "reveal" and self.stage is self.explorer and self.resolve(action.get("id")) is None:
+            self.show_comparison(self.has_baseline)  # What a step removed can only be seen there.
         self.looks += 1
         self.stage.act(action)
         if action.get("type") in ("color_by", "reset"):
             self._mark()
-
-    def reveal(self, item: str) -> None:
-        """What a step removed can only be seen in the comparison."""
-        if self.stage is self.explorer and self.resolve(item) is None:
-            self.show_comparison(self.has_baseline)
-        self.act({"type": "reveal", "id": item})
 
     def resolve(self, item: str | None) -> object:
         """The node, value, port or group of the current model that has this id, or None."""
@@ -289,7 +295,7 @@ class Session:
         if name is None:
             self.act({"type": "select", "id": None})
         elif isinstance(name, str) and (item := self.explorer.outline.find(name)):
-            self.reveal(item)
+            self.act({"type": "reveal", "id": item})
         else:
             raise GraphkitError(f"the model has no node, value or scope called {name!r}")
 

@@ -2,8 +2,8 @@
 
 from html import escape
 
-from graphkit.display import FindingList, picture_html
-from graphkit.display.static_html import paragraph_html, rows_html
+from graphkit.display import FindingList
+from graphkit.display.static_html import paragraph_html, picture_html, rows_html
 from graphkit.display.verification import evidence_html
 from graphkit.workbench.session import Session
 from graphkit.workbench.tables import value_changes, values

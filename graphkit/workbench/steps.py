@@ -1,49 +1,14 @@
-"""Each step that a click or a call can take: its label in the history, and the call on the model."""
+"""Each method of Model that a click or a call can take as a step, with the step's label in the history."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from graphkit.messages import listed
-from graphkit.workbench.session import Proposal, Session
 
 
-def apply(session: Session, name: str, /, **options: Any) -> Proposal | None:
+def _pass(name: str, /, **options: Any) -> str:
     settings = ", ".join(f"{option}={value!r}" for option, value in options.items())
-    return session.propose(f"{name} ({settings})" if settings else name, "apply", name, **options)
-
-
-def fix(session: Session) -> Proposal | None:
-    return session.propose("Fix all", "fix")
-
-
-def lower(session: Session) -> Proposal | None:
-    return session.propose("Convert to ONNX", "lower")
-
-
-def set_inputs(session: Session, types: Mapping[str, Any]) -> Proposal | None:
-    return session.propose(f"Set the type of {_names(types)}", "with_inputs", types)
-
-
-def rename(session: Session, /, old: str | int, new: str, **options: str) -> Proposal | None:
-    return session.propose(f"Rename {_node(old)} to {new}", "rename", old, new, **options)
-
-
-def set_attribute(session: Session, node: str | int, name: str, value: Any) -> Proposal | None:
-    label = f"{'Remove' if value is None else 'Set'} {name} of {_node(node)}"
-    return session.propose(label, "set_attribute", node, name, value)
-
-
-def expose(session: Session, *values: str) -> Proposal | None:
-    return session.propose(f"Expose {_names(values)}", "expose", *values)
-
-
-def bypass(session: Session, node: str | int) -> Proposal | None:
-    return session.propose(f"Bypass {_node(node)}", "bypass", node)
-
-
-def extract(session: Session, inputs: Iterable[str], outputs: Iterable[str]) -> Proposal | None:
-    inputs, outputs = ([names] if isinstance(names, str) else list(names) for names in (inputs, outputs))
-    return session.propose(f"Extract {_names(outputs)}", "extract", inputs, outputs)
+    return f"{name} ({settings})" if settings else name
 
 
 def _node(reference: str | int) -> str:
@@ -52,3 +17,17 @@ def _node(reference: str | int) -> str:
 
 def _names(names: Iterable[str]) -> str:
     return listed(map(str, names), limit=3)
+
+
+# Each takes the arguments of its method.
+STEP_LABELS: dict[str, Callable[..., str]] = {
+    "apply": _pass,
+    "fix": lambda: "Fix all",
+    "lower": lambda: "Convert to ONNX",
+    "with_inputs": lambda types: f"Set the type of {_names(types)}",
+    "rename": lambda old, new, kind=None: f"Rename {_node(old)} to {new}",
+    "set_attribute": lambda node, name, value: f"{'Remove' if value is None else 'Set'} {name} of {_node(node)}",
+    "expose": lambda *values: f"Expose {_names(values)}",
+    "bypass": lambda node: f"Bypass {_node(node)}",
+    "extract": lambda inputs, outputs: f"Extract {_names(outputs)}",
+}

@@ -6,7 +6,6 @@ from typing import Any
 from graphkit import infer
 from graphkit.convert import convert
 from graphkit.diff.node_changes import operator_name
-from graphkit.draw import node_id, value_id
 from graphkit.draw.metrics.costs import costs_of
 from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
@@ -40,14 +39,6 @@ def _source(value: Value) -> str:
     return operator_name(value.producer) if value.producer else value.origin
 
 
-def _about(*values: Value | None) -> tuple[object, ...]:
-    return (*values, *(value.producer for value in values if value is not None))
-
-
-def _item(value: Value | None) -> str | None:
-    return None if value is None else value_id(value)
-
-
 def value_changes(session: Session) -> Table:
     comparison = session.before_after.comparison
     before, after = comparison.before, comparison.after
@@ -59,13 +50,7 @@ def value_changes(session: Session) -> Table:
         Column("Shape before", lambda row: _shape(before, row.before), "before"),
         Column("Shape after", lambda row: _shape(after, row.after), "after"),
     ]
-    return Table(
-        comparison.value_rows,
-        columns,
-        item=lambda row: _item(row.after or row.before),
-        about=lambda row: _about(row.after, row.before),
-        caption=comparison.summary(),
-    )
+    return Table(comparison.value_rows, columns, lambda row: (row.after, row.before), comparison.summary())
 
 
 def node_changes(session: Session) -> Table:
@@ -76,13 +61,7 @@ def node_changes(session: Session) -> Table:
         Column("Operator", lambda row: operator_name(row.after or row.before)),
         Column("Changes", lambda row: "; ".join(row.changes)),
     ]
-    return Table(
-        comparison.node_rows,
-        columns,
-        item=lambda row: node_id(row.after or row.before),
-        about=lambda row: (row.after, row.before),
-        caption=comparison.summary(),
-    )
+    return Table(comparison.node_rows, columns, lambda row: (row.after, row.before), comparison.summary())
 
 
 def values(session: Session) -> Table:
@@ -99,7 +78,7 @@ def values(session: Session) -> Table:
     main = analysis.wiring.main
     late = set(main.inputs) if sum(value.tensor is None for value in main.inputs) > _FEW_INPUTS else set()
     rows = sorted(analysis.wiring.values(), key=lambda value: value.tensor is not None or value in late)
-    return Table(rows, columns, value_id, _about)
+    return Table(rows, columns)
 
 
 def _cost_column(costs: Mapping[Any, infer.Cost], field: str, title: str) -> Column:
@@ -126,13 +105,13 @@ def node_costs(session: Session) -> Table:
     parameters = sum(cost.parameters for cost in costs.values())
     weights = compact_bytes(sum(cost.weight_bytes for cost in costs.values()))
     caption = f"{counted(parameters, 'parameter')} in {weights} of weights"
-    return Table(list(costs), columns + _cost_columns(costs), node_id, lambda node: (node,), caption)
+    return Table(list(costs), columns + _cost_columns(costs), caption=caption)
 
 
 def scope_costs(session: Session) -> Table:
     costs, outline = infer.scope_costs(session.analysis), session.explorer.outline
     columns = [Column("Scope", lambda scope: scope or "(whole model)", "code")]
-    return Table(list(costs), columns + _cost_columns(costs), lambda scope: outline.find(scope) if scope else None)
+    return Table(list(costs), columns + _cost_columns(costs), item=lambda scope: outline.find(scope) if scope else None)
 
 
 def untyped_inputs(session: Session) -> list[str]:
@@ -151,7 +130,7 @@ def inputs(session: Session) -> Table:
         for value in analysis.wiring.main.inputs
         if value.tensor is None and "opaque" not in analysis.fact(value).container
     ]
-    return Table(sorted(rows, key=lambda value: value.name not in needed), columns, value_id, _about)
+    return Table(sorted(rows, key=lambda value: value.name not in needed), columns)
 
 
 def counterparts(session: Session) -> Table:
@@ -165,12 +144,8 @@ def counterparts(session: Session) -> Table:
         Column("ONNX value", names.get, "code"),
         Column("Type", lambda value: str(original.fact(value)), "code"),
     ]
-    return Table(
-        sorted(names, key=lambda value: value.producer is None),
-        columns,
-        item=lambda value: _item(named.get(names[value])),
-        about=lambda value: _about(named.get(names[value])),
-    )
+    rows = sorted(names, key=lambda value: value.producer is None)
+    return Table(rows, columns, lambda value: (named.get(names[value]),))
 
 
 def verification(session: Session) -> Table:
@@ -187,4 +162,4 @@ def verification(session: Session) -> Table:
         Column("Note", lambda row: row.note),
     ]
     rows = session.verification.outputs if session.verification else ()
-    return Table(rows, columns, lambda row: _item(results.get(row.name)), lambda row: _about(results.get(row.name)))
+    return Table(rows, columns, lambda row: (results.get(row.name),))

@@ -6,24 +6,23 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec
+from typing import Any
 
 import traitlets
 
-from graphkit.display import VerificationView, assets, show_live
+from graphkit.display import VerificationView, assets
 from graphkit.display.channel import answer
 from graphkit.display.lifetime import CollectableWidget
+from graphkit.display.live import show_live
 from graphkit.errors import GraphkitError
 from graphkit.messages import counted
 from graphkit.model import Model, load
-from graphkit.workbench import panels, steps
+from graphkit.workbench import panels
 from graphkit.workbench.exports import export
 from graphkit.workbench.history import Opening
 from graphkit.workbench.requests import Requests
-from graphkit.workbench.session import Proposal, Session
+from graphkit.workbench.session import Session
 from graphkit.workbench.snapshot import snapshot_html
-
-P = ParamSpec("P")
 
 _STATIC = Path(__file__).with_name("static")
 _STYLES = "parts frame side drawer files"
@@ -45,7 +44,7 @@ class Workbench(CollectableWidget):
         self._requests = Requests(self._session)
         # JupyterLab may hand a click to a second thread of the kernel while a cell runs.
         self._lock = threading.RLock()
-        self._displays: list[Any] = []
+        self._displays: list[Callable[[str, str], None]] = []
         self._snapshot_revision = -1
         self._idle: threading.Timer | None = None
         self._summarised: tuple[int, bool] | None = None
@@ -78,34 +77,34 @@ class Workbench(CollectableWidget):
 
     def apply(self, name: str, /, **options: Any) -> None:
         """Applies one pass."""
-        self._take(steps.apply, name, **options)
+        self._step("apply", name, **options)
 
     def fix(self) -> None:
         """Applies every safe repair, as one step."""
-        self._take(steps.fix)
+        self._step("fix")
 
     def lower(self) -> None:
         """Converts a Caffe2 net or TorchScript IR to ONNX."""
-        self._take(steps.lower)
+        self._step("lower")
 
     def set_inputs(self, types: Mapping[str, Any]) -> None:
         """As `Model.with_inputs`."""
-        self._take(steps.set_inputs, types)
+        self._step("with_inputs", types)
 
     def rename(self, old: str, new: str) -> None:
-        self._take(steps.rename, old, new)
+        self._step("rename", old, new)
 
     def set_attribute(self, node: str, name: str, value: Any) -> None:
-        self._take(steps.set_attribute, node, name, value)
+        self._step("set_attribute", node, name, value)
 
     def expose(self, *values: str) -> None:
-        self._take(steps.expose, *values)
+        self._step("expose", *values)
 
     def bypass(self, node: str) -> None:
-        self._take(steps.bypass, node)
+        self._step("bypass", node)
 
     def extract(self, inputs: Iterable[str], outputs: Iterable[str]) -> None:
-        self._take(steps.extract, inputs, outputs)
+        self._step("extract", *([names] if isinstance(names, str) else list(names) for names in (inputs, outputs)))
 
     def undo(self) -> None:
         """Goes one step back, if there is one."""
@@ -141,10 +140,9 @@ class Workbench(CollectableWidget):
 
     def _ipython_display_(self) -> None:
         with self._lock:
-            handle = show_live(self, snapshot_html(self._session), repr(self))
+            if update := show_live(self, snapshot_html(self._session), repr(self)):
+                self._displays.append(update)
             self._snapshot_revision = self._session.revision
-            if handle is not None:
-                self._displays.append(handle)
 
     def _state(self) -> dict[str, Any]:
         session = self._session
@@ -162,16 +160,15 @@ class Workbench(CollectableWidget):
             self._publish()
             self._tidy()
 
-    def _take(
-        self, step: Callable[Concatenate[Session, P], Proposal | None], /, *args: P.args, **kwargs: P.kwargs
-    ) -> None:
+    def _step(self, method: str, /, *arguments: Any, **options: Any) -> None:
         with self._changing() as session:
-            session.take(step(session, *args, **kwargs))
+            if proposal := session.propose(method, *arguments, **options):
+                session.take(proposal)
 
     def _tidy(self) -> None:
         with self._lock:
             self._refresh_snapshots()
-            self._session.garbage.collect()
+            self._session.collect_garbage()
 
     def _tidy_when_idle(self) -> None:
         """On a large model, the requests that follow a click should not wait for what nobody sees."""
@@ -192,8 +189,8 @@ class Workbench(CollectableWidget):
         if self._displays and self._snapshot_revision != session.revision and session.preview is None:
             self._snapshot_revision = session.revision
             html = snapshot_html(session)
-            for handle in self._displays:
-                handle.update(html, repr(self))
+            for update in self._displays:
+                update(html, repr(self))
 
     def _handle(self, name: str, /, **arguments: Any) -> Any:
         before = self._session.revision, self._session.looks
@@ -206,7 +203,7 @@ class Workbench(CollectableWidget):
         with self._lock:
             session, revision = self._session, self._session.revision
             succeeded = answer(self, request, buffers, self._handle)
-            if session.garbage.is_plenty:
+            if session.has_garbage:
                 if session.revision != revision and session.has_baseline:
                     session.before_after.comparison.summary()  # Worked out while the browser draws; it asks next.
                 self._tidy_when_idle()

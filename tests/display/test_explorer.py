@@ -8,7 +8,8 @@ import pytest
 
 import graphkit as gk
 from graphkit.diff import compare
-from graphkit.display import ComparisonExplorer, Explorer
+from graphkit.display.comparison_state import ComparisonExplorer
+from graphkit.display.explorer import Explorer
 from graphkit.display.frozen import freeze
 from graphkit.display.weights import describe_weight
 from graphkit.draw import node_id

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from graphkit.display import Explorer
+from graphkit.display.explorer import Explorer
 from graphkit.display.frozen import freeze
 from graphkit.draw import METRICS, node_id, value_id
 from graphkit.infer import analyze

@@ -10,7 +10,8 @@ import pytest
 
 import graphkit as gk
 from graphkit.diff import compare
-from graphkit.display import Diagram, FindingList, report_html
+from graphkit.display import Diagram, FindingList
+from graphkit.display.report import report_html
 from graphkit.ir import Node
 from graphkit.rewrite.finding import finding
 from tests.draw.helpers import HOSTILE_NAMES, LOOP, layered, of_nodes, parsed, texts, with_class

@@ -37,7 +37,7 @@ def test_nan_paths_and_numpy_numbers():
     assert written_and_read([Path("a b.onnx"), np.int64(3), np.float64(0.5)]) == ["a b.onnx", 3, 0.5]
 
 
-def test_a_variable_stands_in_for_what_has_no_literal():
-    code = statement("gk.load", [b"\x08"], {"weights": {"w": np.zeros(5000)}, "opset": 9}).text
+def test_a_variable_replaces_what_has_no_literal():
+    code = statement("gk.load", [b"\x08"], {"weights": {"w": np.zeros(5000)}, "opset": 9})
     assert code.splitlines()[-1] == "model = gk.load(source, weights=weights, opset=9)"
     assert code.count("# Set") == 2

@@ -78,7 +78,7 @@ def test_the_selection_and_the_changes_carry_between_the_graph_and_the_compariso
     assert (browser.bench._picture["paired"], browser.bench.selection) == (True, "n0")
     browser.ask("show_comparison", shown=False)
     [removed] = [row for row in browser.ask("table", name="node_changes")["rows"] if row["cells"][0] == "removed"]
-    browser.ask("reveal", item=removed["item"])
+    browser.ask("act", action={"type": "reveal", "id": removed["item"]})
     assert (browser.summary["comparing"], browser.bench.selection) == (True, "n1")
 
 
@@ -151,7 +151,7 @@ def test_many_findings_come_a_few_at_a_time():
     browser = opened(model_of(nodes, "v200", "v0"))
     kind = browser.summary["findings"]["kinds"][0]
     assert (kind["count"], len(kind["findings"])) == (200, 3)
-    browser.ask("reveal", item=browser.ask("findings", kind=0, start=150)[0]["item"])
+    browser.ask("act", action={"type": "reveal", "id": browser.ask("findings", kind=0, start=150)[0]["item"]})
     assert browser.bench.selection == "n150"
 
 

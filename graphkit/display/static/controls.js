@@ -59,5 +59,13 @@ export function setOptions(select, options, chosen = options[0]?.[0]) {
   fill(select, entries).value = String(chosen);
 }
 
+/** An error from the kernel, which stays until it is dismissed or removed. */
+export function errorBox(/** @type {Failure} */ { message, trace }) {
+  const cause = trace && h("details", {}, h("summary", {}, "Traceback"), h("pre", {}, trace));
+  const el = h("div", { class: "gk-alert", role: "alert" });
+  const dismiss = iconButton("close", "Dismiss the error", () => el.remove());
+  return fill(el, icon("error"), h("div", {}, h("p", {}, message), cause), dismiss);
+}
+
 export const inlineLabel = (/** @type {Child[]} */ ...children) => h("label", { class: "gk-check" }, children);
 export const numeral = (/** @type {number} */ number) => number.toLocaleString("en-US");

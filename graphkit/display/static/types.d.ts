@@ -88,7 +88,6 @@ type WorkbenchState = { _summary: Summary; _picture: Picture | null; _markups: o
 interface Requests {
   act(_: { action: Action }): null;
   search(_: { query: string }): Hits;
-  reveal(_: { item: Id }): null;
   table(_: Paging & { name: string; follow: boolean }): TablePage;
   overview(_: {}): Details;
   findings(_: { kind: number; start: number }): Finding[];

@@ -14,11 +14,9 @@ export function viewOptions(/** @type {OnAction} */ onAction) {
   return {
     el: div("gk-view-options", hiding, inlineLabel(span("gk-wide-only", "Colour"), coloring), commands),
     show(/** @type {Scene} */ { colorings, view }) {
-      setOptions(
-        coloring,
-        colorings.map(({ name, label }) => [name, label]),
-        view.color_by,
-      );
+      /** @type {import("./controls.js").Options} */
+      const options = colorings.map(({ name, label }) => [name, label]);
+      setOptions(coloring, options, view.color_by);
       hide.checked = view.hide_shapes;
     },
   };

@@ -2,6 +2,7 @@
 
 import { Channel } from "./channel.js";
 import { scenesOf } from "./comparison.js";
+import { errorBox } from "./controls.js";
 import { div, fill, h, handleKey, markLive } from "./dom.js";
 import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
@@ -10,13 +11,10 @@ import { createViewer } from "./viewer.js";
 /** @param {{ model: WidgetModel<{ state: ViewerState, header: string, footer: string }>, el: HTMLElement }} widget */
 function render({ model, el }) {
   const channel = new Channel(model, el);
-  const alert = h("div", { class: "gk-alert", role: "alert", hidden: true });
-  function fail(/** @type {Failure} */ { message, trace }) {
-    fill(alert, message, trace && h("pre", {}, trace)).hidden = false;
-    return undefined;
-  }
+  const alert = h("div");
+  const fail = (/** @type {Failure} */ failure) => void fill(alert, errorBox(failure));
   async function act(/** @type {Action} */ action) {
-    alert.hidden = true;
+    fill(alert);
     el.classList.add("gk-busy");
     await channel.request("act", { action }).catch(fail);
     el.classList.remove("gk-busy");

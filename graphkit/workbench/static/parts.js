@@ -14,7 +14,7 @@ export class Panel {
 export const row = (/** @type {Child[]} */ ...children) => div("gkw-row", children);
 export const spacer = () => span("gkw-spacer");
 export const heading = (/** @type {string} */ text) => div("gkw-heading", text);
-export const hint = (/** @type {Child[]} */ ...children) => h("p", { class: "gkw-hint" }, children);
+export const hint = (/** @type {Child[]} */ ...children) => h("p", { class: "gk-hint" }, children);
 export const strong = (/** @type {string} */ text) => h("strong", {}, text);
 export const code = (/** @type {string} */ text) => h("code", {}, text);
 export const pill = (/** @type {string} */ status) => h("span", { class: "gkw-status", "data-status": status }, status);

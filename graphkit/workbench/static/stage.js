@@ -37,12 +37,8 @@ export class Stage extends Panel {
     setAttributes(this.#modes.el.children[1], { disabled, title });
     this.#options.hidden = paired;
     this.#caption.textContent = paired ? `Before is ${baseline.label}` : "";
-    const indexes = [...Array(graphs).keys()];
-    setOptions(
-      this.#graphs,
-      indexes.map((index) => [index, `Graph ${index + 1} of ${graphs}`]),
-      graph,
-    );
+    const names = Array.from({ length: graphs }, (_, index) => `Graph ${index + 1} of ${graphs}`);
+    setOptions(this.#graphs, [...names.entries()], graph);
     this.#graphs.hidden = graphs < 2;
     this.#bar.hidden = Boolean(preview);
     this.#previewBar.hidden = !preview;

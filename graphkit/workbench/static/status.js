@@ -1,6 +1,6 @@
 // Progress, notices and errors.
 
-import { icon, iconButton } from "../../display/static/controls.js";
+import { errorBox } from "../../display/static/controls.js";
 import { div, fill, h, setAttributes } from "../../display/static/dom.js";
 
 /** @typedef {(label: string, fraction?: number) => void} Progress */
@@ -14,7 +14,7 @@ export class Status {
   #done = h("div");
   #bar = h("div", { class: "gkw-progress", role: "progressbar", "aria-label": "Working" }, this.#done);
   #working = div("gkw-toast gkw-working");
-  #alert = h("div", { class: "gkw-alert", role: "alert" });
+  #alert = h("div");
   notice = h("div", { class: "gkw-toast gkw-notice", role: "status" });
   el = div("gkw-status-layer", this.#bar, this.#working);
 
@@ -60,10 +60,9 @@ export class Status {
   }
 
   /** The error stays until it is dismissed or the next step starts. @param {Failure} failure @param {Element} host */
-  fail({ message, trace }, host) {
-    const cause = trace && h("details", {}, h("summary", {}, "Traceback"), h("pre", {}, trace));
-    const dismiss = iconButton("close", "Dismiss the error", () => this.clear());
-    host.append(fill(this.#alert, icon("error"), h("div", {}, h("p", {}, message), cause), dismiss));
+  fail(failure, host) {
+    this.#alert.remove();
+    this.#alert = host.appendChild(errorBox(failure));
   }
 
   clear() {

@@ -82,11 +82,8 @@ export class NodePanel extends Panel {
   #rename(nodes, outputs) {
     const targets = [...nodes, ...outputs];
     const field = textField({ value: targets[0].name, required: true, onfocus: () => field.select() });
-    const which = dropdown("What to rename", [], (index) => (field.value = targets[+index].name));
-    setOptions(
-      which,
-      targets.map(({ name }, index) => [index, index in nodes ? "The node" : `Value ${name}`]),
-    );
+    const names = targets.map(({ name }, index) => (index in nodes ? "The node" : `Value ${name}`));
+    const which = dropdown("What to rename", [...names.entries()], (index) => (field.value = targets[+index].name));
     const rename = () => this.#edit("rename", { item: targets[+which.value].id, name: field.value });
     return form(rename, labelled("New name", field), row(which, submitButton("Rename")));
   }

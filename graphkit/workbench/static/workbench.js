@@ -32,9 +32,9 @@ export class Workbench {
     this.el.onkeydown = (event) => this.#onKey(event);
     this.el.onfullscreenchange = () => this.el.classList.toggle("gk-fills-screen", this.el.matches(":fullscreen"));
     parent.append(fill(this.el, this.toolbar.el, this.status.el, this.#welcome, this.desk));
-    model.on("change:_summary", () => this.#keepingFocus(() => this.#showSummary()));
+    model.on("change:_summary", () => this.#preserveFocus(() => this.#showSummary()));
     model.on("change:_picture change:_markups", () => this.#showPicture());
-    model.on("change:_selection", () => this.#keepingFocus(() => this.#showSelection()));
+    model.on("change:_selection", () => this.#preserveFocus(() => this.#showSelection()));
     this.#showSummary();
     this.#showPicture();
     this.#showSelection();
@@ -68,7 +68,7 @@ export class Workbench {
   }
 
   /** A redrawn panel drops its focused button. Were the focus to fall to the page, keys would go to JupyterLab. */
-  #keepingFocus(/** @type {() => void} */ redraw) {
+  #preserveFocus(/** @type {() => void} */ redraw) {
     const focused = () => this.el.contains(document.activeElement) && !document.activeElement?.matches(":disabled");
     const hadFocus = focused();
     redraw();
@@ -115,8 +115,8 @@ export class Workbench {
     if (done && action.type === "select" && action.id) this.side.open("Node");
   }
 
-  async reveal(/** @type {Id} */ item, { inspect = false } = {}) {
-    if (!(await this.run("reveal", { item }, "Drawing")) || !inspect) return;
+  async reveal(/** @type {Id} */ id, { inspect = false } = {}) {
+    if (!(await this.run("act", { action: { type: "reveal", id } }, "Drawing")) || !inspect) return;
     this.side.open("Node");
     this.stage.canvas?.focus();
   }
