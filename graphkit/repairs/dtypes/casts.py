@@ -71,12 +71,12 @@ def _writing(node: Node, dtype: str) -> Node:
     return replace(node, attributes=()).with_attrs(value=Tensor.of(converted(tensor.numpy(), dtype), dtype))
 
 
-def cast_result(analysis: Analysis, scope: Scope, position: int, dtype: str) -> Patch:
-    """Makes a subgraph return its result as `dtype`."""
-    port = scope.graph.outputs[position]
-    name = analysis.names.fresh(f"{port.name}_{dtype}")
-    cast = cast_node(scope, port.name, name, dtype)
-    return GraphEdit(outputs={position: replace(port.with_dtype(dtype), name=name)}, last=[cast]).on(scope.graph)
+def reroute_result(analysis: Analysis, scope: Scope, position: int, port: ValueInfo, cast: bool = False) -> Patch:
+    """Makes a subgraph return its result as `port` under a new name: through a Cast to that dtype, or an Identity."""
+    dtype = port.type.dtype if cast else None
+    name = analysis.names.fresh(f"{port.name}_{dtype or 'out'}")
+    node = cast_node(scope, port.name, name, dtype) if dtype else Node.of("Identity", [port.name], [name])
+    return GraphEdit(outputs={position: replace(port, name=name)}, last=[node]).on(scope.graph)
 
 
 def loop_input_shape(analysis: Analysis, body: Scope, position: int) -> Shape:
@@ -94,5 +94,5 @@ def redeclare_input(analysis: Analysis, body: Scope, position: int, dtype: str, 
     if read_as is None:
         return GraphEdit({port.name: dtype}, inputs={position: declared}).on(body.graph)
     name = analysis.names.fresh(f"{port.name}_{dtype}")
-    renamed: dict[int, ValueInfo | None] = {position: replace(declared, name=name)}
-    return GraphEdit(inputs=renamed, first=[cast_node(body, name, port.name, read_as)]).on(body.graph)
+    cast = cast_node(body, name, port.name, read_as)
+    return GraphEdit(inputs={position: replace(declared, name=name)}, first=[cast]).on(body.graph)

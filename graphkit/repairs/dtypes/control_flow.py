@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import GraphEdit, Node, Patch, Scope, Value
+from graphkit.ir import GraphEdit, Patch, Scope, Value
 from graphkit.messages import listed
-from graphkit.repairs.dtypes.casts import cast_inputs, cast_node, cast_result, redeclare_input, retype_constant
+from graphkit.repairs.dtypes.casts import cast_inputs, redeclare_input, reroute_result, retype_constant
 from graphkit.repairs.dtypes.operands import CAST_INDICES, INDEX, MIXED, UNIFY
 from graphkit.repairs.dtypes.walk import Disagreement, LoopCondition, LoopCounter, condition_copies, type_walk
 from graphkit.rewrite.finding import Finding, finding
@@ -57,37 +56,24 @@ def _times_returned(analysis: Analysis) -> Counter[Value]:
 
 
 def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
-    node, body = fault.node, fault.body
-    outer, result = analysis.wiring.reads[node][1], body.results[0]
+    body = fault.body
+    outer, result = analysis.wiring.reads[fault.node][1], body.results[0]
     patch = redeclare_input(analysis, body, 1, "bool", fault.inner if fault.read_as_number else None)
     if not fault.read_as_number:
         patch += GraphEdit({copy.name: "bool" for copy in condition_copies(analysis.wiring, body)}).on(body.graph)
 
-    def rewritten(value: Value) -> Patch | None:
+    def is_private(value: Value) -> bool:
         """A constant becomes bool itself if it serves as this Loop's condition and nothing else."""
-        is_private = len(value.consumers) == (value is outer) and _times_returned(analysis)[value] == (value is result)
-        return retype_constant(value, "bool") if is_private else None
+        return len(value.consumers) == (value is outer) and _times_returned(analysis)[value] == (value is result)
 
-    result_is_bool = fault.returned == "bool"
-    if outer is not None and fault.outer not in (None, "bool"):
-        if constant := rewritten(outer):
-            patch += constant
-            result_is_bool |= result is outer
-        else:
-            name = analysis.names.fresh(f"{outer.name}_bool")
-            cast = cast_node(analysis.wiring.scope_of[node], outer.name, name, "bool")
-            patch += Patch.replace(node, cast, node.with_input(1, name))
-    if not result_is_bool and (constant := rewritten(result)):
-        patch += constant
-        result_is_bool = True
-    if not result_is_bool:
-        return patch + cast_result(analysis, body, 0, "bool")
-
-    port, last = body.graph.outputs[0].with_dtype("bool"), []
-    if result.scope is not body:
-        port = replace(port, name=analysis.names.fresh(f"{result.name}_out"))
-        last = [Node.of("Identity", [result.name], [port.name])]
-    return patch + GraphEdit(outputs={0: port}, last=last).on(body.graph)
+    numbers = [one for one, dtype in {outer: fault.outer or "bool", result: fault.returned}.items() if dtype != "bool"]
+    retyped = {one: new for one in numbers if one and is_private(one) and (new := retype_constant(one, "bool"))}
+    if fault.outer not in (None, "bool") and outer not in retyped:
+        patch += cast_inputs(analysis, fault.node, {1: "bool"}, keep_constants=True)
+    port, needs_cast = body.graph.outputs[0].with_dtype("bool"), result in numbers and result not in retyped
+    if needs_cast or result.scope is not body:
+        return sum(retyped.values(), patch + reroute_result(analysis, body, 0, port, needs_cast))
+    return sum(retyped.values(), patch + GraphEdit(outputs={0: port}).on(body.graph))
 
 
 def _loop_counter(analysis: Analysis, fault: LoopCounter) -> Finding:
@@ -119,7 +105,7 @@ def _agree(analysis: Analysis, fault: Disagreement, target: str) -> Patch:
     patch = Patch()
     for scope, position, dtype in fault.places:
         if dtype != target and scope is not None:
-            patch += cast_result(analysis, scope, position, target)
+            patch += reroute_result(analysis, scope, position, scope.graph.outputs[position].with_dtype(target), True)
         elif dtype != target:
             patch += cast_inputs(analysis, fault.node, {position: target})
     return patch

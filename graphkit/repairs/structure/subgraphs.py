@@ -1,13 +1,13 @@
 """Subgraphs that do not fit the nodes that hold them, and results that no node of their graph writes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import GraphEdit, Node, Patch, Scope, Value
+from graphkit.ir import Node, Scope, Value
 from graphkit.messages import counted
 from graphkit.ops.control_flow import CONTROL_FLOW
+from graphkit.repairs.dtypes.casts import reroute_result
 from graphkit.repairs.dtypes.control_flow import numeric_conditions
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
@@ -33,8 +33,9 @@ def outer_results(analysis: Analysis) -> Iterator[Finding]:
         where = f"the {scope.attribute} of {nodes[0].label}" if nodes else f"the function {scope.graph.name}"
         for position, value, problem in _unwritten_results(analysis, scope):
             message = f"{where} returns {problem}; a node in it must write each result"
-            patch, remedy = partial(_copy_result, analysis, scope, position), f"copied {value.name!r} in {where}"
-            yield finding(OUTER_RESULT, message, *nodes, values=[value.name]).fixed_by(COPY_RESULTS, patch, remedy)
+            patch = partial(reroute_result, analysis, scope, position, scope.graph.outputs[position])
+            found = finding(OUTER_RESULT, message, *nodes, values=[value.name])
+            yield found.fixed_by(COPY_RESULTS, patch, f"copied {value.name!r} in {where}")
 
 
 def _unwritten_results(analysis: Analysis, scope: Scope) -> Iterator[tuple[int, Value, str]]:
@@ -51,13 +52,6 @@ def _unwritten_results(analysis: Analysis, scope: Scope) -> Iterator[tuple[int, 
         elif not copies_results and value in seen:
             yield position, value, f"{value.name!r} twice"
         seen.add(value)
-
-
-def _copy_result(analysis: Analysis, scope: Scope, position: int) -> Patch:
-    port = scope.graph.outputs[position]
-    name = analysis.names.fresh(f"{port.name}_out")
-    copy = Node.of("Identity", [port.name], [name])
-    return GraphEdit(outputs={position: replace(port, name=name)}, last=[copy]).on(scope.graph)
 
 
 @node_check(*CONTROL_FLOW)
