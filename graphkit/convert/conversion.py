@@ -1,6 +1,6 @@
 """Lowers a whole graph and assembles the ONNX document."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -111,16 +111,16 @@ def _as_declared(port: ValueInfo, given: Sequence[Fact]) -> ValueInfo:
 
 
 def _obstacles(lowered: Lowered, unreadable: list[str]) -> str:
-    missing: dict[str, list[Node]] = defaultdict(list)
+    missing: Counter[str] = Counter()
     others = list(unreadable)
     for problem in lowered.problems:
         if problem.code == "no-lowering" and problem.node is not None:
-            missing[f"{problem.node.domain}::{problem.node.op}"].append(problem.node)
+            missing[f"{problem.node.domain}::{problem.node.op}"] += 1
         elif problem.severity == "error" or problem.code == "input-type-needed":
             others.append(problem.message)
     lines = others[:_LISTED] + ([f"and {len(others) - _LISTED:,} more"] if len(others) > _LISTED else [])
     if missing:
-        counted = ", ".join(op if len(nodes) == 1 else f"{op} ({len(nodes)} nodes)" for op, nodes in missing.items())
+        counted = ", ".join(op if count == 1 else f"{op} ({count} nodes)" for op, count in missing.items())
         lines.insert(0, f"no lowering for {counted}; graphkit.extend.lowering registers one")
     if not lines:
         lines = ["too little is known of its values' types" if lowered.outputs else "it returns no tensor"]

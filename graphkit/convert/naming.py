@@ -1,5 +1,6 @@
 """Gives the values of a lowered graph the names that they had in the original."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from graphkit.ir import Graph, Node, Value, ValueInfo
@@ -12,53 +13,34 @@ def with_original_names(lowered: Lowered, body: Graph) -> tuple[Graph, dict[Valu
 
     Inputs and weights keep their names. Outputs choose next, then the last write of each name.
     """
-    naming = _Naming(lowered, body)
-    outputs, copies = naming.name_outputs()
-    counterparts = naming.name_values()
-    nodes = (renamed(node, lambda name: naming.new.get(name, name)) for node in body.nodes)
-    return replace(body, nodes=(*nodes, *copies), outputs=outputs), counterparts
+    sources = [port.name for port in body.inputs] + [tensor.name for tensor in body.initializers]
+    new = {name: name for name in sources}
+    live = set(sources)
+    for graph in body.walk():
+        live.update((port.name for port in graph.inputs), *(node.outputs for node in graph.nodes))
+    taken = set(live)
 
-
-class _Naming:
-    def __init__(self, lowered: Lowered, body: Graph) -> None:
-        self._lowered = lowered
-        sources = [port.name for port in body.inputs] + [tensor.name for tensor in body.initializers]
-        self.new = {name: name for name in sources}
-        self._taken = set(sources)
-        self._live = set(sources)
-        for graph in body.walk():
-            self._live.update(port.name for port in graph.inputs)
-            self._live.update(name for node in graph.nodes for name in node.outputs)
-
-    def name_outputs(self) -> tuple[tuple[ValueInfo, ...], list[Node]]:
-        """The output ports, and the Identity nodes of those that repeat another value."""
-        ports: dict[str, ValueInfo] = {}
-        copies = []
-        for wanted, wire in self._lowered.outputs:
-            if wire.name == wanted and wanted not in ports:
-                name = wanted
-            elif wire.name in self.new:
-                name = self._take(wanted)
-                copies.append(Node.of("Identity", [self.new[wire.name]], [name]))
-            else:
-                name = self.new[wire.name] = self._take(wanted)
-            ports[name] = replace(declare(wire), name=name)
-        return tuple(ports.values()), copies
-
-    def name_values(self) -> dict[Value, str]:
-        live = {value: wire.name for value, wire in self._lowered.wires.items() if wire.name in self._live}
-        last = {(value.scope, value.name): value for value in live}
-
-        def priority(value: Value) -> tuple[bool, bool]:
-            return value.scope.parent is not None, last[value.scope, value.name] is not value
-
-        for value in sorted(live, key=priority):
-            if live[value] not in self.new:
-                self.new[live[value]] = self._take(value.name)
-        return {value: self.new[name] for value, name in live.items()}
-
-    def _take(self, name: str) -> str:
-        if not name or name in self._taken or name in self._live:
-            name = self._lowered.names.fresh(name or "output")
-        self._taken.add(name)
+    def take(name: str) -> str:
+        name = lowered.names.fresh(name or "output") if not name or name in taken else name
+        taken.add(name)
         return name
+
+    ports: dict[str, ValueInfo] = {}
+    copies = []  # For outputs that repeat another value.
+    for wanted, wire in lowered.outputs:
+        name = wanted if wire.name == wanted and wanted not in ports else take(wanted)
+        if name != wire.name and new.setdefault(wire.name, name) != name:
+            copies.append(Node.of("Identity", [new[wire.name]], [name]))
+        ports[name] = replace(declare(wire), name=name)
+    working = {value: wire.name for value, wire in lowered.wires.items() if wire.name in live}
+    for value in _by_priority(working):
+        if working[value] not in new:
+            new[working[value]] = take(value.name)
+    nodes = (renamed(node, lambda name: new.get(name, name)) for node in body.nodes)
+    counterparts = {value: new[name] for value, name in working.items()}
+    return replace(body, nodes=(*nodes, *copies), outputs=tuple(ports.values())), counterparts
+
+
+def _by_priority(values: Collection[Value]) -> list[Value]:
+    last = {(value.scope, value.name): value for value in values}
+    return sorted(values, key=lambda one: (one.scope.parent is not None, last[one.scope, one.name] is not one))

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from graphkit.convert import convert
 from graphkit.diff.contents import Contents, constant_tensor
-from graphkit.diff.structure import Link, StructureMatcher, Unmatched, grouped
+from graphkit.diff.structure import Link, StructureMatcher, Unmatched
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
+from graphkit.ir.ordering import grouped
 
 T = TypeVar("T")
 

@@ -12,6 +12,7 @@ from typing import TypeAlias, TypeVar
 
 from graphkit.diff.contents import Contents, constant_tensor
 from graphkit.ir import Node, Tensor, Value, Wiring
+from graphkit.ir.ordering import grouped
 from graphkit.ops.traits import COMMUTATIVE
 
 T = TypeVar("T")
@@ -21,13 +22,6 @@ NodeKey: TypeAlias = Callable[["Unmatched", Node], Hashable]
 _LINKS_PER_VALUE = 3
 _LOOK_AHEAD = 24
 _DISTINCTIVE_WEIGHT = 8  # Elements; smaller constants recur by chance.
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
-    groups: dict[Hashable, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 class Unmatched:

@@ -1,16 +1,17 @@
 """Making a value an output of the model, from however deep."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from graphkit.edits.declarations import port_type
-from graphkit.edits.lookup import ValueFinder
+from graphkit.edits.lookup import find_values
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Fact, Graph, GraphEdit, Namespace, Node, Patch, Scope, Value, ValueInfo, dtypes
-from graphkit.ir.editor import apply_patches
+from graphkit.ir import Document, Fact, GraphEdit, Node, Patch, Scope, Shape, Value, ValueInfo, apply_patches, dtypes
 
 
 def expose(analysis: Analysis, *values: str) -> Document:
@@ -20,66 +21,52 @@ def expose(analysis: Analysis, *values: str) -> Document:
     """
     if not values:
         raise GraphkitError("name at least one value to expose")
-    finder, exposure = ValueFinder(analysis), _Exposure(analysis)
     returned = set(analysis.wiring.main.results)
-    for value in dict.fromkeys(finder.versions(name)[-1] for name in values):
-        if value.origin == "undefined":
-            raise GraphkitError(f"cannot expose {value.name!r}: nothing defines it")
-        if value not in returned:
-            exposure.add(value)
-    return apply_patches(analysis.document, exposure.patches())
+    gained: dict[Node, list[str]] = defaultdict(list)
+    patches: list[Patch] = []
+    with analysis.naming():
+        for value in dict.fromkeys(versions[-1] for versions in find_values(analysis, values)):
+            patches += () if value in returned else _exposed(analysis, value, gained)
+    for owner, names in gained.items():
+        lists = {key: owner.attr(key) for key in ("scan_output_axes", "scan_output_directions")}
+        longer = {key: [*items, *[0] * len(names)] for key, items in lists.items() if isinstance(items, tuple)}
+        patches.append(Patch.replace(owner, replace(owner.with_attrs(**longer), outputs=(*owner.outputs, *names))))
+    return apply_patches(analysis.document, patches)
 
 
-class _Exposure:
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
-        self._names = Namespace.of(analysis.document)
-        self._edits: dict[Graph, GraphEdit] = defaultdict(GraphEdit)
-        self._outputs: dict[Node, list[str]] = defaultdict(list)
-
-    def add(self, value: Value) -> None:
-        if value.scope.function is not None:
-            raise GraphkitError(f"cannot expose {value.name!r}: it lies in a function, which may be called many times")
-        name, fact, scope = value.name, port_type(self._analysis, value), value.scope
-        while scope.parent is not None:
-            # Runtimes refuse a subgraph that returns an input, or one value twice.
-            inner = self._names.fresh(f"{value.name}_copy")
-            self._return(scope.graph, Node.of("Identity", [name], [inner]), fact)
-            name = self._names.fresh(value.name + ("_exposed" if scope.parent.parent is None else "_passed"))
-            fact = self._pass_through_owner(value, scope, name, fact)
-            scope = scope.parent
-        self._edits[scope.graph].new_outputs.append(ValueInfo(name, fact))
-
-    def _return(self, graph: Graph, node: Node, fact: Fact) -> None:
-        self._edits[graph].last.append(node)
-        self._edits[graph].new_outputs.append(ValueInfo(node.outputs[0], fact))
-
-    def _pass_through_owner(self, value: Value, scope: Scope, name: str, fact: Fact) -> Fact:
-        """Gives the node that holds `scope` one more output, and returns its type."""
+def _exposed(analysis: Analysis, value: Value, gained: dict[Node, list[str]]) -> Iterator[Patch]:
+    """Returns the value from each graph around it. The nodes that hold those get their new outputs in `gained`."""
+    if value.origin == "undefined":
+        raise GraphkitError(f"cannot expose {value.name!r}: nothing defines it")
+    if value.scope.function is not None:
+        raise GraphkitError(f"cannot expose {value.name!r}: it lies in a function, which may be called many times")
+    name, fact, fresh = value.name, port_type(analysis, value), analysis.names.fresh
+    for scope, outer in pairwise(value.scope.outwards()):
         owner = scope.owner
         assert owner is not None
         if owner.domain or owner.op not in ("If", "Loop", "Scan"):
-            raise GraphkitError(
-                f"cannot expose {value.name!r} from inside {owner.label}: only ONNX's If, Loop and Scan pass values out"
-            )
+            reason = "only ONNX's If, Loop and Scan pass values out"
+            raise GraphkitError(f"cannot expose {value.name!r} from inside {owner.label}: {reason}")
         if fact.dtype is None or fact.container:
             raise GraphkitError(f"cannot expose {value.name!r} from a subgraph: it is not a tensor of a known dtype")
-        self._outputs[owner].append(name)
-        if owner.op != "If":
-            trip_axes = 2 if owner.op == "Scan" and self._analysis.wiring.opset(owner) == 8 else 1
-            return replace(fact, shape=None if fact.shape is None else (None,) * trip_axes + fact.shape)
-        empty_shape = (0,) * (fact.rank or 1)
-        for branch in self._analysis.wiring.children[owner]:
-            if branch is not scope:
-                empty = np.zeros(empty_shape, dtypes.to_numpy(fact.dtype))
-                constant = Node.of("Constant", [], [self._names.fresh(f"{value.name}_absent")], value=empty)
-                self._return(branch.graph, constant, Fact(fact.dtype, (None,) * len(empty_shape)))
-        return replace(fact, shape=(None,) * fact.rank if fact.rank else None)
+        # Runtimes refuse a subgraph that returns an input, or one value twice.
+        yield _returning(scope, Node.of("Identity", [name], [fresh(f"{value.name}_copy")]), fact)
+        name = fresh(value.name + ("_passed" if outer.parent else "_exposed"))
+        gained[owner].append(name)
+        for branch in (one for one in analysis.wiring.children[owner] if owner.op == "If" and one is not scope):
+            empty = np.zeros((0,) * (fact.rank or 1), dtypes.to_numpy(fact.dtype))
+            constant = Node.of("Constant", [], [fresh(f"{value.name}_absent")], value=empty)
+            yield _returning(branch, constant, Fact(fact.dtype, (None,) * empty.ndim))
+        fact = replace(fact, shape=_outer_shape(analysis, owner, fact.shape))
+    yield GraphEdit(new_outputs=[ValueInfo(name, fact)]).on(analysis.document.graph)
 
-    def patches(self) -> list[Patch]:
-        patches = [edit.on(graph) for graph, edit in self._edits.items()]
-        for owner, names in self._outputs.items():
-            lists = {key: owner.attr(key) for key in ("scan_output_axes", "scan_output_directions")}
-            longer = {key: [*items, *[0] * len(names)] for key, items in lists.items() if isinstance(items, tuple)}
-            patches.append(Patch.replace(owner, replace(owner.with_attrs(**longer), outputs=(*owner.outputs, *names))))
-        return patches
+
+def _returning(scope: Scope, node: Node, fact: Fact) -> Patch:
+    return GraphEdit(last=[node], new_outputs=[ValueInfo(node.outputs[0], fact)]).on(scope.graph)
+
+
+def _outer_shape(analysis: Analysis, owner: Node, shape: Shape | None) -> Shape | None:
+    if owner.op == "If":
+        return (None,) * len(shape) if shape else None
+    trip_axes = 2 if owner.op == "Scan" and analysis.wiring.opset(owner) == 8 else 1
+    return None if shape is None else (None,) * trip_axes + shape

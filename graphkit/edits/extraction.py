@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from graphkit.edits.declarations import port_type
-from graphkit.edits.lookup import ValueFinder
+from graphkit.edits.lookup import find_values
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Graph, Namespace, Node, Scope, Value, ValueInfo
@@ -17,12 +17,12 @@ def extract(analysis: Analysis, inputs: Iterable[str], outputs: Iterable[str]) -
 
     Values of a subgraph give one trip of its body, or one branch, with what it captures computed in front.
     """
-    wiring, document, finder = analysis.wiring, analysis.document, ValueFinder(analysis)
-    results = list(dict.fromkeys(finder.versions(name)[-1] for name in _names(outputs, "outputs")))
+    wiring, document = analysis.wiring, analysis.document
+    results = list(dict.fromkeys(versions[-1] for versions in find_values(analysis, _names(outputs, "outputs"))))
     if not results:
         raise GraphkitError("name at least one output to extract")
     uncut = ancestors(wiring, results)
-    cuts = dict.fromkeys(_cut(finder.versions(name), uncut) for name in _names(inputs, "inputs"))
+    cuts = dict.fromkeys(_cut(versions, uncut) for versions in find_values(analysis, _names(inputs, "inputs")))
     scopes = _enclosing([*results, *cuts])
     needed = ancestors(wiring, results, stop=cuts.__contains__).keys() - cuts.keys()
     values = [value for scope in scopes for value in scope.values if value in needed]

@@ -1,11 +1,13 @@
 """From what a user typed to the node or the values meant."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache
 from numbers import Integral
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
+from graphkit.ir.ordering import grouped
 from graphkit.messages import did_you_mean
 
 
@@ -59,31 +61,20 @@ def _rows_called(nodes: list[Node], name: str) -> list[int]:
     return named or [row for row, node in enumerate(nodes) if name in node.outputs or node.handle == name]
 
 
-class ValueFinder:
-    """Finds values by name, or by "graph/name" with the `graph` that the table of values shows."""
+def find_values(analysis: Analysis, names: Iterable[str]) -> Iterator[list[Value]]:
+    """For each name, its definitions in one graph, in order; the main graph's if it has any.
 
-    def __init__(self, analysis: Analysis) -> None:
-        self._main = analysis.wiring.main
-        self._values: dict[str, list[Value]] = {}
-        for value in analysis.wiring.values():
-            self._values.setdefault(value.name, []).append(value)
-        self._scopes = analysis.wiring.scopes
-
-    def versions(self, name: str) -> list[Value]:
-        """Each definition of the name in one graph, in order; the main graph's if it has any."""
+    "graph/name" chooses another, with the `graph` that the table of values shows.
+    """
+    named = grouped(analysis.wiring.values(), lambda value: value.name)
+    by_path = cache(lambda: grouped(analysis.wiring.values(), lambda value: f"{value.scope.path}/{value.name}"))
+    for name in names:
         if not isinstance(name, str):
             raise GraphkitError(f"a value's name is a text, not {name!r}")
-        found = self._values.get(name) or [
-            value
-            for scope in self._scopes
-            if name.startswith(f"{scope.path}/")
-            for value in self._values.get(name.removeprefix(f"{scope.path}/"), ())
-            if value.scope is scope
-        ]
-        if not found:
-            raise not_found("value", name, self._values)
-        found = [value for value in found if value.scope is self._main] or found
+        if not (found := named.get(name) or by_path().get(name)):
+            raise not_found("value", name, named)
+        found = [value for value in found if value.scope is analysis.wiring.main] or found
         paths = list(dict.fromkeys(f"{value.scope.path}/{value.name}" for value in found))
         if len(paths) > 1:
             raise GraphkitError(f"{len(paths):,} graphs have a value {name!r}; choose one, such as {paths[0]!r}")
-        return found
+        yield found

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import GraphEdit, Patch, Scope, Value
+from graphkit.ir import GraphEdit, Node, Patch, Scope, Value
 from graphkit.messages import listed
 from graphkit.repairs.dtypes.casts import cast_inputs, redeclare_input, reroute_result, retype_constant
 from graphkit.repairs.dtypes.operands import CAST_INDICES, INDEX, MIXED, UNIFY
-from graphkit.repairs.dtypes.walk import Disagreement, LoopCondition, LoopCounter, condition_copies, type_walk
+from graphkit.repairs.dtypes.promotion import NUMERIC
+from graphkit.repairs.dtypes.walk import Disagreement, LoopCondition, condition_copies, loop_body, type_walk
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.registry import code, define_pass, document_check
+from graphkit.rewrite.registry import code, define_pass, document_check, node_check
 
 LOOP_CONDITION = code("loop-condition-not-bool", "A Loop's condition is a number, as old exporters wrote it.")
 LOOP_COND_TO_BOOL = define_pass(
@@ -24,7 +25,6 @@ LOOP_COND_TO_BOOL = define_pass(
 def control_flow_types(analysis: Analysis) -> Iterator[Finding]:
     walk = type_walk(analysis)
     yield from (_loop_condition(analysis, fault) for fault in walk.settled_faults(LoopCondition))
-    yield from (_loop_counter(analysis, fault) for fault in walk.settled_faults(LoopCounter))
     yield from (_disagreement(analysis, fault) for fault in walk.settled_faults(Disagreement))
 
 
@@ -76,13 +76,15 @@ def _condition_to_bool(analysis: Analysis, fault: LoopCondition) -> Patch:
     return sum(retyped.values(), patch + GraphEdit(outputs={0: port}).on(body.graph))
 
 
-def _loop_counter(analysis: Analysis, fault: LoopCounter) -> Finding:
-    counter = fault.body.inputs[0]
-    message = f"the body of {fault.node.label} declares its counter {counter.name!r} as {fault.declared}; it is int64"
-    read_as = fault.declared if counter.is_used else None
-    patch = partial(redeclare_input, analysis, fault.body, 0, "int64", read_as)
-    remedy = f"made the counter of {fault.node.label} int64"
-    return finding(INDEX, message, fault.node, values=[counter.name]).fixed_by(CAST_INDICES, patch, remedy)
+@node_check("Loop")
+def loop_counter(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    body = loop_body(analysis.wiring, node)
+    if body and (declared := body.graph.inputs[0].type.dtype) in NUMERIC - {"int64"}:
+        counter = body.inputs[0]
+        message = f"the body of {node.label} declares its counter {counter.name!r} as {declared}; it is int64"
+        patch = partial(redeclare_input, analysis, body, 0, "int64", declared if counter.is_used else None)
+        found = finding(INDEX, message, node, values=[counter.name])
+        yield found.fixed_by(CAST_INDICES, patch, f"made the counter of {node.label} int64")
 
 
 def _disagreement(analysis: Analysis, fault: Disagreement) -> Finding:

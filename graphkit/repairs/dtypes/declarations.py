@@ -18,7 +18,7 @@ from graphkit.rewrite.registry import code, define_pass, document_check
 WRONG_DTYPE = code("wrong-declared-dtype", "An output, a port or value_info declares another type than its value has.")
 UNTYPED = code("untyped-value", "A subgraph's port or a value_info entry lacks the type that the runtime needs.")
 CORRECT_DTYPES = define_pass("correct_declared_dtypes", "Corrects each declared dtype to the one that the value has.")
-DECLARE_PORTS = define_pass(
+TYPE_PORTS = define_pass(
     "type_subgraph_ports",
     "Declares the dtypes of a subgraph's inputs and outputs. A carried value gets no shape: it may grow.",
 )
@@ -105,12 +105,8 @@ def _redeclare(scope: Scope, info: ValueInfo, actual: str) -> Patch:
     if fact.dtype is not None and fact.container == info.type.container:
         return GraphEdit({info.name: fact.dtype}).on(scope.graph)
     new = replace(info, type=replace(fact, shape=None))
-
-    def places(ports: tuple[ValueInfo, ...]) -> dict[int, ValueInfo | None]:
-        return {position: new for position, port in enumerate(ports) if port.name == info.name}
-
-    graph = scope.graph
-    return GraphEdit(inputs=places(graph.inputs), outputs=places(graph.outputs), value_info={info.name: None}).on(graph)
+    edit = GraphEdit.redeclaring(scope.graph, lambda role, old: new if old.name == info.name else old)
+    return replace(edit, value_info={info.name: None}).on(scope.graph)
 
 
 def _cast_output(analysis: Analysis, producer: Node, value: Value, dtype: str) -> Patch:
@@ -131,7 +127,7 @@ def missing_dtypes(analysis: Analysis) -> Iterator[Finding]:
             message = f"value_info declares {names} as a tensor of no dtype"
             is_read = not _typed_by_value_info(scope).isdisjoint(empty)
             found = finding(UNTYPED, message, values=empty, severity="error" if is_read else "warning")
-            yield found.fixed_by(DECLARE_PORTS, patch, f"removed the empty declaration of {names}")
+            yield found.fixed_by(TYPE_PORTS, patch, f"removed the empty declaration of {names}")
 
 
 def _typed_by_value_info(scope: Scope) -> set[str]:
@@ -168,4 +164,4 @@ def _untyped_ports(analysis: Analysis, owner: Node, scope: Scope) -> Finding | N
     quoted = listed(map(repr, names))
     message = f"the {scope.attribute} of {owner.label} does not declare the type that the runtime needs for {quoted}"
     remedy = f"declared {quoted} in the {scope.attribute} of {owner.label}"
-    return finding(UNTYPED, message, owner, values=names).fixed_by(DECLARE_PORTS, partial(edit.on, graph), remedy)
+    return finding(UNTYPED, message, owner, values=names).fixed_by(TYPE_PORTS, partial(edit.on, graph), remedy)

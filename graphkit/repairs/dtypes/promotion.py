@@ -1,6 +1,6 @@
 """Type promotion: the common dtype of mixed operands. An integer is never truncated."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TypeAlias
@@ -81,11 +81,6 @@ class TypedOperand:
         return not vanishes and np.array_equal(np.isfinite(before), np.isfinite(after))
 
 
-def widest(floats: Iterable[str]) -> str:
-    present = set(floats)
-    return "float32" if present == set(HALVES) else max(present, key=FLOATS.index)
-
-
 def promote(op: str, operands: Sequence[TypedOperand], wanted: str | None, compared: bool) -> Choice | None:
     """None if no common type keeps the numbers.
 
@@ -111,7 +106,8 @@ def promote(op: str, operands: Sequence[TypedOperand], wanted: str | None, compa
 def _promote_to_float(operands: Sequence[TypedOperand], wanted: str | None, compared: bool) -> Choice:
     floats = [operand for operand in operands if operand.dtype in FLOATS]
     highest = max(operand.priority for operand in floats)
-    result = widest(operand.dtype for operand in floats if operand.priority == highest)
+    leading = {operand.dtype for operand in floats if operand.priority == highest}
+    result = "float32" if leading == set(HALVES) else max(leading, key=FLOATS.index)
     if wanted in FLOATS and (any(one.dtype == wanted for one in floats) or all(one.tensor for one in floats)):
         result = wanted
 

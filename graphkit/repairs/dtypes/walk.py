@@ -54,15 +54,6 @@ class LoopCondition:
 
 
 @dataclass(frozen=True, slots=True)
-class LoopCounter:
-    """A body that declares the trip number as something other than int64."""
-
-    node: Node
-    body: Scope
-    declared: str
-
-
-@dataclass(frozen=True, slots=True)
 class Disagreement:
     """Two types that must be one: an If's branches, or a carried value going in and out. No `target`: no repair."""
 
@@ -71,7 +62,7 @@ class Disagreement:
     target: str | None
 
 
-TypeFault = CastPlan | LoopCondition | LoopCounter | Disagreement
+TypeFault = CastPlan | LoopCondition | Disagreement
 FaultT = TypeVar("FaultT", bound=TypeFault)
 
 
@@ -168,7 +159,7 @@ class TypeWalk:
         reads, writes = self.wiring.reads[node], self.wiring.writes[node]
         results = list(self._completed(node, known))
         for group in checked.faulty:
-            if node.op == "Loop" and group.inputs == (1,) and given[1] in NUMERIC and self._loop_body(node):
+            if node.op == "Loop" and group.inputs == (1,) and given[1] in NUMERIC and loop_body(self.wiring, node):
                 continue
             expected = self.wanted(writes[group.outputs[0]]) if group.outputs else None
             operands = [self._operand(reads[position]) for position in group.inputs]
@@ -207,7 +198,7 @@ class TypeWalk:
         children = self.wiring.children[node]
         if node.op == "If" and not node.domain and len(children) == 2:
             return self._branches(node, children)
-        if body := self._loop_body(node):
+        if body := loop_body(self.wiring, node):
             return self._loop(node, body, given)
         if node.op == "Scan" and len(children) == 1:
             layout = ports(node, children[0].graph, self.wiring.opset(node))
@@ -236,18 +227,8 @@ class TypeWalk:
             self.faults.append(Disagreement(node, places, results[-1]))
         return tuple(results)
 
-    def _loop_body(self, node: Node) -> Scope | None:
-        children = self.wiring.children.get(node, ())
-        if (node.domain, node.op) != ("", "Loop") or len(children) != 1:
-            return None
-        body = children[0]
-        fed = sum(value.tensor is None for value in body.inputs)  # Before IR version 4, weights are inputs too.
-        return body if len(node.inputs) in (fed, len(body.inputs)) and len(node.inputs) >= 2 and body.results else None
-
     def _loop(self, node: Node, body: Scope, given: Types) -> Types:
         counter, condition = (port.type.dtype for port in body.graph.inputs[:2])
-        if counter is not None and counter != "int64" and counter in NUMERIC:
-            self.faults.append(LoopCounter(node, body, counter))
         inner = condition or given[1] or "bool"
         read_as_number = inner != "bool" and _is_read_as_number(self.wiring, body)
         results = self._scope(body, (counter or "int64", inner if read_as_number else "bool", *given[2:]))
@@ -289,6 +270,16 @@ class TypeWalk:
 @per_analysis
 def type_walk(analysis: Analysis) -> TypeWalk:
     return TypeWalk(analysis)
+
+
+def loop_body(wiring: Wiring, node: Node) -> Scope | None:
+    """None unless the node is a Loop whose body has a port for each of its operands."""
+    children = wiring.children.get(node, ())
+    if (node.domain, node.op) != ("", "Loop") or len(children) != 1:
+        return None
+    body = children[0]
+    fed = sum(value.tensor is None for value in body.inputs)  # Before IR version 4, weights are inputs too.
+    return body if len(node.inputs) in (fed, len(body.inputs)) and len(node.inputs) >= 2 and body.results else None
 
 
 def condition_copies(wiring: Wiring, body: Scope) -> list[Value]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.what_if import with_input_facts
-from graphkit.ir import Fact, GraphEdit, Node, Patch
+from graphkit.ir import Fact, GraphEdit, Node, Patch, Value
 from graphkit.ir.built_in import needed_shapes, with_built_in
 from graphkit.ops.traits import POOLS
 from graphkit.repairs.queries import taken_branch
@@ -31,30 +31,22 @@ def note_assumed_sizes(analysis: Analysis, replacements: Mapping[Node, Sequence[
 
 def _basis(analysis: Analysis, replacements: Mapping[Node, Sequence[Node]]) -> Callable[[Analysis], str]:
     """Reads the facts that the replacements were made from. As text, since a NaN differs from itself."""
-    wiring, kinds = analysis.wiring, ("Reshape", *POOLS)
-    pools = [node for node, new in replacements.items() if new and node.op in POOLS]
-    folded = {node for node, new in replacements.items() if new and node.op != "If" and new[-1].op not in kinds}
-    branches = [node for node, new in replacements.items() if node.op == "If"]
-    reshapes = [node for node, new in replacements.items() if new and node.op == "Reshape" and node not in folded]
+    folded = {node for node, new in replacements.items() if new and node.op != "If" and new[-1].op != node.op}
 
-    def matters(node: Node) -> bool:
+    def matters(value: Value) -> bool:
         """A Shape is folded whole, though the nodes that stay may need only one of its sizes."""
-        return any(
-            value.returned
-            or any(consumer not in folded or _was_evaluated(analysis, consumer) for consumer in value.consumers)
-            for value in filter(None, wiring.writes[node])
-        )
+        return value.returned or any(node not in folded or _was_evaluated(analysis, node) for node in value.consumers)
 
-    kept = list(filter(matters, folded))
+    def read(facts: Analysis, node: Node) -> object:
+        if node in folded:
+            return [fact.items for fact in facts.outputs(node)]
+        if node.op in POOLS:
+            return (facts.inputs(node)[0].shape or ())[2:]
+        return taken_branch(facts, node) if node.op == "If" else constant_target(facts, node)
 
-    def basis(facts: Analysis) -> str:
-        numbers = [fact.items for node in kept for fact in facts.outputs(node)]
-        taken = [taken_branch(facts, node) for node in branches]
-        targets = [constant_target(facts, node) for node in reshapes]
-        images = [(facts.inputs(node)[0].shape or ())[2:] for node in pools]
-        return repr((numbers, taken, targets, images))
-
-    return basis
+    nodes = [node for node in folded if any(map(matters, filter(None, analysis.wiring.writes[node])))]
+    nodes += [node for node, new in replacements.items() if node not in folded and (new or node.op == "If")]
+    return lambda facts: repr([read(facts, node) for node in nodes])
 
 
 def _was_evaluated(analysis: Analysis, node: Node) -> bool:

@@ -1,11 +1,13 @@
 """Names that are used twice: a value written again, an outer value hidden by a subgraph, two nodes called alike."""
 
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import GraphEdit, Node, Patch, Scope, Severity, Tensor, Value
+from graphkit.ir import GraphEdit, Node, Patch, Scope, Severity, Tensor, Value, Wiring
+from graphkit.ir.ordering import grouped
 from graphkit.ir.renaming import rename_values
 from graphkit.messages import listed
 from graphkit.rewrite.finding import Finding, finding
@@ -21,39 +23,32 @@ RENAME_NODES = define_pass(
 @per_analysis
 def renamings(analysis: Analysis) -> dict[Value, Value]:
     """Each value that needs a new name, and the one that it clashes with. Ports and weights keep theirs."""
+    wiring = analysis.wiring
     clashes: dict[Value, Value] = {}
-    for scope in analysis.wiring.scopes:
-        repeated = {value.name for value in scope.values if value.version}
-        if scope is analysis.wiring.main:
-            repeated -= analysis.wiring.overridden.keys()
-        versions: dict[str, list[Value]] = {}
-        for value in scope.values if repeated else ():
-            if value.name in repeated and value.origin != "undefined":
-                versions.setdefault(value.name, []).append(value)
-        for values in versions.values():
-            keeper = max(values, key=lambda value: (value.producer is None, value.returned))
-            # A repeated input of the model, or a repeated weight, is dropped rather than renamed.
-            can_rename = scope.parent is not None or scope.function is not None
-            for value in values:
-                if value is not keeper and (value.producer or (can_rename and value.origin == "input")):
-                    clashes[value] = keeper
-        if scope.parent is None and analysis.wiring.children:
-            _find_shadows(analysis, scope, [], clashes)
+    for scope in wiring.scopes:
+        is_main = scope is wiring.main
+        repeated = {value.name for value in scope.values if value.version} - set(wiring.overridden if is_main else ())
+        versions = (value for value in scope.values if value.name in repeated and value.origin != "undefined")
+        # A repeated input of the model, or a repeated weight, is dropped rather than renamed.
+        renamable = ("node",) if is_main else ("node", "input")
+        for values in grouped(versions if repeated else (), lambda value: value.name).values():
+            kept = max(values, key=lambda value: (value.producer is None, value.returned))
+            clashes.update((value, kept) for value in values if value is not kept and value.origin in renamable)
+        if scope.parent is None and wiring.children:
+            clashes.update(_shadowing(wiring, scope, ChainMap()))
     return clashes
 
 
-def _find_shadows(analysis: Analysis, scope: Scope, outer: list[dict[str, Value]], clashes: dict[Value, Value]) -> None:
+def _shadowing(wiring: Wiring, scope: Scope, outer: ChainMap[str, Value]) -> Iterator[tuple[Value, Value]]:
     """A subgraph's inputs and weights may hide an outer name, but its nodes' outputs may not."""
-    wiring = analysis.wiring
     visible = {value.name: value for value in scope.values if value.origin in ("input", "initializer")}
     for node in scope.graph.nodes:
         for child in wiring.children.get(node, ()):
-            _find_shadows(analysis, child, [*outer, visible], clashes)
+            yield from _shadowing(wiring, child, outer.new_child(visible))
         for value in filter(None, wiring.writes[node]):
             visible[value.name] = value
-            for names in outer:
-                if value.name in names:
-                    clashes[value] = names[value.name]
+            if scope.parent and value.name in outer:
+                yield value, outer[value.name]
 
 
 def _definition(value: Value) -> str:
@@ -62,35 +57,26 @@ def _definition(value: Value) -> str:
     return value.producer.label if value.producer.name else f"a {value.producer.op}"
 
 
+def _written_twice(values: list[Value], consequence: str, remedy: str, severity: Severity) -> Finding:
+    name, nodes = values[0].name, [value.producer for value in values if value.producer]
+    message = f"{name!r} is defined by {listed(map(_definition, values), 'and again by')}{consequence}"
+    found = finding(WRITTEN_TWICE, message, *nodes, values=[name], severity=severity)
+    return found.fixed_by("rename_rewritten_values", remedy=remedy)
+
+
 @document_check
 def values_written_twice(analysis: Analysis) -> Iterator[Finding]:
-    groups: dict[Value, list[Value]] = {}
-    for value, keeper in renamings(analysis).items():
-        groups.setdefault(keeper, []).append(value)
-    for keeper, others in groups.items():
-        name = keeper.name
-        values = sorted([keeper, *others], key=lambda value: (value.scope is not keeper.scope, value.version))
-        message = f"{name!r} is defined by {listed(map(_definition, values), 'and again by')}"
-        if any(value.scope is not keeper.scope for value in others):
-            message += ", in a subgraph that sees the first"
-        remedy = f"gave each definition of {name!r} a name of its own"
+    clashes = renamings(analysis)
+    for kept, others in grouped(clashes, clashes.__getitem__).items():
+        values = sorted([kept, *others], key=lambda value: (value.scope is not kept.scope, value.version))
+        where = "" if values[-1].scope is kept.scope else ", in a subgraph that sees the first"
+        remedy = f"gave each definition of {kept.name!r} a name of its own"
         if any(value.returned and value.scope is analysis.wiring.main for value in others):
             remedy += ", and with it the model's output, since the input keeps the name"
-        nodes = [value.producer for value in values if value.producer is not None]
-        found = finding(WRITTEN_TWICE, f"{message}; ONNX allows one definition of a name", *nodes, values=[name])
-        yield found.fixed_by("rename_rewritten_values", remedy=remedy)
-
-
-@document_check
-def overridden_constants(analysis: Analysis) -> Iterator[Finding]:
+        yield _written_twice(values, f"{where}; ONNX allows one definition of a name", remedy, "error")
     for name, values in analysis.wiring.overridden.items():
-        message = (
-            f"{name!r} is defined by {listed(map(_definition, values), 'and again by')}; "
-            "onnxruntime takes the last for every read, even an earlier one, and onnx.checker refuses the model"
-        )
-        nodes = [value.producer for value in values if value.producer is not None]
-        found = finding(WRITTEN_TWICE, message, *nodes, values=[name], severity="warning")
-        yield found.fixed_by("rename_rewritten_values", remedy=f"kept only the last definition of {name!r}")
+        effect = "; onnxruntime takes the last for every read, even an earlier one, and onnx.checker refuses the model"
+        yield _written_twice(values, effect, f"kept only the last definition of {name!r}", "warning")
 
 
 def _keep_last_constants(analysis: Analysis) -> Iterator[Patch]:
@@ -112,12 +98,10 @@ def _keep_last_constants(analysis: Analysis) -> Iterator[Patch]:
     yield GraphEdit(initializers=dict.fromkeys(dropped), new_initializers=defaults).on(graph)
 
 
-def rename_rewritten_values(analysis: Analysis) -> Iterator[Patch]:
-    wiring = analysis.wiring
-    if wiring.overridden:
-        yield from _keep_last_constants(analysis)
-        return
-    yield rename_values(wiring, {value: analysis.names.fresh(value.name) for value in renamings(analysis)})
+def rename_rewritten_values(analysis: Analysis) -> Iterable[Patch]:
+    if analysis.wiring.overridden:
+        return _keep_last_constants(analysis)
+    return [rename_values(analysis.wiring, {value: analysis.names.fresh(value.name) for value in renamings(analysis)})]
 
 
 define_pass(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
+from graphkit.ir.ordering import grouped
 from graphkit.messages import NameIndex, did_you_mean, listed
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, dialect_free_check
@@ -15,9 +16,7 @@ _MAX_ADVICE = 100
 
 @dialect_free_check
 def undefined_values(analysis: Analysis) -> Iterator[Finding]:
-    missing: dict[str, list[Value]] = {}
-    for value in analysis.wiring.undefined:
-        missing.setdefault(value.name, []).append(value)
+    missing = grouped(analysis.wiring.undefined, lambda value: value.name)
     if not missing:
         return
     defined = {value.name: value for value in analysis.wiring.values() if value.origin != "undefined"}
