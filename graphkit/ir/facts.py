@@ -31,6 +31,12 @@ class Fact:
         """As tables show it: a sequence or a map has no shape of its own."""
         return self.shape if not self.container or set(self.container) <= {"optional", "sparse"} else None
 
+    def admits(self, sizes: tuple[int, ...]) -> bool:
+        """Whether a tensor of this shape fits the declared one, in which a negative size is open."""
+        shape = sizes if self.shape is None else self.shape
+        fixed = (size == held for size, held in zip(shape, sizes, strict=False) if isinstance(size, int) and size >= 0)
+        return len(shape) == len(sizes) and all(fixed)
+
     def join(self, other: "Fact") -> "Fact":
         """What is true of a value that is one or the other, such as the result of either of two branches."""
         if self == other:

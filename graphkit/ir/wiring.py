@@ -116,9 +116,7 @@ def _admits(first: Value, constant: Value) -> bool:
     if first.origin != "input" or stored is None:
         return stored == ((first.tensor.dtype, first.tensor.shape) if first.tensor else _constant_type(first))
     declared, (dtype, shape) = first.scope.graph.inputs[first.position].type, stored
-    sizes = shape if declared.shape is None else declared.shape
-    fixed = (size == held for size, held in zip(sizes, shape, strict=False) if isinstance(size, int) and size >= 0)
-    return declared.dtype == dtype and len(sizes) == len(shape) and all(fixed)
+    return declared.dtype == dtype and declared.admits(shape)
 
 
 class Wiring:

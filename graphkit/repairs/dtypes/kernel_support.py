@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 
 import onnx
 
-from graphkit.formats.onnx import attribute_proto, from_proto, type_proto
-from graphkit.ir import Attribute, Document, Fact, Node, dtypes
+from graphkit.formats.onnx import from_proto
+from graphkit.ir import Attribute, Document, Fact, Graph, Node, ValueInfo, dtypes
 from graphkit.ops.schema import Signature, type_name
 from graphkit.repairs.dtypes.constraints import CastPlan, TypeGroup, Types, check_types
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, holds, wider_types
+from graphkit.rewrite.opsets.expansion import onnx_function
 from graphkit.runtime import kernels
 from graphkit.runtime.schemas import signature
 
@@ -87,30 +88,18 @@ def _can_run(query: KernelQuery, runs_whole: RunsWhole) -> bool | None:
 
 def _expansion(query: KernelQuery, schema: Any, version: int) -> Document | None:
     """A model that calls the operator's function body; None where that cannot be built."""
-    known = [name for position, name in enumerate(query.given) if position not in query.absent]
-    if not dtypes.ALL.issuperset(known) or any(attribute.graphs or attribute.ref for attribute in query.attributes):
-        return None
     inputs = ["" if position in query.absent else f"x{position}" for position in range(len(query.given))]
-    node = onnx.helper.make_node(schema.name, inputs, [f"y{position}" for position in range(len(query.results))])
-    node.attribute.extend(map(attribute_proto, query.attributes))
-    types = [type_proto(Fact(name)) for name in query.given]
-    try:
-        if version in schema.function_opset_versions:
-            body = schema.get_function_with_opset_version(version)
-        else:
-            typed = [one.SerializeToString() for one in types]
-            body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), typed)
-    except (RuntimeError, ValueError, onnx.defs.SchemaError, onnx.shape_inference.InferenceError):
+    ports = tuple(ValueInfo(name, Fact(dtype)) for name, dtype in zip(inputs, query.given, strict=True) if name)
+    if any(port.type.dtype not in dtypes.ALL for port in ports) or any(a.graphs or a.ref for a in query.attributes):
         return None
-    function = onnx.FunctionProto.FromString(body)
-    function.name, function.domain, node.domain = schema.name, "expansion", "expansion"
-    function.attribute_proto.extend(one.default_value for one in schema.attributes.values() if one.default_value.name)
-    imports = [onnx.helper.make_opsetid("", query.opset)]
-    del function.opset_import[:]
-    function.opset_import.extend(imports)
-    ports = [onnx.helper.make_value_info(name, one) for name, one in zip(inputs, types, strict=True) if name]
-    graph = onnx.helper.make_graph([node], "expansion", ports, [])
-    return from_proto(onnx.helper.make_model(graph, opset_imports=imports, functions=[function]))
+    call = Node(schema.name, tuple(inputs), tuple(f"y{at}" for at in range(len(query.results))), query.attributes)
+    if (proto := onnx_function(schema, version, call, map(Fact, query.given))) is None:
+        return None
+    proto.attribute_proto.extend(one.default_value for one in schema.attributes.values() if one.default_value.name)
+    (function,), opsets = from_proto(onnx.ModelProto(functions=[proto])).functions, {"": query.opset}
+    function = replace(function, name=schema.name, domain="expansion", opsets=opsets)
+    graph = Graph((replace(call, domain="expansion"),), ports)
+    return Document(graph, opsets=opsets, ir_version=onnx.IR_VERSION, functions=(function,))
 
 
 @lru_cache(maxsize=1024)
@@ -118,31 +107,28 @@ def plan_kernel_casts(query: KernelQuery, runs_whole: RunsWhole) -> CastPlan | N
     """For a query that `has_kernel` turned down; None if the runtime can expand it instead. Its node is a blank."""
     if _can_run(query, runs_whole) is not False:
         return None
-    groups = [
-        group for group in check_types(query.defined, query.given, len(query.results)).groups if _type(query, group)
-    ]
-    blank = Node(query.defined.op, (), ())
-    for changes in _retypings(query, groups):
-        given, results = list(query.given), list(query.results)
-        for group, dtype in changes:
-            for side, positions in ((given, group.inputs), (results, group.outputs)):
-                for position in positions:
-                    side[position] = dtype
-        if _can_run(replace(query, given=tuple(given), results=tuple(results)), runs_whole):
+    defined, blank = query.defined, Node(query.defined.op, (), ())
+    groups = check_types(defined, query.given, len(query.results)).groups
+    firsts = (query.given[group.inputs[0]] if group.inputs else query.results[group.outputs[0]] for group in groups)
+    current = {group: dtype for group, dtype in zip(groups, firsts, strict=True) if dtype}
+    for changes in _retypings(defined, current):
+        casts = {position: dtype for group, dtype in changes.items() for position in group.inputs}
+        written = {position: dtype for group, dtype in changes.items() for position in group.outputs}
+        given = tuple(itertools.starmap(casts.get, enumerate(query.given)))
+        results = tuple(itertools.starmap(written.get, enumerate(query.results)))
+        if _can_run(replace(query, given=given, results=results), runs_whole):
             return CastPlan(
                 "kernel",
                 blank,
-                changes[0][0],
-                tuple(dict.fromkeys(_type(query, group) for group, _ in changes)),
-                casts=tuple((position, dtype) for group, dtype in changes for position in group.inputs),
-                restores=tuple((position, _type(query, group)) for group, _ in changes for position in group.outputs),
-                dtype_attribute=next((dtype for group, dtype in changes if not group.inputs), ""),
-                rounds=any(_truncates(_type(query, group), dtype) for group, dtype in changes)
-                and query.defined.op != "NonZero",
+                next(iter(changes)),
+                tuple(dict.fromkeys(current[group] for group in changes)),
+                casts=tuple(casts.items()),
+                restores=tuple((position, current[group]) for group in changes for position in group.outputs),
+                dtype_attribute=next((dtype for group, dtype in changes.items() if not group.inputs), ""),
+                rounds=defined.op != "NonZero" and any(_truncates(current[one], changes[one]) for one in changes),
             )
-    defined = query.defined
-    group = groups[0] if groups else TypeGroup((*defined.inputs, *defined.outputs)[0], (), ())
-    found = tuple(dict.fromkeys(_type(query, one) for one in groups))
+    group = next(iter(current), None) or TypeGroup((*defined.inputs, *defined.outputs)[0], (), ())
+    found = tuple(dict.fromkeys(current.values()))
     return CastPlan("kernel", blank, group, found, opset=_last_opset_that_runs(query, runs_whole))
 
 
@@ -155,39 +141,34 @@ def _last_opset_that_runs(query: KernelQuery, runs_whole: RunsWhole) -> int:
     return 0
 
 
-def _type(query: KernelQuery, group: TypeGroup) -> str:
-    return (query.given[group.inputs[0]] if group.inputs else query.results[group.outputs[0]]) or ""
-
-
 def _truncates(dtype: str, computed: str) -> bool:
     """Floats may round, and float64 holds integers up to 2**53; anything less could corrupt an ordinary integer."""
     return dtype in INTEGERS and not holds(computed, dtype) and computed != "float64"
 
 
-def _retypings(query: KernelQuery, groups: list[TypeGroup]) -> Iterator[list[tuple[TypeGroup, str]]]:
+def _retypings(defined: Signature, current: dict[TypeGroup, str]) -> Iterator[dict[TypeGroup, str]]:
     """Other types for the groups: exact ones first, then those that keep equal types equal, then the fewest."""
-    options = [(group, choices) for group in groups if (choices := _compute_dtypes(query, group))][:_MAX_RETYPED_GROUPS]
-    ranked = []
-    for choice in itertools.product(*([None, *choices] for _, choices in options)):
-        changes = [(group, dtype) for (group, _), dtype in zip(options, choice, strict=True) if dtype]
-        pairs = [(_type(query, group), dtype) for group, dtype in changes]
-        moves = {(_type(query, group), dtype) for (group, _), dtype in zip(options, choice, strict=True)}
-        inexact = sum(not holds(new, old) for old, new in pairs)
-        cost = sum(_truncates(*pair) for pair in pairs), inexact, len(moves), len(pairs)
-        if changes:
-            ranked.append((cost, changes))
-    return (changes for _, changes in sorted(ranked, key=lambda entry: entry[0]))
+    options = {group: [old, *new] for group, old in current.items() if (new := _compute_dtypes(defined, group, old))}
+    groups = list(options)[:_MAX_RETYPED_GROUPS]
+
+    def cost(choice: tuple[str, ...]) -> tuple[int, ...]:
+        moves = [(current[group], new) for group, new in zip(groups, choice, strict=True)]
+        inexact, changed = sum(not holds(new, old) for old, new in moves), sum(old != new for old, new in moves)
+        return sum(_truncates(*move) for move in moves), inexact, len(set(moves)), changed
+
+    _unchanged, *choices = sorted(itertools.product(*(options[group] for group in groups)), key=cost)
+    return ({group: new for group, new in zip(groups, one, strict=True) if new != current[group]} for one in choices)
 
 
-def _compute_dtypes(query: KernelQuery, group: TypeGroup) -> list[str]:
-    dtype, allowed = _type(query, group), group.formal.allowed
+def _compute_dtypes(defined: Signature, group: TypeGroup, dtype: str) -> list[str]:
+    allowed = group.formal.allowed
     is_quantized = dtype not in FLOATS and allowed.isdisjoint({"float32", "int64", "uint64"})
-    is_settable = group.inputs or "dtype" in query.defined.attributes
-    if dtype not in NUMERIC or is_quantized or not is_settable or query.defined.op in _NEVER_RETYPED:
+    is_settable = group.inputs or "dtype" in defined.attributes
+    if dtype not in NUMERIC or is_quantized or not is_settable or defined.op in _NEVER_RETYPED:
         return []
     inexact = ["float32"] if dtype in FLOATS else ["float64", "int64", "int32", "float32"]
-    if query.defined.op == "NonZero":
+    if defined.op == "NonZero":
         return ["bool"]  # A narrower float would turn tiny numbers into zeros.
-    if query.defined.op == "OneHot" and not group.outputs:
+    if defined.op == "OneHot" and not group.outputs:
         inexact = ["int64"]  # It casts its indices and its depth so itself.
     return [one for one in dict.fromkeys((*wider_types(dtype), *inexact)) if one != dtype and one in allowed]

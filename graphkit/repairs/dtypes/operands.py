@@ -106,7 +106,7 @@ def narrow_pad_axes(node: Node, analysis: Analysis) -> Iterator[Finding]:
 def describe(analysis: Analysis, plan: CastPlan) -> str:
     node, group = plan.node, plan.group
     if plan.kind == "kernel":
-        return _kernel_message(analysis, plan)
+        return f"onnxruntime has no CPU kernel for {node.label}{_unsupported_case(analysis, plan)}"
     if plan.kind == "half":
         return f"{node.label} gives float32, but its result is declared and used as {plan.result}"
     if group.inputs:
@@ -126,12 +126,11 @@ def describe(analysis: Analysis, plan: CastPlan) -> str:
     return f"{node.label} {has}, but its {role} {group.formal.name} must be {listed(allowed, 'or', 9)}"
 
 
-def _kernel_message(analysis: Analysis, plan: CastPlan) -> str:
-    node = plan.node
-    if not kernels.kernels(node.domain, node.op, analysis.wiring.opset(node) or 0) and not plan.casts:
-        at = f" at opset {analysis.wiring.opset(node)}" if kernels.all_kernels(node.domain, node.op) else ""
-        return f"onnxruntime has no CPU kernel for {node.label}{at}"
-    return f"onnxruntime has no CPU kernel for {node.label}" + (f" on {listed(plan.found)}" if plan.found else "")
+def _unsupported_case(analysis: Analysis, plan: CastPlan) -> str:
+    node, opset = plan.node, analysis.wiring.opset(plan.node)
+    if plan.casts or kernels.kernels(node.domain, node.op, opset or 0):
+        return f" on {listed(plan.found)}" if plan.found else ""
+    return f" at opset {opset}" if kernels.all_kernels(node.domain, node.op) else ""
 
 
 def _remedy(plan: CastPlan) -> str:

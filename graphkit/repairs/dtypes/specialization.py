@@ -10,7 +10,7 @@ from graphkit.ir.graph import next_uid
 from graphkit.repairs.dtypes.constraints import CastPlan
 from graphkit.repairs.dtypes.operands import describe
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS
-from graphkit.repairs.dtypes.walk import type_walk
+from graphkit.repairs.dtypes.walk import TypeWalk, type_walk
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
 
@@ -32,21 +32,15 @@ def function_types(analysis: Analysis) -> Iterator[Finding]:
         arguments = ", ".join(name or "?" for name in given)
         found = finding(BY_CALL, f"when {function.name} is called with ({arguments}), {problem}", fault.node)
         # A caller that itself serves several types has to be copied first; then this one's turn comes.
-        root = _outermost_shared(analysis, function)
+        root = _outermost_shared(walk, function, {function})
         remedy = f"copied the function {root.name} for each set of argument types"
         yield found.fixed_by(SPECIALIZE, partial(_specialize, analysis, root), remedy)
 
 
-def _outermost_shared(analysis: Analysis, function: Function) -> Function:
-    walk, seen = type_walk(analysis), {function}
-    while True:
-        callers = [node for binding in walk.bindings[function].values() for node in binding.callers]
-        homes = [analysis.wiring.scope_of[node].function for node in callers]
-        shared = next((home for home in homes if home and home not in seen and len(walk.bindings[home]) > 1), None)
-        if shared is None:
-            return function
-        function = shared
-        seen.add(function)
+def _outermost_shared(walk: TypeWalk, function: Function, seen: set[Function]) -> Function:
+    homes = (walk.wiring.scope_of[node].function for body in walk.bindings[function].values() for node in body.callers)
+    shared = next((home for home in homes if home and home not in seen and len(walk.bindings[home]) > 1), None)
+    return function if shared is None else _outermost_shared(walk, shared, seen | {shared})
 
 
 def _specialize(analysis: Analysis, function: Function) -> Patch:

@@ -16,6 +16,7 @@ from graphkit.ir.traversal import descendants
 from graphkit.limits import MAX_NESTING
 from graphkit.ops.control_flow import ports
 from graphkit.ops.schema import Signature, type_of
+from graphkit.ops.traits import RANDOM
 from graphkit.repairs.dtypes.constraints import (
     CastPlan,
     TypeCheck,
@@ -35,10 +36,7 @@ _Place: TypeAlias = tuple[Scope | None, int, str]
 
 _MAX_BINDINGS = 32
 _TAKES_BOOL = {"Cast": 1, "And": 2, "Or": 2, "Xor": 2, "Not": 1, "If": 1, "Where": 1}
-_TYPE_FROM_ATTRIBUTE = frozenset(
-    {"Cast", "Constant", "ConstantOfShape", "EyeLike", "Bernoulli"}
-    | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
-)
+_TYPE_FROM_ATTRIBUTE = (RANDOM - {"Multinomial"}) | {"Cast", "Constant", "ConstantOfShape", "EyeLike"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,7 +214,8 @@ class TypeWalk:
     def _branches(self, node: Node, branches: list[Scope]) -> Types:
         results: list[str | None] = []
         for position, pair in enumerate(zip(*(self._scope(branch, ()) for branch in branches), strict=False)):
-            if None in pair or _unwrapped(pair[0]) == _unwrapped(pair[1]):
+            # A branch may give as it is what the other gives as optional.
+            if None in pair or len({name.removeprefix("optional<").rstrip(">") for name in pair}) == 1:
                 results.append(pair[0] if pair[0] == pair[1] else None)
                 continue
             operands = [self._operand(branch.results[position]) for branch in branches]
@@ -310,11 +309,6 @@ def _carried_dtype(start: str, end: str, wanted: str | None) -> str | None:
     if start in FLOATS or holds(start, end):
         return start
     return end if end in FLOATS or holds(end, start) else None
-
-
-def _unwrapped(name: str) -> str:
-    """A branch may give as it is what the other gives as optional."""
-    return name.removeprefix("optional<").rstrip(">")
 
 
 def _runs_whole(expansion: Document) -> bool:

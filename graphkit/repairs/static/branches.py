@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
-from operator import attrgetter
 
 from onnx import SparseTensorProto
 
@@ -25,7 +23,7 @@ def inline_taken_branches(analysis: Analysis, unproven: set[Value]) -> dict[Node
         branch = next((child for child in wiring.children.get(node, ()) if child.attribute == taken), None)
         if branch is None or wiring.reads[node][0] in unproven or not _can_move(analysis, node, branch):
             continue
-        definitions = definitions or Counter(map(attrgetter("name"), chain(wiring.values(), wiring.nodes())))
+        definitions = definitions or Counter(one.name for part in (wiring.values(), wiring.nodes()) for one in part)
         replacements[node] = _inlined(analysis, node, branch, definitions)
         for child in wiring.children[node]:
             replacements.update((inner, ()) for graph in child.graph.walk() for inner in graph.nodes)
@@ -47,20 +45,17 @@ def _can_move(analysis: Analysis, node: Node, branch: Scope) -> bool:
 
 
 def _inlined(analysis: Analysis, node: Node, branch: Scope, definitions: Counter[str]) -> list[Node]:
-    names = {value.name: analysis.names.fresh(value.name) for value in branch.values if definitions[value.name] > 1}
-    returned: dict[str, str] = {}
-    for result, output in zip(branch.results, node.outputs, strict=True):
-        if output and result.scope is branch:
-            returned.setdefault(result.name, output)
-    names |= returned
+    def unique(name: str) -> str:
+        return analysis.names.fresh(name) if name and definitions[name] > 1 else name
+
+    results = [(result, output) for result, output in zip(branch.results, node.outputs, strict=True) if output]
+    names = {value.name: unique(value.name) for value in branch.values}
+    names |= {result.name: output for result, output in reversed(results) if result.scope is branch}
     # Constant nodes can stand in a function's body, and at any IR version; initializers cannot.
     constants = [Node.of("Constant", [], [tensor.name], value=tensor) for tensor in branch.graph.initializers]
-    nodes = [renamed(inner, lambda name: names.get(name, name)) for inner in (*constants, *branch.graph.nodes)]
-    nodes = [
-        replace(inner, name=analysis.names.fresh(inner.name)) if inner.name and definitions[inner.name] > 1 else inner
-        for inner in nodes
-    ]
-    for result, output in zip(branch.results, node.outputs, strict=True):
-        if output and (source := names.get(result.name, result.name)) != output:
+    moved = (renamed(inner, lambda name: names.get(name, name)) for inner in (*constants, *branch.graph.nodes))
+    nodes = [replace(inner, name=unique(inner.name)) for inner in moved]
+    for result, output in results:
+        if (source := names.get(result.name, result.name)) != output:
             nodes.append(Node.of("Identity", [source], [output]))
     return nodes

@@ -8,7 +8,7 @@ from onnx import AttributeProto, NodeProto
 
 from graphkit.formats.onnx.reader import ATTRIBUTE_FIELDS
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Attribute, Node, Patch
+from graphkit.ir import Node, Patch
 from graphkit.messages import listed
 from graphkit.repairs.operators.schema import ATTRIBUTE_TYPE, CONVERT_ATTRIBUTES
 from graphkit.rewrite.finding import Finding, finding
@@ -43,11 +43,8 @@ def attribute_encodings(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _state_types(node: Node) -> Patch:
-    def typed(attribute: Attribute) -> Attribute:
-        is_typed = attribute.proto is None or attribute.proto.type
-        return attribute if is_typed else replace(attribute, proto=None)
-
-    return Patch.replace(node, replace(node, attributes=tuple(map(typed, node.attributes))))
+    typed = (one if one.proto is None or one.proto.type else replace(one, proto=None) for one in node.attributes)
+    return Patch.replace(node, replace(node, attributes=tuple(typed)))
 
 
 @document_check

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Fact, Graph, GraphEdit, Tensor, ValueInfo
+from graphkit.ir import Fact, GraphEdit, ValueInfo
+from graphkit.ir.ordering import grouped
 from graphkit.messages import counted, listed
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
@@ -14,7 +15,7 @@ REPEATED = code("duplicate-source", "An input or an initializer is listed twice.
 UNNAMED = code("unnamed-initializer", "An initializer has no name.")
 AS_INPUT = code("initializer-as-input", "Weights are also inputs, so a runtime cannot treat them as constants.")
 NOT_AN_INPUT = code("initializer-not-an-input", "Before IR version 4, each initializer had to be an input too.")
-MISFIT = code("initializer-shape", "An input's default has another shape than the input declares.")
+WRONG_SHAPE = code("initializer-shape", "An input's default has another shape than the input declares.")
 
 DROP_REPEATS = define_pass("drop_repeated_sources", "Keeps the last of inputs or initializers with one name.")
 DROP_UNNAMED = define_pass("drop_unnamed_initializers", "Removes initializers that no node can name.")
@@ -44,23 +45,18 @@ def unnamed_weights(analysis: Analysis) -> Iterator[Finding]:
 @document_check
 def repeated_weights(analysis: Analysis) -> Iterator[Finding]:
     for scope in analysis.wiring.scopes:
-        graph = scope.graph
-        last = {tensor.name: tensor for tensor in graph.initializers}
-        if earlier := [tensor for tensor in graph.initializers if last[tensor.name] is not tensor]:
-            repeats = dict.fromkeys(tensor.name for tensor in earlier)
+        groups = grouped(scope.graph.initializers, lambda tensor: tensor.name)
+        if repeats := {name: tensors for name, tensors in groups.items() if len(tensors) > 1}:
             names = listed(map(repr, repeats))
-            is_refused = scope.parent is not None or _repeats_differ(graph)
+            # The runtime takes a name's type from its first initializer, and its numbers from the last.
+            differ = any((first.dtype, first.shape) != (last.dtype, last.shape) for first, *_, last in repeats.values())
+            is_refused = differ or scope.parent is not None
             message = f"there are several initializers called {names}"
             message += "" if is_refused else "; onnxruntime takes the last, onnx.checker none"
             found = finding(REPEATED, message, values=repeats, severity="error" if is_refused else "warning")
-            patch = partial(GraphEdit(initializers=dict.fromkeys(earlier)).on, graph)
-            yield found.fixed_by(DROP_REPEATS, patch, f"kept the last initializer called {names}")
-
-
-def _repeats_differ(graph: Graph) -> bool:
-    """The runtime takes a name's type from its first initializer, and its numbers from the last."""
-    last = {tensor.name: (tensor.dtype, tensor.shape) for tensor in graph.initializers}
-    return last != {tensor.name: (tensor.dtype, tensor.shape) for tensor in reversed(graph.initializers)}
+            edit = GraphEdit(initializers={tensor: None for tensors in repeats.values() for tensor in tensors[:-1]})
+            remedy = f"kept the last initializer called {names}"
+            yield found.fixed_by(DROP_REPEATS, partial(edit.on, scope.graph), remedy)
 
 
 @document_check
@@ -80,11 +76,11 @@ def repeated_inputs(analysis: Analysis) -> Iterator[Finding]:
 def weights_among_inputs(analysis: Analysis) -> Iterator[Finding]:
     main, ir_version = analysis.wiring.main, analysis.document.ir_version
     for port, value in zip(main.graph.inputs, main.inputs, strict=True):
-        if value.tensor is not None and not _admits(port.type, value.tensor):
+        if value.tensor is not None and not port.type.admits(value.tensor.shape):
             stored = Fact(port.type.dtype, value.tensor.shape)
             message = f"the input {port.name!r} is declared as {port.type}, but its initializer is {stored}"
             patch = partial(GraphEdit(inputs={value.position: replace(port, type=stored)}).on, main.graph)
-            found = finding(MISFIT, message, values=[port.name])
+            found = finding(WRONG_SHAPE, message, values=[port.name])
             yield found.fixed_by(FIT_INPUTS, patch, f"declared {port.name!r} as {stored}")
     if ir_version < _FIRST_IR_WITH_PLAIN_WEIGHTS:
         yield from _unlisted_weights(analysis)
@@ -96,14 +92,6 @@ def weights_among_inputs(analysis: Analysis) -> Iterator[Finding]:
         weights = set(names)
         edit = GraphEdit(inputs={value.position: None for value in main.inputs if value.name in weights})
         yield found.fixed_by(UNLIST, partial(edit.on, main.graph), f"took {quoted} off the inputs")
-
-
-def _admits(declared: Fact, tensor: Tensor) -> bool:
-    if declared.shape is None:
-        return True
-    sizes = zip(declared.shape, tensor.shape, strict=False)
-    fixed = (size == stored for size, stored in sizes if isinstance(size, int) and size >= 0)
-    return len(declared.shape) == len(tensor.shape) and all(fixed)
 
 
 def _unlisted_weights(analysis: Analysis) -> Iterator[Finding]:

@@ -1,15 +1,18 @@
 """A node as other operators: by ONNX's own function for it, or by the lowering of a retired operator."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import onnx
+from onnx.defs import SchemaError
+from onnx.shape_inference import InferenceError
 
 from graphkit.errors import GraphkitError
 from graphkit.formats.onnx import node_proto, read_attribute, read_node, type_proto
 from graphkit.infer.functions import bind_attributes
 from graphkit.infer.via_lowering import make_oracle
-from graphkit.ir import Attribute, Node, map_subgraphs
+from graphkit.ir import Attribute, Fact, Node, map_subgraphs
 from graphkit.ir.renaming import renamed
 from graphkit.ir.traversal import needed_for
 from graphkit.lower import LOWERED_OPSET, lower_node
@@ -43,19 +46,21 @@ def by_function(version: Signature, node: Node, rewriter: Rewriter) -> None:
 
 
 def _function(node: Node, schema: Any, rewriter: Rewriter) -> onnx.FunctionProto | None:
-    """`schema` is an OpSchema, whose type stub lacks these methods."""
+    if schema.has_context_dependent_function and any(name and rewriter[name].dtype is None for name in node.inputs):
+        return None
+    versions = schema.context_dependent_function_opset_versions or schema.function_opset_versions
+    return onnx_function(schema, min(versions), node, [rewriter[name] for name in node.inputs]) if versions else None
+
+
+def onnx_function(schema: Any, version: int, node: Node, inputs: Iterable[Fact]) -> onnx.FunctionProto | None:
+    """The body that ONNX gives the node at one of its function's versions. OpSchema's type stub lacks these methods."""
     try:
-        if schema.has_context_dependent_function:
-            if any(name and rewriter[name].dtype is None for name in node.inputs):
-                return None
-            types = [type_proto(rewriter[name]).SerializeToString() for name in node.inputs]
-            opset, call = min(schema.context_dependent_function_opset_versions), node_proto(node).SerializeToString()
-            stored = schema.get_context_dependent_function_with_opset_version(opset, call, types)
-        elif schema.has_function:
-            stored = schema.get_function_with_opset_version(min(schema.function_opset_versions))
+        if version in schema.context_dependent_function_opset_versions:
+            call, types = node_proto(node).SerializeToString(), [type_proto(one).SerializeToString() for one in inputs]
+            stored = schema.get_context_dependent_function_with_opset_version(version, call, types)
         else:
-            return None
-    except (RuntimeError, ValueError, IndexError, onnx.shape_inference.InferenceError, GraphkitError):
+            stored = schema.get_function_with_opset_version(version)
+    except (RuntimeError, ValueError, IndexError, GraphkitError, SchemaError, InferenceError):
         return None
     return onnx.FunctionProto.FromString(stored)
 
