@@ -16,6 +16,13 @@ def test_large_integers_take_no_detour_through_floats(body, want):
     assert_gives(repaired(parse(f"g (int64[2] x) => (int64[2] y) {{ y = {body} }}")), {"x": LARGE}, want)
 
 
+@pytest.mark.parametrize(("body", "added"), [("Relu(x)", "y_zero"), ("Sum(x, x, x)", "y_partial")])
+def test_a_decomposition_names_its_values_as_released(body, added):
+    proto = parse(f"g (int64[2] x) => (int64[2] y) {{ y = {body} }}")
+    proto.graph.node[0].name = "named"
+    assert [node.output[0] for node in repaired(proto).graph.node] == [added, "y"]
+
+
 def test_a_tiny_double_is_not_zero():
     proto = repaired(parse("g (double[3] x) => (int64[1,K] y) { y = NonZero(x) }"))
     assert_gives(proto, {"x": np.array([0, 1e-60, 1])}, [[1, 2]])

@@ -21,7 +21,6 @@ def unproven_values(analysis: Analysis) -> set[Value]:
     if not opaque:
         return set()
     written = [value for node in opaque for value in wiring.writes[node]]
-    fed = [port for node in opaque for child in wiring.children.get(node, ()) for port in child.inputs]
     # A function's facts are shared by all its calls, so one doubt anywhere reaches every body.
     shared = [value for scope in wiring.scopes if scope.function for value in scope.values]
-    return {*descendants(wiring, [*written, *fed], deep=True), *shared}
+    return {*descendants(wiring, written, deep=True), *shared}
