@@ -40,13 +40,14 @@ def fact_of_tensor(tensor: Tensor) -> Fact:
         raw = tensor.proto.raw_data
         if len(raw) == 8 * tensor.size:  # Exporters write thousands of these, and NumPy's overhead would dominate.
             return Fact("int64", tensor.shape, struct.unpack(f"<{len(raw) // 8}q", raw))
-    array = _read(tensor)
+    array = read_tensor(tensor)
     return Fact(tensor.dtype, tensor.shape, None if array is None else tuple(array.ravel().tolist()))
 
 
-def _read(tensor: Tensor) -> np.ndarray | None:
+def read_tensor(tensor: Tensor, max_bytes: float = MAX_FOLDED_BYTES) -> np.ndarray | None:
+    """None for one that is larger, or unreadable, which is a finding of its own."""
     try:
-        return tensor.numpy()
+        return tensor.numpy() if tensor.nbytes <= max_bytes else None
     except GraphkitError:
         return None
 
@@ -96,4 +97,4 @@ def constant_of(analysis: Analysis, value: Value | None, max_bytes: float = MAX_
     # Exporters hand a shared weight on through Identity nodes.
     source = behind_identities(analysis.wiring, value)
     tensor = None if is_overridable(source, analysis.document.ir_version) else source.constant
-    return _read(tensor) if tensor is not None and tensor.nbytes <= max_bytes else None
+    return None if tensor is None else read_tensor(tensor, max_bytes)

@@ -1,16 +1,32 @@
 """Questions about an analyzed model that checks of several families ask."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Dim, Expr, Node, Scope
+from graphkit.ir import Dim, Expr, Node, Scope, Shape
+
+# Any other domain is somebody's own, where a familiar name may mean anything.
+KNOWN_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
+
+
+def nodes_of(analysis: Analysis, is_wanted: Callable[[str, str], bool]) -> Iterator[Node]:
+    """The nodes of the wanted domains and operators, without calls of local functions. It asks once for each pair."""
+    wiring = analysis.wiring
+    wanted = {key for key in {(node.domain, node.op) for node in wiring.reads} if is_wanted(*key)}
+    nodes = wiring.nodes() if wanted else ()
+    return (node for node in nodes if (node.domain, node.op) in wanted and not wiring.callee(node))
 
 
 def follows_inputs(analysis: Analysis, size: Dim) -> bool:
     """Whether the size is an expression in the sizes of the model's inputs alone."""
     origins = analysis.origins
     return isinstance(size, Expr) and all(name in origins and origins[name].node is None for name in size.names)
+
+
+def only_consumer(analysis: Analysis, node: Node) -> Node | None:
+    """The node that reads this one's first output, if nothing else uses that."""
+    return result.only_consumer if (result := analysis.wiring.first_output(node)) else None
 
 
 def taken_branch(analysis: Analysis, node: Node) -> str | None:
@@ -24,6 +40,12 @@ def taken_branch(analysis: Analysis, node: Node) -> str | None:
 def never_runs(analysis: Analysis, scope: Scope) -> bool:
     """Whether it lies in a branch that a known condition rules out."""
     return any(one.owner and taken_branch(analysis, one.owner) not in (None, one.attribute) for one in scope.outwards())
+
+
+def numbers_differ(first: Shape, second: Shape) -> bool:
+    """Whether two shapes clash as a runtime sees them when it loads a model: it compares only numbers."""
+    pairs = zip(first, second, strict=False)
+    return len(first) != len(second) or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
 
 
 def same_pads(node: Node, sizes: Sequence[Dim], spans: Sequence[int], strides: Sequence[int]) -> list[int] | None:

@@ -9,7 +9,7 @@ import numpy as np
 from graphkit.errors import GraphkitError
 from graphkit.infer import array_of, constant_of
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import UNKNOWN, Attribute, Fact, Namespace, Node, dtypes
+from graphkit.ir import UNKNOWN, Fact, Namespace, Node, dtypes
 from graphkit.rewrite.view import GraphView
 
 # A rule adds helper nodes to the rewriter and returns the last node, or None if it added that too. It writes for the
@@ -134,8 +134,7 @@ class Rewriter(GraphView):
 
 def become(node: Node, op: str, *inputs: str, **attributes: Any) -> Node:
     """Another operator in the node's place, with its name and outputs."""
-    kept = tuple(Attribute.of(name, value) for name, value in attributes.items() if value is not None)
-    return replace(node, op=op, inputs=inputs, attributes=kept)
+    return replace(node, op=op, inputs=inputs, attributes=()).with_attrs(**attributes)
 
 
 def operand(node: Node, position: int) -> str:
@@ -145,3 +144,9 @@ def operand(node: Node, position: int) -> str:
 def setting(**attributes: Any) -> RewriteRule:
     """The rule that sets these attributes; None removes one."""
     return lambda node, rewriter: node.with_attrs(**attributes)
+
+
+def reshape_operand(position: int, rank: int, node: Node, rewriter: Rewriter) -> Node:
+    """Makes a scalar or a list of the operand, by a `rank` of 0 or 1."""
+    target = rewriter.add_ints([-1] * rank, role="rank")
+    return node.with_input(position, rewriter.op("Reshape", node.inputs[position], target))

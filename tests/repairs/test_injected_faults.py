@@ -1,4 +1,4 @@
-"""Each fault, put into random valid models, is found and repaired; onnxruntime on the unbroken model is the judge."""
+"""Each fault, put into random valid models, is found and repaired; onnxruntime on the unbroken model is the oracle."""
 
 import numpy as np
 import pytest

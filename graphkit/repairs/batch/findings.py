@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from graphkit.formats.onnx.reader import read_type
@@ -9,12 +10,12 @@ from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Value, apply_patches
 from graphkit.ir.traversal import descendants
-from graphkit.ops.traits import RECURRENT, SHAPE_READERS
+from graphkit.ops.traits import SHAPE_READERS
 from graphkit.repairs.batch.operators import Obstacle
 from graphkit.repairs.batch.samples import BatchDim
 from graphkit.repairs.batch.targets import Baked, at, names_in
-from graphkit.repairs.batch.walk import Repair, Walk
-from graphkit.repairs.batch.widening import narrow_operands
+from graphkit.repairs.batch.walk import BatchWalk, Repair
+from graphkit.repairs.batch.widening import JOINING, narrow_operands
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import rewritten
@@ -43,7 +44,7 @@ _SEQUENCE_NAME = re.compile(r"seq|len|time|step|frame|token|^[tls]$", re.IGNOREC
 def baked_batch_sizes(analysis: Analysis) -> Iterator[Finding]:
     if not any(origin.node is None for origin in analysis.origins.values()):
         return
-    guessed, opened = Walk(analysis).repairs, _opened(analysis)
+    guessed, opened = BatchWalk(analysis).repairs, _opened(analysis)
     reported: set[Node] = set()
     for batch in _batches(analysis, guessed, opened):
         for node, found in _examine(analysis, batch, batch.name in opened):
@@ -83,7 +84,7 @@ def _batches(analysis: Analysis, guessed: Mapping[Node, Repair], opened: Mapping
     symbols = {str(size): size for shape in shapes for size in shape if isinstance(size, Expr)}
     leading = [str(shape[0]) for shape in shapes if len(shape) > 1 and isinstance(shape[0], Expr)]
     promised = names_in(tuple(size for port in main.graph.outputs for size in port.type.shape or ()))
-    made_for = _made_for(analysis, guessed, leading) | opened
+    made_for = {**_made_for(analysis, guessed, leading), **opened}
     for name in dict.fromkeys((*opened, *leading, *sorted(promised))):
         if name in made_for and name in symbols:
             aliases = dict.fromkeys(leading, symbols[name]) if name in leading else {}
@@ -95,16 +96,16 @@ def _made_for(analysis: Analysis, guessed: Mapping[Node, Repair], leading: list[
     made_for: dict[str, int] = {}
     for repair in sorted(guessed.values(), key=lambda repair: repair.absorbs):
         made_for = {**repair.assumed, **made_for}
-    joins = [node for node in analysis.wiring.nodes() if node.op in ("Concat", *RECURRENT)]
+    joins = [node for node in analysis.wiring.nodes() if node.op in JOINING]
     for name in set(leading) - made_for.keys():
         if any(narrow_operands(node, analysis.inputs(node), name) for node in joins):
             made_for[name] = 1
     return made_for
 
 
-def _better_walk(eager: Walk, batch: BatchDim, is_opened: bool) -> tuple[Walk, dict[Node, Obstacle]]:
+def _better_walk(eager: BatchWalk, batch: BatchDim, is_opened: bool) -> tuple[BatchWalk, dict[Node, Obstacle]]:
     """With its failures. A model that runs at other sizes is changed only if its author never allowed them."""
-    walk = Walk(eager.analysis, batch)
+    walk = BatchWalk(eager.analysis, batch)
     failures = _failures(walk, batch)
     if eager.repairs != walk.repairs:
         fewer = _failures(eager, batch)
@@ -114,7 +115,7 @@ def _better_walk(eager: Walk, batch: BatchDim, is_opened: bool) -> tuple[Walk, d
 
 
 def _examine(analysis: Analysis, batch: BatchDim, is_opened: bool) -> Iterator[tuple[Node, Finding]]:
-    eager = Walk(analysis, batch, eager=True)
+    eager = BatchWalk(analysis, batch, eager=True)
     if not (is_opened or eager.repairs):
         return
     walk, failures = _better_walk(eager, batch, is_opened)
@@ -133,17 +134,14 @@ def _examine(analysis: Analysis, batch: BatchDim, is_opened: bool) -> Iterator[t
             yield node, _obstacle_finding(analysis, node, obstacle, batch, node in failures)
 
 
-def _failures(walk: Walk, batch: BatchDim) -> dict[Node, Obstacle]:
+def _failures(walk: BatchWalk, batch: BatchDim) -> dict[Node, Obstacle]:
     """The nodes that provably fail at a larger batch and not at the model's own, once the repairs are made."""
     analysis = walk.analysis
     document, names = analysis.document, Namespace.of(analysis.document)
     patches = []
     for node, repair in walk.repairs.items():
-        try:
-            new = rewritten(analysis, node, repair.rewrite, names=names)
-        except Refusal:
-            continue  # The finding says why the node cannot be rewritten.
-        patches.append(Patch.replace(node, *new))
+        with suppress(Refusal):  # The finding says why the node cannot be rewritten.
+            patches.append(Patch.replace(node, *rewritten(analysis, node, repair.rewrite, names=names)))
     repaired = apply_patches(document, patches)
 
     def conflicts(size: int) -> set[int]:

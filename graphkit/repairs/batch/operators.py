@@ -6,20 +6,20 @@ that does no more than that needs only to be listed. One that is not listed is n
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from graphkit.ir import Fact, Node
-from graphkit.ops.traits import RECURRENT, REDUCTIONS, RESHAPING
+from graphkit.ops.traits import BROADCASTING, REARRANGING, RECURRENT, REDUCTIONS, SOFTMAXES
 
 # These may read the batch's size, after their first operand, for the shape of their result.
 SHAPED_BY_OPERAND = frozenset({"Reshape", "Expand", "Tile", "Resize", "Slice", "Split", "Pad", "AffineGrid"})
 
-_BY_ELEMENT = """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast
-    CastLike Ceil Celu Clip Cos Cosh DequantizeLinear Div Dropout Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual
-    HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or Pow
-    PRelu QuantizeLinear Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish
-    Tan Tanh ThresholdedRelu Where Xor Bernoulli RandomNormalLike RandomUniformLike BiasGelu FastGelu QuickGelu
-    QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu Binarizer LabelEncoder"""
-_SEEN_IN_SHAPE = "Transpose Expand Tile Concat Split OneHot ArgMax ArgMin Resize Upsample CenterCropPad"
+_BY_ELEMENT = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh DequantizeLinear
+    Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Not QuantizeLinear
+    Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu
+    Bernoulli RandomNormalLike RandomUniformLike BiasGelu FastGelu QuickGelu QLinearAdd QLinearMul QLinearSigmoid
+    QLinearLeakyRelu Binarizer LabelEncoder"""
+_SEEN_IN_SHAPE = "Concat Split OneHot ArgMax ArgMin Resize Upsample CenterCropPad"
 _BATCH_FIRST = """Conv ConvTranspose ConvInteger QLinearConv FusedConv DeformConv MaxPool AveragePool LpPool
     GlobalMaxPool GlobalAveragePool GlobalLpPool QLinearGlobalAveragePool QLinearAveragePool InstanceNormalization
     GroupNormalization LRN DepthToSpace SpaceToDepth GridSample AffineGrid Col2Im STFT DFT Attention MultiHeadAttention
@@ -67,6 +67,9 @@ class BatchOperand:
         return list(items) if isinstance(items, tuple) and all(isinstance(item, int) for item in items) else None
 
 
+AxesRule: TypeAlias = Callable[[BatchOperand], Container[int]]
+
+
 def _softmax(x: BatchOperand) -> Container[int]:
     return [x.axis(-1)] if x.opset >= 13 else range(x.axis(1), x.rank)
 
@@ -76,24 +79,15 @@ def _cumulative(x: BatchOperand) -> Container[int]:
     return [axis % x.rank for axis in axes] if axes else x.every_axis
 
 
-def _slice(x: BatchOperand) -> Container[int]:
-    """A slice that keeps an axis's size changes it only by running backwards."""
-    steps = x.numbers("steps", 4, ())
-    axes = x.numbers("axes", 3, x.every_axis)
-    if steps is None or axes is None:
+def _marked(x: BatchOperand, name: str, position: int, moves: Callable[[int], bool]) -> Container[int]:
+    """The axes of a Slice or a Pad whose entry in this list `moves` the elements."""
+    numbers, axes = x.numbers(name, position, ()), x.numbers("axes", 3, x.every_axis)
+    if numbers is None or axes is None:
         return x.every_axis
-    return [axis % x.rank for axis, step in zip(axes, steps, strict=False) if step < 0]
+    return [axis % x.rank for axis, number in zip(axes, numbers, strict=False) if moves(number)]
 
 
-def _pad(x: BatchOperand) -> Container[int]:
-    """Pads that cancel out shift the axis; others change its size."""
-    pads, axes = x.numbers("pads", 1, ()), x.numbers("axes", 3, x.every_axis)
-    if pads is None or axes is None:
-        return x.every_axis
-    return [axis % x.rank for axis, pad in zip(axes, pads, strict=False) if pad]
-
-
-def _product(second: int) -> Callable[[BatchOperand], Container[int]]:
+def _product(second: int) -> AxesRule:
     return lambda x: [max(x.rank - (2 if x.position == second else 1), 0)]
 
 
@@ -131,16 +125,14 @@ def _batch_norm(x: BatchOperand) -> Container[int]:
     return x.every_axis if is_training or x.position else [1]
 
 
-def _each(
-    ops: Iterable[str], rule: Callable[[BatchOperand], Container[int]]
-) -> dict[str, Callable[..., Container[int]]]:
+def _each(ops: Iterable[str], rule: AxesRule) -> dict[str, AxesRule]:
     return dict.fromkeys(ops.split() if isinstance(ops, str) else ops, rule)
 
 
-MIXED_AXES: dict[str, Callable[[BatchOperand], Container[int]]] = {
-    **_each([*_BY_ELEMENT.split(), *_SEEN_IN_SHAPE.split(), *RESHAPING, *REDUCTIONS], lambda x: ()),
+MIXED_AXES: dict[str, AxesRule] = {
+    **_each([*_BY_ELEMENT.split(), *_SEEN_IN_SHAPE.split(), *BROADCASTING, *REARRANGING, *REDUCTIONS], lambda x: ()),
     **_each(_BATCH_FIRST, lambda x: range(1, x.rank)),
-    **_each("Softmax LogSoftmax Hardmax", _softmax),
+    **_each(SOFTMAXES, _softmax),
     **_each("LpNormalization TopK", lambda x: [x.axis(-1)]),
     **_each("LayerNormalization RMSNormalization SimplifiedLayerNormalization", lambda x: range(x.axis(-1), x.rank)),
     **_each("SkipLayerNormalization SkipSimplifiedLayerNormalization MatMulNBits", lambda x: [x.rank - 1]),
@@ -155,8 +147,8 @@ MIXED_AXES: dict[str, Callable[[BatchOperand], Container[int]]] = {
     "Einsum": _einsum,
     "Gather": lambda x: [] if x.position else [x.axis(0)],
     "MeanVarianceNormalization": lambda x: [axis % x.rank for axis in x.node.attr("axes", (0, 2, 3))],
-    "Pad": _pad,
+    "Pad": lambda x: _marked(x, "pads", 1, bool),  # Pads that cancel out shift the axis; others change its size.
     "QLinearMatMul": _product(3),
-    "Slice": _slice,
+    "Slice": lambda x: _marked(x, "steps", 4, lambda step: step < 0),  # Only running backwards keeps the size.
     "Trilu": lambda x: range(x.rank - 2, x.rank),
 }

@@ -10,8 +10,8 @@ from graphkit.ir.dims import mul, product
 from graphkit.ops.traits import RESHAPING, SHAPE_READERS
 from graphkit.repairs.batch.operators import MIXED_AXES, SHAPED_BY_OPERAND, BatchOperand, Obstacle
 from graphkit.repairs.batch.targets import at, names_in, quotient
+from graphkit.repairs.queries import KNOWN_DOMAINS
 
-_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
 # How many operands must hold the batch, as these operators do not repeat one that is made for a single sample.
 _UNBROADCAST = {"GatherElements": 2, "ScatterElements": 3, "ScatterND": 2}
 
@@ -64,7 +64,9 @@ class BatchDim:
             layouts.pop(1, None)
         if not layouts or node.op in SHAPE_READERS:
             return [self._without_samples(node, states, result) for result in results]
-        self._require_followable(node, facts, states, results)
+        self._require_followable(node, facts, states)
+        if node.op == "MaxPool" and len(results) > 1:
+            raise Obstacle("counts its indices through the whole batch", proven=False)
         for position, layout in layouts.items():
             if layout.axis in MIXED_AXES[node.op](BatchOperand(node, facts, position, opset)):
                 raise Obstacle(f"works along axis {layout.axis} of {node.inputs[position]!r}, which holds the batch")
@@ -74,21 +76,15 @@ class BatchDim:
             return [self._reshaped(layouts[0], facts[0], result) for result in results]
         return self._paired(layouts, facts, results)
 
-    def _require_followable(
-        self, node: Node, facts: Sequence[Fact], states: Sequence[Sampling], results: Sequence[Fact]
-    ) -> None:
-        if node.domain not in _DOMAINS or node.op not in MIXED_AXES or any(one.ref for one in node.attributes):
+    def _require_followable(self, node: Node, facts: Sequence[Fact], states: Sequence[Sampling]) -> None:
+        if node.domain not in KNOWN_DOMAINS or node.op not in MIXED_AXES or any(one.ref for one in node.attributes):
             raise Obstacle("is an operator through which samples cannot be followed", proven=False)
         if Unsampled.SIZED in (states[:1] if node.op in SHAPED_BY_OPERAND else states):
             # A list of the samples' numbers may serve only to pick each one's own entry.
             lists = any(self.axes(fact) for fact, state in zip(facts, states, strict=True) if state is Unsampled.SIZED)
             raise Obstacle("computes with the size of the batch", proven=not lists)
-        if node.op == "MaxPool" and len(results) > 1:
-            raise Obstacle("counts its indices through the whole batch", proven=False)
 
-    def _paired(
-        self, layouts: Mapping[int, BatchAxis], facts: Sequence[Fact], results: Sequence[Fact]
-    ) -> list[Sampling]:
+    def _paired(self, layouts: dict[int, BatchAxis], facts: Sequence[Fact], results: Sequence[Fact]) -> list[Sampling]:
         runs = {layout.run for layout in layouts.values()} - {None}
         extents = {self.extent(facts[position], layout.axis) for position, layout in layouts.items()}
         if len(runs) > 1 or len(extents) > 1:

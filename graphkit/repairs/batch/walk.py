@@ -14,11 +14,12 @@ from graphkit.repairs.batch.widening import Widened, narrow_operands
 from graphkit.repairs.operators.schema import ATTRIBUTE_TYPE, MISSING_ATTRIBUTE, OPERAND_COUNT, schema_faults
 
 Repair = Baked | Widened
+_Results = list[tuple[Fact, Sampling]]
 _MAX_DEPTH = 32
 _VISITS_PER_NODE = 50  # A function's body is walked for each call, which nesting could make exponential.
 
 
-class Walk:
+class BatchWalk:
     """Without a `batch`, this only guesses from shapes. If `eager`, it also repairs targets that absorb the batch.
 
     `downstream` holds the nodes that a repair reaches, and `unproven` the repairs that are only guessed.
@@ -159,9 +160,7 @@ class Walk:
         self._record(writes, [fact for fact, _ in ends])
         return [state for _, state in ends]
 
-    def _body(
-        self, node: Node, scope: Scope, operands: Sequence[Value | None], depth: int
-    ) -> list[tuple[Fact, Sampling]]:
+    def _body(self, node: Node, scope: Scope, operands: Sequence[Value | None], depth: int) -> _Results:
         for inner, outer in zip(scope.inputs, operands, strict=False):
             if outer is not None:
                 self._states[inner] = self._state(outer)
@@ -174,12 +173,12 @@ class Walk:
             self.downstream.add(node)
         return [(replace(self.fact(value), items=None), self._state(value)) for value in scope.results]
 
-    def _loop(self, node: Node, depth: int) -> list[tuple[Fact, Sampling]]:
+    def _loop(self, node: Node, depth: int) -> _Results:
         carried, writes = self.wiring.reads[node][2:], self.wiring.writes[node]
         (_, going_on), *ends = self._body(node, self.wiring.children[node][0], (None, None, *carried), depth)
         if isinstance(going_on, BatchAxis) or self._state(self.wiring.reads[node][0]) is Unsampled.SIZED:
             raise Obstacle("makes a number of trips that depends on the batch", proven=False)
-        settled: list[tuple[Fact, Sampling]] = []
+        settled: _Results = []
         for start, (fact, state) in zip(carried, ends, strict=False):
             first = self._state(start)
             is_filled = isinstance(state, BatchAxis) and first == BatchAxis(state.axis, None) and state.run == 1

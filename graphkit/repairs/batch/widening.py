@@ -8,6 +8,8 @@ from graphkit.ir import Fact, Node
 from graphkit.ops.traits import RECURRENT
 from graphkit.rewrite.rewriter import Rewriter
 
+JOINING = ("Concat", *RECURRENT)
+
 
 @dataclass(frozen=True, slots=True)
 class Widened:
@@ -21,12 +23,10 @@ class Widened:
 
     def preview(self, node: Node, facts: list[Fact]) -> tuple[Node, list[Fact]]:
         size = (facts[self.model].shape or ())[self.axis]
-        return node, [
-            replace(fact, shape=with_dim(fact.shape or (), self.axis, size), items=None)
-            if position in self.positions
-            else fact
-            for position, fact in enumerate(facts)
-        ]
+        widened = list(facts)
+        for at in self.positions:
+            widened[at] = replace(facts[at], shape=with_dim(facts[at].shape or (), self.axis, size), items=None)
+        return node, widened
 
     def rewrite(self, node: Node, rewriter: Rewriter) -> Node:
         model = node.inputs[self.model]
@@ -41,9 +41,7 @@ class Widened:
 
 def narrow_operands(node: Node, facts: Sequence[Fact], batch: str) -> Widened | None:
     """The repair for a node that runs only where `batch` is 1."""
-    if node.domain or not (node.op == "Concat" or node.op in RECURRENT):
-        return None
-    if not isinstance(joined := node.attr("axis", 1), int):
+    if node.domain or node.op not in JOINING or not isinstance(joined := node.attr("axis", 1), int):
         return None
     for model, fact in enumerate(facts if node.op == "Concat" else facts[:1]):
         shape = fact.shape or ()
@@ -54,10 +52,6 @@ def narrow_operands(node: Node, facts: Sequence[Fact], batch: str) -> Widened | 
             others = range(len(facts) if axis != joined % len(shape) else 0)
         else:
             others = range(5, min(len(facts), 7) if axis == int(not node.attr("layout")) else 0)
-        narrow = [place for place in others if facts[place].rank == len(shape) and _size(facts[place], axis) == 1]
+        narrow = [place for place in others if len(own := facts[place].shape or ()) == len(shape) and own[axis] == 1]
         return Widened({batch: 1}, tuple(narrow), model, axis) if narrow else None
     return None
-
-
-def _size(fact: Fact, axis: int) -> object:
-    return (fact.shape or ())[axis]

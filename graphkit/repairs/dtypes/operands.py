@@ -14,7 +14,7 @@ from graphkit.repairs.dtypes.kernel_support import FIRST_OPSET_WITH_KERNELS
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS
 from graphkit.repairs.dtypes.walk import type_walk
 from graphkit.rewrite.finding import Finding, finding
-from graphkit.rewrite.opsets import change_opset
+from graphkit.rewrite.opsets.conversion import change_opset
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
 from graphkit.runtime import kernels
 

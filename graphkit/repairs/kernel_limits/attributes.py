@@ -35,6 +35,8 @@ CONV_KERNELS = "Conv ConvInteger QLinearConv ms.FusedConv ms.QLinearConv"
 POOL_KERNELS = "AveragePool LpPool MaxPool ms.QLinearAveragePool ms.NhwcMaxPool"
 TREES = "ml.TreeEnsembleClassifier ml.TreeEnsembleRegressor"
 _WINDOWS = f"{CONV_KERNELS} {POOL_KERNELS} ConvTranspose"
+_SCORING = f"{TREES} ml.LinearClassifier ml.LinearRegressor ml.SVMClassifier ml.SVMRegressor"
+_FUSED_NORMALIZATIONS = "ms.EmbedLayerNormalization ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization"
 _ACTIVATIONS = "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu Softsign Softplus"
 _COORDINATES = (
     "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
@@ -85,11 +87,7 @@ _ROWS: list[tuple[str, str, Allowed]] = [
     ("TfIdfVectorizer", "mode", one_of("TF", "IDF", "TFIDF")),
     ("TfIdfVectorizer", "min_gram_length max_gram_length", POSITIVE),
     ("TfIdfVectorizer", "max_skip_count ngram_counts ngram_indexes", NOT_NEGATIVE),
-    (
-        f"{TREES} ml.LinearClassifier ml.LinearRegressor ml.SVMClassifier ml.SVMRegressor",
-        "post_transform",
-        one_of("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"),
-    ),
+    (_SCORING, "post_transform", one_of("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")),
     (TREES, "nodes_modes", one_of(*_BRANCHES.split())),
     ("ml.CastMap", "cast_to", one_of("TO_FLOAT", "TO_STRING", "TO_INT64")),
     ("ml.CastMap", "map_form", one_of("DENSE", "SPARSE")),
@@ -104,22 +102,14 @@ _ROWS: list[tuple[str, str, Allowed]] = [
     ("ms.Attention ms.QAttention ms.MultiHeadAttention ms.GroupQueryAttention", "num_heads", POSITIVE),
     ("ms.Attention", "qkv_hidden_sizes", POSITIVE),
     ("ms.Attention", "do_rotary", Allowed("0 on the CPU", lambda flag: flag != 1)),
-    (
-        "ms.EmbedLayerNormalization ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization",
-        "epsilon",
-        NOT_NEGATIVE,
-    ),
+    (_FUSED_NORMALIZATIONS, "epsilon", NOT_NEGATIVE),
     ("ms.FusedConv", "activation", one_of("Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish")),
     ("ms.GroupQueryAttention", "causal", FLAG),
     ("ms.GroupQueryAttention", "qk_output", one_of(0, 1, 2)),
     ("ms.GroupQueryAttention", "kv_num_heads", POSITIVE),
     ("ms.GroupQueryAttention", "k_quant_type v_quant_type", any_case("NONE", "PER_TENSOR", "PER_CHANNEL")),
     ("ms.MatMulNBits", "bits", one_of(2, 4, 8)),
-    (
-        "ms.MatMulNBits",
-        "block_size",
-        Allowed("a power of two from 16 on", lambda size: size >= 16 and size.bit_count() == 1),
-    ),
+    ("ms.MatMulNBits", "block_size", Allowed("a power of two from 16 on", lambda n: n >= 16 and n.bit_count() == 1)),
 ]
 _TABLE: dict[tuple[str, str], list[Allowed]] = {}
 for _ops, _names, _values in _ROWS:

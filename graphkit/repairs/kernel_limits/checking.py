@@ -1,16 +1,16 @@
 """Where a kernel's limits are declared, and the one walk that holds each node to them."""
 
 import reprlib
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import partial
 from typing import Any, TypeAlias
 
 from graphkit.infer.analysis import Analysis, Memo
-from graphkit.infer.call import show
-from graphkit.ir import UNKNOWN, Fact, Node, Scope, Severity, Shape, dtypes
-from graphkit.ir.dims import provably_differ
+from graphkit.infer.call import shapes_differ, show
+from graphkit.ir import UNKNOWN, Dim, Fact, Node, Scope, Severity, Shape, dtypes
 from graphkit.messages import listed
 from graphkit.ops.schema import Signature
 from graphkit.repairs.kernel_limits.extremes import extremes
@@ -20,7 +20,7 @@ from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.opsets.translation import OLDEST_TARGET
 from graphkit.rewrite.registry import code, define_pass, document_check
-from graphkit.rewrite.rewriter import Refusal, RewriteRule, operand
+from graphkit.rewrite.rewriter import Refusal, RewriteRule, operand, reshape_operand
 from graphkit.runtime.kernels import kernels
 from graphkit.runtime.schemas import signature
 
@@ -29,6 +29,7 @@ OPERAND_VALUE = code("operand-value", "A constant operand holds a number that th
 OPERAND_SHAPE = code(
     "operand-shape", "A bias, a bound or another operand has a shape that the kernel refuses.", generic=True
 )
+OUT_OF_RANGE = "index-out-of-range"
 FIT_KERNELS = define_pass(
     "fit_kernel_limits", "Rewrite a node that the runtime's kernel refuses as nodes that compute the same."
 )
@@ -52,9 +53,8 @@ class Fault:
 
     def as_gap(self) -> "Fault":
         """For a form that ONNX's own conformance tests use, and that onnxruntime loads."""
-        return replace(
-            self, text=f"{self.text}. That is valid ONNX, but the CPU kernel fails on it", severity="warning"
-        )
+        text = f"{self.text}. That is valid ONNX, but the CPU kernel fails on it"
+        return replace(self, text=text, severity="warning")
 
 
 class Use:
@@ -76,6 +76,10 @@ class Use:
         """All unknown unless the operand has this rank."""
         shape = self.fact(position).shape
         return shape if shape is not None and len(shape) == rank else (None,) * rank
+
+    def size(self, position: int, axis: int) -> Dim:
+        shape = self.fact(position).shape or ()
+        return shape[axis] if -len(shape) <= axis < len(shape) else None
 
     def result_dims(self, rank: int) -> Shape:
         shapes = [fact.shape for fact in self._analysis.outputs(self._origin)[:1]]
@@ -108,17 +112,15 @@ class Use:
     def expect(self, position: int, *shapes: Shape) -> Iterator[Fault]:
         """A fault if the operand provably has none of these shapes."""
         shape = self.fact(position).shape
-        if shape is None or any(fits(shape, allowed) for allowed in shapes):
+        if shape is None or not all(shapes_differ(shape, allowed) for allowed in shapes):
             return
         needed = listed(dict.fromkeys(show(one) if one else "a scalar" for one in shapes), "or")
         text = f"has {self.role(position)}, of shape {show(shape)}, where onnxruntime needs {needed}"
         # Only a list or a single number has one order, whatever axes of size 1 surround it.
         core = tuple(size for size in shape if size != 1)
-        rank = next((len(one) for one in shapes if len(one) < 2 and _is_proven(core or (1,) * len(one), one)), None)
-        if rank is None:
-            yield Fault(OPERAND_SHAPE, text, (position,))
-        else:
-            yield Fault(OPERAND_SHAPE, text, (position,), _reshaping(position, rank), "reshaped an operand of {}")
+        ranks = [len(one) for one in shapes if len(one) < 2 and None not in one and one == (core or (1,) * len(one))]
+        repair = partial(reshape_operand, position, ranks[0]) if ranks else None
+        yield Fault(OPERAND_SHAPE, text, (position,), repair, "reshaped an operand of {}")
 
     def within(self, position: int, least: Any, most: Any, code: str = OPERAND_VALUE) -> Iterator[Fault]:
         """A fault if the operand holds a number outside those of the bounds that are numbers."""
@@ -130,19 +132,10 @@ class Use:
                 yield Fault(code, text, (position,))
                 return
 
-
-def fits(shape: Shape, allowed: Shape) -> bool:
-    return len(shape) == len(allowed) and not any(map(provably_differ, shape, allowed))
-
-
-def _is_proven(shape: Shape, allowed: Shape) -> bool:
-    return shape == allowed and None not in shape
-
-
-def _reshaping(position: int, rank: int) -> RewriteRule:
-    return lambda node, rewriter: node.with_input(
-        position, rewriter.op("Reshape", node.inputs[position], rewriter.add_ints([-1] * rank, role="rank"))
-    )
+    def indexes(self, position: int, size: Dim, from_back: bool = False) -> Iterator[Fault]:
+        """A fault if the operand holds an index outside an axis of this size."""
+        if isinstance(size, int):
+            yield from self.within(position, -size if from_back else 0, size - 1, OUT_OF_RANGE)
 
 
 Limit: TypeAlias = Callable[[Use], Iterable[Fault]]
@@ -158,9 +151,7 @@ def limit(*ops: str, stage: int = 2) -> Callable[[Limit], Limit]:
     def register(check: Limit) -> Limit:
         for op in ops:
             short, _, name = op.rpartition(".")
-            checks = _LIMITS[_DOMAINS[short], name]
-            checks.append((stage, check))
-            checks.sort(key=lambda entry: entry[0])
+            insort(_LIMITS[_DOMAINS[short], name], (stage, check), key=lambda entry: entry[0])
         return check
 
     return register
@@ -199,8 +190,8 @@ def _use(analysis: Analysis, scope: Scope, node: Node) -> Use | None:
     defined = signature(node.domain, node.op, opset)
     if defined is None or len(node.inputs) not in defined.input_counts or (opset < OLDEST_TARGET and not node.domain):
         return None
-    if not _has_kernel(node.domain, node.op, opset):
-        return None
+    if not kernels(node.domain, node.op, opset):
+        return None  # The runtime then runs the operator's function, which has none of these limits.
     try:
         bound = resolved(node, analysis)
     except Refusal:
@@ -210,12 +201,6 @@ def _use(analysis: Analysis, scope: Scope, node: Node) -> Use | None:
         return None
     required = (name for name, formal in zip(node.inputs, defined.inputs, strict=False) if not formal.optional)
     return Use(bound, node, analysis, defined) if all(required) and given.keys() >= {*defined.required} else None
-
-
-@lru_cache(maxsize=1024)
-def _has_kernel(domain: str, op: str, opset: int) -> bool:
-    """Without one, the runtime runs the operator's function, which has none of these limits."""
-    return bool(kernels(domain, op, opset))
 
 
 def _faults(use: Use, is_conflicted: bool) -> list[Fault]:

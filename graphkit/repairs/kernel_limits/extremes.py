@@ -1,9 +1,8 @@
 """The least and greatest number of a value that has too many for inference to follow, such as 600 positions."""
 
-from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import scalar_of
-from graphkit.infer.constants import is_overridable
+from graphkit.infer.constants import is_overridable, read_tensor
 from graphkit.ir import Node, Tensor, Value, dtypes
 from graphkit.ops.traits import REARRANGING
 
@@ -21,22 +20,12 @@ def extremes(analysis: Analysis, value: Value | None, steps: int = _MAX_STEPS) -
         return min(numbers), max(numbers)
     if not dtypes.is_integer(fact.dtype):
         return ()
-    if value.producer is None or value.producer.op == "Constant":
-        return () if is_overridable(value, analysis.document.ir_version) else _stored(analysis, value.constant)
-    return () if value.producer.domain else _computed(analysis, value.producer, steps - 1)
-
-
-def _stored(analysis: Analysis, tensor: Tensor | None) -> tuple[float, ...]:
-    if tensor is None or not 0 < tensor.nbytes <= _MAX_READ_BYTES:
-        return ()
+    if (tensor := value.constant) is None or is_overridable(value, analysis.document.ir_version):
+        return () if value.producer is None or value.producer.domain else _computed(analysis, value.producer, steps - 1)
     known = _EXTREMES.of(analysis)
-    if tensor not in known:
-        try:
-            numbers = tensor.numpy()
-        except GraphkitError:  # An unreadable tensor is a finding of its own.
-            return ()
-        known[tensor] = int(numbers.min()), int(numbers.max())
-    return known[tensor]
+    if tensor not in known and (stored := read_tensor(tensor, _MAX_READ_BYTES)) is not None and stored.size:
+        known[tensor] = int(stored.min()), int(stored.max())
+    return known.get(tensor, ())
 
 
 def _computed(analysis: Analysis, node: Node, steps: int) -> tuple[float, ...]:

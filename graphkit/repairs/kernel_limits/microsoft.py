@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from graphkit.ir import Dim
 from graphkit.ir.dims import add, ceildiv, floordiv, mul, product, provably_differ
-from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, Fault, Use, limit
-from graphkit.repairs.kernel_limits.operands import OUT_OF_RANGE
+from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, OUT_OF_RANGE, Fault, Use, limit
 
 # The operand whose last axis has a size, and the operands that are lists of that size.
 _PER_FEATURE = {
@@ -17,10 +16,6 @@ _PER_FEATURE = {
     "ms.SkipLayerNormalization": (0, (2, 3, 4)),
     "ms.SkipSimplifiedLayerNormalization": (0, (2, 3)),
 }
-
-
-def _last(use: Use, position: int) -> Dim:
-    return (use.fact(position).shape or (None,))[-1]
 
 
 def _unsupported(what: str, *operands: int) -> Fault:
@@ -36,7 +31,7 @@ def _divides(use: Use, name: str, size: Dim, what: str) -> Iterator[Fault]:
 def per_feature_operands(use: Use) -> Iterator[Fault]:
     source, positions = _PER_FEATURE[use.key]
     for position in positions:
-        yield from use.expect(position, (_last(use, source),))
+        yield from use.expect(position, (use.size(source, -1),))
 
 
 @limit("ms.SkipLayerNormalization", "ms.SkipSimplifiedLayerNormalization")
@@ -48,7 +43,7 @@ def skipped_input(use: Use) -> Iterator[Fault]:
 @limit("ms.EmbedLayerNormalization")
 def embedding_tables(use: Use) -> Iterator[Fault]:
     for position in (3, 4):
-        yield from use.expect(position, (None, _last(use, 2)))
+        yield from use.expect(position, (None, use.size(2, -1)))
     length, rows = use.dims(0, 2)[1], use.dims(3, 2)[0]
     if isinstance(length, int) and isinstance(rows, int) and length > rows and not use.has(8):
         yield Fault(OUT_OF_RANGE, f"looks up {length} positions in a table of {rows} rows", (3, 0))
@@ -58,8 +53,8 @@ def embedding_tables(use: Use) -> Iterator[Fault]:
 def product_bias(use: Use) -> Iterator[Fault]:
     position = 4 if use.node.op == "DynamicQuantizeMatMul" else 6
     shape = use.fact(position).shape
-    if shape is not None and provably_differ(product(shape), _last(use, 1)):
-        yield from use.expect(position, (_last(use, 1),))
+    if shape is not None and provably_differ(product(shape), use.size(1, -1)):
+        yield from use.expect(position, (use.size(1, -1),))
 
 
 @limit("ms.QGemm")
@@ -83,7 +78,7 @@ def packed_weights(use: Use) -> Iterator[Fault]:
 
 @limit("ms.Attention")
 def packed_attention(use: Use) -> Iterator[Fault]:
-    (batch, length, _), packed = use.dims(0, 3), _last(use, 1)
+    (batch, length, _), packed = use.dims(0, 3), use.size(1, -1)
     widths = use.node.attr("qkv_hidden_sizes", ())
     if widths and (len(widths) != 3 or widths[0] != widths[1] or provably_differ(sum(widths), packed)):
         yield use.refuses("qkv_hidden_sizes", "three sizes that add up to the weights' columns, the first two equal")
@@ -141,5 +136,4 @@ def rotary_operands(use: Use) -> Iterator[Fault]:
     yield from use.expect(1, *ONE, (shape[0], shape[-2]))
     yield from use.expect(2, (None, None))
     yield from use.expect(3, use.dims(2, 2))
-    if isinstance(rows := use.dims(2, 2)[0], int):
-        yield from use.within(1, 0, rows - 1, OUT_OF_RANGE)
+    yield from use.indexes(1, use.dims(2, 2)[0])

@@ -8,8 +8,7 @@ from graphkit.ir import Tensor
 from graphkit.ir.lists import list_array, list_items
 from graphkit.messages import counted, listed
 from graphkit.repairs.kernel_limits.attributes import TREES
-from graphkit.repairs.kernel_limits.checking import ATTRIBUTE_VALUE, OPERAND_SHAPE, Fault, Use, limit
-from graphkit.repairs.kernel_limits.operands import OUT_OF_RANGE
+from graphkit.repairs.kernel_limits.checking import ATTRIBUTE_VALUE, OPERAND_SHAPE, OUT_OF_RANGE, Fault, Use, limit
 
 _LABELS = "classlabels_ints|classlabels_int64s|classlabels_strings"
 _NODES = "nodes_treeids nodes_nodeids nodes_featureids nodes_modes nodes_truenodeids nodes_falsenodeids"
@@ -77,8 +76,7 @@ def keys_and_values(use: Use) -> Iterator[Fault]:
 
 
 def _features(use: Use, axis: int = -1) -> int | None:
-    shape = use.fact(0).shape or (None,)
-    size = shape[min(axis, len(shape) - 1)]
+    size = use.size(0, min(axis, (use.fact(0).rank or 0) - 1))
     return size if isinstance(size, int) else None
 
 
@@ -177,18 +175,15 @@ def named_children(use: Use) -> Iterator[Fault]:
     known = np.sort(nodes)
 
     def absent(wanted: np.ndarray) -> np.ndarray:
-        missing: np.ndarray = known[np.searchsorted(known, wanted).clip(max=known.size - 1)] != wanted
-        return missing
+        return np.asarray(known[np.searchsorted(known, wanted).clip(max=known.size - 1)] != wanted)
 
     if (known[1:] == known[:-1]).any():
         yield Fault(ATTRIBUTE_VALUE, "numbers two nodes of one tree alike")
     elif known.size:
         for name in ("nodes_truenodeids", "nodes_falsenodeids"):
             if (rows := _at_branches(use, absent(keys(trees, name)) | (keys(trees, name) == nodes))).size:
-                child = _numbers(use, name)[rows[0]]
-                yield Fault(
-                    OUT_OF_RANGE, f"has {child} among its {name}, and tree {trees[rows[0]]} has no other such node"
-                )
+                child, tree = _numbers(use, name)[rows[0]], trees[rows[0]]
+                yield Fault(OUT_OF_RANGE, f"has {child} among its {name}, and tree {tree} has no other such node")
         side = "class" if use.node.op == "TreeEnsembleClassifier" else "target"
         if absent(keys(_numbers(use, f"{side}_treeids"), f"{side}_nodeids")).any():
             yield Fault(OUT_OF_RANGE, f"has a weight for a node that does not exist, among its {side}_nodeids")

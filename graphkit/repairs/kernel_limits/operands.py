@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import zip_longest
 
 from graphkit.infer.call import show
-from graphkit.ir import Dim, Node, Shape
+from graphkit.ir import Shape
 from graphkit.ir.dims import product, provably_differ, sub
-from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, OPERAND_VALUE, Fault, Use, fits, limit
-from graphkit.rewrite.rewriter import Rewriter, become, operand
-
-OUT_OF_RANGE = "index-out-of-range"
+from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, OPERAND_VALUE, OUT_OF_RANGE, Fault, Use, limit
+from graphkit.rewrite.opsets.operands import clip_by_max_and_min
 
 # The positions of the operands that must be one number, and of those that may not even be a list of one.
 _SINGLE = {
@@ -65,6 +62,8 @@ _BOUNDS = {
     "TensorScatter": ((2, 0, None),),
     "ms.GroupQueryAttention": ((5, 0, None), (6, 1, None)),
 }
+# The position of the indices, and the axis of the first operand that they address.
+_INDICES = {"RoiAlign": (2, 0), "ml.ArrayFeatureExtractor": (1, -1)}
 
 
 @limit(*{*_SINGLE, *_SCALAR, *_ONE_ELEMENT}, stage=1)
@@ -100,13 +99,6 @@ def channel_parameters(use: Use) -> Iterator[Fault]:
         yield from use.expect(position, (channels,))
 
 
-def _per_column(use: Use, weights: int, position: int) -> Iterator[Fault]:
-    shape = use.fact(weights).shape
-    if shape is not None and len(shape) > 1:
-        columns = [(shape[-1],)] if len(shape) == 2 else []
-        yield from use.expect(position, *ONE, *columns, (*shape[:-2], 1, shape[-1]))
-
-
 # The position of a product's quantized weights, and those of their scale and zero point.
 _QUANTIZED_WEIGHTS = {
     "MatMulInteger": (1, (3,)),
@@ -119,8 +111,10 @@ _QUANTIZED_WEIGHTS = {
 @limit(*_QUANTIZED_WEIGHTS, stage=1)
 def weight_parameters(use: Use) -> Iterator[Fault]:
     weights, positions = _QUANTIZED_WEIGHTS[use.key]
-    for position in positions:
-        yield from _per_column(use, weights, position)
+    shape = use.fact(weights).shape or ()
+    for position in positions if len(shape) > 1 else ():
+        columns = [(shape[-1],)] if len(shape) == 2 else []
+        yield from use.expect(position, *ONE, *columns, (*shape[:-2], 1, shape[-1]))
 
 
 @limit("Clip", stage=1)
@@ -129,22 +123,15 @@ def clip_bounds(use: Use) -> Iterator[Fault]:
     bounds = [use.fact(position).shape for position in (1, 2) if use.has(position)]
     for fault in (*use.expect(1, *ONE), *use.expect(2, *ONE)):
         if fault.repair is None and all(_stretches(bound, use.fact(0).shape) for bound in bounds):
-            fault = replace(fault, repair=_clip_by_extremes, remedy="computed {} with Max and Min")
+            fault = replace(fault, repair=clip_by_max_and_min, remedy="computed {} with Max and Min")
         yield fault
 
 
 def _stretches(shape: Shape | None, target: Shape | None) -> bool:
     if shape is None or target is None:
         return shape == ()
-    pairs = zip_longest(reversed(shape), reversed(target[-len(shape) :] if shape else ()), fillvalue=0)
+    pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and not any(provably_differ(a, 1) and provably_differ(a, b) for a, b in pairs)
-
-
-def _clip_by_extremes(node: Node, rewriter: Rewriter) -> Node:
-    data, low, high = (operand(node, position) for position in range(3))
-    if not high:
-        return become(node, "Max", data, low)
-    return become(node, "Min", rewriter.op("Max", data, low) if low else data, high)
 
 
 @limit("Pad")
@@ -154,14 +141,12 @@ def reflected_pads(use: Use) -> Iterator[Fault]:
         return
     pads, axes = use.node.attr("pads") or use.numbers(1), use.numbers(3) if use.has(3) else range(len(shape))
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False) if len(pads) == 2 * len(axes) else ():
-        if None in (axis, before, after) or not isinstance(size := dict(enumerate(shape)).get(axis % len(shape)), int):
+        if None in (axis, before, after) or not isinstance(size := use.size(0, axis % len(shape)), int):
             continue
         kept, widest = size + min(before, 0) + min(after, 0), max(before, after)
         if 0 < kept <= widest:
-            text = (
-                f"reflects {widest} elements of axis {axis}, which has {kept}; onnxruntime reflects at most {kept - 1}"
-            )
-            yield Fault(OPERAND_VALUE, text, (0, 1)[: len(use.node.inputs)])
+            text = f"reflects {widest} elements of axis {axis}, which has {kept}; onnxruntime reflects at most"
+            yield Fault(OPERAND_VALUE, f"{text} {kept - 1}", (0, 1)[: len(use.node.inputs)])
             return
 
 
@@ -180,7 +165,7 @@ def integer_divisor(use: Use) -> Iterator[Fault]:
 
 @limit("SplitToSequence")
 def split_lengths(use: Use) -> Iterator[Fault]:
-    lengths, size = use.numbers(1), _size(use, use.node.attr("axis", 0))
+    lengths, size = use.numbers(1), use.size(0, use.node.attr("axis", 0))
     if use.fact(1).rank == 1 and lengths and {*map(type, lengths)} == {int} and provably_differ(sum(lengths), size):
         yield Fault(OPERAND_VALUE, f"has the parts {show(lengths)}, which do not add up to {size}", (1, 0))
     yield from use.within(1, 1 if use.fact(1).rank == 0 else 0, None)
@@ -196,60 +181,45 @@ def pad_axes(use: Use) -> Iterator[Fault]:
     return use.expect(3, (product(use.fact(3).shape or ()),))
 
 
-def _size(use: Use, axis: int) -> Dim:
-    shape = use.fact(0).shape or ()
-    return shape[axis] if -len(shape) <= axis < len(shape) else None
-
-
-def _indexes(use: Use, position: int, size: Dim, from_back: bool = True) -> Iterator[Fault]:
-    if isinstance(size, int):
-        yield from use.within(position, -size if from_back else 0, size - 1, OUT_OF_RANGE)
-
-
 @limit("Gather", "GatherElements", "Scatter", "ScatterElements")
 def indices_along_axis(use: Use) -> Iterator[Fault]:
-    return _indexes(use, 1, _size(use, use.node.attr("axis", 0)))
+    return use.indexes(1, use.size(0, use.node.attr("axis", 0)), from_back=True)
+
+
+@limit(*_INDICES)
+def indices_from_zero(use: Use) -> Iterator[Fault]:
+    position, axis = _INDICES[use.key]
+    return use.indexes(position, use.size(0, axis))
 
 
 @limit("GatherND", "ScatterND")
 def index_tuples(use: Use) -> Iterator[Fault]:
-    depth, first = (use.fact(1).shape or (None,))[-1], use.node.attr("batch_dims", 0)
+    depth, first = use.size(1, -1), use.node.attr("batch_dims", 0)
     if depth == 1:
-        yield from _indexes(use, 1, _size(use, first))
+        yield from use.indexes(1, use.size(0, first), from_back=True)
     elif isinstance(depth, int):
         for place, index in enumerate(use.numbers(1)):
-            size = _size(use, axis := first + place % depth)
+            size = use.size(0, axis := first + place % depth)
             if index is not None and isinstance(size, int) and not -size <= index < size:
                 yield Fault(OUT_OF_RANGE, f"has the index {index} for axis {axis}, whose size is {size}", (1, 0))
                 return
 
 
-@limit("ml.ArrayFeatureExtractor")
-def feature_indices(use: Use) -> Iterator[Fault]:
-    return _indexes(use, 1, _size(use, -1), from_back=False)
-
-
-@limit("RoiAlign")
-def region_images(use: Use) -> Iterator[Fault]:
-    return _indexes(use, 2, _size(use, 0), from_back=False)
-
-
 @limit("ReverseSequence")
 def reversed_lengths(use: Use) -> Iterator[Fault]:
-    yield from use.expect(1, (_size(use, use.node.attr("batch_axis", 1)),))
-    yield from use.within(1, 0, _size(use, use.node.attr("time_axis", 0)))
+    yield from use.expect(1, (use.size(0, use.node.attr("batch_axis", 1)),))
+    yield from use.within(1, 0, use.size(0, use.node.attr("time_axis", 0)))
 
 
 @limit("TensorScatter")
 def write_positions(use: Use) -> Iterator[Fault]:
     cache, update, axis = use.fact(0).shape, use.fact(1).shape, use.node.attr("axis", -2)
     if cache and update and len(cache) == len(update) and use.node.attr("mode", "linear") == "linear":
-        written = update[axis] if -len(update) <= axis < len(update) else None
-        yield from use.within(2, None, sub(_size(use, axis), written), OUT_OF_RANGE)
+        yield from use.within(2, None, sub(use.size(0, axis), use.size(1, axis)), OUT_OF_RANGE)
 
 
 @limit("StringNormalizer")
 def one_row_of_words(use: Use) -> Iterator[Fault]:
     shape = use.fact(0).shape
-    if shape and len(shape) == 2 and not fits(shape, (1, None)):
+    if shape and len(shape) == 2 and provably_differ(shape[0], 1):
         yield Fault(OPERAND_SHAPE, f"reads {show(shape)}, where onnxruntime needs one row", (0,))

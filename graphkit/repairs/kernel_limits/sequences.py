@@ -7,7 +7,6 @@ from graphkit.infer.call import show
 from graphkit.ir import Node, Shape
 from graphkit.ir.dims import add, provably_differ
 from graphkit.repairs.kernel_limits.checking import OPERAND_SHAPE, Fault, Use, limit
-from graphkit.repairs.kernel_limits.operands import OUT_OF_RANGE
 from graphkit.rewrite.rewriter import Rewriter, setting
 
 _ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
@@ -75,8 +74,7 @@ def rotary_tables(use: Use) -> Iterator[Fault]:
     leading, axes = (shape[0], shape[-2]), [0, len(shape) - 2]
     if use.has(3):
         yield from _unstretched(use, {3: leading}, axes, 0)
-        if isinstance(rows := use.dims(1, 2)[0], int):
-            yield from use.within(3, 0, rows - 1, OUT_OF_RANGE)
+        yield from use.indexes(3, use.dims(1, 2)[0])
     else:
         yield from _unstretched(use, dict.fromkeys((1, 2), (*leading, None)), axes, 1)
 

@@ -19,6 +19,7 @@ PAD_POOLS = define_pass(
 )
 
 _SAME = ("SAME_UPPER", "SAME_LOWER")
+_SPELLED = "wrote out the pads of {}"
 
 
 def _weights(node: Node) -> int:
@@ -66,22 +67,20 @@ def pads_given_twice(use: Use) -> Iterator[Fault]:
 @limit(*CONV_KERNELS.split())
 def dilated_same_padding(use: Use) -> Iterator[Fault]:
     if use.node.attr("auto_pad") in _SAME and max(use.node.attr("dilations") or (1,)) > 1:
-        yield use.refuses(
-            "auto_pad", "explicit pads for a dilated kernel", _spell_same_pads, "wrote out the pads of {}"
-        )
+        yield use.refuses("auto_pad", "explicit pads for a dilated kernel", _spell_same_pads, _SPELLED)
 
 
 @limit(*POOLS)
 def pooling_same_padding(use: Use) -> Iterator[Fault]:
-    attr, remedy = use.node.attr, "wrote out the pads of {}"
+    attr = use.node.attr
     if attr("auto_pad") not in _SAME:
         return
     if any(size > 1 and gap > 1 for size, gap in zip(attr("kernel_shape"), attr("dilations", ()), strict=False)):
         text = "pads a dilated kernel by auto_pad, and onnxruntime's result is smaller than the one that ONNX defines"
-        yield Fault(POOL_PADDING, text, (), _spell_same_pads, remedy, "warning", PAD_POOLS)
+        yield Fault(POOL_PADDING, text, (), _spell_same_pads, _SPELLED, "warning", PAD_POOLS)
     elif use.node.op == "MaxPool" and _pads_negatively(use):
         need = "explicit pads where the last window ends before the input does"
-        yield use.refuses("auto_pad", need, _spell_same_pads, remedy)
+        yield use.refuses("auto_pad", need, _spell_same_pads, _SPELLED)
 
 
 def _pads_negatively(use: Use) -> bool:

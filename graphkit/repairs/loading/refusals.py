@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from graphkit.infer.analysis import Analysis, Memo
-from graphkit.infer.call import ABSENT
+from graphkit.infer.call import operands_of
 from graphkit.infer.fallback import Objection
 from graphkit.ir import Node
 from graphkit.messages import listed
@@ -35,7 +35,7 @@ def refused_nodes(analysis: Analysis, explained: Container[int]) -> Iterator[Fin
             if node.op in skipped or node in sound or node.uid in explained:
                 continue
             reads = wiring.reads[node]
-            if not isinstance(view.infer(node, [analysis.fact(one) if one else ABSENT for one in reads]), Objection):
+            if not isinstance(view.infer(node, operands_of(analysis, node)), Objection):
                 sound[node] = True
             # The runtime objects only to the shapes that it knows.
             elif isinstance(objection := view.infer(node, list(map(view.fact, reads))), Objection):

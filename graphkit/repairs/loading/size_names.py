@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from graphkit.infer.analysis import Analysis
@@ -23,20 +22,7 @@ SEPARATE_NAMES = define_pass(
 # Sizes that agree at one of these may agree wherever the model is meant to run: 2*(H//2) and H, or min(N, 512) and N.
 _SAMPLE_SIZES = (2, 3, 64, 720720 * 2**10)
 # As the last consumer of its first operand, such a node writes into that operand's buffer.
-_IN_PLACE = frozenset(
-    {"Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Clip", "Softmax", "LogSoftmax"} | {"Identity", *RESHAPING}
-)
-
-
-@dataclass(frozen=True, slots=True)
-class _Misnamed:
-    """`name` stands for `meant` elsewhere, and for `actual` here. `shape` is the corrected declaration."""
-
-    declaration: Declaration
-    name: Expr
-    meant: Expr
-    actual: Expr
-    shape: Shape
+_IN_PLACE = RESHAPING | {"Identity", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Clip", "Softmax", "LogSoftmax"}
 
 
 @lru_cache(maxsize=4096)
@@ -53,10 +39,12 @@ def _differ(left: Dim, right: Dim) -> bool:
         return False
 
 
-def _misnamed(analysis: Analysis) -> list[_Misnamed]:
-    """A name means the first size that it is declared for; the model's inputs come first."""
+def _misnamed(analysis: Analysis) -> Iterator[tuple[Declaration, Shape, Expr, str]]:
+    """Each with its corrected shape, the first misused name, and what that is there.
+
+    A name means the first size that it is declared for; the model's inputs come first.
+    """
     meanings: dict[Expr, Expr] = {}
-    found = []
     for declaration in declarations(analysis):
         claimed, actual = declaration.shape, analysis.fact(declaration.value).shape
         if declaration.scope.function is not None or actual is None or len(actual) != len(claimed):
@@ -68,11 +56,11 @@ def _misnamed(analysis: Analysis) -> list[_Misnamed]:
             if meanings.get(name) != size and follows_inputs(analysis, size):
                 is_stale = follows_inputs(analysis, name) and provably_differ(name, size)
                 if _differ(meanings.setdefault(name, size), size) and not is_stale:
-                    wrong[axis] = name, meanings[name], size
+                    meant = meanings[name]
+                    wrong[axis] = name, f"{size}" if meant == name else f"{size} here and {meant} elsewhere"
         if wrong:
             shape = tuple(actual[axis] if axis in wrong else size for axis, size in enumerate(claimed))
-            found.append(_Misnamed(declaration, *next(iter(wrong.values())), shape))
-    return found
+            yield declaration, shape, *wrong[min(wrong)]
 
 
 def _overwritten(analysis: Analysis, scope: Scope) -> Iterator[Value]:
@@ -106,20 +94,13 @@ def _overwritten(analysis: Analysis, scope: Scope) -> Iterator[Value]:
 
 @document_check
 def reused_dim_names(analysis: Analysis) -> Iterator[Finding]:
-    misnamed = _misnamed(analysis)
-    scopes = dict.fromkeys(one.declaration.scope for one in misnamed)
-    clashing = (value for scope in scopes for value in _overwritten(analysis, scope))
+    misnamed = list(_misnamed(analysis))
+    clashing = (value for scope in {one.scope for one, *_ in misnamed} for value in _overwritten(analysis, scope))
     harmful = {size for value in clashing for size in load_view(analysis).fact(value).shape or ()}
-    for one in misnamed:
-        info, value = one.declaration.info, one.declaration.value
-        message = f"{info.name!r} is declared {info.type}, but its size {dim_param(one.name)!r} is {one.actual}"
-        if one.meant != one.name:
-            message += f" here and {one.meant} elsewhere"
-        is_error = one.name in harmful and value is not None and bool(value.consumers)
+    for one, shape, name, actual in misnamed:
+        objection = f", but its size {dim_param(name)!r} is {actual}"
+        is_error = name in harmful and one.value is not None and bool(one.value.consumers)
         if is_error:
-            message += "; the runtime reuses a buffer of that shape, and fails when the sizes differ"
-        found, patch = (
-            one.declaration.finding(REUSED_NAME, message, is_error),
-            partial(one.declaration.with_shape, one.shape),
-        )
-        yield found.fixed_by(SEPARATE_NAMES, patch, one.declaration.remedy(one.shape))
+            objection += "; the runtime reuses a buffer of that shape, and fails when the sizes differ"
+        found = one.finding(REUSED_NAME, objection, is_error)
+        yield found.fixed_by(SEPARATE_NAMES, partial(one.with_shape, shape), one.remedy(shape))

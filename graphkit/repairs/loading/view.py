@@ -10,9 +10,10 @@ from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.call import ABSENT
 from graphkit.infer.constants import is_overridable
 from graphkit.infer.fallback import Objection, onnx_inference
-from graphkit.ir import UNKNOWN, Attribute, Dim, Fact, Node, Scope, Shape, Value
+from graphkit.ir import UNKNOWN, Attribute, Fact, Node, Scope, Shape, Value
 from graphkit.ir.lists import PackedList
 from graphkit.limits import MAX_FOLDED_BYTES
+from graphkit.repairs.queries import numbers_differ
 from graphkit.runtime.schemas import signature
 
 # The runtime has no kernel for the key, and infers the operator that it expands to.
@@ -43,10 +44,8 @@ class LoadView:
             return []
         if node.domain and any(map(_is_large, node.attributes)):
             return []
-        types = tuple(
-            [fact is not ABSENT and (fact.dtype, fact.shape, fact.items, fact.container) for fact in operands]
-        )
-        form = defined, node.op, node.attributes, types, tuple(map(bool, node.outputs))
+        types = [fact is not ABSENT and (fact.dtype, fact.shape, fact.items, fact.container) for fact in operands]
+        form = defined, node.op, node.attributes, tuple(types), tuple(map(bool, node.outputs))
         found = self._forms.get(form)
         if found is None:
             is_known = all(fact.dtype or fact is ABSENT for fact in operands)
@@ -101,22 +100,10 @@ def _merged_shape(inferred: Shape | None, claimed: Shape | None) -> Shape | None
         return claimed if inferred is None else inferred
     if len(inferred) != len(claimed):
         return None
-    pairs: list[tuple[Dim, Dim]] = list(zip(inferred, claimed, strict=True))
-    if any(isinstance(size, int) and isinstance(claim, int) and size != claim for size, claim in pairs):
+    pairs = zip(inferred, claimed, strict=True)
+    if numbers_differ(inferred, claimed):
         return tuple(size if size == claim else None for size, claim in pairs)
     return tuple(size if isinstance(size, int) or claim is None else claim for size, claim in pairs)
 
 
-@per_analysis
-def load_view(analysis: Analysis) -> LoadView:
-    return LoadView(analysis)
-
-
-def believes(analysis: Analysis, value: Value, claimed: Shape, correct: Shape) -> bool:
-    """Whether the runtime keeps some of what a wrong declaration claims."""
-    kept = load_view(analysis).fact(value).shape
-    if kept is None or len(kept) != len(claimed):
-        return False
-    if len(claimed) != len(correct):
-        return True
-    return any(size == claim != right for size, claim, right in zip(kept, claimed, correct, strict=True))
+load_view = per_analysis(LoadView)

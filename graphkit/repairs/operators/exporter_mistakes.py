@@ -10,11 +10,11 @@ from graphkit.infer import constant_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node, Value
 from graphkit.ops.versions import written_for
+from graphkit.repairs.queries import only_consumer
 from graphkit.repairs.versions.operator_forms import REPLACE_SUPERSEDED
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import as_written_for, opset_at
-from graphkit.rewrite.opsets.legacy import slope_per_channel
 from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.opsets.translation import translate
 from graphkit.rewrite.pattern import Pattern, match
@@ -82,11 +82,6 @@ def shrinking_upsample(node: Node, analysis: Analysis) -> Iterator[Finding]:
         yield offer(found, analysis, node, REPLACE_SUPERSEDED, as_written_for(written_for(node, opset)), remedy, 11)
 
 
-def _per_channel(node: Node, rewriter: Rewriter) -> Node:
-    rewriter.step_opset = 7
-    return slope_per_channel(node, rewriter)
-
-
 @node_check("PRelu")
 def slope_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
     """PyTorch up to 1.1 kept writing the slopes as opset 6 wanted them."""
@@ -100,10 +95,10 @@ def slope_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
     remedy = f"lined the slopes of {node.label} up with the channels"
     if isinstance(last, int) and last != count:
         found = finding(SLOPE_AXIS, f"{message}, whose size is {last}", node).superseding("broadcast-mismatch")
-        yield offer(found, analysis, node, ALIGN_SLOPES, _per_channel, remedy)
+        yield offer(found, analysis, node, ALIGN_SLOPES, as_written_for(6), remedy)
     elif _is_from_pytorch(analysis.document):
         found = finding(SLOPE_AXIS, f"{message}, which is not what PyTorch computed", node, severity="warning")
-        yield offer(found, analysis, node, SLOPES_TO_CHANNELS, _per_channel, remedy)
+        yield offer(found, analysis, node, SLOPES_TO_CHANNELS, as_written_for(6), remedy)
 
 
 @node_check("RNN")
@@ -118,10 +113,8 @@ def rnn_activations(node: Node, analysis: Analysis) -> Iterator[Finding]:
         spelled *= 2
     if spelled != given:
         message = f"{node.label} has the activations {list(given)}, where the runtime needs {list(spelled)}"
-        remedy = f"gave {node.label} the activations {list(spelled)}"
-        yield offer(
-            finding(ACTIVATIONS, message, node), analysis, node, SPELL_ACTIVATIONS, setting(activations=spelled), remedy
-        )
+        found, remedy = finding(ACTIVATIONS, message, node), f"gave {node.label} the activations {list(spelled)}"
+        yield offer(found, analysis, node, SPELL_ACTIVATIONS, setting(activations=spelled), remedy)
 
 
 _SPLIT_CHANNELS = Pattern("Reshape", "x", "split")
@@ -139,8 +132,7 @@ def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
     """The exporter split the channels as (r, r, C), and then transposed them as if they were (C, r, r)."""
     if node.attr("perm") != _SHUFFLE_ORDER or not _is_from_pytorch(analysis.document):
         return
-    result = analysis.wiring.first_output(node)
-    bound = match(analysis, _SHUFFLE, result.only_consumer) if result and result.only_consumer else None
+    bound = match(analysis, _SHUFFLE, merge) if (merge := only_consumer(analysis, node)) else None
     if bound is None or node not in bound.values() or len(sizes := _reshape_target(analysis, bound["split"])) != 6:
         return
     batch, factor, again, channels, height, width = sizes
@@ -151,10 +143,8 @@ def pixel_shuffle(node: Node, analysis: Analysis) -> Iterator[Finding]:
             "so the results differ from the network's"
         )
         right = [batch, channels, factor, factor, height, width]
-        found, remedy = (
-            finding(PIXEL_SHUFFLE, message, split, node, severity="warning"),
-            f"gave {split.label} the target {right}",
-        )
+        found = finding(PIXEL_SHUFFLE, message, split, node, severity="warning")
+        remedy = f"gave {split.label} the target {right}"
         yield offer(found, analysis, split, REORDER_SHUFFLE, partial(_with_target, right), remedy)
 
 

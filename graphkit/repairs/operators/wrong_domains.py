@@ -10,6 +10,7 @@ from graphkit.lower import find_rule
 from graphkit.lower.retired.borrowed import BORROWED
 from graphkit.ops.schema import Signature
 from graphkit.ops.versions import fits, history, refused_type
+from graphkit.repairs.queries import KNOWN_DOMAINS, nodes_of
 from graphkit.repairs.versions.operator_forms import OTHER_FORM, TOO_EARLY
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import GENERIC_CODES, code, define_pass, document_check
@@ -19,8 +20,6 @@ from graphkit.runtime.schemas import signature
 WRONG_DOMAIN = code("wrong-domain", "A node stands in a domain that lacks its operator, and fits that of another.")
 MOVE_TO_DOMAIN = define_pass("move_to_domain", "Put a node in the domain that defines its operator.")
 
-# Any other domain is somebody's own, where a familiar name may mean anything.
-_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
 _TENSORFLOW = "ai.onnx.converters.tensorflow"
 # Two domains define these, in forms that can be told apart.
 _NAMESAKES = frozenset({"Attention", "Gelu", "RotaryEmbedding"})
@@ -30,18 +29,12 @@ _AMBIGUOUS = frozenset({"CropAndResize", "Irfft", "Rfft"})
 
 @document_check
 def wrong_domains(analysis: Analysis) -> Iterator[Finding]:
-    present = {(node.domain, node.op) for node in analysis.wiring.reads}
-    suspects = {(domain, op) for domain, op in present if _is_suspect(domain, op)}
-    for node in analysis.wiring.nodes() if suspects else ():
-        if (node.domain, node.op) not in suspects or analysis.wiring.callee(node):
-            continue
+    for node in nodes_of(analysis, _is_suspect):
         if (home := _home(node, analysis)) is None:
             continue
         message = f"{node.label} stands in {_named(node.domain)}, but it is the {node.op} of {_named(home)}"
-        found = finding(WRONG_DOMAIN, message, node)
-        found = (
-            found.superseding(TOO_EARLY, OTHER_FORM, *GENERIC_CODES) if node.op in _NAMESAKES else found.superseding()
-        )
+        symptoms = (TOO_EARLY, OTHER_FORM, *GENERIC_CODES) if node.op in _NAMESAKES else ()
+        found = finding(WRONG_DOMAIN, message, node).superseding(*symptoms)
         patch = partial(Patch.replace, node, replace(node, domain=home))
         yield found.fixed_by(MOVE_TO_DOMAIN, patch, f"moved {node.label} to {_named(home)}")
 
@@ -51,17 +44,14 @@ def _named(domain: str) -> str:
 
 
 def _is_suspect(domain: str, op: str) -> bool:
-    if domain not in _DOMAINS:
+    if domain not in KNOWN_DOMAINS:
         return domain == _TENSORFLOW and op in BORROWED
     return op in _NAMESAKES or not (_versions(domain, op) or find_rule(domain, op) or op in _AMBIGUOUS)
 
 
 def _versions(domain: str, op: str) -> tuple[Signature, ...]:
-    if standard := history(op, domain):
-        return standard
-    return tuple(
-        filter(None, (signature(domain, op, one.since_version) for one in kernels.runtime_schemas(domain, op)))
-    )
+    own = (signature(domain, op, one.since_version) for one in kernels.runtime_schemas(domain, op))
+    return history(op, domain) or tuple(filter(None, own))
 
 
 def _home(node: Node, analysis: Analysis) -> str | None:
@@ -72,7 +62,7 @@ def _home(node: Node, analysis: Analysis) -> str | None:
         return None
     if owners := {function.domain for function in analysis.document.functions if function.name == node.op}:
         return owners.pop() if len(owners) == 1 and node.domain not in owners and node.op not in _NAMESAKES else None
-    homes = (domain for domain in _DOMAINS if domain != node.domain and _fits_in(domain, node, analysis))
+    homes = (domain for domain in KNOWN_DOMAINS if domain != node.domain and _fits_in(domain, node, analysis))
     return next(homes, "" if node.domain and node.op in BORROWED else None)
 
 

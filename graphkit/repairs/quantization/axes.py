@@ -6,6 +6,7 @@ from functools import partial
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Shape
 from graphkit.ir.dims import product
+from graphkit.repairs.queries import numbers_differ
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.registry import code, define_pass, node_check
@@ -19,11 +20,10 @@ SCALES_TO_FILTERS = define_pass(
     safe=False,
 )
 
-_QDQ = ("QuantizeLinear", "DequantizeLinear")
 _FIRST_OPSET_WITH_AXIS = 13
 
 
-@node_check(*_QDQ)
+@node_check("QuantizeLinear", "DequantizeLinear")
 def quantization_axis(node: Node, analysis: Analysis) -> Iterator[Finding]:
     facts, axis, block = analysis.inputs(node), node.attr("axis", 1), node.attr("block_size", 0)
     if len(facts) < 2 or any(one.ref for one in node.attributes) or not isinstance(axis, int):
@@ -74,9 +74,7 @@ def _fits(data: Shape, scale: Shape, axis: int, block: int) -> bool:
     else:
         needed = [size if place == axis else 1 for place in range(len(data))]
         scale = (*[1] * (len(data) - len(scale)), *scale)
-    return len(needed) == len(scale) and all(
-        not isinstance(want, int) or want == got for want, got in zip(needed, scale, strict=True)
-    )
+    return not numbers_differ(tuple(needed), scale)
 
 
 def _misaligned(node: Node, analysis: Analysis, meant: int | None) -> Finding:

@@ -11,6 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.constants import is_overridable
 from graphkit.ir import Node, Patch, Value, dtypes
 from graphkit.ir.traversal import behind_identities
+from graphkit.repairs.queries import only_consumer
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.runtime import optimizer_faults
@@ -74,15 +75,13 @@ def _outer_operands(node: Node, analysis: Analysis) -> list[Value]:
 def _is_fused(node: Node, analysis: Analysis) -> bool:
     """Whether the node and its consumer become a MatMulNBits, by the conditions of the runtime's selector."""
     wiring, axis = analysis.wiring, node.attr("axis", 1)
-    result = wiring.first_output(node)
-    consumer = result.only_consumer if result else None
+    last, consumer = node, only_consumer(analysis, node)
     if consumer is not None and consumer.op == "Transpose" and consumer.attr("perm", (1, 0)) == (1, 0):
         # It is folded into the weights.
-        result, axis = wiring.first_output(consumer), 1 if axis in (0, -2) else 0
-        consumer = result.only_consumer if result else None
+        last, consumer, axis = consumer, only_consumer(analysis, consumer), 1 if axis in (0, -2) else 0
     if consumer is None or wiring.scope_of[consumer] is not wiring.scope_of[node]:
         return False
-    return _has_fused_layout(node, analysis, axis) and _is_plain_product(consumer, result, analysis)
+    return _has_fused_layout(node, analysis, axis) and _is_plain_product(consumer, wiring.first_output(last), analysis)
 
 
 def _has_fused_layout(node: Node, analysis: Analysis, axis: int) -> bool:

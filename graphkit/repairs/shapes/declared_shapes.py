@@ -10,7 +10,7 @@ from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.what_if import allowing_empty_axes, declarable
 from graphkit.ir import Dim, Expr, Fact, GraphEdit, Patch, Scope, Shape, Value, ValueInfo
 from graphkit.ir.dims import provably_differ, substitute
-from graphkit.repairs.loading.view import believes
+from graphkit.repairs.loading.view import load_view
 from graphkit.repairs.queries import follows_inputs, never_runs
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
@@ -36,7 +36,8 @@ class Declaration:
     def shape(self) -> Shape:
         return self.info.type.shape or ()
 
-    def finding(self, name: str, message: str, is_error: bool = False) -> Finding:
+    def finding(self, name: str, objection: str, is_error: bool = False) -> Finding:
+        message = f"{self.info.name!r} is declared {self.info.type}{objection}"
         producers = [self.value.producer] if self.value and self.value.producer else []
         return finding(name, message, *producers, values=[self.info.name], severity="error" if is_error else "warning")
 
@@ -146,9 +147,13 @@ def _misleads_runtime(analysis: Analysis, declaration: Declaration, value: Value
     if not value.consumers and scope.parent is None and value.producer is not None:
         return False
     # It merges a subgraph's inputs and outer values strictly; of any other it drops a size that it knows better.
-    is_lenient = value.scope is scope and (value.origin != "input" or scope is analysis.wiring.main)
-    if is_lenient and not believes(analysis, value, declaration.shape, correct):
-        return False
+    if value.scope is scope and (value.origin != "input" or scope is analysis.wiring.main):
+        believed, claimed = load_view(analysis).fact(value).shape, declaration.shape
+        if believed is None or len(believed) != len(claimed):
+            return False
+        axes = zip(believed, claimed, correct, strict=False)
+        if len(claimed) == len(correct) and not any(size == claim != right for size, claim, right in axes):
+            return False
     # A size that grows in a Loop is right on the first trip, which may be the only one.
     return not any(_grows(analysis, size) for size in analysis.fact(value).shape or ())
 
@@ -161,8 +166,7 @@ def stale_shapes(analysis: Analysis) -> Iterator[Finding]:
             continue
         source = f"{value.producer.label} gives" if value.producer else "it is"
         actual = Fact(one.info.type.dtype, analysis.fact(value).shape, None, one.info.type.container)
-        message = f"{one.info.name!r} is declared {one.info.type}, but {source} {actual}"
-        found = one.finding(STALE_SHAPE, message, _misleads_runtime(analysis, one, value, shape))
+        found = one.finding(STALE_SHAPE, f", but {source} {actual}", _misleads_runtime(analysis, one, value, shape))
         yield found.fixed_by(REFRESH, partial(_redeclared, analysis, one, shape), one.remedy(shape))
 
 
@@ -179,9 +183,5 @@ def negative_dims(analysis: Analysis) -> Iterator[Finding]:
         known = actual if actual is not None and len(actual) == len(one.shape) else (None,) * len(one.shape)
         pairs = zip(one.shape, known, strict=True)
         shape = tuple(_writable(analysis, one.scope, new) if _is_negative(old) else old for old, new in pairs)
-        message = (
-            f"{one.info.name!r} is declared {one.info.type}; some tools read a negative size as unknown, and others "
-            "refuse it"
-        )
-        found = one.finding(NEGATIVE_DIM, message)
+        found = one.finding(NEGATIVE_DIM, "; some tools read a negative size as unknown, and others refuse it")
         yield found.fixed_by(NAME_NEGATIVE, partial(_redeclared, analysis, one, shape), one.remedy(shape))

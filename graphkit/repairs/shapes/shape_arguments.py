@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.constants import read_tensor
 from graphkit.ir import Node, Tensor
-from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.messages import listed
 from graphkit.ops.traits import REDUCTIONS
 from graphkit.rewrite.finding import Finding, finding
@@ -15,7 +15,7 @@ from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import opset_at
 from graphkit.rewrite.opsets.references import resolved
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
-from graphkit.rewrite.rewriter import Refusal, Rewriter
+from graphkit.rewrite.rewriter import Refusal, Rewriter, reshape_operand
 
 FILL_VALUE = code("constant-of-shape-value", "ConstantOfShape's value is not a tensor of shape [1].")
 ARGUMENT_RANK = code("argument-rank", "A shape, an axis or a bound is a scalar where a list is needed, or the reverse.")
@@ -58,11 +58,10 @@ def _with_rank(rank: int, positions: list[int], node: Node, rewriter: Rewriter) 
         # The order of a table's numbers would be a guess: TensorFlow lists pads axis by axis, and ONNX does not.
         if sum(size != 1 for size in rewriter[name].shape or ()) > rank:
             raise Refusal(f"{name!r} is not {'one row' if rank else 'one number'}")
-        target, known = [-1] * rank, rewriter.small_constant(name)
-        if known is None:
-            node = node.with_input(position, rewriter.op("Reshape", name, rewriter.add_ints(target, role="rank")))
+        if (known := rewriter.small_constant(name)) is None:
+            node = reshape_operand(position, rank, node, rewriter)
         else:
-            node = node.with_input(position, rewriter.add_constant(known.reshape(target), known.dtype.name, "argument"))
+            node = node.with_input(position, rewriter.add_constant(known.reshape([-1] * rank), role="argument"))
     return node
 
 
@@ -104,8 +103,7 @@ def fill_value(node: Node, analysis: Analysis) -> Iterator[Finding]:
 
 
 def _as_vector(value: Tensor, node: Node, rewriter: Rewriter) -> Node:
-    readable = value.problem() is None and value.nbytes <= MAX_FOLDED_BYTES
-    numbers = value.numpy().ravel() if readable else np.zeros(0)
-    if not numbers.size or (numbers.size > 1 and not (numbers == numbers[0]).all()):
+    numbers = read_tensor(value)
+    if numbers is None or not numbers.size or (numbers.size > 1 and (numbers != numbers.flat[0]).any()):
         raise Refusal("its value is not one number")
-    return node.with_attrs(value=numbers[:1])
+    return node.with_attrs(value=numbers.ravel()[:1])

@@ -131,35 +131,35 @@ def opset_too_old(analysis: Analysis) -> Iterator[Finding]:
     yield from _conversion(analysis, found, UPGRADE_OPSET, *_UPGRADE_TARGETS)
 
 
+def differs_at(analysis: Analysis, node: Node, opset: int) -> bool:
+    """Whether ONNX has another version of the node's operator there than at the opset that its graph imports."""
+    own = 0 if node.domain else analysis.wiring.opset(node) or 0
+    return own > 0 and onnx_signature("", node.op, own) is not onnx_signature("", node.op, opset)
+
+
 @document_check
 def function_opsets(analysis: Analysis) -> Iterator[Finding]:
     stated = analysis.document.opsets.get("", 0)
     if not analysis.document.functions or not OLDEST_TARGET <= stated <= runtime_opset():
         return
+    scopes = (scope for scope in analysis.wiring.scopes if scope.opsets.get("", stated) != stated)
     differing = [
         node
-        for scope in analysis.wiring.scopes
-        if (own := scope.opsets.get("", stated)) != stated and own > 0
+        for scope in scopes
         for node in scope.graph.nodes
-        if not node.domain
-        and (own > runtime_opset() or onnx_signature("", node.op, own) is not onnx_signature("", node.op, stated))
+        if differs_at(analysis, node, stated) or (not node.domain and opset_at(analysis, node) > runtime_opset())
     ]
-    if differing:
-        scope = analysis.wiring.scope_of[differing[0]]
-        message = (
-            f"{differing[0].label} in {scope.path} is written for opset {scope.opsets['']}, but a runtime reads a "
-            f"function at the model's opset {stated}, where that operator differs"
-        )
-        if not all(_is_readable_at(analysis, node, stated) for node in differing):
-            yield from _conversion(analysis, finding(FUNCTION_OPSET, message, *differing), ALIGN_FUNCTIONS, stated)
-            return
-        changed, _ = convert_nodes(analysis, stated, Namespace.of(analysis.document), {})
-        found = finding(FUNCTION_OPSET, message, *differing, severity="warning")
-        yield from _conversion(analysis, found, HONOUR_FUNCTIONS if changed else ALIGN_FUNCTIONS, stated)
-
-
-def _is_readable_at(analysis: Analysis, node: Node, opset: int) -> bool:
-    return opset_at(analysis, node) <= runtime_opset() and written_for(node, opset) == opset
+    if not differing:
+        return
+    scope = analysis.wiring.scope_of[differing[0]]
+    message = (
+        f"{differing[0].label} in {scope.path} is written for opset {scope.opsets['']}, but a runtime reads a "
+        f"function at the model's opset {stated}, where that operator differs"
+    )
+    loads = all(opset_at(analysis, one) <= runtime_opset() and written_for(one, stated) == stated for one in differing)
+    changes = loads and convert_nodes(analysis, stated, Namespace.of(analysis.document), {})[0]
+    found = finding(FUNCTION_OPSET, message, *differing, severity="warning" if loads else "error")
+    yield from _conversion(analysis, found, HONOUR_FUNCTIONS if changes else ALIGN_FUNCTIONS, stated)
 
 
 def set_opset(analysis: Analysis, version: int) -> Iterator[Patch]:

@@ -12,9 +12,11 @@ from graphkit.ir import Node, Patch, apply_patches, dtypes
 from graphkit.messages import listed
 from graphkit.ops.schema import Signature, onnx_signature
 from graphkit.ops.versions import fits, history, written_for
+from graphkit.repairs.queries import numbers_differ
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
 from graphkit.rewrite.opsets.conversion import as_written_for, is_retired, opset_at, runs_at
+from graphkit.rewrite.opsets.features import branch_results
 from graphkit.rewrite.opsets.operands import MOVES
 from graphkit.rewrite.opsets.translation import translate
 from graphkit.rewrite.registry import code, define_pass, document_check, node_check
@@ -31,6 +33,7 @@ TOO_EARLY = code("operator-needs-newer-opset", "The operator came with a later o
 EARLY_FEATURE = code(
     "feature-needs-newer-opset", "A node uses what only a later opset defines, such as a negative axis."
 )
+BRANCH_SHAPES = code("branch-shapes", "An If's branches give different shapes, which takes opset 11.")
 SPATIAL = code("batchnorm-spatial", "BatchNormalization says spatial=0, but its parameters are per channel.")
 
 MOVE_ARGUMENTS = define_pass(
@@ -134,9 +137,8 @@ def _ignoring_negative_axes_fails(analysis: Analysis) -> bool:
     for node in analysis.wiring.nodes():
         if node.op in ("Squeeze", "Unsqueeze") and not node.domain and _has_early_negative_axis(node, analysis):
             kept = [axis for axis in np.ravel(node.attr("axes")).tolist() if axis >= 0]
-            patches.append(
-                Patch.replace(node, node.with_attrs(axes=kept) if kept else become(node, "Identity", *node.inputs))
-            )
+            new = node.with_attrs(axes=kept) if kept else become(node, "Identity", *node.inputs)
+            patches.append(Patch.replace(node, new))
     return len(analyze(apply_patches(analysis.document, patches), analysis).conflicts) > len(analysis.conflicts)
 
 
@@ -194,5 +196,16 @@ def floored_float_remainder(node: Node, analysis: Analysis) -> Iterator[Finding]
     fmod = node.attribute("fmod")
     if is_float and 10 <= opset_at(analysis, node) < 28 and (fmod is None or fmod.value == 0):
         message = f"{node.label} takes the remainder of floats with fmod=0, which ONNX allows only from opset 28"
-        remedy = f"computed {node.label} from fmod=1, keeping the divisor's sign"
+        remedy = f"computed {node.label} from fmod=1, with the divisor's sign"
         yield offer(finding(EARLY_FEATURE, message, node), analysis, node, RESPELL, as_written_for(28), remedy)
+
+
+@node_check("If")
+def branch_shapes(node: Node, analysis: Analysis) -> Iterator[Finding]:
+    opset = opset_at(analysis, node)
+    for first, second in branch_results(analysis, node) if opset < 11 else ():
+        if first.shape is not None and second.shape is not None and numbers_differ(first.shape, second.shape):
+            message = f"the branches of {node.label} give {first} and {second}; at opset {opset} they must agree"
+            found, remedy = finding(BRANCH_SHAPES, message, node), f"kept {node.label}"
+            yield offer(found, analysis, node, RAISE_OPSET, as_written_for(opset), remedy, 11)
+            return

@@ -10,7 +10,7 @@ from graphkit.ir import Document, DocumentEdit, Function, Node, Severity
 from graphkit.messages import listed
 from graphkit.ops.schema import onnx_signature
 from graphkit.ops.versions import REDEFINED_AT, fits, history, written_for
-from graphkit.repairs.versions.model_versions import ir_version_of
+from graphkit.repairs.versions.model_versions import differs_at, ir_version_of
 from graphkit.rewrite.diagnosis import diagnose
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.opsets.conversion import runtime_opset
@@ -38,18 +38,12 @@ def _unimported(analysis: Analysis) -> dict[tuple[Function | None, str], list[No
     for node in filter(wiring.callee, wiring.nodes()) if reachable else ():
         if node.domain and node.domain not in document.opsets and wiring.scope_of[node].function in reachable:
             users[None, node.domain].append(node)
-    if "" not in document.opsets:
-        users[None, ""] += [node for node in analysis.wiring.nodes() if _differs_at_newest(analysis, node)]
-        if not users[None, ""]:
-            del users[None, ""]
+    for node in wiring.nodes() if "" not in document.opsets else ():
+        if differs_at(analysis, node, runtime_opset()):
+            users[None, ""].append(node)
     if not document.opsets:
         users.setdefault((None, ""), [])
     return users
-
-
-def _differs_at_newest(analysis: Analysis, node: Node) -> bool:
-    own = 0 if node.domain else analysis.wiring.opset(node) or 0
-    return own > 0 and onnx_signature("", node.op, own) is not onnx_signature("", node.op, runtime_opset())
 
 
 @per_analysis

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, dtypes
 from graphkit.lower.retired.borrowed import BORROWED
+from graphkit.ops.versions import history
+from graphkit.repairs.queries import nodes_of
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
-from graphkit.rewrite.opsets.conversion import is_retired, may_be_retired, opset_at, runs_at
+from graphkit.rewrite.opsets.conversion import is_retired, opset_at, runs_at
 from graphkit.rewrite.opsets.expansion import by_lowering
 from graphkit.rewrite.registry import code, define_pass, document_check
 from graphkit.runtime import kernels
@@ -32,13 +34,14 @@ _NEEDED = {
 }
 
 
+def _may_be_retired(domain: str, op: str) -> bool:
+    return not domain and op not in _FILLS and (op == "MeanVarianceNormalization" or not history(op))
+
+
 @document_check
 def retired_operators(analysis: Analysis) -> Iterator[Finding]:
-    present = {node.op for node in analysis.wiring.reads}
-    suspects = set(filter(may_be_retired, present)).difference(_FILLS)
-    for node in analysis.wiring.nodes() if suspects else ():
-        is_suspect = not node.domain and node.op in suspects and not analysis.wiring.callee(node)
-        if is_suspect and is_retired(node, opset_at(analysis, node)):
+    for node in nodes_of(analysis, _may_be_retired):
+        if is_retired(node, opset_at(analysis, node)):
             found = _finding(analysis, node).superseding()
             name = REPLACE_FOREIGN if found.code == FOREIGN else REPLACE_RETIRED
             yield offer(found, analysis, node, name, by_lowering, f"wrote {node.label} in standard operators")

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -23,6 +24,7 @@ from graphkit.rewrite.registry import code, dialect_free_check
 _ALL_UP_TO, _SOME_UP_TO = 128 * 2**20, 8 * 2**20
 _CHUNK_BYTES = 2**20
 _MAX_FOLLOWED = 2000
+_SIGNS = {0: "NaN", 1: "+inf", -1: "-inf"}
 
 NON_FINITE = code("non-finite-weight", "A weight holds NaN, or an infinity that is no mask's or bound's.")
 NOT_SCANNED = code(
@@ -54,11 +56,9 @@ _ADDED = {"Attention": (3, 5), "MultiHeadAttention": (5,), "GroupQueryAttention"
 
 @dataclass(frozen=True, slots=True)
 class _Census:
-    """`is_uniform`: all the finite numbers are equal, as in a mask or a single bound."""
+    """`counts` go by sign, 0 for NaN. `is_uniform`: all finite numbers are equal, as in a mask or a single bound."""
 
-    nans: int
-    above: int
-    below: int
+    counts: Counter[int]
     is_uniform: bool
 
 
@@ -120,8 +120,7 @@ def _findings(analysis: Analysis, weights: Iterable[tuple[Value, Tensor]]) -> It
             except GraphkitError:  # An unreadable tensor is a finding of its own.
                 continue
         if (census := known[key]) is not None and (harmed := _harmed(analysis, value, census)) is not None:
-            counts = {"NaN": census.nans, "+inf": census.above, "-inf": census.below}
-            held = listed(f"{count:,} {name}" for name, count in counts.items() if count)
+            held = listed(f"{census.counts[sign]:,} {name}" for sign, name in _SIGNS.items() if census.counts[sign])
             reach = f"will reach {harmed[0].label}" if harmed else "will reach the outputs"
             message = f"the weight {value.name!r} holds {held} in {counted(tensor.size, 'number')}, which {reach}"
             nodes = dict.fromkeys((*value.consumers[:1], *harmed))
@@ -152,24 +151,22 @@ def _chunks(tensor: Tensor) -> Iterator[np.ndarray]:
 @np.errstate(invalid="ignore")
 def _census(tensor: Tensor) -> _Census | None:
     """None if every number is finite."""
-    nans = above = below = 0
+    counts: Counter[int] = Counter()
     levels: set[float] = set()
     for chunk in _chunks(tensor):
         finite = np.isfinite(chunk)
         if not finite.all():
             odd, chunk = chunk[~finite].astype(np.float32), chunk[finite]
-            nans += int(np.isnan(odd).sum())
-            above += int((odd > 0).sum())
-            below += int((odd < 0).sum())
-        if len(levels) < 2 and chunk.size and (nans or above or below or tensor.nbytes > _CHUNK_BYTES):
+            counts.update({0: int(np.isnan(odd).sum()), 1: int((odd > 0).sum()), -1: int((odd < 0).sum())})
+        if len(levels) < 2 and chunk.size and (counts or tensor.nbytes > _CHUNK_BYTES):
             levels |= {float(chunk.min()), float(chunk.max())}
-    return _Census(nans, above, below, len(levels) < 2) if nans or above or below else None
+    return _Census(counts, len(levels) < 2) if counts else None
 
 
 def _harmed(analysis: Analysis, weight: Value, census: _Census) -> tuple[Node, ...] | None:
     """The first node that the odd numbers spoil, none if that is an output, or None if they do no harm."""
     is_single = all(size == 1 for size in analysis.fact(weight).shape or ())
-    pending = [(weight, sign) for sign, count in ((0, census.nans), (1, census.above), (-1, census.below)) if count]
+    pending = [(weight, sign) for sign in _SIGNS if census.counts[sign]]
     seen = set(pending)
     for value, sign in pending:
         is_deliberate = census.is_uniform and (sign != 0 or is_single)

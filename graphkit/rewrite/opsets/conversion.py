@@ -58,10 +58,6 @@ def as_written_for(opset: int) -> RewriteRule:
     return rule
 
 
-def may_be_retired(op: str) -> bool:
-    return op == "MeanVarianceNormalization" or not history(op)
-
-
 def is_retired(node: Node, opset: int) -> bool:
     """Whether this is one of the experimental operators that ONNX has withdrawn."""
     if node.op == "MeanVarianceNormalization":  # Its name went to another operator at opset 9.
@@ -139,7 +135,7 @@ def _conversion_rule(node: Node, opset: int, target: int) -> RewriteRule | None:
         return by_lowering if renamed or (runs_at(node, opset) and not runs_at(node, target)) else None
     source = written_for(node, opset)
     was_the_runtimes = node.op == "LayerNormalization" and opset < source
-    if source > max(opset, target) or (is_unaffected(node, source, target) and not was_the_runtimes):
+    if source > max(opset, target) or (is_unaffected(node.op, source, target) and not was_the_runtimes):
         return None
     return as_written_for(source)
 

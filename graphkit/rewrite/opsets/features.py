@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.constants import read_tensor
 from graphkit.ir import Dim, Fact, Node, Tensor, dtypes
 from graphkit.ir.dims import lowest
-from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.ops.traits import REDUCTIONS
 from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.opsets.steps import downgrade
@@ -44,10 +43,7 @@ def floats_only(node: Node, rewriter: Rewriter) -> Node:
     tensor = node.attr("value")
     if not isinstance(tensor, Tensor) or tensor.dtype is None or dtypes.is_float(tensor.dtype):
         return node
-    try:
-        values = tensor.numpy() if tensor.nbytes <= MAX_FOLDED_BYTES else None
-    except GraphkitError:
-        values = None
+    values = read_tensor(tensor)
     if values is None or values.dtype.kind not in "biu" or (np.abs(values.astype(np.float64)) >= 2**53).any():
         raise Refusal(f"it holds only floats there, not this {tensor.dtype} tensor")
     return become(node, "Cast", rewriter.add_constant(values, "float64", "float"), to=dtypes.to_onnx(tensor.dtype))
@@ -58,10 +54,8 @@ _WITH_AN_AXIS = ("ArgMax", "ArgMin", "Compress", "Concat", "Flatten", "Hardmax",
 
 @downgrade(11, *_WITH_AN_AXIS)
 def axis_from_the_front(node: Node, rewriter: Rewriter) -> Node:
-    if not node.inputs:
-        return node
-    data, axis = node.inputs[0], node.attr("axis", 0)
-    return node.with_attrs(axis=rewriter.axis(axis, data)) if axis < 0 else node
+    axis = node.attr("axis", 0)
+    return node.with_attrs(axis=rewriter.axis(axis, node.inputs[0])) if axis < 0 and node.inputs else node
 
 
 @downgrade(11, *REDUCTIONS, "Squeeze", "Unsqueeze")

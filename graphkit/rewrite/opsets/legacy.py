@@ -34,11 +34,6 @@ def misspelled_direction(node: Node, rewriter: Rewriter) -> Node:
     return node.with_attrs(direction="forward") if node.attr("direction") == "foward" else node
 
 
-@upgrade(4, "Concat")
-def channel_axis_was_the_default(node: Node, rewriter: Rewriter) -> Node:
-    return node if node.attribute("axis") else node.with_attrs(axis=1)
-
-
 @upgrade(6, "Cast")
 def type_name_to_code(node: Node, rewriter: Rewriter) -> Node:
     name = node.attr("to")
@@ -47,11 +42,6 @@ def type_name_to_code(node: Node, rewriter: Rewriter) -> Node:
     if name.upper() not in dict(TensorProto.DataType.items()):
         raise Refusal(f"{name!r} is not a dtype")
     return node.with_attrs(to=TensorProto.DataType.Value(name.upper()))
-
-
-@upgrade(6, "Selu")
-def rounded_defaults(node: Node, rewriter: Rewriter) -> Node:
-    return node.with_attrs(alpha=node.attr("alpha", 1.6732), gamma=node.attr("gamma", 1.0507))
 
 
 @upgrade(6, "Tile")
@@ -78,10 +68,8 @@ def _holds_one_element(fact: Fact) -> bool:
 def align_from_the_right(node: Node, rewriter: Rewriter) -> Node:
     """`broadcast=1, axis=k` lined the second operand up with axis k of the first."""
     left, right = node.inputs[:2]
-    axis = node.attr("axis")
-    if not node.attr("broadcast") or axis is None or _holds_one_element(rewriter[right]):
-        return node
-    if axis == -1:  # Caffe2's way to ask for the last axes.
+    axis = node.attr("axis", -1)  # -1 is Caffe2's way to ask for the last axes.
+    if not node.attr("broadcast") or axis == -1 or _holds_one_element(rewriter[right]):
         return node
     trailing = rewriter.rank(left) - rewriter.axis(axis, left) - rewriter.rank(right)
     if trailing < 0:
@@ -102,18 +90,16 @@ def slope_per_channel(node: Node, rewriter: Rewriter) -> Node:
 
 
 @upgrade(7, "Dropout")
-def test_flag_to_training_input(node: Node, rewriter: Rewriter) -> Node | None:
+def test_flag_to_training_input(node: Node, rewriter: Rewriter) -> Node:
     """Opsets 7 to 11 cannot ask for training. Exporters that meant it wrote `is_test=0`; none relied on the default."""
     if node.attr("is_test", 1):
         return node
     if any(map(rewriter.is_read, node.outputs[1:])):
         raise Refusal("it is in training mode and its mask is read")
-    ratio, training = (
-        rewriter.add_constant(node.attr("ratio", 0.5), "float32", "ratio"),
-        rewriter.add_constant(True, "bool", "train"),
-    )
-    rewriter.add(replace(become(node, "Dropout", node.inputs[0], ratio, training), outputs=node.outputs[:1]), 12)
-    return None
+    ratio = rewriter.add_constant(node.attr("ratio", 0.5), "float32", "ratio")
+    training = rewriter.add_constant(True, "bool", "train")
+    rewriter.step_opset = 12
+    return replace(become(node, "Dropout", node.inputs[0], ratio, training), outputs=node.outputs[:1])
 
 
 @upgrade(7, "Upsample")

@@ -96,9 +96,8 @@ def group_normalization(node: Node, rewriter: Rewriter) -> None:
         zero, one, end = (rewriter.add_ints([place], role="place") for place in (0, 1, 2**31))
         sample = rewriter.op("ReduceProd", rewriter.op("Slice", shape, one, end), opset=17)
         batch = rewriter.op("Slice", shape, zero, one)
-        return rewriter.op(
-            "Reshape", name, rewriter.op("Concat", batch, count, rewriter.op("Div", sample, count), axis=0)
-        )
+        rows = rewriter.op("Concat", batch, count, rewriter.op("Div", sample, count), axis=0)
+        return rewriter.op("Reshape", name, rows)
 
     grouped = in_rows(rewriter.cast(data, precision), rewriter.add_ints([groups], role="groups"))
     result, _, _ = _standardized(rewriter, grouped, [2], node.attr("epsilon", 1e-5))

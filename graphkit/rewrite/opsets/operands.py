@@ -40,6 +40,11 @@ MOVES: dict[str, tuple[int, tuple[Move, ...]]] = {
     "ReduceSum": (13, _AXES),
     "DFT": (20, (Move("axis", 2, "int", vector=False),)),
 }
+# A value that the input may hold and the attribute may not, and why.
+_NOT_AS_ATTRIBUTE: dict[str, tuple[object, str]] = {
+    "TopK": (0, "the runtime takes no k of 0 there"),
+    "Squeeze": ((), "runtimes disagree on what an empty list of axes squeezes"),
+}
 
 
 def attributes_to_inputs(node: Node, rewriter: Rewriter) -> Node:
@@ -62,9 +67,8 @@ def attributes_to_inputs(node: Node, rewriter: Rewriter) -> Node:
 def _constant(attribute: Attribute, move: Move, node: Node, rewriter: Rewriter) -> str:
     if move.dtype == LIKE_DATA:
         return rewriter.constant_like(attribute.value, node.inputs[0], move.attribute)
-    return rewriter.add_constant(
-        np.ravel(attribute.value) if move.vector else attribute.value, move.dtype, move.attribute
-    )
+    values = np.ravel(attribute.value) if move.vector else attribute.value
+    return rewriter.add_constant(values, move.dtype, move.attribute)
 
 
 def _from_caller(attribute: Attribute, move: Move, node: Node, rewriter: Rewriter) -> str:
@@ -75,12 +79,13 @@ def _from_caller(attribute: Attribute, move: Move, node: Node, rewriter: Rewrite
 
 
 def inputs_to_attributes(node: Node, rewriter: Rewriter) -> Node:
-    changes: dict[str, object] = {}
-    for move in MOVES[node.op][1]:
-        if name := operand(node, move.position):
-            changes[move.attribute] = _attribute_value(name, move, rewriter)
-    first = MOVES[node.op][1][0].position
-    return replace(node, inputs=node.inputs[:first]).with_attrs(**changes)
+    moves = MOVES[node.op][1]
+    given = {move: name for move in moves if (name := operand(node, move.position))}
+    values = {move.attribute: _attribute_value(name, move, rewriter) for move, name in given.items()}
+    node = replace(node, inputs=node.inputs[: moves[0].position]).with_attrs(**values)
+    if (refused := _NOT_AS_ATTRIBUTE.get(node.op)) and node.attr(moves[0].attribute) == refused[0]:
+        raise Refusal(refused[1])
+    return node
 
 
 def _attribute_value(name: str, move: Move, rewriter: Rewriter) -> object:
@@ -126,21 +131,17 @@ def unit_steps_only(node: Node, rewriter: Rewriter) -> Node:
     return node.with_attrs(steps=None)
 
 
-@downgrade(10, "TopK")
-def at_least_one(node: Node, rewriter: Rewriter) -> Node:
-    node = inputs_to_attributes(node, rewriter)
-    if node.attr("k") == 0:
-        raise Refusal("the runtime takes no k of 0 there")
-    return node
-
-
 @downgrade(11, "Clip")
 def bounds_to_attributes(node: Node, rewriter: Rewriter) -> Node:
-    data, low, high = (operand(node, position) for position in range(3))
     with suppress(Refusal):
         clip = inputs_to_attributes(node, rewriter)
         if not clip.attr("min", -np.inf) > clip.attr("max", np.inf):  # The runtime refuses crossed attributes.
             return clip
+    return clip_by_max_and_min(node, rewriter)
+
+
+def clip_by_max_and_min(node: Node, rewriter: Rewriter) -> Node:
+    data, low, high = (operand(node, position) for position in range(3))
     if low and high:
         return become(node, "Min", rewriter.op("Max", data, low), high)
     return become(node, "Max" if low else "Min", data, low or high)
@@ -158,14 +159,6 @@ def inference_only(node: Node, rewriter: Rewriter) -> Node:
         shape = rewriter.op("Shape", node.inputs[0])
         rewriter.add(Node.of("ConstantOfShape", [shape], node.outputs[1:2], value=np.array([True])))
     return replace(become(node, "Dropout", node.inputs[0], ratio=stated), outputs=node.outputs[:1])
-
-
-@downgrade(13, "Squeeze")
-def listed_axes_only(node: Node, rewriter: Rewriter) -> Node:
-    node = inputs_to_attributes(node, rewriter)
-    if node.attr("axes") == ():
-        raise Refusal("runtimes disagree on what an empty list of axes squeezes")
-    return node
 
 
 @downgrade(13, "ReduceSum")

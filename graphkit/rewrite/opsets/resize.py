@@ -16,10 +16,8 @@ def _asymmetric(node: Node, rewriter: Rewriter, data: str, scales: str, rounding
     mode = node.attr("mode", "nearest")
     # From opset 13 the region may be left out.
     region = rewriter.add_constant([], "float32", "roi") if rewriter.target < 13 else ""
-    nearest_mode = rounding if mode == "nearest" else None
-    return become(node, "Resize", data, region, scales, mode=mode, nearest_mode=nearest_mode).with_attrs(
-        **{COORDINATES: "asymmetric"}
-    )
+    sampling = {"nearest_mode": rounding if mode == "nearest" else None, COORDINATES: "asymmetric"}
+    return become(node, "Resize", data, region, scales, mode=mode, **sampling)
 
 
 @upgrade(10, "Upsample")
@@ -68,9 +66,8 @@ def _surely_grows(shape: Shape | None, scales: np.ndarray | None) -> bool:
     if scales is None:
         return False
     sizes = zip(shape or (), scales.ravel(), strict=False)
-    return bool((scales >= 2).any()) or any(
-        isinstance(size, int) and int(np.float32(size) * scale) > size for size, scale in sizes
-    )
+    grown = (int(np.float32(size) * scale) > size for size, scale in sizes if isinstance(size, int))
+    return bool((scales >= 2).any()) or any(grown)
 
 
 def _never_copied(enlarge: Node, rewriter: Rewriter, scales: str, opset: int) -> Node:
@@ -146,10 +143,9 @@ def cover_every_axis(node: Node, rewriter: Rewriter) -> Node:
     position = 3 if operand(node, 3) else 2
     if not operand(node, position):
         raise Refusal("it has neither scales nor sizes")
-    others = (
-        rewriter.op("Shape", data)
-        if position == 3
-        else rewriter.add_constant([1] * rewriter.rank(data), "float32", "ones")
-    )
-    full = rewriter.scattered(others, axes, node.inputs[position], "sizes" if position == 3 else "scales")
+    if position == 3:
+        others, role = rewriter.op("Shape", data), "sizes"
+    else:
+        others, role = rewriter.add_constant([1] * rewriter.rank(data), "float32", "ones"), "scales"
+    full = rewriter.scattered(others, axes, node.inputs[position], role)
     return node.with_input(position, full).with_input(1, "").with_attrs(axes=None)

@@ -1,6 +1,7 @@
 """Operators whose meaning, defaults or outputs changed between two opsets, so that both directions need a rule."""
 
 from dataclasses import replace
+from typing import Any
 
 from graphkit.ir import Node, dtypes
 from graphkit.ops.traits import SOFTMAXES
@@ -9,23 +10,37 @@ from graphkit.rewrite.opsets.resize import COORDINATES
 from graphkit.rewrite.opsets.steps import downgrade, upgrade
 from graphkit.rewrite.rewriter import Refusal, Rewriter, operand
 
+# What a node without these attributes meant before an opset, and has to state from there on.
+_OLD_DEFAULTS: dict[tuple[str, int], dict[str, Any]] = {
+    ("Concat", 4): {"axis": 1},
+    ("Selu", 6): {"alpha": 1.6732, "gamma": 1.0507},
+    # ONNX's checker then reads the axes through the operator's function, which has no default for them.
+    ("MeanVarianceNormalization", 13): {"axes": [0, 2, 3]},
+    ("RoiAlign", 16): {COORDINATES: "output_half_pixel"},
+    ("HammingWindow", 29): {"alpha": 25 / 46, "beta": 21 / 46},
+}
 
-def _mask_as(node: Node, rewriter: Rewriter, dtype: str | None) -> Node:
+
+def state_old_defaults(node: Node, rewriter: Rewriter) -> Node:
+    defaults = _OLD_DEFAULTS[node.op, rewriter.step_opset]
+    missing = {name: value for name, value in defaults.items() if node.attribute(name) is None}
+    return node.with_attrs(**missing) if missing else node
+
+
+for _op, _opset in _OLD_DEFAULTS:
+    upgrade(_opset, _op, forwards_references=True)(state_old_defaults)
+
+
+@upgrade(10, "Dropout", forwards_references=True)
+@downgrade(10, "Dropout")
+def keep_the_mask_dtype(node: Node, rewriter: Rewriter) -> Node:
+    """The mask had the dtype of the data, and is bool from opset 10."""
+    dtype = rewriter[node.inputs[0]].dtype if rewriter.step_opset == 10 else "bool"
     if len(node.outputs) < 2 or not rewriter.is_read(node.outputs[1]):
         return replace(node, outputs=node.outputs[:1]) if len(node.outputs) > 1 else node
     if dtype is None:
         raise Refusal(f"its mask changes type there, and the type of {node.inputs[0]!r} is unknown")
     return Node.of("Cast", [rewriter.reroute(node, 1)], node.outputs[1:2], to=dtypes.to_onnx(dtype))
-
-
-@upgrade(10, "Dropout", forwards_references=True)
-def mask_became_bool(node: Node, rewriter: Rewriter) -> Node:
-    return _mask_as(node, rewriter, rewriter[node.inputs[0]].dtype)
-
-
-@downgrade(10, "Dropout")
-def mask_was_like_the_data(node: Node, rewriter: Rewriter) -> Node:
-    return _mask_as(node, rewriter, "bool")
 
 
 @upgrade(11, "Scatter", forwards_references=True)
@@ -63,12 +78,6 @@ def along_the_last_axis(node: Node, rewriter: Rewriter) -> Node:
     return Node.of("Transpose", [normalized], node.outputs, perm=swap)
 
 
-@upgrade(13, "MeanVarianceNormalization", forwards_references=True)
-def state_default_axes(node: Node, rewriter: Rewriter) -> Node:
-    """From here on ONNX's checker reads the axes through the operator's function, which has no default for them."""
-    return node if node.attribute("axes") else node.with_attrs(axes=[0, 2, 3])
-
-
 @downgrade(29, "MeanVarianceNormalization")
 def kernel_has_no_epsilon(node: Node, rewriter: Rewriter) -> Node:
     raise Refusal("the runtime adds no epsilon to its deviation there")
@@ -91,11 +100,6 @@ def training_needs_every_output(node: Node, rewriter: Rewriter) -> Node:
 def _with_outputs(node: Node, rewriter: Rewriter, count: int) -> Node:
     names = (*node.outputs, *[""] * count)[:count]
     return replace(node, outputs=tuple(name or rewriter.fresh("statistic") for name in names))
-
-
-@upgrade(16, "RoiAlign", forwards_references=True)
-def pixels_were_not_shifted(node: Node, rewriter: Rewriter) -> Node:
-    return node.with_attrs(**{COORDINATES: "output_half_pixel"})
 
 
 @downgrade(16, "RoiAlign")
@@ -182,16 +186,8 @@ def no_window_in_the_padding(node: Node, rewriter: Rewriter) -> Node:
     return node if rounded_up else node.with_attrs(ceil_mode=None)
 
 
-_OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
-
-
-@upgrade(29, "HammingWindow", forwards_references=True)
-def state_old_coefficients(node: Node, rewriter: Rewriter) -> Node:
-    return node.with_attrs(**_OLD_HAMMING)
-
-
 @downgrade(29, "HammingWindow")
 def old_coefficients_only(node: Node, rewriter: Rewriter) -> Node:
-    if any(abs(node.attr(name, 0.0) - old) > 1e-7 for name, old in _OLD_HAMMING.items()):
+    if any(abs(node.attr(name, 0.0) - old) > 1e-7 for name, old in _OLD_DEFAULTS["HammingWindow", 29].items()):
         raise Refusal("its coefficients are fixed there")
     return node.with_attrs(alpha=None, beta=None)

@@ -17,25 +17,17 @@ class OpsetStep:
     forwards_references: bool
 
 
-UPGRADES: dict[tuple[str, int], OpsetStep] = {}
-DOWNGRADES: dict[tuple[str, int], OpsetStep] = {}
+class OpsetSteps(dict[tuple[str, int], OpsetStep]):
+    """By operator, and by the opset that brought its newer version."""
+
+    def register(self, opset: int, *ops: str, forwards_references: bool = False) -> Callable[[RuleT], RuleT]:
+        def decorate(rule: RuleT) -> RuleT:
+            self.update({(op, opset): OpsetStep(rule, forwards_references) for op in ops})
+            return rule
+
+        return decorate
 
 
-def upgrade(opset: int, *ops: str, forwards_references: bool = False) -> Callable[[RuleT], RuleT]:
-    """Registers how a node of the opset before `opset` is written at `opset`."""
-    return _registrar(UPGRADES, opset, ops, forwards_references)
-
-
-def downgrade(opset: int, *ops: str) -> Callable[[RuleT], RuleT]:
-    """Registers how a node of `opset` is written at the opset before."""
-    return _registrar(DOWNGRADES, opset, ops, False)
-
-
-def _registrar(
-    table: dict[tuple[str, int], OpsetStep], opset: int, ops: tuple[str, ...], forwards_references: bool
-) -> Callable[[RuleT], RuleT]:
-    def register(rule: RuleT) -> RuleT:
-        table.update({(op, opset): OpsetStep(rule, forwards_references) for op in ops})
-        return rule
-
-    return register
+UPGRADES, DOWNGRADES = OpsetSteps(), OpsetSteps()
+upgrade = UPGRADES.register  # How a node of the opset before is written at `opset`.
+downgrade = DOWNGRADES.register  # How a node of `opset` is written at the opset before.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -44,20 +44,16 @@ def _with_new_subgraphs_translated(node: Node, opset: int, rewriter: Rewriter) -
     return map_subgraphs(node, graph) if node.attributes else node
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _crossings(op: str, low: int, high: int) -> tuple[tuple[Signature | None, Signature], ...]:
     """Each version that starts after `low` and by `high`, with the one before it."""
     versions = pairwise((None, *history(op)))
     return tuple((old, new) for old, new in versions if new is not None and low < new.since <= high)
 
 
-def is_unaffected(node: Node, source: int, target: int) -> bool:
+@lru_cache(maxsize=4096)
+def is_unaffected(op: str, source: int, target: int) -> bool:
     """A quick way to tell that most nodes stay as they are."""
-    return not history(node.op) or _changes_nothing(node.op, source, target)
-
-
-@cache
-def _changes_nothing(op: str, source: int, target: int) -> bool:
     if source > target:
         return not _crossings(op, target, source)
     return not any(
@@ -73,7 +69,7 @@ def _loses_types(old: Signature, new: Signature) -> bool:
 
 
 def _translate(node: Node, source: int, rewriter: Rewriter) -> list[Node]:
-    if node.domain or is_unaffected(node, source, rewriter.target):
+    if node.domain or is_unaffected(node.op, source, rewriter.target):
         return [node]
     if source < rewriter.target:
         old, new = _crossings(node.op, source, rewriter.target)[0]
@@ -92,7 +88,7 @@ def _step_up(node: Node, old: Signature, new: Signature, rewriter: Rewriter) -> 
     if _loses_types(old, new) and (objection := refused_type(new, [rewriter[name] for name in node.inputs[:1]], [])):
         raise Refusal(f"from opset {new.since} on {node.op} {objection}")
     nodes = []
-    for one, opset in _apply(UPGRADES.get((node.op, new.since)), node, old, new.since, rewriter):
+    for one, opset in rewriter.run(partial(_apply, UPGRADES.get((node.op, new.since)), old), node, new.since):
         if one.uid == node.uid and one.op == node.op and opset == new.since:
             one = _without(one, old.attributes.keys() - new.attributes.keys())
         nodes += _translate(one, opset, rewriter)
@@ -103,7 +99,7 @@ def _step_down(node: Node, old: Signature | None, new: Signature, rewriter: Rewr
     if rewriter.target < OLDEST_TARGET:
         raise Refusal(f"nothing is converted to opsets before {OLDEST_TARGET}")
     nodes = []
-    for one, opset in _apply(DOWNGRADES.get((node.op, new.since)), node, new, new.since - 1, rewriter):
+    for one, opset in rewriter.run(partial(_apply, DOWNGRADES.get((node.op, new.since)), new), node, new.since - 1):
         if one.op == node.op and opset == new.since - 1:
             if old is None:
                 raise Refusal(f"{node.op} came with opset {new.since}")
@@ -112,15 +108,10 @@ def _step_down(node: Node, old: Signature | None, new: Signature, rewriter: Rewr
     return nodes
 
 
-def _apply(
-    step: OpsetStep | None, node: Node, version: Signature, opset: int, rewriter: Rewriter
-) -> list[tuple[Node, int]]:
-    """What the rule writes, each node with its opset."""
-    return [(node, opset)] if step is None else rewriter.run(step.rule, _readable(node, version, step), opset)
-
-
-def _readable(node: Node, version: Signature, step: OpsetStep) -> Node:
-    """Lets the rules trust the inputs and attributes that they read."""
+def _apply(step: OpsetStep | None, version: Signature, node: Node, rewriter: Rewriter) -> Node | None:
+    """Runs the step's rule, which may trust the inputs and attributes that it reads."""
+    if step is None:
+        return node
     if not has_inputs(node, version) or not any(node.outputs):
         raise Refusal("it lacks an input or an output")
     for attribute in node.attributes:
@@ -132,7 +123,7 @@ def _readable(node: Node, version: Signature, step: OpsetStep) -> Node:
         if attribute.ref or (attribute.kind, kind) not in _HARMLESS_MIXUPS:
             raise Refusal(f"its {attribute.name} is of the kind {attribute.kind}, not {kind}")
         node = node.with_attrs(**{attribute.name: _HARMLESS_MIXUPS[attribute.kind, kind](attribute.value)})
-    return node
+    return step.rule(node, rewriter)
 
 
 def _within(node: Node, old: Signature, new: Signature, rewriter: Rewriter) -> Node:

@@ -5,7 +5,7 @@ import pytest
 
 from graphkit.errors import GraphkitError
 from graphkit.ops.versions import history
-from graphkit.rewrite.opsets import OpsetError
+from graphkit.rewrite.opsets.conversion import OpsetError
 from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES
 from tests.repairs.helpers import applied, assert_gives, parse, run
 from tests.repairs.random_graphs import random_inputs, random_model
@@ -14,7 +14,7 @@ from tests.repairs.versions.helpers import assert_alike, converted, feeds_for, o
 IMAGE = "g (float[N,4,5,6] x) => (float[?,?,?,?] y)"
 GROW, MIXED = "<float[4] s = {1,1,1.5,2.5}>", "<float[4] s = {1,1,0.6,1.7}>"
 
-# Each runs as it is, so the runtime on the original is the judge. The last number is the lowest opset it can reach.
+# Each runs as it is, so the runtime on the original is the oracle. The last number is the lowest opset it can reach.
 RUNNING = [
     (9, IMAGE + "{ y = Softmax(x) }", 7),
     (11, IMAGE + "{ y = LogSoftmax<axis=-2>(x) }", 7),

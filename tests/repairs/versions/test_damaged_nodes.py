@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from graphkit.repairs import fix
-from graphkit.rewrite.opsets import OpsetError
+from graphkit.rewrite.opsets.conversion import OpsetError
 from tests.repairs.helpers import analysis_of, applied
 from tests.repairs.versions.test_misstated_arguments import TWINS, model_of
 

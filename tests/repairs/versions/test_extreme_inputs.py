@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphkit as gk
-from graphkit.rewrite.opsets import OpsetError
+from graphkit.rewrite.opsets.conversion import OpsetError
 from tests.repairs.helpers import applied, assert_gives, codes, errors, findings, parse, repaired, run, runtime_refuses
 from tests.repairs.versions.helpers import assert_alike, converted, ops, seeded
 

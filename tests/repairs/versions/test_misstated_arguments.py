@@ -1,4 +1,4 @@
-"""Each faulty node has a sound twin, which the runtime computes as the judge."""
+"""Each faulty node has a sound twin, which the runtime computes as the oracle."""
 
 import numpy as np
 import pytest

@@ -8,7 +8,7 @@ import pytest
 
 from graphkit.formats.onnx import to_proto
 from graphkit.repairs import apply_pass
-from graphkit.rewrite.opsets import OpsetError
+from graphkit.rewrite.opsets.conversion import OpsetError
 from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES
 from tests.repairs.helpers import analysis_of, run
 
