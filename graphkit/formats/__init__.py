@@ -4,8 +4,7 @@ from graphkit.formats.format import Format
 from graphkit.formats.loading import load_document, path_of
 from graphkit.formats.onnx.format import FORMAT as ONNX_FORMAT
 from graphkit.formats.onnx.saving import save_document
-from graphkit.formats.registry import dialect_of, format_of, formats, register_format
-from graphkit.formats.writing import writer_for
+from graphkit.formats.registry import dialect_of, format_of, formats, register_format, writer_for
 
 __all__ = [
     "ONNX_FORMAT",

@@ -70,9 +70,8 @@ def parse_text(text: str, options: ReadOptions) -> Parsed:
 
 
 def _read_text(text: Text, options: ReadOptions) -> Parsed:
-    if parsed := first_to_read(lambda format: format.read_text(text, options)):
-        return parsed
-    if parsed := first_to_read(lambda format: format.guess_text(text, options)):
+    parsed = first_to_read(lambda format: format.read_text(text, options))
+    if parsed := parsed or first_to_read(lambda format: format.guess_text(text, options)):
         return parsed
     if name := wrong_file.name_other_text(text.content):
         raise LoadError(f"this is {name}")

@@ -74,7 +74,7 @@ def unwrap(text: str, landmark: re.Pattern[str]) -> str:
 
 
 @dataclass
-class _Run:
+class _FieldRun:
     """Top-level fields with no prose between them."""
 
     start: int
@@ -108,7 +108,7 @@ def isolate_message(text: str, descriptor: Any, landmark: re.Pattern[str]) -> st
     return blank_outside(text, start, main.end)
 
 
-def _runs(text: str, fields: Collection[str]) -> Iterator[_Run]:
+def _runs(text: str, fields: Collection[str]) -> Iterator[_FieldRun]:
     # A prose line such as "name: my net" is no field: a scalar must end the line or precede another field.
     value = rf"(?::?+\s*+[{{<]|:\s*+\[|:[ \t]*+{_SCALAR}[ \t]*+(?:$|[#,;]|\w++[ \t]*+[:{{]))"
     named = rf"({'|'.join(fields)})[ \t]*+{value}"
@@ -128,7 +128,7 @@ def _runs(text: str, fields: Collection[str]) -> Iterator[_Run]:
                 if found is None:
                     continue
                 start = found.start(1)
-            run = run or _Run(start, end, start != end - len(line))
+            run = run or _FieldRun(start, end, start != end - len(line))
             run.names += [found[1]] if found else []
         assert run is not None
         run.end = end

@@ -1,12 +1,14 @@
-"""The formats that graphkit reads, in the order in which they are tried."""
+"""The formats that graphkit reads and writes, in the order in which they are tried."""
 
 import importlib
+import os
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
 from graphkit.errors import GraphkitError
 from graphkit.formats.format import Format
-from graphkit.ir import Dialect, Document
+from graphkit.ir import ONNX, Dialect, Document
 
 # Folders here whose `format.py` defines FORMAT. Each is imported only once those before it have been passed over.
 _BUILT_IN = ("onnx", "jit", "netdef")
@@ -40,3 +42,10 @@ def format_of(document: Document) -> Format:
 def dialect_of(domain: str) -> Dialect | None:
     """The dialect whose nodes have this domain."""
     return next((format.dialect for format in formats() if domain in format.dialect.domains), None)
+
+
+def writer_for(path: object, dialect: Dialect) -> Format:
+    """The first format that writes the path's suffix, in this dialect or in ONNX's. Failing that, ONNX."""
+    suffix = Path(os.fsdecode(path)).suffix.lower() if isinstance(path, str | os.PathLike) else ""
+    able = (format for format in formats() if format.write and format.dialect in (dialect, ONNX))
+    return next((format for format in able if suffix in format.suffixes), _built_in("onnx"))

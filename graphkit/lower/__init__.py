@@ -5,11 +5,11 @@ from graphkit.lower.control import Unset, branch, condition, declare, loop
 from graphkit.lower.emitter import END, Oracle
 from graphkit.lower.lowered import Lowered, lower_graph, lower_node
 from graphkit.lower.opset import LOWERED_IR_VERSION, LOWERED_OPSET
+from graphkit.lower.refusals import CannotLower, Malformed, NotKnown, ShapeFault
 from graphkit.lower.registry import LoweringRule, coverage, find_rule, lowering
-from graphkit.lower.wires import CODES, CannotLower, Malformed, NotKnown, ShapeFault, Wire, is_untyped
+from graphkit.lower.wires import Size, Wire, is_number, is_sequence, is_tensor, is_untyped
 
 __all__ = [
-    "CODES",
     "END",
     "LOWERED_IR_VERSION",
     "LOWERED_OPSET",
@@ -21,6 +21,7 @@ __all__ = [
     "NotKnown",
     "Oracle",
     "ShapeFault",
+    "Size",
     "Unset",
     "Wire",
     "branch",
@@ -29,6 +30,9 @@ __all__ = [
     "declaration",
     "declare",
     "find_rule",
+    "is_number",
+    "is_sequence",
+    "is_tensor",
     "is_untyped",
     "loop",
     "lower_graph",

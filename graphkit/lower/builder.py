@@ -11,8 +11,9 @@ from graphkit.limits import MAX_NODES
 from graphkit.lower.emitter import Emitter, Oracle
 from graphkit.lower.mutations import Mutations
 from graphkit.lower.opset import type_fault
+from graphkit.lower.refusals import CannotLower, Malformed, NotKnown, ShapeFault
 from graphkit.lower.registry import LoweringRule, find_rule
-from graphkit.lower.wires import CannotLower, Malformed, NotKnown, ShapeFault, Wire, is_untyped
+from graphkit.lower.wires import Wire, is_untyped
 
 # Unrolled and nested bodies could make the work exponential in the size of the file.
 _SPARE_VALUES, _VALUES_PER_NODE = 50_000, 200
@@ -100,6 +101,17 @@ class Builder(Emitter):
         """That output of the node being lowered, if it has one."""
         writes = self.wiring.writes[self.node] if self.node else ()
         return writes[position] if position < len(writes) else None
+
+    def is_used(self, position: int) -> bool:
+        """Whether anything reads that output."""
+        return (value := self.output(position)) is not None and value.is_used
+
+    def declared_output(self, position: int = 0) -> ValueInfo:
+        return declaration(self.output(position))
+
+    def declared_input(self, position: int) -> ValueInfo:
+        reads = self.wiring.reads[self.node] if self.node else ()
+        return declaration(reads[position] if position < len(reads) else None)
 
     def mark(self) -> tuple[int, int, bool]:
         """Starts a stretch of the walk that `take_back` can undo."""

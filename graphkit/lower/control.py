@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from graphkit.ir import Fact, Graph, Node, ValueInfo
 from graphkit.lower.builder import Builder
-from graphkit.lower.emitter import Block
+from graphkit.lower.emitter import OnnxBlock
 from graphkit.lower.mutations import Changes
-from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire, next_serial
+from graphkit.lower.refusals import CannotLower, Malformed, ShapeFault
+from graphkit.lower.wires import Wire, next_serial
 
 _MAX_ROUNDS = 32
 _FLAG = Fact("bool", ())
@@ -21,7 +22,7 @@ class Unset:
 
 
 @dataclass(frozen=True, slots=True)
-class _Port:
+class _Varying:
     """A part of an operand that varies, and so passes through the ONNX node. `empty` is a list with no members yet."""
 
     fact: Fact
@@ -30,7 +31,7 @@ class _Port:
 
 
 @dataclass(frozen=True, slots=True)
-class _Group:
+class _Parts:
     kind: type
     parts: tuple[Any, ...]
 
@@ -43,10 +44,10 @@ class _Fixed:
     operand: Any
 
 
-class _Step(NamedTuple):
+class _LoopBody(NamedTuple):
     """A loop's body, lowered. `start` and `ends` hold what is carried, then the outer operands that it `changed`."""
 
-    block: Block
+    block: OnnxBlock
     inputs: list[Wire]
     results: list[Any]
     plan: Any
@@ -68,7 +69,11 @@ def branch(
     flag = condition(b, test)
     if flag.numbers is not None:
         taken, skipped = (then, otherwise) if flag.numbers[0] else (otherwise, then)
-        _only_for_types(b, skipped)
+        mark = b.mark()
+        with suppress(CannotLower):
+            _run(b, skipped)
+        bindings = b.take_back(mark).bindings  # Its values still have types to show.
+        b.bindings += bindings
         return list(taken())
     since = next_serial()
     first_block, first, first_changes = _run(b, then)
@@ -79,7 +84,7 @@ def branch(
     changed = _outer_changes(b, first_changes | second_changes, since)
     for results, changes in ((first, first_changes), (second, second_changes)):
         results += [changes[id(old)][1] if id(old) in changes else b.mutations.current(old) for old in changed]
-    plan = _join(b, _Group(tuple, tuple(map(_Fixed, first))), tuple(second))
+    plan = _join(b, _Parts(tuple, tuple(map(_Fixed, first))), tuple(second))
     graphs = []
     for block, results in ((first_block, first), (second_block, second)):
         with b.inside(block):
@@ -115,7 +120,7 @@ def loop(b: Builder, trips: Any, test: Any, carried: Sequence[Any], body: Callab
     return _settle(b, _assemble(step.plan, iter(finals)), count, step.changed) + stacks
 
 
-def _stable_step(b: Builder, body: Callable[..., Sequence[Any]], carried: Sequence[Any], since: int) -> _Step:
+def _stable_step(b: Builder, body: Callable[..., Sequence[Any]], carried: Sequence[Any], since: int) -> _LoopBody:
     """Lowers the body until it widens no type that it carries, and changes no further outer operand."""
     # An enclosing loop lowers this one repeatedly. Starting from what was learnt keeps that from multiplying.
     key, count = (b.node, getattr(body, "__code__", None)), len(carried)
@@ -127,7 +132,7 @@ def _stable_step(b: Builder, body: Callable[..., Sequence[Any]], carried: Sequen
         start = (*carried, *map(b.mutations.current, changed))
         plan = plan or _resume(b, learnt, start)
         mark = b.mark()
-        inputs = [_port_wire(b, port, "carried") for port in (_Port(Fact("int64", ()), True), *_ports(plan))]
+        inputs = [_port_wire(b, port, "carried") for port in (_Varying(Fact("int64", ()), True), *_ports(plan))]
         block, results, changes = _run(b, partial(_call_body, b, body, inputs, plan, count, changed))
         if len(results) <= count:
             raise Malformed(f"its body yields {len(results)} values for a condition and {count} carried ones")
@@ -135,10 +140,10 @@ def _stable_step(b: Builder, body: Callable[..., Sequence[Any]], carried: Sequen
         found = [old for old in _outer_changes(b, changes, since) if id(old) not in known]
         changed = [*changed, *found]
         ends = (*results[1 : count + 1], *[changes[id(old)][1] for old in changed])
-        wider = _join(b, _Group(tuple, (*plan.parts, *[_Fixed(b.mutations.current(old)) for old in found])), ends)
-        if not found and _same(wider, plan):
+        wider = _join(b, _Parts(tuple, (*plan.parts, *[_Fixed(b.mutations.current(old)) for old in found])), ends)
+        if not found and wider == plan:
             b.loop_memory[key] = (plan, changed)
-            return _Step(block, inputs, results, plan, changed, start, ends)
+            return _LoopBody(block, inputs, results, plan, changed, start, ends)
         plan = wider
         b.take_back(mark)
     raise CannotLower("the types of the values that it carries do not settle")
@@ -159,22 +164,14 @@ def _stacked(fact: Fact, length: int | None) -> Fact:
     return Fact(fact.dtype, None if fact.shape is None else (length, *fact.shape))
 
 
-def _run(b: Builder, function: Callable[[], Sequence[Any]]) -> tuple[Block, list[Any], Changes]:
+def _run(b: Builder, function: Callable[[], Sequence[Any]]) -> tuple[OnnxBlock, list[Any], Changes]:
     b.mutations.open()
     try:
-        with b.inside(Block()) as block:
+        with b.inside(OnnxBlock()) as block:
             results = [b.mutations.current(result) for result in function()]
     finally:
         changes = b.mutations.close()
     return block, results, changes
-
-
-def _only_for_types(b: Builder, function: Callable[[], Sequence[Any]]) -> None:
-    mark = b.mark()
-    with suppress(CannotLower):
-        _run(b, function)
-    bindings = b.take_back(mark).bindings
-    b.bindings += bindings
 
 
 def _outer_changes(b: Builder, changes: Changes, since: int) -> list[Any]:
@@ -200,24 +197,24 @@ def _resume(b: Builder, learnt: Any, start: tuple[Any, ...]) -> Any:
             parts[place] = _join(b, _without_fixed(b, earlier, start[place]), start[place])
         except CannotLower:
             continue  # An unrolled copy of the loop had operands of other types.
-    return _Group(tuple, tuple(parts))
+    return _Parts(tuple, tuple(parts))
 
 
 def _without_fixed(b: Builder, plan: Any, operand: Any) -> Any:
     """A plan from an earlier lowering, with today's operands in place of those it held fixed."""
-    if isinstance(plan, _Port):
+    if isinstance(plan, _Varying):
         return plan
-    if isinstance(plan, _Group) and plan.fits(operand):
-        return _Group(plan.kind, tuple(_without_fixed(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
+    if isinstance(plan, _Parts) and plan.fits(operand):
+        return _Parts(plan.kind, tuple(_without_fixed(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
     return _Fixed(operand)
 
 
-def _port_of(b: Builder, operand: Any) -> _Port:
+def _port_of(b: Builder, operand: Any) -> _Varying:
     if isinstance(operand, Wire):
-        return _Port(operand.fact, operand.scalar)
-    with b.inside(Block()):
+        return _Varying(operand.fact, operand.scalar)
+    with b.inside(OnnxBlock()):
         fact = b.wire(operand).fact
-    return _Port(fact, isinstance(operand, int | float), isinstance(operand, list) and not operand)
+    return _Varying(fact, isinstance(operand, int | float), isinstance(operand, list) and not operand)
 
 
 def _join(b: Builder, plan: Any, operand: Any) -> Any:
@@ -231,48 +228,42 @@ def _join(b: Builder, plan: Any, operand: Any) -> Any:
         if isinstance(operand, Unset):
             return _loosened(b, held)
         is_group = type(held) in (list, tuple)
-        plan = _Group(type(held), tuple(map(_Fixed, held))) if is_group else _port_of(b, held)
+        plan = _Parts(type(held), tuple(map(_Fixed, held))) if is_group else _port_of(b, held)
     if isinstance(operand, Unset):
         return plan
-    if isinstance(plan, _Group):
+    if isinstance(plan, _Parts):
         if plan.fits(operand):
-            return _Group(plan.kind, tuple(_join(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
+            return _Parts(plan.kind, tuple(_join(b, *pair) for pair in zip(plan.parts, operand, strict=True)))
         plan = _port_of(b, _assemble(plan, (_port_wire(b, port, "part") for port in _ports(plan))))
     other = _port_of(b, operand)
     if plan.empty or other.empty:
-        return _Port(replace((other if plan.empty else plan).fact, members=None, items=None), False)
+        return _Varying(replace((other if plan.empty else plan).fact, members=None, items=None), False)
     if len({plan.fact.dtype, other.fact.dtype} - {None}) > 1:
         raise ShapeFault(f"a value is {plan.fact} on one path and {other.fact} on another")
     fact = plan.fact.join(other.fact)
-    return _Port(replace(fact, dtype=plan.fact.dtype or other.fact.dtype), plan.scalar and other.scalar)
+    return _Varying(replace(fact, dtype=plan.fact.dtype or other.fact.dtype), plan.scalar and other.scalar)
 
 
 def _loosened(b: Builder, operand: Any) -> Any:
     """A plan that passes out each Wire in the operand."""
     if type(operand) in (list, tuple):
-        return _Group(type(operand), tuple(_loosened(b, part) for part in operand))
+        return _Parts(type(operand), tuple(_loosened(b, part) for part in operand))
     return _port_of(b, operand) if isinstance(operand, Wire) else _Fixed(operand)
 
 
-def _same(first: Any, second: Any) -> bool:
-    if isinstance(first, _Group) and isinstance(second, _Group):
-        return len(first.parts) == len(second.parts) and all(map(_same, first.parts, second.parts))
-    return bool(first == second)
-
-
-def _ports(plan: Any) -> Iterator[_Port]:
-    if isinstance(plan, _Port):
+def _ports(plan: Any) -> Iterator[_Varying]:
+    if isinstance(plan, _Varying):
         yield plan
-    elif isinstance(plan, _Group):
+    elif isinstance(plan, _Parts):
         for part in plan.parts:
             yield from _ports(part)
 
 
-def _port_wire(b: Builder, port: _Port, hint: str) -> Wire:
+def _port_wire(b: Builder, port: _Varying, hint: str) -> Wire:
     return replace(b.define(b.fresh_name(hint), port.fact), scalar=port.scalar)
 
 
-def _result(b: Builder, port: _Port, hint: str) -> Wire:
+def _result(b: Builder, port: _Varying, hint: str) -> Wire:
     """A size that differs between paths depends on data, and so gets a name."""
     fact = port.fact
     if fact.shape and not fact.container:
@@ -283,9 +274,9 @@ def _result(b: Builder, port: _Port, hint: str) -> Wire:
 def _flatten(b: Builder, plan: Any, operand: Any) -> Iterator[Wire]:
     if isinstance(operand, Unset):
         yield from (_dummy(b, port.fact) for port in _ports(plan))
-    elif isinstance(plan, _Port):
+    elif isinstance(plan, _Varying):
         yield b.wire(operand, plan.fact)
-    elif isinstance(plan, _Group):
+    elif isinstance(plan, _Parts):
         for part, member in zip(plan.parts, operand, strict=True):
             yield from _flatten(b, part, member)
 
@@ -297,9 +288,9 @@ def _dummy(b: Builder, fact: Fact) -> Wire:
 
 
 def _assemble(plan: Any, wires: Iterator[Wire]) -> Any:
-    if isinstance(plan, _Group):
+    if isinstance(plan, _Parts):
         return plan.kind([_assemble(part, wires) for part in plan.parts])
-    return next(wires) if isinstance(plan, _Port) else plan.operand
+    return next(wires) if isinstance(plan, _Varying) else plan.operand
 
 
 def _graph(b: Builder, name: str, inputs: list[Wire], results: list[Wire]) -> Graph:

@@ -15,7 +15,8 @@ from graphkit.ir import UNKNOWN, Conflict, Expr, Fact, Namespace, Node, Tensor, 
 from graphkit.ir.dims import fresh_symbol
 from graphkit.limits import MAX_TRACKED_ELEMENTS
 from graphkit.lower.opset import data_outputs, data_variable, formal_inputs
-from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire
+from graphkit.lower.refusals import CannotLower, Malformed, ShapeFault
+from graphkit.lower.wires import Size, Wire
 
 END = 2**63 - 1
 _NUMBER_DTYPES = {bool: "bool", int: "int64", float: "float64"}
@@ -25,7 +26,7 @@ Oracle: TypeAlias = Callable[[Node, Mapping[str, Fact]], tuple[Sequence[Fact], S
 
 
 @dataclass(slots=True)
-class Block:
+class OnnxBlock:
     """The nodes of one ONNX graph under construction."""
 
     nodes: list[Node] = field(default_factory=list)
@@ -36,7 +37,7 @@ class Emitter:
     """An operand is a Wire, or whatever else a dialect's rules hand each other, such as a number or a list."""
 
     def __init__(self, oracle: Oracle, names: Namespace, budget: int) -> None:
-        self.block = Block()
+        self.block = OnnxBlock()
         self.names = names
         self.facts: dict[str, Fact] = {}
         self.problems: list[Conflict] = []
@@ -106,7 +107,7 @@ class Emitter:
         name = self.block.constants[key]
         return Wire(name, self.facts[name])
 
-    def ints(self, sizes: Wire | Sequence[int | Wire]) -> Wire:
+    def ints(self, sizes: Wire | Sequence[Size]) -> Wire:
         """A 1-d int64 tensor, joined from Python ints and 0-d or 1-d Wires."""
         parts = [sizes] if isinstance(sizes, Wire) else sizes
         if not isinstance(parts, Iterable) or not all(isinstance(part, Wire | Real | np.bool_) for part in parts):
@@ -120,17 +121,17 @@ class Emitter:
     def cast(self, x: Wire, dtype: str) -> Wire:
         return x if x.fact.dtype == dtype else self.op("Cast", x, to=dtypes.to_onnx(dtype))
 
-    def size(self, x: Wire, axis: int) -> int | Wire:
+    def size(self, x: Wire, axis: int) -> Size:
         """One dim: a Python int where it is known, else a 0-d Wire."""
         if x.fact.shape is not None and isinstance(known := x.shape[self.axis(x, axis)], int):
             return known
         return self.op("Gather", self.op("Shape", x), axis)
 
-    def sizes(self, x: Wire) -> list[int | Wire]:
+    def sizes(self, x: Wire) -> list[Size]:
         return [self.size(x, axis) for axis in range(x.rank)]
 
-    def product(self, sizes: Sequence[int | Wire]) -> int | Wire:
-        total: int | Wire = 1
+    def product(self, sizes: Sequence[Size]) -> Size:
+        total: Size = 1
         for size in sizes:
             if isinstance(total, int) and isinstance(size, int):
                 total *= size
@@ -138,7 +139,7 @@ class Emitter:
                 total = size if total == 1 else self.op("Mul", total, size)
         return total
 
-    def reshape(self, x: Wire, sizes: Wire | Sequence[int | Wire]) -> Wire:
+    def reshape(self, x: Wire, sizes: Wire | Sequence[Size]) -> Wire:
         """As in NumPy: a size of 0 means 0."""
         shape = self.ints(sizes)
         known = shape.fact.items
@@ -146,7 +147,7 @@ class Emitter:
         may_be_zero = known is None or (-1 not in known and not all(isinstance(size, int) and size for size in known))
         return self.op("Reshape", x, shape, allowzero=1 if may_be_zero else None)
 
-    def full(self, sizes: Wire | Sequence[int | Wire], value: float, dtype: str) -> Wire:
+    def full(self, sizes: Wire | Sequence[Size], value: float, dtype: str) -> Wire:
         with np.errstate(all="ignore"):
             fill = np.array([value]).astype(dtypes.to_numpy(dtype))
         return self.op("ConstantOfShape", self.ints(sizes), value=fill)
@@ -210,7 +211,7 @@ class Emitter:
         return self.names.fresh(f"{self._stem}_{hint}")
 
     @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
+    def inside(self, block: OnnxBlock) -> Iterator[OnnxBlock]:
         outer, self.block = self.block, block
         try:
             yield block

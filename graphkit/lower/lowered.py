@@ -9,7 +9,8 @@ from graphkit.formats import dialect_of
 from graphkit.ir import Conflict, Dialect, Document, Fact, Graph, Namespace, Node, Tensor, Value, ValueInfo, Wiring
 from graphkit.lower.builder import Builder, declaration
 from graphkit.lower.emitter import Oracle
-from graphkit.lower.wires import CannotLower, Wire, is_untyped
+from graphkit.lower.refusals import CannotLower
+from graphkit.lower.wires import Wire, is_untyped
 from graphkit.messages import listed
 
 

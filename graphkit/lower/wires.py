@@ -1,43 +1,13 @@
-"""What rules pass around, and how they object."""
+"""What rules pass around."""
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
-from graphkit.errors import LoweringError
 from graphkit.ir import Fact, Shape
+from graphkit.lower.refusals import NotKnown, ShapeFault
 
 next_serial = itertools.count().__next__
-
-CODES = {
-    "no-lowering": "An operator has no ONNX lowering.",
-    "cannot-lower": "An operator has a lowering, but not for these operands or arguments.",
-    "malformed-node": "An operator's operands or arguments are not of the number or kind that it takes.",
-    "shape-conflict": "An operator's operands have shapes or dtypes that it cannot accept.",
-    "input-type-needed": "The graph states no type for an input, and its consumers do not imply one.",
-}
-
-
-class CannotLower(LoweringError):
-    """Raised by a rule for a form of its operator that it cannot express."""
-
-    code = "cannot-lower"
-
-
-class Malformed(CannotLower):
-    """Raised by a rule for operands or arguments that the operator itself refuses."""
-
-    code = "malformed-node"
-
-
-class ShapeFault(CannotLower):
-    """Raised by a rule for operands whose shapes or dtypes are provably wrong."""
-
-    code = "shape-conflict"
-
-
-class NotKnown(CannotLower):
-    """A rule needs a dtype, rank or number that is unknown. Not reported if an earlier problem explains it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -73,7 +43,34 @@ class Wire:
             return None
         return items
 
+    def known(self, axis: int) -> int | None:
+        """One dim, if it is a plain number."""
+        shape = self.fact.shape
+        size = shape[axis] if shape is not None and -len(shape) <= axis < len(shape) else None
+        return size if isinstance(size, int) else None
+
+    def require_rank(self, rank: int, role: str = "input") -> None:
+        if self.fact.rank not in (None, rank):
+            raise ShapeFault(f"its {role} needs rank {rank}, not {self.rank}")
+
+
+Size: TypeAlias = int | Wire
+
 
 def is_untyped(fact: Fact) -> bool:
     """Whether too little is known to declare an input of an ONNX model."""
     return fact.dtype is None or (fact.shape is None and not fact.container)
+
+
+def is_number(operand: Any) -> bool:
+    """A Python number, known now or only at run time."""
+    return isinstance(operand, int | float) or (isinstance(operand, Wire) and operand.scalar)
+
+
+def is_tensor(operand: Any) -> bool:
+    return isinstance(operand, Wire) and not operand.scalar and not operand.fact.container
+
+
+def is_sequence(operand: Any) -> bool:
+    """A list of tensors whose length is known only at run time."""
+    return isinstance(operand, Wire) and operand.fact.container[:1] == ("sequence",)

@@ -1,5 +1,7 @@
 """A format that is only registered is opened, drawn, inferred, diagnosed, edited, converted, saved and surveyed."""
 
+import ast
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -128,3 +130,19 @@ def test_a_survey_finds_it(tmp_path):
 def test_a_built_in_format_cannot_be_replaced():
     with pytest.raises(gk.GraphkitError, match="built-in"):
         register_format(Format("onnx", "Mine", ONNX))
+
+
+def is_text(part, names):
+    return isinstance(part, ast.Constant) and part.value in names
+
+
+def test_only_a_format_and_its_lowerings_test_for_its_names():
+    names = {name for one in registry.formats() for name in (one.name, one.dialect.name, *one.dialect.domains) if name}
+    package, found = Path(gk.__file__).parent, set()
+    for path in package.rglob("*.py"):
+        folder = path.relative_to(package).parts[0]
+        for test in () if folder in ("formats", "lower") else ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(test, ast.Compare | ast.Match) and re.search("format|dialect|domain", ast.unparse(test)):
+                found |= {(folder, part.value) for part in ast.walk(test) if is_text(part, names)}
+    # A diagram shows TorchScript's constants inside their consumers.
+    assert found <= {("draw", "prim")}

@@ -1,4 +1,4 @@
-"""What is compared with PyTorch, and the recording of its prints and results. record_torch.py makes the recording."""
+"""What is compared with PyTorch, and the recording of its IR and results. record_torch.py makes the recording."""
 
 import ast
 import json

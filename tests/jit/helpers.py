@@ -29,7 +29,7 @@ def assert_same(got, want):
 
 
 def printed(inputs, *lines, returns="%y"):
-    """A print in today's form, from the declarations of its inputs and its nodes."""
+    """TorchScript IR in today's form, from the declarations of its inputs and its nodes."""
     return "\n".join([f"graph({inputs}):", *[f"  {line}" for line in lines], f"  return ({returns})\n"])
 
 

@@ -1,4 +1,4 @@
-"""Runs torch_cases.toml in the real PyTorch, and stores its prints and results in recorded.xz.
+"""Runs torch_cases.toml in the real PyTorch, and stores its IR and results in recorded.xz.
 
 Also writes graphkit/lower/aten/signatures.txt. With `pip install torch==2.13.0`, from the project's root:
 

@@ -1,4 +1,4 @@
-"""PyTorch's recorded prints and results are the judge: of what an operator computes, and of how a graph is printed."""
+"""PyTorch's recorded IR and results are the reference for what an operator computes, and for how a graph is printed."""
 
 import re
 
@@ -16,7 +16,7 @@ def each(group):
 
 
 def load(entry, form):
-    """A trace is loaded as a live object, and a script as a pasted print."""
+    """A trace is loaded as a live object, and a script as pasted TorchScript IR."""
     if "ports" not in entry:
         return gk.load(fake_torch.rebuild(entry), inputs=entry["declare"])
     types = {}
@@ -113,7 +113,7 @@ def test_an_uncompiled_module_is_told_how_to_get_a_graph():
 
 
 @each("exports")
-def test_the_exporters_print_runs(body, form):
+def test_the_exporters_ir_runs(body, form):
     entry = recorded("exports", body, form)
     model, arrays = gk.load(entry["print"]).fix(), {"my input": entry["inputs"][0][0], **entry["state"]}
     assert_same(run(model, {port.name: arrays[port.name] for port in model.to_onnx().graph.input}), entry["outputs"][0])

@@ -23,7 +23,7 @@ TYPE_NAMES = {dtype: name for name, dtype in TORCH_DTYPES.items()}
 
 
 def call(op, *arguments, outputs=1):
-    """A print of one call, and its inputs. Arrays become inputs and everything else constants."""
+    """TorchScript IR of one call, and its inputs. Arrays become inputs and everything else constants."""
     ports, lines, feeds = [], [], []
 
     def operand(value):

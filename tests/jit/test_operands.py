@@ -15,7 +15,7 @@ from tests.jit.helpers import codes, printed
 
 ROUNDS = int(os.environ.get("GRAPHKIT_FUZZ_ROUNDS", "60")) // 20
 RULES = [rule for rule in coverage() if rule.function in RESULTS]
-# The others need blocks, or would make the print one of onnx:: nodes.
+# The others need blocks, or would make the graph one of onnx:: nodes.
 CALLABLE = [rule for rule in RULES if rule.domain != "onnx" and not rule.function.__module__.endswith("control")]
 TENSORS = {
     "x": "Float(3, 4)",
@@ -107,7 +107,7 @@ def random_call(rule, rng):
 def test_operands_of_any_kind_give_a_result_or_a_refusal():
     rng = random.Random(0)
     for _ in range(ROUNDS):
-        # Lists change in place, so each print holds only a few calls.
+        # Lists change in place, so each graph holds only a few calls.
         for start in range(0, len(CALLABLE), 40):
             lines = [f"%y{place} : {random_call(rule, rng)}" for place, rule in enumerate(CALLABLE[start : start + 40])]
             assert "internal-error" not in codes(with_operands(*lines))

@@ -8,8 +8,10 @@ import pytest
 
 import graphkit as gk
 from graphkit.errors import LimitError, LoadError
-from graphkit.formats.jit import REMARKS, looks_like_jit, read_jit
 from graphkit.formats.jit import parser as jit_parser
+from graphkit.formats.jit.pasted import looks_like_jit
+from graphkit.formats.jit.reader import read_jit
+from graphkit.formats.jit.remarks import REMARKS
 from graphkit.ir import Fact, Graph, Tensor
 from tests.jit.helpers import assert_same, codes, printed, run
 from tests.jit.samples import ALL, BRACES, EARLIEST, EXPORTED, TODAY
@@ -92,7 +94,11 @@ def test_no_prefix_of_a_print_reads_as_a_shorter_graph(era):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("  %one : int = prim::Constant[value=1]()", "  ...", "line 8, column 3: a part of the print is left out"),
+        (
+            "  %one : int = prim::Constant[value=1]()",
+            "  ...",
+            "line 8, column 3: a part of the TorchScript IR is left out",
+        ),
         ("%half : float =", "%half : float", "line 9, column 17: expected '='"),
         ("Float(2, 4, strides=[4, 1], r", "Float(2, 4x, strides=[4, 1], r", "line 2, .* '4x' is not a size"),
         (" 1 -2  3  4 [", " 1 -2  3 [", r"line 11, .* shape \[4\] is printed with 3 numbers"),

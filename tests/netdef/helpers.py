@@ -3,7 +3,7 @@ import onnx
 import onnxruntime
 
 import graphkit as gk
-from graphkit.formats import netdef
+from graphkit.formats.netdef import format as netdef
 
 
 def type_of(array, dims=None):

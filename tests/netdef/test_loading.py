@@ -4,7 +4,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.errors import LimitError, LoadError, LoweringError
-from graphkit.formats import netdef
+from graphkit.formats.netdef import format as netdef
 from graphkit.limits import MAX_NESTING
 from graphkit.model import analysis_of
 from tests.netdef.helpers import binary, codes, evaluate, run, types

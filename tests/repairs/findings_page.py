@@ -7,7 +7,7 @@ from graphkit.formats.detect import REMARKS as TEXT_REMARKS
 from graphkit.formats.jit.remarks import REMARKS as JIT_REMARKS
 from graphkit.formats.netdef.document import REMARKS as NETDEF_REMARKS
 from graphkit.infer import CONFLICT_CODES
-from graphkit.lower import aten, wires
+from graphkit.lower import aten, refusals
 from graphkit.repairs import list_passes
 from graphkit.rewrite import registry
 
@@ -17,7 +17,7 @@ FIRST_HEADING = "## Passes"
 
 
 def sections():
-    foreign = wires.CODES | aten.CODES
+    foreign = refusals.CODES | aten.CODES
     return {
         "Checks on ONNX graphs": registry.CODES,
         "Shape conflicts": {code: meaning for code, meaning in CONFLICT_CODES.items() if code not in registry.CODES},

@@ -1,9 +1,8 @@
 """Gives each Constant the kind of value that its printed type calls for: `1` may be an int, a float or a tensor."""
 
 import math
-from typing import Any
 
-from graphkit.formats.jit.literals import Boxed, Inline, Literal, as_array
+from graphkit.formats.jit.literals import Boxed, Inline, Literal, as_array, as_float
 from graphkit.formats.jit.parser import Block
 from graphkit.formats.jit.printed_types import is_number
 from graphkit.formats.jit.remarks import about_values
@@ -23,24 +22,19 @@ def settle_constants(graph: Block) -> list[Remark]:
             if isinstance(value, Boxed) and output.type.dtype is None and not is_number(output.spelling):
                 untyped.append(output.name)
             statement.attributes["value"] = _as_declared(value, output)
-    inexact = "the print rounds the numbers of {} to 4 decimals or 6 digits, so results can differ from PyTorch's"
-    guessed = "the print gives no type for {}; a whole number is taken as an int64 scalar, and any other as float64"
+    inexact = "TorchScript IR rounds {} to 4 decimals or 6 digits, so results can differ from PyTorch's"
+    guessed = "the TorchScript IR gives no type for {}; a whole number is taken as an int64 scalar, others as float64"
     return [*about_values("rounded-constant", inexact, rounded), *about_values("untyped-constant", guessed, untyped)]
 
 
 def _as_declared(value: Literal, declared: ValueInfo) -> Literal:
     spelling = declared.spelling.rstrip("?")
     if is_number(spelling.removesuffix("[]")):
-        plain: Any = value
         if isinstance(value, Boxed):  # In mid-2018 numbers and their lists were still stored as tensors.
-            plain = (value.number,) if spelling.endswith("[]") else value.number
+            value = (value.number,) if spelling.endswith("[]") else value.number
         elif isinstance(value, Inline):
-            plain = tuple(value.array.reshape(-1).tolist())
-        if spelling == "float" and isinstance(plain, int):
-            return float(plain)
-        if spelling == "float[]" and isinstance(plain, tuple) and not any(isinstance(item, str) for item in plain):
-            return tuple(map(float, plain))
-        return plain  # type: ignore[no-any-return]
+            value = tuple(value.array.reshape(-1).tolist())
+        return as_float(value) if spelling == ("float[]" if isinstance(value, tuple) else "float") else value
     if not isinstance(value, Boxed):
         return value
     dtype = declared.type.dtype or ("int64" if isinstance(value.number, int) else "float64")

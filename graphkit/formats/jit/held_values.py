@@ -1,4 +1,4 @@
-"""Values that a print mentions but does not hold: a module's attributes and large constants. They become inputs."""
+"""Values that TorchScript IR names but does not hold, a module's attributes and large constants, become inputs."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ _LONGEST_PATH = 1000
 
 @dataclass(frozen=True, slots=True)
 class Held:
-    """What a live object has and its print lacks. A tensor is a Tensor, named if the module has a name for it.
+    """What a live object has and its IR lacks. A tensor is a Tensor, named if the module has a name for it.
 
     `constants` is keyed by value name. `attribute` takes a dotted path and gives MISSING for what it does not know.
     """
@@ -39,11 +39,7 @@ class Supplier:
         self._inputs = {info.name for info in graph.inputs}
         self._omitted: list[str] = []
         self._training_flags: list[str] = []
-        self._names = Namespace(
-            info.name
-            for block in graph.walk(subgraphs=True)
-            for info in (*block.inputs, *(info for statement in block.statements for info in statement.outputs))
-        )
+        self._names = Namespace(graph.declarations(subgraphs=True))
         self._sources: dict[str, str] = {}
         self._dropped: set[Statement] = set()
 
@@ -60,8 +56,8 @@ class Supplier:
                 self._supply_constant(statement, statement in in_main_graph)
         for block in self._graph.walk():
             block.statements = [statement for statement in block.statements if statement not in self._dropped]
-        omitted = "the print leaves out the numbers of {}; each is now an input, which `weights=` can bind"
-        flags = "the print does not say whether the module is training; {} taken to be False, as after .eval()"
+        omitted = "the TorchScript IR leaves out the numbers of {}; each is now an input, which `weights=` can bind"
+        flags = "TorchScript IR does not say whether a module is training; {} taken to be False, as after .eval()"
         return [
             *about_values("omitted-constant", omitted, self._omitted, "warning"),
             *about_values("assumed-eval", flags, self._training_flags),

@@ -45,7 +45,7 @@ _INLINE = token(
     rf"(?P<body>(?:(?:{_MATRIX_LABEL}|{_COLUMNS}|{_NUMBER}|\*)\s*+)*+)"
     r"\[\s*+(?P<type>[\w.\[\]]++)\s*+\{(?P<shape>[\d,\s]*+)\}\s*+\]"
 )
-_ELEMENT_TYPE = re.compile(r"(?:Variable\[|torch\.(?:cuda\.)?)?(?:CPU|CUDA|MPS|XPU)?(\w+?)(?:Type|Tensor)\]?")
+_TENSOR_TYPE = re.compile(r"(?:Variable\[|torch\.(?:cuda\.)?)?(?:CPU|CUDA|MPS|XPU)?(\w+?)(?:Type|Tensor)\]?")
 _WORDS = re.compile(rf'(?:{STRING}|[^,()\[\]{{}}%"])*+', re.DOTALL)
 _NUMERIC = re.compile(r"[-+\d.\s]+")
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
@@ -100,7 +100,7 @@ def _unquote(quoted: str) -> str:
 
 
 def _inline(body: str, type_name: str, sizes: str) -> Literal:
-    named = _ELEMENT_TYPE.fullmatch(type_name)
+    named = _TENSOR_TYPE.fullmatch(type_name)
     dtype = TORCH_DTYPES.get(named[1]) if named else None
     if dtype is None or dtype.startswith("complex"):  # Only the real parts are printed.
         return OMITTED[0]
@@ -140,3 +140,10 @@ def as_array(numbers: list[int | float], dtype: str) -> np.ndarray:
         numbers = [int(max(bounds.min, min(number, bounds.max))) for number in numbers]
     with np.errstate(over="ignore"):
         return np.array(numbers).astype(element) if element.kind not in "iu" else np.array(numbers, element)
+
+
+def as_float(value: Literal) -> Literal:
+    """A whole float is printed without its point."""
+    if isinstance(value, tuple) and not any(isinstance(item, str) for item in value):
+        return tuple(map(float, value))
+    return float(value) if isinstance(value, int) else value

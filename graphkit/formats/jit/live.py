@@ -1,7 +1,8 @@
-"""A `torch.Graph`, ScriptFunction or ScriptModule, read through its print without importing torch."""
+"""A `torch.Graph`, ScriptFunction or ScriptModule, read through its IR text without importing torch."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from graphkit.errors import LoadError
@@ -27,7 +28,9 @@ def read_live(source: Any, *, opset: int | None = None) -> Document | None:
         )
     else:
         return None
-    held = Held(dict(_constants(graph)), _Attributes(module).__getitem__)
+    state = module.state_dict(keep_vars=True) if module is not None and hasattr(module, "state_dict") else {}
+    names = {id(tensor): name for name, tensor in state.items()}
+    held = Held(dict(_constants(graph)), partial(_attribute, module, names))
     return read_jit(str(graph), opset=opset, held=held)
 
 
@@ -43,21 +46,14 @@ def _constants(block: Any) -> Iterator[tuple[str, Any]]:
             yield from _constants(inner)
 
 
-class _Attributes:
-    def __init__(self, module: Any) -> None:
-        self._module = module
-        state = module.state_dict(keep_vars=True) if hasattr(module, "state_dict") else {}
-        self._names = {id(tensor): name for name, tensor in state.items()}
-        self._state = state  # Keeps the ids above in use.
-
-    def __getitem__(self, path: str) -> Any:
-        if self._module is None:
-            return MISSING
-        # The compiled module, whose attributes no Python property can hide.
-        value = getattr(self._module, "_c", self._module)
-        for name in path.split("."):
-            value = getattr(value, name, MISSING)
-        return _plain(value, self._names)
+def _attribute(module: Any, names: dict[int, str], path: str) -> Any:
+    if module is None:
+        return MISSING
+    # The compiled module, whose attributes no Python property can hide.
+    value = getattr(module, "_c", module)
+    for name in path.split("."):
+        value = getattr(value, name, MISSING)
+    return _plain(value, names)
 
 
 def _plain(value: Any, names: dict[int, str]) -> Any:
@@ -67,11 +63,8 @@ def _plain(value: Any, names: dict[int, str]) -> Any:
     if isinstance(value, list | tuple):
         items = [_plain(item, names) for item in value]
         kinds = {float if isinstance(item, int) else type(item) for item in items}
-        return (
-            type(value)(items)
-            if kinds in ({float}, {str}, {Tensor}, set()) and type(value) in (list, tuple)
-            else MISSING
-        )
+        is_uniform = kinds in ({float}, {str}, {Tensor}, set())
+        return type(value)(items) if is_uniform and type(value) in (list, tuple) else MISSING
     dtype = str(getattr(value, "dtype", "")).removeprefix("torch.")
     if dtype not in dtypes.ALL or value.is_meta or str(value.layout) != "torch.strided":
         return MISSING

@@ -42,7 +42,7 @@ def type_constants(graph: Block, opset: int) -> list[Remark]:
         )
         if output.type.dtype is None:
             deduced.append(output.name)
-    return about_values("untyped-constant", "the print gives no type for {}; it was deduced from the use", deduced)
+    return about_values("untyped-constant", "the TorchScript IR gives no type for {}; the use implies one", deduced)
 
 
 def _spread_dtypes(statements: list[Statement], declared: dict[str, ValueInfo], opset: int) -> dict[str, str]:

@@ -1,11 +1,11 @@
-"""What `torch.onnx.export(verbose=True)` prints is an ONNX graph, once that which the print drops is put back."""
+"""What `torch.onnx.export(verbose=True)` prints is an ONNX graph, once what the text leaves out is put back."""
 
 from dataclasses import replace
 
 from onnx import helper
 
 from graphkit.errors import LoadError
-from graphkit.formats.jit.literals import Literal
+from graphkit.formats.jit.literals import as_float
 from graphkit.formats.jit.onnx_constants import type_constants
 from graphkit.formats.jit.opsets import deduce_opset
 from graphkit.formats.jit.parser import Block, Statement
@@ -39,7 +39,7 @@ def adapt_to_onnx(graph: Block, document: Document, opset: int | None) -> Docume
     remarks = []
     if opset is None:
         opset, reason = deduce_opset(standard, document.braces)
-        message = f"the print states no opset; {reason}, and {opset} is used. Pass opset= to choose another"
+        message = f"TorchScript IR states no opset; {reason}, and {opset} is used. Pass opset= to choose another"
         remarks.append(Remark("deduced-opset", message))
     elif not isinstance(opset, int) or not 1 <= opset <= newest_opset():
         raise LoadError(f"opset={opset!r} is not between 1 and {newest_opset()}")
@@ -73,15 +73,6 @@ def _restore_floats(statement: Statement, opset: int) -> None:
     signature = nearest_signature("", statement.op, opset)
     kinds = signature.attributes if signature else {}
     for name, value in statement.attributes.items():
-        if kinds[name] in ("float", "floats") if name in kinds else _is_retired_float(statement, name):
-            statement.attributes[name] = _as_float(value)
-
-
-def _is_retired_float(statement: Statement, name: str) -> bool:
-    return statement.op != "ATen" and name in _RETIRED_FLOAT_ATTRIBUTES
-
-
-def _as_float(value: Literal) -> Literal:
-    if isinstance(value, tuple) and not any(isinstance(item, str) for item in value):
-        return tuple(map(float, value))
-    return float(value) if isinstance(value, int) else value
+        is_retired_float = name not in kinds and statement.op != "ATen" and name in _RETIRED_FLOAT_ATTRIBUTES
+        if is_retired_float or kinds.get(name) in ("float", "floats"):
+            statement.attributes[name] = as_float(value)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from graphkit.formats.jit.parser import Statement
 from graphkit.ir import Node
@@ -13,22 +12,13 @@ from graphkit.ops.versions import REDEFINED_AT, has_surplus, history, newest_ops
 _USUAL_WITH_BRACES, _USUAL = 9, 17
 
 
-class _Form(NamedTuple):
-    """All of a statement that tells versions apart. An attribute's value is 0 for numbers, and else a text."""
-
-    op: str
-    operands: int
-    results: int
-    attributes: frozenset[tuple[str, str | int]]
-
-    def node(self) -> Node:
-        return Node.of(self.op, "x" * self.operands, "y" * self.results).with_attrs(**dict(self.attributes))
-
-
 def deduce_opset(statements: Iterable[Statement], braces: bool) -> tuple[int, str]:
     """Of the opsets that fit the most nodes, the one nearest to what PyTorch wrote at the time; and the reason."""
     forms = Counter(_form(statement) for statement in statements if history(statement.op))
-    nodes = {form.node(): count for form, count in forms.items()}
+    nodes = {
+        Node.of(op, ["x"] * operands, ["y"] * results).with_attrs(**dict(attributes)): count
+        for (op, operands, results, attributes), count in forms.items()
+    }
     versions = range(1, newest_opset() + 1)
     misfits = {opset: sum(count for node, count in nodes.items() if not _fits(node, opset)) for opset in versions}
     fewest = min(misfits.values())
@@ -39,23 +29,21 @@ def deduce_opset(statements: Iterable[Statement], braces: bool) -> tuple[int, st
     return chosen, f"{'most of its' if fewest else 'its'} nodes fit {span}"
 
 
-def _form(statement: Statement) -> _Form:
+def _form(statement: Statement) -> tuple[str, int, int, frozenset[tuple[str, str | int]]]:
+    """All of a statement that tells versions apart. An attribute's value is 0 for numbers, and else a text."""
     attributes = frozenset(
         (name, (value if statement.op == "GridSample" else "") if isinstance(value, str) else 0)
         for name, value in statement.attributes.items()
         if name != "onnx_name"
     )
-    return _Form(statement.op, len(statement.inputs), len(statement.outputs), attributes)
+    return statement.op, len(statement.inputs), len(statement.outputs), attributes
 
 
 def _fits(node: Node, opset: int) -> bool:
     version = onnx_signature("", node.op, opset)
-    if (
-        version is None
-        or version.deprecated
-        or has_surplus(node, version)
-        or len(node.inputs) not in version.input_counts
-    ):
+    if version is None or version.deprecated:
+        return False
+    if has_surplus(node, version) or len(node.inputs) not in version.input_counts:
         return False
     kinds = version.attributes
     if any((one.kind == "string") != (kinds[one.name] == "string") for one in node.attributes):

@@ -1,4 +1,4 @@
-"""The grammar of a print. The result follows the text closely; `reader` makes a document of it."""
+"""The grammar of TorchScript IR. The result follows the text closely; `reader` makes a document of it."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from graphkit.limits import MAX_NESTING, MAX_NODES
 
 @dataclass(slots=True, eq=False)
 class Statement:
-    """One node. `namespace` is "" in prints from before March 2018, and "python" for `^name`."""
+    """One node. `namespace` is "" in IR from before March 2018, and "python" for `^name`."""
 
     outputs: list[ValueInfo]
     namespace: str
@@ -43,9 +43,9 @@ class Block:
     def all_statements(self, subgraphs: bool = False) -> list[Statement]:
         return [statement for block in self.walk(subgraphs) for statement in block.statements]
 
-    def declarations(self) -> dict[str, ValueInfo]:
-        infos = [info for block in self.walk() for info in block.inputs]
-        infos += [info for statement in self.all_statements() for info in statement.outputs]
+    def declarations(self, subgraphs: bool = False) -> dict[str, ValueInfo]:
+        infos = [info for block in self.walk(subgraphs) for info in block.inputs]
+        infos += [info for statement in self.all_statements(subgraphs) for info in statement.outputs]
         return {info.name: info for info in infos}
 
 
@@ -130,7 +130,7 @@ class Parser(Scanner):
     def _statement(self, ending_name: str, depth: int) -> Statement:
         self._node_count += 1
         if self._node_count > MAX_NODES:
-            raise self.past_limit(f"the print has more than {MAX_NODES:,} nodes")
+            raise self.past_limit(f"the TorchScript IR has more than {MAX_NODES:,} nodes")
         outputs = []
         if not self.take(_EQUALS):
             outputs.append(self._declaration(self.expect(_VALUE, f"a node or {ending_name}")[1]))

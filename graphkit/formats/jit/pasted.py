@@ -1,4 +1,4 @@
-"""Finds the prints in a text and undoes what pasting did to them, keeping lines and columns where it can."""
+"""Finds TorchScript IR in a text and undoes what pasting did to it, keeping lines and columns where it can."""
 
 import html
 import re
@@ -20,7 +20,7 @@ _TYPOGRAPHY = str.maketrans(
 
 
 def looks_like_jit(text: str) -> bool:
-    """True also for a print with prose around it, and for one that lost its first lines."""
+    """True also for a graph with prose around it, and for one that lost its first lines."""
     text = _COLOUR_CODE.sub("", text)
     return ("graph" in text and _HEADER.search(text) is not None) or first_node(text) is not None
 
@@ -43,13 +43,13 @@ def as_printed(text: str) -> str:
 
 
 def graph_starts(text: str) -> list[int]:
-    """Where each print begins. A `with` subgraph is a part of the print before it."""
+    """Where each graph begins. A `with` subgraph is a part of the graph before it."""
     starts = [found.start() for found in _HEADER.finditer(text)]
     return [start for start in starts if not _WITH.search(text, max(0, start - 200), start)]
 
 
 def without_log_prefix(text: str, start: int) -> str:
-    """Blanks what a logger wrote before every line of the print at `start`, such as a timestamp."""
+    """Blanks what a logger wrote before every line of the graph at `start`, such as a timestamp."""
     lead = text[text.rfind("\n", 0, start) + 1 : start][:200]
     following = re.compile(r"\n\s*+(.*)").search(text, start)
     if not lead.strip() or following is None or _STATEMENT.match(following[1]):

@@ -1,4 +1,4 @@
-"""A print to the common model."""
+"""TorchScript IR to the common model."""
 
 from dataclasses import replace
 
@@ -28,11 +28,11 @@ _ONNX_BLOCKS = {"If": ("then_branch", "else_branch"), "Loop": ("body",), "Scan":
 
 
 def read_jit(text: str, *, opset: int | None = None, graph: int = 0, held: Held | None = None) -> Document:
-    """Reads the print numbered `graph`, from 0. `opset` is for a print of onnx:: nodes."""
+    """Reads the graph numbered `graph`, from 0. `opset` is for a graph of onnx:: nodes."""
     text = pasted.as_printed(text)
     starts = pasted.graph_starts(text)
     if not starts:
-        raise Parser(text, pasted.first_node(text) or 0).error("the print's beginning, 'graph(%...', is missing")
+        raise Parser(text, pasted.first_node(text) or 0).error("the IR's beginning, 'graph(%...', is missing")
     if not isinstance(graph, int) or not 0 <= graph < len(starts):
         raise LoadError(f"graph={graph!r} is out of range: the text holds {len(starts)}, numbered from 0")
     block, braces = _parse(pasted.without_log_prefix(text, starts[graph]), starts[graph])

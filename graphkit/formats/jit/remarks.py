@@ -1,4 +1,4 @@
-"""What reading a print may have to tell the user."""
+"""What reading TorchScript IR may have to tell the user."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,12 @@ from graphkit.ir import Remark, Severity
 from graphkit.messages import listed
 
 REMARKS = {
-    "several-graphs": "The text holds more than one print. `graph=` chooses which one opens.",
-    "deduced-opset": "A print of onnx:: nodes states no opset, so one was deduced. `opset=` overrides it.",
-    "omitted-constant": "A print leaves out tensors of more than ten elements. Each became an input.",
-    "rounded-constant": "A print rounds the numbers of small tensors, so results can differ from PyTorch's.",
-    "untyped-constant": "The print gives no type for a constant. It was deduced from the number and from its use.",
-    "assumed-eval": "A print does not hold a module's `training` flag. It is taken to be False, as after `.eval()`.",
+    "several-graphs": "The text holds more than one TorchScript IR graph. `graph=` chooses which one opens.",
+    "deduced-opset": "TorchScript IR of onnx:: nodes states no opset, so one was deduced. `opset=` overrides it.",
+    "omitted-constant": "TorchScript IR leaves out tensors of more than ten elements. Each became an input.",
+    "rounded-constant": "TorchScript IR rounds the numbers of small tensors, so results can differ from PyTorch's.",
+    "untyped-constant": "The TorchScript IR gives no type for a constant. It was deduced from its number and use.",
+    "assumed-eval": "TorchScript IR lacks a module's `training` flag. It is taken to be False, as after `.eval()`.",
 }
 
 

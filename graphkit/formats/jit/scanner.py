@@ -1,8 +1,9 @@
-"""A cursor over a print. Line breaks and indentation mean nothing to it."""
+"""A cursor over TorchScript IR. Line breaks and indentation mean nothing to it."""
 
 import re
 
 from graphkit.errors import LimitError, LoadError
+from graphkit.formats.pasted import error_at
 from graphkit.limits import MAX_NESTING
 
 STRING = r'"(?:[^"\\]|\\.)*+"'
@@ -62,16 +63,14 @@ class Scanner:
         self.take(_SPACE)
         found = self.text[self.position : self.position + 30].partition("\n")[0].rstrip()
         if not found or found.startswith(("```", "~~~")):
-            return self.error(f"the print is cut short: expected {what}", min(end, len(self.text.rstrip())))
+            return self.error(f"the TorchScript IR is cut short: expected {what}", min(end, len(self.text.rstrip())))
         if found.lstrip("[(<").startswith(("..", "\u2026")):
-            return self.error(f"a part of the print is left out here ({found!r}); paste all of it")
+            return self.error(f"a part of the TorchScript IR is left out here ({found!r}); paste all of it")
         return self.error(f"expected {what}, found {found!r}")
 
     def error(self, cause: str, position: int | None = None) -> LoadError:
-        return LoadError.at(*self._place(self.position if position is None else position), cause)
+        return error_at(self.text, self.position if position is None else position, cause)
 
     def past_limit(self, cause: str) -> LimitError:
-        return LimitError(f"line {self._place(self.position)[0]}: {cause}")
-
-    def _place(self, position: int) -> tuple[int, int]:
-        return self.text.count("\n", 0, position) + 1, position - self.text.rfind("\n", 0, position)
+        line = self.text.count("\n", 0, self.position) + 1
+        return LimitError(f"line {line}: {cause}")

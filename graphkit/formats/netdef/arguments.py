@@ -15,49 +15,38 @@ _HINTS = frozenset(
 _WINDOW = "kernel kernels kernel_h kernel_w stride strides stride_h stride_w dilation dilations dilation_h dilation_w"
 _PADS = "pad pads pad_t pad_l pad_b pad_r legacy_pad"
 # By the start of an operator's name: what Caffe2 passes over, only checks, or lets an operand or a mode override.
-_WITHOUT_EFFECT = {
-    "AveragePool": f"{_WINDOW} {_PADS} count_include_pad group",
+_WITHOUT_EFFECT: dict[str | tuple[str, ...], str] = {
+    ("AveragePool", "MaxPool"): f"{_WINDOW} {_PADS} count_include_pad group",
     "BatchGather": "wrap_indices",
     "BatchMatMul": "broadcast use_scratch",
     "Cast": "from_type",
     "ChannelShuffle": _WINDOW,
-    "Concat": "add_axis",
+    ("Concat", "DepthConcat"): "add_axis",
     "ConstantFill": "value",
     "Conv": "no_bias",
-    "DepthConcat": "add_axis",
-    "DepthSplit": "add_axis split",
+    ("DepthSplit", "Split"): "add_axis split",
     "Do": "copy_external_blobs reuse_workspace saved_fwd_blobs",
     "Dropout": "ratio seed",
     "Gather": "dense_gradient wrap_indices",
-    "GaussianFill": "dtype",
-    "GivenTensor": "dtype",
+    ("GaussianFill", "GivenTensor", "MSRAFill", "Uniform", "XavierFill"): "dtype",
     "GroupNorm": "num_groups",
     "Int8Given": "Y_scale Y_zero_point",
     "LpPool": f"{_WINDOW} {_PADS}",
-    "MSRAFill": "dtype",
-    "MaxPool": f"{_WINDOW} {_PADS} count_include_pad group",
     "PadImage": "kernel kernels kernel_h kernel_w value",
     "Print": "every_n limit message to_file",
-    "ReduceBack": "num_reduce_dims",
-    "ReduceFront": "num_reduce_dims",
-    "ResizeNearest": "height_scale width_scale",
+    ("ReduceBack", "ReduceFront"): "num_reduce_dims",
+    ("ResizeNearest", "UpsampleBilinear"): "height_scale width_scale",
     "Slice": "starts ends",
     "SoftmaxWithLoss": "only_loss",
     "SpatialBN": "momentum",
-    "Split": "add_axis split",
     "Tile": "axis tiles",
-    "Uniform": "dtype",
-    "UpsampleBilinear": "height_scale width_scale",
-    "XavierFill": "dtype",
 }
 
 
 def unaccounted(node: Node, read: Container[str]) -> list[str]:
     """The node's arguments that are neither among those `read` nor known to have no effect."""
     names = [one.name for one in node.attributes if one.name not in read and one.name not in _HINTS]
-    if not names:
-        return names
-    harmless = {
-        name for start, listed in _WITHOUT_EFFECT.items() if node.op.startswith(start) for name in listed.split()
-    }
-    return [name for name in names if name not in harmless]
+    for start, harmless in _WITHOUT_EFFECT.items():
+        if names and node.op.startswith(start):
+            names = [name for name in names if name not in harmless.split()]
+    return names

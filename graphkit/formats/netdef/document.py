@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 from graphkit.errors import LoadError
 from graphkit.formats.netdef.fills import RANDOM_FILLS, fill_tensor, fill_type
 from graphkit.formats.netdef.reader import read_net
-from graphkit.formats.netdef.workspace import Names, Workspace, ports
+from graphkit.formats.netdef.workspace import Names, Workspace
 from graphkit.ir import UNKNOWN, Dialect, Document, Fact, Graph, Node, Remark, Tensor, ValueInfo
 from graphkit.messages import listed
 
@@ -59,9 +59,9 @@ def read_netdef(net: Message, init_net: Message | None) -> Document:
         remarks.append(Remark("init-net-alone", message))
     graph = replace(predict, nodes=(*init.nodes, *predict.nodes))
     inputs = _inputs(workspace, predict, init)
-    nodes = workspace.complete(graph, dict.fromkeys([*inputs, *init.weights]), outputs)
+    graph = workspace.complete(graph, inputs, outputs, dict.fromkeys(init.weights))
     typed = tuple(ValueInfo(name, init.random.get(name, UNKNOWN)) for name in inputs)
-    graph = Graph(nodes, typed, ports(outputs), tuple(init.weights.values()), name=predict.name)
+    graph = replace(graph, inputs=typed, initializers=tuple(init.weights.values()))
     return Document(graph, "netdef", CAFFE2, remarks=tuple(remarks), name=predict.name)
 
 

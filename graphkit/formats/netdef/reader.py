@@ -18,10 +18,10 @@ _KINDS = {"f": "float", "i": "int", "s": "string", "t": "tensor", "n": "graph", 
 
 def read_net(net: Any) -> Graph:
     """The graph's ports are the net's external inputs and outputs."""
-    return _Reader().net(net, "", 0)
+    return _NetReader().net(net, "", 0)
 
 
-class _Reader:
+class _NetReader:
     def __init__(self) -> None:
         self._node_count = 0
 

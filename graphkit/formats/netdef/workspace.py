@@ -5,19 +5,20 @@ own lists need not be complete. Here each gains the blobs that it leaves out, an
 """
 
 from collections import ChainMap
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Collection, Iterable, MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from graphkit.ir import Graph, Node, ValueInfo, map_subgraphs
 
 Names: TypeAlias = dict[str, None]  # An ordered set.
+_Defined: TypeAlias = MutableMapping[str, None]
 
 _SHARING = ("If", "While")
 
 
 @dataclass(slots=True)
-class Flow:
+class BlobFlow:
     """The blobs read before they are written, those that may be written, and those that always are."""
 
     reads: Names = field(default_factory=dict)
@@ -40,17 +41,17 @@ def forwarded_blobs(node: Node) -> dict[str, str]:
     }
 
 
-def ports(names: Iterable[str]) -> tuple[ValueInfo, ...]:
+def _ports(names: Iterable[str]) -> tuple[ValueInfo, ...]:
     return tuple(map(ValueInfo, names))
 
 
 class Workspace:
     def __init__(self) -> None:
-        self._flows: dict[Graph, Flow] = {}
+        self._flows: dict[Graph, BlobFlow] = {}
 
-    def flow(self, graph: Graph) -> Flow:
+    def flow(self, graph: Graph) -> BlobFlow:
         if graph not in self._flows:
-            total = self._flows[graph] = Flow()
+            total = self._flows[graph] = BlobFlow()
             for node in graph.nodes:
                 step = self.node_flow(node)
                 total.reads.update((name, None) for name in step.reads if name not in total.writes)
@@ -58,25 +59,25 @@ class Workspace:
                 total.always.update(step.always)
         return self._flows[graph]
 
-    def node_flow(self, node: Node) -> Flow:
+    def node_flow(self, node: Node) -> BlobFlow:
         outputs = dict.fromkeys(filter(None, node.outputs))
-        own = Flow(dict.fromkeys(filter(None, node.inputs)), outputs, set(outputs))
+        own = BlobFlow(dict.fromkeys(filter(None, node.inputs)), outputs, set(outputs))
         if node.op == "Do" and isinstance(net := node.attr("net"), Graph):
             always = self.flow(net).always
             own.always -= {outer for inner, outer in forwarded_blobs(node).items() if inner not in always}
         if node.op not in _SHARING:
             return own
         nets = {name: self.flow(net) for name, net in node.subgraphs()}
-        test, then, otherwise = (nets.get(name, Flow()) for name in ("cond_net", "then_net", "else_net"))
+        test, then, otherwise = (nets.get(name, BlobFlow()) for name in ("cond_net", "then_net", "else_net"))
         for net in nets.values():
             own.reads.update((name, None) for name in net.reads if net is test or name not in test.always)
             own.writes.update(net.writes)
         own.always = test.always | (then.always & otherwise.always)
         return own
 
-    def complete(self, graph: Graph, defined: MutableMapping[str, None], wanted: Iterable[str]) -> tuple[Node, ...]:
-        """The graph's nodes, given the blobs that exist before it and those that are read after it."""
-        results = self._results(graph, set(wanted))
+    def complete(self, graph: Graph, inputs: Collection[str], outputs: list[str], outer: _Defined) -> Graph:
+        """The graph with these ports. `outer` are the other blobs that exist before it."""
+        results, defined = self._results(graph, set(outputs)), ChainMap(dict.fromkeys(inputs), outer)
         nodes = []
         for node in graph.nodes:
             if node.op in _SHARING:
@@ -85,7 +86,7 @@ class Workspace:
                 node = self._forward(node, defined) if node.op == "Do" else map_subgraphs(node, self._isolate)
             defined.update(dict.fromkeys(node.outputs))
             nodes.append(node)
-        return tuple(nodes)
+        return replace(graph, nodes=tuple(nodes), inputs=_ports(inputs), outputs=_ports(outputs))
 
     def _results(self, graph: Graph, live: set[str]) -> dict[Node, Names]:
         """For each If and While, the blobs written inside whose values matter afterwards or in the next round."""
@@ -104,15 +105,14 @@ class Workspace:
             live.update(step.reads)
         return results
 
-    def _share(self, node: Node, results: Names, defined: MutableMapping[str, None]) -> Node:
+    def _share(self, node: Node, results: Names, defined: _Defined) -> Node:
         def nested(net: Graph) -> Graph:
             flow = self.flow(net)
             carried = [name for name in flow.reads if name in results]
             carried += [name for name in flow.writes if name in results and name not in flow.always]
             inputs = dict.fromkeys(carried if node.op == "While" else ())
             outputs = [name for name in flow.writes if name in results]
-            nodes = self.complete(net, ChainMap({}, inputs, defined), outputs)
-            return replace(net, nodes=nodes, inputs=ports(inputs), outputs=ports(outputs))
+            return self.complete(net, inputs, outputs, defined)
 
         flow, given, listed = self.node_flow(node), set(node.inputs), set(node.outputs)
         kept = [
@@ -123,7 +123,7 @@ class Workspace:
         added = [name for name in results if name not in listed]
         return replace(map_subgraphs(node, nested), inputs=(*node.inputs, *kept), outputs=(*node.outputs, *added))
 
-    def _forward(self, node: Node, defined: MutableMapping[str, None]) -> Node:
+    def _forward(self, node: Node, defined: _Defined) -> Node:
         blobs, written = forwarded_blobs(node), set(node.outputs)
         given, always = dict.fromkeys(node.inputs), self.node_flow(node).always
         kept = [name for name in node.outputs if name in defined and name not in given and name not in always]
@@ -132,8 +132,7 @@ class Workspace:
         def nested(net: Graph) -> Graph:
             inputs = [inner for inner, outer in blobs.items() if outer in given]
             outputs = [inner for inner, outer in blobs.items() if outer in written and inner in self.flow(net).writes]
-            nodes = self.complete(net, dict.fromkeys(inputs), outputs)
-            return replace(net, nodes=nodes, inputs=ports(inputs), outputs=ports(outputs))
+            return self.complete(net, inputs, outputs, {})
 
         return replace(map_subgraphs(node, nested), inputs=(*node.inputs, *kept))
 
@@ -142,5 +141,4 @@ class Workspace:
         flow = self.flow(net)
         inputs = dict.fromkeys(port.name for port in net.inputs) | flow.reads
         outputs = [port.name for port in net.outputs if port.name in flow.writes or port.name in inputs]
-        nodes = self.complete(net, dict(inputs), outputs)
-        return replace(net, nodes=nodes, inputs=ports(inputs), outputs=ports(outputs))
+        return self.complete(net, inputs, outputs, {})

@@ -1,7 +1,7 @@
 """ONNX in all its encodings."""
 
-from graphkit.formats.onnx.reader import from_proto, read_attribute, read_node, read_tensor, read_type
-from graphkit.formats.onnx.writer import attribute_proto, node_proto, tensor_proto, to_proto, type_proto
+from graphkit.formats.onnx.reader import from_proto, read_attribute, read_node, read_type
+from graphkit.formats.onnx.writer import attribute_proto, node_proto, to_proto, type_proto
 
 __all__ = [
     "attribute_proto",
@@ -9,9 +9,7 @@ __all__ = [
     "node_proto",
     "read_attribute",
     "read_node",
-    "read_tensor",
     "read_type",
-    "tensor_proto",
     "to_proto",
     "type_proto",
 ]

@@ -42,18 +42,13 @@ class ExternalData:
         try:
             offset = int(entries.get("offset") or 0)
             # As in onnxruntime, a length of 0 is one left unstated.
-            length = int(entries.get("length") or 0) or self._natural_length(tensor, file, offset)
+            length = int(entries.get("length") or 0) or _natural_length(tensor, file, offset)
         except ValueError:
             return Unavailable(f"its offset or length in the external file {location!r} is not a number")
         if offset < 0 or length < 0 or offset + length > file.size:
             span = f"bytes {offset:,} to {offset + length:,}"
             return Unavailable(f"it needs {span} of the external file {location!r}, which has only {file.size:,}")
         return Slice(file, offset, length)
-
-    @staticmethod
-    def _natural_length(proto: onnx.TensorProto, file: SourceFile, offset: int) -> int:
-        tensor = read_tensor(proto)
-        return tensor.nbytes if tensor.dtype else max(file.size - offset, 0)
 
     def _open(self, location: str) -> SourceFile | Unavailable:
         if self._model_path is None:
@@ -74,3 +69,8 @@ class ExternalData:
             return SourceFile(path)
         except (OSError, ValueError, RuntimeError) as error:
             return Unavailable(f"its external file {location!r} cannot be opened: {error}")
+
+
+def _natural_length(proto: onnx.TensorProto, file: SourceFile, offset: int) -> int:
+    tensor = read_tensor(proto)
+    return tensor.nbytes if tensor.dtype else max(file.size - offset, 0)

@@ -9,43 +9,18 @@ from onnx import AttributeProto
 
 from graphkit.errors import LimitError
 from graphkit.formats.stores import Unavailable
-from graphkit.ir import (
-    UNKNOWN,
-    Attribute,
-    Dim,
-    Document,
-    Fact,
-    Function,
-    Graph,
-    Node,
-    Store,
-    Tensor,
-    ValueInfo,
-    dtypes,
-    symbol,
-)
+from graphkit.ir import UNKNOWN, Attribute, Document, Fact, Function, Graph, Node, Store, Tensor, ValueInfo, dtypes
+from graphkit.ir.dims import Dim, symbol
 from graphkit.ir.graph import next_uid
 from graphkit.ir.lists import LIST_DTYPES, PackedList
 from graphkit.limits import MAX_NESTING, MAX_NODES
 
 FindStore: TypeAlias = Callable[[onnx.TensorProto], Store | None]
 
-ATTRIBUTE_FIELDS = {
-    "float": "f",
-    "int": "i",
-    "string": "s",
-    "tensor": "t",
-    "graph": "g",
-    "sparse_tensor": "sparse_tensor",
-    "type_proto": "tp",
-    "floats": "floats",
-    "ints": "ints",
-    "strings": "strings",
-    "tensors": "tensors",
-    "graphs": "graphs",
-    "sparse_tensors": "sparse_tensors",
-    "type_protos": "type_protos",
-}
+# The field of an AttributeProto that holds each kind. A list's field is named as its kind.
+_SINGLE_FIELDS = {"float": "f", "int": "i", "string": "s", "tensor": "t", "graph": "g"}
+_SINGLE_FIELDS |= {"sparse_tensor": "sparse_tensor", "type_proto": "tp"}
+ATTRIBUTE_FIELDS = _SINGLE_FIELDS | {f"{kind}s": f"{kind}s" for kind in _SINGLE_FIELDS}
 _LONG_LIST = 256
 _SINGLE_TYPES = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.STRING)
 _KINDS = {code: name.lower() for name, code in AttributeProto.AttributeType.items()}
@@ -98,7 +73,7 @@ def _dim(proto: onnx.TensorShapeProto.Dimension) -> Dim:
     return symbol(text(proto.dim_param)) if proto.dim_param else None
 
 
-class _Reader:
+class _ProtoReader:
     def __init__(self, find_store: FindStore | None = None) -> None:
         self._find_store = find_store
         self._depth = 0
@@ -217,7 +192,7 @@ def _details(proto: onnx.NodeProto) -> tuple[tuple[str, str], ...]:
 
 def from_proto(proto: onnx.ModelProto, find_store: FindStore | None = None) -> Document:
     """The document keeps parts of `proto`, which must not change afterwards."""
-    reader = _Reader(find_store)
+    reader = _ProtoReader(find_store)
     return Document(
         reader.graph(proto.graph),
         opsets=read_opsets(proto.opset_import),
@@ -229,12 +204,12 @@ def from_proto(proto: onnx.ModelProto, find_store: FindStore | None = None) -> D
 
 
 def read_node(proto: onnx.NodeProto) -> Node:
-    return _Reader().node(proto)
+    return _ProtoReader().node(proto)
 
 
 def read_attribute(proto: AttributeProto) -> Attribute:
-    return _Reader().attribute(proto)
+    return _ProtoReader().attribute(proto)
 
 
 def read_tensor(proto: onnx.TensorProto) -> Tensor:
-    return _Reader().tensor(proto)
+    return _ProtoReader().tensor(proto)

@@ -99,7 +99,7 @@ def _write_value_info(info: ValueInfo, into: onnx.ValueInfoProto) -> None:
         _write_type(info.type, into.type)
 
 
-class _Writer:
+class _ProtoWriter:
     def __init__(self, place_data: PlaceData = embed_data) -> None:
         self._place_data = place_data
 
@@ -192,7 +192,7 @@ class _Writer:
 
 def to_proto(document: Document, place_data: PlaceData = embed_data) -> onnx.ModelProto:
     """`place_data` decides where each dense tensor's numbers go; by default all are read and embedded."""
-    proto, writer = onnx.ModelProto(), _Writer(place_data)
+    proto, writer = onnx.ModelProto(), _ProtoWriter(place_data)
     _start(proto, document.proto, "graph", "functions")
     if document.proto is None:
         proto.producer_name = "graphkit"
@@ -207,19 +207,13 @@ def to_proto(document: Document, place_data: PlaceData = embed_data) -> onnx.Mod
 
 def node_proto(node: Node) -> onnx.NodeProto:
     proto = onnx.NodeProto()
-    _Writer().node(node, proto)
+    _ProtoWriter().node(node, proto)
     return proto
 
 
 def attribute_proto(attribute: Attribute) -> AttributeProto:
     proto = AttributeProto()
-    _Writer().attribute(attribute, proto)
-    return proto
-
-
-def tensor_proto(tensor: Tensor) -> onnx.TensorProto:
-    proto = onnx.TensorProto()
-    _Writer().tensor(tensor, proto)
+    _ProtoWriter().attribute(attribute, proto)
     return proto
 
 

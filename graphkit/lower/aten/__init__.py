@@ -1,11 +1,11 @@
 """What TorchScript's aten:: and prim:: operators mean, a file for each family."""
 
 CODES = {
-    "method-call": "A print calls a method or function whose body it does not hold. Print `.inlined_graph` instead.",
-    "python-op": "A print calls Python code, which it does not hold.",
+    "method-call": "The TorchScript IR calls a method or function whose body it lacks. Print `.inlined_graph`.",
+    "python-op": "The TorchScript IR calls Python code, which it does not hold.",
     "printed-type-mismatch": "The type printed for a value is not the one that its operator gives.",
-    "ambiguous-division": "Tensors are divided in a print that may be from before PyTorch stopped truncating.",
-    "ambiguous-dtype": "A tensor is made with no dtype, in a print that may be from before the default changed.",
+    "ambiguous-division": "Tensors are divided in TorchScript IR that may be from when PyTorch truncated.",
+    "ambiguous-dtype": "A tensor is made with no dtype, in TorchScript IR that may predate today's default.",
     "inexact-conversion": "ONNX or onnxruntime computes an operator less precisely than PyTorch, or rounds otherwise.",
     "non-finite-values": "An operator converts to one that treats NaN or infinity otherwise than PyTorch does.",
     "always-raises": "With inputs of these types, the graph raises an exception.",

@@ -16,7 +16,7 @@ _LONGEST_VIEW_CHAIN = 32
 
 
 @dataclass(frozen=True, slots=True)
-class _View:
+class _TensorView:
     """`steps` lead from the base to the view. `seen` is the name that the base had when the view was computed."""
 
     base: Wire
@@ -53,7 +53,7 @@ def tensors_in(operand: Any) -> Iterator[Wire]:
 class Aliases:
     def __init__(self) -> None:
         self._written = False
-        self._views: dict[Wire, _View] = {}
+        self._views: dict[Wire, _TensorView] = {}
         self._viewed: set[int] = set()
         self._kept: list[Any] = []  # Keeps the ids below in use.
         self._holds: dict[int, list[int]] = defaultdict(list)
@@ -61,7 +61,7 @@ class Aliases:
         self._spoilt: dict[int, str] = {}
 
     def add_view(self, b: Builder, view: Wire, parent: Wire, step: Callable[[Wire], Wire]) -> None:
-        above = self._views.get(parent) or _View(b.mutations.origin(parent), (), parent.name)
+        above = self._views.get(parent) or _TensorView(b.mutations.origin(parent), (), parent.name)
         if len(above.steps) >= _LONGEST_VIEW_CHAIN:
             self.may_share(b, view, [parent])
             return
@@ -127,7 +127,7 @@ class Aliases:
     def restore(self, spoilt: dict[int, str]) -> None:
         self._spoilt.update(spoilt)
 
-    def _as_view(self, value: Wire, view: _View, base: Wire) -> Wire:
+    def _as_view(self, value: Wire, view: _TensorView, base: Wire) -> Wire:
         value = replace(value)
         self._views[value] = replace(view, seen=base.name)
         return value

@@ -4,22 +4,13 @@ import math
 from typing import Any
 
 from graphkit.ir import Node, dims, dtypes
-from graphkit.lower import Builder, Malformed, Wire
+from graphkit.lower import Builder, Malformed, Wire, is_number
 from graphkit.lower.aten.containers import concatenate_lists
 from graphkit.lower.aten.integers import exact_power
-from graphkit.lower.aten.operands import (
-    bounded,
-    integer,
-    is_number,
-    members,
-    one_of,
-    printed_operand,
-    printed_output,
-    tensor,
-)
+from graphkit.lower.aten.operands import bounded, integer, members, one_of, tensor
 from graphkit.lower.aten.promotion import HALVES, as_floats, countable, in_float32, promoted, result_dtype
 from graphkit.lower.aten.rules import aten, base_name
-from graphkit.lower.aten.state import before_1_9, before_bool_tensors, is_undated, report_once
+from graphkit.lower.aten.state import report_once, state
 
 
 def compute(b: Builder, op: str, *operands: Wire, **attributes: Any) -> Wire:
@@ -45,7 +36,7 @@ def _precise_operands(b: Builder, x: Any, other: Any, dtype: str) -> list[Wire]:
 
 
 def _is_list(b: Builder) -> bool:
-    return printed_output(b).spelling.endswith("[]")
+    return b.declared_output().spelling.endswith("[]")
 
 
 @aten("add")
@@ -84,8 +75,8 @@ def mul(b: Builder, node: Node, x: Any, other: Any) -> Any:
 def div(b: Builder, node: Node, x: Any, other: Any, rounding_mode: str | None = None) -> Wire:
     """Until 1.5, dividing integer tensors truncated."""
     one_of(rounding_mode, (None, "trunc", "floor"), "rounding mode")
-    printed, dtype = printed_output(b).type.dtype, result_dtype(b, x, other)
-    truncates = dtypes.is_integer(printed) or (printed is None and before_bool_tensors(b))
+    printed, dtype = b.declared_output().type.dtype, result_dtype(b, x, other)
+    truncates = dtypes.is_integer(printed) or (printed is None and state(b).before_1_2)
     whole = dtypes.is_integer(dtype)
     if rounding_mode is not None or (truncates and whole):
         return rounded_quotient(b, x, other, floor=rounding_mode == "floor")
@@ -93,22 +84,22 @@ def div(b: Builder, node: Node, x: Any, other: Any, rounding_mode: str | None = 
         return b.cast(b.op("Div", *_precise_operands(b, x, other, dtype)), dtype)
     if whole and printed is None and base_name(node.op) == "div":
         reason = "it gives a float, as since PyTorch 1.7; if 1.5 or earlier printed it, it truncated"
-        if before_1_9(b):
+        if state(b).before_1_9:
             report_once(b, "ambiguous-division", reason, "warning")
-        elif is_undated(b) and printed_operand(b, 0).spelling == "Tensor":
+        elif state(b).is_undated and b.declared_input(0).spelling == "Tensor":
             report_once(b, "ambiguous-division", reason, "note")
     return b.op("Div", *as_floats(b, x, other))
 
 
 @aten("floor_divide", "floordiv", "__round_to_zero_floordiv")
 def floor_divide(b: Builder, node: Node, x: Any, other: Any) -> Wire:
-    """Despite its name, `floor_divide` truncated before 1.13, and no print shows that it is later than that."""
+    """Despite its name, `floor_divide` truncated before 1.13, and the IR never shows that it is later."""
     if base_name(node.op) != "floor_divide":
         return rounded_quotient(b, x, other, floor=node.op == "floordiv")
-    if not before_1_9(b) and not all(never_negative(tensor(b, operand)) for operand in (x, other)):
+    if not state(b).before_1_9 and not all(never_negative(tensor(b, operand)) for operand in (x, other)):
         reason = "it rounds down, as since PyTorch 1.13; if an earlier release printed it, it rounded towards zero"
         report_once(b, "ambiguous-division", reason, "note")
-    return rounded_quotient(b, x, other, floor=not before_1_9(b))
+    return rounded_quotient(b, x, other, floor=not state(b).before_1_9)
 
 
 def rounded_quotient(b: Builder, dividend: Any, divisor: Any, floor: bool) -> Wire:
@@ -151,17 +142,14 @@ def truncate(b: Builder, x: Wire) -> Wire:
     return b.op("Mul", b.op("Sign", x), b.op("Floor", b.op("Abs", x)))
 
 
-def _remainder(b: Builder, x: Wire, y: Wire) -> Wire:
+@aten("remainder")
+def remainder(b: Builder, node: Node, x: Any, other: Any) -> Wire:
     """With the divisor's sign, as in Python."""
+    x, y = promoted(b, x, other)
     if not dtypes.is_float(x.dtype):
         return compute(b, "Mod", x, y)
     rest = b.op("Mod", x, y, fmod=1)
     return b.op("Where", _signs_differ(b, rest, y), b.op("Add", rest, y), rest)
-
-
-@aten("remainder")
-def remainder(b: Builder, node: Node, x: Any, other: Any) -> Wire:
-    return _remainder(b, *promoted(b, x, other))
 
 
 @aten("fmod")

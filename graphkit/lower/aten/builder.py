@@ -7,14 +7,14 @@ from typing import Any
 
 from graphkit.formats.jit import printed_types
 from graphkit.ir import UNKNOWN, Fact, Namespace, Node, Value, ValueInfo, Wiring
-from graphkit.lower import Builder, CannotLower, LoweringRule, Oracle, Unset, Wire, declaration, find_rule
+from graphkit.lower import Builder, CannotLower, Oracle, Unset, Wire, declaration, is_number, is_tensor
 from graphkit.lower.aten.carriers import carrier
 from graphkit.lower.aten.numbers import fold
-from graphkit.lower.aten.operands import Opaque, bind, constant, is_number, is_tensor, printed_output, tensor
-from graphkit.lower.aten.rules import ATTRIBUTES, RESULTS, Result, base_name
+from graphkit.lower.aten.operands import Opaque, bind, constant, tensor
+from graphkit.lower.aten.rules import ATTRIBUTES, RESULTS, Sharing, base_name
 from graphkit.lower.aten.signatures import check_signature
 from graphkit.lower.aten.state import state
-from graphkit.lower.registry import load_rules
+from graphkit.lower.registry import LoweringRule, find_rule, load_rules
 
 _NONE_TYPES = ("None", "NoneType", "Undefined", "UndefinedTensor")
 _PYTHON_TYPES = {"int64": int, "float64": float, "bool": bool}
@@ -33,10 +33,10 @@ class TorchScriptBuilder(Builder):
 
     def _no_rule(self, node: Node) -> tuple[str, str]:
         if node.domain == "prim" and node.op in ("CallMethod", "CallFunction"):
-            return "method-call", f"{node.label} calls code that this print does not hold; print `.inlined_graph`"
+            return "method-call", f"{node.label} calls code that this TorchScript IR lacks; print `.inlined_graph`"
         if node.domain == "python":
             advice = "script that code, or register a rule with graphkit.extend.lowering('python', ...)"
-            return "python-op", f"{node.label} calls Python code, which a print does not hold; {advice}"
+            return "python-op", f"{node.label} calls Python code, which TorchScript IR does not hold; {advice}"
         return super()._no_rule(node)
 
     def call(self, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
@@ -50,21 +50,21 @@ class TorchScriptBuilder(Builder):
         returned = rule.function(self, node, *arguments, **keywords)
         if rule.op != node.op and operands:
             return [self._store(operands[0], returned, kind)]
-        on_list = bool(operands) and isinstance(operands[0], list) and kind is not Result.VIEW_OR_COPY
-        if on_list and (isinstance(returned, list) or kind is Result.VIEW):
+        on_list = bool(operands) and isinstance(operands[0], list) and kind is not Sharing.VIEW_OR_COPY
+        if on_list and (isinstance(returned, list) or kind is Sharing.VIEW):
             return [returned]  # Made of the list's own members.
-        if kind is not Result.AS_RETURNED:
+        if kind is not Sharing.AS_RETURNED:
             returned = _detached(returned)
-        if kind is Result.VIEW and operands and isinstance(operands[0], Wire):
+        if kind is Sharing.VIEW and operands and isinstance(operands[0], Wire):
             self._note_views(returned, operands[0], partial(_again, self, rule, node, arguments[1:], keywords))
-        elif kind is Result.VIEW_OR_COPY and operands:
+        elif kind is Sharing.VIEW_OR_COPY and operands:
             self._note_possible_views(returned, operands[0])
         return self._as_outputs(node, returned, kind)
 
-    def _as_outputs(self, node: Node, returned: Any, kind: Result | None) -> list[Any]:
+    def _as_outputs(self, node: Node, returned: Any, kind: Sharing | None) -> list[Any]:
         """Early releases list a chunk's parts as outputs, where later ones give one list."""
-        printed = printed_output(self).spelling
-        is_one_part = kind is Result.VIEW and printed and not printed.endswith("[]")
+        printed = self.declared_output().spelling
+        is_one_part = kind is Sharing.VIEW and printed and not printed.endswith("[]")
         is_spread = isinstance(returned, list) and (len(node.outputs) > 1 or is_one_part)
         return list(returned) if isinstance(returned, tuple) or is_spread else [returned]
 
@@ -84,12 +84,12 @@ class TorchScriptBuilder(Builder):
         elif isinstance(returned, Wire):
             self.aliases.may_share(self, returned, [parent])
 
-    def _store(self, target: Any, result: Any, kind: Result | None) -> Any:
+    def _store(self, target: Any, result: Any, kind: Sharing | None) -> Any:
         if result is target:
             return target
         if not is_tensor(target):
             return result if is_number(target) else self.rebind(target, result)
-        if kind is Result.VIEW:  # As with `unsqueeze_`: the shape changes and the storage does not.
+        if kind is Sharing.VIEW:  # As with `unsqueeze_`: the shape changes and the storage does not.
             if self.aliases.has_views(self, target):
                 raise CannotLower("it changes the shape of a tensor that shares its storage with a view")
             return self.rebind(target, result)

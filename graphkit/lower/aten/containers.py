@@ -10,24 +10,10 @@ from typing import Any
 
 from graphkit.ir import Fact, Node
 from graphkit.limits import MAX_NESTING
-from graphkit.lower import END, Builder, CannotLower, Malformed, Wire
+from graphkit.lower import END, Builder, CannotLower, Malformed, Size, Wire, is_number, is_sequence
 from graphkit.lower.aten.aliasing import tensors_in
-from graphkit.lower.aten.operands import (
-    Ignored,
-    Opaque,
-    Size,
-    bounded,
-    constant,
-    integer,
-    is_number,
-    is_sequence,
-    kind_of,
-    members,
-    printed_output,
-    size,
-    tensor,
-)
-from graphkit.lower.aten.rules import Result, aten
+from graphkit.lower.aten.operands import Ignored, Opaque, bounded, constant, integer, kind_of, members, size, tensor
+from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
 
 
@@ -58,20 +44,22 @@ def _check_nesting(b: Builder, holder: Any, items: Iterable[Any]) -> None:
         raise CannotLower(f"containers nest more than {MAX_NESTING} deep")
 
 
-@aten("prim::ListConstruct", "_construct_empty_tensor_list", "_construct_empty_int_list", result=Result.AS_RETURNED)
+@aten("prim::ListConstruct", "_construct_empty_tensor_list", "_construct_empty_int_list", result=Sharing.AS_RETURNED)
 def list_construct(b: Builder, node: Node, *items: Any) -> Any:
     _check_nesting(b, None, items)
     return _holding(b, list(items), items)
 
 
-@aten("prim::TupleConstruct", result=Result.AS_RETURNED)
+@aten("prim::TupleConstruct", result=Sharing.AS_RETURNED)
 def tuple_construct(b: Builder, node: Node, *items: Any) -> tuple[Any]:
     _check_nesting(b, None, items)
-    is_left_out = printed_output(b).spelling.endswith("?") and all(item is None for item in items)  # An optional input.
+    is_left_out = b.declared_output().spelling.endswith("?") and all(
+        item is None for item in items
+    )  # An optional input.
     return (None if is_left_out else items,)
 
 
-@aten("prim::DictConstruct", result=Result.AS_RETURNED)
+@aten("prim::DictConstruct", result=Sharing.AS_RETURNED)
 def dict_construct(b: Builder, node: Node, *items: Any) -> dict[Any, Any]:
     _check_nesting(b, None, items)
     if len(items) % 2:
@@ -83,11 +71,11 @@ def _key(key: Any) -> Any:
     return key if isinstance(key, str) else constant(key, "a key")
 
 
-@aten("prim::ListUnpack", "prim::TupleUnpack", result=Result.AS_RETURNED)
+@aten("prim::ListUnpack", "prim::TupleUnpack", result=Sharing.AS_RETURNED)
 def unpack(b: Builder, node: Node, items: Any) -> tuple[Any, ...]:
     places = range(len(node.outputs))
     if isinstance(items, Opaque) and items.spelling == "Tuple":  # In 2018 a tuple input showed no members.
-        return tuple(b.input(f"{items.name}.{place}", printed_output(b, place).type) for place in places)
+        return tuple(b.input(f"{items.name}.{place}", b.declared_output(place).type) for place in places)
     if isinstance(items, Wire):
         return tuple(item_at(b, items, place) for place in places)
     if len(members(b, items)) != len(places):
@@ -103,13 +91,11 @@ def item_at(b: Builder, items: Any, index: Size) -> Any:
         return items[index]
     wire = b.wire(list(items) if isinstance(items, tuple) else items)
     if is_sequence(wire):
-        item = b.op("SequenceAt", wire, index)
-        state(b).aliases.may_share(b, item, tensors_in(items))
-        return item
+        return _holding(b, b.op("SequenceAt", wire, index), items)
     return replace(b.op("Gather", wire, index), scalar=True)
 
 
-@aten("__getitem__", "prim::TupleIndex", result=Result.AS_RETURNED)
+@aten("__getitem__", "prim::TupleIndex", result=Sharing.AS_RETURNED)
 def get_item(b: Builder, node: Node, items: Any, index: Any) -> tuple[Any]:
     if isinstance(items, Opaque):
         raise CannotLower(f"{items.name!r} is a {items.spelling}, which ONNX has no value for")
@@ -120,7 +106,7 @@ def get_item(b: Builder, node: Node, items: Any, index: Any) -> tuple[Any]:
     return (item_at(b, items, size(b, index)),)
 
 
-@aten("prim::TupleSlice", result=Result.AS_RETURNED)
+@aten("prim::TupleSlice", result=Sharing.AS_RETURNED)
 def tuple_slice(b: Builder, node: Node, items: Any, beg: int, end: int) -> tuple[Any]:
     _expect(items, tuple)
     return (items[beg:end],)
@@ -146,7 +132,7 @@ def length(b: Builder, node: Node, items: Any) -> Size:
     return len(items)
 
 
-@aten("list", result=Result.AS_RETURNED)
+@aten("list", result=Sharing.AS_RETURNED)
 def copy_list(b: Builder, node: Node, items: Any) -> Any:
     _expect(items, list, tuple, str, Wire)
     return _holding(b, replace(items) if isinstance(items, Wire) else list(items), items)
@@ -167,13 +153,13 @@ def concatenate_lists(b: Builder, first: Any, second: Any) -> Any:
     return b.op("Concat", b.wire(first, like), b.wire(second, like), axis=0)
 
 
-@aten("append", "extend", result=Result.AS_RETURNED)
+@aten("append", "extend", result=Sharing.AS_RETURNED)
 def append(b: Builder, node: Node, items: Any, added: Any) -> Any:
     grown = concatenate_lists(b, items, [added] if node.op == "append" else added)
     return _holding(b, b.rebind(items, grown), added)
 
 
-@aten("insert", result=Result.AS_RETURNED)
+@aten("insert", result=Sharing.AS_RETURNED)
 def insert(b: Builder, node: Node, items: Any, index: int, item: Any) -> Any:
     _check_nesting(b, items, [item])
     listed = members(b, items)
@@ -181,7 +167,7 @@ def insert(b: Builder, node: Node, items: Any, index: int, item: Any) -> Any:
     return _holding(b, b.rebind(items, listed), item)
 
 
-@aten("_set_item", result=Result.AS_RETURNED)
+@aten("_set_item", result=Sharing.AS_RETURNED)
 def set_item(b: Builder, node: Node, items: Any, index: Any, item: Any) -> Any:
     _check_nesting(b, items, [item])
     if isinstance(items, dict):
@@ -201,7 +187,7 @@ def set_item(b: Builder, node: Node, items: Any, index: Any, item: Any) -> Any:
     return _holding(b, b.rebind(items, changed), item)
 
 
-@aten("pop", result=Result.AS_RETURNED)
+@aten("pop", result=Sharing.AS_RETURNED)
 def pop(b: Builder, node: Node, items: Any, index: int = -1) -> tuple[Any]:
     item = item_at(b, items, index)
     if is_sequence(items):
@@ -213,12 +199,12 @@ def pop(b: Builder, node: Node, items: Any, index: int = -1) -> tuple[Any]:
     return (item,)
 
 
-@aten("reverse", "clear", result=Result.AS_RETURNED)
+@aten("reverse", "clear", result=Sharing.AS_RETURNED)
 def rearrange(b: Builder, node: Node, items: Any) -> Any:
     return b.rebind(items, members(b, items)[::-1] if node.op == "reverse" else [])
 
 
-@aten("keys", "values", result=Result.AS_RETURNED)
+@aten("keys", "values", result=Sharing.AS_RETURNED)
 def dict_part(b: Builder, node: Node, mapping: Any) -> list[Any]:
     if not isinstance(mapping, dict):
         raise CannotLower("the dict's content is known only at run time")

@@ -8,9 +8,9 @@ from graphkit.ir import Graph, Node
 from graphkit.lower import Builder, CannotLower, Malformed, Unset, Wire, branch, condition, loop
 from graphkit.lower.aten.aliasing import tensors_in
 from graphkit.lower.aten.operands import Ignored, size
-from graphkit.lower.aten.rules import Result, aten
+from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
-from graphkit.lower.emitter import Block
+from graphkit.lower.emitter import OnnxBlock
 
 _MAX_UNROLLED_TRIPS = 128
 
@@ -25,7 +25,7 @@ class _Attempt:
         b.incomplete = False
         b.mutations.open()
         try:
-            with b.inside(Block()) as self._block:
+            with b.inside(OnnxBlock()) as self._block:
                 self.results = function()
         except CannotLower as error:
             self.error = error
@@ -85,7 +85,7 @@ def _always_raises(graph: Graph) -> bool:
     )
 
 
-@aten("prim::If", result=Result.AS_RETURNED, attributes=("block0", "block1"))
+@aten("prim::If", result=Sharing.AS_RETURNED, attributes=("block0", "block1"))
 def if_(b: Builder, node: Node, test: Any) -> tuple[Any, ...]:
     blocks = [_block(node, "block0"), _block(node, "block1")]
     known = (test,) if isinstance(test, int) else condition(b, test).numbers
@@ -109,7 +109,7 @@ def if_(b: Builder, node: Node, test: Any) -> tuple[Any, ...]:
     return tuple(results)
 
 
-@aten("prim::Loop", result=Result.AS_RETURNED, attributes=("block0",))
+@aten("prim::Loop", result=Sharing.AS_RETURNED, attributes=("block0",))
 def loop_(b: Builder, node: Node, trips: Any, test: Any, *carried: Any) -> tuple[Any, ...]:
     """An ONNX Loop, unless that loses a shape or a list's length and the trips are few and known."""
     body = _block(node, "block0")
@@ -174,14 +174,14 @@ def _unrolled(b: Builder, body: Graph, trips: int, test: Any, carried: tuple[Any
     *("prim::FusionGroup", "prim::DifferentiableGraph", "prim::TensorExprGroup", "prim::CudaFusionGroup"),
     *("prim::GraphExecutor", "prim::FallbackGraph", "prim::FunctionalGraph", "prim::StaticSubgraph"),
     *("prim::oneDNNFusionGroup", "prim::fork"),
-    result=Result.AS_RETURNED,
+    result=Sharing.AS_RETURNED,
     attributes=("*",),  # The body holds the meaning. The rest is for compilers and for gradients.
 )
 def group(b: Builder, node: Node, *operands: Any) -> tuple[Any, ...]:
     return tuple(_inline(b, _block(node, "Subgraph"), *operands))
 
 
-@aten("prim::GradOf", result=Result.AS_RETURNED, attributes=("block0", "name"))
+@aten("prim::GradOf", result=Sharing.AS_RETURNED, attributes=("block0", "name"))
 def grad_of(b: Builder, node: Node, *gradients: Any) -> tuple[Any, ...]:
     if all(gradient is None for gradient in gradients):
         return (None,) * len(node.outputs)

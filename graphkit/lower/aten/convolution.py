@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit.ir import Node
-from graphkit.lower import Builder, Malformed, Wire
-from graphkit.lower.aten.operands import Ignored, Ints, constant, per_axis, sizes
+from graphkit.lower import Builder, Wire
+from graphkit.lower.aten.operands import Ignored, Ints, constant, one_of, per_axis, sizes
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.views import permuted, windows
 
@@ -37,8 +37,7 @@ def convolution(
 ) -> Wire:
     spatial = int(node.op[-2]) if node.op[-2].isdigit() else (weight.fact.rank or x.rank) - 2
     b.assume(weight, x.fact.dtype, [None] * (spatial + 2))
-    if bias is not None:
-        b.assume(bias, x.fact.dtype, [None])
+    b.assume(bias, x.fact.dtype, [None])
     dilations = per_axis(dilation, spatial)
     attributes: dict[str, Any] = {"strides": per_axis(stride, spatial), "dilations": dilations, "group": groups}
     attributes["pads"] = _pads(b, padding, weight, dilations)
@@ -63,10 +62,9 @@ def _extended(b: Builder, x: Wire, weight: Wire, bias: Wire | None, attributes: 
 def _pads(b: Builder, padding: Any, weight: Wire, dilations: list[int]) -> list[int]:
     if not isinstance(padding, str):
         return per_axis([constant(item, "the padding") for item in sizes(b, padding)], len(dilations)) * 2
+    one_of(padding, ("valid", "same"), "padding")
     if padding == "valid":
         return [0, 0] * len(dilations)
-    if padding != "same":
-        raise Malformed(f"{padding!r} is not a padding")
     kernel = [constant(length, "the kernel's size") for length in b.sizes(weight)[2:]]
     totals = [step * (length - 1) for step, length in zip(dilations, kernel, strict=True)]
     return [total // 2 for total in totals] + [total - total // 2 for total in totals]

@@ -12,7 +12,7 @@ from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Wire
 from graphkit.lower.aten.operands import Ignored, Tensors
 from graphkit.lower.aten.promotion import promote_types
 from graphkit.lower.aten.reductions import summed
-from graphkit.lower.aten.rules import Result, aten
+from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
 
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
@@ -25,7 +25,7 @@ def _labels(term: str, count: int) -> list[str | int]:
     return [*match[1], *(range(count, 0, -1) if match[2] else ()), *match[3]]
 
 
-@aten("einsum", result=Result.AS_RETURNED)
+@aten("einsum", result=Sharing.AS_RETURNED)
 def einsum(b: Builder, node: Node, equation: str, tensors: Tensors, path: Ignored = None) -> Wire:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")

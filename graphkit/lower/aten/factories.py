@@ -5,26 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, CannotLower, Malformed, Wire
-from graphkit.lower.aten.operands import (
-    Ignored,
-    Opaque,
-    Size,
-    constant,
-    dtype_of,
-    ignore,
-    is_tensor,
-    members,
-    printed_operand,
-    printed_output,
-    size,
-    sizes,
-    tensor,
-)
+from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire, is_tensor
+from graphkit.lower.aten.operands import Ignored, Opaque, constant, dtype_of, ignore, members, size, sizes, tensor
 from graphkit.lower.aten.primitives import to
 from graphkit.lower.aten.promotion import default_float
-from graphkit.lower.aten.rules import Result, aten, base_name
-from graphkit.lower.aten.state import before_1_9, before_bool_tensors, is_undated, report_once
+from graphkit.lower.aten.rules import Sharing, aten, base_name
+from graphkit.lower.aten.state import report_once, state
 
 # `empty` promises no values, so zeros will do.
 _FILLS = {"zeros": 0, "empty": 0, "ones": 1}
@@ -79,16 +65,12 @@ def make(b: Builder, node: Node, size: Any, *options: Any, fill_value: Any = Non
     if kind == "empty" and len(options) > 4:  # It alone ends with a memory format.
         options = options[:-1]
     chosen = dtype_of(dtype) or _split_options(b, options, 0)[1]
-    by_value = kind == "full" and not before_bool_tensors(b) and not dtypes.is_float(printed_output(b).type.dtype)
+    era, printed = state(b), b.declared_output().type.dtype
+    by_value = kind == "full" and not era.before_1_2 and not dtypes.is_float(printed)
     natural = _natural_dtype(b, fill_value) if by_value else default_float(b)
-    if (
-        not chosen
-        and not dtypes.is_float(natural)
-        and not printed_output(b).type.dtype
-        and (before_1_9(b) or is_undated(b))
-    ):
+    if not (chosen or printed or dtypes.is_float(natural)) and (era.before_1_9 or era.is_undated):
         reason = f"it gives {natural}, as since PyTorch 1.7; if 1.5 or earlier printed it, it gave float32"
-        report_once(b, "ambiguous-dtype", reason, "warning" if before_1_9(b) else "note")
+        report_once(b, "ambiguous-dtype", reason, "warning" if era.before_1_9 else "note")
     return _made(b, kind, _shape(b, size), fill_value, chosen or natural)
 
 
@@ -174,7 +156,7 @@ def eye(b: Builder, node: Node, *operands: Any) -> Wire:
     return b.cast(b.op("EyeLike", b.full(shape, 0, "float32")), dtype or default_float(b))
 
 
-@aten("tensor", "as_tensor", "scalar_tensor", result=Result.AS_RETURNED)
+@aten("tensor", "as_tensor", "scalar_tensor", result=Sharing.AS_RETURNED)
 def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *placement: Any) -> Wire:
     ignore(*placement)
 
@@ -188,7 +170,7 @@ def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *placement: An
             return b.cast(item, element)
         return b.op("Concat", *[b.op("Unsqueeze", stacked(part, element), [0]) for part in item], axis=0)
 
-    if node.op == "as_tensor" and is_tensor(data) and not printed_operand(b, 0).spelling.endswith("[]"):
+    if node.op == "as_tensor" and is_tensor(data) and not b.declared_input(0).spelling.endswith("[]"):
         return to(b, node, data, next(iter(placement), None) or "cpu", dtype)
     natural = default_float(b) if node.op == "scalar_tensor" else _natural_dtype(b, *leaves(data))
     return replace(stacked(data, dtype_of(dtype) or natural), scalar=False)

@@ -11,7 +11,7 @@ from graphkit.lower import Builder, Malformed, Wire
 from graphkit.lower.aten.arithmetic import clamp, compute, scaled, truncate, where
 from graphkit.lower.aten.operands import Ignored, dtype_of, one_of, tensor
 from graphkit.lower.aten.promotion import as_floats, in_float32
-from graphkit.lower.aten.rules import Result, aten, base_name
+from graphkit.lower.aten.rules import Sharing, aten, base_name
 
 _INVERSES = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh")
 _ON_FLOATS = {
@@ -22,7 +22,7 @@ _ON_FLOATS = {
     "special_erf": "Erf",
 }
 _MAGNIFYING = ("binary_cross_entropy", "log", "log2", "log10", "logit", "reciprocal", "rsqrt", "xlogy")
-_KEEPING_TYPE = {"abs": "Abs", "absolute": "Abs", "neg": "Neg", "negative": "Neg", "sign": "Sign", "sgn": "Sign"}
+_SAME_DTYPE = {"abs": "Abs", "absolute": "Abs", "neg": "Neg", "negative": "Neg", "sign": "Sign", "sgn": "Sign"}
 
 
 def log_sigmoid(b: Builder, x: Wire) -> Wire:
@@ -69,9 +69,9 @@ _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
 
 
 def _is_magnified(b: Builder, node: Node) -> bool:
-    """Whether a reader of the node's result tells a tiny number from 0."""
-    readers = [reader for value in b.wiring.writes[node] if value for reader in value.consumers]
-    return any(base_name(reader.op) in _MAGNIFYING for reader in readers)
+    """Whether a consumer of the node's result tells a tiny number from 0."""
+    consumers = [consumer for value in b.wiring.writes[node] if value for consumer in value.consumers]
+    return any(base_name(consumer.op) in _MAGNIFYING for consumer in consumers)
 
 
 @in_float32
@@ -88,9 +88,9 @@ def of_floats(b: Builder, node: Node, x: Any) -> Wire:
     return in_float32(_COMPOSED[op])(b, x) if op in _COMPOSED else b.op(_ON_FLOATS[op], x)
 
 
-@aten(*_KEEPING_TYPE, "prim::abs")
-def keeping_type(b: Builder, node: Node, x: Wire) -> Wire:
-    op = _KEEPING_TYPE[base_name(node.op)]
+@aten(*_SAME_DTYPE, "prim::abs")
+def of_any_dtype(b: Builder, node: Node, x: Wire) -> Wire:
+    op = _SAME_DTYPE[base_name(node.op)]
     if op == "Sign" and dtypes.is_float(x.dtype):
         x = b.op("Where", b.op("IsNaN", x), 0, x)
     return compute(b, op, x)
@@ -236,7 +236,7 @@ def softmax(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wir
     return b.op(op, x, axis=dim)
 
 
-@aten("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", result=Result.AS_RETURNED)
+@aten("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", result=Sharing.AS_RETURNED)
 def dropout(b: Builder, node: Node, x: Wire, p: float, train: bool) -> Wire:
     if not 0 <= p <= 1:
         raise Malformed(f"its probability is {p}")

@@ -3,12 +3,12 @@
 from typing import Any
 
 from graphkit.ir import Fact, Node, dtypes
-from graphkit.lower import END, Builder, CannotLower, Malformed, Wire
+from graphkit.lower import END, Builder, CannotLower, Size, Wire
 from graphkit.lower.aten.aliasing import positions, scatter_at
 from graphkit.lower.aten.arithmetic import rounded_quotient, scaled, where
 from graphkit.lower.aten.joining import broadcast_together
 from graphkit.lower.aten.logic import nonzero_per_axis
-from graphkit.lower.aten.operands import Ignored, Size, is_used, members, one_of, printed_output, tensor
+from graphkit.lower.aten.operands import Ignored, members, one_of, tensor
 from graphkit.lower.aten.promotion import countable, promoted
 from graphkit.lower.aten.rules import aten, base_name
 from graphkit.lower.aten.state import report_once
@@ -55,7 +55,7 @@ def _picked(b: Builder, x: Wire, indices: list[Any]) -> Wire:
 
 @aten("index", "_unsafe_index")
 def index_(b: Builder, node: Node, x: Wire, *indices: Any) -> Wire:
-    """Early prints give the indices as operands, and not as one list."""
+    """Early releases give the indices as operands, and not as one list."""
     return _picked(b, x, indices[0] if len(indices) == 1 and isinstance(indices[0], list) else list(indices))
 
 
@@ -124,8 +124,7 @@ def scatter(
     include_self: bool = True,
 ) -> Wire:
     reduce = "add" if base_name(node.op) == "scatter_add" else reduce
-    if reduce is not None and reduce not in _REDUCTIONS:
-        raise Malformed(f"{reduce!r} is not a reduction")
+    one_of(reduce, (None, *_REDUCTIONS), "reduction")
     source, shape = tensor(b, value, x.dtype), b.op("Shape", index)
     if source.fact.rank == 0:
         source = b.op("Expand", source, shape)
@@ -145,11 +144,8 @@ def scatter(
     if reduce != "mean":
         return result
     counts = scattered(b.full(b.op("Shape", x), int(include_self), x.dtype), b.full(shape, 1, x.dtype), "add")
-    return (
-        rounded_quotient(b, result, b.op("Max", counts, 1), floor=True)
-        if dtypes.is_integer(x.dtype)
-        else b.op("Div", result, b.op("Max", counts, 1))
-    )
+    divisor = b.op("Max", counts, 1)
+    return rounded_quotient(b, result, divisor, True) if dtypes.is_integer(x.dtype) else b.op("Div", result, divisor)
 
 
 @aten("masked_select")
@@ -192,7 +188,7 @@ def embedding(
     sparse: Ignored = None,
 ) -> Wire:
     """`padding_idx` and the other options only concern gradients."""
-    b.assume(weight, printed_output(b).type.dtype, [None, None])
+    b.assume(weight, b.declared_output().type.dtype, [None, None])
     return b.op("Gather", weight, indices)
 
 
@@ -211,7 +207,7 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> tuple[Any, ...]:
     """`mode` is 0 for the sum, 1 for the mean and 2 for the maximum. An empty bag gives zeros."""
-    if any(is_used(b, position) for position in (1, 2, 3)):
+    if any(b.is_used(position) for position in (1, 2, 3)):
         raise CannotLower("only its first output can be lowered")
     one_of(mode, (0, 1, 2), "mode")
     if mode == 2:

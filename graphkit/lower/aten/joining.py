@@ -6,26 +6,12 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import Fact, Node, dtypes
-from graphkit.lower import END, Builder, Malformed, Wire
+from graphkit.lower import END, Builder, Malformed, Size, Wire, is_sequence, is_tensor
 from graphkit.lower.aten.arithmetic import compute
-from graphkit.lower.aten.operands import (
-    Ignored,
-    Ints,
-    Size,
-    Sizes,
-    Tensors,
-    bounded,
-    integer,
-    is_sequence,
-    is_tensor,
-    one_of,
-    per_axis,
-    size,
-    tensor,
-)
+from graphkit.lower.aten.operands import Ignored, Ints, Sizes, Tensors, bounded, integer, one_of, per_axis, size, tensor
 from graphkit.lower.aten.promotion import promote_types
 from graphkit.lower.aten.reductions import summed
-from graphkit.lower.aten.rules import Result, aten
+from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
 from graphkit.lower.aten.views import diagonal, moved, sliced
 
@@ -40,7 +26,7 @@ def concatenate(b: Builder, parts: list[Wire], axis: int) -> Wire:
 
 
 def _listed(b: Builder, operands: tuple[Any, ...]) -> list[Wire]:
-    """Early prints, and the fuser, give the tensors as operands and not as one list."""
+    """Early releases, and the fuser, give the tensors as operands and not as one list."""
     is_list = len(operands) == 1 and isinstance(operands[0], list)
     return [tensor(b, part) for part in (operands[0] if is_list else operands)]
 
@@ -63,7 +49,7 @@ def _at_least(b: Builder, x: Wire, rank: int) -> Wire:
     return b.reshape(x, [*lengths, *[1] * (rank - len(lengths))])
 
 
-@aten("atleast_1d", "atleast_2d", "atleast_3d", result=Result.VIEW)
+@aten("atleast_1d", "atleast_2d", "atleast_3d", result=Sharing.VIEW)
 def at_least(b: Builder, node: Node, x: Wire) -> Wire:
     return _at_least(b, x, int(node.op[-2]))
 
@@ -83,7 +69,7 @@ def broadcast_together(b: Builder, tensors: list[Wire]) -> list[Wire]:
     return [b.op("Expand", x, b.op("Shape", common)) for x in tensors] if len(tensors) > 1 else tensors
 
 
-@aten("broadcast_tensors", result=Result.VIEW_OR_COPY)
+@aten("broadcast_tensors", result=Sharing.VIEW_OR_COPY)
 def broadcast_tensors(b: Builder, node: Node, *operands: Any) -> list[Wire]:
     return broadcast_together(b, _listed(b, operands))
 
@@ -94,7 +80,7 @@ def broadcast_sizes(b: Builder, node: Node, *shapes: Any) -> Wire:
     return b.op("Shape", broadcast_together(b, [b.full(vector, 0, "uint8") for vector in vectors])[0])
 
 
-@aten("meshgrid", result=Result.VIEW_OR_COPY)
+@aten("meshgrid", result=Sharing.VIEW_OR_COPY)
 def meshgrid(b: Builder, node: Node, tensors: Tensors, indexing: str = "ij") -> list[Wire]:
     one_of(indexing, ("ij", "xy"), "indexing")
     axes = list(range(len(tensors)))
@@ -215,7 +201,7 @@ def channel_shuffle(b: Builder, node: Node, x: Wire, groups: int) -> Wire:
     return b.reshape(moved(b, grouped, [1], [2]), lengths)
 
 
-@aten("sum_to_size", "_grad_sum_to_size", "prim::SumToSize", result=Result.AS_RETURNED)
+@aten("sum_to_size", "_grad_sum_to_size", "prim::SumToSize", result=Sharing.AS_RETURNED)
 def sum_to_size(b: Builder, node: Node, x: Wire, size: Any) -> Wire:
     """Undoes a broadcast."""
     if size is None:

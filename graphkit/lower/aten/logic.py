@@ -1,13 +1,13 @@
 """Comparisons, logical and bitwise operators, and choosing by a mask."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from graphkit.ir import Fact, Node, dtypes
 from graphkit.lower import Builder, CannotLower, Wire
 from graphkit.lower.aten.arithmetic import compute, rounded_quotient, where
-from graphkit.lower.aten.operands import printed_operand, tensor
+from graphkit.lower.aten.operands import tensor
 from graphkit.lower.aten.promotion import as_floats, countable, promoted, truth
 from graphkit.lower.aten.rules import aten, base_name
 
@@ -25,7 +25,7 @@ _BITWISE = {form.format(name.lower()): name for name in _LOGICAL.values() for fo
 @aten(*_COMPARISONS)
 def compare(b: Builder, node: Node, x: Any, other: Any) -> Any:
     negated = base_name(node.op) in ("ne", "not_equal")
-    if printed_operand(b, 0).spelling.endswith("[]"):
+    if b.declared_input(0).spelling.endswith("[]"):
         same = _lists_equal(b, x, other)
     elif isinstance(x, str) or isinstance(other, str) or x is None or other is None:
         same = x == other
@@ -41,9 +41,7 @@ def _lists_equal(b: Builder, first: Any, second: Any) -> bool | Wire:
     if isinstance(first, list) and isinstance(second, list):
         if len(first) != len(second) or not any(isinstance(item, Wire) for item in (*first, *second)):
             return first == second
-        return reduce(
-            lambda x, y: b.op("And", x, y), [b.op("Equal", *pair) for pair in zip(first, second, strict=True)]
-        )
+        return reduce(partial(b.op, "And"), [b.op("Equal", *pair) for pair in zip(first, second, strict=True)])
     left, right = (b.wire(items, Fact("int64", (None,))) for items in (first, second))
     # With its length in front, each list is padded to the same length.
     pairs = ((left, right), (right, left))

@@ -12,11 +12,10 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Annotated, Any, TypeAlias
 
-from graphkit.ir import Node, ValueInfo
-from graphkit.lower import Builder, CannotLower, Malformed, NotKnown, Wire, declaration
+from graphkit.ir import Node
+from graphkit.lower import Builder, CannotLower, Malformed, NotKnown, Size, Wire, is_sequence, is_tensor
 
-Size: TypeAlias = int | Wire
-Sizes: TypeAlias = list[int | Wire]
+Sizes: TypeAlias = list[Size]
 Ints: TypeAlias = list[int]
 Tensors: TypeAlias = list[Wire]
 Ignored: TypeAlias = Annotated[Any, "cannot change the result"]
@@ -33,45 +32,17 @@ _PLACEMENT = ("device", "inplace", "is_cuda", "layout")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Opaque:
-    """A module, a function, or another object whose content the print does not hold."""
+    """A module, a function, or another object whose content the IR does not hold."""
 
     name: str
     spelling: str = ""
-
-
-def is_number(operand: Any) -> bool:
-    """A Python number, known now or only at run time."""
-    return isinstance(operand, int | float) or (isinstance(operand, Wire) and operand.scalar)
-
-
-def is_tensor(operand: Any) -> bool:
-    return isinstance(operand, Wire) and not operand.scalar and not operand.fact.container
-
-
-def is_sequence(operand: Any) -> bool:
-    """A list of tensors whose length is known only at run time."""
-    return isinstance(operand, Wire) and operand.fact.container[:1] == ("sequence",)
-
-
-def printed_output(b: Builder, position: int = 0) -> ValueInfo:
-    return declaration(b.output(position))
-
-
-def printed_operand(b: Builder, position: int) -> ValueInfo:
-    reads = b.wiring.reads[b.node] if b.node else ()
-    return declaration(reads[position] if position < len(reads) else None)
-
-
-def is_used(b: Builder, position: int) -> bool:
-    """Whether anything reads that output of the node being lowered."""
-    return (value := b.output(position)) is not None and value.is_used
 
 
 def dtype_of(code: Any) -> str | None:
     if code is None:
         return None
     if constant(code) not in SCALAR_TYPES:
-        raise CannotLower(f"ONNX has no element type for PyTorch's number {constant(code)}")
+        raise CannotLower(f"ONNX has no dtype for PyTorch's number {constant(code)}")
     return SCALAR_TYPES[constant(code)]
 
 
@@ -152,7 +123,7 @@ def ignore(*operands: Any) -> None:
 
 def kind_of(operand: Any) -> str:
     if isinstance(operand, Opaque):
-        return f"a {operand.spelling or 'value'} that the print does not hold"
+        return f"a {operand.spelling or 'value'} that the TorchScript IR does not hold"
     return "None" if operand is None else f"a {type(operand).__name__}"
 
 

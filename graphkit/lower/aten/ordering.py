@@ -5,25 +5,25 @@ from functools import reduce
 from typing import Any
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, CannotLower, Malformed, Wire
+from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire
 from graphkit.lower.aten.arithmetic import compute
-from graphkit.lower.aten.operands import Ignored, Ints, Size, constant, integer, tensor
+from graphkit.lower.aten.operands import Ignored, Ints, constant, integer, tensor
 from graphkit.lower.aten.promotion import promoted
 from graphkit.lower.aten.reductions import extremum, reduced
 from graphkit.lower.aten.rules import aten
 
 
-def _nan_places(b: Builder, x: Wire, axis: int, keepdim: bool) -> tuple[Wire, Wire]:
-    """Along the axis: whether there is a NaN, and where the first one is."""
+def _nan_places(b: Builder, x: Wire, axis: int, keepdim: bool, last: bool = False) -> tuple[Wire, Wire]:
+    """Along the axis: whether there is a NaN, and where the first one is, or the last."""
     flags = b.cast(b.op("IsNaN", x), "int32")
     found = b.cast(reduced(b, "ReduceMax", flags, [axis], keepdim), "bool")
-    return found, b.op("ArgMax", flags, axis=axis, keepdims=int(keepdim))
+    return found, b.op("ArgMax", flags, axis=axis, keepdims=int(keepdim), select_last_index=1 if last else None)
 
 
-def extreme_place(b: Builder, op: str, x: Wire, axis: int, keepdim: bool) -> Wire:
+def extreme_place(b: Builder, op: str, x: Wire, axis: int, keepdim: bool, last_nan: bool = False) -> Wire:
     """ArgMax or ArgMin, which by themselves pass over NaN."""
     place = b.op(op, x, axis=axis, keepdims=int(keepdim))
-    return b.op("Where", *_nan_places(b, x, axis, keepdim), place) if dtypes.is_float(x.dtype) else place
+    return b.op("Where", *_nan_places(b, x, axis, keepdim, last_nan), place) if dtypes.is_float(x.dtype) else place
 
 
 @aten("amax", "amin")

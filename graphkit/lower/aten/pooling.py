@@ -9,10 +9,11 @@ from graphkit.ir import Fact, Node, dtypes
 from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Wire
 from graphkit.lower.aten.aliasing import positions
 from graphkit.lower.aten.convolution import batched
-from graphkit.lower.aten.operands import Ints, bounded, constant, is_used, per_axis
-from graphkit.lower.aten.reductions import extremum, reduced, weighted_sum
+from graphkit.lower.aten.operands import Ints, bounded, constant, per_axis
+from graphkit.lower.aten.ordering import extreme_place
+from graphkit.lower.aten.reductions import extremum, weighted_sum
 from graphkit.lower.aten.rules import aten
-from graphkit.lower.aten.state import has_convolutions, report_once
+from graphkit.lower.aten.state import report_once, state
 
 
 def _forms(*patterns: str) -> list[str]:
@@ -60,10 +61,10 @@ def _max_pool(b: Builder, x: Wire, spatial: int, window: dict[str, Any]) -> tupl
         return b.op("Mod", places, b.product(b.sizes(x)[-spatial:]))
 
     values = pooled(x)
-    places = within_channel(pooled(x, 1)) if is_used(b, 1) else Fact("int64", values.fact.shape)
+    places = within_channel(pooled(x, 1)) if b.is_used(1) else Fact("int64", values.fact.shape)
     if not dtypes.is_float(x.fact.dtype):
         return values, places
-    if has_convolutions(b):  # There the second pooling below would cost much, and seldom matter.
+    if state(b).has_convolutions:  # There the second pooling below would cost much, and seldom matter.
         reason = "MaxPool passes over NaN where PyTorch gives NaN, and may give a finite number for a window of -inf"
         report_once(b, "non-finite-values", reason, "note")
         return values, places
@@ -71,24 +72,13 @@ def _max_pool(b: Builder, x: Wire, spatial: int, window: dict[str, Any]) -> tupl
     # For each window: 2 if it holds NaN, 1 if it holds a number above -inf, else 0.
     kind = pooled(b.op("Where", is_nan, 2, b.cast(b.op("Greater", x, -math.inf), "float32")))
     is_plain = b.op("Equal", kind, 1)
-    values = b.op(
-        "Where", is_plain, values, b.op("Where", b.op("Equal", kind, 2), b.const(math.nan, x.dtype), -math.inf)
-    )
+    special = b.op("Where", b.op("Equal", kind, 2), b.const(math.nan, x.dtype), -math.inf)
+    values = b.op("Where", is_plain, values, special)
     if isinstance(places, Wire):  # PyTorch points at the last NaN, or else at the first -inf.
         order = b.cast(b.op("Add", positions(b, x), 1), "float64")
         chosen = b.cast(b.op("Abs", pooled(b.op("Where", is_nan, order, b.op("Neg", order)))), "int64")
         places = b.op("Where", is_plain, places, within_channel(b.op("Sub", chosen, 1)))
     return values, places
-
-
-def _largest_place(b: Builder, x: Wire, axis: int) -> Wire:
-    """Of several NaNs, pooling points at the last."""
-    place = b.op("ArgMax", x, axis=axis)
-    if not dtypes.is_float(x.dtype):
-        return place
-    flags = b.cast(b.op("IsNaN", x), "int32")
-    has_nan = b.cast(reduced(b, "ReduceMax", flags, [axis], True), "bool")
-    return b.op("Where", has_nan, b.op("ArgMax", flags, axis=axis, select_last_index=1), place)
 
 
 @aten(*_forms("max_pool{}d", "max_pool{}d_with_indices"))
@@ -145,10 +135,10 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
         return batched(b, x, spatial, lambda batch: b.op("GlobalAveragePool", batch))
     if set(counts) == {1}:
         pooled = extremum(b, "ReduceMax", x, list(range(-spatial, 0)), True)
-        if not is_used(b, 1):
+        if not b.is_used(1):
             return pooled, Fact("int64", pooled.fact.shape)
         flat = b.reshape(x, [*b.sizes(x)[:-spatial], b.product(b.sizes(x)[-spatial:])])
-        return pooled, b.reshape(_largest_place(b, flat, -1), b.sizes(pooled))
+        return pooled, b.reshape(extreme_place(b, "ArgMax", flat, -1, True, last_nan=True), b.sizes(pooled))
     lengths = [constant(length, "the input's size") for length in b.sizes(x)[-spatial:]]
     if all(length % count == 0 for length, count in zip(lengths, counts, strict=True)):
         kernel = [length // count for length, count in zip(lengths, counts, strict=True)]
@@ -161,7 +151,7 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
         members, weights = _uneven_windows(bounded(lengths[axis]), bounded(counts[axis]))
         gathered = b.op("Gather", x, members, axis=axis)
         if is_max:
-            best = _largest_place(b, gathered, axis)
+            best = extreme_place(b, "ArgMax", gathered, axis, True, last_nan=True)
             candidates = gathered, b.op("Gather", places, members, axis=axis)
             x, places = (b.op("Squeeze", b.op("GatherElements", item, best, axis=axis), [axis]) for item in candidates)
         else:

@@ -8,22 +8,9 @@ from typing import Any
 
 from graphkit.formats.jit.printed_types import TORCH_DTYPES, tuple_members
 from graphkit.ir import Node, Tensor, dtypes
-from graphkit.lower import Builder, CannotLower, Malformed, Wire
-from graphkit.lower.aten.operands import (
-    SCALAR_TYPES,
-    Ignored,
-    Opaque,
-    Size,
-    dtype_of,
-    ignore,
-    is_number,
-    is_sequence,
-    is_tensor,
-    printed_output,
-    size,
-    tensor,
-)
-from graphkit.lower.aten.rules import Result, aten, base_name
+from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire, is_number, is_sequence, is_tensor
+from graphkit.lower.aten.operands import SCALAR_TYPES, Ignored, Opaque, dtype_of, ignore, size, tensor
+from graphkit.lower.aten.rules import Sharing, aten, base_name
 from graphkit.lower.aten.state import state
 
 _CODES = {dtype: code for code, dtype in SCALAR_TYPES.items()}
@@ -43,9 +30,9 @@ _ANSWERS: dict[str, Any] = {
 }
 
 
-@aten("prim::Constant", result=Result.AS_RETURNED, attributes=("name",))
+@aten("prim::Constant", result=Sharing.AS_RETURNED, attributes=("name",))
 def constant_(b: Builder, node: Node, omitted: Any = None, value: Any = None, string: Any = None) -> tuple[Any]:
-    info = printed_output(b)
+    info = b.declared_output()
     if omitted is not None or string is not None:
         return (omitted or string,)
     if isinstance(value, Tensor):
@@ -74,10 +61,10 @@ def requires_grad(b: Builder, node: Node, x: Wire) -> bool:
     return x.name in b.initializers
 
 
-@aten("prim::GetAttr", result=Result.AS_RETURNED, attributes=("name",))
+@aten("prim::GetAttr", result=Sharing.AS_RETURNED, attributes=("name",))
 def get_attribute(b: Builder, node: Node, owner: Any, held: Any = None) -> tuple[Any]:
     """The reader made each module tensor a graph input, and that input this node's second operand."""
-    info = printed_output(b)
+    info = b.declared_output()
     if held is None and "opaque" not in info.type.container and not _is_grad_mode(owner):
         raise CannotLower(f"{node.attr('name')!r} belongs to an object that is chosen or made at run time")
     return (Opaque(info.name, info.spelling) if held is None else held,)
@@ -85,7 +72,7 @@ def get_attribute(b: Builder, node: Node, owner: Any, held: Any = None) -> tuple
 
 @aten("prim::CreateObject")
 def create_object(b: Builder, node: Node) -> Opaque:
-    return Opaque(node.handle, printed_output(b).spelling)
+    return Opaque(node.handle, b.declared_output().spelling)
 
 
 @aten("prim::SetAttr", "prim::Enter", "prim::Exit", attributes=("name",))
@@ -103,28 +90,28 @@ def _is_grad_mode(owner: Any) -> bool:
     *("prim::unchecked_cast", "prim::unchecked_unwrap_optional", "_unwrap_optional", "prim::profile", "wait"),
     *("prim::profile_ivalue", "prim::data", "prim::type", "detach", "alias", "lift_fresh"),
     *("resolve_conj", "resolve_neg", "cpu", "positive", "prim::Guard"),
-    result=Result.AS_RETURNED,
+    result=Sharing.AS_RETURNED,
     attributes=("profiled_*", "seen_none"),
 )
 def unchanged(b: Builder, node: Node, x: Any = None) -> Any:
-    spelling = printed_output(b).spelling
+    spelling = b.declared_output().spelling
     if x is None and node.op.lstrip("_").startswith("un") and not re.search(r"^$|None|\?$", spelling):
         raise Malformed(f"it takes None for a {spelling}")
     return (x,) if isinstance(x, tuple) else x
 
 
-@aten("device", "requires_grad", result=Result.AS_RETURNED)
+@aten("device", "requires_grad", result=Sharing.AS_RETURNED)
 def unchanged_by_option(b: Builder, node: Node, x: Any, option: Ignored = None) -> Any:
     return x
 
 
-@aten("prim::TypeCheck", "prim::RequiresGradCheck", result=Result.AS_RETURNED, attributes=("types",))
+@aten("prim::TypeCheck", "prim::RequiresGradCheck", result=Sharing.AS_RETURNED, attributes=("types",))
 def type_check(b: Builder, node: Node, *operands: Any) -> tuple[Any, ...]:
-    """Both branches that follow compute the same; the first is the one that the print holds."""
+    """Both branches that follow compute the same; the first is the one that the IR holds."""
     return (*operands, True)
 
 
-@aten("prim::ReplaceIfUndef", result=Result.AS_RETURNED)
+@aten("prim::ReplaceIfUndef", result=Sharing.AS_RETURNED)
 def replace_if_undefined(b: Builder, node: Node, x: Any, otherwise: Any) -> Any:
     return otherwise if x is None else x
 
@@ -164,7 +151,7 @@ def _has_type(x: Any, spelling: str) -> bool:
     *("prim::ImplicitTensorToNum", "prim::IntToFloat", "prim::FloatToInt"),
 )
 def to_number(b: Builder, node: Node, x: Any) -> Any:
-    """The dialect casts the result to the number type that is printed for it."""
+    """The builder casts the result to the number type that is printed for it."""
     if isinstance(x, str):
         try:
             return float(x)
@@ -173,21 +160,21 @@ def to_number(b: Builder, node: Node, x: Any) -> Any:
     wire = tensor(b, x)
     if node.op in ("Bool", "TensorToBool", "is_nonzero"):
         wire = b.cast(wire, "bool")
-    elif wire.fact.dtype not in ("bool", None) and printed_output(b).type.dtype is None:
+    elif wire.fact.dtype not in ("bool", None) and b.declared_output().type.dtype is None:
         wire = b.cast(wire, "float64" if dtypes.is_float(wire.dtype) else "int64")
     return x if isinstance(x, int | float) else replace(wire, scalar=True)
 
 
 @aten("prim::NumToTensor", "prim::BoolToTensor")
 def to_tensor(b: Builder, node: Node, x: Any) -> Wire:
-    return replace(tensor(b, x, printed_output(b).type.dtype), scalar=False)
+    return replace(tensor(b, x, b.declared_output().type.dtype), scalar=False)
 
 
 @aten("size", "prim::shape", "sym_size", "_shape_as_tensor")
 def size_(b: Builder, node: Node, x: Wire, dim: Size | None = None) -> Any:
     if dim is not None:
         return size(b, b.size(x, dim) if isinstance(dim, int) else b.op("Gather", b.op("Shape", x), dim))
-    if x.fact.shape is None or node.op == "_shape_as_tensor" or not printed_output(b).spelling.endswith("[]"):
+    if x.fact.shape is None or node.op == "_shape_as_tensor" or not b.declared_output().spelling.endswith("[]"):
         return b.op("Shape", x)
     return [size(b, length) for length in b.sizes(x)]
 
@@ -214,7 +201,7 @@ def is_kind(b: Builder, node: Node, x: Wire) -> bool:
     return dtypes.is_float(x.dtype) if node.op == "is_floating_point" else x.dtype.startswith("complex")
 
 
-@aten("to", "_to_copy", "type_as", result=Result.AS_RETURNED)
+@aten("to", "_to_copy", "type_as", result=Sharing.AS_RETURNED)
 def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None, non_blocking: Ignored = None) -> Wire:
     """The forms begin with a tensor, a dtype, a device and then a dtype, or neither."""
     padded: list[Any] = [*options, None, None]
@@ -229,19 +216,16 @@ def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None, non_bl
     if target != x.dtype or base_name(node.op) == "_to_copy":
         return replace(b.cast(x, target))
     has_memory_format = len(options) > 3 and type(options[-1]) is int
-    if not has_memory_format and not any(
-        option is True or (isinstance(option, str) and option != "cpu") for option in options
-    ):
-        return x
-    return state(b).aliases.perhaps_copy(b, x, x)
+    asks_for_copy = any(option is True or (isinstance(option, str) and option != "cpu") for option in options)
+    return state(b).aliases.perhaps_copy(b, x, x) if has_memory_format or asks_for_copy else x
 
 
-_CASTS = {f"_cast_{name}": TORCH_DTYPES[name] for name in ("Byte", "Char", "Short", "Int", "Long", "Half", "Float")}
+_CASTS = ("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")
 
 
-@aten(*_CASTS, "_cast_Double", result=Result.AS_RETURNED)
+@aten(*[f"_cast_{name}" for name in _CASTS], result=Sharing.AS_RETURNED)
 def cast(b: Builder, node: Node, x: Wire, non_blocking: Ignored = None) -> Wire:
-    return b.cast(x, _CASTS.get(node.op, "float64"))
+    return b.cast(x, TORCH_DTYPES[base_name(node.op).removeprefix("_cast_")])
 
 
 @aten("clone", "lift_fresh_copy")
@@ -249,6 +233,6 @@ def clone(b: Builder, node: Node, x: Wire, memory_format: Ignored = None) -> Wir
     return x
 
 
-@aten("contiguous", "cuda", result=Result.VIEW_OR_COPY)
+@aten("contiguous", "cuda", result=Sharing.VIEW_OR_COPY)
 def contiguous(b: Builder, node: Node, x: Wire, memory_format: Ignored = None) -> Wire:
     return x

@@ -45,8 +45,7 @@ def add_product(b: Builder, node: Node, x: Wire, left: Wire, right: Wire, beta: 
 
 def affine(b: Builder, x: Wire, weight: Wire, bias: Wire | None) -> Wire:
     b.assume(weight, x.fact.dtype, [None, None])
-    if bias is not None:
-        b.assume(bias, x.fact.dtype, [None])
+    b.assume(bias, x.fact.dtype, [None])
     if x.fact.rank == 2 and weight.rank == 2 and dtypes.is_float(x.dtype) and x.dtype == weight.dtype:
         return b.op("Gemm", x, weight, bias, transB=1)
     product = _product(b, "linear", x, b.op("Transpose", weight))

@@ -1,17 +1,15 @@
 """PyTorch's type promotion, then and now."""
 
-from collections.abc import Callable
 from functools import reduce, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from graphkit.ir import dtypes
-from graphkit.lower import Builder, Wire
-from graphkit.lower.aten.operands import is_number, is_tensor, printed_output, tensor
-from graphkit.lower.aten.state import before_bool_tensors, state
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+from graphkit.lower import Builder, Wire, is_number, is_tensor
+from graphkit.lower.aten.operands import tensor
+from graphkit.lower.aten.state import state
+from graphkit.lower.registry import RuleT
 
 HALVES = ("float16", "bfloat16")
 _WITH_AXES, _RANK_0, _NUMBER = range(3)
@@ -44,7 +42,7 @@ def _common(ranked: list[tuple[int, str]], by_category: bool) -> str:
 
 
 def result_dtype(b: Builder, *operands: Any) -> str:
-    """Where the print leaves the era, or a constant's origin, open, the printed result settles it."""
+    """Where the IR leaves the era, or a constant's origin, open, the printed result settles it."""
     written, traced = [], []
     for operand in operands:
         if isinstance(operand, int | float):
@@ -56,9 +54,9 @@ def result_dtype(b: Builder, *operands: Any) -> str:
         traced.append((_NUMBER if tier == _RANK_0 and operand.name in state(b).traced_numbers else tier, dtype))
     if len({dtype for _, dtype in written}) == 1:
         return written[0][1]
-    modern = not before_bool_tensors(b)
+    modern = not state(b).before_1_2
     readings = [_common(traced, modern), _common(written, modern), _common(traced, False)]
-    printed = printed_output(b).type.dtype
+    printed = b.declared_output().type.dtype
     return printed if printed in readings and printed not in ("bool", "uint8") else readings[0]
 
 
@@ -76,14 +74,14 @@ def as_floats(b: Builder, *operands: Any) -> list[Wire]:
 
 
 def default_float(b: Builder) -> str:
-    """float32, unless the print shows that the program had set another default."""
-    return "float64" if printed_output(b).type.dtype == "float64" else "float32"
+    """float32, unless the IR shows that the program had set another default."""
+    return "float64" if b.declared_output().type.dtype == "float64" else "float32"
 
 
 def truth(b: Builder, flags: Wire, *operands: Any) -> Wire:
     """The result of a comparison of `operands`."""
-    printed = printed_output(b).type.dtype
-    as_bytes = printed == "uint8" or (printed is None and before_bool_tensors(b))
+    printed = b.declared_output().type.dtype
+    as_bytes = printed == "uint8" or (printed is None and state(b).before_1_2)
     return b.cast(flags, "uint8") if as_bytes and not (operands and all(map(is_number, operands))) else flags
 
 
@@ -92,7 +90,7 @@ def countable(b: Builder, x: Wire) -> Wire:
     return b.cast(x, "int32") if x.fact.dtype in ("bool", "uint8", "int8", "int16") else x
 
 
-def in_float32(function: FunctionT) -> FunctionT:
+def in_float32(function: RuleT) -> RuleT:
     """For what PyTorch does in one kernel, which computes 16-bit floats in float32 and rounds only the result.
 
     Step by step, an epsilon would round to 0 and a square or a count would overflow.
@@ -113,4 +111,4 @@ def in_float32(function: FunctionT) -> FunctionT:
             return tuple(recast(item, "float32", half) for item in result)
         return recast(result, "float32", half)
 
-    return cast(FunctionT, widened)
+    return cast(RuleT, widened)

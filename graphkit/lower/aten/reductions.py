@@ -6,7 +6,7 @@ from typing import Any
 from graphkit.ir import Node, dtypes
 from graphkit.lower import Builder, CannotLower, ShapeFault, Wire
 from graphkit.lower.aten.integers import are_sizes, exact_reduction
-from graphkit.lower.aten.operands import Ints, constant, dtype_of, printed_operand, sizes, tensor
+from graphkit.lower.aten.operands import Ints, constant, dtype_of, sizes, tensor
 from graphkit.lower.aten.promotion import as_floats, countable, in_float32
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.views import diagonal, sliced
@@ -71,7 +71,7 @@ def total(b: Builder, node: Node, x: Any, dim: Any = None, keepdim: Any = False,
         return sum(x) if all(isinstance(item, int | float) for item in x) else total(b, node, b.wire(x))
     if len(node.inputs) == 2 and not node.attributes and not isinstance(dim, list):  # sum(x, dtype)
         dim, dtype = None, dim
-    elif len(node.inputs) == 3 and printed_operand(b, 2).spelling == "int" and constant(keepdim) > 1:
+    elif len(node.inputs) == 3 and b.declared_input(2).spelling == "int" and constant(keepdim) > 1:
         keepdim, dtype = False, keepdim  # PyTorch 1.0's sum(x, dim, dtype)
     x, axes = tensor(b, x), _axes(b, dim)
     dtype = _total_dtype(x, dtype)
@@ -119,11 +119,8 @@ def spread(b: Builder, node: Node, x: Wire, dim: Any = None, unbiased: Any = Non
         dim, unbiased = None, dim
     axes = _axes(b, dim)
     deviation = b.op("Sub", x, reduced(b, "ReduceMean", x, axes, True))
-    freedom = b.op(
-        "Max",
-        b.op("Sub", b.cast(_count(b, x, axes), x.dtype), tensor(b, 1 if unbiased is None else unbiased, x.dtype)),
-        0,
-    )
+    count = b.cast(_count(b, x, axes), x.dtype)
+    freedom = b.op("Max", b.op("Sub", count, tensor(b, 1 if unbiased is None else unbiased, x.dtype)), 0)
     result = b.op("Div", reduced(b, "ReduceSumSquare", deviation, axes, keepdim), freedom)
     return b.op("Sqrt", result) if node.op.startswith("std") else result, mean(b, x, axes, keepdim)
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from graphkit.ir import Node
-from graphkit.lower import Builder, Malformed, ShapeFault, Wire
-from graphkit.lower.aten.operands import Size, Sizes, one_of, tensor
+from graphkit.lower import Builder, Malformed, ShapeFault, Size, Wire
+from graphkit.lower.aten.operands import Sizes, one_of, tensor
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.state import report_once
 from graphkit.lower.aten.views import sliced
@@ -69,12 +69,8 @@ def affine_grid(b: Builder, node: Node, theta: Wire, size: Sizes, align_corners:
     if not align_corners or all(isinstance(length, int) and length > 1 for length in size[2:]):
         return b.op("AffineGrid", theta, size, align_corners=int(align_corners))
     is_spread = b.cast(b.op("Greater", b.ints([*size[:1:-1], 2]), 1), theta.dtype)
-    grid = b.op(
-        "AffineGrid",
-        b.op("Mul", theta, is_spread),
-        [*size[:2], *[b.op("Max", length, 2) for length in size[2:]]],
-        align_corners=1,
-    )
+    theta, lengths = b.op("Mul", theta, is_spread), [b.op("Max", length, 2) for length in size[2:]]
+    grid = b.op("AffineGrid", theta, [*size[:2], *lengths], align_corners=1)
     for axis, length in enumerate(size[2:], 1):
         grid = sliced(b, grid, axis, 0, length)
     return grid

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Wire
-from graphkit.lower.aten.operands import Size, constant, is_number, members, one_of, per_axis, size, sizes, tensor
+from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Size, Wire, is_number
+from graphkit.lower.aten.operands import constant, members, one_of, per_axis, size, sizes, tensor
 from graphkit.lower.aten.promotion import in_float32
 from graphkit.lower.aten.reductions import reduced, weighted_sum
 from graphkit.lower.aten.rules import aten
-from graphkit.lower.aten.state import before_1_9, report_once
+from graphkit.lower.aten.state import report_once, state
 
 _MODES = {"nearest": "nearest", "nearest-exact": "nearest", "bicubic": "cubic"}
 _MODES |= dict.fromkeys(("linear", "bilinear", "trilinear"), "linear")
@@ -24,7 +24,7 @@ _SMALL_IMAGE = 128  # Up to this height plus width, PyTorch's 2-d "nearest" take
 
 
 @dataclass(frozen=True, slots=True)
-class _Axis:
+class _Extent:
     """Given a `scale`, PyTorch places samples by it, and not by the ratio of the rounded sizes."""
 
     number: int
@@ -42,7 +42,7 @@ def _scaled_length(b: Builder, length: Size, scale: float) -> Size:
     return size(b, b.op("Floor", b.op("Mul", tensor(b, length, "float64"), scale)))
 
 
-def _axes(b: Builder, x: Wire, output_size: Any, factors: Any, places_by_scale: bool) -> list[_Axis]:
+def _axes(b: Builder, x: Wire, output_size: Any, factors: Any, places_by_scale: bool) -> list[_Extent]:
     if x.rank < 3:
         raise ShapeFault("it needs a batch, channels and at least one more axis")
     lengths = b.sizes(x)[2:]
@@ -59,11 +59,13 @@ def _axes(b: Builder, x: Wire, output_size: Any, factors: Any, places_by_scale: 
     for place, (length, target) in enumerate(zip(lengths, targets, strict=True)):
         scale = scales[place] if scales and places_by_scale else None
         is_implied = scale and isinstance(length, int) and length * scale == target
-        axes.append(_Axis(place + 2, length, target, None if is_implied else scale))
+        axes.append(_Extent(place + 2, length, target, None if is_implied else scale))
     return axes
 
 
-def _resize(b: Builder, x: Wire, mode: str, axes: list[_Axis], aligned: bool = False, antialias: bool = False) -> Wire:
+def _resize(
+    b: Builder, x: Wire, mode: str, axes: list[_Extent], aligned: bool = False, antialias: bool = False
+) -> Wire:
     is_nearest = _MODES[mode] == "nearest"
     if x.dtype in ("float16", "bfloat16", "float32") and not (aligned and antialias):
         scales = [_nearest_scale(axis, mode) if is_nearest else _smooth_scale(axis) for axis in axes]
@@ -98,12 +100,12 @@ def _resize_node(b: Builder, x: Wire, mode: str, aligned: bool, antialias: bool,
     if antialias:
         attributes |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
     transform = "asymmetric" if mode == "nearest" else "align_corners" if aligned else "half_pixel"
-    if transform == "half_pixel" and before_1_9(b):
+    if transform == "half_pixel" and state(b).before_1_9:
         transform = "pytorch_half_pixel"  # An output of size 1 then took the first element, not the middle.
     return b.op("Resize", x, None, *scales_or_sizes, coordinate_transformation_mode=transform, **attributes)
 
 
-def _nearest_scale(axis: _Axis, mode: str) -> float | None:
+def _nearest_scale(axis: _Extent, mode: str) -> float | None:
     """The whole factor by which Resize repeats each element, if PyTorch's rounding does just that."""
     factor, count = axis.scale, _LONGEST_CHECKED
     if isinstance(axis.length, int) and isinstance(axis.target, int):
@@ -114,7 +116,7 @@ def _nearest_scale(axis: _Axis, mode: str) -> float | None:
     return factor if np.array_equal(np.floor(centres * np.float32(1 / factor)), np.arange(count) // factor) else None
 
 
-def _smooth_scale(axis: _Axis) -> float | None:
+def _smooth_scale(axis: _Extent) -> float | None:
     """The scale for Resize, if in float32 it gives PyTorch's size and does not leave the size unchanged."""
     if not isinstance(axis.length, int) or not isinstance(axis.target, int):
         is_exact = axis.scale is not None and (axis.scale * 16).is_integer() and not 1 < axis.scale < 1.5
@@ -128,11 +130,11 @@ def _ratio(b: Builder, top: Size, bottom: Size, dtype: str) -> Wire:
     return b.op("Div", tensor(b, top, dtype), tensor(b, bottom, dtype))
 
 
-def _step(b: Builder, axis: _Axis, dtype: str) -> Wire:
+def _step(b: Builder, axis: _Extent, dtype: str) -> Wire:
     return b.const(1 / axis.scale, dtype) if axis.scale else _ratio(b, axis.length, axis.target, dtype)
 
 
-def _nearest_places(b: Builder, axis: _Axis, axes: list[_Axis], mode: str) -> Wire:
+def _nearest_places(b: Builder, axis: _Extent, axes: list[_Extent], mode: str) -> Wire:
     step = _step(b, axis, "float32")
     if mode == "nearest" and len(axes) == 2 and axis.scale:
         ratio = _ratio(b, axis.length, axis.target, "float32")
@@ -156,11 +158,11 @@ def _filter(b: Builder, distance: Wire, cubic: float | None) -> Wire:
 
 
 @in_float32
-def _interpolated(b: Builder, x: Wire, axis: _Axis, mode: str, aligned: bool, antialias: bool) -> Wire:
+def _interpolated(b: Builder, x: Wire, axis: _Extent, mode: str, aligned: bool, antialias: bool) -> Wire:
     """Each result is a weighted sum of the elements within reach of its centre."""
     is_cubic, last = mode == "bicubic", b.op("Sub", axis.length, 1)
     step = _ratio(b, last, b.op("Sub", axis.target, 1), x.dtype) if aligned else _step(b, axis, x.dtype)
-    if aligned or before_1_9(b):
+    if aligned or state(b).before_1_9:
         step = b.op("Where", b.op("Greater", axis.target, 1), step, 0)
     if antialias or not is_cubic:  # An axis that keeps its size is copied.
         step = b.op("Where", b.op("Equal", axis.length, axis.target), 1, step)

@@ -2,25 +2,24 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any
 
 from graphkit.lower import lowering
+from graphkit.lower.registry import RuleT
 
-RuleT = TypeVar("RuleT", bound=Callable[..., Any])
 
-
-class Result(Enum):
+class Sharing(Enum):
     NEW = auto()
     VIEW = auto()  # Of the first operand, whose elements the rule only picks and arranges.
     VIEW_OR_COPY = auto()  # PyTorch decides by strides, which graphkit does not track.
     AS_RETURNED = auto()  # The rule hands on operands, or looks after sharing itself.
 
 
-RESULTS: dict[Callable[..., Any], Result] = {}
+RESULTS: dict[Callable[..., Any], Sharing] = {}
 ATTRIBUTES: dict[Callable[..., Any], tuple[str, ...]] = {}
 
 
-def aten(*ops: str, result: Result = Result.NEW, attributes: tuple[str, ...] = ()) -> Callable[[RuleT], RuleT]:
+def aten(*ops: str, result: Sharing = Sharing.NEW, attributes: tuple[str, ...] = ()) -> Callable[[RuleT], RuleT]:
     """`lowering` for "relu" or "prim::If". The in-place form, `relu_`, follows from the rule.
 
     `attributes` are patterns for those that the rule has no parameter for, and yet reads or knows to have no effect.

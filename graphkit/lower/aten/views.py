@@ -3,11 +3,11 @@
 from typing import Any
 
 from graphkit.ir import Node
-from graphkit.lower import END, Builder, Malformed, NotKnown, ShapeFault, Wire
+from graphkit.lower import END, Builder, Malformed, NotKnown, ShapeFault, Size, Wire, is_tensor
 from graphkit.lower.aten.arithmetic import never_negative
 from graphkit.lower.aten.containers import item_at, slice_list
-from graphkit.lower.aten.operands import Ignored, Ints, Size, Sizes, bounded, is_tensor, printed_operand, size, sizes
-from graphkit.lower.aten.rules import Result, aten, base_name
+from graphkit.lower.aten.operands import Ignored, Ints, Sizes, bounded, size, sizes
+from graphkit.lower.aten.rules import Sharing, aten, base_name
 
 
 def _target(b: Builder, shape: Any) -> Wire | Sizes:
@@ -15,29 +15,29 @@ def _target(b: Builder, shape: Any) -> Wire | Sizes:
     return shape if isinstance(shape, Wire) and shape.fact.rank != 0 else sizes(b, shape)
 
 
-@aten("view", "_unsafe_view", result=Result.VIEW)
+@aten("view", "_unsafe_view", result=Sharing.VIEW)
 def view(b: Builder, node: Node, x: Wire, size: Any) -> Wire:
     if isinstance(size, int) and not node.attributes:
         raise Malformed("ONNX cannot read a tensor's bytes as another type")
     return b.reshape(x, _target(b, size))
 
 
-@aten("reshape", "_reshape_from_tensor", result=Result.VIEW_OR_COPY)
+@aten("reshape", "_reshape_from_tensor", result=Sharing.VIEW_OR_COPY)
 def reshape(b: Builder, node: Node, x: Wire, shape: Any) -> Wire:
     return b.reshape(x, _target(b, shape))
 
 
-@aten("view_as", result=Result.VIEW)
+@aten("view_as", result=Sharing.VIEW)
 def view_as(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
     return b.reshape(x, b.op("Shape", other))
 
 
-@aten("reshape_as", result=Result.VIEW_OR_COPY)
+@aten("reshape_as", result=Sharing.VIEW_OR_COPY)
 def reshape_as(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
     return view_as(b, node, x, other)
 
 
-@aten("flatten", "ravel", result=Result.VIEW_OR_COPY)
+@aten("flatten", "ravel", result=Sharing.VIEW_OR_COPY)
 def flatten(b: Builder, node: Node, x: Wire, start_dim: int = 0, end_dim: int = -1) -> Wire:
     if x.fact.rank == 0 or (start_dim, end_dim) == (0, -1):
         return b.op("Reshape", x, [-1])
@@ -49,7 +49,7 @@ def flatten(b: Builder, node: Node, x: Wire, start_dim: int = 0, end_dim: int = 
     return b.reshape(x, [*lengths[:first], b.product(lengths[first : last + 1]), *lengths[last + 1 :]])
 
 
-@aten("unflatten", result=Result.VIEW)
+@aten("unflatten", result=Sharing.VIEW)
 def unflatten(b: Builder, node: Node, x: Wire, dim: int, sizes: Sizes, names: Ignored = None) -> Wire:
     axis, lengths = b.axis(x, dim), b.sizes(x)
     if -1 in sizes:  # Reshape could not work it out beside an empty axis.
@@ -58,7 +58,7 @@ def unflatten(b: Builder, node: Node, x: Wire, dim: int, sizes: Sizes, names: Ig
     return b.reshape(x, [*lengths[:axis], *sizes, *lengths[axis + 1 :]])
 
 
-@aten("squeeze", result=Result.VIEW)
+@aten("squeeze", result=Sharing.VIEW)
 def squeeze(b: Builder, node: Node, x: Wire, dim: Ints | None = None) -> Wire:
     """An axis whose size is not 1 stays, so the result's rank depends on the sizes."""
     if x.fact.rank == 0:
@@ -74,7 +74,7 @@ def squeeze(b: Builder, node: Node, x: Wire, dim: Ints | None = None) -> Wire:
     return b.reshape(x, b.op("Compress", lengths, kept))
 
 
-@aten("unsqueeze", result=Result.VIEW)
+@aten("unsqueeze", result=Sharing.VIEW)
 def unsqueeze(b: Builder, node: Node, x: Wire, dim: int) -> Wire:
     return b.op("Unsqueeze", x, [dim])
 
@@ -99,33 +99,33 @@ def moved(b: Builder, x: Wire, source: list[int], destination: list[int]) -> Wir
     return permuted(b, x, [places[to] if to in places else next(rest) for to in range(x.rank)])
 
 
-@aten("transpose", "swapaxes", "swapdims", "mT", result=Result.VIEW)
+@aten("transpose", "swapaxes", "swapdims", "mT", result=Sharing.VIEW)
 def transpose(b: Builder, node: Node, x: Wire, dim0: int = -2, dim1: int = -1) -> Wire:
     return swapped(b, x, dim0, dim1) if x.rank else x
 
 
-@aten("t", "numpy_T", result=Result.VIEW)
+@aten("t", "numpy_T", result=Sharing.VIEW)
 def reverse_axes(b: Builder, node: Node, x: Wire) -> Wire:
     if base_name(node.op) == "t":
-        b.assume(x, None, [None, None] if printed_operand(b, 0).name != x.name else None)  # A module's weight.
+        b.assume(x, None, [None, None] if b.declared_input(0).name != x.name else None)  # A module's weight.
         if (x.fact.rank or 0) > 2:
             raise ShapeFault("t() takes at most two axes")
     return b.op("Transpose", x) if x.fact.rank not in (0, 1) else x
 
 
-@aten("permute", result=Result.VIEW)
+@aten("permute", result=Sharing.VIEW)
 def permute(b: Builder, node: Node, x: Wire, dims: Ints) -> Wire:
     if x.fact.rank not in (None, len(dims)):
         raise ShapeFault(f"it orders {len(dims)} axes")
     return permuted(b, x, [axis + len(dims) if axis < 0 else axis for axis in dims])
 
 
-@aten("movedim", "moveaxis", result=Result.VIEW)
+@aten("movedim", "moveaxis", result=Sharing.VIEW)
 def movedim(b: Builder, node: Node, x: Wire, source: Ints, destination: Ints) -> Wire:
     return moved(b, x, source, destination)
 
 
-@aten("expand", "broadcast_to", result=Result.VIEW)
+@aten("expand", "broadcast_to", result=Sharing.VIEW)
 def expand(b: Builder, node: Node, x: Wire, size: Any, implicit: Ignored = None) -> Wire:
     """ONNX keeps a size with 1 where PyTorch does with -1."""
     target = _target(b, size)
@@ -140,12 +140,12 @@ def _not_negative(b: Builder, length: Size) -> Size:
     return length if never_negative(length) else b.op("Abs", length)
 
 
-@aten("expand_as", result=Result.VIEW)
+@aten("expand_as", result=Sharing.VIEW)
 def expand_as(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
     return b.op("Expand", x, b.op("Shape", other))
 
 
-@aten("select", result=Result.VIEW)
+@aten("select", result=Sharing.VIEW)
 def select(b: Builder, node: Node, x: Any, dim: Size, index: Size | None = None) -> Any:
     if index is None:  # Until 1.2, this also indexed a list.
         return item_at(b, x, dim)
@@ -160,9 +160,9 @@ def sliced(b: Builder, x: Wire, axis: int, start: Size = 0, end: Size = END, ste
     return b.op("Slice", x, [start], [end], [axis], None if step == 1 else [step])
 
 
-@aten("slice", result=Result.VIEW)
+@aten("slice", result=Sharing.VIEW)
 def slice_(b: Builder, node: Node, x: Any, dim: Any = 0, start: Any = None, end: Any = None, step: Any = 1) -> Any:
-    if not is_tensor(x) or printed_operand(b, 0).spelling.endswith("[]"):
+    if not is_tensor(x) or b.declared_input(0).spelling.endswith("[]"):
         return slice_list(b, x, dim, start, 1 if end is None else end)  # A list has no `dim`.
     if not isinstance(axis := size(b, dim), int):
         raise NotKnown("its argument 'dim' is known only at run time")
@@ -170,7 +170,7 @@ def slice_(b: Builder, node: Node, x: Any, dim: Any = 0, start: Any = None, end:
     return sliced(b, x, axis, *bounds)
 
 
-@aten("narrow", result=Result.VIEW)
+@aten("narrow", result=Sharing.VIEW)
 def narrow(b: Builder, node: Node, x: Wire, dim: int, start: Size, length: Size) -> Wire:
     return sliced(b, sliced(b, x, dim, start), dim, 0, length)
 
@@ -201,7 +201,7 @@ def _unpacked_count(b: Builder) -> int | None:
     return len(readers[0].outputs) if len(readers) == 1 and readers[0].op == "ListUnpack" else None
 
 
-@aten("split", "unsafe_split", "split_with_sizes", "unsafe_split_with_sizes", result=Result.VIEW)
+@aten("split", "unsafe_split", "split_with_sizes", "unsafe_split_with_sizes", result=Sharing.VIEW)
 def split(b: Builder, node: Node, x: Wire, split_size: Any = None, dim: int = 0, *, split_sizes: Any = None) -> Any:
     parts = split_size if split_sizes is None else split_sizes
     if isinstance(parts, list):
@@ -211,7 +211,7 @@ def split(b: Builder, node: Node, x: Wire, split_size: Any = None, dim: int = 0,
     return _split_evenly(b, x, dim, size(b, parts))
 
 
-@aten("chunk", "unsafe_chunk", "prim::ConstantChunk", "prim::FusedChunk", result=Result.VIEW)
+@aten("chunk", "unsafe_chunk", "prim::ConstantChunk", "prim::FusedChunk", result=Sharing.VIEW)
 def chunk(b: Builder, node: Node, x: Wire, chunks: int, dim: int = 0) -> Any:
     """Each part has the rounded-up size, so there may be fewer than `chunks`."""
     if chunks < 1:
@@ -223,7 +223,7 @@ def chunk(b: Builder, node: Node, x: Wire, chunks: int, dim: int = 0) -> Any:
     return _split_evenly(b, x, dim, step)
 
 
-@aten("tensor_split", result=Result.VIEW)
+@aten("tensor_split", result=Sharing.VIEW)
 def tensor_split(b: Builder, node: Node, x: Wire, sections: Any, dim: int = 0) -> list[Wire]:
     if isinstance(sections, int):
         if sections < 1:
@@ -235,7 +235,7 @@ def tensor_split(b: Builder, node: Node, x: Wire, sections: Any, dim: int = 0) -
     return [sliced(b, x, dim, start, end) for start, end in zip([0, *cuts], [*cuts, END], strict=True)]
 
 
-@aten("unbind", result=Result.VIEW)
+@aten("unbind", result=Sharing.VIEW)
 def unbind(b: Builder, node: Node, x: Wire, dim: int = 0) -> Any:
     count = length if isinstance(length := b.size(x, dim), int) else _unpacked_count(b)
     if count is None:
@@ -250,13 +250,13 @@ def windows(b: Builder, x: Wire, axis: int, length: int, step: int, dilation: in
     return b.op("Gather", x, b.op("Add", b.op("Unsqueeze", starts, [1]), offsets), axis=axis)
 
 
-@aten("unfold", result=Result.VIEW)
+@aten("unfold", result=Sharing.VIEW)
 def unfold(b: Builder, node: Node, x: Wire, dimension: int, size: int, step: int) -> Wire:
     axis = b.axis(x, dimension)
     return moved(b, windows(b, x, axis, size, step), [axis + 1], [-1])
 
 
-@aten("diagonal", result=Result.VIEW)
+@aten("diagonal", result=Sharing.VIEW)
 def diagonal(b: Builder, node: Node, x: Wire, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Wire:
     x = moved(b, x, [dim1, dim2], [-2, -1])
     x = sliced(b, x, -1, offset) if offset >= 0 else sliced(b, x, -2, -offset)

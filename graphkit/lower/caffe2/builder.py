@@ -5,9 +5,7 @@ from typing import Any
 
 from graphkit.formats.netdef.arguments import unaccounted
 from graphkit.ir import Attribute, Node, Value
-from graphkit.lower.builder import Builder
-from graphkit.lower.registry import LoweringRule
-from graphkit.lower.wires import CannotLower, Malformed, Wire
+from graphkit.lower import Builder, CannotLower, LoweringRule, Malformed, Wire
 from graphkit.messages import listed
 
 

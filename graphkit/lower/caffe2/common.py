@@ -1,19 +1,16 @@
-"""Arguments, storage orders and weights, as all of Caffe2's operators treat them."""
+"""Arguments, operands and weights, as all of Caffe2's operators treat them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from graphkit.formats.netdef.reader import DOMAIN
 from graphkit.ir import Dim, Node, dtypes
-from graphkit.lower.builder import Builder
-from graphkit.lower.registry import RuleT, lowering
-from graphkit.lower.wires import Malformed, ShapeFault, Wire
+from graphkit.lower import Builder, Malformed, ShapeFault, Wire, lowering
 
-
-def rule(*ops: str, shapes_only: bool = False) -> Callable[[RuleT], RuleT]:
-    return lowering(DOMAIN, *ops, shapes_only=shapes_only)
+rule = partial(lowering, DOMAIN)
 
 
 def _argument(node: Node, name: str, default: Any, kinds: Any, needed: str) -> Any:
@@ -47,55 +44,10 @@ def integers(node: Node, name: str) -> list[int]:
     return list(values)
 
 
-def is_nhwc(node: Node) -> bool:
-    order = string(node, "order", "NCHW").upper()
-    if order not in ("NCHW", "NHWC"):
-        raise Malformed(f"its order is {order!r}, which is neither NCHW nor NHWC")
-    return order == "NHWC"
-
-
-def to_nchw(b: Builder, x: Wire) -> Wire:
-    return x if x.rank < 3 else b.op("Transpose", x, perm=[0, x.rank - 1, *range(1, x.rank - 1)])
-
-
-def to_nhwc(b: Builder, x: Wire) -> Wire:
-    return x if x.rank < 3 else b.op("Transpose", x, perm=[0, *range(2, x.rank), 1])
-
-
-def channels_first(b: Builder, node: Node, x: Wire) -> Wire:
-    return to_nchw(b, x) if is_nhwc(node) else x
-
-
-def in_order(b: Builder, node: Node, x: Wire) -> Wire:
-    """Undoes `channels_first`."""
-    return to_nhwc(b, x) if is_nhwc(node) else x
-
-
-def known(x: Wire, axis: int) -> int | None:
-    """One dim, if it is a plain number."""
-    shape = x.fact.shape
-    size = shape[axis] if shape is not None and -len(shape) <= axis < len(shape) else None
-    return size if isinstance(size, int) else None
-
-
-def channels(node: Node, x: Wire) -> int | None:
-    return known(x, -1 if is_nhwc(node) else 1)
-
-
 def weights(b: Builder, x: Wire, shape: Iterable[Dim], *parameters: Wire | None) -> None:
     """Types those of the parameters that no init net has filled. Rules call this before anything that may fail."""
-    for parameter in filter(None, parameters):
+    for parameter in parameters:
         b.assume(parameter, x.fact.dtype or "float32", shape)
-
-
-def per_channel(b: Builder, node: Node, x: Wire, vector: Wire) -> Wire:
-    """A vector shaped to broadcast along the channels of `x`."""
-    return b.op("Reshape", vector, [-1] if is_nhwc(node) else [-1, *[1] * (x.rank - 2)])
-
-
-def require_rank(x: Wire, rank: int, role: str = "input") -> None:
-    if x.fact.rank not in (None, rank):
-        raise ShapeFault(f"its {role} needs rank {rank}, not {x.rank}")
 
 
 def require_one_dtype(*operands: Wire | None) -> None:

@@ -2,13 +2,13 @@
 
 from graphkit.ir import Dim, Fact, Node
 from graphkit.ir.dims import floordiv
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import channels_first, in_order, integer, is_nhwc, known, number, require_rank, rule
-from graphkit.lower.wires import ShapeFault, Wire
+from graphkit.lower import Builder, ShapeFault, Wire
+from graphkit.lower.caffe2.common import integer, number, rule
+from graphkit.lower.caffe2.layouts import channels_first, in_order, is_nhwc
 
 
 def _dims(x: Wire, rank: int, role: str = "input") -> tuple[Dim, ...]:
-    require_rank(x, rank, role)
+    x.require_rank(rank, role)
     return x.fact.shape or (None,) * rank
 
 
@@ -19,11 +19,11 @@ def _floats(*shape: Dim) -> Fact:
 @rule("RoIAlign")
 def roi_align(b: Builder, node: Node, x: Wire, rois: Wire) -> Wire:
     """A row of `rois` is a box, after its image's index unless there is only one image."""
-    require_rank(x, 4)
-    require_rank(rois, 2, "boxes")
-    if known(rois, 1) not in (None, 4, 5):
+    x.require_rank(4)
+    rois.require_rank(2, "boxes")
+    if rois.known(1) not in (None, 4, 5):
         raise ShapeFault("a box has 4 numbers, or 5 with its image's index")
-    if known(rois, 1) != 5:
+    if rois.known(1) != 5:
         rois = b.op("Pad", rois, [0, 1, 0, 0])
     images = b.cast(b.op("Gather", rois, -5, axis=1), "int64")
     rois = b.op("Gather", rois, [-4, -3, -2, -1], axis=1)
@@ -60,7 +60,7 @@ def position_sensitive_pool(b: Builder, node: Node, x: Wire, rois: Wire) -> list
 def generate_proposals(b: Builder, node: Node, scores: Wire, deltas: Wire, info: Wire, anchors: Wire) -> list[Fact]:
     images, kinds, _, _ = _dims(scores, 4, "scores")
     # A rotated box has five numbers.
-    width = known(anchors, 1) or floordiv(known(deltas, 1), known(scores, 1) or None)
+    width = anchors.known(1) or floordiv(deltas.known(1), scores.known(1) or None)
     b.assume(info, "float32", [images, 3])
     b.assume(anchors, "float32", [kinds, width])
     count = b.data_size()

@@ -1,13 +1,14 @@
 """Activations and arithmetic."""
 
+from collections.abc import Callable
 from functools import reduce
 
 from graphkit.formats.netdef.schema import dtype_of
 from graphkit.ir import Node, dtypes
 from graphkit.ir.dims import provably_differ
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import integer, known, number, per_channel, require_one_dtype, rule, string, weights
-from graphkit.lower.wires import Malformed, ShapeFault, Wire
+from graphkit.lower import Builder, Malformed, ShapeFault, Wire
+from graphkit.lower.caffe2.common import integer, number, require_one_dtype, rule, string, weights
+from graphkit.lower.caffe2.layouts import per_channel
 
 _SAME_NAME = "Abs Acos Asin Atan Ceil Cos Cosh Erf Exp Floor Log Not Reciprocal Relu Sigmoid Sign Sin Sinh Softplus"
 _UNARY = {op: op for op in (*_SAME_NAME.split(), "Softsign", "Sqrt", "Tan", "Tanh")} | {"Negative": "Neg"}
@@ -19,14 +20,21 @@ _ACTIVATIONS = {
     "Selu": [("alpha", "alpha", 1.6732632423543772), ("gamma", "scale", 1.0507009873554805)],
     "ThresholdedRelu": [("alpha", "alpha", 1.0)],
 }
+_COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
+    "Swish": lambda b, x: b.op("Mul", x, b.op("Sigmoid", x)),
+    "Sqr": lambda b, x: b.op("Mul", x, x),
+    "Cube": lambda b, x: b.op("Mul", b.op("Mul", x, x), x),
+    "Rsqrt": lambda b, x: b.op("Reciprocal", b.op("Sqrt", x)),
+    "Cbrt": lambda b, x: b.op("Mul", b.op("Sign", x), b.op("Pow", b.op("Abs", x), b.const(1 / 3, x.dtype))),
+}
 _LARGEST_HALF = 65504.0
 _BINARY = {op: op for op in ("Add", "Sub", "Mul", "Div", "And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor")}
 _BINARY |= {"EQ": "Equal", "NE": "Equal", "LT": "Less", "LE": "LessOrEqual", "GT": "Greater", "GE": "GreaterOrEqual"}
 
 
-@rule(*_UNARY)
+@rule(*_UNARY, *_COMPOSED)
 def unary(b: Builder, node: Node, x: Wire) -> Wire:
-    return b.op(_UNARY[node.op], x)
+    return _COMPOSED[node.op](b, x) if node.op in _COMPOSED else b.op(_UNARY[node.op], x)
 
 
 @rule(*_ACTIVATIONS)
@@ -50,11 +58,6 @@ def relu_n(b: Builder, node: Node, x: Wire) -> Wire:
     return b.op("Clip", x, 0, number(node, "n", 6.0))
 
 
-@rule("Swish")
-def swish(b: Builder, node: Node, x: Wire) -> Wire:
-    return b.op("Mul", x, b.op("Sigmoid", x))
-
-
 @rule("Gelu")
 def gelu(b: Builder, node: Node, x: Wire) -> Wire:
     return b.op("Gelu", x, approximate="tanh" if integer(node, "fast_gelu", 0) else None)
@@ -63,7 +66,7 @@ def gelu(b: Builder, node: Node, x: Wire) -> Wire:
 @rule("Glu")
 def glu(b: Builder, node: Node, x: Wire) -> Wire:
     axis = b.axis(x, integer(node, "dim", -1))
-    if (known(x, axis) or 0) % 2:
+    if (x.known(axis) or 0) % 2:
         raise ShapeFault(f"axis {axis} cannot be halved")
     values, gates = b.ops("Split", 2, x, axis=axis, num_outputs=2)
     return b.op("Mul", values, b.op("Sigmoid", gates))
@@ -74,22 +77,6 @@ def logit(b: Builder, node: Node, x: Wire) -> Wire:
     margin = number(node, "eps", 1e-6)
     x = b.op("Clip", x, margin, 1 - margin)
     return b.op("Log", b.op("Div", x, b.op("Sub", 1, x)))
-
-
-@rule("Sqr", "Cube")
-def small_power(b: Builder, node: Node, x: Wire) -> Wire:
-    square = b.op("Mul", x, x)
-    return square if node.op == "Sqr" else b.op("Mul", square, x)
-
-
-@rule("Rsqrt")
-def rsqrt(b: Builder, node: Node, x: Wire) -> Wire:
-    return b.op("Reciprocal", b.op("Sqrt", x))
-
-
-@rule("Cbrt")
-def cbrt(b: Builder, node: Node, x: Wire) -> Wire:
-    return b.op("Mul", b.op("Sign", x), b.op("Pow", b.op("Abs", x), b.const(1 / 3, x.dtype)))
 
 
 @rule("Scale")
@@ -138,7 +125,7 @@ def _aligned(b: Builder, node: Node, left: Wire, right: Wire) -> Wire:
         axis = string(node, "order", "NCHW").find(letter)
         if axis < 0:
             raise Malformed(f"its order has no axis {letter!r}")
-    weights(b, left, [known(left, axis)], right)
+    weights(b, left, [left.known(axis)], right)
     if all(size == 1 for size in right.shape):
         return b.op("Reshape", right, []) if right.rank else right
     start = left.rank - right.rank if axis == -1 else axis

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from graphkit.formats.netdef.fills import GIVEN_FILLS, fill_dtype, fill_tensor
 from graphkit.ir import Node, Tensor, dtypes
-from graphkit.lower.builder import Builder
+from graphkit.lower import Builder, CannotLower, Malformed, NotKnown, Wire
 from graphkit.lower.caffe2.common import integer, integers, number, rule
-from graphkit.lower.wires import CannotLower, Malformed, NotKnown, Wire
 
 
 def _shape(b: Builder, node: Node, source: Wire | None) -> Wire:

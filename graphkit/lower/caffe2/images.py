@@ -3,38 +3,17 @@
 import numpy as np
 
 from graphkit.ir import Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import (
-    channels_first,
-    in_order,
-    integer,
-    known,
-    number,
-    require_rank,
-    reshape_like,
-    rule,
-    to_nchw,
-    to_nhwc,
-)
-from graphkit.lower.wires import Malformed, ShapeFault, Wire
+from graphkit.lower import Builder, Malformed, ShapeFault, Wire
+from graphkit.lower.caffe2.common import integer, number, reshape_like, rule
+from graphkit.lower.caffe2.layouts import channels_first, in_order
 
 _LONGEST_LOOKUP = 2**16
-
-
-@rule("NCHW2NHWC")
-def nchw_to_nhwc(b: Builder, node: Node, x: Wire) -> Wire:
-    return to_nhwc(b, x)
-
-
-@rule("NHWC2NCHW")
-def nhwc_to_nchw(b: Builder, node: Node, x: Wire) -> Wire:
-    return to_nchw(b, x)
 
 
 @rule("ChannelShuffle")
 def channel_shuffle(b: Builder, node: Node, x: Wire) -> Wire:
     group, x = integer(node, "group", 1), channels_first(b, node, x)
-    if group < 1 or (known(x, 1) or 0) % group:
+    if group < 1 or (x.known(1) or 0) % group:
         raise ShapeFault(f"the channels cannot be divided into {group} groups")
     batch, depth, *image = b.sizes(x)
     share = depth // group if isinstance(depth, int) else b.op("Div", depth, group)
@@ -59,8 +38,8 @@ def _resize(b: Builder, x: Wire, scales: list[float] | Wire, **attributes: str) 
 
 
 def _nearest(b: Builder, x: Wire, scales: list[float] | Wire) -> Wire:
-    require_rank(x, 4)
-    sizes = [known(x, 2) or 0, known(x, 3) or 0]
+    x.require_rank(4)
+    sizes = [x.known(2) or 0, x.known(3) or 0]
     if isinstance(scales, list) and not all(scale.is_integer() for scale in scales):
         counts = [int(np.float32(size) * np.float32(scale)) for size, scale in zip(sizes, scales, strict=True)]
         if 0 < min(counts) <= max(counts) <= _LONGEST_LOOKUP:
@@ -84,5 +63,5 @@ def upsample_nearest(b: Builder, node: Node, x: Wire) -> Wire:
 
 @rule("UpsampleBilinear")
 def upsample_bilinear(b: Builder, node: Node, x: Wire, scales: Wire | None = None) -> Wire:
-    require_rank(x, 4)
+    x.require_rank(4)
     return _resize(b, x, _scales(node, scales), mode="linear", coordinate_transformation_mode="align_corners")

@@ -3,9 +3,8 @@
 import math
 
 from graphkit.ir import Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import as_matrix, integer, known, require_one_dtype, reshape_like, rule, weights
-from graphkit.lower.wires import Wire
+from graphkit.lower import Builder, Wire
+from graphkit.lower.caffe2.common import as_matrix, integer, require_one_dtype, reshape_like, rule, weights
 
 
 def _columns(x: Wire, axis: int) -> int | None:
@@ -60,7 +59,7 @@ def elementwise_linear(b: Builder, node: Node, x: Wire, scale: Wire, bias: Wire)
 
 @rule("RowMul")
 def row_mul(b: Builder, node: Node, x: Wire, factors: Wire) -> Wire:
-    weights(b, x, [known(x, 0)], factors)
+    weights(b, x, [x.known(0)], factors)
     return b.op("Mul", x, b.op("Reshape", factors, [-1, *[1] * (x.rank - 1)]))
 
 

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from graphkit.formats.netdef.reader import DOMAIN
 from graphkit.ir import Fact, Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import integers, known, require_rank, rule, to_nchw, to_nhwc
-from graphkit.lower.registry import find_rule
-from graphkit.lower.wires import ShapeFault, Wire
+from graphkit.lower import Builder, ShapeFault, Wire, find_rule
+from graphkit.lower.caffe2.common import integers, rule
+from graphkit.lower.caffe2.layouts import to_nchw, to_nhwc
 
 _PLAIN = "ChannelShuffle Concat ConvTranspose FC Flatten LeakyRelu Relu Reshape ResizeNearest RoIAlign Sigmoid Slice"
 _FUSING = ("Add", "AveragePool", "Conv", "MaxPool", "Sum")
@@ -42,8 +41,8 @@ def change_representation(b: Builder, node: Node, x: Wire, *parameters: Wire) ->
 
 def _require_channels(b: Builder, x: Wire, mean: Wire, axis: int, count: int) -> None:
     b.assume(mean, "float32", [3])
-    require_rank(x, 4)
-    if known(x, axis) not in (None, count):
+    x.require_rank(4)
+    if x.known(axis) not in (None, count):
         raise ShapeFault(f"it takes {count} channels on axis {axis}")
 
 

@@ -6,11 +6,9 @@ from typing import Any
 
 from graphkit.formats.netdef.workspace import forwarded_blobs
 from graphkit.ir import Graph, Node
-from graphkit.lower.builder import Builder
+from graphkit.lower import Builder, Malformed, ShapeFault, Unset, Wire, branch, loop
 from graphkit.lower.caffe2.builder import WorkspaceBlob
 from graphkit.lower.caffe2.common import rule
-from graphkit.lower.control import Unset, branch, loop
-from graphkit.lower.wires import Malformed, ShapeFault, Wire
 
 _UNSET = Unset()
 

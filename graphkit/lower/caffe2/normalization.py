@@ -1,24 +1,9 @@
 """Normalisation layers, Softmax and Dropout."""
 
 from graphkit.ir import Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import (
-    as_matrix,
-    channels,
-    channels_first,
-    in_order,
-    integer,
-    is_nhwc,
-    known,
-    number,
-    per_channel,
-    require_one_dtype,
-    require_rank,
-    reshape_like,
-    rule,
-    weights,
-)
-from graphkit.lower.wires import CannotLower, Malformed, ShapeFault, Wire
+from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Wire
+from graphkit.lower.caffe2.common import as_matrix, integer, number, require_one_dtype, reshape_like, rule, weights
+from graphkit.lower.caffe2.layouts import channels, channels_first, in_order, is_nhwc, per_channel
 
 
 def moments(b: Builder, x: Wire, axes: list[int]) -> tuple[Wire, Wire]:
@@ -36,7 +21,7 @@ def _deviation(b: Builder, node: Node, variance: Wire) -> Wire:
 def batch_norm(b: Builder, node: Node, x: Wire, scale: Wire, bias: Wire, mean: Wire, var: Wire) -> list[Wire]:
     weights(b, x, [channels(node, x)], scale, bias, mean, var)
     for parameter in (scale, bias, mean, var):
-        require_rank(parameter, 1, "every parameter")
+        parameter.require_rank(1, "every parameter")
     if integer(node, "num_batches", 1) != 1 and not integer(node, "is_test", 0):
         raise CannotLower("its statistics are gathered over several batches")
     x, epsilon = channels_first(b, node, x), number(node, "epsilon", 1e-5)
@@ -67,7 +52,7 @@ def instance_norm(b: Builder, node: Node, x: Wire, scale: Wire, bias: Wire) -> l
 def group_norm(b: Builder, node: Node, x: Wire, gamma: Wire, beta: Wire) -> list[Wire]:
     weights(b, x, [channels(node, x)], gamma, beta)
     group, image = integer(node, "group", 32), channels_first(b, node, x)
-    if group < 1 or (known(image, 1) or 0) % group:
+    if group < 1 or (image.known(1) or 0) % group:
         raise ShapeFault(f"the channels cannot be divided into {group} groups")
     grouped = b.op("Reshape", image, [0, group, -1])
     mean, variance = moments(b, grouped, [2])
@@ -101,7 +86,7 @@ def affine_channel(b: Builder, node: Node, x: Wire, scale: Wire, bias: Wire) -> 
 
 @rule("NormalizePlanarYUV")
 def normalize_planar(b: Builder, node: Node, x: Wire, mean: Wire, deviation: Wire) -> Wire:
-    weights(b, x, [1, known(x, 1)], mean, deviation)
+    weights(b, x, [1, x.known(1)], mean, deviation)
     return b.op("Div", b.op("Sub", x, per_channel(b, node, x, mean)), per_channel(b, node, x, deviation))
 
 
@@ -111,7 +96,7 @@ def local_response_norm(b: Builder, node: Node, x: Wire) -> list[Wire]:
     bias = number(node, "bias", 1.0)
     if size < 1 or size % 2 == 0:
         raise Malformed("its size must be positive and odd")
-    require_rank(x, 4)
+    x.require_rank(4)
     image = channels_first(b, node, x)
     # ONNX's LRN has no output for the scale: it is a mean of squares over a window of channels.
     squares = b.op("Unsqueeze", b.op("Mul", image, image), [1])
@@ -142,7 +127,7 @@ def softmax(b: Builder, node: Node, x: Wire) -> Wire:
 
 @rule("GroupSpatialSoftmax")
 def group_spatial_softmax(b: Builder, node: Node, x: Wire) -> Wire:
-    require_rank(x, 4)
+    x.require_rank(4)
     if is_nhwc(node):
         raise Malformed("it takes only the order NCHW")
     batch, _, height, width = b.sizes(x)

@@ -1,10 +1,10 @@
 """Reductions over axes, and the losses that nets exported with their training heads end in."""
 
 from graphkit.ir import Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import as_matrix, integer, integers, is_nhwc, lowest, number, reshape_like, rule
+from graphkit.lower import Builder, Malformed, ShapeFault, Wire
+from graphkit.lower.caffe2.common import as_matrix, integer, integers, lowest, number, reshape_like, rule
+from graphkit.lower.caffe2.layouts import is_nhwc
 from graphkit.lower.caffe2.normalization import moments
-from graphkit.lower.wires import Malformed, ShapeFault, Wire
 
 
 def _axes(b: Builder, node: Node, x: Wire) -> list[int] | None:
@@ -23,8 +23,7 @@ def reduce_end(b: Builder, node: Node, x: Wire, lengths: Wire | None = None) -> 
     """Over the first or the last `num_reduce_dim` axes."""
     count, front = integer(node, "num_reduce_dim", 1), "Front" in node.op
     op = node.op.replace("Front" if front else "Back", "")
-    if lengths is not None:
-        b.assume(lengths, "int32", [None])
+    b.assume(lengths, "int32", [None])
     if not 0 <= count <= x.rank:
         raise ShapeFault(f"num_reduce_dim is {count}, which is not between 0 and the rank, {x.rank}")
     axes = list(range(count) if front else range(x.rank - count, x.rank))

@@ -3,10 +3,8 @@
 from itertools import product
 
 from graphkit.ir import Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import integer, lowest, require_rank, rule
-from graphkit.lower.emitter import END
-from graphkit.lower.wires import Malformed, Wire
+from graphkit.lower import END, Builder, Malformed, Size, Wire
+from graphkit.lower.caffe2.common import integer, lowest, rule
 
 _REDUCERS = ("Sum", "Mean", "WeightedSum")
 _BY_LENGTHS = [*map("".join, product(("Lengths", "SparseLengths"), (*_REDUCERS, "Max")))]
@@ -18,7 +16,7 @@ def _by_row(b: Builder, vector: Wire, rows: Wire) -> Wire:
     return b.op("Unsqueeze", vector, list(range(1, rows.rank))) if rows.rank > 1 else vector
 
 
-def _scatter(b: Builder, rows: Wire, ids: Wire, count: int | Wire, reduction: str = "add", start: float = 0) -> Wire:
+def _scatter(b: Builder, rows: Wire, ids: Wire, count: Size, reduction: str = "add", start: float = 0) -> Wire:
     """Combines each row into the one that its id names. ScatterND would race in onnxruntime where ids repeat."""
     empty = b.full([count, *b.sizes(rows)[1:]], start, rows.dtype)
     indices = b.op("Expand", _by_row(b, ids, rows), b.op("Shape", rows))
@@ -27,11 +25,11 @@ def _scatter(b: Builder, rows: Wire, ids: Wire, count: int | Wire, reduction: st
 
 def _lengths(b: Builder, lengths: Wire) -> Wire:
     b.assume(lengths, "int32", [None])
-    require_rank(lengths, 1, "lengths")
+    lengths.require_rank(1, "lengths")
     return b.cast(lengths, "int64")
 
 
-def _segment_ids(b: Builder, lengths: Wire, total: int | Wire | None = None) -> Wire:
+def _segment_ids(b: Builder, lengths: Wire, total: Size | None = None) -> Wire:
     """For each row, the number of segments that end at or before it."""
     total = b.op("ReduceSum", lengths, keepdims=0) if total is None else total
     ends = b.op("CumSum", lengths, 0)
@@ -45,7 +43,7 @@ def _places(b: Builder, lengths: Wire, ids: Wire) -> Wire:
     return b.op("Sub", b.op("Range", 0, b.size(ids, 0), 1), starts)
 
 
-def _reduce(b: Builder, node: Node, rows: Wire, ids: Wire, count: int | Wire) -> Wire:
+def _reduce(b: Builder, node: Node, rows: Wire, ids: Wire, count: Size) -> Wire:
     """An empty segment gives zeros."""
     if "Sum" in node.op:
         return _scatter(b, rows, ids, count)
@@ -65,7 +63,7 @@ def _rows(b: Builder, node: Node, data: Wire, extras: tuple[Wire, ...]) -> Wire:
     if is_sparse:
         b.assume(data, "uint8" if "8Bit" in node.op else "float32", [None, None])
         b.assume(extras[-1], None, [None])
-        require_rank(extras[-1], 1, "indices")
+        extras[-1].require_rank(1, "indices")
         data = b.op("Gather", data, extras[-1])
     return b.cast(data, "float32") if data.dtype == "float16" else data
 
@@ -111,7 +109,7 @@ def dequantise(b: Builder, node: Node, rows: Wire, scale_and_bias: Wire) -> Wire
 @rule("Fused8BitRowwiseQuantizedToFloat")
 def unfuse(b: Builder, node: Node, rows: Wire) -> Wire:
     """Each row ends in the eight bytes of two little-endian floats. This opset cannot reinterpret bytes."""
-    require_rank(rows, 2)
+    rows.require_rank(2)
     tail = b.reshape(b.cast(b.op("Slice", rows, [-8], [END], [1]), "int64"), [b.size(rows, 0), 2, 4])
     bits = b.op("ReduceSum", b.op("Mul", tail, [1, 2**8, 2**16, 2**24]), [2], keepdims=0)
     exponent = b.op("Mod", b.op("Div", bits, 2**23), 2**8)
@@ -136,7 +134,7 @@ def _segment_count(b: Builder, ids: Wire) -> Wire:
 def by_ids(b: Builder, node: Node, data: Wire, second: Wire, *rest: Wire) -> Wire:
     others = (second, *rest)
     rows, ids = _rows(b, node, data, others[:-1]), b.cast(others[-1], "int64")
-    require_rank(ids, 1, "segment ids")
+    ids.require_rank(1, "segment ids")
     count = integer(node, "num_segments", -1) if "Unsorted" in node.op else -1
     return _reduce(b, node, _weighted(b, node, rows, others), ids, count if count >= 0 else _segment_count(b, ids))
 

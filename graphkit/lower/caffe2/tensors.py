@@ -2,19 +2,9 @@
 
 from graphkit.ir import Node
 from graphkit.limits import MAX_RANK
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import (
-    integer,
-    integers,
-    is_nhwc,
-    known,
-    require_one_dtype,
-    require_rank,
-    reshape_like,
-    rule,
-)
-from graphkit.lower.emitter import END
-from graphkit.lower.wires import Malformed, NotKnown, ShapeFault, Wire
+from graphkit.lower import END, Builder, Malformed, NotKnown, ShapeFault, Size, Wire
+from graphkit.lower.caffe2.common import integer, integers, require_one_dtype, reshape_like, rule
+from graphkit.lower.caffe2.layouts import is_nhwc
 
 
 @rule("Copy", "Alias", "StopGradient", "EnsureDense", "EnsureCPUOutput", "NanCheck")
@@ -122,7 +112,7 @@ def split(b: Builder, node: Node, x: Wire, sizes: Wire | None = None) -> list[Wi
         if len(listed) != count:
             raise Malformed(f"it lists {len(listed)} sizes for {count} outputs")
         return b.ops("Split", count, x, listed, axis=axis)
-    if (known(x, axis) or 0) % count:
+    if (x.known(axis) or 0) % count:
         raise ShapeFault(f"axis {axis} cannot be split into {count} equal parts")
     whole = b.size(x, axis)
     share = whole // count if isinstance(whole, int) else b.op("Div", whole, count)
@@ -133,7 +123,7 @@ def _bounds(b: Builder, x: Wire, bounds: Wire) -> Wire:
     """A negative bound counts from one past the end, so -1 is the end itself."""
     if bounds.numbers is not None:
         return b.ints([END if bound == -1 else bound + (bound < 0) for bound in bounds.numbers])
-    if (count := known(bounds, 0)) is None or count > MAX_RANK:
+    if (count := bounds.known(0)) is None or count > MAX_RANK:
         raise NotKnown("the number of its starts and ends is unknown")
     bounds = b.ints(bounds)
     past_end = b.op("Add", b.op("Shape", x, end=count), 1)
@@ -144,8 +134,8 @@ def _bounds(b: Builder, x: Wire, bounds: Wire) -> Wire:
 def slice_axes(b: Builder, node: Node, x: Wire, starts: Wire | None = None, ends: Wire | None = None) -> Wire:
     if starts is None or ends is None:
         starts, ends = b.ints(integers(node, "starts")), b.ints(integers(node, "ends"))
-    count = known(starts, 0)
-    if count != known(ends, 0):
+    count = starts.known(0)
+    if count != ends.known(0):
         raise Malformed("it needs as many starts as ends")
     if count == 0:
         return b.op("Identity", x)
@@ -157,7 +147,7 @@ def tile(b: Builder, node: Node, x: Wire, tiles: Wire | None = None, axis: Wire 
     if axis is not None and not axis.numbers:
         raise NotKnown("its axis is not a constant")
     place = b.axis(x, axis.numbers[0] if axis is not None and axis.numbers else integer(node, "axis", 0))
-    repeats: list[int | Wire] = [1] * x.rank
+    repeats: list[Size] = [1] * x.rank
     repeats[place] = integer(node, "tiles", 1) if tiles is None else tiles
     return b.op("Tile", x, repeats)
 
@@ -184,8 +174,8 @@ def gather(b: Builder, node: Node, data: Wire, indices: Wire) -> Wire:
 
 @rule("BooleanMask")
 def boolean_mask(b: Builder, node: Node, data: Wire, mask: Wire) -> list[Wire]:
-    b.assume(mask, "bool", [known(data, 0)])
-    require_rank(mask, 1, "mask")
+    b.assume(mask, "bool", [data.known(0)])
+    mask.require_rank(1, "mask")
     indices = b.op("Squeeze", b.op("NonZero", mask), [0])
     return [b.op("Gather", data, indices), indices]
 

@@ -4,24 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from graphkit.ir import Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.caffe2.common import (
-    channels,
-    channels_first,
-    in_order,
-    integer,
-    integers,
-    is_nhwc,
-    known,
-    lowest,
-    number,
-    require_one_dtype,
-    require_rank,
-    rule,
-    string,
-    weights,
-)
-from graphkit.lower.wires import Malformed, NotKnown, ShapeFault, Wire
+from graphkit.lower import Builder, Malformed, NotKnown, ShapeFault, Wire
+from graphkit.lower.caffe2.common import integer, integers, lowest, number, require_one_dtype, rule, string, weights
+from graphkit.lower.caffe2.layouts import channels, channels_first, in_order, is_nhwc
 
 _EXPLICIT, _VALID, _SAME, _CAFFE = range(4)  # The values of legacy_pad.
 
@@ -72,14 +57,14 @@ def _window(node: Node, kernel: list[int]) -> _Window:
 
 def _with_legacy_pads(node: Node, window: _Window, x: Wire) -> _Window:
     mode, rank = integer(node, "legacy_pad", _EXPLICIT), len(window.kernel)
-    require_rank(x, rank + 2)
+    x.require_rank(rank + 2)
     if mode == _EXPLICIT:
         return window
     if mode not in (_VALID, _SAME, _CAFFE):
         raise Malformed(f"there is no legacy_pad {mode}")
     if mode == _VALID:
         return replace(window, pads=[0] * 2 * rank)
-    sizes = [size for axis in range(rank) if (size := known(x, axis + 2)) is not None]
+    sizes = [size for axis in range(rank) if (size := x.known(axis + 2)) is not None]
     if len(sizes) < rank:
         if any(stride > kernel for stride, kernel in zip(window.strides, window.kernel, strict=True)):
             raise NotKnown("with legacy_pad and a stride above the kernel, the image's size must be a number")
@@ -120,7 +105,7 @@ def conv(b: Builder, node: Node, x: Wire, w: Wire, bias: Wire | None = None) -> 
     if group < 1:
         raise Malformed("its group must be positive")
     weights(b, x, _filter_shape(node, None, depth and depth // group, _spelled(node, "kernel")), w)
-    weights(b, x, [known(w, 0)], bias)
+    weights(b, x, [w.known(0)], bias)
     if not node.op.startswith("Int8"):
         require_one_dtype(x, w, bias)
     x, w = channels_first(b, node, x), channels_first(b, node, w)
@@ -140,7 +125,7 @@ def conv_transpose(b: Builder, node: Node, x: Wire, w: Wire, bias: Wire | None =
     x, w = channels_first(b, node, x), channels_first(b, node, w)
     window = _window(node, _kernel(node, w))
     rank, group = len(window.kernel), integer(node, "group", 1)
-    require_rank(x, rank + 2)
+    x.require_rank(rank + 2)
     pads = window.pads if integer(node, "legacy_pad", _EXPLICIT) == _EXPLICIT else [0] * 2 * rank
     extra = _spelled(node, "adj") or [0] * rank
     if len(extra) != rank or not all(0 <= adj < stride for adj, stride in zip(extra, window.strides, strict=True)):
@@ -210,8 +195,8 @@ def pad_image(b: Builder, node: Node, x: Wire) -> Wire:
         raise Malformed("it takes four pads, and the mode constant, reflect or edge")
     if integer(node, "legacy_pad", _EXPLICIT) != _EXPLICIT or set(_spelled(node, "stride")) - {1}:
         raise Malformed("it takes no legacy_pad and no stride")
-    require_rank(x, 4)
+    x.require_rank(4)
     x = channels_first(b, node, x)
-    if mode == "reflect" and any(pad >= (known(x, 2 + place % 2) or pad + 1) for place, pad in enumerate(pads)):
+    if mode == "reflect" and any(pad >= (x.known(2 + place % 2) or pad + 1) for place, pad in enumerate(pads)):
         raise ShapeFault(f"the image is too small to reflect {max(pads)} pixels")
     return in_order(b, node, _pad(b, x, pads, number(node, "value", 0.0) if mode == "constant" else None, mode))

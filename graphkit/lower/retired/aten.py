@@ -4,10 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.ir import Node
+from graphkit.lower import Builder, CannotLower, Malformed, Wire, find_rule, lowering
 from graphkit.lower.aten.operands import bind
-from graphkit.lower.builder import Builder
-from graphkit.lower.registry import find_rule, lowering
-from graphkit.lower.wires import CannotLower, Malformed, Wire
 
 # They say how to compute the result, not what it is.
 _IGNORED = ("operator", "overload_name", "cudnn_enable", "cudnn_enabled")

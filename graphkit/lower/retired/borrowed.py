@@ -5,31 +5,17 @@ Only names that mean the same in all of those libraries are here.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower.builder import Builder
-from graphkit.lower.registry import lowering
+from graphkit.lower import Builder, CannotLower, Malformed, Wire, lowering
 from graphkit.lower.retired.aten import aten_call
-from graphkit.lower.wires import CannotLower, Malformed, Wire
 
 # The lowering of PyTorch's operator says what each of these computes.
-_UNARY_IN_ATEN = {
-    "Erfc": "erfc",
-    "Exp2": "exp2",
-    "IsFinite": "isfinite",
-    "Log2": "log2",
-    "Log10": "log10",
-    "LogSigmoid": "log_sigmoid",
-    "OnesLike": "ones_like",
-    "Relu6": "relu6",
-    "Rsqrt": "rsqrt",
-    "SiLU": "silu",
-    "Silu": "silu",
-    "Square": "square",
-    "Trunc": "trunc",
-    "ZerosLike": "zeros_like",
-}
+_SAME_NAME = "Erfc Exp2 IsFinite Log2 Log10 Relu6 Rsqrt SiLU Silu Square Trunc"
+_UNARY_IN_ATEN = {op: op.lower() for op in _SAME_NAME.split()}
+_UNARY_IN_ATEN |= {"LogSigmoid": "log_sigmoid", "OnesLike": "ones_like", "ZerosLike": "zeros_like"}
 _BINARY_IN_ATEN = {"Atan2": "atan2", "FloorMod": "remainder", "Hypot": "hypot", "LogAddExp": "logaddexp"}
 # ONNX has these under another name.
 _RENAMED = {
@@ -93,10 +79,8 @@ for _count, _names in _RENAMED.items():
 
 
 @_borrowed("AddN", None)
-def add_all(b: Builder, node: Node, total: Wire, *others: Wire) -> Wire:
-    for other in others:  # Sum takes no integers.
-        total = b.op("Add", total, other)
-    return total
+def add_all(b: Builder, node: Node, *terms: Wire) -> Wire:
+    return reduce(partial(b.op, "Add"), terms)  # Sum takes no integers.
 
 
 @_borrowed("NotEqual", 2)

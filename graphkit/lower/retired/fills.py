@@ -3,10 +3,7 @@
 import numpy as np
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower.builder import Builder
-from graphkit.lower.emitter import Emitter
-from graphkit.lower.registry import lowering
-from graphkit.lower.wires import Malformed, Wire
+from graphkit.lower import Builder, Malformed, Wire, lowering
 
 
 def _stated_dtype(node: Node) -> str | None:
@@ -17,7 +14,7 @@ def _stated_dtype(node: Node) -> str | None:
     return dtype
 
 
-def _shape(b: Emitter, node: Node, source: Wire | None) -> Wire:
+def _shape(b: Builder, node: Node, source: Wire | None) -> Wire:
     if source is None:
         return b.ints([*node.attr("shape", ()), *node.attr("extra_shape", ())])
     leading = source if node.attr("input_as_shape") else b.op("Shape", source)

@@ -3,10 +3,7 @@
 import numpy as np
 
 from graphkit.ir import Node
-from graphkit.lower.builder import Builder
-from graphkit.lower.emitter import END
-from graphkit.lower.registry import lowering
-from graphkit.lower.wires import Malformed, Wire
+from graphkit.lower import END, Builder, Malformed, Wire, lowering
 
 
 @lowering("", "Affine")
