@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 
 import graphkit as gk
+from graphkit import formats
 from graphkit.extend import lowering
 from graphkit.formats import Format, register_format, registry
 from graphkit.ir import ONNX, Dialect, Document, Graph, Node, ValueInfo
@@ -18,6 +19,18 @@ from graphkit.lower import registry as lowerings
 CALC = Dialect("calc", "Calc", domains=("calc",), identity="copy", runs_in_order=True)
 TEXT = "calc a b\nc = plus a b\nd = square c\n"
 TYPES = {"a": "float32[n,3]", "b": "float32[3]"}
+UNARY = """
+from graphkit.formats import Format
+from graphkit.ir import ONNX, Document, Graph, Node, ValueInfo
+
+def _read(text, options):
+    if not text.content.startswith("unary "):
+        return None
+    node = Node.of(text.content.split()[1], ["x"], ["y"])
+    return Document(Graph((node,), (ValueInfo("x"),), (ValueInfo("y"),)), opsets={"": 17}, ir_version=8)
+
+FORMAT = Format("unary", "Unary program", ONNX, read_text=_read)
+"""
 
 
 def read(text, options):
@@ -132,6 +145,16 @@ def test_a_built_in_format_cannot_be_replaced():
         register_format(Format("onnx", "Mine", ONNX))
 
 
+def test_a_built_in_format_is_a_folder_and_a_name_in_the_registry(tmp_path, monkeypatch):
+    (tmp_path / "unary").mkdir()
+    (tmp_path / "unary" / "format.py").write_text(UNARY)
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    monkeypatch.setattr(registry, "_BUILT_IN", (*registry._BUILT_IN, "unary"))
+    model = gk.load(b"unary Relu", inputs={"x": "float32[2]"})
+    assert (model.format, [node.op_type for node in model.to_onnx().graph.node]) == ("unary", ["Relu"])
+    assert "Relu" in model.draw().svg
+
+
 def is_text(part, names):
     return isinstance(part, ast.Constant) and part.value in names
 
@@ -144,5 +167,5 @@ def test_only_a_format_and_its_lowerings_test_for_its_names():
         for test in () if folder in ("formats", "lower") else ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(test, ast.Compare | ast.Match) and re.search("format|dialect|domain", ast.unparse(test)):
                 found |= {(folder, part.value) for part in ast.walk(test) if is_text(part, names)}
-    # A diagram shows TorchScript's constants inside their consumers.
-    assert found <= {("draw", "prim")}
+    # Diagrams and diffs know a few operators by name: prim::Constant, prim::ListConstruct and prim::GetAttr.
+    assert found <= {("draw", "prim"), ("diff", "prim")}

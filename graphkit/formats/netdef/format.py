@@ -51,6 +51,10 @@ def _names_operators(net: Any) -> bool:
     return 2 * named >= len(sample) > 0 and any(op.input or op.output for op in sample)
 
 
+def looks_like_netdef(text: str) -> bool:
+    return _LANDMARK.search(text) is not None
+
+
 def parse_text(text: str) -> Message:
     net: Any = net_class()()
     isolated = isolate_message(text, net.DESCRIPTOR, _LANDMARK)
@@ -68,7 +72,7 @@ FORMAT = Format(
     CAFFE2,
     suffixes=(".pb", ".pbtxt", ".prototxt"),
     read_binary=_read_binary,
-    read_text=lambda text, options: parse_text(text.content) if _LANDMARK.search(text.unquoted) else None,
+    read_text=lambda text, options: parse_text(text.content) if looks_like_netdef(text.unquoted) else None,
     assemble=read_netdef,
     weights_as_inputs=True,
 )
