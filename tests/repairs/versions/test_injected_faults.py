@@ -145,7 +145,7 @@ def test_several_faults_at_once_are_repaired(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_model_stamped_with_opset_six(seed):
+def test_a_model_that_imports_opset_six(seed):
     model = random_model(seed, opset=9)
     feeds = random_inputs(model, seed)
     expected = run(model, feeds)

@@ -38,7 +38,7 @@ def old(body, other="float[1] b", version=6, result="float[?,?,?,?]"):
         ('opset_import: ["": 17]', "ir-version"),
     ],
 )
-def test_a_stamp_that_the_runtime_refuses(header, code):
+def test_a_version_that_the_runtime_refuses(header, code):
     model, x = parse(f"<{header}> {RELU}"), seeded(2, 3)
     assert runtime_refuses(model)
     assert [found.code for found in errors(model)] == [code]

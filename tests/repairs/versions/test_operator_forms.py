@@ -44,7 +44,7 @@ def at(version, body, producer=""):
         ("y = Gelu(x)", 20, 13, "operator-needs-newer-opset"),
     ],
 )
-def test_a_node_stamped_with_another_opset(body, right, wrong, code):
+def test_a_node_written_for_another_opset(body, right, wrong, code):
     broken = at(wrong, body)
     assert runtime_refuses(broken)
     assert {found.code for found in errors(broken)} == {code}
