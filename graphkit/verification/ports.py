@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator, Sequence
 
 from graphkit.diff.matching import Matching
-from graphkit.diff.structure import grouped
 from graphkit.ir import Value, ValueInfo
+from graphkit.ir.ordering import grouped
 from graphkit.messages import listed
 
 
