@@ -5,7 +5,7 @@ from typing import Any
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.context import NodeContext
+from graphkit.infer.state import NodeContext
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape
 from graphkit.ir.dims import provably_differ
 from graphkit.limits import MAX_RANK

@@ -7,10 +7,10 @@ from itertools import filterfalse
 
 from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import ABSENT, Call, Undecided, operands_of
-from graphkit.infer.context import NodeContext
 from graphkit.infer.engine import Engine
 from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
 from graphkit.infer.rules.products import einsum_sizes
+from graphkit.infer.state import NodeContext
 from graphkit.ir import Dim, Fact, Function, Node, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import add, ceildiv, mul, product, total
 from graphkit.ir.lists import list_items

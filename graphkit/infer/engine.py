@@ -8,12 +8,12 @@ from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_repor
 from graphkit.infer.analysis import Analysis, Reuse
 from graphkit.infer.call import ABSENT, Call, Undecided, shapes_differ
 from graphkit.infer.constants import fact_of_tensor, is_overridable
-from graphkit.infer.context import NodeContext, Walk
 from graphkit.infer.fallback import breaks_schema, infer_by_schema, schema_dtypes
 from graphkit.infer.functions import Functions, bind_attributes
 from graphkit.infer.numbering import Numbering
 from graphkit.infer.registry import RULES
 from graphkit.infer.retired import infer_by_lowering
+from graphkit.infer.state import NodeContext, Walk
 from graphkit.infer.symbols import Symbols
 from graphkit.ir import UNKNOWN, Conflict, Dim, Document, Expr, Fact, Graph, Node, Scope, Tensor, ValueInfo, Wiring
 from graphkit.ir.traversal import read_names

@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias, get_args
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import Call, operands_of, with_dim
-from graphkit.infer.context import NodeContext
 from graphkit.infer.engine import Engine
 from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import RULES
+from graphkit.infer.state import NodeContext
 from graphkit.ir import Expr, Fact, Node, Value, symbol
 from graphkit.ops.control_flow import ports
 from graphkit.ops.schema import nearest_signature

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 from graphkit.infer.call import ABSENT, Call
-from graphkit.infer.context import Walk
 from graphkit.infer.fact_sizes import map_sizes, symbols_in
+from graphkit.infer.state import Walk
 from graphkit.ir import Attribute, Expr, Fact, Function, Node, Value
 from graphkit.ir.dims import substitute
 from graphkit.limits import MAX_NESTING

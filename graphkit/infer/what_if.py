@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import Call
-from graphkit.infer.context import NodeContext
 from graphkit.infer.driver import analyze
 from graphkit.infer.engine import Engine
+from graphkit.infer.state import NodeContext
 from graphkit.ir import Dim, Document, Fact, Node, Scope, Value
 from graphkit.ir.built_in import opened
 from graphkit.ir.collector import collector_paused

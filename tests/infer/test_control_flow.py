@@ -150,7 +150,7 @@ def test_a_function_that_calls_itself():
 
 
 def test_functions_that_double_at_each_level_end(monkeypatch):
-    monkeypatch.setattr("graphkit.infer.context._SPARE_VISITS", 2000)
+    monkeypatch.setattr("graphkit.infer.state._SPARE_VISITS", 2000)
     calls = "u = Concat <axis=0> (v, v, v)  a = local.F{0}(u)  t = Concat <axis=0> (a, v)  w = local.F{0}(t)"
     levels = [f"{FUNCTION} F{level} (v) => (w) {{ {calls.format(level + 1)} }}" for level in range(30)]
     last = f"{FUNCTION} F30 (v) => (w) {{ w = Relu(v) }}"
