@@ -9,8 +9,8 @@ from graphkit.convert.fingerprint import fingerprint
 from graphkit.convert.naming import with_original_names
 from graphkit.errors import LoweringError
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.engine import make_oracle
 from graphkit.infer.symbols import Symbols
-from graphkit.infer.via_lowering import make_oracle
 from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, ValueInfo, map_subgraphs
 from graphkit.ir.built_in import needed_shapes, opened, with_built_in
 from graphkit.ir.dims import substitute

@@ -1,35 +1,29 @@
 """Shapes, dtypes and small constant values."""
 
 from graphkit.infer import rules
-from graphkit.infer.analysis import CONFLICT_CODES, Analysis, Origin
+from graphkit.infer.analysis import CONFLICT_CODES, Analysis
 from graphkit.infer.broadcast_axes import stretched_axes
 from graphkit.infer.broadcasting import broadcast
 from graphkit.infer.call import ShapeConflict
-from graphkit.infer.constants import array_of, constant_of, fact_of_tensor
+from graphkit.infer.constants import array_of, constant_of
 from graphkit.infer.cost_model import Cost, costs, scope_costs
 from graphkit.infer.declarations import with_input_types
-from graphkit.infer.driver import analyze
-from graphkit.infer.engine import infer_node
-from graphkit.infer.explanation import Step, explain
+from graphkit.infer.engine import analyze, infer_node
+from graphkit.infer.explanation import explain
 from graphkit.infer.notation import parse_type
 from graphkit.infer.registry import shape_rule
-from graphkit.infer.symbols import Symbols
 
 __all__ = [
     "CONFLICT_CODES",
     "Analysis",
     "Cost",
-    "Origin",
     "ShapeConflict",
-    "Step",
-    "Symbols",
     "analyze",
     "array_of",
     "broadcast",
     "constant_of",
     "costs",
     "explain",
-    "fact_of_tensor",
     "infer_node",
     "parse_type",
     "rules",

@@ -5,8 +5,8 @@ from typing import Any
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.state import NodeContext
-from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape
+from graphkit.infer.state import InferenceState
+from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape, Value
 from graphkit.ir.dims import provably_differ
 from graphkit.limits import MAX_RANK
 
@@ -27,12 +27,18 @@ def show(shape: Iterable[Any]) -> str:
 
 
 class Call:
-    """The attribute getters take any kind that has the same meaning, since wrong kinds are reported elsewhere."""
+    """The attribute getters take any kind that has the same meaning, since wrong kinds are reported elsewhere.
 
-    __slots__ = ("conflict", "context", "inputs", "node", "opsets")
+    `original` is the node in the document, whose attributes may refer to those of a local function; `node` has them
+    bound. `is_reusable` holds as long as the results follow from the operands' facts alone.
+    """
 
-    def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], context: NodeContext) -> None:
-        self.node, self.inputs, self.opsets, self.context = node, inputs, opsets, context
+    __slots__ = ("conflict", "inputs", "is_reusable", "node", "opsets", "original", "state")
+
+    def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], state: InferenceState) -> None:
+        self.node = self.original = node
+        self.inputs, self.opsets, self.state = inputs, opsets, state
+        self.is_reusable = True
         self.conflict: tuple[str, str, tuple[int, ...]] | None = None
 
     @property
@@ -42,19 +48,32 @@ class Call:
     def operand(self, position: int) -> Fact:
         return self.inputs[position] if position < len(self.inputs) else ABSENT
 
+    def value(self, position: int) -> Value | None:
+        """An operand in its graph; None for a node that is evaluated apart from any."""
+        self.is_reusable = False
+        reads = self.state.wiring.reads.get(self.original)
+        return reads[position] if reads else None
+
+    def _result(self, position: int) -> Value | None:
+        self.is_reusable = False
+        writes = self.state.wiring.writes.get(self.original, ())
+        return writes[position] if position < len(writes) else None
+
     def declared(self, position: int = 0) -> Fact:
         """What the file claims of an output."""
-        return self.context.declared(position) if position < len(self.node.outputs) else UNKNOWN
+        value = self._result(position)
+        return info.type if value and (info := value.scope.declared.get(value.name)) else UNKNOWN
 
     def fresh(self, position: int, axis: int) -> Expr:
         """The name of one axis of one of the node's outputs."""
-        node = getattr(self.context, "node", self.node)
-        name = node.outputs[position] or f"{node.handle}_{position}"
-        return self.context.walk.symbols.fresh(self.context.place(position), node, name, axis)
+        node, value = self.original, self._result(position)
+        scope = self.state.wiring.scope_of.get(node)
+        place = (scope.path if scope else "") + (f"#{value.version}" if value and value.version else "")
+        return self.state.symbols.fresh(place, node, node.outputs[position] or f"{node.handle}_{position}", axis)
 
     def with_inputs(self, *inputs: Fact) -> "Call":
-        """For handing the node to a rule that takes other operands."""
-        return Call(self.node, inputs, self.opsets, self.context)
+        """For handing the node to a rule that takes other operands, and looks at nothing but them."""
+        return Call(self.node, inputs, self.opsets, self.state)
 
     def integer(self, name: str, default: int | None = None) -> int:
         """Without a default, the attribute is required."""
@@ -115,9 +134,8 @@ class Call:
     def require_rank(self, position: int, at_least: int) -> None:
         rank = self.operand(position).rank
         if rank is not None and rank < at_least:
-            raise self.refuse(
-                "rank-mismatch", f"operand {position} needs rank {at_least} or more, not {rank}", position
-            )
+            message = f"operand {position} needs rank {at_least} or more, not {rank}"
+            raise self.refuse("rank-mismatch", message, position)
 
     def same(self, left: Dim, right: Dim, what: str, *operands: int) -> Dim:
         """The size that two must share, in its simpler spelling."""
@@ -126,7 +144,7 @@ class Call:
         if provably_differ(left, right):
             self.report("shape-mismatch", f"{what} are {left} and {right}", *operands)
             return None
-        return simpler(left, right)
+        return min(left, right, key=_complexity)
 
 
 def operands_of(analysis: Analysis, node: Node) -> list[Fact]:
@@ -139,15 +157,11 @@ def shapes_differ(left: Shape, right: Shape) -> bool:
     return len(left) != len(right) or any(map(provably_differ, left, right))
 
 
-def simpler(left: Dim, right: Dim) -> Dim:
-    """Of two spellings of one size: a number, else one in the inputs' symbols, else the shorter."""
-
-    def weight(size: Dim) -> tuple[int, int]:
-        if not isinstance(size, Expr):
-            return (3 if size is None else 0), 0
-        return (1 if all(least for _, least in size.symbols) else 2), size.size
-
-    return min(left, right, key=weight)
+def _complexity(size: Dim) -> tuple[int, int]:
+    """Orders the spellings of one size: a number, then one in the inputs' symbols, then the shorter."""
+    if not isinstance(size, Expr):
+        return (3 if size is None else 0), 0
+    return (1 if all(least for _, least in size.symbols) else 2), size.size
 
 
 def _integer(value: Any) -> int:

@@ -10,7 +10,6 @@ from graphkit.infer.call import ABSENT, Call, Undecided, operands_of
 from graphkit.infer.engine import Engine
 from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
 from graphkit.infer.rules.products import einsum_sizes
-from graphkit.infer.state import NodeContext
 from graphkit.ir import Dim, Fact, Function, Node, Scope, Shape, Value, dtypes
 from graphkit.ir.dims import add, ceildiv, mul, product, total
 from graphkit.ir.lists import list_items
@@ -213,7 +212,7 @@ class _Calls:
     """Multiply-adds of nodes, and of the local functions that they call."""
 
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis, self._context = analysis, NodeContext(Engine())
+        self._analysis, self._engine = analysis, Engine()
         self._scopes: dict[Function | None, list[Scope]] = {}
         for scope in analysis.wiring.scopes:
             self._scopes.setdefault(scope.function, []).append(scope)
@@ -241,7 +240,7 @@ class _Calls:
         question = (key, node.attributes, *[(fact.shape, fact.items, fact is ABSENT) for fact in operands + results])
         if question not in self._known:
             try:
-                macs = _MACS[key](Call(node, operands, analysis.wiring.scope_of[node].opsets, self._context), results)
+                macs = _MACS[key](Call(node, operands, analysis.wiring.scope_of[node].opsets, self._engine), results)
             except (Undecided, LookupError):
                 macs = None
             self._known[question] = macs

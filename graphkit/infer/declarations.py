@@ -8,7 +8,7 @@ from typing import Any
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.call import with_dim
-from graphkit.infer.driver import analyze
+from graphkit.infer.engine import analyze
 from graphkit.infer.notation import shape_of, type_of
 from graphkit.infer.symbols import Symbols
 from graphkit.infer.what_if import allowing_empty_axes, declarable

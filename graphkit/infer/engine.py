@@ -1,6 +1,6 @@
-"""The walk over an ONNX document: each node's rule in turn, going on past faults."""
+"""Inference over a document: each node's rule in turn, going on past faults."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import filterfalse
 
@@ -12,57 +12,19 @@ from graphkit.infer.fallback import breaks_schema, infer_by_schema, schema_dtype
 from graphkit.infer.functions import Functions, bind_attributes
 from graphkit.infer.numbering import Numbering
 from graphkit.infer.registry import RULES
-from graphkit.infer.retired import infer_by_lowering
-from graphkit.infer.state import NodeContext, Walk
+from graphkit.infer.state import InferenceState
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import UNKNOWN, Conflict, Dim, Document, Expr, Fact, Graph, Node, Scope, Tensor, ValueInfo, Wiring
+from graphkit.infer.via_lowering import analyze_foreign, infer_by_lowering
+from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Graph, Node, Scope, Tensor, Value, ValueInfo, Wiring
+from graphkit.ir.collector import collector_paused
+from graphkit.ir.dims import Dim, Expr
 from graphkit.ir.traversal import read_names
 from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK
 
 _NO_GRAPH = Wiring(Document(Graph()))
 
 
-class _WiredContext(NodeContext):
-    """Stands at one node of a scope after another."""
-
-    def __init__(self, walk: Walk, scope: Scope, numbering: Numbering) -> None:
-        super().__init__(walk)
-        self.scope, self._numbering = scope, numbering
-
-    def declared(self, position: int) -> Fact:
-        self.consulted = True
-        info = self.scope.declared.get(self.node.outputs[position])
-        return UNKNOWN if info is None else info.type
-
-    def body(self, attribute: str) -> Scope | None:
-        children = self.walk.wiring.children.get(self.node, ())
-        return next((child for child in children if child.attribute == attribute), None)
-
-    def is_constant(self, position: int) -> bool:
-        self.consulted = True
-        value = self.walk.wiring.reads[self.node][position]
-        return value is not None and (value.tensor is not None or getattr(value.producer, "op", "") == "Constant")
-
-    def place(self, position: int) -> str:
-        self.consulted = True
-        value = self.walk.wiring.writes[self.node][position]
-        return f"{self.scope.path}#{value.version}" if value is not None and value.version else self.scope.path
-
-    def source(self, position: int) -> str:
-        value = self.walk.wiring.reads[self.node][position]
-        if value is None or value.origin == "undefined":
-            return ""
-        if value.producer is not None:
-            return f", from {value.producer.label if value.producer.name else f'a {value.producer.op}'}"
-        return ", an initializer" if value.tensor is not None else ", an input"
-
-    def equivalent_results(self) -> Sequence[Fact] | None:
-        self.consulted = True
-        first = self._numbering.first_equivalent(self.node)
-        return None if first is self.node else [self.walk.fact(value) for value in self.walk.wiring.writes[first]]
-
-
-class Engine(Walk):
+class Engine(InferenceState):
     """Without a wiring, it evaluates nodes apart from any graph."""
 
     def __init__(
@@ -83,9 +45,10 @@ class Engine(Walk):
         same_functions = [f.identifier for f in before.functions] == [f.identifier for f in now.functions]
         return bool(previous.reuse.rules == RULES and before.opsets == now.opsets and same_functions)
 
-    def analysis(self) -> Analysis:
+    def analysis(self, inputs: Mapping[Value, Fact]) -> Analysis:
+        """`inputs` has the facts that take the place of declared ones."""
         document, main = self.wiring.document, self.wiring.main
-        self.run(main, self._input_facts(document, main))
+        self.run(main, list(map(inputs.get, main.inputs, self._input_facts(document, main))))
         self.functions.finish()
         for scope in self.wiring.scopes:  # What no rule entered: bodies of unknown operators, functions never called.
             if scope not in self.visited:
@@ -149,8 +112,7 @@ class Engine(Walk):
 
     def _run_nodes(self, scope: Scope) -> None:
         facts, reads, writes = self.facts, self.wiring.reads, self.wiring.writes
-        context, steps = _WiredContext(self, scope, self.numbering), self.reuse.steps
-        earlier = {} if scope.function else self._steps
+        steps, earlier = self.reuse.steps, {} if scope.function else self._steps
         for node in scope.order:
             operands = []
             for value in reads[node]:  # For so few, a comprehension's call costs more than the loop.
@@ -160,59 +122,62 @@ class Engine(Walk):
                 steps[node], results = step, step[1]
             else:
                 self._evaluated.append(node)
-                context.node, context.consulted = node, scope.function is not None
-                bound = bind_attributes(node, self.bindings) if scope.function else node
-                results = self.evaluate(Call(bound, operands, scope.opsets, context), node)
-                if not context.consulted:
+                call = Call(node, operands, scope.opsets, self)
+                if scope.function:
+                    call.node, call.is_reusable = bind_attributes(node, self.bindings), False
+                results = self.evaluate(call)
+                if call.is_reusable:
                     steps[node] = operands, results
             for value, fact in zip(writes[node], results):  # noqa: B905  The keyword costs a tenth of this loop.
                 if value is not None:
                     facts[value] = fact
 
-    def evaluate(self, call: Call, node: Node) -> Sequence[Fact]:
-        """A fact for each output. `node` is the one in the document; the call's has its function's attributes bound."""
+    def evaluate(self, call: Call) -> Sequence[Fact]:
+        """A fact for each output."""
+        node = call.original
         rule = RULES.get((node.domain, node.op))
         if node.attributes and node in self.wiring.children:
-            call.context.consulted = True
+            call.is_reusable = False
             self.visited.difference_update(self.wiring.children[node])
         try:
             if callee := self.wiring.callee(node):
-                call.context.consulted = True
-                return self._finalize(call, node, self.functions.call(call, callee), False)
+                call.is_reusable = False
+                return self._finalize(call, self.functions.call(call, callee), False)
             result = self._without_rule(call) if rule is None else rule.apply(call)
         except (Undecided, LimitError):
             result = schema_dtypes(call)
         except GraphkitError:
             raise
         except Exception as error:
-            self._crashed(call, node, error)
+            self._crashed(call, error)
             result = schema_dtypes(call)
         if type(result) is Fact:
             # Most nodes hand a shape on as it is.
             if len(node.outputs) == 1 and call.conflict is None and call.inputs and result is call.inputs[0]:
                 return (UNKNOWN if result is ABSENT else result,)
             result = (result,)
-        return self._finalize(call, node, result, rule is not None and rule.data_dependent)  # type: ignore[arg-type]
+        return self._finalize(call, result, rule is not None and rule.data_dependent)  # type: ignore[arg-type]
 
-    def _crashed(self, call: Call, node: Node, error: Exception) -> None:
+    def _crashed(self, call: Call, error: Exception) -> None:
         """A rule may trust its node to keep to the schema, and to have no conflict; else the fault is the rule's."""
         if call.conflict is None and not breaks_schema(call):
-            call.context.consulted = True
+            node, call.is_reusable = call.original, False
             message = bug_report(f"inferring the shapes of {node.label}", error)
             self.conflicts.setdefault(node, Conflict(INTERNAL_ERROR, message, node, severity="warning"))
 
     def _without_rule(self, call: Call) -> Sequence[Fact]:
         results = infer_by_schema(call)
         if results is None:
-            call.context.consulted = True
-            results = infer_by_lowering(call, infer_node)
+            call.is_reusable = False
+            results = infer_by_lowering(call, make_oracle)
         if results is None:
             results = [self.symbols.trusted(call.declared(position)) for position in range(len(call.node.outputs))]
         return results
 
-    def _finalize(self, call: Call, node: Node, results: Sequence[Fact], data_dependent: bool) -> list[Fact]:
+    def _finalize(self, call: Call, results: Sequence[Fact], data_dependent: bool) -> list[Fact]:
         """Checks the sizes, records the rule's conflict, and names what is unknown for the first time."""
-        final = [*results[: len(node.outputs)], *[UNKNOWN] * (len(node.outputs) - len(results))]
+        count = len(call.node.outputs)
+        final = [*results[:count], *[UNKNOWN] * (count - len(results))]
         has_gaps = False
         for position, fact in enumerate(final):
             if fact is ABSENT:
@@ -225,11 +190,25 @@ class Engine(Walk):
                 if len(fact.shape) > MAX_RANK:
                     final[position] = Fact(fact.dtype, container=fact.container)
         if call.conflict is not None:
-            call.context.consulted = True
-            self.conflicts.setdefault(node, _conflict(call, node, *call.conflict))
+            call.is_reusable = False
+            self.conflicts.setdefault(call.original, _conflict(call, *call.conflict))
         elif has_gaps and (data_dependent or all(map(_is_fully_shaped, call.inputs))):
-            return _name_gaps(call, final, data_dependent)
+            return (data_dependent and self._equivalent_results(call)) or _with_fresh_names(call, final)
         return final
+
+    def _equivalent_results(self, call: Call) -> list[Fact]:
+        """Those of an earlier node in the same scope that provably computes the same, if there is one."""
+        node, call.is_reusable = call.original, False
+        first = self.numbering.first_equivalent(node) if node in self.wiring.reads else node
+        return [] if first is node else [self.fact(value) for value in self.wiring.writes[first]]
+
+
+@collector_paused()
+def analyze(document: Document, previous: Analysis | None = None) -> Analysis:
+    """Infers every value. `previous`, of a document that shares nodes with this one, saves work and changes nothing."""
+    if not document.is_onnx:
+        return analyze_foreign(document, make_oracle)
+    return Engine(Wiring(document), previous).analysis({})
 
 
 def infer_node(
@@ -240,11 +219,9 @@ def infer_node(
     Fresh names follow from the outputs' names. Calls that share `symbols` never clash, and it tells their origins.
     """
     if not any(node.subgraphs()):
-        engine, operands = (
-            Engine(symbols=symbols),
-            [facts.get(name, UNKNOWN) if name else ABSENT for name in node.inputs],
-        )
-        results = engine.evaluate(Call(node, operands, opsets, NodeContext(engine)), node)
+        engine = Engine(symbols=symbols)
+        operands = [facts.get(name, UNKNOWN) if name else ABSENT for name in node.inputs]
+        results = engine.evaluate(Call(node, operands, opsets, engine))
         return list(results), list(engine.conflicts.values())
     names = sorted(name for name in read_names(node) if name in facts)
     wiring = Wiring(Document(Graph((node,), tuple(map(ValueInfo, names))), opsets=opsets))
@@ -253,9 +230,22 @@ def infer_node(
     return [engine.fact(value) for value in wiring.writes[node]], list(engine.conflicts.values())
 
 
-def _name_gaps(call: Call, results: list[Fact], data_dependent: bool) -> list[Fact]:
-    if data_dependent and (earlier := call.context.equivalent_results()) is not None and len(earlier) == len(results):
-        return list(earlier)
+def make_oracle(symbols: Symbols | None = None) -> Callable[[Node, Mapping[str, Fact]], tuple[list[Fact], list[str]]]:
+    """Infers each node that a lowering emits."""
+    from graphkit.lower import LOWERED_OPSET
+
+    symbols, opsets = symbols or Symbols(), {"": LOWERED_OPSET}
+
+    def oracle(node: Node, facts: Mapping[str, Fact]) -> tuple[list[Fact], list[str]]:
+        inferred, conflicts = infer_node(node, facts, opsets, symbols)
+        if crashes := [conflict.message for conflict in conflicts if conflict.code == INTERNAL_ERROR]:
+            raise RuntimeError(crashes[0])  # The builder reports it at the node that is being lowered.
+        return inferred, [conflict.reason for conflict in conflicts if conflict.severity == "error"]
+
+    return oracle
+
+
+def _with_fresh_names(call: Call, results: list[Fact]) -> list[Fact]:
     for position, fact in enumerate(results):
         if fact.shape and None in fact.shape and call.node.outputs[position] and not fact.container:
             shape = [call.fresh(position, axis) if size is None else size for axis, size in enumerate(fact.shape)]
@@ -279,15 +269,23 @@ def _checked(call: Call, fact: Fact) -> Fact:
     shape: list[Dim] = []
     for axis, size in enumerate(fact.shape or ()):
         if isinstance(size, int) and size < 0:
-            call.report(
-                "invalid-size", f"axis {axis} of its result would have the size {size}", *range(len(call.inputs))
-            )
+            message = f"axis {axis} of its result would have the size {size}"
+            call.report("invalid-size", message, *range(len(call.inputs)))
         shape.append(size if (0 <= size < 2**63 if isinstance(size, int) else _is_followed(size)) else None)
     return Fact(fact.dtype, tuple(shape), None, fact.container, fact.members)
 
 
-def _conflict(call: Call, node: Node, code: str, message: str, operands: tuple[int, ...]) -> Conflict:
+def _source(value: Value | None) -> str:
+    if value is None or value.origin == "undefined":
+        return ""
+    if value.producer is not None:
+        return f", from {value.producer.label if value.producer.name else f'a {value.producer.op}'}"
+    return ", an initializer" if value.tensor is not None else ", an input"
+
+
+def _conflict(call: Call, code: str, message: str, operands: tuple[int, ...]) -> Conflict:
+    node = call.original
     shown = [position for position in dict.fromkeys(operands) if call.operand(position) is not ABSENT][:4]
-    sources = [f"{node.inputs[place]!r} is {call.inputs[place]}{call.context.source(place)}" for place in shown]
+    sources = [f"{node.inputs[place]!r} is {call.inputs[place]}{_source(call.value(place))}" for place in shown]
     text = f"{node.label}: {message}" + (f". {'; '.join(sources)}" if sources else "")
     return Conflict(code, text, node, tuple(node.inputs[position] for position in shown), reason=message)

@@ -11,7 +11,6 @@ from graphkit.infer.call import Call, operands_of, with_dim
 from graphkit.infer.engine import Engine
 from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import RULES
-from graphkit.infer.state import NodeContext
 from graphkit.ir import Expr, Fact, Node, Value, symbol
 from graphkit.ops.control_flow import ports
 from graphkit.ops.schema import nearest_signature
@@ -24,7 +23,7 @@ _MAX_PROBES = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class ExplanationStep:
     """One value on the way back to a cause. `node` writes it; `axis` is None for its dtype and for its contents."""
 
     value: str
@@ -62,7 +61,7 @@ class _SizeRef:
         return f"{'axis' if self.part == 'shape' else 'element'} {self.index} of {self.value.name!r}"
 
 
-def explain(analysis: Analysis, value: Value, axis: int | None = None) -> list[Step]:
+def explain(analysis: Analysis, value: Value, axis: int | None = None) -> list[ExplanationStep]:
     """The values that decided this one's dtype, or its size on `axis`, from itself back to the cause."""
     if axis is None:
         return _trace(analysis, value, _dtype_cause)
@@ -101,12 +100,12 @@ def _inner_sources(analysis: Analysis, value: Value) -> list[Value]:
     return list(filter(None, sources))
 
 
-def _trace(analysis: Analysis, start: Value, find_cause: Callable[[Analysis, Value], _Cause]) -> list[Step]:
-    steps: dict[Value, Step] = {}
+def _trace(analysis: Analysis, start: Value, find_cause: Callable[[Analysis, Value], _Cause]) -> list[ExplanationStep]:
+    steps: dict[Value, ExplanationStep] = {}
     value: Value | None = start
     while value is not None and value not in steps:
         cause, reason = find_cause(analysis, value)
-        steps[value] = Step(value.name, value.producer, None, analysis.fact(value), reason)
+        steps[value] = ExplanationStep(value.name, value.producer, None, analysis.fact(value), reason)
         value = cause
     return list(steps.values())
 
@@ -160,7 +159,7 @@ def _names(size: Any) -> frozenset[str]:
     return size.names if isinstance(size, Expr) else frozenset()
 
 
-def _explain_size(analysis: Analysis, start: _SizeRef) -> Iterator[Step]:
+def _explain_size(analysis: Analysis, start: _SizeRef) -> Iterator[ExplanationStep]:
     pending, seen = [start], {start}
     while pending:
         ref = pending.pop()
@@ -179,7 +178,7 @@ def _explain_size(analysis: Analysis, start: _SizeRef) -> Iterator[Step]:
             listed = " and ".join(f"{cause} ({cause.size})" for cause in causes)
             reason = f"{size}, computed from {listed}"
         axis = ref.index if ref.part == "shape" else None
-        yield Step(value.name, value.producer, axis, analysis.fact(value), reason)
+        yield ExplanationStep(value.name, value.producer, axis, analysis.fact(value), reason)
         pending += [cause for cause in reversed(causes) if cause not in seen]
         seen.update(causes)
 
@@ -234,5 +233,5 @@ def _decides(analysis: Analysis, node: Node, candidate: _SizeRef, ref: _SizeRef)
     else:
         operands[position] = with_length(fact, _PROBE) if fact.container else replace(fact, items=held)
     engine = Engine()
-    results = engine.evaluate(Call(node, operands, analysis.wiring.scope_of[node].opsets, NodeContext(engine)), node)
+    results = engine.evaluate(Call(node, operands, analysis.wiring.scope_of[node].opsets, engine))
     return bool(_names(_size_at(results[ref.value.position], ref.part, ref.index)) & _PROBE.names)

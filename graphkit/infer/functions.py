@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from graphkit.infer.call import ABSENT, Call
 from graphkit.infer.fact_sizes import map_sizes, symbols_in
-from graphkit.infer.state import Walk
+from graphkit.infer.state import InferenceState
 from graphkit.ir import Attribute, Expr, Fact, Function, Node, Value
 from graphkit.ir.dims import substitute
 from graphkit.limits import MAX_NESTING
@@ -24,10 +24,10 @@ def bind_attributes(node: Node, bindings: Mapping[str, Attribute]) -> Node:
 
 
 class Functions:
-    def __init__(self, walk: Walk) -> None:
-        self._walk = walk
+    def __init__(self, state: InferenceState) -> None:
+        self._state = state
         self._values: dict[Function, list[Value]] = {}
-        for scope in walk.wiring.scopes:
+        for scope in state.wiring.scopes:
             if scope.function is not None:
                 self._values.setdefault(scope.function, []).extend(scope.values)
         self._active: list[Function] = []
@@ -37,10 +37,10 @@ class Functions:
     def call(self, call: Call, callee: Function) -> list[Fact]:
         if callee in self._active:
             return []
-        node, walk = call.node, self._walk
+        node, state = call.node, self._state
         key = (callee, tuple(call.inputs), tuple(fact is ABSENT for fact in call.inputs), node.attributes)
         if key not in self._results:
-            if walk.spare_visits < 0 or walk.depth > 2 * MAX_NESTING:
+            if state.spare_visits < 0 or state.depth > 2 * MAX_NESTING:
                 self._common.update(dict.fromkeys(self._values[callee], Fact()))
                 return []
             self._results[key] = self._infer(callee, call)
@@ -51,7 +51,7 @@ class Functions:
             for name in symbols_in(fact):
                 if name in own_names and name not in renamed:
                     renamed[name] = self._call_symbol(call, position, fact, name, renamed)
-        walk.spare_visits -= 4 * len(renamed)
+        state.spare_visits -= 4 * len(renamed)
         return [map_sizes(fact, lambda size: substitute(size, renamed)) for fact in results] if renamed else results
 
     def _call_symbol(self, call: Call, position: int, fact: Fact, name: str, taken: Mapping[str, Expr]) -> Expr:
@@ -60,21 +60,21 @@ class Functions:
         return call.fresh(position, axis)
 
     def _infer(self, callee: Function, call: Call) -> tuple[list[Fact], frozenset[str]]:
-        walk, body = self._walk, self._walk.wiring.bodies[callee]
+        state, body = self._state, self._state.wiring.bodies[callee]
         offered = (*callee.attributes, *call.node.attributes)
-        outer, first_name = walk.bindings, len(walk.symbols.log)
-        walk.bindings = {attribute.name: attribute for attribute in offered if attribute.value is not None}
+        outer, first_name = state.bindings, len(state.symbols.log)
+        state.bindings = {attribute.name: attribute for attribute in offered if attribute.value is not None}
         self._active.append(callee)
         try:
-            results = walk.run(body, [call.operand(position) for position in range(len(body.inputs))])
+            results = state.run(body, [call.operand(position) for position in range(len(body.inputs))])
         finally:
             self._active.pop()
-            walk.bindings = outer
+            state.bindings = outer
         for value in self._values[callee]:
-            fact = walk.fact(value)
+            fact = state.fact(value)
             if fact is not ABSENT:
                 self._common[value] = self._common.get(value, fact).join(fact)
-        return results, frozenset(walk.symbols.log[first_name:])
+        return results, frozenset(state.symbols.log[first_name:])
 
     def finish(self) -> None:
-        self._walk.facts.update(self._common)
+        self._state.facts.update(self._common)

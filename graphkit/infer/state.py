@@ -1,4 +1,4 @@
-"""What a rule may know beyond its operands: the state of the walk, and its node's place in the graph."""
+"""The state of one inference, as rules and local functions see it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,8 @@ _VISITS_PER_NODE = 12
 _SPARE_VISITS = 50_000
 
 
-class Walk(ABC):
-    """The state of one inference. Inference is recursive: a rule enters its node's subgraphs through `run`."""
+class InferenceState(ABC):
+    """Inference is recursive: a rule enters its node's subgraphs through `run`."""
 
     def __init__(self, wiring: Wiring, symbols: Symbols) -> None:
         self.wiring, self.symbols = wiring, symbols
@@ -33,36 +33,3 @@ class Walk(ABC):
 
     def fact(self, value: Value | None) -> Fact:
         return UNKNOWN if value is None else self.facts.get(value, UNKNOWN)
-
-
-class NodeContext:
-    """A node's surroundings, for the few rules that need more than their operands. This one has none.
-
-    `consulted` marks a node whose results follow from more than its operands' facts, and so cannot be reused.
-    `node` is the one in the document, whose attributes may refer to those of a local function.
-    """
-
-    node: Node
-
-    def __init__(self, walk: Walk) -> None:
-        self.walk = walk
-        self.consulted = False
-
-    def declared(self, position: int) -> Fact:
-        return UNKNOWN
-
-    def body(self, attribute: str) -> Scope | None:
-        return None
-
-    def is_constant(self, position: int) -> bool:
-        return False
-
-    def place(self, position: int) -> str:
-        return ""
-
-    def source(self, position: int) -> str:
-        return ""
-
-    def equivalent_results(self) -> Sequence[Fact] | None:
-        """The results of an earlier node in this scope that provably computes the same."""
-        return None

@@ -1,31 +1,38 @@
-"""Shapes and dtypes of a TorchScript or Caffe2 graph, which follow from what its operators lower to."""
+"""Shapes and dtypes that follow from what operators lower to.
 
-from collections.abc import Mapping, Sequence
+Lowering and inference call each other, so the engine hands in its oracle. An ONNX model seldom needs `lower` loaded.
+"""
 
-from graphkit.errors import INTERNAL_ERROR
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
 from graphkit.infer.analysis import Analysis, Origin
-from graphkit.infer.engine import infer_node
+from graphkit.infer.call import Call
+from graphkit.infer.fact_sizes import without_symbols
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import Document, Expr, Fact, Node, Value, Wiring
-from graphkit.lower import LOWERED_OPSET, Oracle, lower_graph
+from graphkit.ir import UNKNOWN, Document, Expr, Fact, Value, Wiring
 
-_OPSETS = {"": LOWERED_OPSET}
-
-
-def make_oracle(symbols: Symbols | None = None) -> Oracle:
-    """Infers each node that a lowering emits."""
-    symbols = symbols or Symbols()
-
-    def oracle(node: Node, facts: Mapping[str, Fact]) -> tuple[Sequence[Fact], Sequence[str]]:
-        inferred, conflicts = infer_node(node, facts, _OPSETS, symbols)
-        if crashes := [conflict.message for conflict in conflicts if conflict.code == INTERNAL_ERROR]:
-            raise RuntimeError(crashes[0])  # The walk reports it at the node that is being lowered.
-        return inferred, [conflict.reason for conflict in conflicts if conflict.severity == "error"]
-
-    return oracle
+if TYPE_CHECKING:
+    from graphkit.lower import Oracle
 
 
-def analyze_foreign(document: Document) -> Analysis:
+def infer_by_lowering(call: Call, make_oracle: Callable[[Symbols], "Oracle"]) -> list[Fact] | None:
+    """For an operator that ONNX has withdrawn, or that a user has given a lowering. None if none takes this node."""
+    from graphkit.lower import find_rule, lower_node
+
+    if find_rule(call.node.domain, call.node.op) is None:
+        return None
+    symbols = Symbols()
+    found = {name: wire.fact for name, wire in lower_node(call.node, call.inputs, make_oracle(symbols)).outputs}
+    # The fresh symbols are named after nodes that are not in the graph.
+    facts = without_symbols((found.get(name, UNKNOWN) for name in call.node.outputs), set(symbols.log))
+    return facts if any(fact != UNKNOWN for fact in facts) else None
+
+
+def analyze_foreign(document: Document, make_oracle: Callable[[Symbols], "Oracle"]) -> Analysis:
+    """For a TorchScript or Caffe2 graph."""
+    from graphkit.lower import lower_graph
+
     wiring, symbols = Wiring(document), Symbols()
     lowered = lower_graph(wiring, make_oracle(symbols), symbols.input_facts(document.graph.inputs))
     # The wiring shows undefined values, in any dialect.

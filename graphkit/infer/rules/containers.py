@@ -121,7 +121,7 @@ def concat_from_sequence(call: Call, sequence: Fact) -> Fact:
 @rule("Optional")
 def optional(call: Call, x: Fact) -> Fact:
     stated = call.node.attr("type")
-    inner = x if x is not ABSENT else call.context.walk.symbols.trusted(stated) if isinstance(stated, Fact) else UNKNOWN
+    inner = x if x is not ABSENT else call.state.symbols.trusted(stated) if isinstance(stated, Fact) else UNKNOWN
     return Fact(inner.dtype, inner.shape, None, ("optional", *inner.container), inner.members)
 
 

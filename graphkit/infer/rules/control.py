@@ -22,22 +22,22 @@ def _truth(fact: Fact) -> bool | None:
 @contextmanager
 def _unreported(call: Call) -> Iterator[None]:
     """For a body that never runs on these facts: what does not fit there is no fault."""
-    walk = call.context.walk
-    reported, walk.conflicts = walk.conflicts, {}
+    reported, call.state.conflicts = call.state.conflicts, {}
     try:
         yield
     finally:
-        walk.conflicts = reported
+        call.state.conflicts = reported
 
 
 class _Body:
     """A subgraph, and the fresh names that belong to a single run of it."""
 
     def __init__(self, call: Call, attribute: str = "body") -> None:
-        if (scope := call.context.body(attribute)) is None:
+        children = call.state.wiring.children.get(call.original, ())
+        if (scope := next((child for child in children if child.attribute == attribute), None)) is None:
             raise Undecided
-        self.walk, self.scope = call.context.walk, scope
-        self._call, self._first_name = call, len(self.walk.symbols.log)
+        self.inference, self.scope = call.state, scope
+        self._call, self._first_name = call, len(self.inference.symbols.log)
 
     def run(self, inputs: Sequence[Fact], outputs: int = 0) -> list[Fact]:
         """Where nothing is known of an input, its declared dtype is used."""
@@ -46,20 +46,20 @@ class _Body:
             Fact(claim.dtype, fact.shape, container=claim.container) if fact.dtype is None and claim.dtype else fact
             for fact, claim in zip(inputs, declared, strict=False)
         ]
-        results = self.walk.run(self.scope, [UNKNOWN if fact is ABSENT else fact for fact in typed])
+        results = self.inference.run(self.scope, [UNKNOWN if fact is ABSENT else fact for fact in typed])
         return results + [UNKNOWN] * (outputs - len(results))
 
     def outside(self, facts: Sequence[Fact]) -> list[Fact]:
         """Without the sizes that mean something only within one run."""
-        own = set(self.walk.symbols.log[self._first_name :])
+        own = set(self.inference.symbols.log[self._first_name :])
         return without_symbols(facts, own) if own else list(facts)
 
     def named(self, fact: Fact, position: int) -> Fact:
         """An input's fact, with a name for each size that changes from one run to the next."""
         if position >= len(self.scope.inputs):
             return fact
-        value, node = self.scope.inputs[position], self.scope.owner or self._call.node
-        fresh = self.walk.symbols.fresh
+        value, node = self.scope.inputs[position], self._call.original
+        fresh = self.inference.symbols.fresh
         if fact.container == ("sequence",) and length_of(fact) is None:
             return with_length(fact, fresh(self.scope.path, node, value.name, 0))
         if not fact.shape or fact.container or None not in fact.shape:
@@ -76,7 +76,7 @@ class _Body:
         """
         state = list(initial)
         for attempt in range(_MAX_ROUNDS + 1):
-            is_last = attempt == _MAX_ROUNDS or self.walk.spare_visits < 0
+            is_last = attempt == _MAX_ROUNDS or self.inference.spare_visits < 0
             if is_last:
                 state = [Fact(fact.dtype, container=fact.container) for fact in state]
             named = [self.named(fact, offset + place) for place, fact in enumerate(state)]
@@ -151,7 +151,7 @@ class _LoopBody(_Body):
         """The exact results of a short loop, or None if it is not known when it ends."""
         scanned: list[Fact] = []
         for trip in range(most):
-            if not self.walk.can_refine:
+            if not self.inference.can_refine:
                 return None
             with _unreported(self._call):
                 results = self.outside(self.step(state, trip))
@@ -199,7 +199,7 @@ def _loop_results(call: Call, body: _LoopBody, initial: Sequence[Fact], most: Di
         and isinstance(most, int)
         and most <= _MAX_UNROLLED_TRIPS
         and not is_settled
-        and body.walk.can_refine
+        and body.inference.can_refine
     ):
         unrolled = body.unroll(list(initial), most)
         body.step(state)  # Again, so that the body shows what holds on every trip.

@@ -11,7 +11,7 @@ from graphkit.infer import items
 from graphkit.infer.broadcasting import broadcast_shapes
 from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, shapes_differ, show, unknown_dims
 from graphkit.infer.registry import rule
-from graphkit.ir import Fact, Node, Shape, dtypes
+from graphkit.ir import Fact, Node, Shape, Value, dtypes
 from graphkit.ir.dims import provably_differ
 from graphkit.ops.traits import SOFTMAXES
 
@@ -28,13 +28,17 @@ def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True
         return declared
     if best == 2:  # Among floats, a scalar yields to a tensor and a constant to what is computed.
         priority = {
-            place: (call.operand(place).shape not in ((), (1,))) + (not call.context.is_constant(place))
+            place: (call.operand(place).shape not in ((), (1,))) + (not _is_constant(call.value(place)))
             for place, dtype in found.items()
             if dtype in kinds
         }
         highest = max(priority.values())
         kinds = [found[place] or "" for place in priority if priority[place] == highest]
     return max(kinds, key=dtypes.bits)
+
+
+def _is_constant(value: Value | None) -> bool:
+    return value is not None and value.constant is not None
 
 
 def _category(dtype: str) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.what_if import with_input_facts
+from graphkit.infer.what_if import supposing
 from graphkit.ir import Fact, GraphEdit, Node, Patch, Value
 from graphkit.ir.built_in import needed_shapes, with_built_in
 from graphkit.ops.traits import POOLS
@@ -18,8 +18,8 @@ def note_assumed_sizes(analysis: Analysis, replacements: Mapping[Node, Sequence[
     wanted = basis(analysis)
 
     def holds(facts: list[Fact]) -> bool:
-        given = [analysis.fact(value) if value.tensor else fact for value, fact in zip(main.inputs, facts, strict=True)]
-        return basis(with_input_facts(analysis, given)) == wanted
+        given = {value: fact for value, fact in zip(main.inputs, facts, strict=True) if not value.tensor}
+        return basis(supposing(analysis, given)) == wanted
 
     inputs = [Fact() if value.tensor else analysis.fact(value) for value in main.inputs]
     edit = GraphEdit()
