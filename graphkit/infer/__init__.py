@@ -2,15 +2,13 @@
 
 from graphkit.infer import rules
 from graphkit.infer.analysis import CONFLICT_CODES, Analysis
-from graphkit.infer.broadcast_axes import stretched_axes
-from graphkit.infer.broadcasting import broadcast
+from graphkit.infer.broadcasting import broadcast, stretched_axes
 from graphkit.infer.call import ShapeConflict
 from graphkit.infer.constants import array_of, constant_of
 from graphkit.infer.cost_model import Cost, costs, scope_costs
 from graphkit.infer.declarations import with_input_types
 from graphkit.infer.engine import analyze, infer_node
 from graphkit.infer.explanation import explain
-from graphkit.infer.notation import parse_type
 from graphkit.infer.registry import shape_rule
 
 __all__ = [
@@ -25,7 +23,6 @@ __all__ = [
     "costs",
     "explain",
     "infer_node",
-    "parse_type",
     "rules",
     "scope_costs",
     "shape_rule",

@@ -1,15 +1,18 @@
-"""Broadcasting, in each of the ways that frameworks align shapes."""
+"""Broadcasting, in each of the ways that frameworks align shapes, and the axes that a node stretched."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias, get_args
 
 from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import ShapeConflict, show
 from graphkit.infer.notation import shape_of
-from graphkit.ir import Dim, Expr, Shape
+from graphkit.ir import Dim, Expr, Node, Shape
 from graphkit.ir.dims import lowest, provably_differ
 from graphkit.ir.expr import spread, stretch
 from graphkit.limits import MAX_RANK
+from graphkit.ops.traits import BROADCASTING
 
 Mode: TypeAlias = Literal["right", "left", "same_rank", "none"]
 
@@ -20,6 +23,16 @@ _HOW = {
     "left": "aligned from the left",
     "same_rank": "at the same rank",
     "none": "without broadcasting",
+}
+# How many operands each foreign operator broadcasts.
+_FOREIGN = {
+    **{("caffe2", op): 2 for op in ("Add", "Sub", "Mul", "Div", "Pow", "And", "Or")},
+    **{("caffe2", op): 2 for op in ("EQ", "NE", "LT", "LE", "GT", "GE")},
+    **{("aten", op): 2 for op in ("add", "sub", "rsub", "mul", "div", "pow", "maximum", "minimum", "masked_fill")},
+    **{("aten", op): 2 for op in ("eq", "ne", "lt", "le", "gt", "ge")},
+    ("aten", "where"): 3,
+    ("aten", "expand"): 1,
+    ("aten", "expand_as"): 1,
 }
 
 
@@ -54,7 +67,7 @@ def broadcast_shapes(shapes: Sequence[Shape], mode: str = "right", axis: int | N
         raise ShapeConflict(f"cannot {verb} {listed} {how}: {clash}{_advice(shapes)}") from None
 
 
-def aligned(shapes: Sequence[Shape], mode: str = "right", axis: int | None = None) -> list[Shape]:
+def _aligned(shapes: Sequence[Shape], mode: str = "right", axis: int | None = None) -> list[Shape]:
     """The shapes padded with 1s to one rank."""
     rank = max(map(len, shapes), default=0)
     if axis is not None:
@@ -74,7 +87,7 @@ def aligned(shapes: Sequence[Shape], mode: str = "right", axis: int | None = Non
 
 
 def _broadcast(shapes: Sequence[Shape], mode: str, axis: int | None) -> Shape:
-    first, *others = aligned(shapes, mode, axis) or [()]
+    first, *others = _aligned(shapes, mode, axis) or [()]
     result = list(first)
     for shape in others:
         for place, (kept, size) in enumerate(zip(result, shape, strict=True)):
@@ -132,16 +145,37 @@ def _advice(shapes: Sequence[Shape]) -> str:
         except _Clash:
             continue
         how = _HOW[mode] if axis is None else f"aligned at axis {axis}"
-        padded = [(old, new) for old, new in zip(ordered, aligned(ordered, mode, axis), strict=True) if old != new]
+        padded = [(old, new) for old, new in zip(ordered, _aligned(ordered, mode, axis), strict=True) if old != new]
         hint = f", as if {show(padded[0][0])} were {show(padded[0][1])}" if padded else ""
         found.append((result not in shapes, f"; {how} they would broadcast to {show(result)}{hint}"))
     # An alignment that keeps one operand's shape is more likely what was meant.
     return min(found, key=lambda option: option[0])[1] if found else ""
 
 
-def padded_shapes(shapes: Sequence[Shape], axis: int | None) -> list[Shape] | None:
-    """As `aligned`, from the right or at an axis; None where they cannot be."""
-    try:
-        return aligned(shapes, "right", axis)
-    except _Clash:
-        return None
+def legacy_axis(node: Node) -> int | None:
+    """Where the second operand starts, under the `broadcast=1, axis=k` of opset 6 and earlier."""
+    axis = node.attr("axis") if node.attributes and len(node.inputs) == 2 else None
+    return axis if isinstance(axis, int) and node.attr("broadcast") else None
+
+
+def _broadcast_operands(node: Node) -> range:
+    if node.domain:
+        return range(_FOREIGN.get((node.domain, node.op.rstrip("_")), 0))
+    special = {"Expand": range(1), "Gemm": range(2, 3), "MatMul": range(2)}
+    return range(len(node.inputs)) if node.op in BROADCASTING else special.get(node.op, range(0))
+
+
+def stretched_axes(analysis: Analysis, node: Node) -> dict[int, tuple[int, ...]]:
+    """For each operand of a broadcasting node, by position, the result's axes along which it is repeated."""
+    result, operands = analysis.outputs(node)[0].shape if node.outputs else None, analysis.inputs(node)
+    if result is None or (node.op == "MatMul" and any((fact.rank or 0) < 2 for fact in operands)):
+        return {}
+    found = {}
+    for position in _broadcast_operands(node):
+        shape = operands[position].shape if position < len(operands) and not operands[position].container else None
+        if shape is not None and len(shape) <= len(result):
+            with suppress(_Clash):
+                padded = _aligned([result, shape], "right", legacy_axis(node) if position == 1 else None)
+                pairs = list(zip(*padded, strict=True))[: -2 if node.op == "MatMul" else None]
+                found[position] = tuple(place for place, (full, own) in enumerate(pairs) if own == 1 and full != 1)
+    return {position: axes for position, axes in found.items() if axes}

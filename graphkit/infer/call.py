@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from onnx import TensorProto
+
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.state import InferenceState
-from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape, Value
+from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape, Value, dtypes
 from graphkit.ir.dims import provably_differ
 from graphkit.limits import MAX_RANK
 
@@ -94,6 +96,13 @@ class Call:
             raise Undecided
         return value
 
+    def dtype(self, name: str, default: str | None = None) -> str | None:
+        """A dtype, given by its code or, as in opset 1, by its name."""
+        value = self.node.attr(name)
+        if isinstance(value, str):
+            return dtypes.from_onnx(dict(TensorProto.DataType.items()).get(value.upper(), 0))
+        return (dtypes.from_onnx(self.integer(name)) or None) if value else default
+
     def given(self, name: str, position: int) -> bool:
         return self.operand(position) is not ABSENT or self.node.attr(name) is not None
 
@@ -136,6 +145,23 @@ class Call:
         if rank is not None and rank < at_least:
             message = f"operand {position} needs rank {at_least} or more, not {rank}"
             raise self.refuse("rank-mismatch", message, position)
+
+    def require_broadcast(self, position: int, target: Shape | None, *others: int) -> None:
+        """The operand must stretch to `target`, which does not stretch."""
+        shape = self.operand(position).shape
+        if shape is None or target is None:
+            return
+        pairs = zip(reversed(shape), reversed(target), strict=False)
+        if len(shape) > len(target) or any(provably_differ(a, b) and provably_differ(a, 1) for a, b in pairs):
+            self.report("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
+
+    def require_shape(self, position: int, needed: Shape, *others: int) -> None:
+        """None stands for any size."""
+        shape = self.operand(position).shape
+        if shape is not None and shapes_differ(shape, needed):
+            code = "shape-mismatch" if len(shape) == len(needed) else "rank-mismatch"
+            message = f"operand {position} needs the shape {show(needed)}, not {show(shape)}"
+            self.report(code, message, position, *others)
 
     def same(self, left: Dim, right: Dim, what: str, *operands: int) -> Dim:
         """The size that two must share, in its simpler spelling."""

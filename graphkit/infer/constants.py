@@ -13,16 +13,8 @@ from graphkit.ir.graph import CONSTANT_DTYPES
 from graphkit.ir.traversal import behind_identities
 from graphkit.limits import MAX_FOLDED_BYTES, MAX_RANK, MAX_TRACKED_ELEMENTS
 
-TRACKED_DTYPES = frozenset(
-    [
-        "bool",
-        "bfloat16",
-        "float16",
-        "float32",
-        "float64",
-        *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    ]
-)
+TRACKED_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+TRACKED_DTYPES = frozenset(["bool", "bfloat16", "float16", "float32", "float64", *TRACKED_INTEGERS])
 # Floats decide sizes as scales, bounds and windows; larger matrices are weights.
 _MAX_TRACKED_MATRIX = 16
 

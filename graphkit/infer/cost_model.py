@@ -10,10 +10,11 @@ from graphkit.infer.call import ABSENT, Call, Undecided, operands_of
 from graphkit.infer.engine import Engine
 from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
 from graphkit.infer.rules.products import einsum_sizes
-from graphkit.ir import Dim, Fact, Function, Node, Scope, Shape, Value, dtypes
+from graphkit.ir import Dim, Fact, Function, Node, Shape, Value, dtypes
 from graphkit.ir.dims import add, ceildiv, mul, product, total
 from graphkit.ir.lists import list_items
 from graphkit.ir.modules import module_path
+from graphkit.ir.traversal import call_order
 
 _COSTS = Memo[Node, "Cost"]()
 
@@ -27,18 +28,12 @@ class Cost:
     macs: Dim = 0
     weight_bytes: int = 0
 
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(
-            self.parameters + other.parameters,
-            add(self.bytes, other.bytes),
-            add(self.macs, other.macs),
-            self.weight_bytes + other.weight_bytes,
-        )
+    def with_weights(self, count: int, stored: int) -> "Cost":
+        return Cost(self.parameters + count, self.bytes, self.macs, self.weight_bytes + stored)
 
 
 _FREE = Cost()
 _MAX_SCOPE_DEPTH = 32
-_MAX_CALL_DEPTH = 100
 
 
 def _shape(fact: Fact) -> Shape:
@@ -84,13 +79,10 @@ def _einsum(call: Call, results: Sequence[Fact]) -> Dim:
 
 def _attention(call: Call, results: Sequence[Fact]) -> Dim:
     """The scores, then the weighted sum of the values."""
-    query, past = _shape(call.operand(0)), call.operand(4 if not call.node.domain else 6)
+    query = _shape(call.operand(0))
+    past = ABSENT if call.node.domain == "aten" else call.operand(6 if call.node.domain else 4)
     seen = add(_shape(call.operand(1))[-2], 0 if past is ABSENT else _shape(past)[-2])
     return mul(add(product(query), product(_shape(results[0]))), seen)
-
-
-def _torch_attention(call: Call, results: Sequence[Fact]) -> Dim:
-    return _attention(call.with_inputs(*call.inputs[:3]), results)
 
 
 def _grouped_attention(call: Call, results: Sequence[Fact]) -> Dim:
@@ -151,7 +143,7 @@ _MULTIPLIERS = [
     ("aten", "conv_transpose1d conv_transpose2d conv_transpose3d", _transposed_conv),
     ("aten", "matmul mm bmm mv dot", _matrix_product(0)),
     ("aten", "addmm baddbmm addmv", _matrix_product(1)),
-    ("aten", "scaled_dot_product_attention", _torch_attention),
+    ("aten", "scaled_dot_product_attention", _attention),
 ]
 _MACS = {(domain, op): macs for domain, ops, macs in _MULTIPLIERS for op in ops.split()}
 
@@ -172,7 +164,7 @@ def costs(analysis: Analysis) -> dict[Node, Cost]:
 
     A node in a loop's body counts for one trip. Multiply-adds are those of products and convolutions.
     """
-    wiring, facts, calls = analysis.wiring, analysis.facts, _Calls(analysis)
+    wiring, facts, counter = analysis.wiring, analysis.facts, _MacCounter(analysis)
     unweighted: dict[Node, Cost] = _COSTS.of(analysis)
     by_result: dict[Hashable, Cost] = {}  # Most nodes cost only their result, and large graphs repeat few of those.
     for node in filterfalse(unweighted.__contains__, wiring.nodes()):
@@ -180,7 +172,7 @@ def costs(analysis: Analysis) -> dict[Node, Cost]:
             unweighted[node] = _FREE
             continue
         written = wiring.writes[node]
-        macs = calls.macs(node) if node.op in calls.ops else 0
+        macs = counter.macs(node) if node.op in counter.ops else 0
         fact = facts.get(written[0]) if len(written) == 1 and written[0] is not None else None
         key = node if fact is None or fact.container else (fact.dtype, fact.shape, macs)
         if (cost := by_result.get(key)) is None:
@@ -190,8 +182,7 @@ def costs(analysis: Analysis) -> dict[Node, Cost]:
     found = {node: unweighted[node] for node in wiring.nodes()}
     _add_weights(found, wiring.values())
     for node in [node for node in found if node.domain == CLASSICAL_DOMAIN]:
-        count, stored = attribute_parameters(node)
-        found[node] += Cost(parameters=count, weight_bytes=stored)
+        found[node] = found[node].with_weights(*attribute_parameters(node))
     return found
 
 
@@ -203,37 +194,25 @@ def _add_weights(found: dict[Node, Cost], values: Iterable[Value]) -> None:
             cost, count = found[value.consumers[0]], parameter_count(value, tensor)
             key = id(cost), count, tensor.nbytes  # Hashing a symbolic cost is slow; none is freed meanwhile.
             if key not in sums:
-                stored = cost.weight_bytes + tensor.nbytes
-                sums[key] = Cost(cost.parameters + count, cost.bytes, cost.macs, stored)
+                sums[key] = cost.with_weights(count, tensor.nbytes)
             found[value.consumers[0]] = sums[key]
 
 
-class _Calls:
+class _MacCounter:
     """Multiply-adds of nodes, and of the local functions that they call."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._engine = analysis, Engine()
-        self._scopes: dict[Function | None, list[Scope]] = {}
-        for scope in analysis.wiring.scopes:
-            self._scopes.setdefault(scope.function, []).append(scope)
-        self._totals: dict[Function, Dim] = {}
-        self._depth = 0
         self._known: dict[Hashable, Dim] = {}
         self.ops = {op for _, op in _MACS} | {function.name for function in analysis.document.functions}
-
-    def _of_function(self, function: Function) -> Dim:
-        if function not in self._totals and self._depth < _MAX_CALL_DEPTH:
-            self._totals[function] = None  # Stays so for a function that calls itself.
-            self._depth += 1
-            nodes = [node for scope in self._scopes[function] for node in scope.graph.nodes]
-            self._totals[function] = total([self.macs(node) for node in nodes])
-            self._depth -= 1
-        return self._totals.get(function)
+        self._totals: dict[Function, Dim] = {}
+        for function in call_order(analysis.wiring)[0]:
+            self._totals[function] = total(self.macs(node) for graph in function.body.walk() for node in graph.nodes)
 
     def macs(self, node: Node) -> Dim:
         analysis, key = self._analysis, (node.domain, node.op)
         if callee := analysis.wiring.callee(node):
-            return self._of_function(callee)
+            return self._totals.get(callee)  # None for a function that calls itself.
         if key not in _MACS:
             return 0
         operands, results = operands_of(analysis, node), analysis.outputs(node)

@@ -1,6 +1,5 @@
 """What if the inputs were other: new input types, with the file's other declarations kept in step."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from graphkit.infer.symbols import Symbols
 from graphkit.infer.what_if import allowing_empty_axes, declarable
 from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, GraphEdit, ValueInfo, apply_patches
 from graphkit.ir.dims import dim_param, parse_size, substitute
+from graphkit.messages import did_you_mean, listed
 
 
 def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
@@ -69,8 +69,8 @@ def _requested(graph: Graph, types: Mapping[str, Any]) -> tuple[dict[str, Fact],
 
 def _with_filled_inputs(graph: Graph, names: Mapping[str, Any]) -> Graph:
     """An init net often fills the input blob with dummy data, so a weight that is given a type becomes an input."""
-    listed = {port.name for port in graph.inputs}
-    freed = [tensor for tensor in graph.initializers if tensor.name in names and tensor.name not in listed]
+    inputs = {port.name for port in graph.inputs}
+    freed = [tensor for tensor in graph.initializers if tensor.name in names and tensor.name not in inputs]
     ports = [ValueInfo(tensor.name, Fact(tensor.dtype, tensor.shape)) for tensor in freed]
     kept = tuple(tensor for tensor in graph.initializers if tensor.name not in names)
     return replace(graph, inputs=(*graph.inputs, *ports), initializers=kept)
@@ -90,10 +90,8 @@ def _resolved(size: Dim, sizes: Mapping[str, int | Expr]) -> Dim:
 def _no_such_input(name: object, graph: Graph) -> str:
     stored = {tensor.name for tensor in graph.initializers}
     names = [port.name for port in graph.inputs if port.name not in stored]
-    close = difflib.get_close_matches(str(name), names, 1)
-    listed = ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")
-    advice = f"did you mean {close[0]!r}?" if close else f"its inputs are {listed}" if names else "it has none"
-    return f"the model has no input {name!r}; {advice}"
+    known = f"; its inputs are {listed(map(repr, names), limit=9)}" if names else "; it has none"
+    return f"the model has no input {name!r}{did_you_mean(str(name), names) or known}"
 
 
 def _redeclared(old: Document, new: Document) -> Document:
@@ -113,18 +111,16 @@ def _redeclared(old: Document, new: Document) -> Document:
             if old_fact != after.fact(value) and name in scope.declared
         }
         if moved:
-            patches.append(
-                GraphEdit.redeclaring(scope.graph, partial(_follow, moved, scope.parent is not None)).on(scope.graph)
-            )
+            edit = GraphEdit.redeclaring(scope.graph, partial(_follow, moved, scope.parent is not None))
+            patches.append(edit.on(scope.graph))
     return apply_patches(new, patches)
 
 
 def _follow(moved: Mapping[str, tuple[Fact, Fact]], inputs_too: bool, role: str, info: ValueInfo) -> ValueInfo:
-    follows = info.name in moved and (inputs_too or role != "inputs")
-    return replace(info, type=_moved(info.type, *moved[info.name])) if follows else info
-
-
-def _moved(declared: Fact, before: Fact, after: Fact) -> Fact:
+    """The declaration, changed as far as the value's fact has."""
+    if info.name not in moved or (role == "inputs" and not inputs_too):
+        return info
+    declared, (before, after) = info.type, moved[info.name]
     dtype = after.dtype if declared.dtype and after.dtype and before.dtype != after.dtype else declared.dtype
     shape = declared.shape
     if shape is not None and before.shape != after.shape:
@@ -135,4 +131,4 @@ def _moved(declared: Fact, before: Fact, after: Fact) -> Fact:
         else:
             sizes = zip(shape, before.shape, after.shape, strict=True)
             shape = tuple(claim if old == new else new for claim, old, new in sizes)
-    return replace(declared, dtype=dtype, shape=shape)
+    return replace(info, type=replace(declared, dtype=dtype, shape=shape))

@@ -12,7 +12,6 @@ from graphkit.infer.engine import Engine
 from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import RULES
 from graphkit.ir import Expr, Fact, Node, Value, symbol
-from graphkit.ops.control_flow import ports
 from graphkit.ops.schema import nearest_signature
 from graphkit.ops.traits import BROADCASTING
 
@@ -39,11 +38,6 @@ def _held(fact: Fact, part: _Part) -> tuple[Any, ...]:
     if fact.container:
         return (length_of(fact),) if part == "length" and fact.items else ()
     return fact.items or () if part == "items" else ()
-
-
-def _size_at(fact: Fact, part: _Part, index: int) -> Any:
-    held = _held(fact, part)
-    return held[index] if index < len(held) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,19 +79,17 @@ def _source(value: Value) -> str:
 
 
 def _inner_sources(analysis: Analysis, value: Value) -> list[Value]:
-    """What a value is bound to across the border of a subgraph."""
+    """What a value is bound to across the border of a subgraph. Ports line up from the end, in TorchScript too."""
     wiring, scope, node = analysis.wiring, value.scope, value.producer
-    sources: list[Value | None] = []
     if value.origin == "input" and scope.owner is not None:
-        for port in ports(scope.owner, scope.graph, wiring.opset(scope.owner)):
-            if port.body_input == value.position and port.role != "counter" and port.operand is not None:
-                sources += wiring.reads[scope.owner][port.operand : port.operand + 1]
-    elif node is not None:
-        for child in wiring.children.get(node, ()):
-            for port in ports(node, child.graph, wiring.opset(node)):
-                if port.output == value.position and port.body_output is not None:
-                    sources += child.results[port.body_output : port.body_output + 1]
-    return list(filter(None, sources))
+        operands = wiring.reads[scope.owner]
+        position = value.position + len(operands) - len(scope.inputs)
+        is_counter = scope.owner.op == "Loop" and value.position == 0
+        return [operand for operand in operands[position : position + 1] if operand is not None and not is_counter]
+    if node is None:
+        return []
+    back = value.position - len(node.outputs)
+    return [child.results[back] for child in wiring.children.get(node, ()) if len(child.results) >= -back]
 
 
 def _trace(analysis: Analysis, start: Value, find_cause: Callable[[Analysis, Value], _Cause]) -> list[ExplanationStep]:
@@ -234,4 +226,5 @@ def _decides(analysis: Analysis, node: Node, candidate: _SizeRef, ref: _SizeRef)
         operands[position] = with_length(fact, _PROBE) if fact.container else replace(fact, items=held)
     engine = Engine()
     results = engine.evaluate(Call(node, operands, analysis.wiring.scope_of[node].opsets, engine))
-    return bool(_names(_size_at(results[ref.value.position], ref.part, ref.index)) & _PROBE.names)
+    sizes = _held(results[ref.value.position], ref.part)
+    return ref.index < len(sizes) and bool(_names(sizes[ref.index]) & _PROBE.names)

@@ -54,14 +54,14 @@ def infer_by_schema(call: Call) -> list[Fact] | None:
     node, defined = call.node, _signature(call)
     if defined is None:
         return None
-    operands = [fact for fact in call.inputs if fact is not ABSENT]
+    typed = schema_dtypes(call)
     # ONNX's inference functions read operands and attributes unchecked, so they get only well-formed nodes.
-    if any(fact.dtype is None or fact.shape is None for fact in operands) or any(node.subgraphs()):
-        return schema_dtypes(call)
+    if any(fact is not ABSENT and None in (fact.dtype, fact.shape) for fact in call.inputs) or any(node.subgraphs()):
+        return typed
     found = onnx_inference(defined.schema, node, call.inputs)
     if isinstance(found, Objection) or not found:
-        return schema_dtypes(call)
-    pairs = zip(found, schema_dtypes(call), strict=False)
+        return typed
+    pairs = zip(found, typed, strict=False)
     return [Fact(fact.dtype or by_type.dtype, fact.shape, container=fact.container) for fact, by_type in pairs]
 
 

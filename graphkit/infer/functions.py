@@ -50,14 +50,10 @@ class Functions:
         for position, fact in enumerate(results[: len(node.outputs)] if own_names else ()):
             for name in symbols_in(fact):
                 if name in own_names and name not in renamed:
-                    renamed[name] = self._call_symbol(call, position, fact, name, renamed)
+                    axes = list(map(str, fact.shape or ()))
+                    renamed[name] = call.fresh(position, axes.index(name) if name in axes else len(axes) + len(renamed))
         state.spare_visits -= 4 * len(renamed)
         return [map_sizes(fact, lambda size: substitute(size, renamed)) for fact in results] if renamed else results
-
-    def _call_symbol(self, call: Call, position: int, fact: Fact, name: str, taken: Mapping[str, Expr]) -> Expr:
-        shape = fact.shape or ()
-        axis = next((axis for axis, size in enumerate(shape) if str(size) == name), len(shape) + len(taken))
-        return call.fresh(position, axis)
 
     def _infer(self, callee: Function, call: Call) -> tuple[list[Fact], frozenset[str]]:
         state, body = self._state, self._state.wiring.bodies[callee]

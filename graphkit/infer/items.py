@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.infer.constants import TRACKED_DTYPES
+from graphkit.infer.constants import TRACKED_DTYPES, TRACKED_INTEGERS
 from graphkit.ir import Dim, Expr, Fact, Shape, dims
 from graphkit.ir.dims import highest, lowest
 from graphkit.ir.expr import AxisLength
 from graphkit.limits import MAX_TRACKED_ELEMENTS
 
-_INTEGER_RANGES = {
-    dtype: (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) for dtype in TRACKED_DTYPES if "int" in dtype
-}
+_INTEGER_RANGES = {dtype: (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) for dtype in TRACKED_INTEGERS}
 # Types that hold any size that occurs in practice exactly.
 _WIDE = frozenset(["int32", "int64", "uint32", "uint64", "float32", "float64"])
 _MAX_EXACT_PART = 1024
@@ -74,10 +72,10 @@ def grid(fact: Fact) -> np.ndarray | None:
 
 
 def filled(dtype: str | None, shape: Shape | None, items: Sequence[Any] | None) -> Fact:
-    known = items is not None and dtype in TRACKED_DTYPES and len(items) <= MAX_TRACKED_ELEMENTS
-    if known and items and items[0] is None and all(item is None for item in items):
-        known = False
-    return Fact(dtype, shape, tuple(items) if known and items is not None else None)
+    if items is None or dtype not in TRACKED_DTYPES or len(items) > MAX_TRACKED_ELEMENTS:
+        return Fact(dtype, shape)
+    is_unknown = items and items[0] is None and all(item is None for item in items)
+    return Fact(dtype, shape, None if is_unknown else tuple(items))
 
 
 def rearranged(source: Fact, shape: Shape | None, move: Callable[[np.ndarray], Any]) -> Fact:

@@ -1,7 +1,7 @@
 """Names for the sizes that no expression gives."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from graphkit.infer.analysis import Origin
 from graphkit.ir import Dim, Expr, Fact, Node, ValueInfo, symbol
@@ -42,9 +42,8 @@ class Symbols:
         self.origins[name] = origin
         return name
 
-    def input_facts(self, ports: Iterable[ValueInfo]) -> list[Fact]:
+    def input_facts(self, ports: Sequence[ValueInfo]) -> list[Fact]:
         """The declared types, with a name for each size that has none, and "2*n" read as an expression."""
-        ports = list(ports)
         named: dict[str, Expr] = {}
         for port in ports:
             for axis, size in enumerate(port.type.shape or ()):

@@ -1,13 +1,13 @@
 """The versions of each operator, and which of them a node is written for."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 
 from onnx import defs, helper
 
 from graphkit.ir import Fact, Node
-from graphkit.ops.schema import Signature, onnx_operators, onnx_signature, type_of
+from graphkit.ops.schema import Signature, onnx_signature, type_of
 from graphkit.ops.traits import SOFTMAXES
 
 # The opset at which an operator took another meaning for the same form.
@@ -19,13 +19,9 @@ def newest_opset() -> int:
     return int(defs.onnx_opset_version())
 
 
+@lru_cache(maxsize=4096)
 def history(op: str, domain: str = "") -> tuple[Signature, ...]:
     """Oldest first; empty for an operator that ONNX does not define."""
-    return _history(op, domain) if (domain, op) in onnx_operators() else ()
-
-
-@cache
-def _history(op: str, domain: str) -> tuple[Signature, ...]:
     versions: list[Signature] = []
     opset = newest_opset()
     while opset and (version := onnx_signature(domain, op, opset)):

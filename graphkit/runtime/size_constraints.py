@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.broadcasting import legacy_axis
 from graphkit.infer.call import ABSENT, scalar_of
 from graphkit.infer.fact_sizes import map_sizes, symbols_in
-from graphkit.infer.rules.elementwise import legacy_axis
 from graphkit.infer.what_if import check_node
 from graphkit.ir import Dim, Expr, Fact, Node, Scope, Value
 from graphkit.ir.dims import lowest, product, sub, substitute

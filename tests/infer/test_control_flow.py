@@ -1,6 +1,7 @@
 import pytest
 
-from graphkit.infer import explain, infer_node
+import graphkit as gk
+from graphkit.infer import costs, explain, infer_node
 from graphkit.ir import Fact
 from tests.infer.helpers import analysis_of, checked, type_of, value_named
 
@@ -165,3 +166,29 @@ def test_deeply_nested_loops_end():
         inner = f"r{depth + 1} = Loop(trips, yes, v{depth + 1}) <body = {body}>"
     analysis = analysis_of(f"g (float[1] v20) => (r20) <bool yes = {{1}}, int64 trips = {{30}}> {{ {inner} }}")
     assert type_of(analysis, "r20").startswith("float32")
+
+
+def test_an_explanation_passes_through_torchscript_blocks():
+    model = gk.load(
+        """graph(%x : Float(3), %n : int):
+  %go : bool = prim::Constant[value=1]()
+  %y : Tensor = prim::Loop(%n, %go, %x)
+    block0(%i : int, %carried : Tensor):
+      %next : Tensor = aten::relu(%carried)
+      -> (%go, %next)
+  return (%y)"""
+    )
+    analysis = model._analysis
+    assert [step.value for step in explain(analysis, value_named(analysis, "y"))] == ["y", "next", "carried", "x"]
+
+
+def test_costs_follow_nested_calls_and_stop_at_recursion():
+    header = '<domain: "local", opset_import: ["": 18, "local": 1]>'
+    analysis = analysis_of(
+        f"""g (float[2,2] x) => (y, z) {{ y = local.Outer(x)  z = local.Endless(x) }}
+        {header} Outer (a) => (c) {{ b = local.Inner(a)  c = local.Inner(b) }}
+        {header} Inner (a) => (b) {{ b = MatMul(a, a) }}
+        {header} Endless (a) => (b) {{ b = local.Endless(a) }}"""
+    )
+    found = costs(analysis)
+    assert [found[node].macs for node in analysis.document.graph.nodes] == [16, None]

@@ -11,11 +11,11 @@ from graphkit.infer import (
     constant_of,
     costs,
     explain,
-    parse_type,
     scope_costs,
     shape_rule,
     with_input_types,
 )
+from graphkit.infer.notation import parse_type
 from graphkit.infer.registry import RULES
 from graphkit.ir import Fact
 from tests.infer.helpers import analysis_of, parse, type_of, value_named

@@ -1,17 +1,7 @@
 """The built-in shape rules, a module for each family. Importing one registers its rules."""
 
-from graphkit.infer.rules import (  # noqa: F401
-    containers,
-    control,
-    elementwise,
-    indexing,
-    layers,
-    layout,
-    microsoft,
-    onnx_ml,
-    products,
-    reductions,
-    resizing,
-    sources,
-    windows,
-)
+import importlib
+import pkgutil
+
+for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(module.name)

@@ -8,7 +8,7 @@ from graphkit.infer import items
 from graphkit.infer.call import ABSENT, Call, scalar_of, size_of, sizes_of, with_dim
 from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import rule
-from graphkit.infer.rules.elementwise import common_dtype, dtype_attribute
+from graphkit.infer.rules.elementwise import common_dtype
 from graphkit.ir import UNKNOWN, Dim, Fact
 from graphkit.ir.dims import add, ceildiv, mul, sub, total
 from graphkit.limits import MAX_TRACKED_ELEMENTS
@@ -36,7 +36,7 @@ def _position(call: Call, operand: int, count: int, default: int, spare: int = 0
 
 @rule("SequenceEmpty")
 def sequence_empty(call: Call) -> Fact:
-    return _sequence(dtype_attribute(call, "dtype", "float32"), ())
+    return _sequence(call.dtype("dtype", "float32"), ())
 
 
 @rule("SequenceConstruct")

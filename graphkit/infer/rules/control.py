@@ -194,13 +194,8 @@ def _loop_results(call: Call, body: _LoopBody, initial: Sequence[Fact], most: Di
         final = _widen(replace(last, dtype=first.dtype or last.dtype) if runs else first, last)
         finals.append(_extrapolated(body, final, first, before, after, trips))
     is_settled = trips is not None and all(map(_is_settled, [*finals, *outside[carried:]]))
-    if (
-        body.starts
-        and isinstance(most, int)
-        and most <= _MAX_UNROLLED_TRIPS
-        and not is_settled
-        and body.inference.can_refine
-    ):
+    may_unroll = body.starts and not is_settled and body.inference.can_refine
+    if may_unroll and isinstance(most, int) and most <= _MAX_UNROLLED_TRIPS:
         unrolled = body.unroll(list(initial), most)
         body.step(state)  # Again, so that the body shows what holds on every trip.
         if unrolled is not None:

@@ -5,18 +5,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from onnx import TensorProto
-
 from graphkit.infer import items
-from graphkit.infer.broadcasting import broadcast_shapes
-from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, shapes_differ, show, unknown_dims
+from graphkit.infer.broadcasting import broadcast_shapes, legacy_axis
+from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, show, unknown_dims
 from graphkit.infer.registry import rule
-from graphkit.ir import Fact, Node, Shape, Value, dtypes
-from graphkit.ir.dims import provably_differ
+from graphkit.ir import Fact, Shape, Value, dtypes
 from graphkit.ops.traits import SOFTMAXES
 
 
-def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True) -> str | None:
+def common_dtype(call: Call, positions: Sequence[int]) -> str | None:
     """The one dtype of these operands. Where they differ, the type that their repair casts them to."""
     found = {position: call.operand(position).dtype for position in positions}
     kinds = [dtype for dtype in dict.fromkeys(found.values()) if dtype is not None]
@@ -24,7 +21,7 @@ def common_dtype(call: Call, positions: Sequence[int], *, is_result: bool = True
         return kinds[0] if kinds else None
     best = max(map(_category, kinds))
     kinds = [dtype for dtype in kinds if _category(dtype) == best]
-    if is_result and (declared := call.declared().dtype) in kinds:
+    if (declared := call.declared().dtype) in kinds:
         return declared
     if best == 2:  # Among floats, a scalar yields to a tensor and a constant to what is computed.
         priority = {
@@ -45,12 +42,6 @@ def _category(dtype: str) -> int:
     return 2 if dtypes.is_float(dtype) else 1 if dtypes.is_integer(dtype) else 0
 
 
-def legacy_axis(node: Node) -> int | None:
-    """Where the second operand starts, under the `broadcast=1, axis=k` of opset 6 and earlier."""
-    axis = node.attr("axis") if node.attributes and len(node.inputs) == 2 else None
-    return axis if isinstance(axis, int) and node.attr("broadcast") else None
-
-
 def broadcast_operands(call: Call, shapes: Sequence[Shape | None], *operands: int) -> Shape | None:
     """`shapes` belong to the operands at these positions; by default, to the first ones."""
     known = [shape for shape in shapes if shape is not None]
@@ -68,24 +59,6 @@ def broadcast_operands(call: Call, shapes: Sequence[Shape | None], *operands: in
     # Only what every operand agrees on survives, so that no later node is blamed for a guess.
     columns = [{shape[-back] for shape in known if len(shape) >= back} - {1} for back in range(rank, 0, -1)]
     return longest[0] if axis is not None else tuple(None if len(c) > 1 else next(iter(c), 1) for c in columns)
-
-
-def require_broadcast(call: Call, position: int, target: Shape | None, *others: int) -> None:
-    """The operand must stretch to `target`, which does not stretch."""
-    shape = call.operand(position).shape
-    if shape is None or target is None:
-        return
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    if len(shape) > len(target) or any(provably_differ(a, b) and provably_differ(a, 1) for a, b in pairs):
-        call.report("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
-
-
-def require_shape(call: Call, position: int, needed: Shape, *others: int) -> None:
-    """None stands for any size."""
-    shape = call.operand(position).shape
-    if shape is not None and shapes_differ(shape, needed):
-        code = "shape-mismatch" if len(shape) == len(needed) else "rank-mismatch"
-        call.report(code, f"operand {position} needs the shape {show(needed)}, not {show(shape)}", position, *others)
 
 
 def _result(call: Call, dtype: str | None, operands: Sequence[Fact], apply: Callable[..., Any] | None) -> Fact:
@@ -110,11 +83,9 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "Or": items.either,
     "Xor": lambda left, right: items.negation(items.equal(items.negation(left), items.negation(right))),
 }
-_BINARY = (*_ARITHMETIC, "Div", "Mod", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
-_VARIADIC = ("Sum", "Mean", "Min", "Max")
 
 
-@rule(*_BINARY)
+@rule(*_ARITHMETIC, "Div", "Mod", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
 def binary(call: Call, a: Fact, b: Fact) -> Fact:
     op, dtype = call.node.op, a.dtype if a.dtype == b.dtype else common_dtype(call, (0, 1))
     apply: Callable[..., Any] | None = _ARITHMETIC.get(op)
@@ -135,7 +106,7 @@ def power(call: Call, base: Fact, exponent: Fact) -> Fact:
     return _result(call, base.dtype, (base, exponent), items.power)
 
 
-@rule(*_VARIADIC)
+@rule("Sum", "Mean", "Min", "Max")
 def variadic(call: Call, first: Fact, *others: Fact) -> Fact:
     dtype = common_dtype(call, range(len(others) + 1))
     pair = {"Sum": items.plus, "Min": items.smaller, "Max": items.larger}.get(call.node.op)
@@ -152,9 +123,8 @@ def where(call: Call, condition: Fact, x: Fact, y: Fact) -> Fact:
 @rule("PRelu")
 def prelu(call: Call, x: Fact, slope: Fact) -> Fact:
     """Before opset 7 the slope was one for each channel."""
-    return Fact(
-        common_dtype(call, (0, 1)), x.shape if call.opset < 7 else broadcast_operands(call, (x.shape, slope.shape))
-    )
+    dtype = common_dtype(call, (0, 1))
+    return Fact(dtype, x.shape if call.opset < 7 else broadcast_operands(call, (x.shape, slope.shape)))
 
 
 @rule("Identity")
@@ -228,32 +198,17 @@ def along_axis(call: Call, x: Fact) -> Fact:
 
 
 @rule("Dropout")
+@rule("BiasDropout", domain="com.microsoft")
 def dropout(call: Call, x: Fact) -> list[Fact]:
-    return [Fact(x.dtype, x.shape), Fact("bool" if call.opset >= 10 else x.dtype, x.shape)]
+    return [Fact(x.dtype, x.shape), Fact("bool" if call.opset >= 10 or call.node.domain else x.dtype, x.shape)]
 
 
-def dtype_attribute(call: Call, name: str, default: str | None = None) -> str | None:
-    """A dtype, given by its code or, as in opset 1, by its name."""
-    value = call.node.attr(name)
-    if isinstance(value, str):
-        return dtypes.from_onnx(dict(TensorProto.DataType.items()).get(value.upper(), 0))
-    return (dtypes.from_onnx(call.integer(name)) or None) if value else default
-
-
-def _cast(x: Fact, dtype: str | None) -> Fact:
+@rule("Cast", "CastLike")
+def cast(call: Call, x: Fact) -> Fact:
+    dtype = call.dtype("to") if call.node.op == "Cast" else call.operand(1).dtype
     if x.items is None:
         return Fact(dtype, x.shape)
     return x if dtype == x.dtype else items.combined(dtype, x.shape, (x,), lambda item: item)
-
-
-@rule("Cast")
-def cast(call: Call, x: Fact) -> Fact:
-    return _cast(x, dtype_attribute(call, "to"))
-
-
-@rule("CastLike")
-def cast_like(call: Call, x: Fact, like: Fact) -> Fact:
-    return _cast(x, like.dtype)
 
 
 @rule("Expand")
@@ -267,6 +222,4 @@ def expand(call: Call, x: Fact, target: Fact) -> Fact:
         call.report("invalid-size", f"its target {show(sizes)} holds a negative size", 1, 0)
         return Fact(x.dtype, x.shape and unknown_dims(max(len(x.shape), len(sizes))))
     shape = broadcast_operands(call, (x.shape, tuple(1 if size == -1 else size for size in sizes)))
-    if x.items is None or items.small_shape(shape) is None:
-        return Fact(x.dtype, shape)
-    return items.combined(x.dtype, shape, (x,), lambda item: item)
+    return Fact(x.dtype, shape) if x.items is None else items.combined(x.dtype, shape, (x,), lambda item: item)

@@ -6,8 +6,7 @@ from graphkit.infer import items
 from graphkit.infer.call import ABSENT, Call, scalar_of, shapes_differ, show, size_of, unknown_dims, with_dim
 from graphkit.infer.constants import array_of
 from graphkit.infer.registry import rule
-from graphkit.infer.rules.elementwise import require_shape
-from graphkit.ir import Dim, Expr, Fact, Shape
+from graphkit.ir import Dim, Expr, Fact
 from graphkit.ir.dims import add, ceildiv, highest, lowest, maximum, minimum, mul, product, sub
 
 _TO_THE_END = 2**31 - 1  # Exporters write "to the end" as the largest int32 or int64.
@@ -179,8 +178,8 @@ def scatter_nd(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
 def tensor_scatter(call: Call, cache: Fact, update: Fact) -> Fact:
     if cache.shape:
         axis = call.axis(call.integer("axis", -2), len(cache.shape))
-        require_shape(call, 1, with_dim(cache.shape, axis, None), 0)
-        require_shape(call, 2, cache.shape[:1], 0)
+        call.require_shape(1, with_dim(cache.shape, axis, None), 0)
+        call.require_shape(2, cache.shape[:1], 0)
     return Fact(cache.dtype, cache.shape)
 
 
@@ -201,9 +200,7 @@ def top_k(call: Call, x: Fact) -> list[Fact]:
         if isinstance(count, int) and isinstance(size := shape[axis], int) and count > size:
             call.report("invalid-size", f"cannot take the top {count} of {size}", 0, 1)
             count = None
-        shape = with_dim(shape, axis, count)
-        if count is None and call.conflict is None:
-            shape = with_dim(shape, axis, call.fresh(0, axis))
+        shape = with_dim(shape, axis, call.fresh(0, axis) if count is None and call.conflict is None else count)
     return [Fact(x.dtype, shape), Fact("int64", shape)]
 
 
@@ -239,21 +236,17 @@ def compress(call: Call, x: Fact, condition: Fact) -> Fact:
 
 @rule("Unique")
 def unique(call: Call, x: Fact) -> list[Fact]:
-    axis = None if call.node.attr("axis") is None or x.shape is None else call.axis(call.integer("axis"), len(x.shape))
-    array = array_of(x)
+    has_axis, array = call.node.attr("axis") is not None, array_of(x)
+    axis = call.axis(call.integer("axis"), len(x.shape)) if has_axis and x.shape is not None else None
     count = call.fresh(0, axis or 0) if array is None else np.unique(array, axis=axis).shape[axis or 0]
-    shape: Shape | None
-    if x.shape is None:
-        shape, length = (count,) if call.node.attr("axis") is None else None, None
-    else:
-        shape = (count,) if axis is None else with_dim(x.shape, axis, count)
-        length = product(x.shape) if axis is None else x.shape[axis]
+    source = x.shape if has_axis else (None if x.shape is None else product(x.shape),)  # Else it is flattened.
+    shape, length = (with_dim(source, axis or 0, count), source[axis or 0]) if source else (None, None)
     return [Fact(x.dtype, shape), Fact("int64", (count,)), Fact("int64", (length,)), Fact("int64", (count,))]
 
 
 @rule("NonMaxSuppression", data_dependent=True)
 def non_max_suppression(call: Call, boxes: Fact, scores: Fact, most: Fact) -> Fact:
-    require_shape(call, 0, (None, None, 4))
+    call.require_shape(0, (None, None, 4))
     batch, count, _ = call.dims(0, 3)
-    require_shape(call, 1, (batch, None, count), 0)
+    call.require_shape(1, (batch, None, count), 0)
     return Fact("int64", (0 if most is ABSENT else None, 3))

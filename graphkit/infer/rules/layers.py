@@ -2,7 +2,6 @@
 
 from graphkit.infer.call import ABSENT, Call, Undecided, with_dim
 from graphkit.infer.registry import rule
-from graphkit.infer.rules.elementwise import dtype_attribute, require_broadcast, require_shape
 from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import add, floordiv, mul
 from graphkit.ops.traits import RECURRENT
@@ -35,14 +34,13 @@ def instance_normalization(call: Call, x: Fact) -> Fact:
 def layer_normalization(call: Call, x: Fact, scale: Fact) -> list[Fact]:
     statistics = None
     if x.shape is not None:
-        axis = call.integer("axis", -1)
-        axis = call.axis(axis, len(x.shape))
+        axis = call.axis(call.integer("axis", -1), len(x.shape))
         statistics = x.shape[:axis] + (1,) * (len(x.shape) - axis)
         for position in (1, 2):
             if axis == len(x.shape) - 1 or call.operand(position).rank != 1:  # Runtimes also take them flattened.
-                require_broadcast(call, position, x.shape, 0)
+                call.require_broadcast(position, x.shape, 0)
     dtype = x.dtype if call.node.op == "LayerNormalization" else scale.dtype or x.dtype
-    return [Fact(dtype, x.shape), *[Fact(dtype_attribute(call, "stash_type", "float32"), statistics)] * 2]
+    return [Fact(dtype, x.shape), *[Fact(call.dtype("stash_type", "float32"), statistics)] * 2]
 
 
 @rule(*RECURRENT)
@@ -61,10 +59,9 @@ def recurrent(call: Call, x: Fact) -> list[Fact]:
     else:
         every, last = (steps, directions, batch, hidden), (directions, batch, hidden)
     per_gate, peepholes = (directions, rows, None), (directions, mul(hidden, 3))
-    for position, needed in enumerate(
-        (per_gate, per_gate, (directions, mul(rows, 2)), (batch,), last, last, peepholes), 1
-    ):
-        require_shape(call, position, needed)
+    needed = per_gate, per_gate, (directions, mul(rows, 2)), (batch,), last, last, peepholes
+    for position, shape in enumerate(needed, 1):
+        call.require_shape(position, shape)
     return [Fact(x.dtype, every), *[Fact(x.dtype, last)] * 2]
 
 
@@ -75,9 +72,8 @@ def _by_head(call: Call, position: int, attribute: str) -> tuple[Dim, ...]:
         return call.dims(position, 4)
     heads = call.integer(attribute, 0)
     if heads < 1 or (isinstance(shape[2], int) and shape[2] % heads):
-        raise call.refuse(
-            "shape-mismatch", f"{attribute} must divide the {shape[2]} features, and is {heads}", position
-        )
+        message = f"{attribute} must divide the {shape[2]} features, and is {heads}"
+        raise call.refuse("shape-mismatch", message, position)
     return shape[0], heads, shape[1], floordiv(shape[2], heads)
 
 
@@ -95,10 +91,10 @@ def _require_attention_operands(call: Call, query: Shape, key: Shape, value: Sha
     if isinstance(heads, int) and isinstance(shared_heads, int) and shared_heads and heads % shared_heads:
         call.report("shape-mismatch", f"its {heads} query heads cannot share {shared_heads} key heads", 0, 1)
     cached = 0 if call.operand(4) is ABSENT else call.dims(4, 4)[2]
-    require_shape(call, 4, with_dim(key, 2, cached), 1)
-    require_shape(call, 5, with_dim(value, 2, cached), 2)
+    call.require_shape(4, with_dim(key, 2, cached), 1)
+    call.require_shape(5, with_dim(value, 2, cached), 2)
     # From opset 24 on, a mask may be shorter than the keys.
-    require_broadcast(call, 3, (*query[:3], add(cached, key[2]) if call.opset < 24 else None), 0, 1)
+    call.require_broadcast(3, (*query[:3], add(cached, key[2]) if call.opset < 24 else None), 0, 1)
 
 
 @rule("Attention")
@@ -130,8 +126,8 @@ def rotary_embedding(call: Call, x: Fact, cosines: Fact, sines: Fact, positions:
         call.report("shape-mismatch", f"it turns {turned} features of a head that has {size}", 0)
     table = (batch, length) if positions is ABSENT else (call.dims(1, 2)[0],)
     for position in (1, 2):
-        require_shape(call, position, (*table, floordiv(turned, 2)), 0)
-    require_shape(call, 3, (batch, length), 0)
+        call.require_shape(position, (*table, floordiv(turned, 2)), 0)
+    call.require_shape(3, (batch, length), 0)
     return Fact(x.dtype, x.shape)
 
 
@@ -143,14 +139,14 @@ def flex_attention(call: Call, query: Fact) -> Fact:
 @rule("QuantizeLinear")
 @rule("QuantizeLinear", domain="com.microsoft")
 def quantize(call: Call, x: Fact, scale: Fact, zero: Fact) -> Fact:
-    return Fact(dtype_attribute(call, "output_dtype", "uint8") if zero is ABSENT else zero.dtype, x.shape)
+    return Fact(call.dtype("output_dtype", "uint8") if zero is ABSENT else zero.dtype, x.shape)
 
 
 @rule("DequantizeLinear")
 @rule("DequantizeLinear", domain="com.microsoft")
 def dequantize(call: Call, x: Fact, scale: Fact) -> Fact:
     by_scale = "float32" if call.opset < 19 and not call.node.domain else scale.dtype
-    return Fact(dtype_attribute(call, "output_dtype", by_scale), x.shape)
+    return Fact(call.dtype("output_dtype", by_scale), x.shape)
 
 
 @rule("DynamicQuantizeLinear")

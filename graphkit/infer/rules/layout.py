@@ -202,9 +202,8 @@ def split(call: Call, x: Fact) -> list[Fact]:
     whole, lengths = x.shape[axis], call.sizes("split", 1)
     if lengths:
         if len(lengths) != count:
-            raise call.refuse(
-                "shape-mismatch", f"it has {count} outputs for the {len(lengths)} parts {show(lengths)}", 1
-            )
+            message = f"it has {count} outputs for the {len(lengths)} parts {show(lengths)}"
+            raise call.refuse("shape-mismatch", message, 1)
         if provably_differ(total(lengths), whole):
             call.report("shape-mismatch", f"the parts {show(lengths)} do not add up to {whole}", 0, 1)
             lengths = (None,) * count
@@ -244,10 +243,9 @@ def tile(call: Call, x: Fact, repeats: Fact, legacy_axis: Fact) -> Fact:
     if len(counts) != len(x.shape):
         raise call.refuse("rank-mismatch", f"it has {len(counts)} repeats for rank {len(x.shape)}", 0, 1)
     shape = tuple(map(mul, x.shape, counts))
-    numbers = items.small_shape(counts)
-    return (
-        Fact(x.dtype, shape) if numbers is None else items.rearranged(x, shape, lambda cells: np.tile(cells, numbers))
-    )
+    if (numbers := items.small_shape(counts)) is None:
+        return Fact(x.dtype, shape)
+    return items.rearranged(x, shape, lambda cells: np.tile(cells, numbers))
 
 
 def listed_axes(call: Call, position: int, rank: int) -> list[int] | None:

@@ -4,8 +4,8 @@ import functools
 
 from graphkit.infer.call import ABSENT, Call, scalar_of, size_of, sizes_of, unknown_dims, with_dim
 from graphkit.infer.registry import rule
-from graphkit.infer.rules import indexing, layout, reductions, sources
-from graphkit.infer.rules.elementwise import broadcast_operands, dtype_attribute
+from graphkit.infer.rules import indexing, layout, reductions
+from graphkit.infer.rules.elementwise import broadcast_operands, like_input
 from graphkit.infer.rules.products import gemm_shape, matmul_shape
 from graphkit.infer.rules.windows import channels_first, channels_last, conv_shape, global_pool, pool, pool_shape
 from graphkit.ir import Dim, Fact, Shape
@@ -20,24 +20,16 @@ ms_rule("ExpandDims")(layout.unsqueeze)
 ms_rule("Pad")(layout.pad)
 rule("MaxPool", "AveragePool", domain=_BLOCKED)(pool)
 rule("GlobalMaxPool", "GlobalAveragePool", domain=_BLOCKED)(global_pool)
-
-
-@ms_rule("Gelu", "FastGelu", "QuickGelu", "BiasGelu", "BiasAdd", "BiasSoftmax", "GroupNorm", "Inverse", "Trilu")
-@ms_rule("RotaryEmbedding", "MRotaryEmbedding", "MoE", "QMoE", "LongformerAttention", "GatedRMSNorm", "ScaledSiLU")
-@ms_rule("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", "QOrderedGelu", "QOrderedLayerNormalization")
-@rule("MemcpyToHost", "MemcpyFromHost")
-def like_input(call: Call, x: Fact) -> Fact:
-    return Fact(x.dtype, x.shape)
+_LIKE_INPUT = """Gelu FastGelu QuickGelu BiasGelu BiasAdd BiasSoftmax GroupNorm Inverse Trilu RotaryEmbedding
+    MRotaryEmbedding MoE QMoE LongformerAttention GatedRMSNorm ScaledSiLU QLinearLeakyRelu QLinearSigmoid QLinearSoftmax
+    QOrderedGelu QOrderedLayerNormalization"""
+ms_rule(*_LIKE_INPUT.split())(like_input)
+rule("MemcpyToHost", "MemcpyFromHost")(like_input)
 
 
 @ms_rule("SkipGroupNorm")
 def skip_group_norm(call: Call, x: Fact) -> list[Fact]:
     return [Fact(x.dtype, x.shape)] * 2
-
-
-@ms_rule("BiasDropout")
-def bias_dropout(call: Call, x: Fact) -> list[Fact]:
-    return [Fact(x.dtype, x.shape), Fact("bool", x.shape)]
 
 
 @ms_rule("BiasSplitGelu")
@@ -195,7 +187,7 @@ def quantized_gemm(call: Call) -> Fact:
 
 @ms_rule("GemmFloat8")
 def gemm_float8(call: Call) -> Fact:
-    return Fact(dtype_attribute(call, "dtype", "float32"), gemm_shape(call))
+    return Fact(call.dtype("dtype", "float32"), gemm_shape(call))
 
 
 @ms_rule("CDist")
@@ -213,14 +205,12 @@ def gather_block_quantized(call: Call, x: Fact, indices: Fact, scales: Fact) -> 
     return Fact(scales.dtype, shape[:axis] + indices.shape + shape[axis + 1 :])
 
 
-@ms_rule("QLinearAdd", "QLinearMul")
-def quantized_binary(call: Call, a: Fact) -> Fact:
-    return Fact(a.dtype, broadcast_operands(call, (a.shape, call.operand(3).shape), 0, 3))
-
-
-@ms_rule("QLinearWhere")
-def quantized_where(call: Call, condition: Fact, x: Fact) -> Fact:
-    return Fact(x.dtype, broadcast_operands(call, (condition.shape, x.shape, call.operand(4).shape), 0, 1, 4))
+@ms_rule("QLinearAdd", "QLinearMul", "QLinearWhere")
+def quantized_elementwise(call: Call) -> Fact:
+    """Each quantised operand is followed by its scale and its zero point."""
+    positions = (0, 1, 4) if call.node.op == "QLinearWhere" else (0, 3)
+    shape = broadcast_operands(call, [call.operand(position).shape for position in positions], *positions)
+    return Fact(call.operand(positions[-2]).dtype, shape)
 
 
 @ms_rule("QLinearConcat")
@@ -235,9 +225,8 @@ def quantized_reduce(call: Call, x: Fact) -> Fact:
     return Fact(summed if call.node.op == "ReduceSumInteger" else x.dtype, reduced.shape)
 
 
-@ms_rule(
-    "QLinearAveragePool", "QLinearGlobalAveragePool", "NhwcMaxPool", "MaxpoolWithMask", "NhwcConv", "NhwcFusedConv"
-)
+@ms_rule("QLinearAveragePool", "QLinearGlobalAveragePool", "NhwcMaxPool", "MaxpoolWithMask")
+@ms_rule("NhwcConv", "NhwcFusedConv")
 def window(call: Call, x: Fact) -> Fact:
     op = call.node.op
     last = op.startswith("Nhwc") or call.integer("channels_last", 0)
@@ -280,11 +269,6 @@ def quantized_lstm(call: Call, x: Fact) -> list[Fact]:
     (steps, batch, _), hidden = call.dims(0, 3), call.integer("hidden_size")
     directions = 2 if call.text("direction") == "bidirectional" else 1
     return [Fact(x.dtype, (steps, directions, batch, hidden)), *[Fact(x.dtype, (directions, batch, hidden))] * 2]
-
-
-@ms_rule("Range", data_dependent=True)
-def range_(call: Call, start: Fact, limit: Fact, delta: Fact) -> Fact:
-    return sources.range_(call, start, limit, Fact(start.dtype, (), (1,)) if delta is ABSENT else delta)
 
 
 @ms_rule("CropAndResize")

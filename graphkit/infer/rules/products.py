@@ -4,7 +4,7 @@ import re
 
 from graphkit.infer.call import ABSENT, NEWEST_OPSET, Call, Undecided, show
 from graphkit.infer.registry import rule
-from graphkit.infer.rules.elementwise import broadcast_operands, common_dtype, require_broadcast
+from graphkit.infer.rules.elementwise import broadcast_operands, common_dtype
 from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import product, provably_differ
 
@@ -65,7 +65,7 @@ def gemm(call: Call, a: Fact, b: Fact, bias: Fact) -> Fact:
         return Fact(common_dtype(call, (0, 1, 2)))
     shape = gemm_shape(call)
     if bias is not ABSENT:
-        require_broadcast(call, 2, shape, 1)
+        call.require_broadcast(2, shape, 1)
     return Fact(common_dtype(call, (0, 1, 2)), shape)
 
 
@@ -105,17 +105,15 @@ def einsum_sizes(call: Call) -> tuple[dict[str, Dim], Shape, str] | None:
         before, dots, after = term.partition(".")
         shape = (None,) * len(term) if fact.shape is None else fact.shape
         if len(shape) < len(before + after) or (not dots and len(shape) > len(term)):
-            raise call.refuse(
-                "rank-mismatch", f"the term {term.replace('.', '...')!r} does not fit rank {len(shape)}", position
-            )
+            message = f"the term {term.replace('.', '...')!r} does not fit rank {len(shape)}"
+            raise call.refuse("rank-mismatch", message, position)
         end = len(shape) - len(after)
         spread.append(shape[len(before) : end])
         for letter, size in zip(before + after, shape[: len(before)] + shape[end:], strict=True):
             known = sizes.get(letter, 1)
             if provably_differ(known, size) and provably_differ(known, 1) and provably_differ(size, 1):
-                raise call.refuse(
-                    "shape-mismatch", f"the sizes of {letter!r} are {known} and {size}", *range(position + 1)
-                )
+                message = f"the sizes of {letter!r} are {known} and {size}"
+                raise call.refuse("shape-mismatch", message, *range(position + 1))
             (sizes[letter],) = broadcast_operands(call, ((known,), (size,))) or (None,)
     return sizes, broadcast_operands(call, spread, *range(len(terms))) or (), result
 

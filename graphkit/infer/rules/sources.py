@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from graphkit.infer import items
-from graphkit.infer.call import Call, scalar_of, show, size_of, sizes_of, unknown_dims
+from graphkit.infer.call import ABSENT, Call, scalar_of, show, size_of, sizes_of, unknown_dims
 from graphkit.infer.constants import fact_of_constant
 from graphkit.infer.registry import rule
-from graphkit.infer.rules.elementwise import common_dtype, dtype_attribute, require_shape
+from graphkit.infer.rules.elementwise import common_dtype
 from graphkit.ir import Fact
 from graphkit.ir.dims import add, ceildiv, floordiv, maximum, mul, sub
 
@@ -31,9 +31,11 @@ def constant_of_shape(call: Call, shape: Fact) -> Fact:
 
 
 @rule("Range", data_dependent=True)
+@rule("Range", domain="com.microsoft", data_dependent=True)  # Its step may be left out.
 def range_(call: Call, start: Fact, limit: Fact, delta: Fact) -> Fact:
     dtype = common_dtype(call, (0, 1, 2))
-    first, end, step = map(scalar_of, (start, limit, delta))
+    first, end = scalar_of(start), scalar_of(limit)
+    step = 1 if delta is ABSENT and call.node.domain else scalar_of(delta)
     if step == 0:
         call.report("invalid-size", "its step is 0", 2)
         return Fact(dtype, (None,))
@@ -59,28 +61,28 @@ def range_(call: Call, start: Fact, limit: Fact, delta: Fact) -> Fact:
 
 @rule("RandomNormal", "RandomUniform")
 def random(call: Call) -> Fact:
-    return Fact(dtype_attribute(call, "dtype", "float32"), call.integers("shape"))
+    return Fact(call.dtype("dtype", "float32"), call.integers("shape"))
 
 
 @rule("RandomNormalLike", "RandomUniformLike", "Bernoulli", "EyeLike")
 def like(call: Call, x: Fact) -> Fact:
-    return Fact(dtype_attribute(call, "dtype", x.dtype), x.shape)
+    return Fact(call.dtype("dtype", x.dtype), x.shape)
 
 
 @rule("Multinomial")
 def multinomial(call: Call, x: Fact) -> Fact:
-    return Fact(dtype_attribute(call, "dtype", "int32"), (call.dims(0, 2)[0], call.integer("sample_size", 1)))
+    return Fact(call.dtype("dtype", "int32"), (call.dims(0, 2)[0], call.integer("sample_size", 1)))
 
 
 @rule("BlackmanWindow", "HammingWindow", "HannWindow")
 def window(call: Call, size: Fact) -> Fact:
-    return Fact(dtype_attribute(call, "output_datatype", "float32"), (size_of(scalar_of(size)),))
+    return Fact(call.dtype("output_datatype", "float32"), (size_of(scalar_of(size)),))
 
 
 @rule("MelWeightMatrix")
 def mel_weight_matrix(call: Call, bins: Fact, length: Fact) -> Fact:
     rows = add(floordiv(size_of(scalar_of(length)), 2), 1)
-    return Fact(dtype_attribute(call, "output_datatype", "float32"), (rows, size_of(scalar_of(bins))))
+    return Fact(call.dtype("output_datatype", "float32"), (rows, size_of(scalar_of(bins))))
 
 
 @rule("AffineGrid")
@@ -88,7 +90,7 @@ def affine_grid(call: Call, theta: Fact, size: Fact) -> Fact:
     sizes = sizes_of(size)
     if not sizes:
         return Fact(theta.dtype)
-    require_shape(call, 0, (sizes[0], len(sizes) - 2, len(sizes) - 1), 1)
+    call.require_shape(0, (sizes[0], len(sizes) - 2, len(sizes) - 1), 1)
     batch = theta.shape[0] if theta.shape and sizes[0] is None else sizes[0]
     return Fact(theta.dtype, (batch, *sizes[2:], len(sizes) - 2))
 

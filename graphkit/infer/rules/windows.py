@@ -31,9 +31,8 @@ class _SlidingWindow:
 
     def _checked(self, name: str, values: tuple[int, ...], needed: int) -> tuple[int, ...]:
         if len(values) != needed:
-            raise self.call.refuse(
-                "rank-mismatch", f"{self.count} spatial axes need {needed} {name}, not {len(values)}", 0
-            )
+            message = f"{self.count} spatial axes need {needed} {name}, not {len(values)}"
+            raise self.call.refuse("rank-mismatch", message, 0)
         return values
 
     def slide(self, sizes: Shape, *, pooling: bool = False) -> list[Dim]:
@@ -158,9 +157,8 @@ def pool_shape(call: Call, shape: Shape | None) -> Shape:
     if not kernel:
         raise Undecided
     if shape is not None and len(shape) != len(kernel) + 2:
-        raise call.refuse(
-            "rank-mismatch", f"a kernel of {len(kernel)} axes needs rank {len(kernel) + 2}, not {len(shape)}", 0
-        )
+        message = f"a kernel of {len(kernel)} axes needs rank {len(kernel) + 2}, not {len(shape)}"
+        raise call.refuse("rank-mismatch", message, 0)
     shape = shape or (None,) * (len(kernel) + 2)
     return (*shape[:2], *_SlidingWindow(call, kernel).slide(shape[2:], pooling=True))
 
