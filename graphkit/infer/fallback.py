@@ -19,7 +19,7 @@ _NOT_INFERRED = (onnx.checker.ValidationError, ValueError, RuntimeError, IndexEr
 
 
 @dataclass(frozen=True, slots=True)
-class Objection:
+class InferenceFailure:
     """Why ONNX's inference rejects a node, in its own words."""
 
     reason: str
@@ -59,18 +59,18 @@ def infer_by_schema(call: Call) -> list[Fact] | None:
     if any(fact is not ABSENT and None in (fact.dtype, fact.shape) for fact in call.inputs) or any(node.subgraphs()):
         return typed
     found = onnx_inference(defined.schema, node, call.inputs)
-    if isinstance(found, Objection) or not found:
+    if isinstance(found, InferenceFailure) or not found:
         return typed
     pairs = zip(found, typed, strict=False)
     return [Fact(fact.dtype or by_type.dtype, fact.shape, container=fact.container) for fact, by_type in pairs]
 
 
-def onnx_inference(schema: defs.OpSchema, node: Node, operands: Sequence[Fact]) -> list[Fact] | Objection:
+def onnx_inference(schema: defs.OpSchema, node: Node, operands: Sequence[Fact]) -> list[Fact] | InferenceFailure:
     """The results by the schema's own inference function; none for a node that does not keep to the schema."""
     try:
         found = _infer(schema, node, operands)
     except shape_inference.InferenceError as error:
-        return Objection(" ".join(re.sub(r"\[\w+InferenceError\]", "", str(error)).split()).rstrip("."))
+        return InferenceFailure(" ".join(re.sub(r"\[\w+InferenceError\]", "", str(error)).split()).rstrip("."))
     except _NOT_INFERRED:
         return []
     known = {dim_param(size): size for fact in operands for size in fact.shape or () if isinstance(size, Expr)}

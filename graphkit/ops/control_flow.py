@@ -7,7 +7,7 @@ from graphkit.ir import Graph, Node
 CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
 
 
-class Port(NamedTuple):
+class BodyPort(NamedTuple):
     """Positions among the node's inputs, the subgraph's inputs, its outputs and the node's outputs; None where absent.
 
     The subgraph sees one slice of a "scanned" operand at a time, and gives one slice of a "stacked" output.
@@ -20,19 +20,19 @@ class Port(NamedTuple):
     output: int | None
 
 
-def ports(node: Node, body: Graph, opset: int | None) -> list[Port]:
+def ports(node: Node, body: Graph, opset: int | None) -> list[BodyPort]:
     """As the operator defines them, so in a malformed graph a position may not exist. Empty for other operators."""
     if node.domain or node.op not in CONTROL_FLOW:
         return []
     if node.op == "If":
-        return [Port("branch", None, None, at, at) for at in range(len(body.outputs))]
+        return [BodyPort("branch", None, None, at, at) for at in range(len(body.outputs))]
     if node.op == "Loop":
         carried = max(len(node.inputs) - 2, 0)
         return [
-            Port("counter", 0, 0, None, None),
-            Port("condition", 1, 1, 0, None),
-            *(Port("carried", at + 2, at + 2, at + 1, at) for at in range(carried)),
-            *(Port("stacked", None, None, at + 1, at) for at in range(carried, len(body.outputs) - 1)),
+            BodyPort("counter", 0, 0, None, None),
+            BodyPort("condition", 1, 1, 0, None),
+            *(BodyPort("carried", at + 2, at + 2, at + 1, at) for at in range(carried)),
+            *(BodyPort("stacked", None, None, at + 1, at) for at in range(carried, len(body.outputs) - 1)),
         ]
     skipped = int(node.op == "Scan" and opset == 8)  # The first Scan takes the sequences' lengths first.
     operands = len(node.inputs) - skipped
@@ -41,7 +41,7 @@ def ports(node: Node, body: Graph, opset: int | None) -> list[Port]:
         return []
     carried = operands - scanned
     return [
-        *(Port("carried", at + skipped, at, at, at) for at in range(carried)),
-        *(Port("scanned", at + skipped, at, None, None) for at in range(carried, operands)),
-        *(Port("stacked", None, None, at, at) for at in range(carried, len(body.outputs))),
+        *(BodyPort("carried", at + skipped, at, at, at) for at in range(carried)),
+        *(BodyPort("scanned", at + skipped, at, None, None) for at in range(carried, operands)),
+        *(BodyPort("stacked", None, None, at, at) for at in range(carried, len(body.outputs))),
     ]

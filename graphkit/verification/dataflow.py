@@ -8,7 +8,7 @@ from itertools import islice
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node, Scope, Value, dtypes
 from graphkit.ir.traversal import producers
-from graphkit.ops.control_flow import Port, ports
+from graphkit.ops.control_flow import BodyPort, ports
 from graphkit.ops.traits import SELECTING, is_shape_result
 from graphkit.verification.gates import Gate, operand_gate
 
@@ -165,7 +165,7 @@ class Dataflow:
         places = (port.body_output for port in known if port.output == output or port.role == "condition")
         return _at(body.results, places) if known else body.results
 
-    def _ports(self, body: Scope) -> list[Port]:
+    def _ports(self, body: Scope) -> list[BodyPort]:
         return ports(body.owner, body.graph, self.wiring.opset(body.owner)) if body.owner else []
 
     def _may_run(self, node: Node, body: Scope) -> bool:

@@ -1,4 +1,4 @@
-"""Small models from text, and onnxruntime as the judge of what inference says of them."""
+"""Small models from text, and onnxruntime as the reference for what inference says of them."""
 
 import numpy as np
 import onnx

@@ -51,7 +51,7 @@ def _scales(call: Call, operand: Fact, rank: int) -> tuple[Any, ...] | None:
     return None
 
 
-def _keeping_aspect(policy: str, old: Shape, wanted: Shape) -> Shape:
+def _with_aspect_ratio(policy: str, old: Shape, wanted: Shape) -> Shape:
     pairs = [(a, b) for a, b in zip(old, wanted, strict=True) if isinstance(a, int) and isinstance(b, int) and a]
     if len(pairs) < len(old):
         return (None,) * len(old)
@@ -76,7 +76,7 @@ def resize(call: Call, x: Fact, second: Fact, third: Fact, target: Fact) -> Fact
         return Fact(x.dtype, unknown_dims(x.rank))
     if _is_given(target):
         policy = call.text("keep_aspect_ratio_policy", "stretch")
-        new = given if policy == "stretch" else _keeping_aspect(policy, old, given)
+        new = given if policy == "stretch" else _with_aspect_ratio(policy, old, given)
     elif call.text("coordinate_transformation_mode") == "tf_crop_and_resize":
         # The specification scales the region of interest, and onnxruntime the whole axis.
         bounds = second.items or (None,) * (2 * len(axes))

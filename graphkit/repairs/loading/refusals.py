@@ -5,7 +5,7 @@ from typing import Any
 
 from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import operands_of
-from graphkit.infer.fallback import Objection
+from graphkit.infer.fallback import InferenceFailure
 from graphkit.ir import Node
 from graphkit.messages import listed
 from graphkit.repairs.loading.view import load_view
@@ -35,10 +35,10 @@ def refused_nodes(analysis: Analysis, explained: Container[int]) -> Iterator[Fin
             if node.op in skipped or node in sound or node.uid in explained:
                 continue
             reads = wiring.reads[node]
-            if not isinstance(view.infer(node, operands_of(analysis, node)), Objection):
+            if not isinstance(view.infer(node, operands_of(analysis, node)), InferenceFailure):
                 sound[node] = True
             # The runtime objects only to the shapes that it knows.
-            elif isinstance(objection := view.infer(node, list(map(view.fact, reads))), Objection):
+            elif isinstance(objection := view.infer(node, list(map(view.fact, reads))), InferenceFailure):
                 operands = listed((f"{value.name!r} is {analysis.fact(value)}" for value in reads if value), limit=4)
                 message = f"ONNX rejects {node.label}: {objection.reason}" + (f". {operands}" if operands else "")
                 yield finding(INVALID_NODE, message, node)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.call import ABSENT
 from graphkit.infer.constants import is_overridable
-from graphkit.infer.fallback import Objection, onnx_inference
+from graphkit.infer.fallback import InferenceFailure, onnx_inference
 from graphkit.ir import UNKNOWN, Attribute, Fact, Node, Scope, Shape, Value
 from graphkit.ir.lists import PackedList
 from graphkit.limits import MAX_FOLDED_BYTES
@@ -24,7 +24,7 @@ class LoadView:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._wiring = analysis, analysis.wiring
         self._facts: dict[Value, Fact] = {}
-        self._forms: dict[Hashable, list[Fact] | Objection] = {}
+        self._forms: dict[Hashable, list[Fact] | InferenceFailure] = {}
         self._faulty = {conflict.node for conflict in analysis.conflicts}
 
     def fact(self, value: Value | None) -> Fact:
@@ -36,7 +36,7 @@ class LoadView:
                     self._walk(scope)
         return self._facts.get(value, UNKNOWN)
 
-    def infer(self, node: Node, operands: Sequence[Fact]) -> list[Fact] | Objection:
+    def infer(self, node: Node, operands: Sequence[Fact]) -> list[Fact] | InferenceFailure:
         """What ONNX makes of a standard node without subgraphs; nothing for any other."""
         opset = self._analysis.document.opsets.get(node.domain)
         defined = signature(node.domain, _EXPANDS_TO.get(node.op, node.op), opset)
@@ -80,7 +80,7 @@ class LoadView:
             return list(map(Fact.join, *branches))
         operands = [ABSENT if value is None else self._facts.get(value, UNKNOWN) for value in self._wiring.reads[node]]
         found = self.infer(node, operands)
-        return [] if isinstance(found, Objection) else found
+        return [] if isinstance(found, InferenceFailure) else found
 
     def _merged(self, value: Value, inferred: Shape | None) -> Fact:
         known, info = self._analysis.fact(value), value.scope.declared.get(value.name)
