@@ -29,11 +29,11 @@ MIXED_SAMPLES = code(
 
 FREE_BATCH = define_pass(
     "free_batch_size",
-    "Let each node that is made for one batch size follow the batch, where that provably keeps the samples apart.",
+    "Lets each node that is made for one batch size follow the batch, where that provably keeps the samples apart.",
 )
 KEEP_BATCH = define_pass(
     "keep_batch_axis",
-    "Let a node follow an input's size where that is not proven right. The results may change.",
+    "Lets a node that is made for one input size follow it, where that is not proven right. The results may change.",
     safe=False,
 )
 

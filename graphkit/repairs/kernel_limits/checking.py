@@ -31,7 +31,7 @@ OPERAND_SHAPE = code(
 )
 OUT_OF_RANGE = "index-out-of-range"
 FIT_KERNELS = define_pass(
-    "fit_kernel_limits", "Rewrite a node that the runtime's kernel refuses as nodes that compute the same."
+    "fit_kernel_limits", "Rewrites a node that the runtime's kernel refuses as nodes that compute the same."
 )
 
 _DOMAINS = {"": "", "ml": "ai.onnx.ml", "ms": "com.microsoft"}

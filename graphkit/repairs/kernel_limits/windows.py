@@ -15,7 +15,7 @@ from graphkit.rewrite.rewriter import Refusal, Rewriter, become, operand
 
 POOL_PADDING = code("dilated-pool-padding", "onnxruntime pads a pooling by auto_pad as if it were not dilated.")
 PAD_POOLS = define_pass(
-    "pad_dilated_pools", "Pad a dilated pooling as ONNX defines it. The results in onnxruntime change.", safe=False
+    "pad_dilated_pools", "Pads a dilated pooling as ONNX defines it. The results in onnxruntime change.", safe=False
 )
 
 _SAME = ("SAME_UPPER", "SAME_LOWER")

@@ -13,7 +13,7 @@ from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import setting
 
 CHOICE_SPELLING = code("choice-spelling", "An attribute names a choice in a spelling that the runtime does not take.")
-SPELL_CHOICES = define_pass("spell_choices", "Spell an attribute's choice as ONNX does, as 'linear' for 'bilinear'.")
+SPELL_CHOICES = define_pass("spell_choices", "Spells an attribute's choice as ONNX does, as 'linear' for 'bilinear'.")
 
 
 def _spellings(choices: str, **synonyms: str) -> dict[str, str]:

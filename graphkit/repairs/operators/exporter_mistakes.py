@@ -29,19 +29,19 @@ ACTIVATIONS = code("rnn-activations", "An RNN's activations are misspelled, or l
 SHRINKING = code("upsample-shrinks", "Upsample has a scale below 1, which only Resize takes.")
 PIXEL_SHUFFLE = code("pytorch-pixel-shuffle", "PyTorch up to 1.1 exported pixel_shuffle with its axes out of order.")
 
-SPELL_ACTIVATIONS = define_pass("spell_rnn_activations", "Spell an RNN's activations as ONNX does, one a direction.")
+SPELL_ACTIVATIONS = define_pass("spell_rnn_activations", "Spells an RNN's activations as ONNX does, one a direction.")
 REORDER_SHUFFLE = define_pass(
-    "reorder_pixel_shuffle", "Shuffle pixels as the PyTorch network did. The results change.", safe=False
+    "reorder_pixel_shuffle", "Shuffles pixels as the PyTorch network did. The results change.", safe=False
 )
 HALF_PIXEL = define_pass(
     "upsample_to_half_pixel",
-    "Resize linearly at half-pixel centres, as the PyTorch network did. The results change.",
+    "Resizes linearly at half-pixel centres, as the PyTorch network did. The results change.",
     safe=False,
 )
-ALIGN_SLOPES = define_pass("align_prelu_slopes", "Line up with the channels a slope that fits no other axis.")
+ALIGN_SLOPES = define_pass("align_prelu_slopes", "Reshapes a PRelu's slopes that fit only the channel axis.")
 SLOPES_TO_CHANNELS = define_pass(
     "prelu_slopes_to_channels",
-    "Apply PRelu's slopes along the channels, as the PyTorch network did. The results change.",
+    "Applies PRelu's slopes along the channels, as the PyTorch network did. The results change.",
     safe=False,
 )
 

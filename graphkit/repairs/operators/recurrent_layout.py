@@ -13,7 +13,7 @@ from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, operand
 
 BATCH_FIRST = code("rnn-layout", "A recurrent node has layout=1, for which onnxruntime has no CPU kernel.")
-TIME_FIRST = define_pass("transpose_rnn_layout", "Run a recurrent node with the time axis first, between Transposes.")
+TIME_FIRST = define_pass("transpose_rnn_layout", "Runs a batch-first RNN, GRU or LSTM time-first, between Transposes.")
 
 _BATCHED_INPUTS = (0, 5, 6)  # The sequence, the first hidden state and the first cell state.
 _SWAP = (1, 0, 2)

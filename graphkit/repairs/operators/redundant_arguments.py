@@ -24,10 +24,10 @@ from graphkit.rewrite.rewriter import Rewriter, operand, setting
 from graphkit.runtime import optimizer_faults
 
 SAID_TWICE = code("redundant-arguments", "A node says one thing in two ways, such as Resize by scales and by sizes.")
-DROP_REDUNDANT = define_pass("drop_redundant_arguments", "Of two arguments that say the same, keep one.")
+DROP_REDUNDANT = define_pass("drop_redundant_arguments", "Drops one of two arguments of a node that say the same.")
 DROP_CONFLICTING = define_pass(
     "drop_conflicting_arguments",
-    "Of two arguments that may disagree, keep a Resize's sizes, a Conv's auto_pad or a zero point's type.",
+    "Drops one of two arguments that may disagree; a Resize's sizes, a Conv's auto_pad or a zero point's dtype stays.",
     safe=False,
 )
 

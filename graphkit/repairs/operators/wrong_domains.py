@@ -18,7 +18,7 @@ from graphkit.runtime import kernels
 from graphkit.runtime.schemas import signature
 
 WRONG_DOMAIN = code("wrong-domain", "A node stands in a domain that lacks its operator, and fits that of another.")
-MOVE_TO_DOMAIN = define_pass("move_to_domain", "Put a node in the domain that defines its operator.")
+MOVE_TO_DOMAIN = define_pass("move_to_domain", "Moves a node to the domain that defines its operator.")
 
 _TENSORFLOW = "ai.onnx.converters.tensorflow"
 # Two domains define these, in forms that can be told apart.

@@ -13,10 +13,10 @@ from graphkit.rewrite.registry import code, define_pass, node_check
 from graphkit.rewrite.rewriter import Rewriter, operand
 
 QUANTIZATION_AXIS = code("quantization-axis", "A quantisation's scales or zero points do not line up with its axis.")
-ALIGN_SCALES = define_pass("align_quantization_axis", "Line a quantisation up with the only axis that its scales fit.")
+ALIGN_SCALES = define_pass("align_quantization_axis", "Sets a quantisation's axis to the only one its scales fit.")
 SCALES_TO_FILTERS = define_pass(
     "quantization_axis_to_filters",
-    "Apply the scales of square weights along their output channels. The results change.",
+    "Applies the quantisation scales of square weights along their output channels. The results change.",
     safe=False,
 )
 

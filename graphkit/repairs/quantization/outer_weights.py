@@ -53,7 +53,7 @@ def hoist_dequantization(analysis: Analysis) -> Iterator[Patch]:
 
 define_pass(
     "hoist_dequantization",
-    "Dequantise outer weights before the subgraph that multiplies by them, so that they stay stored once.",
+    "Dequantises outer weights before the subgraph that multiplies by them, so that they stay stored once.",
     run=hoist_dequantization,
 )
 

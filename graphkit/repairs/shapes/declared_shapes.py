@@ -18,8 +18,8 @@ from graphkit.rewrite.registry import code, define_pass, document_check
 STALE_SHAPE = code("stale-shape", "A declared shape is not the one that the graph computes.")
 NEGATIVE_DIM = code("negative-dim", "A declared size is negative, where an unknown size takes a name or nothing.")
 
-REFRESH = define_pass("refresh_shapes", "Correct each declared shape that the graph contradicts.")
-NAME_NEGATIVE = define_pass("name_negative_dims", "Give a name to each size that is declared as a negative number.")
+REFRESH = define_pass("refresh_shapes", "Corrects each declared shape that the graph contradicts.")
+NAME_NEGATIVE = define_pass("name_negative_dims", "Gives a name to each size that is declared as a negative number.")
 
 _LARGE_SIZE = 2**30
 

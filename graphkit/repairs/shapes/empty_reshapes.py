@@ -15,11 +15,11 @@ from graphkit.rewrite.rewriter import Refusal, Rewriter
 
 EMPTY_RESHAPE = code("reshape-of-nothing", "A Reshape fails, or gives another shape, when a selection is empty.")
 STATE_SIZES = define_pass(
-    "reshape_empty_selections", "State every size of a Reshape that fails when a selection is empty."
+    "reshape_empty_selections", "States every size of a Reshape that fails when a NonZero or the like selects nothing."
 )
 KEEP_EMPTY_AXIS = define_pass(
     "keep_empty_axes",
-    "Make a Reshape keep an empty selection on its own axis. The shape of an empty result changes.",
+    "Makes a Reshape keep the empty axis when a NonZero or the like selects nothing. The shape of that result changes.",
     safe=False,
 )
 
@@ -112,7 +112,7 @@ def drop_allowzero(analysis: Analysis) -> Iterator[Patch]:
 
 define_pass(
     "drop_allowzero",
-    "Take it that no Reshape is asked for an empty axis, which lets it stay one node below opset 14.",
+    "Removes allowzero, so that a Reshape stays one node below opset 14. It can then not be asked for an empty axis.",
     run=drop_allowzero,
     safe=False,
 )

@@ -20,11 +20,9 @@ from graphkit.rewrite.rewriter import Refusal, Rewriter, reshape_operand
 FILL_VALUE = code("constant-of-shape-value", "ConstantOfShape's value is not a tensor of shape [1].")
 ARGUMENT_RANK = code("argument-rank", "A shape, an axis or a bound is a scalar where a list is needed, or the reverse.")
 
-EXPAND_ONES = define_pass("expand_minus_one_to_one", "Give Expand 1, ONNX's way to keep a size, in place of -1.")
-VALUE_TO_VECTOR = define_pass("reshape_fill_value", "Give ConstantOfShape its value as a tensor of shape [1].")
-FIT_RANKS = define_pass(
-    "reshape_arguments", "Turn a scalar argument into a list of one, or the reverse, as its operator needs."
-)
+EXPAND_ONES = define_pass("expand_minus_one_to_one", "Replaces -1 in an Expand's shape by 1, which keeps a size.")
+VALUE_TO_VECTOR = define_pass("reshape_fill_value", "Gives ConstantOfShape its value as a tensor of shape [1].")
+FIT_RANKS = define_pass("reshape_arguments", "Reshapes a scalar argument to a list of one, or back, as its node needs.")
 
 # Schemas give ranks only in prose. These are the inputs on which the runtime insists: their rank and positions.
 _RANKS = {

@@ -16,7 +16,7 @@ from graphkit.rewrite.registry import code, define_pass, document_check
 
 REUSED_NAME = code("reused-dim-name", "One name is declared for sizes that differ, such as T for past + T.")
 SEPARATE_NAMES = define_pass(
-    "separate_dim_names", "Declare the true size wherever a name is used for another size than it stands for."
+    "separate_dim_names", "Declares the true size wherever a dimension's name is used for another size than its own."
 )
 
 # Sizes that agree at one of these may agree wherever the model is meant to run: 2*(H//2) and H, or min(N, 512) and N.

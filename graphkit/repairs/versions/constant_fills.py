@@ -20,14 +20,14 @@ SELF_SUBTRACTION = code("self-subtraction", "Sub(x, x), the way old exporters wr
 
 FILL_TO_LIKE = define_pass(
     "constant_fill_to_constant_like",
-    "Turn a ConstantFill of a tensor's shape into ConstantLike of that tensor, and any other into ConstantOfShape.",
+    "Turns a ConstantFill of a tensor's shape into ConstantLike of that tensor, and any other into ConstantOfShape.",
 )
 LIKE_TO_OF_SHAPE = define_pass(
-    "constant_like_to_constant_of_shape", "Turn ConstantLike into Shape and ConstantOfShape, which runtimes know."
+    "constant_like_to_constant_of_shape", "Turns ConstantLike into Shape and ConstantOfShape, which runtimes know."
 )
 ZEROS_TO_LIKE = define_pass(
     "zeros_like_to_constant_like",
-    "Turn Sub(x, x) and Add(Sub(x, x), v) into ConstantLike. The result differs where x holds NaN or infinity: "
+    "Turns Sub(x, x) and Add(Sub(x, x), v) into ConstantLike. The result differs where x holds NaN or infinity: "
     "it was NaN there.",
     safe=False,
 )

@@ -25,15 +25,15 @@ TOO_OLD = code("opset-too-old", "The opset is 6 or older, for which runtimes lac
 FUNCTION_OPSET = code("function-opset", "A function imports an opset in which its operators differ from the model's.")
 NOT_CONVERTIBLE = code("not-convertible", "A node keeps the model from moving to an opset that the runtime takes.")
 
-SET_IR_VERSION = define_pass("set_ir_version", "Stamp an IR version that the runtime takes.")
-LOWER_OPSET = define_pass("lower_opset", "Convert the model down to the newest opset that the runtime takes.")
+SET_IR_VERSION = define_pass("set_ir_version", "Sets the model's IR version to one that the runtime takes.")
+LOWER_OPSET = define_pass("lower_opset", "Converts the model down to the newest opset that the runtime takes.")
 UPGRADE_OPSET = define_pass(
-    "upgrade_old_opset", "Convert a model of opset 6 or older to opset 9, spelling out its old broadcasting rules."
+    "upgrade_old_opset", "Converts a model of opset 6 or older to opset 9, spelling out its old broadcasting rules."
 )
-ALIGN_FUNCTIONS = define_pass("align_function_opsets", "Convert functions to the model's opset.")
+ALIGN_FUNCTIONS = define_pass("align_function_opsets", "Converts local functions to the model's opset.")
 HONOUR_FUNCTIONS = define_pass(
     "honour_function_opsets",
-    "Make functions compute what their own opset says, where the runtime reads them otherwise. The results change.",
+    "Makes functions compute what their own opset says, where the runtime reads them otherwise. The results change.",
     safe=False,
 )
 
@@ -175,7 +175,7 @@ def set_opset(analysis: Analysis, version: int) -> Iterator[Patch]:
 
 define_pass(
     "set_opset",
-    "Convert the model, up or down, to the opset that you name, keeping what it computes.",
+    "Converts the model, up or down, to the opset that you name, without changing what it computes.",
     run=set_opset,
     safe=False,
     repeats=False,

@@ -37,14 +37,14 @@ BRANCH_SHAPES = code("branch-shapes", "An If's branches give different shapes, w
 SPATIAL = code("batchnorm-spatial", "BatchNormalization says spatial=0, but its parameters are per channel.")
 
 MOVE_ARGUMENTS = define_pass(
-    "attributes_to_inputs", "Give each argument as the attribute or the input that the opset wants it to be."
+    "attributes_to_inputs", "Gives each argument as the attribute or the input that the opset wants it to be."
 )
-RESPELL = define_pass("match_opset_form", "Rewrite nodes that have another opset's form in the form of the model's.")
+RESPELL = define_pass("match_opset_form", "Rewrites nodes that are written for another opset than the model imports.")
 REPLACE_SUPERSEDED = define_pass(
-    "replace_deprecated_operators", "Replace Upsample by a Resize that samples alike, and Scatter by ScatterElements."
+    "replace_deprecated_operators", "Replaces Upsample by a Resize that samples alike, and Scatter by ScatterElements."
 )
 RAISE_OPSET = define_pass(
-    "raise_opset_for_operators", "Convert the model to the first opset that has all its operators."
+    "raise_opset_for_operators", "Converts the model to the first opset that has all its operators."
 )
 
 _SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements", "GroupNormalization": "its version of opset 21"}

@@ -19,8 +19,7 @@ from graphkit.runtime import kernels
 
 MISSING_IMPORT = code("missing-opset-import", "Nodes use a domain for which no opset is imported.")
 ADD_IMPORTS = define_pass(
-    "add_opset_imports",
-    "Import each domain that nodes use, at the version that their form and the IR version point to.",
+    "add_opset_imports", "Imports each domain that nodes use, at the opset that their form and the IR version point to."
 )
 
 

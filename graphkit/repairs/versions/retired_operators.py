@@ -16,12 +16,11 @@ from graphkit.runtime import kernels
 
 RETIRED = code("retired-operator", "The operator was experimental and is no longer part of ONNX.")
 REPLACE_RETIRED = define_pass(
-    "replace_retired_operators",
-    "Write each withdrawn experimental operator in the standard operators that mean the same.",
+    "replace_retired_operators", "Writes each withdrawn experimental operator in standard operators."
 )
 FOREIGN = code("foreign-operator", "The operator is another library's, such as TensorFlow's Erfc, and ONNX lacks it.")
 REPLACE_FOREIGN = define_pass(
-    "replace_foreign_operators", "Write each operator of TensorFlow, NumPy or PyTorch in standard operators."
+    "replace_foreign_operators", "Writes each operator of TensorFlow, NumPy or PyTorch in standard operators."
 )
 
 _FILLS = ("ConstantFill", "ConstantLike")  # They have passes of their own.

@@ -18,7 +18,7 @@ from graphkit.rewrite.rewriter import Rewriter
 INFINITE_FACTOR = code("infinite-factor", "A value such as a mask is multiplied by infinity, which makes NaN of 0.")
 SATURATE = define_pass(
     "saturate_infinite_factors",
-    "Multiply by the largest finite number in place of infinity. The results change: 0 stays 0.",
+    "Multiplies by the largest finite number in place of infinity. The results change: 0 stays 0.",
     safe=False,
 )
 
