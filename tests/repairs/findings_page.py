@@ -10,6 +10,7 @@ from graphkit.infer import CONFLICT_CODES
 from graphkit.lower import aten, refusals
 from graphkit.repairs import list_passes
 from graphkit.rewrite import registry
+from graphkit.verification import runtime_check  # noqa: F401  Declares the codes of the trial in onnxruntime.
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "findings.md"
 
