@@ -4,7 +4,6 @@ import math
 import os
 import pickle
 import secrets
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -32,19 +31,19 @@ if TYPE_CHECKING:
 Row: TypeAlias = dict[str, Any]
 PathsLike: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_COLUMNS = [
-    "path",
-    "format",
-    "opset",
-    "size",
-    "nodes",
-    "operators",
-    "errors",
-    "warnings",
-    "findings",
-    "fix_clears",
-    "problem",
-]
+_COLUMN_DTYPES = {
+    "path": "object",
+    "format": "object",
+    "opset": "Int64",
+    "size": "Int64",
+    "nodes": "Int64",
+    "operators": "object",
+    "errors": "Int64",
+    "warnings": "Int64",
+    "findings": "object",
+    "fix_clears": "boolean",
+    "problem": "object",
+}
 # In a folder, such a file is a row only if it holds a graph.
 _MAYBE_SUFFIXES = {".txt", ".json", ".log"}
 
@@ -63,24 +62,18 @@ def survey(
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise GraphkitError("timeout= takes a positive number of seconds")
     files = _files(paths if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths])
-    work = list(files), _Extensions(), min(timeout, threading.TIMEOUT_MAX)
+    work = list(files), _Extensions(), timeout
     finished = _locally(*work) if executor is None else _on(executor, *work)
     rows = dict(tqdm(finished, total=len(files), unit="file", leave=False, disable=not progress))
     shown = (path for path, wanted in files.items() if wanted or rows[path].keys() & {"format", "unfinished"})
-    listed = [rows[path] | {"path": path} for path in shown]
-    table = from_rows(([row.get(column) for column in _COLUMNS] for row in listed), _COLUMNS)
-    counts = dict.fromkeys(["opset", "size", "nodes", "errors", "warnings"], "Int64")
-    return table.astype({**counts, "fix_clears": "boolean"})
+    cells = ([(rows[path] | {"path": path}).get(column) for column in _COLUMN_DTYPES] for path in shown)
+    return from_rows(cells, list(_COLUMN_DTYPES)).astype(_COLUMN_DTYPES)
 
 
 def _files(paths: Iterable[str | os.PathLike[str]]) -> dict[str, bool]:
-    """Each file, and whether it is a row even if it holds no graph."""
+    """Each file or unreadable folder, and whether it is a row even if it holds no graph."""
     files: dict[str, bool] = {}
     known = {suffix for format in formats() for suffix in format.suffixes}
-
-    def unreadable(error: OSError) -> None:
-        files[error.filename] = True
-
     for given in paths:
         if not isinstance(given, str | os.PathLike):
             raise GraphkitError(f"survey takes paths, not a {type(given).__name__}")
@@ -88,22 +81,18 @@ def _files(paths: Iterable[str | os.PathLike[str]]) -> dict[str, bool]:
         if not os.path.isdir(path):
             files[path] = True
             continue
-        for folder, subfolders, names in os.walk(path, onerror=unreadable):
+        for folder, subfolders, names in os.walk(path, onerror=lambda error: files.update({error.filename: True})):
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             for name in sorted(names):
                 file, suffix = os.path.join(folder, name), Path(name).suffix.lower()
-                if suffix in known | _MAYBE_SUFFIXES and not _is_special(file):
+                # Reading a pipe, a socket or a device may wait for ever, or take what another program was to read.
+                if suffix in known | _MAYBE_SUFFIXES and (os.path.isfile(file) or not os.path.exists(file)):
                     files.setdefault(file, suffix in known)
     return files
 
 
-def _is_special(path: str) -> bool:
-    """A pipe, a socket or a device: reading it may wait for ever, or take what another program was to read."""
-    return os.path.exists(path) and not os.path.isfile(path)
-
-
 class _Extensions:
-    """The caller's own shape rules, lowerings and checks, for workers to diagnose files as the caller would."""
+    """The caller's own shape rules, formats, lowerings and checks, for workers to diagnose files as it would."""
 
     # The tokens of those that this process already has.
     _present: ClassVar[set[str]] = set()
@@ -119,7 +108,7 @@ class _Extensions:
             decorator = partial(lowering, rule.domain, rule.op, shapes_only=rule.shapes_only)
             self._add(f"lowering for {rule.op}", decorator, rule.function)
         for code, check in registry.USER_CHECKS.items():
-            self._add(f"check {code}", partial(_user_check, code), check)
+            self._add(f"check {code}", lambda: registry.USER_CHECKS.update, {code: check})
         self._present.add(self._token)
 
     def _add(self, name: str, decorator: Callable[[], Any], function: Any) -> None:
@@ -140,10 +129,6 @@ class _Extensions:
         self._present.add(self._token)
 
 
-def _user_check(code: str) -> Callable[[registry.DocumentCheck], None]:
-    return partial(registry.USER_CHECKS.__setitem__, code)
-
-
 def _survey_file(path: Path, extensions: _Extensions) -> Row:
     extensions.install()
     row: Row = {}
@@ -151,34 +136,29 @@ def _survey_file(path: Path, extensions: _Extensions) -> Row:
         if path.is_dir():
             return {"problem": "this folder cannot be listed"}
         row["size"] = path.stat().st_size
-        for part in _describe(load(path)):
-            row |= part
+        _describe(load(path), row)
     except OSError as error:
         row["problem"] = error.strerror
     except GraphkitError as error:
         row["problem"] = str(error).removeprefix(f"{path}: ")
     except MemoryError:
-        row |= {"problem": "there was not enough memory", "unfinished": True}
+        row.update(problem="there was not enough memory", unfinished=True)
     except Exception as error:  # Even a fault in graphkit costs only this row.
-        row |= {"problem": bug_report("surveying this file", error), "unfinished": True}
+        row.update(problem=bug_report("surveying this file", error), unfinished=True)
     return row
 
 
-def _describe(model: Model) -> Iterator[Row]:
+def _describe(model: Model, row: Row) -> None:
+    """Fills the row step by step, so that it keeps what was found before a fault."""
     wiring = analysis_of(model).wiring
     operators = Counter(node.op for node in wiring.nodes())
-    opset = wiring.document.opsets.get("")
-    yield {
-        "format": model.format,
-        "opset": opset,
-        "nodes": operators.total(),
-        "operators": dict(operators.most_common()),
-    }
+    row.update(format=model.format, opset=wiring.document.opsets.get(""))
+    row.update(nodes=operators.total(), operators=dict(operators.most_common()))
     severities = Counter(finding.severity for finding in findings_of(model))
     codes = tuple(dict.fromkeys(finding.code for finding in findings_of(model)))
-    yield {"errors": severities["error"], "warnings": severities["warning"], "findings": codes}
+    row.update(errors=severities["error"], warnings=severities["warning"], findings=codes)
     if severities["error"]:
-        yield {"fix_clears": all(finding.severity != "error" for finding in findings_of(model.fix()))}
+        row["fix_clears"] = all(finding.severity != "error" for finding in findings_of(model.fix()))
 
 
 def _on(executor: Executor, files: list[str], extensions: _Extensions, timeout: float) -> Iterator[tuple[str, Row]]:

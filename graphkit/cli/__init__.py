@@ -5,13 +5,14 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from graphkit import __version__
 from graphkit.cli import commands, lab
 from graphkit.cli.terminal import complain
 from graphkit.errors import GraphkitError
 
-_FILE_HELP = "an ONNX model, a TorchScript print or a Caffe2 net; - reads standard input"
+_FILE_HELP = "an ONNX model, TorchScript IR or a Caffe2 net; - reads standard input"
 _EXIT_CODES = "exit codes: 0 all is well; 1 errors or differences were found; 2 the input is unusable"
 
 
@@ -35,38 +36,26 @@ def _output(text: str) -> str:
     return text
 
 
-def _load_options() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(add_help=False)
-    group = parser.add_argument_group("reading the model")
-    group.add_argument(
-        "--input",
-        action="append",
-        type=_assignment,
-        default=[],
-        metavar="NAME=TYPE",
-        help="set an input's type, as in 'x=float32[batch,3]'; may be repeated",
-    )
-    group.add_argument("--init-net", metavar="FILE", help="a Caffe2 net's weights")
-    group.add_argument("--opset", type=int, metavar="N", help="the opset of an ONNX graph that states none")
-    group.add_argument("--graph", type=int, default=0, metavar="N", help="which of several printed graphs, from 0")
-    return parser
+def _repeatable(parser: Any, flag: str, metavar: str, summary: str, **options: Any) -> None:
+    options = {"action": "append", "default": [], "help": f"{summary}; may be repeated", **options}
+    parser.add_argument(flag, metavar=metavar, **options)
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="graphkit",
-        description="Inspect and repair ONNX models, TorchScript prints and Caffe2 nets.",
+        description="Inspect and repair ONNX models, TorchScript IR and Caffe2 nets.",
         epilog=_EXIT_CODES,
     )
     parser.add_argument("--version", action="version", version=f"graphkit {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    output: dict[str, Any] = {"required": True, "type": _output, "metavar": "OUT"}
 
-    def command(run: commands.Command, summary: str, *, loads: bool = True) -> argparse.ArgumentParser:
-        parents = [_load_options()] if loads else []
-        added = subparsers.add_parser(
-            run.__name__, help=summary, description=summary, epilog=_EXIT_CODES, parents=parents
-        )
+    def command(run: commands.Command, summary: str) -> argparse.ArgumentParser:
+        added = subparsers.add_parser(run.__name__, help=summary, description=summary, epilog=_EXIT_CODES)
         added.set_defaults(run=run)
+        if run is not commands.survey:
+            _load_options(added)
         return added
 
     check = command(commands.check, "say every reason that a model fails")
@@ -77,17 +66,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     fix = command(commands.fix, "repair a model or convert it to ONNX, and verify the result")
     fix.add_argument("file", metavar="FILE", help=_FILE_HELP)
-    fix.add_argument(
-        "-o", "--output", required=True, type=_output, metavar="OUT", help="the ONNX file to write; may be FILE"
-    )
-    fix.add_argument(
-        "--pass",
-        action="append",
-        default=[],
-        dest="passes",
-        metavar="NAME",
-        help="apply this pass first, also an opt-in one; may be repeated",
-    )
+    fix.add_argument("-o", "--output", help="the ONNX file to write; may be FILE", **output)
+    _repeatable(fix, "--pass", "NAME", "apply this pass first, also an opt-in one", dest="passes")
     fix.add_argument("--no-verify", action="store_true", help="write without running the two models")
     _run_options(fix)
 
@@ -97,8 +77,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     draw = command(commands.draw, "write the diagram")
     draw.add_argument("file", metavar="FILE", help=_FILE_HELP)
-    draw.add_argument("-o", "--output", required=True, type=_output, metavar="OUT", help="an .svg, .dot or .html file")
-    draw.add_argument("--unfold", action="append", metavar="NAME", help="open this scope, or 'all'; may be repeated")
+    draw.add_argument("-o", "--output", help="an .svg, .dot or .html file", **output)
+    _repeatable(draw, "--unfold", "NAME", "open this scope, or 'all'", default=None)
     draw.add_argument("--focus", metavar="NAME", help="show only this node's neighbourhood")
 
     diff = command(commands.diff, "list what differs between two models")
@@ -107,7 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
     diff.add_argument("--verify", action="store_true", help="also run both and compare their outputs")
     _run_options(diff)
 
-    survey = command(commands.survey, "diagnose many files, a row each", loads=False)
+    survey = command(commands.survey, "diagnose many files, a row each")
     survey.add_argument("paths", nargs="+", metavar="PATH", help="files, or folders to search")
     _table_formats(survey)
 
@@ -118,19 +98,18 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _load_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the model")
+    _repeatable(group, "--input", "NAME=TYPE", "set an input's type, as in 'x=float32[batch,3]'", type=_assignment)
+    group.add_argument("--init-net", metavar="FILE", help="a Caffe2 net's weights")
+    group.add_argument("--opset", type=int, metavar="N", help="the opset of an ONNX graph that states none")
+    group.add_argument("--graph", type=int, default=0, metavar="N", help="which of several printed graphs, from 0")
+
+
 def _run_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running the model")
-    group.add_argument(
-        "--feed", action="append", default=[], metavar="FILE", help="an .npz file of inputs by name; may be repeated"
-    )
-    group.add_argument(
-        "--size",
-        action="append",
-        type=_size,
-        default=[],
-        metavar="NAME=N",
-        help="a named dim's size in seeded inputs; may be repeated",
-    )
+    _repeatable(group, "--feed", "FILE", "an .npz file of inputs by name")
+    _repeatable(group, "--size", "NAME=N", "a named dim's size in seeded inputs", type=_size)
 
 
 def _table_formats(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,6 @@
 import sys
 import zlib
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -65,11 +64,6 @@ def _status(findings: "Sequence[gk.Finding]") -> int:
     return FOUND if any(finding.severity == "error" for finding in findings) else WELL
 
 
-def _tally(findings: "Sequence[gk.Finding]") -> str:
-    severities = Counter(finding.severity for finding in findings)
-    return ", ".join(counted(number, severity) for severity, number in severities.items()) or "no findings"
-
-
 def check(arguments: Namespace) -> int:
     reports, worst = [], WELL
     options = _run_options(arguments, arguments.runtime, "add --runtime")
@@ -89,7 +83,7 @@ def check(arguments: Namespace) -> int:
             report["format"] = model.format
             report["findings"] = [{field: getattr(finding, field) for field in fields} for finding in findings]
         else:
-            say(f"{file}: {_tally(findings)}")
+            say(f"{file}: {findings.summary().lower()}")
             show_findings(findings)
     if arguments.json:
         show_json(reports)
@@ -109,7 +103,7 @@ def fix(arguments: Namespace) -> int:
     for change in fixed.changes:
         say(f"{change.message} [{change.pass_name}]", label="changed", tone="note")
     left = fixed.diagnose()
-    say(f"left: {_tally(left)}")
+    say(f"left: {left.summary().lower()}")
     show_findings(left)
     result = None if arguments.no_verify else gk.verify(model, fixed, **options)
     if result is None:

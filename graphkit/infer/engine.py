@@ -9,7 +9,7 @@ from graphkit.infer.analysis import Analysis, Reuse
 from graphkit.infer.call import ABSENT, Call, Undecided, shapes_differ
 from graphkit.infer.constants import fact_of_tensor, is_overridable
 from graphkit.infer.fallback import breaks_schema, infer_by_schema, schema_dtypes
-from graphkit.infer.functions import Functions, bind_attributes
+from graphkit.infer.functions import Functions
 from graphkit.infer.numbering import Numbering
 from graphkit.infer.registry import RULES
 from graphkit.infer.state import InferenceState
@@ -18,6 +18,7 @@ from graphkit.infer.via_lowering import analyze_foreign, infer_by_lowering
 from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Graph, Node, Scope, Tensor, Value, ValueInfo, Wiring
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.dims import Dim, Expr
+from graphkit.ir.editor import bind_attributes
 from graphkit.ir.traversal import read_names
 from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK
 

@@ -1,26 +1,13 @@
 """Local functions: a body is inferred for each call, and then shows what all its calls have in common."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable
 
 from graphkit.infer.call import ABSENT, Call
 from graphkit.infer.fact_sizes import map_sizes, symbols_in
 from graphkit.infer.state import InferenceState
-from graphkit.ir import Attribute, Expr, Fact, Function, Node, Value
+from graphkit.ir import Expr, Fact, Function, Value
 from graphkit.ir.dims import substitute
 from graphkit.limits import MAX_NESTING
-
-
-def bind_attributes(node: Node, bindings: Mapping[str, Attribute]) -> Node:
-    """The node with the caller's value for each attribute that refers to one; those without are left out."""
-    if not any(attribute.ref for attribute in node.attributes):
-        return node
-    bound = [
-        replace(bindings[attribute.ref], name=attribute.name, proto=None) if attribute.ref else attribute
-        for attribute in node.attributes
-        if not attribute.ref or attribute.ref in bindings
-    ]
-    return replace(node, attributes=tuple(bound))
 
 
 class Functions:

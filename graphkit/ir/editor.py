@@ -193,6 +193,18 @@ def _merge(total: GraphEdit | DocumentEdit, edit: GraphEdit | DocumentEdit) -> N
             setattr(total, slot.name, part)
 
 
+def bind_attributes(node: Node, bindings: Mapping[str, Attribute]) -> Node:
+    """The node with the caller's value for each attribute that refers to one; those without are left out."""
+    if not any(attribute.ref for attribute in node.attributes):
+        return node
+    bound = [
+        replace(bindings[attribute.ref], name=attribute.name, proto=None) if attribute.ref else attribute
+        for attribute in node.attributes
+        if not attribute.ref or attribute.ref in bindings
+    ]
+    return replace(node, attributes=tuple(bound))
+
+
 def map_subgraphs(node: Node, rewrite: Callable[[Graph], Graph]) -> Node:
     """The node with each directly nested graph rewritten; the same object if none changed."""
     changed: dict[int, Attribute] = {}

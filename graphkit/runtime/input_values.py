@@ -60,7 +60,7 @@ def suitable_numbers(analysis: Analysis, value: Value, dtype: str, draw: Draw) -
     bounds = [bound for node, place in uses if (bound := _index_bound(analysis, node, place, draw)) is not None]
     if bounds and dtype != "bool":
         return draw.integers(0, min(*bounds, 2 ** (dtypes.bits(dtype) - 1)) - 1)
-    for node, place in uses:
+    for node, place in sorted(uses, key=lambda use: use[0].op == "GroupQueryAttention"):  # Any other use goes first.
         if (numbers := _for_operand(analysis, node, place, dtype, draw)) is not None:
             return numbers
     if "mask" in value.name.lower() and draw.shape:

@@ -10,8 +10,9 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.fact_sizes import map_sizes
 from graphkit.infer.what_if import supposing
-from graphkit.ir import Dim, Expr, Fact, Value, dtypes, symbol
+from graphkit.ir import UNKNOWN, Expr, Fact, Value, dtypes, symbol
 from graphkit.ir.dims import dim_param
 from graphkit.limits import MAX_RANK, MAX_TRACKED_ELEMENTS, MAX_VERIFY_INPUT_BYTES
 from graphkit.runtime.base import Feeds
@@ -58,15 +59,14 @@ class Seeder:
 
     def __init__(self, analysis: Analysis, given: Feeds, sizes: Sizes, hints: Mapping[str, Fact]) -> None:
         self._analysis, self._given = analysis, given
-        declared = {
-            value: _completed(analysis.fact(value), hints.get(value.name)) for value in analysis.wiring.main.inputs
-        }
+        declared = {v: _completed(analysis.fact(v), hints.get(v.name, UNKNOWN)) for v in analysis.wiring.main.inputs}
         # Exporters write "past + 1" for what is past + sequence, so a formula is a size of its own, and only a guess.
         dims = [size for fact in declared.values() for size in fact.shape or () if isinstance(size, Expr)]
         self._formulas = {own: size for size in dims if (own := symbol(dim_param(size))) != size}
-        self._ports = {value: _without_formulas(fact) for value, fact in declared.items()}
+        self._ports = {v: map_sizes(fact, lambda size: symbol(dim_param(size))) for v, fact in declared.items()}
         self._facts = {v: fact for v, fact in self._ports.items() if v.tensor is None and v.name not in given}
         self._names = {dim_param(size): str(symbol(dim_param(size))) for size in dims}
+        # A user may name a size by its symbol, by its text, or by a formula as the file spells it.
         self._spellings = {name: name for name in self._names.values()} | self._names
         self._spellings |= self._written_formulas(declared.values())
         self._fixed = self._sizes_in({**hints, **given}) | self._read(sizes)
@@ -146,9 +146,8 @@ class Seeder:
             raise GraphkitError(f"sizes= takes a dict from a dim's name to a number, not {sizes!r}")
         for name, number in sizes.items():
             if name not in self._spellings:
-                raise GraphkitError(
-                    f"no input has a size called {name!r}; there are: {', '.join(self._names) or 'none'}"
-                )
+                known = ", ".join(self._names) or "none"
+                raise GraphkitError(f"no input has a size called {name!r}; there are: {known}")
             if not isinstance(number, int | np.integer) or number < 0:
                 raise GraphkitError(f"the size {name!r} must be a whole number, not {number!r}")
         return {self._spellings[name]: int(number) for name, number in sizes.items()}
@@ -156,9 +155,8 @@ class Seeder:
     def _sizes_in(self, shaped: Mapping[str, Any]) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for value, fact in self._ports.items():
-            for size, number in zip(
-                fact.shape or (), getattr(shaped.get(value.name), "shape", None) or (), strict=False
-            ):
+            shape = getattr(shaped.get(value.name), "shape", None)
+            for size, number in zip(fact.shape or (), shape or (), strict=False):
                 if isinstance(size, Expr) and isinstance(number, int) and number >= 0:
                     sizes.setdefault(str(size), number)
         return sizes
@@ -210,16 +208,7 @@ class Seeder:
             plans = plans[:-1]
         if (needed := self._bytes(plans)) > MAX_VERIFY_INPUT_BYTES:
             raise LimitError(f"the inputs would take {needed:,} bytes; the limit is {MAX_VERIFY_INPUT_BYTES:,}")
-        return [
-            {
-                **self._given,
-                **{
-                    v.name: self._make(v, Draw(random, plan.trial, shape, plan.sizes))
-                    for v, shape in plan.shapes.items()
-                },
-            }
-            for plan in plans
-        ]
+        return [{**self._given, **{v.name: self._make(v, plan, random) for v in plan.shapes}} for plan in plans]
 
     def _shape(self, value: Value, sizes: Sizes) -> tuple[int, ...]:
         fact = self._facts[value]
@@ -229,7 +218,7 @@ class Seeder:
             return () if fact.dtype == "bool" else (2, 3)
         if len(fact.shape) > MAX_RANK:
             raise LimitError(f"input {value.name!r} has more than {MAX_RANK} axes")
-        return tuple(_number(size, sizes) for size in fact.shape)
+        return tuple(n if isinstance(n := evaluated(size, sizes), int) and n >= 0 else 2 for size in fact.shape)
 
     def _bytes(self, plans: Sequence[_Plan]) -> int:
         # An empty axis counts as 1: NumPy refuses an absurd shape even if it holds nothing.
@@ -239,9 +228,9 @@ class Seeder:
             for value, shape in plan.shapes.items()
         )
 
-    def _make(self, value: Value, draw: Draw) -> Any:
-        fact = self._facts[value]
-        if "sequence" in fact.container:
+    def _make(self, value: Value, plan: _Plan, random: np.random.Generator) -> Any:
+        draw = Draw(random, plan.trial, plan.shapes[value], plan.sizes)
+        if "sequence" in self._facts[value].container:
             return [self._array(value, draw) for _ in range(3)]
         return self._array(value, draw)
 
@@ -255,15 +244,8 @@ class Seeder:
         return np.asarray(numbers).astype(dtypes.to_numpy(dtype), copy=False)
 
 
-def _completed(fact: Fact, hint: Fact | None) -> Fact:
-    if hint is None:
-        return fact
-    return Fact(fact.dtype or hint.dtype, hint.shape if fact.shape is None else fact.shape, container=fact.container)
-
-
-def _without_formulas(fact: Fact) -> Fact:
-    shape = fact.shape and tuple(symbol(dim_param(size)) if isinstance(size, Expr) else size for size in fact.shape)
-    return replace(fact, shape=shape)
+def _completed(fact: Fact, hint: Fact) -> Fact:
+    return replace(fact, dtype=fact.dtype or hint.dtype, shape=hint.shape if fact.shape is None else fact.shape)
 
 
 def _as_given(fact: Fact, array: Any) -> Fact:
@@ -272,8 +254,3 @@ def _as_given(fact: Fact, array: Any) -> Fact:
         return fact
     is_tracked = array.dtype.kind in "biu" and array.ndim <= 1 and array.size <= MAX_TRACKED_ELEMENTS
     return replace(fact, shape=array.shape, items=tuple(array.ravel().tolist()) if is_tracked else None)
-
-
-def _number(size: Dim, sizes: Sizes) -> int:
-    number = evaluated(size, sizes)
-    return number if isinstance(number, int) and number >= 0 else 2

@@ -1,10 +1,11 @@
 """What the installed onnxruntime supports on the CPU, asked of its own registry; and how its sessions are opened."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import onnx
@@ -13,6 +14,9 @@ _OPEN_ENDED = 2**31 - 1
 _IDENTITY = "g (float[1] x) => (float[1] y) { y = Identity (x) }"
 # The registry lists these types, but the kernels answer "does not support double yet" when they are run.
 _ONLY_REGISTERED = {("", "GRU"): {"tensor(double)"}, ("", "LSTM"): {"tensor(double)"}}
+_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S.*?\.onnx failed: ?")
+_SOURCE_PLACE = re.compile(r"\S+\.(?:cc|cpp|h):\d+ (?:[^()\n]*::[^()\n]*\((?:[^()]|\([^()]*\))*\)(?: const)? ?)?")
+_TEMPLATE_ARGUMENTS = re.compile(r"\[with .*?\] ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +53,19 @@ def open_session(model: str | bytes, optimize: bool = False) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
 
 
-def refuses(text: str, optimize: bool = False) -> bool:
-    """Whether the runtime fails to load a model of our own, written in ONNX's text syntax."""
+def plain_message(error: BaseException) -> str:
+    """Without the runtime's status code, temporary path and C++ signatures."""
+    text = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
+    for noise in (_PREAMBLE, _SOURCE_PLACE, _TEMPLATE_ARGUMENTS):
+        text = noise.sub("", text)
+    return " ".join(text.split())[:2000] or type(error).__name__
+
+
+def refuses(graph: str, *, ir_version: int, opset: int, optimize: bool = False) -> bool:
+    """Whether the runtime fails to load a graph of our own, written in ONNX's text syntax."""
+    model = onnx.parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": {opset}]> {graph}')
     try:
-        open_session(onnx.parser.parse_model(text).SerializeToString(), optimize)
+        open_session(model.SerializeToString(), optimize)
     except (_registry().Fail, _registry().InvalidArgument):
         return True
     return False
@@ -63,12 +76,12 @@ def _registry() -> Any:
 
 
 @cache
-def _schemas() -> dict[str, dict[str, list[Any]]]:
-    """Domain, then operator, then its definitions, newest first."""
-    schemas: dict[str, dict[str, list[Any]]] = {}
+def all_schemas() -> dict[tuple[str, str], list[Any]]:
+    """The runtime's definitions by domain and operator, newest first: ONNX's, contrib ones and retired ones."""
+    schemas = defaultdict(list)
     for schema in sorted(_registry().get_all_operator_schema(), key=lambda schema: -schema.since_version):
-        schemas.setdefault(schema.domain, {}).setdefault(schema.name, []).append(schema)
-    return schemas
+        schemas[schema.domain, schema.name].append(schema)
+    return dict(schemas)
 
 
 @cache
@@ -80,18 +93,8 @@ def _kernel_definitions() -> dict[tuple[str, str], list[Any]]:
     return dict(definitions)
 
 
-def domains() -> frozenset[str]:
-    """The domains that the runtime has operators in; "" is ONNX's default."""
-    return frozenset(_schemas())
-
-
-def operators(domain: str = "") -> frozenset[str]:
-    return frozenset(_schemas().get(domain, ()))
-
-
 def runtime_schemas(domain: str, op: str) -> list[Any]:
-    """The runtime's own definitions of an operator, newest first: ONNX's, contrib ones and retired ones."""
-    return _schemas().get(domain, {}).get(op, [])
+    return all_schemas().get((domain, op), [])
 
 
 def runtime_schema(domain: str, op: str, opset: int) -> Any | None:
@@ -107,39 +110,27 @@ def kernels(domain: str, op: str, opset: int) -> list[Kernel]:
     return [kernel for kernel in all_kernels(domain, op) if kernel.serves(schema.since_version)]
 
 
+@lru_cache(maxsize=4096)
 def all_kernels(domain: str, op: str) -> tuple[Kernel, ...]:
     """The operator's kernels at every opset."""
-    return _read_kernels(domain, op) if (domain, op) in _kernel_definitions() else ()
-
-
-@cache
-def _read_kernels(domain: str, op: str) -> tuple[Kernel, ...]:
     found, refused = [], _ONLY_REGISTERED.get((domain, op), set())
-    for definition in _kernel_definitions()[domain, op]:
+    for definition in _kernel_definitions().get((domain, op), ()):
         first, last = definition.version_range
         types = {name: frozenset(listed) - refused for name, listed in definition.type_constraints.items()}
         found.append(Kernel(first, last, types))
     return tuple(found)
 
 
+@lru_cache(maxsize=4096)
 def max_opset(domain: str = "") -> int | None:
     """The newest opset that the runtime accepts, or None for a domain that it does not know."""
-    return _max_opsets().get(domain)
-
-
-@cache
-def _max_opsets() -> dict[str, int]:
-    return {
-        domain: max(versions[0].since_version for versions in by_name.values())
-        for domain, by_name in _schemas().items()
-    }
+    newest = (versions[0].since_version for (own, _), versions in all_schemas().items() if own == domain)
+    return max(newest, default=None)
 
 
 @cache
 def max_ir_version() -> int:
     """The runtime does not list this, so it is handed a model of one Identity with ever lower IR versions."""
-    version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", 13)])
-    for newer in range(onnx.IR_VERSION + 1, version, -1):
-        if not refuses(f'<ir_version: {newer}, opset_import: ["": 13]> {_IDENTITY}'):
-            return newer
-    return version
+    oldest = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", 13)])
+    newer = range(onnx.IR_VERSION + 1, oldest, -1)
+    return next((version for version in newer if not refuses(_IDENTITY, ir_version=version, opset=13)), oldest)

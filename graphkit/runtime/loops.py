@@ -6,6 +6,7 @@ import numpy as np
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value
+from graphkit.ir.traversal import behind_identities
 from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
 from graphkit.runtime.base import Feeds
 
@@ -28,9 +29,7 @@ def _least_trips(analysis: Analysis, loop: Node, feeds: Feeds) -> float:
     body = analysis.wiring.children[loop][0]
     if not body.results or not (condition is None or _number(analysis, condition, feeds)):
         return 0
-    again = body.results[0]
-    if again.producer is not None and again.producer.op == "Identity":
-        again = (*analysis.wiring.reads[again.producer], None)[0] or again
+    again = behind_identities(analysis.wiring, body.results[0])
     if again not in body.inputs[1:2] and not _number(analysis, again, feeds):
         return 0
     return math.inf if count is None else max(_number(analysis, count, feeds), 0)

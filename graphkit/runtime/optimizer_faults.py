@@ -4,8 +4,6 @@ from functools import cache
 
 from graphkit.runtime import kernels
 
-_HEADER = '<ir_version: 10, opset_import: ["": 21]>'
-
 
 @cache
 def forgets_output_dtype() -> bool:
@@ -30,4 +28,4 @@ def loses_outer_weights() -> bool:
 
 
 def _refuses(graph: str) -> bool:
-    return (kernels.max_opset() or 0) >= 21 and kernels.refuses(_HEADER + graph, optimize=True)
+    return (kernels.max_opset() or 0) >= 21 and kernels.refuses(graph, ir_version=10, opset=21, optimize=True)

@@ -65,8 +65,9 @@ class Worker:
         """Waiting on a pipe with a timeout needs a thread on Windows."""
         assert self.process.stdout is not None
         with self.process.stdout as pipe, suppress(EOFError, pickle.UnpicklingError, OSError, MemoryError):
-            while True:
-                self._answers.put(_next_answer(pipe))
+            for line in pipe:
+                if line.endswith(_GREETING):  # Start-up code may print before the worker takes the pipe over.
+                    self._answers.put(pickle.load(pipe))
         self._answers.put(None)
 
     def exchange(self, request: object, timeout: float) -> Any:
@@ -94,16 +95,12 @@ class Worker:
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
         """`function(*arguments)`, for an importable function. Raises ProcessLost, or a GraphkitError that it raised."""
-        outcome, content = self.exchange((function, arguments), timeout)
-        if outcome == "refused":
-            raise GraphkitError(content)
-        if outcome == "short":
-            raise ProcessLost(f"it ended with {content}")
-        if outcome == "failed":
-            error = RuntimeError(content.splitlines()[-1])
-            error.add_note(content)
+        answer: tuple[T, Exception | None] = self.exchange((function, arguments), timeout)
+        result, error = answer
+        if isinstance(error, GraphkitError):
+            raise error
+        if error is not None:
             raise ProcessLost(f"it ended with an error: {bug_report('running in a worker process', error)}")
-        result: T = content
         return result
 
     def stop(self) -> None:
@@ -112,14 +109,6 @@ class Worker:
         self.process.wait()
         with suppress(OSError):
             self.process.stdin.close()
-
-
-def _next_answer(pipe: Any) -> Any:
-    """Skips whatever start-up code printed before the worker took the pipe over."""
-    while not (line := pipe.readline()).endswith(_GREETING):
-        if not line:
-            raise EOFError
-    return pickle.load(pipe)
 
 
 def _cause(code: int) -> str:
@@ -205,7 +194,7 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # An interrupted caller stops the worker itself.
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=[requests], daemon=True).start()
-    answer: tuple[str, Any] = ("ready", None)
+    answer: object = "ready"
     while True:
         answers.write(_GREETING)
         pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
@@ -226,12 +215,15 @@ def _read_requests(requests: "queue.SimpleQueue[Any]") -> None:
         os._exit(1)
 
 
-def _answer(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[str, Any]:
+def _answer(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
+    """The result, or a plain copy of the error, as not every exception can be pickled."""
     try:
-        return "done", function(*arguments)
+        return function(*arguments), None
     except GraphkitError as error:
-        return "refused", str(error)
+        return None, GraphkitError(str(error))
     except (MemoryError, OSError) as error:
-        return "short", "".join(traceback.format_exception_only(error)).strip()
+        return None, ProcessLost(f"it ended with {''.join(traceback.format_exception_only(error)).strip()}")
     except Exception:
-        return "failed", traceback.format_exc()
+        bug = RuntimeError(traceback.format_exc().splitlines()[-1])
+        bug.add_note(traceback.format_exc())
+        return None, bug

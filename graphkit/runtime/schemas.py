@@ -9,11 +9,9 @@ from graphkit.runtime import kernels
 @cache
 def known_operators() -> dict[str, frozenset[str]]:
     """By domain, at any opset."""
-    domains = kernels.domains() | {domain for domain, _ in onnx_operators()}
-    return {
-        domain: kernels.operators(domain) | {op for other, op in onnx_operators() if other == domain}
-        for domain in sorted(domains)
-    }
+    known = kernels.all_schemas().keys() | onnx_operators()
+    domains = sorted({domain for domain, _ in known})
+    return {domain: frozenset(op for own, op in known if own == domain) for domain in domains}
 
 
 @lru_cache(maxsize=4096)

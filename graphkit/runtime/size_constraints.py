@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TypeAlias
 
 from graphkit.infer.analysis import Analysis
@@ -10,7 +11,7 @@ from graphkit.infer.call import ABSENT, scalar_of
 from graphkit.infer.fact_sizes import map_sizes, symbols_in
 from graphkit.infer.what_if import check_node
 from graphkit.ir import Dim, Expr, Fact, Node, Scope, Value
-from graphkit.ir.dims import lowest, product, sub, substitute
+from graphkit.ir.dims import Shape, lowest, product, sub, substitute
 from graphkit.ops.traits import BROADCASTING
 
 Sizes: TypeAlias = Mapping[str, int]
@@ -110,10 +111,8 @@ def constraint_of(
     if not names or node in wiring.children:
         return None
     opsets = wiring.scope_of[node].opsets
-    pairs = [
-        *check_node(node, operands, opsets)[1],
-        *_paired_sizes(node, operands, list(map(fact_of, wiring.writes[node]))),
-    ]
+    written = list(map(fact_of, wiring.writes[node]))
+    pairs = [*check_node(node, operands, opsets)[1], *_paired_sizes(node, operands, written)]
     gaps = dict.fromkeys(sub(left, right) for left, right in pairs)
     has_window = "Conv" in node.op or "Pool" in node.op or node.op == "STFT"
     results = [value for value in wiring.writes[node] if value and (has_window or value in wiring.main.results)]
@@ -136,19 +135,17 @@ def _paired_sizes(node: Node, operands: Sequence[Fact], results: Sequence[Fact])
         yield shapes[0][0 if node.attr("transA") else 1], shapes[1][1 if node.attr("transB") else 0]
     elif node.op == "MatMul" and len(shapes) == 2 and all(shapes):
         yield shapes[0][-1], shapes[1][-2:][0]
-    yield from _broadcast_pairs(_broadcast_shapes(node, operands, shapes))
+    yield from _broadcast_pairs(node, operands, shapes)
 
 
-def _broadcast_shapes(node: Node, operands: Sequence[Fact], shapes: Sequence[Sequence[Dim]]) -> Sequence[Sequence[Dim]]:
-    """What the node broadcasts together. `shapes` are those of the operands that have one."""
+def _broadcast_pairs(node: Node, operands: Sequence[Fact], shapes: list[Shape]) -> Iterator[tuple[Dim, Dim]]:
+    """`shapes` are those of the operands that have one."""
     if node.op == "MatMul" and len(shapes) == 2:
-        return [shape[:-2] for shape in shapes]
-    if node.op == "Expand" and len(operands) == 2:
-        return [shapes[0], [n if isinstance(n, int | Expr) else 1 for n in operands[1].items or ()]]
-    return shapes if node.op in BROADCASTING and legacy_axis(node) is None else []
-
-
-def _broadcast_pairs(shapes: Sequence[Sequence[Dim]]) -> Iterator[tuple[Dim, Dim]]:
-    for axis in range(1, max(map(len, shapes), default=0) + 1):
-        sizes = [shape[-axis] for shape in shapes if len(shape) >= axis and shape[-axis] not in (1, None)]
+        shapes = [shape[:-2] for shape in shapes]
+    elif node.op == "Expand" and len(operands) == 2:
+        shapes = [shapes[0], tuple(n if isinstance(n, int | Expr) else 1 for n in operands[1].items or ())]
+    elif node.op not in BROADCASTING or legacy_axis(node) is not None:
+        return
+    for aligned in zip_longest(*map(reversed, shapes)):
+        sizes = [size for size in aligned if size not in (1, None)]
         yield from ((sizes[0], size) for size in sizes[1:])

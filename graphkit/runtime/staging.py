@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,22 +28,19 @@ _SHORTAGE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class StagedModel:
-    """A model in a temporary file. `problem` is a fault that keeps it from running; `obstacle` is the machine's."""
+    """A model in a temporary file. `failure` is what kept that from being written, and so the model from running."""
 
     path: str
     runtime: Runtime
-    problem: str = ""
-    obstacle: str = ""
+    failure: Failure | None = None
 
     def on(self, runtime: Runtime) -> "StagedModel":
         return replace(self, runtime=runtime)
 
     def run(self, trials: Sequence[Feeds], *, timeout: float, optimize: bool = False) -> list[Run | Failure]:
         """A result for each set of inputs. The model is loaded once, in another process."""
-        if self.problem:
-            return [Failure("load", self.problem)] * len(trials)
-        if self.obstacle:
-            return [Failure("limit", self.obstacle)] * len(trials)
+        if self.failure:
+            return [self.failure] * len(trials)
         try:
             runs = isolated(self.run_here, list(trials), (), optimize, timeout=timeout)
         except ProcessLost as error:
@@ -68,21 +65,16 @@ class StagedModel:
         try:
             run = self.runtime.load(Path(self.path), probes, optimize)
             for feeds in trials:
-                results.append(_attempt(run, feeds))
+                try:
+                    results.append(run(feeds))
+                except LimitError:
+                    raise  # The further trials would only take as long to reach it.
+                except GraphkitError as error:
+                    results.append(Failure("run", str(error)))
         except GraphkitError as error:
             failure = Failure("limit" if isinstance(error, LimitError) else "load", str(error))
             results += [failure] * (len(trials) - len(results))
         return results
-
-
-def _attempt(run: Callable[[Feeds], Run], feeds: Feeds) -> Run | Failure:
-    """A limit is raised, as the further trials would only take as long to reach it."""
-    try:
-        return run(feeds)
-    except LimitError:
-        raise
-    except GraphkitError as error:
-        return Failure("run", str(error))
 
 
 @contextmanager
@@ -90,26 +82,26 @@ def staged(document: Document, runtime: Runtime = DEFAULT_RUNTIME) -> Iterator[S
     try:
         folder = tempfile.TemporaryDirectory(prefix="graphkit-", ignore_cleanup_errors=True)
     except OSError as error:
-        yield StagedModel("", runtime, obstacle=f"no temporary folder can be made: {error.strerror}")
+        yield StagedModel("", runtime, Failure("limit", f"no temporary folder can be made: {error.strerror}"))
         return
     with folder:
-        yield _save(document, StagedModel(str(Path(folder.name, "model.onnx")), runtime))
+        path = str(Path(folder.name, "model.onnx"))
+        yield StagedModel(path, runtime, _save(document, path))
 
 
-def _save(document: Document, model: StagedModel) -> StagedModel:
+def _save(document: Document, path: str) -> Failure | None:
     """A reference to a missing file is never passed on to the runtime."""
     tensors = list(document.tensors())
     for tensor in tensors:
         if problem := tensor.problem():
-            return replace(model, problem=f"tensor {tensor.name!r} cannot be read: {problem}")
-    is_large = sum(tensor.nbytes for tensor in tensors) > _MAX_EMBEDDED_BYTES
+            return Failure("load", f"tensor {tensor.name!r} cannot be read: {problem}")
     try:
-        save_document(document, model.path, external_data=is_large)
+        save_document(document, path, external_data=sum(tensor.nbytes for tensor in tensors) > _MAX_EMBEDDED_BYTES)
     except MemoryError:
-        return replace(model, obstacle="there is not enough memory to write its temporary copy")
+        return Failure("limit", "there is not enough memory to write its temporary copy")
     except GraphkitError as error:
         if isinstance(error.__cause__, OSError) and not isinstance(error, WeightsError):
-            obstacle = f"its temporary copy cannot be written in {tempfile.gettempdir()}: {error.__cause__.strerror}"
-            return replace(model, obstacle=obstacle)
-        return replace(model, problem=str(error))
-    return model
+            cause = f"its temporary copy cannot be written in {tempfile.gettempdir()}: {error.__cause__.strerror}"
+            return Failure("limit", cause)
+        return Failure("load", str(error))
+    return None

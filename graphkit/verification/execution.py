@@ -50,8 +50,8 @@ def results_of(
     """A result for each trial. Without `by_reference`, the refusal of the model's runtime is final."""
     if not trials:
         return []
-    if problem := model.problem or endless_loop(analysis, trials[0]):
-        return [Result(None, model.runtime, Failure("load" if model.problem else "limit", problem))] * len(trials)
+    if model.failure or (endless := endless_loop(analysis, trials[0])):
+        return [Result(None, model.runtime, model.failure or Failure("limit", endless))] * len(trials)
     results = [
         Result(None, model.runtime, run) if isinstance(run, Failure) else Result(run, model.runtime)
         for run in model.run(trials, timeout=timeout)

@@ -1,6 +1,7 @@
 """Verifying a model against outputs that the user has from elsewhere."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -10,12 +11,11 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Runtime
-from graphkit.runtime.staging import staged
-from graphkit.verification.dataflow import Dataflow
-from graphkit.verification.execution import Result, results_of
+from graphkit.verification.execution import Result
 from graphkit.verification.inputs import InputPairs
+from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
-from graphkit.verification.randomness import Randomness, as_random
+from graphkit.verification.randomness import as_random
 from graphkit.verification.result import (
     NotCompared,
     OutputResult,
@@ -26,7 +26,6 @@ from graphkit.verification.result import (
     sentence,
     tolerance_caveats,
 )
-from graphkit.verification.submodels import with_outputs
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
 from graphkit.verification.user_arrays import read_expected
 
@@ -44,20 +43,22 @@ def against_expected(
 ) -> Verification:
     """`after` is an ONNX model. `before` only lends its names for the ports."""
     sets, wanted = _read(before, after, inputs, expected)
-    paths, returned = Dataflow(after), after.wiring.main.results
     given = dict.fromkeys(value for arrays in wanted for value in arrays)
-    shown = [*returned, *(value for value in given if value not in returned)]
-    places = {value: place for place, value in enumerate(shown)}
-    tolerances = {value: replace(tolerance, precision=paths.precision(value)) for value in places if value in given}
-    randomness = Randomness(paths, list(tolerances))
-    with staged(with_outputs(after, shown), runtime) as model:
-        results = results_of(after, model, sets, timeout)
+    compared = [value for value in dict.fromkeys([*after.wiring.main.results, *given]) if value in given]
+    with ExitStack() as stack:
+        model = ModelRunner(after, compared, runtime, timeout, stack)
+        results = model.run(sets)
         if failed := next((result for result in results if result.run is None), None):
             raise NotCompared(f"the second model cannot be run ({failed.why_not()})", refused=not failed.hit_limit)
-        varying = randomness.varying(model, sets[0], results[0], places, timeout)
-    found = [_rows(arrays, result, places, tolerances) for arrays, result in zip(wanted, results, strict=True)]
-    rows = {value: combined([own[value] for own in found if value in own]) for value in tolerances}
-    rows |= {value: as_random(rows[value], value in varying) for value in randomness.reached}
+        varying = model.varying(sets[0], results[0])
+    tolerances = {value: replace(tolerance, precision=model.flow.precision(value)) for value in compared}
+    found = [
+        {v: closeness(want, model.output(result.run, v), tolerances[v], same_dtype=False) for v, want in arrays.items()}
+        for arrays, result in zip(wanted, results, strict=True)
+        if result.run
+    ]
+    rows = {value: combined([own[value] for own in found if value in own]) for value in compared}
+    rows |= {value: as_random(rows[value], value in varying) for value in model.randomness.reached}
     verification = _concluded(before, after, rows, results, tolerances)
     return replace(verification, **_divergence(after, sets, found, rows))
 
@@ -74,7 +75,9 @@ def _concluded(
     outputs = tuple(OutputResult.of(value.name, row) for value, row in rows.items())
     status, finding = conclusion(outputs, gaps, "the outputs given", len(results))
     warning = does_not_run(runtime) if refusal else ""
-    caveats = tuple(map(sentence, _caveats(unchecked, tolerances)))
+    names = listed(repr(value.name) for value in unchecked)
+    notes = [f"expected= holds nothing for {names}, so nothing checked it"] if unchecked else []
+    caveats = tuple(map(sentence, [*notes, *tolerance_caveats(tolerances.items())]))
     return Verification(before, after, status, finding, "expected", outputs, warning=warning, caveats=caveats)
 
 
@@ -101,20 +104,5 @@ def _read(before: Analysis, after: Analysis, inputs: Any, expected: Any) -> tupl
     is_listed = isinstance(expected, list | tuple) and len(expected) == 1 and isinstance(expected[0], Mapping | list)
     is_listed = is_listed and isinstance(inputs, list | tuple) and isinstance(next(iter(inputs), None), Mapping)
     is_listed = is_listed and not after.fact(next(iter(after.wiring.main.results), None)).container
-    return sets, [
-        read_expected(own, after, aliases) for own in (expected if len(sets) > 1 or is_listed else [expected])
-    ]
-
-
-def _rows(
-    wanted: dict[Value, Any], result: Result, places: dict[Value, int], tolerances: dict[Value, Tolerance]
-) -> Rows:
-    assert result.run is not None
-    outputs = result.run.outputs
-    return {v: closeness(want, outputs[places[v]], tolerances[v], same_dtype=False) for v, want in wanted.items()}
-
-
-def _caveats(unchecked: list[Value], tolerances: dict[Value, Tolerance]) -> Iterator[str]:
-    if unchecked:
-        yield f"expected= holds nothing for {listed(repr(value.name) for value in unchecked)}, so nothing checked it"
-    yield from tolerance_caveats(tolerances.items())
+    outputs = expected if len(sets) > 1 or is_listed else [expected]
+    return sets, [read_expected(own, after, aliases) for own in outputs]

@@ -1,7 +1,7 @@
 """Seeing what chosen nodes are given, by running no more of the model than leads to them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, TypeAlias
 
 from graphkit.errors import GraphkitError
@@ -9,6 +9,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value, Wiring
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.process import isolated
+from graphkit.runtime.reference.evaluation import trace_operands
 from graphkit.runtime.staging import staged
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import results_of
@@ -47,8 +48,8 @@ class Prefix:
 class Watcher:
     """onnxruntime shows the main graph's operands, and the reference those inside subgraphs and functions."""
 
-    def __init__(self, paths: Dataflow, places: Mapping[Node, Iterable[int]], stack: ExitStack, timeout: float) -> None:
-        analysis, wiring = paths.analysis, paths.analysis.wiring
+    def __init__(self, flow: Dataflow, places: Mapping[Node, Iterable[int]], stack: ExitStack, timeout: float) -> None:
+        analysis, wiring = flow.analysis, flow.wiring
         self._timeout = timeout
         operands = {
             node: {place: value for place in wanted for value in wiring.reads[node][place:][:1] if value}
@@ -59,9 +60,8 @@ class Watcher:
         self._before = Prefix(analysis, (v for found in self._outer.values() for v in found.values()), stack, timeout)
         written = (value for node in _hosts(wiring, inner) for value in wiring.writes[node] if value)
         self._around = Prefix(analysis, written, stack, timeout)
-        nodes = Wiring(self._around.document).nodes() if inner else ()
-        self._rows = {row: node for row, node in enumerate(nodes) if node in inner}
-        self._places = {row: inner[node] for row, node in self._rows.items()}
+        self._nodes = list(Wiring(self._around.document).nodes()) if inner else []
+        self._places = {row: inner[node] for row, node in enumerate(self._nodes) if node in inner}
 
     def visits(self, trials: Sequence[Feeds]) -> list[Visits]:
         """A node that did not run, or could not be watched, has none."""
@@ -73,27 +73,13 @@ class Watcher:
             }
             for known in self._before.run(trials)
         ]
-        for visits, traced in zip(found, self._traces(trials), strict=False):
-            visits.update((self._rows[row], seen) for row, seen in traced.items())
+        if (model := self._around.model) and not model.failure:
+            with suppress(GraphkitError):
+                own = list(map(self._around.own, trials))
+                traces = isolated(trace_operands, model.path, own, self._places, timeout=self._timeout)
+                for visits, traced in zip(found, traces, strict=True):
+                    visits.update((self._nodes[row], seen) for row, seen in traced.items())
         return found
-
-    def _traces(self, trials: Sequence[Feeds]) -> list[dict[int, Any]]:
-        model = self._around.model
-        if model is None or model.problem:
-            return []
-        try:
-            return isolated(
-                _trace, model.path, list(map(self._around.own, trials)), self._places, timeout=self._timeout
-            )
-        except GraphkitError:
-            return []
-
-
-def _trace(path: str, trials: list[Feeds], places: dict[int, list[int]]) -> list[dict[int, Any]]:
-    """Runs in the separate process, which alone imports onnxruntime."""
-    from graphkit.runtime.reference.tracing import trace_operands
-
-    return trace_operands(path, trials, places)
 
 
 def _hosts(wiring: Wiring, inner: Iterable[Node]) -> list[Node]:

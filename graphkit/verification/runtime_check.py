@@ -43,16 +43,10 @@ def try_in_runtime(
 
     It has to run on each set of `inputs`. What a set leaves out is seeded, with `sizes` for named dims.
     """
-    if not analysis.document.is_onnx:
-        return _try_lowered(analysis, findings, inputs, sizes, timeout)
-    trials = [_RuntimeCheck(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
-    with staged(_marked(analysis.wiring)) as model:
-        return list(dict.fromkeys(found for trial in trials for found in trial.findings(model, findings)))
-
-
-def _try_lowered(
-    analysis: Analysis, findings: Sequence[Finding], inputs: Sequence[Feeds], sizes: Sizes | None, timeout: float
-) -> list[Finding]:
+    if analysis.document.is_onnx:
+        checks = [_RuntimeCheck(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
+        with staged(_marked(analysis.wiring)) as model:
+            return list(dict.fromkeys(found for check in checks for found in check.findings(model, findings)))
     try:
         converted = convert(analysis)
     except GraphkitError:
@@ -61,28 +55,28 @@ def _try_lowered(
         return []
     writers = {name: value.producer for value, name in converted.counterparts.items() if value.producer}
     lowered = infer.analyze(converted.document)
-    moved = []
-    for found in try_in_runtime(lowered, (), inputs=inputs, sizes=sizes, timeout=timeout):
-        # A node that the lowering added belongs to the first original value that it leads to.
-        trail = [value for value in lowered.wiring.values() if value.name in found.values]
-        for value in trail:
-            if value.name not in writers and value.consumers and len(trail) < len(lowered.facts):
-                trail += filter(None, lowered.wiring.writes[value.consumers[0]])
-        nodes = [writers[value.name] for value in trail if value.name in writers][:1]
-        moved.append(finding(found.code, f"after lowering, {found.message}", *nodes, severity=found.severity))
-    return moved
+    refusals = try_in_runtime(lowered, (), inputs=inputs, sizes=sizes, timeout=timeout)
+    return [_at_original_node(found, lowered, writers) for found in refusals]
+
+
+def _at_original_node(found: Finding, lowered: Analysis, writers: dict[str, Node]) -> Finding:
+    """A node that the lowering added belongs to the first original value that it leads to."""
+    trail = [value for value in lowered.wiring.values() if value.name in found.values]
+    for value in trail:
+        if value.name not in writers and value.consumers and len(trail) < len(lowered.facts):
+            trail += filter(None, lowered.wiring.writes[value.consumers[0]])
+    nodes = [writers[value.name] for value in trail if value.name in writers][:1]
+    return finding(found.code, f"after lowering, {found.message}", *nodes, severity=found.severity)
 
 
 def _marked(wiring: Wiring) -> Document:
     """Nodes are named by their row, so that a message can be traced; equal names stay equal, as that is a fault."""
     markers: dict[object, str] = {}
-    patches = [
-        Patch.replace(
-            node, replace(node, name=markers.setdefault((wiring.scope_of[node], node.name or row), f"<node {row}>"))
-        )
+    names = {
+        node: markers.setdefault((wiring.scope_of[node], node.name or row), f"<node {row}>")
         for row, node in enumerate(wiring.nodes())
-    ]
-    return apply_patches(wiring.document, patches)
+    }
+    return apply_patches(wiring.document, (Patch.replace(node, replace(node, name=names[node])) for node in names))
 
 
 class _RuntimeCheck:
@@ -91,7 +85,9 @@ class _RuntimeCheck:
     def __init__(self, analysis: Analysis, given: Feeds, sizes: Sizes, timeout: float) -> None:
         self._analysis, self._given, self._timeout = analysis, given, timeout
         self._seeder = Seeder(analysis, given, sizes, {})
-        self._is_seeded = any(v.tensor is None and v.name not in given for v in analysis.wiring.main.inputs)
+        self._inputs = "the inputs given" if given else "seeded inputs"
+        if given and any(v.tensor is None and v.name not in given for v in analysis.wiring.main.inputs):
+            self._inputs += ", with the others seeded"
 
     def findings(self, model: StagedModel, known: Sequence[Finding]) -> list[Finding]:
         rounds, obstacle = self._rounds()
@@ -150,12 +146,6 @@ class _RuntimeCheck:
         message = f"{names} {'holds' if len(results) == 1 else 'hold'} nothing but NaN on {self._inputs}"
         nodes = filter(None, [results[0].producer])
         return [finding(ALL_NAN, message, *nodes, values=[value.name for value in results], severity="warning")]
-
-    @property
-    def _inputs(self) -> str:
-        if not self._given:
-            return "seeded inputs"
-        return "the inputs given, with the others seeded" if self._is_seeded else "the inputs given"
 
     def _refusal(self, node: Node | None, failures: list[Failure], optimiser_only: bool) -> Finding:
         nodes, failure = list(self._analysis.wiring.nodes()), failures[0]

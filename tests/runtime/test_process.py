@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from graphkit.errors import GraphkitError
+from graphkit.runtime.backends import runtime_named
 from graphkit.runtime.process import ProcessLost, WorkerPool, isolated
 
 
@@ -54,3 +56,11 @@ def test_a_daemonic_worker_can_call():
     worker.start()
     worker.join()
     assert worker.exitcode == 0
+
+
+def test_a_refusal_and_a_shortage_keep_their_kind():
+    with pytest.raises(GraphkitError, match="a runtime is") as refusal:
+        isolated(runtime_named, "abacus", timeout=60)
+    with pytest.raises(ProcessLost, match="it ended with FileNotFoundError") as shortage:
+        isolated(os.stat, "no such file", timeout=60)
+    assert not (isinstance(refusal.value, ProcessLost) or shortage.value.crashed or shortage.value.timed_out)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -133,3 +135,15 @@ def test_the_corpus_gives_its_recorded_outputs(corpus):
             result = evaluate(path.parent / "model.onnx", dict(np.load(path.parent / "inputs.npz")))
             for position, want in np.load(path).items():
                 np.testing.assert_allclose(result.outputs[int(position)], want, 1e-3, 1e-4, err_msg=str(path))
+
+
+def test_the_reference_loads_no_code_that_it_is_to_check(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(parse("g (float[1] x) => (y) { y = Neg(x) }").SerializeToString())
+    script = (
+        "import pathlib, sys, numpy; from graphkit.runtime.backends.reference import RUNTIME;"
+        "RUNTIME.load(pathlib.Path(sys.argv[1]), (), False)({'x': numpy.ones(1, 'float32')}); print(*sys.modules)"
+    )
+    modules = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=True).stdout
+    assert "graphkit.runtime.reference.operators" in modules.split()
+    assert not {"graphkit.lower", "graphkit.rewrite", "graphkit.repairs"}.intersection(modules.split())

@@ -11,8 +11,8 @@ from onnx.shape_inference import InferenceError
 from graphkit.errors import GraphkitError
 from graphkit.formats.onnx import node_proto, read_attribute, read_node, type_proto
 from graphkit.infer.engine import make_oracle
-from graphkit.infer.functions import bind_attributes
 from graphkit.ir import Attribute, Fact, Node, map_subgraphs
+from graphkit.ir.editor import bind_attributes
 from graphkit.ir.renaming import renamed
 from graphkit.ir.traversal import needed_for
 from graphkit.lower import LOWERED_OPSET, lower_node

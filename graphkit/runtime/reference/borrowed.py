@@ -9,6 +9,11 @@ import numpy as np
 
 Array = np.ndarray
 
+
+def _batch_matmul(x: Array, y: Array, *, adj_x: int = 0, adj_y: int = 0) -> Any:
+    return (x.swapaxes(-1, -2) if adj_x else x) @ (y.swapaxes(-1, -2) if adj_y else y)
+
+
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "AddN": lambda *terms: reduce(np.add, terms),
     "BroadcastTo": lambda x, shape: np.broadcast_to(x, shape.tolist()),
@@ -25,6 +30,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "SquaredDifference": lambda x, y: (x - y) ** 2,
     "StopGradient": lambda x: x,
     "ZerosLike": lambda x: np.zeros_like(x),
+    **dict.fromkeys(("BatchMatMul", "BatchMatMulV2"), _batch_matmul),
     **dict.fromkeys(("SiLU", "Silu"), lambda x: x / (1 + np.exp(-x))),
 }
 _UFUNCS: dict[str, np.ufunc] = {
@@ -58,8 +64,6 @@ _TYPE_NOTES = frozenset({"N", "T", "Tidx", "index_type"})
 
 
 def borrowed_meaning(op: str) -> Callable[..., Any] | None:
-    if op in ("BatchMatMul", "BatchMatMulV2"):
-        return partial(_call, _batch_matmul)
     formula = partial(_elementwise, _UFUNCS[op]) if op in _UFUNCS else _FORMULAS.get(op)
     return None if formula is None else partial(_call, formula)
 
@@ -72,7 +76,3 @@ def _elementwise(function: np.ufunc, *operands: Array) -> Any:
     if len(operands) != function.nin:  # NumPy would write the result into a further one.
         raise ValueError(f"it takes {function.nin} operands")
     return function(*operands)
-
-
-def _batch_matmul(x: Array, y: Array, *, adj_x: int = 0, adj_y: int = 0) -> Any:
-    return (x.swapaxes(-1, -2) if adj_x else x) @ (y.swapaxes(-1, -2) if adj_y else y)

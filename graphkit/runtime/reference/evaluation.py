@@ -1,6 +1,6 @@
 """A whole model, on all samples at once or, where its batch size is built in, on one at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.formats import load_document
-from graphkit.ir import Value, Wiring
+from graphkit.ir import Node, Value, Wiring
 from graphkit.ir.traversal import descendants
 from graphkit.ops.traits import is_shape_result
 from graphkit.runtime.base import Feeds, Probe, Run
@@ -17,14 +17,15 @@ from graphkit.runtime.reference.interpreter import Interpreter
 
 _MAX_BUILT_IN_BATCH = 256
 _BATCHES_TRIED = 3
+_OPERAND_VISITS_KEPT = 4096
 
 
 class Evaluator:
-    def __init__(self, path: Path, probes: Sequence[Probe]) -> None:
+    def __init__(self, path: Path, probes: Sequence[Probe], optimize: bool) -> None:
         self._wiring = Wiring(load_document(path))
         self._interpreter = Interpreter(self._wiring, probes)
 
-    def run(self, feeds: Feeds) -> Run:
+    def __call__(self, feeds: Feeds) -> Run:
         try:
             return self._interpreter.run(feeds)
         except GraphkitError as error:
@@ -61,6 +62,28 @@ class Evaluator:
             if row < len(nodes) and self._wiring.writes[nodes[row]][position] in per_sample
         }
         return Run(outputs, {key: [whole] for key, whole in joined.items() if whole is not None}, sample_by_sample=True)
+
+
+def trace_operands(
+    path: str, trials: Sequence[Feeds], places: Mapping[int, Sequence[int]]
+) -> list[dict[int, list[Mapping[int, Any]]]]:
+    """For each trial, the operands that chosen nodes get on each visit, at any depth; up to the fault, if it fails.
+
+    `places` are operand positions, by a node's row among all nodes.
+    """
+    wiring, traces = Wiring(load_document(Path(path))), list[dict[int, Any]]()
+    rows = {node: row for row, node in enumerate(wiring.nodes()) if row in places}
+
+    def record(node: Node, operands: list[Any]) -> None:
+        if node in rows and len(visits := traces[-1].setdefault(rows[node], [])) < _OPERAND_VISITS_KEPT:
+            visits.append({place: operands[place] for place in places[rows[node]]})
+
+    interpreter = Interpreter(wiring, (), record)
+    for feeds in trials:
+        traces.append({})
+        with suppress(GraphkitError):
+            interpreter.run(feeds)
+    return traces
 
 
 def _batched_inputs(wiring: Wiring, feeds: Feeds) -> list[str]:

@@ -2,8 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,22 @@ import onnx
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Attribute, Node, Scope, Value, Wiring, dtypes
+from graphkit.ir.editor import bind_attributes
 from graphkit.ir.traversal import ancestors, producers
 from graphkit.limits import MAX_NESTING, MAX_VERIFY_LOOP_TRIPS
-from graphkit.runtime.backends.onnxruntime import plain_message
+from graphkit.ops.schema import onnx_signature
 from graphkit.runtime.base import Feeds, Probe, Run
+from graphkit.runtime.kernels import plain_message
 from graphkit.runtime.reference.operators import evaluate
 
 _VISITS_KEPT = 16
 
 
 class Interpreter:
-    def __init__(self, wiring: Wiring, probes: Sequence[Probe]) -> None:
-        self._wiring = wiring
+    """`watch(node, operands)` is called before each node is computed."""
+
+    def __init__(self, wiring: Wiring, probes: Sequence[Probe], watch: Callable[..., None] = lambda *_: None) -> None:
+        self._wiring, self._watch = wiring, watch
         nodes = list(wiring.nodes())
         self._probed = {wiring.writes[nodes[row]][position]: (row, position) for row, position in probes}
         self._needed = {scope: _needed_nodes(wiring, scope) for scope in wiring.scopes}
@@ -82,7 +85,8 @@ class Interpreter:
                 raise GraphkitError(f"{node.label} gives no output {position}")
 
     def _compute(self, node: Node, operands: list[Any]) -> Sequence[Any]:
-        bound = self._with_call_attributes(node)
+        self._watch(node, operands)
+        bound = bind_attributes(node, self._call_attributes[-1] if self._call_attributes else {})
         if function := self._wiring.callee(node):
             return self._call_function(self._wiring.bodies[function], bound, operands)
         opset = self._wiring.opset(node) or (1 if node.domain else self._default_opset)
@@ -97,17 +101,6 @@ class Interpreter:
                 case "", "SequenceMap":
                     return self._map(bodies["body"], operands)
         return evaluate(bound, opset, operands)
-
-    def _with_call_attributes(self, node: Node) -> Node:
-        if not any(attribute.ref for attribute in node.attributes):
-            return node
-        given = self._call_attributes[-1] if self._call_attributes else {}
-        attributes = (
-            replace(given[attribute.ref], name=attribute.name) if attribute.ref else attribute
-            for attribute in node.attributes
-            if not attribute.ref or attribute.ref in given
-        )
-        return replace(node, attributes=tuple(attributes))
 
     def _call_function(self, body: Scope, call: Node, operands: list[Any]) -> list[Any]:
         assert body.function is not None
@@ -201,8 +194,6 @@ def _likely_opset(wiring: Wiring) -> int:
     spellings = {(node.op, item.name) for node in wiring.nodes() if not node.domain for item in node.attributes}
 
     def known(opset: int) -> int:
-        return sum(
-            onnx.defs.has(op, opset) and name in onnx.defs.get_schema(op, opset).attributes for op, name in spellings
-        )
+        return sum(name in defined.attributes for op, name in spellings if (defined := onnx_signature("", op, opset)))
 
     return max(range(max(releases, default=onnx.defs.onnx_opset_version()), 0, -1), key=known)

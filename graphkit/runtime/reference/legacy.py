@@ -8,16 +8,14 @@ import onnx
 _ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater"})
 _ACTIVATIONS = {name.lower(): name for name in ("Relu", "Tanh", "Sigmoid")}
 _GRID_MODES = {"bilinear": "linear", "bicubic": "cubic"}
-# onnx.reference reads any other text as one of these, without a word.
+# onnx.reference reads any other text as one of these, without a word. By operator ("" for all) and attribute.
 _CHOICES = {
-    "approximate": ("none", "tanh"),
-    "auto_pad": ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
-    "padding_mode": ("zeros", "border", "reflection"),
-}
-_CHOICES_BY_OPERATOR: dict[str, dict[str, tuple[str, ...]]] = {
-    "BitShift": {"direction": ("LEFT", "RIGHT")},
-    "DepthToSpace": {"mode": ("DCR", "CRD")},
-    "Resize": {"nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")},
+    ("", "approximate"): ("none", "tanh"),
+    ("", "auto_pad"): ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+    ("", "padding_mode"): ("zeros", "border", "reflection"),
+    ("BitShift", "direction"): ("LEFT", "RIGHT"),
+    ("DepthToSpace", "mode"): ("DCR", "CRD"),
+    ("Resize", "nearest_mode"): ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
 }
 # The opset that changed an operator's defaults, and what they were before.
 _OLD_DEFAULTS: dict[str, tuple[int, dict[str, Any]]] = {
@@ -29,8 +27,8 @@ _DROPPED_ATTRIBUTES = {"Gemm": ("broadcast",), "BatchNormalization": ("is_test",
 
 
 def refuse_unknown_choices(op: str, attributes: dict[str, Any]) -> None:
-    for name, choices in {**_CHOICES, **_CHOICES_BY_OPERATOR.get(op, {})}.items():
-        if attributes.get(name, choices[0]) not in choices:
+    for (owner, name), choices in _CHOICES.items():
+        if owner in ("", op) and attributes.get(name, choices[0]) not in choices:
             raise ValueError(f"the meaning of {name}={attributes[name]!r} is unknown")
 
 

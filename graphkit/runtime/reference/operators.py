@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx.reference import ReferenceEvaluator
 
 from graphkit.formats.onnx import node_proto
 from graphkit.ir import Attribute, Node, Tensor, dtypes
+from graphkit.ops.schema import Signature, onnx_signature
+from graphkit.ops.traits import POOLS, RECURRENT
+from graphkit.ops.versions import newest_opset
 from graphkit.runtime import kernels
 from graphkit.runtime.reference.borrowed import borrowed_meaning
 from graphkit.runtime.reference.legacy import refuse_unknown_choices, restate
@@ -19,12 +21,11 @@ from graphkit.runtime.reference.retired import retired_meaning
 # onnx.reference has no versions, or faulty ones, of many operators before this opset.
 _OLDEST_EVALUATED_OPSET = 19
 # onnx.reference ignores the recurrent operators' activations, clipping and lengths, and takes minutes over the others.
-_TRUSTED_TO_THE_RUNTIME = frozenset({"RNN", "GRU", "LSTM", "MaxPool", "AveragePool", "LpPool", "ConvTranspose"})
+_TRUSTED_TO_THE_RUNTIME = frozenset({*RECURRENT, *POOLS, "ConvTranspose"})
 _RENAMED_AS_INPUT = {("Pad", "value"): "constant_value", ("Pad", "paddings"): "pads", ("TopK", "k"): "K"}
 # A seed would give other numbers here than in the runtime; without it, the output shows as random.
 _IGNORED = frozenset({"consumed_inputs", "output_sequence", "seed"})
 _CACHED = 256
-_DTYPES_BY_TYPE = {f"tensor({dtypes.schema_name(name)})": name for name in dtypes.ALL}
 
 
 def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
@@ -42,13 +43,14 @@ def evaluate(node: Node, opset: int, operands: list[Any]) -> list[Any]:
     opset, schema = _definition(node.domain, op, opset, frozenset(attributes))
     if schema is not None:
         attributes = _conformed_attributes(schema, operands, attributes)
-        if op in ("RNN", "GRU", "LSTM") and attributes.get("layout"):
+        if op in RECURRENT and attributes.get("layout"):
             return _batch_first(node, opset, operands)
-        operands = _conformed_operands(schema, operands)
+        _conform_operands(schema, operands)
     inputs = tuple("" if operand is None else f"in{place}" for place, operand in enumerate(operands))
     outputs = tuple(f"out{place}" for place in range(len(node.outputs)))
     stated = tuple(Attribute.of(name, value) for name, value in attributes.items())
-    return _computed(Node(op, inputs, outputs, stated, domain=node.domain), opset, operands, schema is not None)
+    feeds = {name: operand for name, operand in zip(inputs, operands, strict=True) if name}
+    return _computed(Node(op, inputs, outputs, stated, domain=node.domain), opset, feeds, schema is not None)
 
 
 def _attributes_of(node: Node, opset: int) -> dict[str, Any]:
@@ -62,35 +64,40 @@ def _attributes_of(node: Node, opset: int) -> dict[str, Any]:
     return attributes
 
 
-def _conformed_attributes(schema: onnx.defs.OpSchema, operands: list[Any], given: dict[str, Any]) -> dict[str, Any]:
+def _conformed_attributes(schema: Signature, operands: list[Any], given: dict[str, Any]) -> dict[str, Any]:
     """Those that the schema has as inputs move into `operands`."""
-    formals = schema.attributes if given else {}
-    _move_attributes_to_inputs(schema, operands, given, given.keys() - formals.keys())
-    if unknown := given.keys() - formals.keys():
-        raise ValueError(f"the meaning of its attribute {min(unknown)!r} is unknown")
-    return {name: _of_kind(formals[name], value) for name, value in given.items()}
+    for name in sorted(given.keys() - schema.attributes.keys()):
+        if (place := _input_place(schema, name)) is None:
+            raise ValueError(f"the meaning of its attribute {name!r} is unknown")
+        operands += [None] * (place + 1 - len(operands))
+        if operands[place] is None:  # An input that is given as well wins over the attribute.
+            operands[place] = _as_operand(schema, place, np.asarray(given[name]), operands[0])
+    return {name: _of_kind(name, kind, value) for name, value in given.items() if (kind := schema.attributes.get(name))}
 
 
-def _conformed_operands(schema: onnx.defs.OpSchema, operands: list[Any]) -> list[Any]:
-    op = schema.name
+def _conform_operands(schema: Signature, operands: list[Any]) -> None:
+    op = schema.op
     if op in ("Reshape", "ConstantOfShape", "Slice", "Squeeze", "TopK", "Tile") or op.startswith("Reduce"):
         start = op != "ConstantOfShape"  # A scalar stands for a list of one.
         operands[start:] = [item if item is None else item.reshape(-1) for item in operands[start:]]
     if op == "ReduceMean" and operands[0].dtype == bool:
         operands[0] = operands[0].astype(np.float32)  # The share of a mask is no whole number.
-    return _harmonized(schema, operands)
+    _harmonize(schema, operands)
 
 
-def _computed(node: Node, opset: int, operands: list[Any], is_standard: bool) -> list[Any]:
+def _computed(node: Node, opset: int, feeds: dict[str, Any], is_standard: bool) -> list[Any]:
     """By onnx.reference if that has the operator and can be trusted with it, else by onnxruntime."""
     message = node_proto(node).SerializeToString()
     if node.op in _TRUSTED_TO_THE_RUNTIME:
-        return _in_float32(message, opset, operands)
+        dtype = feeds["in0"].dtype  # The runtime has no kernels for other floats than float32.
+        narrowed = {name: item.astype(np.float32) if item.dtype == dtype else item for name, item in feeds.items()}
+        results = _in_runtime(message, opset, narrowed)
+        return [result.astype(dtype) if result.dtype == np.float32 else result for result in results]
     if is_standard:
         with suppress(NotImplementedError, ImportError):
-            found: Any = _evaluator(message, opset).run(None, _feeds(operands), intermediate=True)
+            found = _evaluator(message, opset).run(None, feeds, intermediate=True)
             return [found[name] for name in node.outputs if name in found]
-    return _in_runtime(message, opset, operands)
+    return _in_runtime(message, opset, feeds)
 
 
 def _batch_first(node: Node, opset: int, operands: list[Any]) -> list[Any]:
@@ -102,135 +109,86 @@ def _batch_first(node: Node, opset: int, operands: list[Any]) -> list[Any]:
 
 
 @lru_cache(_CACHED)
-def _definition(domain: str, op: str, opset: int, attributes: frozenset[str]) -> tuple[int, onnx.defs.OpSchema | None]:
+def _definition(domain: str, op: str, opset: int, attributes: frozenset[str]) -> tuple[int, Signature | None]:
     """The first from the model's opset on that knows all the attributes; no schema if only the runtime has one."""
-    newest = onnx.defs.onnx_opset_version()
+    newest = newest_opset()
     candidates = [opset] if domain else range(min(max(opset, _OLDEST_EVALUATED_OPSET), newest), newest + 1)
-    found = [
-        (number, onnx.defs.get_schema(op, number, domain)) for number in candidates if onnx.defs.has(op, number, domain)
-    ]
+    found = [(number, schema) for number in candidates if (schema := onnx_signature(domain, op, number))]
     for number, schema in found:
         if all(name in schema.attributes or _input_place(schema, name) is not None for name in attributes):
             return number, schema
-    if not found and op not in kernels.operators(domain):
+    if not found and not kernels.runtime_schemas(domain, op):
         raise ValueError(f"no opset defines {domain}{'::' * bool(domain)}{op}")
     return found[0] if found else (opset, None)
 
 
 @lru_cache(_CACHED)
-def _evaluator(message: bytes, opset: int) -> ReferenceEvaluator:
+def _evaluator(message: bytes, opset: int) -> Any:
+    from onnx.reference import ReferenceEvaluator  # Slow to import, and only the worker process needs it.
+
     node = onnx.NodeProto.FromString(message)
-    inputs, outputs = (
-        [onnx.ValueInfoProto(name=name) for name in names if name] for names in (node.input, node.output)
-    )
-    graph = onnx.helper.make_graph([node], "node", inputs, outputs)
+    graph = _graph_of(node, [onnx.ValueInfoProto(name=name) for name in node.input if name])
     return ReferenceEvaluator(graph, opsets={"": _OLDEST_EVALUATED_OPSET, node.domain: opset})
 
 
 @lru_cache(_CACHED)
-def _session(message: bytes, opset: int, types: tuple[tuple[str, np.dtype], ...]) -> Any:
+def _session(message: bytes, opset: int, types: tuple[tuple[str, int], ...]) -> Any:
     """A model of this node alone has none of the faults for which the whole was refused."""
     node = onnx.NodeProto.FromString(message)
-    inputs = [
-        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(dtype), None)
-        for name, dtype in types
-    ]
-    graph = onnx.helper.make_graph([node], "node", inputs, [onnx.ValueInfoProto(name=name) for name in node.output])
+    graph = _graph_of(node, [onnx.helper.make_tensor_value_info(name, code, None) for name, code in types])
     opsets = {"": _OLDEST_EVALUATED_OPSET, node.domain: min(opset, kernels.max_opset(node.domain) or opset)}
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
     return kernels.open_session(onnx.helper.make_model(graph, opset_imports=imports, ir_version=9).SerializeToString())
 
 
-def _in_runtime(message: bytes, opset: int, operands: list[Any]) -> list[Any]:
-    feeds = _feeds(operands)
-    types = tuple((name, array.dtype) for name, array in feeds.items())
+def _graph_of(node: onnx.NodeProto, inputs: list[onnx.ValueInfoProto]) -> onnx.GraphProto:
+    return onnx.helper.make_graph([node], "node", inputs, [onnx.ValueInfoProto(name=name) for name in node.output])
+
+
+def _in_runtime(message: bytes, opset: int, feeds: dict[str, Any]) -> list[Any]:
+    types = tuple((name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype)) for name, array in feeds.items())
     return list(_session(message, opset, types).run(None, feeds))
 
 
-def _in_float32(message: bytes, opset: int, operands: list[Any]) -> list[Any]:
-    """The runtime has no kernels for other floats."""
-    dtype = operands[0].dtype
-    narrowed = [item.astype(np.float32) if item is not None and item.dtype == dtype else item for item in operands]
-    results = _in_runtime(message, opset, narrowed)
-    return [result.astype(dtype) if result.dtype == np.float32 else result for result in results]
-
-
-def _feeds(operands: list[Any]) -> dict[str, Any]:
-    return {f"in{place}": operand for place, operand in enumerate(operands) if operand is not None}
-
-
-def _input_place(schema: onnx.defs.OpSchema, attribute: str) -> int | None:
-    name = _RENAMED_AS_INPUT.get((schema.name, attribute), attribute)
+def _input_place(schema: Signature, attribute: str) -> int | None:
+    name = _RENAMED_AS_INPUT.get((schema.op, attribute), attribute)
     return next((place for place, formal in enumerate(schema.inputs) if formal.name == name), None)
 
 
-def _move_attributes_to_inputs(
-    schema: onnx.defs.OpSchema, operands: list[Any], attributes: dict[str, Any], names: set[str]
-) -> None:
-    """An input that is given as well wins over the attribute."""
-    for name in names:
-        if (place := _input_place(schema, name)) is None:
-            continue
-        value = np.asarray(attributes.pop(name))
-        operands += [None] * (place + 1 - len(operands))
-        if schema.inputs[place].type_str == schema.inputs[0].type_str:
-            value = _saturated(value, operands[0].dtype)
-        elif value.dtype.kind == "f" and value.size:
-            value = value.astype(np.float32)
-        else:
-            value = value.astype(np.int64).reshape(-1 if schema.name != "DFT" else ())
-        if operands[place] is None:
-            operands[place] = value
+def _as_operand(schema: Signature, place: int, value: np.ndarray, first: Any) -> np.ndarray:
+    """An attribute's numbers in the dtype that input `place` takes, which may be that of the `first` operand."""
+    if schema.inputs[place].variable != schema.inputs[0].variable:
+        if value.dtype.kind == "f" and value.size:
+            return value.astype(np.float32)
+        return value.astype(np.int64).reshape(-1 if schema.op != "DFT" else ())
+    if first.dtype.kind in "iu" and value.dtype.kind == "f":
+        bounds = np.iinfo(first.dtype)
+        return np.array(int(min(max(value.item(), bounds.min), bounds.max)), first.dtype)
+    return value.astype(first.dtype)
 
 
-def _saturated(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype.kind in "iu" and value.dtype.kind == "f":
-        bounds = np.iinfo(dtype)
-        return np.array(int(min(max(value.item(), bounds.min), bounds.max)), dtype)
-    return value.astype(dtype)
-
-
-def _of_kind(formal: Any, value: Any) -> Any:
+def _of_kind(name: str, kind: str, value: Any) -> Any:
     """Exporters write 1 for 1.0, and a number for a list of one."""
-    kind = formal.type.name.lower()
     convert = {"int": int, "float": float}.get(kind.removesuffix("s"))
     if convert is None:
         return (value,) if kind == "strings" and isinstance(value, str) else value
     items = tuple(map(convert, np.asarray(value).reshape(-1).tolist()))
     if kind.endswith("s"):
-        return Attribute(formal.name, kind, items)
+        return Attribute(name, kind, items)
     (item,) = items
     return item
 
 
-def _harmonized(schema: onnx.defs.OpSchema, operands: list[Any]) -> list[Any]:
+def _harmonize(schema: Signature, operands: list[Any]) -> None:
     """Gives operands that must share a dtype the widest among them, and each a dtype of the kind that is asked for."""
-    formals = _formal_types(schema)
     groups: dict[tuple[object, frozenset[str]], list[int]] = defaultdict(list)
-    for place, operand in enumerate(operands if formals else ()):
-        if isinstance(operand, np.ndarray) and (formal := formals[min(place, len(formals) - 1)]):
-            groups[formal].append(place)
-    result = list(operands)
+    for place, operand in enumerate(operands):
+        if isinstance(operand, np.ndarray) and (formal := schema.input(place)) and not formal.mixed:
+            groups[formal.variable, formal.allowed].append(place)
     for (_, permitted), places in groups.items():
         dtype = _permitted(_widest([operands[place].dtype for place in places]), permitted)
         for place in places:
-            result[place] = operands[place].astype(dtype, copy=False)
-    return result
-
-
-@lru_cache(_CACHED)
-def _formal_types(schema: onnx.defs.OpSchema) -> list[tuple[str, frozenset[str]] | None]:
-    """For each input, its type variable or type, and the dtypes that it permits; None if its members may differ."""
-    allowed = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
-
-    def permitted(type_name: str) -> frozenset[str]:
-        return frozenset(
-            _DTYPES_BY_TYPE[name] for name in allowed.get(type_name, [type_name]) if name in _DTYPES_BY_TYPE
-        )
-
-    return [
-        (formal.type_str, permitted(formal.type_str)) if formal.is_homogeneous else None for formal in schema.inputs
-    ]
+            operands[place] = operands[place].astype(dtype, copy=False)
 
 
 def _widest(found: list[np.dtype]) -> np.dtype:
@@ -246,7 +204,7 @@ def _widest(found: list[np.dtype]) -> np.dtype:
 
 @lru_cache(_CACHED)
 def _permitted(dtype: np.dtype, permitted: frozenset[str]) -> np.dtype:
-    if dtype.name in permitted or not permitted or dtype.kind in "OUS":
+    if dtype.name in permitted or dtype.kind in "OUS":
         return dtype
     floats, integers = ("float64", "float32"), ("int64", "int32")
     preferred = (*floats, *integers) if dtypes.is_float(dtype.name) else (*integers, *floats)

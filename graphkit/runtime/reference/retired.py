@@ -10,14 +10,16 @@ import onnx
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.limits import MAX_FILL_BYTES
+from graphkit.ops.traits import SOFTMAXES
 from graphkit.runtime.reference.legacy import aligned_at
 
 Array = np.ndarray
+_FLOAT = onnx.TensorProto.FLOAT
 
 
 def retired_meaning(op: str, opset: int, operands: list[Any], attributes: dict[str, Any]) -> Callable[..., Any] | None:
     """A function of the operands and, by name, the attributes; None if onnx.reference can be trusted with the node."""
-    if op in ("Softmax", "LogSoftmax", "Hardmax"):
+    if op in SOFTMAXES:
         return partial(_softmax, op, opset)
     if op == "Resize" and (opset < 11 or len(operands) == 2) and len(operands) < 3 and attributes.keys() <= _RESIZE_10:
         return partial(_upsample, np.ceil)
@@ -105,22 +107,15 @@ def _filled(shape: Sequence[int], value: Any, dtype: Any) -> Array:
     return np.full(shape, value).astype(dtype)
 
 
-def _fill_shape(x: Array | None, input_as_shape: int, shape: Sequence[int], extra_shape: Sequence[int]) -> list[int]:
+def _fill_shape(
+    x: Array | None, *, input_as_shape: int = 0, shape: Sequence[int] = (), extra_shape: Sequence[int] = ()
+) -> list[int]:
     given = shape if x is None else x.reshape(-1) if input_as_shape else x.shape
     return [int(size) for size in (*given, *extra_shape)]
 
 
-def _constant_fill(
-    x: Array | None = None,
-    *,
-    dtype: int = onnx.TensorProto.FLOAT,
-    value: float = 0.0,
-    input_as_shape: int = 0,
-    shape: Sequence[int] = (),
-    extra_shape: Sequence[int] = (),
-) -> Array:
-    sizes = _fill_shape(x, input_as_shape, shape, extra_shape)
-    return _filled(sizes, value, onnx.helper.tensor_dtype_to_np_dtype(dtype))
+def _constant_fill(x: Array | None = None, *, dtype: int = _FLOAT, value: float = 0.0, **shaping: Any) -> Array:
+    return _filled(_fill_shape(x, **shaping), value, onnx.helper.tensor_dtype_to_np_dtype(dtype))
 
 
 def _constant_like(x: Array | None = None, *, dtype: int = 0, value: float = 0.0, shape: Sequence[int] = ()) -> Array:
@@ -128,15 +123,8 @@ def _constant_like(x: Array | None = None, *, dtype: int = 0, value: float = 0.0
     return _filled(shape if x is None else x.shape, value, element)
 
 
-def _given_tensor_fill(
-    x: Array | None = None,
-    *,
-    values: Sequence[float],
-    input_as_shape: int = 0,
-    shape: Sequence[int] = (),
-    extra_shape: Sequence[int] = (),
-) -> Array:
-    return np.array(values, np.float32).reshape(_fill_shape(x, input_as_shape, shape, extra_shape))
+def _given_tensor_fill(x: Array | None = None, *, values: Sequence[float], **shaping: Any) -> Array:
+    return np.array(values, np.float32).reshape(_fill_shape(x, **shaping))
 
 
 def _crop(x: Array, border: Sequence[int] = (0, 0, 0, 0), scale: Sequence[int] = ()) -> Array:
@@ -172,17 +160,16 @@ def _gru_unit(previous: Array, gates: Array, lengths: Array, step: Array, drop_s
 
 def _aten(*operands: Any, operator: str, **attributes: Any) -> Any:
     x, weight, bias = operands[0], *(*operands[1:], None, None)[:2]
+
+    def standardized(x: Array, axes: tuple[int, ...]) -> Any:
+        return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + attributes.get("eps", 1e-5))
+
     match operator:
         case "layer_norm":
-            axes = tuple(range(-len(attributes["normalized_shape"]), 0))
-            normed = (x - x.mean(axes, keepdims=True)) / np.sqrt(
-                x.var(axes, keepdims=True) + attributes.get("eps", 1e-5)
-            )
+            normed = standardized(x, tuple(range(-len(attributes["normalized_shape"]), 0)))
             return np.asarray(normed * (1 if weight is None else weight) + (0 if bias is None else bias), x.dtype)
         case "group_norm":
-            groups = x.reshape(len(x), attributes["num_groups"], -1)
-            spread = np.sqrt(groups.var(2, keepdims=True) + attributes.get("eps", 1e-5))
-            normed = ((groups - groups.mean(2, keepdims=True)) / spread).reshape(x.shape)
+            normed = standardized(x.reshape(len(x), attributes["num_groups"], -1), (2,)).reshape(x.shape)
             normed = normed if weight is None else normed * aligned_at(weight, 1, x.ndim)
             return np.asarray(normed if bias is None else normed + aligned_at(bias, 1, x.ndim), x.dtype)
         case "cumsum":
