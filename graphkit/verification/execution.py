@@ -13,7 +13,7 @@ from graphkit.runtime.staging import StagedModel
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class RunResult:
     """`refusal` is what the `chosen` runtime said, if it did not run the model, and `failure` what the reference said.
 
     `run` is None if neither ran it.
@@ -46,14 +46,14 @@ class Result:
 
 def results_of(
     analysis: Analysis, model: StagedModel, trials: Sequence[Feeds], timeout: float, *, by_reference: bool = True
-) -> list[Result]:
+) -> list[RunResult]:
     """A result for each trial. Without `by_reference`, the refusal of the model's runtime is final."""
     if not trials:
         return []
     if model.failure or (endless := endless_loop(analysis, trials[0])):
-        return [Result(None, model.runtime, model.failure or Failure("limit", endless))] * len(trials)
+        return [RunResult(None, model.runtime, model.failure or Failure("limit", endless))] * len(trials)
     results = [
-        Result(None, model.runtime, run) if isinstance(run, Failure) else Result(run, model.runtime)
+        RunResult(None, model.runtime, run) if isinstance(run, Failure) else RunResult(run, model.runtime)
         for run in model.run(trials, timeout=timeout)
     ]
     refused = [place for place, result in enumerate(results) if result.run is None and not result.hit_limit]

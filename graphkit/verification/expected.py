@@ -11,7 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Runtime
-from graphkit.verification.execution import Result
+from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
 from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
@@ -64,7 +64,7 @@ def against_expected(
 
 
 def _concluded(
-    before: Analysis, after: Analysis, rows: Rows, results: list[Result], tolerances: dict[Value, Tolerance]
+    before: Analysis, after: Analysis, rows: Rows, results: list[RunResult], tolerances: dict[Value, Tolerance]
 ) -> Verification:
     runtime, returned = results[0].chosen, after.wiring.main.results
     refusal = next((result.refusal for result in results if result.refusal), None)

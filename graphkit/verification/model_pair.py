@@ -11,7 +11,7 @@ from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.runtime.base import Feeds, Run, Runtime
-from graphkit.verification.execution import Result
+from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
 from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
@@ -25,8 +25,8 @@ class Trial:
 
     feeds: Feeds
     new_feeds: Feeds
-    old: Result
-    new: Result
+    old: RunResult
+    new: RunResult
     rows: list[Closeness] = field(default_factory=list)
 
     @property
@@ -94,7 +94,7 @@ class ModelPair:
         assert first is not None
         raise NotCompared(f"the first model cannot be run, so there is nothing to compare with ({first.why_not()})")
 
-    def given(self, sets: Sequence[Feeds], olds: list[Result]) -> list[Trial]:
+    def given(self, sets: Sequence[Feeds], olds: list[RunResult]) -> list[Trial]:
         """For the user's own inputs, and what the first model made of them."""
         return self._noted(self._trials(sets, olds, by_reference=True))
 
@@ -119,12 +119,12 @@ class ModelPair:
         self.new.needs_reference |= any(trial.new.refusal and trial.new.run for trial in trials)
         return trials
 
-    def _trials(self, sets: Sequence[Feeds], olds: list[Result], *, by_reference: bool) -> list[Trial]:
+    def _trials(self, sets: Sequence[Feeds], olds: list[RunResult], *, by_reference: bool) -> list[Trial]:
         taken = [(feeds, self.new_feeds(feeds, old.run), old) for feeds, old in zip(sets, olds, strict=True) if old.run]
         news = self.new.run([new_feeds for _, new_feeds, _ in taken], by_reference=by_reference)
         return [Trial(*trial, new, self._rows(trial[2], new)) for trial, new in zip(taken, news, strict=True)]
 
-    def _rows(self, old: Result, new: Result) -> list[Closeness]:
+    def _rows(self, old: RunResult, new: RunResult) -> list[Closeness]:
         if old.run is None or new.run is None:
             return []
         rows = []

@@ -9,7 +9,7 @@ from graphkit.ir import Value
 from graphkit.runtime.base import Feeds, Run, Runtime
 from graphkit.runtime.staging import staged
 from graphkit.verification.dataflow import Dataflow
-from graphkit.verification.execution import Result, results_of
+from graphkit.verification.execution import RunResult, results_of
 from graphkit.verification.randomness import Randomness
 from graphkit.verification.submodels import with_outputs
 
@@ -35,7 +35,7 @@ class ModelRunner:
         self.staged = stack.enter_context(staged(with_outputs(analysis, shown), runtime))
         self.needs_reference = False
 
-    def run(self, sets: Sequence[Feeds], *, by_reference: bool = True) -> list[Result]:
+    def run(self, sets: Sequence[Feeds], *, by_reference: bool = True) -> list[RunResult]:
         return results_of(
             self.analysis, self.staged, list(map(self.own, sets)), self.timeout, by_reference=by_reference
         )
@@ -47,5 +47,5 @@ class ModelRunner:
     def output(self, run: Run, value: Value) -> Any:
         return run.outputs[self._places[value]]
 
-    def varying(self, feeds: Feeds, result: Result) -> set[Value]:
+    def varying(self, feeds: Feeds, result: RunResult) -> set[Value]:
         return self.randomness.varying(self.staged, self.own(feeds), result, self._places, self.timeout)

@@ -10,7 +10,7 @@ from graphkit.ops.traits import MAY_BE_RANDOM, is_random, is_shape_result
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.staging import StagedModel
 from graphkit.verification.dataflow import Dataflow
-from graphkit.verification.execution import Result
+from graphkit.verification.execution import RunResult
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness
 
 _REPEATS = 4
@@ -31,7 +31,7 @@ class Randomness:
         }
 
     def varying(
-        self, model: StagedModel, feeds: Feeds, result: Result, places: Mapping[Value, int], timeout: float
+        self, model: StagedModel, feeds: Feeds, result: RunResult, places: Mapping[Value, int], timeout: float
     ) -> set[Value]:
         """The outputs that do change when the run that gave `result` is repeated."""
         if not self.reached or result.run is None:
