@@ -29,7 +29,7 @@ def _unreported(call: Call) -> Iterator[None]:
         call.state.conflicts = reported
 
 
-class _Body:
+class _Subgraph:
     """A subgraph, and the fresh names that belong to a single run of it."""
 
     def __init__(self, call: Call, attribute: str = "body") -> None:
@@ -98,7 +98,7 @@ def _widen(before: Fact, after: Fact) -> Fact:
 
 @rule("If", data_dependent=True)
 def branch(call: Call, condition: Fact) -> list[Fact]:
-    then_body, else_body = _Body(call, "then_branch"), _Body(call, "else_branch")
+    then_body, else_body = _Subgraph(call, "then_branch"), _Subgraph(call, "else_branch")
     truth = _truth(condition)
     if truth is not None:
         with _unreported(call):
@@ -122,7 +122,7 @@ def _stacked(element: Fact, count: Dim, axis: int = 0) -> Fact:
     return Fact(element.dtype, (*element.shape[:axis], count, *element.shape[axis:]))
 
 
-class _LoopBody(_Body):
+class _LoopSubgraph(_Subgraph):
     """`starts` tells whether the first trip's condition holds, and `goes_on` whether the latest run's did."""
 
     def __init__(self, call: Call, condition: Fact, carried: int) -> None:
@@ -173,7 +173,7 @@ def _carried(before: Fact, after: Fact) -> Fact:
 
 @rule("Loop", data_dependent=True)
 def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]:
-    body = _LoopBody(call, condition, len(initial))
+    body = _LoopSubgraph(call, condition, len(initial))
     most = None if limit is ABSENT else maximum(size_of(scalar_of(limit)), 0)
     if body.starts is not False and most != 0:
         runs = bool(body.starts) and (limit is ABSENT or (most is not None and lowest(most) >= 1))
@@ -183,7 +183,7 @@ def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]
     return [*initial, *(Fact(fact.dtype) for fact in scanned)]
 
 
-def _loop_results(call: Call, body: _LoopBody, initial: Sequence[Fact], most: Dim, runs: bool) -> list[Fact]:
+def _loop_results(call: Call, body: _LoopSubgraph, initial: Sequence[Fact], most: Dim, runs: bool) -> list[Fact]:
     """For a loop of at most `most` trips that may run; `runs` if it provably does."""
     carried = len(initial)
     state, results = body.fixed_point(initial, 2, body.step)
@@ -212,7 +212,7 @@ def _is_settled(fact: Fact) -> bool:
     return fact.dtype != "int64" or len(fact.shape) > 1 or (fact.items is not None and None not in fact.items)
 
 
-def _extrapolated(body: _Body, final: Fact, first: Fact, before: Fact, after: Fact, trips: Dim) -> Fact:
+def _extrapolated(body: _Subgraph, final: Fact, first: Fact, before: Fact, after: Fact, trips: Dim) -> Fact:
     """A size that grows by the same amount on each trip ends at its first value plus that many steps."""
 
     def grown(start: Dim, old: Dim, new: Dim) -> Dim:
@@ -247,7 +247,7 @@ def _scanned_elements(call: Call, scanned: Sequence[Fact], first: int) -> tuple[
 
 @rule("Scan", data_dependent=True)
 def scan(call: Call, *operands: Fact) -> list[Fact]:
-    body, scanned_count = _Body(call), call.integer("num_scan_inputs")
+    body, scanned_count = _Subgraph(call), call.integer("num_scan_inputs")
     batched = call.opset < 9  # Then every operand had a batch axis first, after a list of lengths.
     skipped = 1 if batched else 0
     operands = operands[skipped:]
@@ -278,7 +278,7 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
 
 @rule("SequenceMap")
 def sequence_map(call: Call, *operands: Fact) -> list[Fact]:
-    body = _Body(call)
+    body = _Subgraph(call)
     elements = [Fact(fact.dtype, fact.shape) if fact.container else fact for fact in operands]
     results = body.outside(body.run([body.named(fact, place) for place, fact in enumerate(elements)]))
     members = call.operand(0).members
