@@ -218,7 +218,8 @@ class Builder(Emitter):
         # In an ONNX graph, wrong dtypes are for the repairs to find.
         if self.node is None or self.wiring.document.is_onnx or self._has_fault(self.node):
             return
-        if fault := type_fault(node, self.facts):
+        dtypes = [name and (None if self.facts[name].container else self.facts[name].dtype) for name in node.inputs]
+        if fault := type_fault(node.op, tuple(dtypes)):
             if not any(value.producer in self._mistyped for value in self.wiring.needs(self.node)):
                 self.report(CannotLower.code, f"{self.node.label} cannot be lowered: {fault}", reason=fault)
             self._mistyped.add(self.node)

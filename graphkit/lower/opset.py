@@ -1,9 +1,8 @@
 """The opset that rules write, and which operands and results of its operators hold their data."""
 
-from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 
-from graphkit.ir import UNKNOWN, Fact, Node
+from graphkit.ir import Fact
 from graphkit.ops.schema import FormalParameter, Signature, onnx_signature
 from graphkit.ops.versions import refused_type
 
@@ -36,12 +35,12 @@ def data_variable(op: str) -> str | None:
     return next((formal.variable for formal in _signature(op).inputs if "float32" in formal.allowed), None)
 
 
-def type_fault(node: Node, facts: Mapping[str, Fact]) -> str | None:
-    """Why ONNX's checker would refuse the node's inputs."""
-    signature = _signature(node.op)
-    named = zip(node.inputs, formal_inputs(node.op, len(node.inputs)), strict=False)
-    if len(node.inputs) < signature.input_counts.start or not all(name or formal.optional for name, formal in named):
+@lru_cache(maxsize=1024)
+def type_fault(op: str, dtypes: tuple[str | None, ...]) -> str | None:
+    """Why ONNX's checker would refuse inputs of these dtypes. "" is one that is left out, and None goes unchecked."""
+    signature = _signature(op)
+    pairs = zip(dtypes, formal_inputs(op, len(dtypes)), strict=False)
+    if len(dtypes) < signature.input_counts.start or any(one == "" and not formal.optional for one, formal in pairs):
         return "an operand is missing"
-    tensors = [facts[name] if name and not facts[name].container else UNKNOWN for name in node.inputs]
-    refusal = refused_type(signature, tensors, [])
-    return refusal and f"ONNX's {node.op} {refusal}"
+    refusal = refused_type(signature, [Fact(dtype or None) for dtype in dtypes], [])
+    return refusal and f"ONNX's {op} {refusal}"
