@@ -30,7 +30,7 @@ ATTRIBUTES = ["to", "axis", "value", "body", "then_branch", "perm", "num_scan_in
 VALUES = [1, -7, 2**62, 0.5, "text", [1, 2], [0.5], numpy_helper.from_array(np.ones(2)), GraphProto(), TensorProto()]
 
 
-def damage(model, random):
+def damage(model, random):  # noqa: C901  A flat list of the kinds of damage.
     def pick(items):
         return items[random.integers(len(items))]
 
