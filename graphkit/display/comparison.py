@@ -1,6 +1,7 @@
 """A comparison as a cell shows it: both diagrams over the table of values."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ class ComparisonView:
         self, comparison: Comparison, findings_before: Iterable[Finding] = (), findings_after: Iterable[Finding] = ()
     ) -> None:
         self._comparison = comparison
-        self._findings = tuple(findings_before), tuple(findings_after)
+        self._explorer = partial(ComparisonExplorer, comparison, tuple(findings_before), tuple(findings_after))
 
     def table(self) -> "pd.DataFrame":
         """Each value's dtype and shape before and after, changed rows first."""
@@ -59,15 +60,12 @@ class ComparisonView:
         return f"<table><tr>{''.join(cells)}</tr></table>{values_html(self._comparison, _SHOWN)}"
 
     def _repr_mimebundle_(self, **_options: Any) -> dict[str, str]:
-        return {
-            "text/html": self._html(ComparisonExplorer(self._comparison, *self._findings)),
-            "text/plain": repr(self),
-        }
+        return {"text/html": self._html(self._explorer()), "text/plain": repr(self)}
 
     def _ipython_display_(self) -> None:
         from graphkit.display.widget import Viewer
 
-        explorer = ComparisonExplorer(self._comparison, *self._findings)
+        explorer = self._explorer()
         show_live(Viewer(explorer, footer=values_html(self._comparison, _SHOWN)), self._html(explorer), repr(self))
 
 

@@ -29,6 +29,7 @@ class ComparisonExplorer:
         self._side = "after"
         earlier = Outline(comparison.before)
         opened = _groups_towards(earlier, comparison.status_before)
+        earlier.children(earlier.root)  # Partitioned now, so that the later outline can follow it.
         later = Outline(comparison.after, previous=earlier)
         opened += _groups_towards(later, comparison.status_after)
         # The later a group is listed, the longer it stays open: the first changes go last.
@@ -122,5 +123,4 @@ class ComparisonExplorer:
 
 def _groups_towards(outline: Outline, marks: Marks) -> list[str]:
     leaves = {leaf for leaf, _ in marked_leaves(outline, marks)}
-    outline.children(outline.root)
-    return [group.id for group in towards(outline, outline.root, leaves)] if leaves else []
+    return [group.id for group in towards(outline, outline.root, leaves)]

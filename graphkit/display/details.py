@@ -43,16 +43,14 @@ _GROUP_KINDS = {
 
 def describe(outline: Outline, unit: Unit, findings: Sequence[Finding], read_weights: bool = True) -> Json:
     """`findings` are those that lie at or within the unit."""
-    if isinstance(unit, Group):
-        details = _group(outline, unit)
-    elif isinstance(unit, Node):
-        details = _node(outline, unit, read_weights)
-    elif isinstance(unit, Port) and unit.node is not None:
-        details = _node(outline, unit.node, read_weights)
+    subject = (unit.node or unit.value) if isinstance(unit, Port) else unit
+    if isinstance(subject, Group):
+        details = _group(outline, subject)
+    elif isinstance(subject, Node):
+        details = _node(outline, subject, read_weights)
     else:
-        value = unit.value if isinstance(unit, Port) else unit
-        assert value is not None
-        details = _value(outline, value, read_weights)
+        assert subject is not None
+        details = _value(outline, subject, read_weights)
     faults = [
         _row(finding.severity, finding.message, link=node_id(finding.uids[0]) if finding.uids else "")
         | {"tone": finding.severity}
@@ -88,28 +86,29 @@ def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
     attributes = (_row(one.name, readable_attribute(node, one, 64)) for one in node.attributes)
     captured = {value: None for body in wiring.children.get(node, ()) for value in body.captures}
     opset = wiring.opset(node)
+    source = [_row(label, text) for label, text in node.details]
+    if function := wiring.callee(node):
+        source.append(_row("function", wiring.bodies[function].path, link=hashed_id("g", wiring.bodies[function].path)))
     sections = [
         _section("Attributes", attributes),
         _section("Inputs", _operands(outline, node, output=False), len(node.inputs)),
         _section("Outputs", _operands(outline, node, output=True), len(node.outputs)),
         _value_section(outline, "Captured by its subgraphs", list(captured)),
         _section("Cost", _cost_rows(outline, [node])),
-        _section("Source", [*(_row(label, text) for label, text in node.details), *_definition(outline, node)]),
+        _section("Source", source),
     ]
-    if read_weights:
-        tensors = [
-            (value.name, tensor) for value in wiring.reads[node][:8] if value and (tensor := constant_tensor(value))
-        ]
-        tensors += [(attribute.name, tensor) for attribute in node.attributes for tensor in attribute.tensors]
-        sections += [
-            _weight(name, tensor)
-            for name, tensor in tensors[:8]
-            if tensor.size > 8 and tensor.nbytes <= _MAX_READ_WITH_NODE
-        ]
+    sections += _node_weights(outline, node) if read_weights else ()
     sections.append(_documentation(node, opset))
     where = [node.domain or "ai.onnx", f"opset {opset}" if opset else "", wiring.scope_of[node].path]
     subtitle = " · ".join(filter(None, where))
     return {"kind": "node", "title": operator_text(node), "subtitle": subtitle, "name": node.name, "sections": sections}
+
+
+def _node_weights(outline: Outline, node: Node) -> list[Json]:
+    values = filter(None, outline.analysis.wiring.reads[node][:8])
+    tensors = [(value.name, tensor) for value in values if (tensor := constant_tensor(value))]
+    tensors += [(attribute.name, tensor) for attribute in node.attributes for tensor in attribute.tensors]
+    return [_weight(name, one) for name, one in tensors[:8] if one.size > 8 and one.nbytes <= _MAX_READ_WITH_NODE]
 
 
 def _operands(outline: Outline, node: Node, output: bool) -> Iterable[Json]:
@@ -134,13 +133,6 @@ def _type_note(outline: Outline, value: Value) -> str:
 def _value_section(outline: Outline, title: str, values: list[Value]) -> Json:
     rows = (_row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:_MAX_ROWS])
     return _section(title, rows, len(values))
-
-
-def _definition(outline: Outline, node: Node) -> Iterable[Json]:
-    wiring = outline.analysis.wiring
-    if function := wiring.callee(node):
-        path = wiring.bodies[function].path
-        yield _row("function", path, link=hashed_id("g", path))
 
 
 def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:

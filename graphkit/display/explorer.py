@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.display.details import Json, describe
-from graphkit.draw import METRICS, Drawing, Group, Outline, View, draw
+from graphkit.draw import METRICS, Drawing, Group, Outline, View
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.draw.paint import Marks
 from graphkit.draw.search import search
@@ -48,7 +48,7 @@ class Explorer:
     @property
     def drawing(self) -> Drawing:
         if self._drawn is None or self._drawn[0] != self.view:
-            self._drawn = self.view, draw(self.outline, self.findings, self.view, self.marks, self.retyped)
+            self._drawn = self.view, Drawing(self.outline, self.findings, self.view, self.marks, self.retyped)
         return self._drawn[1]
 
     def show(self, analysis: Analysis, findings: Iterable[Finding] = (), marks: Marks | None = None) -> None:
@@ -78,7 +78,7 @@ class Explorer:
             case "enter":
                 self.view = replace(view, root=None if item == self.outline.root.id else item, focus=None)
             case "focus":
-                self._focus(item, action.get("radius", view.radius))
+                self._focus(item)
             case "trace":
                 self.view = replace(view, trace=item, direction=action.get("direction", "both"))
             case "hide_shapes":
@@ -98,10 +98,10 @@ class Explorer:
         around = [group.id for group in self.outline.ancestors(item)]
         return replace(self.view, root=self.view.root if self.view.root in around else None).unfold(*around[1:])
 
-    def _focus(self, item: str | None, radius: int) -> None:
+    def _focus(self, item: str | None) -> None:
         """Leaving a focus keeps its centre in sight."""
         centre = item or self.view.focus
-        self.view = replace(self.view, focus=item, radius=radius)
+        self.view = replace(self.view, focus=item)
         if centre:
             self._reveal(centre)
 

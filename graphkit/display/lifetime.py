@@ -118,6 +118,4 @@ class Screen:
         self._collect()
 
 
-@cache
-def screen_of(shell: Any) -> Screen:
-    return Screen(shell)
+screen_of = cache(Screen)

@@ -32,7 +32,7 @@ def report_html(
     document, listed = analysis.document, FindingList(findings)
     outline = Outline(analysis)
     faulty = {leaf for finding in listed if finding.severity == "error" for leaf in locate(outline, finding)}
-    opened = tuple(group.id for group in towards(outline, outline.root, faulty)) if faulty else ()
+    opened = tuple(group.id for group in towards(outline, outline.root, faulty))
     explorer = Explorer(outline, listed, view=View(unfolded=opened[::-1]))
     title = document.name or "model"
     opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in document.opsets.items()]

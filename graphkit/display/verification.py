@@ -13,9 +13,12 @@ from graphkit.verification import Verification
 
 def evidence_html(result: Verification) -> str:
     """Each caveat has a paragraph of its own, so that a long reason cannot crowd it out."""
-    verdict = f"{result.warning} {result.status.capitalize()}.".lstrip()
-    paragraphs = [paragraph_html(replace(result, caveats=()).evidence, verdict), *map(paragraph_html, result.caveats)]
-    return "".join(paragraphs) + (table_html(result.table()) if result.outputs else "")
+    parts = [
+        paragraph_html("", lead=result.warning) if result.warning else "",
+        paragraph_html(replace(result, caveats=()).evidence, lead=f"{result.status.capitalize()}."),
+        *map(paragraph_html, result.caveats),
+    ]
+    return "".join(parts) + (table_html(result.table()) if result.outputs else "")
 
 
 class VerificationView:

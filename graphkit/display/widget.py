@@ -1,5 +1,6 @@
 """The widget behind a diagram or a comparison in a cell."""
 
+from functools import partial
 from typing import Any
 
 import traitlets
@@ -24,10 +25,7 @@ class Viewer(CollectableWidget):
     def __init__(self, explorer: Explorer | ComparisonExplorer, header: str = "", footer: str = "") -> None:
         super().__init__(state={"scene": explorer.scene(), "details": None}, header=header, footer=footer)
         self.explorer = explorer
-        self.on_msg(self._receive)
-
-    def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
-        answer(self, request, buffers, self._handle)
+        self.on_msg(partial(answer, handle=self._handle))
 
     def _handle(self, name: str, /, **arguments: Any) -> Any:
         if name == "search":

@@ -130,9 +130,8 @@ def _own_name(value: Value) -> str:
     producer = value.producer
     if producer is not None and producer.op == "Constant":
         return ""
-    return short_name(
-        str(producer.attr("name", value.name)) if producer and producer.op == "GetAttr" else value.name, 18
-    )
+    name = producer.attr("name", value.name) if producer and producer.op == "GetAttr" else value.name
+    return short_name(str(name), 18)
 
 
 def _within_row(text: str, value: Value, outline: Outline) -> str:

@@ -1,7 +1,6 @@
 """One view of one model, from what is visible to its SVG."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 from graphkit.draw import svg
@@ -9,8 +8,7 @@ from graphkit.draw.boxes import label_boxes
 from graphkit.draw.dot import readable_dot
 from graphkit.draw.layout import Layout, lay_out
 from graphkit.draw.outline import Outline
-from graphkit.draw.paint import Faults, Marks, Paint, locate, marked_leaves, paint
-from graphkit.draw.picture import Picture
+from graphkit.draw.paint import Marks, locate, marked_leaves, paint
 from graphkit.draw.units import Group, Leaf, Unit
 from graphkit.draw.view import View
 from graphkit.draw.visible import visible
@@ -20,14 +18,30 @@ from graphkit.ir.collector import collector_paused
 from graphkit.rewrite.finding import Finding
 
 
-@dataclass(eq=False)
 class Drawing:
-    """Graphviz runs when the first thing that needs places is asked for."""
+    """Graphviz runs when the first thing that needs places is asked for.
 
-    picture: Picture
-    paint: Paint
-    outline: Outline
-    faults: Faults
+    `marks` maps a node's uid to "added", "removed", "changed" or "divergent"; the view opens towards them.
+    The edges and ports of `retyped` values are marked as changed.
+    """
+
+    @collector_paused()
+    def __init__(
+        self,
+        model: Analysis | Outline,
+        findings: Iterable[Finding] = (),
+        view: View | None = None,
+        marks: Marks | None = None,
+        retyped: Collection[Value] = (),
+    ) -> None:
+        self.outline = outline = model if isinstance(model, Outline) else Outline(model)
+        self._faults = faults = [(finding, locate(outline, finding)) for finding in findings]
+        view, marked = view or View(), marked_leaves(outline, marks or {})
+        changed = [leaf for leaf, _ in marked]
+        faulty = [leaf for finding, leaves in faults if finding.severity != "note" for leaf in leaves]
+        self.picture = visible(outline, view, changed, kept=changed + faulty)
+        label_boxes(self.picture, outline)
+        self.paint = paint(self.picture, outline, view, faults, marked, retyped)
 
     @cached_property
     def layout(self) -> Layout:
@@ -62,7 +76,7 @@ class Drawing:
     @cached_property
     def _faults_by_leaf(self) -> dict[Leaf, list[int]]:
         numbers: dict[Leaf, list[int]] = {}
-        for number, (_, leaves) in enumerate(self.faults):
+        for number, (_, leaves) in enumerate(self._faults):
             for leaf in leaves:
                 numbers.setdefault(leaf, []).append(number)
         return numbers
@@ -70,30 +84,7 @@ class Drawing:
     def findings_at(self, unit: Unit) -> list[Finding]:
         """Those that lie at or within a unit, or that name a value."""
         if isinstance(unit, Value):
-            return [finding for finding, _ in self.faults if unit.name in finding.values]
+            return [finding for finding, _ in self._faults if unit.name in finding.values]
         leaves = unit.leaves if isinstance(unit, Group) else [self.outline.flow.home(unit) or unit]
         numbers = {number for leaf in self._faults_by_leaf.keys() & leaves for number in self._faults_by_leaf[leaf]}
-        return [self.faults[number][0] for number in sorted(numbers)]
-
-
-@collector_paused()
-def draw(
-    model: Analysis | Outline,
-    findings: Iterable[Finding] = (),
-    view: View | None = None,
-    marks: Marks | None = None,
-    retyped: Collection[Value] = (),
-) -> Drawing:
-    """`marks` maps a node's uid to "added", "removed", "changed" or "divergent"; the view opens towards them.
-
-    The edges and ports of `retyped` values are marked as changed.
-    """
-    outline = model if isinstance(model, Outline) else Outline(model)
-    view = view or View()
-    faults = [(finding, locate(outline, finding)) for finding in findings]
-    marked = marked_leaves(outline, marks or {})
-    changed = [leaf for leaf, _ in marked]
-    faulty = [leaf for finding, leaves in faults if finding.severity != "note" for leaf in leaves]
-    picture = visible(outline, view, changed, kept=changed + faulty)
-    label_boxes(picture, outline)
-    return Drawing(picture, paint(picture, outline, view, faults, marked, retyped), outline, faults)
+        return [self._faults[number][0] for number in sorted(numbers)]

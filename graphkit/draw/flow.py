@@ -93,8 +93,7 @@ class Flow:
         """The leaves that feed `starts`, or that they feed, themselves included."""
         reached = set(starts)
         pending = list(reached)
-        while pending:
-            leaf = pending.pop()
+        for leaf in pending:
             neighbours = self.sources(leaf) if upstream else self.targets(leaf)
             # A condition or a trip count decides the results, though no value of a body depends on it.
             if upstream and isinstance(leaf, Port) and leaf.node:

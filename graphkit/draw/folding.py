@@ -123,7 +123,7 @@ def towards(outline: Outline, root: Group, marked: set[Leaf]) -> list[Group]:
     """The groups to open for marked leaves: depth first, so that of many the first are seen in full."""
     unfolded: list[Group] = []
     boxes = 1
-    pending = [root]
+    pending = [root] if marked else []
     while pending and boxes < _MARKED_BOXES:
         unfolded.append(pending.pop())
         children = outline.children(unfolded[-1])

@@ -12,7 +12,7 @@ from graphkit.errors import GraphkitError
 class View:
     """`unfolded` (oldest first) and `folded` are the user's departures from how the view opens.
 
-    `root` shows one group alone, `focus` only what lies within `radius` edges of an item, and `trace` highlights what
+    `root` shows one group alone, `focus` only what lies within two edges of an item, and `trace` highlights what
     feeds an item ("up"), what it feeds ("down") or both. Ids that a model lacks are ignored.
     """
 
@@ -21,7 +21,6 @@ class View:
     opening: Literal["readable", "unfolded", "folded"] = "readable"
     root: str | None = None
     focus: str | None = None
-    radius: int = 2
     trace: str | None = None
     direction: Literal["up", "down", "both"] = "both"
     hide_shapes: bool = False
@@ -31,8 +30,6 @@ class View:
         as_metric(self.color_by)
         if self.direction not in ("up", "down", "both"):
             raise GraphkitError(f"cannot trace {self.direction!r}: choose up, down or both")
-        if not isinstance(self.radius, int) or self.radius < 1:
-            raise GraphkitError(f"the radius must be a whole number from 1, not {self.radius!r}")
 
     @property
     def metric(self) -> Metric:

@@ -14,6 +14,7 @@ from graphkit.messages import counted
 
 _FOCUS_BOXES = 80
 _FOCUS_FAN = 12
+_FOCUS_RADIUS = 2
 
 
 def visible(outline: Outline, view: View, marked: Collection[Leaf], kept: Collection[Leaf]) -> Picture:
@@ -23,7 +24,7 @@ def visible(outline: Outline, view: View, marked: Collection[Leaf], kept: Collec
     centre = outline.resolve(view.focus)
     if centre is not None and not isinstance(centre, Group) and (leaf := flow.home(centre)):
         hidden.difference_update([leaf])
-        picture = _neighbourhood(outline, leaf, view.radius, hidden)
+        picture = _neighbourhood(outline, leaf, hidden)
     else:
         picture = _unfolded(outline, fold(outline, view, marked), hidden)
     if hidden:
@@ -58,13 +59,13 @@ def _unfolded(outline: Outline, folding: Folding, hidden: set[Node]) -> Picture:
     return picture
 
 
-def _neighbourhood(outline: Outline, centre: Leaf, radius: int, hidden: set[Node]) -> Picture:
+def _neighbourhood(outline: Outline, centre: Leaf, hidden: set[Node]) -> Picture:
     flow = outline.flow
     near = {centre: 0}
     for step, sign in ((flow.sources, -1), (flow.targets, 1)):
         ring = [centre]
         limit = len(near) + _FOCUS_BOXES // 2
-        for distance in range(1, min(radius, _FOCUS_BOXES) + 1):
+        for distance in range(1, _FOCUS_RADIUS + 1):
             found = [other for leaf in ring for other in _beside(flow, leaf, step(leaf))[:_FOCUS_FAN]]
             ring = [leaf for leaf in dict.fromkeys(found) if leaf not in near and leaf not in hidden]
             ring = ring[: limit - len(near)]

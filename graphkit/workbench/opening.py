@@ -1,7 +1,6 @@
 """Opening a source as the first step of a history."""
 
 from pathlib import Path
-from typing import Any
 
 from graphkit.model import Model, analysis_of, load, origin_of, without_caches
 from graphkit.workbench.checkpoint import Checkpoint
@@ -34,7 +33,8 @@ def _reopenable(opening: Opening) -> Opening:
 def _statement(opening: Opening) -> str:
     source, options = opening.source, opening.options
     if opening.uploaded:
-        call = statement("gk.load", [source.name], {key: _file_name(value) for key, value in options.items()})
+        names = {key: value.name if isinstance(value, Path) else value for key, value in options.items()}
+        call = statement("gk.load", [source.name], names)
         return f"# Uploaded from the browser: put a copy beside the notebook.\n{call}"
     if not isinstance(source, Model):
         return statement("gk.load", [source], options)
@@ -47,7 +47,3 @@ def _statement(opening: Opening) -> str:
         if options.get(option) is not None:
             lines.append(statement(f"model.with_{option}", [options[option]]))
     return "\n".join(lines)
-
-
-def _file_name(value: Any) -> Any:
-    return value.name if isinstance(value, Path) else value

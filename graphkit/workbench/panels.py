@@ -62,12 +62,9 @@ def summary(session: Session) -> Json:
 
 
 def _verification(result: Verification) -> Json:
-    return {
-        "status": result.status,
-        "warning": shortened(result.warning, _MAX_MESSAGE_LENGTH),
-        "reason": shortened(replace(result, caveats=()).evidence, _MAX_MESSAGE_LENGTH),
-        "caveats": [shortened(caveat, _MAX_MESSAGE_LENGTH) for caveat in result.caveats],
-    }
+    texts = (result.warning, replace(result, caveats=()).evidence, *result.caveats)
+    warning, reason, *caveats = (shortened(text, _MAX_MESSAGE_LENGTH) for text in texts)
+    return {"status": result.status, "warning": warning, "reason": reason, "caveats": caveats}
 
 
 def error_count(model: Model) -> int:
@@ -173,12 +170,8 @@ def picture(session: Session) -> tuple[Json | None, dict[str, str]]:
         return None, {}
     paired = session.stage is not session.explorer
     scene = session.stage.scene()
-    if paired:
-        markups: dict[str, str] = {
-            side: scene[side].pop("markup") for side in ("before", "after", "overlay") if side in scene
-        }
-    else:
-        markups = {"markup": scene.pop("markup")}
+    sides: Json = {side: scene[side] for side in ("before", "after", "overlay") if side in scene}
+    markups = {key: canvas.pop("markup") for key, canvas in (sides or {"markup": scene}).items()}
     subject = session.before_after.revision if paired else session.openings
     return {"paired": paired, "subject": subject, "scene": scene}, markups
 

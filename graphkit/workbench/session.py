@@ -12,7 +12,6 @@ from graphkit.display.explorer import Explorer
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Value
 from graphkit.model import Model, analysis_of, findings_of
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
@@ -283,21 +282,6 @@ class Session:
     def resolve(self, item: str | None) -> object:
         """The node, value, port or group of the current model that has this id, or None."""
         return self.explorer.outline.resolve(item)
-
-    def selected_name(self) -> str | None:
-        details = self.stage.details() if self.is_open else None
-        if details is None:
-            return None
-        unit = self.resolve(details["id"])
-        return unit.handle if isinstance(unit, Node) else unit.name if isinstance(unit, Value) else details["name"]
-
-    def select_name(self, name: str | None) -> None:
-        if name is None:
-            self.act({"type": "select", "id": None})
-        elif isinstance(name, str) and (item := self.explorer.outline.find(name)):
-            self.act({"type": "reveal", "id": item})
-        else:
-            raise GraphkitError(f"the model has no node, value or scope called {name!r}")
 
     def _revise(self) -> None:
         self.revision += 1

@@ -1,6 +1,7 @@
 """The tables under the canvas."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from graphkit import infer
@@ -81,22 +82,18 @@ def values(session: Session) -> Table:
     return Table(rows, columns)
 
 
-def _cost_column(costs: Mapping[Any, infer.Cost], field: str, title: str) -> Column:
+def _cost_columns(costs: Mapping[Any, infer.Cost]) -> list[Column]:
     """A symbolic cost shows as its formula, and sorts by the least that it can be."""
 
-    def cell(row: object) -> Cell:
+    def cell(field: str, row: object) -> Cell:
         size = getattr(costs[row], field)
         return size if isinstance(size, int) else "?" if size is None else str(size)
 
-    def key(row: object) -> Cell:
+    def key(field: str, row: object) -> Cell:
         size = getattr(costs[row], field)
         return None if size is None else lowest(size)
 
-    return Column(title, cell, "count", key)
-
-
-def _cost_columns(costs: Mapping[Any, infer.Cost]) -> list[Column]:
-    return [_cost_column(costs, field, title) for field, title in COST_COLUMNS.items()]
+    return [Column(title, partial(cell, field), "count", partial(key, field)) for field, title in COST_COLUMNS.items()]
 
 
 def node_costs(session: Session) -> Table:

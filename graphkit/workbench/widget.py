@@ -15,6 +15,7 @@ from graphkit.display.channel import answer
 from graphkit.display.lifetime import CollectableWidget
 from graphkit.display.live import show_live
 from graphkit.errors import GraphkitError
+from graphkit.ir import Node, Value
 from graphkit.messages import counted
 from graphkit.model import Model, load
 from graphkit.workbench import panels
@@ -68,12 +69,19 @@ class Workbench(CollectableWidget):
     @property
     def selection(self) -> str | None:
         """The name of the selected node, value or group. Setting it unfolds the diagram to that place."""
-        return self._session.selected_name()
+        details = self._session.stage.details() if self._session.is_open else None
+        if details is None:
+            return None
+        unit = self._session.resolve(details["id"])
+        return unit.handle if isinstance(unit, Node) else unit.name if isinstance(unit, Value) else details["name"]
 
     @selection.setter
     def selection(self, name: str | None) -> None:
         with self._changing() as session:
-            session.select_name(name)
+            item = session.explorer.outline.find(name) if isinstance(name, str) else None
+            if item is None and name is not None:
+                raise GraphkitError(f"the model has no node, value or scope called {name!r}")
+            session.act({"type": "reveal" if item else "select", "id": item})
 
     def apply(self, name: str, /, **options: Any) -> None:
         """Applies one pass."""

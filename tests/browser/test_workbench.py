@@ -68,6 +68,18 @@ def test_a_broken_model_is_fixed_by_a_click_and_the_table_shows_the_change(noteb
     np.testing.assert_allclose(result, [[np.tanh(1), 0.5], [np.tanh(2), 1]], rtol=1e-5)
 
 
+def test_a_verdict_comes_after_its_warning_and_with_every_caveat_in_sight(notebook):
+    bench = inspect(notebook, "gk.example('loop')")
+    bench.click("Fix with loop_cond_to_bool")
+    bench.click("Verify outputs")
+    warning, caveats = notebook.evaluate("(result := bench.verify()).warning, result.caveats")
+    assert warning.startswith("The second model does not run") and caveats
+    for place in (".gkw-outcome", ".gkw-checks"):
+        lines = bench.root.locator(f"{place} > div:not(.gkw-row)")
+        expect(lines).to_contain_text([warning, "same", *caveats])
+    expect(bench.root.locator(".gkw-outcome > div").last).to_be_in_viewport(ratio=1)
+
+
 def test_a_large_graph_unfolds_and_search_tables_and_python_share_one_selection(lab, notebook):
     onnx.save(chain(3000), lab.folder / "chain.onnx")
     bench = inspect(notebook, "'chain.onnx'")
@@ -167,7 +179,7 @@ def test_passes_take_options_show_a_preview_and_report_errors_in_the_panel(noteb
     expect(bench.side.get_by_role("alert")).to_have_count(0)
 
 
-def test_a_pasted_print_offers_its_graphs_and_converts_to_onnx(notebook):
+def test_pasted_torchscript_ir_offers_its_graphs_and_converts_to_onnx(notebook):
     bench = inspect(notebook)
     bench.root.get_by_label("Pasted graph").fill("no graph here\nat all")
     bench.click("Open text")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from graphkit.draw import Group, Outline, View, draw, layout, node_id
+from graphkit.draw import Drawing, Group, Outline, View, layout, node_id
 from graphkit.draw.folding import MAX_BOXES
 from graphkit.draw.search import search
 from graphkit.formats import load_document
@@ -53,18 +53,18 @@ def test_scopes_are_read_from_names(node, scope):
 
 def test_repeated_scopes_are_one_box_with_a_count():
     tail = [Node.of("Abs", [f"v{71 + i}"], [f"v{72 + i}"], f"/Abs_{i}") for i in range(8)]
-    drawing = draw(of_nodes([*layered().document.graph.nodes, *tail]))
+    drawing = Drawing(of_nodes([*layered().document.graph.nodes, *tail]))
     (box,) = [box for box in drawing.picture.boxes if isinstance(box.unit, Group)]
     assert (box.title, box.subtitle) == ("layer.0 … layer.5  ×6", "72 nodes")
 
 
 def test_repeats_are_found_without_names():
-    drawing = draw(of_nodes(chain(3000)))
+    drawing = Drawing(of_nodes(chain(3000)))
     assert titles(drawing) == ["x", "Relu", "Tanh", "Neg", "blocks 2–999  ×998", "block 1,000", "v2999"]
 
 
 def test_densenet_opens_as_its_four_dense_blocks(corpus):
-    drawing = draw(analyze(load_document(corpus / "public/netdef/densenet121/predict_net.pbtxt")))
+    drawing = Drawing(analyze(load_document(corpus / "public/netdef/densenet121/predict_net.pbtxt")))
     counts = [box.unit.count for box in drawing.picture.boxes if isinstance(box.unit, Group)]
     assert [count for count in counts if count > 1] == [6, 12, 24, 16]
 
@@ -73,11 +73,11 @@ def test_densenet_opens_as_its_four_dense_blocks(corpus):
 def test_no_view_exceeds_the_budget_or_loses_a_node_or_an_edge(shape):
     analysis = AWKWARD[shape](1200)
     outline, nodes, rng = Outline(analysis), list(analysis.wiring.nodes()), random.Random(0)
-    assert len(draw(outline).picture.boxes) <= 64
+    assert len(Drawing(outline).picture.boxes) <= 64
     view = View(opening="unfolded")
     for node in rng.sample(nodes, 8):
         view = revealing(outline, node, view)
-        picture = draw(outline, view=view).picture
+        picture = Drawing(outline, view=view).picture
         assert picture.box_of[node].unit is node
         assert len(picture.boxes) <= MAX_BOXES
         assert sum(edge.span for edge in picture.edges) <= 900
@@ -88,11 +88,11 @@ def test_no_view_exceeds_the_budget_or_loses_a_node_or_an_edge(shape):
                 for writer in {value.producer for value in values if value.producer} - set(outline.boxed):
                     ends = picture.box_of[writer], picture.box_of[reader]
                     assert ends[0] is ends[1] or ends in links
-    assert draw(outline).layout.problem == ""
+    assert Drawing(outline).layout.problem == ""
 
 
 def test_a_mask_that_feeds_everything_becomes_stubs():
-    drawing = draw(masked(50))
+    drawing = Drawing(masked(50))
     assert sum(edge.source.title == "mask" for edge in drawing.picture.edges) <= 6
     assert sum(text.startswith("← mask") for text in texts(drawing.svg)) == len(drawing.picture.far) >= 44
 
@@ -102,11 +102,11 @@ def test_unfolding_and_layout_survive_a_fix_in_a_folded_box(build, monkeypatch):
     analysis = build()
     nodes, outline = analysis.document.graph.nodes, Outline(analysis)
     view = revealing(outline, nodes[1])
-    before = draw(outline, [finding("fault", "wrong", nodes[-17])], view)
+    before = Drawing(outline, [finding("fault", "wrong", nodes[-17])], view)
     assert before.svg
     monkeypatch.setattr(layout, "run_graphviz", pytest.fail)
     edited, cast = with_cast_before(analysis, nodes[-17])
-    after = draw(Outline(edited, outline), view=replace(view, color_by="dtype"))
+    after = Drawing(Outline(edited, outline), view=replace(view, color_by="dtype"))
     assert after.svg != before.svg
     assert [box.id for box in after.picture.boxes] == [box.id for box in before.picture.boxes]
     assert after.picture.box_of[cast].id == before.picture.box_of[nodes[-17]].id
@@ -115,32 +115,32 @@ def test_unfolding_and_layout_survive_a_fix_in_a_folded_box(build, monkeypatch):
 def test_folding_closes_what_the_opening_view_had_open():
     outline = Outline(parsed(LOOP))
     loop = outline.boxed[outline.analysis.document.graph.nodes[1]]
-    assert "Mul" in titles(draw(outline))
-    assert titles(draw(outline, view=View().fold(loop.id))) == ["x", "n", "go", "Relu", "Loop", "y"]
+    assert "Mul" in titles(Drawing(outline))
+    assert titles(Drawing(outline, view=View().fold(loop.id))) == ["x", "n", "go", "Relu", "Loop", "y"]
 
 
 def test_focus_shows_the_neighbourhood_and_where_it_goes_on():
     analysis = of_nodes(chain(100))
     nodes = analysis.document.graph.nodes
-    boxes = draw(analysis, view=View(focus=node_id(nodes[50]), radius=2)).picture.boxes
+    boxes = Drawing(analysis, view=View(focus=node_id(nodes[50]))).picture.boxes
     assert [box.unit for box in boxes] == list(nodes[48:53])
     assert [boxes[0].rows[-1].label, boxes[-1].rows[-1].link] == ["← v47", node_id(nodes[53])]
 
 
 def test_a_trace_follows_captures_and_leaves_the_loop():
     analysis = parsed(LOOP)
-    drawing = draw(analysis, view=View(trace=Outline(analysis).find("outer"), direction="down"))
+    drawing = Drawing(analysis, view=View(trace=Outline(analysis).find("outer"), direction="down"))
     lit = {box.title for box in drawing.picture.boxes if drawing.paint.styles[box.id].trace}
     assert lit == {"Relu", "Mul", "Add", "t", "end of Loop", "y"}
 
 
 def test_hidden_shape_arithmetic_leaves_its_result_and_its_faults():
     analysis = parsed(SHAPES)
-    drawing = draw(analysis, view=View(hide_shapes=True))
+    drawing = Drawing(analysis, view=View(hide_shapes=True))
     assert titles(drawing) == ["x", "Reshape", "Relu", "y"]
     assert "shape int64[3] = [n, 2, 3]" in texts(drawing.svg)
     fault = finding("fault", "wrong", analysis.document.graph.nodes[1])
-    assert "Gather" in titles(draw(analysis, [fault], View(hide_shapes=True)))
+    assert "Gather" in titles(Drawing(analysis, [fault], View(hide_shapes=True)))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
+import graphkit as gk
 from graphkit.workbench.paging import PAGE_ROWS, Column, Table
+from graphkit.workbench.tabs import TABLES
+from tests.workbench.helpers import Browser, chain
 
 
 def table_of(count, seen=None):
@@ -44,3 +47,15 @@ def test_following_turns_to_the_selected_row():
     assert table.page(selected=777)["start"] == 0
     page = table.page(selected=777, follow=True)
     assert [row["item"] for row in page["rows"] if row["selected"]] == ["n777"]
+
+
+def test_a_table_is_one_function_and_its_rows_select_what_they_stand_for(monkeypatch):
+    def operators(session):
+        nodes = list(session.analysis.wiring.nodes())
+        return Table(nodes, [Column("Node", lambda node: node.handle), Column("Operator", lambda node: node.op)])
+
+    monkeypatch.setitem(TABLES, "operators", operators)
+    browser = Browser(gk.inspect(chain(2)))
+    item = browser.select("n1")["id"]
+    last = browser.ask("table", name="operators")["rows"][-1]
+    assert last == {"item": item, "cells": ["n1", "Relu"], "selected": True}

@@ -53,10 +53,11 @@ interface Summary {
   comparing: boolean;
   preview: (Step & { errors: number }) | null;
   baseline: { choice: string; exists: boolean; label: string; other: string | null };
-  verification: { status: string; warning: string; reason: string; caveats: string[]; item: Id | null } | null;
+  verification: Verdict | null;
   tabs: Tab[];
   default_tab: string;
 }
+type Verdict = { status: string; warning: string; reason: string; caveats: string[]; item: Id | null };
 type Severity = "error" | "warning" | "note";
 type Finding = { message: string; item: Id | null };
 type Findings = { severity: Severity; count: number; findings: Finding[] };

@@ -2,7 +2,7 @@
 
 import { button, dropdown, inlineLabel, setOptions } from "../../display/static/controls.js";
 import { div, fill, h, span } from "../../display/static/dom.js";
-import { hint, Panel, pill, row, spacer, strong, Tabs, textField } from "./parts.js";
+import { hint, Panel, row, spacer, Tabs, textField, verdictLines } from "./parts.js";
 import { PagedTable } from "./table.js";
 
 /** One table, or a switch among several. */
@@ -130,9 +130,9 @@ export class VerifyTab extends TablesTab {
   load(/** @type {boolean} */ follow) {
     const { verification, baseline } = this.bench.summary;
     if (verification) {
-      const { status, warning, reason, caveats, item } = verification;
+      const { reason, item } = verification;
       const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });
-      fill(this.#outcome, warning && strong(`${warning} `), pill(status), ` ${[reason, ...caveats].join(" ")} `, place);
+      fill(this.#outcome, verdictLines(verification, null, [` ${reason} `, place]));
     } else fill(this.#outcome, hint(`Runs ${baseline.label} and the current model on the same seeded inputs.`));
     return super.load(follow);
   }

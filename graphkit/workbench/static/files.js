@@ -68,10 +68,8 @@ function pathForm(/** @type {(path: string, initNet: string) => void} */ onPaths
   const path = textField({ required: true, placeholder: "model.onnx", "aria-label": "Path of the model" });
   const initNet = textField({ placeholder: "init_net.pb (Caffe2 only)", "aria-label": "Path of the init net" });
   const content = [heading("On the kernel's machine"), row(path, initNet, submitButton("Open file"))];
-  return setAttributes(
-    form(() => onPaths(path.value, initNet.value), content),
-    { class: "gkw-form gkw-open-wide" },
-  );
+  const sheet = form(() => onPaths(path.value, initNet.value), content);
+  return setAttributes(sheet, { class: "gkw-form gkw-open-wide" });
 }
 
 export function exportForm(/** @type {Workbench} */ bench) {

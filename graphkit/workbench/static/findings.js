@@ -4,7 +4,7 @@ import { latestOnly } from "../../display/static/channel.js";
 import { button, icon, numeral } from "../../display/static/controls.js";
 import { all, div, fill, h, setAttributes } from "../../display/static/dom.js";
 import { Overview } from "./overview.js";
-import { badge, changeList, hint, Panel, pill, plural, row, strong } from "./parts.js";
+import { badge, changeList, hint, Panel, plural, row, strong, verdictLines } from "./parts.js";
 
 export class FindingsPanel extends Panel {
   #overview = new Overview(this.bench);
@@ -102,9 +102,7 @@ export class FindingsPanel extends Panel {
       "gkw-checks",
       row(button("Try in onnxruntime", tryIt, { symbol: "play" }), verify),
       tried !== null && hint(outcome),
-      verification?.warning && hint(strong(verification.warning)),
-      verification && hint(`Outputs against ${baseline.label}: `, pill(verification.status)),
-      verification?.caveats.length ? hint(verification.caveats.join(" ")) : null,
+      verification && verdictLines(verification, `Outputs against ${baseline.label}: `),
     );
   }
 }

@@ -48,6 +48,14 @@ export function changeList(/** @type {Step} */ { changes, more }) {
   return h("ul", { class: "gkw-changes" }, items, more > 0 && h("li", {}, `and ${numeral(more)} more`));
 }
 
+/** A status never shows without its warning and its caveats, nor in green beside a warning.
+ * @param {Verdict} verdict @param {Child} before @param {Child} after */
+export function verdictLines({ status, warning, caveats }, before, after = null) {
+  const mark = setAttributes(pill(status), { "data-warned": Boolean(warning) });
+  const lines = [warning && strong(warning), [before, mark, after], ...caveats];
+  return lines.map((line) => line && h("div", {}, line));
+}
+
 /** A row of tabs, or with the class "gkw-segments" a switch. */
 export class Tabs {
   buttons = /** @type {Map<string, HTMLButtonElement>} */ (new Map());
