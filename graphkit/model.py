@@ -134,6 +134,8 @@ class Model:
             if inputs is not None or sizes is not None:
                 raise GraphkitError("inputs= and sizes= are for the trial in onnxruntime; add runtime=True")
             return FindingList(self._findings)
+        if isinstance(runtime, str) and runtime != "onnxruntime":
+            raise GraphkitError(f"diagnose() tries onnxruntime alone, not {runtime!r}; gk.verify takes other runtimes")
         from graphkit.repairs.weights.non_finite import NOT_SCANNED, unscanned_weights
         from graphkit.verification.inputs import InputPairs
         from graphkit.verification.runtime_check import try_in_runtime

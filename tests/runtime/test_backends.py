@@ -107,3 +107,8 @@ def test_the_reference_can_be_chosen():
 def test_an_unknown_runtime_is_a_clear_error(runtime):
     with pytest.raises(gk.GraphkitError, match="runtime"):
         gk.verify(through("Relu"), through("Relu"), runtime=runtime)
+
+
+def test_diagnose_does_not_pass_off_onnxruntime_as_another_runtime():
+    with pytest.raises(gk.GraphkitError, match="onnxruntime alone"):
+        gk.load(through("Relu")).diagnose(runtime="reference")
