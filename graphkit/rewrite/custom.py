@@ -121,19 +121,34 @@ def _message(check: Callable[[Node, GraphView], object], node: Node, view: Graph
 
 def _patch(view: GraphView, result: Replacement, pass_name: str) -> Patch:
     node, added = view.origin, [new for new, _ in view.emitted]
+    nodes: list[Any]
     if isinstance(result, Patch):
-        # The patch may use a constant anywhere in the graph, and other new values from this node on.
-        graph = view.analysis.wiring.scope_of[node].graph
-        result += GraphEdit(first=[new for new in added if not new.inputs]).on(graph)
-        if computed := tuple(new for new in added if new.inputs):
-            others = dict(result.replacements)
-            others[node] = (*computed, *others.get(node, (node,)))
-            return replace(result, replacements=tuple(others.items()))
-        return result
-    nodes: list[Any] = list(result) if isinstance(result, Iterable) and not isinstance(result, str) else [result]
+        nodes = [one for old, new in (*result.replacements, *result.insertions) for one in (old, *new)]
+    else:
+        nodes = list(result) if isinstance(result, Iterable) and not isinstance(result, str) else [result]
     if strays := [item for item in nodes if not isinstance(item, Node)]:
         raise GraphkitError(
             f"{pass_name} returned a {type(strays[0]).__name__} for {node.label}; "
-            "return a Node, a list of them, a Patch or None"
+            "return a Node, a list of them, a Patch of Nodes or None"
         )
+    if isinstance(result, Patch):
+        return _with_added(view, result, added)
     return Patch.replace(node, *inheriting(node, [*added, *nodes]))
+
+
+def _with_added(view: GraphView, patch: Patch, added: list[Node]) -> Patch:
+    """Constants go first in the graph, and other new nodes before the view's node unless they need its outputs."""
+    node, later = view.origin, set(view.origin.outputs)
+    before, after = [], []
+    for new in added:
+        if not later.isdisjoint(filter(None, new.inputs)):
+            later.update(new.outputs)
+            after.append(new)
+        elif new.inputs:
+            before.append(new)
+    if before:
+        others = dict(patch.replacements)
+        others[node] = (*before, *others.get(node, (node,)))
+        patch = replace(patch, replacements=tuple(others.items()))
+    constants = GraphEdit(first=[new for new in added if not new.inputs])
+    return Patch.insert_after(node, *after) + patch + constants.on(view.analysis.wiring.scope_of[node].graph)

@@ -175,3 +175,26 @@ def test_a_check_that_raises_is_reported_as_the_users():
 def test_a_wrong_declaration_is_explained(mistake):
     with pytest.raises(gk.GraphkitError):
         mistake()
+
+
+def test_a_new_node_that_reads_the_nodes_output_goes_after_it_in_a_patch():
+    @graph_pass("Relu")
+    def round_trip(node, graph):
+        (consumer,) = graph.consumers(node.outputs[0])
+        half = graph.op("Cast", node.outputs[0], to=onnx.TensorProto.FLOAT16)
+        back = graph.op("Add", graph.op("Cast", half, to=onnx.TensorProto.FLOAT), graph.op("Abs", node.inputs[0]))
+        return Patch.replace(consumer, Node.of("Neg", [back], consumer.outputs))
+
+    model = gk.load('<ir_version: 8, opset_import: ["": 17]> g (float[4] x) => (float[4] y) { a = Relu(x) y = Neg(a) }')
+    rounded = model.apply("round_trip")
+    assert list(rounded.nodes()["op"]) == ["Abs", "Relu", "Cast", "Cast", "Add", "Neg"]
+    onnx.checker.check_model(rounded.to_onnx())
+
+
+def test_a_patch_of_something_other_than_nodes_is_explained():
+    @graph_pass("Sqrt")
+    def listed_twice(node, graph):
+        return Patch.replace(node, [Node.of("Abs", node.inputs, node.outputs)])
+
+    with pytest.raises(gk.GraphkitError, match=r"returned a list for the Sqrt .* a Patch of Nodes"):
+        layer_norm().apply("listed_twice")
