@@ -12,10 +12,7 @@ from graphkit.ir.lists import list_array
 
 
 def constant_tensor(value: Value | None) -> Tensor | None:
-    """`Value.constant`, or the tensor that TorchScript's prim::Constant holds."""
-    if value is None or value.producer is None or (value.producer.op, value.producer.domain) != ("Constant", "prim"):
-        return value.constant if value else None
-    return held if isinstance(held := value.producer.attr("value"), Tensor) else None
+    return value.constant if value else None
 
 
 class Contents:

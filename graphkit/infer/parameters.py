@@ -37,11 +37,8 @@ def attribute_parameters(node: Node) -> tuple[int, int]:
 
 def weight_of(value: Value) -> Tensor | None:
     """Sizes, indices and masks are not parameters, nor are the single numbers that Constant nodes hold."""
-    tensor = value.tensor
-    if value.producer is not None and value.producer.op == "Constant":
-        held = value.producer.attr("value")
-        tensor = held if isinstance(held, Tensor) and held.size > 1 else None
-    return tensor if tensor is not None and tensor.dtype not in ("int64", "bool") and tensor.size > 0 else None
+    tensor, fewest = value.constant, 1 if value.producer is None else 2
+    return tensor if tensor is not None and tensor.dtype not in ("int64", "bool") and tensor.size >= fewest else None
 
 
 def _stated(node: Node, *names: str) -> int | None:

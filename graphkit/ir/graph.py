@@ -142,8 +142,8 @@ class Node:
 
     @property
     def constant(self) -> Tensor | None:
-        """What an ONNX Constant writes, in any of its attribute forms. None for other nodes."""
-        for attribute in self.attributes if self.op == "Constant" and not self.domain else ():
+        """What an ONNX Constant writes, in any of its attribute forms, or a prim::Constant's tensor. Else None."""
+        for attribute in self.attributes if self.op == "Constant" and self.domain in ("", "prim") else ():
             if attribute.name in ("value", "sparse_value") and isinstance(attribute.value, Tensor):
                 return attribute.value
             dtype = CONSTANT_DTYPES.get(attribute.kind.removesuffix("s"))

@@ -25,7 +25,7 @@ def _without_empty_levels(scope: str) -> str:
 
 
 def _traced_scope(scope: str) -> str:
-    """Recent prints repeat the whole path at each level: __module.a/__module.a.b."""
+    """Recent TorchScript IR repeats the whole path at each level: __module.a/__module.a.b."""
     levels = scope.split("/")
     outer = ["__module", *levels]
     return "/".join(level.removeprefix(f"{above}.") for level, above in zip(levels, outer, strict=False))

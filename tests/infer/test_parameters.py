@@ -70,3 +70,9 @@ def test_the_runtimes_optimiser_leaves_the_multiply_adds_as_they_were(group, tmp
 
 def test_multiply_adds_that_are_not_known_are_not_zero():
     assert gk.load(model_of("MoE", "com.microsoft", [2, 4])).costs()["macs"].isna().all()
+
+
+@pytest.mark.parametrize("attribute", ["value = float[3] {1, 2, 3}", "value_floats = [1.0, 2.0, 3.0]"])
+def test_a_constant_counts_whichever_attribute_holds_it(attribute):
+    body = f"{{ w = Constant <{attribute}> () y = Mul(x, w) }}"
+    assert totals(f'<ir_version: 8, opset_import: ["": 17]> g (float[3] x) => (float[3] y) {body}')["parameters"] == 3

@@ -101,7 +101,7 @@ def _within_budget(analysis: Analysis) -> tuple[list[tuple[Value, Tensor]], list
 
 
 def _constant(node: Node) -> Tensor | None:
-    """Unlike `Node.constant`, this reads TorchScript's too, and makes no tensor of plain numbers that are finite."""
+    """Unlike `Node.constant`, this reads TorchScript's floats too, and makes no tensor of finite plain numbers."""
     for attribute in node.attributes:
         if attribute.kind in ("float", "floats") and not np.isfinite(attribute.value or 0).all():
             return Tensor.of(attribute.value, "float32")
