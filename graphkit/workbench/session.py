@@ -53,7 +53,7 @@ class Proposal:
 
 
 @dataclass(frozen=True, slots=True)
-class RunResult:
+class RunReport:
     """What running the current model showed. Its findings and marks join the model's own until the next step."""
 
     value: Any = None
@@ -75,7 +75,7 @@ class Session:
         self.other: Model | None = None
         self.comparing = False
         self.preview: Proposal | None = None
-        self.runs: dict[str, RunResult] = {}
+        self.runs: dict[str, RunReport] = {}
         self.tables: dict[str, Table] = {}
         self._discarded_nodes = 0
         self._model: Model | None = None
@@ -245,7 +245,7 @@ class Session:
 
     # Running
 
-    def record(self, name: str, result: RunResult) -> None:
+    def record(self, name: str, result: RunReport) -> None:
         self.runs[name] = result
         self._redraw()
 
@@ -254,7 +254,7 @@ class Session:
         self.show_comparison(False)
         result = verify(analysis_of(self.before_after.before), self.analysis, **options)
         marks = dict.fromkeys(result.divergent_uids, "divergent")
-        self.record("verification", RunResult(result, marks=marks, uses_baseline=True))
+        self.record("verification", RunReport(result, marks=marks, uses_baseline=True))
         if item := self.divergent_item():
             self.act({"type": "reveal", "id": item})
         return result
@@ -266,7 +266,7 @@ class Session:
     def try_in_runtime(self) -> None:
         from graphkit.verification.runtime_check import try_in_runtime
 
-        self.record("runtime check", RunResult(findings=try_in_runtime(self.analysis, findings_of(self.model))))
+        self.record("runtime check", RunReport(findings=try_in_runtime(self.analysis, findings_of(self.model))))
 
     # The picture
 
