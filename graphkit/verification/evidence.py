@@ -41,6 +41,8 @@ class Evidence:
         everywhere = len(refused) == len(self.trials)
         broken = next((trial for trial in refused if trial.breaks_the_second), None)
         error = explaining_error(self.pair.new.analysis, repairable=broken is not None) if refused else None
+        # Inputs that fit neither model do not show that the second never runs.
+        everywhere &= bool(error or broken) or all(t.new.refusal and t.new.refusal.stage != "run" for t in refused)
         if broken and not (error and all(trial.new.run for trial in refused)):
             where = "" if everywhere else f" on {_shapes(broken.feeds)}"
             return self._broken(f"{where} ({_refusal(broken)})", broken.feeds, everywhere=everywhere)

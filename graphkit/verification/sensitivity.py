@@ -17,6 +17,7 @@ from graphkit.verification.changes import Changes
 from graphkit.verification.execution import results_of
 from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.table_rows import picked_constants
+from graphkit.verification.thresholds import COMPARISONS
 from graphkit.verification.tolerance import Tolerance, change_in_roundings, closeness
 
 # Each costs a run. Past this many, weights that only these operators read are taken to be used.
@@ -67,10 +68,14 @@ class ChangedWeight:
         held = self.value.constant
         assert held is not None
         numbers = held.numpy().copy()
-        own = numbers[self.moved].astype(np.float64)
-        noise = np.random.default_rng(0).standard_normal(own.shape)
-        with np.errstate(all="ignore"):
-            numbers[self.moved] = np.nan_to_num(own) + _EXAGGERATION * noise * (1 + np.abs(np.nan_to_num(own)))
+        own = np.nan_to_num(numbers[self.moved].astype(np.float64))
+        if dtypes.is_float(held.dtype):
+            noise = np.random.default_rng(0).standard_normal(own.shape)
+            with np.errstate(all="ignore"):
+                numbers[self.moved] = own + _EXAGGERATION * noise * (1 + np.abs(own))
+        else:  # Integers may be indices, so each goes to the farther end of their range.
+            low, high = numbers.min(), numbers.max() if numbers.max() > numbers.min() else numbers.min() == 0
+            numbers[self.moved] = np.where(np.abs(own - float(low)) > np.abs(own - float(high)), low, high)
         tensor = Tensor.of(numbers, name=held.name)
         if node := self.value.producer:
             return apply_patches(document, [Patch.replace(node, Node.of("Constant", (), node.outputs, value=tensor))])
@@ -84,20 +89,28 @@ def changed_weights(changes: Changes) -> list[ChangedWeight]:
         pairs = {value: both for value, both in pairs.items() if any(node.op not in _DENSE for node in value.consumers)}
     found: list[ChangedWeight] = []
     for value, (own, other) in pairs.items():
-        if len(found) < _MAX_WEIGHTS and dtypes.is_float(other.dtype) and not (own.problem() or other.problem()):
+        is_alike = own.dtype == other.dtype or (dtypes.is_float(own.dtype) and dtypes.is_float(other.dtype))
+        if len(found) < _MAX_WEIGHTS and is_alike and not (own.problem() or other.problem()):
             moved = change_in_roundings(other.numpy(), own.numpy(), list(range(len(own.shape)))) > 1
             found += [ChangedWeight(value, moved)] * bool(moved.any())
     return found
 
 
 def _changed_tensors(changes: Changes) -> Iterator[tuple[Value, tuple[Tensor, Tensor]]]:
-    """Each float weight that is no table, with its tensor and the other model's."""
+    """Each weight that is no table, with its tensor and the other model's."""
     picked = picked_constants(changes)
     for node in changes.live_nodes:
         for place, value in enumerate(changes.wiring.reads[node]):
             own = value.constant if value and value not in picked else None
-            if value and own and own.size > 1 and dtypes.is_float(own.dtype):
+            if value and own and own.size > 1 and _is_weight(changes, node, own):
                 partners = changes.values.get(value), changes.partner_operand(node, place)
                 other = next(filter(None, (partner and partner.constant for partner in partners)), None)
                 if other and other.shape == own.shape and not changes.contents.same_tensor(own, other):
                     yield value, (own, other)
+
+
+def _is_weight(changes: Changes, node: Node, tensor: Tensor) -> bool:
+    """A few integers are a shape or axes, unless an input's numbers are compared with them."""
+    is_compared = node.op in COMPARISONS and changes.flow.inputs_read(changes.flow.operands(node, (0, 1)))
+    is_data = tensor.size > 16 or bool(is_compared)
+    return dtypes.is_float(tensor.dtype) or (dtypes.is_integer(tensor.dtype) and is_data)

@@ -59,6 +59,8 @@ def limit_targets(changes: Changes) -> Iterator[Target]:
     for node in changes.live_nodes:
         if node.op == "Slice":
             yield from _cutoffs(changes, node)
+        elif node.op == "Trilu" and changes.is_first:
+            yield from _diagonals(changes, node)
         elif node.op == "Loop":
             yield from _trip_limits(changes, node)
         elif (own := _bounds(changes.flow, node)) is not None and changes.is_changed(node):
@@ -119,8 +121,22 @@ def _cutoffs(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
             yield ChangedLimit({node: (0,)}, [length], is_passed, node.label, required=False, is_by_size=True)
 
 
+def _diagonals(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
+    """A Trilu whose diagonal moved, as for another attention window, differs only on a matrix that reaches it."""
+    own = changes.flow.numbers(changes.wiring.operand(node, 1))
+    other = changes.other.numbers(changes.partner_operand(node, 1))
+    if own and other and own != other:
+        first = int(min(own[0], other[0])) + (not node.attr("upper", 1))
+        nearest = min(max(first, 0), first + int(abs(own[0] - other[0])) - 1)
+        axis, length = -1 if nearest > 0 else -2, abs(nearest)
+        shape = changes.flow.analysis.inputs(node)[0].shape or (None, None)
+        if len(shape) > 1 and not isinstance(shape[axis], int):
+            is_passed, text = partial(_is_longer, axis, length), f"the changed diagonal of {node.label}"
+            yield ChangedLimit({node: (0,)}, [length], is_passed, text, required=True, is_by_size=True)
+
+
 def _is_longer(axis: int, length: int, visits: list[Operands]) -> bool:
-    return any(np.shape(operands.get(0, ()))[axis : axis + 1] > (length,) for operands in visits)
+    return any(np.shape(operands.get(0, ()))[axis:][:1] > (length,) for operands in visits)
 
 
 def _bounds(flow: Dataflow, node: Node) -> list[_Bound] | None:

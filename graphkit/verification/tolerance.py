@@ -12,6 +12,7 @@ Status: TypeAlias = Literal["same", "different", "not compared"]
 # For each precision: the relative tolerance, the share of a typical element allowed as absolute error, and its floor.
 _ROUNDING = {"float32": (1e-3, 1e-4, 1e-6), "float16": (1e-2, 1e-2, 1e-4), "bfloat16": (5e-2, 5e-2, 1e-3)}
 EMPTY, ZERO = "both are empty", "both are zero throughout"
+_MASK = -1e4
 _LARGEST_TYPICAL = 100  # Beyond this, elements are more likely masks than numbers.
 # Storing a weight as float16 moves it by less; the row that moved most then speaks for the rest.
 _WEIGHT_RTOL, _WEIGHT_ATOL = 1e-3, 1e-7
@@ -36,7 +37,9 @@ class Tolerance:
 
     def bounds(self, want: np.ndarray, *found: str) -> tuple[float, float]:
         rtol, share, floor = max(_ROUNDING.get(name, _ROUNDING["float32"]) for name in (self.precision, *found))
-        sizes = np.abs(want[np.isfinite(want) & (want != 0)])
+        sizes = want[np.isfinite(want) & (want != 0)]
+        # The number that fills masked places says nothing of how exact the others are, however often it occurs.
+        sizes = np.abs(sizes[sizes != sizes.min()] if sizes.size and sizes.min().real <= _MASK else sizes)
         typical = min(float(np.median(sizes)), _LARGEST_TYPICAL) if sizes.size else 0.0
         return rtol if self.rtol is None else self.rtol, max(share * typical, floor) if self.atol is None else self.atol
 

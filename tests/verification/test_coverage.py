@@ -228,3 +228,36 @@ def test_a_branch_for_an_empty_axis_is_reached():
     condition = "n = Size(x)  z = Sub(n, n)  c = Equal(n, z)"
     assert gk.verify(branching(condition), branching(condition, then="Abs")).status == "same"
     assert gk.verify(branching(condition), branching(condition, then="ReduceSum")).status == "different"
+
+
+@pytest.mark.parametrize(
+    ("body", "table"),
+    [
+        (LOOKUPS["one-hot"][1].replace("y = MatMul(h, table)", "t = Cast<to = 1>(table)  y = MatMul(h, t)"), TABLE * 9),
+        ("u = Unsqueeze(ids, last)  y = Equal(u, table)", np.array([101, 102, 9000])),
+    ],
+)
+def test_a_changed_weight_of_integers_is_reached_or_named(body, table):
+    graph = model(f"g (int64[n] ids, int64{list(table.shape)} table) => (y) {NUMBERS} {{ {body} }}")
+    table = table.astype("int64")
+    other = table.copy()
+    other[len(table) * 2 // 3] += 5
+    assert gk.verify(*(graph.with_weights({"table": one}) for one in (table, other))).status != "same"
+
+
+@pytest.mark.parametrize("upper", [0, 1])
+@pytest.mark.parametrize("diagonals", [(-128, -64), (65, 64), (-64, -65)])
+def test_a_changed_attention_window_is_reached(diagonals, upper):
+    text = "g (float[n,m] x) => (y) <int64 k = {%d}> { t = Trilu<upper = %d>(x, k)  y = Exp(t) }"
+    assert gk.verify(*(model(text % (k, upper)) for k in diagonals)).status == "different"
+
+
+def test_masked_places_do_not_loosen_the_tolerance():
+    text = """g (float[4] x) => (y) <float fill = {-1e9}, int64[2] pads = {0, 40}, float k = {%s}> {
+        t = Mul(x, k)  y = Pad(t, pads, fill) }"""
+    assert gk.verify(model(text % 1e-4), model(text % -1e-4)).status == "different"
+
+
+def test_inputs_that_fit_neither_model_do_not_show_that_the_second_never_runs():
+    grid = model("g (float[2,2,3] theta, int64[4] size) => (float[2,5,6,2] y) { y = AffineGrid(theta, size) }", 20, 9)
+    assert gk.verify(grid, grid).warning != "The second model does not run in onnxruntime."
