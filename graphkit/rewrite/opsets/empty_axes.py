@@ -1,6 +1,7 @@
 """Reshape before opset 14, where a size of 0 means "keep the input's size" and so cannot ask for an empty axis."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from graphkit.ir import Dim, Expr, Node, Shape
 from graphkit.ir.expr import exact_quotient
@@ -33,6 +34,13 @@ def zero_copies_a_size(node: Node, rewriter: Rewriter) -> Node:
     """The first empty axis is asked for as -1. Any others are made 1, and then broadcast to 0."""
     data, target = node.inputs[:2]
     sizes = rewriter[target].items
+    if node.attr("allowzero") and sizes and -1 in sizes and sum(isinstance(size, Expr) for size in sizes) > 1:
+        # onnxruntime resolves a -1 beside an empty axis only under allowzero. Beside a batch and a length it counts
+        # features, so stating it does not tie the graph to an input's size.
+        pairs = zip_longest(rewriter[node.outputs[0]].shape or (None,), rewriter[data].shape or ())
+        kept = [new if _is_positive(new) else 0 if new and new == old else None for new, old in pairs][: len(sizes)]
+        if None not in kept:
+            return node.with_input(1, rewriter.add_ints(kept, role="shape")).with_attrs(allowzero=None)
     if not node.attr("allowzero") or reads_alike(sizes, rewriter[data].shape):
         return node.with_attrs(allowzero=None) if node.attribute("allowzero") else node
     if sizes is not None and sum(not _is_positive(size) for size in sizes) == 1:

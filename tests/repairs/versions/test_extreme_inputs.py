@@ -182,3 +182,10 @@ def test_a_mask_times_infinity(dtype, factor):
 
 def test_a_large_finite_factor_is_sound():
     assert codes(parse("g (float[N] x) => (float[N] y) <float f = {-3.4028235e38}> { y = Mul(x, f) }")) == []
+
+
+def test_heads_are_split_from_an_empty_batch_below_opset_14():
+    model = parse("""g (float[B,S,16] x) => (float[?,?,?,?] y) <int64[2] heads = {-1, 8}> {
+        s = Shape<end=2>(x) t = Concat<axis=0>(s, heads) y = Reshape<allowzero=1>(x, t) }""")
+    for batch, length in [(2, 3), (0, 3), (2, 0)]:
+        assert_alike(model, converted(model, 13), {"x": seeded(batch, length, 16)})
