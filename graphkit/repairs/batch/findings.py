@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from graphkit.formats.onnx.reader import read_type
-from graphkit.infer import analyze
+from graphkit.infer import analyze, with_input_types
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Value, apply_patches
+from graphkit.ir import Expr, Namespace, Node, Patch, Scope, Shape, Value, ValueInfo, apply_patches
+from graphkit.ir.built_in import built_in_shapes
 from graphkit.ir.traversal import descendants
 from graphkit.ops.traits import SHAPE_READERS
 from graphkit.repairs.batch.operators import Obstacle
@@ -24,7 +25,7 @@ from graphkit.rewrite.rewriter import Refusal
 
 BAKED_BATCH = code("baked-batch-size", "A node has one batch size built in, though the model's inputs leave it open.")
 MIXED_SAMPLES = code(
-    "mixed-samples", "A batch size of 1 was opened, and a sample may no longer get the result that it gets alone."
+    "mixed-samples", "A batch of 1 was opened or enlarged, and a sample may no longer get the result it gets alone."
 )
 
 FREE_BATCH = define_pass(
@@ -62,13 +63,30 @@ def baked_batch_sizes(analysis: Analysis) -> Iterator[Finding]:
             yield _finding(analysis, node, repair, KEEP_BATCH, fails=False)
 
 
+@document_check
+def enlarged_batch(analysis: Analysis) -> Iterator[Finding]:
+    """A batch of 1 that the user set to a larger number. Only a warning: that axis may have been a length."""
+    types, ports = {}, analysis.document.graph.inputs
+    for port in (port for port in ports if not any(built_in_shapes(port))):  # Folded sizes have their own check.
+        old, new = _stored_shape(port), port.type.shape or ()
+        if len(old) == len(new) > 1 and old[0] == 1 and isinstance(new[0], int) and new[0] > 1:
+            types[port.name] = ("batch", *new[1:])
+    if types and (found := next(iter(baked_batch_sizes(analyze(with_input_types(analysis.document, types)))), None)):
+        message = f"{found.nodes[0]!r} is made for a first axis of 1 in {next(iter(types))!r}. If that is a batch, a "
+        message += "sample may not get its own result: open the batch and fix() before setting its size"
+        yield Finding(MIXED_SAMPLES, "warning", message, found.nodes, found.values, uids=found.uids)
+
+
+def _stored_shape(port: ValueInfo) -> Shape:
+    return () if port.proto is None else read_type(port.proto.type).shape or ()
+
+
 def _opened(analysis: Analysis) -> dict[str, int]:
     """The batch axes that the file fixes and the user has opened, with the file's size."""
     main, opened = analysis.wiring.main, {}
     for port, value in zip(main.graph.inputs, main.inputs, strict=True):
-        stored = read_type(port.proto.type).shape if port.proto is not None else None
-        shape = analysis.fact(value).shape or ()
-        if not stored or len(stored) != len(shape):
+        stored, shape = _stored_shape(port), analysis.fact(value).shape or ()
+        if len(stored) != len(shape):
             continue
         for axis, (old, new) in enumerate(zip(stored, shape, strict=True)):
             leads = axis == 0 and len(shape) > 1 and not _SEQUENCE_NAME.search(str(new))

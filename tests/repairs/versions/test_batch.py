@@ -124,3 +124,12 @@ def test_a_built_in_length_is_freed_though_attention_combines_its_entries():
     fixed, feeds = gk.load(parse(text.replace("'L'", "5") % "T")).fix(), {"x": seeded(3, 1, 6)}
     want = run(parse(text.replace("'L'", "3") % 3), feeds)[0]
     np.testing.assert_allclose(run(fixed.to_onnx(), feeds)[0], want, rtol=1e-5, strict=True)
+
+
+def test_a_batch_of_one_that_is_set_to_a_larger_number_is_reported():
+    one, three = gk.load(exported(ints(flat=[1, -1]), "y = Reshape(x, flat)")), {"x": (3, 4, 6)}
+    (found,) = one.with_inputs(three).fix().diagnose()
+    assert (found.code, found.severity, found.nodes) == ("mixed-samples", "warning", ("y",))
+    repaired = one.with_inputs({"x": ("batch", 4, 6)}).fix().with_inputs(three)
+    assert not repaired.diagnose()
+    assert not repaired.apply("dynamic_to_static").diagnose()
