@@ -53,7 +53,9 @@ class Verification:
     def evidence(self) -> str:
         """The reason, without the warning."""
         place = "" if self.first_divergence is None else f"They first diverge at {self.first_divergence!r}."
-        return " ".join(filter(None, (self.finding, place, *self.caveats)))
+        empty = listed(repr(name) for name, feed in self.inputs.items() if getattr(feed, "size", None) == 0)
+        when = f"That is with an empty {empty}." if empty and self.status == "different" else ""
+        return " ".join(filter(None, (self.finding, place, when, *self.caveats)))
 
     @property
     def reason(self) -> str:

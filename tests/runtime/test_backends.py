@@ -112,3 +112,11 @@ def test_an_unknown_runtime_is_a_clear_error(runtime):
 def test_diagnose_does_not_pass_off_onnxruntime_as_another_runtime():
     with pytest.raises(gk.GraphkitError, match="onnxruntime alone"):
         gk.load(through("Relu")).diagnose(runtime="reference")
+
+
+def test_a_difference_on_an_empty_input_says_so():
+    before, after = (
+        parse(f"g (float[n] x) => (int64 y) <int64 least = {{{least}}}> {{ size = Size(x) y = Max(size, least) }}")
+        for least in (0, 1)
+    )
+    assert "with an empty 'x'" in gk.verify(before, after).reason
