@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from graphkit.draw import Outline, View, draw
+from graphkit.draw import Drawing, Outline, View
 from graphkit.formats.onnx import from_proto
 from graphkit.infer import analyze, costs, with_input_types
 from graphkit.ir import Node, Patch, Tensor, apply_patches
@@ -57,7 +57,7 @@ def shown(analysis):
     groups = [
         (group.id, group.title, [getattr(leaf, "uid", 0) for leaf in group.leaves]) for group in outline.groups.values()
     ]
-    pictures = [draw(outline, findings, View(opening=opening)).dot for opening in ("readable", "unfolded")]
+    pictures = [Drawing(outline, findings, View(opening=opening)).dot for opening in ("readable", "unfolded")]
     return findings, list(costs(analysis).items()), groups, pictures
 
 
@@ -76,7 +76,7 @@ def test_nothing_of_an_earlier_analysis_stays_alive(seed):
     before = analyze(scoped_document(seed))
     shown(before)
     outline = Outline(before)
-    draw(outline)
+    Drawing(outline)
     last = before.document.graph.nodes[-1]
     after = analyze(apply_patches(before.document, [Patch.replace(last, replace(last, name="last"))]), before)
     assert any(after.reuse.memos.values())

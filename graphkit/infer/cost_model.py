@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import filterfalse
 
 from graphkit.infer.analysis import Analysis, Memo
@@ -77,10 +78,10 @@ def _einsum(call: Call, results: Sequence[Fact]) -> Dim:
     return None if found is None else product((*found[0].values(), *found[1]))
 
 
-def _attention(call: Call, results: Sequence[Fact]) -> Dim:
-    """The scores, then the weighted sum of the values."""
+def _attention(call: Call, results: Sequence[Fact], past_key: int | None = None) -> Dim:
+    """The scores, then the weighted sum of the values. `past_key` is the position of that operand."""
     query = _shape(call.operand(0))
-    past = ABSENT if call.node.domain == "aten" else call.operand(6 if call.node.domain else 4)
+    past = ABSENT if past_key is None else call.operand(past_key)
     seen = add(_shape(call.operand(1))[-2], 0 if past is ABSENT else _shape(past)[-2])
     return mul(add(product(query), product(_shape(results[0]))), seen)
 
@@ -111,7 +112,7 @@ _MULTIPLIERS = [
     ("", "MatMul MatMulInteger QLinearMatMul Gemm", _matrix_product(0)),
     ("", "RNN GRU LSTM", _recurrent),
     ("", "Einsum", _einsum),
-    ("", "Attention", _attention),
+    ("", "Attention", partial(_attention, past_key=4)),
     (CLASSICAL_DOMAIN, "LinearRegressor LinearClassifier", _linear_model),
     ("com.microsoft.nchwc", "Conv", _per_weight(1)),
     ("com.ms.internal.nhwc", "Conv", _per_weight(1)),
@@ -132,7 +133,7 @@ _MULTIPLIERS = [
     ("com.microsoft", "SparseAttention DynamicSparseAttention LinearAttention LongformerAttention", _uncounted),
     ("com.microsoft", "QOrderedAttention QOrderedLongformerAttention", _uncounted),
     ("com.microsoft", "DynamicQuantizeLSTM", _recurrent),
-    ("com.microsoft", "MultiHeadAttention", _attention),
+    ("com.microsoft", "MultiHeadAttention", partial(_attention, past_key=6)),
     ("com.microsoft", "GroupQueryAttention", _grouped_attention),
     ("com.microsoft", "Attention QAttention", _projecting_attention),
     ("caffe2", "Conv Conv1D Conv2D Conv3D ConvRelu Int8Conv Int8ConvRelu FC Int8FC", _per_weight(1)),

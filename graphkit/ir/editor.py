@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import reduce
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 from graphkit.ir.graph import Attribute, Document, Function, Graph, Node, Remark, ValueInfo
@@ -32,6 +33,7 @@ class GraphEdit:
     last: list[Node] = field(default_factory=list)
     order: tuple[Node, ...] | None = None
     name: str | None = None
+    callbacks: list[Callable[[Graph], Graph]] = field(default_factory=list)
 
     @classmethod
     def redeclaring(cls, graph: Graph, change: Callable[[Role, ValueInfo], ValueInfo | None]) -> "GraphEdit":
@@ -57,6 +59,7 @@ class DocumentEdit:
     new_functions: list[Function] = field(default_factory=list)
     ir_version: int | None = None
     remarks: tuple[Remark, ...] | None = None
+    callbacks: list[Callable[[Document], Document]] = field(default_factory=list)
 
     def patch(self) -> "Patch":
         return Patch(document_edits=(self,))
@@ -84,6 +87,15 @@ class Patch:
     def insert_after(cls, node: Node, *new: Node) -> "Patch":
         """Does not clash with another patch that replaces `node`."""
         return cls(insertions=((node, new),))
+
+    # Users' passes may call these two. graphkit's own do not, since the runner cannot see what a callback will do.
+    @classmethod
+    def edit_graph(cls, graph: Graph, edit: Callable[[Graph], Graph]) -> "Patch":
+        return GraphEdit(callbacks=[edit]).on(graph)
+
+    @classmethod
+    def edit_document(cls, edit: Callable[[Document], Document]) -> "Patch":
+        return DocumentEdit(callbacks=[edit]).patch()
 
     def __add__(self, other: "Patch") -> "Patch":
         return Patch(
@@ -133,7 +145,7 @@ class Batch:
             for function in document.functions
             if function not in removed
         ]
-        return _changed(
+        document = _changed(
             document,
             graph=self._graph(document.graph),
             functions=(*functions, *edit.new_functions),
@@ -141,6 +153,7 @@ class Batch:
             ir_version=document.ir_version if edit.ir_version is None else edit.ir_version,
             remarks=document.remarks if edit.remarks is None else edit.remarks,
         )
+        return reduce(lambda edited, callback: callback(edited), edit.callbacks, document)
 
     def _graph(self, graph: Graph) -> Graph:
         edit = self.graph_edits.get(graph)
@@ -164,7 +177,7 @@ def _edited(graph: Graph, nodes: tuple[Node, ...], edit: GraphEdit) -> Graph:
         return info.with_dtype(edit.dtypes[info.name]) if info.name in edit.dtypes and info.type.dtype else info
 
     initializers = filter(None, [edit.initializers.get(tensor, tensor) for tensor in graph.initializers])
-    return _changed(
+    graph = _changed(
         graph,
         nodes=(*edit.first, *nodes, *edit.last),
         inputs=(*declared(enumerate(graph.inputs), edit.inputs), *edit.new_inputs),
@@ -173,6 +186,7 @@ def _edited(graph: Graph, nodes: tuple[Node, ...], edit: GraphEdit) -> Graph:
         value_info=declared(((info.name, info) for info in graph.value_info), edit.value_info),
         name=graph.name if edit.name is None else edit.name,
     )
+    return reduce(lambda edited, callback: callback(edited), edit.callbacks, graph)
 
 
 def _changed(element: T, /, **parts: Any) -> T:

@@ -167,5 +167,5 @@ def test_only_a_format_and_its_lowerings_test_for_its_names():
         for test in () if folder in ("formats", "lower") else ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(test, ast.Compare | ast.Match) and re.search("format|dialect|domain", ast.unparse(test)):
                 found |= {(folder, part.value) for part in ast.walk(test) if is_text(part, names)}
-    # Diagrams and diffs know a few operators by name: prim::Constant, prim::ListConstruct and prim::GetAttr.
-    assert found <= {("draw", "prim"), ("diff", "prim")}
+    # Diagrams and `Node.constant` know a few operators by name: prim::Constant, prim::ListConstruct and prim::GetAttr.
+    assert found <= {("draw", "prim"), ("ir", "prim")}

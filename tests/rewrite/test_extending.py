@@ -1,4 +1,6 @@
-"""Users' passes and checks, through the public names alone, with onnxruntime as the judge."""
+"""Users' passes and checks, through the public names alone, with onnxruntime as the truth."""
+
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -198,3 +200,13 @@ def test_a_patch_of_something_other_than_nodes_is_explained():
 
     with pytest.raises(gk.GraphkitError, match=r"returned a list for the Sqrt .* a Patch of Nodes"):
         layer_norm().apply("listed_twice")
+
+
+def test_a_patch_may_edit_the_graph_or_the_document_by_a_callback():
+    @graph_pass("Sqrt")
+    def set_header(node, graph):
+        named = Patch.edit_graph(graph.analysis.document.graph, lambda old: replace(old, name="edited"))
+        return named + Patch.edit_document(lambda old: replace(old, ir_version=9))
+
+    saved = layer_norm().apply("set_header").to_onnx()
+    assert (saved.graph.name, saved.ir_version) == ("edited", 9)
