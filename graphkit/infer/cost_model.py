@@ -105,7 +105,7 @@ def _uncounted(call: Call, results: Sequence[Fact]) -> Dim:
     return None
 
 
-_MULTIPLIERS = [
+_MULTIPLIERS: list[tuple[str, str, Callable[[Call, Sequence[Fact]], Dim]]] = [
     ("", "Conv ConvInteger DeformConv", _per_weight(1)),
     ("", "QLinearConv", _per_weight(3)),
     ("", "ConvTranspose", _transposed_conv),

@@ -95,6 +95,13 @@ class Dataflow:
         found = {self._narrow.get(value) for value in self.upstream([output], stops_at=holds_no_floats).values}
         return next((name for name in ("bfloat16", "float16") if name in found), "float32")
 
+    def is_double(self, output: Value) -> bool:
+        """Whether every float on the way to the output is a float64."""
+        if self.analysis.fact(output).dtype != "float64":
+            return False
+        found = {self.analysis.fact(value).dtype for value in self.upstream([output]).values if not value.constant}
+        return all(dtype == "float64" or (dtype and not dtypes.is_float(dtype)) for dtype in found)
+
     @cached_property
     def _narrow(self) -> dict[Value, str]:
         return {

@@ -25,28 +25,32 @@ def first_divergence(pair: ModelPair, trial: Trial, rows: list[int]) -> Value:
     A value that differs without consequence, such as a repaired shape operand, is on no such trail.
     """
     wiring, wrong = pair.matching.after, [pair.new.compared[row] for row in rows]
-
-    def differing(values: Iterable[Value], old: Runtime, new: Runtime) -> dict[Value, bool]:
-        """For each value that both models compute, whether it differs; in the order in which they are computed."""
-        probes = _probes(pair.matching, values)
-        models, sets = (pair.old.staged.on(old), pair.new.staged.on(new)), (pair.old.own(trial.feeds), trial.new_feeds)
-        partners = {probe: partner for probe, (partner, _) in probes.items()}
-        try:
-            found = isolated(_differences, models, sets, partners, pair.tolerances[rows[0]], timeout=pair.new.timeout)
-        except GraphkitError:
-            return {}
-        return {probes[probe][1]: differs for probe, differs in found.items()}
-
-    differs = differing(ancestors(wiring, wrong), trial.old.runtime, trial.new.runtime) | dict.fromkeys(wrong, True)
+    tolerance = pair.tolerances[rows[0]]
+    differs = differing(pair, trial, ancestors(wiring, wrong), tolerance) | dict.fromkeys(wrong, True)
     trail = ancestors(wiring, wrong, stop=lambda value: differs.get(value) is False)
     results = (value for node in wiring.main.order for value in wiring.writes[node] if value)
     found = next((value for value in results if value in trail and differs.get(value)), wrong[0])
     if not (inside := _inside(wiring, found, {})):
         return found
     # onnxruntime cannot show values inside a body, so both models are stepped through by the reference.
-    differs = differing(inside, REFERENCE, REFERENCE)
+    differs = differing(pair, trial, inside, tolerance, REFERENCE)
     trail = _inside(wiring, found, differs)
     return next((value for value in differs if differs[value] and value in trail), found)
+
+
+def differing(
+    pair: ModelPair, trial: Trial, values: Iterable[Value], tolerance: Tolerance, runtime: Runtime | None = None
+) -> dict[Value, bool]:
+    """For each of the second model's values that the first computes too, whether it differs; in order of computing."""
+    probes = _probes(pair.matching, values)
+    models = pair.old.staged.on(runtime or trial.old.runtime), pair.new.staged.on(runtime or trial.new.runtime)
+    sets = pair.old.own(trial.feeds), trial.new_feeds
+    partners = {probe: partner for probe, (partner, _) in probes.items()}
+    try:
+        found = isolated(_differences, models, sets, partners, tolerance, timeout=pair.new.timeout)
+    except GraphkitError:
+        return {}
+    return {probes[probe][1]: differs for probe, differs in found.items()}
 
 
 def _inside(wiring: Wiring, result: Value, differs: dict[Value, bool]) -> dict[Value, None]:

@@ -43,6 +43,7 @@ class Evidence:
         error = explaining_error(self.pair.new.analysis, repairable=broken is not None) if refused else None
         # Inputs that fit neither model do not show that the second never runs.
         everywhere &= bool(error or broken) or all(t.new.refusal and t.new.refusal.stage != "run" for t in refused)
+        everywhere &= all(self.pair.new.declares(trial.new_feeds) for trial in refused) or bool(error)
         if broken and not (error and all(trial.new.run for trial in refused)):
             where = "" if everywhere else f" on {_shapes(broken.feeds)}"
             return self._broken(f"{where} ({_refusal(broken)})", broken.feeds, everywhere=everywhere)

@@ -10,6 +10,7 @@ import numpy as np
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.ir import Value
 from graphkit.runtime.base import Feeds, Run, Runtime
 from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
@@ -65,7 +66,12 @@ class ModelPair:
         olds, news = ([pair[side] for pair in self.outputs.pairs] for side in (0, 1))
         self.old = ModelRunner(before, olds, runtimes[0], timeout, stack, self.inputs.cuts.values())
         self.new = ModelRunner(after, news, runtimes[1], timeout, stack)
-        self.tolerances = [replace(tolerance, precision=self.old.flow.precision(value)) for value in olds]
+        self.tolerances = [replace(tolerance, precision=self._precision(*pair)) for pair in self.outputs.pairs]
+
+    def _precision(self, old: Value, new: Value) -> str:
+        """A repair may compute in float32 where float64 has no kernel, and says so; that is no difference."""
+        is_double = self.old.flow.is_double(old) and self.new.flow.is_double(new)
+        return "float64" if is_double else self.old.flow.precision(old)
 
     def is_random(self, row: int) -> bool:
         return any(side.compared[row] in side.randomness.reached for side in (self.old, self.new))

@@ -44,6 +44,11 @@ class ModelRunner:
         names = {value.name for value in self.analysis.wiring.main.inputs}
         return {name: item for name, item in feeds.items() if name in names}
 
+    def declares(self, feeds: Feeds) -> bool:
+        """Whether the arrays have the shapes of the model's inputs."""
+        ports = (port for port in self.analysis.document.graph.inputs if hasattr(feeds.get(port.name), "shape"))
+        return all(port.type.admits(feeds[port.name].shape) for port in ports)
+
     def output(self, run: Run, value: Value) -> Any:
         return run.outputs[self._places[value]]
 

@@ -1,6 +1,7 @@
 """Verifying a model against the one that it came from: the trials, in order of cost, until the models differ."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -10,6 +11,7 @@ from graphkit.runtime.inputs import Seeder
 from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.coverage import coverages
+from graphkit.verification.divergence import differing
 from graphkit.verification.evidence import Evidence
 from graphkit.verification.freed_sizes import try_freed_sizes
 from graphkit.verification.input_search import InputSearch
@@ -20,6 +22,8 @@ from graphkit.verification.table_rows import changed_entries
 from graphkit.verification.tolerance import ZERO, combined
 
 _MAX_GUESSES = 12
+# These give positions, which stay put while the numbers move a long way. Each with the operands that it ranks.
+_RANKING = {"ArgMax": (0,), "ArgMin": (0,), "Hardmax": (0,), "TopK": (0,), "NonMaxSuppression": (0, 1)}
 
 
 def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str, int]) -> Verification:
@@ -88,6 +92,7 @@ def _reach_changes(evidence: Evidence, candidates: Candidates, bases: list[Feeds
     unreached += [text for side in sides for text in side.unreached_targets()]
     unreached = unreached or [*_unused_weights(evidence, second.changes, candidates, bases)]
     unreached = unreached or [*_zero_outputs(evidence, first.changes, second.changes)]
+    unreached = unreached or [*_hidden_scores(evidence, second.changes)]
     if unreached:
         evidence.gaps.append(f"no input reached {listed(dict.fromkeys(unreached), 'or', 4)}; give inputs= that do")
     if entries := listed(dict.fromkeys(text for side in sides for text in changed_entries(side.changes)), "or", 4):
@@ -112,3 +117,17 @@ def _zero_outputs(evidence: Evidence, *sides: Changes) -> Iterator[str]:
         is_hidden = combined(list(rows)).note == ZERO and all(side.flow.inputs_read(outputs[side]) for side in sides)
         if is_hidden and any(side.lead_to(outputs[side]) for side in sides):
             yield f"a result other than zero in {outputs[sides[0]][0].name!r}"
+
+
+def _hidden_scores(evidence: Evidence, changes: Changes) -> Iterator[str]:
+    """Scores that differ, and were ranked alike on every input so far, will not be on some other."""
+    pair, flow = evidence.pair, changes.flow
+    ranked = {value: node for node in changes.live_nodes for value in flow.operands(node, _RANKING.get(node.op, ()))}
+    scores = [value for value in ranked if value not in pair.new.randomness.reached]
+    if evidence.is_settled or not changes.lead_to(scores):
+        return
+    for precision in dict.fromkeys(map(flow.precision, scores)):
+        alike = [value for value in scores if flow.precision(value) == precision]
+        found = differing(pair, evidence.trials[0], alike, replace(pair.tolerances[0], precision=precision))
+        for value in filter(found.get, found):
+            yield f"another choice by {ranked[value].label}, though its operand {value.name!r} differs"

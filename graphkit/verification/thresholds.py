@@ -63,6 +63,8 @@ def limit_targets(changes: Changes) -> Iterator[Target]:
             yield from _diagonals(changes, node)
         elif node.op == "Loop":
             yield from _trip_limits(changes, node)
+        elif node.op == "NonMaxSuppression" and changes.is_first:
+            yield from _selection_limits(changes, node)
         elif (own := _bounds(changes.flow, node)) is not None and changes.is_changed(node):
             yield from _thresholds(changes, node, own)
 
@@ -71,7 +73,7 @@ def _thresholds(changes: Changes, node: Node, own: list[_Bound]) -> Iterator[Cha
     partner = changes.nodes.get(node)
     other = _bounds(changes.other, partner) if partner else None
     if partner is None or other is None or (node.op in COMPARISONS) != (partner.op in COMPARISONS):
-        if own and node.op not in COMPARISONS:
+        if own and node.op not in (*COMPARISONS, "QuantizeLinear"):
             yield _moved(node, own, [], required=False)
     elif changes.is_first and set(own) != set(other):
         olds, news = ([bound.number for bound in bounds] for bounds in (own, other))
@@ -135,12 +137,23 @@ def _diagonals(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
             yield ChangedLimit({node: (0,)}, [length], is_passed, text, required=True, is_by_size=True)
 
 
+def _selection_limits(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
+    """A run past a changed count or threshold would select other boxes, so one that agrees has not passed it."""
+    for place in range(2, 5):
+        own = changes.flow.numbers(changes.wiring.operand(node, place))
+        other = changes.other.numbers(changes.partner_operand(node, place))
+        if own and other and not np.allclose(own[0], other[0], 1e-3, 1e-7):
+            yield ChangedLimit({node: ()}, (), lambda _: False, f"the changed limit of {node.label}", required=True)
+
+
 def _is_longer(axis: int, length: int, visits: list[Operands]) -> bool:
     return any(np.shape(operands.get(0, ()))[axis:][:1] > (length,) for operands in visits)
 
 
 def _bounds(flow: Dataflow, node: Node) -> list[_Bound] | None:
     """None unless the node holds one operand against known numbers."""
+    if (node.domain, node.op) == ("", "QuantizeLinear"):
+        return _quantized_range(flow, node)
     if node.domain or not (node.op == "Clip" or node.op in COMPARISONS or node.op in _CLAMPS):
         return None
     operands = flow.wiring.reads[node]
@@ -155,6 +168,15 @@ def _bounds(flow: Dataflow, node: Node) -> list[_Bound] | None:
     if node.op in _CLAMPS:
         return _clamps([(_CLAMPS[node.op], number)], place)
     return [_Bound(COMPARISONS[node.op], number, place)] if math.isfinite(number) else None
+
+
+def _quantized_range(flow: Dataflow, node: Node) -> list[_Bound] | None:
+    scale, zero = (flow.numbers(value) if value else (0,) for value in map(partial(flow.wiring.operand, node), (1, 2)))
+    dtype = flow.analysis.fact(flow.wiring.first_output(node)).dtype
+    if not (scale and zero and len(scale) == len(zero) == 1) or dtype not in ("int8", "uint8", "int16", "uint16"):
+        return None
+    low, high = ((end - zero[0]) * scale[0] for end in (np.iinfo(dtype).min, np.iinfo(dtype).max))
+    return _clamps([(np.maximum, low), (np.minimum, high)])
 
 
 def _clamps(bounds: list[tuple[np.ufunc, Any]], place: int = 1) -> list[_Bound]:

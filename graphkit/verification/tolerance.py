@@ -10,7 +10,12 @@ from graphkit.ir import dtypes
 Status: TypeAlias = Literal["same", "different", "not compared"]
 
 # For each precision: the relative tolerance, the share of a typical element allowed as absolute error, and its floor.
-_ROUNDING = {"float32": (1e-3, 1e-4, 1e-6), "float16": (1e-2, 1e-2, 1e-4), "bfloat16": (5e-2, 5e-2, 1e-3)}
+_ROUNDING = {
+    "float64": (1e-5, 1e-6, 1e-9),  # Attributes are float32 even there.
+    "float32": (1e-3, 1e-4, 1e-6),
+    "float16": (1e-2, 1e-2, 1e-4),
+    "bfloat16": (5e-2, 5e-2, 1e-3),
+}
 EMPTY, ZERO = "both are empty", "both are zero throughout"
 _MASK = -1e4
 _LARGEST_TYPICAL = 100  # Beyond this, elements are more likely masks than numbers.

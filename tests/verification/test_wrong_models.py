@@ -82,6 +82,24 @@ def fewer_trips(wrong):
             u = Cast<to = 1>(one)  w = Sub(v, u)  top = ReduceMax<keepdims = 0>(w)  c = Greater(top, zero) }}>""")
 
 
+def rare_class(wrong):
+    bias = f"b = Constant<value = float[3] {{0, 0, {-600 if wrong else -500}}}>()"
+    return graph(f"{bias}  scores = Add(x, b)  y = ArgMax(scores)", port="float[3] x")
+
+
+def fewer_boxes(wrong):
+    return graph(
+        f"""most = Constant<value = int64[1] {{{50 if wrong else 100}}}>()  last = Constant<value = int64[1] {{2}}>()
+        top = ReduceMax(x, last)  scores = Transpose<perm = [0, 2, 1]>(top)  y = NonMaxSuppression(x, scores, most)""",
+        port="float[1,n,4] x",
+    )
+
+
+def moved_range(wrong):
+    return graph(f"""s = Constant<value = float {{1}}>()  z = Constant<value = uint8 {{{150 if wrong else 100}}}>()
+        q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z)""")
+
+
 @pytest.mark.parametrize(
     ("build", "witness"),
     [
@@ -96,12 +114,37 @@ def fewer_trips(wrong):
         (rare_label, np.array([9000])),
         (scaled_condition, FAR),
         (fewer_trips, FAR),
+        (rare_class, np.array([0, 0, 550], "float32")),
+        (fewer_boxes, np.arange(240, dtype="float32").reshape(1, 60, 4)),
+        (moved_range, FAR),
     ],
 )
 def test_a_wrong_model_is_not_the_same(build, witness):
     right, wrong = build(wrong=False), build(wrong=True)
-    assert not np.allclose(run(right, witness), run(wrong, witness))
+    want, got = run(right, witness), run(wrong, witness)
+    assert want.shape != got.shape or not np.allclose(want, got)
     result = gk.verify(right, wrong)
     assert result.status != "same", result.reason
     assert gk.compare(right, wrong).summary() != "no differences"
     assert gk.verify(right, build(wrong=False)).status == "same"
+
+
+def test_a_softmax_dropped_before_an_argmax_is_no_difference():
+    before = graph("scores = Neg(x)  shares = Softmax(scores)  y = ArgMax(shares)")
+    assert gk.verify(before, before.bypass("shares")).status == "same"
+
+
+def test_float64_has_a_tolerance_of_its_own():
+    def scaled(factor, dtype):
+        return graph(f"k = Constant<value = {dtype} {{{factor}}}>()  y = Mul(x, k)", port=f"{dtype}[n] x")
+
+    statuses = [gk.verify(scaled(1, dtype), scaled(1.0002, dtype)).status for dtype in ("float", "double")]
+    assert statuses == ["same", "different"]
+
+
+def test_a_model_that_takes_another_size_is_not_said_never_to_run():
+    result = gk.verify(graph("y = Neg(x)", port="float[3] x"), graph("y = Neg(x)", port="float[4] x"))
+    assert (result.status, result.warning) == (
+        "different",
+        "The second model does not run in onnxruntime on some inputs.",
+    )
