@@ -27,6 +27,12 @@ class Fact:
         return None if self.shape is None else len(self.shape)
 
     @property
+    def numbers(self) -> tuple[Any, ...] | None:
+        """The contents, flat, if every one of them is a known number."""
+        is_known = not self.container and all(isinstance(item, int | float) for item in self.items or ())
+        return self.items if is_known else None
+
+    @property
     def tensor_shape(self) -> Shape | None:
         """As tables show it: a sequence or a map has no shape of its own."""
         return self.shape if not self.container or set(self.container) <= {"optional", "sparse"} else None

@@ -37,11 +37,7 @@ class Wire:
 
     @property
     def numbers(self) -> tuple[Any, ...] | None:
-        """The contents, flat, if every one of them is a known number."""
-        items = self.fact.items
-        if items is None or self.fact.container or not all(isinstance(item, int | float) for item in items):
-            return None
-        return items
+        return self.fact.numbers
 
     def known(self, axis: int) -> int | None:
         """One dim, if it is a plain number."""

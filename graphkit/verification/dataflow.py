@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Node, Scope, Value, dtypes
+from graphkit.ir import Node, Scope, Value, dtypes
 from graphkit.ir.traversal import producers
 from graphkit.ops.control_flow import BodyPort, ports
 from graphkit.ops.traits import SELECTING, is_shape_result
@@ -121,10 +121,7 @@ class Dataflow:
         return found
 
     def numbers(self, value: Value | None) -> tuple[float, ...] | None:
-        """A small value's contents, if inference knows them all."""
-        items = self.analysis.fact(value).items
-        is_known = items is not None and not any(item is None or isinstance(item, Expr | str | bytes) for item in items)
-        return items if is_known else None
+        return self.analysis.fact(value).numbers
 
     def gate(self, node: Node, place: int) -> Gate | None:
         """The operand's gate, unless a constant decides it."""

@@ -38,12 +38,9 @@ class Evidence:
 
     def verification(self) -> Verification:
         refused = [trial for trial in self.trials if trial.new.refusal and not trial.new.hit_limit]
-        everywhere = len(refused) == len(self.trials)
         broken = next((trial for trial in refused if trial.breaks_the_second), None)
         error = explaining_error(self.pair.new.analysis, repairable=broken is not None) if refused else None
-        # Inputs that fit neither model do not show that the second never runs.
-        everywhere &= bool(error or broken) or all(t.new.refusal and t.new.refusal.stage != "run" for t in refused)
-        everywhere &= all(self.pair.new.declares(trial.new_feeds) for trial in refused) or bool(error)
+        everywhere = len(refused) == len(self.trials) and (error is not None or self._never_runs(broken is not None))
         if broken and not (error and all(trial.new.run for trial in refused)):
             where = "" if everywhere else f" on {_shapes(broken.feeds)}"
             return self._broken(f"{where} ({_refusal(broken)})", broken.feeds, everywhere=everywhere)
@@ -52,6 +49,12 @@ class Evidence:
         verification = self._compared(self._failure_gaps(refused, is_explained=error is not None))
         warning = self._warning(everywhere, f": {error.message}" if error else "")
         return replace(verification, warning=warning) if refused else verification
+
+    def _never_runs(self, first_runs: bool) -> bool:
+        """Inputs that fit neither model, or have a shape that the second does not declare, do not show that."""
+        if all(trial.new.refusal and trial.new.refusal.stage != "run" for trial in self.trials):
+            return True
+        return first_runs and all(self.pair.new.declares(trial.new_feeds) for trial in self.trials)
 
     def _failure_gaps(self, refused: list[Trial], *, is_explained: bool) -> list[str]:
         """For the trials on which the second model gave no results in its runtime."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Fact, Node, Value, Wiring, dtypes
+from graphkit.ir import Fact, Node, Value, Wiring, dtypes
 from graphkit.ir.traversal import Stop, ancestors
 from graphkit.ops.traits import is_shape_result
 from graphkit.rewrite.finding import Finding
@@ -122,7 +122,7 @@ def _is_settled(fact: Fact) -> bool:
     """Whether it is the same, as far as a kernel's checks go, at all sizes of the inputs."""
     if fact.items is None:
         return _has_fixed_shape(fact) and _is_plain_data(fact)
-    return _has_fixed_shape(fact) and not any(item is None or isinstance(item, Expr) for item in fact.items)
+    return _has_fixed_shape(fact) and fact.numbers is not None
 
 
 def _is_regardless_of_sizes(failures: Sequence[Failure]) -> bool:

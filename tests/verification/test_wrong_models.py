@@ -148,3 +148,10 @@ def test_a_model_that_takes_another_size_is_not_said_never_to_run():
         "different",
         "The second model does not run in onnxruntime on some inputs.",
     )
+
+
+def test_a_share_of_a_size_is_not_taken_for_a_fixed_limit():
+    def clipped(result):
+        return graph(f"size = Size(x)  n = Cast<to = 1>(size)  share = Div(n, far)  y = {result}")
+
+    assert gk.verify(clipped("Min(x, share)"), clipped("Min(share, x)")).status == "same"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from graphkit.ir import Dim, Expr, Node, Shape
+from graphkit.ir import Dim, Expr, Fact, Node, Shape
 from graphkit.ir.expr import exact_quotient
 from graphkit.rewrite.opsets.steps import downgrade
 from graphkit.rewrite.rewriter import Rewriter, become
@@ -29,18 +29,25 @@ def reads_alike(sizes: Sequence[Dim] | None, before: Shape | None) -> bool:
     return all(_is_positive(size) or is_multiple(old, size) for size, old in zip(sizes, before, strict=False))
 
 
+def _without_minus_one(sizes: Sequence[Dim] | None, data: Fact, result: Fact) -> list[Dim] | None:
+    """onnxruntime resolves a -1 beside an empty axis only under allowzero.
+
+    Beside a batch and a length it counts features, so stating it does not tie the graph to an input's size.
+    """
+    if not sizes or -1 not in sizes or sum(isinstance(size, Expr) for size in sizes) < 2:
+        return None
+    pairs = zip_longest(result.shape or (None,), data.shape or ())
+    kept = [new if _is_positive(new) else 0 if new and new == old else None for new, old in pairs][: len(sizes)]
+    return None if None in kept else kept
+
+
 @downgrade(14, "Reshape")
 def zero_copies_a_size(node: Node, rewriter: Rewriter) -> Node:
     """The first empty axis is asked for as -1. Any others are made 1, and then broadcast to 0."""
     data, target = node.inputs[:2]
     sizes = rewriter[target].items
-    if node.attr("allowzero") and sizes and -1 in sizes and sum(isinstance(size, Expr) for size in sizes) > 1:
-        # onnxruntime resolves a -1 beside an empty axis only under allowzero. Beside a batch and a length it counts
-        # features, so stating it does not tie the graph to an input's size.
-        pairs = zip_longest(rewriter[node.outputs[0]].shape or (None,), rewriter[data].shape or ())
-        kept = [new if _is_positive(new) else 0 if new and new == old else None for new, old in pairs][: len(sizes)]
-        if None not in kept:
-            return node.with_input(1, rewriter.add_ints(kept, role="shape")).with_attrs(allowzero=None)
+    if node.attr("allowzero") and (kept := _without_minus_one(sizes, rewriter[data], rewriter[node.outputs[0]])):
+        return node.with_input(1, rewriter.add_ints(kept, role="shape")).with_attrs(allowzero=None)
     if not node.attr("allowzero") or reads_alike(sizes, rewriter[data].shape):
         return node.with_attrs(allowzero=None) if node.attribute("allowzero") else node
     if sizes is not None and sum(not _is_positive(size) for size in sizes) == 1:
