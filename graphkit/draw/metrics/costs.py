@@ -10,7 +10,8 @@ costs_of = per_analysis(infer.costs)
 
 
 def _column(analysis: Analysis, field: str) -> dict[Node, Dim]:
-    return {node: getattr(cost, field) for node, cost in costs_of(analysis).items()}
+    """Without the zeros, which most nodes have."""
+    return {node: amount for node, cost in costs_of(analysis).items() if (amount := getattr(cost, field)) != 0}
 
 
 PARAMETERS = Metric("parameters", "Parameters", lambda analysis: _column(analysis, "parameters"))
