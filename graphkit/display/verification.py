@@ -1,6 +1,5 @@
 """A verification as a cell shows it."""
 
-from dataclasses import replace
 from typing import Any
 
 from graphkit.display.explorer import Explorer
@@ -15,7 +14,7 @@ def evidence_html(result: Verification) -> str:
     """Each caveat has a paragraph of its own, so that a long reason cannot crowd it out."""
     parts = [
         paragraph_html("", lead=result.warning) if result.warning else "",
-        paragraph_html(replace(result, caveats=()).evidence, lead=f"{result.status.capitalize()}."),
+        paragraph_html(result.explanation, lead=f"{result.status.capitalize()}."),
         *map(paragraph_html, result.caveats),
     ]
     return "".join(parts) + (table_html(result.table()) if result.outputs else "")

@@ -9,7 +9,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.state import InferenceState
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape, Value, dtypes
-from graphkit.ir.dims import provably_differ
+from graphkit.ir.dims import may_stretch, provably_differ
 from graphkit.limits import MAX_RANK
 
 ABSENT = Fact()  # An omitted operand. It equals UNKNOWN, and `is` tells them apart.
@@ -149,10 +149,7 @@ class Call:
     def require_broadcast(self, position: int, target: Shape | None, *others: int) -> None:
         """The operand must stretch to `target`, which does not stretch."""
         shape = self.operand(position).shape
-        if shape is None or target is None:
-            return
-        pairs = zip(reversed(shape), reversed(target), strict=False)
-        if len(shape) > len(target) or any(provably_differ(a, b) and provably_differ(a, 1) for a, b in pairs):
+        if shape is not None and target is not None and not may_stretch(shape, target):
             self.report("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
 
     def require_shape(self, position: int, needed: Shape, *others: int) -> None:

@@ -9,7 +9,7 @@ from onnx import TensorProto
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import UNKNOWN, Fact, Node, Tensor, Value, dtypes
-from graphkit.ir.graph import CONSTANT_DTYPES
+from graphkit.ir.graph import CONSTANT_DTYPES, FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.ir.traversal import behind_identities
 from graphkit.limits import MAX_FOLDED_BYTES, MAX_RANK, MAX_TRACKED_ELEMENTS
 
@@ -32,11 +32,11 @@ def fact_of_tensor(tensor: Tensor) -> Fact:
         raw = tensor.proto.raw_data
         if len(raw) == 8 * tensor.size:  # Exporters write thousands of these, and NumPy's overhead would dominate.
             return Fact("int64", tensor.shape, struct.unpack(f"<{len(raw) // 8}q", raw))
-    array = read_tensor(tensor)
+    array = small_array(tensor)
     return Fact(tensor.dtype, tensor.shape, None if array is None else tuple(array.ravel().tolist()))
 
 
-def read_tensor(tensor: Tensor, max_bytes: float = MAX_FOLDED_BYTES) -> np.ndarray | None:
+def small_array(tensor: Tensor, max_bytes: float = MAX_FOLDED_BYTES) -> np.ndarray | None:
     """None for one that is larger, or unreadable, which is a finding of its own."""
     try:
         return tensor.numpy() if tensor.nbytes <= max_bytes else None
@@ -77,7 +77,7 @@ def array_of(fact: Fact) -> np.ndarray | None:
 
 def is_overridable(value: Value, ir_version: int) -> bool:
     """From IR version 4 on, an initializer that is also an input is only that input's default."""
-    return value.origin == "input" and (ir_version >= 4 or value.scope.parent is not None)
+    return value.origin == "input" and (ir_version >= FIRST_IR_WITH_PLAIN_WEIGHTS or value.scope.parent is not None)
 
 
 def constant_of(analysis: Analysis, value: Value | None, max_bytes: float = MAX_FOLDED_BYTES) -> np.ndarray | None:
@@ -89,4 +89,4 @@ def constant_of(analysis: Analysis, value: Value | None, max_bytes: float = MAX_
     # Exporters hand a shared weight on through Identity nodes.
     source = behind_identities(analysis.wiring, value)
     tensor = None if is_overridable(source, analysis.document.ir_version) else source.constant
-    return None if tensor is None else read_tensor(tensor, max_bytes)
+    return None if tensor is None else small_array(tensor, max_bytes)

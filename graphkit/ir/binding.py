@@ -6,7 +6,7 @@ from typing import Any
 
 from graphkit.errors import GraphkitError
 from graphkit.ir.facts import Fact
-from graphkit.ir.graph import Document, ValueInfo
+from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS, Document, ValueInfo
 from graphkit.ir.tensors import Tensor
 
 
@@ -24,8 +24,7 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
         inputs=tuple(port for port in graph.inputs if port.name not in bound),
         initializers=(*(tensor for tensor in graph.initializers if tensor.name not in bound), *bound.values()),
     )
-    # Before IR version 4, every initializer had to be an input too.
-    ir_version = max(document.ir_version, 4) if document.is_onnx else document.ir_version
+    ir_version = max(document.ir_version, FIRST_IR_WITH_PLAIN_WEIGHTS) if document.is_onnx else document.ir_version
     remarks = tuple(remark for remark in document.remarks if not remark.values or set(remark.values) - bound.keys())
     return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
 

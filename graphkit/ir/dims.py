@@ -156,6 +156,12 @@ _OPERATORS: dict[type, Callable[[Dim, Dim], Dim]] = {
 _EXPRESSION = re.compile(r"[\w\s+\-*/%(),]{1,400}")
 
 
+def may_stretch(shape: Shape, target: Shape) -> bool:
+    """Whether nothing proves that `shape` cannot be broadcast to `target`, which does not stretch."""
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and not any(provably_differ(a, b) and provably_differ(a, 1) for a, b in pairs)
+
+
 def parse_size(text: str, known: Mapping[str, Size] | None = None) -> Dim:
     """Reads what `str()` of a size prints. None for any other text, and for a name that `known` leaves out."""
     if not _EXPRESSION.fullmatch(text) or re.search(r"\b\d+[^\W\d]", text):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from graphkit.ir.dims import Shape
+from graphkit.ir.dims import Dim, Shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +36,11 @@ class Fact:
     def tensor_shape(self) -> Shape | None:
         """As tables show it: a sequence or a map has no shape of its own."""
         return self.shape if not self.container or set(self.container) <= {"optional", "sparse"} else None
+
+    def size(self, axis: int) -> Dim:
+        """None if it is unknown, or there is no such axis."""
+        shape = self.shape or ()
+        return shape[axis] if -len(shape) <= axis < len(shape) else None
 
     def admits(self, sizes: tuple[int, ...]) -> bool:
         """Whether a tensor of this shape fits the declared one, in which a negative size is open."""

@@ -18,6 +18,7 @@ from graphkit.ir.tensors import Tensor
 Severity: TypeAlias = Literal["error", "warning", "note"]
 
 CONSTANT_DTYPES = {"int": "int64", "float": "float32", "string": "object"}  # By an attribute's kind.
+FIRST_IR_WITH_PLAIN_WEIGHTS = 4  # Before it, every initializer had to be an input too.
 
 next_uid = itertools.count().__next__
 

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Literal
 
 from graphkit.ir.collector import collector_paused
-from graphkit.ir.graph import Document, Function, Graph, Node, ValueInfo
+from graphkit.ir.graph import CONSTANT_DTYPES, FIRST_IR_WITH_PLAIN_WEIGHTS, Document, Function, Graph, Node, ValueInfo
 from graphkit.ir.ordering import sort_with_cycles
 from graphkit.ir.tensors import Tensor
 
@@ -107,7 +107,7 @@ def _constant_type(value: Value) -> tuple[str | None, tuple[int, ...]] | None:
     held, kind = node.attributes[0].value, node.attributes[0].kind
     if isinstance(held, Tensor):
         return held.dtype, held.shape
-    dtype = {"int": "int64", "float": "float32", "string": "object"}.get(kind.removesuffix("s"))
+    dtype = CONSTANT_DTYPES.get(kind.removesuffix("s"))
     return None if dtype is None or held is None else (dtype, (len(held),) if kind.endswith("s") else ())
 
 
@@ -247,7 +247,7 @@ class Wiring:
             # With another type or shape than the first, the runtime refuses the model and so settles nothing.
             if all(value.tensor or _constant_type(value) for value in later) and _admits(first, later[-1]):
                 self.overridden[name] = [first, *later]
-                can_be_fed = first.origin == "input" and self.document.ir_version >= 4
+                can_be_fed = first.origin == "input" and self.document.ir_version >= FIRST_IR_WITH_PLAIN_WEIGHTS
                 pinned[name] = frame.latest[name] = first if can_be_fed else later[-1]
                 frame.reads_ahead = True
         return pinned

@@ -110,8 +110,7 @@ class Builder(Emitter):
         return declaration(self.output(position))
 
     def declared_input(self, position: int) -> ValueInfo:
-        reads = self.wiring.reads[self.node] if self.node else ()
-        return declaration(reads[position] if position < len(reads) else None)
+        return declaration(self.wiring.operand(self.node, position) if self.node else None)
 
     def mark(self) -> tuple[int, int, bool]:
         """Starts a stretch of the walk that `take_back` can undo."""

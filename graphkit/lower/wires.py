@@ -41,8 +41,7 @@ class Wire:
 
     def known(self, axis: int) -> int | None:
         """One dim, if it is a plain number."""
-        shape = self.fact.shape
-        size = shape[axis] if shape is not None and -len(shape) <= axis < len(shape) else None
+        size = self.fact.size(axis)
         return size if isinstance(size, int) else None
 
     def require_rank(self, rank: int, role: str = "input") -> None:

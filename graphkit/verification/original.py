@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from graphkit.ir.ordering import grouped
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
@@ -126,8 +127,7 @@ def _hidden_scores(evidence: Evidence, changes: Changes) -> Iterator[str]:
     scores = [value for value in ranked if value not in pair.new.randomness.reached]
     if evidence.is_settled or not changes.lead_to(scores):
         return
-    for precision in dict.fromkeys(map(flow.precision, scores)):
-        alike = [value for value in scores if flow.precision(value) == precision]
+    for precision, alike in grouped(scores, flow.precision).items():
         found = differing(pair, evidence.trials[0], alike, replace(pair.tolerances[0], precision=precision))
         for value in filter(found.get, found):
             yield f"another choice by {ranked[value].label}, though its operand {value.name!r} differs"

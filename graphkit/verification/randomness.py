@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import UNKNOWN, Expr, Value
+from graphkit.ir import UNKNOWN, Value
 from graphkit.ops.traits import MAY_BE_RANDOM, is_random, is_shape_result
+from graphkit.repairs.queries import follows_inputs
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.staging import StagedModel
 from graphkit.verification.dataflow import Dataflow
@@ -61,6 +62,4 @@ def _is_steady_shape(analysis: Analysis, value: Value) -> bool:
     """Whether it is the shape of a value, which follows from the shapes of the model's inputs."""
     operands = analysis.inputs(value.producer) if value.producer and is_shape_result(value) else ()
     shape = next(iter(operands), UNKNOWN).shape
-    names = (name for size in shape or () if isinstance(size, Expr) for name in size.names)
-    known = all(name in analysis.origins and analysis.origins[name].node is None for name in names)
-    return shape is not None and None not in shape and known
+    return shape is not None and all(isinstance(size, int) or follows_inputs(analysis, size) for size in shape)

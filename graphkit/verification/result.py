@@ -50,12 +50,17 @@ class Verification:
     caveats: tuple[str, ...] = ()
 
     @property
-    def evidence(self) -> str:
-        """The reason, without the warning."""
+    def explanation(self) -> str:
+        """The reason, without the warning and the caveats."""
         place = "" if self.first_divergence is None else f"They first diverge at {self.first_divergence!r}."
         empty = listed(repr(name) for name, feed in self.inputs.items() if getattr(feed, "size", None) == 0)
         when = f"That is with an empty {empty}." if empty and self.status == "different" else ""
-        return " ".join(filter(None, (self.finding, place, when, *self.caveats)))
+        return " ".join(filter(None, (self.finding, place, when)))
+
+    @property
+    def evidence(self) -> str:
+        """The reason, without the warning."""
+        return " ".join(filter(None, (self.explanation, *self.caveats)))
 
     @property
     def reason(self) -> str:

@@ -111,6 +111,7 @@ def _changed_tensors(changes: Changes) -> Iterator[tuple[Value, tuple[Tensor, Te
 
 def _is_weight(changes: Changes, node: Node, tensor: Tensor) -> bool:
     """A few integers are a shape or axes, unless an input's numbers are compared with them."""
-    is_compared = node.op in COMPARISONS and changes.flow.inputs_read(changes.flow.operands(node, (0, 1)))
-    is_data = tensor.size > 16 or bool(is_compared)
-    return dtypes.is_float(tensor.dtype) or (dtypes.is_integer(tensor.dtype) and is_data)
+    if not dtypes.is_integer(tensor.dtype):
+        return dtypes.is_float(tensor.dtype)
+    flow = changes.flow
+    return tensor.size > 16 or (node.op in COMPARISONS and bool(flow.inputs_read(flow.operands(node, (0, 1)))))

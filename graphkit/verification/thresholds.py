@@ -104,8 +104,8 @@ def _held(array: np.ndarray, bounds: list[_Bound]) -> np.ndarray:
 
 def _trip_limits(changes: Changes, loop: Node) -> Iterator[ChangedLimit]:
     """A Loop that may stop by itself differs only past the lower limit. Watched in the model that allows more trips."""
-    own = changes.flow.numbers(changes.wiring.operand(loop, 0)) or (math.inf,)
-    other = changes.other.numbers(changes.partner_operand(loop, 0))
+    own, other = _numbers_in_both(changes, loop, 0)
+    own = own or (math.inf,)
     body = [node for scope in changes.wiring.children.get(loop, ()) for node in scope.order if not node.constant]
     is_computed = own[0] == math.inf and changes.wiring.operand(loop, 0)
     if body and other and other[0] < min(own[0], _NO_LIMIT) and not is_computed:
@@ -125,8 +125,7 @@ def _cutoffs(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
 
 def _diagonals(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
     """A Trilu whose diagonal moved, as for another attention window, differs only on a matrix that reaches it."""
-    own = changes.flow.numbers(changes.wiring.operand(node, 1))
-    other = changes.other.numbers(changes.partner_operand(node, 1))
+    own, other = _numbers_in_both(changes, node, 1)
     if own and other and own != other:
         first = int(min(own[0], other[0])) + (not node.attr("upper", 1))
         nearest = min(max(first, 0), first + int(abs(own[0] - other[0])) - 1)
@@ -140,10 +139,15 @@ def _diagonals(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
 def _selection_limits(changes: Changes, node: Node) -> Iterator[ChangedLimit]:
     """A run past a changed count or threshold would select other boxes, so one that agrees has not passed it."""
     for place in range(2, 5):
-        own = changes.flow.numbers(changes.wiring.operand(node, place))
-        other = changes.other.numbers(changes.partner_operand(node, place))
+        own, other = _numbers_in_both(changes, node, place)
         if own and other and not np.allclose(own[0], other[0], 1e-3, 1e-7):
             yield ChangedLimit({node: ()}, (), lambda _: False, f"the changed limit of {node.label}", required=True)
+
+
+def _numbers_in_both(changes: Changes, node: Node, place: int) -> tuple[tuple[float, ...] | None, ...]:
+    """The operand's known numbers in this model, and in the other."""
+    own, other = changes.wiring.operand(node, place), changes.partner_operand(node, place)
+    return changes.flow.numbers(own), changes.other.numbers(other)
 
 
 def _is_longer(axis: int, length: int, visits: list[Operands]) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from inspect import Parameter
 
 import numpy as np
@@ -62,7 +61,7 @@ def summary(session: Session) -> Json:
 
 
 def _verification(result: Verification) -> Json:
-    texts = (result.warning, replace(result, caveats=()).evidence, *result.caveats)
+    texts = (result.warning, result.explanation, *result.caveats)
     warning, reason, *caveats = (shortened(text, _MAX_MESSAGE_LENGTH) for text in texts)
     return {"status": result.status, "warning": warning, "reason": reason, "caveats": caveats}
 

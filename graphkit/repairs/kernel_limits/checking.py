@@ -78,8 +78,7 @@ class Use:
         return shape if shape is not None and len(shape) == rank else (None,) * rank
 
     def size(self, position: int, axis: int) -> Dim:
-        shape = self.fact(position).shape or ()
-        return shape[axis] if -len(shape) <= axis < len(shape) else None
+        return self.fact(position).size(axis)
 
     def result_dims(self, rank: int) -> Shape:
         shapes = [fact.shape for fact in self._analysis.outputs(self._origin)[:1]]

@@ -2,7 +2,7 @@
 
 from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import scalar_of
-from graphkit.infer.constants import is_overridable, read_tensor
+from graphkit.infer.constants import is_overridable, small_array
 from graphkit.ir import Node, Tensor, Value, dtypes
 from graphkit.ops.traits import REARRANGING
 
@@ -23,7 +23,7 @@ def extremes(analysis: Analysis, value: Value | None, steps: int = _MAX_STEPS) -
     if (tensor := value.constant) is None or is_overridable(value, analysis.document.ir_version):
         return () if value.producer is None or value.producer.domain else _computed(analysis, value.producer, steps - 1)
     known = _EXTREMES.of(analysis)
-    if tensor not in known and (stored := read_tensor(tensor, _MAX_READ_BYTES)) is not None and stored.size:
+    if tensor not in known and (stored := small_array(tensor, _MAX_READ_BYTES)) is not None and stored.size:
         known[tensor] = int(stored.min()), int(stored.max())
     return known.get(tensor, ())
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from graphkit.infer.call import show
 from graphkit.ir import Shape
-from graphkit.ir.dims import product, provably_differ, sub
+from graphkit.ir.dims import may_stretch, product, provably_differ, sub
 from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, OPERAND_VALUE, OUT_OF_RANGE, Fault, Use, limit
 from graphkit.rewrite.opsets.operands import clip_by_max_and_min
 
@@ -128,10 +128,7 @@ def clip_bounds(use: Use) -> Iterator[Fault]:
 
 
 def _stretches(shape: Shape | None, target: Shape | None) -> bool:
-    if shape is None or target is None:
-        return shape == ()
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and not any(provably_differ(a, 1) and provably_differ(a, b) for a, b in pairs)
+    return shape == () if shape is None or target is None else may_stretch(shape, target)
 
 
 @limit("Pad")

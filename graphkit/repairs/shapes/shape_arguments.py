@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.constants import read_tensor
+from graphkit.infer.constants import small_array
 from graphkit.ir import Node, Tensor
 from graphkit.messages import listed
 from graphkit.ops.traits import REDUCTIONS
@@ -101,7 +101,7 @@ def fill_value(node: Node, analysis: Analysis) -> Iterator[Finding]:
 
 
 def _as_vector(value: Tensor, node: Node, rewriter: Rewriter) -> Node:
-    numbers = read_tensor(value)
+    numbers = small_array(value)
     if numbers is None or not numbers.size or (numbers.size > 1 and (numbers != numbers.flat[0]).any()):
         raise Refusal("its value is not one number")
     return node.with_attrs(value=numbers.ravel()[:1])

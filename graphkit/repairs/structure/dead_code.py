@@ -6,6 +6,7 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import DocumentEdit, Function, Graph, GraphEdit, Node, Patch, Value, Wiring
+from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.ir.traversal import ancestors, producers
 from graphkit.messages import counted, listed
 from graphkit.rewrite.finding import Finding, finding
@@ -59,7 +60,7 @@ def _unused(wiring: Wiring) -> tuple[list[Node], list[Value]]:
 
     def is_removable(value: Value) -> bool:
         # Before IR version 4, a weight is an input only because it has to be.
-        is_listed_by_rule = wiring.document.ir_version < 4 and value.scope is wiring.main
+        is_listed_by_rule = wiring.document.ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS and value.scope is wiring.main
         return value not in needed and value.name not in repeated and (value.origin != "input" or is_listed_by_rule)
 
     nodes = [node for scope in scopes for node in scope.graph.nodes if node not in live]

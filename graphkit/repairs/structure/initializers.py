@@ -6,6 +6,7 @@ from functools import partial
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, GraphEdit, ValueInfo
+from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.ir.ordering import grouped
 from graphkit.messages import counted, listed
 from graphkit.rewrite.finding import Finding, finding
@@ -26,15 +27,13 @@ UNLIST = define_pass(
 LIST = define_pass("list_initializers_as_inputs", "Lists each initializer as an input, as IR version 3 needs.")
 FIT_INPUTS = define_pass("fit_inputs_to_initializers", "Gives an input the shape of its default, where the two differ.")
 
-_FIRST_IR_WITH_PLAIN_WEIGHTS = 4
-
 
 @document_check
 def unnamed_weights(analysis: Analysis) -> Iterator[Finding]:
     for scope in analysis.wiring.scopes:
         if unnamed := [tensor for tensor in scope.graph.initializers if not tensor.name]:
             # In a recent main graph the runtime trips over it only when it takes it for an omitted operand.
-            is_refused = scope.parent is not None or analysis.document.ir_version < _FIRST_IR_WITH_PLAIN_WEIGHTS
+            is_refused = scope.parent is not None or analysis.document.ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS
             is_refused |= any("" in node.inputs or "" in node.outputs for node in scope.graph.nodes)
             message = f"an initializer of {scope.path or 'the main graph'} has no name"
             found = finding(UNNAMED, message, severity="error" if is_refused else "warning")
@@ -82,7 +81,7 @@ def weights_among_inputs(analysis: Analysis) -> Iterator[Finding]:
             patch = partial(GraphEdit(inputs={value.position: replace(port, type=stored)}).on, main.graph)
             found = finding(WRONG_SHAPE, message, values=[port.name])
             yield found.fixed_by(FIT_INPUTS, patch, f"declared {port.name!r} as {stored}")
-    if ir_version < _FIRST_IR_WITH_PLAIN_WEIGHTS:
+    if ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS:
         yield from _unlisted_weights(analysis)
     elif names := [value.name for value in main.inputs if value.tensor is not None]:
         quoted = listed(map(repr, names), limit=4)

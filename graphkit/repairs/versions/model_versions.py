@@ -10,6 +10,7 @@ from onnx import helper
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import DocumentEdit, Namespace, Node, Patch
+from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.messages import counted, listed
 from graphkit.ops.schema import onnx_signature
 from graphkit.ops.versions import newest_opset, refused_type, written_for
@@ -41,7 +42,6 @@ HONOUR_FUNCTIONS = define_pass(
 # a constant of unknown type 15.
 _UPGRADE_TARGETS = (9, 12, 15)
 _FIRST_IR_WITH_IMPORTS = 3
-_FIRST_IR_WITH_FREE_INITIALIZERS = 4
 
 
 def ir_version_of(opset: int) -> int:
@@ -185,9 +185,9 @@ define_pass(
 def _matching_ir_version(analysis: Analysis, opset: int) -> int:
     """A runtime that needs an older opset usually needs an older IR version too."""
     document = analysis.document
-    if document.ir_version < _FIRST_IR_WITH_FREE_INITIALIZERS:  # Raising it would make each weight a default.
+    if document.ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS:  # Raising it would make each weight a default.
         return document.ir_version
-    wanted = max(ir_version_of(opset), _FIRST_IR_WITH_FREE_INITIALIZERS)
+    wanted = max(ir_version_of(opset), FIRST_IR_WITH_PLAIN_WEIGHTS)
     # Cast takes every dtype of its day, and Identity every container.
     cast, identity = onnx_signature("", "Cast", opset), onnx_signature("", "Identity", opset)
     assert cast is not None and identity is not None

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.constants import read_tensor
+from graphkit.infer.constants import small_array
 from graphkit.ir import Dim, Fact, Node, Tensor, dtypes
 from graphkit.ir.dims import lowest
 from graphkit.ops.traits import REDUCTIONS
@@ -43,7 +43,7 @@ def floats_only(node: Node, rewriter: Rewriter) -> Node:
     tensor = node.attr("value")
     if not isinstance(tensor, Tensor) or tensor.dtype is None or dtypes.is_float(tensor.dtype):
         return node
-    values = read_tensor(tensor)
+    values = small_array(tensor)
     if values is None or values.dtype.kind not in "biu" or (np.abs(values.astype(np.float64)) >= 2**53).any():
         raise Refusal(f"it holds only floats there, not this {tensor.dtype} tensor")
     return become(node, "Cast", rewriter.add_constant(values, "float64", "float"), to=dtypes.to_onnx(tensor.dtype))
