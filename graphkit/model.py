@@ -22,7 +22,7 @@ from graphkit.ir.binding import bind_weights
 if TYPE_CHECKING:
     import pandas as pd
 
-    from graphkit.display import ComparisonView, Diagram, FindingList, VerificationView
+    from graphkit.display import ComparisonView, Diagram, FindingList, RunView, VerificationView
     from graphkit.rewrite import Change, Finding, Outcome
 
 # The public function that opens the model again, with its argument and options.
@@ -91,6 +91,12 @@ class Model:
 
         return costs_table(self._analysis, by)
 
+    def requirements(self) -> "pd.DataFrame":
+        """What the operators demand of the inputs' sizes: condition, when, node, message."""
+        from graphkit.infer.requirements import requirements
+
+        return requirements(self._analysis).table()
+
     def explain(self, value: str, axis: int | None = None) -> "pd.DataFrame":
         """The chain of nodes that decided a value's dtype, or the size of one axis, from the value to the cause."""
         from graphkit.tables import explanation_table
@@ -110,11 +116,12 @@ class Model:
         focus: str | None = None,
         trace: str | None = None,
         hide_shapes: bool = False,
-        color_by: str = "family",
+        color_by: "str | Mapping[Any, float] | pd.Series" = "family",
     ) -> "Diagram":
         """The diagram, with `.svg`, `.dot` and `.save(path)`.
 
         `unfold` is "all" or names of scopes; `focus` and `trace` name a node or a value.
+        `color_by` is the name of a metric, or a number for each node.
         """
         from graphkit.display import Diagram
 
@@ -144,6 +151,34 @@ class Model:
         known = [*(one for one in self._findings if one.code != NOT_SCANNED), *unscanned_weights(self._analysis)]
         found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes), *known]
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
+
+    def run(
+        self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None, *, timeout: float | None = None
+    ) -> "RunView":
+        """Runs the model in another process: `.outputs`, `[name]` for any value, and `.table()` of statistics.
+
+        Inputs that are not given are seeded, with `sizes` for named dims.
+        """
+        from graphkit.display import RunView, progress_bar
+        from graphkit.runs.activations import run
+
+        with progress_bar("Running") as progress:
+            return RunView(run(self._analysis, inputs, seed, sizes, timeout=timeout, progress=progress))
+
+    def profile(
+        self,
+        inputs: Any = None,
+        seed: int = 0,
+        sizes: Mapping[str, int] | None = None,
+        *,
+        by: str = "node",
+        optimize: bool = False,
+    ) -> "pd.DataFrame":
+        """Measured time and activation memory of each "node" or each "scope", on inputs as for `run`."""
+        from graphkit.runs.profiling import profile
+        from graphkit.tables import profile_table
+
+        return profile_table(profile(self._analysis, inputs, seed, sizes, optimize=optimize), by)
 
     def apply(self, name: str, /, **options: Any) -> "Model":
         """The model after one pass; `gk.passes()` lists them."""
