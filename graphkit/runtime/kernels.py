@@ -3,12 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
 import onnx
+
+from graphkit.ops.schema import Signature, type_name
 
 _OPEN_ENDED = 2**31 - 1
 _IDENTITY = "g (float[1] x) => (float[1] y) { y = Identity (x) }"
@@ -108,6 +110,22 @@ def kernels(domain: str, op: str, opset: int) -> list[Kernel]:
     if schema is None or schema.deprecated:
         return []
     return [kernel for kernel in all_kernels(domain, op) if kernel.serves(schema.since_version)]
+
+
+def has_exact_kernel(
+    defined: Signature, opset: int, given: Sequence[str | None], results: Sequence[str | None]
+) -> bool:
+    """Whether a kernel takes and gives these types as they are. None is a type that is unknown or left out."""
+    bound: dict[str, str] = {}
+    for formal_at, side in ((defined.input, given), (defined.output, results)):
+        for position, name in enumerate(side):
+            if name is not None and (formal := formal_at(position)):
+                bound.setdefault(formal.variable, name)
+                bound.setdefault(formal.name, name)
+    return any(
+        all(bound[key] in map(type_name, types) for key, types in kernel.types.items() if key in bound)
+        for kernel in kernels(defined.domain, defined.op, opset)
+    )
 
 
 @lru_cache(maxsize=4096)
