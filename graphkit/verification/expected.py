@@ -11,6 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Runtime
+from graphkit.runtime.user_arrays import read_expected
 from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
 from graphkit.verification.model_runner import ModelRunner
@@ -27,7 +28,6 @@ from graphkit.verification.result import (
     tolerance_caveats,
 )
 from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
-from graphkit.verification.user_arrays import read_expected
 
 Rows: TypeAlias = dict[Value, Closeness]
 

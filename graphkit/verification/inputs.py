@@ -11,8 +11,8 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
 from graphkit.messages import did_you_mean, listed
 from graphkit.runtime.base import Feeds
+from graphkit.runtime.user_arrays import as_input, by_name, looks_like_sets
 from graphkit.verification.ports import PortPairs, inner_values
-from graphkit.verification.user_arrays import as_input, by_name, looks_like_sets
 
 
 class InputPairs:
