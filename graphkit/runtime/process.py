@@ -5,6 +5,7 @@ daemonic worker.
 """
 
 import atexit
+import math
 import os
 import pickle
 import queue
@@ -12,17 +13,22 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import IO, Any, NamedTuple, TypeAlias, TypeVar
 
 from graphkit.errors import GraphkitError, bug_report
 
 T = TypeVar("T")
+# Is told how much is done, and of how much.
+Progress: TypeAlias = Callable[[int, int], object]
 
 _IDLE_SECONDS = 60
 _START_SECONDS = 300
+_POLL_SECONDS = 0.1
 # The exit codes are Windows's, for a bad address, a division by zero, a stack overflow and an abort.
 _CRASHES = {"SIGSEGV", "SIGFPE", "SIGABRT", "SIGTRAP"} | {
     f"exit code {code}" for code in (0xC0000005, 0xC0000094, 0xC00000FD, 0xC0000409)
@@ -33,6 +39,12 @@ _BOOTSTRAP = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from graphkit.runtime.process import serve; serve()"
 )
+_stop_event: ContextVar[threading.Event | None] = ContextVar("stop_event", default=None)
+
+
+class _Report(NamedTuple):
+    done: int
+    total: int
 
 
 class ProcessLost(GraphkitError):
@@ -70,16 +82,13 @@ class Worker:
                     self._answers.put(pickle.load(pipe))
         self._answers.put(None)
 
-    def exchange(self, request: object, timeout: float) -> Any:
+    def exchange(self, request: object, timeout: float | None, progress: Progress | None = None) -> Any:
         assert self.process.stdin is not None
         try:
             with suppress(OSError):  # A dead worker shows as the end of its answers.
                 pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
                 self.process.stdin.flush()
-            answer = self._answers.get(timeout=min(timeout, threading.TIMEOUT_MAX))
-        except queue.Empty:
-            self.stop()
-            raise ProcessLost(f"it was stopped after {timeout:g} seconds", timed_out=True) from None
+            answer = self._wait(timeout, progress)
         except BaseException:
             self.stop()
             raise
@@ -93,9 +102,29 @@ class Worker:
             raise ProcessLost(f"its process was ended ({cause}), perhaps for want of memory")
         return answer
 
-    def call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
-        """`function(*arguments)`, for an importable function. Raises ProcessLost, or a GraphkitError that it raised."""
-        answer: tuple[T, Exception | None] = self.exchange((function, arguments), timeout)
+    def _wait(self, timeout: float | None, progress: Progress | None) -> Any:
+        deadline, stop = time.monotonic() + (math.inf if timeout is None else timeout), _stop_event.get()
+        while stop is None or not stop.is_set():
+            if (left := deadline - time.monotonic()) <= 0:
+                raise ProcessLost(f"it was stopped after {timeout:g} seconds", timed_out=True)
+            try:
+                answer = self._answers.get(timeout=min(left, _POLL_SECONDS))
+            except queue.Empty:
+                continue
+            if not isinstance(answer, _Report):
+                return answer
+            if progress is not None:
+                progress(*answer)
+        raise KeyboardInterrupt
+
+    def call(
+        self, function: Callable[..., T], *arguments: Any, timeout: float | None, progress: Progress | None = None
+    ) -> T:
+        """`function(*arguments)`, for an importable function. Raises ProcessLost, or a GraphkitError that it raised.
+
+        `progress` gets what the function gives to `report`, in this thread. If it raises, the worker is stopped.
+        """
+        answer: tuple[T, Exception | None] = self.exchange((function, arguments), timeout, progress)
         result, error = answer
         if isinstance(error, GraphkitError):
             raise error
@@ -181,26 +210,56 @@ _shared = WorkerPool()
 atexit.register(_shared.close)
 
 
-def isolated(function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+def isolated(function: Callable[..., T], *arguments: Any, timeout: float | None, progress: Progress | None = None) -> T:
     """As `Worker.call`, in a worker of the pool that all runs share."""
     with _shared.worker() as worker:
-        return worker.call(function, *arguments, timeout=timeout)
+        return worker.call(function, *arguments, timeout=timeout, progress=progress)
+
+
+@contextmanager
+def stoppable(event: threading.Event) -> Iterator[None]:
+    """Inside, setting the event from another thread does to a wait on a worker what Ctrl-C does."""
+    token = _stop_event.set(event)
+    try:
+        yield
+    finally:
+        _stop_event.reset(token)
+
+
+class _Outbox:
+    """The worker's end of the pipe to its caller."""
+
+    pipe: IO[bytes] | None = None
+    next_report = 0.0
+
+    def send(self, message: object) -> None:
+        assert self.pipe is not None
+        self.pipe.write(_GREETING)
+        pickle.dump(message, self.pipe, pickle.HIGHEST_PROTOCOL)
+        self.pipe.flush()
+
+
+_outbox = _Outbox()
+
+
+def report(done: int, total: int, *, now: bool = False) -> None:
+    """Tells the caller's `progress`, a few times a second unless `now`. Does nothing outside a worker."""
+    if _outbox.pipe is not None and (now or time.monotonic() >= _outbox.next_report):
+        _outbox.next_report = time.monotonic() + _POLL_SECONDS
+        _outbox.send(_Report(done, total))
 
 
 def serve() -> None:
     """The worker's side: answers calls until the caller's end of the pipe closes."""
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    _outbox.pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Native code prints too.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # An interrupted caller stops the worker itself.
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=[requests], daemon=True).start()
-    answer: object = "ready"
+    _outbox.send("ready")
     while True:
-        answers.write(_GREETING)
-        pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
-        answers.flush()
-        del answer
-        answer = _answer(*requests.get())
+        _outbox.next_report = 0
+        _outbox.send(_answer(*requests.get()))
 
 
 def _read_requests(requests: "queue.SimpleQueue[Any]") -> None:

@@ -1,14 +1,62 @@
 """The arrays that a user gives as inputs and as expected outputs."""
 
+import os
+import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
 from graphkit.messages import did_you_mean
+
+
+def opened(items: Any) -> Any:
+    """With each path to an .npz or an .npy file, and each open .npz file, replaced by what it holds."""
+    if isinstance(items, str | os.PathLike | NpzFile):
+        return _read_file(items)
+    if isinstance(items, list | tuple):
+        return [_read_file(item) if _is_file(item) else item for item in items]
+    if isinstance(items, Mapping):
+        return {name: _read_file(item) if _is_file(item) else item for name, item in items.items()}
+    return items
+
+
+def _is_file(item: Any) -> bool:
+    """Among other items, a text may be a string input's."""
+    return isinstance(item, os.PathLike | NpzFile) or (isinstance(item, str) and item.endswith((".npz", ".npy")))
+
+
+def _read_file(source: "str | os.PathLike[str] | NpzFile") -> Any:
+    label = "the .npz file" if isinstance(source, NpzFile) else repr(os.fspath(source))
+    try:
+        if isinstance(source, NpzFile):
+            return _unpacked(source)
+        with open(os.path.expanduser(source), "rb") as file:
+            if not file.read(6).startswith((b"PK", np.lib.format.MAGIC_PREFIX)):
+                raise ValueError("it is not an .npz or an .npy file")
+            file.seek(0)
+            found = np.load(file, allow_pickle=False)
+            return _unpacked(found) if isinstance(found, NpzFile) else found
+    except (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        cause = "it holds pickled objects, which can run code" if "allow_pickle" in str(error) else error
+        raise GraphkitError(f"cannot read arrays from {label}: {getattr(error, 'strerror', None) or cause}") from error
+
+
+def _unpacked(file: NpzFile) -> dict[str, np.ndarray] | list[np.ndarray]:
+    """Arrays that were saved without names are in order. Nothing is unpickled, however the file was opened."""
+    if file.zip is None:
+        raise ValueError("it has been closed")
+    arrays = {}
+    for member in file.zip.namelist():
+        with file.zip.open(member) as stream:
+            arrays[member.removesuffix(".npy")] = np.lib.format.read_array(stream, allow_pickle=False)
+    is_unnamed = arrays and list(arrays) == [f"arr_{place}" for place in range(len(arrays))]
+    return list(arrays.values()) if is_unnamed else arrays
 
 
 def looks_like_sets(items: Any, count: int) -> bool:
@@ -23,12 +71,12 @@ def looks_like_sets(items: Any, count: int) -> bool:
 
 
 def by_name(items: Any, names: Sequence[str], role: str) -> dict[Any, Any]:
-    if items is None:
+    if (items := opened(items)) is None:
         return {}
     if isinstance(items, Mapping):
         return dict(items)
     listed = items if isinstance(items, list | tuple) else [items]
-    if isinstance(items, str) or len(listed) != len(names):
+    if len(listed) != len(names):
         raise GraphkitError(f"{role}= takes a dict of arrays, or a list with one for each of: {', '.join(names)}")
     return dict(zip(names, listed, strict=True))
 
@@ -61,12 +109,21 @@ def _as_result(item: Any, container: tuple[str, ...], role: str) -> Any:
     if "sequence" in container and isinstance(item, list | tuple):
         return [_as_result(member, (), role) for member in item]
     try:
-        array = np.asarray(item.detach().cpu() if hasattr(item, "detach") else item)
+        array = _from_torch(item) if hasattr(item, "detach") else np.asarray(item)
     except (TypeError, ValueError, RuntimeError) as error:
         raise GraphkitError(f"{role} is not an array: {error}") from error
     if array.dtype == object and not all(isinstance(element, str | bytes) for element in array.flat):
         raise GraphkitError(f"{role} is not an array of numbers or of texts")
     return array.astype(str).astype(object) if array.dtype.kind in "OUST" else array
+
+
+def _from_torch(tensor: Any) -> np.ndarray:
+    tensor = tensor.detach().cpu()
+    name = str(getattr(tensor, "dtype", "")).removeprefix("torch.")
+    if name in dtypes.ALL and dtypes.is_float(name) and dtypes.to_numpy(name).isbuiltin != 1:
+        # PyTorch hands NumPy no bfloat16 or float8; float32 holds each value exactly.
+        return np.asarray(tensor.float()).astype(dtypes.to_numpy(name))
+    return np.asarray(tensor)
 
 
 def as_input(item: Any, fact: Fact, name: str) -> Any:
@@ -75,6 +132,9 @@ def as_input(item: Any, fact: Fact, name: str) -> Any:
         return [as_input(member, Fact(fact.dtype), name) for member in array]
     if not isinstance(array, np.ndarray):
         return array
+    if array.dtype.kind == "V" and array.dtype.name not in dtypes.ALL:
+        array = _retyped_bytes(array, fact, name)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
     found = Fact(array.dtype.name, array.shape)
     if fact.shape is not None and (
         len(fact.shape) != array.ndim
@@ -89,3 +149,11 @@ def as_input(item: Any, fact: Fact, name: str) -> Any:
         if dtypes.is_float(fact.dtype) or np.array_equal(converted, array):
             return converted
     raise GraphkitError(f"input {name!r} is {fact}, which cannot hold the {found} given")
+
+
+def _retyped_bytes(array: np.ndarray, fact: Fact, name: str) -> np.ndarray:
+    """NumPy saves bfloat16, float8 and the like as bare bytes."""
+    dtype = dtypes.to_numpy(fact.dtype or "object")
+    if dtype.isbuiltin == 1 or dtype.itemsize != array.itemsize or array.dtype.names:
+        raise GraphkitError(f"input {name!r} is {fact}, but the array given holds bytes of no known type")
+    return array.view(dtype)

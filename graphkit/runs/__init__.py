@@ -1,0 +1,1 @@
+"""One run of a model: what its values hold, and what its nodes cost."""

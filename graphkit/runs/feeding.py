@@ -1,0 +1,47 @@
+"""One set of inputs for a run: the user's, with the others seeded."""
+
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+from typing import Any
+
+from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
+from graphkit.messages import did_you_mean
+from graphkit.runtime.base import Feeds
+from graphkit.runtime.inputs import Seeder
+from graphkit.runtime.user_arrays import as_input, by_name, looks_like_sets, opened
+
+
+def feeds_for(analysis: Analysis, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None) -> Feeds:
+    """For an ONNX graph; lower any other first."""
+    return next(candidate_feeds(analysis, given_inputs(analysis, inputs), seed, sizes))
+
+
+def candidate_feeds(analysis: Analysis, given: Feeds, seed: int, sizes: Mapping[str, int] | None) -> Iterator[Feeds]:
+    """The sets that `verify` would try, to take in turn until the model runs on one."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise GraphkitError(f"seed= takes a whole number that is not negative, not {seed!r}")
+    seeder = Seeder(analysis, given, {} if sizes is None else sizes, {})
+    for name, number in seeder.sizes_of(given).items():
+        if sizes and sizes.get(name, number) != number:
+            raise GraphkitError(f"sizes= makes {name!r} {sizes[name]}, but it is {number} in the inputs given")
+    for trials in seeder.rounds(int(seed)):
+        yield from trials
+
+
+def given_inputs(analysis: Analysis, inputs: Any) -> dict[str, Any]:
+    """From a mapping by name, a list in order, the one array, or a file of them."""
+    ports = {value.name: value for value in analysis.wiring.main.inputs}
+    required = [name for name, value in ports.items() if value.tensor is None]
+    inputs = opened(inputs)
+    if looks_like_sets(inputs, len(required)) and not all(hasattr(item, "shape") for item in inputs):
+        takes_containers = any(analysis.fact(value).container for value in ports.values())
+        if not takes_containers and len(inputs) > 1:
+            raise GraphkitError(f"a run takes one set of inputs, and inputs= holds {len(inputs)}")
+        inputs = inputs if takes_containers else inputs[0]
+    given = {}
+    for name, item in by_name(inputs, required, "inputs").items():
+        if name not in ports:
+            raise GraphkitError(f"there is no input {name!r}{did_you_mean(str(name), ports)}")
+        given[name] = as_input(item, analysis.fact(ports[name]), name)
+    return given

@@ -1,0 +1,220 @@
+"""One node at a time in onnxruntime: a `Compute` for the stepper, for code in the worker process.
+
+Nodes that are alike share a session, and their weights are fed to it, so a model costs few sessions and no copy.
+"""
+
+import ctypes
+import re
+import zlib
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+
+from graphkit import infer
+from graphkit.errors import GraphkitError
+from graphkit.formats.onnx import to_proto
+from graphkit.ir import Document, Fact, Graph, Node, Tensor, ValueInfo, Wiring, dtypes
+from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
+from graphkit.ops.traits import MAY_BE_RANDOM
+from graphkit.runtime import kernels
+from graphkit.runtime.containers import CONTAINER_OPS
+from graphkit.runtime.reference.operators import evaluate
+from graphkit.runtime.rounding import NARROW, exactly_rounded
+from graphkit.runtime.stepping import Visit
+
+# A session with threads has a pool of its own, so only work of this many elements gets one, and few such are kept.
+_THREADED_ELEMENTS = 2**15
+_KEPT_SESSIONS = {False: 1024, True: 48}
+_NO_KERNEL = re.compile("Could not find an implementation|No Op registered|is deprecated|not a registered function")
+# The runtime's Python interface knows only NumPy's own types.
+_FOREIGN = {f"tensor({dtypes.schema_name(name)})" for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
+
+
+class NodeRunner:
+    """Float16 and bfloat16 results are exactly rounded, and random operators give the same numbers for one `seed`.
+
+    `by_reference` holds the nodes for which the runtime has no kernel, and which the reference evaluator computed.
+    """
+
+    def __init__(self, wiring: Wiring, seed: int = 0) -> None:
+        self._wiring, self._seed = wiring, seed
+        self.by_reference: dict[Node, None] = {}
+        self._shared: dict[bool, OrderedDict[Hashable, _Session | None]] = {False: OrderedDict(), True: OrderedDict()}
+        # A generator's state lies in its session.
+        self._random: dict[Hashable, _Session | None] = {}
+
+    def __call__(self, visit: Visit) -> Sequence[Any]:
+        node, operands = visit.bound, visit.operands
+        if not node.domain:
+            if node.op == "Constant" and (tensor := node.constant):
+                return [tensor.numpy()]
+            if meaning := CONTAINER_OPS.get(node.op):
+                return [_guarded(meaning, *operands)]
+        opset = self._opset(visit.node)
+        if session := self._session(visit, opset):
+            return session.run(operands)
+        self.by_reference[visit.node] = None
+        with np.errstate(all="ignore"):
+            results = _guarded(evaluate, node, opset, operands)
+        return [np.asarray(result) if isinstance(result, np.generic) else result for result in results]
+
+    def _opset(self, node: Node) -> int:
+        if (opset := self._wiring.opset(node) or self._wiring.document.opsets.get(node.domain)) is None:
+            raise GraphkitError(f"the model imports no opset of {repr(node.domain) if node.domain else 'ONNX'}")
+        return opset
+
+    def _session(self, visit: Visit, opset: int) -> "_Session | None":
+        node, operands = visit.bound, visit.operands
+        types = tuple([(one.dtype, one.ndim) if type(one) is np.ndarray else _fact(one) for one in operands])
+        is_large = any(getattr(one, "size", 0) >= _THREADED_ELEMENTS for one in operands)
+        if node.op in MAY_BE_RANDOM and not node.domain:
+            if (own := (visit.node, visit.callers, types)) not in self._random:
+                self._random[own] = self._open(visit._replace(bound=self._seeded(visit, opset)), opset, False)
+            return self._random[own]
+        # Contrib kernels compute otherwise, or not at all, if their weights are not constant.
+        sessions, owner = self._shared[is_large], visit.node if self._constants(visit) else None
+        key = (node.op, node.domain, opset, node.attributes, tuple(map(bool, node.outputs)), types, owner)
+        if key in sessions:
+            sessions.move_to_end(key)
+            return sessions[key]
+        session = self._open(visit, opset, is_large)
+        if owner is None or self._wiring.scope_of[owner] is not self._wiring.main:
+            sessions[key] = session
+            if len(sessions) > _KEPT_SESSIONS[is_large]:
+                sessions.popitem(last=False)
+        return session
+
+    def _constants(self, visit: Visit) -> list[int]:
+        reads = self._wiring.reads[visit.node] if visit.node.domain else ()
+        return [place for place, value in enumerate(reads) if value and value.origin != "input" and value.constant]
+
+    @cached_property
+    def _rows(self) -> dict[Node, int]:
+        """Counting random nodes and calls alone, so that a converted copy of a model draws the same numbers."""
+        nodes = (node for node in self._wiring.nodes() if node.op in MAY_BE_RANDOM or self._wiring.callee(node))
+        return {node: row for row, node in enumerate(nodes)}
+
+    def _seeded(self, visit: Visit, opset: int) -> Node:
+        node = visit.bound
+        if node.attribute("seed") or (node.op == "Dropout" and opset < 12):
+            return node
+        place = [self._seed, *(self._rows[one] for one in (*visit.callers, visit.node))]
+        seed = zlib.crc32(str(place).encode()) % 2**24  # A float32 attribute holds it exactly.
+        return node.with_attrs(seed=seed if node.op == "Dropout" else float(seed))
+
+    def _open(self, visit: Visit, opset: int, is_large: bool) -> "_Session | None":
+        """None if the runtime has no kernel for the node."""
+        if visit.node in self._wiring.children:
+            raise GraphkitError("graphkit does not know how it runs its subgraphs")
+        document = self._document(visit, opset)
+        if _may_be_narrow(document.graph):
+            document = exactly_rounded(infer.analyze(document))
+        try:
+            return _Session(document, is_large)
+        except GraphkitError as error:
+            if _NO_KERNEL.search(str(error)) and visit.node.domain in ("", "ai.onnx.ml"):
+                return None
+            raise
+
+    def _document(self, visit: Visit, opset: int) -> Document:
+        node, operands, constants = visit.bound, visit.operands, self._constants(visit)
+        inputs = tuple("" if operand is None else f"input {place}" for place, operand in enumerate(operands))
+        outputs = tuple(name and f"output {place}" for place, name in enumerate(node.outputs))
+        fed = [place for place, name in enumerate(inputs) if name and place not in constants]
+        graph = Graph(
+            (Node(node.op, inputs, outputs, node.attributes, domain=node.domain),),
+            tuple(ValueInfo(inputs[place], _fact(operands[place])) for place in fed),
+            tuple(ValueInfo(name) for name in outputs if name),
+            tuple(Tensor.of(operands[place], name=inputs[place]) for place in constants),
+        )
+        source = self._wiring.document
+        ir_version = min(max(source.ir_version, FIRST_IR_WITH_PLAIN_WEIGHTS), kernels.max_ir_version())
+        opsets = {"": source.opsets.get("", 13), node.domain: opset}
+        return Document(graph, opsets=opsets, ir_version=ir_version)
+
+
+class _Session:
+    def __init__(self, document: Document, is_large: bool) -> None:
+        self._session = _guarded(_open_session, to_proto(document).SerializeToString(), is_large)
+        self._inputs = [(port.name, int(port.name.split()[1])) for port in document.graph.inputs]
+        self._names = [port.name for port in document.graph.outputs]
+        self._places = [int(name.split()[1]) for name in self._names]
+        ports = (*self._session.get_inputs(), *self._session.get_outputs())
+        self._is_foreign = any(port.type in _FOREIGN for port in ports)
+
+    def run(self, operands: Sequence[Any]) -> list[Any]:
+        feeds = {name: operands[place] for name, place in self._inputs}
+        results: list[Any] = _guarded(self._run_foreign if self._is_foreign else self._session.run, self._names, feeds)
+        if not results or len(results) == self._places[-1] + 1:
+            return results
+        placed = dict(zip(self._places, results, strict=True))
+        return [placed.get(place) for place in range(self._places[-1] + 1)]
+
+    def _run_foreign(self, names: list[str], feeds: dict[str, Any]) -> list[np.ndarray]:
+        fed = {name: _to_runtime(array) for name, array in feeds.items()}
+        return [_from_runtime(value) for value in self._session.run_with_ort_values(names, fed)]
+
+
+def _open_session(model: bytes, is_large: bool) -> Any:
+    onnxruntime = kernels._runtime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 0 if is_large else 1
+    options.enable_cpu_mem_arena = False  # Each session's arena would keep its largest results' memory.
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+
+def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:  # A runtime's errors share no narrower base.
+        message = kernels.plain_message(error.__cause__ or error)
+        raise GraphkitError(message.rpartition("Status Message: ")[2]) from error
+
+
+def _fact(operand: Any) -> Fact:
+    """With every size open."""
+    if isinstance(operand, np.ndarray):
+        return Fact(operand.dtype.name, (None,) * operand.ndim)
+    if isinstance(operand, list):
+        return Fact(operand[0].dtype.name if operand else "float32", container=("sequence",))
+    if isinstance(operand, dict):
+        key, item = next(iter(operand.items()), ("", 0.0))
+        kinds = ["object" if isinstance(x, str) else "int64" if isinstance(x, int) else "float32" for x in (key, item)]
+        return Fact(kinds[1], container=(f"map[{kinds[0]}]",))
+    return Fact()
+
+
+def _may_be_narrow(graph: Graph) -> bool:
+    (node,) = graph.nodes
+    named = (dtypes.from_onnx(item.value) for item in node.attributes if item.kind == "int")
+    return not NARROW.isdisjoint(
+        [*(port.type.dtype for port in graph.inputs), *(t.dtype for t in graph.initializers), *named]
+    )
+
+
+def _to_runtime(array: np.ndarray) -> Any:
+    ort_value, name = kernels._runtime().OrtValue, array.dtype.name
+    array = np.asarray(array, order="C")
+    if array.dtype.isbuiltin == 1:
+        return ort_value.ortvalue_from_numpy(array)
+    if dtypes.bits(name) < 8:
+        packed = np.frombuffer(numpy_helper.from_array(array).raw_data, np.uint8)
+        value = ort_value.ortvalue_from_shape_and_type(array.shape, dtypes.to_onnx(name))
+        ctypes.memmove(value.data_ptr(), packed.ctypes.data, min(packed.size, value.tensor_size_in_bytes()))
+        return value
+    return ort_value.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), dtypes.to_onnx(name))
+
+
+def _from_runtime(value: Any) -> np.ndarray:
+    if value.data_type() not in _FOREIGN:
+        return np.array(value.numpy())
+    size = value.tensor_size_in_bytes()
+    raw = ctypes.string_at(value.data_ptr(), size) if size else b""
+    return numpy_helper.to_array(TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw))
