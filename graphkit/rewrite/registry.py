@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Patch
+from graphkit.ir import Document, Node, Patch
 from graphkit.rewrite.finding import Finding
 
 NodeCheck: TypeAlias = Callable[[Node, Analysis], Iterable[Finding]]
 DocumentCheck: TypeAlias = Callable[[Analysis], Iterable[Finding]]
 FinalCheck: TypeAlias = Callable[[Analysis, set[int]], Iterable[Finding]]
-Run: TypeAlias = Callable[..., Iterable[Patch]]
+Run: TypeAlias = Callable[..., Iterable[Patch | Document | str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +56,9 @@ def define_pass(
     name: str, summary: str, *, safe: bool = True, run: Run | None = None, repeats: bool = True, built_in: bool = True
 ) -> str:
     """Declares a pass. It applies the patches of `run(analysis, **options)`, or else of the findings that name it.
+
+    Texts that `run` gives among its patches become the list of changes, or say why nothing changed. One that has
+    already built its result, to try it out, may give that document instead of patches.
 
     A `safe` one never changes a result that the operators define, and has a place in `repairs.pipeline.FIX_ORDER`.
     """

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from graphkit import infer
 from graphkit.errors import INTERNAL_ERROR, GraphkitError, bug_report
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Patch, Remark
+from graphkit.ir import Document, Node, Patch, Remark
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.editor import Batch
 from graphkit.messages import counted, did_you_mean, listed
@@ -58,7 +58,7 @@ def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
     for _ in range(MAX_ROUNDS if chosen.repeats else 1):
         step = _round(analysis, chosen, options, partial(_raise_failure, chosen))
         if step.analysis is analysis:
-            break
+            return Outcome(analysis, tuple(changes) or step.changes)
         analysis = step.analysis
         changes += step.changes
     return Outcome(analysis, tuple(changes))
@@ -137,17 +137,19 @@ def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed:
     with analysis.naming():
         offers = {} if chosen.run else dict(_offers(offering, failed))
         try:
-            patches = chosen.run(analysis, **options) if chosen.run else _patches(analysis, offers.values())
-            batch = batched(analysis.wiring, patches)
-            if (document := batch.applied_to(analysis.document)) is analysis.document:
-                return Outcome(analysis)
+            results = list(chosen.run(analysis, **options) if chosen.run else _patches(analysis, offers.values()))
+            said = [one for one in results if isinstance(one, str)]
+            batch = batched(analysis.wiring, [one for one in results if not isinstance(one, str | Document)])
+            whole = next((one for one in results if isinstance(one, Document)), None)
+            if (document := whole or batch.applied_to(analysis.document)) is analysis.document:
+                return Outcome(analysis, tuple(Change(chosen.name, message) for message in said))
             after = infer.analyze(document, analysis)
             _check_defined(analysis, after)
         except Exception as error:
             failed(error)
             return Outcome(analysis)
     repaired = offering if chosen.run else [offering[index] for index in offers]
-    messages = [found.remedy or found.message for found in repaired] or [_describe(batch, options)]
+    messages = said or [found.remedy or found.message for found in repaired] or [_describe(batch, options)]
     return Outcome(after, tuple(Change(chosen.name, message) for message in dict.fromkeys(messages)))
 
 

@@ -144,3 +144,18 @@ def test_a_built_in_pass_cannot_be_replaced():
 
 def test_fix_has_a_place_for_each_safe_pass_and_no_other():
     assert sorted(FIX_ORDER) == sorted(one.name for one in registry.PASSES.values() if one.safe)
+
+
+def test_a_pass_can_say_what_it_did_or_why_it_did_nothing():
+    def negate(analysis):
+        (node,) = analysis.document.graph.nodes
+        if node.op == "Relu":
+            yield Patch.replace(node, replace(node, op="Neg"))
+        yield f"met a {node.op}"
+
+    registry.define_pass("negate", "", safe=False, run=negate, built_in=False)
+    first = apply_pass(analysis_of(parse("g (float[2] x) => (float[2] y) { y = Relu (x) }")), "negate")
+    second = apply_pass(first.analysis, "negate")
+    assert [change.message for change in first.changes] == ["met a Relu"]
+    assert second.analysis is first.analysis
+    assert [change.message for change in second.changes] == ["met a Neg"]
