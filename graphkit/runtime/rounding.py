@@ -8,17 +8,22 @@ a narrowing Cast of the model's that only the model's nodes read. So here every 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from graphkit import infer
+from graphkit.formats.onnx import to_proto
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Document, DocumentEdit, Fact, Namespace, Node, Patch, Value, apply_patches, dtypes
 from graphkit.ops.schema import FormalParameter, Signature
-from graphkit.ops.traits import SELECTING, SHAPE_READERS
+from graphkit.ops.traits import MAY_BE_RANDOM, SELECTING, SHAPE_READERS, is_random
 from graphkit.ops.versions import refused_type
-from graphkit.runtime.base import Failure, Feeds
-from graphkit.runtime.kernels import has_exact_kernel
+from graphkit.runtime.backends import onnxruntime
+from graphkit.runtime.base import Failure, Feeds, Runtime
+from graphkit.runtime.instrumenting import Instrumented, LoadedModel, read_structure
+from graphkit.runtime.kernels import has_exact_kernel, plain_message
 from graphkit.runtime.schemas import signature
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, staged
 
@@ -36,7 +41,7 @@ _MOVING = SELECTING | SHAPE_READERS | {"Concat", "GatherElements", "GatherND"}
 _TYPE_IS_MEANING = frozenset({"BitCast", "Constant", "ConstantOfShape"})
 _FIRST_OPSET_TO_CAST = {"float16": 6, "bfloat16": 13}
 # Sound rounding moves the outputs of deep models by up to about 1%.
-_HIDDEN_ERROR = 0.05
+_HIDDEN_ERROR = 0.02
 
 
 @per_analysis
@@ -152,6 +157,16 @@ def rounded_values(analysis: Analysis, rounded: Analysis) -> dict[Value, Value]:
     return {value: found[value.producer.uid, value.name] for value in analysis.wiring.values() if value.producer}
 
 
+def _open_rounded(path: Path, optimize: bool) -> LoadedModel:
+    rounded = path.with_name("rounded.onnx")  # Beside the original, where its external data is found.
+    rounded.write_bytes(to_proto(exactly_rounded(infer.analyze(read_structure(path)))).SerializeToString())
+    return onnxruntime.open_model(rounded, optimize)
+
+
+# Runs a staged model exactly rounded. Probes go by the rows of the model as it was staged.
+ROUNDING_RUNTIME = Runtime(onnxruntime.RUNTIME.name, Instrumented(_open_rounded, plain_message))
+
+
 def plain_runtime_caveat(
     analysis: Analysis, feeds: Feeds, outputs: Mapping[str, Any], timeout: float = DEFAULT_TIMEOUT
 ) -> str:
@@ -163,17 +178,23 @@ def plain_runtime_caveat(
     if isinstance(plain, Failure):
         refusal = f"onnxruntime's CPU provider cannot run this model as it is: {plain.message.rstrip('.')}."
         return "" if plain.stage == "limit" else refusal
-    for port, loose in zip(analysis.document.graph.outputs, plain.outputs, strict=True):
-        if how := hidden_difference(outputs.get(port.name), loose):
-            return (
-                "onnxruntime's CPU provider computes float16 in float32, which hides a fault: with every value "
-                f"rounded, as on a GPU, {port.name!r} {how}."
-            )
-    return ""
+    if any(is_random(node, analysis.inputs(node)) for node in analysis.wiring.nodes() if node.op in MAY_BE_RANDOM):
+        return ""
+    names = (port.name for port in analysis.document.graph.outputs)
+    faults = (hidden_fault(name, outputs.get(name), loose) for name, loose in zip(names, plain.outputs, strict=True))
+    return next((f"{fault}." for fault in faults if fault), "")
 
 
-def hidden_difference(exact: Any, loose: Any) -> str:
-    """How a result with every value rounded differs from the plain runtime's, if by more than sound rounding."""
+def hidden_fault(name: str, exact: Any, loose: Any, model: str = "the model") -> str:
+    """Words for an output that is much else with every value rounded than in the plain runtime."""
+    how = _difference(exact, loose)
+    return how and (
+        f"onnxruntime's CPU provider hides a fault of {model} by computing float16 in float32: "
+        f"with every value rounded, {name!r} {how}"
+    )
+
+
+def _difference(exact: Any, loose: Any) -> str:
     if not (isinstance(exact, np.ndarray) and isinstance(loose, np.ndarray) and dtypes.is_float(exact.dtype.name)):
         return ""
     if exact.shape != loose.shape:

@@ -6,16 +6,22 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from graphkit.ir import Function, Node, Value
+from graphkit.ir import Function, Node, Tensor, Value
 from graphkit.ir.traversal import call_order, producers
+from graphkit.ops.traits import SELECTING
 from graphkit.ops.versions import REDEFINED_AT
-from graphkit.verification.dataflow import Upstream
+from graphkit.runtime.rounding import NARROW
+from graphkit.verification.dataflow import Dataflow, Upstream
 from graphkit.verification.gates import Gate
 from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.probing import Visits
+from graphkit.verification.tolerance import change_in_roundings, is_conversion
 
 # A Resize changed its form too, and with it the defaults that decide what it computes.
 _REDEFINED = REDEFINED_AT | {"Resize": 11}
+_CASTS = ("Cast", "CastLike")
+_CANNOT_OVERFLOW = SELECTING | {"Concat", "Where", "Clip", "Min", "Max", "Relu", "Neg", "Abs"}
+_MAX_ROUNDED = 2**16
 
 
 class Target(ABC):
@@ -75,13 +81,16 @@ class Changes:
         return any(node in self.live_nodes and self.is_changed(node) for node in sources)
 
     def is_changed(self, node: Node) -> bool:
-        """A Constant is a change of the node that reads it."""
-        if node.constant:
+        """A Constant is a change of the node that reads it. To compute in a narrower type is a change too."""
+        if node.constant or (node.op in _CASTS and _stored(self.flow, self.wiring.first_output(node))):
             return False
         partner, other = self.nodes.get(node), self.other.wiring
         if partner is None or not self._same_operator(node, partner):
             return True
         if not self._same_attributes(node, partner, self._rebound):
+            return True
+        facts = zip(self.flow.analysis.outputs(node), self.other.analysis.outputs(partner), strict=False)
+        if node.op not in _CANNOT_OVERFLOW and any(is_conversion(old.dtype, new.dtype) for old, new in facts):
             return True
         operands = zip_longest(self.wiring.reads[node], other.reads[partner])
         results = zip_longest(self.wiring.writes[node], other.writes[partner])
@@ -91,8 +100,10 @@ class Changes:
     def same_value(self, own: Value | None, other: Value | None) -> bool:
         if own is None or other is None:
             return own is other
-        first, second = own.constant, other.constant
-        return self.contents.same_tensor(first, second) if first and second else self.values.get(own) is other
+        first, second = _stored(self.flow, own), _stored(self.other, other)
+        if not (first and second):
+            return self.values.get(own) is other
+        return self.contents.same_tensor(first, second) or _is_rounding(first, second)
 
     def partner_operand(self, node: Node, place: int) -> Value | None:
         partner = self.nodes.get(node)
@@ -136,3 +147,21 @@ class Changes:
             for scopes in (self.wiring.children[node], self.other.wiring.children.get(partner, ()))
         )
         return not all(map(self.same_value, own, other))
+
+
+def _stored(flow: Dataflow, value: Value | None) -> Tensor | None:
+    """The value's constant, also one that is cast up from a narrow float."""
+    node = value and value.producer
+    source = flow.wiring.operand(node, 0) if node and node.op in _CASTS else None
+    if source and source.constant and source.constant.dtype in NARROW and flow.analysis.fact(value).dtype == "float32":
+        return source.constant
+    return value.constant if value else None
+
+
+def _is_rounding(first: Tensor, second: Tensor) -> bool:
+    """Whether one is the other in a narrow float. Large weights are left to the checks of tables and of weights."""
+    if not is_conversion(first.dtype, second.dtype) or first.shape != second.shape or first.size > _MAX_ROUNDED:
+        return False
+    if first.problem() or second.problem():
+        return False
+    return bool((change_in_roundings(first.numpy().reshape(-1), second.numpy().reshape(-1), [0]) <= 1).all())

@@ -10,7 +10,9 @@ from graphkit.ir import Node, Scope, Value, dtypes
 from graphkit.ir.traversal import producers
 from graphkit.ops.control_flow import BodyPort, ports
 from graphkit.ops.traits import SELECTING, is_shape_result
+from graphkit.runtime.rounding import NARROW, narrow_dtypes
 from graphkit.verification.gates import Gate, operand_gate
+from graphkit.verification.tolerance import coarsest
 
 # These round nothing, so a narrow type in them is only stored narrow.
 _EXACT = SELECTING | {"Constant", "Concat"}
@@ -85,15 +87,28 @@ class Dataflow:
 
     def precision(self, output: Value) -> str:
         """The coarsest float type that the output's numbers are computed in."""
-        if not self._narrow:
-            return "float32"
+        return coarsest(self.narrow_types(output)[0])
+
+    def narrow_types(self, output: Value) -> tuple[set[str], set[str]]:
+        """Those that the output's numbers are computed in, and those of the weights and inputs on their way."""
+        if not narrow_dtypes(self.analysis):
+            return set(), set()
 
         def holds_no_floats(value: Value) -> bool:
             dtype = self.analysis.fact(value).dtype
             return dtype is not None and not dtypes.is_float(dtype)
 
-        found = {self._narrow.get(value) for value in self.upstream([output], stops_at=holds_no_floats).values}
-        return next((name for name in ("bfloat16", "float16") if name in found), "float32")
+        values = self.upstream([output], stops_at=holds_no_floats).values
+        narrow = {value: dtype for value in values if (dtype := self.analysis.fact(value).dtype or "") in NARROW}
+        held = {dtype for value, dtype in narrow.items() if value.origin == "input" or value.constant}
+        return {dtype for value, dtype in narrow.items() if self._is_rounded(value)}, held
+
+    def _is_rounded(self, value: Value) -> bool:
+        """A narrow value may also be just stored, moved or made of a mask."""
+        node = value.producer
+        if node is None or node.op in _EXACT or node in self.wiring.children or self.wiring.callee(node):
+            return False
+        return node.op != "Cast" or self.analysis.fact(self.wiring.operand(node, 0)).dtype != "bool"
 
     def is_double(self, output: Value) -> bool:
         """Whether every float on the way to the output is a float64."""
@@ -101,14 +116,6 @@ class Dataflow:
             return False
         found = {self.analysis.fact(value).dtype for value in self.upstream([output]).values if not value.constant}
         return all(dtype == "float64" or (dtype and not dtypes.is_float(dtype)) for dtype in found)
-
-    @cached_property
-    def _narrow(self) -> dict[Value, str]:
-        return {
-            value: fact.dtype
-            for value, fact in self.analysis.facts.items()
-            if fact.dtype in ("bfloat16", "float16") and value.producer and value.producer.op not in _EXACT
-        }
 
     @cached_property
     def constants(self) -> set[Value]:

@@ -20,7 +20,7 @@ from graphkit.verification.result import (
     sentence,
     tolerance_caveats,
 )
-from graphkit.verification.tolerance import Closeness, combined
+from graphkit.verification.tolerance import Closeness, combined, is_conversion
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class Evidence:
             if not any(trial.rows for trial in self.trials):
                 raise NotCompared(gap, refused=bool(refused))
             return [gap]
-        if is_explained or not refused:
+        if is_explained or not any(trial.new.by_reference for trial in refused):
             return []
         return [f"only by the reference, as {refused[0].new.chosen.name} refuses the second ({_refusal(refused[0])})"]
 
@@ -114,10 +114,19 @@ class Evidence:
         yield from pair.outputs.caveats()
         yield from self.freed.caveats
         for which, results in (("first", [t.old for t in trials]), ("second", [t.new for t in trials])):
-            if run := next((result.run for result in results if result.refusal), None):
-                how = "one sample at a time" if run.sample_by_sample else "by its intended meaning"
-                yield f"{results[0].chosen.name} refuses the {which} model, so the reference evaluated it {how}"
+            if refused := next((result for result in results if result.refusal), None):
+                yield f"{refused.chosen.name} refuses the {which} model, so {refused.how_run()}"
+        yield from next(
+            (trial.caveats for trial in sorted(trials, key=pair.differs, reverse=True) if trial.caveats), ()
+        )
+        yield from self._retyped_outputs()
         yield from tolerance_caveats(zip(pair.old.compared, pair.tolerances, strict=True))
+
+    def _retyped_outputs(self) -> Iterator[str]:
+        before, after = self.pair.old.analysis, self.pair.new.analysis
+        ends = ((old.name, before.fact(old).dtype, after.fact(new).dtype) for old, new in self.pair.outputs.pairs)
+        if changed := [f"{name!r} as {new}, not {old}" for name, old, new in ends if is_conversion(old, new)]:
+            yield f"the second model gives {listed(changed, limit=3)}"
 
 
 def _refusal(trial: Trial) -> str:

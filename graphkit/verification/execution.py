@@ -9,34 +9,45 @@ from graphkit.rewrite.finding import Finding
 from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
 from graphkit.runtime.base import Failure, Feeds, Run, Runtime
 from graphkit.runtime.loops import endless_loop
-from graphkit.runtime.staging import StagedModel
+from graphkit.runtime.rounding import ROUNDING_RUNTIME, exactly_rounded
+from graphkit.runtime.staging import DEFAULT_RUNTIME, StagedModel
 
 
 @dataclass(frozen=True, slots=True)
 class RunResult:
     """`refusal` is what the `chosen` runtime said, if it did not run the model, and `failure` what the reference said.
 
-    `run` is None if neither ran it.
+    `run` is None if neither ran it. If it `is_rounded`, onnxruntime was made to round each float16 and bfloat16
+    value, and `plain` is what it gives by itself.
     """
 
     run: Run | None
     chosen: Runtime
     refusal: Failure | None = None
     failure: Failure | None = None
+    is_rounded: bool = False
+    plain: Run | None = None
 
     @property
     def by_reference(self) -> bool:
         """Whether the reference evaluator had to take over."""
-        return self.refusal is not None and (self.run or self.failure) is not None
+        return self.refusal is not None and not self.is_rounded and (self.run or self.failure) is not None
 
     @property
     def runtime(self) -> Runtime:
-        return REFERENCE if self.by_reference else self.chosen
+        return REFERENCE if self.by_reference else ROUNDING_RUNTIME if self.is_rounded else self.chosen
 
     @property
     def hit_limit(self) -> bool:
         last = self.failure or self.refusal
         return last is not None and last.stage == "limit"
+
+    def how_run(self) -> str:
+        """For a model that its runtime refused."""
+        if self.is_rounded:
+            return "each node was computed in float32 and rounded"
+        one_by_one = self.run and self.run.sample_by_sample
+        return f"the reference evaluated it {'one sample at a time' if one_by_one else 'by its intended meaning'}"
 
     def why_not(self) -> str:
         if self.refusal and self.failure:
@@ -56,6 +67,8 @@ def results_of(
         RunResult(None, model.runtime, run) if isinstance(run, Failure) else RunResult(run, model.runtime)
         for run in model.run(trials, timeout=timeout)
     ]
+    if model.runtime is DEFAULT_RUNTIME and exactly_rounded(analysis) is not analysis.document:
+        results = _rounded(model, trials, results, timeout)
     refused = [place for place, result in enumerate(results) if result.run is None and not result.hit_limit]
     if refused and by_reference and model.runtime is not REFERENCE:
         runs = model.on(REFERENCE).run([trials[place] for place in refused], timeout=timeout)
@@ -63,6 +76,21 @@ def results_of(
             result = results[place]
             results[place] = replace(result, failure=run) if isinstance(run, Failure) else replace(result, run=run)
     return results
+
+
+def _rounded(model: StagedModel, trials: Sequence[Feeds], plain: list[RunResult], timeout: float) -> list[RunResult]:
+    """The plain runs still tell what the runtime refuses, but their numbers never stand for the model's."""
+    if all(result.hit_limit for result in plain):
+        return plain
+
+    def joined(result: RunResult, run: Run | Failure) -> RunResult:
+        if isinstance(run, Run):
+            return RunResult(run, result.chosen, None if result.hit_limit else result.refusal, None, True, result.run)
+        if result.run is None and run.stage != "limit":
+            return result
+        return RunResult(None, result.chosen, Failure("limit", f"with every value rounded, {run.message}"))
+
+    return list(map(joined, plain, model.on(ROUNDING_RUNTIME).run(trials, timeout=timeout)))
 
 
 def explaining_error(analysis: Analysis, *, repairable: bool) -> Finding | None:

@@ -68,7 +68,12 @@ def _concluded(
 ) -> Verification:
     runtime, returned = results[0].chosen, after.wiring.main.results
     refusal = next((result.refusal for result in results if result.refusal), None)
-    gaps = [f"only by the reference, as {runtime.name} refuses the model ({refusal.message})"] if refusal else []
+    by_reference = refusal and any(result.by_reference for result in results)
+    gaps = (
+        [f"only by the reference, as {runtime.name} refuses the model ({refusal.message})"]
+        if refusal and by_reference
+        else []
+    )
     unchecked = [value for value in returned if value not in rows]
     if len(unchecked) == len(returned):
         gaps.append("expected= holds none of the model's outputs")

@@ -1,8 +1,9 @@
 """Running two models on the same inputs, and which of those runs count."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.runtime.base import Feeds, Run, Runtime
+from graphkit.runtime.rounding import NARROW, hidden_fault
+from graphkit.verification.amplifiers import Amplifier, shared_amplifier
+from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
 from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.result import NotCompared
-from graphkit.verification.tolerance import EMPTY, Closeness, Tolerance, closeness
+from graphkit.verification.tolerance import EMPTY, Closeness, Tolerance, closeness, coarsest
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,7 @@ class Trial:
     old: RunResult
     new: RunResult
     rows: list[Closeness] = field(default_factory=list)
+    caveats: tuple[str, ...] = ()
 
     @property
     def breaks_the_second(self) -> bool:
@@ -44,7 +49,9 @@ class Trial:
         return any(row.note == EMPTY for row in self.rows)
 
     def without_outputs(self) -> "Trial":
-        old, new = (replace(side, run=side.run and replace(side.run, outputs=[])) for side in (self.old, self.new))
+        old, new = (
+            replace(side, run=side.run and replace(side.run, outputs=[]), plain=None) for side in (self.old, self.new)
+        )
         return replace(self, old=old, new=new)
 
 
@@ -64,14 +71,28 @@ class ModelPair:
         self.inputs = InputPairs(before, after, self.matching)
         self.outputs = OutputPairs(self.matching, after, is_cut=bool(self.inputs.cuts))
         olds, news = ([pair[side] for pair in self.outputs.pairs] for side in (0, 1))
-        self.old = ModelRunner(before, olds, runtimes[0], timeout, stack, self.inputs.cuts.values())
-        self.new = ModelRunner(after, news, runtimes[1], timeout, stack)
-        self.tolerances = [replace(tolerance, precision=self._precision(*pair)) for pair in self.outputs.pairs]
+        self._flows = Dataflow(before), Dataflow(after)
+        self._amplifiers = dict(self._narrow_amplifiers()) if tolerance == Tolerance() else {}
+        operands = [pair for amplifier in self._amplifiers.values() for pair in amplifier.operands]
+        extra = [*self.inputs.cuts.values(), *(old for old, _ in operands)]
+        self.old = ModelRunner(before, olds, runtimes[0], timeout, stack, extra)
+        self.new = ModelRunner(after, news, runtimes[1], timeout, stack, (new for _, new in operands))
+        self.tolerances = [replace(tolerance, precision=self.precision(*pair)) for pair in self.outputs.pairs]
 
-    def _precision(self, old: Value, new: Value) -> str:
+    def _narrow_amplifiers(self) -> Iterator[tuple[int, Amplifier]]:
+        for row, pair in enumerate(self.outputs.pairs):
+            found = shared_amplifier(self._flows[0].analysis, self._flows[1].analysis, *pair)
+            if found and any(self.precision(*operands) in NARROW for operands in found.operands):
+                yield row, found
+
+    def precision(self, old: Value, new: Value) -> str:
         """A repair may compute in float32 where float64 has no kernel, and says so; that is no difference."""
-        is_double = self.old.flow.is_double(old) and self.new.flow.is_double(new)
-        return "float64" if is_double else self.old.flow.precision(old)
+        first, second = self._flows
+        if first.is_double(old) and second.is_double(new):
+            return "float64"
+        (computed, held), (new_computed, new_held) = first.narrow_types(old), second.narrow_types(new)
+        # Weights or inputs that are narrow in both models were rounded alike.
+        return coarsest(computed | new_computed | (held ^ new_held))
 
     def is_random(self, row: int) -> bool:
         return any(side.compared[row] in side.randomness.reached for side in (self.old, self.new))
@@ -128,7 +149,42 @@ class ModelPair:
     def _trials(self, sets: Sequence[Feeds], olds: list[RunResult], *, by_reference: bool) -> list[Trial]:
         taken = [(feeds, self.new_feeds(feeds, old.run), old) for feeds, old in zip(sets, olds, strict=True) if old.run]
         news = self.new.run([new_feeds for _, new_feeds, _ in taken], by_reference=by_reference)
-        return [Trial(*trial, new, self._rows(trial[2], new)) for trial, new in zip(taken, news, strict=True)]
+        for row, value in enumerate(self.old.compared):
+            results = [self.old.output(old.run, value) for old in olds if old.run]
+            self.tolerances[row] = self.tolerances[row].pooled(results)
+        return [self._trial(*trial, new) for trial, new in zip(taken, news, strict=True)]
+
+    def _trial(self, feeds: Feeds, new_feeds: Feeds, old: RunResult, new: RunResult) -> Trial:
+        rows, caveats = self._rows(old, new), list(islice(self._hidden_faults(old, new), 1))
+        for row, amplifier in self._amplifiers.items():
+            if not (old.run and new.run and rows[row].status == "different"):
+                continue
+            if behind := self._behind(amplifier, row, old.run, new.run):
+                rows[row] = replace(behind, note=f"{rows[row].note}, through rounding before {amplifier.node.op}")
+                caveats.append(
+                    f"some elements of {self.old.compared[row].name!r} differ, but only because "
+                    f"{amplifier.node.label} magnifies the rounding of its operands, which match"
+                )
+        return Trial(feeds, new_feeds, old, new, rows, tuple(caveats))
+
+    def _behind(self, amplifier: Amplifier, row: int, old: Run, new: Run) -> Closeness | None:
+        """The output's row, if the amplifier explains why it differs."""
+        checks = [(*self.outputs.pairs[row], Tolerance(0, amplifier.limit))]
+        checks += [(*pair, Tolerance(precision=self.precision(*pair))) for pair in amplifier.operands]
+        found = [
+            closeness(self.old.output(old, first), self.new.output(new, second), tolerance, same_dtype=True)
+            for first, second, tolerance in checks
+        ]
+        return found[0] if all(one.status == "same" for one in found) else None
+
+    def _hidden_faults(self, old: RunResult, new: RunResult) -> Iterator[str]:
+        for side, result, model in ((self.new, new, "the second model"), (self.old, old, "the first model")):
+            for value, tolerance in zip(side.compared, self.tolerances, strict=True):
+                if result.run and result.plain and value not in side.randomness.reached:
+                    exact, plain = side.output(result.run, value), side.output(result.plain, value)
+                    fault = hidden_fault(value.name, exact, plain, model)
+                    if fault and closeness(plain, exact, tolerance, same_dtype=False).status == "different":
+                        yield fault
 
     def _rows(self, old: RunResult, new: RunResult) -> list[Closeness]:
         if old.run is None or new.run is None:

@@ -127,7 +127,8 @@ def _hidden_scores(evidence: Evidence, changes: Changes) -> Iterator[str]:
     scores = [value for value in ranked if value not in pair.new.randomness.reached]
     if evidence.is_settled or not changes.lead_to(scores):
         return
-    for precision, alike in grouped(scores, flow.precision).items():
+    partners = {new: old for new in scores if (old := pair.matching.old_values.get(new))}
+    for precision, alike in grouped(partners, lambda new: pair.precision(partners[new], new)).items():
         found = differing(pair, evidence.trials[0], alike, replace(pair.tolerances[0], precision=precision))
         for value in filter(found.get, found):
             yield f"another choice by {ranked[value].label}, though its operand {value.name!r} differs"

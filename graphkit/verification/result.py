@@ -102,7 +102,7 @@ def tolerance_caveats(tolerances: Iterable[tuple[Value, Tolerance]]) -> Iterator
     loose = [(value, tolerance) for value, tolerance in tolerances if tolerance.rtol is None or tolerance.atol is None]
     for precision in ("float16", "bfloat16"):
         if names := listed((repr(value.name) for value, own in loose if own.precision == precision), limit=3):
-            yield f"the tolerances for {names} are those of {precision}, in which the model computes them"
+            yield f"the tolerances for {names} are those of {precision}, to which numbers are rounded on the way"
 
 
 def located(value: Value, *others: Value) -> dict[str, Any]:

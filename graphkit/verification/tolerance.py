@@ -1,11 +1,13 @@
 """Whether two results or weights are the same within rounding, and by how much they differ."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from graphkit.ir import dtypes
+from graphkit.runtime.rounding import NARROW
 
 Status: TypeAlias = Literal["same", "different", "not compared"]
 
@@ -18,10 +20,18 @@ _ROUNDING = {
 }
 EMPTY, ZERO = "both are empty", "both are zero throughout"
 _MASK = -1e4
+_WIDE_MASK = -1e9
 _LARGEST_TYPICAL = 100  # Beyond this, elements are more likely masks than numbers.
 # Storing a weight as float16 moves it by less; the row that moved most then speaks for the rest.
-_WEIGHT_RTOL, _WEIGHT_ATOL = 1e-3, 1e-7
+_WEIGHT_RTOL, _WEIGHT_ATOL = 1e-3, 1.2e-7
 _ROWS_AT_ONCE = 1024
+# In a narrow type, a small probability is only as exact as its large logit. So the typical element counts as no less
+# than this share of the largest, or of 1.
+_LEAST_TYPICAL = 0.1
+# Rounding noise has a tail, which grows with a model's depth and an output's size. While the median error is within
+# _MAX_NOISE of its bound, a share of the elements may be off by up to _TAIL_LENGTH medians.
+_MAX_NOISE, _TAIL_LENGTH, _TAIL_SHARE = 0.5, 12, 0.03
+_FEW = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,19 +44,49 @@ class Closeness:
 
 @dataclass(frozen=True, slots=True)
 class Tolerance:
-    """What is None follows from `precision`, or from the results' dtype if that is coarser."""
+    """What is None follows from `precision`, or from the results' dtype if that is coarser.
+
+    `typical` is a magnitude known from other runs, for a result with too few numbers to show its own.
+    """
 
     rtol: float | None = None
     atol: float | None = None
     precision: str = "float32"
+    typical: float = 0.0
 
     def bounds(self, want: np.ndarray, *found: str) -> tuple[float, float]:
         rtol, share, floor = max(_ROUNDING.get(name, _ROUNDING["float32"]) for name in (self.precision, *found))
-        sizes = want[np.isfinite(want) & (want != 0)]
-        # The number that fills masked places says nothing of how exact the others are, however often it occurs.
-        sizes = np.abs(sizes[sizes != sizes.min()] if sizes.size and sizes.min().real <= _MASK else sizes)
-        typical = min(float(np.median(sizes)), _LARGEST_TYPICAL) if sizes.size else 0.0
-        return rtol if self.rtol is None else self.rtol, max(share * typical, floor) if self.atol is None else self.atol
+        sizes = _magnitudes(want)
+        typical = float(np.median(sizes)) if sizes.size else 0.0
+        if self.precision in NARROW:
+            typical = max(typical, self.typical, _LEAST_TYPICAL * min(float(sizes.max(initial=0)), 1))
+        atol = max(share * min(typical, _LARGEST_TYPICAL), floor)
+        return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
+
+    def pooled(self, results: list[Any]) -> "Tolerance":
+        """A lone score that happens to be near zero is no more exact than on other inputs."""
+        is_few = all(
+            isinstance(one, np.ndarray) and dtypes.is_float(one.dtype.name) and one.size < _FEW for one in results
+        )
+        if self.precision not in NARROW or self.typical or not (results and is_few):
+            return self
+        sizes = _magnitudes(np.concatenate([one.astype(np.float64).reshape(-1) for one in results]))
+        return replace(self, typical=float(np.median(sizes))) if sizes.size else self
+
+
+def coarsest(precisions: Container[str]) -> str:
+    return next((name for name in ("bfloat16", "float16") if name in precisions), "float32")
+
+
+def is_conversion(old: str | None, new: str | None) -> bool:
+    """Whether these are two float types, of which at least one is narrow."""
+    return old != new and dtypes.is_float(old) and dtypes.is_float(new) and not NARROW.isdisjoint((old, new))
+
+
+def _magnitudes(numbers: np.ndarray) -> np.ndarray:
+    sizes = numbers[np.isfinite(numbers) & (numbers != 0)]
+    # The number that fills masked places says nothing of how exact the others are, however often it occurs.
+    return np.asarray(np.abs(sizes[sizes != sizes.min()] if sizes.size and sizes.min().real <= _MASK else sizes))
 
 
 def closeness(want: Any, got: Any, tolerance: Tolerance, *, same_dtype: bool) -> Closeness:
@@ -68,7 +108,8 @@ def closeness(want: Any, got: Any, tolerance: Tolerance, *, same_dtype: bool) ->
         return Closeness("different", note=f"shape {list(got.shape)}, not {list(want.shape)}")
     with np.errstate(all="ignore"):
         result = _of_arrays(want, got, tolerance)
-    if same_dtype and want.dtype != got.dtype and not (_is_text(want) and _is_text(got)):
+    may_differ = (_is_text(want) and _is_text(got)) or is_conversion(want.dtype.name, got.dtype.name)
+    if same_dtype and want.dtype != got.dtype and not may_differ:
         return replace(result, status="different", note=f"dtype {got.dtype.name}, not {want.dtype.name}")
     return result
 
@@ -100,6 +141,9 @@ def change_in_roundings(own: np.ndarray, other: np.ndarray, axes: list[int]) -> 
             with np.errstate(all="ignore"):
                 moved = np.abs(first - second) / (_WEIGHT_ATOL + rtol * np.abs(first))
             equal = (first == second) | (np.isnan(first) & np.isnan(second))
+            if is_conversion(own.dtype.name, other.dtype.name):  # Converters clamp what fills a mask.
+                low, high = np.minimum(first, second), np.maximum(first, second)
+                equal |= np.isfinite(low) & (low <= _WIDE_MASK) & (high <= _MASK)
             moved = np.where(equal, 0, np.nan_to_num(moved, nan=1e30).clip(max=1e30))
         else:
             moved = 2.0 * (first != second)
@@ -147,11 +191,24 @@ def _of_floats(
     if not (scale or errors.any()):
         return Closeness("same", note="" if np.isinf(want).any() else ZERO)
     rtol, atol = tolerance.bounds(want, *found)
-    wrong = np.isinf(errors) | (errors > atol + rtol * np.abs(want))
+    allowed = atol + rtol * np.abs(want)
+    wrong = np.isinf(errors) | (errors > allowed)
+    is_default = tolerance.rtol is None and tolerance.atol is None
+    if is_default and tolerance.precision in NARROW and 0 < wrong.mean() <= _TAIL_SHARE:
+        wrong &= np.isinf(errors) | (errors > allowed * _tail((errors / allowed)[np.abs(want) > atol]))
     # Such a result may be rounding noise or a small signal; under the default floor any other would match it.
     if tolerance.atol is None and 0 < scale <= atol and not wrong.any() and errors.max() > rtol * scale:
         return Closeness("not compared", note=f"all numbers are below the tolerance of {atol:g}; pass atol=")
     return _counted(wrong)
+
+
+def _tail(shares: np.ndarray) -> float:
+    """By what factor noise may pass the bounds, given each error as a share of its bound.
+
+    A fault in a few elements leaves the median low, and one in most lifts it too high: neither gains anything.
+    """
+    noise = float(np.median(shares)) if shares.size else 0.0
+    return _TAIL_LENGTH * noise if noise <= _MAX_NOISE else 0.0
 
 
 def _counted(wrong: np.ndarray) -> Closeness:

@@ -17,7 +17,7 @@ _NARROW = {f"tensor({dtypes.schema_name(name)})": name for name in dtypes.ALL if
 _WIDE_INPUT, _WIDE_OUTPUT = "{} as float32 input", "{} as float32 output"
 
 
-def _open(path: Path, optimize: bool) -> LoadedModel:
+def open_model(path: Path, optimize: bool) -> LoadedModel:
     session = open_session(str(path), optimize)
     names = [port.name for port in session.get_outputs()]
     inputs, outputs = (
@@ -52,4 +52,4 @@ def _widen(graph: Graph, inputs: Mapping[str, str], outputs: Mapping[str, str]) 
     ).on(graph)
 
 
-RUNTIME = Runtime("onnxruntime", Instrumented(_open, plain_message))
+RUNTIME = Runtime("onnxruntime", Instrumented(open_model, plain_message))

@@ -1,0 +1,182 @@
+"""Conversions to float16 and bfloat16: sound ones are the same, and faulty ones are not."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import graphkit as gk
+
+CODES = {"float": 1, "float16": 10, "bfloat16": 16}
+WIDTH = 48
+X = np.random.default_rng(1).standard_normal((64, WIDTH)).astype("float32")
+
+
+def parsed(text, dtype="float"):
+    header = '<ir_version: 10, opset_import: ["": 22]>'
+    return onnx.parser.parse_model(header + text.replace("REAL", dtype).replace("CODE", str(CODES[dtype])))
+
+
+def network(dtype="float", *, ports="float", depth=6, head="Identity(z)", result=None, edit=None, epsilon=1e-5):
+    """Residual blocks with a norm each. `edit` changes the weights before they are rounded."""
+    rng = np.random.default_rng(0)
+    weights = {f"w{at}": rng.standard_normal((WIDTH, WIDTH)) / WIDTH**0.5 for at in range(depth)}
+    weights |= {"one": np.ones(WIDTH), "gain": np.ones(WIDTH), "sharp": np.array(8.0), "limit": np.array(0.3)}
+    if edit:
+        edit(weights)
+    blocks = "".join(
+        f"n{at} = LayerNormalization<epsilon={epsilon:f}>(h{at}, one) p{at} = MatMul(n{at}, w{at}) "
+        f"t{at} = Tanh(p{at}) h{at + 1} = Add(h{at}, t{at}) "
+        for at in range(depth)
+    )
+    ending = f"y = {head}" if result else f"o = {head} y = Cast<to={CODES[ports]}>(o)"
+    body = f"h0 = Cast<to=CODE>(x) {blocks} z = Mul(h{depth}, gain) s = Mul(z, sharp) {ending}"
+    proto = parsed(f"g ({ports}[64,{WIDTH}] x) => ({result or f'{ports}[64,{WIDTH}]'} y) {{ {body} }}", dtype)
+    numpy_dtype = helper.tensor_dtype_to_np_dtype(CODES[dtype])
+    proto.graph.initializer.extend(numpy_helper.from_array(w.astype(numpy_dtype), name) for name, w in weights.items())
+    return gk.load(proto)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("narrow_ports", [False, True])
+def test_a_sound_conversion_is_the_same_either_way_round(dtype, narrow_ports):
+    full, narrow = network(depth=24), network(dtype, ports=dtype if narrow_ports else "float", depth=24)
+    for result in (gk.verify(full, narrow), gk.verify(narrow, full, inputs=[X])):
+        assert result.status == "same", result.reason
+        assert f"those of {dtype}" in result.reason
+        assert ("gives 'y' as" in result.reason) == narrow_ports
+        assert result.judge == "onnxruntime"
+        assert "hides" not in result.reason
+
+
+def test_it_still_says_that_onnxruntime_refuses_bfloat16():
+    result = gk.verify(network(), network("bfloat16"))
+    assert result.warning.startswith("The second model does not run in onnxruntime")
+    assert "computed in float32 and rounded" in result.reason
+
+
+def scale(name, factor, part=...):
+    def edit(weights):
+        weights[name][part] *= factor
+
+    return {"edit": edit}
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        scale("gain", 1.02),
+        scale("gain", 0.98),
+        scale("gain", 1.03, 5),
+        scale("w2", 1.05),
+        scale("w0", -1, (3, 4)),
+        {"epsilon": 0.05},
+    ],
+)
+@pytest.mark.parametrize("ports", ["float", "float16"])
+def test_a_small_fault_is_not_taken_for_rounding(fault, ports):
+    assert gk.verify(network(), network("float16", ports=ports, **fault), inputs=[X]).status == "different"
+
+
+def test_explicit_tolerances_rule():
+    full, half = network(), network("float16", ports="float16")
+    assert gk.verify(full, half, rtol=1e-4, atol=1e-5).status == "different"
+    off = network("float16", ports="float16", **scale("gain", 1.05))
+    result = gk.verify(full, off, rtol=0.1, atol=0.05)
+    assert (result.status, "those of float16" in result.reason) == ("same", False)
+
+
+NORM = """g (float[1,4] x) => (float[1,4] y) <int64[1] last = {-1}> {
+    h = Cast<to=CODE>(x) [square] s = Mul(h, h) m = ReduceMean(s, last) r = Sqrt(m) n = Div(h, r) y = Cast<to=1>(n) }"""
+
+
+@pytest.mark.parametrize("size", [1000, 2e-5], ids=["overflow", "underflow"])
+def test_a_fault_that_the_plain_runtime_hides(size):
+    x = size * np.float32([[1, 2, 3, 4]])
+    full, half = parsed(NORM), parsed(NORM, "float16")
+    result = gk.verify(full, half, inputs=[x])
+    assert result.status == "different"
+    assert "hides a fault of the second model" in result.reason
+    assert "hides a fault of the first model" in gk.verify(half, full, inputs=[x]).reason
+    assert gk.verify(full, half, inputs=[x], expected=[x / np.sqrt(np.mean(x * x))]).status == "different"
+
+
+def test_overflow_is_found_at_its_node():
+    x = np.float32([[1000, 2000, 3000, 4000]])
+    assert gk.verify(parsed(NORM), parsed(NORM, "float16"), inputs=[x]).first_divergence == "s"
+
+
+def test_a_detour_loosens_only_the_outputs_that_it_reaches():
+    text = """g (float[n] x) => (a, b, c) <float k = {%s}, float zero = {0}> {
+        h = Cast<to=CODE>(x) f = Cast<to=1>(h) a = Mul(f, k)
+        size = Shape(h) r = Reshape(x, size) b = Mul(r, k)
+        is = Greater(x, zero) m = Cast<to=CODE>(is) w = Cast<to=1>(m) p = Mul(w, x) c = Mul(p, k) }"""
+    result = gk.verify(parsed(text % "1"), parsed(text % "1.004", "float16"))
+    assert list(result.table().status) == ["same", "different", "different"]
+
+
+def stored(dtype, factor=1.0):
+    text = f"""g (float[64,{WIDTH}] x) => (y) <float k = {{{factor}}}> {{
+        f = Cast<to=1>(w) p = MatMul(x, f) y = Mul(p, k) }}"""
+    proto = parsed(text)
+    proto.graph.initializer.append(numpy_helper.from_array(X.T.astype(dtype), "w"))
+    return proto
+
+
+def test_weights_that_are_only_stored_narrow():
+    assert gk.verify(stored("float32"), stored("float16")).status == "same"
+    assert gk.verify(stored("float16"), stored("float16", 1.004)).status == "different"
+
+
+@pytest.mark.parametrize(
+    ("head", "result"),
+    [("ArgMax(z)", f"int64[1,{WIDTH}]"), ("Greater(z, limit)", f"bool[64,{WIDTH}]"), ("Softmax(s)", None)],
+)
+def test_a_last_operator_that_magnifies_rounding(head, result):
+    def built(dtype="float", **options):
+        return network(dtype, **{"head": head, "result": result, **options})
+
+    sets = [[np.random.default_rng(seed).standard_normal(X.shape).astype("float32")] for seed in range(30)]
+    sound = gk.verify(built(), built("float16"), inputs=sets)
+    assert (sound.status, "magnifies the rounding" in sound.reason) == ("same", True), sound.reason
+    assert gk.verify(built(), built("float16", **scale("w2", 1.05)), inputs=sets).status == "different"
+
+
+def test_another_last_operator_is_no_rounding():
+    first, second = network(head="Softmax(s)"), network("float16", head="Softmax<axis=0>(s)")
+    assert gk.verify(first, second).status == "different"
+
+
+def test_a_lone_score_near_zero():
+    text = "g (float[1,512] x) => (y) { h = Cast<to=CODE>(x) t = Tanh(h) s = ReduceSum(t) y = Cast<to=1>(s) }"
+    sets = [[np.random.default_rng(seed).standard_normal((1, 512)).astype("float32")] for seed in range(300)]
+    assert gk.verify(parsed(text), parsed(text, "float16"), inputs=sets).status == "same"
+
+
+def guarded(dtype, fill, branch="Neg(h)"):
+    proto = parsed(
+        f"""g (float[4] x, bool[4] keep, bool c) => (y) {{ h = Cast<to=CODE>(x)
+        v = If(c) <then_branch = t () => (a) {{ a = Relu(h) }}, else_branch = e () => (b) {{ b = {branch} }}>
+        w = Where(keep, v, fill) y = Cast<to=1>(w) }}""",
+        dtype,
+    )
+    proto.graph.initializer.append(
+        numpy_helper.from_array(np.array(fill, helper.tensor_dtype_to_np_dtype(CODES[dtype])), "fill")
+    )
+    return proto
+
+
+@pytest.mark.parametrize(
+    ("fills", "branch", "status"),
+    [
+        ((0.1, 0.1), "Neg(h)", "same"),
+        ((-3e38, -1e4), "Neg(h)", "same"),
+        ((0.1, 0.2), "Neg(h)", "not compared"),
+        ((0.1, 0.1), "Exp(h)", "not compared"),
+    ],
+)
+def test_what_a_conversion_has_to_reach(fills, branch, status):
+    """Arithmetic that never ran may overflow; a rounded constant cannot."""
+    inputs = {"x": X[0, :4] + 1, "keep": np.ones(4, bool), "c": np.array(True)}
+    result = gk.verify(guarded("float", fills[0], branch), guarded("float16", fills[1], branch), inputs=inputs)
+    assert result.status == status, result.reason
