@@ -34,7 +34,7 @@ class Kernel:
         return self.first == since_version or self.first < since_version <= self.last < _OPEN_ENDED
 
 
-def _runtime() -> Any:
+def onnxruntime_module() -> Any:
     # Its official builds upload usage data unless this is set before they start; opening a model reaches no network.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -42,16 +42,19 @@ def _runtime() -> Any:
     return onnxruntime
 
 
-def open_session(model: str | bytes, optimize: bool = False) -> Any:
-    """Of a file, or of the bytes of a small model. A user's model is opened only in the worker process."""
-    onnxruntime = _runtime()
+def open_session(model: str | bytes, optimize: bool = False, *, threads: int | None = None, arena: bool = True) -> Any:
+    """Of a file, or of the bytes of a small model. A user's model is opened only in the worker process.
+
+    With 0 `threads` the runtime chooses; by default it does for a file, and a small model gets one.
+    """
+    onnxruntime = onnxruntime_module()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if isinstance(model, bytes):
-        options.intra_op_num_threads = 1
+    options.intra_op_num_threads = int(isinstance(model, bytes)) if threads is None else threads
+    options.enable_cpu_mem_arena = arena
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
 
 
@@ -74,7 +77,7 @@ def refuses(graph: str, *, ir_version: int, opset: int, optimize: bool = False) 
 
 
 def _registry() -> Any:
-    return _runtime().capi.onnxruntime_pybind11_state
+    return onnxruntime_module().capi.onnxruntime_pybind11_state
 
 
 @cache

@@ -160,14 +160,8 @@ class _Session:
 
 
 def _open_session(model: bytes, is_large: bool) -> Any:
-    onnxruntime = kernels._runtime()
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 0 if is_large else 1
-    options.enable_cpu_mem_arena = False  # Each session's arena would keep its largest results' memory.
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    # Each session's arena would keep its largest results' memory.
+    return kernels.open_session(model, threads=0 if is_large else 1, arena=False)
 
 
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -200,7 +194,7 @@ def _may_be_narrow(graph: Graph) -> bool:
 
 
 def _to_runtime(array: np.ndarray) -> Any:
-    ort_value, name = kernels._runtime().OrtValue, array.dtype.name
+    ort_value, name = kernels.onnxruntime_module().OrtValue, array.dtype.name
     array = np.asarray(array, order="C")
     if array.dtype.isbuiltin == 1:
         return ort_value.ortvalue_from_numpy(array)

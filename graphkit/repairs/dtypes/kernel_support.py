@@ -10,7 +10,7 @@ import onnx
 
 from graphkit.formats.onnx import from_proto
 from graphkit.ir import Attribute, Document, Fact, Graph, Node, ValueInfo, dtypes
-from graphkit.ops.schema import Signature, type_name
+from graphkit.ops.schema import Signature
 from graphkit.repairs.dtypes.constraints import CastPlan, TypeGroup, Types, check_types
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, holds, wider_types
 from graphkit.rewrite.opsets.expansion import onnx_function
@@ -44,25 +44,12 @@ def has_kernel(defined: Signature, opset: int, given: Types, results: Types) -> 
     newest = kernels.max_opset(defined.domain)
     if (defined.domain, defined.op) == ("", "Constant") or (newest is not None and opset > newest):
         return True
-    if _matches(defined, opset, given, results):
+    if kernels.has_exact_kernel(defined, opset, given, results):
         return True
     if "float16" not in given:
         return False
     given, results = (tuple("float32" if one == "float16" else one for one in side) for side in (given, results))
-    return _matches(defined, opset, given, results)
-
-
-def _matches(defined: Signature, opset: int, given: Types, results: Types) -> bool:
-    bound: dict[str, str] = {}
-    for formal_at, side in ((defined.input, given), (defined.output, results)):
-        for position, name in enumerate(side):
-            if name is not None and (formal := formal_at(position)):
-                bound.setdefault(formal.variable, name)
-                bound.setdefault(formal.name, name)
-    return any(
-        all(bound[key] in map(type_name, types) for key, types in kernel.types.items() if key in bound)
-        for kernel in kernels.kernels(defined.domain, defined.op, opset)
-    )
+    return kernels.has_exact_kernel(defined, opset, given, results)
 
 
 def _can_run(query: KernelQuery, runs_whole: RunsWhole) -> bool | None:
