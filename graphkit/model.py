@@ -153,17 +153,25 @@ class Model:
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
 
     def run(
-        self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None, *, timeout: float | None = None
+        self,
+        inputs: Any = None,
+        seed: int = 0,
+        sizes: Mapping[str, int] | None = None,
+        *,
+        partial: bool = False,
+        timeout: float | None = None,
     ) -> "RunView":
         """Runs the model in another process: `.outputs`, `[name]` for any value, and `.table()` of statistics.
 
-        Inputs that are not given are seeded, with `sizes` for named dims.
+        Inputs that are not given are seeded, with `sizes` for named dims. With `partial`, a model that fails on the
+        way gives the values up to there.
         """
         from graphkit.display import RunView, progress_bar
         from graphkit.runs.activations import run
 
         with progress_bar("Running") as progress:
-            return RunView(run(self._analysis, inputs, seed, sizes, timeout=timeout, progress=progress))
+            found = run(self._analysis, inputs, seed, sizes, partial=partial, timeout=timeout, progress=progress)
+        return RunView(found)
 
     def profile(
         self,
