@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 
 from graphkit.edits.declarations import with_declarations_updated
-from graphkit.edits.lookup import find_node, not_found, require_text
+from graphkit.edits.lookup import find_node, require_text
 from graphkit.errors import GraphkitError
 from graphkit.formats.onnx import read_attribute
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Attribute, Document, Node, Patch, Tensor, apply_patches, dtypes
+from graphkit.ir.lookup import not_found
 from graphkit.ops.schema import onnx_signature
 from graphkit.ops.versions import newest_opset
 

@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from graphkit.edits.declarations import port_type
-from graphkit.edits.lookup import find_values
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Fact, GraphEdit, Node, Patch, Scope, Shape, Value, ValueInfo, apply_patches, dtypes
+from graphkit.ir.lookup import find_values
 
 
 def expose(analysis: Analysis, *values: str) -> Document:
@@ -25,7 +25,7 @@ def expose(analysis: Analysis, *values: str) -> Document:
     gained: dict[Node, list[str]] = defaultdict(list)
     patches: list[Patch] = []
     with analysis.naming():
-        for value in dict.fromkeys(versions[-1] for versions in find_values(analysis, values)):
+        for value in dict.fromkeys(versions[-1] for versions in find_values(analysis.wiring, values)):
             patches += () if value in returned else _exposed(analysis, value, gained)
     for owner, names in gained.items():
         lists = {key: owner.attr(key) for key in ("scan_output_axes", "scan_output_directions")}

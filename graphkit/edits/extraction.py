@@ -4,11 +4,11 @@ from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from graphkit.edits.declarations import port_type
-from graphkit.edits.lookup import find_values
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Graph, Namespace, Node, Scope, Value, ValueInfo
 from graphkit.ir.built_in import built_in_shapes, with_built_in
+from graphkit.ir.lookup import find_values
 from graphkit.ir.traversal import ancestors, producers
 
 
@@ -18,11 +18,11 @@ def extract(analysis: Analysis, inputs: Iterable[str], outputs: Iterable[str]) -
     Values of a subgraph give one trip of its body, or one branch, with what it captures computed in front.
     """
     wiring, document = analysis.wiring, analysis.document
-    results = list(dict.fromkeys(versions[-1] for versions in find_values(analysis, _names(outputs, "outputs"))))
+    results = list(dict.fromkeys(versions[-1] for versions in find_values(analysis.wiring, _names(outputs, "outputs"))))
     if not results:
         raise GraphkitError("name at least one output to extract")
     uncut = ancestors(wiring, results)
-    cuts = dict.fromkeys(_cut(versions, uncut) for versions in find_values(analysis, _names(inputs, "inputs")))
+    cuts = dict.fromkeys(_cut(versions, uncut) for versions in find_values(analysis.wiring, _names(inputs, "inputs")))
     scopes = _enclosing([*results, *cuts])
     needed = ancestors(wiring, results, stop=cuts.__contains__).keys() - cuts.keys()
     values = [value for scope in scopes for value in scope.values if value in needed]

@@ -1,18 +1,11 @@
-"""From what a user typed to the node or the values meant."""
+"""From what a user typed to the node meant."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache
 from numbers import Integral
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Value
-from graphkit.ir.ordering import grouped
-from graphkit.messages import did_you_mean
-
-
-def not_found(kind: str, name: object, known: Iterable[str]) -> GraphkitError:
-    return GraphkitError(f"there is no {kind} {name!r}{did_you_mean(str(name), known)}")
+from graphkit.ir import Node
+from graphkit.ir.lookup import not_found
 
 
 def require_text(text: object, role: str) -> str:
@@ -59,22 +52,3 @@ def _rows_called(nodes: list[Node], name: str) -> list[int]:
         return []
     named = [row for row, node in enumerate(nodes) if node.name == name]
     return named or [row for row, node in enumerate(nodes) if name in node.outputs or node.handle == name]
-
-
-def find_values(analysis: Analysis, names: Iterable[str]) -> Iterator[list[Value]]:
-    """For each name, its definitions in one graph, in order; the main graph's if it has any.
-
-    "graph/name" chooses another, with the `graph` that the table of values shows.
-    """
-    named = grouped(analysis.wiring.values(), lambda value: value.name)
-    by_path = cache(lambda: grouped(analysis.wiring.values(), lambda value: f"{value.scope.path}/{value.name}"))
-    for name in names:
-        if not isinstance(name, str):
-            raise GraphkitError(f"a value's name is a text, not {name!r}")
-        if not (found := named.get(name) or by_path().get(name)):
-            raise not_found("value", name, named)
-        found = [value for value in found if value.scope is analysis.wiring.main] or found
-        paths = list(dict.fromkeys(f"{value.scope.path}/{value.name}" for value in found))
-        if len(paths) > 1:
-            raise GraphkitError(f"{len(paths):,} graphs have a value {name!r}; choose one, such as {paths[0]!r}")
-        yield found

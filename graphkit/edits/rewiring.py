@@ -6,10 +6,11 @@ from numbers import Integral
 from typing import Literal
 
 from graphkit.edits.declarations import with_declarations_updated
-from graphkit.edits.lookup import find_node, not_found, require_text
+from graphkit.edits.lookup import find_node, require_text
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, DocumentEdit, GraphEdit, Node, Patch, Value, Wiring, apply_patches
+from graphkit.ir.lookup import not_found
 from graphkit.ir.renaming import rename_values
 
 _FIRST_DATA = {"Where": 1, "Loop": 2}  # The inputs before it are conditions and counts.
