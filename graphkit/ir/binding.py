@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from graphkit.errors import GraphkitError
+from graphkit.ir import dtypes
 from graphkit.ir.facts import Fact
 from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS, Document, ValueInfo
 from graphkit.ir.tensors import Tensor
@@ -29,16 +32,20 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
     return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
 
 
-def _from_torch(array: Any, name: str) -> Tensor:
-    array = array.detach().cpu()
-    if str(getattr(array, "dtype", "")) == "torch.bfloat16":  # NumPy lacks it; float32 holds each value exactly.
-        return Tensor.of(array.float().numpy(), "bfloat16", name)
-    return Tensor.of(array, name=name)
+def as_array(item: Any) -> np.ndarray:
+    """Also of a PyTorch tensor that requires a gradient, lies on another device, or has a type that NumPy lacks."""
+    if not hasattr(item, "detach"):
+        return np.asarray(item)
+    tensor = item.detach().cpu()
+    name = str(getattr(tensor, "dtype", "")).removeprefix("torch.")
+    if name in dtypes.ALL and dtypes.is_float(name) and dtypes.to_numpy(name).isbuiltin != 1:
+        return np.asarray(tensor.float().numpy()).astype(dtypes.to_numpy(name))  # Float32 holds each value exactly.
+    return np.asarray(tensor)
 
 
 def _weight(port: ValueInfo, array: Any) -> Tensor:
     try:
-        tensor = _from_torch(array, port.name) if hasattr(array, "detach") else Tensor.of(array, name=port.name)
+        tensor = Tensor.of(as_array(array), name=port.name)
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise GraphkitError(f"the weight {port.name!r} is not an array: {error}") from error
     declared = port.type

@@ -6,10 +6,10 @@ from typing import Any
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.messages import did_you_mean
+from graphkit.ir.lookup import not_found
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
-from graphkit.runtime.user_arrays import as_input, by_name, looks_like_sets, opened
+from graphkit.runtime.user_arrays import as_input, by_name, read_sets
 
 
 def feeds_for(analysis: Analysis, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None) -> Feeds:
@@ -30,18 +30,21 @@ def candidate_feeds(analysis: Analysis, given: Feeds, seed: int, sizes: Mapping[
 
 
 def given_inputs(analysis: Analysis, inputs: Any) -> dict[str, Any]:
-    """From a mapping by name, a list in order, the one array, or a file of them."""
+    given, *others = given_sets(analysis, inputs)
+    if others:
+        raise GraphkitError(f"a run takes one set of inputs, and inputs= holds {len(others) + 1}")
+    return given
+
+
+def given_sets(analysis: Analysis, inputs: Any) -> list[dict[str, Any]]:
+    """A set is a mapping by name, a list in order, the one array, or a file of them; it may leave inputs out."""
     ports = {value.name: value for value in analysis.wiring.main.inputs}
     required = [name for name, value in ports.items() if value.tensor is None]
-    inputs = opened(inputs)
-    if looks_like_sets(inputs, len(required)) and not all(hasattr(item, "shape") for item in inputs):
-        takes_containers = any(analysis.fact(value).container for value in ports.values())
-        if not takes_containers and len(inputs) > 1:
-            raise GraphkitError(f"a run takes one set of inputs, and inputs= holds {len(inputs)}")
-        inputs = inputs if takes_containers else inputs[0]
-    given = {}
-    for name, item in by_name(inputs, required, "inputs").items():
-        if name not in ports:
-            raise GraphkitError(f"there is no input {name!r}{did_you_mean(str(name), ports)}")
-        given[name] = as_input(item, analysis.fact(ports[name]), name)
-    return given
+
+    def read(items: Any) -> dict[str, Any]:
+        given = by_name(items, required, "inputs")
+        for name in given.keys() - ports.keys():
+            raise not_found("input", name, ports)
+        return {name: as_input(item, analysis.fact(ports[name]), name) for name, item in given.items()}
+
+    return read_sets(inputs, analysis, read)

@@ -4,6 +4,7 @@ The walk follows the wiring, so order, rewritten names and returned outer values
 and functions itself, and hands every other node to a `Compute`.
 """
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -39,6 +40,7 @@ class Step(NamedTuple):
 
 
 Compute: TypeAlias = Callable[[Visit], Sequence[Any]]
+_Bindings: TypeAlias = Mapping[str, Attribute]
 _Steps: TypeAlias = Generator[Step, None, list[Any]]
 # A scope's nodes in order, each with the values that nothing reads after it.
 _Plan: TypeAlias = list[tuple[Node, list[Value]]]
@@ -85,6 +87,14 @@ class Stepper:
         finally:
             self._held.clear()
 
+    def results_of(
+        self, node: Node, given: Mapping[Value, Any], callers: tuple[Node, ...] = (), bindings: _Bindings | None = None
+    ) -> list[Any]:
+        """One node, even one with bodies, on these operands and captured values. A walk under way is not disturbed."""
+        alone = Stepper(self.wiring, self._compute, prune=self._prune, max_trips=self._max_trips)
+        alone._plans, alone._held = self._plans, dict(given)
+        return deque(alone._node(node, callers, bindings or {}), maxlen=1)[0].results
+
     def _plan(self, scope: Scope, wanted: Sequence[Value], prune: bool) -> _Plan:
         wiring, nodes = self.wiring, scope.order
         if prune:
@@ -116,7 +126,7 @@ class Stepper:
                 yield from self._bind(Step(None, [], [value], [value.tensor.numpy()]))
         return [value and held[value] for value in values]
 
-    def _node(self, node: Node, callers: tuple[Node, ...], bindings: Mapping[str, Attribute]) -> Iterator[Step]:
+    def _node(self, node: Node, callers: tuple[Node, ...], bindings: _Bindings) -> Iterator[Step]:
         wiring = self.wiring
         operands: list[Any] = []
         try:
@@ -150,7 +160,7 @@ class Stepper:
         self.total += len(self._body_plan(body))
         return (yield from self._enter(body, arguments, (*call.callers, call.node), bindings))
 
-    def _control_flow(self, visit: Visit, bindings: Mapping[str, Attribute]) -> _Steps:
+    def _control_flow(self, visit: Visit, bindings: _Bindings) -> _Steps:
         bodies = {scope.attribute: scope for scope in self.wiring.children[visit.node]}
         size = max(len(self._body_plan(body)) for body in bodies.values())
         left = planned_trips(visit.bound, visit.operands)
@@ -174,9 +184,7 @@ class Stepper:
             self._plans[body] = self._plan(body, body.results, self._prune)
         return self._plans[body]
 
-    def _enter(
-        self, body: Scope, arguments: Sequence[Any], callers: tuple[Node, ...], bindings: Mapping[str, Attribute]
-    ) -> _Steps:
+    def _enter(self, body: Scope, arguments: Sequence[Any], callers: tuple[Node, ...], bindings: _Bindings) -> _Steps:
         if len(arguments) > len(body.inputs):
             raise GraphkitError(f"{body.path} takes {len(body.inputs)} inputs, not {len(arguments)}")
         if arguments:

@@ -3,7 +3,8 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.lib.npyio import NpzFile
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
+from graphkit.ir.binding import as_array
 from graphkit.messages import did_you_mean
 
 
@@ -59,7 +61,19 @@ def _unpacked(file: NpzFile) -> dict[str, np.ndarray] | list[np.ndarray]:
     return list(arrays.values()) if is_unnamed else arrays
 
 
-def looks_like_sets(items: Any, count: int) -> bool:
+def read_sets(inputs: Any, analysis: Analysis, read: Callable[[Any], dict[str, Any]]) -> list[dict[str, Any]]:
+    """One set of the user's inputs, or a list of sets, each through `read`. A list that can be one set is that."""
+    inputs, ports = opened(inputs), {value.name: value for value in analysis.wiring.main.inputs}
+    if not _looks_like_sets(inputs, sum(value.tensor is None for value in ports.values())):
+        return [read(inputs)]
+    takes_maps = any("map" in str(analysis.fact(value).container) for value in ports.values())
+    if not any(isinstance(item, Mapping) and (not takes_maps or item.keys() <= ports.keys()) for item in inputs):
+        with suppress(GraphkitError):
+            return [read(inputs)]
+    return [read(item) for item in inputs]
+
+
+def _looks_like_sets(items: Any, count: int) -> bool:
     """Whether each item could be all the inputs of a model that takes `count`."""
 
     def is_set(item: Any) -> bool:
@@ -109,21 +123,12 @@ def _as_result(item: Any, container: tuple[str, ...], role: str) -> Any:
     if "sequence" in container and isinstance(item, list | tuple):
         return [_as_result(member, (), role) for member in item]
     try:
-        array = _from_torch(item) if hasattr(item, "detach") else np.asarray(item)
+        array = as_array(item)
     except (TypeError, ValueError, RuntimeError) as error:
         raise GraphkitError(f"{role} is not an array: {error}") from error
     if array.dtype == object and not all(isinstance(element, str | bytes) for element in array.flat):
         raise GraphkitError(f"{role} is not an array of numbers or of texts")
     return array.astype(str).astype(object) if array.dtype.kind in "OUST" else array
-
-
-def _from_torch(tensor: Any) -> np.ndarray:
-    tensor = tensor.detach().cpu()
-    name = str(getattr(tensor, "dtype", "")).removeprefix("torch.")
-    if name in dtypes.ALL and dtypes.is_float(name) and dtypes.to_numpy(name).isbuiltin != 1:
-        # PyTorch hands NumPy no bfloat16 or float8; float32 holds each value exactly.
-        return np.asarray(tensor.float()).astype(dtypes.to_numpy(name))
-    return np.asarray(tensor)
 
 
 def as_input(item: Any, fact: Fact, name: str) -> Any:

@@ -11,7 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
 from graphkit.messages import did_you_mean, listed
 from graphkit.runtime.base import Feeds
-from graphkit.runtime.user_arrays import as_input, by_name, looks_like_sets, opened
+from graphkit.runtime.user_arrays import as_input, by_name, read_sets
 from graphkit.verification.ports import PortPairs, inner_values
 
 
@@ -63,19 +63,7 @@ class InputPairs:
             yield f"the second model takes {listed(narrowed, limit=3)}"
 
     def read_sets(self, inputs: Any) -> list[dict[str, Any]]:
-        """One set of the user's inputs, or a list of sets. A list that can be one set, in order, is that."""
-        inputs = opened(inputs)
-        if not looks_like_sets(inputs, len(self._required)):
-            return [self.read(inputs)]
-        takes_maps = any("map" in str(self._lead.fact(value).container) for value in self._leading.values())
-        if not any(
-            isinstance(item, Mapping) and (not takes_maps or item.keys() <= self._leading.keys()) for item in inputs
-        ):
-            try:
-                return [self.read(inputs)]
-            except GraphkitError:
-                pass
-        return [self.read(item) for item in inputs]
+        return read_sets(inputs, self._lead, self.read)
 
     def read(self, inputs: Any) -> dict[str, Any]:
         """The user's inputs: a mapping by name, a list in order, or the one array."""
