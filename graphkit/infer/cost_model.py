@@ -234,10 +234,15 @@ def scope_costs(analysis: Analysis) -> dict[str, Cost]:
         own.setdefault(module_path(node) or "", []).append(cost)
     within: dict[str, list[Cost]] = {}
     for scope, listed in own.items():
-        parts = scope.split("/", _MAX_SCOPE_DEPTH) if scope else []
-        for depth in range(len(parts) + 1):
-            within.setdefault("/".join(parts[:depth]), []).extend(listed)
+        for outer in enclosing_scopes(scope):
+            within.setdefault(outer, []).extend(listed)
     return {scope: _sum(listed) for scope, listed in within.items()}
+
+
+def enclosing_scopes(scope: str) -> list[str]:
+    """From "", the whole, down to the scope itself."""
+    parts = scope.split("/", _MAX_SCOPE_DEPTH) if scope else []
+    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
 
 
 def _sum(listed: Sequence[Cost]) -> Cost:

@@ -11,6 +11,7 @@ from graphkit.infer.call import Call, operands_of, with_dim
 from graphkit.infer.engine import Engine
 from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import RULES
+from graphkit.infer.size_labels import named_sizes, origin_sentence, with_labels
 from graphkit.ir import Expr, Fact, Node, Value, symbol
 from graphkit.ops.schema import nearest_signature
 from graphkit.ops.traits import BROADCASTING
@@ -160,8 +161,7 @@ def _explain_size(analysis: Analysis, start: _SizeRef) -> Iterator[ExplanationSt
         is_origin = origin is not None and origin.node is not None and origin.value == value.name
         causes = [] if is_origin else _causes(analysis, ref)
         if is_origin:
-            cause = "changes from one trip to the next" if value.origin == "input" else "is known only once it runs"
-            reason = f"{size} {cause}"
+            reason = _why_named(analysis, str(size), value)
         elif not causes:
             reason = _why_unknown(analysis, value) if size is None else f"{size}, {_source(value)}"
         elif [cause.size for cause in causes] == [size]:
@@ -170,9 +170,18 @@ def _explain_size(analysis: Analysis, start: _SizeRef) -> Iterator[ExplanationSt
             listed = " and ".join(f"{cause} ({cause.size})" for cause in causes)
             reason = f"{size}, computed from {listed}"
         axis = ref.index if ref.part == "shape" else None
+        reason = reason if is_origin else with_labels(analysis, reason)
         yield ExplanationStep(value.name, value.producer, axis, analysis.fact(value), reason)
         pending += [cause for cause in reversed(causes) if cause not in seen]
         seen.update(causes)
+
+
+def _why_named(analysis: Analysis, name: str, value: Value) -> str:
+    size = named_sizes(analysis)[name]
+    called = name if size.label == name else f"{size.label}, or {name},"
+    if value.origin == "input":
+        return f"{called} changes from one trip to the next"
+    return f"{called} is known only once it runs. {origin_sentence(analysis, size)}"
 
 
 def _causes(analysis: Analysis, ref: _SizeRef) -> list[_SizeRef]:

@@ -1,10 +1,11 @@
 """The symbolic sizes within a fact: in its shape, its contents and its members, and a sequence's length."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
 from graphkit.infer.call import size_of
 from graphkit.ir import Dim, Expr, Fact
+from graphkit.ir.dims import substitute
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,13 @@ def map_sizes(fact: Fact, change: Callable[[Expr], Dim]) -> Fact:
         length = length_of(fact)
         return with_length(changed, change(length) if isinstance(length, Expr) else length)
     return changed
+
+
+def evaluated(size: Dim, sizes: Mapping[str, int | Expr]) -> Dim:
+    try:
+        return size and substitute(size, sizes)
+    except ZeroDivisionError:
+        return None
 
 
 def without_symbols(facts: Iterable[Fact], names: Set[str]) -> list[Fact]:
