@@ -79,17 +79,26 @@ class Model:
 
         return nodes_table(self._analysis)
 
-    def values(self) -> "pd.DataFrame":
-        """A row for each value: name, graph, dtype, shape, producer. What is unknown is None."""
+    def values(self, sizes: Mapping[str, int] | None = None) -> "pd.DataFrame":
+        """A row for each value: name, graph, dtype, shape, producer. What is unknown is None.
+
+        `sizes` gives numbers to any of those that `sizes()` lists, by label or by name.
+        """
         from graphkit.tables import values_table
 
-        return values_table(self._analysis)
+        return values_table(self._analysis, sizes)
 
-    def costs(self, by: str = "node") -> "pd.DataFrame":
-        """Parameters, their bytes, output bytes and multiply-adds of each "node" or each "scope"."""
+    def sizes(self) -> "pd.DataFrame":
+        """A row for each named size, an input's or a computed one: label, name, node, value, axis, origin."""
+        from graphkit.tables import sizes_table
+
+        return sizes_table(self._analysis)
+
+    def costs(self, by: str = "node", sizes: Mapping[str, int] | None = None) -> "pd.DataFrame":
+        """Parameters, their bytes, output bytes and multiply-adds of each "node" or each "scope", at these `sizes`."""
         from graphkit.tables import costs_table
 
-        return costs_table(self._analysis, by)
+        return costs_table(self._analysis, by, sizes)
 
     def requirements(self) -> "pd.DataFrame":
         """What the operators demand of the inputs' sizes: condition, when, node, message."""
@@ -181,12 +190,16 @@ class Model:
         *,
         by: str = "node",
         optimize: bool = False,
+        timeout: float | None = None,
     ) -> "pd.DataFrame":
-        """Measured time and activation memory of each "node" or each "scope", on inputs as for `run`."""
+        """Measured time and activation memory of each "node" or each "scope", on inputs as for `run`.
+
+        With `optimize`, onnxruntime fuses nodes as it does by default. `.attrs` has the peak and the sizes seen.
+        """
         from graphkit.runs.profiling import profile
         from graphkit.tables import profile_table
 
-        return profile_table(profile(self._analysis, inputs, seed, sizes, optimize=optimize), by)
+        return profile_table(profile(self._analysis, inputs, seed, sizes, optimize=optimize, timeout=timeout), by)
 
     def apply(self, name: str, /, **options: Any) -> "Model":
         """The model after one pass; `gk.passes()` lists them."""

@@ -1,5 +1,6 @@
 """A model's nodes, values and costs as DataFrames."""
 
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -8,10 +9,14 @@ from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.frames import from_rows
 from graphkit.infer import Analysis
+from graphkit.infer.given_sizes import with_sizes
+from graphkit.infer.size_labels import named_sizes, origin_sentence
 from graphkit.messages import did_you_mean
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from graphkit.runs.profiling import Profile
 
 # The fields of a Cost that tables list, with their titles in the workbench.
 COST_COLUMNS = {
@@ -32,8 +37,8 @@ def nodes_table(analysis: Analysis) -> "pd.DataFrame":
     return from_rows(rows, ("name", "op", "domain", "graph", "inputs", "outputs"))
 
 
-def values_table(analysis: Analysis) -> "pd.DataFrame":
-    rows = []
+def values_table(analysis: Analysis, sizes: Mapping[str, int] | None = None) -> "pd.DataFrame":
+    analysis, rows = with_sizes(analysis, sizes), []
     for value in analysis.wiring.values():
         fact = analysis.fact(value)
         producer = None if value.producer is None else value.producer.handle
@@ -41,7 +46,16 @@ def values_table(analysis: Analysis) -> "pd.DataFrame":
     return from_rows(rows, ("name", "graph", "dtype", "shape", "producer"))
 
 
-def costs_table(analysis: Analysis, by: str) -> "pd.DataFrame":
+def sizes_table(analysis: Analysis) -> "pd.DataFrame":
+    rows = (
+        (size.label, size.name, size.node and size.node.handle, size.value, size.axis, origin_sentence(analysis, size))
+        for size in named_sizes(analysis).values()
+    )
+    return from_rows(rows, ("label", "name", "node", "value", "axis", "origin"))
+
+
+def costs_table(analysis: Analysis, by: str, sizes: Mapping[str, int] | None = None) -> "pd.DataFrame":
+    analysis = with_sizes(analysis, sizes)
     if by == "scope":
         scopes = ((scope, *_figures(cost)) for scope, cost in infer.scope_costs(analysis).items())
         return from_rows(scopes, ("scope", *COST_COLUMNS))
@@ -50,6 +64,12 @@ def costs_table(analysis: Analysis, by: str) -> "pd.DataFrame":
     scope_of, costs = analysis.wiring.scope_of, infer.costs(analysis)
     rows = ((node.handle, node.op, scope_of[node].path, *_figures(cost)) for node, cost in costs.items())
     return from_rows(rows, ("name", "op", "graph", *COST_COLUMNS))
+
+
+def profile_table(profile: "Profile", by: str) -> "pd.DataFrame":
+    from graphkit.runs.profiling import table
+
+    return table.profile_table(profile, by)
 
 
 def explanation_table(analysis: Analysis, name: str, axis: int | None) -> "pd.DataFrame":

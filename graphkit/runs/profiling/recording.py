@@ -1,0 +1,89 @@
+"""Running a model under onnxruntime's profiler. All of this happens in the worker process."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from graphkit.ir import dtypes
+from graphkit.runtime.base import Failure, Feeds
+from graphkit.runtime.kernels import onnxruntime_module, plain_message
+
+# Runs go on while they are within any of these pairs of a count and seconds.
+_PROFILED_BUDGET = ((32, 1.0), (5, 6.0), (2, 30.0))
+_PLAIN_BUDGET = ((15, 0.3), (3, 2.0))
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """`graph` is the file of the model as the runtime rewrote it, and `trace` that of the profiler's events.
+
+    `first_seconds` is the time of the first profiled run, and `plain_seconds` that of a run without the profiler.
+    """
+
+    graph: Path
+    trace: Path
+    first_seconds: float
+    plain_seconds: float
+
+
+def record(path: Path, feeds: Feeds, optimize: bool) -> Recording | Failure:
+    """Writes its files beside the model's."""
+    graph, session = path.with_name("kernels.onnx"), None
+    try:
+        session = _open(path, graph, optimize)
+        run = _runner(session, feeds)
+        first, *_ = _timed(run, _PROFILED_BUDGET)
+        trace = Path(session.end_profiling())
+        return Recording(graph, trace, first, median(_timed(run, _PLAIN_BUDGET)))
+    except Exception as error:
+        if not type(error).__module__.startswith("onnxruntime") and not isinstance(error, RuntimeError | ValueError):
+            raise
+        return Failure("load" if session is None else "run", plain_message(error))
+
+
+def _open(path: Path, graph: Path, optimize: bool) -> Any:
+    """With the runtime's own choice of threads, as a user's session would have."""
+    onnxruntime = onnxruntime_module()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.enable_profiling, options.profile_file_prefix = True, str(path.with_name("trace"))
+    options.optimized_model_filepath = str(graph)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "kernels.data")
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+
+def _runner(session: Any, feeds: Feeds) -> Callable[[], object]:
+    """`run` passes only NumPy's own types, so bfloat16 and the like go in and out as the runtime's values."""
+    ort_value = onnxruntime_module().OrtValue
+    narrow = {
+        f"tensor({dtypes.schema_name(name)})": name for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1
+    }
+    types = {port.name: narrow.get(port.type) for port in (*session.get_inputs(), *session.get_outputs())}
+    if not any(types.values()):
+        return partial(session.run, None, feeds)
+
+    def wrapped(array: Any, dtype: str | None) -> Any:
+        array = np.require(array, requirements="C")
+        if dtype is None:
+            return ort_value.ortvalue_from_numpy(array)
+        return ort_value.ortvalue_from_numpy_with_onnx_type(array, dtypes.to_onnx(dtype))
+
+    values = {name: wrapped(array, types.get(name)) for name, array in feeds.items()}
+    return partial(session.run_with_ort_values, None, values)
+
+
+def _timed(run: Callable[[], object], budget: tuple[tuple[int, float], ...]) -> list[float]:
+    times: list[float] = []
+    while any(len(times) < count and sum(times) < seconds for count, seconds in budget):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return times
