@@ -18,7 +18,7 @@ def answer(widget: Any, request: dict[str, Any], buffers: list[memoryview], hand
     except GraphkitError as error:
         reply = {"error": {"message": printable(str(error))}}
     except KeyboardInterrupt:
-        reply = {"error": {"message": "Interrupted."}}
+        reply = {"error": {"message": "Interrupted.", "interrupted": True}}
     except Exception as error:
         message, *trace = map(printable, bug_report(f"answering {request['name']!r}", error).splitlines())
         reply = {"error": {"message": message, "trace": "\n".join(trace)}}

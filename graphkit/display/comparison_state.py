@@ -7,8 +7,8 @@ from itertools import takewhile
 from typing import Any
 
 from graphkit.diff import Comparison
-from graphkit.display.details import Json
 from graphkit.display.explorer import Explorer
+from graphkit.display.sections import Json
 from graphkit.draw import Outline, View, node_id
 from graphkit.draw.folding import towards
 from graphkit.draw.overlay import overlay
@@ -116,6 +116,9 @@ class ComparisonExplorer:
             return None
         rows = [{"label": "", "text": clip(change, 500)} for change in self._changes.get(details["id"], ())]
         return details | {"sections": [{"title": "Changes", "rows": rows}, *details["sections"]]} if rows else details
+
+    def tensor(self, item: str, index: str | None = None) -> Json:
+        return self._active.tensor(item, index)
 
     def search(self, query: str, limit: int = 50) -> Json:
         return self._active.search(query, limit)

@@ -3,18 +3,18 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
 
 from onnx import ModelProto
 
 from graphkit import infer
 from graphkit.diff.contents import constant_tensor
-from graphkit.display.weights import describe_weight
+from graphkit.display.distribution import describe_weight
+from graphkit.display.sections import MAX_ROWS, MAX_TEXT, Json, lines, row, section
 from graphkit.draw.flow import Flow
 from graphkit.draw.labels import operand_role, operand_text, operator_text, readable_attribute
 from graphkit.draw.metrics.costs import costs_of
 from graphkit.draw.outline import Outline
-from graphkit.draw.text import clip, compact, compact_bytes, printable
+from graphkit.draw.text import clip, compact, compact_bytes
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.ir import Dim, Document, Node, Tensor, Value
@@ -23,10 +23,6 @@ from graphkit.messages import counted
 from graphkit.ops.schema import nearest_signature
 from graphkit.rewrite.finding import Finding
 
-Json: TypeAlias = dict[str, Any]
-
-_MAX_ROWS = 60
-_MAX_TEXT = 2000
 _MAX_READ_WITH_NODE = 2**26  # A larger weight is read only when it is itself selected.
 _GROUP_KINDS = {
     "graph": "graph",
@@ -41,8 +37,10 @@ _GROUP_KINDS = {
 }
 
 
-def describe(outline: Outline, unit: Unit, findings: Sequence[Finding], read_weights: bool = True) -> Json:
-    """`findings` are those that lie at or within the unit."""
+def describe(
+    outline: Outline, unit: Unit, findings: Sequence[Finding], read_weights: bool = True, measured: Sequence[Json] = ()
+) -> Json:
+    """`findings` are those that lie at or within the unit, and `measured` the sections that runs add."""
     subject = (unit.node or unit.value) if isinstance(unit, Port) else unit
     if isinstance(subject, Group):
         details = _group(outline, subject)
@@ -52,29 +50,14 @@ def describe(outline: Outline, unit: Unit, findings: Sequence[Finding], read_wei
         assert subject is not None
         details = _value(outline, subject, read_weights)
     faults = [
-        _row(finding.severity, finding.message, link=node_id(finding.uids[0]) if finding.uids else "")
+        row(finding.severity, finding.message, link=node_id(finding.uids[0]) if finding.uids else "")
         | {"tone": finding.severity}
-        for finding in findings[: _MAX_ROWS + 1]
+        for finding in findings[: MAX_ROWS + 1]
     ]
-    sections = [_section("Findings", faults, len(findings)), *details["sections"]]
-    shown = [section for section in sections if any(content for key, content in section.items() if key != "title")]
-    texts = {key: clip(details[key], _MAX_TEXT) for key in ("title", "subtitle", "name")}
+    sections = [section("Findings", faults, len(findings)), *measured, *details["sections"]]
+    shown = [one for one in sections if any(content for key, content in one.items() if key != "title")]
+    texts = {key: clip(details[key], MAX_TEXT) for key in ("title", "subtitle", "name")}
     return details | texts | {"id": unit_id(unit), "sections": shown}
-
-
-def _row(label: str, text: str, note: str = "", link: str = "") -> Json:
-    return {"label": clip(label, 80), "text": _lines(text), "note": clip(note, _MAX_TEXT), "link": link}
-
-
-def _lines(text: str, limit: int = _MAX_TEXT) -> str:
-    kept = "\n".join(printable(line.expandtabs(4)) for line in text[:limit].split("\n"))
-    return kept + ("…" if len(text) > limit else "")
-
-
-def _section(title: str, rows: Iterable[Json], total: int | None = None) -> Json:
-    listed = list(rows)
-    left_out = (len(listed) if total is None else total) - _MAX_ROWS
-    return {"title": title, "rows": listed[:_MAX_ROWS] + ([_row("", f"and {left_out:,} more")] if left_out > 0 else [])}
 
 
 def _amount(amount: int) -> str:
@@ -83,19 +66,19 @@ def _amount(amount: int) -> str:
 
 def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
     wiring = outline.analysis.wiring
-    attributes = (_row(one.name, readable_attribute(node, one, 64)) for one in node.attributes)
+    attributes = (row(one.name, readable_attribute(node, one, 64)) for one in node.attributes)
     captured = {value: None for body in wiring.children.get(node, ()) for value in body.captures}
     opset = wiring.opset(node)
-    source = [_row(label, text) for label, text in node.details]
+    source = [row(label, text) for label, text in node.details]
     if function := wiring.callee(node):
-        source.append(_row("function", wiring.bodies[function].path, link=hashed_id("g", wiring.bodies[function].path)))
+        source.append(row("function", wiring.bodies[function].path, link=hashed_id("g", wiring.bodies[function].path)))
     sections = [
-        _section("Attributes", attributes),
-        _section("Inputs", _operands(outline, node, output=False), len(node.inputs)),
-        _section("Outputs", _operands(outline, node, output=True), len(node.outputs)),
+        section("Attributes", attributes),
+        section("Inputs", _operands(outline, node, output=False), len(node.inputs)),
+        section("Outputs", _operands(outline, node, output=True), len(node.outputs)),
         _value_section(outline, "Captured by its subgraphs", list(captured)),
-        _section("Cost", _cost_rows(outline, [node])),
-        _section("Source", source),
+        section("Cost", _cost_rows(outline, [node])),
+        section("Source", source),
     ]
     sections += _node_weights(outline, node) if read_weights else ()
     sections.append(_documentation(node, opset))
@@ -115,15 +98,15 @@ def _operands(outline: Outline, node: Node, output: bool) -> Iterable[Json]:
     analysis = outline.analysis
     stretched = {} if output else infer.stretched_axes(analysis, node)
     values = (analysis.wiring.writes if output else analysis.wiring.reads)[node]
-    for position, value in enumerate(values[:_MAX_ROWS]):
+    for position, value in enumerate(values[:MAX_ROWS]):
         role = operand_role(analysis, node, position, output) or str(position)
         if value is None:
-            yield _row(role, "(omitted)")
+            yield row(role, "(omitted)")
             continue
         note = _type_note(outline, value)
         if axes := stretched.get(position):
             note += f", stretched along {'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
-        yield _row(role, value.name, note, value_id(value))
+        yield row(role, value.name, note, value_id(value))
 
 
 def _type_note(outline: Outline, value: Value) -> str:
@@ -131,8 +114,8 @@ def _type_note(outline: Outline, value: Value) -> str:
 
 
 def _value_section(outline: Outline, title: str, values: list[Value]) -> Json:
-    rows = (_row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:_MAX_ROWS])
-    return _section(title, rows, len(values))
+    rows = (row("", value.name, _type_note(outline, value), value_id(value)) for value in values[:MAX_ROWS])
+    return section(title, rows, len(values))
 
 
 def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
@@ -146,10 +129,10 @@ def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
 def _cost_row(label: str, amount: int | Expr, spell: Callable[[int], str]) -> Json:
     """A formula is left to the table of costs, as a group's runs to many lines."""
     if isinstance(amount, int):
-        return _row(label, spell(amount))
+        return row(label, spell(amount))
     least = lowest(amount)
     text = f"at least {spell(int(least))}" if least > 0 else "not fixed"
-    return _row(label, text, f"depends on {', '.join(sorted(amount.names))}")
+    return row(label, text, f"depends on {', '.join(sorted(amount.names))}")
 
 
 def _sum(amounts: Iterable[Dim]) -> Dim:
@@ -166,34 +149,35 @@ def _documentation(node: Node, opset: int | None) -> Json:
     formals += [(name, attribute.description) for name, attribute in sorted(schema.attributes.items())]
     return {
         "title": f"Documentation of {schema.name}-{schema.since_version}",
-        "text": _lines(inspect.cleandoc(schema.doc or ""), 20_000),
-        "rows": [_row(name, " ".join(description.split())) for name, description in formals],
+        "text": lines(inspect.cleandoc(schema.doc or ""), 20_000),
+        "rows": [row(name, " ".join(description.split())) for name, description in formals],
         "collapsed": True,
     }
 
 
 def _weight(name: str, tensor: Tensor) -> Json:
     weight = describe_weight(tensor)
-    rows = [_row(label, text) for label, text in weight["rows"]]
-    return weight | {"title": f"Numbers of {clip(name, 80)}", "rows": rows, "alert": _lines(weight.get("alert", ""))}
+    rows = [row(label, text) for label, text in weight["rows"]]
+    return weight | {"title": f"Numbers of {clip(name, 80)}", "rows": rows, "alert": lines(weight.get("alert", ""))}
 
 
 def _value(outline: Outline, value: Value, read_weights: bool) -> Json:
     def node_row(node: Node) -> Json:
-        return _row(operator_text(node), node.handle, link=node_id(node))
+        return row(operator_text(node), node.handle, link=node_id(node))
 
     declared, tensor = value.scope.declared.get(value.name), constant_tensor(value)
-    rows = [_row("type", _type_note(outline, value))]
+    rows = [row("type", _type_note(outline, value))]
     if declared and (declared.spelling or str(declared.type) != "?"):
-        rows.append(_row("declared", declared.spelling or str(declared.type)))
+        rows.append(row("declared", declared.spelling or str(declared.type)))
     if tensor is not None:
-        rows.append(_row("size", compact_bytes(max(0, tensor.nbytes))))
+        rows.append(row("size", compact_bytes(max(0, tensor.nbytes))))
     consumers = list(dict.fromkeys(value.consumers))
+    sliced = {"tensor": {"item": value_id(value), "eager": True}} if tensor and tensor.size > 16 else {}
     sections = [
-        _section("Type", rows),
-        _section("Producer", [node_row(value.producer)] if value.producer else []),
-        _section("Consumers", map(node_row, consumers[:_MAX_ROWS]), len(consumers)),
-        _weight(value.name, tensor) if tensor is not None and read_weights else {},
+        section("Type", rows),
+        section("Producer", [node_row(value.producer)] if value.producer else []),
+        section("Consumers", map(node_row, consumers[:MAX_ROWS]), len(consumers)),
+        _weight(value.name, tensor) | sliced if tensor is not None and read_weights else {},
     ]
     origin = {"node": "value", "initializer": "weight", "undefined": "undefined value"}.get(value.origin, value.origin)
     subtitle = " · ".join(filter(None, [origin, "output" if value.returned else "", value.scope.path]))
@@ -211,7 +195,7 @@ def _model_rows(document: Document) -> list[Json]:
             ("doc", proto.doc_string),
             *((entry.key, entry.value) for entry in proto.metadata_props),
         ]
-    return [_row(str(label), str(fact)) for label, fact in facts if fact]
+    return [row(str(label), str(fact)) for label, fact in facts if fact]
 
 
 def _boundary(flow: Flow, group: Group) -> tuple[list[Value], list[Value]]:
@@ -234,11 +218,11 @@ def _group(outline: Outline, group: Group) -> Json:
         outputs = [value for value in outputs if value.scope.path == group.path and value.returned]
     ops = Counter(map(operator_text, nodes)).most_common()
     sections = [
-        _section("Model", _model_rows(outline.analysis.document) if group is outline.root else ()),
+        section("Model", _model_rows(outline.analysis.document) if group is outline.root else ()),
         _value_section(outline, "Inputs", inputs),
         _value_section(outline, "Outputs", outputs),
-        _section("Cost", _cost_rows(outline, nodes)),
-        _section("Operators", (_row(op, f"{count:,}") for op, count in ops)),
+        section("Cost", _cost_rows(outline, nodes)),
+        section("Operators", (row(op, f"{count:,}") for op, count in ops)),
     ]
     turns = f"{group.count:,} times" if group.count > 1 else ""
     subtitle = " · ".join(filter(None, [_GROUP_KINDS[group.kind], turns, counted(len(nodes), "node")]))

@@ -2,17 +2,20 @@
 
 import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphkit.display.explorer import Explorer
 from graphkit.display.frozen import freeze
 from graphkit.display.live import show_live
 from graphkit.display.page import page, viewer_html
+from graphkit.display.readings import Readings
 from graphkit.display.static_html import picture_html
 from graphkit.draw import Group, Metric, Outline, View, printable
+from graphkit.draw.metrics import as_metric
+from graphkit.draw.metrics.given import given_metric
 from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
 from graphkit.formats.atomic import write_atomically
@@ -20,12 +23,15 @@ from graphkit.infer.analysis import Analysis
 from graphkit.messages import counted
 from graphkit.rewrite.finding import Finding
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class Diagram:
     """Interactive as a cell's last line.
 
     `unfold` is "all", or names of scopes to open and of nodes to open the way to. `focus` and `trace` name a node or
-    a value. `color_by` is a Metric, or the name of a built-in one, such as "parameters" or "dtype".
+    a value. `color_by` is a Metric, the name of one, such as "parameters", or numbers by the names of nodes.
     """
 
     def __init__(
@@ -34,13 +40,18 @@ class Diagram:
         findings: Iterable[Finding] = (),
         *,
         title: str = "",
-        unfold: str | Iterable[str] = (),
+        unfold: str | Iterable[str] | None = None,
         focus: str | None = None,
         trace: str | None = None,
         hide_shapes: bool = False,
-        color_by: Metric | str = "family",
+        color_by: "Metric | str | Mapping[Any, float] | pd.Series" = "family",
+        readings: Readings | None = None,
     ) -> None:
-        self._explorer = explorer = Explorer(analysis, findings, view=View(hide_shapes=hide_shapes, color_by=color_by))
+        self._explorer = explorer = Explorer(analysis, findings, readings=readings)
+        metric = self._metric(color_by)
+        explorer.metrics[metric.name] = metric
+        explorer.view = View(hide_shapes=hide_shapes, color_by=metric)
+        unfold = () if unfold is None else unfold
         self._title = title or f"Diagram({counted(len(explorer.analysis.wiring.reads), 'node')})"
         for name in unfold if isinstance(unfold, Iterable) and not isinstance(unfold, str) else [unfold]:
             if name == "all":
@@ -55,6 +66,11 @@ class Diagram:
                 item = self._find(target)
                 is_scope = kind == "focus" and isinstance(explorer.outline.resolve(item), Group)
                 explorer.act({"type": "enter" if is_scope else kind, "id": item})
+
+    def _metric(self, color_by: Any) -> Metric:
+        if isinstance(color_by, str):
+            return self._explorer.metric_named(color_by)
+        return given_metric(self._explorer.analysis, color_by) if hasattr(color_by, "items") else as_metric(color_by)
 
     def _find(self, name: str) -> str:
         item = self._explorer.outline.find(str(name))

@@ -5,8 +5,15 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from graphkit.display.details import Json, describe
-from graphkit.draw import METRICS, Drawing, Group, Outline, View
+import numpy as np
+
+from graphkit.diff.contents import constant_tensor
+from graphkit.display.details import describe
+from graphkit.display.distribution import describe_numbers
+from graphkit.display.readings import Readings
+from graphkit.display.sections import Json
+from graphkit.display.slices import describe_slice
+from graphkit.draw import METRICS, Drawing, Group, Metric, Outline, View
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.draw.paint import Marks
 from graphkit.draw.search import search
@@ -28,6 +35,7 @@ class Explorer:
         findings: Iterable[Finding] = (),
         marks: Marks | None = None,
         view: View | None = None,
+        readings: Readings | None = None,
     ) -> None:
         self.outline = analysis if isinstance(analysis, Outline) else Outline(analysis)
         self.findings = tuple(findings)
@@ -37,7 +45,10 @@ class Explorer:
         # What the menu offers. A difference needs another model to differ from, which `marks` stand for.
         self.metrics = {name: one for name, one in METRICS.items() if marks is not None or one is not DIFFERENCE}
         self.metrics[self.view.metric.name] = self.view.metric
+        self.readings = readings or Readings()
+        self.metrics |= self.readings.metrics
         self.selected: str | None = None
+        self._fetched: tuple[Value, np.ndarray] | None = None
         self._centre: Json | None = None
         self._drawn: tuple[View, Drawing] | None = None
 
@@ -48,7 +59,8 @@ class Explorer:
     @property
     def drawing(self) -> Drawing:
         if self._drawn is None or self._drawn[0] != self.view:
-            self._drawn = self.view, Drawing(self.outline, self.findings, self.view, self.marks, self.retyped)
+            marks = {**(self.marks or {}), **self.readings.marks}
+            self._drawn = self.view, Drawing(self.outline, self.findings, self.view, marks, self.retyped)
         return self._drawn[1]
 
     def show(self, analysis: Analysis, findings: Iterable[Finding] = (), marks: Marks | None = None) -> None:
@@ -60,6 +72,18 @@ class Explorer:
         self.view = replace(self.view, **dict.fromkeys(gone))  # type: ignore[arg-type]
         if self.outline.resolve(self.selected) is None:
             self.selected = None
+
+    def read(self, readings: Readings) -> None:
+        """Goes on to other results. A colouring by the old ones passes to its successor, or ends."""
+        old, self.readings, self._drawn, self._fetched = self.readings.metrics, readings, None, None
+        self.metrics = {name: one for name, one in self.metrics.items() if name not in old} | readings.metrics
+        if self.view.metric.name in old:
+            self.view = replace(self.view, color_by=readings.metrics.get(self.view.metric.name, "family"))
+
+    def metric_named(self, name: str) -> Metric:
+        if name not in self.metrics and name not in METRICS:
+            raise GraphkitError(f"cannot colour by {name!r}: choose one of {', '.join(self.metrics)}")
+        return self.metrics.get(name) or METRICS[name]
 
     def act(self, action: Mapping[str, Any]) -> None:
         """Carries out one action of the canvas or of a toolbar."""
@@ -84,8 +108,7 @@ class Explorer:
             case "hide_shapes":
                 self.view = replace(view, hide_shapes=bool(action.get("value")))
             case "color_by":
-                name = str(action.get("value"))
-                self.view = replace(view, color_by=self.metrics.get(name, name))
+                self.view = replace(view, color_by=self.metric_named(str(action.get("value"))))
             case "unfold_all" | "reset":
                 opening: Any = "unfolded" if kind == "unfold_all" else "readable"
                 root = view.root if kind == "unfold_all" else None
@@ -148,8 +171,24 @@ class Explorer:
         unit = self.outline.resolve(item or self.selected)
         if unit is None:
             return None
-        details = describe(self.outline, unit, self.drawing.findings_at(unit), read_weights)
+        measured = self.readings.sections(self.outline, unit)
+        details = describe(self.outline, unit, self.drawing.findings_at(unit), read_weights, measured)
         return details | {"unfolded": any(frame.group is unit for frame in self.drawing.picture.frames)}
+
+    def tensor(self, item: str, index: str | None = None) -> Json:
+        """A slice of a weight or of a value of the run; and with the first slice, a histogram."""
+        value, run = self.outline.resolve(item), self.readings.run
+        if isinstance(value, Value) and (weight := constant_tensor(value)) is not None:
+            return {"slice": describe_slice(weight.numpy(), index)}
+        if not isinstance(value, Value) or run is None:
+            raise GraphkitError("this value has no numbers until the model is run")
+        if self._fetched is None or self._fetched[0] is not value:
+            self._fetched = value, run.array(value)
+        array = self._fetched[1]
+        if not isinstance(array, np.ndarray):
+            raise GraphkitError("this value is not one tensor, so it has no slice")
+        bins = describe_numbers(array).get("histogram") if index is None else None
+        return {"slice": describe_slice(array, index), "histogram": bins}
 
     def search(self, query: str, limit: int = 50) -> Json:
         return search(self.outline, query, limit)
@@ -157,4 +196,4 @@ class Explorer:
     def inside(self, group: Group, unfolded: bool) -> "Explorer":
         """Another explorer of the same model, which shows one group alone."""
         view = replace(self.view, root=group.id, focus=None, opening="unfolded" if unfolded else "readable")
-        return Explorer(self.outline, self.drawing.findings_at(group), self.marks, view)
+        return Explorer(self.outline, self.drawing.findings_at(group), self.marks, view, self.readings)

@@ -3,8 +3,8 @@
 from collections import deque
 
 from graphkit.display.comparison_state import ComparisonExplorer
-from graphkit.display.details import Json
 from graphkit.display.explorer import Explorer
+from graphkit.display.sections import Json
 from graphkit.draw import Group, value_id
 
 _MAX_BOXES = 3000

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Sequence
 from html import escape
+from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from graphkit.draw.text import clip
@@ -11,10 +12,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def picture_html(svg: str) -> str:
+def picture_html(svg: str, alt: str = "Diagram of the graph") -> str:
     """An image, since untrusted notebooks and GitHub strip inline SVG."""
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
-    return f'<img alt="Diagram of the graph" style="max-width:100%;height:auto" src="{source}">'
+    return f'<img alt="{alt}" style="max-width:100%;height:auto" src="{source}">'
 
 
 def text_html(text: str) -> str:
@@ -29,13 +30,16 @@ def cell_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def rows_html(header: Sequence[str], rows: Iterable[Sequence[object]], left_out: int = 0) -> str:
-    """The classes keep MathJax from reading dollar signs in names as formulas."""
+def rows_html(
+    header: Sequence[str], rows: Iterable[Sequence[object]], left_out: int = 0, items: Sequence[str | None] = ()
+) -> str:
+    """The classes keep MathJax from reading dollar signs in names as formulas. `items` are what the rows lead to."""
 
-    def line(tag: str, cells: Iterable[object]) -> str:
-        return f"<tr>{''.join(f'<{tag} {_LEFT}>{text_html(cell_text(cell))}</{tag}>' for cell in cells)}</tr>"
+    def line(tag: str, cells: Iterable[object], item: str | None = None) -> str:
+        written = "".join(f"<{tag} {_LEFT}>{text_html(cell_text(cell))}</{tag}>" for cell in cells)
+        return f"<tr{_leading_to(item)}>{written}</tr>"
 
-    body = "\n".join(line("td", row) for row in rows)
+    body = "\n".join(line("td", row, item) for row, item in zip(rows, chain(items, repeat(None)), strict=False))
     more = f"<p>and {left_out:,} more rows</p>" if left_out > 0 else ""
     return f'<table class="{_NO_MATH}"><thead>{line("th", header)}</thead><tbody>\n{body}</tbody></table>{more}'
 
@@ -44,8 +48,14 @@ _LEFT = 'style="text-align:left"'
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
-def paragraph_html(text: str, lead: str = "") -> str:
-    return f'<p class="{_NO_MATH}">{f"<b>{text_html(lead)}</b> " if lead else ""}{text_html(text)}</p>'
+def _leading_to(item: str | None) -> str:
+    """Above a live diagram, a click on such an element shows its item."""
+    return f' data-id="{item}"' if item else ""
+
+
+def paragraph_html(text: str, lead: str = "", item: str | None = None) -> str:
+    bold = f"<b>{text_html(lead)}</b> " if lead else ""
+    return f'<p class="{_NO_MATH}"{_leading_to(item)}>{bold}{text_html(text)}</p>'
 
 
 def table_html(table: "pd.DataFrame", limit: int = 60) -> str:

@@ -1,13 +1,19 @@
 """A verification as a cell shows it."""
 
+from contextlib import suppress
 from typing import Any
 
+from graphkit.display.blame import blame_html, blamed, is_cheap, show_blame
+from graphkit.display.diagram import Diagram
 from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
 from graphkit.display.static_html import paragraph_html, picture_html, table_html
 from graphkit.draw import node_id, printable
+from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.verification import Verification
+
+_BLAME_BUTTON = '<p><button class="gk-button" data-blame>Find the worst layers</button></p>'
 
 
 def evidence_html(result: Verification) -> str:
@@ -33,7 +39,7 @@ class VerificationView:
         return getattr(self._verification, name)
 
     def __dir__(self) -> list[str]:
-        return [name for name in dir(self._verification) if not name.startswith("_")]
+        return ["draw", *(name for name in dir(self._verification) if not name.startswith("_"))]
 
     def __repr__(self) -> str:
         """Without the errors' sizes, whose last digits differ between machines."""
@@ -46,28 +52,53 @@ class VerificationView:
             lines.append(result.finding)
         return "\n".join(map(printable, filter(None, [result.warning, *lines, *result.caveats])))
 
+    def draw(self, *, color_by: Any = "error", **options: Any) -> Diagram:
+        """The second model, as `Model.draw` shows it. `color_by` also takes "error" and "blame"."""
+        return Diagram(self._after, readings=blamed(self._verification), color_by=color_by, **options)
+
     def _explorer(self) -> Explorer | None:
-        """The later model, opened at the first divergence."""
-        divergent = set(self._verification.divergent_uids)
+        """The second model, opened at the worst layer, or else at the first divergence."""
+        result = self._verification
+        divergent = set(result.divergent_uids)
         uids = [node.uid for node in self._after.wiring.nodes() if node.uid in divergent] if divergent else []
-        if not uids:
+        if not uids and not (result.status == "different" and result.judge != "expected"):
             return None
         explorer = Explorer(self._after, marks=dict.fromkeys(uids, "divergent"))
-        explorer.act({"type": "reveal", "id": node_id(uids[0])})
+        if hasattr(Verification, "suspects") and is_cheap(result):
+            with suppress(GraphkitError):  # The button is then offered, and a click shows the reason.
+                show_blame(explorer, blamed(result))
+        if uids and explorer.selected is None:
+            explorer.act({"type": "reveal", "id": node_id(uids[0])})
         return explorer
 
+    def _header(self, explorer: Explorer) -> str:
+        result = self._verification
+        if explorer.readings.errors:
+            return evidence_html(result) + blame_html(result, live=True)
+        return evidence_html(result) + _BLAME_BUTTON
+
     def _html(self, explorer: Explorer | None) -> str:
-        return evidence_html(self._verification) + (picture_html(explorer.drawing.svg) if explorer else "")
+        result = self._verification
+        layers = blame_html(result) if explorer and explorer.readings.errors else ""
+        return evidence_html(result) + layers + (picture_html(explorer.drawing.svg) if explorer else "")
 
     def _repr_mimebundle_(self, **_options: Any) -> dict[str, str]:
         return {"text/html": self._html(self._explorer()), "text/plain": repr(self)}
 
     def _ipython_display_(self) -> None:
-        if explorer := self._explorer():
-            from graphkit.display.widget import Viewer
-
-            show_live(Viewer(explorer, header=evidence_html(self._verification)), self._html(explorer), repr(self))
-        else:
+        explorer = self._explorer()
+        if explorer is None:
             from IPython.display import display
 
             display(self._repr_mimebundle_(), raw=True)
+            return
+        from graphkit.display.widget import Viewer
+
+        def blame(viewer: Viewer) -> None:
+            show_blame(explorer, blamed(self._verification))
+            viewer.header = self._header(explorer)
+            if update:
+                update(self._html(explorer), repr(self))
+
+        viewer = Viewer(explorer, header=self._header(explorer), on_button=blame)
+        update = show_live(viewer, self._html(explorer), repr(self))

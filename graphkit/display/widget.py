@@ -1,5 +1,6 @@
 """The widget behind a diagram or a comparison in a cell."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,10 @@ from graphkit.display.lifetime import CollectableWidget
 
 
 class Viewer(CollectableWidget):
-    """`header` and `footer` are HTML that we made, to show above and below the canvas."""
+    """`header` and `footer` are HTML that we made, to show above and below the canvas.
+
+    The header's button, if it has one, calls `on_button` with the widget. `inspecting` opens the selection's details.
+    """
 
     _esm = assets.script(assets.STATIC / "widget.js")
     _css = assets.styles(assets.STATIC / "viewer.css")
@@ -22,14 +26,25 @@ class Viewer(CollectableWidget):
     header = traitlets.Unicode().tag(sync=True)
     footer = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, explorer: Explorer | ComparisonExplorer, header: str = "", footer: str = "") -> None:
-        super().__init__(state={"scene": explorer.scene(), "details": None}, header=header, footer=footer)
-        self.explorer = explorer
+    def __init__(
+        self,
+        explorer: Explorer | ComparisonExplorer,
+        header: str = "",
+        footer: str = "",
+        inspecting: bool = False,
+        on_button: "Callable[[Viewer], None] | None" = None,
+    ) -> None:
+        state = {"scene": explorer.scene(), "details": explorer.details() if inspecting else None}
+        super().__init__(state=state, header=header, footer=footer)
+        self.explorer, self._on_button = explorer, on_button
         self.on_msg(partial(answer, handle=self._handle))
 
     def _handle(self, name: str, /, **arguments: Any) -> Any:
-        if name == "search":
-            return self.explorer.search(**arguments)
-        self.explorer.act(**arguments)
+        if name in ("search", "tensor"):
+            return getattr(self.explorer, name)(**arguments)
+        if name == "blame" and self._on_button:
+            self._on_button(self)
+        else:
+            self.explorer.act(**arguments)
         self.state = {"scene": self.explorer.scene(), "details": self.explorer.details()}
         return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from graphkit.draw.scales import Scale
 from graphkit.draw.text import compact
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node
@@ -18,6 +19,8 @@ class Metric:
     A folded group shows its nodes' amounts after `combine`, and `format` writes one out, with its unit.
     With `colors`, `measure` gives categories instead, the keys of `colors`, and a group shows its share of each.
     A node that is left out has no amount, or the category "other".
+
+    Amounts are costs, of which zero or less is none, unless there is a `scale`: then any number has its colour.
     """
 
     name: str
@@ -26,6 +29,8 @@ class Metric:
     format: Callable[[Any], str] = compact
     combine: Callable[[Iterable[float]], float] = sum
     colors: Mapping[str, str] | None = None
+    scale: Scale | None = None
+    notes: tuple[str, ...] = ()
 
 
 class Amount(NamedTuple):
@@ -35,8 +40,10 @@ class Amount(NamedTuple):
     exact: bool = True
 
 
-def combined(metric: Metric, values: Sequence[Expr | float | None]) -> Amount:
-    """The amount of a group whose nodes have these values."""
+def combined(metric: Metric, values: Sequence[Any]) -> Amount:
+    """The amount of a group whose nodes have these values. On a scale, NaN stands for none."""
+    if metric.scale is not None:
+        return Amount(metric.combine(values) if values else math.nan)
     distinct = dict(zip(map(id, values), values, strict=True))  # Nodes share a few sizes, slow to hash.
     amounts = {key: _amount(value) for key, value in distinct.items()}
     least = metric.combine([amounts[key].least for key in map(id, values)] or [0])

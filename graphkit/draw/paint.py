@@ -1,10 +1,9 @@
 """Colours, fault marks and highlights. None of them moves anything."""
 
-import operator
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import TypeAlias
 
 from graphkit.draw.families import OTHER
@@ -13,6 +12,7 @@ from graphkit.draw.metric import Metric
 from graphkit.draw.metrics.difference import DIFFERENCE, MARK_COLORS
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Picture
+from graphkit.draw.scales import PLAIN, band_of, quarters
 from graphkit.draw.text import clip
 from graphkit.draw.units import Group, Leaf, Port, leaves_of
 from graphkit.draw.view import View
@@ -22,9 +22,6 @@ from graphkit.rewrite.finding import Finding
 Marks: TypeAlias = Mapping[int, str]
 Faults: TypeAlias = list[tuple[Finding, list[Leaf]]]
 Legend: TypeAlias = list[tuple[str, str]]
-
-_PLAIN = "#e4e7ec"
-_HEAT = ("#fff3c4", "#fee08b", "#fec05a", "#fb9a3c", "#f2702e")
 
 
 @dataclass
@@ -125,24 +122,26 @@ def _by_difference(boxes: list[Box], styles: dict[str, Style]) -> Legend:
         if isinstance(box.unit, Group):
             style.shares = [(MARK_COLORS[mark], style.marks[mark] / style.marks.total()) for mark in marks]
         else:
-            style.color = MARK_COLORS[marks[0]] if marks else _PLAIN
-    return [*((mark, color) for mark, color in MARK_COLORS.items() if mark in seen), ("unchanged", _PLAIN)]
+            style.color = MARK_COLORS[marks[0]] if marks else PLAIN
+    return [*((mark, color) for mark, color in MARK_COLORS.items() if mark in seen), ("unchanged", PLAIN)]
 
 
 def _by_amount(boxes: list[Box], styles: dict[str, Style], outline: Outline, metric: Metric) -> Legend:
-    """Each shade stands for a quarter of the next, down from the largest amount in view."""
     amounts = {box.id: outline.total(metric, box.unit) for box in boxes}
-    largest = max((amount.least for amount in amounts.values()), default=0)
-    divide = operator.floordiv if isinstance(largest, Integral) else operator.truediv
-    bounds = [(divide(largest, 4**steps_down), color) for steps_down, color in enumerate(reversed(_HEAT))]
-    for item, amount in amounts.items():
-        styles[item].color = _PLAIN
-        if amount.least > 0:
-            styles[item].color = next(color for bound, color in reversed(bounds) if amount.least <= bound)
-            styles[item].figure = amount_text(amount, metric.format)
-    scale = [(f"to {metric.format(bound)}", color) for bound, color in bounds if bound > 0]
+    # Only NaN differs from itself. An integer may be too large for math.isnan.
+    shown = {item: one for item, one in amounts.items() if (one.least == one.least if metric.scale else one.least > 0)}
+    finite = [amount.least for amount in shown.values() if abs(amount.least) < math.inf]
+    bands = (metric.scale or quarters)(finite, metric.format)
+    for item in amounts:
+        styles[item].color = PLAIN
+    for item, amount in shown.items():
+        styles[item].color = band_of(amount.least, bands).color
+        styles[item].figure = amount_text(amount, metric.format)
+    legend = [(band.label, band.color) for band in bands]
+    if any(band.color == PLAIN for band in bands):
+        return legend
     exact = all(amount.exact for amount in amounts.values())
-    return [*scale, ("none" if exact else "none or unknown (≥: at the smallest input sizes)", _PLAIN)]
+    return [*legend, ("none" if exact else "none or unknown (≥: at the smallest input sizes)", PLAIN)]
 
 
 def _trace(result: Paint, picture: Picture, outline: Outline, view: View) -> None:

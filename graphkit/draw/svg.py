@@ -10,12 +10,13 @@ from graphkit.draw.boxes import GROUP_HEIGHT, HEADER_HEIGHT, LABEL_HEIGHT, PADDI
 from graphkit.draw.layout import MARGIN, Layout, Rect, Route, direct_route
 from graphkit.draw.paint import Paint, Style
 from graphkit.draw.picture import Box, Edge, Frame, Picture
+from graphkit.draw.scales import PLAIN
 from graphkit.draw.text import clip, width
 from graphkit.draw.units import Group, value_id
 from graphkit.ir import Node, Value
 
 STYLESHEET = Path(__file__).with_name("diagram.css")
-_MARK_SIGNS = {"divergent": "≠", "changed": "~", "added": "+", "removed": "−"}
+_MARK_SIGNS = {"nan": "NaN", "inf": "inf", "divergent": "≠", "changed": "~", "added": "+", "removed": "−"}
 _LEGEND_LINE = 18
 
 
@@ -172,7 +173,7 @@ def _group(box: Box, group: Group, style: Style) -> str:
             f'<rect fill="{color}" x="{x:.1f}" y="{GROUP_HEIGHT - 11}" width="{share * room:.1f}" height="5"/>'
         )
         x += share * room
-    if style.figure:
+    if style.color not in ("", PLAIN):
         parts.append(_shape("gk-tint", box, 8, f' fill="{style.color}"'))
     parts += [_shape("gk-border", box, 8), _toggle(PADDING + 8, 14, folded=True)]
     parts += [_text("gk-title", PADDING + 22, 19, box.title), _text("gk-muted", PADDING, 36, box.subtitle)]
@@ -208,7 +209,8 @@ def _badges(box: Box, style: Style) -> str:
         badges.append(("warning", f"! {style.warnings:,}" if counted or style.warnings > 1 else "!"))
     for mark, sign in _MARK_SIGNS.items():
         if style.marks[mark]:
-            badges.append((mark, f"{sign}{style.marks[mark]:,}" if counted else sign))
+            count = f"{' ×' * sign.isalpha()}{style.marks[mark]:,}"
+            badges.append((mark, sign + count if counted else sign))
     if style.figure:
         badges.append(("figure", style.figure))
     parts = []

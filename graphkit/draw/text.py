@@ -1,5 +1,6 @@
 """A model's text made safe to show, and measured without a font engine."""
 
+import math
 import re
 import unicodedata
 
@@ -61,3 +62,18 @@ def compact(amount: float, units: tuple[str, ...] = ("", "K", "M", "G", "T", "P"
 
 def compact_bytes(amount: int) -> str:
     return compact(amount, (" B", " kB", " MB", " GB", " TB", " PB"))
+
+
+def compact_seconds(seconds: float) -> str:
+    return compact(seconds * 1e6, (" µs", " ms")) if seconds < 0.9995 else f"{seconds:,.2f} s"
+
+
+def compact_number(number: float) -> str:
+    """Four figures, and whole up to a million: 0.01234, 65504, 3.403e+38."""
+    return f"{number:.0f}" if 1e4 <= abs(number) < 1e6 else f"{number:.4g}"
+
+
+def percentage(share: float) -> str:
+    if not math.isfinite(share):
+        return "∞"
+    return f"{100 * share:.3g}%" if 1e-5 <= share < 9.995 else f"{share:.2g}{'×' * (share > 1)}"

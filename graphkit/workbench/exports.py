@@ -18,7 +18,7 @@ def export(session: Session, path: Path) -> None:
             comparison = session.before_after.comparison if session.has_baseline and not session.preview else None
             text = report_html(session.analysis, session.findings, comparison, session.verification)
         case ".py":
-            text = session.history.code()
+            text = session.code
         case _:
             session.model.save(path)
             return

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphkit.workbench.checkpoint import Checkpoint
-from graphkit.workbench.replay import script
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +44,3 @@ class History:
         """The steps that led to the current model, from the one that opened it."""
         done = self.steps[: self.position + 1]
         return done[max((index for index, step in enumerate(done) if step.opening), default=0) :]
-
-    def code(self) -> str:
-        return script(step.statement for step in self.since_opening())

@@ -5,7 +5,7 @@ from pathlib import Path
 from graphkit.model import Model, analysis_of, load, origin_of, without_caches
 from graphkit.workbench.checkpoint import Checkpoint
 from graphkit.workbench.history import HistoryStep, Opening
-from graphkit.workbench.replay import statement
+from graphkit.workbench.replay import Upload, statement
 
 
 def name_of(model: Model) -> str:
@@ -17,7 +17,7 @@ def opened(opening: Opening) -> tuple[Model, HistoryStep]:
     label = f"Open {name_of(model)}"
     if opening.options.get("graph"):
         label += f", graph {opening.options['graph'] + 1}"
-    return model, HistoryStep(label, Checkpoint(model), _statement(opening), opening=_reopenable(opening))
+    return model, HistoryStep(label, Checkpoint(model), opening_statement(opening), opening=_reopenable(opening))
 
 
 def _reopenable(opening: Opening) -> Opening:
@@ -30,20 +30,20 @@ def _reopenable(opening: Opening) -> Opening:
     return Opening(without_caches(opening.source), opening.options)
 
 
-def _statement(opening: Opening) -> str:
+def opening_statement(opening: Opening, target: str = "model") -> str:
     source, options = opening.source, opening.options
     if opening.uploaded:
-        names = {key: value.name if isinstance(value, Path) else value for key, value in options.items()}
-        call = statement("gk.load", [source.name], names)
-        return f"# Uploaded from the browser: put a copy beside the notebook.\n{call}"
+        files = {key: Upload(value) if isinstance(value, Path) else value for key, value in options.items()}
+        return statement("gk.load", [Upload(source)], files, target)
     if not isinstance(source, Model):
-        return statement("gk.load", [source], options)
+        return statement("gk.load", [source], options, target)
     origin = origin_of(source)
     if origin is None:
-        lines = ["# `model` starts as the model that was passed to gk.inspect."]
+        receiver = "gk.inspect" if target == "model" else "compare"
+        lines = [f"# `{target}` starts as the model that was passed to {receiver}."]
     else:
-        lines = [statement(f"gk.{origin[0]}", [origin[1]], origin[2])]
+        lines = [statement(f"gk.{origin[0]}", [origin[1]], origin[2], target)]
     for option in ("inputs", "weights"):
         if options.get(option) is not None:
-            lines.append(statement(f"model.with_{option}", [options[option]]))
+            lines.append(statement(f"{target}.with_{option}", [options[option]], target=target))
     return "\n".join(lines)

@@ -7,7 +7,7 @@ from inspect import Parameter
 import numpy as np
 
 from graphkit import infer
-from graphkit.display.details import Json
+from graphkit.display.sections import Json
 from graphkit.draw import node_id, value_id
 from graphkit.examples import EXAMPLES
 from graphkit.formats import format_of
@@ -18,6 +18,7 @@ from graphkit.model import Model, findings_of
 from graphkit.repairs import list_passes
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification
+from graphkit.workbench import running
 from graphkit.workbench.history import HistoryStep
 from graphkit.workbench.opening import name_of
 from graphkit.workbench.paging import shortened
@@ -26,6 +27,7 @@ from graphkit.workbench.tables import TYPE_NEEDED, untyped_inputs
 from graphkit.workbench.tabs import DEFAULT_TAB, TABS
 
 _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+_FEEDING_OPTIONS = {"inputs", "seed", "sizes"}
 _FIRST_FINDINGS = 3
 _MORE_FINDINGS = 25
 _LISTED_CHANGES = 12
@@ -57,6 +59,7 @@ def summary(session: Session) -> Json:
             "other": session.other and shortened(name_of(session.other)),
         },
         "verification": verification and _verification(verification) | {"item": session.divergent_item()},
+        "running": running.described(session),
     }
 
 
@@ -145,18 +148,25 @@ def _finding(session: Session, found: Finding) -> Json:
     return {"message": shortened(found.message, _MAX_MESSAGE_LENGTH), "item": item}
 
 
+def fed_passes() -> set[str]:
+    """The passes that run the model, and so take the Run panel's inputs."""
+    return {one.name for one in list_passes() if one.built_in and one.options.keys() >= _FEEDING_OPTIONS}
+
+
 def passes(session: Session) -> list[Json]:
-    offered = Counter(found.fix for found in session.findings)
+    offered, fed = Counter(found.fix for found in session.findings), fed_passes()
     return [
         {
             "name": one.name,
             "summary": one.summary,
             "safe": one.safe,
             "own": not one.built_in,
+            "fed": one.name in fed,
             "findings": offered[one.name],
             "options": [
                 {"name": name, "default": None if default is Parameter.empty else shortened(repr(default))}
                 for name, default in one.options.items()
+                if one.name not in fed or name not in _FEEDING_OPTIONS
             ],
         }
         for one in sorted(list_passes(), key=lambda one: one.name)

@@ -4,6 +4,8 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,20 +19,45 @@ class _NoLiteralError(Exception):
     """The value is too large, or of a type that cannot be written out."""
 
 
-def statement(function: str, arguments: Sequence[Any] = (), options: Mapping[str, Any] | None = None) -> str:
-    """`model = function(...)`. A variable replaces an argument that has no literal, and a comment says so."""
+class Variable(str):
+    """An argument that the script has defined already."""
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file from the browser, which the script names without its temporary folder."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return repr(self.path.name)
+
+
+def statement(
+    function: str, arguments: Sequence[Any] = (), options: Mapping[str, Any] | None = None, target: str = "model"
+) -> str:
+    """`target = function(...)`. A variable replaces an argument that has no literal, and a comment says so."""
     comments = []
 
     def argument(value: Any, variable: str) -> str:
+        if isinstance(value, Variable):
+            return value
+        if isinstance(value, Upload):
+            comments.append("# Uploaded from the browser: put a copy beside the notebook.")
+            return _string(value.path.name)
         try:
             return _literal(value)
         except _NoLiteralError:
             comments.append(f"# Set `{variable}` to what was passed here: it cannot be written out.")
             return variable
 
-    written = [argument(value, "source" if function == "gk.load" else "value") for value in arguments]
+    source = "source" if target == "model" else f"{target}_source"
+    written = [argument(value, source if function == "gk.load" else "value") for value in arguments]
     written += [f"{name}={argument(value, name)}" for name, value in (options or {}).items()]
-    return "\n".join([*comments, f"model = {function}({', '.join(written)})"])
+    return "\n".join([*dict.fromkeys(comments), f"{target} = {function}({', '.join(written)})"])
 
 
 def script(statements: Iterable[str]) -> str:

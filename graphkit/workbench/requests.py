@@ -6,17 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from graphkit.display.details import Json
+from graphkit.display.error_plot import error_plot
+from graphkit.display.sections import Json
 from graphkit.edits import node_reference
 from graphkit.errors import GraphkitError
 from graphkit.examples import example
 from graphkit.ir import Node, Value
 from graphkit.messages import counted
-from graphkit.model import load
-from graphkit.workbench import panels
+from graphkit.workbench import panels, running
+from graphkit.workbench.background import report_progress
 from graphkit.workbench.exports import export
+from graphkit.workbench.feeding import Feeding, input_sizes
 from graphkit.workbench.history import Opening
 from graphkit.workbench.paging import shortened
+from graphkit.workbench.replay import Upload
 from graphkit.workbench.session import Baseline, Proposal, Session
 from graphkit.workbench.tabs import TABLES
 from graphkit.workbench.transfer import CHUNK_BYTES, Transfers, model_and_init_net
@@ -39,6 +42,9 @@ class Requests:
     def search(self, query: str) -> Json:
         return self._session.stage.search(query)
 
+    def tensor(self, item: str, index: str | None) -> Json:
+        return self._session.stage.tensor(item, index)
+
     def table(self, name: str, **paging: Any) -> Json:
         session = self._session
         if name not in session.tables:
@@ -59,7 +65,7 @@ class Requests:
         return panels.explanation(self._session, self._value(item), axis)
 
     def code(self) -> Json:
-        code = self._session.history.code()
+        code = self._session.code
         return {"code": code[-_MAX_SHOWN_CODE:], "whole": len(code) <= _MAX_SHOWN_CODE}
 
     # Steps
@@ -67,6 +73,7 @@ class Requests:
     def apply(self, name: str | None, options: Mapping[str, str], preview: bool) -> Json | None:
         """Without a name, every safe repair."""
         typed = {option: _parsed(text) for option, text in options.items() if text.strip()}
+        typed = {**self._session.feeding.options, **typed} if name in panels.fed_passes() else typed
         proposal = self._session.propose("fix") if name is None else self._session.propose("apply", name, **typed)
         if proposal is None:
             return {"notice": f"{name or 'Fix all'} found nothing that it can change."}
@@ -144,8 +151,37 @@ class Requests:
     def baseline(self, choice: Baseline) -> None:
         self._session.compare_with(choice)
 
-    def verify(self, seed: int) -> None:
-        self._session.verify(seed=seed)
+    def feed_seeded(self, seed: int, sizes: list[int | None]) -> None:
+        """`sizes` are in the order of the summary's."""
+        named = zip(input_sizes(self._session.analysis), sizes, strict=False)
+        self._feed(Feeding(None, seed, {name: size for name, size in named if size is not None}))
+
+    def feed_from(self, path: str = "", ticket: str = "") -> None:
+        """With neither a path nor an upload, goes back to seeded inputs."""
+        self._feed(Feeding(Upload(self._transfers.files(ticket)[0]) if ticket else path.strip() or None))
+
+    def _feed(self, feeding: Feeding) -> None:
+        self._session.feeding = feeding
+        self._session.revise()
+
+    def run(self) -> Json:
+        running.run(self._session, self._session.feeding, report_progress)
+        return {"tab": "statistics"}
+
+    def profile(self, optimize: bool) -> Json:
+        running.profile(self._session, self._session.feeding, optimize)
+        return {"tab": "time"}
+
+    def verify(self) -> None:
+        self._session.verify(**self._session.feeding.options)
+
+    def blame(self) -> Json:
+        running.blame(self._session)
+        return {"tab": "blame"}
+
+    def error_plot(self) -> str:
+        result = self._session.readings.errors
+        return error_plot(result) if result else ""
 
     def try_in_runtime(self) -> None:
         self._session.try_in_runtime()
@@ -156,7 +192,7 @@ class Requests:
         """`source` is an example's name, a path, or the ticket of uploaded files or pasted text."""
         opening = self._opening(kind, source, init_net)
         if compare:
-            self._session.compare_with("other", load(opening.source, **opening.options))
+            self._session.compare_with("other", opening)
         else:
             self._session.open(opening)
 

@@ -9,17 +9,19 @@ from typing import Any, Literal, TypeAlias
 from graphkit.diff import Comparison, compare
 from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.explorer import Explorer
+from graphkit.display.readings import Readings
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.model import Model, analysis_of, findings_of
+from graphkit.model import Model, analysis_of, findings_of, load
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
 from graphkit.workbench.checkpoint import Checkpoint
+from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import History, HistoryStep, Opening
-from graphkit.workbench.opening import name_of, opened
+from graphkit.workbench.opening import name_of, opened, opening_statement
 from graphkit.workbench.paging import Table
-from graphkit.workbench.replay import statement
+from graphkit.workbench.replay import Variable, script, statement
 from graphkit.workbench.steps import STEP_LABELS
 
 Baseline: TypeAlias = Literal["opened", "previous", "other"]
@@ -54,12 +56,13 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True)
 class RunReport:
-    """What running the current model showed. Its findings and marks join the model's own until the next step."""
+    """What running the current model showed. Its findings, marks and code join the model's until the next step."""
 
     value: Any = None
     findings: Sequence[Finding] = ()
     marks: Mapping[int, str] = field(default_factory=dict)
     uses_baseline: bool = False
+    statement: str = ""
 
 
 class Session:
@@ -74,10 +77,13 @@ class Session:
         self.baseline: Baseline = "opened"
         self.other: Model | None = None
         self.comparing = False
+        self.feeding = Feeding()
+        self.given_sizes: dict[str, int] = {}
         self.preview: Proposal | None = None
         self.runs: dict[str, RunReport] = {}
         self.tables: dict[str, Table] = {}
         self._discarded_nodes = 0
+        self._other_statement = ""
         self._model: Model | None = None
         self._explorer: Explorer | None = None
         self._before_after: BeforeAfter | None = None
@@ -104,7 +110,29 @@ class Session:
 
     @property
     def verification(self) -> Verification | None:
-        return self.runs["verification"].value if "verification" in self.runs else None
+        result: Verification | None = self._result("verification")
+        return result
+
+    @property
+    def readings(self) -> Readings:
+        return Readings(self._result("run"), self._result("profile"), self._result("blame"))
+
+    def _result(self, name: str) -> Any:
+        """A preview shows another model, of which the runs say nothing."""
+        return self.runs[name].value if name in self.runs and self.preview is None else None
+
+    @property
+    def code(self) -> str:
+        """The steps, and then the runs of the model that they lead to."""
+        lines = [step.statement for step in self.history.since_opening()]
+        if "verification" in self.runs and self.baseline == "other":
+            lines.append(self._other_statement)
+        elif "verification" in self.runs:
+            lines.insert(max(1, len(lines) - 1) if self.baseline == "previous" else 1, "before = model")
+        lines += [run.statement for run in self.runs.values() if run.statement]
+        if self.given_sizes:
+            lines.append(statement("model.costs", (), {"sizes": self.given_sizes}, "costs"))
+        return script(lines)
 
     @property
     def explorer(self) -> Explorer:
@@ -156,7 +184,7 @@ class Session:
     def show_preview(self, proposal: Proposal | None) -> None:
         self.preview = proposal
         self._before_after = None
-        self._revise()
+        self.revise()
 
     def go_to(self, position: int) -> None:
         """Undoes or redoes up to a step, if there is such a step."""
@@ -181,7 +209,10 @@ class Session:
         self.runs.clear()
         if anew:
             self._explorer, self.comparing, self.baseline = None, False, "opened"
+            self.feeding, self.given_sizes = Feeding(), {}
             self.openings += 1
+        self.feeding = self.feeding.kept_for(self.analysis)
+        self.given_sizes = {name: size for name, size in self.given_sizes.items() if name in self.analysis.origins}
         self._redraw()
 
     @property
@@ -214,10 +245,10 @@ class Session:
             return name_of(self.other)
         return "the previous step" if self.baseline == "previous" else "the model as opened"
 
-    def compare_with(self, baseline: Baseline, other: Model | None = None) -> None:
+    def compare_with(self, baseline: Baseline, other: Opening | None = None) -> None:
         if other is not None:
-            findings_of(other)
-            self.other, self.comparing = other, True
+            findings_of(model := load(other.source, **other.options))
+            self.other, self.comparing, self._other_statement = model, True, opening_statement(other, "before")
         self.baseline = baseline
         self.preview = self._before_after = None
         self.runs = {name: run for name, run in self.runs.items() if not run.uses_baseline}
@@ -254,7 +285,9 @@ class Session:
         self.show_comparison(False)
         result = verify(analysis_of(self.before_after.before), self.analysis, **options)
         marks = dict.fromkeys(result.divergent_uids, "divergent")
-        self.record("verification", RunReport(result, marks=marks, uses_baseline=True))
+        code = statement("gk.verify", [Variable("before"), Variable("model")], options, "result")
+        self.runs.pop("blame", None)
+        self.record("verification", RunReport(result, marks=marks, uses_baseline=True, statement=code))
         if item := self.divergent_item():
             self.act({"type": "reveal", "id": item})
         return result
@@ -266,7 +299,8 @@ class Session:
     def try_in_runtime(self) -> None:
         from graphkit.verification.runtime_check import try_in_runtime
 
-        self.record("runtime check", RunReport(findings=try_in_runtime(self.analysis, findings_of(self.model))))
+        found = try_in_runtime(self.analysis, findings_of(self.model))
+        self.record("runtime check", RunReport(findings=found, statement="findings = model.diagnose(runtime=True)"))
 
     # The picture
 
@@ -283,13 +317,15 @@ class Session:
         """The node, value, port or group of the current model that has this id, or None."""
         return self.explorer.outline.resolve(item)
 
-    def _revise(self) -> None:
+    def revise(self) -> None:
         self.revision += 1
         self.tables.clear()
 
     def _redraw(self) -> None:
-        self._revise()
+        self.revise()
         self._mark()
+        if self._explorer is not None:
+            self._explorer.read(self.readings)
 
     def _mark(self) -> None:
         if self._explorer is None and not self.runs:

@@ -7,8 +7,13 @@ from graphkit.messages import listed
 
 
 def _pass(name: str, /, **options: Any) -> str:
-    settings = ", ".join(f"{option}={value!r}" for option, value in options.items())
+    settings = ", ".join(f"{option}={_setting(value)}" for option, value in options.items())
     return f"{name} ({settings})" if settings else name
+
+
+def _setting(value: Any) -> str:
+    """Arrays would fill the list."""
+    return text if "array(" not in (text := repr(value)) and "\n" not in text else "…"
 
 
 def _node(reference: str | int) -> str:

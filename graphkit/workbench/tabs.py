@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from graphkit.display.details import Json
-from graphkit.workbench import tables
+from graphkit.display.sections import Json
+from graphkit.workbench import run_tables, tables
 from graphkit.workbench.paging import Table
 from graphkit.workbench.session import Session
 
@@ -17,7 +17,7 @@ class Tab:
     name: str
     label: str
     tables: Mapping[str, Callable[[Session], Table]]
-    kind: Literal["tables", "changes", "inputs", "verify", "code"] = "tables"
+    kind: Literal["tables", "changes", "inputs", "numbers", "verify", "blame", "code"] = "tables"
     empty: str = "Nothing to list."
     warnings: Callable[[Session], int] = lambda session: 0
     is_offered: Callable[[Session], object] = lambda session: True
@@ -53,7 +53,28 @@ TABS = (
         warnings=lambda session: len(tables.untyped_inputs(session)),
     ),
     Tab("counterparts", "Counterparts", {"": tables.counterparts}, is_offered=Session.converted_from),
+    Tab(
+        "statistics",
+        "Statistics",
+        {"": run_tables.statistics},
+        kind="numbers",
+        is_offered=lambda session: session.readings.run,
+    ),
+    Tab(
+        "time",
+        "Time",
+        {"Nodes": run_tables.node_times, "Scopes": run_tables.scope_times},
+        is_offered=lambda session: session.readings.profile,
+    ),
     Tab("verify", "Verify", {"": tables.verification}, kind="verify", empty=""),
+    Tab(
+        "blame",
+        "Blame",
+        {"Worst nodes": run_tables.suspects, "Values": run_tables.deviations},
+        kind="blame",
+        empty="No node does harm of its own.",
+        is_offered=lambda session: session.readings.errors,
+    ),
     Tab("code", "Code", {}, kind="code"),
 )
 TABLES = {build.__name__: build for tab in TABS for build in tab.tables.values()}

@@ -5,25 +5,32 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import traitlets
 
-from graphkit.display import VerificationView, assets
+from graphkit.display import RunView, VerificationView, assets, progress_bar
 from graphkit.display.channel import answer
 from graphkit.display.lifetime import CollectableWidget
 from graphkit.display.live import show_live
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value
 from graphkit.messages import counted
-from graphkit.model import Model, load
-from graphkit.workbench import panels
+from graphkit.model import Model
+from graphkit.tables import profile_table
+from graphkit.workbench import panels, running
+from graphkit.workbench.background import Background
 from graphkit.workbench.exports import export
+from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import Opening
 from graphkit.workbench.requests import Requests
 from graphkit.workbench.session import Session
 from graphkit.workbench.snapshot import snapshot_html
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _STATIC = Path(__file__).with_name("static")
 _STYLES = "parts frame side drawer files"
@@ -45,6 +52,7 @@ class Workbench(CollectableWidget):
         self._requests = Requests(self._session)
         # JupyterLab may hand a click to a second thread of the kernel while a cell runs.
         self._lock = threading.RLock()
+        self._background = Background()
         self._displays: list[Callable[[str, str], None]] = []
         self._snapshot_revision = -1
         self._idle: threading.Timer | None = None
@@ -64,7 +72,7 @@ class Workbench(CollectableWidget):
     @property
     def code(self) -> str:
         """Python that replays those steps and leaves the result in `model`."""
-        return self._session.history.code()
+        return self._session.code
 
     @property
     def selection(self) -> str | None:
@@ -126,12 +134,24 @@ class Workbench(CollectableWidget):
     def compare(self, other: Any, **load_options: Any) -> None:
         """Shows another model, or any source, as "before" beside the current one."""
         with self._changing() as session:
-            session.compare_with("other", load(other, **load_options))
+            session.compare_with("other", Opening(other, load_options))
 
     def verify(self, **options: Any) -> VerificationView:
         """Runs "before" and the current model as `gk.verify` does, and marks where they diverge."""
         with self._changing() as session:
             return VerificationView(session.verify(**options), session.analysis)
+
+    def run(self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None) -> RunView:
+        """As `Model.run`. The diagram and the inspector show the result, and the Run panel keeps the inputs."""
+        with self._changing() as session, progress_bar("Running") as progress:
+            return RunView(running.run(session, Feeding(inputs, seed, sizes or {}), progress))
+
+    def profile(
+        self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None, *, optimize: bool = False
+    ) -> "pd.DataFrame":
+        """As `Model.profile`, and colours the diagram by time."""
+        with self._changing() as session:
+            return profile_table(running.profile(session, Feeding(inputs, seed, sizes or {}), optimize), "node")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, or by the suffix the diagram (.svg, .dot), a report (.html) or the code (.py)."""
@@ -208,6 +228,18 @@ class Workbench(CollectableWidget):
         return result
 
     def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
+        """While a long request runs, later ones wait behind it: waiting here would keep "stop" out."""
+        work = partial(self._answer, request, buffers)
+        if request["name"] == "stop":
+            answer(self, request, buffers, lambda name: self._background.stop())
+        elif request.get("stoppable"):
+            self._background.start(work, lambda fraction: self.send({"id": request["id"], "progress": fraction}))
+        elif self._background.is_busy:
+            self._background.start(work)
+        else:
+            work()
+
+    def _answer(self, request: dict[str, Any], buffers: list[memoryview]) -> None:
         with self._lock:
             session, revision = self._session, self._session.revision
             succeeded = answer(self, request, buffers, self._handle)

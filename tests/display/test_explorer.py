@@ -9,9 +9,9 @@ import pytest
 import graphkit as gk
 from graphkit.diff import compare
 from graphkit.display.comparison_state import ComparisonExplorer
+from graphkit.display.distribution import describe_weight
 from graphkit.display.explorer import Explorer
 from graphkit.display.frozen import freeze
-from graphkit.display.weights import describe_weight
 from graphkit.draw import node_id
 from graphkit.infer import analyze
 from graphkit.ir import Node, Patch, Tensor, apply_patches

@@ -2,11 +2,13 @@
 
 const KERNEL_LOST = "This view has lost its kernel. If the kernel was restarted, run the cell again.";
 
+/** @typedef {(fraction: number) => void} OnProgress */
+
 export class Channel {
   // Every view of a widget hears every reply, so each numbers its requests apart.
   #prefix = Math.random().toString(36).slice(2);
   #count = 0;
-  /** @type {Map<string, { resolve: (result: any) => void, reject: (failure: Failure) => void }>} */
+  /** @type {Map<string, { resolve: (result: any) => void, reject: (failure: Failure) => void, onProgress?: OnProgress }>} */
   #waiting = new Map();
 
   /** @param {WidgetModel} model @param {HTMLElement} el */
@@ -15,22 +17,24 @@ export class Channel {
     // ipywidgets marks a view whose kernel has gone, and drops its messages without a word. After a restart, it throws.
     this.isCut = () => el.classList.contains("jupyter-widgets-disconnected");
     model.on("comm_live_update", () => queueMicrotask(() => this.isCut() && this.#giveUp()));
-    model.on("msg:custom", ({ id, result, error }, buffers) => {
+    model.on("msg:custom", ({ id, result, error, progress }, buffers) => {
+      if (progress !== undefined) return this.#waiting.get(id)?.onProgress?.(progress);
       if (error) this.#waiting.get(id)?.reject(error);
       else this.#waiting.get(id)?.resolve(buffers?.[0] ?? result);
       this.#waiting.delete(id);
     });
   }
 
-  /** Rejects with a Failure. @template {keyof Requests} K
-   * @param {K} name @param {Args<K>} args @param {ArrayBuffer[]} buffers @returns {Promise<Answer<K>>} */
-  request(name, args, buffers = []) {
+  /** Rejects with a Failure. With `onProgress`, a later "stop" can end it. @template {keyof Requests} K
+   * @param {K} name @param {Args<K>} args @param {ArrayBuffer[]} buffers @param {OnProgress} [onProgress]
+   * @returns {Promise<Answer<K>>} */
+  request(name, args, buffers = [], onProgress) {
     const id = `${this.#prefix}.${this.#count++}`;
     return new Promise((resolve, reject) => {
-      this.#waiting.set(id, { resolve, reject });
+      this.#waiting.set(id, { resolve, reject, onProgress });
       if (this.isCut()) return this.#giveUp();
       try {
-        this.model.send({ id, name, arguments: args }, undefined, buffers);
+        this.model.send({ id, name, arguments: args, stoppable: Boolean(onProgress) }, undefined, buffers);
       } catch {
         this.#giveUp();
       }

@@ -1,10 +1,12 @@
 // The details of the selected node, value or group.
 
-import { button, numeral } from "./controls.js";
-import { div, fill, h, svg } from "./dom.js";
+import { button } from "./controls.js";
+import { div, fill, h } from "./dom.js";
+import { histogramOf, TensorView } from "./tensor.js";
 
-/** @param {HTMLElement} el @param {Details} details @param {OnAction} onAction */
-export function showDetails(el, { id, kind, title, subtitle, name, unfolded, sections }, onAction) {
+/** Without `ask`, as on a page with no kernel, there are no slices.
+ * @param {HTMLElement} el @param {Details} details @param {OnAction} onAction @param {AskTensor} [ask] */
+export function showDetails(el, { id, kind, title, subtitle, name, unfolded, sections }, onAction, ask) {
   /** @type {(text: string, title: string, action: Action) => HTMLElement} */
   const offer = (text, title, action) => button(text, () => onAction({ id, ...action }), { title });
   const actions = [
@@ -17,14 +19,24 @@ export function showDetails(el, { id, kind, title, subtitle, name, unfolded, sec
   const names = [div("gk-details-title", title), name && name !== title && div("gk-details-name", breakable(name))];
   const header = h("header", {}, names, div("gk-hint", subtitle), div("gk-details-actions", actions));
   el.classList.add("gk-details");
-  fill(el, header, ...sections.map((one) => section(one, onAction)));
+  fill(el, header, ...sections.map((one) => section(one, onAction, ask)));
 }
 
-/** @param {Section} section @param {OnAction} onAction */
-export function section({ title, rows = [], text, alert, histogram, collapsed }, onAction) {
-  const lead = [alert && div("gk-alert", alert), histogram && chart(histogram), text && div("gk-prose", text)];
+/** @param {Section} section @param {OnAction} onAction @param {AskTensor} [ask] */
+export function section({ title, rows = [], text, alert, histogram, collapsed, ...numbers }, onAction, ask) {
+  const lead = [alert && div("gk-alert", alert), histogram && histogramOf(histogram), text && div("gk-prose", text)];
   const table = div("gk-rows", ...rows.map((one) => row(one, onAction)));
-  return h("details", { open: !collapsed }, h("summary", {}, title), lead, table);
+  return h("details", { open: !collapsed }, h("summary", {}, title), lead, table, tensorPart(numbers, ask));
+}
+
+/** @param {Numbers} numbers @param {AskTensor} [ask] */
+function tensorPart({ about, faults, figures, tensor }, ask) {
+  return [
+    about && div("gk-row-note", breakable(about)),
+    faults && div("gk-tone-error", faults),
+    figures && div("gk-figures", ...figures.map(([label, text]) => h("div", {}, h("span", {}, label), text))),
+    tensor && ask && new TensorView(tensor.item, ask, tensor.eager).el,
+  ];
 }
 
 /** @param {Row} row @param {OnAction} onAction */
@@ -41,13 +53,3 @@ function row({ label, text, note, link, tone }, onAction) {
 
 /** Lets a long name or shape wrap between its parts. */
 const breakable = (/** @type {string} */ text) => text.split(/(?<=[/,*[])/).map((part) => [part, h("wbr")]);
-
-function chart(/** @type {Bins} */ { counts, low, high }) {
-  const most = Math.max(...counts);
-  const bars = counts.map((count, bin) => {
-    const height = count && Math.max(1.5, (50 * count) / most);
-    return svg("rect", { x: bin + 0.08, y: 50 - height, width: 0.84, height }, svg("title", {}, numeral(count)));
-  });
-  const plot = svg("svg", { viewBox: `0 0 ${counts.length} 50`, preserveAspectRatio: "none", role: "img" }, bars);
-  return h("figure", { class: "gk-histogram" }, plot, h("figcaption", {}, h("span", {}, low), h("span", {}, high)));
-}

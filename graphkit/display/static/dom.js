@@ -45,6 +45,11 @@ export const all = (root, selector) => Array.from(root.querySelectorAll(selector
 /** @type {(event: Event, selector: string) => HTMLElement | null} */
 export const closest = ({ target }, selector) => (target instanceof Element ? target.closest(selector) : null);
 
+/** Marks the rows and points that stand for the selection. @param {Element} root @param {Id | undefined} id */
+export function markChosen(root, id) {
+  for (const el of all(root, "[data-id]")) setAttributes(el, { "aria-current": el.dataset.id === id });
+}
+
 /** Runs a key's action, if it has one, in place of the browser's and the notebook's.
  * @param {KeyboardEvent} event @param {Record<string, (() => void) | false | null>} actions by key, in lower case */
 export function handleKey(event, actions) {

@@ -29,9 +29,23 @@ type OnAction = (action: Action) => void;
 
 type DetailsHeader = { id: Id; kind: "node" | "value" | "group"; title: string; subtitle: string; name: string };
 type Details = DetailsHeader & { unfolded: boolean; sections: Section[] };
-type Section = { title: string; rows?: Row[]; text?: string; alert?: string; histogram?: Bins; collapsed?: boolean };
+type Prose = { title: string; rows?: Row[]; text?: string; alert?: string; histogram?: Bins; collapsed?: boolean };
+type Numbers = { about?: string; faults?: string; figures?: string[][]; tensor?: { item: Id; eager: boolean } };
+type Section = Prose & Numbers;
 type Row = { label: string; text: string; note?: string; link?: Id; tone?: Severity };
 type Bins = { counts: number[]; low: string; high: string };
+/** `numbers` are float32 in base64, of `size` rows, columns and channels; each pixel stands for `blocks` elements. */
+type Pixels = { size: number[]; blocks: number[]; numbers: string; range: number[] };
+type Span = { axis: number; start: number; step: number };
+type Slice = {
+  index: string[];
+  shape: number[];
+  cells?: string[][];
+  left_out?: number;
+  spans?: Span[];
+  picture?: Pixels;
+};
+type AskTensor = (args: Args<"tensor">) => Promise<Answer<"tensor">>;
 type Hits = { total: number; hits: { id: Id; title: string; detail: string }[] };
 
 type ViewerState = { scene: AnyScene; details?: Details | null };
@@ -54,20 +68,28 @@ interface Summary {
   preview: (Step & { errors: number }) | null;
   baseline: { choice: string; exists: boolean; label: string; other: string | null };
   verification: Verdict | null;
+  running: { feeding: Feeding; run: RunLine[] | null; profile: RunLine[] | null };
   tabs: Tab[];
   default_tab: string;
 }
 type Verdict = { status: string; warning: string; reason: string; caveats: string[]; item: Id | null };
+type Feeding = { seed: number; sizes: [name: string, size: number | null][]; path: string; held: string };
+type RunLine = Finding & { tone: string };
 type Severity = "error" | "warning" | "note";
 type Finding = { message: string; item: Id | null };
 type Findings = { severity: Severity; count: number; findings: Finding[] };
 type FindingKind = Findings & { code: string; fix: Repair | null; asks_for_types: boolean };
 type Repair = { name: string; summary: string; safe: boolean };
-type Pass = Repair & { own: boolean; findings: number; options: { name: string; default: string | null }[] };
+type Pass = Repair & {
+  own: boolean;
+  fed: boolean;
+  findings: number;
+  options: { name: string; default: string | null }[];
+};
 type Step = { label: string; changes: string[]; more: number };
 type Cause = { item: Id | null; value: string; type: string; reason: string };
 
-type TabKind = "tables" | "changes" | "inputs" | "verify" | "code";
+type TabKind = "tables" | "changes" | "inputs" | "numbers" | "verify" | "blame" | "code";
 type Tab = Named & { kind: TabKind; tables: Named[]; empty: string; warnings: number };
 type Paging = { start: number; query: string; sort: number | null; descending: boolean };
 type Column = { title: string; kind: string };
@@ -85,10 +107,12 @@ type WorkbenchState = { _summary: Summary; _picture: Picture | null; _markups: o
 
 // Messages
 
-/** What the kernel answers, by name. A diagram answers the first two, the workbench all. */
+/** What the kernel answers, by name. A diagram answers the first four, the workbench all. */
 interface Requests {
   act(_: { action: Action }): null;
   search(_: { query: string }): Hits;
+  tensor(_: { item: Id; index: string | null }): { slice: Slice; histogram?: Bins | null };
+  blame(_: {}): Outcome | null;
   table(_: Paging & { name: string; follow: boolean }): TablePage;
   overview(_: {}): Details;
   findings(_: { kind: number; start: number }): Finding[];
@@ -108,7 +132,13 @@ interface Requests {
   go_to(_: { position: number }): null;
   show_comparison(_: { shown: boolean }): null;
   baseline(_: { choice: string }): null;
-  verify(_: { seed: number }): null;
+  feed_seeded(_: { seed: number; sizes: (number | null)[] }): null;
+  feed_from(_: { path?: string; ticket?: string }): null;
+  run(_: {}): Outcome;
+  profile(_: { optimize: boolean }): Outcome;
+  verify(_: {}): null;
+  error_plot(_: {}): string;
+  stop(_: {}): null;
   try_in_runtime(_: {}): null;
   open(_: { kind: string; source: string; compare: boolean; init_net: string }): null;
   choose_graph(_: { index: number }): null;
@@ -123,13 +153,14 @@ type Args<K extends keyof Requests> = Parameters<Requests[K]>[0];
 type Answer<K extends keyof Requests> = ReturnType<Requests[K]>;
 /** `tab` is the drawer's tab to open; `exists` says that a file was not replaced. */
 type Outcome = { notice?: string; stepped?: boolean; tab?: string; exists?: boolean };
-type Failure = { message: string; trace?: string };
-type Reply = { id: string; result?: unknown; error?: Failure };
+type Failure = { message: string; trace?: string; interrupted?: boolean };
+type Sent = { id: string; name: string; arguments: object; stoppable: boolean };
+type Reply = { id: string; result?: unknown; error?: Failure; progress?: number };
 
 /** As much of anywidget's model as the scripts use. */
 interface WidgetModel<State = {}> {
   get<K extends keyof State>(name: K): State[K];
   get(name: "layout"): { model_id: string } | undefined;
   on(events: string, listener: (reply: Reply, buffers?: DataView[]) => void): void;
-  send(request: { id: string; name: string; arguments: object }, callbacks: undefined, buffers: ArrayBuffer[]): void;
+  send(request: Sent, callbacks: undefined, buffers: ArrayBuffer[]): void;
 }

@@ -5,8 +5,8 @@ import { button } from "./controls.js";
 import { showDetails } from "./details.js";
 import { div, h } from "./dom.js";
 
-/** @param {AnyScene} opening @param {OnAction} onAction */
-export function createViewer(opening, onAction) {
+/** @param {AnyScene} opening @param {OnAction} onAction @param {AskTensor} [ask] */
+export function createViewer(opening, onAction, ask) {
   const canvas = canvasFor(opening, onAction);
   const content = h("div");
   const close = () => onAction({ type: "select", id: null });
@@ -17,7 +17,7 @@ export function createViewer(opening, onAction) {
   function show(/** @type {ViewerState} */ { scene, details }) {
     canvas.show(scene);
     panel.hidden = !details;
-    if (details) showDetails(content, details, onAction);
+    if (details) showDetails(content, details, onAction, ask);
   }
   return { el: div("gk-viewer", body), body, canvas, show };
 }

@@ -3,7 +3,7 @@
 import { Channel } from "./channel.js";
 import { scenesOf } from "./comparison.js";
 import { errorBox } from "./controls.js";
-import { div, fill, h, handleKey, markLive } from "./dom.js";
+import { closest, div, fill, h, handleKey, markChosen, markLive, setAttributes } from "./dom.js";
 import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
 import { createViewer } from "./viewer.js";
@@ -13,27 +13,40 @@ function render({ model, el }) {
   const channel = new Channel(model, el);
   const alert = h("div");
   const fail = (/** @type {Failure} */ failure) => void fill(alert, errorBox(failure));
-  async function act(/** @type {Action} */ action) {
+  async function wait(/** @type {Promise<unknown>} */ answer) {
     fill(alert);
     el.classList.add("gk-busy");
-    await channel.request("act", { action }).catch(fail);
+    await answer.catch(fail);
     el.classList.remove("gk-busy");
   }
+  const act = (/** @type {Action} */ action) => wait(channel.request("act", { action }));
   const find = (/** @type {string} */ query) => channel.request("search", { query }).catch(fail);
   const search = new SearchBox(find, (id) => act({ type: "reveal", id }));
   const options = viewOptions(act);
-  const viewer = createViewer(model.get("state").scene, act);
+  const viewer = createViewer(model.get("state").scene, act, (args) => channel.request("tensor", args));
+  const header = div("gk-tables");
+  header.onclick = async (event) => {
+    const [id, blame] = [closest(event, "[data-id]")?.dataset.id, closest(event, "[data-blame]")];
+    if (id) act({ type: "reveal", id });
+    if (!blame) return;
+    setAttributes(blame, { disabled: true });
+    await wait(channel.request("blame", {}));
+    setAttributes(blame, { disabled: false });
+  };
+  const showHeader = () => (header.innerHTML = model.get("header"));
   function show() {
     viewer.show(model.get("state"));
     options.show(scenesOf(model.get("state").scene)[0]);
+    markChosen(header, model.get("state").details?.id);
   }
   viewer.el.prepend(div("gk-toolbar", search.el, options.el), alert);
   viewer.body.onkeydown = (event) => handleKey(event, { "/": () => search.focus() });
   markLive(el, model);
-  if (model.get("header")) el.appendChild(div("gk-tables")).innerHTML = model.get("header");
-  el.append(viewer.el);
+  el.append(header, viewer.el);
   if (model.get("footer")) el.appendChild(div("gk-tables")).innerHTML = model.get("footer");
   model.on("change:state", show);
+  model.on("change:header", showHeader);
+  showHeader();
   show();
   return () => viewer.canvas.destroy();
 }

@@ -1,7 +1,7 @@
 // Each kind of tab that the summary may list. A tab has `el`, `controls` (beside the tabs) and `load`.
 
 import { button, dropdown, inlineLabel, setOptions } from "../../display/static/controls.js";
-import { div, fill, h, span } from "../../display/static/dom.js";
+import { closest, div, fill, h, markChosen, span } from "../../display/static/dom.js";
 import { hint, Panel, row, spacer, Tabs, textField, verdictLines } from "./parts.js";
 import { PagedTable } from "./table.js";
 
@@ -19,7 +19,8 @@ class TablesTab extends Panel {
     this.tables = Object.fromEntries(tables.map(({ name }) => [name, new PagedTable(bench, name, this)]));
     this.switch = new Tabs("Rows", tables, (name) => this.#choose(name).load(false), "gkw-segments");
     this.table = this.#choose(tables[0].name);
-    fill(this.head, this.switch.el, this.caption, spacer()).hidden = kind === "tables" && tables.length === 1;
+    fill(this.head, this.switch.el, this.caption, spacer()).hidden =
+      ["tables", "numbers"].includes(kind) && tables.length === 1;
   }
 
   /** @returns {PagedTable} */
@@ -29,6 +30,10 @@ class TablesTab extends Panel {
     fill(this.controls, table.controls);
     this.el.lastChild?.replaceWith(table.el);
     return (this.table = table);
+  }
+
+  choose(/** @type {Id} */ item) {
+    this.bench.reveal(item);
   }
 
   /** The content of a "type_field" cell. @param {TableRow} _row @param {string} text @returns {Node | string} */
@@ -112,29 +117,72 @@ class InputsTab extends TablesTab {
   }
 }
 
+/** A row's numbers are in the inspector, so a click opens that. */
+class NumbersTab extends TablesTab {
+  async choose(/** @type {Id} */ item) {
+    await this.bench.reveal(item);
+    this.bench.side.open("Node");
+  }
+}
+
 export class VerifyTab extends TablesTab {
-  #seed = h("input", { type: "number", class: "gk-field gkw-seed", value: 0, min: 0, step: 1 });
   #outcome = div("gkw-outcome");
+  #blame = button("Find the worst layers", () => this.#findWorst());
 
   /** @param {Panel["bench"]} bench @param {Tab} tab */
   constructor(bench, tab) {
     super(bench, tab);
     const run = button("Run both", () => this.verify(), { kind: "primary", symbol: "play" });
-    fill(this.head, this.#outcome, inlineLabel("Seed", this.#seed), run);
+    fill(this.head, this.#outcome, this.#blame, run);
   }
 
-  verify() {
-    this.bench.run("verify", { seed: Math.max(0, Math.trunc(this.#seed.valueAsNumber) || 0) }, "Running both models");
+  async verify() {
+    const done = await this.bench.start("verify", {}, "Running both models");
+    if (done && this.bench.summary.verification?.status === "different") this.#findWorst();
+  }
+
+  #findWorst() {
+    this.bench.start("blame", {}, "Finding the worst layers");
   }
 
   load(/** @type {boolean} */ follow) {
-    const { verification, baseline } = this.bench.summary;
+    const { verification, baseline, tabs } = this.bench.summary;
+    this.#blame.hidden = !verification || tabs.some(({ kind }) => kind === "blame");
     if (verification) {
       const { reason, item } = verification;
       const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });
       fill(this.#outcome, verdictLines(verification, null, [` ${reason} `, place]));
-    } else fill(this.#outcome, hint(`Runs ${baseline.label} and the current model on the same seeded inputs.`));
+    } else {
+      const about = `Runs ${baseline.label} and the current model on the inputs under`;
+      fill(this.#outcome, hint(about, this.bench.side.linkTo("Run")));
+    }
     return super.load(follow);
+  }
+}
+
+/** The worst nodes beside the plot of error along the depth. */
+class BlameTab extends Panel {
+  #revision = -1;
+  #plot = div("gkw-blame-plot");
+
+  /** @param {Panel["bench"]} bench @param {Tab} tab */
+  constructor(bench, tab) {
+    super(bench);
+    this.tables = new NumbersTab(bench, tab);
+    this.controls = this.tables.controls;
+    this.el = div("gkw-blame", this.tables.el, this.#plot);
+    this.#plot.onclick = (event) => {
+      const item = closest(event, "[data-id]")?.dataset.id;
+      if (item) this.tables.choose(item);
+    };
+  }
+
+  async load(/** @type {boolean} */ follow) {
+    const isStale = this.#revision !== this.bench.summary.revision;
+    this.#revision = this.bench.summary.revision;
+    if (isStale) this.#plot.innerHTML = (await this.bench.look("error_plot", {})) ?? "";
+    markChosen(this.#plot, this.bench.selection?.details.id);
+    await this.tables.load(follow);
   }
 }
 
@@ -161,4 +209,12 @@ class CodeTab extends Panel {
   }
 }
 
-export const KINDS = { tables: TablesTab, changes: ChangesTab, inputs: InputsTab, verify: VerifyTab, code: CodeTab };
+export const KINDS = {
+  tables: TablesTab,
+  changes: ChangesTab,
+  inputs: InputsTab,
+  numbers: NumbersTab,
+  verify: VerifyTab,
+  blame: BlameTab,
+  code: CodeTab,
+};

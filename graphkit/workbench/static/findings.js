@@ -95,7 +95,7 @@ export class FindingsPanel extends Panel {
   }
 
   #checks(/** @type {Summary} */ { findings: { tried }, baseline, verification }) {
-    const tryIt = () => this.bench.run("try_in_runtime", {}, "Trying in onnxruntime");
+    const tryIt = () => this.bench.start("try_in_runtime", {}, "Trying in onnxruntime");
     const verify = baseline.exists && button("Verify outputs", () => this.bench.drawer.verify());
     const outcome = tried ? `onnxruntime added ${plural(tried, "finding")}.` : "onnxruntime found nothing more.";
     return div(

@@ -25,21 +25,23 @@ export class PassesPanel extends Panel {
   }
 
   /** @param {Pass} pass @param {boolean} disabled */
-  #entry({ name, summary, findings, options }, disabled) {
+  #entry({ name, summary, findings, options, fed }, disabled) {
     const typed = (this.#typed[name] ??= {});
     const fields = options.map(({ name: option, default: preset }) => {
       const field = textField({ value: typed[option], placeholder: preset ?? "required", required: preset === null });
       field.oninput = () => (typed[option] = field.value);
       return labelled(option, field);
     });
-    const preview = () => void (entry.reportValidity() && this.bench.apply(name, typed, true));
+    const preview = () => void (entry.reportValidity() && this.bench.apply(name, typed, true, fed));
     const footer = row(
       findings > 0 && badge(plural(findings, "finding"), "accent"),
       spacer(),
       button("Preview", preview, { kind: "quiet", disabled, "aria-label": `Preview ${name}` }),
       button("Apply", null, { disabled, "aria-label": `Apply ${name}` }),
     );
-    const entry = form(() => this.bench.apply(name, typed), code(name), hint(summary), fields, footer);
+    const inputs = fed && hint("It runs the model on the inputs under", this.bench.side.linkTo("Run"));
+    const apply = () => this.bench.apply(name, typed, false, fed);
+    const entry = form(apply, code(name), hint(summary), inputs, fields, footer);
     return setAttributes(entry, { "data-words": `${name} ${summary}`.toLowerCase() });
   }
 

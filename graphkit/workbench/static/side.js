@@ -1,10 +1,12 @@
 // The side panel. Only the tab on show is kept up to date.
 
+import { button } from "../../display/static/controls.js";
 import { fill, h } from "../../display/static/dom.js";
 import { FindingsPanel } from "./findings.js";
 import { HistoryPanel } from "./history.js";
 import { Panel, Tabs } from "./parts.js";
 import { PassesPanel } from "./passes.js";
+import { RunPanel } from "./run.js";
 import { NodePanel } from "./tools.js";
 
 export class SidePanel extends Panel {
@@ -15,6 +17,7 @@ export class SidePanel extends Panel {
   #panels = {
     Findings: this.#findings,
     Node: this.#node,
+    Run: new RunPanel(this.bench),
     Passes: new PassesPanel(this.bench),
     History: new HistoryPanel(this.bench),
   };
@@ -32,6 +35,14 @@ export class SidePanel extends Panel {
   alertPlace() {
     this.el.hidden = false;
     return this.#alertHost;
+  }
+
+  linkTo(/** @type {string} */ name) {
+    const show = () => {
+      this.el.hidden = false;
+      this.open(name);
+    };
+    return button(name, show, { kind: "link", "aria-label": `Go to the ${name} panel` });
   }
 
   open(/** @type {string} */ name) {

@@ -1,6 +1,6 @@
 // Progress, notices and errors.
 
-import { errorBox } from "../../display/static/controls.js";
+import { button, errorBox } from "../../display/static/controls.js";
 import { div, fill, h, setAttributes } from "../../display/static/dom.js";
 
 /** @typedef {(label: string, fraction?: number) => void} Progress */
@@ -8,12 +8,14 @@ import { div, fill, h, setAttributes } from "../../display/static/dom.js";
 const NOTICE_MILLISECONDS = 6000;
 
 export class Status {
-  #tasks = /** @type {Set<{ label: string, started: number, fraction?: number }>} */ (new Set());
+  #tasks = /** @type {Set<{ label: string, started: number, fraction?: number, stop?: () => void }>} */ (new Set());
   #ticker = 0;
   #noticeTimer = 0;
   #done = h("div");
   #bar = h("div", { class: "gkw-progress", role: "progressbar", "aria-label": "Working" }, this.#done);
-  #working = div("gkw-toast gkw-working");
+  #label = h("span");
+  #stop = button("Stop", () => this.#tasks.forEach(({ stop }) => stop?.()), { kind: "link" });
+  #working = div("gkw-toast gkw-working", this.#label, this.#stop);
   #alert = h("div");
   notice = h("div", { class: "gkw-toast gkw-notice", role: "status" });
   el = div("gkw-status-layer", this.#bar, this.#working);
@@ -23,9 +25,9 @@ export class Status {
     this.#show();
   }
 
-  /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work */
-  async during(label, work) {
-    const task = { label, started: Date.now() };
+  /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work @param {() => void} [stop] */
+  async during(label, work, stop) {
+    const task = { label, started: Date.now(), stop };
     this.#tasks.add(task);
     this.#show();
     try {
@@ -46,7 +48,8 @@ export class Status {
     if (!task) return;
     const seconds = Math.floor((Date.now() - task.started) / 1000);
     const percent = task.fraction === undefined ? "" : `${Math.round(task.fraction * 100)}%`;
-    this.#working.textContent = `${task.label}… ${percent || (seconds > 1 ? `${seconds} s` : "")}`;
+    this.#stop.hidden = !task.stop;
+    this.#label.textContent = `${task.label}… ${percent || (seconds > 1 ? `${seconds} s` : "")}`;
     this.#bar.classList.toggle("gkw-measured", Boolean(percent));
     this.#done.style.width = percent;
     this.#ticker = setTimeout(() => this.#show(), 1000);

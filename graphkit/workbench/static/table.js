@@ -5,7 +5,7 @@ import { iconButton, numeral } from "../../display/static/controls.js";
 import { all, closest, div, fill, h, handleKey, span } from "../../display/static/dom.js";
 import { hint, Panel, pill, row, textField } from "./parts.js";
 
-/** @typedef {{ empty: string, caption: HTMLElement, editor(row: TableRow, text: string): Node | string }} TableHost */
+/** @typedef {{ empty: string, caption: HTMLElement, choose(item: Id): void, editor(row: TableRow, text: string): Node | string }} TableHost */
 
 export class PagedTable extends Panel {
   #paging = /** @type {Paging} */ ({ start: 0, query: "", sort: null, descending: false });
@@ -71,13 +71,17 @@ export class PagedTable extends Panel {
   /** @param {Column} column @param {number} index */
   #heading({ title, kind }, index) {
     const order = this.#paging.sort !== index ? "none" : this.#paging.descending ? "descending" : "ascending";
-    const sorter = h("button", { type: "button", onclick: () => this.#sortBy(index, kind === "count") }, title);
+    const sorter = h(
+      "button",
+      { type: "button", onclick: () => this.#sortBy(index, ["count", "alarm"].includes(kind)) },
+      title,
+    );
     return h("th", { scope: "col", "aria-sort": order, "data-kind": kind }, sorter);
   }
 
   /** @param {TableRow} entry @param {Column[]} columns @param {number} index */
   #row(entry, columns, index) {
-    const reveal = () => entry.item && this.bench.reveal(entry.item);
+    const reveal = () => entry.item && this.host.choose(entry.item);
     const focus = (/** @type {number} */ by) => () => all(this.el, "tbody tr")[index + by]?.focus();
     const cells = columns.map(({ kind }, place) => this.#cell(entry, kind, place));
     const el = h("tr", { tabindex: index ? -1 : 0, "aria-selected": entry.selected }, cells);
@@ -93,6 +97,8 @@ export class PagedTable extends Panel {
     const text = typeof value === "number" ? numeral(value) : (value ?? "");
     const cell = h("td", { "data-kind": kind, title: text.length > 24 ? text : "" });
     if (kind === "type_field") return fill(cell, this.host.editor(entry, text));
+    // The cell runs from the right, so that a long path loses its start and keeps the end that tells it apart.
+    if (kind === "name") return fill(cell, h("bdi", { dir: "ltr" }, text));
     if (kind === "status") return fill(cell, text && pill(text));
     // An "after" cell stands out when it differs from the "before" cell on its left.
     return fill(cell, kind === "after" && text && left !== null && left !== value ? h("mark", {}, text) : text);

@@ -34,7 +34,8 @@ export class NodePanel extends Panel {
 
   show(/** @type {Selected | null} */ selection) {
     this.#subject = selection?.subject ?? null;
-    if (selection) showDetails(this.#details, selection.details, (action) => this.bench.act(action));
+    const { bench } = this;
+    if (selection) showDetails(this.#details, selection.details, (action) => bench.act(action), bench.askTensor);
     else fill(this.#details, shortcutList(), this.#overview.el);
     this.update();
     this.#tools.hidden = !this.#subject && this.#tool !== "Extract";

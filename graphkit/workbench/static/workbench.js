@@ -77,11 +77,12 @@ export class Workbench {
 
   // Reaching the kernel. Each of these gives undefined after showing an error.
 
-  /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work */
-  async #attempt(label, work) {
+  /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work @param {() => void} [stop] */
+  async #attempt(label, work, stop) {
     try {
-      return await this.status.during(label, work);
+      return await this.status.during(label, work, stop);
     } catch (failure) {
+      if (/** @type {Failure} */ (failure).interrupted) return void this.status.tell("Stopped.");
       const host = this.#dialog?.alertHost ?? (this.summary.model ? this.side.alertPlace() : this.#welcome);
       this.status.fail(/** @type {Failure} */ (failure), host);
     }
@@ -92,11 +93,11 @@ export class Workbench {
     return this.#attempt("Working", () => this.channel.request(name, args));
   }
 
-  /** @param {string} label @param {(progress: Progress) => Promise<unknown>} work */
-  async task(label, work) {
+  /** @param {string} label @param {(progress: Progress) => Promise<unknown>} work @param {() => void} [stop] */
+  async task(label, work, stop) {
     this.status.clear();
     /** @type {Outcome | undefined} */
-    const outcome = await this.#attempt(label, async (progress) => (await work(progress)) ?? {});
+    const outcome = await this.#attempt(label, async (progress) => (await work(progress)) ?? {}, stop);
     const undo = Boolean(outcome?.stepped) && button("Undo", () => this.move(-1), { kind: "link" });
     if (outcome?.notice) this.status.tell(outcome.notice, undo);
     if (outcome?.tab) this.drawer.open(outcome.tab);
@@ -108,7 +109,21 @@ export class Workbench {
     return this.task(label, () => this.channel.request(name, args));
   }
 
+  /** For what runs the model: it shows its progress, and can be stopped.
+   * @template {keyof Requests} K @param {K} name @param {Args<K>} args @param {string} label */
+  start(name, args, label) {
+    const ask = (/** @type {Progress} */ progress) =>
+      this.channel.request(name, args, [], (fraction) => progress(label, fraction));
+    return this.task(label, ask, () => this.look("stop", {}));
+  }
+
   // What the panels ask for
+
+  /** @type {AskTensor} */
+  askTensor = (args) => {
+    const ask = () => this.channel.request("tensor", args, [], () => {});
+    return this.status.during("Reading the value", ask, () => this.look("stop", {}));
+  };
 
   async act(/** @type {Action} */ action) {
     const done = await this.run("act", { action }, "Drawing");
@@ -122,8 +137,9 @@ export class Workbench {
   }
 
   /** Without a name, every safe repair. @param {string | null} name @param {ByKey<string>} options */
-  async apply(name, options = {}, preview = false) {
-    await this.run("apply", { name, options, preview }, name ? `Running ${name}` : "Fixing");
+  async apply(name, options = {}, preview = false, runsModel = false) {
+    const [args, label] = [{ name, options, preview }, name ? `Running ${name}` : "Fixing"];
+    await (runsModel ? this.start("apply", args, label) : this.run("apply", args, label));
     if (preview && this.summary.preview) this.drawer.openKind("changes");
   }
 

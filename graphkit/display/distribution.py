@@ -1,4 +1,4 @@
-"""What a weight's numbers look like: statistics and a histogram."""
+"""What a tensor's numbers look like: statistics and a histogram."""
 
 import math
 from typing import Any
@@ -16,9 +16,13 @@ _CHUNK = 2**20
 def describe_weight(tensor: Tensor) -> dict[str, Any]:
     """`rows` of (label, text), an `alert` for NaN, infinity or unreadable numbers, and a `histogram` if they vary."""
     try:
-        numbers = tensor.numpy().reshape(-1)
+        return describe_numbers(tensor.numpy())
     except GraphkitError as error:
         return {"rows": [], "alert": str(error)}
+
+
+def describe_numbers(array: np.ndarray) -> dict[str, Any]:
+    numbers = array.reshape(-1)
     first = ("values", list_text(numbers[:17].tolist(), 16).replace("… 17 in all", "…"))
     if numbers.dtype.kind in "OSUc" or not numbers.size:
         return {"rows": [first]}

@@ -1,0 +1,47 @@
+"""The inputs that a workbench runs its model on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from graphkit.display.sections import Json
+from graphkit.infer.analysis import Analysis
+from graphkit.workbench.paging import shortened
+from graphkit.workbench.replay import Upload
+
+_LISTED_SIZES = 24
+
+
+@dataclass(frozen=True)
+class Feeding:
+    """The arguments of `Model.run`."""
+
+    inputs: Any = None
+    seed: int = 0
+    sizes: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Without those that are at their default."""
+        given = {"inputs": self.inputs, "seed": self.seed or None, "sizes": dict(self.sizes) or None}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def kept_for(self, analysis: Analysis) -> "Feeding":
+        """Without the sizes that an edit has fixed or renamed."""
+        return replace(self, sizes={name: size for name, size in self.sizes.items() if name in analysis.origins})
+
+    def described(self, analysis: Analysis) -> Json:
+        """`held` names inputs that are not a path for the user to edit."""
+        is_path = isinstance(self.inputs, str | os.PathLike) and not isinstance(self.inputs, Upload)
+        held = self.inputs.path.name if isinstance(self.inputs, Upload) else "arrays given from Python"
+        return {
+            "seed": self.seed,
+            "sizes": [[shortened(name), self.sizes.get(name)] for name in input_sizes(analysis)],
+            "path": shortened(os.fspath(self.inputs)) if is_path else "",
+            "held": "" if is_path or self.inputs is None else shortened(held),
+        }
+
+
+def input_sizes(analysis: Analysis) -> list[str]:
+    return [name for name, origin in analysis.origins.items() if origin.node is None][:_LISTED_SIZES]
