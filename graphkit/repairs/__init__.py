@@ -11,4 +11,5 @@ __all__ = ["apply_pass", "diagnose", "fix", "list_passes"]
 
 # Each module registers itself, so a new family of faults is one new file.
 for module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(module.name)
+    if not module.name.startswith(f"{__name__}.precision."):  # It has no checks, so opening a model does not need it.
+        importlib.import_module(module.name)

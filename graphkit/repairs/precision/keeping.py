@@ -1,0 +1,46 @@
+"""What the user's `keep=` means: nodes, scopes and operator types."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from graphkit.errors import GraphkitError
+from graphkit.ir import Node, Wiring
+from graphkit.ir.modules import module_path
+from graphkit.messages import did_you_mean
+from graphkit.runtime.schemas import known_operators
+
+
+def kept_nodes(wiring: Wiring, keep: Any) -> dict[Node, str]:
+    """Each node with the name that chose it. A Loop, an If or a call brings along all that is inside it."""
+    names = [] if keep is None else [keep] if isinstance(keep, str) else keep
+    if not isinstance(names, list | tuple | set | frozenset) or not all(
+        name and isinstance(name, str) for name in names
+    ):
+        raise GraphkitError(f"keep= takes names of nodes, scopes or operator types, not {keep!r}")
+    called: dict[str, list[Node]] = {}
+    for node in wiring.nodes() if names else ():
+        for name in _names(wiring, node):
+            called.setdefault(name, []).append(node)
+    kept: dict[Node, str] = {}
+    for name in sorted(names):
+        pending = list(called.get(name) or called.get(_dotted(name), ()))
+        # A list of operator types may serve many models.
+        if not pending and not any(name in operators for operators in known_operators().values()):
+            raise GraphkitError(f"there is no node, scope or operator type {name!r}{did_you_mean(name, called)}")
+        for node in pending:
+            if node not in kept:
+                kept[node], callee = name, wiring.callee(node)
+                bodies = [wiring.bodies[callee]] if callee else wiring.children.get(node, ())
+                pending += [inner for body in bodies for inner in body.graph.nodes]
+    return kept
+
+
+def _names(wiring: Wiring, node: Node) -> Iterator[str]:
+    yield from (node.name, node.op, *node.outputs, wiring.scope_of[node].path)
+    levels = (module_path(node) or "").split("/")
+    yield from (_dotted("/".join(levels[:depth])) for depth in range(1, len(levels) + 1))
+
+
+def _dotted(path: str) -> str:
+    """So that PyTorch's "encoder.layer.0" means "/encoder/layer.0" too."""
+    return path.strip("/").replace("/", ".")

@@ -1,0 +1,114 @@
+"""What a conversion tells the user: how much is float16 now, which regions are not and why, and what was checked."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from graphkit.ir import Document, Node
+from graphkit.ir.modules import module_path
+from graphkit.ir.ordering import grouped
+from graphkit.messages import counted, listed
+from graphkit.repairs.precision.checking import Checker, percent
+from graphkit.repairs.precision.hazards import Reason, Reasons
+from graphkit.repairs.precision.layout import CASTS, Layout, Place
+from graphkit.repairs.precision.planning import PRODUCTS, Plan
+
+_MAX_REGIONS = 10
+_MAX_REASONS = 3
+
+
+def summary(layout: Layout, wide: frozenset[Place], before: Document, after: Document) -> str:
+    products = [node for node in layout.nodes if node.op in PRODUCTS]
+    shares = [
+        f"{sum(node not in wide for node in nodes):,} of {counted(len(nodes), noun)}"
+        for nodes, noun in ((layout.nodes, "float32 node"), (products, "product"))
+        if nodes
+    ]
+    old, new = (_size(sum(tensor.nbytes for tensor in document.tensors())) for document in (before, after))
+    casts = [sum(node.op in CASTS for graph in one.graphs() for node in graph.nodes) for one in (before, after)]
+    return (
+        f"converted {', with '.join(shares)}, to float16; the weights went from {old} to {new}, "
+        f"and the Casts from {casts[0]:,} to {casts[1]:,}"
+    )
+
+
+def _size(amount: float) -> str:
+    unit, scale = next((unit for unit in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if amount >= unit[1]), ("bytes", 1))
+    return f"{amount / scale:.3g} {unit}"
+
+
+def kept_regions(layout: Layout, wide: frozenset[Place], reasons: Reasons) -> Iterator[str]:
+    """Regions with the same operators and kinds of reason, as a model's layers have, are told together."""
+    rank = {place: at for at, place in enumerate(reasons)}
+
+    def causes(region: list[Node]) -> list[Reason]:
+        found = (reasons[node] for node in sorted((node for node in region if node in rank), key=rank.__getitem__))
+        return [first for first, *_ in grouped(found, lambda reason: reason.kind).values()]
+
+    regions = _regions(layout, wide)
+    alike = grouped(filter(causes, regions), lambda one: (*{node.op: 0 for node in one}, causes(one)[0].kind))
+    groups = list(alike.values())
+    for first, *others in groups[:_MAX_REGIONS]:
+        more = f" and {counted(len(others), 'region')} like it" if others else ""
+        why = "; ".join(reason.text for reason in causes(first)[:_MAX_REASONS])
+        yield f"kept {_described(first)}{more} in float32: {why}"
+    if rest := [region for group in groups[_MAX_REGIONS:] for region in group]:
+        kinds = dict.fromkeys(reason.kind for region in rest for reason in causes(region))
+        yield f"kept {counted(len(rest), 'more region')} in float32, for these causes: {', '.join(kinds)}"
+    if idle := [node for region in regions if not causes(region) for node in region]:
+        yield f"kept {_described(idle)} in float32, where float16 would only add Casts"
+
+
+def _regions(layout: Layout, wide: frozenset[Place]) -> list[list[Node]]:
+    """Float32 nodes that hand values to each other."""
+    nodes = [node for node in layout.nodes if node in wide]
+    neighbours: dict[Place, list[Place]] = {node: [] for node in nodes}
+    for value, writer in layout.writer.items():
+        for reader in layout.readers.get(value, ()) if writer in neighbours else ():
+            if reader in neighbours:
+                neighbours[writer].append(reader)
+                neighbours[reader].append(writer)
+    first: dict[Place, Node] = {}
+    for node in nodes:
+        pending: list[Place] = [node]
+        for place in pending:
+            if place not in first:
+                first[place] = node
+                pending += neighbours[place]
+    return list(grouped(nodes, first.__getitem__).values())
+
+
+def _described(nodes: list[Node]) -> str:
+    if len(nodes) == 1:
+        return nodes[0].label
+    levels = zip(*((module_path(node) or "").split("/") for node in nodes), strict=False)
+    module = "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    where = f"of {module!r}" if module else f"from {nodes[0].handle!r} to {nodes[-1].handle!r}"
+    return f"{len(nodes):,} nodes {where} ({listed(dict.fromkeys(node.op for node in nodes))})"
+
+
+def kept_ports(layout: Layout, wide: frozenset[Place], reasons: Reasons, float16_ports: bool) -> Iterator[str]:
+    ports = {port: value for port, value in layout.model_ports.items() if port in wide}
+    if float16_ports:
+        for port, value in ports.items():
+            why = reasons[port].text if port in reasons else "it cannot be cast, and a float32 node uses it"
+            yield f"the port {value.name!r} stays float32: {why}"
+    elif weights := [repr(value.name) for value in ports.values() if value.tensor and value.origin == "input"]:
+        yield (
+            f"weights that are also inputs stay float32 ({listed(weights, limit=3)}); "
+            "apply remove_initializers_from_inputs first to convert them"
+        )
+
+
+def verdict(plan: Plan, checker: Checker, inputs: str, tolerance: float, outputs: int) -> Iterator[str]:
+    if plan.is_cut_short:
+        yield "the search for the nodes that lose precision was cut short, so fewer may need float32"
+    if not plan.measured.is_made:
+        yield f"not checked, since {plan.measured}; the ranges come from {inputs}"
+    elif plan.measured.error > tolerance:
+        yield f"the result does not hold within {percent(tolerance)} on {inputs}: {plan.measured}"
+    elif len(checker.blank) == outputs:
+        yield f"not checked: on {inputs} every output is empty, zero or NaN"
+    else:
+        how = "every value rounded" + " and the same random numbers drawn" * checker.is_random
+        blank = f"; {listed(map(repr, checker.blank))} held nothing to compare" if checker.blank else ""
+        yield f"checked on {inputs}, with {how}: the outputs are at most {percent(plan.measured.error)} off{blank}"
