@@ -11,11 +11,11 @@ from graphkit.ir.traversal import call_order, producers
 from graphkit.ops.traits import SELECTING
 from graphkit.ops.versions import REDEFINED_AT
 from graphkit.runtime.rounding import NARROW
+from graphkit.runtime.tolerance import change_in_roundings, is_conversion
 from graphkit.verification.dataflow import Dataflow, Upstream
 from graphkit.verification.gates import Gate
 from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.probing import Visits
-from graphkit.verification.tolerance import change_in_roundings, is_conversion
 
 # A Resize changed its form too, and with it the defaults that decide what it computes.
 _REDEFINED = REDEFINED_AT | {"Resize": 11}

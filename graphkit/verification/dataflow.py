@@ -11,8 +11,8 @@ from graphkit.ir.traversal import producers
 from graphkit.ops.control_flow import BodyPort, ports
 from graphkit.ops.traits import SELECTING, is_shape_result
 from graphkit.runtime.rounding import NARROW, narrow_dtypes
+from graphkit.runtime.tolerance import coarsest
 from graphkit.verification.gates import Gate, operand_gate
-from graphkit.verification.tolerance import coarsest
 
 # These round nothing, so a narrow type in them is only stored narrow.
 _EXACT = SELECTING | {"Constant", "Concat"}

@@ -13,8 +13,8 @@ from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
 from graphkit.runtime.base import Failure, Feeds, Probe, Runtime
 from graphkit.runtime.process import isolated
 from graphkit.runtime.staging import StagedModel
+from graphkit.runtime.tolerance import Status, Tolerance, closeness
 from graphkit.verification.model_pair import ModelPair, Trial
-from graphkit.verification.tolerance import Status, Tolerance, closeness
 
 _SAMPLED = 2**14
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
+from graphkit.runtime.tolerance import Closeness, combined, is_conversion
 from graphkit.verification.divergence import first_divergence
 from graphkit.verification.execution import explaining_error
 from graphkit.verification.freed_sizes import FreedSizes
@@ -20,7 +21,6 @@ from graphkit.verification.result import (
     sentence,
     tolerance_caveats,
 )
-from graphkit.verification.tolerance import Closeness, combined, is_conversion
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Runtime
+from graphkit.runtime.tolerance import Closeness, Tolerance, closeness, combined
 from graphkit.runtime.user_arrays import read_expected
 from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
@@ -27,7 +28,6 @@ from graphkit.verification.result import (
     sentence,
     tolerance_caveats,
 )
-from graphkit.verification.tolerance import Closeness, Tolerance, closeness, combined
 
 Rows: TypeAlias = dict[Value, Closeness]
 

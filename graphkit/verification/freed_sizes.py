@@ -13,8 +13,8 @@ from graphkit.ir.dims import dim_param
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.inputs import Seeder
+from graphkit.runtime.tolerance import Closeness, closeness
 from graphkit.verification.model_pair import ModelPair, Trial
-from graphkit.verification.tolerance import Closeness, closeness
 
 _BATCH = re.compile(r"(?i:.*batch.*|bs|b)")
 _LENGTH = re.compile(r"(?i:.*(seq|len|time|step|token|frame|past|height|width).*|[thw])")

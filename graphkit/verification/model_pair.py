@@ -14,6 +14,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.runtime.base import Feeds, Run, Runtime
 from graphkit.runtime.rounding import NARROW, hidden_fault
+from graphkit.runtime.tolerance import EMPTY, Closeness, Tolerance, closeness, coarsest
 from graphkit.verification.amplifiers import Amplifier, shared_amplifier
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import RunResult
@@ -21,7 +22,6 @@ from graphkit.verification.inputs import InputPairs
 from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.result import NotCompared
-from graphkit.verification.tolerance import EMPTY, Closeness, Tolerance, closeness, coarsest
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from graphkit.ir.ordering import grouped
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
+from graphkit.runtime.tolerance import ZERO, combined
 from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.coverage import coverages
@@ -20,7 +21,6 @@ from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.result import NotCompared, Verification
 from graphkit.verification.sensitivity import changed_weights
 from graphkit.verification.table_rows import changed_entries
-from graphkit.verification.tolerance import ZERO, combined
 
 _MAX_GUESSES = 12
 # These give positions, which stay put while the numbers move a long way. Each with the operands that it ranks.

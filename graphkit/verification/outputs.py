@@ -6,10 +6,10 @@ from graphkit.diff.matching import Matching
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
+from graphkit.runtime.tolerance import Closeness
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.ports import PortPairs, inner_values
 from graphkit.verification.result import OutputResult
-from graphkit.verification.tolerance import Closeness
 
 
 class OutputPairs:

@@ -10,9 +10,9 @@ from graphkit.ops.traits import MAY_BE_RANDOM, is_random, is_shape_result
 from graphkit.repairs.queries import follows_inputs
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.staging import StagedModel
+from graphkit.runtime.tolerance import Closeness, Tolerance, closeness
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import RunResult
-from graphkit.verification.tolerance import Closeness, Tolerance, closeness
 
 _REPEATS = 4
 

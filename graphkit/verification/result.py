@@ -9,7 +9,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import counted, listed
 from graphkit.runtime.base import Feeds, Runtime
-from graphkit.verification.tolerance import Closeness, Status, Tolerance
+from graphkit.runtime.tolerance import Closeness, Status, Tolerance
 
 if TYPE_CHECKING:
     import pandas as pd

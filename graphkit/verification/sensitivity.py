@@ -12,13 +12,13 @@ from graphkit.ir import Document, GraphEdit, Node, Patch, Tensor, Value, apply_p
 from graphkit.ops.traits import RECURRENT
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.staging import staged
+from graphkit.runtime.tolerance import Tolerance, change_in_roundings, closeness
 from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.execution import results_of
 from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.table_rows import picked_constants
 from graphkit.verification.thresholds import COMPARISONS
-from graphkit.verification.tolerance import Tolerance, change_in_roundings, closeness
 
 # Each costs a run. Past this many, weights that only these operators read are taken to be used.
 _MAX_WEIGHTS = 4

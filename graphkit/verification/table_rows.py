@@ -11,11 +11,11 @@ from graphkit.ir import Attribute, Tensor, Value
 from graphkit.ir.lists import list_array
 from graphkit.messages import counted, listed
 from graphkit.ops.traits import SHAPE_READERS, is_shape_result
+from graphkit.runtime.tolerance import change_in_roundings
 from graphkit.verification.changes import Changes, Target
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.probing import Visits
 from graphkit.verification.table_lookups import KEEPS_ORDER, Lookup, lookups_of, tables_of
-from graphkit.verification.tolerance import change_in_roundings
 
 _MAX_LABELS = 2**20
 

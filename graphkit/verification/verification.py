@@ -14,11 +14,11 @@ from graphkit.infer.analysis import Analysis
 from graphkit.runtime.backends import runtime_named
 from graphkit.runtime.base import Runtime
 from graphkit.runtime.staging import DEFAULT_RUNTIME, DEFAULT_TIMEOUT
+from graphkit.runtime.tolerance import Tolerance
 from graphkit.verification.expected import against_expected
 from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.original import against_original
 from graphkit.verification.result import NotCompared, Verification, does_not_run, located, sentence
-from graphkit.verification.tolerance import Tolerance
 from graphkit.verification.workload import refuse_huge_results
 
 
