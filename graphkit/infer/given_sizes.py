@@ -9,7 +9,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.engine import analyze
 from graphkit.infer.fact_sizes import evaluated, map_sizes
-from graphkit.infer.size_labels import named_sizes, with_labels
+from graphkit.infer.size_labels import named_sizes, with_facts, with_labels
 from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Expr, Fact, Shape, Value, symbol
 from graphkit.messages import did_you_mean, listed
@@ -28,7 +28,7 @@ def with_sizes(analysis: Analysis, sizes: Mapping[str, int] | None) -> Analysis:
     facts = _substituted(analysis, numbers)
     for value, fact in supposed.items():
         facts[value] = _overlaid(facts.get(value, fact), _at(fact, numbers).shape)
-    return Analysis(analysis.document, analysis.wiring, facts, analysis.conflicts, analysis.origins)
+    return with_facts(analysis, facts)
 
 
 def with_shapes(analysis: Analysis, sizes: Mapping[str, int], shapes: Mapping[Value, Shape | None]) -> Analysis:
@@ -36,7 +36,7 @@ def with_shapes(analysis: Analysis, sizes: Mapping[str, int], shapes: Mapping[Va
     facts = _substituted(analysis, read_sizes(analysis, sizes))
     for value, shape in shapes.items():
         facts[value] = _overlaid(facts.get(value, Fact()), shape)
-    return Analysis(analysis.document, analysis.wiring, facts, analysis.conflicts, analysis.origins)
+    return with_facts(analysis, facts)
 
 
 def sizes_in(analysis: Analysis, shapes: Mapping[Value, Shape]) -> dict[str, int]:

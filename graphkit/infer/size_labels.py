@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from graphkit.infer.analysis import Analysis, Origin, per_analysis
+from graphkit.infer.analysis import Analysis, Origin
 from graphkit.infer.fact_sizes import symbols_in
 from graphkit.ir import Fact, Node, Value
 from graphkit.ir.dims import is_identifier
 from graphkit.ir.modules import module_path
 from graphkit.ir.traversal import ancestors
 from graphkit.messages import listed
-from graphkit.ops.traits import is_shape_result
+from graphkit.ops.traits import is_random, is_shape_result
 
 _MAX_WORD = 14
 _WORDS = {"NonMaxSuppression": "nms", "If": "branch", "ConstantOfShape": "fill", "Upsample": "resize"}
@@ -56,9 +56,22 @@ class NamedSize:
     axis: int
 
 
-@per_analysis
 def named_sizes(analysis: Analysis) -> dict[str, NamedSize]:
     """Each symbol in the facts, by its name, the inputs' first. An input's size is its own label."""
+    if _find_sizes not in analysis.cache:
+        analysis.cache[_find_sizes] = _find_sizes(analysis)
+    sizes: dict[str, NamedSize] = analysis.cache[_find_sizes]
+    return sizes
+
+
+def with_facts(analysis: Analysis, facts: dict[Value, Fact]) -> Analysis:
+    """For facts in which some sizes have numbers. All keep their labels, though fewer are left to tell apart."""
+    changed = Analysis(analysis.document, analysis.wiring, facts, analysis.conflicts, analysis.origins)
+    changed.cache[_find_sizes] = named_sizes(analysis)
+    return changed
+
+
+def _find_sizes(analysis: Analysis) -> dict[str, NamedSize]:
     origins = analysis.origins
     has_computed = any(origin.node is not None for origin in origins.values())
     facts = analysis.facts.values() if has_computed else map(analysis.fact, analysis.wiring.main.inputs)
@@ -158,8 +171,11 @@ def _dependence(analysis: Analysis, causes: list[Value | None], own: str) -> str
     is_known = partial(_is_known, analysis)
     reached = ancestors(analysis.wiring, causes, stop=lambda one: is_known(one) or is_shape_result(one), deep=True)
     inputs = [value for value in analysis.wiring.main.inputs if value in reached and value.tensor is None]
-    if inputs:
-        return f" It depends on the contents of {listed(repr(value.name) for value in inputs)}."
+    sources = [f"the contents of {listed(repr(value.name) for value in inputs)}"] if inputs else []
+    if any(is_random(node, analysis.inputs(node)) for value in reached if (node := value.producer)):
+        sources.append("random numbers")
+    if sources:
+        return f" It depends on {', and on '.join(sources)}."
     names = {name for value in filter(is_known, reached) for name in symbols_in(analysis.fact(value))} - {own}
     labels = [size.label for name, size in named_sizes(analysis).items() if name in names]
     return f" It depends on {listed(labels)}." if labels else ""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from graphkit.errors import GraphkitError
@@ -20,7 +20,7 @@ from graphkit.messages import counted, listed
 from graphkit.ops.traits import is_random
 from graphkit.runs.births import birth_of, verdict
 from graphkit.runs.counterparts import counterparts
-from graphkit.runs.feeding import candidate_feeds, given_inputs
+from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
 from graphkit.runs.recording import Recording, count_aloud, recompute, record
 from graphkit.runs.statistics import Statistics, measure
 from graphkit.runtime.base import Feeds
@@ -70,8 +70,7 @@ def run(
 
     `progress(done, total)` is called in this thread, and what it raises stops the run.
     """
-    if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
-        raise GraphkitError(f"timeout= takes a number of seconds above 0, or None, not {timeout!r}")
+    check_timeout(timeout)
     model = counterparts(analysis).onnx
     given = copy.deepcopy(given_inputs(model, inputs))  # The caller may write into its arrays before a later fetch.
     attempts: list[tuple[_Setting, Recording]] = []

@@ -1,7 +1,7 @@
 """One set of inputs for a run: the user's, with the others seeded."""
 
 from collections.abc import Iterator, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from graphkit.errors import GraphkitError
@@ -48,3 +48,8 @@ def given_sets(analysis: Analysis, inputs: Any) -> list[dict[str, Any]]:
         return {name: as_input(item, analysis.fact(ports[name]), name) for name, item in given.items()}
 
     return read_sets(inputs, analysis, read)
+
+
+def check_timeout(timeout: object) -> None:
+    if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
+        raise GraphkitError(f"timeout= takes a number of seconds above 0, or None, not {timeout!r}")

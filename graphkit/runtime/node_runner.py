@@ -31,7 +31,7 @@ _THREADED_ELEMENTS = 2**15
 _KEPT_SESSIONS = {False: 1024, True: 48}
 _NO_KERNEL = re.compile("Could not find an implementation|No Op registered|is deprecated|not a registered function")
 # The runtime's Python interface knows only NumPy's own types.
-_FOREIGN = {f"tensor({dtypes.schema_name(name)})" for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
+FOREIGN_TYPES = {f"tensor({dtypes.schema_name(name)})" for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
 
 
 class NodeRunner:
@@ -144,7 +144,7 @@ class _Session:
         self._names = [port.name for port in document.graph.outputs]
         self._places = [int(name.split()[1]) for name in self._names]
         ports = (*self._session.get_inputs(), *self._session.get_outputs())
-        self._is_foreign = any(port.type in _FOREIGN for port in ports)
+        self._is_foreign = any(port.type in FOREIGN_TYPES for port in ports)
 
     def run(self, operands: Sequence[Any]) -> list[Any]:
         feeds = {name: operands[place] for name, place in self._inputs}
@@ -155,7 +155,7 @@ class _Session:
         return [placed.get(place) for place in range(self._places[-1] + 1)]
 
     def _run_foreign(self, names: list[str], feeds: dict[str, Any]) -> list[np.ndarray]:
-        fed = {name: _to_runtime(array) for name, array in feeds.items()}
+        fed = {name: to_runtime(array) for name, array in feeds.items()}
         return [_from_runtime(value) for value in self._session.run_with_ort_values(names, fed)]
 
 
@@ -193,7 +193,7 @@ def _may_be_narrow(graph: Graph) -> bool:
     )
 
 
-def _to_runtime(array: np.ndarray) -> Any:
+def to_runtime(array: np.ndarray) -> Any:
     ort_value, name = kernels.onnxruntime_module().OrtValue, array.dtype.name
     array = np.asarray(array, order="C")
     if array.dtype.isbuiltin == 1:
@@ -207,7 +207,7 @@ def _to_runtime(array: np.ndarray) -> Any:
 
 
 def _from_runtime(value: Any) -> np.ndarray:
-    if value.data_type() not in _FOREIGN:
+    if value.data_type() not in FOREIGN_TYPES:
         return np.array(value.numpy())
     size = value.tensor_size_in_bytes()
     raw = ctypes.string_at(value.data_ptr(), size) if size else b""

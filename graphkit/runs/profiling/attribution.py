@@ -14,12 +14,15 @@ from graphkit.runs.profiling.tagging import NODE_TAG, VALUE_TAG
 
 _BLOCKED_DOMAIN = "com.microsoft.nchwc"
 # What the runtime puts around a kernel to suit it.
-_LAYOUT_CHANGES = frozenset({"ReorderInput", "ReorderOutput", "Transpose"})
-_ADAPTERS = _LAYOUT_CHANGES | {"Cast", "Reshape", "Squeeze", "Unsqueeze"}
-# What a convolution in the blocked layout takes in after it has got its name.
-_EPILOGUES = frozenset(
+LAYOUT_CHANGES = frozenset({"ReorderInput", "ReorderOutput", "Transpose"})
+_ADAPTERS = LAYOUT_CHANGES | {"Cast", "Reshape", "Squeeze", "Unsqueeze"}
+# What a convolution in the blocked layout, or a quantised kernel, takes in after it has got its name.
+_BLOCKED_EPILOGUES = frozenset(
     {"Add", "Sum", "Mul", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"}
 )
+_QUANTIZED_EPILOGUES = frozenset({"Relu", "Clip", "QuantizeLinear"})
+# Before a float16 value's name, where the runtime holds it in float32.
+_WIDENED = "InsertedPrecisionFreeCast_"
 
 
 class Attribution:
@@ -30,7 +33,7 @@ class Attribution:
         self._tagged, self._wiring, self._kernels = tagged, tagged.wiring, kernels
         self._by_name = {node.name: node for node in self._wiring.nodes()}
         self._values = {value.name: value for value in self._wiring.values()}
-        self._surviving = {self._values.get(value.name) for value in kernels.values()}
+        self._surviving = {self._original(value.name) for value in kernels.values()}
         self.nodes = {kernel: self._named_by(kernel) for kernel in kernels.nodes()}
         self._hand_back()
         self._claimed = {node for nodes in self.nodes.values() for node in nodes}
@@ -38,16 +41,23 @@ class Attribution:
         self._repeated = self._find_repeated()
         for kernel in self.nodes:
             if kernel.domain == _BLOCKED_DOMAIN and kernel.op == "Conv":
-                self._claim_epilogue(kernel)
+                self._claim_epilogue(kernel, _BLOCKED_EPILOGUES, has_residual=len(kernel.inputs) > 3)
+            elif kernel.op.startswith(("QLinear", "QGemm")):
+                self._claim_epilogue(kernel, _QUANTIZED_EPILOGUES)
         for kernel, nodes in self.nodes.items():
             if [(node.domain, node.op) for node in nodes] != [(kernel.domain, kernel.op)]:
                 self._claim_ancestors(nodes)
         self.helpers = {kernel for kernel, nodes in self.nodes.items() if not nodes}
         self._place_helpers()
 
-    def is_layout_change(self, kernel: Node) -> bool:
-        """Such a kernel serves a whole run of nodes, and is no one node's work."""
-        return kernel in self.helpers and kernel.op in _LAYOUT_CHANGES and "_inlfunc_" not in "".join(kernel.outputs)
+    def _original(self, name: str) -> Value | None:
+        return self._values.get(name.removeprefix(_WIDENED))
+
+    def _finished_by(self, kernel: Node) -> list[Node]:
+        """The nodes whose very results the kernel is the first to write, in whichever precision."""
+        read = set(map(self._original, kernel.inputs))
+        written = (value for value in map(self._original, kernel.outputs) if value not in read)
+        return [value.producer for value in written if value and value.producer]
 
     def _writers(self, *names: str) -> Iterator[Node]:
         values = (self._values.get(tag) for name in names for tag in VALUE_TAG.findall(name))
@@ -56,21 +66,20 @@ class Attribution:
     def _named_by(self, kernel: Node) -> dict[Node, None]:
         tagged = [self._by_name[tag] for tag in NODE_TAG.findall(kernel.name) if tag in self._by_name]
         if kernel.op in _ADAPTERS:
-            exact = self._writers(*(name for name in kernel.outputs if name in self._values))
-            return dict.fromkeys(node for node in (*tagged, *exact) if node.op == kernel.op)
+            return dict.fromkeys(node for node in (*tagged, *self._finished_by(kernel)) if node.op == kernel.op)
         return dict.fromkeys((*tagged, *self._writers(kernel.name, *kernel.outputs)))
 
     def _hand_back(self) -> None:
         """Where an adapter writes a surviving value, the kernel before it has done the work."""
         for kernel in self.nodes:
-            writers = list(self._writers(*(name for name in kernel.outputs if name in self._values)))
-            if kernel.op in _ADAPTERS and (writers := [node for node in writers if node not in self.nodes[kernel]]):
+            writers = [node for node in self._finished_by(kernel) if node not in self.nodes[kernel]]
+            if kernel.op in _ADAPTERS and writers:
                 self.nodes[self._worker_before(kernel)].update(dict.fromkeys(writers))
 
     def _worker_before(self, kernel: Node) -> Node:
         while kernel.op in _ADAPTERS and not self.nodes[kernel]:
             source = self._kernels.operand(kernel, 0)
-            if source is None or source.producer is None or source.name in self._values:
+            if source is None or source.producer is None or self._original(source.name):
                 break
             kernel = source.producer
         return kernel
@@ -100,15 +109,15 @@ class Attribution:
     def _is_activation(self, value: Value) -> bool:
         return value.tensor is None and value.producer not in self.folded
 
-    def _claim_epilogue(self, kernel: Node) -> None:
+    def _claim_epilogue(self, kernel: Node, ops: frozenset[str], has_residual: bool = False) -> None:
         """A residual Add goes to that of its two convolutions which has the other's result as a fourth operand."""
-        nodes, has_residual = self.nodes[kernel], len(kernel.inputs) > 3
+        nodes = self.nodes[kernel]
         pending = list(nodes)
         for last in pending:
             for value in filter(None, self._wiring.writes[last]):
                 for node in () if value in self._surviving else value.consumers:
                     others = [v for v in self._wiring.needs(node) if v.producer not in nodes and self._is_activation(v)]
-                    if node.op in _EPILOGUES and self._is_free(node) and len(others) <= has_residual:
+                    if node.op in ops and self._is_free(node) and len(others) <= has_residual:
                         has_residual &= not others
                         nodes[node] = None
                         self._claimed.add(node)
@@ -124,11 +133,15 @@ class Attribution:
                     pending.append(source)
 
     def _place_helpers(self) -> None:
-        """One that restores a surviving value goes with its writer, and any other with its first reader."""
+        """One that restores a surviving value goes with the kernel before it, and any other with its first reader."""
+        workers = {node: kernel for kernel, nodes in self.nodes.items() for node in nodes}
         for kernel in reversed(self.nodes):
             if kernel not in self.helpers:
                 continue
-            restored = self._writers(*(name for name in kernel.outputs if name in self._values))
+            restored = list(self._writers(*(name for name in kernel.outputs if name in self._values)))
             readers = (reader for value in filter(None, self._kernels.writes[kernel]) for reader in value.consumers)
             served = next(filter(None, map(self.nodes.get, readers)), {})
-            self.nodes[kernel] = dict.fromkeys(restored) or served
+            before = next((self.nodes[worker] for node in restored if (worker := workers.get(node))), {})
+            self.nodes[kernel] = (
+                before or dict.fromkeys(restored) or served or dict.fromkeys(self._writers(*kernel.inputs))
+            )

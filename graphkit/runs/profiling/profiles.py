@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from graphkit import infer
-from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.infer import Analysis
 from graphkit.infer.given_sizes import sizes_in, with_shapes
+from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Node, Shape, Value, Wiring
 from graphkit.ir.dims import product, total
 from graphkit.messages import counted, listed
 from graphkit.ops.traits import RESHAPING, SHAPE_READERS
-from graphkit.runs.feeding import candidate_feeds, given_inputs
-from graphkit.runs.profiling.attribution import Attribution
-from graphkit.runs.profiling.lowered_nodes import original_nodes
+from graphkit.runs.counterparts import counterparts
+from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
+from graphkit.runs.profiling.attribution import LAYOUT_CHANGES, Attribution
 from graphkit.runs.profiling.measurements import Measurements
 from graphkit.runs.profiling.memory import live_bytes
 from graphkit.runs.profiling.recording import Recording, record
@@ -30,8 +30,13 @@ from graphkit.runtime.instrumenting import read_structure
 from graphkit.runtime.process import ProcessLost, isolated
 from graphkit.runtime.staging import staged
 
-_NO_WORK = RESHAPING | SHAPE_READERS | {"Identity", "Dropout", "If"}
+_NO_WORK = RESHAPING | SHAPE_READERS | {"Identity", "Dropout", "Transpose", "If"}  # Once they are fused.
 _NOTABLE_GAP = 1.5
+_NOTABLE_SHARE = 0.01
+_ADDITIONS = (
+    ("cast", {"Cast"}, "where it has no float16 kernel"),
+    ("layout change", LAYOUT_CHANGES, "to suit its kernels"),
+)
 
 
 @dataclass(slots=True)
@@ -72,11 +77,13 @@ class Profile:
 
     @property
     def summary(self) -> str:
-        runs = f"the median of {counted(self.repeats, 'run')}" if self.repeats else "one run"
+        runs = f"the median of {counted(self.repeats, 'run')}" if self.repeats > 1 else "one run"
         peak = f" at {self.peak_node.label}" if self.peak_node else ""
+        memory = f"peak{peak} with {counted(self.peak_bytes, 'byte')}" if self.live_bytes else "were not measured"
+        sizes = listed(f"{with_labels(self.analysis, name)} = {number}" for name, number in self.sizes.items())
         return (
-            f"The kernels take {self.whole_seconds * 1e3:,.3f} ms ({runs}), and a run without the profiler "
-            f"{self.run_seconds * 1e3:,.3f} ms. Activations peak{peak} with {counted(self.peak_bytes, 'byte')}."
+            f"{f'At {sizes}, the' if sizes else 'The'} kernels take {self.whole_seconds * 1e3:,.3f} ms ({runs}), and a "
+            f"run without the profiler {self.run_seconds * 1e3:,.3f} ms. Activations {memory}."
         )
 
 
@@ -90,8 +97,9 @@ def profile(
     timeout: float | None = None,
 ) -> Profile:
     """Runs the model in the worker process, for about a second if it is quick. Inputs not given are seeded."""
-    converted = None if analysis.document.is_onnx else convert(analysis)
-    runnable = analysis if converted is None else infer.analyze(converted.document)
+    check_timeout(timeout)
+    lowering = counterparts(analysis)
+    runnable = lowering.onnx
     tagged = Tagged(runnable.wiring)
     trials = candidate_feeds(runnable, given_inputs(runnable, inputs), seed, sizes)
     with staged(tagged.document) as model:
@@ -104,11 +112,11 @@ def profile(
     shapes = measured.shapes() | {tag: array.shape for tag, array in feeds.items() if hasattr(array, "shape")}
     seen = {tagged.values[tag]: shape for tag, shape in shapes.items() if tag in tagged.values}
     paths = tagged.paths
-    if converted is not None:
-        originals = original_nodes(analysis.wiring, converted.counterparts, runnable.wiring)
-        paths = {tag: _with_owners(analysis.wiring, originals.get(path[-1])) for tag, path in paths.items()}
-        by_name = {value.name: shape for value, shape in seen.items()}
-        seen = {value: by_name[name] for value, name in converted.counterparts.items() if name in by_name}
+    if runnable is not analysis:
+        paths = {tag: _path_to(analysis.wiring, lowering.original_node(path[-1])) for tag, path in paths.items()}
+        seen = {
+            value: seen[lowering.values[row]] for value, row in lowering.rows.items() if lowering.values[row] in seen
+        }
     result = Profile(analysis, recording.plain_seconds, measured.repeats, sizes_in(analysis, seen))
     ledger = _Ledger(result, paths, infer.analyze(tagged.document), kernels, measured, shapes)
     ledger.enter_times(recording.first_seconds)
@@ -136,9 +144,12 @@ def _first_recording(
     raise GraphkitError(refusals[0])
 
 
-def _with_owners(wiring: Wiring, node: Node | None) -> tuple[Node, ...]:
-    if node is None:
+def _path_to(wiring: Wiring, node: Node) -> tuple[Node, ...]:
+    """In a TorchScript or Caffe2 graph. What unpacks a list only hands on the work of the node that made it."""
+    if node not in wiring.scope_of:
         return ()
+    if node.op in ("ListUnpack", "TupleUnpack") and (packed := wiring.operand(node, 0)) is not None:
+        node = packed.producer or node
     return (*reversed([scope.owner for scope in wiring.scope_of[node].outwards() if scope.owner]), node)
 
 
@@ -186,7 +197,7 @@ class _Ledger:
     def enter_times(self, first_seconds: float) -> None:
         result, measured = self._result, self._measured
         for kernel, seconds in measured.seconds.items():
-            if isinstance(kernel, str) or not self._shares[kernel] or self._attribution.is_layout_change(kernel):
+            if isinstance(kernel, str) or not self._shares[kernel]:
                 op = kernel if isinstance(kernel, str) else kernel.op
                 result.unattributed[op] = result.unattributed.get(op, 0.0) + seconds
                 continue
@@ -205,7 +216,7 @@ class _Ledger:
         ran: dict[Node, list[Node]] = defaultdict(list)
         visits: Counter[tuple[Node, ...]] = Counter()
         for kernel, shares in self._shares.items():
-            if kernel not in self._measured.seconds or self._attribution.is_layout_change(kernel):
+            if kernel not in self._measured.seconds:
                 continue
             for path, share in shares.items():
                 ran[path[-1]].append(kernel)
@@ -257,12 +268,13 @@ class _Ledger:
             yield "only the first run was measured, and that includes warming up"
         if whole > _NOTABLE_GAP * result.run_seconds:
             yield "profiling adds a few microseconds to each kernel, so the quickest nodes seem slower than they are"
-        casts = [kernel for kernel in self._attribution.helpers if kernel.op == "Cast"]
-        if seconds := sum(measured.seconds.get(kernel, 0.0) for kernel in casts):
-            yield (
-                f"the runtime adds {counted(len(casts), 'cast')}, as it does where it has no float16 kernel; they take "
-                f"{seconds / whole:.0%} of the time, which counts for the nodes that they serve"
-            )
+        for noun, ops, why in _ADDITIONS:
+            added = [kernel for kernel in self._attribution.helpers if kernel.op in ops]
+            if (seconds := sum(measured.seconds.get(kernel, 0.0) for kernel in added)) > _NOTABLE_SHARE * whole:
+                yield (
+                    f"the runtime adds {counted(len(added), noun)} {why}; that is {seconds / whole:.0%} of the time, "
+                    "and counts for the nodes beside them"
+                )
         if any(len(shares) > 1 for shares in self._shares.values()):
             yield "a fused kernel's time is shared by each node's multiply-adds and elements, which is an estimate"
         if any(

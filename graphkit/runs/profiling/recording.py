@@ -8,11 +8,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import numpy as np
-
-from graphkit.ir import dtypes
 from graphkit.runtime.base import Failure, Feeds
 from graphkit.runtime.kernels import onnxruntime_module, plain_message
+from graphkit.runtime.node_runner import FOREIGN_TYPES, to_runtime
 
 # Runs go on while they are within any of these pairs of a count and seconds.
 _PROFILED_BUDGET = ((32, 1.0), (5, 6.0), (2, 30.0))
@@ -61,23 +59,11 @@ def _open(path: Path, graph: Path, optimize: bool) -> Any:
 
 
 def _runner(session: Any, feeds: Feeds) -> Callable[[], object]:
-    """`run` passes only NumPy's own types, so bfloat16 and the like go in and out as the runtime's values."""
-    ort_value = onnxruntime_module().OrtValue
-    narrow = {
-        f"tensor({dtypes.schema_name(name)})": name for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1
-    }
-    types = {port.name: narrow.get(port.type) for port in (*session.get_inputs(), *session.get_outputs())}
-    if not any(types.values()):
-        return partial(session.run, None, feeds)
-
-    def wrapped(array: Any, dtype: str | None) -> Any:
-        array = np.require(array, requirements="C")
-        if dtype is None:
-            return ort_value.ortvalue_from_numpy(array)
-        return ort_value.ortvalue_from_numpy_with_onnx_type(array, dtypes.to_onnx(dtype))
-
-    values = {name: wrapped(array, types.get(name)) for name, array in feeds.items()}
-    return partial(session.run_with_ort_values, None, values)
+    """`run` converts only NumPy's own types, so bfloat16 and the like go in and out as the runtime's values."""
+    if any(port.type in FOREIGN_TYPES for port in session.get_outputs()):
+        return partial(session.run_with_ort_values, None, {name: to_runtime(array) for name, array in feeds.items()})
+    foreign = (port.name for port in session.get_inputs() if port.type in FOREIGN_TYPES)
+    return partial(session.run, None, {**feeds, **{name: to_runtime(feeds[name]) for name in foreign}})
 
 
 def _timed(run: Callable[[], object], budget: tuple[tuple[int, float], ...]) -> list[float]:

@@ -9,6 +9,7 @@ import pandas as pd
 from graphkit.errors import GraphkitError
 from graphkit.frames import from_rows
 from graphkit.infer.cost_model import enclosing_scopes
+from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Node, Wiring
 from graphkit.ir.modules import module_path
 from graphkit.runs.profiling.profiles import Profile
@@ -42,7 +43,7 @@ def profile_table(profile: Profile, by: str) -> pd.DataFrame:
         "peak_node": profile.peak_node and profile.peak_node.handle,
         "run_seconds": profile.run_seconds,
         "repeats": profile.repeats,
-        "sizes": profile.sizes,
+        "sizes": {with_labels(profile.analysis, name): number for name, number in profile.sizes.items()},
         "caveats": profile.caveats,
     }
     return table

@@ -62,14 +62,17 @@ def read_runs(lines: Iterable[str], kernels: Wiring) -> Iterator[TracedRun]:
     """An event is written when it ends, so what it encloses comes just before it."""
     matcher = _Matcher(kernels)
     pending: list[Any] = []
+    latest: dict[str, tuple[str, str, Any]] = {}
     for event in (json.loads(line.rstrip(",\r\n")) for line in lines if line.startswith("{")):
         name, start, seconds = event["name"], event["ts"] * _MICROSECOND, event["dur"] * _MICROSECOND
         if event["cat"] == "Node" and name.endswith("_kernel_time"):
             details = event["args"]
-            written = int(details["output_size"]), details["output_type_shape"]
+            name, op, results = name.removesuffix("_kernel_time"), details["op_name"], details["output_type_shape"]
+            if latest.get(name) != (name, op, results):
+                latest[name] = name, op, results
+            name, op, results = latest[name]  # A loop's trips share these, which are most of a call's memory.
             bodies = _enclosed(pending, GraphCall, start)
-            name = name.removesuffix("_kernel_time")
-            pending.append(KernelCall(name, details["op_name"], start, seconds, *written, bodies or ()))
+            pending.append(KernelCall(name, op, start, seconds, int(details["output_size"]), results, bodies or ()))
         elif name == "SequentialExecutor::Execute":
             pending.append(GraphCall(_enclosed(pending, KernelCall, start), start, seconds))
         elif name == "model_run":
