@@ -53,7 +53,7 @@ class NonFiniteTracker:
         """`measured` describes the step's results, and `totals` all visits so far."""
         if not self._seen and not any(found.nan or found.inf for found in measured):
             return
-        node, held = step.node, [kinds_in(found) for found in measured]
+        node, held = step.visit and step.visit.node, [kinds_in(found) for found in measured]
         born: dict[tuple[int, Kind], str] = {}
         if node is None:
             for place, value in enumerate(step.values):
@@ -78,11 +78,11 @@ class NonFiniteTracker:
         reads = self._wiring.reads[node]
         given = [(place, kind) for place, value in enumerate(reads) if value for kind in self._kinds.get(value, ())]
         found = [(place, kind) for place, kinds in enumerate(held) for kind in kinds]
-        wrong = {place: self._wrong[id(one)] for place, one in enumerate(step.operands) if id(one) in self._wrong}
+        wrong = {place: self._wrong[id(one)] for place, one in enumerate(step.visit.operands) if id(one) in self._wrong}
         result = next(filter(None, step.values), None)
         if not (given or found or wrong) or result is None:
             return Spread()
-        spread = Computation(self._wiring, node, step.operands, step.results, given, found, wrong).spread()
+        spread = Computation(self._wiring, node, step.visit.operands, step.results, given, found, wrong).spread()
 
         def state(values: Sequence[Value | None], port: tuple[int, Kind]) -> _State:
             return values[port[0]] or result, port[1]

@@ -118,7 +118,7 @@ def _unused_weights(wiring: Wiring) -> Iterator[Step]:
     for value in wiring.main.values:
         if value.tensor and not value.is_used and value.origin != "input":
             with suppress(GraphkitError):
-                yield Step(None, [], [value], [value.tensor.numpy()])
+                yield Step(None, [value], [value.tensor.numpy()])
 
 
 def _described(item: Any) -> str:
@@ -136,7 +136,7 @@ class _Tally:
 
     def add(self, step: Step) -> list[Statistics]:
         """The statistics of this visit alone."""
-        known = step.node and self._derived(step.node, step.results)
+        known = step.visit and self._derived(step.visit.node, step.results)
         measured = [known] if known else [measure(item) for item in step.results]
         for value, found in zip(step.values, measured, strict=False):
             if value is not None:
@@ -148,7 +148,7 @@ class _Tally:
     def _derived(self, node: Node, results: list[Any]) -> Statistics | None:
         """Where the operands' statistics tell, with no pass over the result."""
         reads = self._wiring.reads[node]
-        if node.domain or len(results) != 1:
+        if node.domain or len(results) != 1 or not (reads and all(reads)) or self._wiring.callee(node):
             return None
         if node.op in _SAME_NUMBERS:
             return self._latest[reads[0]]._replace(shape=getattr(results[0], "shape", None))

@@ -19,10 +19,11 @@ from graphkit.errors import GraphkitError
 from graphkit.formats.onnx import to_proto
 from graphkit.ir import Document, Fact, Graph, Node, Tensor, ValueInfo, Wiring, dtypes
 from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
+from graphkit.ops.schema import onnx_signature
 from graphkit.ops.traits import MAY_BE_RANDOM
 from graphkit.runtime import kernels
 from graphkit.runtime.containers import CONTAINER_OPS
-from graphkit.runtime.reference.operators import evaluate
+from graphkit.runtime.reference.interpreter import Meaning
 from graphkit.runtime.rounding import NARROW, exactly_rounded
 from graphkit.runtime.stepping import Visit
 
@@ -30,8 +31,14 @@ from graphkit.runtime.stepping import Visit
 _THREADED_ELEMENTS = 2**15
 _KEPT_SESSIONS = {False: 1024, True: 48}
 _NO_KERNEL = re.compile("Could not find an implementation|No Op registered|is deprecated|not a registered function")
+_PORT = re.compile(r"""(?<=[("])(input|output) (\d+)(?=[)"])""")
+_ONE_NODE_MODEL = re.compile(r"This is an invalid model\. |Node \(\) Op \(\w+\) | in node \(\)|In Node, .*? , Error ")
 # The runtime's Python interface knows only NumPy's own types.
 FOREIGN_TYPES = {f"tensor({dtypes.schema_name(name)})" for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
+
+
+class Refused(GraphkitError):
+    """The runtime takes no such node, whatever its operands' sizes and numbers."""
 
 
 class NodeRunner:
@@ -42,6 +49,7 @@ class NodeRunner:
 
     def __init__(self, wiring: Wiring, seed: int = 0) -> None:
         self._wiring, self._seed = wiring, seed
+        self.by_meaning = Meaning(wiring)
         self.by_reference: dict[Node, None] = {}
         self._shared: dict[bool, OrderedDict[Hashable, _Session | None]] = {False: OrderedDict(), True: OrderedDict()}
         # A generator's state lies in its session.
@@ -58,14 +66,13 @@ class NodeRunner:
         if session := self._session(visit, opset):
             return session.run(operands)
         self.by_reference[visit.node] = None
-        with np.errstate(all="ignore"):
-            results = _guarded(evaluate, node, opset, operands)
-        return [np.asarray(result) if isinstance(result, np.generic) else result for result in results]
+        return self.by_meaning(visit)
 
     def _opset(self, node: Node) -> int:
-        if (opset := self._wiring.opset(node) or self._wiring.document.opsets.get(node.domain)) is None:
-            raise GraphkitError(f"the model imports no opset of {repr(node.domain) if node.domain else 'ONNX'}")
-        return opset
+        """For a domain that the model does not import, the runtime takes its newest."""
+        if opset := self._wiring.opset(node) or self._wiring.document.opsets.get(node.domain):
+            return opset
+        return (kernels.max_opset(node.domain) or 1) if node.domain else self.by_meaning.default_opset
 
     def _session(self, visit: Visit, opset: int) -> "_Session | None":
         node, operands = visit.bound, visit.operands
@@ -82,7 +89,8 @@ class NodeRunner:
             sessions.move_to_end(key)
             return sessions[key]
         session = self._open(visit, opset, is_large)
-        if owner is None or self._wiring.scope_of[owner] is not self._wiring.main:
+        is_used_once = owner is not None and self._wiring.scope_of[owner] is self._wiring.main
+        if not (is_used_once or (session and session.is_bespoke)):
             sessions[key] = session
             if len(sessions) > _KEPT_SESSIONS[is_large]:
                 sessions.popitem(last=False)
@@ -108,43 +116,61 @@ class NodeRunner:
 
     def _open(self, visit: Visit, opset: int, is_large: bool) -> "_Session | None":
         """None if the runtime has no kernel for the node."""
-        if visit.node in self._wiring.children:
-            raise GraphkitError("graphkit does not know how it runs its subgraphs")
-        document = self._document(visit, opset)
-        if _may_be_narrow(document.graph):
-            document = exactly_rounded(infer.analyze(document))
-        try:
-            return _Session(document, is_large)
-        except GraphkitError as error:
-            if _NO_KERNEL.search(str(error)) and visit.node.domain in ("", "ai.onnx.ml"):
+        node, newest = visit.node, kernels.max_opset(visit.node.domain)
+        if newest is not None and opset > newest:
+            defined = onnx_signature(node.domain, node.op, opset)
+            if defined and defined.since > newest:
                 return None
-            raise
+            opset = newest
+        causes = []
+        # The runtime's inference misreads some operands of open sizes, such as Resize's `sizes`.
+        for is_bespoke in (True,) if node in self._wiring.children else (False, True):
+            document = self._document(visit, opset, is_bespoke)
+            if _may_be_narrow(document.graph):
+                document = exactly_rounded(infer.analyze(document))
+            try:
+                session = _Session(document, is_large, is_bespoke)
+            except GraphkitError as error:
+                if _NO_KERNEL.search(str(error)) and node.domain in ("", "ai.onnx.ml"):
+                    return None
+                causes.append(_in_own_names(str(error), node))
+            else:
+                return session if session.can_be_called else None
+        raise (Refused if causes[0] == causes[-1] else GraphkitError)(causes[-1])
 
-    def _document(self, visit: Visit, opset: int) -> Document:
+    def _document(self, visit: Visit, opset: int, is_bespoke: bool) -> Document:
+        """Its sizes are open, unless it `is_bespoke`: for this visit alone."""
         node, operands, constants = visit.bound, visit.operands, self._constants(visit)
         inputs = tuple("" if operand is None else f"input {place}" for place, operand in enumerate(operands))
         outputs = tuple(name and f"output {place}" for place, name in enumerate(node.outputs))
         fed = [place for place, name in enumerate(inputs) if name and place not in constants]
+        stored = [*((inputs[place], operands[place]) for place in constants), *visit.captured]
         graph = Graph(
             (Node(node.op, inputs, outputs, node.attributes, domain=node.domain),),
-            tuple(ValueInfo(inputs[place], _fact(operands[place])) for place in fed),
+            tuple(ValueInfo(inputs[place], _fact(operands[place], is_bespoke)) for place in fed),
             tuple(ValueInfo(name) for name in outputs if name),
-            tuple(Tensor.of(operands[place], name=inputs[place]) for place in constants),
+            tuple(Tensor.of(array, name=name) for name, array in stored),
         )
-        source = self._wiring.document
+        source, has_bodies = self._wiring.document, visit.node in self._wiring.children
         ir_version = min(max(source.ir_version, FIRST_IR_WITH_PLAIN_WEIGHTS), kernels.max_ir_version())
-        opsets = {"": source.opsets.get("", 13), node.domain: opset}
+        opsets = {"": min(source.opsets.get("", 13), kernels.max_opset() or 13), node.domain: opset}
+        if has_bodies:
+            return Document(
+                graph, functions=source.functions, opsets={**source.opsets, **opsets}, ir_version=ir_version
+            )
         return Document(graph, opsets=opsets, ir_version=ir_version)
 
 
 class _Session:
-    def __init__(self, document: Document, is_large: bool) -> None:
+    def __init__(self, document: Document, is_large: bool, is_bespoke: bool) -> None:
+        self.is_bespoke = is_bespoke
         self._session = _guarded(_open_session, to_proto(document).SerializeToString(), is_large)
         self._inputs = [(port.name, int(port.name.split()[1])) for port in document.graph.inputs]
         self._names = [port.name for port in document.graph.outputs]
         self._places = [int(name.split()[1]) for name in self._names]
-        ports = (*self._session.get_inputs(), *self._session.get_outputs())
-        self._is_foreign = any(port.type in FOREIGN_TYPES for port in ports)
+        types = {port.type for port in (*self._session.get_inputs(), *self._session.get_outputs())}
+        self._is_foreign = not FOREIGN_TYPES.isdisjoint(types)
+        self.can_be_called = FOREIGN_TYPES.isdisjoint(name[4:-1] for name in types if name.startswith("seq("))
 
     def run(self, operands: Sequence[Any]) -> list[Any]:
         feeds = {name: operands[place] for name, place in self._inputs}
@@ -172,10 +198,19 @@ def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
         raise GraphkitError(message.rpartition("Status Message: ")[2]) from error
 
 
-def _fact(operand: Any) -> Fact:
-    """With every size open."""
+def _in_own_names(message: str, node: Node) -> str:
+    """Without what tells of the one-node model."""
+
+    def own(match: re.Match[str]) -> str:
+        names = node.inputs if match[1] == "input" else node.outputs
+        return names[int(match[2])] if int(match[2]) < len(names) else match[0]
+
+    return _PORT.sub(own, _ONE_NODE_MODEL.sub("", message))
+
+
+def _fact(operand: Any, with_sizes: bool = False) -> Fact:
     if isinstance(operand, np.ndarray):
-        return Fact(operand.dtype.name, (None,) * operand.ndim)
+        return Fact(operand.dtype.name, operand.shape if with_sizes else (None,) * operand.ndim)
     if isinstance(operand, list):
         return Fact(operand[0].dtype.name if operand else "float32", container=("sequence",))
     if isinstance(operand, dict):

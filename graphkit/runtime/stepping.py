@@ -19,22 +19,25 @@ from graphkit.runtime.bodies import planned_trips, run_bodies
 
 
 class Visit(NamedTuple):
-    """A node about to be computed. `bound` has the attributes that `callers`, the function calls around it, give."""
+    """A node about to be computed. `bound` has the attributes that `callers`, the function calls around it, give.
+
+    `captured` is for a runtime's own operators that have subgraphs, such as BeamSearch: the outer values, by name.
+    """
 
     node: Node
     bound: Node
     operands: list[Any]
     callers: tuple[Node, ...] = ()
+    captured: tuple[tuple[str, Any], ...] = ()
 
 
 class Step(NamedTuple):
     """`values` now hold `results`; whoever replaces an item of `results` changes what later nodes read.
 
-    `node` is None for inputs and weights. A node that runs a subgraph or a function comes after the steps inside it.
+    `visit` is None for inputs and weights. A node that runs a subgraph or a function comes after the steps inside it.
     """
 
-    node: Node | None
-    operands: list[Any]
+    visit: Visit | None
     values: Sequence[Value | None]
     results: list[Any]
 
@@ -56,11 +59,20 @@ class Stepper:
     """`compute` raises GraphkitError for a node that it cannot compute, and the walk then raises NodeFailed.
 
     With `prune`, nodes that no result needs are skipped. `done` and `total` count the nodes of the walk under way;
-    the total grows as subgraphs and functions are entered.
+    the total grows as subgraphs and functions are entered. `watch` is told of each node beforehand, even one entered.
     """
 
-    def __init__(self, wiring: Wiring, compute: Compute, *, prune: bool = False, max_trips: int | None = None) -> None:
+    def __init__(
+        self,
+        wiring: Wiring,
+        compute: Compute,
+        *,
+        prune: bool = False,
+        max_trips: int | None = None,
+        watch: Callable[[Visit], object] | None = None,
+    ) -> None:
         self.wiring, self._compute, self._prune, self._max_trips = wiring, compute, prune, max_trips
+        self._watch = watch
         self.outputs: list[Any] = []
         self.done = self.total = self._trips = 0
         self._plans: dict[Scope, _Plan] = {}
@@ -77,7 +89,7 @@ class Stepper:
         self.done, self.total, self._trips = 0, len(plan), 0
         fed = [value for value in main.inputs if value.name in feeds]
         try:
-            yield from self._bind(Step(None, [], fed, [feeds[value.name] for value in fed]))
+            yield from self._bind(Step(None, fed, [feeds[value.name] for value in fed]))
             for node, spent in plan:
                 yield from self._node(node, (), {})
                 self._release(spent)
@@ -86,6 +98,11 @@ class Stepper:
             self.outputs = yield from self._read(wanted)
         finally:
             self._held.clear()
+
+    def enters(self, node: Node) -> bool:
+        """Whether the node's results come from steps inside it."""
+        is_control_flow = node in self.wiring.children and not node.domain and node.op in CONTROL_FLOW
+        return is_control_flow or self.wiring.callee(node) is not None
 
     def results_of(
         self, node: Node, given: Mapping[Value, Any], callers: tuple[Node, ...] = (), bindings: _Bindings | None = None
@@ -123,7 +140,7 @@ class Stepper:
             if value is not None and value not in held:
                 if value.tensor is None:
                     raise GraphkitError(f"{value.name!r} {'depends on itself' if value.producer else 'is not defined'}")
-                yield from self._bind(Step(None, [], [value], [value.tensor.numpy()]))
+                yield from self._bind(Step(None, [value], [value.tensor.numpy()]))
         return [value and held[value] for value in values]
 
     def _node(self, node: Node, callers: tuple[Node, ...], bindings: _Bindings) -> Iterator[Step]:
@@ -132,12 +149,18 @@ class Stepper:
         try:
             operands = yield from self._read(wiring.reads[node])
             visit = Visit(node, bind_attributes(node, bindings) if callers else node, operands, callers)
+            if self._watch is not None:
+                self._watch(visit)
             if wiring.callee(node):
                 results = yield from self._function(visit)
-            elif node in wiring.children and not node.domain and node.op in CONTROL_FLOW:
+            elif node not in wiring.children:
+                results = list(self._compute(visit))
+            elif self.enters(node):
                 results = yield from self._control_flow(visit, bindings)
             else:
-                results = list(self._compute(visit))
+                outer = {value.name: value for body in wiring.children[node] for value in body.captures}
+                held = yield from self._read(list(outer.values()))
+                results = list(self._compute(visit._replace(captured=tuple(zip(outer, held, strict=True)))))
         except (NodeFailed, LimitError):
             raise
         except GraphkitError as error:
@@ -147,7 +170,7 @@ class Stepper:
             if (value := written[position]) and value.is_used:
                 raise NodeFailed(node, operands, f"it gives no output {position}")
         self.done += 1
-        yield from self._bind(Step(node, operands, written[: len(results)], results[: len(written)]))
+        yield from self._bind(Step(visit, written[: len(results)], results[: len(written)]))
 
     def _function(self, call: Visit) -> _Steps:
         function = self.wiring.callee(call.node)
@@ -188,7 +211,7 @@ class Stepper:
         if len(arguments) > len(body.inputs):
             raise GraphkitError(f"{body.path} takes {len(body.inputs)} inputs, not {len(arguments)}")
         if arguments:
-            yield from self._bind(Step(None, [], body.inputs[: len(arguments)], list(arguments)))
+            yield from self._bind(Step(None, body.inputs[: len(arguments)], list(arguments)))
         for node, spent in self._body_plan(body):
             yield from self._node(node, callers, bindings)
             self._release(spent)

@@ -171,7 +171,7 @@ def test_a_lowering_is_never_checked_against_itself():
         ({"inputs": {"X": np.ones((2, 3))}}, "did you mean 'x'"),
         ({"inputs": {"x": np.ones(3)}}, r"is float32\[2,3\]"),
         ({"inputs": {"x": [[1], [1, 2]]}}, "not an array"),
-        ({"inputs": "x.npz"}, "dict of arrays"),
+        ({"inputs": "x.npz"}, "cannot read arrays"),
         ({"expected": [np.ones(1)]}, "needs the inputs"),
         ({"sizes": {"N": 2}}, "no input has a size"),
         ({"rtol": "1"}, "rtol="),

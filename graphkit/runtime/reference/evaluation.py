@@ -9,11 +9,12 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.formats import load_document
-from graphkit.ir import Node, Value, Wiring
+from graphkit.ir import Value, Wiring
 from graphkit.ir.traversal import descendants
 from graphkit.ops.traits import is_shape_result
 from graphkit.runtime.base import Feeds, Probe, Run
 from graphkit.runtime.reference.interpreter import Interpreter
+from graphkit.runtime.stepping import Visit
 
 _MAX_BUILT_IN_BATCH = 256
 _BATCHES_TRIED = 3
@@ -74,7 +75,8 @@ def trace_operands(
     wiring, traces = Wiring(load_document(Path(path))), list[dict[int, Any]]()
     rows = {node: row for row, node in enumerate(wiring.nodes()) if row in places}
 
-    def record(node: Node, operands: list[Any]) -> None:
+    def record(visit: Visit) -> None:
+        node, operands = visit.node, visit.operands
         if node in rows and len(visits := traces[-1].setdefault(rows[node], [])) < _OPERAND_VISITS_KEPT:
             visits.append({place: operands[place] for place in places[rows[node]]})
 
