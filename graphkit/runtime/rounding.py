@@ -34,8 +34,8 @@ _Types: TypeAlias = tuple[str | None, ...]
 _Casts: TypeAlias = Mapping[int, str | None]
 
 _FLOAT32 = dtypes.to_onnx("float32")
-_NARROW_CODES = tuple(map(dtypes.to_onnx, NARROW))
-_DTYPE_ATTRIBUTES = ("dtype", "output_dtype", "output_datatype")
+NARROW_CODES = tuple(map(dtypes.to_onnx, NARROW))
+DTYPE_ATTRIBUTES = ("dtype", "output_dtype", "output_datatype")
 # These compute nothing, and widening a whole table to pick a few rows would be slow.
 _MOVING = SELECTING | SHAPE_READERS | {"Concat", "GatherElements", "GatherND"}
 _TYPE_IS_MEANING = frozenset({"BitCast", "Constant", "ConstantOfShape"})
@@ -143,7 +143,7 @@ def _wrapped(node: Node, before: _Casts, after: _Casts, names: Namespace) -> lis
         node, inputs=renamed(node.inputs, before, "widened"), outputs=renamed(node.outputs, after, "unrounded")
     )
     if after:
-        inner = inner.with_attrs(**{name: _FLOAT32 for name in _DTYPE_ATTRIBUTES if node.attr(name) in _NARROW_CODES})
+        inner = inner.with_attrs(**{name: _FLOAT32 for name in DTYPE_ATTRIBUTES if node.attr(name) in NARROW_CODES})
     return [
         *(link(node.inputs[at], inner.inputs[at], dtype) for at, dtype in before.items()),
         inner,

@@ -28,9 +28,10 @@ _ROWS_AT_ONCE = 1024
 # In a narrow type, a small probability is only as exact as its large logit. So the typical element counts as no less
 # than this share of the largest, or of 1.
 _LEAST_TYPICAL = 0.1
-# Rounding noise has a tail, which grows with a model's depth and an output's size. While the median error is within
-# _MAX_NOISE of its bound, a share of the elements may be off by up to _TAIL_LENGTH medians.
-_MAX_NOISE, _TAIL_LENGTH, _TAIL_SHARE = 0.5, 12, 0.03
+# Rounding noise has a tail: in the outputs of transformers, it reaches 30 to 40 times the median error.
+_TAIL_LENGTH = 64
+# No element's noise may pass this share of the output's root mean square, nor that of a row or column this of its own.
+_MAX_ELEMENT_NOISE, _MAX_LINE_NOISE = 0.25, 0.2
 _FEW = 8
 
 
@@ -47,12 +48,18 @@ class Tolerance:
     """What is None follows from `precision`, or from the results' dtype if that is coarser.
 
     `typical` is a magnitude known from other runs, for a result with too few numbers to show its own.
+    `is_rounding` says that the two models are known to agree where nothing is rounded.
     """
 
     rtol: float | None = None
     atol: float | None = None
     precision: str = "float32"
     typical: float = 0.0
+    is_rounding: bool = False
+
+    @property
+    def is_default_narrow(self) -> bool:
+        return self.precision in NARROW and self.rtol is None and self.atol is None
 
     def bounds(self, want: np.ndarray, *found: str) -> tuple[float, float]:
         rtol, share, floor = max(_ROUNDING.get(name, _ROUNDING["float32"]) for name in (self.precision, *found))
@@ -141,15 +148,20 @@ def change_in_roundings(own: np.ndarray, other: np.ndarray, axes: list[int]) -> 
             with np.errstate(all="ignore"):
                 moved = np.abs(first - second) / (_WEIGHT_ATOL + rtol * np.abs(first))
             equal = (first == second) | (np.isnan(first) & np.isnan(second))
-            if is_conversion(own.dtype.name, other.dtype.name):  # Converters clamp what fills a mask.
-                low, high = np.minimum(first, second), np.maximum(first, second)
-                equal |= np.isfinite(low) & (low <= _WIDE_MASK) & (high <= _MASK)
+            if is_conversion(own.dtype.name, other.dtype.name):
+                equal |= _is_clamped_mask(first, second)
             moved = np.where(equal, 0, np.nan_to_num(moved, nan=1e30).clip(max=1e30))
         else:
             moved = 2.0 * (first != second)
         part = change[tuple(cut if axis in axes else slice(None) for axis, cut in enumerate(block))]
         np.maximum(part, moved.max(rest, keepdims=True), out=part)
     return change
+
+
+def _is_clamped_mask(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Converters clamp the number that fills a mask."""
+    low, high = np.minimum(first.real, second.real), np.maximum(first.real, second.real)
+    return np.asarray(np.isfinite(low) & (low <= _WIDE_MASK) & (high <= _MASK))
 
 
 def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Closeness:
@@ -164,12 +176,16 @@ def _of_arrays(want: np.ndarray, got: np.ndarray, tolerance: Tolerance) -> Close
         return Closeness("not compared", note="both are NaN throughout")
     if not np.isfinite(first).any() and (missing | (first == second)).all():
         return Closeness("not compared", note="neither has a finite number")
-    errors = np.where(missing | (first == second), 0, np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf))
+    equal = missing | (first == second)
+    if tolerance.is_default_narrow:
+        equal |= _is_clamped_mask(first, second)
+    errors = np.where(equal, 0, np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf))
     scale = float(np.abs(first[np.isfinite(first)]).max(initial=0))
     if got.dtype.name == "bool" or dtypes.is_integer(got.dtype.name):
         result = _counted(_wrong_integers(want, got, errors, tolerance))
     else:
-        result = _of_floats(first, errors, scale, tolerance, (want.dtype.name, got.dtype.name))
+        found = want.dtype.name, got.dtype.name
+        result = _of_floats(first.reshape(want.shape or 1), errors.reshape(want.shape or 1), scale, tolerance, found)
     if result.status == "not compared":
         return result
     largest = float(errors.max())
@@ -191,24 +207,48 @@ def _of_floats(
     if not (scale or errors.any()):
         return Closeness("same", note="" if np.isinf(want).any() else ZERO)
     rtol, atol = tolerance.bounds(want, *found)
-    allowed = atol + rtol * np.abs(want)
-    wrong = np.isinf(errors) | (errors > allowed)
-    is_default = tolerance.rtol is None and tolerance.atol is None
-    if is_default and tolerance.precision in NARROW and 0 < wrong.mean() <= _TAIL_SHARE:
-        wrong &= np.isinf(errors) | (errors > allowed * _tail((errors / allowed)[np.abs(want) > atol]))
+    excess = np.where(np.isinf(errors), np.inf, errors - rtol * np.abs(want))
+    wrong = excess > atol
+    if tolerance.is_default_narrow:
+        if wrong.any() and np.isfinite(errors).all():
+            wrong &= excess > _noise_limit(want, errors, rtol, atol, is_rounding=tolerance.is_rounding)
+        if atol > _FEW * rtol:
+            wrong |= _scores(want) & (excess > rtol)
     # Such a result may be rounding noise or a small signal; under the default floor any other would match it.
     if tolerance.atol is None and 0 < scale <= atol and not wrong.any() and errors.max() > rtol * scale:
         return Closeness("not compared", note=f"all numbers are below the tolerance of {atol:g}; pass atol=")
     return _counted(wrong)
 
 
-def _tail(shares: np.ndarray) -> float:
-    """By what factor noise may pass the bounds, given each error as a share of its bound.
+def _noise_limit(want: np.ndarray, errors: np.ndarray, rtol: float, atol: float, *, is_rounding: bool) -> Any:
+    """How far each element may be off if the errors look like noise, and are small as a whole; else 0.
 
-    A fault in a few elements leaves the median low, and one in most lifts it too high: neither gains anything.
+    A fault in a few elements leaves the median error low, and one in many lifts the norm: neither gains anything.
+    Where only rounding is left to blame, the norm may be twice as large, and one row noisier than the rest.
     """
-    noise = float(np.median(shares)) if shares.size else 0.0
-    return _TAIL_LENGTH * noise if noise <= _MAX_NOISE else 0.0
+    least = want[np.isfinite(want)].real.min(initial=0)
+    counts = np.isfinite(want) & ~((least <= _MASK) & (want.real <= least * (1 - rtol)))
+    sizes, errors = np.where(counts, np.abs(want), 0), np.where(counts, errors, 0)
+    norm = float(np.linalg.norm(sizes))
+    if not norm or np.linalg.norm(errors) > (1 + is_rounding) * rtol * norm:
+        return 0.0
+    noise = np.median(errors[sizes > 0])
+    is_spoiled = np.zeros(want.shape, bool)
+    for axis in (axis for axis, length in enumerate(want.shape) if length >= _FEW):
+        off, own = (np.sqrt(np.mean(part * part, axis, keepdims=True)) for part in (errors, sizes))
+        is_spoiled |= off > np.maximum(_MAX_LINE_NOISE * own, atol)
+        if is_rounding:
+            noise = np.maximum(noise, np.median(errors, axis, keepdims=True))
+    limit = np.minimum(_TAIL_LENGTH * noise, _MAX_ELEMENT_NOISE * norm / np.sqrt(np.count_nonzero(counts)))
+    return np.where(is_spoiled, 0, limit)
+
+
+def _scores(want: np.ndarray) -> np.ndarray:
+    """The channels that lie between 0 and 1. Beside a detector's coordinates, its scores are no small numbers."""
+    inside, found = (want.real > 0) & (want.real <= 1), np.zeros(want.shape, bool)
+    for axis in (axis for axis, length in enumerate(want.shape) if want.size >= _FEW * length):
+        found |= inside.all(tuple(other for other in range(want.ndim) if other != axis), keepdims=True)
+    return found
 
 
 def _counted(wrong: np.ndarray) -> Closeness:

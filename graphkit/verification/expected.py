@@ -59,12 +59,18 @@ def against_expected(
     ]
     rows = {value: combined([own[value] for own in found if value in own]) for value in compared}
     rows |= {value: as_random(rows[value], value in varying) for value in model.randomness.reached}
-    verification = _concluded(before, after, rows, results, tolerances)
+    faults = (model.hidden_fault(result, v, tolerances[v], "the model") for result in results for v in compared)
+    verification = _concluded(before, after, rows, results, tolerances, next(filter(None, faults), ""))
     return replace(verification, **_divergence(after, sets, found, rows))
 
 
 def _concluded(
-    before: Analysis, after: Analysis, rows: Rows, results: list[RunResult], tolerances: dict[Value, Tolerance]
+    before: Analysis,
+    after: Analysis,
+    rows: Rows,
+    results: list[RunResult],
+    tolerances: dict[Value, Tolerance],
+    hidden_fault: str,
 ) -> Verification:
     runtime, returned = results[0].chosen, after.wiring.main.results
     refusal = next((result.refusal for result in results if result.refusal), None)
@@ -82,7 +88,7 @@ def _concluded(
     warning = does_not_run(runtime) if refusal else ""
     names = listed(repr(value.name) for value in unchecked)
     notes = [f"expected= holds nothing for {names}, so nothing checked it"] if unchecked else []
-    caveats = tuple(map(sentence, [*notes, *tolerance_caveats(tolerances.items())]))
+    caveats = tuple(map(sentence, filter(None, [hidden_fault, *notes, *tolerance_caveats(tolerances.items())])))
     return Verification(before, after, status, finding, "expected", outputs, warning=warning, caveats=caveats)
 
 

@@ -13,7 +13,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.runtime.base import Feeds, Run, Runtime
-from graphkit.runtime.rounding import NARROW, hidden_fault
+from graphkit.runtime.rounding import NARROW
 from graphkit.runtime.tolerance import EMPTY, Closeness, Tolerance, closeness, coarsest
 from graphkit.verification.amplifiers import Amplifier, shared_amplifier
 from graphkit.verification.dataflow import Dataflow
@@ -22,6 +22,9 @@ from graphkit.verification.inputs import InputPairs
 from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.result import NotCompared
+from graphkit.verification.unrounded import Agreement, Unrounded, ValuePair
+
+_BY_ROUNDING = "with nothing rounded the models agree, so the cause is the narrow float's range or precision"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,9 @@ class ModelPair:
         self.old = ModelRunner(before, olds, runtimes[0], timeout, stack, extra)
         self.new = ModelRunner(after, news, runtimes[1], timeout, stack, (new for _, new in operands))
         self.tolerances = [replace(tolerance, precision=self.precision(*pair)) for pair in self.outputs.pairs]
+        is_fair = tolerance == Tolerance() and runtimes[0] is runtimes[1] and not self.inputs.cuts
+        rounded = [pair for row, pair in enumerate(self.outputs.pairs) if self.tolerances[row].precision in NARROW]
+        self._unrounded = Unrounded(self.old, self.new, self.inputs.sources, [*rounded, *operands] * is_fair)
 
     def _narrow_amplifiers(self) -> Iterator[tuple[int, Amplifier]]:
         for row, pair in enumerate(self.outputs.pairs):
@@ -152,57 +158,64 @@ class ModelPair:
         for row, value in enumerate(self.old.compared):
             results = [self.old.output(old.run, value) for old in olds if old.run]
             self.tolerances[row] = self.tolerances[row].pooled(results)
-        return [self._trial(*trial, new) for trial, new in zip(taken, news, strict=True)]
+        unrounded = self._unrounded.compare(
+            [(feeds, new_feeds, old.run, new.run) for (feeds, new_feeds, old), new in zip(taken, news, strict=True)]
+        )
+        return [self._trial(*trial, new, found) for trial, new, found in zip(taken, news, unrounded, strict=True)]
 
-    def _trial(self, feeds: Feeds, new_feeds: Feeds, old: RunResult, new: RunResult) -> Trial:
-        rows, caveats = self._rows(old, new), list(islice(self._hidden_faults(old, new), 1))
-        for row, amplifier in self._amplifiers.items():
-            if not (old.run and new.run and rows[row].status == "different"):
-                continue
-            if behind := self._behind(amplifier, row, old.run, new.run):
-                rows[row] = replace(behind, note=f"{rows[row].note}, through rounding before {amplifier.node.op}")
-                caveats.append(
-                    f"some elements of {self.old.compared[row].name!r} differ, but only because "
-                    f"{amplifier.node.label} magnifies the rounding of its operands, which match"
-                )
-        return Trial(feeds, new_feeds, old, new, rows, tuple(caveats))
+    def _trial(self, feeds: Feeds, new_feeds: Feeds, old: RunResult, new: RunResult, unrounded: Agreement) -> Trial:
+        if old.run is None or new.run is None:
+            return Trial(feeds, new_feeds, old, new)
+        rows, caveats = [], []
+        for place, pair in enumerate(self.outputs.pairs):
+            row, amplifier = self._row(pair, self.tolerances[place], old, new, unrounded), self._amplifiers.get(place)
+            is_rounding = all(unrounded.get(one) for one in (amplifier.operands if amplifier else [pair]))
+            if row.status == "different" and not self.is_random(place):
+                if amplifier and (behind := self._behind(amplifier, pair, old, new, unrounded)):
+                    row = replace(behind, note=f"{row.note}, through rounding before {amplifier.node.op}")
+                    caveats.append(
+                        f"some elements of {pair[0].name!r} differ, but only because "
+                        f"{amplifier.node.label} magnifies the rounding of its operands, which match"
+                    )
+                elif is_rounding and unrounded.get(pair, bool(amplifier)):
+                    caveats.append(_BY_ROUNDING)
+            rows.append(row)
+        caveats += islice(self._hidden_faults(old, new), 1)
+        return Trial(feeds, new_feeds, old, new, rows, tuple(dict.fromkeys(caveats)))
 
-    def _behind(self, amplifier: Amplifier, row: int, old: Run, new: Run) -> Closeness | None:
+    def _behind(
+        self, amplifier: Amplifier, pair: ValuePair, old: RunResult, new: RunResult, unrounded: Agreement
+    ) -> Closeness | None:
         """The output's row, if the amplifier explains why it differs."""
-        checks = [(*self.outputs.pairs[row], Tolerance(0, amplifier.limit))]
-        checks += [(*pair, Tolerance(precision=self.precision(*pair))) for pair in amplifier.operands]
-        found = [
-            closeness(self.old.output(old, first), self.new.output(new, second), tolerance, same_dtype=True)
-            for first, second, tolerance in checks
-        ]
+        found = [self._row(pair, Tolerance(0, amplifier.limit), old, new, {})]
+        for operand in amplifier.operands:
+            found.append(self._row(operand, Tolerance(precision=self.precision(*operand)), old, new, unrounded))
         return found[0] if all(one.status == "same" for one in found) else None
 
     def _hidden_faults(self, old: RunResult, new: RunResult) -> Iterator[str]:
         for side, result, model in ((self.new, new, "the second model"), (self.old, old, "the first model")):
             for value, tolerance in zip(side.compared, self.tolerances, strict=True):
-                if result.run and result.plain and value not in side.randomness.reached:
-                    exact, plain = side.output(result.run, value), side.output(result.plain, value)
-                    fault = hidden_fault(value.name, exact, plain, model)
-                    if fault and closeness(plain, exact, tolerance, same_dtype=False).status == "different":
-                        yield fault
+                yield from filter(None, [side.hidden_fault(result, value, tolerance, model)])
 
-    def _rows(self, old: RunResult, new: RunResult) -> list[Closeness]:
-        if old.run is None or new.run is None:
-            return []
-        rows = []
-        for (first, second), tolerance in zip(self.outputs.pairs, self.tolerances, strict=True):
-            want, got = self.old.output(old.run, first), self.new.output(new.run, second)
-            same_dtype = True
-            if old.by_reference or new.by_reference:
-                # In a broken model, an output may be meant to have its declared type, or any that it is computed in.
-                port = first.scope.declared.get(first.name)
-                declared = port and port.type.dtype
-                same_dtype = not new.by_reference and _dtype_of(want) == declared
-                if declared and _dtype_of(got) == declared and _dtype_of(want):
-                    with np.errstate(all="ignore"):
-                        want = want.astype(got.dtype)
-            rows.append(closeness(want, got, tolerance, same_dtype=same_dtype))
-        return rows
+    def _row(
+        self, pair: ValuePair, tolerance: Tolerance, old: RunResult, new: RunResult, unrounded: Agreement
+    ) -> Closeness:
+        assert old.run and new.run
+        first, second = pair
+        want, got = self.old.output(old.run, first), self.new.output(new.run, second)
+        same_dtype = True
+        if old.by_reference or new.by_reference:
+            # In a broken model, an output may be meant to have its declared type, or any that it is computed in.
+            port = first.scope.declared.get(first.name)
+            declared = port and port.type.dtype
+            same_dtype = not new.by_reference and _dtype_of(want) == declared
+            if declared and _dtype_of(got) == declared and _dtype_of(want):
+                with np.errstate(all="ignore"):
+                    want = want.astype(got.dtype)
+        row = closeness(want, got, replace(tolerance, is_rounding=bool(unrounded.get(pair))), same_dtype=same_dtype)
+        if row.status == "same" and unrounded.get(pair) is False:
+            return replace(row, status="different", note="slightly, but also with nothing rounded")
+        return row
 
 
 def _fair(trials: list[Trial]) -> list[Trial]:

@@ -7,7 +7,9 @@ from typing import Any
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.runtime.base import Feeds, Run, Runtime
+from graphkit.runtime.rounding import hidden_fault
 from graphkit.runtime.staging import staged
+from graphkit.runtime.tolerance import Tolerance, closeness
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import RunResult, results_of
 from graphkit.verification.randomness import Randomness
@@ -32,7 +34,8 @@ class ModelRunner:
         shown = [*analysis.wiring.main.results]
         shown += [value for value in dict.fromkeys([*compared, *extra]) if value not in shown]
         self._places = {value: place for place, value in enumerate(shown)}
-        self.staged = stack.enter_context(staged(with_outputs(analysis, shown), runtime))
+        self.document = with_outputs(analysis, shown)
+        self.staged = stack.enter_context(staged(self.document, runtime))
         self.needs_reference = False
 
     def run(self, sets: Sequence[Feeds], *, by_reference: bool = True) -> list[RunResult]:
@@ -51,6 +54,14 @@ class ModelRunner:
 
     def output(self, run: Run, value: Value) -> Any:
         return run.outputs[self._places[value]]
+
+    def hidden_fault(self, result: RunResult, value: Value, tolerance: Tolerance, model: str) -> str:
+        """Words for an output on which the plain runtime and exact rounding disagree."""
+        if not (result.run and result.plain) or value in self.randomness.reached:
+            return ""
+        exact, plain = self.output(result.run, value), self.output(result.plain, value)
+        fault = hidden_fault(value.name, exact, plain, model)
+        return fault if fault and closeness(plain, exact, tolerance, same_dtype=False).status == "different" else ""
 
     def varying(self, feeds: Feeds, result: RunResult) -> set[Value]:
         return self.randomness.varying(self.staged, self.own(feeds), result, self._places, self.timeout)

@@ -111,8 +111,9 @@ def test_a_detour_loosens_only_the_outputs_that_it_reaches():
         h = Cast<to=CODE>(x) f = Cast<to=1>(h) a = Mul(f, k)
         size = Shape(h) r = Reshape(x, size) b = Mul(r, k)
         is = Greater(x, zero) m = Cast<to=CODE>(is) w = Cast<to=1>(m) p = Mul(w, x) c = Mul(p, k) }"""
-    result = gk.verify(parsed(text % "1"), parsed(text % "1.004", "float16"))
-    assert list(result.table().status) == ["same", "different", "different"]
+    result = gk.verify(parsed(text % "1"), parsed(text % "1", "float16"))
+    assert (result.status, "tolerances for 'a' are those of float16" in result.reason) == ("same", True)
+    assert set(gk.verify(parsed(text % "1"), parsed(text % "1.004", "float16")).table().status) == {"different"}
 
 
 def stored(dtype, factor=1.0):
