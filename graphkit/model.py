@@ -125,17 +125,21 @@ class Model:
         focus: str | None = None,
         trace: str | None = None,
         hide_shapes: bool = False,
-        color_by: "str | Mapping[Any, float] | pd.Series" = "family",
+        color_by: "str | Mapping[Any, float] | pd.Series | pd.DataFrame" = "family",
+        combine: Literal["sum", "max", "min", "mean"] = "sum",
+        sizes: Mapping[str, int] | None = None,
     ) -> "Diagram":
         """The diagram, with `.svg`, `.dot` and `.save(path)`.
 
         `unfold` is "all" or names of scopes; `focus` and `trace` name a node or a value.
-        `color_by` is the name of a metric, or a number for each node.
+        `color_by` is the name of a metric, a profile, or a number for each node, which a folded group shows after
+        `combine`. `sizes` gives numbers to named sizes.
         """
         from graphkit.display import Diagram
 
         view: dict[str, Any] = {"focus": focus, "trace": trace, "hide_shapes": hide_shapes, "color_by": color_by}
-        return Diagram(self._analysis, self._findings, title=repr(self), unfold=unfold or (), **view)
+        view |= {"unfold": unfold or (), "combine": combine, "sizes": sizes}
+        return Diagram(self._analysis, self._findings, title=repr(self), **view)
 
     def diagnose(
         self, *, runtime: bool = False, inputs: Any = None, sizes: Mapping[str, int] | None = None

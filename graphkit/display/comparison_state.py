@@ -115,10 +115,12 @@ class ComparisonExplorer:
         if details is None:
             return None
         rows = [{"label": "", "text": clip(change, 500)} for change in self._changes.get(details["id"], ())]
-        return details | {"sections": [{"title": "Changes", "rows": rows}, *details["sections"]]} if rows else details
+        # Two models have two sets of sizes, so neither takes a number here.
+        sections = [one | {"editable": False} if "sizes" in one else one for one in details["sections"]]
+        return details | {"sections": [{"title": "Changes", "rows": rows}, *sections] if rows else sections}
 
-    def tensor(self, item: str, index: str | None = None) -> Json:
-        return self._active.tensor(item, index)
+    def tensor(self, item: str, index: str | None = None, visit: int | None = None) -> Json:
+        return self._active.tensor(item, index, visit)
 
     def search(self, query: str, limit: int = 50) -> Json:
         return self._active.search(query, limit)

@@ -17,6 +17,8 @@ from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip, compact, compact_bytes
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Dim, Document, Node, Tensor, Value
 from graphkit.ir.dims import Expr, lowest, mul, total
 from graphkit.messages import counted
@@ -40,7 +42,7 @@ _GROUP_KINDS = {
 def describe(
     outline: Outline, unit: Unit, findings: Sequence[Finding], read_weights: bool = True, measured: Sequence[Json] = ()
 ) -> Json:
-    """`findings` are those that lie at or within the unit, and `measured` the sections that runs add."""
+    """`findings` are those that lie at or within the unit, and `measured` the sections on runs and sizes."""
     subject = (unit.node or unit.value) if isinstance(unit, Port) else unit
     if isinstance(subject, Group):
         details = _group(outline, subject)
@@ -123,16 +125,16 @@ def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
     parameters = sum(cost.parameters for cost in costs)
     macs, memory = _sum(cost.macs for cost in costs), _sum(cost.bytes for cost in costs)
     rows = [("parameters", parameters, _amount), ("multiply-adds", macs, _amount), ("results", memory, compact_bytes)]
-    return [_cost_row(label, amount, spell) for label, amount, spell in rows if amount]
+    return [_cost_row(outline.analysis, label, amount, spell) for label, amount, spell in rows if amount]
 
 
-def _cost_row(label: str, amount: int | Expr, spell: Callable[[int], str]) -> Json:
+def _cost_row(analysis: Analysis, label: str, amount: int | Expr, spell: Callable[[int], str]) -> Json:
     """A formula is left to the table of costs, as a group's runs to many lines."""
     if isinstance(amount, int):
         return row(label, spell(amount))
     least = lowest(amount)
     text = f"at least {spell(int(least))}" if least > 0 else "not fixed"
-    return row(label, text, f"depends on {', '.join(sorted(amount.names))}")
+    return row(label, text, f"depends on {with_labels(analysis, ', '.join(sorted(amount.names)))}")
 
 
 def _sum(amounts: Iterable[Dim]) -> Dim:

@@ -31,7 +31,8 @@ class Diagram:
     """Interactive as a cell's last line.
 
     `unfold` is "all", or names of scopes to open and of nodes to open the way to. `focus` and `trace` name a node or
-    a value. `color_by` is a Metric, the name of one, such as "parameters", or numbers by the names of nodes.
+    a value. `color_by` is a Metric, the name of one, such as "parameters", or numbers by the names of nodes,
+    which a folded group shows after `combine`. `sizes` gives numbers to named sizes.
     """
 
     def __init__(
@@ -44,12 +45,15 @@ class Diagram:
         focus: str | None = None,
         trace: str | None = None,
         hide_shapes: bool = False,
-        color_by: "Metric | str | Mapping[Any, float] | pd.Series" = "family",
+        color_by: "Metric | str | Mapping[Any, float] | pd.Series | pd.DataFrame" = "family",
+        combine: str = "sum",
+        sizes: Mapping[str, int] | None = None,
         readings: Readings | None = None,
     ) -> None:
         self._explorer = explorer = Explorer(analysis, findings, readings=readings)
-        metric = self._metric(color_by)
-        explorer.metrics[metric.name] = metric
+        if sizes is not None:
+            explorer.suppose(sizes)
+        explorer.offer(metric := self._metric(color_by, combine))
         explorer.view = View(hide_shapes=hide_shapes, color_by=metric)
         unfold = () if unfold is None else unfold
         self._title = title or f"Diagram({counted(len(explorer.analysis.wiring.reads), 'node')})"
@@ -67,10 +71,12 @@ class Diagram:
                 is_scope = kind == "focus" and isinstance(explorer.outline.resolve(item), Group)
                 explorer.act({"type": "enter" if is_scope else kind, "id": item})
 
-    def _metric(self, color_by: Any) -> Metric:
-        if isinstance(color_by, str):
-            return self._explorer.metric_named(color_by)
-        return given_metric(self._explorer.analysis, color_by) if hasattr(color_by, "items") else as_metric(color_by)
+    def _metric(self, color_by: Any, combine: str) -> Metric:
+        if hasattr(color_by, "items"):
+            return given_metric(self._explorer.analysis, color_by, combine)
+        if combine != "sum":
+            raise GraphkitError("combine= is for your own numbers in color_by=")
+        return self._explorer.metric_named(color_by) if isinstance(color_by, str) else as_metric(color_by)
 
     def _find(self, name: str) -> str:
         item = self._explorer.outline.find(str(name))

@@ -1,18 +1,16 @@
 """The state of one canvas: a model, how it is viewed and what is selected. Takes actions and gives scenes."""
 
+import copy
 import itertools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from graphkit.diff.contents import constant_tensor
 from graphkit.display.details import describe
-from graphkit.display.distribution import describe_numbers
 from graphkit.display.readings import Readings
 from graphkit.display.sections import Json
-from graphkit.display.slices import describe_slice
+from graphkit.display.sizes import size_sections, sizes_text, with_number
+from graphkit.display.tensors import Slices
 from graphkit.draw import METRICS, Drawing, Group, Metric, Outline, View
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.draw.paint import Marks
@@ -21,11 +19,18 @@ from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.given_sizes import read_sizes, with_sizes
+from graphkit.infer.size_labels import named_sizes
 from graphkit.ir import Value
 from graphkit.rewrite.finding import Finding
 
 # A canvas follows a request to move only once, and tells them apart by number.
 _next_request = itertools.count(1).__next__
+_MEASURED_BY = {
+    **dict.fromkeys(("range", "nan"), "that takes a run, as in model.run().draw(color_by=...)"),
+    **dict.fromkeys(("error", "blame"), "that takes two models, as in gk.verify(before, after).draw(color_by=...)"),
+    "time": "that takes a profile, as in model.draw(color_by=model.profile())",
+}
 
 
 class Explorer:
@@ -38,35 +43,43 @@ class Explorer:
         readings: Readings | None = None,
     ) -> None:
         self.outline = analysis if isinstance(analysis, Outline) else Outline(analysis)
+        # The outline's analysis has the numbers in `sizes`, which go by label. This one has none of them.
+        self.analysis = self.outline.analysis
+        self.sizes: Mapping[str, int] = {}
         self.findings = tuple(findings)
         self.marks = marks
         self.retyped: Collection[Value] = ()
         self.view = view or View()
         # What the menu offers. A difference needs another model to differ from, which `marks` stand for.
-        self.metrics = {name: one for name, one in METRICS.items() if marks is not None or one is not DIFFERENCE}
-        self.metrics[self.view.metric.name] = self.view.metric
+        self._own_metrics = {name: one for name, one in METRICS.items() if marks is not None or one is not DIFFERENCE}
         self.readings = readings or Readings()
-        self.metrics |= self.readings.metrics
+        self.offer(self.view.metric)
         self.selected: str | None = None
-        self._fetched: tuple[Value, np.ndarray] | None = None
+        self._slices = Slices()
         self._centre: Json | None = None
         self._drawn: tuple[View, Drawing] | None = None
 
     @property
-    def analysis(self) -> Analysis:
-        return self.outline.analysis
+    def metrics(self) -> dict[str, Metric]:
+        """Numbers that the user gave to sizes come before the run's."""
+        return self._own_metrics | self.readings.metrics | (self._own_metrics if self.sizes else {})
+
+    def offer(self, metric: Metric) -> None:
+        if metric.name not in self.readings.metrics:
+            self._own_metrics[metric.name] = metric
 
     @property
     def drawing(self) -> Drawing:
         if self._drawn is None or self._drawn[0] != self.view:
+            note = f"at {sizes_text(self.sizes)}" if self.sizes else ""
             marks = {**(self.marks or {}), **self.readings.marks}
-            self._drawn = self.view, Drawing(self.outline, self.findings, self.view, marks, self.retyped)
+            self._drawn = self.view, Drawing(self.outline, self.findings, self.view, marks, self.retyped, note)
         return self._drawn[1]
 
     def show(self, analysis: Analysis, findings: Iterable[Finding] = (), marks: Marks | None = None) -> None:
         """Goes on to an edited model. The unfolding stays, and so does the selection if it still exists."""
         if analysis is not self.analysis:
-            self.outline = Outline(analysis, previous=self.outline)
+            self.analysis, self.outline, self.sizes = analysis, Outline(analysis, previous=self.outline), {}
         self.findings, self.marks, self._drawn = tuple(findings), marks, None
         gone = [name for name in ("root", "focus", "trace") if self.outline.resolve(getattr(self.view, name)) is None]
         self.view = replace(self.view, **dict.fromkeys(gone))  # type: ignore[arg-type]
@@ -75,14 +88,24 @@ class Explorer:
 
     def read(self, readings: Readings) -> None:
         """Goes on to other results. A colouring by the old ones passes to its successor, or ends."""
-        old, self.readings, self._drawn, self._fetched = self.readings.metrics, readings, None, None
-        self.metrics = {name: one for name, one in self.metrics.items() if name not in old} | readings.metrics
-        if self.view.metric.name in old:
-            self.view = replace(self.view, color_by=readings.metrics.get(self.view.metric.name, "family"))
+        self.readings, self._slices = readings, Slices()
+        self._recolor()
+
+    def suppose(self, sizes: Mapping[str, int]) -> None:
+        """Shows shapes and costs with numbers for these sizes."""
+        self.outline = Outline(with_sizes(self.analysis, sizes), previous=self.outline)
+        known = named_sizes(self.analysis)
+        numbers = read_sizes(self.analysis, sizes).items()
+        self.sizes = {known[name].label if name in known else name: number for name, number in numbers}
+        self._recolor()
+
+    def _recolor(self) -> None:
+        self.view, self._drawn = replace(self.view, color_by=self.metrics.get(self.view.metric.name, "family")), None
 
     def metric_named(self, name: str) -> Metric:
         if name not in self.metrics and name not in METRICS:
-            raise GraphkitError(f"cannot colour by {name!r}: choose one of {', '.join(self.metrics)}")
+            choice = f"choose one of {', '.join(self.metrics)}"
+            raise GraphkitError(f"cannot colour by {name!r}: {_MEASURED_BY.get(name, choice)}")
         return self.metrics.get(name) or METRICS[name]
 
     def act(self, action: Mapping[str, Any]) -> None:
@@ -105,16 +128,23 @@ class Explorer:
                 self._focus(item)
             case "trace":
                 self.view = replace(view, trace=item, direction=action.get("direction", "both"))
-            case "hide_shapes":
-                self.view = replace(view, hide_shapes=bool(action.get("value")))
-            case "color_by":
-                self.view = replace(view, color_by=self.metric_named(str(action.get("value"))))
+            case "hide_shapes" | "color_by" | "size":
+                self._set(kind, action)
             case "unfold_all" | "reset":
                 opening: Any = "unfolded" if kind == "unfold_all" else "readable"
                 root = view.root if kind == "unfold_all" else None
                 self.view = View(opening=opening, root=root, hide_shapes=view.hide_shapes, color_by=view.color_by)
             case _:
                 raise GraphkitError(f"a diagram has no action {dict(action)!r}")
+
+    def _set(self, option: str, action: Mapping[str, Any]) -> None:
+        value = action.get("value")
+        if option == "size":
+            self.suppose(with_number(self.analysis, self.sizes, str(action.get("size")), str(value)))
+        elif option == "color_by":
+            self.view = replace(self.view, color_by=self.metric_named(str(value)))
+        else:
+            self.view = replace(self.view, hide_shapes=bool(value))
 
     def unfolded_to(self, item: str) -> View:
         """The view with every group around the item open."""
@@ -171,24 +201,14 @@ class Explorer:
         unit = self.outline.resolve(item or self.selected)
         if unit is None:
             return None
-        measured = self.readings.sections(self.outline, unit)
+        measured = self.readings.sections(self.outline, unit) + size_sections(self.analysis, unit, self.sizes)
         details = describe(self.outline, unit, self.drawing.findings_at(unit), read_weights, measured)
         return details | {"unfolded": any(frame.group is unit for frame in self.drawing.picture.frames)}
 
-    def tensor(self, item: str, index: str | None = None) -> Json:
-        """A slice of a weight or of a value of the run; and with the first slice, a histogram."""
-        value, run = self.outline.resolve(item), self.readings.run
-        if isinstance(value, Value) and (weight := constant_tensor(value)) is not None:
-            return {"slice": describe_slice(weight.numpy(), index)}
-        if not isinstance(value, Value) or run is None:
-            raise GraphkitError("this value has no numbers until the model is run")
-        if self._fetched is None or self._fetched[0] is not value:
-            self._fetched = value, run.array(value)
-        array = self._fetched[1]
-        if not isinstance(array, np.ndarray):
-            raise GraphkitError("this value is not one tensor, so it has no slice")
-        bins = describe_numbers(array).get("histogram") if index is None else None
-        return {"slice": describe_slice(array, index), "histogram": bins}
+    def tensor(self, item: str, index: str | None = None, visit: int | None = None) -> Json:
+        if not isinstance(value := self.outline.resolve(item), Value):
+            raise GraphkitError("that value is no longer in the model")
+        return self._slices.describe(self.readings, value, index, visit)
 
     def search(self, query: str, limit: int = 50) -> Json:
         return search(self.outline, query, limit)
@@ -196,4 +216,7 @@ class Explorer:
     def inside(self, group: Group, unfolded: bool) -> "Explorer":
         """Another explorer of the same model, which shows one group alone."""
         view = replace(self.view, root=group.id, focus=None, opening="unfolded" if unfolded else "readable")
-        return Explorer(self.outline, self.drawing.findings_at(group), self.marks, view, self.readings)
+        inner = copy.copy(self)
+        inner.findings, inner.view = tuple(self.drawing.findings_at(group)), view
+        inner.selected = inner._centre = inner._drawn = None
+        return inner

@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING, Any
 from graphkit.display.diagram import Diagram
 from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
-from graphkit.display.readings import Readings
-from graphkit.display.static_html import paragraph_html, picture_html, rows_html
+from graphkit.display.readings import Readings, harmful
+from graphkit.display.static_html import paragraph_html, picture_html, places_html, rows_html
 from graphkit.draw import node_id, printable, value_id
+from graphkit.draw.text import clip
 from graphkit.ir import Fact
+from graphkit.tables import costs_table
 
 if TYPE_CHECKING:
     import numpy as np
+    import pandas as pd
 
     from graphkit.runs.activations import Activations
+    from graphkit.runs.births import Birth
 
 _SHOWN_BIRTHS = 3
 _SHOWN_OUTPUTS = 8
@@ -44,6 +48,10 @@ class RunView:
     def _ipython_key_completions_(self) -> list[str]:
         return [value.name for value in self._activations.statistics]
 
+    def costs(self, by: str = "node") -> "pd.DataFrame":
+        """As `Model.costs`, with the shapes of this run."""
+        return costs_table(Readings(self._activations).sized or self._activations.analysis, by)
+
     def draw(self, *, color_by: Any = None, **options: Any) -> Diagram:
         """As `Model.draw`, with each value's numbers in the inspector. `color_by` also takes "range" and "nan"."""
         run = self._activations
@@ -58,7 +66,7 @@ class RunView:
         run = self._activations
         explorer = Explorer(run.analysis, readings=Readings(run))
         explorer.act({"type": "color_by", "value": opening_metric(run)})
-        if item := first_birth(run):
+        if item := first_fault(run):
             explorer.act({"type": "reveal", "id": item})
         return explorer
 
@@ -76,27 +84,42 @@ class RunView:
         show_live(viewer, self._html(explorer), repr(self))
 
 
-def first_birth(run: "Activations") -> str | None:
-    """The id of the first node to make a NaN or an infinity that does harm."""
-    return next((node_id(birth.node) for birth in run.births if birth.node and not birth.harmless), None)
+def first_fault(run: "Activations") -> str | None:
+    """The id of the node that fails, or else of the first place to hold a NaN or an infinity that does harm."""
+    return node_id(run.failure.node) if run.failure else next(map(birth_item, harmful(run)), None)
+
+
+def birth_item(birth: "Birth") -> str:
+    return node_id(birth.node) if birth.node else value_id(birth.value)
+
+
+def later_births(run: "Activations") -> "list[Birth]":
+    """The harmful ones that the summary does not tell."""
+    summary = run.summary
+    return [birth for birth in harmful(run) if birth.message not in summary]
+
+
+def birth_place(birth: "Birth") -> str:
+    return birth.node.handle if birth.node else birth.value.name
 
 
 def opening_metric(run: "Activations") -> str:
-    return "range" if first_birth(run) is None else "nan"
+    return "nan" if harmful(run) else "range"
 
 
 def run_html(run: "Activations") -> str:
-    later = [birth for birth in run.births if not birth.harmless][1:]
+    later = [(clip(birth_place(birth), 60), birth_item(birth)) for birth in later_births(run)]
     parts = [
-        paragraph_html(run.summary, item=first_birth(run)),
-        *(paragraph_html(birth.message, item=birth.node and node_id(birth.node)) for birth in later[:_SHOWN_BIRTHS]),
+        paragraph_html(run.summary, item=first_fault(run)),
+        places_html("More is born at", later[:_SHOWN_BIRTHS], len(later)) if later else "",
         *map(paragraph_html, run.caveats),
     ]
-    results = run.analysis.wiring.main.results
-    shown = {value: run.statistics[value] for value in results[:_SHOWN_OUTPUTS] if value in run.statistics}
+    results = [value for value in dict.fromkeys(run.analysis.wiring.main.results) if value in run.statistics]
+    shown = {value: run.statistics[value] for value in results[:_SHOWN_OUTPUTS]}
     rows = [
         (value.name, str(Fact(one.dtype, one.shape)), one.min, one.max, one.mean, one.std, one.nan, one.inf)
         for value, one in shown.items()
     ]
     header = ("output", "type", "min", "max", "mean", "std", "NaN", "inf")
-    return "".join(parts) + rows_html(header, rows, len(set(results)) - len(rows), list(map(value_id, shown)))
+    table = rows_html(header, rows, len(results) - len(rows), list(map(value_id, shown)))
+    return "".join(parts) + (table if rows else "")

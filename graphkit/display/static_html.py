@@ -58,6 +58,13 @@ def paragraph_html(text: str, lead: str = "", item: str | None = None) -> str:
     return f'<p class="{_NO_MATH}"{_leading_to(item)}>{bold}{text_html(text)}</p>'
 
 
+def places_html(lead: str, places: Sequence[tuple[str, str]], total: int) -> str:
+    """A sentence that lists names, each with the item that it leads to."""
+    links = ", ".join(f"<span{_leading_to(item)}>{text_html(name)}</span>" for name, item in places)
+    more = f" and {total - len(places):,} more" if total > len(places) else ""
+    return f'<p class="{_NO_MATH}">{text_html(lead)} {links}{more}.</p>'
+
+
 def table_html(table: "pd.DataFrame", limit: int = 60) -> str:
     """The first rows of a DataFrame, without its index."""
     rows = table.head(limit).itertuples(index=False, name=None)

@@ -21,8 +21,8 @@ from graphkit.rewrite.finding import Finding
 class Drawing:
     """Graphviz runs when the first thing that needs places is asked for.
 
-    `marks` maps a node's uid to "added", "removed", "changed", "divergent", or the "nan" or "inf" that is born there;
-    the view opens towards them. The edges and ports of `retyped` values are marked as changed.
+    `marks` maps a node's uid to "added", "removed", "changed", "divergent", "failed", or the "nan" or "inf" that is
+    born there; the view opens towards them. The edges and ports of `retyped` values are marked as changed.
     """
 
     @collector_paused()
@@ -33,11 +33,12 @@ class Drawing:
         view: View | None = None,
         marks: Marks | None = None,
         retyped: Collection[Value] = (),
+        note: str = "",
     ) -> None:
         self.outline = outline = model if isinstance(model, Outline) else Outline(model)
         self._faults = faults = [(finding, locate(outline, finding)) for finding in findings]
         view, marked = view or View(), marked_leaves(outline, marks or {})
-        self._metric = view.metric
+        self._notes = [*view.metric.notes, *filter(None, [note])]
         changed = [leaf for leaf, _ in marked]
         faulty = [leaf for finding, leaves in faults if finding.severity != "note" for leaf in leaves]
         self.picture = visible(outline, view, changed, kept=changed + faulty)
@@ -50,7 +51,7 @@ class Drawing:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._metric.notes, *self.picture.notes, *filter(None, [self.layout.problem])]
+        return [*self._notes, *self.picture.notes, *filter(None, [self.layout.problem])]
 
     @cached_property
     def markup(self) -> str:

@@ -8,6 +8,7 @@ from graphkit.draw.text import clip, compact
 from graphkit.errors import GraphkitError
 from graphkit.formats import dialect_of
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
 from graphkit.ir.lists import PackedList, list_items
 from graphkit.messages import counted
@@ -86,7 +87,7 @@ def operand_text(analysis: Analysis, value: Value) -> str:
     """A weight's type, or a small constant's numbers."""
     fact, node = analysis.fact(value), value.producer
     if fact.items and len(fact.items) <= _SHOWN_NUMBERS and not fact.container:
-        return _with_numbers(fact, fact.items, _SHOWN_NUMBERS)
+        return with_labels(analysis, _with_numbers(fact, fact.items, _SHOWN_NUMBERS))
     if value.tensor is not None:
         return tensor_text(value.tensor)
     if node is not None and node.op == "Constant":
@@ -113,7 +114,7 @@ def type_text(analysis: Analysis, value: Value) -> str:
     if fact.container == ("opaque",) or (fact.dtype is None and fact.shape is None):
         declared = value.scope.declared.get(value.name)
         return declared.spelling if declared else ""
-    return str(fact)
+    return with_labels(analysis, fact)
 
 
 def short_name(name: str, limit: int) -> str:

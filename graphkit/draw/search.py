@@ -9,6 +9,7 @@ from graphkit.draw.labels import operator_text, type_text
 from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip
 from graphkit.draw.units import Group, unit_id
+from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Fact, Node, Value
 from graphkit.ir.collector import collector_paused
 
@@ -67,7 +68,7 @@ def _index(outline: Outline) -> list[_Entry]:
 
     def shape_text(fact: Fact) -> str:
         if fact.shape not in shapes:
-            shapes[fact.shape] = str(Fact(None, fact.shape))[1:].replace(" ", "").lower()
+            shapes[fact.shape] = with_labels(analysis, Fact(None, fact.shape))[1:].replace(" ", "").lower()
         return shapes[fact.shape]
 
     def entry(unit: Node | Value | Group, name: str, op: str, values: list[Value]) -> _Entry:

@@ -16,7 +16,15 @@ from graphkit.draw.units import Group, value_id
 from graphkit.ir import Node, Value
 
 STYLESHEET = Path(__file__).with_name("diagram.css")
-_MARK_SIGNS = {"nan": "NaN", "inf": "inf", "divergent": "≠", "changed": "~", "added": "+", "removed": "−"}
+_MARK_SIGNS = {
+    "failed": "fails",
+    "nan": "NaN",
+    "inf": "inf",
+    "divergent": "≠",
+    "changed": "~",
+    "added": "+",
+    "removed": "−",
+}
 _LEGEND_LINE = 18
 
 

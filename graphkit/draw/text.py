@@ -68,9 +68,11 @@ def compact_seconds(seconds: float) -> str:
     return compact(seconds * 1e6, (" µs", " ms")) if seconds < 0.9995 else f"{seconds:,.2f} s"
 
 
-def compact_number(number: float) -> str:
-    """Four figures, and whole up to a million: 0.01234, 65504, 3.403e+38."""
-    return f"{number:.0f}" if 1e4 <= abs(number) < 1e6 else f"{number:.4g}"
+def compact_number(number: float, figures: int = 4) -> str:
+    """Integers are exact, and other numbers whole up to a million: 0.01234, 65504, 3.403e+38."""
+    if isinstance(number, int) and abs(number) < 10**9:
+        return str(int(number))
+    return f"{number:.0f}" if 10**figures - 0.5 <= abs(number) < 1e6 else f"{number:.{figures}g}"
 
 
 def percentage(share: float) -> str:

@@ -21,7 +21,7 @@ class Background:
     def is_busy(self) -> bool:
         return self._last is not None and self._last.is_alive()
 
-    def start(self, work: Callable[[], None], on_progress: Callable[[float], None] | None = None) -> None:
+    def start(self, work: Callable[[], object], on_progress: Callable[[float], None] | None = None) -> None:
         """Only a job with `on_progress` can be stopped."""
         from graphkit.runtime.process import stoppable
 

@@ -11,6 +11,7 @@ from graphkit.display.sections import Json
 from graphkit.draw import node_id, value_id
 from graphkit.examples import EXAMPLES
 from graphkit.formats import format_of
+from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Attribute, Document, Node, Severity, Value
 from graphkit.ir.lists import list_items
 from graphkit.messages import counted
@@ -30,7 +31,7 @@ _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _FEEDING_OPTIONS = {"inputs", "seed", "sizes"}
 _FIRST_FINDINGS = 3
 _MORE_FINDINGS = 25
-_LISTED_CHANGES = 12
+_LISTED_CHANGES = 24
 _LISTED_VALUES = 64
 _LISTED_STEPS = 200
 _MAX_MESSAGE_LENGTH = 2000
@@ -100,7 +101,7 @@ def _graph_count(document: Document) -> int:
 
 
 def _step(step: HistoryStep) -> Json:
-    changes = [shortened(change) for change in step.changes[:_LISTED_CHANGES]]
+    changes = [shortened(change, _MAX_MESSAGE_LENGTH) for change in step.changes[:_LISTED_CHANGES]]
     return {"label": shortened(step.label), "changes": changes, "more": len(step.changes) - len(changes)}
 
 
@@ -247,8 +248,8 @@ def explanation(session: Session, value: Value, axis: int | None) -> Json:
         {
             "item": node_id(step.node) if step.node else session.explorer.outline.find(step.value),
             "value": shortened(step.value),
-            "type": shortened(str(step.fact)),
-            "reason": shortened(step.reason),
+            "type": shortened(with_labels(session.analysis, step.fact)),
+            "reason": shortened(with_labels(session.analysis, step.reason)),
         }
         for step in kept
     ]

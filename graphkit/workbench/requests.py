@@ -8,11 +8,14 @@ from typing import Any
 
 from graphkit.display.error_plot import error_plot
 from graphkit.display.sections import Json
+from graphkit.draw import Group
 from graphkit.edits import node_reference
 from graphkit.errors import GraphkitError
 from graphkit.examples import example
 from graphkit.ir import Node, Value
+from graphkit.ir.modules import module_path
 from graphkit.messages import counted
+from graphkit.verification.result import sentence
 from graphkit.workbench import panels, running
 from graphkit.workbench.background import report_progress
 from graphkit.workbench.exports import export
@@ -42,8 +45,8 @@ class Requests:
     def search(self, query: str) -> Json:
         return self._session.stage.search(query)
 
-    def tensor(self, item: str, index: str | None) -> Json:
-        return self._session.stage.tensor(item, index)
+    def tensor(self, item: str, index: str | None, visit: int | None = None) -> Json:
+        return self._session.stage.tensor(item, index, visit)
 
     def table(self, name: str, **paging: Any) -> Json:
         session = self._session
@@ -75,8 +78,29 @@ class Requests:
         typed = {option: _parsed(text) for option, text in options.items() if text.strip()}
         typed = {**self._session.feeding.options, **typed} if name in panels.fed_passes() else typed
         proposal = self._session.propose("fix") if name is None else self._session.propose("apply", name, **typed)
+        return self._offer(proposal, preview, f"{name or 'Fix all'} found nothing that it can change.")
+
+    def to_float16(self, keep: list[str], preview: bool) -> Json | None:
+        """`keep` are the nodes and groups to stay in float32."""
+        names = [name for item in keep for name in self._kept_names(item)]
+        options = self._session.feeding.options | ({"keep": names} if names else {})
+        proposal = self._session.propose("apply", "to_float16", **options)
+        return self._offer(proposal, preview, "to_float16 found nothing that it can change.")
+
+    def _kept_names(self, item: str) -> list[str]:
+        """A scope goes by its path. Other groups are the diagram's own, so their nodes are listed."""
+        outline = self._session.explorer.outline
+        if (unit := outline.resolve(item)) is None:
+            raise GraphkitError("that node is no longer in the model")
+        if isinstance(unit, Group) and unit.kind == "scope" and unit.path:
+            nodes = outline.nodes_in(unit)
+            if all(f"{module_path(node)}/".startswith(f"{unit.path}/") for node in nodes if node in unit.leaves):
+                return [unit.path]
+        return [node.name or next(filter(None, node.outputs), node.op) for node in outline.nodes_in(unit)]
+
+    def _offer(self, proposal: Proposal | None, preview: bool, idle: str) -> Json | None:
         if proposal is None:
-            return {"notice": f"{name or 'Fix all'} found nothing that it can change."}
+            return {"notice": sentence(shortened(self._session.refusal, 1000).removesuffix(".")) or idle}
         if preview:
             self._session.show_preview(proposal)
             return None

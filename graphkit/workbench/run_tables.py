@@ -41,21 +41,25 @@ def statistics(session: Session) -> Table:
         count("NaN", "alarm"),
         count("Inf", "alarm"),
     ]
-    return Table(sorted(found, key=lambda value: value.constant is not None), columns)
+    held = session.explorer.outline.flow.absorbed
+    return Table(sorted(found, key=lambda value: value.tensor is not None or value.producer in held), columns)
 
 
 def node_times(session: Session) -> Table:
     profile = session.readings.profile
     seconds, live = (profile.seconds, profile.live_bytes) if profile else ({}, {})
-    total = sum(seconds.values()) or 1
+    total = (profile and profile.whole_seconds) or 1
+    notes = {**profile.kernels, **profile.notes} if profile else {}
     columns = [
-        Column("Node", lambda node: node.handle, "code"),
+        Column("Node", lambda node: node.handle, "name"),
         Column("Operator", operator_name),
         _figures("Time", seconds.get, compact_seconds),
         _figures("Share", lambda node: seconds[node] / total, "{:.1%}".format),
         _figures("Live memory", live.get, compact_bytes),
+        Column("Kernel", lambda node: notes[node] if notes.get(node, node.op) != node.op else None),
     ]
-    return Table(sorted(seconds, key=seconds.__getitem__, reverse=True), columns, caption=_times_caption(session))
+    rows = sorted(seconds, key=lambda node: seconds[node] if seconds[node] > 0 else 0, reverse=True)
+    return Table(rows, columns, caption=_times_caption(session))
 
 
 def scope_times(session: Session) -> Table:
@@ -74,7 +78,7 @@ def scope_times(session: Session) -> Table:
 def _times_caption(session: Session) -> str:
     if (profile := session.readings.profile) is None:
         return ""
-    total, peak = compact_seconds(sum(profile.seconds.values())), compact_bytes(profile.peak_bytes)
+    total, peak = compact_seconds(profile.whole_seconds), compact_bytes(profile.peak_bytes)
     return f"{total} in all; activations peak at {peak}"
 
 

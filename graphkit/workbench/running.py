@@ -5,12 +5,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphkit.display.blame import blamed, suspect_item
-from graphkit.display.run import first_birth, opening_metric
+from graphkit.display.readings import harmful
+from graphkit.display.run import birth_item, birth_place, first_fault, later_births, opening_metric
 from graphkit.display.sections import Json
+from graphkit.display.sizes import sizes_text
 from graphkit.draw import node_id
 from graphkit.draw.text import compact_bytes, compact_seconds
 from graphkit.errors import GraphkitError
-from graphkit.ir import Node
+from graphkit.infer.size_labels import named_sizes
+from graphkit.ir import Value
+from graphkit.messages import counted
+from graphkit.verification.result import Verification, sentence
 from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.paging import shortened
 from graphkit.workbench.replay import statement
@@ -20,18 +25,19 @@ if TYPE_CHECKING:
     from graphkit.runs.activations import Activations
     from graphkit.runs.profiling import Profile
 
-_LISTED = 5
 _MAX_MESSAGE_LENGTH = 2000
 
 
 def run(session: Session, feeding: Feeding, progress: Callable[[int, int], None]) -> "Activations":
-    """Colours the diagram by the result, and goes to where NaN is born."""
+    """Colours the diagram by the result, and goes to the node that fails, or to where NaN is born."""
     from graphkit.runs import activations
 
-    result = activations.run(session.analysis, **feeding.options, progress=progress)
+    result = activations.run(session.analysis, **feeding.options, progress=progress, partial=True)
     session.feeding = feeding
-    code = statement("model.run", (), feeding.options, target="run")
-    _show(session, "run", RunReport(result, statement=code), opening_metric(result), first_birth(result))
+    code = statement("model.run", (), feeding.options | ({"partial": True} if result.failure else {}), target="run")
+    _show(
+        session, "run", RunReport(result, statement=code, feeding=feeding), opening_metric(result), first_fault(result)
+    )
     return result
 
 
@@ -41,18 +47,20 @@ def profile(session: Session, feeding: Feeding, optimize: bool) -> "Profile":
     options = feeding.options | ({"optimize": True} if optimize else {})
     result = profiling.profile(session.analysis, **options)
     session.feeding = feeding
+    session.act({"type": "select", "id": None})  # The table would turn to the selection, away from the slowest.
     code = statement("model.profile", (), options, target="profile")
-    _show(session, "profile", RunReport(result, statement=code), "time", None)
+    _show(session, "profile", RunReport(result, statement=code, feeding=feeding), "time", None)
     return result
 
 
-def blame(session: Session) -> None:
+def blame(session: Session) -> Verification:
     """Finds the worst layers of the last verification, and goes to the first."""
     if (result := session.verification) is None:
         raise GraphkitError("verify the model first")
     blamed(result)
     report = replace(session.runs["verification"], marks={}, statement="blame = result.blame()")
     _show(session, "blame", report, "blame", next(map(suspect_item, result.suspects), None))
+    return result
 
 
 def _show(session: Session, name: str, report: RunReport, metric: str, item: str | None) -> None:
@@ -64,32 +72,54 @@ def _show(session: Session, name: str, report: RunReport, metric: str, item: str
 
 
 def described(session: Session) -> Json:
-    run, profile = session.readings.run, session.readings.profile
+    """The latest result comes first."""
+    run, profile, cards = session.readings.run, session.readings.profile, []
+    for name in reversed(session.runs):
+        if name == "run" and run is not None:
+            cards.append(_card(session, name, _run_lines(run)))
+        elif name == "profile" and profile is not None:
+            cards.append(_card(session, name, _profile_lines(profile)))
     return {
         "feeding": session.feeding.described(session.analysis),
-        "run": run and _run_lines(run),
-        "profile": profile and _profile_lines(profile),
+        "cards": cards,
+        "outdated": session.has_outdated_runs and not cards,
+        "overflows": run is not None and any(_is_float16(run, birth.value) for birth in harmful(run)),
     }
 
 
-def _line(message: str, node: Node | None = None, tone: str = "") -> Json:
-    return {"message": shortened(message, _MAX_MESSAGE_LENGTH), "item": node and node_id(node), "tone": tone}
+def _is_float16(run: "Activations", value: Value) -> bool:
+    return run.analysis.fact(value).dtype == "float16"
+
+
+def _card(session: Session, name: str, lines: list[Json]) -> Json:
+    """`inputs` says what it ran on, and `other_inputs` that the panel's have changed since."""
+    report = session.runs[name]
+    assert report.feeding is not None
+    known = named_sizes(session.analysis)
+    sizes = {name: number for name, number in report.value.sizes.items() if name in known and not known[name].node}
+    inputs = " · ".join(filter(None, [report.feeding.source, sizes_text(sizes)]))
+    is_earlier = not report.feeding.same(session.feeding)
+    return {"title": name.capitalize(), "lines": lines, "inputs": inputs, "other_inputs": is_earlier}
+
+
+def _line(message: str, item: str | None = None, tone: str = "") -> Json:
+    return {"message": shortened(message, _MAX_MESSAGE_LENGTH), "item": item, "tone": tone}
 
 
 def _run_lines(run: "Activations") -> list[Json]:
-    harmful = [birth for birth in run.births if not birth.harmless]
-    lines = [_line(run.summary, harmful[0].node, "error") if harmful else _line(run.summary)]
-    lines += [_line(birth.message, birth.node) for birth in harmful[1:_LISTED]]
+    fault, later = first_fault(run), later_births(run)
+    lines = [_line(run.summary, fault, "error" if fault else "")]
+    if later:
+        more = f"More is born in {counted(len(later), 'place')}, next at {birth_place(later[0])}."
+        lines.append(_line(more, birth_item(later[0]), "muted"))
     return lines + [_line(caveat, tone="muted") for caveat in run.caveats]
 
 
 def _profile_lines(profile: "Profile") -> list[Json]:
-    total = sum(profile.seconds.values())
-    lines = [_line(f"The nodes take {compact_seconds(total)} in all.")]
-    if total:
-        slowest = max(profile.seconds, key=profile.seconds.__getitem__)
-        lines.append(_line(f"The slowest is {slowest.label}, with {profile.seconds[slowest] / total:.0%}.", slowest))
-    if profile.peak_node is not None:
-        peak = f"Activations peak at {compact_bytes(profile.peak_bytes)}, at {profile.peak_node.label}."
-        lines.append(_line(peak, profile.peak_node))
-    return lines + [_line(caveat, tone="muted") for caveat in profile.caveats]
+    whole, timed = profile.whole_seconds, {node: own for node, own in profile.seconds.items() if own > 0}
+    lines = [_line(f"The kernels take {compact_seconds(whole)}; a plain run, {compact_seconds(profile.run_seconds)}.")]
+    if slowest := max(timed, key=timed.__getitem__, default=None):
+        lines.append(_line(f"The slowest is {slowest.label}, with {timed[slowest] / whole:.1%}.", node_id(slowest)))
+    if (peak := profile.peak_node) is not None:
+        lines.append(_line(f"Activations peak at {compact_bytes(profile.peak_bytes)}, at {peak.label}.", node_id(peak)))
+    return lines + [_line(sentence(caveat), tone="muted") for caveat in profile.caveats]

@@ -1,7 +1,9 @@
 """All that a workbench knows and can do, with no widget in sight."""
 
 import gc
+import operator
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -13,6 +15,7 @@ from graphkit.display.readings import Readings
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.size_labels import named_sizes
 from graphkit.model import Model, analysis_of, findings_of, load
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
@@ -63,6 +66,7 @@ class RunReport:
     marks: Mapping[int, str] = field(default_factory=dict)
     uses_baseline: bool = False
     statement: str = ""
+    feeding: Feeding | None = None
 
 
 class Session:
@@ -78,7 +82,9 @@ class Session:
         self.other: Model | None = None
         self.comparing = False
         self.feeding = Feeding()
-        self.given_sizes: dict[str, int] = {}
+        self.has_outdated_runs = False
+        self.refusal = ""
+        self._readings: Readings | None = None
         self.preview: Proposal | None = None
         self.runs: dict[str, RunReport] = {}
         self.tables: dict[str, Table] = {}
@@ -115,7 +121,16 @@ class Session:
 
     @property
     def readings(self) -> Readings:
-        return Readings(self._result("run"), self._result("profile"), self._result("blame"))
+        results = self._result("run"), self._result("profile"), self._result("blame")
+        if (kept := self._readings) is None or not all(
+            map(operator.is_, results, (kept.run, kept.profile, kept.errors))
+        ):
+            kept = self._readings = Readings(*results)
+        return kept
+
+    @property
+    def given_sizes(self) -> Mapping[str, int]:
+        return self._explorer.sizes if self._explorer else {}
 
     def _result(self, name: str) -> Any:
         """A preview shows another model, of which the runs say nothing."""
@@ -131,7 +146,7 @@ class Session:
             lines.insert(max(1, len(lines) - 1) if self.baseline == "previous" else 1, "before = model")
         lines += [run.statement for run in self.runs.values() if run.statement]
         if self.given_sizes:
-            lines.append(statement("model.costs", (), {"sizes": self.given_sizes}, "costs"))
+            lines.append(statement("model.costs", (), {"sizes": dict(self.given_sizes)}, "costs"))
         return script(lines)
 
     @property
@@ -167,12 +182,16 @@ class Session:
         self.open(Opening(opening.source, {**kept, "graph": index}, opening.uploaded))
 
     def propose(self, method: str, /, *arguments: Any, **options: Any) -> Proposal | None:
-        """Calls a method of the model, and records that very call as code. None if it changed nothing."""
+        """Calls a method of the model, and records that very call as code. None if it changed nothing.
+
+        `refusal` then has the reason, if the method gave one.
+        """
         result: Model = getattr(self.model, method)(*arguments, **options)
+        changes = tuple(change.message for change in result.changes[len(self.model.changes) :])
         if analysis_of(result).document is self.analysis.document:
+            self.refusal = " ".join(changes)
             return None
         findings_of(result)
-        changes = tuple(change.message for change in result.changes[len(self.model.changes) :])
         label = STEP_LABELS[method](*arguments, **options)
         kept = Checkpoint(result, self.history.steps[self.history.position].result)
         return Proposal(result, HistoryStep(label, kept, statement(f"model.{method}", arguments, options), changes))
@@ -206,14 +225,19 @@ class Session:
             self._discarded_nodes += len(self.analysis.wiring.reads)
         self._model = model
         self.preview = self._before_after = None
+        self.has_outdated_runs = not anew and (self.has_outdated_runs or bool(self.runs.keys() & {"run", "profile"}))
         self.runs.clear()
         if anew:
             self._explorer, self.comparing, self.baseline = None, False, "opened"
-            self.feeding, self.given_sizes = Feeding(), {}
+            self.feeding = Feeding()
             self.openings += 1
         self.feeding = self.feeding.kept_for(self.analysis)
-        self.given_sizes = {name: size for name, size in self.given_sizes.items() if name in self.analysis.origins}
+        labels = {size.label for size in named_sizes(self.analysis).values()} if self.given_sizes else set()
+        sizes = {label: number for label, number in self.given_sizes.items() if label in labels}
         self._redraw()
+        if sizes:
+            with suppress(GraphkitError):  # The edited model does not take them, so its sizes show as names again.
+                self.explorer.suppose(sizes)
 
     @property
     def has_garbage(self) -> bool:
@@ -277,6 +301,7 @@ class Session:
     # Running
 
     def record(self, name: str, result: RunReport) -> None:
+        self.runs.pop(name, None)
         self.runs[name] = result
         self._redraw()
 
@@ -312,6 +337,8 @@ class Session:
         self.stage.act(action)
         if action.get("type") in ("color_by", "reset"):
             self._mark()
+        elif action.get("type") == "size":
+            self.revise()
 
     def resolve(self, item: str | None) -> object:
         """The node, value, port or group of the current model that has this id, or None."""
@@ -324,7 +351,7 @@ class Session:
     def _redraw(self) -> None:
         self.revise()
         self._mark()
-        if self._explorer is not None:
+        if self._explorer is not None and self._explorer.readings is not self.readings:
             self._explorer.read(self.readings)
 
     def _mark(self) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 from graphkit import infer
 from graphkit.convert import convert
 from graphkit.diff.node_changes import operator_name
+from graphkit.display.sizes import size_item, size_text, sizes_text
 from graphkit.draw.metrics.costs import costs_of
 from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.size_labels import named_sizes, origin_sentence, with_labels
 from graphkit.ir import Fact, Value
 from graphkit.ir.dims import lowest
 from graphkit.messages import counted
@@ -33,7 +35,7 @@ def _shape(analysis: Analysis, value: Value | None) -> str | None:
     if value is None:
         return None
     shape = analysis.fact(value).shape
-    return "?" if shape is None else str(Fact(shape=shape)).removeprefix("?")
+    return "?" if shape is None else with_labels(analysis, Fact(shape=shape)).removeprefix("?")
 
 
 def _source(value: Value) -> str:
@@ -66,7 +68,7 @@ def node_changes(session: Session) -> Table:
 
 
 def values(session: Session) -> Table:
-    analysis = session.analysis
+    analysis = session.explorer.outline.analysis
     columns = [
         Column("Value", lambda value: value.name, "code"),
         Column("dtype", lambda value: _dtype(analysis, value), "code"),
@@ -82,12 +84,20 @@ def values(session: Session) -> Table:
     return Table(rows, columns)
 
 
-def _cost_columns(costs: Mapping[Any, infer.Cost]) -> list[Column]:
+def _costed(session: Session) -> tuple[Analysis, str]:
+    """At the sizes that the user gave, or else at those of the last run; and the words for that."""
+    if session.given_sizes:
+        return session.explorer.outline.analysis, f"at {sizes_text(session.given_sizes)}"
+    sized = session.readings.sized
+    return (sized, "at the run's sizes") if sized else (session.analysis, "")
+
+
+def _cost_columns(analysis: Analysis, costs: Mapping[Any, infer.Cost]) -> list[Column]:
     """A symbolic cost shows as its formula, and sorts by the least that it can be."""
 
     def cell(field: str, row: object) -> Cell:
         size = getattr(costs[row], field)
-        return size if isinstance(size, int) else "?" if size is None else str(size)
+        return size if isinstance(size, int) else "?" if size is None else with_labels(analysis, size)
 
     def key(field: str, row: object) -> Cell:
         size = getattr(costs[row], field)
@@ -97,18 +107,34 @@ def _cost_columns(costs: Mapping[Any, infer.Cost]) -> list[Column]:
 
 
 def node_costs(session: Session) -> Table:
-    costs = costs_of(session.analysis)
+    analysis, at = _costed(session)
+    costs = costs_of(analysis)
     columns = [Column("Node", lambda node: node.handle, "code"), Column("Operator", operator_name)]
     parameters = sum(cost.parameters for cost in costs.values())
     weights = compact_bytes(sum(cost.weight_bytes for cost in costs.values()))
-    caption = f"{counted(parameters, 'parameter')} in {weights} of weights"
-    return Table(list(costs), columns + _cost_columns(costs), caption=caption)
+    caption = f"{counted(parameters, 'parameter')} in {weights} of weights{f'; costs {at}' if at else ''}"
+    return Table(list(costs), columns + _cost_columns(analysis, costs), caption=caption)
 
 
 def scope_costs(session: Session) -> Table:
-    costs, outline = infer.scope_costs(session.analysis), session.explorer.outline
+    analysis, at = _costed(session)
+    costs, outline = infer.scope_costs(analysis), session.explorer.outline
     columns = [Column("Scope", lambda scope: scope or "(whole model)", "code")]
-    return Table(list(costs), columns + _cost_columns(costs), item=lambda scope: outline.find(scope) if scope else None)
+    columns += _cost_columns(analysis, costs)
+    return Table(list(costs), columns, caption=at, item=lambda scope: outline.find(scope) if scope else None)
+
+
+def sizes(session: Session) -> Table:
+    analysis, given, seen = session.analysis, session.given_sizes, session.readings.sizes
+    columns = [
+        Column("Size", size_text, "code"),
+        Column("What if", lambda size: given.get(size.label), "size_field"),
+        *([Column("In the run", lambda size: seen.get(size.name), "count")] if seen else ()),
+        Column("Origin", lambda size: origin_sentence(analysis, size), "prose"),
+    ]
+    caption = "A number here goes into the diagram, Values and Costs. The model stays as it is."
+    rows = list(named_sizes(analysis).values())
+    return Table(rows, columns, lambda size: (size.node,), caption, partial(size_item, analysis))
 
 
 def untyped_inputs(session: Session) -> list[str]:

@@ -17,7 +17,7 @@ class Tab:
     name: str
     label: str
     tables: Mapping[str, Callable[[Session], Table]]
-    kind: Literal["tables", "changes", "inputs", "numbers", "verify", "blame", "code"] = "tables"
+    kind: Literal["tables", "changes", "inputs", "sizes", "numbers", "verify", "blame", "code"] = "tables"
     empty: str = "Nothing to list."
     warnings: Callable[[Session], int] = lambda session: 0
     is_offered: Callable[[Session], object] = lambda session: True
@@ -51,6 +51,13 @@ TABS = (
         kind="inputs",
         empty="This graph has no inputs.",
         warnings=lambda session: len(tables.untyped_inputs(session)),
+    ),
+    Tab(
+        "sizes",
+        "Sizes",
+        {"Named sizes": tables.sizes},
+        kind="sizes",
+        is_offered=lambda session: session.analysis.origins,
     ),
     Tab("counterparts", "Counterparts", {"": tables.counterparts}, is_offered=Session.converted_from),
     Tab(

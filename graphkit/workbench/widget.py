@@ -52,7 +52,7 @@ class Workbench(CollectableWidget):
         self._requests = Requests(self._session)
         # JupyterLab may hand a click to a second thread of the kernel while a cell runs.
         self._lock = threading.RLock()
-        self._background = Background()
+        self._background, self._fetching = Background(), Background()
         self._displays: list[Callable[[str, str], None]] = []
         self._snapshot_revision = -1
         self._idle: threading.Timer | None = None
@@ -153,6 +153,11 @@ class Workbench(CollectableWidget):
         with self._changing() as session:
             return profile_table(running.profile(session, Feeding(inputs, seed, sizes or {}), optimize), "node")
 
+    def blame(self) -> "pd.DataFrame":
+        """As `blame()` of the last verification. The diagram and the Blame tab show the worst layers."""
+        with self._changing() as session:
+            return running.blame(session).blame()
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, or by the suffix the diagram (.svg, .dot), a report (.html) or the code (.py)."""
         with self._lock:
@@ -231,13 +236,21 @@ class Workbench(CollectableWidget):
         """While a long request runs, later ones wait behind it: waiting here would keep "stop" out."""
         work = partial(self._answer, request, buffers)
         if request["name"] == "stop":
-            answer(self, request, buffers, lambda name: self._background.stop())
+            answer(self, request, buffers, self._stop)
+        elif request["name"] == "tensor":
+            # It may run the model again, and it changes nothing, so no click waits for it.
+            fetch = partial(answer, self, request, buffers, lambda name, **asked: self._requests.tensor(**asked))
+            self._fetching.start(fetch, lambda fraction: None)
         elif request.get("stoppable"):
             self._background.start(work, lambda fraction: self.send({"id": request["id"], "progress": fraction}))
         elif self._background.is_busy:
             self._background.start(work)
         else:
             work()
+
+    def _stop(self, _name: str) -> None:
+        self._background.stop()
+        self._fetching.stop()
 
     def _answer(self, request: dict[str, Any], buffers: list[memoryview]) -> None:
         with self._lock:

@@ -1,3 +1,5 @@
+import time
+
 from onnx import TensorProto, helper
 
 HOSTILE = '<img src=x onerror="window.hacked=1">"\'}];a->b\\N&amp;'
@@ -53,8 +55,14 @@ class Browser:
 
     def reply(self, request, /, *buffers, **arguments):
         self.bench._handle_custom_msg({"id": "1", "name": request, "arguments": arguments}, list(buffers))
+        self.wait()
         reply, buffers = self.replies.pop()
         return {"result": buffers[0]} if buffers else reply
+
+    def wait(self):
+        for lane in (self.bench._background, self.bench._fetching):
+            while lane.is_busy:
+                time.sleep(0.005)
 
     def ask(self, request, /, *buffers, **arguments):
         reply = self.reply(request, *buffers, **arguments)

@@ -59,6 +59,15 @@ export function setOptions(select, options, chosen = options[0]?.[0]) {
   fill(select, entries).value = String(chosen);
 }
 
+/** A field that gives a named size a number, or none. @param {string} size @param {string} number @param {OnAction} onAction */
+export function sizeField(size, number, onAction) {
+  const attributes = { type: "text", inputmode: "numeric", class: "gk-field gk-size-field", placeholder: "what if" };
+  const field = h("input", { ...attributes, value: number, "aria-label": `Number for ${size}` });
+  field.onchange = () => onAction({ type: "size", size, value: field.value });
+  field.onkeydown = (event) => event.stopPropagation();
+  return field;
+}
+
 /** An error from the kernel, which stays until it is dismissed or removed. */
 export function errorBox(/** @type {Failure} */ { message, trace }) {
   const cause = trace && h("details", {}, h("summary", {}, "Traceback"), h("pre", {}, trace));

@@ -1,7 +1,7 @@
 // The details of the selected node, value or group.
 
-import { button } from "./controls.js";
-import { div, fill, h } from "./dom.js";
+import { button, sizeField } from "./controls.js";
+import { breakable, div, fill, h } from "./dom.js";
 import { histogramOf, TensorView } from "./tensor.js";
 
 /** Without `ask`, as on a page with no kernel, there are no slices.
@@ -23,10 +23,25 @@ export function showDetails(el, { id, kind, title, subtitle, name, unfolded, sec
 }
 
 /** @param {Section} section @param {OnAction} onAction @param {AskTensor} [ask] */
-export function section({ title, rows = [], text, alert, histogram, collapsed, ...numbers }, onAction, ask) {
+export function section({ title, rows = [], text, alert, histogram, collapsed, ...more }, onAction, ask) {
   const lead = [alert && div("gk-alert", alert), histogram && histogramOf(histogram), text && div("gk-prose", text)];
   const table = div("gk-rows", ...rows.map((one) => row(one, onAction)));
-  return h("details", { open: !collapsed }, h("summary", {}, title), lead, table, tensorPart(numbers, ask));
+  const sizes = sizesPart(more, onAction, Boolean(ask));
+  return h("details", { open: !collapsed }, h("summary", {}, title), lead, table, tensorPart(more, ask), sizes);
+}
+
+/** Each size leads to the node that it comes from. @param {Sizes} sizes @param {OnAction} onAction @param {boolean} live */
+function sizesPart({ sizes = [], editable }, onAction, live) {
+  return sizes.map(({ text, link, origin, number }) => {
+    const onclick = () => onAction({ type: "reveal", id: link });
+    const name = h("button", { class: "gk-row-link", title: "Go to where it comes from", onclick }, text);
+    return div(
+      "gk-size",
+      name,
+      live && editable && sizeField(text, number, onAction),
+      div("gk-hint", breakable(origin)),
+    );
+  });
 }
 
 /** @param {Numbers} numbers @param {AskTensor} [ask] */
@@ -47,9 +62,10 @@ function row({ label, text, note, link, tone }, onAction) {
     : breakable(text);
   return [
     label && div(tone ? `gk-row-label gk-tone-${tone}` : "gk-row-label", label),
-    div(label ? "gk-row-text" : "gk-row-text gk-row-wide", content, note && div("gk-row-note", breakable(note))),
+    div(
+      label ? "gk-row-text" : `gk-row-text gk-row-wide ${tone ? "gk-row-alarm" : ""}`,
+      content,
+      note && div("gk-row-note", breakable(note)),
+    ),
   ];
 }
-
-/** Lets a long name or shape wrap between its parts. */
-const breakable = (/** @type {string} */ text) => text.split(/(?<=[/,*[])/).map((part) => [part, h("wbr")]);

@@ -39,6 +39,9 @@ export function fill(el, ...children) {
 /** @type {(child: Child) => (Node | string)[]} */
 const flatten = (child) => (Array.isArray(child) ? child.flatMap(flatten) : child ? [child] : []);
 
+/** Lets a long name or shape wrap between its parts. */
+export const breakable = (/** @type {string} */ text) => text.split(/(?<=[/,*[])/).map((part) => [part, h("wbr")]);
+
 /** @type {(root: Element, selector: string) => (HTMLElement | SVGElement)[]} */
 export const all = (root, selector) => Array.from(root.querySelectorAll(selector));
 

@@ -3,7 +3,7 @@
 import { fill, setAttributes, svg } from "./dom.js";
 
 const MAP = { width: 150, height: 170, least: 30, share: 0.2 };
-const MARKS = ["error", "warning", "added", "removed", "changed", "divergent", "nan", "inf"];
+const MARKS = ["error", "warning", "added", "removed", "changed", "divergent", "failed", "nan", "inf"];
 const SLACK = 17;
 
 export class Minimap {

@@ -79,7 +79,7 @@ export function openPicture(viewport, picture, places, smallest) {
   const across = Math.min(READABLE_SCALE, viewport.width / picture.width);
   const scale = Math.max(across < smallest ? READABLE_SCALE : across, fitScale(viewport, picture));
   const boxes = boxesOf(places).sort((a, b) => a.y - b.y);
-  const notable = [".gk-divergent, .gk-nan, .gk-inf", ".gk-added, .gk-removed, .gk-changed", ".gk-error"]
+  const notable = [".gk-divergent, .gk-failed, .gk-nan, .gk-inf", ".gk-added, .gk-removed, .gk-changed", ".gk-error"]
     .map((marks) => boxes.find((box) => box.el?.matches(marks)))
     .find(Boolean);
   const first = boxes.filter((box) => box.y < viewport.height / scale).map((box) => middle(box).x);

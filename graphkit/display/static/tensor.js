@@ -3,9 +3,9 @@
 import { button, iconButton, numeral } from "./controls.js";
 import { div, fill, h, handleKey, span, svg } from "./dom.js";
 
-const [WIDTH, TALLEST, LOWEST] = [260, 190, 22];
+const [WIDTH, TALLEST, LOWEST] = [260, 170, 22];
 const WINDOW = [8, 4];
-const PATIENCE_MILLISECONDS = 1500;
+const PATIENCE_MILLISECONDS = 4000;
 const [NAN, INFINITY, BLUE, WHITE, ORANGE] = [
   [230, 0, 170],
   [0, 170, 90],
@@ -19,12 +19,16 @@ const slow = /** @type {WeakMap<AskTensor, boolean>} */ (new WeakMap());
 
 export function histogramOf(/** @type {Bins} */ { counts, low, high }) {
   const most = Math.max(...counts);
+  // With outliers, which are what one looks for, all but one bar would be too low to see.
+  const isPeaked = most > counts.reduce((sum, count) => sum + count) / 3 && most > 100;
+  const scale = isPeaked ? Math.log1p : Number;
   const bars = counts.map((count, bin) => {
-    const height = count && Math.max(1.5, (50 * count) / most);
+    const height = count && Math.max(1.5, (50 * scale(count)) / scale(most));
     return svg("rect", { x: bin + 0.08, y: 50 - height, width: 0.84, height }, svg("title", {}, numeral(count)));
   });
   const plot = svg("svg", { viewBox: `0 0 ${counts.length} 50`, preserveAspectRatio: "none", role: "img" }, bars);
-  return h("figure", { class: "gk-histogram" }, plot, h("figcaption", {}, h("span", {}, low), h("span", {}, high)));
+  const labels = [low, isPeaked ? "log counts" : "", high].map((text) => h("span", {}, text));
+  return h("figure", { class: "gk-histogram" }, plot, h("figcaption", {}, labels));
 }
 
 export class TensorView {
@@ -38,7 +42,11 @@ export class TensorView {
   #bins = h("div");
   #problem = h("div", { class: "gk-tone-error", role: "alert" });
   #part = h("div");
-  el = div("gk-tensor", this.#chooser, this.#problem, this.#part, this.#bins);
+  #visit = /** @type {number | null} */ (null);
+  #visits = h("input", { type: "range", min: 0, "aria-label": "Visit" });
+  #visitLabel = h("span");
+  #visitRow = h("label", { class: "gk-visit", hidden: true }, this.#visitLabel, this.#visits);
+  el = div("gk-tensor", this.#visitRow, this.#bins, this.#chooser, this.#problem, this.#part);
 
   /** @param {Id} item @param {AskTensor} ask @param {boolean} eager */
   constructor(item, ask, eager) {
@@ -49,6 +57,12 @@ export class TensorView {
     this.#index.onkeydown = (event) => {
       event.stopPropagation();
       handleKey(event, { enter: () => this.#load(this.#index.value) });
+    };
+    this.#visits.oninput = () => fill(this.#visitLabel, `Visit ${numeral(+this.#visits.value)}`);
+    this.#visits.onkeydown = (event) => event.stopPropagation();
+    this.#visits.onchange = () => {
+      this.#visit = +this.#visits.value;
+      this.#load(null);
     };
     const isWanted = eager && !slow.get(ask);
     const offer = button("Show a slice and a histogram", () => this.#load(null), { kind: "link" });
@@ -61,9 +75,17 @@ export class TensorView {
   async #load(index, zoomedFrom = null) {
     const started = Date.now();
     try {
-      const { slice, histogram: bins } = await this.ask({ item: this.item, index });
+      const {
+        slice,
+        histogram: bins,
+        visit = 0,
+        visits = 1,
+      } = await this.ask({ item: this.item, index, visit: this.#visit });
       if (!this.#slice) slow.set(this.ask, Date.now() - started > PATIENCE_MILLISECONDS);
-      if (bins) fill(this.#bins, histogramOf(bins));
+      if (bins !== undefined) fill(this.#bins, bins && histogramOf(bins));
+      this.#visitRow.hidden = visits < 2;
+      Object.assign(this.#visits, { max: visits - 1, value: visit });
+      fill(this.#visitLabel, `Visit ${numeral(visit)}`);
       this.#zoomedFrom = zoomedFrom;
       this.#show(slice);
     } catch (failure) {

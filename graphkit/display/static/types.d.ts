@@ -24,14 +24,22 @@ interface Scene extends Size {
 }
 type PairScene = { mode: "side" | "overlay"; twins?: Record<Id, Id> } & { [side in Side]?: Scene };
 type AnyScene = Scene | PairScene;
-type Action = { type: string; id?: Id | null; value?: string | boolean; direction?: "up" | "down"; side?: Side };
+type Action = {
+  type: string;
+  id?: Id | null;
+  value?: string | boolean;
+  direction?: "up" | "down";
+  side?: Side;
+  size?: string;
+};
 type OnAction = (action: Action) => void;
 
 type DetailsHeader = { id: Id; kind: "node" | "value" | "group"; title: string; subtitle: string; name: string };
 type Details = DetailsHeader & { unfolded: boolean; sections: Section[] };
 type Prose = { title: string; rows?: Row[]; text?: string; alert?: string; histogram?: Bins; collapsed?: boolean };
 type Numbers = { about?: string; faults?: string; figures?: string[][]; tensor?: { item: Id; eager: boolean } };
-type Section = Prose & Numbers;
+type Sizes = { sizes?: (Row & { origin: string; number: string })[]; editable?: boolean };
+type Section = Prose & Numbers & Sizes;
 type Row = { label: string; text: string; note?: string; link?: Id; tone?: Severity };
 type Bins = { counts: number[]; low: string; high: string };
 /** `numbers` are float32 in base64, of `size` rows, columns and channels; each pixel stands for `blocks` elements. */
@@ -45,6 +53,7 @@ type Slice = {
   spans?: Span[];
   picture?: Pixels;
 };
+type Sliced = { slice: Slice; histogram?: Bins | null; visit?: number; visits?: number };
 type AskTensor = (args: Args<"tensor">) => Promise<Answer<"tensor">>;
 type Hits = { total: number; hits: { id: Id; title: string; detail: string }[] };
 
@@ -68,13 +77,14 @@ interface Summary {
   preview: (Step & { errors: number }) | null;
   baseline: { choice: string; exists: boolean; label: string; other: string | null };
   verification: Verdict | null;
-  running: { feeding: Feeding; run: RunLine[] | null; profile: RunLine[] | null };
+  running: { feeding: Feeding; cards: RunCard[]; outdated: boolean; overflows: boolean };
   tabs: Tab[];
   default_tab: string;
 }
 type Verdict = { status: string; warning: string; reason: string; caveats: string[]; item: Id | null };
 type Feeding = { seed: number; sizes: [name: string, size: number | null][]; path: string; held: string };
 type RunLine = Finding & { tone: string };
+type RunCard = { title: string; lines: RunLine[]; inputs: string; other_inputs: boolean };
 type Severity = "error" | "warning" | "note";
 type Finding = { message: string; item: Id | null };
 type Findings = { severity: Severity; count: number; findings: Finding[] };
@@ -89,7 +99,7 @@ type Pass = Repair & {
 type Step = { label: string; changes: string[]; more: number };
 type Cause = { item: Id | null; value: string; type: string; reason: string };
 
-type TabKind = "tables" | "changes" | "inputs" | "numbers" | "verify" | "blame" | "code";
+type TabKind = "tables" | "changes" | "inputs" | "sizes" | "numbers" | "verify" | "blame" | "code";
 type Tab = Named & { kind: TabKind; tables: Named[]; empty: string; warnings: number };
 type Paging = { start: number; query: string; sort: number | null; descending: boolean };
 type Column = { title: string; kind: string };
@@ -111,7 +121,7 @@ type WorkbenchState = { _summary: Summary; _picture: Picture | null; _markups: o
 interface Requests {
   act(_: { action: Action }): null;
   search(_: { query: string }): Hits;
-  tensor(_: { item: Id; index: string | null }): { slice: Slice; histogram?: Bins | null };
+  tensor(_: { item: Id; index: string | null; visit: number | null }): Sliced;
   blame(_: {}): Outcome | null;
   table(_: Paging & { name: string; follow: boolean }): TablePage;
   overview(_: {}): Details;
@@ -120,6 +130,7 @@ interface Requests {
   explain(_: { item: Id; axis: number | null }): { steps: Cause[]; omitted: number };
   code(_: {}): { code: string; whole: boolean };
   apply(_: { name: string | null; options: ByKey<string>; preview: boolean }): Outcome | null;
+  to_float16(_: { keep: Id[]; preview: boolean }): Outcome | null;
   end_preview(_: { accept: boolean }): Outcome | null;
   lower(_: {}): Outcome;
   set_inputs(_: { types: Record<Id, string> }): Outcome;

@@ -1,14 +1,17 @@
 """Metrics from running a model: ranges, NaN, time, memory, and the error against another model."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from graphkit.draw.metric import Metric
 from graphkit.draw.scales import ALARM, COLD, HEAT, PLAIN, Band, fixed
 from graphkit.draw.text import compact_bytes, compact_number, compact_seconds, percentage
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, dtypes
+from graphkit.ir import Node, Value, dtypes
+from graphkit.ir.traversal import descendants
 
 if TYPE_CHECKING:
     from graphkit.runs.activations import Activations
@@ -53,31 +56,44 @@ def _measure(
 
 
 def run_metrics(run: "Activations") -> list[Metric]:
+    births = [birth for birth in run.births if not birth.harmless]
+
+    @cache
+    def harmed() -> Container[Value]:
+        """Elsewhere, NaN and infinity are a mask's."""
+        return descendants(run.analysis.wiring, [birth.value for birth in births], deep=True)
+
     def magnitudes() -> Iterator[tuple[Node | None, float]]:
         for value, numbers in run.statistics.items():
             if dtypes.is_float(numbers.dtype) and value.constant is None:
-                yield from (
-                    (value.producer, abs(end)) for end in (numbers.min, numbers.max) if end is not None and end > MASK
-                )
+                ends = [end for end in (numbers.min, numbers.max) if end is not None and end > MASK]
+                yield from ((value.producer, abs(end)) for end in ends)
+                if numbers.inf and value in harmed():
+                    yield value.producer, math.inf
 
     def faults() -> Iterator[tuple[Node | None, int]]:
-        is_harmless = all(birth.harmless for birth in run.births) and bool(run.births)
         for value, numbers in run.statistics.items():
             fault = _HOLDS_NAN if numbers.nan else _HOLDS_INF if numbers.inf else _FINITE
-            yield value.producer, _MASKED if fault and is_harmless else fault
-        yield from ((birth.node, _BORN) for birth in run.births if not birth.harmless)
+            yield value.producer, _MASKED if fault and value not in harmed() else fault
+        yield from ((birth.node, _BORN) for birth in births)
 
+    brief = partial(compact_number, figures=3)
     return [
-        Metric(
-            "range", "Range", _measure(magnitudes), compact_number, max, scale=_RANGES, notes=("largest magnitude",)
-        ),
+        Metric("range", "Range", _measure(magnitudes), brief, max, scale=_RANGES, notes=("largest magnitude",)),
         Metric("nan", "NaN and infinity", _measure(faults), lambda fault: "", max, scale=_FAULTS),
     ]
 
 
 def profile_metrics(profile: "Profile") -> list[Metric]:
+    def times() -> Iterator[tuple[Node, float]]:
+        """A function is drawn apart from its calls, so a call shows the time inside it, and its body none."""
+        wiring, seconds = profile.analysis.wiring, defaultdict[Node, float](float)
+        for path, own in profile.paths.items():
+            seconds[next((node for node in path if wiring.callee(node)), path[-1])] += own
+        yield from seconds.items()
+
     return [
-        Metric("time", "Time", _measure(profile.seconds.items), compact_seconds),
+        Metric("time", "Time", _measure(times), compact_seconds),
         Metric("live_memory", "Live memory", _measure(profile.live_bytes.items), compact_bytes, max),
     ]
 

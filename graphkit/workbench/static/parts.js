@@ -1,7 +1,7 @@
 // The small parts that the panels are made of.
 
 import { button, numeral } from "../../display/static/controls.js";
-import { div, fill, h, handleKey, setAttributes, span } from "../../display/static/dom.js";
+import { breakable, div, fill, h, handleKey, setAttributes, span } from "../../display/static/dom.js";
 /** @import { Attributes, Child } from "../../display/static/dom.js" */
 
 /** Fields of a panel may use `this.bench`, through which it reaches the kernel and the other panels. */
@@ -44,7 +44,7 @@ export function submitButton(/** @type {string} */ label, disabled = false) {
 }
 
 export function changeList(/** @type {Step} */ { changes, more }) {
-  const items = changes.map((change) => h("li", {}, change));
+  const items = changes.map((change) => h("li", {}, breakable(change)));
   return h("ul", { class: "gkw-changes" }, items, more > 0 && h("li", {}, `and ${numeral(more)} more`));
 }
 

@@ -1,8 +1,9 @@
 // The inputs to run on, the buttons that run and profile, and what came of it.
 
 import { button, iconButton, inlineLabel } from "../../display/static/controls.js";
-import { div, fill, h, setAttributes } from "../../display/static/dom.js";
-import { code, form, hint, labelled, Panel, row, spacer, strong, textField } from "./parts.js";
+import { breakable, div, fill, h, setAttributes } from "../../display/static/dom.js";
+import { Float16Card } from "./float16.js";
+import { badge, code, form, hint, labelled, Panel, row, spacer, strong, textField } from "./parts.js";
 import { upload } from "./transfer.js";
 
 /** @type {(attributes: import("../../display/static/dom.js").Attributes) => HTMLInputElement} */
@@ -30,7 +31,8 @@ export class RunPanel extends Panel {
   );
   #form = form(() => this.bench.start("run", {}, "Running"), this.#controls);
   #results = div("gkw-form");
-  el = div("gkw-run", this.#form, this.#results, this.#chooser);
+  #half = new Float16Card(this.bench);
+  el = div("gkw-run", this.#form, this.#results, this.#half.el, this.#chooser);
 
   constructor(/** @type {Panel["bench"]} */ bench) {
     super(bench);
@@ -39,13 +41,15 @@ export class RunPanel extends Panel {
     this.#chooser.onchange = () => this.#upload();
   }
 
-  update(/** @type {Summary} */ { running: { feeding, run, profile }, preview }) {
-    this.#controls.disabled = Boolean(preview);
+  update(/** @type {Summary} */ summary) {
+    const { feeding, cards, outdated } = summary.running;
+    this.#controls.disabled = Boolean(summary.preview);
     if (JSON.stringify(feeding) !== this.#shown) this.#showFeeding(feeding);
     this.#shown = JSON.stringify(feeding);
-    const idle = preview ? "Apply or cancel the preview first." : "Verify and to_float16 use these inputs too.";
-    const cards = [run && this.#card("Run", run), profile && this.#card("Profile", profile)];
-    fill(this.#results, cards, !run && !profile && hint(idle));
+    const idle = outdated ? "The model has changed since it last ran. Run it again." : "Verify uses these inputs too.";
+    const results = cards.map((card) => this.#card(card));
+    fill(this.#results, results, !cards.length && !summary.preview && hint(idle));
+    this.#half.update(summary);
   }
 
   /** Keeps the fields that it can, as the user may have gone on to the next one. */
@@ -87,14 +91,15 @@ export class RunPanel extends Panel {
     if (this.#form.reportValidity()) this.bench.start("profile", { optimize: this.#optimize.checked }, "Profiling");
   }
 
-  /** @param {string} title @param {RunLine[]} lines */
-  #card(title, lines) {
+  #card(/** @type {RunCard} */ { title, lines, inputs, other_inputs }) {
     const entries = lines.map(({ message, item, tone }) => {
       const attributes = { class: "gkw-finding", "data-tone": tone };
-      if (!item) return h("p", attributes, message);
+      if (!item) return h("p", attributes, breakable(message));
       const onclick = () => this.bench.reveal(item, { inspect: tone === "error" });
-      return h("button", { ...attributes, type: "button", title: "Show in the diagram", onclick }, message);
+      return h("button", { ...attributes, type: "button", title: "Show in the diagram", onclick }, breakable(message));
     });
-    return h("section", { class: "gkw-card gkw-run-result", "aria-label": `${title} result` }, strong(title), entries);
+    const source = h("span", { class: "gkw-caption", title: inputs }, inputs);
+    const header = row(strong(title), source, spacer(), other_inputs && badge("earlier inputs", "warning"));
+    return h("section", { class: "gkw-card gkw-run-result", "aria-label": `${title} result` }, header, entries);
   }
 }

@@ -62,5 +62,6 @@ export class SidePanel extends Panel {
   showSelection() {
     this.#findings.markSelected();
     this.#node.show(this.bench.selection);
+    if (this.#current === "Run") this.open("Run");
   }
 }

@@ -1,7 +1,7 @@
 // One page of a table that lies in the kernel, which also sorts and filters it.
 
 import { latestOnly } from "../../display/static/channel.js";
-import { iconButton, numeral } from "../../display/static/controls.js";
+import { iconButton, numeral, sizeField } from "../../display/static/controls.js";
 import { all, closest, div, fill, h, handleKey, span } from "../../display/static/dom.js";
 import { hint, Panel, pill, row, textField } from "./parts.js";
 
@@ -97,6 +97,12 @@ export class PagedTable extends Panel {
     const text = typeof value === "number" ? numeral(value) : (value ?? "");
     const cell = h("td", { "data-kind": kind, title: text.length > 24 ? text : "" });
     if (kind === "type_field") return fill(cell, this.host.editor(entry, text));
+    if (kind === "size_field") {
+      return fill(
+        cell,
+        sizeField(`${entry.cells[0]}`, `${value ?? ""}`, (action) => this.bench.act(action)),
+      );
+    }
     // The cell runs from the right, so that a long path loses its start and keeps the end that tells it apart.
     if (kind === "name") return fill(cell, h("bdi", { dir: "ltr" }, text));
     if (kind === "status") return fill(cell, text && pill(text));

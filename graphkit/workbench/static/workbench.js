@@ -121,7 +121,7 @@ export class Workbench {
 
   /** @type {AskTensor} */
   askTensor = (args) => {
-    const ask = () => this.channel.request("tensor", args, [], () => {});
+    const ask = () => this.channel.request("tensor", args);
     return this.status.during("Reading the value", ask, () => this.look("stop", {}));
   };
 

@@ -1,0 +1,38 @@
+"""Fetching the tensor that the inspector shows: a weight from the file, or any other value from a run."""
+
+from typing import Any
+
+import numpy as np
+
+from graphkit.diff.contents import constant_tensor
+from graphkit.display.distribution import describe_numbers
+from graphkit.display.readings import Readings
+from graphkit.display.sections import Json
+from graphkit.display.slices import describe_slice
+from graphkit.errors import GraphkitError
+from graphkit.ir import Value
+
+
+class Slices:
+    """Keeps the last array, since the next request is most often for another slice of it."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Value, int, Any] | None = None
+
+    def describe(self, readings: Readings, value: Value, index: str | None, visit: int | None) -> Json:
+        """A slice; of an activation also the histogram of the whole, and which of how many visits this is."""
+        if (weight := constant_tensor(value)) is not None:
+            return {"slice": describe_slice(weight.numpy(), index)}
+        run, last = readings.run, self._last
+        if run is None or value not in run.statistics:
+            raise GraphkitError("no run of this model has computed that value")
+        visit = readings.visit_to_show(value) if visit is None else visit
+        is_kept = last is not None and last[:2] == (value, visit)
+        array = last[2] if last and is_kept else run.array(value, visit)
+        self._last = value, visit, array
+        if not isinstance(array, np.ndarray):
+            raise GraphkitError("this value is not one tensor, so it has no slice")
+        shown = {"slice": describe_slice(array, index), "visit": visit, "visits": run.statistics[value].visits}
+        return (
+            shown if is_kept and index is not None else shown | {"histogram": describe_numbers(array).get("histogram")}
+        )
