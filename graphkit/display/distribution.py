@@ -9,7 +9,7 @@ from graphkit.draw.labels import list_text, number_text
 from graphkit.errors import GraphkitError
 from graphkit.ir import Tensor
 
-_BINS = 40
+_BINS = 32
 _CHUNK = 2**20
 
 

@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 
 from graphkit.diff import Comparison
+from graphkit.display.blame import blame_html
 from graphkit.display.comparison import values_html
 from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.explorer import Explorer
 from graphkit.display.findings import FindingList
 from graphkit.display.frozen import freeze, freeze_pair
 from graphkit.display.page import page, viewer_html
+from graphkit.display.readings import Readings
+from graphkit.display.run import run_html
 from graphkit.display.static_html import paragraph_html, table_html, text_html
 from graphkit.display.verification import evidence_html
-from graphkit.draw import Outline, View
+from graphkit.draw import Metric, Outline, View
 from graphkit.draw.folding import towards
 from graphkit.draw.paint import locate
 from graphkit.infer.analysis import Analysis
@@ -27,19 +30,25 @@ def report_html(
     findings: Iterable[Finding],
     comparison: Comparison | None = None,
     verification: Verification | None = None,
+    readings: Readings | None = None,
+    color_by: Metric | str = "family",
 ) -> str:
-    """The verification, if any; the findings; the diagram, opened towards the errors; and the comparison, if any."""
+    """What running showed, if anything; the findings; the diagram, opened towards the errors; and any comparison."""
+    readings = readings or Readings()
     document, listed = analysis.document, FindingList(findings)
     outline = Outline(analysis)
     faulty = {leaf for finding in listed if finding.severity == "error" for leaf in locate(outline, finding)}
     opened = tuple(group.id for group in towards(outline, outline.root, faulty))
-    explorer = Explorer(outline, listed, view=View(unfolded=opened[::-1]))
+    explorer = Explorer(outline, listed, view=View(unfolded=opened[::-1], color_by=color_by), readings=readings)
     title = document.name or "model"
     opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in document.opsets.items()]
     parts = [
         f"<h1>{text_html(title)}</h1>",
         paragraph_html(" · ".join([document.format, *opsets, counted(len(analysis.wiring.reads), "node")])),
         f"<h2>Outputs</h2>{evidence_html(verification)}" if verification else "",
+        blame_html(readings.errors) if readings.errors else "",
+        f"<h2>Run</h2>{run_html(readings.run)}" if readings.run else "",
+        paragraph_html(readings.profile.summary, lead="Profile.") if readings.profile else "",
         "<h2>Findings</h2>",
         listed._repr_html_(_MAX_ROWS),
         "<h2>Diagram</h2>",

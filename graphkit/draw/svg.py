@@ -224,7 +224,7 @@ def _badges(box: Box, style: Style) -> str:
     parts = []
     right = box.width + 6.0
     for kind, text in badges:
-        room = max(16, width(text, 10, bold=True) + 7)
+        room = max(16, width(text, 10, bold=True) + (10 if len(text) > 1 else 7))
         right -= room + 2
         parts.append(
             f'<g class="gk-badge gk-badge-{kind}">'

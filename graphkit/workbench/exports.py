@@ -16,7 +16,9 @@ def export(session: Session, path: Path) -> None:
             text = session.explorer.drawing.dot
         case ".html":
             comparison = session.before_after.comparison if session.has_baseline and not session.preview else None
-            text = report_html(session.analysis, session.findings, comparison, session.verification)
+            readings = session.readings
+            color_by = readings.metrics.get(session.explorer.view.metric.name, "family")
+            text = report_html(session.analysis, session.findings, comparison, session.verification, readings, color_by)
         case ".py":
             text = session.code
         case _:

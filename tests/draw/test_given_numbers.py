@@ -76,3 +76,9 @@ def test_a_larger_number_never_has_a_lower_band(numbers):
 def test_what_cannot_colour_anything_is_refused(numbers, message):
     with pytest.raises(GraphkitError, match=message):
         painted(numbers)
+
+
+@pytest.mark.parametrize(("combine", "expected"), [("max", 399), ("min", 0), ("mean", 199.5)])
+def test_a_group_combines_its_numbers_as_asked(combine, expected):
+    explorer = gk.load(chain(400)).draw(color_by={f"n{n}": n for n in range(400)}, combine=combine)._explorer
+    assert explorer.outline.total(explorer.view.metric, explorer.outline.root).least == expected

@@ -1,4 +1,4 @@
-import time
+import queue
 
 from onnx import TensorProto, helper
 
@@ -41,6 +41,41 @@ def hostile_model():
     return model_of(nodes, result, source)
 
 
+HEADER = '<ir_version: 8, opset_import: ["": 17, "local": 1]> '
+# The square overflows float16 for any x past 2.56, and the Sub then makes NaN.
+OVERFLOWING = (
+    HEADER
+    + """g (TYPE[batch, 3, 12, 10] x) => (TYPE[batch, 3, 12, 10] y) {
+    [hundred] k = Constant <value_float = 100.0> ()
+    [cast] gain = CastLike(k, x)
+    [scale] big = Mul(x, gain)
+    [square] squared = Mul(big, big)
+    [centre] off = Sub(squared, squared)
+    [shift] y = Add(off, x)
+}"""
+)
+FILTERING = (
+    HEADER
+    + """g (float[n] x, float[1, 8] w) => (float[?, 8] y) {
+    zero = Constant <value_float = 0.0> ()
+    mask = Greater(x, zero)
+    [pick] kept = Compress(x, mask)
+    one = Constant <value_ints = [1]> ()
+    column = Unsqueeze(kept, one)
+    [spread] y = MatMul(column, w)
+}"""
+)
+LOOPING = (
+    HEADER
+    + """g (int64 trips, float[2] x) => (float[2] y) {
+    y = Loop(trips, "", x) <body = b (int64 i, bool c, float[2] s) => (bool d, float[2] t) {
+        d = Identity(c)
+        [grow] t = Mul(s, s)
+    }>
+}"""
+)
+
+
 def replayed(code, **variables):
     exec(code, variables)
     return variables["model"]
@@ -50,19 +85,19 @@ class Browser:
     """Stands where the browser does: sends requests to a workbench, and reads its replies and its synced state."""
 
     def __init__(self, bench):
-        self.bench, self.replies = bench, []
-        bench.send = lambda reply, buffers=(): self.replies.append((reply, buffers))
+        self.bench, self.replies, self.progress = bench, queue.SimpleQueue(), queue.SimpleQueue()
+        bench.send = lambda reply, buffers=(): (self.progress if "progress" in reply else self.replies).put(
+            (reply, buffers)
+        )
+
+    def start(self, request, /, **arguments):
+        """As the buttons that run the model do. The reply comes later."""
+        self.bench._handle_custom_msg({"id": request, "name": request, "arguments": arguments, "stoppable": True}, [])
 
     def reply(self, request, /, *buffers, **arguments):
         self.bench._handle_custom_msg({"id": "1", "name": request, "arguments": arguments}, list(buffers))
-        self.wait()
-        reply, buffers = self.replies.pop()
+        reply, buffers = self.replies.get(timeout=120)
         return {"result": buffers[0]} if buffers else reply
-
-    def wait(self):
-        for lane in (self.bench._background, self.bench._fetching):
-            while lane.is_busy:
-                time.sleep(0.005)
 
     def ask(self, request, /, *buffers, **arguments):
         reply = self.reply(request, *buffers, **arguments)
