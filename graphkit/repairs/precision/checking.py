@@ -2,31 +2,43 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from graphkit import infer
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Patch, apply_patches, dtypes
-from graphkit.ops.traits import RANDOM
+from graphkit.ir import Document, Patch, ValueInfo, apply_patches, dtypes
+from graphkit.ir.traversal import ancestors
+from graphkit.ops.traits import MAY_BE_RANDOM, is_random, is_shape_result
+from graphkit.repairs.precision.layout import CASTS, HALF
+from graphkit.runs.activations import run
 from graphkit.runtime.base import Failure, Feeds, Run
 from graphkit.runtime.rounding import exactly_rounded
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, staged
+from graphkit.runtime.tolerance import Tolerance, closeness
 
+DEFAULT_TOLERANCE = 0.02
 _MASK = -1e4
+# Other inputs and other runtimes round differently, so a search aims to hold with errors this many times as large.
+_ROOM = 2
+
+# For each set of inputs, the outputs.
+_Results: TypeAlias = list[list[Any]]
 
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """`error` is that of the worst output, and `problem` says what made it infinite."""
+    """`error` is that of the worst output. `problem` is what is wrong that this number does not tell."""
 
     error: float
     output: str = ""
     problem: str = ""
+    holds: bool = False
+    has_room: bool = False
     is_made: bool = True
 
     def __str__(self) -> str:
@@ -38,52 +50,100 @@ def percent(share: float) -> str:
 
 
 class Checker:
-    """`blank` names the outputs that show nothing on these inputs: they are empty, or zero or NaN throughout."""
+    """Without a tolerance of the user's, each element must also be as close as `verify` asks.
 
-    def __init__(self, analysis: Analysis, sets: Sequence[Feeds]) -> None:
-        self._analysis, self._sets = analysis, sets
-        self._names = [port.name for port in analysis.document.graph.outputs]
-        self.is_random = any(node.op in RANDOM for node in analysis.wiring.nodes())
-        expected = self._run(exactly_rounded(_with_seeds(analysis)))
-        if isinstance(expected, Failure):
-            raise GraphkitError(f"to_float16 has to run the model, which fails: {expected.message}")
+    `scores` are compared besides the outputs. `blank` names those that show nothing on these inputs: they are empty,
+    or zero or NaN throughout.
+    """
+
+    def __init__(self, analysis: Analysis, sets: Sequence[Feeds], tolerance: float | None) -> None:
+        self._analysis, self._sets, self._is_elementwise = analysis, sets, tolerance is None
+        self.tolerance = tolerance or DEFAULT_TOLERANCE
+        self.scores = _scores(analysis)
+        self.names = [*(port.name for port in analysis.document.graph.outputs), *self.scores]
+        self.is_random = _with_seeds(analysis) is not analysis
+        self._is_stepped = False
+        if isinstance(expected := self._rounded(analysis), Failure):
+            self._is_stepped = True  # Node by node, the reference evaluator stands in for missing kernels.
+            if isinstance(expected := self._rounded(analysis), Failure):
+                raise GraphkitError(f"to_float16 has to run the model, which fails: {expected.message}")
         self._expected = expected
-        shown = {name for run in expected for name, output in self._named(run) if _shows_something(output)}
-        self.blank = [name for name in self._names if name not in shown]
+        columns = dict(zip(self.names, zip(*expected, strict=True), strict=True))
+        self.blank = [name for name, results in columns.items() if not any(map(_shows_something, results))]
+        self._bounds = {name: Tolerance(precision=HALF).pooled(list(results)) for name, results in columns.items()}
 
-    def measure(self, document: Document, goal: float) -> Measurement:
-        """One that meets the goal is also tried as users will run it, since the runtime's fusions can trip on Casts."""
-        runs = self._run(exactly_rounded(_with_seeds(infer.analyze(document, self._analysis))))
-        if isinstance(runs, Failure):
-            return Measurement(math.inf, problem=f"it does not run: {runs.message}", is_made=runs.stage != "limit")
-        found = max(
-            (
-                _compared(name, want, got)
-                for expected, run in zip(self._expected, runs, strict=True)
-                for (name, want), got in zip(self._named(expected), run.outputs, strict=True)
-            ),
-            key=lambda one: one.error,
-            default=Measurement(0),
-        )
-        plain = self._run(document, optimize=True) if found.error <= goal else None
-        if isinstance(plain, Failure) and plain.stage != "limit" and self._runs_optimized:
-            return Measurement(math.inf, problem=f"onnxruntime refuses it: {plain.message}")
-        return found
+    def measure(self, converted: Analysis) -> Measurement:
+        return self._compared(self._rounded(converted))
 
-    def _named(self, run: Run) -> list[tuple[str, Any]]:
-        return list(zip(self._names, run.outputs, strict=True))
+    def plain_fault(self, converted: Analysis) -> str:
+        """What goes wrong where the model is run as users will run it: the runtime's fusions can trip on Casts."""
+        found = self._compared(self._run(self._exposed(_with_seeds(converted).document), optimize=True))
+        is_faulty = found.is_made and found.error > _ROOM * self.tolerance and self._holds_optimized
+        return f"with onnxruntime's optimisations, {found}" if is_faulty else ""
 
     @cached_property
-    def _runs_optimized(self) -> bool:
-        return not isinstance(self._run(self._analysis.document, optimize=True), Failure)
+    def _holds_optimized(self) -> bool:
+        return self._compared(self._run(self._exposed(_with_seeds(self._analysis).document), optimize=True)).holds
 
-    def _run(self, document: Document, optimize: bool = False) -> list[Run] | Failure:
-        halves = {port.name for port in document.graph.inputs if port.type.dtype == "float16"}
+    def _exposed(self, document: Document) -> Document:
+        graph = document.graph
+        return replace(document, graph=replace(graph, outputs=(*graph.outputs, *map(ValueInfo, self.scores))))
+
+    def _rounded(self, analysis: Analysis) -> _Results | Failure:
+        if not self._is_stepped:
+            return self._run(self._exposed(exactly_rounded(_with_seeds(analysis))))
+        runs = [run(analysis, feeds, partial=True) for feeds in self._sets]
+        failure = next((Failure("run", one.failure.message) for one in runs if one.failure), None)
+        return failure or [[one.outputs[n] if n in one.outputs else one[n] for n in self.names] for one in runs]
+
+    def _run(self, document: Document, optimize: bool = False) -> _Results | Failure:
+        halves = {port.name for port in document.graph.inputs if port.type.dtype == HALF}
         sets = [{name: _halved(item) if name in halves else item for name, item in one.items()} for one in self._sets]
         with staged(document) as model:
             runs = model.run(sets, timeout=DEFAULT_TIMEOUT * len(sets), optimize=optimize)
-        failure = next((run for run in runs if isinstance(run, Failure)), None)
-        return failure or [run for run in runs if isinstance(run, Run)]
+        failure = next((one for one in runs if isinstance(one, Failure)), None)
+        return failure or [one.outputs for one in runs if isinstance(one, Run)]
+
+    def _compared(self, results: _Results | Failure) -> Measurement:
+        if isinstance(results, Failure):
+            return Measurement(math.inf, "", f"it does not run: {results.message}", is_made=results.stage != "limit")
+        found = [
+            self._of_output(*triple)
+            for pair in zip(self._expected, results, strict=True)
+            for triple in zip(self.names, *pair, strict=True)
+        ]
+        worst = max(found, key=lambda one: (not one.holds, one.error), default=Measurement(0, holds=True))
+        return replace(worst, has_room=all(one.has_room for one in found))
+
+    def _of_output(self, name: str, expected: Any, result: Any) -> Measurement:
+        wanted, found = _arrays(expected), _arrays(result)
+        if [array.shape for array in wanted] != [array.shape for array in found]:
+            return Measurement(math.inf, name, f"{name!r} has another shape")
+        error = max(map(_error, wanted, found), default=0.0)
+        if math.isinf(error):
+            return Measurement(error, name, f"{name!r} has NaN, infinity or numbers that should not be there")
+        floats = [pair for pair in zip(wanted, found, strict=True) if dtypes.is_float(pair[0].dtype.name)]
+
+        def is_close(factor: int) -> bool:
+            return not self._is_elementwise or all(_is_close(*pair, factor, self._bounds[name]) for pair in floats)
+
+        if error <= self.tolerance and not is_close(1):
+            return Measurement(error, name, f"some elements of {name!r} are off by more than float16's rounding")
+        has_room = _ROOM * error <= self.tolerance and is_close(_ROOM)
+        return Measurement(error, name, holds=error <= self.tolerance, has_room=has_room)
+
+
+def _scores(analysis: Analysis) -> list[str]:
+    """The floats that outputs of other types are decided from. A label stays the same while its scores go astray."""
+    main = analysis.wiring.main
+
+    def is_score(value: Any) -> bool:
+        is_computed = value.producer is not None and value.producer.op not in CASTS and not value.constant
+        return is_computed and dtypes.is_float(analysis.fact(value).dtype) and value.scope is main
+
+    labels = [value for value in main.results if not dtypes.is_float(analysis.fact(value).dtype)]
+    reached = ancestors(analysis.wiring, labels, stop=lambda value: is_score(value) or is_shape_result(value))
+    return [value.name for value in reached if is_score(value) and not value.returned]
 
 
 def _halved(item: Any) -> Any:
@@ -94,9 +154,12 @@ def _halved(item: Any) -> Any:
 
 def _with_seeds(analysis: Analysis) -> Analysis:
     """So that both models draw the same random numbers."""
-    drawing = [node for node in analysis.wiring.nodes() if node.op in RANDOM and not node.attribute("seed")]
-    seeded = Patch.replace_all({node: [node.with_attrs(seed=float(at))] for at, node in enumerate(drawing, 1)})
-    return infer.analyze(apply_patches(analysis.document, [seeded]), analysis) if drawing else analysis
+    candidates = (node for node in analysis.wiring.nodes() if node.op in MAY_BE_RANDOM and not node.attribute("seed"))
+    drawing = [node for node in candidates if is_random(node, analysis.inputs(node))]
+    seeded = {node: [node.with_attrs(seed=at if node.op == "Dropout" else 1.0 * at)] for at, node in enumerate(drawing)}
+    return (
+        infer.analyze(apply_patches(analysis.document, [Patch.replace_all(seeded)]), analysis) if seeded else analysis
+    )
 
 
 def _arrays(result: Any) -> list[np.ndarray]:
@@ -115,12 +178,11 @@ def _shows_something(result: Any) -> bool:
     )
 
 
-def _compared(name: str, expected: Any, result: Any) -> Measurement:
-    wanted, found = _arrays(expected), _arrays(result)
-    if [array.shape for array in wanted] != [array.shape for array in found]:
-        return Measurement(math.inf, name, f"{name!r} has another shape")
-    error = max(map(_error, wanted, found), default=0.0)
-    return Measurement(error, name, f"{name!r} has NaN, infinity or numbers out of nothing" * math.isinf(error))
+def _is_close(want: np.ndarray, got: np.ndarray, factor: int, bounds: Tolerance) -> bool:
+    """With each error taken `factor` times."""
+    with np.errstate(all="ignore"):
+        magnified = np.where(np.isfinite(want), want + factor * (got.astype(np.float64) - want), got)
+    return closeness(want, magnified, bounds, same_dtype=False).status != "different"
 
 
 def _error(want: np.ndarray, got: np.ndarray) -> float:

@@ -1,53 +1,93 @@
 """`to_float16`: run the model, choose what stays float32, convert the rest, and check the result."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from graphkit import infer
+from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document
 from graphkit.repairs.precision import report
 from graphkit.repairs.precision.calls import SeparateCalls
 from graphkit.repairs.precision.checking import Checker
-from graphkit.repairs.precision.hazards import Reason, Reasons, hazards
+from graphkit.repairs.precision.hazards import hazards
 from graphkit.repairs.precision.keeping import kept_nodes
-from graphkit.repairs.precision.layout import Layout
-from graphkit.repairs.precision.planning import Planner, Search
+from graphkit.repairs.precision.layout import HALF, Layout
+from graphkit.repairs.precision.planning import Planner
 from graphkit.repairs.precision.ranges import Ranges
-from graphkit.repairs.precision.retyping import retyped
+from graphkit.repairs.precision.reasons import Reason, Reasons
+from graphkit.repairs.precision.search import Search
+from graphkit.repairs.precision.widening import widened
+from graphkit.runtime.rounding import narrow_dtypes
 
 
-def convert(
-    analysis: Analysis,
-    inputs: Any,
-    seed: int,
-    sizes: Mapping[str, int] | None,
-    keep: Any,
-    float16_ports: bool,
-    tolerance: float,
-) -> Iterator[Document | str]:
+class Options(NamedTuple):
+    inputs: Any
+    seed: int
+    sizes: Mapping[str, int] | None
+    keep: Any
+    float16_ports: bool
+    tolerance: float | None
+
+
+class _Source:
+    """A model to convert, with its ranges and its outputs on the inputs."""
+
+    def __init__(self, analysis: Analysis, options: Options) -> None:
+        self.calls = SeparateCalls(analysis.wiring)
+        self.analysis = analysis if self.calls.document is analysis.document else infer.analyze(self.calls.document)
+        self.kept = kept_nodes(self.analysis.wiring, options.keep)
+        self.ranges = Ranges(self.analysis, options.inputs, options.seed, options.sizes)
+        self.checker = Checker(self.analysis, self.ranges.sets, options.tolerance)
+
+
+def convert(analysis: Analysis, options: Options) -> Iterator[Document | str]:
     """The converted model, unless nothing can be converted, and what there is to say of it."""
-    calls = SeparateCalls(analysis.wiring)
-    separate = analysis if calls.document is analysis.document else infer.analyze(calls.document)
-    layout = Layout(separate)
-    kept = kept_nodes(separate.wiring, keep)
-    if not layout.nodes:
-        yield "converted nothing: no node computes in float32"
-        return
-    ranges = Ranges(separate, inputs, seed, sizes)
-    reasons: Reasons = {node: Reason("keep", f"keep= names {name!r}") for node, name in kept.items()}
-    reasons |= {place: reason for place, reason in hazards(layout, ranges).items() if place not in reasons}
-    checker = Checker(separate, ranges.sets)
-    plan = Search(Planner(layout, reasons, float16_ports), checker, tolerance).plan()
-    reasons |= dict.fromkeys(plan.proven, Reason("check", f"the check showed the need, as at first {plan.first}"))
+    kept_nodes(analysis.wiring, options.keep)  # A misspelt name is refused before anything is run.
+    source, is_widened = yield from _starting_point(analysis, options)
+    layout = Layout(source.analysis)
+    reasons: Reasons = {node: Reason("keep", f"keep= names {name!r}") for node, name in source.kept.items()}
+    reasons |= {place: reason for place, reason in hazards(layout, source.ranges).items() if place not in reasons}
+    plan = Search(Planner(layout, reasons, options.float16_ports), source.checker).plan()
+    reasons |= dict.fromkeys(plan.proven, Reason("check", "the check showed the need"))
 
-    is_converted = not plan.wide.issuperset((*layout.nodes, *layout.model_ports))
+    is_converted = is_widened or not plan.wide.issuperset((*layout.nodes, *layout.model_ports))
     if is_converted:
-        yield (document := calls.merged(retyped(layout, plan.wide)))
+        yield (document := source.calls.merged(plan.result.document))
         yield report.summary(layout, plan.wide, analysis.document, document)
     else:
-        yield f"converted nothing: on {ranges.source}, no part holds in float16"
+        yield "converted nothing: " + ("each float32 node has to stay" if layout.nodes else "no node is float32")
     yield from report.kept_regions(layout, plan.wide, reasons)
-    yield from report.kept_ports(layout, plan.wide, reasons, float16_ports)
+    yield from report.kept_ports(layout, plan.wide, reasons, options.float16_ports)
+    yield from report.search(plan)
     if is_converted:
-        yield from report.verdict(plan, checker, ranges.source, tolerance, len(analysis.document.graph.outputs))
+        yield from report.decisions(layout, plan.wide)
+        yield from report.verdict(plan, source.checker, source.ranges)
+
+
+def _starting_point(analysis: Analysis, options: Options) -> Generator[str, None, tuple[_Source, bool]]:
+    """The model; or the model in float32, where the parts that are narrow already have to be chosen anew."""
+    if not narrow_dtypes(analysis):
+        return _Source(analysis, options), False
+    try:
+        wide = _Source(widened(analysis), options)
+    except GraphkitError as error:
+        source = _Source(analysis, options)
+        yield f"left its float16 parts as they are, unchecked, since it does not run in float32: {error}"
+        return source, False
+    yield from report.damaged_weights(analysis, wide.ranges)
+    if cause := _why_start_over(analysis, wide, options):
+        yield f"{cause}; so it was widened to float32, converted anew, and checked against that float32 form"
+        return wide, True
+    yield f"left its float16 parts as they are, as they show no fault on {wide.ranges.source}"
+    return _Source(analysis, options), False
+
+
+def _why_start_over(analysis: Analysis, wide: _Source, options: Options) -> str:
+    if narrow_dtypes(analysis) != {HALF}:
+        return "the model has bfloat16 values"
+    for node, name in kept_nodes(analysis.wiring, options.keep).items():
+        if any(fact.dtype == HALF for fact in analysis.outputs(node)):
+            return f"keep= names {name!r}, which is float16 already"
+    found = wide.checker.measure(analysis)
+    return "" if found.holds or not found.is_made else f"the model's own float16 does not hold: {found}"

@@ -22,7 +22,7 @@ WIDE, HALF = "float32", "float16"
 CASTS = frozenset({"Cast", "CastLike"})
 # These have an attribute that sets the result's type.
 _TYPED_BY_ATTRIBUTE = frozenset({"ConstantOfShape", "SequenceEmpty"})
-_TYPE_ATTRIBUTES = ("dtype", "output_dtype", "output_datatype", "type")
+TYPE_ATTRIBUTES = ("dtype", "output_dtype", "output_datatype", "type")
 
 
 class Port(NamedTuple):
@@ -127,7 +127,9 @@ class Layout:
             return "has an operand or a result of unknown dtype"
         if node.op in RANDOM:
             return "draws random numbers, which would change with the dtype"
-        if "Quantize" in node.op or node.op.startswith("QLinear"):
+        if node.op == "BitCast" or node.op.startswith("TreeEnsemble"):
+            return "depends on every bit of its operand"
+        if is_quantizing(node):
             return "quantises with scales that must stay exact"
         if not (given or results) or (outputs[0].dtype == WIDE and 0 not in results):
             return "takes no float16 at this opset"
@@ -173,6 +175,10 @@ class Layout:
             self._join(port, present, writes)
 
 
+def is_quantizing(node: Node) -> bool:
+    return "quantize" in node.op.lower() or node.op.startswith("QLinear") or node.op in ("QGemm", "QAttention")
+
+
 def _at(items: Sequence[T], position: int | None) -> T | None:
     return items[position] if position is not None and position < len(items) else None
 
@@ -193,4 +199,4 @@ def _has_own_type(node: Node, given: set[int]) -> bool:
     """Whether the result would not follow its operands, nor can be told to."""
     if node.op in _TYPED_BY_ATTRIBUTE:
         return any(attribute.ref for attribute in node.attributes)
-    return not given or any(map(node.attribute, _TYPE_ATTRIBUTES))
+    return not given or any(map(node.attribute, TYPE_ATTRIBUTES))

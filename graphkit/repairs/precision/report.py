@@ -1,19 +1,28 @@
 """What a conversion tells the user: how much is float16 now, which regions are not and why, and what was checked."""
 
+import math
 from collections.abc import Iterator
 from itertools import takewhile
 
+from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node
 from graphkit.ir.modules import module_path
 from graphkit.ir.ordering import grouped
+from graphkit.ir.traversal import descendants
 from graphkit.messages import counted, listed
+from graphkit.ops.traits import is_shape_result
 from graphkit.repairs.precision.checking import Checker, percent
-from graphkit.repairs.precision.hazards import Reason, Reasons
-from graphkit.repairs.precision.layout import CASTS, Layout, Place
-from graphkit.repairs.precision.planning import PRODUCTS, Plan
+from graphkit.repairs.precision.layout import CASTS, HALF, Layout, Place
+from graphkit.repairs.precision.planning import PRODUCTS
+from graphkit.repairs.precision.ranges import Ranges
+from graphkit.repairs.precision.reasons import LARGEST, Reason, Reasons
+from graphkit.repairs.precision.search import Plan
 
 _MAX_REGIONS = 10
 _MAX_REASONS = 3
+# Where converters put the numbers that are too large or too small for float16.
+_CLAMPS, _FLOORS = (1e4, LARGEST), (2**-24, 2**-23)
+_DECIDING = frozenset({"ArgMax", "ArgMin", "Ceil", "Floor", "Hardmax", "NonMaxSuppression", "Round", "TopK"})
 
 
 def summary(layout: Layout, wide: frozenset[Place], before: Document, after: Document) -> str:
@@ -99,16 +108,54 @@ def kept_ports(layout: Layout, wide: frozenset[Place], reasons: Reasons, float16
         )
 
 
-def verdict(plan: Plan, checker: Checker, inputs: str, tolerance: float, outputs: int) -> Iterator[str]:
+def damaged_weights(analysis: Analysis, ranges: Ranges) -> Iterator[str]:
+    """What an earlier conversion did to a weight, no later one can undo."""
+    narrow = {value.name for value in analysis.wiring.values() if value.constant and value.constant.dtype == HALF}
+    suspects = [
+        repr(value.name)
+        for value, found in ranges.computed.items()
+        if value.name in narrow
+        and value.constant
+        and (found.nan or found.inf > found.negative_inf or found.max in _CLAMPS or found.min == found.max in _FLOORS)
+    ]
+    if suspects:
+        yield (
+            f"an earlier conversion may have clamped or overflowed {listed(dict.fromkeys(suspects), limit=3)}; "
+            "only the float32 original has the true numbers, so convert that if you have it"
+        )
+
+
+def search(plan: Plan) -> Iterator[str]:
+    if plan.proven:
+        advice = "; a larger tolerance= keeps less" * math.isfinite(plan.first.error)
+        yield f"widened the float32 regions, as with those that the ranges call for, {plan.first}{advice}"
     if plan.is_cut_short:
         yield "the search for the nodes that lose precision was cut short, so fewer may need float32"
+
+
+def decisions(layout: Layout, wide: frozenset[Place]) -> Iterator[str]:
+    """No run shows how near to a tie other inputs come."""
+    rounded = [value for value, place in layout.writer.items() if place not in wide]
+    reached = descendants(layout.wiring, rounded, stop=is_shape_result, deep=True)
+    deciding = [
+        node.label for node in layout.nodes if node.op in _DECIDING and layout.wiring.operand(node, 0) in reached
+    ]
+    if deciding:
+        yield f"on other inputs, rounding may tip a close decision of {listed(deciding, 'or', 3)}"
+
+
+def verdict(plan: Plan, checker: Checker, ranges: Ranges) -> Iterator[str]:
+    inputs = ranges.source
+    if ranges.fault:
+        yield f"the model has a fault in float32 too, which no choice of dtypes mends: {ranges.fault.rstrip('.')}"
     if not plan.measured.is_made:
         yield f"not checked, since {plan.measured}; the ranges come from {inputs}"
-    elif plan.measured.error > tolerance:
-        yield f"the result does not hold within {percent(tolerance)} on {inputs}: {plan.measured}"
-    elif len(checker.blank) == outputs:
+    elif not plan.measured.holds:
+        yield f"the result does not hold within {percent(checker.tolerance)} on {inputs}: {plan.measured}"
+    elif checker.blank == checker.names:
         yield f"not checked: on {inputs} every output is empty, zero or NaN"
     else:
         how = "every value rounded" + " and the same random numbers drawn" * checker.is_random
+        what = "the outputs" + " and the scores behind them" * bool(checker.scores)
         blank = f"; {listed(map(repr, checker.blank))} held nothing to compare" if checker.blank else ""
-        yield f"checked on {inputs}, with {how}: the outputs are at most {percent(plan.measured.error)} off{blank}"
+        yield f"checked on {inputs}, with {how}: {what} are at most {percent(plan.measured.error)} off{blank}"

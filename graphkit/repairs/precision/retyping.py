@@ -2,41 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from onnx import TensorProto
 
 from graphkit.ir import Document, Function, GraphEdit, Namespace, Node, Patch, Scope, Tensor, Value, dtypes
 from graphkit.ir.modules import module_path
 from graphkit.repairs.precision.layout import CASTS, HALF, WIDE, Layout, Place, Port
+from graphkit.repairs.precision.weights import converted
 from graphkit.rewrite.cleanup import batched
 
 # A constant of up to this many elements is stored in both dtypes rather than cast.
 _MAX_COPIED = 64
-
-
-@dataclass(frozen=True, slots=True)
-class _Halved:
-    """A weight that is converted whenever it is read, so that only one is in memory at a time."""
-
-    source: Tensor
-
-    @property
-    def size(self) -> int:
-        return 2 * self.source.size
-
-    def problem(self) -> str | None:
-        return self.source.problem()
-
-    def read(self) -> bytes:
-        with np.errstate(over="ignore"):  # Only a weight that nothing reads can overflow here.
-            return self.source.numpy().astype("<f2").tobytes()
-
-
-def _halved(tensor: Tensor) -> Tensor:
-    notes = {field: getattr(tensor.proto, field, None) or None for field in ("doc_string", "metadata_props")}
-    return Tensor(tensor.name, HALF, tensor.shape, TensorProto(**notes), _Halved(tensor))
 
 
 def retyped(layout: Layout, wide: Collection[Place]) -> Document:
@@ -113,7 +90,7 @@ class _Retyping:
     def _conversion(self, value: Value, dtype: str, name: str) -> Node:
         producer, tensor = value.producer, value.constant
         if tensor and tensor.size <= _MAX_COPIED and value not in self._layout.writer:
-            node = Node.of("Constant", [], [name], value=_halved(tensor))
+            node = Node.of("Constant", [], [name], value=converted(tensor, HALF))
         else:
             is_cast = producer is not None and producer.op in CASTS and not producer.domain
             source = (self._wiring.operand(producer, 0) if producer and is_cast else None) or value
@@ -146,7 +123,7 @@ class _Retyping:
             if self._outputs.get(value, self._stored[value]) == HALF:
                 edit.dtypes[value.name] = HALF
             if value.tensor and value.scope is scope and self._stored[value] == HALF:
-                edit.initializers[value.tensor] = _halved(value.tensor)
+                edit.initializers[value.tensor] = converted(value.tensor, HALF)
         for at, (value, port) in enumerate(zip(scope.results, scope.graph.outputs, strict=True)):
             if (scope, at) in operands:
                 dtype = self._dtype(operands[scope, at])
@@ -162,8 +139,8 @@ def _retargeted(node: Node, dtype: str) -> Node:
     if dtype == WIDE:
         return node
     if tensor := node.constant:
-        return replace(node, attributes=()).with_attrs(value=_halved(tensor))
+        return replace(node, attributes=()).with_attrs(value=converted(tensor, HALF))
     if node.op == "ConstantOfShape":
-        return node.with_attrs(value=_halved(node.attr("value") or Tensor.of(np.zeros(1), WIDE)))
+        return node.with_attrs(value=converted(node.attr("value") or Tensor.of(np.zeros(1), WIDE), HALF))
     attribute = {"Cast": "to", "SequenceEmpty": "dtype"}.get(node.op)
     return node.with_attrs(**{attribute: code}) if attribute else node

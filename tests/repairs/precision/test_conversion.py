@@ -77,7 +77,7 @@ def test_keep_takes_operators_nodes_and_scopes(keep, kept):
     [
         ({"keep": "block.00"}, "did you mean 'block.0'"),
         ({"keep": [3]}, "keep= takes names"),
-        ({"tolerance": 2}, "tolerance= takes"),
+        ({"tolerance": 0}, "tolerance= takes"),
         ({"float16_ports": "no"}, "True or False"),
         ({"inputs": {"z": X}}, "there is no input 'z'"),
     ],

@@ -1,0 +1,166 @@
+"""What needs float32 on other inputs, whatever its range in this run: masks, epsilons, positions and angles."""
+
+import math
+from collections.abc import Callable
+
+from graphkit.ir import Node, Value
+from graphkit.ir.traversal import ancestors
+from graphkit.ops.traits import SELECTING
+from graphkit.repairs.precision.layout import CASTS, Layout
+from graphkit.repairs.precision.ranges import Range, Ranges
+from graphkit.repairs.precision.reasons import (
+    ARITHMETIC,
+    COUNTABLE,
+    GUARDING,
+    HEADROOM,
+    LARGEST,
+    MOVING,
+    SMALLEST_NORMAL,
+    SUMMING,
+    Found,
+    Reason,
+    rounding_error,
+    seen,
+)
+
+_MAX_EPSILON_ERROR = 0.05
+_TINIEST = 1e-46
+# Past this, float16 holds an angle to no better than 1% of a radian.
+_MAX_ANGLE = 32
+_ON_POSITIONS = MOVING | ARITHMETIC | {"Floor", "Ceil", "Round", "Mod", "Log", "Exp", "CumSum", "Range"}
+_READS_POSITIONS = frozenset({"Sin", "Cos", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "OneHot"})
+
+
+def masks(layout: Layout, ranges: Ranges) -> Found:
+    """A fill such as finfo.min is followed also where this run's mask let none of it through."""
+
+    def is_switch(value: Value | None) -> bool:
+        found = ranges.get(value)
+        return found is not None and {found.low, found.high} <= {-1, 0, 1}
+
+    def passes_on(node: Node, value: Value) -> bool:
+        if node.op == "Mul":
+            return any(is_switch(other) for other in layout.wiring.reads[node] if other is not value)
+        return node.op in MOVING | SUMMING | {"Min", "ReduceMin"}
+
+    for value, found in seen(layout, ranges):
+        is_stored = value.constant or (value.producer and value.producer.op == "ConstantOfShape")
+        is_bound = all(node.op == "Clip" for node in value.consumers)
+        if is_stored and found.low * HEADROOM < -LARGEST and found.high <= 0 and not is_bound:
+            reason = Reason("mask", f"{value.name!r} fills a mask with {found.low:.3g}")
+            yield from ((reached, reason) for reached in _downstream(layout, [value], passes_on))
+
+
+def _downstream(layout: Layout, values: list[Value], passes_on: Callable[[Node, Value], bool]) -> dict[Value, None]:
+    reached, pending = dict.fromkeys(values), list(values)
+    for value in pending:
+        for node in value.consumers:
+            for result in layout.wiring.writes[node] if passes_on(node, value) else ():
+                if result and result in layout.values and result not in reached:
+                    reached[result] = None
+                    pending.append(result)
+    return reached
+
+
+def epsilons(layout: Layout, ranges: Ranges) -> Found:
+    """An epsilon is there for inputs that make all else zero, so it is followed as it would go on then."""
+    for start, found in seen(layout, ranges):
+        if not (start.constant and 0 < found.low == found.high < SMALLEST_NORMAL):
+            continue
+        reason = Reason("underflow", f"the epsilon {start.name!r} is only {found.low:.3g}")
+        reached, pending = {start}, [(start, found.low)]
+        for value, number in pending:
+            if rounding_error(number) > _MAX_EPSILON_ERROR:
+                yield value, reason
+            for node in value.consumers:
+                result = layout.wiring.first_output(node)
+                if result in layout.values and result and result not in reached:
+                    reached.add(result)
+                    if then := _result_on(layout, ranges, node, value, number, is_stored=value is start):
+                        pending.append((result, then))
+
+
+def _result_on(layout: Layout, ranges: Ranges, node: Node, value: Value, number: float, is_stored: bool) -> float:
+    """What the node gives if this operand is the number; 0 where that depends on the others."""
+    first, second = (layout.wiring.operand(node, at) for at in (0, 1))
+    other = ranges.get(second if value is first else first)
+    fixed = other.low if other and other.low == other.high else 0.0
+    if node.op == "Pow" and value is first:
+        return number**fixed if 0 < abs(fixed) <= 2 and _TINIEST < number < 1 / _TINIEST else 0.0
+    if node.op == "Div":
+        return abs(fixed) / number if value is second else 0.0
+    if node.op in SELECTING | CASTS or (is_stored and node.op in GUARDING):
+        return number
+    return {"Sqrt": math.sqrt(number), "Reciprocal": 1 / number}.get(node.op, 0.0)
+
+
+def positions(layout: Layout, ranges: Ranges) -> Found:
+    """Sizes and positions grow with the inputs, so their ranges in one run say nothing."""
+    wiring = layout.wiring
+    counts: dict[Value, Value] = {}  # Each to the whole numbers that it is computed from.
+    steady: set[Value] = set()
+    for node in (node for scope in wiring.scopes for node in scope.order):
+        results = [value for value in wiring.writes[node] if value]
+        operands = [value for value in wiring.reads[node] if value and value in layout.values]
+        is_pure = all(value in counts or value in steady or value.tensor for value in operands)
+        origin = next((counts[value] for value in operands if value in counts), None)
+        if results and _starts_counting(layout, ranges, node):
+            origin = results[0]
+        elif not is_pure:
+            continue
+        if origin is None:
+            steady.update(results if operands or node.op in ("Constant", "ConstantOfShape") else ())
+        elif node.op in _ON_POSITIONS | _READS_POSITIONS or _is_outer_product(node, ranges.get(operands[0])):
+            text = f"{origin.name!r} holds sizes or positions, which float16 counts only up to {COUNTABLE:,}"
+            yield node, Reason("count", text)
+            counts.update(dict.fromkeys(() if node.op in _READS_POSITIONS else results, origin))
+
+
+def _starts_counting(layout: Layout, ranges: Ranges, node: Node) -> bool:
+    result, operand = layout.wiring.first_output(node), layout.wiring.operand(node, 0)
+    if result not in layout.values or node.op not in CASTS | {"Range"}:
+        return False
+    fact, found = layout.analysis.fact(operand), ranges.get(result)
+    if node.op == "Range":
+        return True
+    is_mask = found is not None and found.low >= 0 and found.high <= 1 and found.size > 1
+    return fact.dtype in ("int32", "int64") and not is_mask
+
+
+def _is_outer_product(node: Node, first: Range | None) -> bool:
+    """As rotary embeddings multiply frequencies by positions."""
+    return node.op == "Einsum" or (node.op == "MatMul" and first is not None and first.shape[-1:] == (1,))
+
+
+def angles(layout: Layout, ranges: Ranges) -> Found:
+    """A sine needs the digits after the point. One of an input, such as a time step, may get a larger one next time."""
+
+    def is_large(value: Value) -> bool:
+        found = ranges.get(value)
+        return found is not None and found.peak > _MAX_ANGLE
+
+    def ends_walk(value: Value) -> bool:
+        node = value.producer
+        first = ranges.get(layout.wiring.operand(node, 0)) if node else None
+        is_cheap = node is not None and (node.op in _ON_POSITIONS or _is_outer_product(node, first))
+        return value not in layout.values or not is_cheap
+
+    computed: set[Value] = set()  # From anything but inputs and constants, or by more than cheap arithmetic.
+    for node in layout.nodes:
+        if any(value in computed for value in layout.wiring.reads[node]) or any(
+            value and ends_walk(value) for value in layout.wiring.writes[node][:1]
+        ):
+            computed.update(value for value in layout.wiring.writes[node] if value)
+    for node in layout.nodes:
+        angle = layout.wiring.operand(node, 0) if node.op in ("Sin", "Cos", "Tan") else None
+        if angle is None or not (found := ranges.get(angle)) or (angle in computed and not is_large(angle)):
+            continue
+        why = f"reaches {found.peak:.3g}" if is_large(angle) else "is made from inputs alone, and may be large"
+        reason = Reason("angle", f"the angle {angle.name!r} {why}")
+        yield node, reason
+        way = ancestors(layout.wiring, [angle], stop=lambda v: ends_walk(v) or (v in computed and not is_large(v)))
+        for value in way:
+            if value.producer and not ends_walk(value) and (value not in computed or is_large(value)):
+                yield value.producer, reason
+            elif value in layout.writer and not value.producer:
+                yield layout.writer[value], reason
