@@ -1,11 +1,12 @@
 """The result of inference: all that is known about one document."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Generic, TypeVar
 
+from graphkit.infer.demands import Demand
 from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Namespace, Node, Tensor, Value, Wiring
 
 K = TypeVar("K", bound=Node | Tensor)
@@ -51,8 +52,8 @@ class Reuse:
 
     rules: Any = None
     tensors: dict[Tensor, Fact] = field(default_factory=dict)
-    # The operands' and results' facts of each node whose results follow from its operands alone.
-    steps: dict[Node, tuple[list[Fact], Sequence[Fact]]] = field(default_factory=dict)
+    # The operands' facts, the results' and the demands of each node whose results follow from its operands alone.
+    steps: dict[Node, tuple[list[Fact], Sequence[Fact], Sequence[Demand]]] = field(default_factory=dict)
     memos: dict[Memo[Any, Any], dict[Any, Any]] = field(default_factory=dict)
 
 
@@ -66,6 +67,8 @@ class Analysis:
     conflicts: list[Conflict] = field(default_factory=list)
     origins: dict[str, Origin] = field(default_factory=dict)
     reuse: Reuse = field(default_factory=Reuse, repr=False)
+    demands: list[Demand] = field(default_factory=list, repr=False)
+    supposed: Mapping[Value, Fact] = field(default_factory=dict, repr=False)  # What stood in for declared inputs.
     cache: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False)
     _names: Namespace | None = field(default=None, repr=False)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.call import ShapeConflict, show
+from graphkit.infer.call import Call, ShapeConflict, show
 from graphkit.infer.notation import shape_of
 from graphkit.ir import Dim, Expr, Node, Shape
 from graphkit.ir.dims import lowest, provably_differ
@@ -101,6 +101,22 @@ def _broadcast(shapes: Sequence[Shape], mode: str, axis: int | None) -> Shape:
             else:
                 result[place] = _stretched(kept, size)
     return tuple(result)
+
+
+def require_stretching(call: Call, shapes: Sequence[Shape], axis: int | None) -> None:
+    """States what shapes that may broadcast need in order to."""
+    for column in zip(*_aligned(shapes, axis=axis), strict=True):
+        kept = column[0]
+        for size in column[1:]:
+            if size == 1 or size == kept:
+                continue
+            if kept != 1:
+                either = [(size, "==", 1), (kept, "==", 1)][: 2 if axis is None else 1]
+                call.require("broadcasts the sizes {0} and {1} together", (kept, "==", size), *either)  # type: ignore[arg-type]
+            if isinstance(kept, Expr) and isinstance(size, Expr):
+                for cut in (cut for cut, whole in ((kept, size), (size, kept)) if _is_cut_from(cut, whole)):
+                    call.assume((cut, ">=", 1))
+            kept = _stretched(kept, size) if len(column) > 2 else kept
 
 
 def _may_be_one(size: Dim) -> bool:

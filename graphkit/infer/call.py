@@ -1,4 +1,4 @@
-"""What a rule is handed: one node, its operands' facts, and ways to report a conflict."""
+"""What a rule is handed: one node, its operands' facts, and ways to state what it needs of them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -7,9 +7,11 @@ from onnx import TensorProto
 
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.demands import Case, Demand
 from graphkit.infer.state import InferenceState
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape, Value, dtypes
-from graphkit.ir.dims import may_stretch, provably_differ
+from graphkit.ir.dims import lowest, may_stretch, provably_differ
+from graphkit.ir.expr import AxisLength
 from graphkit.limits import MAX_RANK
 
 ABSENT = Fact()  # An omitted operand. It equals UNKNOWN, and `is` tells them apart.
@@ -35,12 +37,13 @@ class Call:
     bound. `is_reusable` holds as long as the results follow from the operands' facts alone.
     """
 
-    __slots__ = ("conflict", "inputs", "is_reusable", "node", "opsets", "original", "state")
+    __slots__ = ("conflict", "demands", "inputs", "is_reusable", "node", "opsets", "original", "state")
 
     def __init__(self, node: Node, inputs: Sequence[Fact], opsets: Mapping[str, int], state: InferenceState) -> None:
         self.node = self.original = node
         self.inputs, self.opsets, self.state = inputs, opsets, state
         self.is_reusable = True
+        self.demands: tuple[Demand, ...] = ()
         self.conflict: tuple[str, str, tuple[int, ...]] | None = None
 
     @property
@@ -75,7 +78,9 @@ class Call:
 
     def with_inputs(self, *inputs: Fact) -> "Call":
         """For handing the node to a rule that takes other operands, and looks at nothing but them."""
-        return Call(self.node, inputs, self.opsets, self.state)
+        other = Call(self.node, inputs, self.opsets, self.state)
+        other.original, self.is_reusable = self.original, False
+        return other
 
     def integer(self, name: str, default: int | None = None) -> int:
         """Without a default, the attribute is required."""
@@ -127,6 +132,56 @@ class Call:
         self.report(code, message, *operands)
         return Undecided()
 
+    def _demand(self, demand: Demand) -> None:
+        self.demands += (demand,)
+        self.state.demands.append(demand)
+
+    def require(self, what: str, *cases: Case, shown: tuple[Dim | Shape, ...] = ()) -> None:
+        """The node fails unless one of the cases holds. Numbers that do not fit are for `report`.
+
+        `what` follows the node's label, and has {0} and {1} for the sides of the first case, and {2} on for `shown`.
+        """
+        for left, _, right in cases:
+            if type(left) is not int or type(right) is not int:
+                return self._demand(Demand("need", self.original, what, cases, shown))
+        return None
+
+    def require_least(self, size: Dim, least: int, what: str, *unless: Case, shown: Shape = ()) -> None:
+        if size is None or (isinstance(size, Expr) and lowest(size) < least):
+            self.require(what, (size, ">=", least), *unless, shown=shown)
+
+    def require_sizes(self, sizes: Iterable[Dim]) -> None:
+        """Computed sizes of a result must not be negative."""
+        for size in sizes:
+            if not isinstance(size, AxisLength):
+                self.require_least(size, 0, "makes an axis of the size {0}, which must not be negative")
+
+    def require_equal(self, left: Dim, right: Dim, what: str, *unless: Case) -> None:
+        """`what` names the two sizes."""
+        if left is not None and right is not None and left != right:
+            self.require(f"needs {what} to be equal, and they are {{0}} and {{1}}", (left, "==", right), *unless)
+
+    def require_indices(self, position: int, *sizes: Dim) -> None:
+        """The operand's numbers must lie within an axis, counted from either end. With several sizes, its last axis
+        has an index for each.
+        """
+        self._demand(Demand("index", self.original, "", tuple((position, ">=", size) for size in sizes)))
+
+    def assume(self, case: Case) -> None:
+        """The inferred results are right only where this holds, though the node may run elsewhere too."""
+        self._demand(Demand("assumption", self.original, "", (case,)))
+
+    def takes_shortcut(self) -> bool:
+        """Whether the rule may give a formula that is wrong at a few small sizes, which is then noted."""
+        if not self.state.is_exact:
+            self._demand(Demand("shortcut", self.original))
+        return not self.state.is_exact
+
+    def leave_open(self) -> None:
+        """The node may demand more of symbolic sizes than its rule states."""
+        if not all(isinstance(size, int) for fact in self.inputs for size in fact.shape or ()):
+            self._demand(Demand("unknown", self.original))
+
     def axis(self, axis: int, rank: int, operand: int = 0) -> int:
         """The axis counted from the front."""
         if not -rank <= axis < rank:
@@ -151,6 +206,10 @@ class Call:
         shape = self.operand(position).shape
         if shape is not None and target is not None and not may_stretch(shape, target):
             self.report("broadcast-mismatch", f"cannot broadcast {show(shape)} to {show(target)}", position, *others)
+            return
+        for size, full in zip(reversed(shape or ()), reversed(target or ()), strict=False):
+            if size != 1 and size != full and full is not None:
+                self.require("broadcasts a size of {0} to {1}", (size, "==", full), (size, "==", 1))
 
     def require_shape(self, position: int, needed: Shape, *others: int) -> None:
         """None stands for any size."""
@@ -159,14 +218,22 @@ class Call:
             code = "shape-mismatch" if len(shape) == len(needed) else "rank-mismatch"
             message = f"operand {position} needs the shape {show(needed)}, not {show(shape)}"
             self.report(code, message, position, *others)
+            return
+        for axis, (size, wanted) in enumerate(zip(shape or (), needed, strict=False)):
+            if size != wanted and size is not None and wanted is not None:
+                what = f"needs the size {{1}} on axis {axis} of operand {position}, which has {{0}}"
+                self.require(what, (size, "==", wanted))
 
-    def same(self, left: Dim, right: Dim, what: str, *operands: int) -> Dim:
-        """The size that two must share, in its simpler spelling."""
+    def same(self, left: Dim, right: Dim, what: str, *operands: int, unless: Sequence[Case] = ()) -> Dim:
+        """The size that two must share, in its simpler spelling. In the cases of `unless` they may differ."""
         if left == right or right is None:
             return left
         if provably_differ(left, right):
             self.report("shape-mismatch", f"{what} are {left} and {right}", *operands)
             return None
+        self.require_equal(left, right, what, *unless)
+        if unless and left is not None:
+            self.assume((left, "==", right))
         return min(left, right, key=_complexity)
 
 
@@ -178,6 +245,12 @@ def operands_of(analysis: Analysis, node: Node) -> list[Fact]:
 def shapes_differ(left: Shape, right: Shape) -> bool:
     """Whether they provably do."""
     return len(left) != len(right) or any(map(provably_differ, left, right))
+
+
+def if_empty(shape: Shape, but: int | None = None) -> list[Case]:
+    """The cases in which a tensor has no elements, leaving one axis aside. Kernels often check nothing then."""
+    sizes = (size for axis, size in enumerate(shape) if axis != but)
+    return [(size, "==", 0) for size in sizes if size is None or lowest(size) < 1]
 
 
 def _complexity(size: Dim) -> tuple[int, int]:

@@ -1,19 +1,23 @@
 """What if the inputs were other: new input types, with the file's other declarations kept in step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from graphkit.errors import GraphkitError
+from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import with_dim
 from graphkit.infer.engine import analyze
 from graphkit.infer.notation import shape_of, type_of
+from graphkit.infer.requirements import requirements
 from graphkit.infer.symbols import Symbols
 from graphkit.infer.what_if import allowing_empty_axes, declarable
-from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, GraphEdit, ValueInfo, apply_patches
+from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, GraphEdit, Remark, ValueInfo, apply_patches
 from graphkit.ir.dims import dim_param, parse_size, substitute
 from graphkit.messages import did_you_mean, listed
+
+SIZE_REFUSED = "size-refused"
 
 
 def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
@@ -37,7 +41,37 @@ def with_input_types(document: Document, types: Mapping[str, Any]) -> Document:
     if inputs == document.graph.inputs:
         return document
     changed = replace(document, graph=replace(graph, inputs=inputs))
-    return _redeclared(document, changed) if document.is_onnx else changed
+    if not document.is_onnx:
+        return changed
+    before = cache(partial(analyze, document))
+    return _redeclared(before, replace(changed, remarks=_remarks(document, inputs, before)))
+
+
+def _remarks(old: Document, inputs: Sequence[ValueInfo], before: Callable[[], Analysis]) -> tuple[Remark, ...]:
+    """Once sizes are numbers the graph no longer shows which were open, so the nearest that work are noted now."""
+    pairs = list(zip(old.graph.inputs, inputs, Symbols().input_facts(old.graph.inputs), strict=True))
+    reshaped = {port.name for port, new, _ in pairs if not _narrows(port.type, new.type)}
+    kept = tuple(one for one in old.remarks if one.code != SIZE_REFUSED or reshaped.isdisjoint(one.values))
+    sizes: dict[str, int] = {}
+    ports = []
+    for port, new, fact in pairs:
+        for size, number in zip(fact.shape or (), new.type.shape or (), strict=False):
+            if size != number and isinstance(size, Expr) and size.atom and isinstance(number, int):
+                ports.append(port.name)
+                if sizes.setdefault(str(size), number) != number:
+                    return kept
+            elif size != number and not isinstance(size, Expr):
+                return kept  # The conditions rest on the sizes that were numbers.
+        if fact.rank != new.type.rank:
+            return kept
+    refusal = requirements(before()).refusal(sizes) if sizes else ""
+    return (*kept, Remark(SIZE_REFUSED, refusal, "warning", tuple(dict.fromkeys(ports)))) if refusal else kept
+
+
+def _narrows(old: Fact, new: Fact) -> bool:
+    """Whether each size that was a number is still the same."""
+    pairs = zip(old.shape or (), new.shape or (), strict=False)
+    return old.rank == new.rank and all(size == now for size, now in pairs if isinstance(size, int))
 
 
 def _requested(graph: Graph, types: Mapping[str, Any]) -> tuple[dict[str, Fact], dict[str, int | Expr]]:
@@ -94,11 +128,11 @@ def _no_such_input(name: object, graph: Graph) -> str:
     return f"the model has no input {name!r}{did_you_mean(str(name), names) or known}"
 
 
-def _redeclared(old: Document, new: Document) -> Document:
+def _redeclared(old: Callable[[], Analysis], new: Document) -> Document:
     """Rewrites what the new inputs changed. A declaration that was wrong for another reason stays, to be found."""
     if all(info.type == UNKNOWN for graph in new.graphs() for info in (*graph.value_info, *graph.outputs)):
         return new
-    before = analyze(old)
+    before = old()
     after = analyze(new, before)
     loose = allowing_empty_axes(after)
     patches = []

@@ -8,6 +8,7 @@ from graphkit.errors import INTERNAL_ERROR, GraphkitError, LimitError, bug_repor
 from graphkit.infer.analysis import Analysis, Reuse
 from graphkit.infer.call import ABSENT, Call, Undecided, shapes_differ
 from graphkit.infer.constants import fact_of_tensor, is_overridable
+from graphkit.infer.demands import Demand
 from graphkit.infer.fallback import breaks_schema, infer_by_schema, schema_dtypes
 from graphkit.infer.functions import Functions
 from graphkit.infer.numbering import Numbering
@@ -41,6 +42,12 @@ class Engine(InferenceState):
         self._evaluated: list[Node] = []
         self._steps = {} if self._previous is None else self._previous.reuse.steps
 
+    def exact(self) -> "Engine":
+        """Has the rules take no shortcuts."""
+        self.is_exact = True
+        self._steps = {n: step for n, step in self._steps.items() if all(one.kind != "shortcut" for one in step[2])}
+        return self
+
     def _can_reuse(self, previous: Analysis) -> bool:
         before, now = previous.document, self.wiring.document
         same_functions = [f.identifier for f in before.functions] == [f.identifier for f in now.functions]
@@ -51,14 +58,18 @@ class Engine(InferenceState):
         document, main = self.wiring.document, self.wiring.main
         self.run(main, list(map(inputs.get, main.inputs, self._input_facts(document, main))))
         self.functions.finish()
+        demanded = len(self.demands)
         for scope in self.wiring.scopes:  # What no rule entered: bodies of unknown operators, functions never called.
             if scope not in self.visited:
                 self.run(scope, [self.symbols.trusted(port.type) for port in scope.graph.inputs])
+        del self.demands[demanded:]
         self.reuse.rules = dict(RULES)
         if self._previous is not None:
             self._inherit_memos(self._previous)
         conflicts = list(self.conflicts.values())
-        return Analysis(document, self.wiring, self.facts, conflicts, self.symbols.origins, self.reuse)
+        return Analysis(
+            document, self.wiring, self.facts, conflicts, self.symbols.origins, self.reuse, self.demands, inputs
+        )
 
     def _inherit_memos(self, previous: Analysis) -> None:
         stale: set[Node | Tensor] = {*self._evaluated}
@@ -113,7 +124,7 @@ class Engine(InferenceState):
 
     def _run_nodes(self, scope: Scope) -> None:
         facts, reads, writes = self.facts, self.wiring.reads, self.wiring.writes
-        steps, earlier = self.reuse.steps, {} if scope.function else self._steps
+        demands, steps, earlier = self.demands, self.reuse.steps, {} if scope.function else self._steps
         for node in scope.order:
             operands = []
             for value in reads[node]:  # For so few, a comprehension's call costs more than the loop.
@@ -121,6 +132,8 @@ class Engine(InferenceState):
             step = earlier.get(node)
             if step is not None and step[0] == operands:
                 steps[node], results = step, step[1]
+                if step[2]:
+                    demands += step[2]
             else:
                 self._evaluated.append(node)
                 call = Call(node, operands, scope.opsets, self)
@@ -128,7 +141,7 @@ class Engine(InferenceState):
                     call.node, call.is_reusable = bind_attributes(node, self.bindings), False
                 results = self.evaluate(call)
                 if call.is_reusable:
-                    steps[node] = operands, results
+                    steps[node] = operands, results, call.demands
             for value, fact in zip(writes[node], results):  # noqa: B905  The keyword costs a tenth of this loop.
                 if value is not None:
                     facts[value] = fact
@@ -146,11 +159,13 @@ class Engine(InferenceState):
                 return self._finalize(call, self.functions.call(call, callee), False)
             result = self._without_rule(call) if rule is None else rule.apply(call)
         except (Undecided, LimitError):
+            call.leave_open()
             result = schema_dtypes(call)
         except GraphkitError:
             raise
         except Exception as error:
             self._crashed(call, error)
+            call.leave_open()
             result = schema_dtypes(call)
         if type(result) is Fact:
             # Most nodes hand a shape on as it is.
@@ -170,7 +185,9 @@ class Engine(InferenceState):
         results = infer_by_schema(call)
         if results is None:
             call.is_reusable = False
-            results = infer_by_lowering(call, make_oracle)
+            if (results := infer_by_lowering(call, make_oracle)) is not None:
+                return results
+        call.leave_open()
         if results is None:
             results = [self.symbols.trusted(call.declared(position)) for position in range(len(call.node.outputs))]
         return results
@@ -213,32 +230,41 @@ def analyze(document: Document, previous: Analysis | None = None) -> Analysis:
 
 
 def infer_node(
-    node: Node, facts: Mapping[str, Fact], opsets: Mapping[str, int], symbols: Symbols | None = None
+    node: Node,
+    facts: Mapping[str, Fact],
+    opsets: Mapping[str, int],
+    symbols: Symbols | None = None,
+    demands: list[Demand] | None = None,
 ) -> tuple[list[Fact], list[Conflict]]:
     """A fact for each output of one ONNX node, whose operands and subgraphs read from `facts` by name.
 
     Fresh names follow from the outputs' names. Calls that share `symbols` never clash, and it tells their origins.
+    What the node demands is added to `demands`.
     """
     if not any(node.subgraphs()):
         engine = Engine(symbols=symbols)
+        engine.demands = [] if demands is None else demands
         operands = [facts.get(name, UNKNOWN) if name else ABSENT for name in node.inputs]
         results = engine.evaluate(Call(node, operands, opsets, engine))
         return list(results), list(engine.conflicts.values())
     names = sorted(name for name in read_names(node) if name in facts)
     wiring = Wiring(Document(Graph((node,), tuple(map(ValueInfo, names))), opsets=opsets))
     engine = Engine(wiring, symbols=symbols)
+    engine.demands = [] if demands is None else demands
     engine.run(wiring.main, [facts[name] for name in names])
     return [engine.fact(value) for value in wiring.writes[node]], list(engine.conflicts.values())
 
 
-def make_oracle(symbols: Symbols | None = None) -> Callable[[Node, Mapping[str, Fact]], tuple[list[Fact], list[str]]]:
+def make_oracle(
+    symbols: Symbols | None = None, demands: list[Demand] | None = None
+) -> Callable[[Node, Mapping[str, Fact]], tuple[list[Fact], list[str]]]:
     """Infers each node that a lowering emits."""
     from graphkit.lower import LOWERED_OPSET
 
     symbols, opsets = symbols or Symbols(), {"": LOWERED_OPSET}
 
     def oracle(node: Node, facts: Mapping[str, Fact]) -> tuple[list[Fact], list[str]]:
-        inferred, conflicts = infer_node(node, facts, opsets, symbols)
+        inferred, conflicts = infer_node(node, facts, opsets, symbols, demands)
         if crashes := [conflict.message for conflict in conflicts if conflict.code == INTERNAL_ERROR]:
             raise RuntimeError(crashes[0])  # The builder reports it at the node that is being lowered.
         return inferred, [conflict.reason for conflict in conflicts if conflict.severity == "error"]

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from graphkit.infer.call import ABSENT, Call
+from graphkit.infer.demands import Demand
 from graphkit.infer.fact_sizes import map_sizes, symbols_in
 from graphkit.infer.state import InferenceState
 from graphkit.ir import Expr, Fact, Function, Value
@@ -18,7 +19,7 @@ class Functions:
             if scope.function is not None:
                 self._values.setdefault(scope.function, []).extend(scope.values)
         self._active: list[Function] = []
-        self._results: dict[Hashable, tuple[list[Fact], frozenset[str]]] = {}
+        self._results: dict[Hashable, tuple[list[Fact], frozenset[str], list[Demand]]] = {}
         self._common: dict[Value, Fact] = {}
 
     def call(self, call: Call, callee: Function) -> list[Fact]:
@@ -31,7 +32,8 @@ class Functions:
                 self._common.update(dict.fromkeys(self._values[callee], Fact()))
                 return []
             self._results[key] = self._infer(callee, call)
-        results, own_names = self._results[key]
+        results, own_names, demands = self._results[key]
+        state.demands += demands
         # Each call has its own data, so a size that depends on it is named after the call.
         renamed: dict[str, Expr] = {}
         for position, fact in enumerate(results[: len(node.outputs)] if own_names else ()):
@@ -42,10 +44,10 @@ class Functions:
         state.spare_visits -= 4 * len(renamed)
         return [map_sizes(fact, lambda size: substitute(size, renamed)) for fact in results] if renamed else results
 
-    def _infer(self, callee: Function, call: Call) -> tuple[list[Fact], frozenset[str]]:
+    def _infer(self, callee: Function, call: Call) -> tuple[list[Fact], frozenset[str], list[Demand]]:
         state, body = self._state, self._state.wiring.bodies[callee]
         offered = (*callee.attributes, *call.node.attributes)
-        outer, first_name = state.bindings, len(state.symbols.log)
+        outer, first_name, first_demand = state.bindings, len(state.symbols.log), len(state.demands)
         state.bindings = {attribute.name: attribute for attribute in offered if attribute.value is not None}
         self._active.append(callee)
         try:
@@ -57,7 +59,7 @@ class Functions:
             fact = state.fact(value)
             if fact is not ABSENT:
                 self._common[value] = self._common.get(value, fact).join(fact)
-        return results, frozenset(state.symbols.log[first_name:])
+        return results, frozenset(state.symbols.log[first_name:]), state.take_demands(first_demand)
 
     def finish(self) -> None:
         self._state.facts.update(self._common)

@@ -60,6 +60,7 @@ def shape_rule(*ops: str, domain: str = "") -> Callable[[RuleFunction], RuleFunc
 
     def register(function: RuleFunction) -> RuleFunction:
         def adapted(call: Call, *operands: Fact) -> Result:
+            call.leave_open()
             try:
                 result = function(call.node, *(None if fact is ABSENT else fact for fact in operands))
                 return [_checked(fact) for fact in ([result] if isinstance(result, Fact) else result)]

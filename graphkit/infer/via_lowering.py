@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from graphkit.infer.analysis import Analysis, Origin
 from graphkit.infer.call import Call
+from graphkit.infer.demands import Demand
 from graphkit.infer.fact_sizes import without_symbols
 from graphkit.infer.symbols import Symbols
 from graphkit.ir import UNKNOWN, Document, Expr, Fact, Value, Wiring
@@ -16,14 +17,21 @@ if TYPE_CHECKING:
     from graphkit.lower import Oracle
 
 
-def infer_by_lowering(call: Call, make_oracle: Callable[[Symbols], "Oracle"]) -> list[Fact] | None:
+def infer_by_lowering(call: Call, make_oracle: Callable[[Symbols, list[Demand]], "Oracle"]) -> list[Fact] | None:
     """For an operator that ONNX has withdrawn, or that a user has given a lowering. None if none takes this node."""
     from graphkit.lower import find_rule, lower_node
 
     if find_rule(call.node.domain, call.node.op) is None:
         return None
     symbols = Symbols()
-    found = {name: wire.fact for name, wire in lower_node(call.node, call.inputs, make_oracle(symbols)).outputs}
+    demands: list[Demand] = []
+    lowered = lower_node(call.node, call.inputs, make_oracle(symbols, demands))
+    found = {name: wire.fact for name, wire in lowered.outputs}
+    for demand in demands:
+        if demand.kind in ("need", "assumption") and not demand.when:
+            call.state.demands.append(demand._replace(node=call.original))
+        else:
+            call.leave_open()
     # The fresh symbols are named after nodes that are not in the graph.
     facts = without_symbols((found.get(name, UNKNOWN) for name in call.node.outputs), set(symbols.log))
     return facts if any(fact != UNKNOWN for fact in facts) else None

@@ -40,7 +40,7 @@ def declarable(fact: Fact, allowing_empty: Fact) -> Fact:
 class _RecordingCall(Call):
     pairs: list[tuple[Dim, Dim]]
 
-    def same(self, left: Dim, right: Dim, what: str, *operands: int) -> Dim:
+    def same(self, left: Dim, right: Dim, what: str, *operands: int, **more) -> Dim:
         self.pairs.append((left, right))
         return super().same(left, right, what, *operands)
 

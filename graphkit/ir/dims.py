@@ -26,6 +26,7 @@ __all__ = [
     "ceildiv",
     "checksum",
     "dim_param",
+    "evaluated",
     "floordiv",
     "fresh_symbol",
     "highest",
@@ -111,6 +112,14 @@ floordiv = _lift(operator.floordiv)
 ceildiv = _lift(lambda dividend, divisor: -(-dividend // divisor))
 minimum = _lift(lambda a, b: min(a, b) if isinstance(a, int) and isinstance(b, int) else extreme("min", a, b))
 maximum = _lift(lambda a, b: max(a, b) if isinstance(a, int) and isinstance(b, int) else extreme("max", a, b))
+
+
+def evaluated(size: Dim, sizes: Mapping[str, Size]) -> Dim:
+    """With sizes for some symbols; None where that divides by zero."""
+    try:
+        return size and substitute(size, sizes)
+    except ZeroDivisionError:
+        return None
 
 
 def total(sizes: Iterable[Dim]) -> Dim:

@@ -141,7 +141,7 @@ def of_atom(atom: Atom) -> Expr:
     return Expr((((atom,), 1),))
 
 
-def _coefficients(size: Size) -> dict[Monomial, int]:
+def coefficients(size: Size) -> dict[Monomial, int]:
     if isinstance(size, int):
         return {(): int(size)}
     return {**dict(size.terms), (): size.constant}
@@ -151,18 +151,18 @@ def _order(monomial: Monomial) -> tuple[int, list[str]]:
     return -len(monomial), [atom.text for atom in monomial]
 
 
-def _collect(coefficients: Mapping[Monomial, int]) -> Size:
-    terms = [term for term in coefficients.items() if term[0] and term[1]]
-    constant = coefficients.get((), 0)
+def collect(factors: Mapping[Monomial, int]) -> Size:
+    terms = [term for term in factors.items() if term[0] and term[1]]
+    constant = factors.get((), 0)
     return Expr(tuple(sorted(terms, key=lambda term: _order(term[0]))), constant) if terms else constant
 
 
 @lru_cache(_CACHE)
 def _add(left: Size, right: Size, sign: int) -> Size:
-    total = _coefficients(left)
-    for monomial, factor in _coefficients(right).items():
+    total = coefficients(left)
+    for monomial, factor in coefficients(right).items():
         total[monomial] = total.get(monomial, 0) + sign * factor
-    return _collect(total)
+    return collect(total)
 
 
 @lru_cache(_CACHE)
@@ -173,11 +173,11 @@ def _multiply(left: Expr, right: Size) -> Size:
     ):
         raise LimitError("a symbolic size has grown too large to follow")
     total: dict[Monomial, int] = {}
-    for first, first_factor in _coefficients(left).items():
-        for second, second_factor in _coefficients(right).items():
+    for first, first_factor in coefficients(left).items():
+        for second, second_factor in coefficients(right).items():
             monomial = tuple(sorted(first + second, key=lambda atom: atom.text))
             total[monomial] = total.get(monomial, 0) + first_factor * second_factor
-    return _collect(total)
+    return collect(total)
 
 
 def exact_quotient(dividend: Size, divisor: Expr) -> "Size | None":
@@ -195,7 +195,7 @@ def exact_quotient(dividend: Size, divisor: Expr) -> "Size | None":
             rest.remove(atom)
         if factor % lead_factor:
             return None
-        step = _collect({tuple(rest): factor // lead_factor})
+        step = collect({tuple(rest): factor // lead_factor})
         quotient, dividend = quotient + step, dividend - step * divisor
     return None
 
@@ -218,8 +218,8 @@ def _divide(dividend: Size, divisor: Size) -> Size:
         return _divide_by_number(dividend, divisor)
     if (quotient := exact_quotient(dividend, divisor)) is not None:
         return quotient
-    common = math.gcd(*_coefficients(divisor).values())
-    primitive = _collect({monomial: factor // common for monomial, factor in _coefficients(divisor).items()})
+    common = math.gcd(*coefficients(divisor).values())
+    primitive = collect({monomial: factor // common for monomial, factor in coefficients(divisor).items()})
     if common > 1 and isinstance(primitive, Expr) and (quotient := exact_quotient(dividend, primitive)) is not None:
         return quotient // common
     if lowest(dividend) >= 0 and lowest(divisor) >= 0:
@@ -234,13 +234,13 @@ def _divide_by_number(dividend: Size, divisor: int) -> Size:
         return -dividend // -divisor
     if next((factor for _, factor in dividend.terms if factor % divisor), 0) < 0:
         return -((divisor - 1 - dividend) // divisor)
-    coefficients = _coefficients(dividend)
-    whole = _collect({monomial: factor // divisor for monomial, factor in coefficients.items()})
-    rest = _collect({monomial: factor % divisor for monomial, factor in coefficients.items()})
+    factors = coefficients(dividend)
+    whole = collect({monomial: factor // divisor for monomial, factor in factors.items()})
+    rest = collect({monomial: factor % divisor for monomial, factor in factors.items()})
     if isinstance(rest, int):
         return whole
     if (common := math.gcd(divisor, *(factor for _, factor in rest.terms))) > 1:
-        reduced = _collect({monomial: factor // common for monomial, factor in _coefficients(rest).items()})
+        reduced = collect({monomial: factor // common for monomial, factor in coefficients(rest).items()})
         return whole + reduced // (divisor // common)
     for (atom, *others), factor in rest.terms:
         if factor == 1 and not others and atom.kind == "floordiv" and isinstance(by := atom.operands[1], int):
@@ -294,7 +294,7 @@ def _lowest_by_opening(size: Expr, depth: int) -> float:
         for place, atom in enumerate(monomial if factor > 0 and len(monomial) > 1 else ()):
             smaller = monomial[:place] + monomial[place + 1 :]
             if atom.low >= 1 and _interval(smaller)[0] >= 0 and dict(size.terms).get(smaller, 0) < 0:
-                return _lowest(size + _collect({monomial: -factor, smaller: factor * int(atom.low)}), depth)
+                return _lowest(size + collect({monomial: -factor, smaller: factor * int(atom.low)}), depth)
     return -math.inf
 
 
@@ -376,9 +376,9 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
         for atom in monomial:
             part = _substitute_atom(atom, values)
             term = part if term == 1 else term * part
-        for product, coefficient in _coefficients(term).items():
+        for product, coefficient in coefficients(term).items():
             total[product] = total.get(product, 0) + coefficient
-    return _collect(total)
+    return collect(total)
 
 
 def _substitute_atom(atom: Atom, values: Mapping[str, Size]) -> Size:

@@ -3,17 +3,19 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from graphkit.infer import items
-from graphkit.infer.call import ABSENT, Call, scalar_of, size_of, sizes_of, with_dim
+from graphkit.infer.call import ABSENT, Call, if_empty, scalar_of, size_of, sizes_of, with_dim
 from graphkit.infer.fact_sizes import length_of, with_length
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype
 from graphkit.ir import UNKNOWN, Dim, Fact
-from graphkit.ir.dims import add, ceildiv, mul, sub, total
+from graphkit.ir.dims import add, ceildiv, maximum, mul, sub, total
 from graphkit.limits import MAX_TRACKED_ELEMENTS
 
 _SEQUENCE = ("sequence",)
+_PICKS = "needs {1} members in a sequence of {0}"
 
 
 def _sequence(dtype: str | None, members: Sequence[Fact]) -> Fact:
@@ -27,6 +29,7 @@ def _position(call: Call, operand: int, count: int, default: int, spare: int = 0
     """A place among `count` members, from the front; `spare` allows the place after the last."""
     index = default if call.operand(operand) is ABSENT else scalar_of(call.operand(operand))
     if not isinstance(index, int):
+        call.require(_PICKS, (count + spare, ">=", add(size_of(index), 1)))
         return None
     if not -count <= index < count + spare:
         call.report("index-out-of-range", f"position {index} lies outside a sequence of {count}", 0, operand)
@@ -65,6 +68,9 @@ def sequence_erase(call: Call, sequence: Fact) -> Fact:
 def sequence_at(call: Call, sequence: Fact) -> Fact:
     if sequence.members and (place := _position(call, 1, len(sequence.members), 0)) is not None:
         return sequence.members[place]
+    if sequence.members is None:
+        index = size_of(scalar_of(call.operand(1)))
+        call.require(_PICKS, (length_of(sequence), ">=", maximum(add(index, 1), sub(0, index))))
     return Fact(sequence.dtype, sequence.shape, container=sequence.container[1:])
 
 
@@ -98,7 +104,16 @@ def split_to_sequence(call: Call, x: Fact, split: Fact) -> Fact:
     if (lengths := _part_lengths(whole, each, split)) is None:
         count = split.shape[0] if split.shape else ceildiv(whole, size_of(each))
         return with_length(replace(part(1 if each == 1 else None), container=_SEQUENCE), count)
+    call.require_equal(total(lengths), whole, "the sum of its parts and the axis")
     return _sequence(x.dtype, [part(length) for length in lengths])
+
+
+def _require_joinable(call: Call, members: Sequence[Fact], rank: int) -> None:
+    along = None if call.integer("new_axis", 0) or not rank else call.integer("axis") % rank
+    for first, second in pairwise(dict.fromkeys(member.shape or () for member in members)):
+        for axis, sizes in enumerate(zip(first, second, strict=False)):
+            if axis != along:
+                call.require_equal(*sizes, f"the parts' sizes on axis {axis}", *if_empty(first), *if_empty(second))
 
 
 @rule("ConcatFromSequence")
@@ -106,6 +121,7 @@ def concat_from_sequence(call: Call, sequence: Fact) -> Fact:
     shape, members = sequence.shape, sequence.members
     if shape is None:
         return Fact(sequence.dtype)
+    _require_joinable(call, members or (), len(shape))
     if call.integer("new_axis", 0):
         axis = call.axis(call.integer("axis"), len(shape) + 1)
         result = (*shape[:axis], length_of(sequence) or None, *shape[axis:])

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from graphkit.infer.call import ABSENT, Call, Undecided, scalar_of, shapes_differ, show, size_of
+from graphkit.infer.demands import Branch
 from graphkit.infer.fact_sizes import length_of, with_length, without_symbols
 from graphkit.infer.registry import rule
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Shape
@@ -20,13 +21,26 @@ def _truth(fact: Fact) -> bool | None:
 
 
 @contextmanager
-def _unreported(call: Call) -> Iterator[None]:
-    """For a body that never runs on these facts: what does not fit there is no fault."""
-    reported, call.state.conflicts = call.state.conflicts, {}
+def _unreported(call: Call, *, runs: bool = False) -> Iterator[None]:
+    """For a body that never runs on these facts, or is inferred once more: what does not fit there is no fault."""
+    reported, call.state.conflicts, first = call.state.conflicts, {}, len(call.state.demands)
     try:
         yield
     finally:
         call.state.conflicts = reported
+        if not runs:
+            del call.state.demands[first:]
+
+
+@contextmanager
+def _conditional(call: Call, attribute: str, *, runs: bool = False) -> Iterator[None]:
+    """What a body demands applies only where it runs."""
+    first, branch = len(call.state.demands), () if runs else (Branch(call.original, attribute),)
+    try:
+        yield
+    finally:
+        demands = call.state.take_demands(first)
+        call.state.demands.extend(demand._replace(when=(*branch, *demand.when)) for demand in demands)
 
 
 class _Subgraph:
@@ -104,7 +118,11 @@ def branch(call: Call, condition: Fact) -> list[Fact]:
         with _unreported(call):
             (else_body if truth else then_body).run(())
         return (then_body if truth else else_body).run(())
-    return then_body.outside(list(map(_either, then_body.run(()), else_body.run(()))))
+    results = []
+    for body in (then_body, else_body):
+        with _conditional(call, body.scope.attribute):
+            results.append(body.run(()))
+    return then_body.outside(list(map(_either, *results)))
 
 
 def _either(left: Fact, right: Fact) -> Fact:
@@ -153,7 +171,7 @@ class _LoopSubgraph(_Subgraph):
         for trip in range(most):
             if not self.inference.can_refine:
                 return None
-            with _unreported(self._call):
+            with _unreported(self._call, runs=True):
                 results = self.outside(self.step(state, trip))
             state = list(map(_carried, state, results))
             scanned = list(map(Fact.join, scanned, results[len(state) :])) if trip else results[len(state) :]
@@ -177,7 +195,8 @@ def loop(call: Call, limit: Fact, condition: Fact, *initial: Fact) -> list[Fact]
     most = None if limit is ABSENT else maximum(size_of(scalar_of(limit)), 0)
     if body.starts is not False and most != 0:
         runs = bool(body.starts) and (limit is ABSENT or (most is not None and lowest(most) >= 1))
-        return _loop_results(call, body, initial, most, runs)
+        with _conditional(call, "body", runs=runs):
+            return _loop_results(call, body, initial, most, runs)
     with _unreported(call):
         scanned = body.outside(body.fixed_point(initial, 2, body.step)[1])[len(initial) :]
     return [*initial, *(Fact(fact.dtype) for fact in scanned)]
@@ -262,12 +281,15 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
         operands = tuple(Fact(fact.dtype, fact.shape[1:] if fact.shape else None) for fact in operands)
     length, elements = _scanned_elements(call, operands[carried:], skipped + carried)
     count = max(len(call.node.outputs), carried)
-    _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
+    with _conditional(call, "body", runs=length is not None and lowest(length) >= 1):
+        _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
     results = body.outside(results)
     for position, (first, last) in enumerate(zip(operands[:carried], results, strict=False), skipped):
         if first.shape is not None and last.shape is not None and shapes_differ(first.shape, last.shape):
             message = f"its body turns a state of {show(first.shape)} into {show(last.shape)}; only a Loop's may change"
             call.report("shape-mismatch", message, position)
+        elif first.shape != last.shape:
+            call.leave_open()
     outputs = list(map(_widen, operands[:carried], results))
     axes = call.integers("scan_output_axes") or ()
     for place, fact in enumerate(results[carried:]):
@@ -280,8 +302,9 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
 def sequence_map(call: Call, *operands: Fact) -> list[Fact]:
     body = _Subgraph(call)
     elements = [Fact(fact.dtype, fact.shape) if fact.container else fact for fact in operands]
-    results = body.outside(body.run([body.named(fact, place) for place, fact in enumerate(elements)]))
     members = call.operand(0).members
+    with _conditional(call, "body", runs=bool(members)):
+        results = body.outside(body.run([body.named(fact, place) for place, fact in enumerate(elements)]))
     return [
         Fact(fact.dtype, fact.shape, None, ("sequence",), None if members is None else (fact,) * len(members))
         for fact in results

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphkit.infer import items
-from graphkit.infer.broadcasting import broadcast_shapes, legacy_axis
+from graphkit.infer.broadcasting import broadcast_shapes, legacy_axis, require_stretching
 from graphkit.infer.call import ABSENT, Call, ShapeConflict, scalar_of, show, unknown_dims
 from graphkit.infer.registry import rule
 from graphkit.ir import Fact, Shape, Value, dtypes
@@ -51,7 +51,9 @@ def broadcast_operands(call: Call, shapes: Sequence[Shape | None], *operands: in
     if len(known) == 2 and (known[0] == known[1] or not known[1]):
         return known[0]
     try:
-        return broadcast_shapes(known, axis=axis)
+        shape = broadcast_shapes(known, axis=axis)
+        require_stretching(call, known, axis)
+        return shape
     except ShapeConflict as conflict:
         call.report("broadcast-mismatch", str(conflict), *(operands or range(len(shapes))))
     rank = max(map(len, known))
@@ -135,7 +137,7 @@ def identity(call: Call, x: Fact) -> Fact:
 @rule("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh")
 @rule("Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Shrink", "Sigmoid")
 @rule("Softplus", "Softsign", "Swish", "ThresholdedRelu", "BitwiseNot", "Erf", "Exp", "Expm1", "Log", "Log1p", "Sign")
-@rule("CumProd", "LogCumSumExp", "LRN", "GroupNormalization", "MeanVarianceNormalization", "ReverseSequence", "Trilu")
+@rule("CumProd", "LogCumSumExp", "LRN", "MeanVarianceNormalization", "Trilu")
 def like_input(call: Call, x: Fact) -> Fact:
     return x if x.items is None and not x.container else Fact(x.dtype, x.shape)
 
@@ -221,5 +223,6 @@ def expand(call: Call, x: Fact, target: Fact) -> Fact:
     elif any(isinstance(size, int) and size < 0 for size in sizes):
         call.report("invalid-size", f"its target {show(sizes)} holds a negative size", 1, 0)
         return Fact(x.dtype, x.shape and unknown_dims(max(len(x.shape), len(sizes))))
+    call.require_sizes(sizes)
     shape = broadcast_operands(call, (x.shape, tuple(1 if size == -1 else size for size in sizes)))
     return Fact(x.dtype, shape) if x.items is None else items.combined(x.dtype, shape, (x,), lambda item: item)

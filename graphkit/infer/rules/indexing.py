@@ -3,10 +3,10 @@
 import numpy as np
 
 from graphkit.infer import items
-from graphkit.infer.call import ABSENT, Call, scalar_of, shapes_differ, show, size_of, unknown_dims, with_dim
+from graphkit.infer.call import ABSENT, Call, if_empty, scalar_of, shapes_differ, show, size_of, unknown_dims, with_dim
 from graphkit.infer.constants import array_of
 from graphkit.infer.registry import rule
-from graphkit.ir import Dim, Expr, Fact
+from graphkit.ir import Dim, Expr, Fact, Shape
 from graphkit.ir.dims import add, ceildiv, highest, lowest, maximum, minimum, mul, product, sub
 
 _TO_THE_END = 2**31 - 1  # Exporters write "to the end" as the largest int32 or int64.
@@ -100,6 +100,8 @@ def gather(call: Call, x: Fact, indices: Fact) -> Fact:
         return Fact(x.dtype)
     axis = call.axis(call.integer("axis", 0), len(x.shape))
     shape, size = x.shape[:axis] + indices.shape + x.shape[axis + 1 :], x.shape[axis]
+    if indices.numbers is None or not isinstance(size, int):
+        call.require_indices(1, size)
     if indices.items is None or not isinstance(size, int):
         return Fact(x.dtype, shape)
     for index in indices.items:
@@ -121,6 +123,11 @@ def _require_same_rank(call: Call, x: Fact, indices: Fact) -> None:
         for axis, (size, count) in enumerate(zip(x.shape, indices.shape or (), strict=False)):
             if axis != along and isinstance(size, int) and isinstance(count, int) and count > size:
                 call.report("shape-mismatch", f"the indices have {count} on axis {axis}, and the data {size}", 0, 1)
+            elif axis == along:
+                call.require_indices(1, size)
+            elif size != count:
+                what = f"has {{1}} indices on axis {axis}, where the data has {{0}}"
+                call.require(what, (size, ">=", count), *if_empty(indices.shape or ()))
 
 
 @rule("GatherElements")
@@ -138,7 +145,15 @@ def gather_nd(call: Call, x: Fact, indices: Fact) -> Fact:
     used = call.integer("batch_dims", 0) + depth
     if used > len(x.shape):
         raise call.refuse("rank-mismatch", f"its indices reach {used} axes deep, at rank {len(x.shape)}", 0, 1)
+    call.require_indices(1, *x.shape[used - depth : used])
+    if used > depth and x.shape[: used - depth] != indices.shape[: used - depth]:
+        call.leave_open()  # onnxruntime broadcasts batch axes in a way of its own.
     return Fact(x.dtype, indices.shape[:-1] + x.shape[used:])
+
+
+def _require_updates(call: Call, needed: Shape, updates: Shape) -> None:
+    for size, count in zip(needed, updates, strict=False):
+        call.require_equal(size, count, "the sizes of what it writes and of its updates")
 
 
 def _scattered(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
@@ -160,6 +175,7 @@ def scatter_elements(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
     _require_same_rank(call, x, indices)
     if indices.shape and updates.shape is not None and shapes_differ(indices.shape, updates.shape):
         call.report("shape-mismatch", "its indices and updates differ in shape", 1, 2)
+    _require_updates(call, indices.shape or (), updates.shape or ())
     return _scattered(call, x, indices, updates)
 
 
@@ -171,6 +187,8 @@ def scatter_nd(call: Call, x: Fact, indices: Fact, updates: Fact) -> Fact:
         needed = indices.shape[:-1] + x.shape[indices.shape[-1] :]
         if shapes_differ(needed, updates.shape):
             call.report("shape-mismatch", f"its updates need the shape {show(needed)}", 2, 0, 1)
+        _require_updates(call, needed, updates.shape)
+        call.require_indices(1, *x.shape[: indices.shape[-1]])
     return _scattered(call, x, indices, updates)
 
 
@@ -180,6 +198,7 @@ def tensor_scatter(call: Call, cache: Fact, update: Fact) -> Fact:
         axis = call.axis(call.integer("axis", -2), len(cache.shape))
         call.require_shape(1, with_dim(cache.shape, axis, None), 0)
         call.require_shape(2, cache.shape[:1], 0)
+        call.require("writes {1} positions into a cache of {0}", (cache.shape[axis], ">=", update.size(axis)))
     return Fact(cache.dtype, cache.shape)
 
 
@@ -200,6 +219,8 @@ def top_k(call: Call, x: Fact) -> list[Fact]:
         if isinstance(count, int) and isinstance(size := shape[axis], int) and count > size:
             call.report("invalid-size", f"cannot take the top {count} of {size}", 0, 1)
             count = None
+        call.require("takes the top {1} of {0}", (shape[axis], ">=", count))
+        call.require_sizes([count])
         shape = with_dim(shape, axis, call.fresh(0, axis) if count is None and call.conflict is None else count)
     return [Fact(x.dtype, shape), Fact("int64", shape)]
 

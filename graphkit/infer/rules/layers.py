@@ -30,6 +30,21 @@ def instance_normalization(call: Call, x: Fact) -> Fact:
     return Fact(x.dtype, x.shape)
 
 
+@rule("GroupNormalization")
+def group_normalization(call: Call, x: Fact, scale: Fact) -> Fact:
+    if call.opset >= 21:
+        call.require_equal(x.size(1), scale.size(0), "the sizes of the channel axis and of its parameters")
+    if (groups := call.integer("num_groups", 0)) > 1:
+        call.require("puts {0} channels into {1} groups", (x.size(1), "multiple of", groups))
+    return Fact(x.dtype, x.shape)
+
+
+@rule("ReverseSequence")
+def reverse_sequence(call: Call, x: Fact, lengths: Fact) -> Fact:
+    call.require_equal(x.size(call.integer("batch_axis", 1)), lengths.size(0), "the batch and the number of lengths")
+    return Fact(x.dtype, x.shape)
+
+
 @rule("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def layer_normalization(call: Call, x: Fact, scale: Fact) -> list[Fact]:
     statistics = None
@@ -39,6 +54,8 @@ def layer_normalization(call: Call, x: Fact, scale: Fact) -> list[Fact]:
         for position in (1, 2):
             if axis == len(x.shape) - 1 or call.operand(position).rank != 1:  # Runtimes also take them flattened.
                 call.require_broadcast(position, x.shape, 0)
+            elif not all(isinstance(size, int) for size in x.shape[axis:]):
+                call.leave_open()
     dtype = x.dtype if call.node.op == "LayerNormalization" else scale.dtype or x.dtype
     return [Fact(dtype, x.shape), *[Fact(call.dtype("stash_type", "float32"), statistics)] * 2]
 
@@ -74,6 +91,7 @@ def _by_head(call: Call, position: int, attribute: str) -> tuple[Dim, ...]:
     if heads < 1 or (isinstance(shape[2], int) and shape[2] % heads):
         message = f"{attribute} must divide the {shape[2]} features, and is {heads}"
         raise call.refuse("shape-mismatch", message, position)
+    call.require("divides {0} features among {1} heads", (shape[2], "multiple of", heads))
     return shape[0], heads, shape[1], floordiv(shape[2], heads)
 
 
@@ -95,6 +113,8 @@ def _require_attention_operands(call: Call, query: Shape, key: Shape, value: Sha
     call.require_shape(5, with_dim(value, 2, cached), 2)
     # From opset 24 on, a mask may be shorter than the keys.
     call.require_broadcast(3, (*query[:3], add(cached, key[2]) if call.opset < 24 else None), 0, 1)
+    if call.opset >= 24 and call.operand(3).shape:
+        call.require("has a mask of {1} for {0} keys", (add(cached, key[2]), ">=", call.operand(3).size(-1)))
 
 
 @rule("Attention")
@@ -104,6 +124,8 @@ def attention(call: Call, query: Fact, key: Fact, value: Fact, mask: Fact, past_
     call.same(query_size, key_size, "the head sizes of the query and the key", 0, 1)
     if call.opset < 25:  # Later the runtime runs the operator's function, which broadcasts them all.
         _require_attention_operands(call, *by_head)
+    else:
+        call.leave_open()
     if past_key is not ABSENT:
         seen = add(call.dims(4, 4)[2], seen)
     shape = (batch, length, mul(heads, value_size)) if query.rank == 3 else (batch, heads, length, value_size)
@@ -128,23 +150,35 @@ def rotary_embedding(call: Call, x: Fact, cosines: Fact, sines: Fact, positions:
     for position in (1, 2):
         call.require_shape(position, (*table, floordiv(turned, 2)), 0)
     call.require_shape(3, (batch, length), 0)
+    if positions is not ABSENT:
+        call.require_indices(3, table[0])
     return Fact(x.dtype, x.shape)
 
 
 @rule("FlexAttention", domain="ai.onnx.preview")
 def flex_attention(call: Call, query: Fact) -> Fact:
+    call.leave_open()
     return Fact(query.dtype, (*call.dims(0, 4)[:3], call.dims(2, 4)[3]))
+
+
+def _require_scales(call: Call, x: Fact, scale: Fact) -> None:
+    if scale.rank == 1 and not call.integer("block_size", 0) and (count := scale.size(0)) != 1:
+        call.require_equal(x.size(call.integer("axis", 1)), count, "its axis and its scales", (count, "==", 1))
+    elif (scale.rank or 0) > 1:
+        call.leave_open()
 
 
 @rule("QuantizeLinear")
 @rule("QuantizeLinear", domain="com.microsoft")
 def quantize(call: Call, x: Fact, scale: Fact, zero: Fact) -> Fact:
+    _require_scales(call, x, scale)
     return Fact(call.dtype("output_dtype", "uint8") if zero is ABSENT else zero.dtype, x.shape)
 
 
 @rule("DequantizeLinear")
 @rule("DequantizeLinear", domain="com.microsoft")
 def dequantize(call: Call, x: Fact, scale: Fact) -> Fact:
+    _require_scales(call, x, scale)
     by_scale = "float32" if call.opset < 19 and not call.node.domain else scale.dtype
     return Fact(call.dtype("output_dtype", by_scale), x.shape)
 

@@ -1,16 +1,31 @@
 """Operators that rearrange elements without picking among them."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from graphkit.infer import items
-from graphkit.infer.call import ABSENT, Call, Undecided, scalar_of, show, size_of, sizes_of, unknown_dims, with_dim
+from graphkit.infer.call import (
+    ABSENT,
+    Call,
+    Undecided,
+    if_empty,
+    scalar_of,
+    show,
+    size_of,
+    sizes_of,
+    unknown_dims,
+    with_dim,
+)
+from graphkit.infer.demands import Case
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype
 from graphkit.ir import Dim, Expr, Fact, Shape
-from graphkit.ir.dims import add, ceildiv, floordiv, lowest, mul, product, provably_differ, sub, total
+from graphkit.ir.dims import add, ceildiv, floordiv, lowest, minimum, mul, product, provably_differ, sub, total
 from graphkit.ir.expr import rejoined
+
+_MAX_VANISHING_SIZES = 3  # Each doubles the cases of a Reshape.
 
 
 @rule("Shape")
@@ -62,7 +77,45 @@ def reshape(call: Call, x: Fact, target: Fact) -> Fact:
         elements = "the elements" if count is None else f"the {count} elements"
         call.report("impossible-reshape", f"cannot arrange {elements} of {show(x.shape)} as {show(wanted)}", 0, 1)
         return unknown
+    _require_room(call, x.shape, tuple(shape[axis] if axis in copied else size for axis, size in enumerate(wanted)))
     return _reshaped(x, shape)
+
+
+def _require_room(call: Call, shape: Shape, wanted: Shape) -> None:
+    """A computed size that comes to 0 copies the input's after all, and one that comes to -1 takes what is left."""
+    computed = {axis: size for axis, size in enumerate(wanted) if isinstance(size, Expr) and lowest(size) < 1}
+    computed = {axis: size for axis, size in computed.items() if shape[axis : axis + 1] != (size,)}
+    negative = [size for size in computed.values() if items.least(size) < 0]
+    wild: list[Case] = [(size, "==", -1) for size in negative if -1 not in wanted]
+    vanishing = [] if call.integer("allowzero", 0) else list(computed)
+    if len(vanishing) > _MAX_VANISHING_SIZES:
+        wild += [(computed[axis], "==", 0) for axis in vanishing[_MAX_VANISHING_SIZES:]]
+    for zeros in itertools.product((False, True), repeat=min(len(vanishing), _MAX_VANISHING_SIZES)):
+        chosen = dict(zip(vanishing, zeros, strict=False))
+        unless: list[Case] = [(computed[axis], "!=" if zero else "==", 0) for axis, zero in chosen.items()]
+        if any(zero and axis >= len(shape) for axis, zero in chosen.items()):
+            call.require("has a size of {0} in its target, which must not be 0", *unless)
+        else:
+            sizes = tuple(shape[axis] if chosen.get(axis) else size for axis, size in enumerate(wanted))
+            _require_count(call, shape, sizes, [*unless, *wild])
+    for size in negative:
+        call.require_least(size, -1 if wild else 0, "has a size of {0} in its target, which must not be negative")
+    for size in computed.values() if vanishing else negative:
+        call.assume((size, ">=", 1 if vanishing else 0))
+
+
+def _require_count(call: Call, shape: Shape, sizes: Shape, unless: Sequence[Case]) -> None:
+    stated = tuple(size for size in sizes if size != -1)
+    kept, others = _without_common(shape, stated)
+    held, asked = product(kept), product(others)
+    if len(stated) < len(sizes):
+        for size in stated:
+            call.require_least(size, 1, "cannot work out its size of -1 beside a size of {0}", *unless)
+    if held == asked or (asked == 1 and len(stated) < len(sizes)):
+        return
+    empty = if_empty(tuple(size for size in shape if size not in kept))
+    case: Case = held, "multiple of" if len(stated) < len(sizes) else "==", asked
+    call.require("cannot arrange {2} as {3}", case, *empty, *unless, shown=(shape, sizes))
 
 
 def _resolved_target(shape: Shape, wanted: Shape, copied: Sequence[int]) -> Shape | None:
@@ -112,6 +165,7 @@ def squeeze(call: Call, x: Fact) -> Fact:
     for axis in sorted(axes):
         if provably_differ(x.shape[axis], 1):
             raise call.refuse("shape-mismatch", f"cannot squeeze axis {axis}, whose size is {x.shape[axis]}", 0)
+        call.require(f"removes axis {axis}, whose size is {{0}}", (x.shape[axis], "==", 1))
     return _reshaped(x, tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
 
 
@@ -170,7 +224,10 @@ def joined_shape(call: Call, positions: Sequence[int]) -> Shape | None:
         for other, size in enumerate(shape):
             if other != axis and size != sizes[other]:
                 what = f"the parts' sizes on axis {other}"
-                sizes[other] = None if 0 in shape else call.same(sizes[other], size, what, first, position)
+                empty = [case for part in (shape, filled[0][1]) for case in if_empty(part)]
+                sizes[other] = (
+                    None if 0 in shape else call.same(sizes[other], size, what, first, position, unless=empty)
+                )
     lengths = [shape[axis] for _, shape in shaped if len(shape) == rank]
     length = total(lengths) if len(shaped) == len(positions) else None
     sizes[axis] = length and rejoined(length)
@@ -207,16 +264,20 @@ def split(call: Call, x: Fact) -> list[Fact]:
         if provably_differ(total(lengths), whole):
             call.report("shape-mismatch", f"the parts {show(lengths)} do not add up to {whole}", 0, 1)
             lengths = (None,) * count
+        call.require_equal(total(lengths), whole, "the sum of its parts and the axis")
+        call.require_sizes(lengths)
     elif lengths is None and call.given("split", 1):
         lengths = (None,) * count
     elif call.node.attr("num_outputs") is not None:
         each = ceildiv(whole, count)
         lengths = (*[each] * (count - 1), sub(whole, mul(each, count - 1)))
+        call.require_least(lengths[-1], 0, "leaves {0} for its last part, which must not be negative")
     elif isinstance(whole, int) and whole % count:
         if call.opset < 18:
             call.report("shape-mismatch", f"cannot split {whole} into {count} equal parts", 0)
         lengths = (None,) * count
     else:
+        call.require("splits {0} into {1} equal parts", (whole, "multiple of", count))
         lengths = (floordiv(whole, count),) * count
     results, start = [], 0
     for length in lengths:
@@ -242,6 +303,7 @@ def tile(call: Call, x: Fact, repeats: Fact, legacy_axis: Fact) -> Fact:
         return Fact(x.dtype, unknown_dims(x.rank if counts is None else len(counts)))
     if len(counts) != len(x.shape):
         raise call.refuse("rank-mismatch", f"it has {len(counts)} repeats for rank {len(x.shape)}", 0, 1)
+    call.require_sizes(counts)
     shape = tuple(map(mul, x.shape, counts))
     if (numbers := items.small_shape(counts)) is None:
         return Fact(x.dtype, shape)
@@ -270,12 +332,30 @@ def pad(call: Call, x: Fact) -> Fact:
     sizes = list(x.shape)
     for place, axis in enumerate(axes):
         sizes[axis] = add(sizes[axis], add(pads[place], pads[place + len(axes)]))
+        if (ends := (pads[place], pads[place + len(axes)])) != (0, 0):
+            _require_padding(call, x.shape, axis, ends)
     if x.items is not None and len(sizes) == 1 and call.text("mode", "constant") == "constant":
         fill = call.node.attr("value", 0) if call.operand(2) is ABSENT else scalar_of(call.operand(2))
-        if (ends := items.small_shape(pads)) and x.dtype and isinstance(fill, int | float):
+        if (widths := items.small_shape(pads)) and x.dtype and isinstance(fill, int | float):
             edge = (items.stored(fill, x.dtype),)
-            return items.filled(x.dtype, tuple(sizes), edge * ends[0] + x.items + edge * ends[1])
+            return items.filled(x.dtype, tuple(sizes), edge * widths[0] + x.items + edge * widths[1])
     return Fact(x.dtype, tuple(sizes))
+
+
+def _require_padding(call: Call, shape: Shape, axis: int, ends: tuple[Dim, Dim]) -> None:
+    size, mode = shape[axis], call.text("mode", "constant")
+    call.require_sizes([total((size, *ends))])
+    if mode != "constant":
+        kept, empty = total((size, *(minimum(end, 0) for end in ends))), if_empty(shape, axis)
+        for end in dict.fromkeys(ends):
+            unneeded: Case = 0, ">=", end
+            if mode == "reflect":
+                what = f"reflects {{2}} elements of axis {axis}, which has {{0}}"
+                call.require(what, (kept, ">=", add(end, 1)), unneeded, *empty, shown=(end,))
+            else:
+                call.require_least(
+                    kept, 1, f"pads axis {axis} from its own elements, which are {{0}}", unneeded, *empty
+                )
 
 
 @rule("CenterCropPad")
@@ -298,6 +378,7 @@ def divided(call: Call, size: Dim, parts: int, what: str) -> Dim:
     if isinstance(size, int) and size % parts:
         call.report("shape-mismatch", f"{what}, {size}, is not a multiple of {parts}", 0)
         return None
+    call.require(f"needs {what}, {{0}}, to be a multiple of {{1}}", (size, "multiple of", parts))
     return floordiv(size, parts)
 
 
@@ -323,6 +404,7 @@ def col2im(call: Call, x: Fact, image: Fact, block: Fact) -> Fact:
         return Fact(x.dtype)
     if window is not None and len(window) != len(sizes):
         raise call.refuse("rank-mismatch", f"its image has {len(sizes)} axes and its blocks {len(window)}", 1, 2)
+    call.leave_open()
     cells = None if window is None else product(window)
     channels = divided(call, columns, cells, "axis 1") if isinstance(cells, int) else floordiv(columns, cells)
     return Fact(x.dtype, (batch, channels, *sizes))

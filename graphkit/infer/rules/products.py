@@ -10,7 +10,11 @@ from graphkit.ir.dims import product, provably_differ
 
 
 def _require_inner(call: Call, left: Shape, right: Shape, inner: tuple[Dim, Dim], *operands: int) -> None:
-    if inner[0] != inner[1] and provably_differ(*inner):
+    if inner[0] == inner[1]:
+        return
+    if not provably_differ(*inner):
+        call.require_equal(*inner, "the inner sizes of its product")
+    else:
         message = f"cannot multiply {show(left)} by {show(right)}: the inner sizes are {inner[0]} and {inner[1]}"
         call.report("shape-mismatch", message, *operands)
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 
 from graphkit.infer import items
-from graphkit.infer.call import Call, scalar_of, unknown_dims
+from graphkit.infer.call import Call, if_empty, scalar_of, unknown_dims
 from graphkit.infer.registry import rule
 from graphkit.ir import Fact, Shape, dtypes
 from graphkit.ops.traits import REDUCTIONS
@@ -46,6 +46,7 @@ def arg_extreme(call: Call, x: Fact) -> Fact:
     if x.shape is None:
         return Fact("int64")
     axis = call.axis(call.integer("axis", 0), len(x.shape))
+    call.require_least(x.shape[axis], 1, "cannot choose from an empty axis, and has {0}", *if_empty(x.shape, axis))
     return Fact("int64", _reduced(x.shape, {axis}, bool(call.integer("keepdims", 1))))
 
 
@@ -64,5 +65,7 @@ def cumulative_sum(call: Call, x: Fact, axis: Fact) -> Fact:
 @rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 def loss(call: Call, scores: Fact, labels: Fact) -> list[Fact]:
     each = scores.shape[:1] + scores.shape[2:] if scores.shape else labels.shape
+    for size, count in zip(each or (), labels.shape or (), strict=False):
+        call.require_equal(size, count, "the sizes of the scores and of the labels")
     shape = each if call.text("reduction", "mean") == "none" else ()
     return [Fact(scores.dtype, shape), Fact(scores.dtype, scores.shape)]

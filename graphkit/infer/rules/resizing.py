@@ -11,7 +11,7 @@ from graphkit.infer.items import Ratio
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.layout import listed_axes
 from graphkit.ir import Dim, Expr, Fact, Shape
-from graphkit.ir.dims import floordiv, mul
+from graphkit.ir.dims import floordiv, lowest, minimum, mul
 
 _MAX_DENOMINATOR = 4096
 
@@ -76,6 +76,10 @@ def resize(call: Call, x: Fact, second: Fact, third: Fact, target: Fact) -> Fact
         return Fact(x.dtype, unknown_dims(x.rank))
     if _is_given(target):
         policy = call.text("keep_aspect_ratio_policy", "stretch")
+        for size, wanted in zip(old, given, strict=True):
+            if size != wanted and min(lowest(size or 0), lowest(wanted or 0)) < 1:
+                what = "resizes {0} to a size that is not its own, so neither may be empty"
+                call.require(what, (size, "==", wanted), (minimum(size, wanted), ">=", 1))
         new = given if policy == "stretch" else _with_aspect_ratio(policy, old, given)
     elif call.text("coordinate_transformation_mode") == "tf_crop_and_resize":
         # The specification scales the region of interest, and onnxruntime the whole axis.

@@ -26,6 +26,7 @@ def constant_of_shape(call: Call, shape: Fact) -> Fact:
     if sizes and any(isinstance(size, int) and size < 0 for size in sizes):
         call.report("invalid-size", f"the shape {show(sizes)} holds a negative size", 0)
         return Fact(fill.dtype, unknown_dims(len(sizes)))
+    call.require_sizes(sizes or ())
     small = items.small_shape(sizes)
     return items.filled(fill.dtype, sizes, None if small is None else (scalar_of(fill),) * math.prod(small))
 

@@ -1,12 +1,25 @@
 """Convolution, pooling and other operators that slide a window."""
 
+import functools
 from collections.abc import Sequence
 
-from graphkit.infer.call import ABSENT, Call, Undecided, scalar_of, shapes_differ, show, size_of, sizes_of, with_dim
+from graphkit.infer.call import (
+    ABSENT,
+    Call,
+    Undecided,
+    if_empty,
+    scalar_of,
+    shapes_differ,
+    show,
+    size_of,
+    sizes_of,
+    with_dim,
+)
 from graphkit.infer.registry import rule
 from graphkit.infer.rules.elementwise import common_dtype
-from graphkit.ir import Dim, Fact, Shape
-from graphkit.ir.dims import add, ceildiv, floordiv, minimum, mul, provably_differ, sub, total
+from graphkit.ir import Dim, Expr, Fact, Shape
+from graphkit.ir.dims import add, ceildiv, floordiv, lowest, maximum, minimum, mul, provably_differ, sub, total
+from graphkit.ir.expr import spread
 from graphkit.ops.traits import POOLS
 
 
@@ -39,6 +52,8 @@ class _SlidingWindow:
         ceil = pooling and self.call.integer("ceil_mode", 0)
         result = []
         for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
+            if pooling or self.same:
+                self.call.require_least(size, 1, f"cannot slide over an empty axis, and axis {axis + 2} has {{0}}")
             if self.same:
                 # Against the specification, onnxruntime pads a pooling window as if it were not dilated.
                 count = None if pooling and span != self.kernel[axis] else ceildiv(size, stride)
@@ -54,8 +69,22 @@ class _SlidingWindow:
                     self.call.report("invalid-size", f"its window of {span} exceeds the {padded} of axis {axis + 2}", 0)
                 # Runtimes round towards zero here, which lets a pooling window hang over a little.
                 count = 1 if pooling and -room < stride else None
+            elif isinstance(room, Expr) and lowest(room) < 0:
+                count = self._overhanging(count, size, room, axis, pooling=pooling, ceil=bool(ceil))
             result.append(count)
         return result
+
+    def _overhanging(self, count: Dim, size: Dim, room: Expr, axis: int, *, pooling: bool, ceil: bool) -> Dim:
+        """A convolution's window must fit. onnxruntime refuses a pooling only if it counts fewer than no windows."""
+        span, stride = self.spans[axis], self.strides[axis]
+        what = f"slides a window of {{2}} over axis {axis + 2}, which has {{3}} with its padding"
+        self.call.require_least(room, 1 - 2 * stride if pooling else 0, what, shown=(span, add(room, span)))
+        if not pooling or ceil or stride == 1 or self.call.takes_shortcut():
+            return count
+        # It rounds towards zero. Dividing inside a maximum keeps the formula short for a chain of poolings.
+        counts = (part // stride + 1 for part in spread("max", [room]))
+        always = isinstance(spare := sub(room, size), int) and spare + stride >= 0
+        return functools.reduce(maximum, counts, 1 if always else minimum(add(ceildiv(room, stride), 1), 1))
 
     def _undisputed(self, count: Dim, room: Dim, stride: int) -> Dim:
         """Before opset 22, ONNX's inference keeps a last window that onnxruntime drops, and refuses any other size."""
@@ -76,6 +105,7 @@ class _SlidingWindow:
             else:
                 cut = self.pads[axis] + self.pads[axis + self.count]
                 result.append(total((mul(sub(size, 1), stride), span, extra[axis] - cut)))
+                self.call.require_least(result[-1], 1, f"leaves {{0}} of axis {axis + 2}, which must not be empty")
         return result
 
 
@@ -104,6 +134,7 @@ def conv_shape(call: Call, x: Shape | None, weights: int = 1, bias: int = 2) -> 
     if provably_differ(x[1], needed := mul(w[1], groups)):
         each = f" ({w[1]} in each of {groups} groups)" if groups != 1 else ""
         call.report("shape-mismatch", f"the input has {x[1]} channels, and the weights take {needed}{each}", 0, weights)
+    call.require_equal(x[1], needed, "the channels of the input and of the weights")
     _require_bias(call, bias, w[0], weights)
     return (x[0], w[0], *window.slide(x[2:]))
 
@@ -124,6 +155,7 @@ def conv(call: Call, x: Fact) -> Fact:
 
 @rule("DeformConv")
 def deform_conv(call: Call, x: Fact) -> Fact:
+    call.leave_open()
     return Fact(x.dtype, conv_shape(call, x.shape, bias=3))
 
 
@@ -146,8 +178,11 @@ def conv_transpose(call: Call, data: Fact) -> Fact:
     x, w, window = _conv_operands(call, data.shape, 1)
     if provably_differ(x[1], w[0]):
         call.report("shape-mismatch", f"the input has {x[1]} channels, and the weights take {w[0]}", 0, 1)
+    call.require_equal(x[1], w[0], "the channels of the input and of the weights")
     channels, stated = mul(w[1], call.integer("group", 1)), call.integers("output_shape")
     _require_bias(call, 2, channels, 1)
+    if stated:
+        call.leave_open()
     sizes = stated[-window.count :] if stated and len(stated) >= window.count else window.spread(x[2:])
     return Fact(common_dtype(call, (0, 1, 2)), (x[0], channels, *sizes))
 
@@ -171,6 +206,8 @@ def pool(call: Call, x: Fact) -> list[Fact]:
 
 @rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def global_pool(call: Call, x: Fact) -> Fact:
+    for size in (x.shape or ())[1:]:
+        call.require_least(size, 1, "cannot pool an empty axis, and has {0}", *if_empty(x.shape[:1] if x.shape else ()))
     return Fact(x.dtype, x.shape and x.shape[:2] + (1,) * (len(x.shape) - 2))
 
 
@@ -178,7 +215,10 @@ def global_pool(call: Call, x: Fact) -> Fact:
 def max_unpool(call: Call, x: Fact, indices: Fact, stated: Fact) -> Fact:
     kernel = call.integers("kernel_shape") or ()
     shape = call.dims(0, len(kernel) + 2)
+    for size, count in zip(shape, indices.shape or (), strict=False):
+        call.require_equal(size, count, "the sizes of the input and of its indices")
     if stated is not ABSENT:
+        call.leave_open()
         return Fact(x.dtype, sizes_of(stated) or (None,) * len(shape))
     return Fact(x.dtype, (*shape[:2], *_SlidingWindow(call, kernel).spread(shape[2:])))
 
@@ -212,6 +252,7 @@ def stft(call: Call, signal: Fact, step: Fact, window: Fact, length: Fact) -> Fa
     frame = size_of(scalar_of(length))
     if frame is None and window.shape:
         frame = window.shape[0]
+    call.require("cuts frames of {1} from a signal of {0}", (samples, ">=", frame))
     frames = add(floordiv(sub(samples, frame), size_of(scalar_of(step))), 1)
     return Fact(signal.dtype, (batch, frames, add(floordiv(frame, 2), 1) if call.integer("onesided", 1) else frame, 2))
 

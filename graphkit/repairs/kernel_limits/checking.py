@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 
 from graphkit.infer.analysis import Analysis, Memo
 from graphkit.infer.call import shapes_differ, show
+from graphkit.infer.extents import extents
 from graphkit.ir import UNKNOWN, Dim, Fact, Node, Scope, Severity, Shape, dtypes
 from graphkit.messages import listed
 from graphkit.ops.schema import Signature
-from graphkit.repairs.kernel_limits.extremes import extremes
 from graphkit.repairs.queries import never_runs
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
@@ -95,7 +95,12 @@ class Use:
             return ()
         self.looked_upstream |= self.fact(position).items is None
         self.read_floats |= dtypes.is_float(self.fact(position).dtype)
-        return extremes(self._analysis, self._reads[position])
+        fact = self.fact(position)
+        if numbers := [item for item in fact.items or () if isinstance(item, int | float)]:
+            return min(numbers), max(numbers)
+        is_followed = dtypes.is_integer(fact.dtype) and 0 not in (fact.shape or ())
+        found = extents(self._analysis).of(self._reads[position]) if is_followed else None
+        return tuple(end for end in found[:2] if isinstance(end, int)) if found and found.is_reached else ()
 
     def role(self, position: int) -> str:
         formal = self.defined.input(position)

@@ -1,0 +1,79 @@
+"""Whether some sizes fit, and the nearest that do."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice, permutations
+from typing import Any
+
+from graphkit.errors import LimitError
+from graphkit.infer.requirements.clauses import Clause, names_of
+from graphkit.infer.requirements.size_sets import NOTHING, SizeSet
+from graphkit.infer.requirements.solver import Solver, connected
+
+Sizes = Mapping[str, int]
+
+_MAX_TRIED = 200
+
+
+def _pinned(solver: Solver[Any], sizes: Sizes, ties: list[tuple[Clause, Any]]) -> Solver[Any]:
+    """Its domains are what the other names may then be."""
+    pinned = solver.copy([])
+    pinned.domains |= {name: SizeSet.between(size, size) for name, size in sizes.items()}
+    try:
+        for tie in ties:
+            pinned.add(*tie)
+        pinned.settle()
+    except LimitError:
+        return solver
+    return pinned
+
+
+def allows(solver: Solver[Any], clause: Clause, sizes: Sizes) -> bool:
+    """False only if the clause fails whatever the other names are."""
+    return not _pinned(solver, sizes, [(clause, None)]).dead_end
+
+
+def nearest(solver: Solver[Any], sizes: Sizes) -> list[dict[str, int]]:
+    """The nearest setting, and the one that moves each size the other way."""
+    if solver.dead_end:
+        return []
+    options = [{name: solver.domain(name).around(size)[side] for name, size in sizes.items()} for side in (0, -1)]
+    for ties in connected(solver.ties):
+        tied = frozenset().union(*(names_of(clause) for clause, _ in ties))
+        for side, option in enumerate(options):
+            own = {name: size for name, size in option.items() if name in tied}
+            if own and _pinned(solver, own, ties).dead_end:
+                found = sorted(_moves(solver, own, ties), key=lambda move: _distance(sizes, move))
+                if not found:
+                    return []
+                option.update(found[min(side, len(found) - 1)])
+    return options[:1] if options[0] == options[1] else options
+
+
+def _distance(sizes: Sizes, move: Sizes) -> float:
+    """By ratio. A size of 1 fits by broadcasting, which is seldom what was meant."""
+    return sum(
+        max(size / sizes[name], sizes[name] / size) - 1 + 100 * (size == 1 != sizes[name])
+        for name, size in move.items()
+    )
+
+
+def _values(solver: Solver[Any], sizes: Sizes, name: str, ties: list[tuple[Clause, Any]]) -> list[int]:
+    """The nearest for one name, with the others as they are."""
+    rest = _pinned(solver, {other: size for other, size in sizes.items() if other != name}, ties)
+    values = NOTHING if rest.dead_end else rest.domain(name)
+    return [size for size in values.around(sizes[name]) if not _pinned(solver, {**sizes, name: size}, ties).dead_end]
+
+
+def _moves(solver: Solver[Any], sizes: Sizes, ties: list[tuple[Clause, Any]]) -> Iterator[dict[str, int]]:
+    """Of one size, or where that leaves nothing to choose from, of two."""
+    single = [{name: size} for name in islice(reversed(list(sizes)), 8) for size in _values(solver, sizes, name, ties)]
+    yield from single
+    for first, second in islice(permutations(sizes, 2), 0 if single else 2):
+        for size in islice(_further(solver.domain(first), sizes[first]), _MAX_TRIED):
+            yield from ({first: size, second: other} for other in _values(solver, {**sizes, first: size}, second, ties))
+
+
+def _further(domain: SizeSet, size: int) -> Iterator[int]:
+    """Members at growing distances on both sides."""
+    found = (domain.around(round(size * 1.06 ** (step * sign))) for step in range(1, 60) for sign in (-1, 1))
+    return iter(dict.fromkeys(near[0] for near in found if near))
