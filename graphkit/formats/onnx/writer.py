@@ -211,6 +211,12 @@ def node_proto(node: Node) -> onnx.NodeProto:
     return proto
 
 
+def value_info_proto(info: ValueInfo) -> onnx.ValueInfoProto:
+    proto = onnx.ValueInfoProto()
+    _write_value_info(info, proto)
+    return proto
+
+
 def attribute_proto(attribute: Attribute) -> AttributeProto:
     proto = AttributeProto()
     _ProtoWriter().attribute(attribute, proto)

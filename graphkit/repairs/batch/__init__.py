@@ -1,1 +1,1 @@
-"""A batch size that the export built in, in a model whose inputs leave it open."""
+"""A batch size or a length that the export built in, in a model whose inputs leave it open."""

@@ -1,124 +1,204 @@
-"""Follows a batch through one node, and shows that no sample's numbers reach another's result."""
+"""Follows a batch through the whole model, so that each sample's numbers stay apart from the others'."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
-from graphkit.ir import Dim, Expr, Fact, Node
-from graphkit.ir.dims import mul, product
-from graphkit.ops.traits import RESHAPING, SHAPE_READERS
-from graphkit.repairs.batch.operators import MIXED_AXES, SHAPED_BY_OPERAND, BatchOperand, Obstacle
-from graphkit.repairs.batch.targets import at, names_in, quotient
-from graphkit.repairs.queries import KNOWN_DOMAINS
-
-# How many operands must hold the batch, as these operators do not repeat one that is made for a single sample.
-_UNBROADCAST = {"GatherElements": 2, "ScatterElements": 3, "ScatterND": 2}
-
-
-@dataclass(frozen=True, slots=True)
-class BatchAxis:
-    """Entry `i` of `axis` belongs to sample `i // run % batch`. Without a `run`, all entries are alike."""
-
-    axis: int
-    run: Dim = 1
-
-    def stride(self, fact: Fact) -> Dim:
-        """How far apart the samples are in the flat tensor."""
-        return mul(self.run or 1, product((fact.shape or ())[self.axis + 1 :]))
+from graphkit.infer.analysis import Analysis
+from graphkit.ir import Fact, Node, Scope, Value
+from graphkit.ops.traits import SHAPE_READERS
+from graphkit.repairs.batch.layouts import BatchAxis, BatchDim, Obstacle, Sampling, Unsampled, is_known, quotient
+from graphkit.repairs.batch.operators import BY_ELEMENT
+from graphkit.repairs.batch.rules import follow, result_layout
+from graphkit.repairs.batch.step import Operand, Step
+from graphkit.repairs.batch.unsampled import without_samples
+from graphkit.repairs.batch.walk import Walk
 
 
-class Unsampled(Enum):
-    SHARED = auto()  # The same at any batch size.
-    SIZED = auto()  # Computed from the batch's size, and from no sample.
-    LOST = auto()  # Follows an obstacle.
+class BatchWalk(Walk):
+    """With `as_written`, the batch stays wherever a Reshape's -1 puts it. `reordered` nodes had it transposed."""
 
-
-Sampling: TypeAlias = BatchAxis | Unsampled
-
-
-@dataclass(frozen=True, slots=True)
-class BatchDim:
-    """`size` is the one that the model was made for. `aliases` are other inputs' names for their first axis."""
-
-    symbol: Expr
-    size: int
-    aliases: Mapping[str, Expr]
+    def __init__(
+        self, analysis: Analysis, exported: Analysis, inputs: Mapping[Value, Fact], batch: BatchDim, as_written: bool
+    ) -> None:
+        super().__init__(analysis, exported, inputs)
+        self.batch, self.as_written = batch, as_written
+        self.reordered: list[Node] = []
+        self._states: dict[Value | None, Sampling] = {
+            value: self._by_shape(value, chosen=False) for value in self.facts
+        }
+        self._ports = dict(zip(self.wiring.main.results, analysis.document.graph.outputs, strict=True))
+        self.walk(self.wiring.main)
 
     @property
-    def name(self) -> str:
-        return str(self.symbol)
+    def has_choices(self) -> bool:
+        targets = (self.wiring.operand(node, 1) for node in self.wiring.nodes() if node.op == "Reshape")
+        return any(-1 in (self.fact(target).items or ()) for target in targets)
 
-    def axes(self, fact: Fact) -> list[int]:
-        return [axis for axis, size in enumerate(fact.shape or ()) if self.name in names_in((size,))]
+    def state(self, value: Value | None) -> Sampling:
+        return self._states.get(value, Unsampled.SHARED)
 
-    def extent(self, fact: Fact, axis: int) -> Dim:
-        return at((fact.shape or ())[axis], self.aliases)
+    def is_touched(self, node: Node) -> bool:
+        is_noise = node.op.startswith("Random")
+        return is_noise or any(self.state(value) is not Unsampled.SHARED for value in self.wiring.needs(node))
 
-    def through(
-        self, node: Node, opset: int, facts: Sequence[Fact], states: Sequence[Sampling], results: Sequence[Fact]
-    ) -> list[Sampling]:
-        """The states of these results, from those of the operands."""
-        layouts = {position: state for position, state in enumerate(states) if isinstance(state, BatchAxis)}
+    def step(self, node: Node) -> None:
+        reads, writes = self.wiring.reads[node], self.wiring.writes[node]
+        if Unsampled.LOST in map(self.state, reads):
+            if not self.obstacles:
+                raise Obstacle("reads a value in which no axis is known to hold the samples", proven=False)
+            self.recover(node)
+        elif node.op in BY_ELEMENT and len(reads) == len(writes) == 1 and self._is_plain(node):
+            self._states[writes[0]] = self.state(reads[0])
+            self.record(node, [Fact(self.exported_fact(writes[0]).dtype, self.fact(reads[0]).shape)])
+        else:
+            self._rewrite(self._step(node), self._through)
+
+    def _is_plain(self, node: Node) -> bool:
+        """Most nodes only hand the samples on, and need no inference."""
+        (operand,), (result,) = self.wiring.reads[node], self.wiring.writes[node]
+        return isinstance(self.state(operand), BatchAxis) and result not in self._ports and not node.domain
+
+    def _step(self, node: Node) -> Step:
+        reads, writes = self.wiring.reads[node], self.wiring.writes[node]
+        operands = [
+            Operand(name, self.exported_fact(value), self.state(value))
+            for name, value in zip(node.inputs, reads, strict=True)
+        ]
         if node.op == "CastLike":
-            layouts.pop(1, None)
-        if not layouts or node.op in SHAPE_READERS:
-            return [self._without_samples(node, states, result) for result in results]
-        self._require_followable(node, facts, states)
-        if node.op == "MaxPool" and len(results) > 1:
-            raise Obstacle("counts its indices through the whole batch", proven=False)
-        for position, layout in layouts.items():
-            if layout.axis in MIXED_AXES[node.op](BatchOperand(node, facts, position, opset)):
-                raise Obstacle(f"works along axis {layout.axis} of {node.inputs[position]!r}, which holds the batch")
-        if len(layouts) < _UNBROADCAST.get(node.op, 0):
-            raise Obstacle("has operands that are made for one sample")
-        if node.op in RESHAPING and 0 in layouts:
-            return [self._reshaped(layouts[0], facts[0], result) for result in results]
-        return self._paired(layouts, facts, results)
+            operands[1] = replace(operands[1], state=Unsampled.SHARED)
+        results = list(map(self.exported_fact, writes))
+        return Step(self.exported, node, self.names, self.fact, self.batch, operands, results, self.as_written)
 
-    def _require_followable(self, node: Node, facts: Sequence[Fact], states: Sequence[Sampling]) -> None:
-        if node.domain not in KNOWN_DOMAINS or node.op not in MIXED_AXES or any(one.ref for one in node.attributes):
-            raise Obstacle("is an operator through which samples cannot be followed", proven=False)
-        if Unsampled.SIZED in (states[:1] if node.op in SHAPED_BY_OPERAND else states):
-            # A list of the samples' numbers may serve only to pick each one's own entry.
-            lists = any(self.axes(fact) for fact, state in zip(facts, states, strict=True) if state is Unsampled.SIZED)
-            raise Obstacle("computes with the size of the batch", proven=not lists)
+    def _rewrite(self, step: Step, rule: Callable[[Step], list[tuple[Fact, Sampling]]]) -> None:
+        def finished(step: Step) -> None:
+            for position, (fact, state) in enumerate(rule(step)):
+                if value := self.wiring.writes[step.origin][position]:
+                    if value in self._ports and isinstance(state, BatchAxis):
+                        fact, state = self._as_output(step, position, fact, state)
+                    self.set_fact(value, fact)
+                    self._states[value] = state
 
-    def _paired(self, layouts: dict[int, BatchAxis], facts: Sequence[Fact], results: Sequence[Fact]) -> list[Sampling]:
-        runs = {layout.run for layout in layouts.values()} - {None}
-        extents = {self.extent(facts[position], layout.axis) for position, layout in layouts.items()}
-        if len(runs) > 1 or len(extents) > 1:
-            raise Obstacle("pairs the entries of different samples")
-        return [BatchAxis(self._only_axis(result, *extents), next(iter(runs), None)) for result in results]
+        self.rewrite(step, finished)
+        self.reordered += [step.origin] * step.reorders
+        if step.doubt:
+            self.obstacles.setdefault(step.origin, Obstacle(step.doubt, proven=False))
 
-    def _without_samples(self, node: Node, states: Sequence[Sampling], result: Fact) -> Sampling:
-        is_followed = all(isinstance(item, int | float | Expr) for item in result.items or (None,))
-        if is_followed and self.name not in names_in(result.items):
-            return Unsampled.SHARED
-        fills = node.op == "ConstantOfShape" or (node.op in ("Expand", "Tile") and states[0] is Unsampled.SHARED)
-        axes = self.axes(result)
-        if fills and len(axes) == 1:
-            # A Tile repeats the whole axis, so the batch is its outermost factor.
-            copied = quotient(self.extent(result, axes[0]), self.symbol)
-            return BatchAxis(axes[0], copied if node.op == "Tile" and copied != 1 else None)
-        if fills and not axes and result.shape is not None and None not in result.shape:
-            return Unsampled.SHARED
-        return Unsampled.SIZED
+    def _through(self, step: Step) -> list[tuple[Fact, Sampling]]:
+        if not step.held or step.node.op in SHAPE_READERS:
+            states = without_samples(step)
+            return list(zip(step.results()[0], states, strict=True))
+        follow(step)
+        results, failure = step.results()
+        if failure:
+            raise Obstacle(f"fails in a batch: {failure}", proven=False)
+        return [
+            (fact, result_layout(step, fact, exported) if step.is_read(name) else Unsampled.LOST)
+            for name, fact, exported in zip(step.origin.outputs, results, step.exported, strict=True)
+        ]
 
-    def _only_axis(self, result: Fact, extent: Dim = None) -> int:
-        axes = self.axes(result)
-        if len(axes) > 1:
-            raise Obstacle("pairs each sample with every other")
-        if result.shape is None or (not axes and None in result.shape):
-            raise Obstacle("gives a result whose shape is unknown", proven=False)
-        if not axes or extent not in (None, self.extent(result, axes[0])):
-            follows_data = any(low == 0 for size in result.shape if isinstance(size, Expr) for _, low in size.symbols)
-            raise Obstacle("does not keep an entry for each sample", proven=not follows_data)
-        return axes[0]
+    def _as_output(self, step: Step, position: int, fact: Fact, layout: BatchAxis) -> tuple[Fact, BatchAxis]:
+        """A batch that shares its axis moves to one that the output has for it."""
+        exported, batch = step.exported[position], self.batch
+        shape = exported.shape or ()
+        if layout.added or batch.size > 1 or not is_known(shape):
+            return fact, layout
+        port = self._ports[self.wiring.writes[step.origin][position]]  # type: ignore[index]
+        own = [axis for axis, size in enumerate(shape) if size == 1]
+        if layout.axis in own or not own or (layout.axis == 0 and port.type.size(own[0]) != batch.symbol):
+            return fact, layout
+        wanted = BatchAxis(next((axis for axis in own if port.type.size(axis) == batch.symbol), own[0]))
+        step.faults.append(f"joins the samples along axis {layout.axis} of the output {port.name!r}")
+        step.finish_with(
+            position, lambda name: step.arranged(Operand(name, exported, layout), wanted, shape).name, fact
+        )
+        return Fact(fact.dtype, batch.freed(shape, wanted.axis)), wanted
 
-    def _reshaped(self, layout: BatchAxis, data: Fact, result: Fact) -> BatchAxis:
-        axis = self._only_axis(result)
-        run = quotient(layout.stride(data), product((result.shape or ())[axis + 1 :]))
-        if quotient(self.extent(result, axis), mul(run, self.symbol)) is None:
-            raise Obstacle(f"spreads the batch over several axes of {result}")
-        return BatchAxis(axis, run)
+    def recover(self, node: Node) -> None:
+        """Goes on by shapes, for a run to confirm. A result of unknown shape is taken to start with the batch."""
+        super().recover(node)
+        leading = BatchAxis(0) in map(self.state, self.wiring.needs(node))
+        for value in filter(None, self.wiring.writes[node]):
+            exported = self.exported_fact(value)
+            is_unknown = self.is_nested(node) or self.fact(value).shape is None
+            if is_unknown and leading and is_known(exported.shape) and exported.size(0) == self.batch.size:
+                self.set_fact(value, Fact(exported.dtype, self.batch.freed(exported.shape or (), 0)))
+            self._states[value] = self._by_shape(value, chosen=True)
+
+    def _by_shape(self, value: Value, chosen: bool) -> Sampling:
+        fact, exported = self.fact(value), self.exported_fact(value)
+        axes = self.batch.axes(fact)
+        if len(axes) != 1 or fact.container or fact.rank != exported.rank:
+            return Unsampled.LOST
+        run = quotient(fact.size(axes[0]), self.batch.symbol)
+        is_whole = run is not None and run == quotient(exported.size(axes[0]), self.batch.size)
+        return BatchAxis(axes[0], run, chosen=chosen) if is_whole else Unsampled.LOST
+
+    def bind(self, value: Value | None, source: Value | None) -> None:
+        super().bind(value, source)
+        if value is not None:
+            self._states[value] = self.state(source)
+
+    def enter(self, node: Node) -> None:
+        reads, writes = self.wiring.reads[node], self.wiring.writes[node]
+        is_loop = node.op == "Loop" and not self.wiring.callee(node)
+        controls = reads[: 2 if is_loop else 0 if self.wiring.callee(node) else 1]
+        if any(isinstance(self.state(value), BatchAxis) for value in controls):
+            raise Obstacle("takes one decision for the whole batch")
+        super().enter(node)
+        for value in writes[len(reads) - 2 :] if is_loop else ():
+            if isinstance(state := self.state(value), BatchAxis):
+                self._states[value] = replace(state, axis=state.axis + 1)
+        if any(self.state(value) is not Unsampled.SHARED for value in controls):
+            self.obstacles.setdefault(node, Obstacle("decides by the size of the batch", proven=False))
+        self._rewrite(self._step(node), partial(self._after_bodies, is_loop))
+
+    def _after_bodies(self, is_loop: bool, step: Step) -> list[tuple[Fact, Sampling]]:
+        """A Loop's starting values take the layout that its body gives them."""
+        inputs = self.wiring.children[step.origin][0].inputs if is_loop else ()
+        for position, (value, operand) in enumerate(zip(inputs, step.operands, strict=False)):
+            if isinstance(state := self.state(value), BatchAxis) and operand.state is Unsampled.SHARED:
+                step.move(position, state)
+        return [(self.fact(value), self.state(value)) for value in self.wiring.writes[step.origin]]
+
+    def walk_bodies(self, node: Node, bodies: Sequence[Scope]) -> None:
+        if node.op == "Loop" and not self.wiring.callee(node):
+            self._walk_loop(node, bodies[0])
+            return
+        super().walk_bodies(node, bodies)
+        for ends in zip(*(body.results for body in bodies), strict=False):
+            first, last = self.state(ends[0]), self.state(ends[-1])
+            if _agree(first, last):
+                self._states[ends[0]] = last
+            elif not _agree(last, first):
+                raise Obstacle("has branches that lay the batch out differently", proven=False)
+
+    def _walk_loop(self, node: Node, body: Scope) -> None:
+        """Samples may reach a carried value only after some trips, so the body is walked until none is left."""
+        carried = list(zip(body.inputs[2:], body.results[1:], strict=False))
+        while True:
+            known = dict(self.obstacles)
+            super().walk_bodies(node, [body])
+            filled = [
+                (start, end)
+                for start, end in carried
+                if self.state(start) is Unsampled.SHARED and isinstance(self.state(end), BatchAxis)
+            ]
+            if not filled:
+                break
+            self.obstacles = known
+            for start, end in filled:
+                self.bind(start, end)
+        if any(isinstance(self.state(value), BatchAxis) for value in body.results[:1]):
+            raise Obstacle("takes one decision for the whole batch")
+        for start, end in carried:
+            is_reshaped = isinstance(self.state(end), BatchAxis) and self.fact(end).shape != self.fact(start).shape
+            if is_reshaped or not _agree(self.state(start), self.state(end)):
+                raise Obstacle("carries a value whose layout changes from trip to trip", proven=False)
+
+
+def _agree(first: Sampling, second: Sampling) -> bool:
+    """Entries that are all alike fit any order."""
+    if isinstance(first, BatchAxis) and isinstance(second, BatchAxis) and first.run is None:
+        return replace(first, run=second.run) == second
+    return first == second

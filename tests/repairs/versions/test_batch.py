@@ -53,6 +53,7 @@ REPAIRABLE = {
     ),
     "one row": (ints(flat=[1, -1]), "y = Reshape(x, flat)"),
     "softmax of one row": (ints(flat=[1, -1]), "r = Reshape(x, flat)  y = Softmax(r)"),
+    "flattened": (FLAT, "r = Reshape(x, flat)  f = Flatten<axis=0>(r)  y = Softmax(f)"),
     "windows": (ints(cut=[2, 2, 6], flat=[1, 24]), "c = Reshape(x, cut)  s = Softmax<axis=1>(c)  y = Reshape(s, flat)"),
     "loop": (
         f"{FLAT}, int64 n = {{2}}",
@@ -88,7 +89,6 @@ MIXING = {
     "first sample": "y = Gather(r, first)",
     "count": "n = Size(r)  f = Cast<to=1>(n)  y = Div(r, f)",
     "triangle": "y = Trilu(r)",
-    "flattened": "f = Flatten<axis=0>(r)  y = Softmax(f)",
 }
 CONSTANTS = f"{ints(flat=[1, 24], first=[0])}, int64 zero = {{0}}, float[1] gain = {{2}}"
 
@@ -126,10 +126,10 @@ def test_a_built_in_length_is_freed_though_attention_combines_its_entries():
     np.testing.assert_allclose(run(fixed.to_onnx(), feeds)[0], want, rtol=1e-5, strict=True)
 
 
-def test_a_batch_of_one_that_is_set_to_a_larger_number_is_reported():
-    one, three = gk.load(exported(ints(flat=[1, -1]), "y = Reshape(x, flat)")), {"x": (3, 4, 6)}
-    (found,) = one.with_inputs(three).fix().diagnose()
-    assert (found.code, found.severity, found.nodes) == ("mixed-samples", "warning", ("y",))
-    repaired = one.with_inputs({"x": ("batch", 4, 6)}).fix().with_inputs(three)
-    assert not repaired.diagnose()
-    assert not repaired.apply("dynamic_to_static").diagnose()
+@pytest.mark.parametrize("name", REPAIRABLE)
+def test_a_batch_of_one_that_is_set_to_a_larger_number(name):
+    proto, x = exported(*REPAIRABLE[name]), seeded(3, 4, 6)
+    fixed = gk.load(proto, inputs={"x": (3, 4, 6)}).fix()
+    assert not fixed.diagnose()
+    alone = np.concatenate([run(proto, {"x": sample[None]})[0] for sample in x])
+    np.testing.assert_allclose(run(fixed.to_onnx(), {"x": x})[0], alone, rtol=1e-4, atol=1e-5, strict=True)

@@ -1,0 +1,77 @@
+"""Numbers that may have been worked out from a length. The node runs at other lengths, so nothing else would tell."""
+
+import math
+from collections.abc import Callable, Mapping
+
+from graphkit.repairs.batch.layouts import at, names_in
+from graphkit.repairs.batch.shaping import ShapeWriter, slice_bounds
+from graphkit.rewrite.rewriter import operand
+
+Lengths = Mapping[int, int]  # The exported size of each axis that varies, in the node's first operand.
+
+
+def suspicion(writer: ShapeWriter, sizes: Mapping[str, int]) -> str:
+    """Finishes a sentence about the node, or is empty."""
+    node = writer.origin
+    if node.domain or node.op not in _CHECKS:
+        return ""
+    exported = {
+        axis: at(size, sizes)
+        for axis, size in enumerate(writer[node.inputs[0]].shape or ())
+        if not names_in((size,)).isdisjoint(sizes)
+    }
+    return _CHECKS[node.op](writer, {axis: size for axis, size in exported.items() if isinstance(size, int)}, sizes)
+
+
+def _from_end(place: object, length: int) -> str:
+    is_late = isinstance(place, int) and length / 2 <= place < length
+    return f"has the position {place} of {length}, which may count from the end" if is_late else ""
+
+
+def _slice(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:
+    bounds = slice_bounds(writer.origin, [writer[name] for name in writer.origin.inputs]) or {}
+    places = [(place, lengths[axis]) for axis in bounds if axis in lengths for place in bounds[axis][:2]]
+    return max((_from_end(*one) for one in places), default="")
+
+
+def _gather(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:
+    data, indices = writer.node.inputs
+    axis, places = writer.node.attr("axis", 0) % (writer[data].rank or 1), writer.numbers(indices)
+    if axis not in lengths or places is None or not places.size or not writer.is_as_exported(indices):
+        return ""
+    return _from_end(int(places.max()), lengths[axis])
+
+
+def _resize(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:
+    result = writer.results()[0][0]
+    is_fixed = operand(writer.node, 3) and any(isinstance(result.size(axis), int) for axis in lengths)
+    return f"gives {result} at any size" if is_fixed else ""
+
+
+def _pool(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:
+    window = list(writer.node.attr("kernel_shape", ()))
+    is_whole = lengths and all(window[axis - 2 : axis - 1] == [size] for axis, size in lengths.items())
+    return (
+        f"has the window {window}, which covered its whole input"
+        if is_whole and not any(writer.node.attr("pads", ()))
+        else ""
+    )
+
+
+def _average(writer: ShapeWriter, _: Lengths, sizes: Mapping[str, int]) -> str:
+    total, factor = writer.node.inputs[0], writer[writer.node.inputs[1]].numbers
+    source = writer.producer(writer.origin.inputs[0]) if total == writer.origin.inputs[0] else None
+    if source is None or source.op != "ReduceSum" or not factor or len(factor) > 1 or not factor[0]:
+        return ""
+    count = factor[0] if writer.node.op == "Div" else 1 / factor[0]
+    lengths = [size for size in (*sizes.values(), math.prod(sizes.values())) if math.isclose(count, size, rel_tol=1e-3)]
+    return f"divides a sum by {lengths[0]}, which may be the length" if lengths else ""
+
+
+_CHECKS: dict[str, Callable[[ShapeWriter, Lengths, Mapping[str, int]], str]] = {
+    **dict.fromkeys(("AveragePool", "MaxPool"), _pool),
+    **dict.fromkeys(("Div", "Mul"), _average),
+    "Gather": _gather,
+    "Resize": _resize,
+    "Slice": _slice,
+}

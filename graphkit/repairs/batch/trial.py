@@ -1,0 +1,220 @@
+"""Tries a plan by running it beside the model as it was exported."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from graphkit.errors import GraphkitError
+from graphkit.ir import Document, Expr, GraphEdit, Shape, Value, ValueInfo, apply_patches
+from graphkit.ir.traversal import descendants
+from graphkit.limits import MAX_TRIAL_WEIGHT_BYTES
+from graphkit.ops.traits import is_random
+from graphkit.repairs.batch.layouts import BatchAxis, Unsampled
+from graphkit.repairs.batch.plans import Plan
+from graphkit.repairs.batch.samples import BatchWalk
+from graphkit.runtime.base import Failure, Feeds, Run
+from graphkit.runtime.inputs import Seeder
+from graphkit.runtime.staging import DEFAULT_TIMEOUT, staged
+from graphkit.runtime.tolerance import Tolerance, closeness, coarsest
+
+_SAMPLES = 3
+# Quantised values jump by a step where a batch is summed in another order. A proven plan may be off by this share of
+# what lies between two samples' results.
+_NOISE_SHARE = 0.05
+
+
+class Refuted(Exception):
+    """The plan gives wrong results, or none."""
+
+
+class Inconclusive(Exception):
+    """The run says nothing either way."""
+
+
+def try_plan(plan: Plan) -> str:
+    """What the run showed. Raises Refuted or Inconclusive."""
+    weights = sum(tensor.nbytes for tensor in plan.walk.wiring.document.tensors())
+    if weights > MAX_TRIAL_WEIGHT_BYTES and not plan.obstacles:
+        raise Inconclusive(f"its weights are over {MAX_TRIAL_WEIGHT_BYTES:,} bytes")
+    trial = _Trial(plan)
+    return trial.of_batch(plan.walk) if isinstance(plan.walk, BatchWalk) else trial.of_lengths()
+
+
+class _Trial:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, exported = plan, plan.walk.exported
+        wiring = exported.wiring
+        self._tolerance = Tolerance(precision=coarsest({fact.dtype or "" for fact in exported.facts.values()}))
+        noise = [node for node in wiring.nodes() if is_random(node, exported.inputs(node))]
+        self._random = descendants(wiring, [value for node in noise for value in wiring.writes[node]], deep=True)
+        self._outputs = wiring.main.results
+
+    def _seeded(self, count: int) -> tuple[list[Feeds], list[Run]]:
+        """Inputs of one shape that the export runs on, with its results."""
+        seeder = Seeder(self._plan.walk.exported, {}, {}, {})
+        why = ""
+        try:
+            for like, *_ in islice(seeder.rounds(0), 4):
+                sizes = seeder.sizes_of(like)
+                drawn = chain.from_iterable(seeder.trials(seed, sizes)[::2] for seed in range(count))
+                sets = list(islice(drawn, count))
+                runs = _run(self._plan.walk.wiring.document, sets)
+                if not (why := next((run.message for run in runs if isinstance(run, Failure)), "")):
+                    return sets, [run for run in runs if isinstance(run, Run)]
+        except GraphkitError as error:
+            why = str(error)
+        raise Inconclusive(f"the model does not run at the sizes that it was made for ({why})")
+
+    def _freed(self, sets: Sequence[Feeds], where: Sequence[str]) -> Iterator[Run]:
+        for run, sizes in zip(_run(self._plan.document, sets), where, strict=True):
+            if isinstance(run, Failure):
+                raise (Inconclusive if run.stage == "limit" else Refuted)(f"{sizes} it fails ({run.message})")
+            yield run
+
+    def of_batch(self, walk: BatchWalk) -> str:
+        size = walk.batch.size
+        sets, runs = self._seeded(_SAMPLES if size == 1 else 2)
+        axes = {
+            value.name: state.axis
+            for value in walk.wiring.main.inputs
+            if isinstance(state := walk.state(value), BatchAxis)
+        }
+        if any(
+            {name: np.shape(one[name]) for name in one} != {name: np.shape(sets[0][name]) for name in one}
+            for one in sets
+        ):
+            raise Inconclusive("no two samples of one shape could be made up")
+        if any(not np.array_equal(one[name], sets[0][name]) for one in sets for name in one if name not in axes):
+            sets = [{**sets[0], **{name: one[name] for name in axes}} for one in sets]
+            runs = list(self._exported_runs(sets))
+        # Backwards, so that no sample has the place or the neighbours that it had.
+        orders = [list(range(_SAMPLES if size == 1 else size + 1))[::-1], [0]]
+        batches = [
+            {
+                **sets[0],
+                **{
+                    name: _picked([one[name] for one in sets], BatchAxis(axis, None), size, order)
+                    for name, axis in axes.items()
+                },
+            }
+            for order in orders
+        ]
+        told_apart = False
+        results = self._freed(batches, [f"in a batch of {len(order)}" for order in orders])
+        for order, result in zip(orders, results, strict=True):
+            checks = [
+                self._check(walk, value, [run.outputs[place] for run in runs], result.outputs[place], order)
+                for place, value in enumerate(self._outputs)
+            ]
+            told_apart |= None not in checks and any(checks)
+        if not told_apart:
+            raise Inconclusive("its outputs could not be told apart by sample")
+        return f"in a batch of {len(orders[0])}, each sample gets the result that it gets in the export"
+
+    def _exported_runs(self, sets: Sequence[Feeds]) -> Iterator[Run]:
+        for run in _run(self._plan.walk.wiring.document, sets):
+            if isinstance(run, Failure):
+                raise Inconclusive(f"the model does not run at the sizes that it was made for ({run.message})")
+            yield run
+
+    def _check(self, walk: BatchWalk, value: Value, parts: list[Any], got: Any, order: list[int]) -> bool | None:
+        """Whether the output differs between samples; None if it cannot be checked."""
+        state, size = walk.state(value), walk.batch.size
+        if state is Unsampled.SHARED or state is Unsampled.SIZED:
+            return False
+        is_regular = all(isinstance(part, np.ndarray) and part.shape == np.shape(parts[0]) for part in parts)
+        if value in self._random or not is_regular or not isinstance(got, np.ndarray):
+            return None
+        layout = state if isinstance(state, BatchAxis) else _grown_axis(parts[0], got, size, len(order))
+        if layout is None:
+            return None
+        if layout.added:
+            parts = [np.expand_dims(part, layout.axis) for part in parts]
+        if isinstance(layout.run, Expr):
+            layout = replace(layout, run=None)
+        want, other = (_picked(parts, layout, size, samples) for samples in (order, [*order[1:], order[0]]))
+        if not self._is_close(want, got) and (self._plan.obstacles or not _is_noise(want, got, other, len(order))):
+            raise Refuted(f"in a batch of {len(order)}, a sample does not get its own {value.name!r}")
+        return not self._is_close(want, other)
+
+    def of_lengths(self) -> str:
+        plan = self._plan
+        (feeds,), (before,) = self._seeded(1)
+        facts = {value.name: fact for value, fact in plan.open.facts({**plan.pins, **plan.other_sizes}).items()}
+        resized = {name: _wrapped(item, facts[name].shape) if name in facts else item for name, item in feeds.items()}
+        where = " and ".join(f"{size.label} = {plan.other_sizes[size.name]}" for size in plan.sizes)
+        same, other = self._freed([feeds, resized], ["at the export's sizes", f"at {where}"])
+        for value, want, got in zip(self._outputs, before.outputs, same.outputs, strict=True):
+            if value not in self._random and isinstance(want, np.ndarray) and not self._is_close(want, got):
+                raise Refuted(f"at the export's sizes it gives another {value.name!r}")
+        if not plan.obstacles:
+            return f"it gives the export's results at the export's sizes, and runs at {where}"
+        if all(plan.other_sizes[size.name] < size.exported for size in plan.sizes):
+            fills = [
+                {name: _padded(resized[name], item, flag) for name, item in feeds.items()} for flag in (False, True)
+            ]
+            if any(self._starts_alike(padded, other) for padded in self._exported_runs(fills)):
+                return f"at {where} it gives what the export gives for the same input padded"
+        raise Inconclusive(f"nothing shows whether its results at {where} are right")
+
+    def _starts_alike(self, padded: Run, short: Run) -> bool:
+        return all(
+            isinstance(whole, np.ndarray) and whole.any() and self._is_close(whole[tuple(map(slice, part.shape))], part)
+            for whole, part in zip(padded.outputs, short.outputs, strict=True)
+        )
+
+    def _is_close(self, want: np.ndarray, got: np.ndarray) -> bool:
+        return closeness(want, got, self._tolerance, same_dtype=False).status != "different"
+
+
+def _run(document: Document, sets: Sequence[Feeds]) -> list[Run | Failure]:
+    """At any sizes, whatever the model declares."""
+
+    def undeclared(_: str, info: ValueInfo) -> ValueInfo:
+        return replace(info, type=replace(info.type, shape=None))
+
+    edits = [GraphEdit.redeclaring(graph, undeclared).on(graph) for graph in document.graphs()]
+    with staged(apply_patches(document, edits)) as model:
+        return model.run(sets, timeout=DEFAULT_TIMEOUT)
+
+
+def _picked(parts: Sequence[np.ndarray], layout: BatchAxis, size: int, order: Sequence[int]) -> np.ndarray:
+    """A batch of these samples, out of batches of `size`. Without a run, each sample's entries lie together."""
+    shape, axis = parts[0].shape, layout.axis
+    run = layout.run if isinstance(layout.run, int) else shape[axis] // size
+    split = (*shape[:axis], shape[axis] // max(size * run, 1), size, run, *shape[axis + 1 :])
+    samples = np.concatenate([part.reshape(split) for part in parts], axis + 1).take(order, axis + 1)
+    return samples.reshape(*shape[:axis], shape[axis] // size * len(order), *shape[axis + 1 :])
+
+
+def _grown_axis(part: np.ndarray, got: np.ndarray, size: int, count: int) -> BatchAxis | None:
+    """For an output that the walk did not reach: the axis that has an entry for each sample."""
+    axes = [axis for axis, pair in enumerate(zip(part.shape, got.shape, strict=False)) if pair == (size, count)]
+    return BatchAxis(axes[0]) if axes and part.ndim == got.ndim else None
+
+
+def _is_noise(want: np.ndarray, got: np.ndarray, other: np.ndarray, count: int) -> bool:
+    if want.shape != got.shape or want.dtype.kind in "OSU":
+        return False
+    want, got, other = (np.nan_to_num(one.astype(np.float64), posinf=0, neginf=0) for one in (want, got, other))
+    return count == 1 or bool(np.abs(want - got).sum() <= _NOISE_SHARE * np.abs(want - other).sum())
+
+
+def _wrapped(item: Any, shape: Shape | None) -> Any:
+    """Cut short, or continued from its start."""
+    for axis, size in enumerate(shape or () if isinstance(item, np.ndarray) else ()):
+        if isinstance(size, int) and size != item.shape[axis]:
+            item = item.take(range(size), axis, mode="wrap")
+    return item
+
+
+def _padded(short: Any, like: Any, flag: bool) -> Any:
+    """With zeros, which a mask of numbers takes for padding; a mask of booleans may mean either."""
+    if not isinstance(like, np.ndarray):
+        return like
+    padded = np.full_like(like, flag and like.dtype == bool)
+    padded[tuple(map(slice, short.shape))] = short
+    return padded
