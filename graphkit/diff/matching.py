@@ -165,7 +165,7 @@ class Matching:
         nearby = chain(
             ((first, node) for node in after.upstream(new)), ((node, second) for node in before.upstream(old))
         )
-        pair = next((pair for pair in nearby if _family(pair[0]) == _family(pair[1])), None)
+        pair = next((pair for pair in nearby if operator_family(pair[0].op) == operator_family(pair[1].op)), None)
         if pair is None:
             operands = set(self.after.reads[second]) - {None}
             fed_alike = any(value and self.values.get(value) in operands for value in self.before.reads[first])
@@ -219,6 +219,6 @@ def _unique_names(values: list[Value]) -> dict[str, Value]:
     return {value.name: value for value in values if uses[value.name] == 1}
 
 
-def _family(node: Node) -> str:
+def operator_family(op: str) -> str:
     """The operator without what quantisers and fusers add to its name."""
-    return _KINSHIP.sub("", node.op).replace("Gemm", "MatMul").lower()
+    return _KINSHIP.sub("", op).replace("Gemm", "MatMul").lower()

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.tolerance import Closeness, combined, is_conversion
-from graphkit.verification.divergence import first_divergence
+from graphkit.verification.divergence import inquiry
 from graphkit.verification.execution import explaining_error
 from graphkit.verification.freed_sizes import FreedSizes
 from graphkit.verification.model_pair import ModelPair, Trial
 from graphkit.verification.randomness import as_random
 from graphkit.verification.result import (
+    Divergence,
     NotCompared,
     OutputResult,
     Verification,
     conclusion,
     does_not_run,
-    located,
     sentence,
     tolerance_caveats,
 )
@@ -43,7 +43,8 @@ class Evidence:
         everywhere = len(refused) == len(self.trials) and (error is not None or self._never_runs(broken is not None))
         if broken and not (error and all(trial.new.run for trial in refused)):
             where = "" if everywhere else f" on {_shapes(broken.feeds)}"
-            return self._broken(f"{where} ({_refusal(broken)})", broken.feeds, everywhere=everywhere)
+            found = self._broken(f"{where} ({_refusal(broken)})", broken.feeds, everywhere=everywhere)
+            return replace(found, inquiry=inquiry(self.pair, broken, differs=True))
         if self.freed.refusal:
             return self._broken(f" {self.freed.refusal}", self.freed.feeds, everywhere=False)
         verification = self._compared(self._failure_gaps(refused, is_explained=error is not None))
@@ -94,10 +95,9 @@ class Evidence:
         )
         for trial in trials:
             if wrong := [row for row, own in enumerate(trial.rows) if own.status == rows[row].status == "different"]:
-                value = first_divergence(pair, trial, wrong)
-                partner = pair.matching.old_values.get(value, value)
-                return replace(verification, inputs=trial.feeds, **located(value, partner))
-        return verification
+                first, asked = Divergence.at(*pair.outputs.pairs[wrong[0]][::-1]), inquiry(pair, trial, differs=True)
+                return replace(verification, inputs=trial.feeds, wrong=first, inquiry=asked)
+        return replace(verification, inquiry=inquiry(pair, trials[0], differs=False))
 
     def _rows(self, trials: list[Trial]) -> Iterator[Closeness]:
         pair, first = self.pair, trials[0]

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from graphkit.blame import Deviation
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
@@ -19,12 +20,12 @@ from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.randomness import as_random
 from graphkit.verification.result import (
+    Divergence,
     NotCompared,
     OutputResult,
     Verification,
     conclusion,
     does_not_run,
-    located,
     sentence,
     tolerance_caveats,
 )
@@ -61,7 +62,10 @@ def against_expected(
     rows |= {value: as_random(rows[value], value in varying) for value in model.randomness.reached}
     faults = (model.hidden_fault(result, v, tolerances[v], "the model") for result in results for v in compared)
     verification = _concluded(before, after, rows, results, tolerances, next(filter(None, faults), ""))
-    return replace(verification, **_divergence(after, sets, found, rows))
+    place, wrong = _divergence(after, found, rows)
+    run = results[place].run
+    errors = (Deviation.between(v, want, model.output(run, v)) for v, want in wanted[place].items() if run)
+    return replace(verification, inputs=sets[place], wrong=wrong, given=tuple(errors))
 
 
 def _concluded(
@@ -92,14 +96,14 @@ def _concluded(
     return Verification(before, after, status, finding, "expected", outputs, warning=warning, caveats=caveats)
 
 
-def _divergence(after: Analysis, sets: list[Feeds], found: list[Rows], rows: Rows) -> dict[str, Any]:
-    """Fields for the first set of inputs with a wrong value, and the earliest such; else for the first set."""
-    for feeds, own in zip(sets, found, strict=True):
-        if wrong := [value for value, row in own.items() if row.status == rows[value].status == "different"]:
+def _divergence(after: Analysis, found: list[Rows], rows: Rows) -> tuple[int, Divergence]:
+    """Which is the first set of inputs with a wrong value, and the earliest such; else the first set."""
+    for row, own in enumerate(found):
+        if wrong := [value for value, one in own.items() if one.status == rows[value].status == "different"]:
             order = {node: place for place, node in enumerate(after.wiring.main.order)}
             first = min(wrong, key=lambda value: order[value.producer] if value.producer else -1)
-            return {"inputs": feeds, **located(first)}
-    return {"inputs": sets[0]}
+            return row, Divergence.at(first)
+    return 0, Divergence()
 
 
 def _read(before: Analysis, after: Analysis, inputs: Any, expected: Any) -> tuple[list[Feeds], list[dict[Value, Any]]]:

@@ -129,6 +129,5 @@ def _hidden_scores(evidence: Evidence, changes: Changes) -> Iterator[str]:
         return
     partners = {new: old for new in scores if (old := pair.matching.old_values.get(new))}
     for precision, alike in grouped(partners, lambda new: pair.precision(partners[new], new)).items():
-        found = differing(pair, evidence.trials[0], alike, replace(pair.tolerances[0], precision=precision))
-        for value in filter(found.get, found):
+        for value in differing(pair, evidence.trials[0], alike, replace(pair.tolerances[0], precision=precision)):
             yield f"another choice by {ranked[value].label}, though its operand {value.name!r} differs"

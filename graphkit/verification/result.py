@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
+from graphkit.blame import Deviation, Inquiry, Suspect, blame_table, values_table
+from graphkit.errors import GraphkitError
 from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
@@ -29,12 +32,26 @@ class OutputResult(NamedTuple):
         return cls(name, row.status, row.max_abs_error, row.max_rel_error, row.note)
 
 
+class Divergence(NamedTuple):
+    """A value's name, and the nodes that write it in either model. Where there is no such value, `remark` says why."""
+
+    name: str | None = None
+    uids: tuple[int, ...] = ()
+    remark: str = ""
+
+    @classmethod
+    def at(cls, value: Value, *others: Value) -> "Divergence":
+        uids = dict.fromkeys(written.producer.uid for written in (value, *others) if written.producer)
+        return cls(value.name, tuple(uids))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification:
     """`judge` is where the outputs to match came from: a runtime's name, or "expected".
 
     `inputs` are those on which the models differed, if they did. `warning` says that the second model does not run,
-    which every display puts first. `caveats` limit the status.
+    which every display puts first. `caveats` limit the status. `wrong` is the first value that was seen to differ;
+    the `inquiry` looks behind it, when asked. Without one, `given` holds the errors against expected values.
     """
 
     before: Analysis
@@ -44,15 +61,71 @@ class Verification:
     judge: str | None = None
     outputs: tuple[OutputResult, ...] = ()
     inputs: Feeds = field(default_factory=dict)
-    first_divergence: str | None = None
-    divergent_uids: tuple[int, ...] = ()
+    wrong: Divergence = Divergence()  # noqa: RUF009  # It is immutable.
     warning: str = ""
     caveats: tuple[str, ...] = ()
+    inquiry: Inquiry | None = None
+    given: tuple[Deviation, ...] = ()
+
+    @cached_property
+    def _divergence(self) -> Divergence:
+        if self.wrong.name is None or self.inquiry is None:
+            return self.wrong
+        try:
+            suspects, origin = self.inquiry.suspects, self.inquiry.origin
+        except GraphkitError as error:
+            return Divergence(remark=f"where they diverge is not known, as {error}")
+        if origin is None:
+            spread = f"no one node stands out: rounding adds up over {counted(len(suspects), 'node')}"
+            return Divergence(remark=spread) if suspects else self.wrong
+        return Divergence(origin.value_name, tuple(dict.fromkeys([origin.nodes_after[0].uid, origin.node.uid])))
+
+    @property
+    def first_divergence(self) -> str | None:
+        return self._divergence.name
+
+    @property
+    def divergent_uids(self) -> tuple[int, ...]:
+        """Also in the second model as the user has it, where its lowering was run."""
+        name, uids, _ = self._divergence
+        if name is None or self.after.document.is_onnx:
+            return uids
+        named = [value for value in self.after.wiring.values() if value.name == name][-1:]
+        return (*(value.producer.uid for value in named if value.producer), *uids)
+
+    @cached_property
+    def deviations(self) -> tuple[Deviation, ...]:
+        return self.given or self._inquiry().deviations
+
+    @cached_property
+    def suspects(self) -> tuple[Suspect, ...]:
+        return self._inquiry().suspects
+
+    @property
+    def unmatched(self) -> tuple[str, ...]:
+        """In sentences, what `values()` and `blame()` do not cover."""
+        return () if self.given else tuple(map(sentence, self._inquiry().unmatched))
+
+    def values(self) -> "pd.DataFrame":
+        """A row for each value that both models compute: name, name_after, max_error, sqnr_db, cosine, node, graph."""
+        return values_table(self.deviations)
+
+    def blame(self) -> "pd.DataFrame":
+        """The first model's nodes by the harm that the second model's version of each does by itself, worst first."""
+        return blame_table(self.suspects)
+
+    def _inquiry(self) -> Inquiry:
+        if self.inquiry is None and self.judge == "expected":
+            raise GraphkitError("blame() runs both models, and expected= took the first one's place; leave it out")
+        if self.inquiry is None:
+            raise GraphkitError(f"the models were not run side by side, so no values can be compared. {self.finding}")
+        return self.inquiry
 
     @property
     def explanation(self) -> str:
         """The reason, without the warning and the caveats."""
-        place = "" if self.first_divergence is None else f"They first diverge at {self.first_divergence!r}."
+        name, _, remark = self._divergence
+        place = sentence(remark) if name is None else f"They first diverge at {name!r}."
         empty = listed(repr(name) for name, feed in self.inputs.items() if getattr(feed, "size", None) == 0)
         when = f"That is with an empty {empty}." if empty and self.status == "different" else ""
         return " ".join(filter(None, (self.finding, place, when)))
@@ -103,12 +176,6 @@ def tolerance_caveats(tolerances: Iterable[tuple[Value, Tolerance]]) -> Iterator
     for precision in ("float16", "bfloat16"):
         if names := listed((repr(value.name) for value, own in loose if own.precision == precision), limit=3):
             yield f"the tolerances for {names} are those of {precision}, to which numbers are rounded on the way"
-
-
-def located(value: Value, *others: Value) -> dict[str, Any]:
-    """Fields for the first divergence: its name, and the nodes that write it in the graphs as the user has them."""
-    uids = dict.fromkeys(written.producer.uid for written in (value, *others) if written.producer)
-    return {"first_divergence": value.name, "divergent_uids": tuple(uids)}
 
 
 def does_not_run(runtime: Runtime, detail: str = "") -> str:

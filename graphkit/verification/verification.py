@@ -18,7 +18,7 @@ from graphkit.runtime.tolerance import Tolerance
 from graphkit.verification.expected import against_expected
 from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.original import against_original
-from graphkit.verification.result import NotCompared, Verification, does_not_run, located, sentence
+from graphkit.verification.result import NotCompared, Verification, does_not_run, sentence
 from graphkit.verification.workload import refuse_huge_results
 
 
@@ -44,7 +44,7 @@ def verify(
             refuse_huge_results(analysis)
         if expected is not None:
             found = against_expected(before, runnable, inputs, expected, runtimes[1], tolerance, float(timeout))
-            return _as_given(found, after)
+            return replace(found, after=after)
         if not before.document.is_onnx or (runnable is not after and Matching(before, after).is_lowering):
             raise NotCompared(
                 "a TorchScript or Caffe2 graph runs only as its own lowering, which cannot check itself; "
@@ -52,7 +52,7 @@ def verify(
             )
         with ExitStack() as stack:
             pair = ModelPair(before, runnable, runtimes, tolerance, float(timeout), stack)
-            return _as_given(against_original(pair, inputs, int(seed), sizes or {}), after)
+            return replace(against_original(pair, inputs, int(seed), sizes or {}), after=after)
     except NotCompared as stop:
         warning = does_not_run(runtimes[1]) if stop.refused else ""
         return Verification(before, after, "not compared", sentence(str(stop)), warning=warning)
@@ -83,12 +83,3 @@ def _lowered(analysis: Analysis) -> Analysis:
         return infer.analyze(convert(analysis).document)
     except GraphkitError as error:
         raise NotCompared(f"the second model cannot be lowered to ONNX: {error}") from error
-
-
-def _as_given(verification: Verification, after: Analysis) -> Verification:
-    """In terms of the second model as the user has it, where its lowering was run."""
-    if verification.after is after:
-        return verification
-    named = [value for value in after.wiring.values() if value.name == verification.first_divergence][-1:]
-    own = tuple(uid for value in named for uid in located(value)["divergent_uids"])
-    return replace(verification, after=after, divergent_uids=own + verification.divergent_uids)

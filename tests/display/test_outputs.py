@@ -90,7 +90,7 @@ def test_a_verification_marks_the_first_divergence():
     result = gk.verify(gk.load(SCALED % 1), gk.load(SCALED % 2))
     assert result.status == "different"
     assert repr(result).endswith("first divergence: b")
-    (picture,) = pictures(result._repr_mimebundle_()["text/html"])
+    *_, picture = pictures(result._repr_mimebundle_()["text/html"])
     (marked,) = with_class(picture, "gk-divergent")
     assert "Mul" in marked.itertext()
 

@@ -8,6 +8,7 @@ import pytest
 import graphkit as gk
 from graphkit.display import VerificationView, verification
 from graphkit.verification import Verification
+from graphkit.verification.result import Divergence
 from graphkit.workbench import session
 from graphkit.workbench.snapshot import snapshot_html
 from tests.workbench.helpers import chain
@@ -22,7 +23,7 @@ def bench(monkeypatch):
 
     def verify(before, after):
         uids = (next(after.wiring.nodes()).uid,)
-        told = {"warning": WARNING, "caveats": CAVEATS, "first_divergence": "v1", "divergent_uids": uids}
+        told = {"warning": WARNING, "caveats": CAVEATS, "wrong": Divergence("v1", uids)}
         return Verification(before, after, "different", "It is off. " * 300, "reference", **told)
 
     monkeypatch.setattr(session, "verify", verify)
