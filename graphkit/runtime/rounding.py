@@ -187,14 +187,15 @@ def plain_runtime_caveat(
 
 def hidden_fault(name: str, exact: Any, loose: Any, model: str = "the model") -> str:
     """Words for an output that is much else with every value rounded than in the plain runtime."""
-    how = _difference(exact, loose)
+    how = difference(exact, loose)
     return how and (
         f"onnxruntime's CPU provider hides a fault of {model} by computing float16 in float32: "
         f"with every value rounded, {name!r} {how}"
     )
 
 
-def _difference(exact: Any, loose: Any) -> str:
+def difference(exact: Any, loose: Any) -> str:
+    """How the exactly rounded floats are off, if by more than sound rounding moves them."""
     if not (isinstance(exact, np.ndarray) and isinstance(loose, np.ndarray) and dtypes.is_float(exact.dtype.name)):
         return ""
     if exact.shape != loose.shape:

@@ -48,14 +48,14 @@ class Tolerance:
     """What is None follows from `precision`, or from the results' dtype if that is coarser.
 
     `typical` is a magnitude known from other runs, for a result with too few numbers to show its own.
-    `is_rounding` says that the two models are known to agree where nothing is rounded.
+    `is_rounding` says whether the two models agree where nothing is rounded, if that is known.
     """
 
     rtol: float | None = None
     atol: float | None = None
     precision: str = "float32"
     typical: float = 0.0
-    is_rounding: bool = False
+    is_rounding: bool | None = None
 
     @property
     def is_default_narrow(self) -> bool:
@@ -210,8 +210,8 @@ def _of_floats(
     excess = np.where(np.isinf(errors), np.inf, errors - rtol * np.abs(want))
     wrong = excess > atol
     if tolerance.is_default_narrow:
-        if wrong.any() and np.isfinite(errors).all():
-            wrong &= excess > _noise_limit(want, errors, rtol, atol, is_rounding=tolerance.is_rounding)
+        if wrong.any() and np.isfinite(errors).all() and tolerance.is_rounding is not False:
+            wrong &= excess > _noise_limit(want, errors, rtol, atol, is_rounding=bool(tolerance.is_rounding))
         if atol > _FEW * rtol:
             wrong |= _scores(want) & (excess > rtol)
     # Such a result may be rounding noise or a small signal; under the default floor any other would match it.

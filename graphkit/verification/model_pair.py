@@ -179,6 +179,8 @@ class ModelPair:
                     )
                 elif is_rounding and unrounded.get(pair, bool(amplifier)):
                     caveats.append(_BY_ROUNDING)
+            elif row.status == "same" and unrounded.get(pair) is False:
+                caveats.append(f"{pair[0].name!r} has changed by less than its tolerance, and not through rounding")
             rows.append(row)
         caveats += islice(self._hidden_faults(old, new), 1)
         return Trial(feeds, new_feeds, old, new, rows, tuple(dict.fromkeys(caveats)))
@@ -212,10 +214,14 @@ class ModelPair:
             if declared and _dtype_of(got) == declared and _dtype_of(want):
                 with np.errstate(all="ignore"):
                     want = want.astype(got.dtype)
-        row = closeness(want, got, replace(tolerance, is_rounding=bool(unrounded.get(pair))), same_dtype=same_dtype)
-        if row.status == "same" and unrounded.get(pair) is False:
+        row = closeness(want, got, replace(tolerance, is_rounding=unrounded.get(pair)), same_dtype=same_dtype)
+        if row.status == "same" and unrounded.get(pair) is False and self._is_conversion(*pair):
             return replace(row, status="different", note="slightly, but also with nothing rounded")
         return row
+
+    def _is_conversion(self, old: Value, new: Value) -> bool:
+        """Two models that compute in the same narrow type promise no more than its precision."""
+        return {self._flows[0].precision(old), self._flows[1].precision(new)} != {self.precision(old, new)}
 
 
 def _fair(trials: list[Trial]) -> list[Trial]:

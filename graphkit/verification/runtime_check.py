@@ -20,6 +20,7 @@ from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.size_constraints import Sizes
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, StagedModel, staged
+from graphkit.verification.rounding_check import spoiled_by_rounding
 from graphkit.verification.runtime_causes import MARKER, failing_node, is_explained, seeded_cause
 
 REFUSED = code("runtime-refusal", "onnxruntime refuses to load or run the model, and no other finding says why.")
@@ -94,7 +95,10 @@ class _RuntimeCheck:
         rounds, again = tee(rounds)
         runs, failures = self._attempt(model, rounds, optimize=True)
         if runs:
-            return [] if any(found.code == NON_FINITE for found in known) else self._nan_findings(runs)
+            if any(found.code == NON_FINITE for found in known):
+                return []
+            spoiled = spoiled_by_rounding(self._analysis, model, *runs[0], self._inputs, self._timeout)
+            return [*spoiled, *self._nan_findings([run for _, run in runs])]
         if failures[0].stage == "limit" or (obstacle and failures[0].stage == "run"):
             cause = obstacle or failures[0].message
             return [finding(NOT_TRIED, f"the model was not run to its end in onnxruntime: {cause}", severity="note")]
@@ -120,9 +124,9 @@ class _RuntimeCheck:
 
     def _attempt(
         self, model: StagedModel, rounds: Iterable[list[Feeds]], *, optimize: bool
-    ) -> tuple[list[Run], list[Failure]]:
+    ) -> tuple[list[tuple[Feeds, Run]], list[Failure]]:
         """Goes on until the model runs, and a round further if that gave NaN."""
-        runs: list[Run] = []
+        runs: list[tuple[Feeds, Run]] = []
         failures: list[Failure] = []
         for number, trials in enumerate(rounds):
             results = model.run(trials, timeout=self._timeout, optimize=optimize)
@@ -130,9 +134,9 @@ class _RuntimeCheck:
                 (load,) = model.run(_LOAD_ONLY, timeout=self._timeout, optimize=optimize)
                 if isinstance(load, Failure) and load.stage == "crash":
                     return [], [replace(load, stage="load")]
-            runs += [result for result in results if isinstance(result, Run)]
+            runs += [(feeds, run) for feeds, run in zip(trials, results, strict=True) if isinstance(run, Run)]
             failures += [result for result in results if isinstance(result, Failure)]
-            if runs and (number or not _nan_outputs(runs)):
+            if runs and (number or not _nan_outputs([run for _, run in runs])):
                 break
             if any(failure.stage in ("load", "limit") for failure in failures):
                 break

@@ -10,11 +10,11 @@ import numpy as np
 
 from graphkit.ir import Value, dtypes
 from graphkit.runtime.base import Feeds, Run
-from graphkit.runtime.rounding import NARROW, narrow_dtypes
+from graphkit.runtime.rounding import narrow_dtypes
 from graphkit.runtime.staging import StagedModel, staged
 from graphkit.runtime.tolerance import Tolerance, closeness
 from graphkit.verification.model_runner import ModelRunner
-from graphkit.verification.widening import Widening
+from graphkit.verification.widening import Widening, widened_feeds
 
 ValuePair: TypeAlias = tuple[Value, Value]
 # Whether each pair agrees with nothing rounded. One for which that is not known is left out.
@@ -117,16 +117,8 @@ class Unrounded:
 
     def _wide_feeds(self, feeds: Feeds, new_feeds: Feeds) -> tuple[Feeds, Feeds]:
         """A narrow input of the second model gets the first's numbers, unrounded."""
-
-        def wide(item: Any, source: Any) -> Any:
-            if isinstance(item, list):
-                return [wide(member, member) for member in item]
-            return source.astype(np.float32) if isinstance(item, np.ndarray) and item.dtype.name in NARROW else item
-
-        return (
-            {name: wide(item, item) for name, item in feeds.items()},
-            {name: wide(item, feeds.get(self._sources.get(name, name), item)) for name, item in new_feeds.items()},
-        )
+        sources = {name: feeds.get(self._sources.get(name, name)) for name in new_feeds}
+        return widened_feeds(feeds), widened_feeds(new_feeds, sources)
 
 
 def _agree(want: Any, got: Any, slack: float = 0.0) -> bool | None:

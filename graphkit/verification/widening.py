@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
 from graphkit.ir import Attribute, Document, Fact, Graph, Node, Tensor, ValueInfo, dtypes
+from graphkit.runtime.base import Feeds
 from graphkit.runtime.rounding import DTYPE_ATTRIBUTES, NARROW, NARROW_CODES
 
 _STEP = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
@@ -99,6 +101,18 @@ class Widening:
         if first is None or not all(one and np.array_equal(one.numpy(), first.numpy()) for one in rest):
             return None
         return tensor if first.dtype in NARROW else first
+
+
+def widened_feeds(feeds: Feeds, unrounded: Feeds | None = None) -> Feeds:
+    """`unrounded` has what the narrow ones were made of."""
+
+    def wide(item: Any, source: Any = None) -> Any:
+        if isinstance(item, list):
+            return list(map(wide, item))
+        is_narrow = isinstance(item, np.ndarray) and item.dtype.name in NARROW
+        return (item if source is None else source).astype(np.float32) if is_narrow else item
+
+    return {name: wide(item, (unrounded or {}).get(name)) for name, item in feeds.items()}
 
 
 def _floats(document: Document) -> Iterator[tuple[str, Tensor]]:
