@@ -13,10 +13,12 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import onnx
 
-from benchmarks.generated import BLOCK_NODES, residual_stack, weight_heavy
-from benchmarks.public_models import PUBLIC_MODELS, public_model
+from benchmarks.generated import BLOCK_NODES, WIDTH, activation_heavy, residual_stack, weight_heavy
+from benchmarks.public_models import PUBLIC_MODELS, minilm_int8, public_model
+from benchmarks.t5_encoder import t5_encoder
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PEER_PATIENCE_SECONDS = 300
@@ -34,10 +36,20 @@ class Bench:
         onnx.save(residual_stack(nodes, scoped=naming == "scoped", faulty_blocks=faulty_blocks), path)
         return path
 
-    def once(self, trial, argument):
+    def inputs(self, name, **arrays):
+        np.savez(path := self.scratch / f"{name}.npz", **arrays)
+        return path
+
+    def tokens(self):
+        """For MiniLM."""
+        ids = np.random.default_rng(0).integers(1_000, 30_000, (4, 128))
+        return self.inputs("tokens", input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=np.zeros_like(ids))
+
+    def once(self, trial, *arguments):
         # In the scratch folder, because symbolic_shape_infer writes the weights there when it fails.
-        command = [sys.executable, "-m", "benchmarks.trials", trial, str(argument)]
-        environment = os.environ | {"PYTHONPATH": str(CHECKOUT), "ORT_DISABLE_TELEMETRY": "1"}
+        command = [sys.executable, "-m", "benchmarks.trials", trial, *map(str, arguments)]
+        search = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
+        environment = os.environ | {"PYTHONPATH": search, "ORT_DISABLE_TELEMETRY": "1"}
         done = subprocess.run(
             command, cwd=self.scratch, env=environment, capture_output=True, text=True, timeout=PEER_PATIENCE_SECONDS
         )
@@ -176,8 +188,60 @@ def fleet(bench):
     row(f"survey {two['rows']} files, two Dask workers", *cells, "near 2x", speed >= 1.7)
 
 
+def statistics(bench):
+    job, ones = (public_model("minilm"), bench.tokens()), np.ones((1, WIDTH), np.float32)
+    small = bench.stack(BLOCK_NODES), bench.inputs("small", x=ones, mask=ones)
+    for state, warm_up in (("after a first small run", small), ("with imports and the worker's start", ())):
+        ours, theirs = bench.medians(("statistics", *job, *warm_up), ("plain_run", *job, *warm_up))
+        time, _ = ratios(ours, theirs)
+        cells = spent(ours), "onnxruntime, load and run", spent(theirs), f"{time:.1f}x the time"
+        row(f"statistics of {ours['values']} values, minilm, {state}", *cells, "at most 4x", time <= 4)
+
+
+def errors(bench):
+    job = public_model("minilm"), minilm_int8(), bench.tokens()
+    ours, theirs = bench.medians(("errors_graphkit", *job), ("errors_polygraphy", *job))
+    speed, memory = ratios(theirs, ours)
+    ours, theirs = (f"{spent(one)}, {one['values']} values" for one in (ours, theirs))
+    cells = ours, "Polygraphy", theirs, f"{speed:.1f}x faster, {1 / memory:.2f}x the memory"
+    row("every value's error, minilm against int8", *cells, "5x, less memory", speed >= 5 and memory > 1)
+
+
+def activations(bench):
+    onnx.save(activation_heavy(4096), path := bench.scratch / "activations.onnx")
+    job = path, bench.inputs("activations", h0=np.random.default_rng(0).random((4096, 4096), np.float32))
+    ours, theirs = bench.medians(("statistics", *job), ("plain_run", *job))
+    more = ours["megabytes"] - theirs["megabytes"]
+    cells = spent(ours), "onnxruntime, load and run", spent(theirs), f"{more:.0f} MB more"
+    row("statistics of 4 GB of activations", *cells, "under 1 GB more", more < 1024)
+
+
+def requirements(bench):
+    generated = {f"100,000 {naming}": bench.stack(100_000, naming) for naming in NAMINGS}
+    for name, path in ({name: public_model(name) for name in PUBLIC_MODELS} | generated).items():
+        ours, theirs = bench.medians(("derive_requirements", path), ("infer_as_loaded", path))
+        time, _ = ratios(ours, theirs)
+        cells = f"{ours['seconds']:.4f} s", "inference", f"{theirs['seconds']:.4f} s", f"adds {time:.0%}"
+        row(f"requirements, {name}", *cells, "at most 50%", time <= 0.5)
+
+
+def float16(bench):
+    onnx.save(t5_encoder(), path := bench.scratch / "t5_encoder.onnx")
+    results = ours, _ = [bench.once(trial, path) for trial in ("float16_graphkit", "float16_onnxruntime")]
+    first, second = (f"{one['seen']:.2%} off, {one['unseen']:.2%} on other sentences" for one in results)
+    cells = first, "onnxruntime's converter", second, f"{ours['size']:.2f}x the size of float32"
+    met = ours["seen"] <= 0.02 and ours["unseen"] <= 0.02 and ours["size"] <= 0.6
+    row("to_float16, T5-small's encoder", *cells, "2%, at most 0.6x", met)
+
+
+SECTIONS = (
+    *(picture, load, infer, requirements, click, history, growth, imports, fleet),
+    *(statistics, errors, activations, float16),
+)
+
+
 def main():
-    sections = {section.__name__: section for section in (picture, load, infer, click, history, growth, imports, fleet)}
+    sections = {section.__name__: section for section in SECTIONS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}; default: all")
     parser.add_argument("--runs", type=int, default=3)

@@ -57,5 +57,13 @@ def weight_heavy(megabytes: int) -> onnx.ModelProto:
     return model
 
 
+def activation_heavy(megabytes: int) -> onnx.ModelProto:
+    """A chain of elementwise nodes, which at a batch of 4,096 write 64 MiB each. It has no weights."""
+    steps, ops = megabytes // 64, ("Sin", "Abs", "Tanh", "Neg")
+    nodes = [helper.make_node(ops[step % len(ops)], [f"h{step}"], [f"h{step + 1}"]) for step in range(steps)]
+    graph = helper.make_graph(nodes, "activation_heavy", [_port("h0", 4096)], [_port(f"h{steps}", 4096)])
+    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+
+
 def _port(name: str, width: int = WIDTH) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])

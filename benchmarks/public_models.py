@@ -14,3 +14,7 @@ PUBLIC_MODELS = {
 def public_model(name: str) -> Path:
     """Downloads the model on first use."""
     return Path(hf_hub_download(*PUBLIC_MODELS[name]))
+
+
+def minilm_int8() -> Path:
+    return Path(hf_hub_download(PUBLIC_MODELS["minilm"][0], "onnx/model_quantized.onnx"))

@@ -1,4 +1,4 @@
-"""One measurement, in a process of its own: `python -m benchmarks.trials NAME ARGUMENT`.
+"""One measurement, in a process of its own: `python -m benchmarks.trials NAME ARGUMENT ...`.
 
 A trial is a generator: it prepares, yields, does the measured work, and yields what it wants to report.
 Imports belong to the preparation, unless they are the work. Memory is read from /proc, so this needs Linux.
@@ -10,6 +10,8 @@ import re
 import sys
 import time
 from pathlib import Path
+
+from benchmarks import run_trials
 
 
 def _warm_graphkit():
@@ -91,6 +93,24 @@ def infer_graphkit(path):
     yield
     facts = {value.name: analysis.fact(value) for value in analysis.wiring.main.values}
     yield {"resolved": _resolved_share([(facts[name].dtype, facts[name].shape) for name in names], symbols)}
+
+
+def derive_requirements(path):
+    from graphkit.model import analysis_of
+
+    gk = _warm_graphkit()
+    gk.example("classifier").requirements()
+    analysis_of(model := gk.load(path))
+    yield
+    yield {"conditions": len(model.requirements())}
+
+
+def infer_as_loaded(path):
+    from graphkit.model import analysis_of
+
+    model = _warm_graphkit().load(path)
+    yield
+    yield {"values": len(analysis_of(model).facts)}
 
 
 def infer_onnx_shape_inference(path):
@@ -199,13 +219,13 @@ def _megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def main(name, argument):
-    trial = globals()[name](argument)
+def main(name, *arguments):
+    trial = (vars(run_trials) | globals())[name](*arguments)
     next(trial)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
     before, start = _megabytes("VmRSS"), time.perf_counter()
     report = next(trial) or {}
-    report |= {"seconds": time.perf_counter() - start, "megabytes": _megabytes("VmHWM") - before}
+    report = {"seconds": time.perf_counter() - start, "megabytes": _megabytes("VmHWM") - before} | report
     for later in trial:
         report |= later
     print(json.dumps(report))
