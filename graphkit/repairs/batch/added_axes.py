@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from graphkit.ops.traits import BROADCASTING, REDUCTIONS, SOFTMAXES
+from graphkit.repairs.batch.layouts import BatchAxis
 from graphkit.repairs.batch.operators import BY_ELEMENT, numbers_of
-from graphkit.repairs.batch.step import Step
+from graphkit.repairs.batch.step import Operand, Step
 
 _DEFAULT_AXES = dict.fromkeys((*SOFTMAXES, "LayerNormalization", "RMSNormalization", "LpNormalization", "TopK"), -1)
 _DEFAULT_AXES |= dict.fromkeys(("ArgMax", "ArgMin", "Split", "Gather", "Concat"), 0)
@@ -56,6 +57,16 @@ def _shift_axes(step: Step, rank: int) -> bool:
     if step.node is not node:
         step.faults.append("counts its axes without the batch")
     return True
+
+
+def unfold_flat_batch(step: Step) -> None:
+    """Samples that lie end to end in a vector have no other axis to move to, while the node works along that one."""
+    data, op = step.operands[0], step.node.op
+    works_along = op in REDUCTIONS or (op in _DEFAULT_AXES and op not in ("Gather", "Concat", "Split"))
+    is_flat = data.layout and data.exported.rank == 1 and data.shape[0] != 1 and not data.layout.added
+    if works_along and is_flat and step.batch.size == 1:
+        step.move(0, BatchAxis(0), (1, *data.shape))
+        step.operands[0] = Operand(step.node.inputs[0], data.exported, BatchAxis(0, added=True))
 
 
 def fold_added_axes(step: Step) -> None:

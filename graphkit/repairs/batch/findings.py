@@ -9,7 +9,6 @@ from graphkit.ir.traversal import descendants
 from graphkit.messages import counted, listed
 from graphkit.ops.traits import SHAPE_READERS
 from graphkit.repairs.batch.layouts import Obstacle
-from graphkit.repairs.batch.made_for import is_exporters_doing
 from graphkit.repairs.batch.plans import Plan, plans
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
@@ -72,7 +71,7 @@ KEEP_BATCH = define_pass(
 
 def _is_offered(plan: Plan) -> bool:
     has_work = plan.walk.rewrites or (plan.is_batch and plan.walk.obstacles and _is_opened(plan))
-    return bool(has_work) and not plan.reason and not any(size.is_harmless for size in plan.sizes)
+    return bool(has_work) and plan.is_wanted and not plan.reason and not any(size.is_harmless for size in plan.sizes)
 
 
 def _is_opened(plan: Plan) -> bool:
@@ -118,7 +117,7 @@ def _findings(analysis: Analysis, plan: Plan) -> Iterator[Finding]:
     # A what-if number that cannot work has its conflicts, and an operator that needs one size has its requirement.
     if plan.reason and not is_batch_of_one and is_set and analysis.conflicts:
         return
-    if plan.reason and not any(map(is_exporters_doing, plan.sizes)):
+    if not plan.is_wanted:
         return
     for node, rewrite in plan.walk.rewrites.items():
         yield _baked(analysis, plan, node, rewrite.fault)
@@ -154,7 +153,7 @@ def _baked(analysis: Analysis, plan: Plan, node: Node, fault: str) -> Finding:
 
 def _is_error(plan: Plan) -> bool:
     """A file may name a size that it never meant to vary, unless that leads an input or shows in an output."""
-    sizes = [size for size in plan.sizes if is_exporters_doing(size) and not size.is_harmless]
+    sizes = [size for size in plan.sizes if size.is_unintended and not size.is_harmless]
     return any(size.is_opened or plan.open.is_promised(size) or plan.open.leads(size) for size in sizes)
 
 

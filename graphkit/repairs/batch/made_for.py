@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from graphkit.formats.onnx.reader import read_type
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import with_dim
-from graphkit.infer.what_if import check_node, supposing
+from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Expr, Fact, Node, Shape, Value, ValueInfo, symbol
 from graphkit.ir.built_in import built_in_shapes
-from graphkit.ir.dims import dim_param
+from graphkit.ir.dims import dim_param, mul
 from graphkit.ops.traits import RECURRENT
 from graphkit.repairs.batch.layouts import at, names_in
 from graphkit.repairs.batch.targets import assumed_by
+from graphkit.repairs.queries import nodes_of
 
 _BATCH_NAME = re.compile(r"(?i:.*batch.*|bs|bsz|b)")
 _LENGTH_NAME = re.compile(r"(?i:.*(seq|len|time|step|frame|token|past|height|width).*|[tlshw])")
@@ -35,6 +36,7 @@ class OpenSize:
     witnesses: tuple[Node, ...] = ()
     is_named: bool = True
     is_harmless: bool = False  # The model runs at other sizes too.
+    is_stale: bool = False  # Only a declaration shows the number.
 
     @property
     def name(self) -> str:
@@ -43,6 +45,11 @@ class OpenSize:
     @property
     def is_opened(self) -> bool:
         return not self.witnesses
+
+    @property
+    def is_unintended(self) -> bool:
+        """Whether somebody surely wants the size open. Else the node that needs one number may be right to."""
+        return self.is_opened or (not self.is_stale and any(node.op in _FILLED_FOR_BATCH for node in self.witnesses))
 
     @property
     def is_named_batch(self) -> bool:
@@ -132,7 +139,7 @@ class OpenSizes:
         self.inputs[value] = replace(self.inputs[value], shape=with_dim(self.inputs[value].shape or (), axis, size))
         return size
 
-    def _size(self, name: str, number: int, witnesses: Iterable[Node] = (), is_harmless: bool = False) -> OpenSize:
+    def _size(self, name: str, number: int, witnesses: Iterable[Node] = (), **marks: bool) -> OpenSize:
         shapes = [(value, fact.shape or ()) for value, fact in self.inputs.items()]
         axes = tuple((value, axis) for value, shape in shapes for axis, size in enumerate(shape) if str(size) == name)
         value, axis = axes[0]
@@ -140,7 +147,7 @@ class OpenSizes:
         written = self.analysis.document.graph.inputs[value.position]
         assert isinstance(size, Expr)
         is_named = size in (written.type.size(axis), *stored_shape(written))
-        return OpenSize(size, number, axes, self._numbers.get(name), tuple(witnesses), is_named, is_harmless)
+        return OpenSize(size, number, axes, self._numbers.get(name), tuple(witnesses), is_named, **marks)
 
     def _built_in(self, declared: set[str], stored: Mapping[str, int]) -> Iterator[OpenSize]:
         """The sizes that the file leaves open, and that some node works at only one number of."""
@@ -151,14 +158,15 @@ class OpenSizes:
         for node, sizes, absorbs in _assumptions(general):
             for name in plain.intersection(sizes):
                 (hinted if absorbs else sure).setdefault(name, {})[node] = sizes[name]
-        numbers = {name: next(iter(nodes.values())) for name, nodes in (hinted | sure).items()}
-        for name, number in numbers.items():
-            if name in sure:
-                yield self._size(name, number, sure[name])
-            elif self._fails_elsewhere({**stored, name: number}, name):
-                yield self._size(name, number, hinted[name])
-            elif name in _broken_promises(general):
-                yield self._size(name, number, hinted[name], is_harmless=True)
+        left = {name: {node: number} for node, sizes in [*_leftovers(general)][::-1] for name, number in sizes.items()}
+        for name, nodes in (hinted | left | sure).items():
+            number = next(iter(nodes.values()))
+            if name in sure or (name in plain and name in left):
+                yield self._size(name, number, nodes, is_stale=name not in sure)
+            elif name in plain and self._fails_elsewhere({**stored, name: number}, name):
+                yield self._size(name, number, nodes)
+            elif name in plain and name in _broken_promises(general):
+                yield self._size(name, number, nodes, is_harmless=True)
 
     def _fails_elsewhere(self, sizes: Mapping[str, int], name: str) -> bool:
         def failing(number: int) -> set[Node | None]:
@@ -180,25 +188,40 @@ def is_noted(port: ValueInfo) -> bool:
     return any(size not in (None, port.type.size(axis)) for shape in shapes for axis, size in enumerate(shape))
 
 
-def is_exporters_doing(size: OpenSize) -> bool:
-    return size.is_opened or any(node.op in _FILLED_FOR_BATCH for node in size.witnesses)
-
-
 def _is_number(size: Dim) -> bool:
     return isinstance(size, int) and size > 0
 
 
 def _assumptions(analysis: Analysis) -> Iterator[tuple[Node, Mapping[str, int], bool]]:
     """Each node that takes some sizes to be numbers, and whether it runs at others."""
-    for node in analysis.wiring.nodes():
-        if node.op == "Reshape" and not node.domain and len(node.inputs) == 2:
-            if found := assumed_by(analysis, node):
-                yield node, *found
-        elif node.op in _FILLED_FOR_BATCH and not node.domain:
-            for pair in check_node(node, analysis.inputs(node), analysis.wiring.scope_of[node].opsets)[1]:
-                for size, number in (pair, pair[::-1]):
-                    if isinstance(size, Expr) and isinstance(number, int) and number > 0:
-                        yield node, {str(size): number}, False
+    for node in nodes_of(analysis, lambda domain, op: (domain, op) == ("", "Reshape")):
+        if len(node.inputs) == 2 and (found := assumed_by(analysis, node)):
+            yield node, *found
+    for demand in analysis.demands:
+        if demand.kind == "need" and demand.node.op != "Reshape" and demand.node in analysis.wiring.reads:
+            left, relation, right = demand.cases[0]
+            if relation == "==" and (sizes := _solved(left, right) or _solved(right, left)):
+                yield demand.node, sizes, False
+
+
+def _leftovers(analysis: Analysis) -> Iterator[tuple[Node, Mapping[str, int]]]:
+    """Whoever opens a file's inputs by hand leaves the export's numbers in its other declarations."""
+    main = analysis.wiring.main
+    for value in main.values if main.graph.value_info else main.results:
+        if value.producer and value.name in main.declared:
+            claimed, shape = main.declared[value.name].type.shape or (), analysis.fact(value).shape or ()
+            if claimed != shape and len(claimed) == len(shape):
+                yield from ((value.producer, sizes) for sizes in map(_solved, shape, claimed) if sizes)
+
+
+def _solved(size: Dim, number: Dim) -> dict[str, int]:
+    """For a multiple of one symbol."""
+    if not isinstance(size, Expr) or not isinstance(number, int) or len(size.names) != 1:
+        return {}
+    (name,) = size.names
+    unit = at(size, {name: 1})
+    value = number // unit if isinstance(unit, int) and unit > 0 else 0
+    return {name: value} if value > 0 and size == mul(unit, symbol(name)) and value * unit == number else {}
 
 
 def _broken_promises(analysis: Analysis) -> set[str]:

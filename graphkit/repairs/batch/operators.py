@@ -72,13 +72,13 @@ BY_ELEMENT = frozenset(
         "LabelEncoder",
     ]
 )
-_BATCH_FIRST = """Conv ConvTranspose ConvInteger QLinearConv FusedConv MaxPool AveragePool LpPool GlobalMaxPool
+_BATCH_FIRST = """Conv ConvTranspose ConvInteger QLinearConv MaxPool AveragePool LpPool GlobalMaxPool
     GlobalAveragePool GlobalLpPool QLinearGlobalAveragePool QLinearAveragePool InstanceNormalization GroupNormalization
     LRN DepthToSpace SpaceToDepth AffineGrid Col2Im STFT Scaler Normalizer Imputer LinearRegressor LinearClassifier
     SVMRegressor SVMClassifier TreeEnsemble TreeEnsembleRegressor TreeEnsembleClassifier"""
 # These repeat an operand that has only one entry on an axis.
 BROADCASTS = BROADCASTING | {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "FusedGemm", "Einsum"}
-BROADCASTS |= {"QLinearAdd", "QLinearMul", "Expand"}
+BROADCASTS |= {"QLinearAdd", "QLinearMul", "FusedMatMul", "Expand"}
 
 
 def rank_of(step: Step, position: int = 0) -> int:
@@ -133,6 +133,18 @@ def _product(step: Step, second: int = 1) -> list[Labels]:
     stack = range(-max(left, right), -2)
     rows, columns = [*stack, "rows", None] if left > 1 else [None], [*stack, None, "columns"] if right > 1 else [None]
     return [rows, *[()] * (second - 1), columns]
+
+
+def _fused_product(step: Step) -> list[Labels]:
+    """onnxruntime's MatMul, which may swap an operand's last two axes, or take its first for the last but one."""
+    labels = [list(own) for own in _product(step)]
+    for position, side in enumerate("AB"):
+        own = labels[position]
+        if step.node.attr(f"trans{side}") and len(own) > 1:
+            own[-2:] = own[:-3:-1]
+        if step.node.attr(f"transBatch{side}") and len(own) > 2:
+            own.insert(0, own.pop(-2))
+    return list(labels)
 
 
 def _gemm(step: Step) -> list[Labels]:
@@ -248,9 +260,12 @@ LABELS: dict[str, LabelRule] = {
     "DynamicQuantizeLinear": _along(lambda step: range(rank_of(step))),
     "Einsum": _einsum,
     "EmbedLayerNormalization": _only(p0=0, p1=0, p7=0, p8=0),
+    "FusedConv": _only(p0=0, p3=0),
+    "FusedMatMul": _fused_product,
     "GridSample": _only(p0=0, p1=0),
     "MeanVarianceNormalization": _along(lambda step: step.node.attr("axes", (0, 2, 3))),
     "MultiHeadAttention": _only(p0=0, p1=0, p2=0, p4=0, p5=0, p6=0, p7=0),
+    "ReverseSequence": lambda step: _only(p0=step.node.attr("batch_axis", 1), p1=0)(step),
     "Pad": _along(_padded),
     "QLinearMatMul": lambda step: _product(step, 3),
     "RotaryEmbedding": _rotary,

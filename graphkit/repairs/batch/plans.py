@@ -35,6 +35,14 @@ class Plan:
     def is_batch(self) -> bool:
         return isinstance(self.walk, BatchWalk)
 
+    @property
+    def is_wanted(self) -> bool:
+        """A size that may be fixed on purpose is freed only where that works, and it is a batch or named a length."""
+        if any(size.is_unintended for size in self.sizes):
+            return True
+        is_clear = self.is_batch or all(size.is_named_length for size in self.sizes)
+        return is_clear and bool(self.walk.rewrites) and not self.reason
+
     @cached_property
     def obstacles(self) -> dict[Node, Obstacle]:
         """With the nodes that still fail."""
@@ -135,11 +143,9 @@ class Plan:
 def plans(analysis: Analysis) -> list[list[Plan]]:
     """For each group of sizes that move together, its readings, the best first. Lengths come before batches."""
     found = OpenSizes(analysis)
-    if not found.sizes:
-        return []
     batches = found.batches()
-    lengths = [size for size in found.sizes if size not in batches]
-    pins = {size.name: size.exported for size in found.sizes}
+    lengths = [size for size in found.sizes if size not in batches and (size.is_unintended or size.is_named_length)]
+    pins = {size.name: size.exported for size in (*batches, *lengths)}
     groups = [[_length_plan(found, lengths, pins)]] if lengths else []
     if groups and not (groups[0][0].walk.rewrites or groups[0][0].walk.obstacles):
         pins |= {size.name: size.number for size in lengths if size.number}
@@ -149,6 +155,8 @@ def plans(analysis: Analysis) -> list[list[Plan]]:
 
 def _batch_groups(found: OpenSizes, batches: Sequence[OpenSize], pins: Mapping[str, int]) -> Iterator[list[Plan]]:
     """Inputs' own names for their batches are taken for one, unless the model pairs each of one with all of another."""
+    if not batches:
+        return
     together = _batch_plans(found, batches, pins) if len({size.exported for size in batches}) == 1 else []
     apart = [] if len(batches) < 2 or (together and together[0].is_batch and not together[0].reason) else batches
     separate = [_batch_plans(found, [size], pins) for size in apart]
@@ -179,10 +187,20 @@ def _batch_plans(found: OpenSizes, sizes: Sequence[OpenSize], pins: Mapping[str,
             walk.guesses |= dict.fromkeys(walk.reordered, f"may combine the entries along {first.label}")
     best = Plan(found, sizes, pins, walks[0])
     proven = next(((node, one) for node, one in walks[0].obstacles.items() if one.proven), None)
-    if proven and first.exported > 1 and (isinstance(proven[1], Mixing) or not first.is_named_batch):
+    if (
+        proven
+        and first.is_unintended
+        and first.exported > 1
+        and (isinstance(proven[1], Mixing) or not first.is_named_batch)
+    ):
         return [replace(_length_plan(found, sizes, pins), mixing=proven if first.is_named_batch else None)]
     # The author of a file that leaves the batch open may combine its samples on purpose.
-    if proven and not first.is_opened and not (plain := _length_plan(found, sizes, pins)).reason:
+    if (
+        proven
+        and first.is_unintended
+        and not first.is_opened
+        and not (plain := _length_plan(found, sizes, pins)).reason
+    ):
         return [plain]
     return [best, *(Plan(found, sizes, pins, walk) for walk in walks[1:])]
 

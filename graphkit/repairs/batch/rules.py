@@ -8,7 +8,7 @@ from graphkit.ir import Dim, Expr, Fact, Shape
 from graphkit.ir.dims import mul
 from graphkit.ops.traits import RESHAPING
 from graphkit.repairs.batch import indexing
-from graphkit.repairs.batch.added_axes import fold_added_axes, passes_added_axis
+from graphkit.repairs.batch.added_axes import fold_added_axes, passes_added_axis, unfold_flat_batch
 from graphkit.repairs.batch.layouts import (
     BatchAxis,
     Mixing,
@@ -36,6 +36,7 @@ def follow(step: Step) -> None:
         raise Obstacle("reads a value whose shape is unknown", proven=False)
     if any(one.state is Unsampled.SIZED for one in step.operands[: 1 if node.op in _SHAPED_BY_OPERAND else None]):
         raise Obstacle("computes with the size of the batch")
+    unfold_flat_batch(step)
     if any(layout.added for layout in step.held.values()) and node.op not in RESHAPING:
         if passes_added_axis(step):
             return
