@@ -86,8 +86,7 @@ def errors_polygraphy(path, twin, inputs):
         results = Comparator.run([OnnxrtRunner(SessionFromOnnx(one)) for one in marked], data_loader=[_feeds(inputs)])
         # By name alone: it would otherwise pair the values that the twin lacks by their position.
         compare = CompareFunc.simple(find_output_func=lambda name, _, other: [name] if name in other else None)
-        ((compared,),) = Comparator.compare_accuracy(results, compare_func=compare).values()
-        return len(compared)
+        return len(Comparator.compare_accuracy(results, compare_func=compare).output_names())
 
     return _measured(work)
 

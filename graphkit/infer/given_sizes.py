@@ -9,6 +9,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.engine import analyze
 from graphkit.infer.fact_sizes import evaluated, map_sizes
+from graphkit.infer.requirements import requirements
 from graphkit.infer.size_labels import named_sizes, with_facts, with_labels
 from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Expr, Fact, Shape, Value, symbol
@@ -20,6 +21,9 @@ def with_sizes(analysis: Analysis, sizes: Mapping[str, int] | None) -> Analysis:
     numbers = {} if sizes is None else read_sizes(analysis, sizes)
     if not numbers:
         return analysis
+    needed = requirements(analysis)
+    if refusal := needed.refusal({name: numbers[name] for name in needed.names if name in numbers}):
+        raise GraphkitError(refusal)
     supposed = _inferred_again(analysis, numbers)
     for name, number in _implied(analysis, supposed).items():
         if numbers.setdefault(name, number) != number:

@@ -89,12 +89,6 @@ def with_labels(analysis: Analysis, shown: object) -> str:
     return _UNQUOTED_NAME.sub(lambda word: sizes[word[0]].label if word[0] in sizes else word[0], text)
 
 
-def computed_sizes(analysis: Analysis, fact: Fact) -> list[NamedSize]:
-    """The sizes in this fact that are not an input's."""
-    sizes = named_sizes(analysis)
-    return [sizes[name] for name in dict.fromkeys(symbols_in(fact)) if name in sizes and sizes[name].node]
-
-
 def _labels(origins: dict[str, Origin]) -> Iterator[tuple[str, str]]:
     by_node: dict[Node, dict[str, Origin]] = defaultdict(dict)
     for name, origin in origins.items():

@@ -87,8 +87,10 @@ def test_a_size_computed_in_floats_follows_from_the_input():
 
 def test_sizes_that_the_model_cannot_take_are_refused():
     model = gk.load(parse("g (float[a] x, float[b] z) => (float[?] y) { [sum] y = Add(x, z) }"))
-    with pytest.raises(gk.GraphkitError, match="cannot run at these sizes"):
+    with pytest.raises(gk.GraphkitError, match=r"a = 3, b = 4, the model fails.*nearest sizes"):
         model.costs(sizes={"a": 3, "b": 4})
+    with pytest.raises(gk.GraphkitError, match="cannot run at these sizes"):
+        model.costs(sizes={"a": 0, "b": 4})
 
 
 @pytest.mark.parametrize(
