@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from graphkit.display.diagram import Diagram
 from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
+from graphkit.display.progress import progress_bar
 from graphkit.display.readings import Readings, harmful
 from graphkit.display.static_html import paragraph_html, picture_html, places_html, rows_html
 from graphkit.draw import node_id, printable, value_id
@@ -38,10 +39,11 @@ class RunView:
         return ["costs", "draw", *(name for name in dir(self._activations) if not name.startswith("_"))]
 
     def __getitem__(self, name: str) -> "np.ndarray":
-        return self._activations[name]
+        with progress_bar("Computing") as progress:
+            return self._activations.array(name, progress=progress)
 
     def __contains__(self, name: object) -> bool:
-        return any(value.name == name for value in self._activations.statistics)
+        return name in self._activations
 
     __iter__ = None  # Python would otherwise ask for the values 0, 1, 2 and so on.
 

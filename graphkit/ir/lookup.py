@@ -1,12 +1,12 @@
 """From a name that a user typed to the values meant."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from graphkit.errors import GraphkitError
 from graphkit.ir.ordering import grouped
 from graphkit.ir.wiring import Value, Wiring
-from graphkit.messages import did_you_mean
+from graphkit.messages import did_you_mean, listed
 
 
 def not_found(kind: str, name: object, known: Iterable[str]) -> GraphkitError:
@@ -14,19 +14,29 @@ def not_found(kind: str, name: object, known: Iterable[str]) -> GraphkitError:
 
 
 def find_values(wiring: Wiring, names: Iterable[str]) -> Iterator[list[Value]]:
-    """For each name, its definitions in one graph, in order; the main graph's if it has any.
+    return map(value_finder(wiring), names)
+
+
+def value_finder(wiring: Wiring) -> Callable[[str], list[Value]]:
+    """For a name, its definitions in one graph, in order; the main graph's if it has any.
 
     "graph/name" chooses another, with the `graph` that the table of values shows.
     """
     named = grouped(wiring.values(), lambda value: value.name)
     by_path = cache(lambda: grouped(wiring.values(), lambda value: f"{value.scope.path}/{value.name}"))
-    for name in names:
+
+    def find(name: str) -> list[Value]:
         if not isinstance(name, str):
             raise GraphkitError(f"a value's name is a text, not {name!r}")
         if not (found := named.get(name) or by_path().get(name)):
+            node = next((node for node in wiring.nodes() if node.name == name and any(node.outputs)), None)
+            if name and node:
+                raise GraphkitError(f"{name!r} is a node, which writes {listed(map(repr, filter(None, node.outputs)))}")
             raise not_found("value", name, named)
         found = [value for value in found if value.scope is wiring.main] or found
         paths = list(dict.fromkeys(f"{value.scope.path}/{value.name}" for value in found))
         if len(paths) > 1:
             raise GraphkitError(f"{len(paths):,} graphs have a value {name!r}; choose one, such as {paths[0]!r}")
-        yield found
+        return found
+
+    return find

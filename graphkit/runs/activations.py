@@ -3,57 +3,47 @@
 import copy
 import math
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from graphkit.errors import GraphkitError
 from graphkit.frames import from_rows
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Expr, Node, Value, dtypes
-from graphkit.ir.lookup import find_values
+from graphkit.infer.given_sizes import sizes_in
+from graphkit.infer.size_labels import with_labels
+from graphkit.ir import Node, Value
+from graphkit.ir.lookup import value_finder
 from graphkit.messages import counted, listed
-from graphkit.ops.traits import is_random
-from graphkit.runs.births import birth_of, verdict
-from graphkit.runs.counterparts import counterparts
+from graphkit.runs.births import Birth, births_of, verdict
+from graphkit.runs.caveats import caveats
+from graphkit.runs.counterparts import Counterparts, counterparts_for
 from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
-from graphkit.runs.recording import Recording, count_aloud, recompute, record
+from graphkit.runs.fetching import Fetcher, Setting
+from graphkit.runs.recording import Recording, count_aloud, record
 from graphkit.runs.statistics import Statistics, measure
-from graphkit.runtime.base import Feeds
 from graphkit.runtime.process import ProcessLost, Progress, isolated
-from graphkit.runtime.rounding import plain_runtime_caveat
 from graphkit.runtime.sharing import SharedDocument, shared
-from graphkit.runtime.staging import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Whoever asks for one value soon asks for those around it, so this much of them is fetched along.
-_NEIGHBOUR_BYTES = 2**25
-_NUMBER_COLUMNS = dict.fromkeys(["min", "max", "mean", "std"], "float64") | dict.fromkeys(
-    ["zeros", "nan", "inf"], "int64"
-)
-_FURTHER_COLUMNS = {"smallest": "float64", "visits": "int64"}
+_NUMBER_COLUMNS = {
+    **dict.fromkeys(["min", "max", "mean", "std"], "float64"),
+    **dict.fromkeys(["zeros", "nan", "inf"], "int64"),
+    "smallest": "float64",
+    "visits": "int64",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class NodeFailure:
     node: Node = field(repr=False)
     message: str
-
-
-@dataclass(frozen=True, slots=True)
-class _Setting:
-    """All that makes the run come out the same again. `seeded` names the inputs that the user did not give."""
-
-    feeds: Feeds
-    seeded: list[str]
-    seed: int
-    timeout: float | None
 
 
 def run(
@@ -71,55 +61,53 @@ def run(
     `progress(done, total)` is called in this thread, and what it raises stops the run.
     """
     check_timeout(timeout)
-    model = counterparts(analysis).onnx
-    given = copy.deepcopy(given_inputs(model, inputs))  # The caller may write into its arrays before a later fetch.
-    attempts: list[tuple[_Setting, Recording]] = []
-    with shared(model.document) as document:
-        for feeds in candidate_feeds(model, given, seed, sizes):
-            setting = _Setting(feeds, [name for name in feeds if name not in given], int(seed), timeout)
+    model = counterparts_for(analysis, inputs)
+    given = copy.deepcopy(given_inputs(model.onnx, inputs))  # The caller may write into its arrays before a fetch.
+    furthest: tuple[Setting, Recording] | None = None
+    with shared(model.onnx.document) as document:
+        for feeds in candidate_feeds(model.onnx, given, seed, sizes):
+            setting = Setting(feeds, [name for name in feeds if name not in given], int(seed), timeout)
             recording = _record(document, setting, progress)
-            if recording.stop is None:
-                attempts = [(setting, recording)]
+            if furthest is None or recording.stop is None or len(recording.statistics) > len(furthest[1].statistics):
+                furthest = setting, recording
+            if recording.stop is None or recording.stop.is_refusal:
                 break
-            attempts = attempts or [(setting, recording)]
-    result = Activations(analysis, *attempts[0])
+    assert furthest is not None
+    result = Activations(analysis, model, *furthest)
     if result.failure and not partial:
-        raise GraphkitError(f"{result.failure.message} run(partial=True) shows the values before it.")
+        raise GraphkitError(f"{result.summary} run(partial=True) shows the values before it.")
     return result
 
 
-def _record(document: SharedDocument, setting: _Setting, progress: Progress | None) -> Recording:
+def _record(document: SharedDocument, setting: Setting, progress: Progress | None) -> Recording:
+    """After a crash, a second run finds the node, and a third stops short of it."""
     arguments, timeout = (document, setting.feeds, setting.seed), setting.timeout
     try:
         return isolated(record, *arguments, timeout=timeout, progress=progress)
     except ProcessLost as error:
+        lost = ProcessLost(f"the run did not finish: {error}", timed_out=error.timed_out)
         if not error.crashed:
-            raise ProcessLost(f"the run did not finish: {error}", timed_out=error.timed_out) from error
-        cause = str(error)
-    reached = [-1]
-    with suppress(GraphkitError):
-        isolated(count_aloud, *arguments, timeout=timeout, progress=lambda done, _: reached.__setitem__(0, done))
-        raise ProcessLost("the crash did not come again")
-    return isolated(record, *arguments, (reached[0], cause), timeout=timeout, progress=progress)
+            raise lost from error
+    begun = [0]
+    try:
+        isolated(count_aloud, *arguments, timeout=timeout, progress=lambda done, _: begun.__setitem__(0, done))
+    except ProcessLost as error:
+        if error.crashed:
+            return isolated(record, *arguments, (begun[0], str(error)), timeout=timeout, progress=progress)
+    raise lost
 
 
 class Activations:
-    """`statistics` has the values that were computed, and `births` their NaN and infinities, both in that order."""
+    """`statistics` has the values that were computed, in that order. `births` has their NaN and infinities."""
 
-    def __init__(self, analysis: Analysis, setting: _Setting, recording: Recording) -> None:
-        self.analysis, self._setting, self._recording = analysis, setting, recording
-        self._model = model = counterparts(analysis)
-        self.inputs = dict(setting.feeds)
-        place = {row: place for place, row in enumerate(recording.statistics)}
-        computed = sorted(
-            (value for value, row in model.rows.items() if row in place), key=lambda v: place[model.rows[v]]
-        )
-        self.statistics: dict[Value, Statistics] = {
-            value: recording.statistics[model.rows[value]] for value in computed
-        }
-        self.births = tuple(birth_of(trail, model) for trail in recording.trails)
+    def __init__(self, analysis: Analysis, model: Counterparts, setting: Setting, recording: Recording) -> None:
+        self.analysis, self._model, self._setting, self._recording = analysis, model, setting, recording
+        places = {row: place for place, row in enumerate(recording.statistics)}
+        computed = sorted((pair for pair in model.rows.items() if pair[1] in places), key=lambda pair: places[pair[1]])
+        self.statistics: dict[Value, Statistics] = {value: recording.statistics[row] for value, row in computed}
+        self.births = births_of(recording.born, recording.statistics, model)
         self.failure = self._failure()
-        self._fetched: dict[tuple[int, int], Any] = {}
+        self._fetcher = Fetcher(model, setting, recording.statistics)
 
     def _failure(self) -> NodeFailure | None:
         if (stop := self._recording.stop) is None:
@@ -131,9 +119,21 @@ class Activations:
         message += " fails" if node is failed else f" fails, in the {failed.op} of its lowering,"
         message += f" on {listed(stop.operands)}" if stop.operands else ""
         message = f"{message.rstrip(',')}: {stop.cause.rstrip('. ')}."
-        if self._setting.seeded:
+        if stop.is_refusal:
+            message += " No input gets past it; see diagnose() and fix()."
+        elif self._setting.seeded:
             message += f" No seeded {listed(map(repr, self._setting.seeded))} got past it; real inputs may."
         return NodeFailure(node, message)
+
+    @property
+    def culprit(self) -> Birth | None:
+        """Where the first NaN or infinity that does harm is born."""
+        return next((birth for birth in self.births[:1] if not birth.harmless), None)
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """Given or seeded. They are read-only, as values are computed again from them."""
+        return {name: _read_only(item) for name, item in self._setting.feeds.items()}
 
     @cached_property
     def outputs(self) -> dict[str, Any]:
@@ -143,42 +143,18 @@ class Activations:
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """The number that each symbolic size had; one that changed from visit to visit is left out."""
-        seen: dict[str, set[int | None]] = {}
-        for value, found in self.statistics.items():
-            fact = self.analysis.fact(value)
-            pairs: list[tuple[Any, Any]] = list(zip(fact.tensor_shape or (), found.shape or (), strict=False))
-            if fact.items and len(fact.items) == 1 and not fact.container and isinstance(found.min, int):
-                pairs.append((fact.items[0], found.min if found.min == found.max else None))
-            for size, number in pairs:
-                if isinstance(size, Expr) and (name := str(size)) in size.names:
-                    seen.setdefault(name, set()).add(number)
-        return {name: number for name, (number, *others) in seen.items() if number is not None and not others}
+        """The number that each named size had; one that changed from visit to visit is left out."""
+        shapes = {value: found.shape for value, found in self.statistics.items() if found.shape is not None}
+        return {with_labels(self.analysis, name): size for name, size in sizes_in(self.analysis, shapes).items()}
 
     @cached_property
     def caveats(self) -> tuple[str, ...]:
-        return tuple(filter(None, self._caveats()))
-
-    def _caveats(self) -> Iterator[str]:
-        model, setting, onnx = self._model, self._setting, self._model.onnx
-        random = [node for node in model.nodes if not node.domain and is_random(node, onnx.inputs(node))]
-        if not self.failure and not random:
-            yield plain_runtime_caveat(onnx, setting.feeds, self.outputs, setting.timeout or DEFAULT_TIMEOUT)
-        if setting.seeded and not all(birth.harmless for birth in self.births):
-            yield f"The numbers in {listed(map(repr, setting.seeded))} are seeded, and real ones may do otherwise."
-        if nodes := [model.original_node(model.nodes[row]).label for row in self._recording.by_reference]:
-            yield f"onnxruntime has no kernel for {listed(nodes, 'or', 3)}; the reference evaluator took its place."
-        if random:
-            labels = listed(dict.fromkeys(model.original_node(node).label for node in random), limit=3)
-            yield f"The random numbers of {labels} follow from seed=, and are not those of another runtime."
-        if onnx is not self.analysis:
-            yield from (f"{remark.message[:1].upper()}{remark.message[1:]}." for remark in onnx.document.remarks)
+        return tuple(filter(None, caveats(self._model, self._setting, self._recording, self.culprit)))
 
     @property
     def summary(self) -> str:
         if self.failure:
-            is_harmed = not all(birth.harmless for birth in self.births)
-            return f"{self.failure.message} {verdict(self.births)}" if is_harmed else self.failure.message
+            return f"{self.failure.message} {verdict(self.births)}" if self.culprit else self.failure.message
         inputs = "seeded inputs" if self._setting.seeded else "the inputs given"
         return f"{counted(len(self.statistics), 'value')} on {inputs}. {verdict(self.births)}"
 
@@ -186,86 +162,103 @@ class Activations:
         """A row for each value, in the order of computing; those that never were come last, with no visits."""
         never = (value for value in self.analysis.wiring.values() if value not in self.statistics)
         found = self.statistics | {value: Statistics(self.analysis.fact(value).dtype, visits=0) for value in never}
-        columns = ["name", "dtype", "shape", *_NUMBER_COLUMNS, *_FURTHER_COLUMNS, "graph", "producer"]
+        columns = ["name", "dtype", "shape", *_NUMBER_COLUMNS, "graph", "producer"]
         rows = (
-            (value.name, *one[:11], value.scope.path, value.producer and value.producer.handle)
+            (value.name, *one[: 2 + len(_NUMBER_COLUMNS)], value.scope.path, value.producer and value.producer.handle)
             for value, one in found.items()
         )
-        return from_rows(rows, columns).astype(_NUMBER_COLUMNS | _FURTHER_COLUMNS)
+        return from_rows(rows, columns).astype(_NUMBER_COLUMNS)
 
     def __getitem__(self, name: str) -> Any:
         return self.array(name)
 
-    def array(self, value: Value | str, visit: int = -1, *, version: int = -1) -> Any:
-        """What a value held on one `visit`, by default the last. It is computed again from the same inputs.
+    def __contains__(self, name: object) -> bool:
+        """Whether a value of this name, in any graph, was computed."""
+        return isinstance(name, str) and name in self._computed_names
+
+    @cached_property
+    def _computed_names(self) -> set[str]:
+        inner = (f"{value.scope.path}/{value.name}" for value in self.statistics if value.scope.path)
+        return {*(value.name for value in self.statistics), *inner, *self.outputs}
+
+    def array(
+        self,
+        value: Value | str,
+        visit: int | Literal["all"] = -1,
+        *,
+        version: int = -1,
+        progress: Progress | None = None,
+    ) -> Any:
+        """What a value held on one `visit`, by default the last; or a list for "all". It is computed again.
 
         A name may be "graph/name". Of a name that its graph writes several times, `version` picks a write.
         """
-        if not isinstance(value, Value):
-            (versions,) = find_values(self.analysis.wiring, [value])
-            value = versions[_index(version, len(versions), "version", f"{value!r} is written")]
+        value = self._value(value, version)
+        visits = self._visits(value)
+        if isinstance(visit, str) and visit == "all":
+            return self._arrays([(value, one) for one in range(visits)], progress)
+        return self._arrays([(value, _index(visit, visits, "visit", f"{value.name!r} was computed"))], progress)[0]
+
+    def arrays(self, names: Iterable[str], *, progress: Progress | None = None) -> dict[str, Any]:
+        """As `run[name]` for each, in one pass through the model."""
+        values = {name: self._value(name, -1) for name in ([names] if isinstance(names, str) else names)}
+        wanted = [(value, self._visits(value) - 1) for value in values.values()]
+        return dict(zip(values, self._arrays(wanted, progress), strict=True))
+
+    @cached_property
+    def _find(self) -> Callable[[str], list[Value]]:
+        return value_finder(self.analysis.wiring)
+
+    def _value(self, name: Value | str, version: int) -> Value:
+        if isinstance(name, Value):
+            return name
+        versions = self._find(name)
+        return versions[_index(version, len(versions), "version", f"{name!r} is written")]
+
+    def _visits(self, value: Value) -> int:
+        return self.statistics[value].visits if value in self.statistics else 1
+
+    def _arrays(self, wanted: list[tuple[Value, int]], progress: Progress | None) -> list[Any]:
+        found = {pair: item for pair in wanted for item in self._stored(pair[0])}
+        others = [pair for pair in wanted if pair not in found]
+        fetched = self._fetcher.fetch([(self._model.rows[value], visit) for value, visit in others], progress)
+        for (value, visit), item in zip(others, fetched, strict=True):
+            found[value, visit] = item
+            if self._visits(value) == 1 and _differs(measure(item), self.statistics[value]):
+                message = f"{value.name!r} came out otherwise this time, so its statistics are not of this array"
+                warnings.warn(message, stacklevel=3)
+        return [found[pair] for pair in wanted]
+
+    def _stored(self, value: Value) -> list[Any]:
+        """The array, if it needs no computing."""
         if value not in self.statistics:
-            if value.tensor is not None:
-                return value.tensor.numpy().copy()
-            raise GraphkitError(f"{value.name!r} was never computed: {self._why_never(value)}")
-        found, row = self.statistics[value], self._model.rows[value]
-        key = row, _index(visit, found.visits, "visit", f"{value.name!r} was computed")
-        own = self._model.values[row]
-        if own.scope.path == "" and own.origin == "input" and own.name in self._setting.feeds:
-            return copy.deepcopy(self._setting.feeds[own.name])
-        if tensor := own.constant:
-            return tensor.numpy().copy()
-        item = copy.deepcopy(self._fetched[key]) if key in self._fetched else self._fetch(*key)
-        if found.visits == 1 and _differs(measure(item), found):
-            warnings.warn(
-                f"{value.name!r} came out otherwise this time, so its statistics are not of this array", stacklevel=2
-            )
-        return item
-
-    def _fetch(self, row: int, visit: int) -> Any:
-        setting, statistics = self._setting, self._recording.statistics
-        visits = {other: visit for other in self._neighbours(row) if statistics[other].visits == statistics[row].visits}
-        with shared(self._model.onnx.document) as document:
-            found = isolated(
-                recompute, document, setting.feeds, setting.seed, visits | {row: visit}, timeout=setting.timeout
-            )
-        if row not in found:
-            raise GraphkitError(
-                f"the model took another course this time, and did not compute {self._model.values[row].name!r}"
-            )
-        self._fetched = {(other, visit): found[other] for other in visits if other in found}
-        return copy.deepcopy(found[row]) if row in visits else found[row]
-
-    def _neighbours(self, row: int) -> Iterator[int]:
-        """The value and those computed around it in its graph, short of a node that may take long."""
-        values, statistics = self._model.values, self._recording.statistics
-        rows, scope = list(statistics), values[row].scope
-        place, left = rows.index(row), _NEIGHBOUR_BYTES
-
-        def side(others: list[int]) -> Iterator[int]:
-            for other in others:
-                if values[other].scope is not scope and not values[other].tensor:
-                    return
-                if values[other].producer and not values[other].constant:
-                    yield other
-
-        for pair in zip_longest([row, *side(rows[place + 1 :])], side(rows[:place][::-1])):
-            for other in (one for one in pair if one is not None):
-                found = statistics[other]
-                left -= found.size // found.visits * dtypes.to_numpy(found.dtype or "float64").itemsize
-                if left < 0:
-                    return
-                yield other
+            if value.tensor is None:
+                raise GraphkitError(f"{value.name!r} was never computed: {self._why_never(value)}")
+            return [value.tensor.numpy().copy()]
+        own = self._model.values[self._model.rows[value]]
+        if own.scope is self._model.onnx.wiring.main and own.origin == "input" and own.name in self._setting.feeds:
+            return [copy.deepcopy(self._setting.feeds[own.name])]
+        return [tensor.numpy().copy()] if (tensor := own.constant) else []
 
     def _why_never(self, value: Value) -> str:
         if value not in self._model.rows:
             return "the lowering to ONNX left it out, as it is no tensor or no output depends on it"
+        if any(scope.owner and scope.owner.domain for scope in value.scope.outwards()) and not self._model.is_lowered:
+            return f"onnxruntime runs {value.scope.path} out of sight"
         if self.failure:
             return f"the run stopped at {self.failure.node.label}"
         return f"{value.scope.path} did not run on these inputs" if value.scope.path else "nothing reads or writes it"
 
     def __repr__(self) -> str:
         return "\n".join([f"Run: {self.summary}", *self.caveats])
+
+
+def _read_only(item: Any) -> Any:
+    if not isinstance(item, np.ndarray):
+        return copy.deepcopy(item)
+    view = item.view()
+    view.flags.writeable = False
+    return view
 
 
 def _index(chosen: Any, count: int, option: str, subject: str) -> int:

@@ -1,30 +1,37 @@
 """The ONNX graph that runs for a model, and which of the user's values and nodes its own stand for."""
 
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from graphkit import infer
 from graphkit.convert import convert
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import Node, Value
+from graphkit.ir import Fact, Node, Value
 from graphkit.ir.traversal import descendants
+from graphkit.runtime.user_arrays import as_input, by_name
 
 
 class Counterparts:
     """`onnx` is the model's own analysis, or that of its lowering.
 
     `rows` has, for each of the user's values that has a counterpart, its row in `onnx.wiring.values()`.
+    `typed` is the same graph with more known of its inputs, to lower in its place.
     """
 
-    def __init__(self, analysis: Analysis) -> None:
-        converted = None if analysis.document.is_onnx else convert(analysis)
+    def __init__(self, analysis: Analysis, typed: Analysis | None = None) -> None:
+        converted = None if analysis.document.is_onnx else convert(typed or analysis)
         self.onnx = infer.analyze(converted.document) if converted else analysis
         self.values, self.nodes = list(self.onnx.wiring.values()), list(self.onnx.wiring.nodes())
         self.rows = {value: row for row, value in enumerate(self.values)}
-        self._is_lowered = converted is not None
+        self.is_lowered = converted is not None
         if converted:
             named = {value.name: row for value, row in self.rows.items()}
-            names = ((value, converted.counterparts.get(value)) for value in analysis.wiring.values())
-            self.rows = {value: named[name] for value, name in names if name in named}
+            names = map(converted.counterparts.get, (typed or analysis).wiring.values())
+            pairs = zip(analysis.wiring.values(), names, strict=True)
+            self.rows = {value: named[name] for value, name in pairs if name in named}
 
     @cached_property
     def _originals(self) -> dict[Value, Value]:
@@ -39,8 +46,27 @@ class Counterparts:
         return next((self._originals[one] for one in reached if one in self._originals), value)
 
     def original_node(self, node: Node) -> Node:
-        result = self.onnx.wiring.first_output(node) if self._is_lowered else None
+        result = self.onnx.wiring.first_output(node) if self.is_lowered else None
         return (result and self.original_value(result).producer) or node
 
 
 counterparts = per_analysis(Counterparts)
+
+
+def counterparts_for(analysis: Analysis, inputs: Any) -> Counterparts:
+    """TorchScript and Caffe2 graphs leave inputs untyped, and the arrays given for them say what they are."""
+    document, ports = analysis.document, analysis.wiring.main.inputs
+    facts = {value: analysis.fact(value) for value in ports if value.tensor is None}
+    untyped = [value for value, fact in facts.items() if None in (fact.dtype, fact.shape) and not fact.container]
+    if document.is_onnx or inputs is None or not untyped:
+        return counterparts(analysis)
+    given = by_name(inputs, [value.name for value in facts], "inputs")
+    declared = list(document.graph.inputs)
+    for value in (value for value in untyped if value.name in given):
+        array = as_input(item := given[value.name], facts[value], value.name)
+        is_default = not hasattr(item, "dtype") and getattr(array, "dtype", None) == "float64"
+        if isinstance(array, np.ndarray):
+            fact = Fact(facts[value].dtype or ("float32" if is_default else array.dtype.name), array.shape)
+            declared[value.position] = replace(declared[value.position], type=fact)
+    typed = replace(document, graph=replace(document.graph, inputs=tuple(declared)))
+    return Counterparts(analysis, infer.analyze(typed))

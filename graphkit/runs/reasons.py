@@ -7,9 +7,12 @@ from ml_dtypes import finfo
 
 from graphkit.ir import dtypes
 
+STORED = "it is a constant of the model"
+LOG_OF_ZERO = "log of 0"
 FULLY_MASKED = "a whole row is -inf, as when every position is masked"
 INFINITE_SCORE = "a row holds +inf, and inf / inf is undefined"
 
+_MASK_OVERFLOW = "a mask's lowest number overflows"
 _NEGATIVE_OPERAND = {"Sqrt": "square root", "Log": "log"}
 _DOMAINS = {"Acos": "[-1, 1]", "Asin": "[-1, 1]", "Atanh": "[-1, 1]", "Acosh": "[1, inf)"}
 _SIGNS = {"Add": "+", "Sub": "-", "Mul": "×", "Div": "/", "Pow": "^", "Sum": "+"}
@@ -18,6 +21,11 @@ _NORMALIZING = ("Normalization", "LRN")
 
 def largest(dtype: str) -> float:
     return float(finfo(dtypes.to_numpy(dtype)).max) if dtypes.is_float(dtype) else math.inf
+
+
+def may_be_finite(reason: str) -> bool:
+    """Whether an infinity stands for a number whose size matters, and which a wider type may hold."""
+    return not reason.startswith((STORED, _MASK_OVERFLOW)) and reason != LOG_OF_ZERO
 
 
 def of_element(op: str, operands: Sequence[float], result: float, dtype: str) -> str:
@@ -47,7 +55,7 @@ def of_tensor(op: str, is_nan: bool, reads_infinity: bool, dtype: str) -> str:
 
 
 def _overflow(dtype: str) -> str:
-    return f"overflow of {dtype}, which ends at {largest(dtype):.6g}"
+    return f"overflow of {dtype}, which ends at {largest(dtype):.5g}"
 
 
 def _written(op: str, operands: Sequence[float]) -> str:
@@ -60,14 +68,14 @@ def _written(op: str, operands: Sequence[float]) -> str:
 def _infinity(op: str, operands: Sequence[float], result: float, dtype: str) -> str:
     first, last = operands[0], operands[-1]
     if op == "Log" and first == 0:
-        return "log of 0"
+        return LOG_OF_ZERO
     if (op in ("Div", "Reciprocal") and last == 0) or (op == "Pow" and first == 0):
         return f"division by zero ({_written(op, operands)})"
     if op == "Atanh":
         return _written(op, operands)
     is_mask = result < 0 and op in ("Add", "Sub", "Mul", "Sum", "Cast", "CastLike")
     if is_mask and any(_is_lowest(number) for number in operands):
-        return f"a mask's lowest number overflows {dtype} ({_written(op, operands)})"
+        return f"{_MASK_OVERFLOW} {dtype} ({_written(op, operands)})"
     return f"{_overflow(dtype)} ({_written(op, operands)})"
 
 

@@ -1,20 +1,22 @@
 """The worker's side of a run. Values and nodes go by their rows in `Wiring.values()` and `Wiring.nodes()`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphkit.errors import GraphkitError
+from graphkit.errors import GraphkitError, WeightsError
 from graphkit.ir import Fact, Node, Value, Wiring
 from graphkit.ops.traits import RESHAPING
-from graphkit.runs.non_finite import NonFiniteTracker, Trail
+from graphkit.runs.non_finite import NonFiniteTracker
+from graphkit.runs.spreading import Kind
 from graphkit.runs.statistics import Statistics, measure, merged, of_sequence
+from graphkit.runs.trails import End, Origin
 from graphkit.runtime.base import Feeds
-from graphkit.runtime.node_runner import NodeRunner
+from graphkit.runtime.node_runner import NodeRunner, Refused
 from graphkit.runtime.process import report
 from graphkit.runtime.sharing import SharedDocument
 from graphkit.runtime.stepping import NodeFailed, Step, Stepper, Visit
@@ -23,11 +25,27 @@ _SAME_NUMBERS = RESHAPING | {"Identity", "Transpose"}
 
 
 class Stop(NamedTuple):
-    """Why the run ended early, at which node, and the types of what that was given."""
+    """Why the run ended early, at which node, and the types of what that was given.
+
+    If it `is_refusal`, other inputs would not help.
+    """
 
     node: int
     cause: str
     operands: list[str]
+    is_refusal: bool
+
+
+class Born(NamedTuple):
+    """A `trails.Origin`, by rows."""
+
+    value: int
+    kinds: tuple[Kind, ...]
+    visit: int
+    reason: str
+    callers: tuple[int, ...]
+    end: End
+    ends_in: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,69 +54,67 @@ class Recording:
 
     outputs: list[Any]
     statistics: dict[int, Statistics]
-    trails: list[Trail]
+    born: list[Born]
     by_reference: list[int]
     stop: Stop | None
 
 
 def record(document: SharedDocument, feeds: Feeds, seed: int, crash: tuple[int, str] | None = None) -> Recording:
-    """`crash` tells how many nodes can be computed before one crashes the process, and how."""
-    wiring = document.wiring()
-    runner, visits = NodeRunner(wiring, seed), count()
+    """`crash` tells how many nodes can be begun before one crashes the process, and how."""
+    wiring, visits = document.wiring(), count()
 
-    def short_of_crash(visit: Visit) -> Sequence[Any]:
+    def stop_short(_: Visit) -> None:
         if crash and next(visits) == crash[0]:
             raise GraphkitError(crash[1])
-        return runner(visit)
 
-    stepper, rows = Stepper(wiring, short_of_crash), {value: row for row, value in enumerate(wiring.values())}
-    tally, tracker, stop = _Tally(wiring), NonFiniteTracker(wiring, rows), None
+    runner, tally, stop = NodeRunner(wiring, seed), _Tally(wiring), None
+    stepper = Stepper(wiring, runner, watch=crash and stop_short)
+    tracker = NonFiniteTracker(stepper, tally.totals)
+    rows = {value: row for row, value in enumerate(wiring.values())}
     nodes = {node: row for row, node in enumerate(wiring.nodes())}
     try:
-        for step in stepper.steps(feeds):
-            tracker.see(step, tally.add(step), tally.totals)
+        for step in chain(stepper.steps(feeds), _unused_weights(wiring)):
+            tracker.see(step, tally.add(step))
             del step  # Or its operands would live on while the next node is computed.
             report(stepper.done, stepper.total)
     except NodeFailed as failure:
-        stop = Stop(
-            nodes[failure.node], failure.cause, [_described(one) for one in failure.operands if one is not None]
-        )
-    for step in _unused_weights(wiring):
-        tracker.see(step, tally.add(step), tally.totals)
+        operands = [_described(one) for one in failure.operands if one is not None]
+        stop = Stop(nodes[failure.node], failure.cause, operands, isinstance(failure.__cause__, Refused | WeightsError))
     report(stepper.done, stepper.total, now=True)
     statistics = {rows[value]: found for value, found in tally.totals.items()}
-    trails = tracker.trails(tally.totals, is_complete=stop is None)
-    return Recording(stepper.outputs, statistics, trails, [nodes[node] for node in runner.by_reference], stop)
+    born = [_by_rows(origin, rows, nodes) for origin in tracker.finish(None if stop else stepper.outputs)]
+    return Recording(stepper.outputs, statistics, born, [nodes[node] for node in runner.by_reference], stop)
+
+
+def _by_rows(origin: Origin, rows: Mapping[Value, int], nodes: Mapping[Node, int]) -> Born:
+    kinds, callers = tuple(sorted(origin.kinds)), tuple(nodes[node] for node in origin.callers)
+    ends_in = None if origin.ends_in is None else rows[origin.ends_in]
+    return Born(rows[origin.value], kinds, origin.visit, origin.reason, callers, origin.end, ends_in)
 
 
 def count_aloud(document: SharedDocument, feeds: Feeds, seed: int) -> None:
-    """Reports before each node how many were computed, so that the caller knows where the process crashed."""
-    wiring = document.wiring()
-    runner, visits = NodeRunner(wiring, seed), count()
-
-    def announced(visit: Visit) -> Sequence[Any]:
-        report(next(visits), 0, now=True)
-        return runner(visit)
-
-    for _ in Stepper(wiring, announced).steps(feeds):
+    """Reports before each node how many were begun, so that the caller knows where the process crashed."""
+    wiring, visits = document.wiring(), count()
+    for _ in Stepper(wiring, NodeRunner(wiring, seed), watch=lambda _: report(next(visits), 0, now=True)).steps(feeds):
         pass
 
 
-def recompute(document: SharedDocument, feeds: Feeds, seed: int, visits: Mapping[int, int]) -> dict[int, Any]:
-    """What each of these values held on the visit given, by computing no more than leads to them."""
-    wiring = document.wiring()
-    wanted = {value: row for row, value in enumerate(wiring.values()) if row in visits}
-    passed = dict.fromkeys(wanted, 0)
-    found: dict[int, Any] = {}
+def recompute(document: SharedDocument, feeds: Feeds, seed: int, keys: list[tuple[int, int]]) -> dict[Any, Any]:
+    """What the value of each row held on the visit given, by computing no more than leads to them."""
+    wiring, wanted = document.wiring(), set(keys)
+    visits = dict.fromkeys((row for row, _ in keys), 0)
+    rows = {value: row for row, value in enumerate(wiring.values()) if row in visits}
+    found: dict[tuple[int, int], Any] = {}
     stepper = Stepper(wiring, NodeRunner(wiring, seed))
-    for step in stepper.steps(feeds, until=_hosting(wiring, list(wanted))):
+    for step in stepper.steps(feeds, until=_hosting(wiring, list(rows))):
         for value, item in zip(step.values, step.results, strict=False):
-            if value is not None and value in wanted:
-                if passed[value] == visits[wanted[value]]:
-                    found[wanted[value]] = item
-                passed[value] += 1
+            if value is not None and (row := rows.get(value)) is not None:
+                if (row, visits[row]) in wanted:
+                    found[row, visits[row]] = item
+                visits[row] += 1
         if len(found) == len(wanted):
             break
+        report(stepper.done, stepper.total)
     return found
 
 

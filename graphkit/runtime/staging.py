@@ -16,6 +16,8 @@ from graphkit.runtime.process import ProcessLost, isolated
 
 DEFAULT_RUNTIME = onnxruntime.RUNTIME
 DEFAULT_TIMEOUT = 120.0
+# An input that no model has makes the run fail at once, after the load.
+LOAD_ONLY: list[Feeds] = [{"\0": None}]
 # Past this, weights go to the second file one at a time, rather than through one message in memory.
 _MAX_EMBEDDED_BYTES = 2**26
 # How onnxruntime, C++, NumPy and the system say that memory, disk space, threads or file handles ran out.

@@ -64,13 +64,25 @@ def _unpacked(file: NpzFile) -> dict[str, np.ndarray] | list[np.ndarray]:
 def read_sets(inputs: Any, analysis: Analysis, read: Callable[[Any], dict[str, Any]]) -> list[dict[str, Any]]:
     """One set of the user's inputs, or a list of sets, each through `read`. A list that can be one set is that."""
     inputs, ports = opened(inputs), {value.name: value for value in analysis.wiring.main.inputs}
-    if not _looks_like_sets(inputs, sum(value.tensor is None for value in ports.values())):
+    count = sum(value.tensor is None for value in ports.values())
+    if count == 1 and _is_literal(inputs):
+        with suppress(GraphkitError):
+            return [read(inputs)]
+        return [read([inputs])]
+    if not _looks_like_sets(inputs, count):
         return [read(inputs)]
     takes_maps = any("map" in str(analysis.fact(value).container) for value in ports.values())
     if not any(isinstance(item, Mapping) and (not takes_maps or item.keys() <= ports.keys()) for item in inputs):
         with suppress(GraphkitError):
             return [read(inputs)]
     return [read(item) for item in inputs]
+
+
+def _is_literal(items: Any) -> bool:
+    """Whether it is an array written as nested lists."""
+    if not (isinstance(items, list | tuple) and items):
+        return False
+    return isinstance(items[0], int | float | str) or _is_literal(items[0])
 
 
 def _looks_like_sets(items: Any, count: int) -> bool:

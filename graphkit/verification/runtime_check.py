@@ -19,7 +19,7 @@ from graphkit.runtime.base import Failure, Feeds, Run
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.size_constraints import Sizes
-from graphkit.runtime.staging import DEFAULT_TIMEOUT, StagedModel, staged
+from graphkit.runtime.staging import DEFAULT_TIMEOUT, LOAD_ONLY, StagedModel, staged
 from graphkit.verification.rounding_check import spoiled_by_rounding
 from graphkit.verification.runtime_causes import MARKER, failing_node, is_explained, seeded_cause
 
@@ -27,9 +27,6 @@ REFUSED = code("runtime-refusal", "onnxruntime refuses to load or run the model,
 OPTIMISER = code("runtime-optimisation", "onnxruntime fails on the model only with its graph optimisations on.")
 NOT_TRIED = code("runtime-not-tried", "The trial in onnxruntime could not be finished.")
 ALL_NAN = code("runtime-nan", "An output holds nothing but NaN when onnxruntime runs the model.")
-
-# An input that no model has makes the run fail at once, after the load.
-_LOAD_ONLY: list[Feeds] = [{"\0": None}]
 
 
 def try_in_runtime(
@@ -116,9 +113,9 @@ class _RuntimeCheck:
         try:
             first = next(rounds)
         except GraphkitError as error:
-            return iter([_LOAD_ONLY]), str(error)
+            return iter([LOAD_ONLY]), str(error)
         if endless := endless_loop(self._analysis, first[0]):
-            return iter([_LOAD_ONLY]), endless
+            return iter([LOAD_ONLY]), endless
         # Most models run on the first inputs, and one run is enough.
         return chain(filter(None, (first[:1], first[1:])), rounds), ""
 
@@ -131,7 +128,7 @@ class _RuntimeCheck:
         for number, trials in enumerate(rounds):
             results = model.run(trials, timeout=self._timeout, optimize=optimize)
             if number == 0 and isinstance(results[0], Failure) and results[0].stage == "crash":
-                (load,) = model.run(_LOAD_ONLY, timeout=self._timeout, optimize=optimize)
+                (load,) = model.run(LOAD_ONLY, timeout=self._timeout, optimize=optimize)
                 if isinstance(load, Failure) and load.stage == "crash":
                     return [], [replace(load, stage="load")]
             runs += [(feeds, run) for feeds, run in zip(trials, results, strict=True) if isinstance(run, Run)]
