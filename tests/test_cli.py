@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import graphkit as gk
 from graphkit.cli import build_parser, main
@@ -135,6 +136,13 @@ def test_colour_shows_only_on_a_terminal(graphkit, monkeypatch):
         ["shapes", "sound.onnx", "--opset", "0"],
         ["diff", "-", "-"],
         ["lab", "page.onnx"],
+        ["diff", "sound.onnx", "sound.onnx", "--seed", "0"],
+        ["diff", "sound.onnx", "sound.onnx", "--top", "3"],
+        ["fix", "loop.onnx", "-o", "out.onnx", "--keep", "Add"],
+        ["run", "loop.onnx", "--feed", "page.onnx"],
+        ["run", "loop.onnx", "--value", "nobody"],
+        ["run", "loop.onnx", "-o", "loop.onnx"],
+        ["profile", "page.onnx"],
     ],
 )
 def test_a_mistake_is_a_message(graphkit, words):
@@ -206,3 +214,142 @@ def test_a_model_that_does_not_run_is_reported_first(graphkit):
     gk.load('<ir_version: 4, opset_import: ["": 9]> g (float[2] x) => (y) { y = ConstantLike(x) }').save("old.onnx")
     printed = graphkit("diff", "old.onnx", "old.onnx", "--verify")[1]
     assert printed.index("does not run") < printed.index("outputs same")
+
+
+NORM = """<ir_version: 9, opset_import: ["": 18]> g (float[n,4] x) => (float[n,4] y) <int64[1] last = {-1}> {
+    h = Cast<to=%d>(x) [square] s = Mul(h, h) m = ReduceMean(s, last) r = Sqrt(m) q = Div(h, r) y = Cast<to=1>(q) }"""
+LARGE = np.float32([[-1000, 2000, 3000, 4000]])
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def norms():
+    gk.load(NORM % 1).save("full.onnx")
+    gk.load(NORM % 10).save("half.onnx")
+    np.savez("large.npz", x=LARGE)
+
+
+def test_run_saves_and_prints_arrays(graphkit, norms):
+    status, out, _ = graphkit("run", "full.onnx", "--feed", "large.npz", "--value", "s", "-o", "out.npz")
+    assert (status, out.startswith("ran: ")) == (0, True)
+    with np.load("out.npz") as saved:
+        np.testing.assert_allclose(saved["y"], LARGE / np.sqrt(np.mean(LARGE**2)), rtol=1e-6)
+        np.testing.assert_array_equal(saved["s"], LARGE**2)
+    np.save("x.npy", np.float32([[1, 2, 3, 4]]))
+    assert "s =\n[[ 1.  4.  9. 16.]]" in graphkit("run", "full.onnx", "--feed", "x.npy", "--value", "s")[1]
+    assert graphkit("run", "full.onnx", "--feed", "large.npz", "-o", "./large.npz")[0] == 2
+    np.testing.assert_array_equal(np.load("large.npz")["x"], LARGE)
+
+
+def test_run_saves_what_numpy_would_pickle(graphkit):
+    gk.load("""<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (file, b, t) {
+        file = SequenceConstruct(x, x) b = Cast<to=16>(x) t = Cast<to=8>(x) }""").save("odd.onnx")
+    np.savez("x.npz", x=[1.5, 2])
+    assert graphkit("run", "odd.onnx", "--feed", "x.npz", "-o", "out.npz")[0] == 0
+    saved = {name: list(array) for name, array in np.load("out.npz").items()}
+    assert saved == {"file.0": [1.5, 2], "file.1": [1.5, 2], "b": [1.5, 2], "t": ["1.5", "2"]}
+
+
+def test_run_exits_1_at_an_overflow_in_every_format(graphkit, norms):
+    words = ("run", "half.onnx", "--feed", "large.npz")
+    status, out, _ = graphkit(*words)
+    assert (status, bool(re.match("spoiled: .*born at Mul 'square'", out))) == (1, True)
+    status, out, _ = graphkit(*words, "--json")
+    assert (status, strict_json(out)["births"][0]["node"]) == (1, "square")
+    status, out, err = graphkit(*words, "--csv")
+    rows = {row["name"]: row for row in csv.DictReader(io.StringIO(out))}
+    assert (status, float(rows["x"]["min"]), rows["s"]["inf"], "square" in err) == (1, -1000, "4", True)
+
+
+def test_run_exits_1_at_an_underflow_and_at_a_failing_node(graphkit):
+    head = '<ir_version: 9, opset_import: ["": 18]>'
+    np.savez("x.npz", x=[1e-4], at=[5])
+    tiny = head + "g (float16[1] x, int64[1] at) => (y) { s = Mul(x, x) y = Div(s, x) }"
+    assert graphkit("run", "-", "--feed", "x.npz", stdin=tiny)[0] == 1
+    beyond = head + "g (float[1] x, int64[1] at) => (y) { s = Neg(x) [pick] y = Gather(s, at) }"
+    status, out, err = graphkit("run", "-", "--feed", "x.npz", "-o", "out.npz", stdin=beyond)
+    assert (status, out.startswith("failed: Gather 'pick'"), "not written" in err) == (1, True, True)
+
+
+def test_run_takes_a_seed_and_sizes(graphkit, norms):
+    def first_row(*words):
+        return strict_json(graphkit("run", "full.onnx", "--json", "--size", "n=7", *words)[1])["values"][0]
+
+    assert first_row()["shape"] == [7, 4]
+    assert first_row() == first_row("--seed", "0") != first_row("--seed", "1")
+
+
+def test_profile_lists_the_slowest_first(graphkit, norms):
+    report = strict_json(graphkit("profile", "full.onnx", "--json", "--size", "n=64")[1])
+    seconds = [row["seconds"] for row in report["rows"]]
+    assert (seconds, report["sizes"]) == (sorted(seconds, reverse=True), {"n": 64})
+    assert "square" in [row["node"] for row in report["rows"]]
+    status, out, _ = graphkit("profile", "full.onnx", "--top", "2")
+    assert (status, out.count("%"), f"{len(seconds) - 2} more rows" in out) == (0, 2, True)
+    assert "(all)" in graphkit("profile", "full.onnx", "--by", "scope", "--optimize")[1]
+
+
+def test_diff_leads_with_the_verdict_and_the_worst_layer(graphkit, norms):
+    words = ("diff", "full.onnx", "half.onnx", "--verify", "--feed", "large.npz")
+    status, out, _ = graphkit(*words)
+    verdict, heading, worst, *_ = out.splitlines()
+    assert (status, verdict.startswith("outputs different"), heading.startswith("worst")) == (1, True, True)
+    assert "Mul 'square'" in worst
+    report = strict_json(graphkit(*words, "--json", "--top", "1")[1])
+    assert [row["node"] for row in report["verification"]["blame"]] == ["square"]
+    assert {"h", "s"} <= {row["name"] for row in report["values"]}
+    assert graphkit(*words, "--atol", "10")[1].startswith("outputs same")
+
+
+def test_check_shows_the_size_requirements(graphkit):
+    text = '<ir_version: 9, opset_import: ["": 18]> g (float[n] x) => (y) <int64[2] s = {-1,4}> { y = Reshape(x, s) }'
+    status, out, _ = graphkit("check", "-", stdin=text)
+    assert (status, "n % 4 == 0" in out) == (0, True)
+    (report,) = strict_json(graphkit("check", "-", "--json", stdin=text)[1])
+    assert [row["condition"] for row in report["requirements"]] == ["n % 4 == 0"]
+
+
+def test_fix_converts_to_float16_by_the_inputs_given(graphkit, norms):
+    words = ("fix", "full.onnx", "--pass", "to_float16", "--feed", "large.npz", "-o", "out.onnx", "--float16-ports")
+    assert graphkit(*words, "--no-verify")[0] == 0
+    (y,) = ReferenceEvaluator("out.onnx").run(None, {"x": LARGE.astype("float16")})
+    assert y.dtype == "float16"
+    np.testing.assert_allclose(y, LARGE / np.sqrt(np.mean(LARGE**2)), rtol=2e-3)
+    status, out, _ = graphkit(*words, "--keep", "Div")
+    assert (status, "--keep names 'Div'" in out, "outputs same" in out) == (0, True, True)
+
+
+@pytest.mark.parametrize("columns", [40, 90])
+def test_a_narrow_terminal_loses_nothing(graphkit, monkeypatch, columns):
+    name = "encoder_layer_0_attention_output_dense"
+    text = (NORM % 1).replace(" y)", f" {name})").replace("y =", f"{name} =")
+    piped = graphkit("run", "-", "--all", stdin=text)[1]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", str(columns))
+    out = graphkit("run", "-", "--all", stdin=text)[1]
+    assert max(map(len, out.splitlines())) <= columns < max(map(len, piped.splitlines()))
+    assert set(piped.split()) - {"name"} <= set(out.replace("=", " ").split())
+
+
+def test_names_stay_text_in_a_run(graphkit, norms):
+    name, model = "=cmd()\x1b[2J\u202e", onnx.load("half.onnx")
+    model.graph.node[1].name = model.graph.node[1].output[0] = model.graph.node[2].input[0] = name
+    onnx.save(model, "half.onnx")
+    commands = (["run", "--value", name], ["run", "--csv"], ["profile"], ["diff", "--verify", "full.onnx"])
+    for words in commands:
+        printed = "".join(graphkit(*words, "half.onnx", "--feed", "large.npz")[1:])
+        assert "=cmd()" in printed
+        assert not set(printed) & {"\x1b", "\u202e"}
+
+
+def test_ctrl_c_ends_a_run_quietly(graphkit, norms, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("graphkit.runs.activations.isolated", interrupt)
+    assert graphkit("run", "full.onnx", "-o", "out.npz") == (130, "", "")
+    assert not os.path.exists("out.npz")

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import graphkit as gk
-from graphkit.cli.commands import WELL, load_options, source_of
+from graphkit.cli.options import WELL, load_options, source_of
 from graphkit.formats.atomic import write_atomically
 
 

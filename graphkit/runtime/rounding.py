@@ -28,6 +28,7 @@ from graphkit.runtime.schemas import signature
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, staged
 
 NARROW = frozenset({"float16", "bfloat16"})
+HIDES_A_FAULT = "onnxruntime's CPU provider hides a fault"
 
 _Types: TypeAlias = tuple[str | None, ...]
 # By position, the dtype to cast an operand or a result to; None passes it through an Identity instead.
@@ -189,8 +190,7 @@ def hidden_fault(name: str, exact: Any, loose: Any, model: str = "the model") ->
     """Words for an output that is much else with every value rounded than in the plain runtime."""
     how = difference(exact, loose)
     return how and (
-        f"onnxruntime's CPU provider hides a fault of {model} by computing float16 in float32: "
-        f"with every value rounded, {name!r} {how}"
+        f"{HIDES_A_FAULT} of {model} by computing float16 in float32: with every value rounded, {name!r} {how}"
     )
 
 

@@ -1,0 +1,89 @@
+"""`graphkit diff`, and a verification as text."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
+
+import graphkit as gk
+from graphkit.cli.options import FOUND, WELL, given_flags, load, run_options
+from graphkit.cli.tables import records, show_json, show_table
+from graphkit.cli.terminal import say, terminal_width, with_flags
+from graphkit.messages import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from graphkit.display import VerificationView
+
+_LAYERS, _CHANGES = 5, 10
+
+
+def diff(arguments: Namespace) -> int:
+    if arguments.before == arguments.after == "-":
+        raise gk.GraphkitError("only one of the two models can come from standard input")
+    options = run_options(arguments, arguments.verify, "add --verify")
+    given_flags(arguments, "top", refusal="" if arguments.verify else "the worst layers; add --verify")
+    before, after = load(arguments.before, arguments), load(arguments.after, arguments)
+    result = gk.verify(before, after, **options) if arguments.verify else None
+    if result is not None and not arguments.json:
+        show_verification(result, arguments.top)
+    comparison = gk.compare(before, after)
+    changes = list(comparison.model_changes())
+    tables = {"node": comparison.nodes(), "value": comparison.table()}
+    tables = {noun: table[table["status"] != "unchanged"] for noun, table in tables.items()}
+    if arguments.json:
+        rows = {f"{noun}s": records(table) for noun, table in tables.items()}
+        show_json({"verification": result and _report(result, arguments.top), "model_changes": changes, **rows})
+    else:
+        # Thousands of rows would push the verdict off the screen.
+        _show_changes(changes, tables, _CHANGES if result is not None and terminal_width() else None)
+    is_different = result is not None and result.status == "different"
+    return FOUND if is_different or changes or any(map(len, tables.values())) else WELL
+
+
+def _show_changes(changes: list[str], tables: dict[str, "pd.DataFrame"], limit: int | None) -> None:
+    for change in changes:
+        say(change)
+    for noun, table in tables.items():
+        say(f"{counted(len(table), noun)} changed")
+        if len(table):
+            show_table(table[:limit])
+        if limit and len(table) > limit:
+            say(f"and {len(table) - limit:,} more; diff without --verify lists them")
+
+
+def show_verification(result: "VerificationView", top: int | None = None) -> None:
+    tone = {"same": "good", "different": "error"}.get(result.status, "warning")
+    if result.warning:
+        say(result.warning, label="error")
+    say(with_flags(result.evidence), label=f"outputs {result.status}", tone=tone)
+    layers, notes = _blamed(result)
+    shown = layers[: _LAYERS if top is None else top or None]
+    if shown:
+        say("worst layers, by the outputs' error if each alone were wrong:")
+    for layer in shown:
+        say(f"{_percent(layer['harm'])}  {layer['op']} {layer['node']!r}: {layer['evidence']}", indent=2)
+    if len(shown) < len(layers):
+        say(f"and {len(layers) - len(shown):,} more, which diff --verify --top 0 lists", indent=2)
+    for note in notes:
+        say(with_flags(note), label="note")
+
+
+def _blamed(result: "VerificationView") -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows of `blame()`, and what they do not cover."""
+    if result.status != "different" or not result.outputs:
+        return [], []
+    try:
+        return records(result.blame()), list(result.unmatched)
+    except gk.GraphkitError as error:
+        return [], [f"no layer can be blamed: {error}"]
+
+
+def _percent(share: float) -> str:
+    return "unbounded" if share > 1e6 else f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
+def _report(result: "VerificationView", top: int | None) -> dict[str, Any]:
+    layers, notes = _blamed(result)
+    fields = ("status", "reason", "warning", "caveats", "judge", "first_divergence")
+    found = {"outputs": records(result.table()), "blame": layers[: top or None], "unmatched": notes}
+    return {field: getattr(result, field) for field in fields} | found

@@ -1,0 +1,172 @@
+"""`graphkit run` and `graphkit profile`."""
+
+import os
+import zipfile
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, starmap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import graphkit as gk
+from graphkit.cli.options import FOUND, WELL, load, run_options
+from graphkit.cli.tables import records, show_json, show_table
+from graphkit.cli.terminal import complain, plain, say, terminal_width, with_flags
+from graphkit.messages import counted
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from graphkit.display import RunView
+
+_STATISTICS = ["name", "dtype", "shape", "min", "max", "mean", "std", "zeros", "nan", "inf"]
+_PROFILE_ROWS, _BIRTHS = 20, 5
+
+
+def run(arguments: Namespace) -> int:
+    _refuse_to_replace_a_source(arguments)
+    options, model = run_options(arguments), load(arguments.file, arguments)
+    result = model.run(partial=True, **options)
+    named = {name: result[name] for name in arguments.value}
+    is_spoiled = _is_spoiled(result)
+    is_saved = arguments.output is not None and bool(result.outputs or named)
+    if is_saved:
+        _save(Path(arguments.output), result.outputs | named)
+    if arguments.json:
+        show_json(_report(result))
+    elif arguments.csv:
+        show_table(result.table(), as_csv=True)
+        for text in (result.summary, *result.caveats):
+            complain(text)
+    else:
+        _show_run(result, named, arguments, is_spoiled=is_spoiled)
+        if is_saved:
+            say(f"wrote {arguments.output}")
+    if arguments.output is not None and not is_saved:
+        complain(f"{arguments.output} was not written, as there are no outputs; --value names an earlier value")
+    return FOUND if is_spoiled else WELL
+
+
+def _is_spoiled(result: "RunView") -> bool:
+    """An underflow may spoil the outputs without any NaN or infinity."""
+    from graphkit.runtime.rounding import HIDES_A_FAULT
+
+    is_harmed = result.failure is not None or not all(birth.harmless for birth in result.births)
+    return is_harmed or any(caveat.startswith(HIDES_A_FAULT) for caveat in result.caveats)
+
+
+def _report(result: "RunView") -> dict[str, Any]:
+    births = (
+        {"node": one.node and one.node.handle, "value": one.value.name}
+        | {field: getattr(one, field) for field in ("kind", "harmless", "message")}
+        for one in result.births
+    )
+    return {
+        "summary": result.summary,
+        "failure": result.failure and {"node": result.failure.node.handle, "message": result.failure.message},
+        "births": list(births),
+        "caveats": result.caveats,
+        "outputs": list(result.outputs),
+        "values": records(result.table()),
+    }
+
+
+def _show_run(result: "RunView", named: Mapping[str, Any], arguments: Namespace, *, is_spoiled: bool) -> None:
+    import numpy as np
+
+    label = "failed" if result.failure else "spoiled" if is_spoiled else "ran"
+    say(with_flags(result.summary), label=label, tone="error" if is_spoiled else "good")
+    for caveat in result.caveats:
+        say(with_flags(caveat), label="note")
+    table = result.table()
+    computed = table["visits"] > 0
+    inputs = table["name"].isin([*result.inputs, *result.outputs]) & (table["graph"] == "")
+    harmful = [birth.value.name for birth in result.births if not birth.harmless]
+    born = table["name"].isin([*named, *harmful[:_BIRTHS]])
+    shown = table[computed & (arguments.all | inputs | born)]
+    columns = [*_STATISTICS, *["graph", "visits"] * bool((shown["graph"] != "").any())]
+    if len(shown):
+        show_table(shown[columns].assign(**{name: shown[name].map(_number) for name in ("min", "max", "mean", "std")}))
+    if left := int(computed.sum()) - len(shown):
+        say(f"--all lists {counted(left, 'more value')}")
+    with np.printoptions(linewidth=terminal_width() or 120):
+        for name, item in {} if arguments.output else named.items():
+            print(plain(f"{name} ="), *map(plain, str(item).split("\n")), sep="\n")
+
+
+def _number(number: float) -> str:
+    """Ids and counts keep their digits."""
+    return "" if number != number else f"{number:.0f}" if number % 1 == 0 and abs(number) < 1e9 else f"{number:.4g}"
+
+
+def _refuse_to_replace_a_source(arguments: Namespace) -> None:
+    if arguments.output is None:
+        return
+    if not arguments.output.lower().endswith(".npz"):
+        raise gk.GraphkitError(f"the arrays go to an .npz file, not to {arguments.output}")
+    for source in (arguments.file, *arguments.feed):
+        with suppress(OSError):
+            if os.path.samefile(source, arguments.output):
+                raise gk.GraphkitError(f"{arguments.output} is read by this run; name another file to write")
+
+
+def _save(path: Path, items: Mapping[str, Any]) -> None:
+    """Not by `np.savez`, which takes an array named "file" for its own argument."""
+    import numpy as np
+
+    from graphkit.formats.atomic import replacing
+
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in chain.from_iterable(starmap(_arrays, items.items())):
+            with archive.open(f"{plain(name)}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _arrays(name: str, item: Any) -> Iterator[tuple[str, "np.ndarray"]]:
+    """In types that NumPy reads back without pickles. A sequence's or a map's members are "name.0" and so on."""
+    import numpy as np
+
+    if isinstance(item, list | dict):
+        for key, member in item.items() if isinstance(item, dict) else enumerate(item):
+            yield from _arrays(f"{name}.{key}", member)
+    elif item is not None:
+        array = np.asarray(item)
+        is_foreign = array.dtype.isbuiltin != 1 and array.dtype.kind not in "US"
+        yield name, array.astype(str) if array.dtype == object else array.astype(np.float32) if is_foreign else array
+
+
+def profile(arguments: Namespace) -> int:
+    options, model = run_options(arguments), load(arguments.file, arguments)
+    table = model.profile(by=arguments.by, optimize=arguments.optimize, **options)
+    for_people = not (arguments.json or arguments.csv)
+    top = _PROFILE_ROWS if arguments.top is None and for_people else arguments.top
+    shown, notes = table.head(top or len(table)), [f"{caveat}." for caveat in table.attrs["caveats"]]
+    if arguments.json:
+        show_json({**table.attrs, "rows": records(shown)})
+    elif arguments.csv:
+        show_table(shown, as_csv=True)
+        for text in (table.attrs["summary"], *notes):
+            complain(text)
+    else:
+        say(table.attrs["summary"])
+        for note in notes:
+            say(with_flags(note), label="note")
+        show_table(_readable(shown))
+        if len(shown) < len(table):
+            say(f"--top 0 lists {counted(len(table) - len(shown), 'more row')}")
+    return WELL
+
+
+def _readable(table: "pd.DataFrame") -> "pd.DataFrame":
+    """With units, and without the columns that say nothing here."""
+    shown = table.assign(
+        seconds=table["seconds"].map(lambda seconds: f"{1000 * seconds:.3f}"),
+        share=table["share"].map("{:.1%}".format),
+        live_bytes=table["live_bytes"].astype(float).map(lambda size: f"{size / 2**20:.2f}", na_action="ignore"),
+    ).rename(columns={"seconds": "ms", "live_bytes": "live_MiB"})
+    if "scope" in shown:
+        return shown.assign(scope=shown["scope"].replace("", "(all)"))
+    silent = [name for name in ("graph", "kernel", "note") if (shown[name].fillna("") == "").all()]
+    return shown.drop(columns=["total_seconds", *silent, *["calls"] * bool((shown["calls"].fillna(1) == 1).all())])
