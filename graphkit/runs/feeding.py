@@ -51,5 +51,5 @@ def given_sets(analysis: Analysis, inputs: Any) -> list[dict[str, Any]]:
 
 
 def check_timeout(timeout: object) -> None:
-    if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
+    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
         raise GraphkitError(f"timeout= takes a number of seconds above 0, or None, not {timeout!r}")

@@ -89,6 +89,24 @@ def test_only_the_branch_taken_has_time(taken):
     assert (ran["calls"], idle["calls"], idle["seconds"], idle["note"]) == (1, 0, 0, "not run")
 
 
+@pytest.mark.parametrize("taken", [0, 1])
+def test_a_branch_that_the_runtime_inlines_keeps_its_time(taken):
+    text = f"""g (float[8,8] x) => (float[8,8] z) <bool c = {{{taken}}}> {{
+        y = If(c) <then_branch = a () => (float[8,8] r) {{ r = Gemm(x, x) }},
+                   else_branch = b () => (float[8,8] r) {{ s = Sin(x)  r = Cos(s) }}>
+        z = Relu(y) }}"""
+    table = profiled(text, optimize=True).set_index("op")
+    ran = {"Gemm": "FusedGemm", "Relu": "FusedGemm"} if taken else {"Sin": "Sin", "Cos": "Cos", "Relu": "Relu"}
+    assert table["kernel"].dropna().to_dict() == ran
+
+
+def test_an_operator_that_the_runtime_expands_keeps_its_time():
+    text = """g (seq(float[?]) s, float[4] x) => (seq(float[?]) y, float[4] z) {
+        y = SequenceMap(s) <body = b (float[?] a) => (float[?] r) { r = Sin(a) }>  z = Mish(x) }"""
+    kernels = profiled(text).set_index("op")["kernel"]
+    assert "Loop" in kernels["SequenceMap"] and "Sin" in kernels["Sin"] and "Softplus" in kernels["Mish"]
+
+
 @both_ways
 def test_a_function_adds_up_its_calls(optimize):
     table = profiled(FUNCTIONS, optimize=optimize)

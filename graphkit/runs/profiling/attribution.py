@@ -4,6 +4,7 @@ The runtime keeps a value's name where the value survives, and builds the names 
 kernel first claims the nodes that its names point to, and then those around them that no kernel has claimed.
 """
 
+import re
 from collections.abc import Iterator
 
 from graphkit.infer import Analysis
@@ -21,8 +22,8 @@ _BLOCKED_EPILOGUES = frozenset(
     {"Add", "Sum", "Mul", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"}
 )
 _QUANTIZED_EPILOGUES = frozenset({"Relu", "Clip", "QuantizeLinear"})
-# Before a float16 value's name, where the runtime holds it in float32.
-_WIDENED = "InsertedPrecisionFreeCast_"
+# Before a value's name, where the runtime holds float16 in float32, or has put a branch in the place of its If.
+_PREFIXES = re.compile(r"^(?:InsertedPrecisionFreeCast_|_if_(?:then|else)_branch_)+")
 
 
 class Attribution:
@@ -34,6 +35,7 @@ class Attribution:
         self._by_name = {node.name: node for node in self._wiring.nodes()}
         self._values = {value.name: value for value in self._wiring.values()}
         self._surviving = {self._original(value.name) for value in kernels.values()}
+        self._decided = dict(self._taken_branches())
         self.nodes = {kernel: self._named_by(kernel) for kernel in kernels.nodes()}
         self._hand_back()
         self._claimed = {node for nodes in self.nodes.values() for node in nodes}
@@ -47,23 +49,44 @@ class Attribution:
         for kernel, nodes in self.nodes.items():
             if [(node.domain, node.op) for node in nodes] != [(kernel.domain, kernel.op)]:
                 self._claim_ancestors(nodes)
-        self.helpers = {kernel for kernel, nodes in self.nodes.items() if not nodes}
+        self.helpers = {kernel for kernel, nodes in self.nodes.items() if not nodes and kernel.op != "Constant"}
         self._place_helpers()
 
     def _original(self, name: str) -> Value | None:
-        return self._values.get(name.removeprefix(_WIDENED))
+        return self._values.get(_PREFIXES.sub("", name))
+
+    def _taken_branches(self) -> Iterator[tuple[Value | None, Value]]:
+        """Each result of an If that the runtime has decided, and what its branch gives for that."""
+        writers = {self._original(name): kernel for kernel in self._kernels.nodes() for name in kernel.outputs}
+        kept = {kernel.name for kernel in self._kernels.nodes()}
+        for node, scopes in self._wiring.children.items():
+            if node.op != "If" or node.name in kept:
+                continue
+            results, known = self._wiring.writes[node], self._tagged.inputs(node)[0].items
+            names = "".join(writers[value].name for value in results if value and value in writers)
+            for branch, condition in (("then_branch", True), ("else_branch", False)):
+                if known == (condition,) or branch in names:
+                    scope = next(scope for scope in scopes if scope.graph is node.attr(branch))
+                    yield from zip(results, scope.results, strict=False)
+
+    def _producer(self, value: Value | None) -> Node | None:
+        while value is not None and value in self._decided:
+            value = self._decided[value]
+        return value.producer if value else None
 
     def _finished_by(self, kernel: Node) -> list[Node]:
         """The nodes whose very results the kernel is the first to write, in whichever precision."""
         read = set(map(self._original, kernel.inputs))
         written = (value for value in map(self._original, kernel.outputs) if value not in read)
-        return [value.producer for value in written if value and value.producer]
+        return list(filter(None, map(self._producer, written)))
 
     def _writers(self, *names: str) -> Iterator[Node]:
         values = (self._values.get(tag) for name in names for tag in VALUE_TAG.findall(name))
-        return (value.producer for value in values if value and value.producer)
+        return filter(None, map(self._producer, values))
 
     def _named_by(self, kernel: Node) -> dict[Node, None]:
+        if kernel.op == "Constant":
+            return {}
         tagged = [self._by_name[tag] for tag in NODE_TAG.findall(kernel.name) if tag in self._by_name]
         if kernel.op in _ADAPTERS:
             return dict.fromkeys(node for node in (*tagged, *self._finished_by(kernel)) if node.op == kernel.op)
@@ -127,7 +150,7 @@ class Attribution:
         pending = list(nodes)
         for node in pending:
             for value in filter(None, self._wiring.reads[node]):
-                source = value.producer
+                source = self._producer(value)
                 if source and value not in self._surviving and source not in nodes and self._is_free(source):
                     nodes[source] = None
                     pending.append(source)
@@ -142,6 +165,8 @@ class Attribution:
             readers = (reader for value in filter(None, self._kernels.writes[kernel]) for reader in value.consumers)
             served = next(filter(None, map(self.nodes.get, readers)), {})
             before = next((self.nodes[worker] for node in restored if (worker := workers.get(node))), {})
-            self.nodes[kernel] = (
-                before or dict.fromkeys(restored) or served or dict.fromkeys(self._writers(*kernel.inputs))
-            )
+            self.nodes[kernel] = before or dict.fromkeys(restored) or served or self._neighbours(kernel)
+
+    def _neighbours(self, kernel: Node) -> dict[Node, None]:
+        owner = self._kernels.scope_of[kernel].owner
+        return dict.fromkeys(self._writers(*kernel.inputs)) or (self.nodes[owner] if owner else {})
