@@ -1,5 +1,6 @@
 """Any value of a program on demand, in bounded memory: what had to be dropped is computed again."""
 
+import heapq
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Node, Value
+from graphkit.ops.traits import SHAPE_READERS
 
 # What a step gives if it fails, and so does every step that reads it.
 MISSING: Any = object()
@@ -129,6 +131,11 @@ class Evaluation:
         """Before going through the program again."""
         self._done.clear()
 
+    def release(self) -> None:
+        """Keeps only the tiny values."""
+        self._held = OrderedDict(item for item in self._held.items() if _nbytes(item[1]) <= _TINY_BYTES)
+        self._bytes, self._kept_bytes = sum(map(_nbytes, self._held.values())), 0
+
     def fork(self, stand_ins: Mapping[Step, Step] | None = None) -> "Evaluation":
         """Goes on from here without disturbing this one. Each stand-in runs in the place of its step."""
         fork, stale = Evaluation(), downstream(stand_ins or ())
@@ -191,6 +198,21 @@ def downstream(steps: Iterable[Step]) -> set[Step]:
             found.update(new)
             pending += new
     return found
+
+
+def ahead(slot: Slot) -> Iterator[Step]:
+    """In order, the steps that the slot's numbers reach."""
+    heap, seen, readers = list[tuple[int, Step]](), set[Step](), slot.readers
+    while True:
+        for step in readers:
+            if step not in seen and step.op not in SHAPE_READERS:
+                seen.add(step)
+                heapq.heappush(heap, (step.order, step))
+        if not heap:
+            return
+        _, step = heapq.heappop(heap)
+        yield step
+        readers = [reader for result in step.results for reader in result.readers]
 
 
 def _nbytes(item: Any) -> int:

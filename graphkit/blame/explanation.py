@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from graphkit.messages import listed
 
 _PRODUCTS = ("matmul", "conv", "convtranspose", "attention", "lstm", "gru", "rnn", "einsum", "gather")
 _FLOAT16_MAX, _FLOAT16_LEAST = 65504, 6.1e-5
+# Exporters differ in whether they state these.
+_IMPLIED = ("auto_pad", "kernel_shape", "stash_type", "allowzero", "noop_with_empty_axes")
 _COARSE_STEP = 0.5
 _FUSED_PARTS = 4
 
@@ -39,8 +42,12 @@ def leading_step(steps: list[Step]) -> Step | None:
     return max(steps, key=rank, default=None)
 
 
-def clues(site: Site) -> Iterator[Clue]:
-    """The most telling first. None may be found."""
+def clue(site: Site) -> Clue | None:
+    """The most telling one."""
+    return next(chain(_clues_in_numbers(site), _changed_operators(site)), None)
+
+
+def _clues_in_numbers(site: Site) -> Iterator[Clue]:
     if site.failure:
         yield Clue(site.failure)
     old, values = site.pairing.old, Evaluation()
@@ -54,7 +61,6 @@ def clues(site: Site) -> Iterator[Clue]:
     yield from _coarse_weights(site, values)
     yield from _unfit_grids(site, values)
     yield from _changed_numbers(site, values)
-    yield from _changed_operators(site)
     if are_alike and not site.error.broken:
         yield from _rescaled("its result", want, got)
 
@@ -107,7 +113,7 @@ def _changed_weights(site: Site, values: Evaluation) -> Iterator[Clue]:
     """An optimiser may have joined several weights side by side; folded into another, a weight tells nothing."""
     olds = [one for one in _float_weights(site.old_steps, site.pairing.old.values) if one[2].size > 1]
     news = [one for one in _float_weights(site.steps, values) if one[2].size > 1]
-    if sum(array.size for *_, array in olds) > sum(array.size for *_, array in news):
+    if any(step.op in ("BatchNormalization", "Mul", "Div") for _, step, _ in olds) and len(news) < len(olds):
         return
     for slot, step, want in olds:
         parts = [
@@ -216,11 +222,14 @@ def _changed_operators(site: Site) -> Iterator[Clue]:
         first, second = olds[0].node, news[0].node
         for item in (*first.attributes, *second.attributes):
             was, now = first.attr(item.name, "not set"), second.attr(item.name, "not set")
-            if item.kind in ("int", "ints", "float", "floats", "string") and was != now:
+            if item.kind in ("int", "ints", "float", "floats", "string") and was != now and item.name not in _IMPLIED:
                 yield Clue(f"its {item.name} is {_shown(now)} in the second model, and {_shown(was)} in the first")
                 return
     counts = [Counter(operator_family(step.op) for step in steps) for steps in (olds, news)]
-    if counts[0] != counts[1] and news and not any(map(is_quantized, site.steps)):
+    is_fused = any(
+        is_quantized(step) or operator_family(step.op) in _PRODUCTS for step in site.steps if step.results[0].is_data
+    )
+    if counts[0] != counts[1] and news and not (is_fused and not counts[0].keys().isdisjoint(_PRODUCTS)):
         lost = [step for step in olds if operator_family(step.op) not in counts[1]]
         now, was = (listed(dict.fromkeys(step.op for step in steps), limit=5) for steps in (news, olds))
         text = f"the second model has {now} in the place of {was}" if olds else f"the second model adds {now} after it"

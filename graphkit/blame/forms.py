@@ -1,6 +1,7 @@
 """How a value holds its numbers: in which type, on which grid of quantised numbers, and in which layout."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,16 +56,25 @@ class Grid:
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """Reshaped to `blocks` and transposed by `axes`, the elements are in the other model's order."""
+    """Images held as `blocks`: [batch, group, pixel, channel in the group]. Past `channels` there is only padding."""
 
-    blocks: tuple[int, ...]
-    axes: tuple[int, ...]
+    blocks: tuple[int, int, int, int]
+    channels: int
+
+    @property
+    def size(self) -> int:
+        return self.blocks[0] * self.channels * self.blocks[2]
 
     def plain(self, array: np.ndarray) -> np.ndarray:
-        return array.reshape(self.blocks).transpose(self.axes)
+        batch, groups, pixels, block = self.blocks
+        planes = array.reshape(self.blocks).transpose(0, 1, 3, 2).reshape(batch, groups * block, pixels)
+        return planes[:, : self.channels]
 
     def laid_out(self, plain: np.ndarray) -> np.ndarray:
-        return plain.reshape([self.blocks[axis] for axis in self.axes]).transpose(np.argsort(self.axes))
+        batch, groups, pixels, block = self.blocks
+        padding = ((0, 0), (0, groups * block - self.channels), (0, 0))
+        planes = np.pad(plain.reshape(batch, self.channels, pixels), padding)
+        return planes.reshape(batch, groups, block, pixels).transpose(0, 1, 3, 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,14 +83,20 @@ class Form:
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    size: int
     grid: Grid | None = None
     is_encoded: bool = False
     layout: Layout | None = None
 
     @property
+    def size(self) -> int:
+        """Without padding."""
+        return self.layout.size if self.layout else math.prod(self.shape)
+
+    @property
     def is_real(self) -> bool:
-        return self.grid is not None or "float" in self.dtype.name
+        return (
+            self.grid is not None or self.dtype.kind == "f" or (self.dtype.kind == "V" and "float" in self.dtype.name)
+        )
 
     @property
     def is_lossy(self) -> bool:
@@ -88,7 +104,7 @@ class Form:
 
     def real(self, array: Any) -> Any:
         """The numbers that the slot's array stands for."""
-        if not is_numeric(array) or array.size != self.size:
+        if not is_numeric(array) or array.size != math.prod(self.shape):
             return array
         array = self.grid.decoded(array) if self.grid and self.is_encoded else array
         return self.layout.plain(array) if self.layout else array
@@ -125,7 +141,7 @@ def form_of(slot: Slot, values: Evaluation, forms: Mapping[Slot, Form]) -> Form 
     """None for what is no array of numbers. `forms` has those of the earlier slots."""
     if not is_numeric(array := values[slot]):
         return None
-    step, plain = slot.step, Form(array.shape, array.dtype, array.size)
+    step, plain = slot.step, Form(array.shape, array.dtype)
     source = forms.get(operand) if (operand := step.operand(0)) else None
     if step.op == "DequantizeLinear":
         return replace(plain, grid=source.grid if source else None)
@@ -166,13 +182,11 @@ def stored(weight: Slot) -> Slot:
     return weight
 
 
-def layouts(form: Form, *, blocked: bool) -> list[Layout]:
-    """Those that optimisers give images: channels last, and if `blocked`, channels in blocks of a vector's length."""
-    if len(form.shape) < 3:
-        return []
-    batch, channels, rank = form.shape[0], form.shape[1], len(form.shape)
-    found = [Layout(form.shape, (0, rank - 1, *range(1, rank - 1)))]
-    for block in (8, 16) if blocked and form.size else ():
-        if channels % block == 0:
-            found.append(Layout((batch, channels // block, form.size // batch // channels, block), (0, 1, 3, 2)))
+def layouts(shape: tuple[int, ...], channels: Collection[int]) -> list[Layout]:
+    """Those that optimisers give images: channels last, or any of these counts of `channels` in blocks."""
+    batch, held, pixels = shape[0], shape[1], math.prod(shape[2:])
+    found = [Layout((batch, 1, math.prod(shape[1:-1]), shape[-1]), shape[-1])]
+    for block in (8, 16) if channels and held % 8 == 0 else ():
+        counts = (count for count in channels if held - block < count <= held and held % block == 0)
+        found += [Layout((batch, held // block, pixels, block), count) for count in counts]
     return found

@@ -22,8 +22,7 @@ from graphkit.runtime.sharing import shared
 # The time limit is for one run of a model, and an inquiry makes many.
 _RUNS = 20
 _MATTERS = 1e-3
-# So many times the typical suspect's harm, or such a share of all others' together.
-_STANDS_OUT, _SHARE = 20, 1
+_FAR_MORE = 3
 
 
 class Side(NamedTuple):
@@ -135,10 +134,10 @@ class Inquiry:
         """The earliest fault that matters. Rounding is everywhere, so it is one only where it stands out."""
         if not (suspects := self.suspects):
             return None
-        worst, others = suspects[0], [one.harm for one in suspects[1:]]
+        worst = suspects[0]
         least = min(worst.harm, 1) / 10 if worst.is_rounding else min(worst.harm / 10, _MATTERS)
         faults = [one for one in suspects if not one.is_rounding and one.harm >= least]
-        if not others or worst.harm >= min(_STANDS_OUT * median(others), math.hypot(*others) * _SHARE, 1):
+        if _stands_out(*self._ask(causes=True).findings or ()):
             faults.append(worst)
         return min(faults, key=lambda one: one.depth, default=None)
 
@@ -165,6 +164,14 @@ class Inquiry:
         return self._report
 
 
+def _stands_out(worst: Finding, *others: Finding) -> bool:
+    """It does far more harm than all the others; or a good part of it, by rounding far more coarsely than they do."""
+    rest = math.hypot(*(one.harm for one in others))
+    if worst.harm >= min(_FAR_MORE * rest, 1):
+        return True
+    return worst.harm >= rest / 2 and worst.estimate >= _FAR_MORE * median(one.estimate for one in others)
+
+
 def _evidence(found: Finding, total: float) -> str:
     if found.harm == math.inf:
         effect = "By itself it ruins an output"
@@ -174,4 +181,4 @@ def _evidence(found: Finding, total: float) -> str:
         )
         effect += f", of {percentage(total)} in all" if total < math.inf else ""
     own = f"on sound operands its result is {percentage(found.error.relative)} off"
-    return f"{effect}: {'; '.join(found.clues) or own}."
+    return f"{effect}: {found.clue or own}."

@@ -3,21 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from graphkit.blame.evaluation import MISSING, Evaluation, Slot, Step
-from graphkit.blame.explanation import clues, leading_step
+from graphkit.blame.explanation import clue, leading_step
 from graphkit.blame.forms import CONVERSIONS
 from graphkit.blame.harm import Cause, Harms, share_out
 from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import Error, error_between
-from graphkit.blame.pairing import EXACT, QUANTIZED, Pairing
+from graphkit.blame.pairing import Pairing
 from graphkit.blame.program import UNROLLED_TRIPS, Program
 from graphkit.blame.runners import Runner
 from graphkit.blame.sites import Site, sites
+from graphkit.blame.trails import EXACT, QUANTIZED
 from graphkit.ir import Node, Value
 from graphkit.messages import counted, listed
 from graphkit.ops.traits import MAY_BE_RANDOM
@@ -54,8 +54,9 @@ class Finding(NamedTuple):
     is_measured: bool
     is_rounding: bool
     is_quantized_copy: bool
+    estimate: float
     error: Error
-    clues: list[str]
+    clue: str
 
 
 class Report(NamedTuple):
@@ -193,8 +194,8 @@ class _Investigation:
 
     def _finding(self, cause: Cause, *, explain: bool) -> Finding:
         site, rows = cause.worst, self._rows
-        found = list(islice(clues(site), 2)) if explain else []
-        leader = next((clue.step for clue in found[:1] if clue.step), None) or _leader(site)
+        found = clue(site) if explain else None
+        leader = (found and found.step) or _leader(site)
         after = [step for one in cause.sites for step in one.steps]
         callers_after = [node for node in site.result.step.owners if self._pairing.new.wiring.callee(node)]
         result, forms = self._result(site), self._pairing.forms
@@ -211,8 +212,9 @@ class _Investigation:
             cause.is_measured,
             self._pairing.noises[site.result] > EXACT,
             result in forms and forms[result].is_encoded,
+            cause.estimate,
             sum((one.error for one in cause.sites), Error()),
-            [clue.text for clue in found],
+            found.text if found else "",
         )
 
     def _result(self, site: Site) -> Slot:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class Landmarks:
         self.program, self.values = program, Evaluation()
         self.forms: dict[Slot, Form] = {}
         self.samples: dict[Slot, np.ndarray] = {}
+        # By an image's height and width, the counts of channels that it occurs with.
+        self.channels: dict[tuple[int, ...], set[int]] = defaultdict(set)
         self._by_size: dict[int, list[Slot]] = defaultdict(list)
         for slot in program.computed():
             if form := form_of(slot, self.values, self.forms):
@@ -41,10 +44,10 @@ class Landmarks:
                 if form.size and slot.value and not is_internal(slot):
                     self.samples[slot] = form.sampled(self.values[slot])
                     self._by_size[form.size].append(slot)
+                    self.channels[form.shape[2:]].update(form.shape[1:2])
         self._tables = {size: np.stack([self.samples[s] for s in slots]) for size, slots in self._by_size.items()}
-        self.values.rewind()
 
-    def real(self, slot: Slot, values: Evaluation | None = None) -> object:
+    def real(self, slot: Slot, values: Evaluation | None = None) -> Any:
         array = (values or self.values)[slot]
         return self.forms[slot].real(array) if slot in self.forms else array
 

@@ -59,7 +59,7 @@ def is_numeric(item: Any) -> bool:
 
 
 def is_discrete(array: np.ndarray) -> bool:
-    return "float" not in array.dtype.name
+    return array.dtype.kind != "f" and (array.dtype.kind != "V" or "float" not in array.dtype.name)
 
 
 def error_between(want: Any, got: Any) -> Error:
