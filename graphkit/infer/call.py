@@ -169,7 +169,7 @@ class Call:
 
     def assume(self, case: Case) -> None:
         """The inferred results are right only where this holds, though the node may run elsewhere too."""
-        self._demand(Demand("assumption", self.original, "", (case,)))
+        self._demand(Demand("assumption", self.original, "gives a shape that later nodes cannot take", (case,)))
 
     def takes_shortcut(self) -> bool:
         """Whether the rule may give a formula that is wrong at a few small sizes, which is then noted."""

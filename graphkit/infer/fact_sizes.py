@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from graphkit.infer.call import size_of
 from graphkit.ir import Dim, Expr, Fact
-from graphkit.ir.dims import substitute
+from graphkit.ir.dims import evaluated
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +41,6 @@ def map_sizes(fact: Fact, change: Callable[[Expr], Dim]) -> Fact:
     return changed
 
 
-def evaluated(size: Dim, sizes: Mapping[str, int | Expr]) -> Dim:
-    try:
-        return size and substitute(size, sizes)
-    except ZeroDivisionError:
-        return None
-
-
 def without_symbols(facts: Iterable[Fact], names: Set[str]) -> list[Fact]:
     """Each size that mentions one of these names becomes unknown."""
     return [map_sizes(fact, lambda size: size if names.isdisjoint(size.names) else None) for fact in facts]
@@ -59,3 +52,7 @@ def symbols_in(fact: Fact) -> Iterator[str]:
             yield from sorted(size.names)
     for member in fact.members or ():
         yield from symbols_in(member)
+
+
+def at_sizes(fact: Fact, sizes: Mapping[str, int]) -> Fact:
+    return map_sizes(fact, lambda size: evaluated(size, sizes))

@@ -8,11 +8,12 @@ from numbers import Integral
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.engine import analyze
-from graphkit.infer.fact_sizes import evaluated, map_sizes
+from graphkit.infer.fact_sizes import map_sizes
 from graphkit.infer.requirements import requirements
 from graphkit.infer.size_labels import named_sizes, with_facts, with_labels
 from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Expr, Fact, Shape, Value, symbol
+from graphkit.ir.dims import evaluated
 from graphkit.messages import did_you_mean, listed
 
 

@@ -1,12 +1,11 @@
 """What inference says of a graph, or of one node, if its inputs were other than they are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.call import Call
 from graphkit.infer.engine import Engine
-from graphkit.ir import Dim, Fact, Node, Value
+from graphkit.ir import Fact, Value
 from graphkit.ir.built_in import opened
 from graphkit.ir.collector import collector_paused
 
@@ -35,20 +34,3 @@ def declarable(fact: Fact, allowing_empty: Fact) -> Fact:
     pairs = zip(fact.shape, allowing_empty.shape, strict=True)
     shape = tuple(None if isinstance(size, int) and size != loose else size for size, loose in pairs)
     return replace(fact, shape=shape)
-
-
-class _RecordingCall(Call):
-    pairs: list[tuple[Dim, Dim]]
-
-    def same(self, left: Dim, right: Dim, what: str, *operands: int, **more) -> Dim:
-        self.pairs.append((left, right))
-        return super().same(left, right, what, *operands)
-
-
-def check_node(node: Node, operands: Sequence[Fact], opsets: Mapping[str, int]) -> tuple[bool, list[tuple[Dim, Dim]]]:
-    """Whether the node's rule accepts these operands, and the pairs of sizes that it takes to be equal."""
-    engine = Engine()
-    call = _RecordingCall(node, operands, opsets, engine)
-    call.pairs = []
-    engine.evaluate(call)
-    return call.conflict is None, call.pairs

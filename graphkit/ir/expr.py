@@ -384,7 +384,10 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
 def _substitute_atom(atom: Atom, values: Mapping[str, Size]) -> Size:
     if atom.kind == "symbol":
         return values[atom.text] if atom.text in values else of_atom(atom)
-    operands = [substitute(operand, values) for operand in atom.operands]
-    if atom.kind == "floordiv":
+    return applied(atom.kind, [substitute(operand, values) for operand in atom.operands])
+
+
+def applied(kind: Kind, operands: list[Size]) -> Size:
+    if kind == "floordiv":
         return operands[0] // operands[1]
-    return stretch(*operands) if atom.kind == "stretch" else extreme(atom.kind, *operands)
+    return stretch(*operands) if kind == "stretch" else extreme("min" if kind == "min" else "max", *operands)

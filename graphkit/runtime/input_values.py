@@ -9,9 +9,9 @@ import numpy as np
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node, Value, Wiring, dtypes
+from graphkit.ir.dims import evaluated
 from graphkit.ops.control_flow import ports
 from graphkit.ops.traits import SELECTING
-from graphkit.runtime.size_constraints import evaluated
 
 _MOVES_NUMBERS = SELECTING | {"Cast", "CastLike", "Compress"}
 _FOLLOWED = 200

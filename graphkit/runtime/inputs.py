@@ -10,14 +10,15 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.fact_sizes import map_sizes
+from graphkit.infer.fact_sizes import at_sizes, map_sizes
+from graphkit.infer.requirements import requirements
 from graphkit.infer.what_if import supposing
 from graphkit.ir import UNKNOWN, Expr, Fact, Value, dtypes, symbol
-from graphkit.ir.dims import dim_param
+from graphkit.ir.dims import dim_param, evaluated
 from graphkit.limits import MAX_RANK, MAX_TRACKED_ELEMENTS, MAX_VERIFY_INPUT_BYTES
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.input_values import Draw, branch_flags, suitable_numbers
-from graphkit.runtime.size_constraints import Sizes, at_sizes, evaluated
+from graphkit.runtime.size_constraints import Sizes
 from graphkit.runtime.size_conventions import single_sizes
 from graphkit.runtime.size_fitting import Fitter
 
@@ -83,6 +84,10 @@ class Seeder:
         """What each named dim is in these inputs."""
         sizes = self._sizes_in(feeds)
         return {text: sizes[name] for text, name in self._names.items() if name in sizes}
+
+    def refusal(self) -> str:
+        """The condition that the given inputs and sizes break, with the nearest that work; else ""."""
+        return requirements(self._analysis).refusal(self._fixed) if self._fixed and not self._formulas else ""
 
     def narrowed(self) -> Analysis:
         """What inference says with the given inputs and sizes, whatever is seeded beside them."""

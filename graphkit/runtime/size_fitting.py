@@ -7,19 +7,14 @@ from typing import NamedTuple
 
 from graphkit.errors import LimitError
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.fact_sizes import at_sizes
+from graphkit.infer.requirements import requirements
+from graphkit.infer.requirements.algebra import isolated
+from graphkit.infer.requirements.size_sets import END
 from graphkit.infer.what_if import supposing
 from graphkit.ir import Expr, Node
-from graphkit.ir.dims import highest, lowest, substitute
-from graphkit.ir.expr import of_atom
-from graphkit.runtime.size_constraints import (
-    REFUSAL_COST,
-    Constraint,
-    Sizes,
-    at_sizes,
-    constraint_of,
-    constraints_of,
-    evaluated,
-)
+from graphkit.ir.dims import evaluated, highest, lowest, substitute
+from graphkit.runtime.size_constraints import REFUSAL_COST, Constraint, Sizes, constraints_of, paired_gaps
 from graphkit.runtime.size_conventions import customary_sizes
 
 _USUAL_SIZES = (*range(1, 65), *range(72, 257, 8), 299, *range(288, 513, 32), 640, 768, 1024)
@@ -27,14 +22,14 @@ _LARGEST_SIZE = 2**20
 _MAX_ELEMENTS = 2**22  # The search grows no input past this.
 _NEGATIVE_COST = 10**9
 _MAX_STEPS = 24
-_SPREADING_CANDIDATES = 72
-_MAX_CHECKS = 4000  # Of one node at one candidate's sizes, in one fit.
+_SPREADING_CANDIDATES = 128
+_MAX_CHECKS = 4000  # Of one constraint at one candidate's sizes, in one fit.
 _MAX_INFERRED_NODES = 20_000  # A larger graph is not inferred again at each trial's sizes.
 _MAX_NODE_VISITS = 60_000  # For all the fits of a graph, where a candidate costs an inference of all of it.
 
 
 class Fit(NamedTuple):
-    """`is_sound` if inference finds no conflict at these sizes that it does not find at all others."""
+    """`is_sound` if the sizes meet the conditions, and inference finds no conflict that is new at them."""
 
     sizes: dict[str, int]
     is_sound: bool
@@ -56,7 +51,7 @@ class _Equations:
         least = self._pinned.isdisjoint(gap.names)
         options = [
             (name, size)
-            for name, size in _solutions(rest)
+            for name, size in isolated(rest)
             if only in (None, name) and name in self._rank and highest(size) >= least
         ]
         if options:
@@ -71,23 +66,13 @@ class _Equations:
         return {**free, **{name: number if isinstance(number, int) else -1 for name, number in numbers}}
 
 
-def _solutions(gap: Expr) -> Iterator[tuple[str, int | Expr]]:
-    for (atom, *others), factor in gap.terms:
-        if atom.kind == "symbol" and not others:
-            rest = factor * of_atom(atom) - gap
-            size = rest // factor
-            is_apart = isinstance(size, int) or atom.text not in size.names
-            if is_apart and size * factor == rest:
-                yield atom.text, size
-
-
 class Fitter:
     """Fits the `symbols` of an analysis's inputs. `formulas` are what the file's names of dims say of some of them."""
 
     def __init__(self, analysis: Analysis, symbols: Sequence[str], formulas: Mapping[Expr, Expr]) -> None:
         self.analysis, self._symbols, self._formulas = analysis, symbols, formulas
         self._constraints = constraints_of(analysis, frozenset(symbols)) if symbols else []
-        self._gaps = list(dict.fromkeys(gap for constraint in self._constraints for gap in constraint.gaps))
+        self._gaps = paired_gaps(analysis, frozenset(symbols)) if symbols else []
         self._conventions = customary_sizes(analysis) if symbols else {}
         self._shapes = {analysis.fact(value).shape or () for value in analysis.wiring.main.inputs}
         self._spare_visits = _MAX_NODE_VISITS
@@ -97,7 +82,7 @@ class Fitter:
     def fit(self, wanted: Sizes, pinned: Sizes, *, is_optional: bool = False) -> Fit:
         """Sizes near those `wanted`; the nearest found, if none is sound. An optional fit gets a short search."""
         if pinned.keys() >= set(self._symbols):
-            return Fit(dict(pinned), not self._symbols or not self._conflicting(pinned))
+            return Fit(dict(pinned), not self._symbols or self._is_sound(pinned))
         checks = _MAX_CHECKS // 8 if is_optional else _MAX_CHECKS
         fit = self._search(self._equations(pinned), wanted, pinned, checks)
         if not fit.is_sound and self._gaps:
@@ -120,27 +105,25 @@ class Fitter:
         return equations
 
     def _search(self, equations: _Equations, wanted: Sizes, pinned: Sizes, checks: int) -> Fit:
-        free = {name: wanted[name] for name in self._symbols if name not in equations.solved}
+        free = {name: self._allowed(name, wanted[name]) for name in self._symbols if name not in equations.solved}
         search = _HillClimb(equations, free, self._elements, checks)
-        least = REFUSAL_COST if 0 in pinned.values() else 1  # An empty input is meant to give empty results.
-        constraints = list(self._constraints)
-        for _ in range(_MAX_STEPS):
-            search.satisfy(constraints, least)
-            if min(search.sizes.values()) < 0:
-                return Fit({name: max(size, 0) for name, size in search.sizes.items()}, False)
-            rows = self._conflicting(search.sizes)
-            # Whether a branch or a body runs shows only once the sizes are numbers.
-            known = {constraint.node for constraint in constraints}
-            nodes = [self._nodes[row] for row in rows if self._nodes[row] not in known]
-            further = (constraint_of(self.analysis, node, frozenset(self._symbols), {}) for node in nodes)
-            if not (broken := [one for one in further if one and one.cost(search.sizes) >= REFUSAL_COST]):
-                break
-            constraints += broken
+        # An empty input is meant to give empty results.
+        search.satisfy(self._constraints, REFUSAL_COST if 0 in pinned.values() else 1)
+        if min(search.sizes.values()) < 0:
+            return Fit({name: max(size, 0) for name, size in search.sizes.items()}, False)
         while self._conflicting(search.sizes) and search.step(self._remaining, list(search.free), self._may_infer):
             pass
-        found = Fit(search.sizes, not self._conflicting(search.sizes))
-        search.spread(constraints, wanted)
-        return Fit(search.sizes, True) if found.is_sound and not self._conflicting(search.sizes) else found
+        found = Fit(search.sizes, self._is_sound(search.sizes))
+        search.spread(self._constraints, wanted)
+        return Fit(search.sizes, True) if found.is_sound and self._is_sound(search.sizes) else found
+
+    def _allowed(self, name: str, size: int) -> int:
+        """The next size that the conditions on this name allow, or else the largest."""
+        domain = requirements(self.analysis).domain(name)
+        return size if not size or not domain else found if (found := domain.at_least(size)) < END else domain.last
+
+    def _is_sound(self, sizes: Sizes) -> bool:
+        return all(one.cost(sizes) < REFUSAL_COST for one in self._constraints) and not self._conflicting(sizes)
 
     def _elements(self, sizes: Sizes) -> int:
         """Of the largest input."""
@@ -168,7 +151,7 @@ class Fitter:
     def _refusing_nodes(self, sizes: Sizes) -> set[Node | None]:
         analysis = self.analysis
         if len(self._nodes) > _MAX_INFERRED_NODES:
-            return {one.node for one in self._constraints if one.cost(sizes) >= REFUSAL_COST}
+            return set()
         facts = {value: at_sizes(analysis.fact(value), sizes) for value in analysis.wiring.main.inputs}
         nodes = {conflict.node for conflict in supposing(analysis, facts).conflicts if conflict.severity == "error"}
         return nodes - {conflict.node for conflict in analysis.conflicts}
@@ -216,7 +199,13 @@ class _HillClimb:
         for name in reversed([name for name in self.free if self.free[name] != wanted[name]]):
             if not self._cost(constraints, 1, self.sizes, up_to=1):
                 self._spare = _SPREADING_CANDIDATES
-                self.step(cost, [name], self._may_try)
+                beyond = self.sizes | {name: max(self.sizes.values()) + 1}
+                self.step(
+                    cost,
+                    [name],
+                    self._may_try,
+                    (n for one in constraints if name in one.names for n in one.numbers(beyond)),
+                )
 
     def _cost(self, constraints: Sequence[Constraint], least: int, sizes: Sizes, up_to: float = math.inf) -> int:
         if shortfall := sum(-sizes[name] for name in self._derived if sizes[name] < 0):

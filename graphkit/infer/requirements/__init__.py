@@ -1,8 +1,9 @@
 """Which sizes a model's inputs may have: what the shape rules demand, solved and merged."""
 
 from graphkit.infer.analysis import Analysis, per_analysis
+from graphkit.infer.requirements.conditions import Requirement
 from graphkit.infer.requirements.needs import Reason, input_names
-from graphkit.infer.requirements.result import Requirement, Requirements
+from graphkit.infer.requirements.result import Requirements
 from graphkit.infer.requirements.solving import Solution
 from graphkit.ir import Node
 from graphkit.ir.collector import collector_paused

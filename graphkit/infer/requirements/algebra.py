@@ -2,13 +2,14 @@
 
 import functools
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from graphkit.infer.requirements.size_sets import END, POSITIVE, SizeSet
 from graphkit.ir import Expr
-from graphkit.ir.expr import Atom, Monomial, Size, coefficients, collect, highest, lowest, of_atom
+from graphkit.ir.expr import Atom, Monomial, Size, applied, coefficients, collect, highest, lowest, of_atom
 
 Domains: TypeAlias = Mapping[str, SizeSet]
 Interval: TypeAlias = tuple[float, float]
@@ -43,7 +44,7 @@ def _split(size: Expr, part: Atom | str) -> tuple[Size, Size] | None:
     if isinstance(part, Atom):
         if not all(part in monomial for monomial, _ in size.terms):
             return None
-        rest = {m[: m.index(part)] + m[m.index(part) + 1 :]: factor for m, factor in size.terms}
+        rest = {without(monomial, part): factor for monomial, factor in size.terms}
         return of_atom(part), collect(rest)
     rows: dict[Monomial, dict[Monomial, int]] = defaultdict(dict)
     for monomial, factor in coefficients(size).items():
@@ -92,12 +93,46 @@ def _atom_bounds(atom: Atom, domains: Domains) -> Interval:
     return pick(lows), pick(highs)
 
 
-def replaced(size: Expr, atom: Atom, by: Size) -> Size:
-    """With another size for a factor of its terms."""
+def replaced(size: Size, atom: Atom, by: Size) -> Size:
+    """With another size for a factor, at any depth."""
+    if isinstance(size, int) or not atom.symbols <= size.symbols:
+        return size
+
+    def factor_of(one: Atom) -> Size:
+        if one == atom or not one.operands:
+            return by if one == atom else of_atom(one)
+        return applied(one.kind, [replaced(operand, atom, by) for operand in one.operands])
+
     total: Size = size.constant
     for monomial, factor in size.terms:
-        total += math.prod((by if one == atom else of_atom(one) for one in monomial), start=factor)  # type: ignore[type-var]
+        total += product_of(map(factor_of, monomial), factor)
     return total
+
+
+def product_of(sizes: Iterable[Size], number: int = 1) -> Size:
+    return functools.reduce(operator.mul, sizes, number)
+
+
+def atoms_in(*sizes: Size) -> Iterator[Atom]:
+    """At any depth."""
+    for size in sizes:
+        for atom in (atom for monomial, _ in size.terms for atom in monomial) if isinstance(size, Expr) else ():
+            yield atom
+            yield from atoms_in(*atom.operands)
+
+
+def multiplied_out(size: Size, quotient: Atom) -> Size:
+    """The size times the divisor of a quotient that is whole."""
+    dividend, divisor = quotient.operands
+    total: Size = 0
+    for monomial, factor in coefficients(size).items():
+        rest = collect({without(monomial, quotient): factor})
+        total += rest * (dividend if quotient in monomial else divisor)
+    return total
+
+
+def without(monomial: Monomial, atom: Atom) -> Monomial:
+    return monomial[: monomial.index(atom)] + monomial[monomial.index(atom) + 1 :] if atom in monomial else monomial
 
 
 def isolated(gap: Expr) -> Iterator[tuple[str, Size]]:

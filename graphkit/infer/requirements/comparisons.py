@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,14 @@ _SAFE_BITS = 46  # What a product of sizes may reach, so that its factor still f
 
 def names_in(*sizes: Size) -> frozenset[str]:
     return frozenset(name for size in sizes if isinstance(size, Expr) for name, _ in size.symbols)
+
+
+def numbers_in(*sizes: Size) -> Iterator[int]:
+    """The magnitudes of their constants, at any depth: likely places for a formula to change."""
+    for size in sizes:
+        yield abs(size if isinstance(size, int) else size.constant)
+        for monomial, _ in size.terms if isinstance(size, Expr) else ():
+            yield from (number for atom in monomial for number in numbers_in(*atom.operands))
 
 
 class Comparison(NamedTuple):
@@ -180,7 +188,9 @@ def _scanned(comparison: Comparison, period: int, last_row: int) -> SizeSet | No
     with every row between them, and only the other gaps need a closer look.
     """
     (name,) = comparison.names
-    rows = np.array(sorted({*range(min(last_row, 16)), *(last_row >> shift for shift in range(last_row.bit_length()))}))
+    near = {number // period + step for number in numbers_in(comparison.left, comparison.right) for step in (-1, 0, 1)}
+    far = (last_row >> shift for shift in range(last_row.bit_length()))
+    rows = np.array(sorted(row for row in {*range(16), *near, *far} if 0 <= row <= last_row))
     while len(rows) <= min(_MAX_ROWS, _MAX_POINTS // period):
         points = Points({name: rows[:, None] * period + np.arange(period)})
         truth = points.holds(comparison)

@@ -43,7 +43,8 @@ class Needs(NamedTuple):
 
 
 def input_names(analysis: Analysis) -> list[str]:
-    return [name for name, origin in analysis.origins.items() if origin.node is None]
+    sizes = (size for value in analysis.wiring.main.inputs for size in analysis.fact(value).shape or ())
+    return list(dict.fromkeys(name for size in sizes if isinstance(size, Expr) for name in sorted(size.names)))
 
 
 def gather(analysis: Analysis) -> Needs:

@@ -3,7 +3,6 @@
 What allows more sizes is done on the evidence of many sample points. What allows fewer takes a proof.
 """
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -11,11 +10,10 @@ import numpy as np
 
 from graphkit.infer.requirements.algebra import isolated
 from graphkit.infer.requirements.clauses import Clause, Term, names_of
-from graphkit.infer.requirements.comparisons import Comparison, Points
+from graphkit.infer.requirements.comparisons import Comparison, Points, numbers_in
 from graphkit.infer.requirements.size_sets import END, SizeSet
 from graphkit.infer.requirements.solver import Solver, Source, connected
 from graphkit.ir import Expr
-from graphkit.ir.expr import Size
 
 _POINTS = 4096
 _MOVES = 6  # How many equations a point may meet at once by design.
@@ -57,7 +55,7 @@ class _Samples:
         random, terms = np.random.default_rng(0), [term for clause in clauses for term in clause]
         names = sorted(frozenset().union(*map(names_of, clauses)))
         comparisons = list(dict.fromkeys(comparison for term in terms for comparison in term.comparisons))
-        numbers = sorted({abs(number) for one in comparisons for side in one[::2] for number in _numbers(side)})  # type: ignore[arg-type]
+        numbers = sorted({number for one in comparisons for number in numbers_in(one.left, one.right)})
         columns = {}
         for name in names:
             edges = [edge for term in terms if name in term.members for edge in _edges(term.members[name])]
@@ -94,15 +92,6 @@ class _Samples:
 
     def all_of(self, clauses: list[Clause]) -> Mask:
         return np.logical_and.reduce([np.ones(_POINTS, bool), *map(self.any_of, clauses)])
-
-
-def _numbers(size: Size) -> Iterator[int]:
-    if isinstance(size, int):
-        yield size
-        return
-    yield size.constant
-    for monomial, _ in size.terms:
-        yield from (number for atom in monomial for operand in atom.operands for number in _numbers(operand))
 
 
 def _edges(sizes: SizeSet) -> list[int]:

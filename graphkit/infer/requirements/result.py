@@ -1,56 +1,32 @@
 """What a model requires of its inputs' sizes, for people and for the programs that choose sizes."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from graphkit import frames
-from graphkit.infer.demands import Branch
-from graphkit.infer.requirements.clauses import Clause, Term, names_of
-from graphkit.infer.requirements.comparisons import Points
+from graphkit.infer.requirements.conditions import Requirement, conditions
 from graphkit.infer.requirements.nearest import allows, nearest
 from graphkit.infer.requirements.needs import Need, Reason
-from graphkit.infer.requirements.size_sets import END, POSITIVE, SizeSet
+from graphkit.infer.requirements.size_sets import SizeSet
 from graphkit.infer.requirements.solver import Solver
-from graphkit.infer.requirements.solving import Solution, When
-from graphkit.infer.requirements.wording import Phrase, clause_text, phrases
+from graphkit.infer.requirements.solving import Solution
 from graphkit.ir import Node
 from graphkit.messages import counted, listed
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_USUAL_SIZE = 32
-_MAX_NAMED_NODES = 8
 _REASONS: dict[Reason, str] = {
     "fault": "an error comes first",
     "data": "a size depends on the data, or has no formula",
     "shapes": "a shape is unknown",
     "unstated": "no rule states all that the operator needs",
     "positions": "the positions that are read have no formula",
-    "assumed": "the shapes are not known where an earlier value is empty",
+    "assumed": "the shapes are unknown at sizes that make an axis empty",
     "limit": "there is too much to solve",
     "loosened": "not all of the smallest sizes that are allowed work",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Requirement:
-    """`nodes` all add to the condition, and `message` is about the first. `failing` are sizes that break it."""
-
-    condition: str
-    when: str
-    nodes: tuple[Node, ...]
-    message: str
-    names: frozenset[str]
-    failing: Mapping[str, int] = field(default_factory=dict)
-    clause: Clause = field(default_factory=list, repr=False)
-
-    @property
-    def node(self) -> Node:
-        return self.nodes[0]
 
 
 class Requirements:
@@ -59,9 +35,8 @@ class Requirements:
     def __init__(self, names: list[str], solution: Solution | None, gaps: dict[Node | None, Reason]) -> None:
         self.names, self._gaps = names, gaps
         self._solver: Solver[Need] = solution.solvers[()] if solution else Solver()
-        self.needs = [need for need in solution.needs if need.kind == "need" and not need.when] if solution else []
-        solvers = solution.solvers if solution else {}
-        self.conditions = tuple(row for when in solvers for row in self._rows(solvers, when))
+        self._certain = solution.certain if solution else self._solver
+        self.conditions = tuple(conditions(solution, names)) if solution else ()
 
     @property
     def is_complete(self) -> bool:
@@ -87,7 +62,7 @@ class Requirements:
         return table
 
     def domain(self, name: str) -> SizeSet:
-        """The values that the conditions on this name alone allow."""
+        """The values that work, as far as this name alone decides."""
         return self._solver.domain(name)
 
     def broken_by(self, sizes: Mapping[str, int]) -> list[Requirement]:
@@ -97,7 +72,7 @@ class Requirements:
         return [
             one
             for one in rows
-            if all(sizes.get(name, 1) for name in one.names) and not allows(self._solver, one.clause, given)
+            if all(sizes.get(name, 1) for name in one.names) and not allows(self._certain, one.clause, given)
         ]
 
     def nearest(self, sizes: Mapping[str, int]) -> list[dict[str, int]]:
@@ -121,64 +96,3 @@ class Requirements:
         text = f"with {spelled(sizes)}, the model fails: it needs {conditions}"
         works = "that work" if self.is_complete else "that meet every known condition"
         return f"{text}. The nearest sizes {works} are {'; or '.join(map(spelled, options))}" if options else text
-
-    def _rows(self, solvers: Mapping[When, Solver[Need]], when: When) -> Iterator[Requirement]:
-        solver, outer = solvers[when], solvers[when[:-1]] if when else Solver[Need]()
-        text = " and ".join(map(_branch_text, when))
-        if outer.dead_end:
-            return
-        if solver.dead_end:
-            need = solver.dead_end[0]
-            message = f"No sizes meet all the nodes' needs: {need.sentence({})}."
-            yield Requirement("False", text, (need.demand.node,), message, frozenset())
-            return
-        for name in (name for name in self.names if solver.causes.get(name)):
-            found, is_exact = phrases(name, solver.domain(name))
-            if not is_exact:
-                self._gaps[solver.causes[name][0][0].demand.node] = "loosened"
-            for phrase in found:
-                if not outer.domain(name) <= phrase.sizes:
-                    yield _on_one_name(solver, name, phrase, _example(phrase, found, outer.domain(name)), text)
-        for clause, need in solver.ties:
-            if need.when == when:
-                message = f"{_capitalized(need.sentence({}))}."
-                yield Requirement(clause_text(clause), text, (need.demand.node,), message, names_of(clause), {}, clause)
-
-
-def _branch_text(branch: Branch) -> str:
-    verb = "takes" if branch.owner.op == "If" else "runs"
-    return f"{branch.owner.label} {verb} its {branch.attribute}"
-
-
-def _capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
-def _example(phrase: Phrase, all_phrases: list[Phrase], possible: SizeSet) -> int:
-    """A size that breaks this condition, if possible no other, and lies just past one that works."""
-    failing = possible - phrase.sizes
-    for other in all_phrases:
-        failing = failing if other is phrase else failing & other.sizes or failing
-    allowed = phrase.sizes & POSITIVE
-    above = failing.at_least(allowed.at_most(max(allowed.first, _USUAL_SIZE)) if allowed.last == END else allowed.last)
-    return above if above < END else failing.last
-
-
-def _on_one_name(solver: Solver[Need], name: str, phrase: Phrase, example: int, when: str) -> Requirement:
-    causes = [(need, removed) for need, removed in solver.causes[name] if removed - phrase.sizes]
-    suspects = [need for need, removed in causes if example in removed] or [causes[0][0]]
-    usual = {
-        other: solver.domain(other).around(_USUAL_SIZE)[0]
-        for need in suspects
-        for case in need.cases
-        for other in case.names
-    }
-    points = Points(usual | {name: example})
-    need = next((need for need in suspects if not any(map(points.holds, need.cases))), suspects[0])
-    nodes = tuple(
-        islice(dict.fromkeys([need.demand.node, *(other.demand.node for other, _ in causes)]), _MAX_NAMED_NODES)
-    )
-    message = f"At {name} = {example}, {need.sentence({name: example})}."
-    return Requirement(
-        phrase.text, when, nodes, message, frozenset([name]), {name: example}, [Term({name: phrase.sizes})]
-    )

@@ -8,15 +8,17 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from graphkit.infer.requirements.algebra import isolated
-from graphkit.infer.requirements.clauses import Clause, Simplifier, Term, is_true, names_of
+from graphkit.infer.requirements.clauses import Clause, Term, is_true, names_of
 from graphkit.infer.requirements.comparisons import Comparison, names_in
+from graphkit.infer.requirements.rewrites import REWRITES
+from graphkit.infer.requirements.simplifier import Simplifier
 from graphkit.infer.requirements.size_sets import NOTHING, POSITIVE, SizeSet
 from graphkit.ir import Expr
 from graphkit.ir.expr import Size, lowest, substitute
 
 Source = TypeVar("Source")
 
-_MAX_ROUNDS = 4
+_MAX_ROUNDS = 8
 _MAX_CELLS = 4096
 _MAX_TABLED_NAMES = 6
 _MAX_FACTS = 32
@@ -38,10 +40,14 @@ class Solver(Generic[Source]):
         self._facts: list[Comparison] = []
         self._is_settled = True
 
-    def copy(self, ties: Iterable[tuple[Clause, Source]] | None = None) -> "Solver[Source]":
-        """With the same domains and none of their causes, and with these ties or else the same."""
+    def copy(
+        self, ties: Iterable[tuple[Clause, Source]] | None = None, *, with_causes: bool = False
+    ) -> "Solver[Source]":
+        """With the same domains, and with these ties or else the same."""
         other: Solver[Source] = Solver()
         other.domains, other.dead_end = dict(self.domains), list(self.dead_end)
+        if with_causes:
+            other.causes.update({name: list(causes) for name, causes in self.causes.items()})
         for clause, source in self.ties if ties is None else ties:
             other._keep(clause, source)
         return other
@@ -50,11 +56,12 @@ class Solver(Generic[Source]):
         return self.domains.get(name, POSITIVE)
 
     def simplified(self, clause: Clause) -> Clause:
-        return Simplifier(self.domains, self._solved, self._facts[-_MAX_FACTS:]).clause(clause)
+        return Simplifier(self.domains, self._solved, self._facts[-_MAX_FACTS:], REWRITES).clause(clause)
 
-    def add(self, clause: Clause, source: Source) -> None:
+    def add(self, clause: Clause, source: Source) -> bool:
+        """Whether it says anything new."""
         if self.dead_end or is_true(clause := self.simplified(clause)):
-            return
+            return False
         if not clause:
             self.dead_end = [source]
         elif len(clause) > 1:
@@ -64,6 +71,7 @@ class Solver(Generic[Source]):
                 self._narrow(name, sizes, [source])
             for comparison in clause[0].comparisons:
                 self._keep([Term({}, (comparison,))], source)
+        return True
 
     def _narrow(self, name: str, sizes: SizeSet, sources: list[Source]) -> None:
         if removed := self.domain(name) - sizes:
@@ -103,11 +111,11 @@ class Solver(Generic[Source]):
         for _ in range(_MAX_ROUNDS):
             if self._is_settled or self.dead_end:
                 return
-            ties, before = sorted(self.ties, key=lambda tie: len(tie[0]) > 1), dict(self.domains)
+            ties, before = sorted(self.ties, key=lambda tie: _turn(tie[0])), dict(self.domains)
             self.replace_ties(ties)
             for group in connected([tie for tie in self.ties if all(term.members for term in tie[0])]):
                 self._project(group)
-            self._is_settled = before == self.domains and _units(ties) >= _units(self.ties)
+            self._is_settled = before == self.domains and _choices(ties) <= _choices(self.ties)
 
     def _project(self, ties: list[tuple[Clause, Source]]) -> None:
         """Rules out each value that the sets in these clauses allow with no values of the other names."""
@@ -150,8 +158,13 @@ class Solver(Generic[Source]):
         return bool(other.dead_end)
 
 
-def _units(ties: list[tuple[Clause, Source]]) -> int:
-    return sum(len(clause) == 1 for clause, _ in ties)
+def _turn(clause: Clause) -> int:
+    """What is certain goes first, and of that what divides evenly, as it helps to simplify the rest."""
+    return 2 if len(clause) > 1 else 0 if clause[0].comparisons[0].divides else 1
+
+
+def _choices(ties: list[tuple[Clause, Source]]) -> int:
+    return sum(len(clause) > 1 for clause, _ in ties)
 
 
 def connected(ties: list[tuple[Clause, Source]]) -> Iterator[list[tuple[Clause, Source]]]:

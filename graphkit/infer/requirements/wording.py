@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from graphkit.infer.requirements.algebra import primitive
+from graphkit.infer.requirements.algebra import atoms_in, primitive
 from graphkit.infer.requirements.clauses import Clause, Term
 from graphkit.infer.requirements.comparisons import Comparison
 from graphkit.infer.requirements.size_sets import END, NOTHING, POSITIVE, SizeSet, repeated
 from graphkit.ir import Expr
-from graphkit.ir.expr import Size, collect
+from graphkit.ir.expr import Size, collect, extreme, lowest
 
 _MAX_RUNS = 6
 _READABLE_LENGTH = 60  # Not counting the name.
@@ -153,7 +153,8 @@ def clause_text(clause: Clause) -> str:
 
 
 def _may_fail(comparison: Comparison) -> bool:
-    return comparison.divides and isinstance(comparison.right, Expr)
+    atoms = atoms_in(comparison.left, comparison.right)
+    return any(atom.kind == "floordiv" and isinstance(atom.operands[1], Expr) for atom in atoms)
 
 
 def _term_text(term: Term) -> str:
@@ -175,6 +176,8 @@ def _operand(size: Size, *, tight: bool = False) -> str:
 def comparison_text(comparison: Comparison) -> str:
     left, relation, right = comparison
     if comparison.divides:
+        if isinstance(right, Expr) and lowest(right) < 1:  # Each condition has a value at any sizes.
+            right = extreme("max", right, 1)
         return f"{_operand(left)} % {_operand(right, tight=True)} {'==' if relation == 'multiple of' else '!='} 0"
     if not isinstance(gap := left - right, Expr):
         return f"{left} {relation} {right}"

@@ -346,6 +346,8 @@ def _require_padding(call: Call, shape: Shape, axis: int, ends: tuple[Dim, Dim])
     size, mode = shape[axis], call.text("mode", "constant")
     call.require_sizes([total((size, *ends))])
     if mode != "constant":
+        if any(lowest(end or 0) < 0 for end in ends):
+            call.leave_open()  # Whether all of an axis may be cut off depends on the other axes' pads.
         kept, empty = total((size, *(minimum(end, 0) for end in ends))), if_empty(shape, axis)
         for end in dict.fromkeys(ends):
             unneeded: Case = 0, ">=", end

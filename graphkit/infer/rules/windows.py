@@ -55,6 +55,8 @@ class _SlidingWindow:
             if pooling or self.same:
                 self.call.require_least(size, 1, f"cannot slide over an empty axis, and axis {axis + 2} has {{0}}")
             if self.same:
+                if pooling and isinstance(span, int) and span < stride:
+                    self.call.leave_open()  # onnxruntime refuses some of the sizes that would take a negative pad.
                 # Against the specification, onnxruntime pads a pooling window as if it were not dilated.
                 count = None if pooling and span != self.kernel[axis] else ceildiv(size, stride)
                 result.append(self._undisputed(count, sub(size, span), stride) if ceil else count)

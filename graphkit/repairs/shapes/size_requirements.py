@@ -24,7 +24,7 @@ def size_requirements(analysis: Analysis) -> Iterator[Finding]:
     found = requirements(analysis)
     pinned: set[str] = set()
     for one in found.conditions:
-        inputs = [analysis.origins[name].value for name in sorted(one.names)]
+        inputs = [analysis.origins[name].value for name in sorted(one.names & analysis.origins.keys())]
         if not one.names and not one.when:
             yield finding(SIZE_NOT_OPEN, one.message, *one.nodes, severity="warning")
         elif only := _only_value(analysis, one):
