@@ -51,18 +51,18 @@ def convert(analysis: Analysis, options: Options) -> Iterator[Document | str]:
     plan = Search(Planner(layout, reasons, options.float16_ports), source.checker).plan()
     reasons |= dict.fromkeys(plan.proven, Reason("check", "the check showed the need"))
 
-    is_converted = is_widened or not plan.wide.issuperset((*layout.nodes, *layout.model_ports))
-    if is_converted:
-        yield (document := source.calls.merged(plan.result.document))
-        yield report.summary(layout, plan.wide, analysis.document, document)
-    else:
-        yield "converted nothing: " + ("each float32 node has to stay" if layout.nodes else "no node is float32")
-    yield from report.kept_regions(layout, plan.wide, reasons)
-    yield from report.kept_ports(layout, plan.wide, reasons, options.float16_ports)
+    kept = [*report.kept_regions(layout, plan.wide, reasons)]
+    kept += report.kept_ports(layout, plan.wide, reasons, options.float16_ports)
+    if not is_widened and plan.wide.issuperset((*layout.nodes, *layout.model_ports)):
+        yield report.nothing(layout, plan, source.ranges)
+        yield from () if plan.proven else kept
+        return
+    yield (document := source.calls.merged(plan.result.document))
+    yield report.summary(layout, plan.wide, analysis.document, document)
+    yield from kept
     yield from report.search(plan)
-    if is_converted:
-        yield from report.decisions(layout, plan.wide)
-        yield from report.verdict(plan, source.checker, source.ranges)
+    yield from report.decisions(layout, plan.wide)
+    yield from report.verdict(plan, source.checker, source.ranges)
 
 
 def _starting_point(analysis: Analysis, options: Options) -> Generator[str, None, tuple[_Source, bool]]:

@@ -11,7 +11,7 @@ from graphkit.infer.constants import is_overridable
 from graphkit.ir import Fact, Function, Node, Scope, Value
 from graphkit.ops.control_flow import ports
 from graphkit.ops.schema import FormalParameter, Signature, type_of
-from graphkit.ops.traits import RANDOM, SHAPE_READERS
+from graphkit.ops.traits import SHAPE_READERS, is_random
 from graphkit.repairs.dtypes.kernel_support import has_kernel
 from graphkit.runtime.kernels import kernels
 from graphkit.runtime.schemas import signature
@@ -40,8 +40,8 @@ FIXED = Port(None, None)
 class Layout:
     """`writer` lacks the values that can be had in either dtype: weights, constants and the results of Casts.
 
-    A Cast from float32 to float32 is seen through, so `readers` lists its readers under its `source`. `operands` lacks
-    the operands that may have any dtype. `refused` says why a node cannot be float16.
+    A Cast from float32 to float32 and an Identity of a weight are seen through: `readers` lists their readers under
+    their `source`. `operands` lacks the operands that may have any dtype. `refused` says why a node cannot be float16.
     """
 
     def __init__(self, analysis: Analysis) -> None:
@@ -81,10 +81,19 @@ class Layout:
         for node in scope.order:
             if node in self.wiring.children or self.wiring.callee(node):
                 self._join(FIXED, [(node, at) for at in range(len(node.inputs))], self.wiring.writes[node])
-            elif node.op in CASTS and not node.domain and not any(one.ref for one in node.attributes):
+            elif _is_plain_cast(node) or self._hands_on_weight(node):
                 self._add_cast(node)
             elif node.constant is None and (node.domain or node.op not in SHAPE_READERS):
                 self._add_node(node)
+
+    def _hands_on_weight(self, node: Node) -> bool:
+        """Exporters share equal weights through Identities, which would tie all their readers to one dtype."""
+        operand, result = self._read(node, 0), self.wiring.first_output(node)
+        if (node.domain, node.op) != ("", "Identity") or not operand or not result or result.returned:
+            return False
+        source = self.source(operand)
+        is_stored = source.constant is not None and source.origin != "input"
+        return is_stored and all(self.wiring.is_visible(source, reader) for reader in result.consumers)
 
     def _join(self, place: Place, reads: Iterable[tuple[Node | Scope, int]], writes: Iterable[Value | None]) -> None:
         self.operands.update((read, place) for read in reads if self._read(*read) in self.values)
@@ -125,7 +134,7 @@ class Layout:
         facts = zip((*node.inputs, *node.outputs), (*inputs, *outputs), strict=True)
         if any(name and fact.dtype is None for name, fact in facts):
             return "has an operand or a result of unknown dtype"
-        if node.op in RANDOM:
+        if is_random(node, inputs):
             return "draws random numbers, which would change with the dtype"
         if node.op == "BitCast" or node.op.startswith("TreeEnsemble"):
             return "depends on every bit of its operand"
@@ -173,6 +182,10 @@ class Layout:
         present = [(reader, at) for reader, at in reads if at is not None and self._read(reader, at)]
         if all(value in self.values for value in (*(self._read(*read) for read in present), *writes) if value):
             self._join(port, present, writes)
+
+
+def _is_plain_cast(node: Node) -> bool:
+    return node.op in CASTS and not node.domain and not any(attribute.ref for attribute in node.attributes)
 
 
 def is_quantizing(node: Node) -> bool:

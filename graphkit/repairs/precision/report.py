@@ -58,7 +58,8 @@ def kept_regions(layout: Layout, wide: frozenset[Place], reasons: Reasons) -> It
     groups = list(alike.values())
     for first, *others in groups[:_MAX_REGIONS]:
         more = f" and {counted(len(others), 'region')} like it" if others else ""
-        why = "; ".join(reason.text for reason in causes(first)[:_MAX_REASONS])
+        told = (one for at, one in enumerate(causes(first)) if at < _MAX_REASONS or one.kind == "check")
+        why = "; ".join(reason.text for reason in told)
         yield f"kept {_described(first)}{more} in float32: {why}"
     if rest := [region for group in groups[_MAX_REGIONS:] for region in group]:
         kinds = dict.fromkeys(reason.kind for region in rest for reason in causes(region))
@@ -125,10 +126,20 @@ def damaged_weights(analysis: Analysis, ranges: Ranges) -> Iterator[str]:
         )
 
 
+def nothing(layout: Layout, plan: Plan, ranges: Ranges) -> str:
+    if not plan.proven:
+        return "converted nothing: " + ("no float32 node can do without it" if layout.nodes else "no node is float32")
+    advice = "; a larger tolerance= accepts that" * math.isfinite(plan.first.error)
+    return (
+        f"converted nothing: with float16 wherever the ranges allow, {plan.first} on {ranges.source}, "
+        f"and no smaller part was found to hold{advice}"
+    )
+
+
 def search(plan: Plan) -> Iterator[str]:
     if plan.proven:
         advice = "; a larger tolerance= keeps less" * math.isfinite(plan.first.error)
-        yield f"widened the float32 regions, as with those that the ranges call for, {plan.first}{advice}"
+        yield f"the ranges alone were not enough, since then {plan.first}{advice}"
     if plan.is_cut_short:
         yield "the search for the nodes that lose precision was cut short, so fewer may need float32"
 

@@ -65,7 +65,7 @@ class _Retyping:
         return self._namespaces[function].fresh(hint)
 
     def _is_dropped(self, value: Value) -> bool:
-        """Whether a Cast from float32 to float32 writes it, whose readers can read its source instead."""
+        """Whether it only hands on its source, which its readers can read instead."""
         source = self._layout.source(value)
         return (
             source is not value
