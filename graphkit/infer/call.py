@@ -177,9 +177,9 @@ class Call:
             self._demand(Demand("shortcut", self.original))
         return not self.state.is_exact
 
-    def leave_open(self) -> None:
-        """The node may demand more of symbolic sizes than its rule states."""
-        if not all(isinstance(size, int) for fact in self.inputs for size in fact.shape or ()):
+    def leave_open(self, first_axis: int = 0) -> None:
+        """The node may demand more of symbolic sizes, from this axis on, than its rule states."""
+        if not all(isinstance(size, int) for fact in self.inputs for size in (fact.shape or ())[first_axis:]):
             self._demand(Demand("unknown", self.original))
 
     def axis(self, axis: int, rank: int, operand: int = 0) -> int:

@@ -23,8 +23,11 @@ class ShapeRule:
     arity: int
     variadic: bool
     data_dependent: bool = False
+    unstated_from: int | None = None
 
     def apply(self, call: Call) -> Result:
+        if self.unstated_from is not None:
+            call.leave_open(self.unstated_from)
         operands = call.inputs
         if (missing := self.arity - len(operands)) > 0:
             operands = [*operands, *[ABSENT] * missing]
@@ -37,12 +40,15 @@ RULES: dict[tuple[str, str], ShapeRule] = {}
 USER_RULES: dict[tuple[str, str], Callable[..., Result]] = {}
 
 
-def rule(*ops: str, domain: str = "", data_dependent: bool = False) -> Callable[[RuleFunction], RuleFunction]:
-    """Declares `function(call, *operands)`. Omitted operands are ABSENT; outputs that it leaves out are unknown."""
+def rule(*ops: str, domain: str = "", data_dependent: bool = False, unstated_from: int | None = None) -> Callable[[RuleFunction], RuleFunction]:
+    """Declares `function(call, *operands)`. Omitted operands are ABSENT; outputs that it leaves out are unknown.
+
+    With `unstated_from`, the rule does not state all that the operator needs of the sizes from that axis on.
+    """
 
     def register(function: RuleFunction) -> RuleFunction:
         code = function.__code__
-        entry = ShapeRule(function, code.co_argcount - 1, bool(code.co_flags & inspect.CO_VARARGS), data_dependent)
+        entry = ShapeRule(function, code.co_argcount - 1, bool(code.co_flags & inspect.CO_VARARGS), data_dependent, unstated_from)
         RULES.update({(domain, op): entry for op in ops})
         return function
 
@@ -60,7 +66,6 @@ def shape_rule(*ops: str, domain: str = "") -> Callable[[RuleFunction], RuleFunc
 
     def register(function: RuleFunction) -> RuleFunction:
         def adapted(call: Call, *operands: Fact) -> Result:
-            call.leave_open()
             try:
                 result = function(call.node, *(None if fact is ABSENT else fact for fact in operands))
                 return [_checked(fact) for fact in ([result] if isinstance(result, Fact) else result)]
@@ -71,7 +76,7 @@ def shape_rule(*ops: str, domain: str = "") -> Callable[[RuleFunction], RuleFunc
                     return ()  # A rule need not provide for operands that an earlier fault left unknown.
                 raise GraphkitError(f"the shape rule for {call.node.label} failed: {error!r}") from error
 
-        rule(*ops, domain="" if domain == "ai.onnx" else domain)(adapted)
+        rule(*ops, domain="" if domain == "ai.onnx" else domain, unstated_from=0)(adapted)
         USER_RULES.update({(domain, op): function for op in ops})
         return function
 

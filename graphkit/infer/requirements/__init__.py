@@ -14,6 +14,9 @@ __all__ = ["Requirement", "Requirements", "requirements"]
 @per_analysis
 @collector_paused()
 def requirements(analysis: Analysis) -> Requirements:
+    """Of an ONNX graph; one of another dialect has those of its lowering."""
+    if not analysis.document.is_onnx:
+        return Requirements([], None, {None: "foreign"} if input_names(analysis) else {})
     if names := input_names(analysis):
         solution = Solution(analysis)
         return Requirements(names, solution, solution.gaps)

@@ -13,7 +13,7 @@ from graphkit.ir import Dim, Expr, Node, Shape, Value
 from graphkit.ir.dims import add, evaluated, lowest, sub
 from graphkit.limits import MAX_SOLVED_DEMANDS
 
-Reason = Literal["data", "unstated", "positions", "fault", "shapes", "assumed", "limit", "loosened"]
+Reason = Literal["data", "unstated", "positions", "fault", "shapes", "assumed", "limit", "loosened", "foreign"]
 _READS = "reads position {2} of an axis that has {0}"
 
 

@@ -1,6 +1,6 @@
 """What a model requires of its inputs' sizes, for people and for the programs that choose sizes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ _REASONS: dict[Reason, str] = {
     "unstated": "no rule states all that the operator needs",
     "positions": "the positions that are read have no formula",
     "assumed": "the shapes are unknown at sizes that make an axis empty",
+    "foreign": "the graph cannot be lowered to ONNX",
     "limit": "there is too much to solve",
     "loosened": "not all of the smallest sizes that are allowed work",
 }
@@ -53,10 +54,11 @@ class Requirements:
                 clauses.append(f"{text}, at {nodes[0].label}{more}" if nodes[0] else text)
         return f"The list is incomplete: {'; '.join(clauses)}." if clauses else ""
 
-    def table(self) -> "pd.DataFrame":
-        rows = [(one.condition, one.when, one.node.handle, one.message) for one in self.conditions]
+    def table(self, original: Callable[[Node], Node] = lambda node: node) -> "pd.DataFrame":
+        """`original` gives the user's node for one of a lowered graph."""
+        rows = [(one.condition, one.when, original(one.node).handle, one.message) for one in self.conditions]
         if self._gaps:
-            rows.append(("True", "", next((node.handle for node in self._gaps if node), ""), self.caveat))
+            rows.append(("True", "", next((original(node).handle for node in self._gaps if node), ""), self.caveat))
         table = frames.from_rows(rows, ["condition", "when", "node", "message"])
         table.attrs["complete"] = self.is_complete
         return table

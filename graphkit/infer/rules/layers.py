@@ -1,6 +1,7 @@
 """Normalisation, recurrent layers, attention and quantisation."""
 
 from graphkit.infer.call import ABSENT, Call, Undecided, with_dim
+from graphkit.infer.demands import Case
 from graphkit.infer.registry import rule
 from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import add, floordiv, mul
@@ -31,9 +32,10 @@ def instance_normalization(call: Call, x: Fact) -> Fact:
 
 
 @rule("GroupNormalization")
-def group_normalization(call: Call, x: Fact, scale: Fact) -> Fact:
-    if call.opset >= 21:
-        call.require_equal(x.size(1), scale.size(0), "the sizes of the channel axis and of its parameters")
+def group_normalization(call: Call, x: Fact) -> Fact:
+    for position in (1, 2) if call.opset >= 21 else ():
+        count = call.operand(position).size(0)
+        call.require_equal(x.size(1), count, "the sizes of the channel axis and of its parameters", (count, "==", 1))
     if (groups := call.integer("num_groups", 0)) > 1:
         call.require("puts {0} channels into {1} groups", (x.size(1), "multiple of", groups))
     return Fact(x.dtype, x.shape)
@@ -108,6 +110,7 @@ def _require_attention_operands(call: Call, query: Shape, key: Shape, value: Sha
             call.same(stated, count, f"{name} and the operand's heads", 0, 1)
     if isinstance(heads, int) and isinstance(shared_heads, int) and shared_heads and heads % shared_heads:
         call.report("shape-mismatch", f"its {heads} query heads cannot share {shared_heads} key heads", 0, 1)
+    call.require("cannot share {1} key heads among {0} query heads", (heads, "multiple of", shared_heads))
     cached = 0 if call.operand(4) is ABSENT else call.dims(4, 4)[2]
     call.require_shape(4, with_dim(key, 2, cached), 1)
     call.require_shape(5, with_dim(value, 2, cached), 2)
@@ -121,7 +124,8 @@ def _require_attention_operands(call: Call, query: Shape, key: Shape, value: Sha
 def attention(call: Call, query: Fact, key: Fact, value: Fact, mask: Fact, past_key: Fact) -> list[Fact]:
     by_head = [_by_head(call, position, "kv_num_heads" if position else "q_num_heads") for position in range(3)]
     (batch, heads, length, query_size), (_, shared_heads, seen, key_size), (*_, value_size) = by_head
-    call.same(query_size, key_size, "the head sizes of the query and the key", 0, 1)
+    broadcast: list[Case] = [(query_size, "==", 1), (key_size, "==", 1)] if call.opset >= 25 else []
+    call.same(query_size, key_size, "the head sizes of the query and the key", 0, 1, unless=broadcast)
     if call.opset < 25:  # Later the runtime runs the operator's function, which broadcasts them all.
         _require_attention_operands(call, *by_head)
     else:
@@ -146,12 +150,15 @@ def rotary_embedding(call: Call, x: Fact, cosines: Fact, sines: Fact, positions:
     turned = call.integer("rotary_embedding_dim", 0) or size
     if isinstance(turned, int) and isinstance(size, int) and turned > size:
         call.report("shape-mismatch", f"it turns {turned} features of a head that has {size}", 0)
+    if turned != size:
+        call.require("turns {1} features of a head that has {0}", (size, ">=", turned))
     table = (batch, length) if positions is ABSENT else (call.dims(1, 2)[0],)
     for position in (1, 2):
         call.require_shape(position, (*table, floordiv(turned, 2)), 0)
     call.require_shape(3, (batch, length), 0)
     if positions is not ABSENT:
         call.require_indices(3, table[0])
+        call.require("has {1} positions for a table of {0}", (table[0], ">=", length))
     return Fact(x.dtype, x.shape)
 
 

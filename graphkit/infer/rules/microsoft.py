@@ -12,6 +12,7 @@ from graphkit.ir import Dim, Fact, Shape
 from graphkit.ir.dims import add, floordiv, maximum, mul
 
 ms_rule = functools.partial(rule, domain="com.microsoft")
+fused_rule = functools.partial(ms_rule, unstated_from=0)  # Kernels that accept many layouts, each with its own checks.
 _BLOCKED = "com.microsoft.nchwc"  # What a convolutional network is saved in once it is fully optimised.
 _LARGEST_BLOCK = 16
 
@@ -20,19 +21,21 @@ ms_rule("ExpandDims")(layout.unsqueeze)
 ms_rule("Pad")(layout.pad)
 rule("MaxPool", "AveragePool", domain=_BLOCKED)(pool)
 rule("GlobalMaxPool", "GlobalAveragePool", domain=_BLOCKED)(global_pool)
-_LIKE_INPUT = """Gelu FastGelu QuickGelu BiasGelu BiasAdd BiasSoftmax GroupNorm Inverse Trilu RotaryEmbedding
-    MRotaryEmbedding MoE QMoE LongformerAttention GatedRMSNorm ScaledSiLU QLinearLeakyRelu QLinearSigmoid QLinearSoftmax
-    QOrderedGelu QOrderedLayerNormalization"""
-ms_rule(*_LIKE_INPUT.split())(like_input)
+_POINTWISE = """Gelu FastGelu QuickGelu BiasGelu Trilu ScaledSiLU QLinearLeakyRelu QLinearSigmoid QLinearSoftmax
+    QOrderedGelu"""
+_LIKE_INPUT = """BiasAdd BiasSoftmax GroupNorm Inverse RotaryEmbedding MRotaryEmbedding MoE QMoE LongformerAttention
+    GatedRMSNorm QOrderedLayerNormalization"""
+ms_rule(*_POINTWISE.split())(like_input)
+fused_rule(*_LIKE_INPUT.split())(like_input)
 rule("MemcpyToHost", "MemcpyFromHost")(like_input)
 
 
-@ms_rule("SkipGroupNorm")
+@fused_rule("SkipGroupNorm")
 def skip_group_norm(call: Call, x: Fact) -> list[Fact]:
     return [Fact(x.dtype, x.shape)] * 2
 
 
-@ms_rule("BiasSplitGelu")
+@fused_rule("BiasSplitGelu")
 def bias_split_gelu(call: Call, x: Fact) -> Fact:
     return Fact(x.dtype, x.shape and (*x.shape[:-1], floordiv(x.shape[-1], 2)))
 
@@ -41,6 +44,8 @@ def bias_split_gelu(call: Call, x: Fact) -> Fact:
 def skip_layer_normalization(call: Call, x: Fact, skip: Fact, gain: Fact) -> list[Fact]:
     if x.shape and gain.shape:
         call.same(x.shape[-1], gain.shape[-1], "the sizes of the last axis and of the gain", 0, 2)
+    if skip.shape != x.shape:
+        call.leave_open()
     statistics = Fact("float32", x.shape and (*x.shape[:-1], 1))
     return [Fact(x.dtype, x.shape), statistics, statistics, Fact(x.dtype, x.shape)]
 
@@ -48,7 +53,16 @@ def skip_layer_normalization(call: Call, x: Fact, skip: Fact, gain: Fact) -> lis
 @ms_rule("EmbedLayerNormalization", "QEmbedLayerNormalization")
 def embed_layer_normalization(call: Call, tokens: Fact, segments: Fact, words: Fact) -> list[Fact]:
     batch, length = call.dims(0, 2)
-    dtype = words.dtype if call.node.op == "EmbedLayerNormalization" else "float32"
+    is_quantized = call.node.op != "EmbedLayerNormalization"
+    if is_quantized or call.operand(8) is ABSENT:
+        call.require("has {1} positions for a table of {0}", (call.operand(3).size(0), ">=", length))
+    else:
+        call.require_indices(8, call.operand(3).size(0))
+        call.require_equal(call.operand(8).size(1), length, "the lengths of the positions and of the tokens")
+    for other in (segments, call.operand(7)):
+        for axis, size in enumerate((batch, length)):
+            call.require_equal(other.size(axis), size, "the sizes of the tokens and of their segments or mask")
+    dtype = "float32" if is_quantized else words.dtype
     embedded = Fact(dtype, (batch, length, call.dims(2, 2)[1]))
     return [embedded, Fact("int32", (batch,)), embedded]
 
@@ -58,7 +72,7 @@ def _value_width(call: Call, packed: Dim) -> Dim:
     return floordiv(packed, 3) if not widths else widths[2] if len(widths) == 3 else None
 
 
-@ms_rule("Attention", "QAttention", "DecoderMaskedSelfAttention")
+@fused_rule("Attention", "QAttention", "DecoderMaskedSelfAttention")
 def attention(call: Call, x: Fact, weights: Fact, bias: Fact) -> list[Fact]:
     """Projects its input to queries, keys and values."""
     (batch, length, features), (rows, packed) = call.dims(0, 3), call.dims(1, 2)
@@ -70,19 +84,19 @@ def attention(call: Call, x: Fact, weights: Fact, bias: Fact) -> list[Fact]:
     return [Fact(dtype, (batch, length, width)), Fact(dtype, (2, batch, heads, seen, floordiv(width, heads)))]
 
 
-@ms_rule("PackedAttention")
+@fused_rule("PackedAttention")
 def packed_attention(call: Call, x: Fact) -> Fact:
     return Fact(x.dtype, (call.dims(0, 2)[0], _value_width(call, call.dims(1, 2)[1])))
 
 
-@ms_rule("PackedMultiHeadAttention")
+@fused_rule("PackedMultiHeadAttention")
 def packed_multi_head_attention(call: Call, query: Fact, key: Fact, value: Fact) -> Fact:
     if query.shape is not None and len(query.shape) == 4:
         return Fact(query.dtype, (query.shape[0], mul(query.shape[1], query.shape[3])))
     return Fact(query.dtype, (call.dims(0, 2)[0], call.dims(2, 2)[1]))
 
 
-@ms_rule("MultiHeadAttention", "DecoderMaskedMultiHeadAttention")
+@fused_rule("MultiHeadAttention", "DecoderMaskedMultiHeadAttention")
 def multi_head_attention(call: Call, query: Fact, key: Fact, value: Fact) -> list[Fact]:
     """Keys and values come side by side (rank 3), by head (rank 4), or packed with the others (rank 5)."""
     heads, dtype = call.integer("num_heads"), query.dtype
@@ -110,7 +124,7 @@ def multi_head_attention(call: Call, query: Fact, key: Fact, value: Fact) -> lis
     ]
 
 
-@ms_rule("GroupQueryAttention", "SparseAttention")
+@fused_rule("GroupQueryAttention", "SparseAttention")
 def group_query_attention(call: Call, query: Fact, key: Fact, value: Fact, past: Fact) -> list[Fact]:
     """The cache is as long as the old one or as the total length, whichever is more."""
     (batch, length, width), heads, shared = call.dims(0, 3), call.integer("num_heads"), call.integer("kv_num_heads")
@@ -131,25 +145,25 @@ def relative_position_bias(call: Call, table: Fact, queries: Fact, keys: Fact) -
     return Fact(table.dtype, (1, call.dims(0, 2)[1], size_of(scalar_of(queries)), size_of(scalar_of(keys))))
 
 
-@ms_rule("GatedRelativePositionBias")
+@fused_rule("GatedRelativePositionBias")
 def gated_relative_position_bias(call: Call, query: Fact, bias: Fact, positions: Fact) -> Fact:
     batch = call.dims(0, 3)[0] if call.operand(6) is ABSENT else call.dims(6, 2)[0]
     return Fact(query.dtype, (batch, *call.dims(2, 4)[1:]))
 
 
-@ms_rule("RemovePadding", data_dependent=True)
+@fused_rule("RemovePadding", data_dependent=True)
 def remove_padding(call: Call, x: Fact) -> list[Fact]:
     batch, length, width = call.dims(0, 3)
     counts = Fact("int32", (batch, length)), Fact("int32", (add(batch, 1),)), Fact("int32", (1,))
     return [Fact(x.dtype, (None, width)), *counts]
 
 
-@ms_rule("RestorePadding")
+@fused_rule("RestorePadding")
 def restore_padding(call: Call, x: Fact) -> Fact:
     return Fact(x.dtype, (*call.dims(1, 2), call.dims(0, 2)[1]))
 
 
-@ms_rule("GreedySearch", "Sampling", "BeamSearch", "WhisperBeamSearch")
+@fused_rule("GreedySearch", "Sampling", "BeamSearch", "WhisperBeamSearch")
 def search(call: Call, tokens: Fact, longest: Fact) -> list[Fact]:
     batch, length = tokens.shape[0] if tokens.shape else None, size_of(scalar_of(longest))
     if "Beam" not in call.node.op:
@@ -190,7 +204,7 @@ def gemm_float8(call: Call) -> Fact:
     return Fact(call.dtype("dtype", "float32"), gemm_shape(call))
 
 
-@ms_rule("CDist")
+@fused_rule("CDist")
 def distances(call: Call, a: Fact) -> Fact:
     return Fact(a.dtype, (call.dims(0, 2)[0], call.dims(1, 2)[0]))
 
@@ -202,6 +216,7 @@ def gather_block_quantized(call: Call, x: Fact, indices: Fact, scales: Fact) -> 
     per_byte = 8 // call.integer("bits", 4) if x.dtype == "uint8" else 1
     shape, axis = with_dim(x.shape, len(x.shape) - 1, mul(x.shape[-1], per_byte)), call.integer("gather_axis", 0)
     axis = call.axis(axis, len(shape))
+    call.require_indices(1, shape[axis])
     return Fact(scales.dtype, shape[:axis] + indices.shape + shape[axis + 1 :])
 
 
@@ -264,14 +279,14 @@ def blocked_upsample(call: Call, x: Fact) -> Fact:
     return Fact(x.dtype, tuple(map(mul, call.dims(0, len(scales)), scales)) or None)
 
 
-@ms_rule("DynamicQuantizeLSTM")
+@fused_rule("DynamicQuantizeLSTM")
 def quantized_lstm(call: Call, x: Fact) -> list[Fact]:
     (steps, batch, _), hidden = call.dims(0, 3), call.integer("hidden_size")
     directions = 2 if call.text("direction") == "bidirectional" else 1
     return [Fact(x.dtype, (steps, directions, batch, hidden)), *[Fact(x.dtype, (directions, batch, hidden))] * 2]
 
 
-@ms_rule("CropAndResize")
+@fused_rule("CropAndResize")
 def crop_and_resize(call: Call, x: Fact, regions: Fact, batches: Fact, size: Fact) -> Fact:
     return Fact(x.dtype, (call.dims(1, 2)[0], call.dims(0, 4)[1], *(sizes_of(size) or (None, None))))
 

@@ -9,7 +9,7 @@ from graphkit.ir import Dim, Fact, Tensor
 from graphkit.ir.dims import product
 from graphkit.ir.lists import list_items
 
-ml_rule = functools.partial(rule, domain="ai.onnx.ml")
+ml_rule = functools.partial(rule, domain="ai.onnx.ml", unstated_from=1)
 
 ml_rule("Binarizer", "Imputer")(like_input)
 

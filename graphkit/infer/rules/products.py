@@ -115,6 +115,8 @@ def einsum_sizes(call: Call) -> tuple[dict[str, Dim], Shape, str] | None:
         spread.append(shape[len(before) : end])
         for letter, size in zip(before + after, shape[: len(before)] + shape[end:], strict=True):
             known = sizes.get(letter, 1)
+            if term.count(letter) > 1 and known not in (1, size):
+                call.leave_open()  # A diagonal does not broadcast.
             if provably_differ(known, size) and provably_differ(known, 1) and provably_differ(size, 1):
                 message = f"the sizes of {letter!r} are {known} and {size}"
                 raise call.refuse("shape-mismatch", message, *range(position + 1))

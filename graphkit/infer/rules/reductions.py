@@ -66,6 +66,9 @@ def cumulative_sum(call: Call, x: Fact, axis: Fact) -> Fact:
 def loss(call: Call, scores: Fact, labels: Fact) -> list[Fact]:
     each = scores.shape[:1] + scores.shape[2:] if scores.shape else labels.shape
     for size, count in zip(each or (), labels.shape or (), strict=False):
-        call.require_equal(size, count, "the sizes of the scores and of the labels")
+        if size != count:  # The runtime picks the scores by GatherElements, which leaves any further ones out.
+            call.require("has {1} labels for {0} scores", (size, ">=", count), *if_empty(labels.shape or ()))
+            call.assume((size, "==", count))
+            call.leave_open()
     shape = each if call.text("reduction", "mean") == "none" else ()
     return [Fact(scores.dtype, shape), Fact(scores.dtype, scores.shape)]

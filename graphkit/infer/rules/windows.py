@@ -136,6 +136,8 @@ def conv_shape(call: Call, x: Shape | None, weights: int = 1, bias: int = 2) -> 
     if provably_differ(x[1], needed := mul(w[1], groups)):
         each = f" ({w[1]} in each of {groups} groups)" if groups != 1 else ""
         call.report("shape-mismatch", f"the input has {x[1]} channels, and the weights take {needed}{each}", 0, weights)
+    if not all(isinstance(size, int) for size in w):
+        call.leave_open()
     call.require_equal(x[1], needed, "the channels of the input and of the weights")
     _require_bias(call, bias, w[0], weights)
     return (x[0], w[0], *window.slide(x[2:]))
@@ -231,7 +233,8 @@ def max_roi_pool(call: Call, x: Fact) -> Fact:
 
 
 @rule("RoiAlign")
-def roi_align(call: Call, x: Fact) -> Fact:
+def roi_align(call: Call, x: Fact, regions: Fact, batches: Fact) -> Fact:
+    call.require_equal(regions.size(0), batches.size(0), "the numbers of regions and of their batch indices")
     plane = call.integer("output_height", 1), call.integer("output_width", 1)
     return Fact(x.dtype, (call.dims(1, 2)[0], call.dims(0, 4)[1], *plane))
 
@@ -245,7 +248,12 @@ def grid_sample(call: Call, x: Fact, grid: Fact) -> Fact:
     if rank < 3:
         raise call.refuse("rank-mismatch", f"it needs rank 3 or more, not {rank}", 0, 1)
     data, points = call.dims(0, rank), call.dims(1, rank)
+    call.require_equal(points[-1], rank - 2, "the coordinates of a point and the number of axes")
     return Fact(x.dtype, (call.same(data[0], points[0], "the batch sizes", 0, 1), data[1], *points[1:-1]))
+
+
+def _require_parts(call: Call, size: Dim) -> None:
+    call.require("takes one or two parts for each number, not {1}", (2, ">=", size))
 
 
 @rule("STFT")
@@ -255,6 +263,7 @@ def stft(call: Call, signal: Fact, step: Fact, window: Fact, length: Fact) -> Fa
     if frame is None and window.shape:
         frame = window.shape[0]
     call.require("cuts frames of {1} from a signal of {0}", (samples, ">=", frame))
+    _require_parts(call, signal.size(2) or 1)
     frames = add(floordiv(sub(samples, frame), size_of(scalar_of(step))), 1)
     return Fact(signal.dtype, (batch, frames, add(floordiv(frame, 2), 1) if call.integer("onesided", 1) else frame, 2))
 
@@ -263,6 +272,7 @@ def stft(call: Call, signal: Fact, step: Fact, window: Fact, length: Fact) -> Fa
 def dft(call: Call, x: Fact, length: Fact) -> Fact:
     if not x.shape:
         return Fact(x.dtype)
+    _require_parts(call, x.shape[-1])
     onesided = call.integer("onesided", 0)
     to_real = onesided and call.integer("inverse", 0)
     parts = 1 if to_real else 2
