@@ -5,6 +5,7 @@ What needs pandas, Graphviz, widgets or onnxruntime is imported where it is used
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -104,6 +105,12 @@ class Model:
         """What the operators demand of the inputs' sizes: condition, when, node, message."""
         from graphkit.infer.requirements import requirements
 
+        if not self._document.is_onnx:
+            from graphkit.runs.counterparts import counterparts
+
+            with suppress(GraphkitError):
+                lowered = counterparts(self._analysis)
+                return requirements(lowered.onnx).table(lowered.original_node)
         return requirements(self._analysis).table()
 
     def explain(self, value: str, axis: int | None = None) -> "pd.DataFrame":

@@ -40,7 +40,9 @@ RULES: dict[tuple[str, str], ShapeRule] = {}
 USER_RULES: dict[tuple[str, str], Callable[..., Result]] = {}
 
 
-def rule(*ops: str, domain: str = "", data_dependent: bool = False, unstated_from: int | None = None) -> Callable[[RuleFunction], RuleFunction]:
+def rule(
+    *ops: str, domain: str = "", data_dependent: bool = False, unstated_from: int | None = None
+) -> Callable[[RuleFunction], RuleFunction]:
     """Declares `function(call, *operands)`. Omitted operands are ABSENT; outputs that it leaves out are unknown.
 
     With `unstated_from`, the rule does not state all that the operator needs of the sizes from that axis on.
@@ -48,7 +50,9 @@ def rule(*ops: str, domain: str = "", data_dependent: bool = False, unstated_fro
 
     def register(function: RuleFunction) -> RuleFunction:
         code = function.__code__
-        entry = ShapeRule(function, code.co_argcount - 1, bool(code.co_flags & inspect.CO_VARARGS), data_dependent, unstated_from)
+        entry = ShapeRule(
+            function, code.co_argcount - 1, bool(code.co_flags & inspect.CO_VARARGS), data_dependent, unstated_from
+        )
         RULES.update({(domain, op): entry for op in ops})
         return function
 

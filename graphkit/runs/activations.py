@@ -26,6 +26,7 @@ from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
 from graphkit.runs.fetching import Fetcher, Setting
 from graphkit.runs.recording import Recording, count_aloud, record
 from graphkit.runs.statistics import Statistics, measure
+from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.process import ProcessLost, Progress, isolated
 from graphkit.runtime.sharing import SharedDocument, shared
 
@@ -121,6 +122,8 @@ class Activations:
         message = f"{message.rstrip(',')}: {stop.cause.rstrip('. ')}."
         if stop.is_refusal:
             message += " No input gets past it; see diagnose() and fix()."
+        elif advice := Seeder(self._model.onnx, self._setting.feeds, {}, {}).size_advice():
+            message += advice
         elif self._setting.seeded:
             message += f" No seeded {listed(map(repr, self._setting.seeded))} got past it; real inputs may."
         return NodeFailure(node, message)

@@ -85,9 +85,10 @@ class Seeder:
         sizes = self._sizes_in(feeds)
         return {text: sizes[name] for text, name in self._names.items() if name in sizes}
 
-    def refusal(self) -> str:
-        """The condition that the given inputs and sizes break, with the nearest that work; else ""."""
-        return requirements(self._analysis).refusal(self._fixed) if self._fixed and not self._formulas else ""
+    def size_advice(self) -> str:
+        """To follow a failure: the condition that the given inputs and sizes break, and the nearest sizes that work."""
+        refusal = requirements(self._analysis).refusal(self._fixed) if self._fixed and not self._formulas else ""
+        return f" {refusal[0].upper()}{refusal[1:]}." if refusal else ""
 
     def narrowed(self) -> Analysis:
         """What inference says with the given inputs and sizes, whatever is seeded beside them."""

@@ -59,7 +59,8 @@ def _run_seeded_sets(
         try:
             trials = evidence.pair.ordinary(seeder.rounds(seed)) if evidence.pair.inputs.leaves_out(given) else []
         except NotCompared as stop:
-            evidence.gaps.append(f"on input set {place}, {stop}" if len(sets) > 1 else str(stop))
+            gap = _advised(str(stop), seeder)
+            evidence.gaps.append(f"on input set {place}, {gap}" if len(sets) > 1 else gap)
             continue
         evidence.trials += trials
         if trials:
@@ -73,9 +74,12 @@ def _run_whole_sets(evidence: Evidence, sets: Mapping[int, Feeds]) -> None:
     for place, old in zip(sets, olds, strict=True):
         if old.run is None:
             which = f" on input set {place}" if len(sets) > 1 or evidence.trials else ""
-            evidence.gaps.append(
-                f"the first model cannot be run{which}, so there is nothing to compare with ({old.why_not()})"
-            )
+            gap = f"the first model cannot be run{which}, so there is nothing to compare with ({old.why_not()})"
+            evidence.gaps.append(_advised(gap, Seeder(evidence.pair.old.analysis, sets[place], {}, {})))
+
+
+def _advised(gap: str, seeder: Seeder) -> str:
+    return f"{gap}.{seeder.size_advice()}".removesuffix(".")
 
 
 def _reach_changes(evidence: Evidence, candidates: Candidates, bases: list[Feeds]) -> None:

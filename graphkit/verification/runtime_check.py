@@ -160,6 +160,8 @@ class _RuntimeCheck:
             message += ", but only with its graph optimisations on (ORT_DISABLE_ALL avoids it)"
         elif failure.stage != "load" and (cause := seeded_cause(self._seeder.narrowed(), self._given, node, failures)):
             message, severity = f"{message}, perhaps because of {cause} (real inputs would settle it)", "warning"
+        if failure.stage != "load" and (advice := self._seeder.size_advice()):
+            said = f"{said.rstrip('. ')}.{advice}"
         located = [node] if node else []
         return finding(OPTIMISER if optimiser_only else REFUSED, f"{message}: {said}", *located, severity=severity)
 

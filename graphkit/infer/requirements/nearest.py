@@ -1,17 +1,17 @@
 """Whether some sizes fit, and the nearest that do."""
 
+import math
 from collections.abc import Iterator, Mapping
-from itertools import islice, permutations
+from itertools import islice
 from typing import Any
 
 from graphkit.errors import LimitError
 from graphkit.infer.requirements.clauses import Clause, names_of
+from graphkit.infer.requirements.comparisons import is_linear
 from graphkit.infer.requirements.size_sets import NOTHING, SizeSet
 from graphkit.infer.requirements.solver import Solver, connected
 
 Sizes = Mapping[str, int]
-
-_MAX_TRIED = 200
 
 
 def _pinned(solver: Solver[Any], sizes: Sizes, ties: list[tuple[Clause, Any]]) -> Solver[Any]:
@@ -42,7 +42,8 @@ def nearest(solver: Solver[Any], sizes: Sizes) -> list[dict[str, int]]:
         for side, option in enumerate(options):
             own = {name: size for name, size in option.items() if name in tied}
             if own and _pinned(solver, own, ties).dead_end:
-                found = sorted(_moves(solver, own, ties), key=lambda move: _distance(sizes, move))
+                moves = {tuple((own | move).items()): move for move in _moves(solver, own, ties)}
+                found = sorted(moves.values(), key=lambda move: _distance(sizes, move))
                 if not found:
                     return []
                 option.update(found[min(side, len(found) - 1)])
@@ -51,10 +52,7 @@ def nearest(solver: Solver[Any], sizes: Sizes) -> list[dict[str, int]]:
 
 def _distance(sizes: Sizes, move: Sizes) -> float:
     """By ratio. A size of 1 fits by broadcasting, which is seldom what was meant."""
-    return sum(
-        max(size / sizes[name], sizes[name] / size) - 1 + 100 * (size == 1 != sizes[name])
-        for name, size in move.items()
-    )
+    return sum(math.log(size / sizes[name]) ** 2 + 100 * (size == 1 != sizes[name]) for name, size in move.items())
 
 
 def _values(solver: Solver[Any], sizes: Sizes, name: str, ties: list[tuple[Clause, Any]]) -> list[int]:
@@ -65,15 +63,21 @@ def _values(solver: Solver[Any], sizes: Sizes, name: str, ties: list[tuple[Claus
 
 
 def _moves(solver: Solver[Any], sizes: Sizes, ties: list[tuple[Clause, Any]]) -> Iterator[dict[str, int]]:
-    """Of one size, or where that leaves nothing to choose from, of two."""
+    """Of one size. Of two as well where that finds nothing, or where sizes multiply, as height and width do."""
     single = [{name: size} for name in islice(reversed(list(sizes)), 8) for size in _values(solver, sizes, name, ties)]
     yield from single
-    for first, second in islice(permutations(sizes, 2), 0 if single else 2):
-        for size in islice(_further(solver.domain(first), sizes[first]), _MAX_TRIED):
-            yield from ({first: size, second: other} for other in _values(solver, {**sizes, first: size}, second, ties))
+    gaps = (
+        one.left - one.right for clause, _ in ties for term in clause for one in term.comparisons if not one.divides
+    )
+    if len(sizes) > 1 and not (single and all(map(is_linear, gaps))):
+        *_, first, second = sizes
+        for size in _further(solver.domain(first), sizes[first]):
+            for other in _values(solver, {**sizes, first: size}, second, ties):
+                closest = _values(solver, {**sizes, second: other}, first, ties)[:1] or [size]
+                yield {first: closest[0], second: other}
 
 
 def _further(domain: SizeSet, size: int) -> Iterator[int]:
     """Members at growing distances on both sides."""
-    found = (domain.around(round(size * 1.06 ** (step * sign))) for step in range(1, 60) for sign in (-1, 1))
+    found = (domain.around(round(size * 1.12 ** (step * sign))) for step in range(40) for sign in (-1, 1))
     return iter(dict.fromkeys(near[0] for near in found if near))

@@ -26,6 +26,7 @@ from graphkit.runs.profiling.recording import Recording, record
 from graphkit.runs.profiling.tagging import Tagged
 from graphkit.runs.profiling.trace import read_runs
 from graphkit.runtime.base import Feeds
+from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.instrumenting import read_structure
 from graphkit.runtime.process import ProcessLost, isolated
 from graphkit.runtime.staging import staged
@@ -105,7 +106,7 @@ def profile(
     with staged(tagged.document) as model:
         if model.failure:
             raise GraphkitError(f"cannot profile the model: {tagged.untagged(model.failure.message)}")
-        feeds, recording = _first_recording(Path(model.path), tagged, trials, optimize, timeout)
+        feeds, recording = _first_recording(Path(model.path), runnable, tagged, trials, optimize, timeout)
         kernels = Wiring(read_structure(recording.graph))
         with recording.trace.open(encoding="utf-8", errors="replace") as lines:
             measured = Measurements.of(read_runs(lines, kernels))
@@ -126,7 +127,7 @@ def profile(
 
 
 def _first_recording(
-    path: Path, tagged: Tagged, trials: Iterator[Feeds], optimize: bool, timeout: float | None
+    path: Path, analysis: Analysis, tagged: Tagged, trials: Iterator[Feeds], optimize: bool, timeout: float | None
 ) -> tuple[Feeds, Recording]:
     """Of the first set of inputs that the model runs on."""
     refusals = []
@@ -138,7 +139,9 @@ def _first_recording(
             raise GraphkitError(f"cannot profile the model: {error}") from error
         if isinstance(outcome, Recording):
             return feeds, outcome
-        refusals.append(f"onnxruntime cannot {outcome.stage} the model: {tagged.untagged(outcome.message)}")
+        refusal = f"onnxruntime cannot {outcome.stage} the model: {tagged.untagged(outcome.message)}"
+        advice = Seeder(analysis, trial, {}, {}).size_advice() if outcome.stage == "run" else ""
+        refusals.append(f"{refusal}.{advice}" if advice else refusal)
         if outcome.stage == "load":
             break
     raise GraphkitError(refusals[0])
