@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphkit.draw.labels import list_text, number_text
+from graphkit.draw.text import compact_number
 from graphkit.errors import GraphkitError
 from graphkit.ir import Tensor
 
@@ -44,7 +45,7 @@ def describe_numbers(array: np.ndarray) -> dict[str, Any]:
         result["rows"] += [(label, number_text(figure)) for label, figure in figures.items()]
         result["rows"].append(("zeros", f"{zeros:,} ({zeros / numbers.size:.1%})"))
         if low < high:
-            result["histogram"] = {"counts": counts, "low": number_text(low), "high": number_text(high)}
+            result["histogram"] = {"counts": counts, "low": compact_number(low), "high": compact_number(high)}
     return result
 
 

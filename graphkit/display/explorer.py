@@ -42,9 +42,12 @@ class Explorer:
         view: View | None = None,
         readings: Readings | None = None,
     ) -> None:
-        self.outline = analysis if isinstance(analysis, Outline) else Outline(analysis)
-        # The outline's analysis has the numbers in `sizes`, which go by label. This one has none of them.
-        self.analysis = self.outline.analysis
+        """Given a run and no outline, it shows the shapes of that run."""
+        self.readings = readings or Readings()
+        # The outline's analysis may have numbers for named sizes: those in `sizes`, by label, or a run's. This has none.
+        self.analysis = analysis.analysis if isinstance(analysis, Outline) else analysis
+        self._shaped = None if isinstance(analysis, Outline) else self.readings.sized
+        self.outline = analysis if isinstance(analysis, Outline) else Outline(self._shaped or analysis)
         self.sizes: Mapping[str, int] = {}
         self.findings = tuple(findings)
         self.marks = marks
@@ -52,7 +55,6 @@ class Explorer:
         self.view = view or View()
         # What the menu offers. A difference needs another model to differ from, which `marks` stand for.
         self._own_metrics = {name: one for name, one in METRICS.items() if marks is not None or one is not DIFFERENCE}
-        self.readings = readings or Readings()
         self.offer(self.view.metric)
         self.selected: str | None = None
         self._slices = Slices()
@@ -93,7 +95,8 @@ class Explorer:
 
     def suppose(self, sizes: Mapping[str, int]) -> None:
         """Shows shapes and costs with numbers for these sizes."""
-        self.outline = Outline(with_sizes(self.analysis, sizes), previous=self.outline)
+        sized = with_sizes(self.analysis, sizes)
+        self.outline = Outline(sized if sizes else self._shaped or sized, previous=self.outline)
         known = named_sizes(self.analysis)
         numbers = read_sizes(self.analysis, sizes).items()
         self.sizes = {known[name].label if name in known else name: number for name, number in numbers}

@@ -85,7 +85,10 @@ class Requests:
         names = [name for item in keep for name in self._kept_names(item)]
         options = self._session.feeding.options | ({"keep": names} if names else {})
         proposal = self._session.propose("apply", "to_float16", **options)
-        return self._offer(proposal, preview, "to_float16 found nothing that it can change.")
+        outcome = self._offer(proposal, preview, "to_float16 found nothing that it can change.")
+        if proposal is not None and not preview:
+            self._session.explorer.act({"type": "color_by", "value": "dtype"})
+        return outcome
 
     def _kept_names(self, item: str) -> list[str]:
         """A scope goes by its path. Other groups are the diagram's own, so their nodes are listed."""

@@ -3,7 +3,7 @@
 import { button, iconButton, numeral } from "./controls.js";
 import { div, fill, h, handleKey, span, svg } from "./dom.js";
 
-const [WIDTH, TALLEST, LOWEST] = [260, 170, 22];
+const [WIDTH, TALLEST, LOWEST] = [260, 140, 22];
 const WINDOW = [8, 4];
 const PATIENCE_MILLISECONDS = 4000;
 const [NAN, INFINITY, BLUE, WHITE, ORANGE] = [
@@ -27,7 +27,7 @@ export function histogramOf(/** @type {Bins} */ { counts, low, high }) {
     return svg("rect", { x: bin + 0.08, y: 50 - height, width: 0.84, height }, svg("title", {}, numeral(count)));
   });
   const plot = svg("svg", { viewBox: `0 0 ${counts.length} 50`, preserveAspectRatio: "none", role: "img" }, bars);
-  const labels = [low, isPeaked ? "log counts" : "", high].map((text) => h("span", {}, text));
+  const labels = [low, isPeaked ? "log" : "", high].map((text) => h("span", {}, text));
   return h("figure", { class: "gk-histogram" }, plot, h("figcaption", {}, labels));
 }
 
@@ -46,7 +46,7 @@ export class TensorView {
   #visits = h("input", { type: "range", min: 0, "aria-label": "Visit" });
   #visitLabel = h("span");
   #visitRow = h("label", { class: "gk-visit", hidden: true }, this.#visitLabel, this.#visits);
-  el = div("gk-tensor", this.#visitRow, this.#bins, this.#chooser, this.#problem, this.#part);
+  el = div("gk-tensor", this.#visitRow, this.#chooser, this.#problem, div("gk-tensor-views", this.#part, this.#bins));
 
   /** @param {Id} item @param {AskTensor} ask @param {boolean} eager */
   constructor(item, ask, eager) {
@@ -139,7 +139,7 @@ function heatMap({ index, spans = [] }, { size: [rows, columns, channels], block
   const aspect = (columns * blocks[1]) / (rows * blocks[0]);
   const width = channels === 3 || aspect > 0.5 ? Math.min(WIDTH, TALLEST * aspect) : WIDTH;
   const height = Math.min(TALLEST, Math.max(LOWEST, width / aspect, Math.min(rows * 3, 64)));
-  canvas.style.cssText = `width: ${width}px; aspect-ratio: ${width / height}`;
+  canvas.style.aspectRatio = `${width / height}`;
 
   const isReduced = blocks[0] * blocks[1] > 1;
   const keys = [
@@ -173,7 +173,12 @@ function heatMap({ index, spans = [] }, { size: [rows, columns, channels], block
     }
     onZoom(zoomed.join());
   };
-  return h("figure", { class: "gk-slice-picture" }, canvas, caption);
+  return h(
+    "figure",
+    { class: "gk-slice-picture", style: `--gk-width: ${width}px`, "data-wide": width > 190 },
+    canvas,
+    caption,
+  );
 }
 
 /** @param {number[]} numbers @param {number[]} range @param {string} label */

@@ -46,7 +46,7 @@ export class RunPanel extends Panel {
     this.#controls.disabled = Boolean(summary.preview);
     if (JSON.stringify(feeding) !== this.#shown) this.#showFeeding(feeding);
     this.#shown = JSON.stringify(feeding);
-    const idle = outdated ? "The model has changed since it last ran. Run it again." : "Verify uses these inputs too.";
+    const idle = outdated ? "The model has changed since it last ran." : "Verify uses these inputs too.";
     const results = cards.map((card) => this.#card(card));
     fill(this.#results, results, !cards.length && !summary.preview && hint(idle));
     this.#half.update(summary);
