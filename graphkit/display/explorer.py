@@ -9,7 +9,7 @@ from typing import Any
 from graphkit.display.details import describe
 from graphkit.display.readings import Readings
 from graphkit.display.sections import Json
-from graphkit.display.sizes import size_sections, sizes_text, with_number
+from graphkit.display.sizes import accepted_sizes, size_sections, sizes_text, with_number
 from graphkit.display.tensors import Slices
 from graphkit.draw import METRICS, Drawing, Group, Metric, Outline, View
 from graphkit.draw.metrics.difference import DIFFERENCE
@@ -44,7 +44,7 @@ class Explorer:
     ) -> None:
         """Given a run and no outline, it shows the shapes of that run."""
         self.readings = readings or Readings()
-        # The outline's analysis may have numbers for named sizes: those in `sizes`, by label, or a run's. This has none.
+        # The outline's analysis may have numbers for named sizes, from `sizes` or from a run. This one has none.
         self.analysis = analysis.analysis if isinstance(analysis, Outline) else analysis
         self._shaped = None if isinstance(analysis, Outline) else self.readings.sized
         self.outline = analysis if isinstance(analysis, Outline) else Outline(self._shaped or analysis)
@@ -205,6 +205,7 @@ class Explorer:
         if unit is None:
             return None
         measured = self.readings.sections(self.outline, unit) + size_sections(self.analysis, unit, self.sizes)
+        measured += [accepted_sizes(self.analysis)] if unit is self.outline.root else []
         details = describe(self.outline, unit, self.drawing.findings_at(unit), read_weights, measured)
         return details | {"unfolded": any(frame.group is unit for frame in self.drawing.picture.frames)}
 

@@ -1,14 +1,15 @@
 """Named sizes in the inspector: where each comes from, and what the operators demand of the inputs'."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
-from graphkit.display.sections import MAX_ROWS, Json, row
+from graphkit.display.sections import MAX_ROWS, Json, lines, row, section
 from graphkit.draw import Group, node_id, value_id
 from graphkit.draw.text import clip
 from graphkit.draw.units import Port, Unit
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.fact_sizes import symbols_in
+from graphkit.infer.requirements import Requirement, requirements
 from graphkit.infer.size_labels import NamedSize, named_sizes, origin_sentence
 from graphkit.ir import Node, Value
 
@@ -56,7 +57,29 @@ def size_sections(analysis: Analysis, unit: Unit, given: Mapping[str, int]) -> l
         for size in sizes[:MAX_ROWS]
         if size.node is not None or (isinstance(subject, Value) and subject.producer is None)
     ]
-    return [{"title": "Sizes", "sizes": rows, "editable": True}] if rows else []
+    is_input = isinstance(subject, Value) and subject in wiring.main.inputs
+    conditions = conditions_on(analysis, {size.name for size in sizes}) if is_input and sizes else []
+    return [
+        {"title": "Sizes", "sizes": rows, "editable": True},
+        section("Accepted sizes", map(_row, conditions)),
+    ] * bool(rows)
+
+
+def conditions_on(analysis: Analysis, names: Set[str]) -> list[Requirement]:
+    return [one for one in requirements(analysis).conditions if not one.names.isdisjoint(names)]
+
+
+def accepted_sizes(analysis: Analysis) -> Json:
+    """For the overview. Each condition leads to the node that sets it."""
+    found = requirements(analysis)
+    if not found.names:
+        return {}
+    rows = list(map(_row, found.conditions)) or [row("", "Any." if found.is_complete else "No condition was found.")]
+    return section("Accepted sizes", rows) | ({"remark": lines(found.caveat)} if found.caveat else {})
+
+
+def _row(one: Requirement) -> Json:
+    return row("", one.condition, f"where {one.when}" if one.when else "", node_id(one.node))
 
 
 def _sizes_in(analysis: Analysis, values: Iterable[Value]) -> list[NamedSize]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphkit.display.sections import Json
+from graphkit.display.sizes import conditions_on
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import named_sizes
 from graphkit.workbench.paging import shortened
@@ -49,10 +50,16 @@ class Feeding:
         is_path = isinstance(self.inputs, str | os.PathLike) and not isinstance(self.inputs, Upload)
         return {
             "seed": self.seed,
-            "sizes": [[shortened(name), self.sizes.get(name)] for name in input_sizes(analysis)],
+            "sizes": [
+                [shortened(name), self.sizes.get(name), _needs(analysis, name)] for name in input_sizes(analysis)
+            ],
             "path": shortened(os.fspath(self.inputs)) if is_path else "",
             "held": "" if is_path or self.inputs is None else self.source,
         }
+
+
+def _needs(analysis: Analysis, name: str) -> str:
+    return shortened(", ".join(one.condition for one in conditions_on(analysis, {name}) if not one.when))
 
 
 def input_sizes(analysis: Analysis) -> list[str]:

@@ -11,6 +11,7 @@ from graphkit.display.sizes import size_item, size_text, sizes_text
 from graphkit.draw.metrics.costs import costs_of
 from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.requirements import requirements
 from graphkit.infer.size_labels import named_sizes, origin_sentence, with_labels
 from graphkit.ir import Fact, Value
 from graphkit.ir.dims import lowest
@@ -135,6 +136,17 @@ def sizes(session: Session) -> Table:
     caption = "A number here goes into the diagram, Values and Costs. The model stays as it is."
     rows = list(named_sizes(analysis).values())
     return Table(rows, columns, lambda size: (size.node,), caption, partial(size_item, analysis))
+
+
+def size_requirements(session: Session) -> Table:
+    found = requirements(session.analysis)
+    columns = [
+        Column("Condition", lambda one: one.condition, "code"),
+        *([Column("When", lambda one: one.when)] if any(one.when for one in found.conditions) else ()),
+        Column("Why", lambda one: one.message, "prose"),
+    ]
+    caption = found.caveat or "The model's sizes fit where all conditions hold."
+    return Table(found.conditions, columns, lambda one: one.nodes, caption)
 
 
 def untyped_inputs(session: Session) -> list[str]:

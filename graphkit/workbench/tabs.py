@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphkit.display.sections import Json
+from graphkit.infer.size_labels import named_sizes
 from graphkit.workbench import run_tables, tables
 from graphkit.workbench.paging import Table
 from graphkit.workbench.session import Session
@@ -17,7 +18,7 @@ class Tab:
     name: str
     label: str
     tables: Mapping[str, Callable[[Session], Table]]
-    kind: Literal["tables", "changes", "inputs", "sizes", "numbers", "verify", "blame", "code"] = "tables"
+    kind: Literal["tables", "changes", "inputs", "numbers", "verify", "blame", "code"] = "tables"
     empty: str = "Nothing to list."
     warnings: Callable[[Session], int] = lambda session: 0
     is_offered: Callable[[Session], object] = lambda session: True
@@ -55,9 +56,9 @@ TABS = (
     Tab(
         "sizes",
         "Sizes",
-        {"Named sizes": tables.sizes},
-        kind="sizes",
-        is_offered=lambda session: session.analysis.origins,
+        {"Named sizes": tables.sizes, "Requirements": tables.size_requirements},
+        empty="No condition is known.",
+        is_offered=lambda session: named_sizes(session.analysis),
     ),
     Tab("counterparts", "Counterparts", {"": tables.counterparts}, is_offered=Session.converted_from),
     Tab(

@@ -26,7 +26,7 @@ export function showDetails(el, { id, kind, title, subtitle, name, unfolded, sec
 export function section({ title, rows = [], text, alert, histogram, collapsed, ...more }, onAction, ask) {
   const lead = [alert && div("gk-alert", alert), histogram && histogramOf(histogram), text && div("gk-prose", text)];
   const table = div("gk-rows", ...rows.map((one) => row(one, onAction)));
-  const sizes = sizesPart(more, onAction, Boolean(ask));
+  const sizes = [sizesPart(more, onAction, Boolean(ask)), more.remark && div("gk-hint", breakable(more.remark))];
   return h("details", { open: !collapsed }, h("summary", {}, title), lead, table, tensorPart(more, ask), sizes);
 }
 

@@ -38,7 +38,7 @@ type DetailsHeader = { id: Id; kind: "node" | "value" | "group"; title: string; 
 type Details = DetailsHeader & { unfolded: boolean; sections: Section[] };
 type Prose = { title: string; rows?: Row[]; text?: string; alert?: string; histogram?: Bins; collapsed?: boolean };
 type Numbers = { about?: string; faults?: string; figures?: string[][]; tensor?: { item: Id; eager: boolean } };
-type Sizes = { sizes?: (Row & { origin: string; number: string })[]; editable?: boolean };
+type Sizes = { remark?: string; sizes?: (Row & { origin: string; number: string })[]; editable?: boolean };
 type Section = Prose & Numbers & Sizes;
 type Row = { label: string; text: string; note?: string; link?: Id; tone?: Severity };
 type Bins = { counts: number[]; low: string; high: string };
@@ -82,7 +82,12 @@ interface Summary {
   default_tab: string;
 }
 type Verdict = { status: string; warning: string; reason: string; caveats: string[]; item: Id | null };
-type Feeding = { seed: number; sizes: [name: string, size: number | null][]; path: string; held: string };
+type Feeding = {
+  seed: number;
+  sizes: [name: string, size: number | null, needs: string][];
+  path: string;
+  held: string;
+};
 type RunLine = Finding & { tone: string };
 type RunCard = { title: string; lines: RunLine[]; inputs: string; other_inputs: boolean };
 type Severity = "error" | "warning" | "note";
@@ -99,7 +104,7 @@ type Pass = Repair & {
 type Step = { label: string; changes: string[]; more: number };
 type Cause = { item: Id | null; value: string; type: string; reason: string };
 
-type TabKind = "tables" | "changes" | "inputs" | "sizes" | "numbers" | "verify" | "blame" | "code";
+type TabKind = "tables" | "changes" | "inputs" | "numbers" | "verify" | "blame" | "code";
 type Tab = Named & { kind: TabKind; tables: Named[]; empty: string; warnings: number };
 type Paging = { start: number; query: string; sort: number | null; descending: boolean };
 type Column = { title: string; kind: string };

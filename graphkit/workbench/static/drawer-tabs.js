@@ -21,7 +21,6 @@ class TablesTab extends Panel {
     this.table = this.#choose(tables[0].name);
     fill(this.head, this.switch.el, this.caption, spacer()).hidden =
       ["tables", "numbers"].includes(kind) && tables.length === 1;
-    this.switch.el.hidden = tables.length === 1;
   }
 
   /** @returns {PagedTable} */
@@ -214,7 +213,6 @@ export const KINDS = {
   tables: TablesTab,
   changes: ChangesTab,
   inputs: InputsTab,
-  sizes: TablesTab,
   numbers: NumbersTab,
   verify: VerifyTab,
   blame: BlameTab,

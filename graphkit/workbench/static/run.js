@@ -11,6 +11,7 @@ const wholeNumberField = (attributes) => h("input", { type: "number", class: "gk
 
 export class RunPanel extends Panel {
   #shown = "";
+  #layout = "";
   #sizeFields = /** @type {HTMLInputElement[]} */ ([]);
   #seed = wholeNumberField({ placeholder: "0" });
   #path = textField({ placeholder: "seeded, or an .npz", "aria-label": "Path of an .npz file" });
@@ -54,12 +55,16 @@ export class RunPanel extends Panel {
 
   /** Keeps the fields that it can, as the user may have gone on to the next one. */
   #showFeeding(/** @type {Feeding} */ { seed, sizes, path, held }) {
-    const names = sizes.map(([name]) => name);
-    if (!this.#seed.parentElement || names.join() !== this.#sizeFields.map(({ name }) => name).join()) {
-      this.#sizeFields = names.map((name) => wholeNumberField({ name, placeholder: "auto" }));
-      const fields = this.#sizeFields.map((field) => setAttributes(labelled(field.name, field), { title: field.name }));
+    const layout = JSON.stringify(sizes.map(([name, , needs]) => [name, needs]));
+    if (layout !== this.#layout) {
+      this.#sizeFields = sizes.map(([name]) => wholeNumberField({ name, placeholder: "auto" }));
+      const fields = sizes.map(([name, , needs], index) => [
+        setAttributes(labelled(name, this.#sizeFields[index]), { title: name }),
+        needs && h("small", {}, `needs ${needs}`),
+      ]);
       fill(this.#seeded, fields, labelled("Seed", this.#seed));
     }
+    this.#layout = layout;
     const fields = [this.#path, this.#seed, ...this.#sizeFields];
     for (const [index, value] of [path, seed || "", ...sizes.map(([, size]) => size)].entries()) {
       if (fields[index] !== document.activeElement) fields[index].value = `${value ?? ""}`;
