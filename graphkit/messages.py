@@ -1,6 +1,7 @@
 """Words for messages: the nearest name, and lists."""
 
 import difflib
+import math
 from bisect import bisect_left
 from collections.abc import Iterable
 
@@ -47,3 +48,12 @@ def listed(words: Iterable[str], conjunction: str = "and", limit: int = 6) -> st
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percentage(share: float) -> str:
+    """Two figures, or whole percent; a factor from ten times on."""
+    if not math.isfinite(share):
+        return "∞"
+    if 0 < share < 1e-6 or share >= 9.995:
+        return f"{share:,.0f}×" if 1 < share < 1e6 else f"{share:.1e}{'×' * (share > 1)}"
+    return f"{share:.0%}" if share >= 0.0995 else f"{100 * share:.2g}%"

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
 
+from graphkit.display.errors import Errors, suspect_item
 from graphkit.draw import node_id, value_id
 from graphkit.draw.metrics.measured import relative_error
-from graphkit.draw.text import clip, percentage
-from graphkit.verification import Verification
+from graphkit.draw.text import clip
+from graphkit.messages import percentage
 
 _MAX_POINTS = 400
 _RINGED = 3
@@ -19,16 +20,16 @@ _MUTED = "fill:var(--gk-muted,#5a6577)"
 
 
 class _Point(NamedTuple):
-    depth: int
+    depth: float
     error: float
     item: str
     name: str
     rank: int | None
 
 
-def error_plot(result: Verification) -> str:
+def error_plot(errors: Errors) -> str:
     """A point's `data-id` is its node in the later model. Of a long model, each stretch shows its worst value."""
-    points = _points(result)
+    points = _points(errors)
     if not points:
         return ""
     exponents = [math.log10(point.error) for point in points if 0 < point.error < math.inf] or [0]
@@ -48,27 +49,27 @@ def error_plot(result: Verification) -> str:
     parts.append(
         f'<text x="{_RIGHT}%" y="97%" text-anchor="end" style="{_MUTED}">error, from inputs to outputs →</text>'
     )
-    last = max(len(result.deviations) - 1, 1)
     for point in sorted(points, key=lambda point: point.rank is not None):
-        parts.append(_dot(point, _LEFT + 2 + (_RIGHT - _LEFT - 2) * point.depth / last, height(point.error)))
+        parts.append(_dot(point, _LEFT + 2 + (_RIGHT - _LEFT - 2) * point.depth, height(point.error)))
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" class="gk-plot" width="480" height="170" font-size="11" '
         f'font-family="Helvetica,Arial,sans-serif" aria-label="Error along the depth">{"".join(parts)}</svg>'
     )
 
 
-def _points(result: Verification) -> list[_Point]:
-    ranks = {node.uid: rank for rank, one in enumerate(result.suspects[:_RINGED], 1) for node in one.nodes_after}
-    points, ringed = [], {}
-    for depth, one in enumerate(result.deviations):
-        node = one.after.producer
-        item = node_id(node) if node else value_id(one.after)
-        points.append(_Point(depth, relative_error(one.sqnr_db), item, one.after.name, None))
-        if node and node.uid in ranks:
-            ringed[ranks[node.uid]] = points[-1]._replace(rank=ranks[node.uid])
+def _points(errors: Errors) -> list[_Point]:
+    """Without the shapes, masks and constants that are equal, which would only draw a line."""
+    ranks = {value_id(one.own.after): (rank, one) for rank, one in reversed([*enumerate(errors.suspects[:_RINGED], 1)])}
+    shown = [one for one in errors.deviations if one.sqnr_db != math.inf or errors.is_activation(one.after)]
+    points, ringed = [], []
+    for place, one in enumerate(shown):
+        item = node_id(one.after.producer) if one.after.producer else value_id(one.after)
+        points.append(_Point(place / max(len(shown) - 1, 1), relative_error(one.sqnr_db), item, one.after.name, None))
+        if ranked := ranks.pop(value_id(one.after), None):
+            ringed.append(points[-1]._replace(rank=ranked[0], item=suspect_item(ranked[1]) or item))
     stride = -(-len(points) // _MAX_POINTS) or 1
     stretches = (points[start : start + stride] for start in range(0, len(points), stride))
-    return [max(stretch, key=lambda point: point.error) for stretch in stretches] + list(ringed.values())
+    return [max(stretch, key=lambda point: point.error) for stretch in stretches] + ringed
 
 
 def _tick(label: str, y: float) -> Iterator[str]:

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from graphkit.display.errors import Errors, harm_text
 from graphkit.display.sections import Json, row, section
 from graphkit.draw import Group, Metric, Outline, node_id, value_id
 from graphkit.draw.metrics.costs import MACS, MEMORY, at_sizes
 from graphkit.draw.metrics.measured import error_metrics, profile_metrics, relative_error, run_metrics
-from graphkit.draw.text import clip, compact_number, compact_seconds, percentage
+from graphkit.draw.text import clip, compact_number, compact_seconds
 from graphkit.draw.units import Port, Unit
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.given_sizes import with_shapes
 from graphkit.ir import Fact, Node, Value
-from graphkit.verification import Verification
+from graphkit.messages import percentage
 
 if TYPE_CHECKING:
     from graphkit.runs.activations import Activations
@@ -26,11 +27,9 @@ _SHOWN_BIRTHS = 3
 
 @dataclass(frozen=True)
 class Readings:
-    """`errors` is a verification whose deviations and suspects are at hand."""
-
     run: "Activations | None" = None
     profile: "Profile | None" = None
-    errors: Verification | None = None
+    errors: Errors | None = None
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -51,7 +50,7 @@ class Readings:
             *(at_sizes(cost, lambda: self.sized) for cost in (MACS, MEMORY) if self.sizes),
             *(run_metrics(self.run) if self.run else ()),
             *(profile_metrics(self.profile) if self.profile else ()),
-            *(error_metrics(self.errors) if self.errors else ()),
+            *(error_metrics(self.errors.deviations, self.errors.suspects) if self.errors else ()),
         ]
         return {metric.name: metric for metric in made}
 
@@ -134,7 +133,7 @@ class Readings:
     def _blame(self, node: Node) -> list[Json]:
         for rank, suspect in enumerate(self.errors.suspects if self.errors else (), 1):
             if any(other.uid == node.uid for other in suspect.nodes_after):
-                return [row("own harm", f"{percentage(suspect.harm)}, rank {rank}"), row("", suspect.evidence)]
+                return [row("own harm", f"{harm_text(suspect)}, rank {rank}"), row("", suspect.evidence)]
         return []
 
     def _errors(self, values: list[Value]) -> list[Json]:

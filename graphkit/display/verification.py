@@ -3,17 +3,17 @@
 from contextlib import suppress
 from typing import Any
 
-from graphkit.display.blame import blame_html, blamed, is_cheap, show_blame
+from graphkit.display.blame import blame_html
 from graphkit.display.diagram import Diagram
+from graphkit.display.errors import Errors, suspect_item
 from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
+from graphkit.display.readings import Readings
 from graphkit.display.static_html import paragraph_html, picture_html, table_html
 from graphkit.draw import node_id, printable
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.verification import Verification
-
-_BLAME_BUTTON = '<p><button class="gk-button" data-blame>Find the worst layers</button></p>'
 
 
 def evidence_html(result: Verification) -> str:
@@ -24,6 +24,14 @@ def evidence_html(result: Verification) -> str:
         *map(paragraph_html, result.caveats),
     ]
     return "".join(parts) + (table_html(result.table()) if result.outputs else "")
+
+
+def errors_if_different(result: Verification) -> Errors | None:
+    """They cost no further run, as finding the first divergence has measured them."""
+    if result.status == "different" and result.inquiry is not None:
+        with suppress(GraphkitError):  # The explanation gives the cause, and `blame()` raises it.
+            return Errors.of(result)
+    return None
 
 
 class VerificationView:
@@ -54,33 +62,30 @@ class VerificationView:
 
     def draw(self, *, color_by: Any = "error", **options: Any) -> Diagram:
         """The second model, as `Model.draw` shows it. `color_by` also takes "error" and "blame"."""
-        return Diagram(self._after, readings=blamed(self._verification), color_by=color_by, **options)
+        readings = Readings(errors=Errors.of(self._verification))
+        return Diagram(self._after, readings=readings, color_by=color_by, **options)
 
     def _explorer(self) -> Explorer | None:
-        """The second model, opened at the worst layer, or else at the first divergence."""
+        """The second model, opened at the first divergence, or else at the worst layer."""
         result = self._verification
-        divergent = set(result.divergent_uids)
+        errors, divergent = errors_if_different(result), set(result.divergent_uids)
         uids = [node.uid for node in self._after.wiring.nodes() if node.uid in divergent] if divergent else []
-        if not uids and not (result.status == "different" and result.judge != "expected"):
+        if not uids and errors is None:
             return None
-        explorer = Explorer(self._after, marks=dict.fromkeys(uids, "divergent"))
-        if hasattr(Verification, "suspects") and is_cheap(result):
-            with suppress(GraphkitError):  # The button is then offered, and a click shows the reason.
-                show_blame(explorer, blamed(result))
-        if uids and explorer.selected is None:
-            explorer.act({"type": "reveal", "id": node_id(uids[0])})
+        explorer = Explorer(self._after, marks=dict.fromkeys(uids, "divergent"), readings=Readings(errors=errors))
+        if errors is not None:
+            explorer.act({"type": "color_by", "value": "blame" if errors.suspects else "error"})
+        items = [*map(node_id, uids), *map(suspect_item, errors.suspects[:1] if errors else ())]
+        if item := next(filter(explorer.outline.resolve, items), None):
+            explorer.act({"type": "reveal", "id": item})
         return explorer
 
-    def _header(self, explorer: Explorer) -> str:
-        result = self._verification
-        if explorer.readings.errors:
-            return evidence_html(result) + blame_html(result, live=True)
-        return evidence_html(result) + _BLAME_BUTTON
+    def _header(self, explorer: Explorer | None, live: bool = False) -> str:
+        errors = explorer and explorer.readings.errors
+        return evidence_html(self._verification) + (blame_html(errors, live) if errors else "")
 
     def _html(self, explorer: Explorer | None) -> str:
-        result = self._verification
-        layers = blame_html(result) if explorer and explorer.readings.errors else ""
-        return evidence_html(result) + layers + (picture_html(explorer.drawing.svg) if explorer else "")
+        return self._header(explorer) + (picture_html(explorer.drawing.svg) if explorer else "")
 
     def _repr_mimebundle_(self, **_options: Any) -> dict[str, str]:
         return {"text/html": self._html(self._explorer()), "text/plain": repr(self)}
@@ -94,11 +99,4 @@ class VerificationView:
             return
         from graphkit.display.widget import Viewer
 
-        def blame(viewer: Viewer) -> None:
-            show_blame(explorer, blamed(self._verification))
-            viewer.header = self._header(explorer)
-            if update:
-                update(self._html(explorer), repr(self))
-
-        viewer = Viewer(explorer, header=self._header(explorer), on_button=blame)
-        update = show_live(viewer, self._html(explorer), repr(self))
+        show_live(Viewer(explorer, header=self._header(explorer, live=True)), self._html(explorer), repr(self))

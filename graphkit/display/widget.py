@@ -1,6 +1,5 @@
 """The widget behind a diagram or a comparison in a cell."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from graphkit.display.lifetime import CollectableWidget
 class Viewer(CollectableWidget):
     """`header` and `footer` are HTML that we made, to show above and below the canvas.
 
-    The header's button, if it has one, calls `on_button` with the widget. `inspecting` opens the selection's details.
+    `inspecting` opens the selection's details.
     """
 
     _esm = assets.script(assets.STATIC / "widget.js")
@@ -32,19 +31,15 @@ class Viewer(CollectableWidget):
         header: str = "",
         footer: str = "",
         inspecting: bool = False,
-        on_button: "Callable[[Viewer], None] | None" = None,
     ) -> None:
         state = {"scene": explorer.scene(), "details": explorer.details() if inspecting else None}
         super().__init__(state=state, header=header, footer=footer)
-        self.explorer, self._on_button = explorer, on_button
+        self.explorer = explorer
         self.on_msg(partial(answer, handle=self._handle))
 
     def _handle(self, name: str, /, **arguments: Any) -> Any:
         if name in ("search", "tensor"):
             return getattr(self.explorer, name)(**arguments)
-        if name == "blame" and self._on_button:
-            self._on_button(self)
-        else:
-            self.explorer.act(**arguments)
+        self.explorer.act(**arguments)
         self.state = {"scene": self.explorer.scene(), "details": self.explorer.details()}
         return None

@@ -1,6 +1,5 @@
 """A model's text made safe to show, and measured without a font engine."""
 
-import math
 import re
 import unicodedata
 
@@ -73,9 +72,3 @@ def compact_number(number: float, figures: int = 4) -> str:
     if isinstance(number, int) and abs(number) < 10**9:
         return str(int(number))
     return f"{number:.0f}" if 10**figures - 0.5 <= abs(number) < 1e6 else f"{number:.{figures}g}"
-
-
-def percentage(share: float) -> str:
-    if not math.isfinite(share):
-        return "∞"
-    return f"{100 * share:.3g}%" if 1e-5 <= share < 9.995 else f"{share:.2g}{'×' * (share > 1)}"

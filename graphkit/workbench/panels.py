@@ -67,7 +67,13 @@ def summary(session: Session) -> Json:
 def _verification(result: Verification) -> Json:
     texts = (result.warning, result.explanation, *result.caveats)
     warning, reason, *caveats = (shortened(text, _MAX_MESSAGE_LENGTH) for text in texts)
-    return {"status": result.status, "warning": warning, "reason": reason, "caveats": caveats}
+    return {
+        "status": result.status,
+        "warning": warning,
+        "reason": reason,
+        "caveats": caveats,
+        "has_values": result.inquiry is not None,
+    }
 
 
 def error_count(model: Model) -> int:

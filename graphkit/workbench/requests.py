@@ -200,15 +200,15 @@ class Requests:
         return {"tab": "time"}
 
     def verify(self) -> None:
-        self._session.verify(**self._session.feeding.options)
+        running.verify(self._session, **self._session.feeding.options)
 
     def blame(self) -> Json:
         running.blame(self._session)
         return {"tab": "blame"}
 
     def error_plot(self) -> str:
-        result = self._session.readings.errors
-        return error_plot(result) if result else ""
+        errors = self._session.readings.errors
+        return error_plot(errors) if errors else ""
 
     def try_in_runtime(self) -> None:
         self._session.try_in_runtime()

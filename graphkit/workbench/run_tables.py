@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit.diff.node_changes import operator_name
-from graphkit.display.blame import suspect_item
+from graphkit.display.errors import harm_text, suspect_item
 from graphkit.draw.metrics.measured import relative_error
-from graphkit.draw.text import compact_bytes, compact_number, compact_seconds, percentage
+from graphkit.draw.text import compact_bytes, compact_number, compact_seconds
 from graphkit.ir import Fact
+from graphkit.messages import percentage
 from graphkit.tables import profile_table
 from graphkit.workbench.paging import Column, Record, Table
 from graphkit.workbench.session import Session
@@ -86,10 +87,15 @@ def suspects(session: Session) -> Table:
     result = session.readings.errors
     columns = [
         Column("Node", lambda suspect: suspect.node.handle, "name"),
-        _figures("Own harm", lambda suspect: suspect.harm, percentage),
-        Column("Evidence", lambda suspect: suspect.evidence),
+        Column("Own harm", harm_text, "count", lambda suspect: suspect.harm),
+        Column("Evidence", lambda suspect: suspect.evidence, "rest"),
     ]
-    return Table(result.suspects if result else (), columns, lambda suspect: suspect.nodes_after, item=suspect_item)
+    rows = result.suspects if result else ()
+    return Table(rows, columns, lambda suspect: suspect.nodes_after, _unmatched(session), suspect_item)
+
+
+def _unmatched(session: Session) -> str:
+    return " ".join(errors.unmatched) if (errors := session.readings.errors) else ""
 
 
 def deviations(session: Session) -> Table:
@@ -101,4 +107,4 @@ def deviations(session: Session) -> Table:
         _figures("Largest", lambda row: row.max_error, "{:.3g}".format),
         _figures("Cosine", lambda row: row.cosine, "{:.4f}".format),
     ]
-    return Table(result.deviations if result else (), columns, lambda row: (row.after,))
+    return Table(result.deviations if result else (), columns, lambda row: (row.after,), _unmatched(session))

@@ -1,14 +1,14 @@
 """Running, profiling and blaming the workbench's model, and what the Run panel shows of the results."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from graphkit.display.blame import blamed, suspect_item
+from graphkit.display.errors import Errors, suspect_item
 from graphkit.display.readings import harmful
 from graphkit.display.run import birth_item, birth_place, first_fault, later_births, opening_metric
 from graphkit.display.sections import Json
 from graphkit.display.sizes import sizes_text
+from graphkit.display.verification import errors_if_different
 from graphkit.draw import node_id
 from graphkit.draw.text import compact_bytes, compact_seconds
 from graphkit.errors import GraphkitError
@@ -53,14 +53,27 @@ def profile(session: Session, feeding: Feeding, optimize: bool) -> "Profile":
     return result
 
 
+def verify(session: Session, **options: Any) -> Verification:
+    """Where the models differ, also colours the diagram by blame."""
+    result = session.verify(**options)
+    if errors := errors_if_different(result):
+        _show_errors(session, errors, session.divergent_item())
+    return result
+
+
 def blame(session: Session) -> Verification:
     """Finds the worst layers of the last verification, and goes to the first."""
     if (result := session.verification) is None:
         raise GraphkitError("verify the model first")
-    blamed(result)
-    report = replace(session.runs["verification"], marks={}, statement="blame = result.blame()")
-    _show(session, "blame", report, "blame", next(map(suspect_item, result.suspects), None))
+    _ = result.suspects
+    _show_errors(session, Errors.of(result), None)
     return result
+
+
+def _show_errors(session: Session, errors: Errors, item: str | None) -> None:
+    report = RunReport(errors, uses_baseline=True, statement="blame = result.blame()")
+    worst = next(map(suspect_item, errors.suspects), None)
+    _show(session, "blame", report, "blame" if errors.suspects else "error", item or worst)
 
 
 def _show(session: Session, name: str, report: RunReport, metric: str, item: str | None) -> None:

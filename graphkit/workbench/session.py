@@ -12,6 +12,7 @@ from graphkit.diff import Comparison, compare
 from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.explorer import Explorer
 from graphkit.display.readings import Readings
+from graphkit.draw import node_id
 from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
@@ -318,8 +319,10 @@ class Session:
         return result
 
     def divergent_item(self) -> str | None:
-        name = self.verification.first_divergence if self.verification else None
-        return None if name is None else self.explorer.outline.find_value(name)
+        uids = self.verification.divergent_uids if self.verification else ()
+        name = self.verification and self.verification.first_divergence
+        by_name = self.explorer.outline.find_value(name) if name else None
+        return next(filter(self.resolve, map(node_id, uids)), by_name)
 
     def try_in_runtime(self) -> None:
         from graphkit.verification.runtime_check import try_in_runtime

@@ -139,7 +139,7 @@ class Workbench(CollectableWidget):
     def verify(self, **options: Any) -> VerificationView:
         """Runs "before" and the current model as `gk.verify` does, and marks where they diverge."""
         with self._changing() as session:
-            return VerificationView(session.verify(**options), session.analysis)
+            return VerificationView(running.verify(session, **options), session.analysis)
 
     def run(self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None) -> RunView:
         """As `Model.run`. The diagram and the inspector show the result, and the Run panel keeps the inputs."""

@@ -30,6 +30,16 @@ def chain(length):
     return model_of(nodes, f"v{length}", "v0")
 
 
+def scaled_chain(length, place, gain, prefix="n"):
+    """Neg nodes, but for a Mul by `gain` at `place`."""
+    nodes = [helper.make_node("Neg", [f"{prefix}v{n}"], [f"{prefix}v{n + 1}"], f"{prefix}{n}") for n in range(length)]
+    nodes[place].op_type = "Mul"
+    nodes[place].input.append("gain")
+    model = model_of(nodes, f"{prefix}v{length}", f"{prefix}v0")
+    model.graph.initializer.append(helper.make_tensor("gain", TensorProto.FLOAT, [], [gain]))
+    return model
+
+
 def hostile_model():
     """Every name is HOSTILE with a suffix, and the second node multiplies float32 by float64."""
     source, gain, scaled, result = (HOSTILE + suffix for suffix in ("in", "gain", "scaled", "out"))
@@ -63,6 +73,13 @@ FILTERING = (
     one = Constant <value_ints = [1]> ()
     column = Unsqueeze(kept, one)
     [spread] y = MatMul(column, w)
+}"""
+)
+HALVING = (
+    HEADER
+    + """g (float[n] x) => (float[?, 2] y) {
+    shape = Constant <value_ints = [-1, 2]> ()
+    [pairs] y = Reshape(x, shape)
 }"""
 )
 LOOPING = (

@@ -8,7 +8,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.workbench.snapshot import snapshot_html
-from tests.workbench.helpers import FILTERING, HEADER, LOOPING, OVERFLOWING, PRINTS, Browser
+from tests.workbench.helpers import FILTERING, HALVING, HEADER, LOOPING, OVERFLOWING, PRINTS, Browser
 
 HALF, SINGLE = OVERFLOWING.replace("TYPE", "float16"), OVERFLOWING.replace("TYPE", "float")
 
@@ -177,3 +177,13 @@ def test_the_saved_output_and_the_report_tell_the_run(tmp_path):
     bench.save(tmp_path / "report.html")
     for html in (snapshot_html(bench._session), (tmp_path / "report.html").read_text(encoding="utf-8")):
         assert "is born at Mul" in html
+
+
+def test_the_sizes_that_a_model_accepts_are_in_the_overview_the_table_and_the_run_panel():
+    browser = opened(HALVING)
+    overview = next(one for one in browser.ask("overview")["sections"] if one["title"] == "Accepted sizes")
+    assert [row["text"] for row in overview["rows"]] == [browser.rows("size_requirements")[0][0]] == ["n % 2 == 0"]
+    assert overview["rows"][0]["link"] == browser.select("pairs")["id"]
+    browser.ask("feed_seeded", seed=0, sizes=[7])
+    feeding = browser.summary["running"]["feeding"]
+    assert feeding["sizes"] == [["n", 7, "n % 2 == 0"]] and "n = 6" in feeding["refusal"]

@@ -81,7 +81,14 @@ interface Summary {
   tabs: Tab[];
   default_tab: string;
 }
-type Verdict = { status: string; warning: string; reason: string; caveats: string[]; item: Id | null };
+type Verdict = {
+  status: string;
+  warning: string;
+  reason: string;
+  caveats: string[];
+  item: Id | null;
+  has_values: boolean;
+};
 type Feeding = {
   seed: number;
   sizes: [name: string, size: number | null, needs: string][];
@@ -122,12 +129,12 @@ type WorkbenchState = { _summary: Summary; _picture: Picture | null; _markups: o
 
 // Messages
 
-/** What the kernel answers, by name. A diagram answers the first four, the workbench all. */
+/** What the kernel answers, by name. A diagram answers the first three, the workbench all. */
 interface Requests {
   act(_: { action: Action }): null;
   search(_: { query: string }): Hits;
   tensor(_: { item: Id; index: string | null; visit: number | null }): Sliced;
-  blame(_: {}): Outcome | null;
+  blame(_: {}): Outcome;
   table(_: Paging & { name: string; follow: boolean }): TablePage;
   overview(_: {}): Details;
   findings(_: { kind: number; start: number }): Finding[];

@@ -3,7 +3,7 @@
 import { Channel } from "./channel.js";
 import { scenesOf } from "./comparison.js";
 import { errorBox } from "./controls.js";
-import { closest, div, fill, h, handleKey, markChosen, markLive, setAttributes } from "./dom.js";
+import { closest, div, fill, h, handleKey, markChosen, markLive } from "./dom.js";
 import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
 import { createViewer } from "./viewer.js";
@@ -25,19 +25,15 @@ function render({ model, el }) {
   const options = viewOptions(act);
   const viewer = createViewer(model.get("state").scene, act, (args) => channel.request("tensor", args));
   const header = div("gk-tables");
-  header.onclick = async (event) => {
-    const [id, blame] = [closest(event, "[data-id]")?.dataset.id, closest(event, "[data-blame]")];
+  header.innerHTML = model.get("header");
+  header.onclick = (event) => {
+    const id = closest(event, "[data-id]")?.dataset.id;
     if (id) act({ type: "reveal", id });
-    if (!blame) return;
-    setAttributes(blame, { disabled: true });
-    await wait(channel.request("blame", {}));
-    setAttributes(blame, { disabled: false });
   };
-  const showHeader = () => (header.innerHTML = model.get("header"));
   function show() {
     viewer.show(model.get("state"));
     options.show(scenesOf(model.get("state").scene)[0]);
-    markChosen(header, model.get("state").details?.id);
+    markChosen(header, scenesOf(model.get("state").scene)[0].selected_item ?? undefined);
   }
   viewer.el.prepend(div("gk-toolbar", search.el, options.el), alert);
   viewer.body.onkeydown = (event) => handleKey(event, { "/": () => search.focus() });
@@ -45,8 +41,6 @@ function render({ model, el }) {
   el.append(header, viewer.el);
   if (model.get("footer")) el.appendChild(div("gk-tables")).innerHTML = model.get("footer");
   model.on("change:state", show);
-  model.on("change:header", showHeader);
-  showHeader();
   show();
   return () => viewer.canvas.destroy();
 }

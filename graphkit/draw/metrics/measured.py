@@ -2,21 +2,22 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from graphkit.draw.metric import Metric
 from graphkit.draw.scales import ALARM, COLD, HEAT, PLAIN, Band, fixed
-from graphkit.draw.text import compact_bytes, compact_number, compact_seconds, percentage
+from graphkit.draw.text import compact_bytes, compact_number, compact_seconds
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value, dtypes
 from graphkit.ir.traversal import descendants
+from graphkit.messages import percentage
 
 if TYPE_CHECKING:
+    from graphkit.blame import Deviation, Suspect
     from graphkit.runs.activations import Activations
     from graphkit.runs.profiling import Profile
-    from graphkit.verification import Verification
 
 # Attention masks add float32's lowest number, which says nothing about the range of the scores.
 MASK = -1e38
@@ -103,12 +104,13 @@ def relative_error(sqnr_db: float | None) -> float:
     return 10 ** min(-sqnr_db / 20, 300) if sqnr_db is not None and sqnr_db > -math.inf else math.inf
 
 
-def error_metrics(result: "Verification") -> list[Metric]:
+def error_metrics(deviations: "Sequence[Deviation]", suspects: "Sequence[Suspect]") -> list[Metric]:
     def errors() -> Iterator[tuple[Node | None, float]]:
-        return ((one.after.producer, relative_error(one.sqnr_db)) for one in result.deviations)
+        return ((one.after.producer, relative_error(one.sqnr_db)) for one in deviations)
 
     def harms() -> Iterator[tuple[Node, float]]:
-        return ((node, suspect.harm) for suspect in result.suspects for node in suspect.nodes_after)
+        """On the node that does the work: its quantisers may lie in the group before it."""
+        return ((node, suspect.harm) for suspect in suspects for node in suspect.nodes_after[:1])
 
     return [
         Metric("error", "Error", _measure(errors), percentage, max, scale=_ERRORS, notes=("inherited error included",)),

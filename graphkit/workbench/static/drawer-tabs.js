@@ -127,7 +127,7 @@ class NumbersTab extends TablesTab {
 
 export class VerifyTab extends TablesTab {
   #outcome = div("gkw-outcome");
-  #blame = button("Find the worst layers", () => this.#findWorst());
+  #blame = button("Worst layers", () => this.bench.start("blame", {}, "Finding the worst layers"));
 
   /** @param {Panel["bench"]} bench @param {Tab} tab */
   constructor(bench, tab) {
@@ -136,18 +136,13 @@ export class VerifyTab extends TablesTab {
     fill(this.head, this.#outcome, this.#blame, run);
   }
 
-  async verify() {
-    const done = await this.bench.start("verify", {}, "Running both models");
-    if (done && this.bench.summary.verification?.status === "different") this.#findWorst();
-  }
-
-  #findWorst() {
-    this.bench.start("blame", {}, "Finding the worst layers");
+  verify() {
+    this.bench.start("verify", {}, "Running both models");
   }
 
   load(/** @type {boolean} */ follow) {
-    const { verification, baseline, tabs } = this.bench.summary;
-    this.#blame.hidden = !verification || tabs.some(({ kind }) => kind === "blame");
+    const { verification, baseline } = this.bench.summary;
+    this.#blame.hidden = !verification?.has_values;
     if (verification) {
       const { reason, item } = verification;
       const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });

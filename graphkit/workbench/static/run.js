@@ -18,6 +18,7 @@ export class RunPanel extends Panel {
   #chooser = h("input", { type: "file", accept: ".npz,.npy", hidden: true, "aria-label": "Upload inputs" });
   #source = div("gkw-labelled");
   #seeded = div("gkw-run-sizes");
+  #refusal = h("div", { class: "gkw-run-refusal", role: "status" });
   #optimize = h("input", { type: "checkbox" });
   #controls = h(
     "fieldset",
@@ -29,6 +30,7 @@ export class RunPanel extends Panel {
       setAttributes(inlineLabel(this.#optimize, "optimised"), { title: "Profile with the runtime's optimisations" }),
       button("Profile", () => this.#profile(), { title: "Measure each node's time, and the peak memory" }),
     ),
+    this.#refusal,
   );
   #form = form(() => this.bench.start("run", {}, "Running"), this.#controls);
   #results = div("gkw-form");
@@ -54,7 +56,8 @@ export class RunPanel extends Panel {
   }
 
   /** Keeps the fields that it can, as the user may have gone on to the next one. */
-  #showFeeding(/** @type {Feeding} */ { seed, sizes, path, held }) {
+  #showFeeding(/** @type {Feeding} */ { seed, sizes, path, held, refusal }) {
+    fill(this.#refusal, refusal).hidden = !refusal;
     const layout = JSON.stringify(sizes.map(([name, , needs]) => [name, needs]));
     if (layout !== this.#layout) {
       this.#sizeFields = sizes.map(([name]) => wholeNumberField({ name, placeholder: "auto" }));
