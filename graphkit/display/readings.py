@@ -33,7 +33,7 @@ class Readings:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The number that each named size had."""
+        """The number that each named size had, by label."""
         return source.sizes if (source := self.run or self.profile) else {}
 
     @cached_property

@@ -101,16 +101,12 @@ def later_births(run: "Activations") -> "list[Birth]":
     return [birth for birth in harmful(run) if birth.message not in summary]
 
 
-def birth_place(birth: "Birth") -> str:
-    return birth.node.handle if birth.node else birth.value.name
-
-
 def opening_metric(run: "Activations") -> str:
     return "nan" if harmful(run) else "range"
 
 
 def run_html(run: "Activations") -> str:
-    later = [(clip(birth_place(birth), 60), birth_item(birth)) for birth in later_births(run)]
+    later = [(clip(birth.name, 60), birth_item(birth)) for birth in later_births(run)]
     parts = [
         paragraph_html(run.summary, item=first_fault(run)),
         places_html("More is born at", later[:_SHOWN_BIRTHS], len(later)) if later else "",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphkit.display.errors import Errors, suspect_item
 from graphkit.display.readings import harmful
-from graphkit.display.run import birth_item, birth_place, first_fault, later_births, opening_metric
+from graphkit.display.run import birth_item, first_fault, later_births, opening_metric
 from graphkit.display.sections import Json
 from graphkit.display.sizes import sizes_text
 from graphkit.display.verification import errors_if_different
@@ -123,9 +123,12 @@ def _run_lines(run: "Activations") -> list[Json]:
     fault, later = first_fault(run), later_births(run)
     lines = [_line(run.summary, fault, "error" if fault else "")]
     if later:
-        more = f"More is born in {counted(len(later), 'place')}, next at {birth_place(later[0])}."
+        more = f"More is born in {counted(len(later), 'place')}, next at {later[0].name}."
         lines.append(_line(more, birth_item(later[0]), "muted"))
-    return lines + [_line(caveat, tone="muted") for caveat in run.caveats]
+    # The panel has a button in place of the advice to call the pass.
+    return lines + [
+        _line(caveat, tone="muted") for caveat in run.caveats if not caveat.startswith('apply("to_float16"')
+    ]
 
 
 def _profile_lines(profile: "Profile") -> list[Json]:

@@ -130,7 +130,7 @@ def sizes(session: Session) -> Table:
     columns = [
         Column("Size", size_text, "code"),
         Column("What if", lambda size: given.get(size.label), "size_field"),
-        *([Column("In the run", lambda size: seen.get(size.name), "count")] if seen else ()),
+        *([Column("In the run", lambda size: seen.get(size.label), "count")] if seen else ()),
         Column("Origin", lambda size: origin_sentence(analysis, size), "prose"),
     ]
     caption = "A number here goes into the diagram, Values and Costs. The model stays as it is."

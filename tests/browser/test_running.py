@@ -44,7 +44,10 @@ def test_an_overflow_is_found_looked_at_and_mended_by_clicks(notebook, tmp_path)
     expect(bench.root.locator(".gk-item.gk-inf.gk-selected")).to_contain_text("square")
     expect(bench.row("squared").locator("td").last).to_have_text("1")
 
+    bench.tab("Node")
+    expect(bench.side.locator(".gk-slice-picture")).to_contain_text("inf")
     bench.row("x").click()
+    expect(bench.side.locator(".gk-details-title")).to_have_text("x")
     picture = bench.side.locator("canvas")
     assert picture.evaluate("(c) => [...c.getContext('2d').getImageData(0, 0, 2, 1).data]") == [
         255,

@@ -32,6 +32,7 @@ export function histogramOf(/** @type {Bins} */ { counts, low, high }) {
 }
 
 export class TensorView {
+  #isAsked = false;
   #slice = /** @type {Slice | null} */ (null);
   #index = h("input", { type: "text", class: "gk-field", spellcheck: "false", "aria-label": "Slice" });
   #back = iconButton("left", "Previous slice", () => this.#step(-1));
@@ -67,8 +68,19 @@ export class TensorView {
     const isWanted = eager && !slow.get(ask);
     const offer = button("Show a slice and a histogram", () => this.#load(null), { kind: "link" });
     fill(this.#part, isWanted ? span("gk-hint", "Reading…") : offer);
-    // Whoever walks along the graph with the arrow keys does not wait for each value.
-    if (isWanted) setTimeout(() => this.el.checkVisibility() && this.#load(null), 200);
+    if (isWanted) this.#loadOnceShown();
+  }
+
+  /** The panel may be hidden as yet. Whoever walks along the graph with the arrow keys does not wait for each value. */
+  #loadOnceShown() {
+    const load = () => {
+      if (!this.el.checkVisibility() || this.#isAsked) return;
+      this.#isAsked = true;
+      watcher.disconnect();
+      this.#load(null);
+    };
+    const watcher = new ResizeObserver(() => setTimeout(load, 200));
+    watcher.observe(this.el);
   }
 
   /** @param {string | null} index @param {string | null} zoomedFrom */

@@ -94,6 +94,7 @@ type Feeding = {
   sizes: [name: string, size: number | null, needs: string][];
   path: string;
   held: string;
+  refusal: string;
 };
 type RunLine = Finding & { tone: string };
 type RunCard = { title: string; lines: RunLine[]; inputs: string; other_inputs: boolean };

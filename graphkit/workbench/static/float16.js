@@ -18,13 +18,17 @@ export class Float16Card extends Panel {
     this.el.hidden = Boolean(model.foreign);
     const isOwn = (/** @type {Step} */ { label }) => label.startsWith("to_float16");
     if (preview) return void fill(this.el, strong(`Preview: ${preview.label}`), changeList(preview));
-    const footer = row(
+    const header = row(
+      strong("Float16"),
       spacer(),
       button("Preview", () => this.#convert(true), { kind: "quiet", "aria-label": "Preview float16" }),
-      button("Convert to float16", () => this.#convert(false), { kind: overflows ? "primary" : "plain" }),
+      button("Convert", () => this.#convert(false), {
+        kind: overflows ? "primary" : "plain",
+        "aria-label": "Convert to float16",
+      }),
     );
     const about = isOwn(steps[position]) ? changeList(steps[position]) : hint(overflows ? MENDS : ABOUT);
-    fill(this.el, strong("Float16"), about, this.#keeping(), footer);
+    fill(this.el, header, about, this.#keeping());
   }
 
   #keeping() {
