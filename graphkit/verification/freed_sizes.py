@@ -1,6 +1,5 @@
 """Trying the second model at the sizes that it frees, which the first model cannot be run at."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,25 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphkit.errors import GraphkitError
-from graphkit.ir import Expr
+from graphkit.ir import Dim, Expr
 from graphkit.ir.dims import dim_param
 from graphkit.messages import listed
+from graphkit.repairs.batch.arrays import paddings, start_of
+from graphkit.repairs.batch.made_for import BATCH_NAME, LENGTH_NAME
 from graphkit.runtime.base import Feeds, Run
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.tolerance import Closeness, closeness
 from graphkit.verification.model_pair import ModelPair, Trial
 
-_BATCH = re.compile(r"(?i:.*batch.*|bs|b)")
-_LENGTH = re.compile(r"(?i:.*(seq|len|time|step|token|frame|past|height|width).*|[thw])")
 
-
-class _FreedAxis(NamedTuple):
+class FreedAxis(NamedTuple):
     """An axis of the first model's input, its size there, and the second model's size for it."""
 
     input: str
     axis: int
     size: int
-    symbol: Expr | None
+    free: Dim
     name: str
 
     def __str__(self) -> str:
@@ -38,6 +36,7 @@ class FreedSizes:
     """`rows` are the outputs that came out wrong on `feeds`; a `refusal` is the second model's, on them."""
 
     rows: dict[int, Closeness] = field(default_factory=dict)
+    matched: dict[int, Closeness] = field(default_factory=dict)
     refusal: str = ""
     feeds: Feeds = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
@@ -45,53 +44,64 @@ class FreedSizes:
 
 
 def try_freed_sizes(pair: ModelPair, base: Trial, seed: int) -> FreedSizes:
-    found, axes = FreedSizes(), list(_freed_axes(pair, base.feeds))
+    found = FreedSizes()
+    axes = [axis for axis in freed_axes(pair) if isinstance(base.feeds.get(axis.input), np.ndarray)]
     if axes and (base.new.refusal or pair.inputs.cuts):
         found.caveats.append(f"the second model frees {_names(axes)}, which was tried only at the first model's size")
         return found
-    batch = _batch_axes(axes)
+    batch = batch_axes(axes)
     if batch:
-        _BatchTrial(pair, base, batch, found).run(seed)
+        BatchTrial(pair, batch, found).run_beside(base.feeds, seed)
     if others := [axis for axis in axes if axis not in batch]:
         _try_other_sizes(pair, base, others, found)
     return found
 
 
-def _freed_axes(pair: ModelPair, feeds: Feeds) -> Iterator[_FreedAxis]:
+def freed_axes(pair: ModelPair, *, with_numbers: bool = False) -> Iterator[FreedAxis]:
+    """`with_numbers` adds the axes that the second model fixes at another size."""
     for old, new in pair.inputs.partners().items():
-        if old.origin != "input" or not isinstance(feeds.get(old.name), np.ndarray):
+        if old.origin != "input" or old.tensor or pair.old.analysis.fact(old).container:
             continue
         declared = new.scope.graph.inputs[new.position].type.shape or ()
         shapes = pair.old.analysis.fact(old).shape or (), pair.new.analysis.fact(new).shape or (), declared
         for axis, (fixed, free, written) in enumerate(zip(*shapes, strict=False)):
-            if isinstance(fixed, int) and fixed > 0 and not isinstance(free, int):
-                yield _FreedAxis(old.name, axis, fixed, free, dim_param(written) if isinstance(written, Expr) else "")
+            if (
+                isinstance(fixed, int)
+                and fixed > 0
+                and (not isinstance(free, int) or (with_numbers and free not in (fixed, 0)))
+            ):
+                yield FreedAxis(old.name, axis, fixed, free, dim_param(written) if isinstance(written, Expr) else "")
 
 
-def _batch_axes(axes: list[_FreedAxis]) -> list[_FreedAxis]:
+def batch_axes(axes: list[FreedAxis]) -> list[FreedAxis]:
     """Those named so; else the leading ones, unless they are named as lengths. One to an input, and of one size."""
-    found = [axis for axis in axes if _BATCH.fullmatch(axis.name) or (axis.name == "N" and axis.size == 1)]
-    leading = [axis for axis in axes if axis.axis == 0 and not _LENGTH.fullmatch(axis.name)]
+    found = [axis for axis in axes if BATCH_NAME.fullmatch(axis.name) or (axis.name == "N" and axis.size == 1)]
+    leading = [axis for axis in axes if axis.axis == 0 and not LENGTH_NAME.fullmatch(axis.name)]
     names = {axis.name for axis in found or leading} - {""}
     found = [axis for axis in axes if axis in (found or leading) or axis.name in names]
     return list({axis.input: axis for axis in reversed(found) if axis.size == found[0].size}.values())[::-1]
 
 
-def _names(axes: Sequence[_FreedAxis]) -> str:
+def _names(axes: Sequence[FreedAxis]) -> str:
     return listed(dict.fromkeys(map(str, axes)), limit=4)
 
 
-def _try_other_sizes(pair: ModelPair, base: Trial, axes: list[_FreedAxis], found: FreedSizes) -> None:
-    """Nothing can check the results at another length, but the model must have some."""
+def _try_other_sizes(pair: ModelPair, base: Trial, axes: list[FreedAxis], found: FreedSizes) -> None:
+    """The model must have results at another length. They can be checked only if the first model ignores padding."""
     sets = []
     for resized in (lambda size: 2 * size, lambda size: size // 2, lambda size: size + 1, lambda size: size - 1):
         feeds = dict(base.feeds)
         for axis in axes:
             feeds[axis.input] = np.take(feeds[axis.input], range(resized(axis.size) or 2), axis.axis, mode="wrap")
-        sets.append(pair.inputs.translated(feeds))
-    results = pair.new.run(sets, by_reference=False)
+        sets.append(feeds)
+    results = pair.new.run(list(map(pair.inputs.translated, sets)), by_reference=False)
     frees = f"the second model frees {_names(axes)}"
-    if any(result.run for result in results):
+    half = results[1].run if min(axis.size for axis in axes) > 1 else None
+    if half and _is_like_padded(pair, half, paddings(sets[1], base.feeds)):
+        found.caveats.append(
+            f"{frees}: a shorter input gets what it gets padded in the first; nothing checked a longer one"
+        )
+    elif any(result.run for result in results):
         found.caveats.append(f"{frees}: it runs at another size, but nothing can check those results")
     elif all(result.hit_limit for result in results):
         found.caveats.append(f"{frees}, which could not be tried ({results[0].why_not()})")
@@ -99,25 +109,48 @@ def _try_other_sizes(pair: ModelPair, base: Trial, axes: list[_FreedAxis], found
         found.gaps.append(f"{frees} and ran at no other size ({results[0].why_not()})")
 
 
-class _BatchTrial:
+def _is_like_padded(pair: ModelPair, short: Run, sets: Sequence[Feeds]) -> bool:
+    def is_same(whole: Run, row: int) -> bool:
+        old, new = pair.outputs.pairs[row]
+        got = pair.new.output(short, new)
+        want = start_of(pair.old.output(whole, old), got)
+        return want is not None and closeness(want, got, pair.tolerances[row], same_dtype=False).status == "same"
+
+    runs = [result.run for result in pair.old.run(sets, by_reference=False) if result.run]
+    return any(all(is_same(run, row) for row in range(len(pair.outputs.pairs))) for run in runs)
+
+
+class BatchTrial:
     """Each sample must get the result that the first model gives it."""
 
-    def __init__(self, pair: ModelPair, base: Trial, axes: list[_FreedAxis], found: FreedSizes) -> None:
-        self._pair, self._base, self._axes, self._found = pair, base, axes, found
+    def __init__(self, pair: ModelPair, axes: list[FreedAxis], found: FreedSizes) -> None:
+        self._pair, self._axes, self._found = pair, axes, found
         self._size = axes[0].size
 
-    def run(self, seed: int) -> None:
-        sets = [self._base.feeds, *self._other_samples(seed)]
+    def run_beside(self, base: Feeds, seed: int) -> None:
+        """With made-up samples added to these, and with the first alone."""
+        self._run([base, *self._other_samples(base, seed)], None)
+
+    def run_on(self, whole: Feeds) -> None:
+        """The first model gets as many of these samples at a time as it takes, the last batch filled up."""
+        count = whole[self._axes[0].input].shape[self._axes[0].axis]
+        self._run(
+            [self._picked(whole, range(start, start + self._size)) for start in range(0, count, self._size)], count
+        )
+
+    def _run(self, sets: list[Feeds], count: int | None) -> None:
+        if not sets:
+            self._unchecked("the batch is empty")
+            return
         # With the first sample kept and the rest exchanged, the first model shows whether it keeps samples apart.
         mixed = self._picked(self._joined(sets), [0, *range(self._size + 1, 2 * self._size)])
         *results, exchanged = self._pair.old.run([*sets, mixed])
         taken = [(feeds, result.run) for feeds, result in zip(sets, results, strict=True) if result.run]
-        if len(taken) < 2:
-            self._unchecked("the first model ran on no other samples")
+        if len(taken) < (len(sets) if count else 2):
+            self._unchecked(f"the first model ran on {'only some of the' if count else 'no other'} samples")
             return
         whole, runs = self._joined([feeds for feeds, _ in taken]), [run for _, run in taken]
-        count = self._size * len(runs)
-        picks = [list(range(count))] + [[0]] * (self._size > 1)
+        picks = [list(range(count or self._size * len(runs)))] + [[0]] * (self._size > 1 and not count)
         batches = [self._picked(whole, samples) for samples in picks]
         news = self._pair.new.run([self._pair.inputs.translated(feeds) for feeds in batches], by_reference=False)
         unchecked: dict[str, None] = {}
@@ -137,8 +170,8 @@ class _BatchTrial:
     def _unchecked(self, cause: str) -> None:
         self._found.caveats.append(f"the second model frees {_names(self._axes)}, which is not checked: {cause}")
 
-    def _other_samples(self, seed: int) -> list[Feeds]:
-        pair, base = self._pair, self._base.feeds
+    def _other_samples(self, base: Feeds, seed: int) -> list[Feeds]:
+        pair = self._pair
         batched = {axis.input for axis in self._axes}
         kept = {name: item for name, item in base.items() if name not in batched}
         try:
@@ -162,14 +195,21 @@ class _BatchTrial:
             if pair.is_random(row):
                 continue
             parts, got = [pair.old.output(run, old) for run in runs], pair.new.output(new, port)
+            if self._size == 1 and isinstance(got, np.ndarray) and got.ndim == np.ndim(parts[0]) + 1:
+                lost = got.shape.index(len(samples)) if len(samples) in got.shape else 0
+                parts = [np.expand_dims(part, lost) for part in parts]
             axis = self._batch_axis(row, parts, got, len(samples))
             if axis is None:
-                if any(self._closeness(row, part, got).status == "different" for part in parts):
+                results = [self._closeness(row, part, got) for part in parts]
+                if any(result.status == "different" for result in results):
                     yield old.name
+                else:
+                    self._found.matched[row] = results[0]
                 continue
             each = parts[0].shape[axis] // self._size
             want = np.take(np.concatenate(parts, axis), range(each * len(samples)), axis)
             if (result := self._closeness(row, want, got)).status == "same":
+                self._found.matched[row] = result
                 continue
             # An axis that holds more than the batch may have it in any order.
             is_sure = result.status == "different" and each == 1
@@ -191,7 +231,7 @@ class _BatchTrial:
             axis for axis, (old, new) in sizes if old and old % self._size == 0 and old * count == new * self._size
         ]
         declared = port.scope.declared[port.name].type.shape or ()
-        symbols = {axis.symbol for axis in self._axes} - {None}
+        symbols = {axis.free for axis in self._axes if not isinstance(axis.free, int)} - {None}
         claimed = [axis for axis, size in enumerate(declared[: len(shape)]) if size in symbols]
         whole = [axis for axis in (*claimed, *scaled) if shape[axis] == self._size]
         # Samples that were laid end to end, where the first model has an axis for them.

@@ -18,6 +18,7 @@ from graphkit.verification.evidence import Evidence
 from graphkit.verification.freed_sizes import try_freed_sizes
 from graphkit.verification.input_search import InputSearch
 from graphkit.verification.model_pair import ModelPair
+from graphkit.verification.other_batch import at_other_batch
 from graphkit.verification.result import NotCompared, Verification
 from graphkit.verification.sensitivity import changed_weights
 from graphkit.verification.table_rows import changed_entries
@@ -28,6 +29,8 @@ _RANKING = {"ArgMax": (0,), "ArgMin": (0,), "Hardmax": (0,), "TopK": (0,), "NonM
 
 
 def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str, int]) -> Verification:
+    if pair.outputs.pairs and not pair.inputs.unmatched({}) and (found := at_other_batch(pair, inputs, seed, sizes)):
+        return found
     sets = pair.inputs.read_sets(inputs)
     if unmatched := [name for given in sets for name in pair.inputs.unmatched(given)]:
         raise NotCompared(f"only the second model has the input {listed(map(repr, dict.fromkeys(unmatched)))}")

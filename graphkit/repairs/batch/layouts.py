@@ -77,10 +77,20 @@ class BatchDim:
         run = layout.run or quotient(exported[layout.axis], self.size)
         return mul(run, product(exported[layout.axis + 1 :]))
 
-    def places(self, exported: Shape, stride: Dim) -> dict[int, Dim]:
-        """The axes that can hold samples so far apart, each with its run."""
-        runs = {axis: quotient(stride, product(exported[axis + 1 :])) for axis in range(len(exported))}
-        return {axis: run for axis, run in runs.items() if quotient(exported[axis], mul(run, self.size)) is not None}
+    def places(self, old: Shape, layout: BatchAxis, new: Shape) -> dict[int, Dim]:
+        """The axes of a reshaped tensor that can hold its samples, each with its run.
+
+        Symbolic sizes may cancel on only one side of the batch, so this counts from both.
+        """
+        stride, whole = self.stride(old, layout), mul(layout.run, self.size) or old[layout.axis]
+        before = mul(product(old[: layout.axis]), quotient(old[layout.axis], whole))
+        places = {}
+        for axis, size in enumerate(new):
+            run = quotient(stride, product(new[axis + 1 :]))
+            run = run or quotient(size, mul(quotient(before, product(new[:axis])), self.size))
+            if quotient(size, mul(run, self.size)) is not None:
+                places[axis] = run
+        return places
 
 
 def at(size: Dim, sizes: Mapping[str, int | Expr]) -> Dim:

@@ -103,7 +103,7 @@ class LengthWalk(Walk):
 
     def _grow(self, writer: ShapeWriter, position: int, sizes: Grown) -> None:
         name, value = writer.origin.inputs[position], self.wiring.reads[writer.origin][position]
-        array, fact = writer.numbers(name), writer[name]
+        array, fact = writer.numbers(name) if writer.is_as_exported(name) else None, writer[name]
         is_regular = array is not None and has_pattern(array, sizes)
         if not is_regular and self._want(value, sizes):
             writer.suppose(name, Fact(fact.dtype, _resized(fact.shape or (), sizes)))

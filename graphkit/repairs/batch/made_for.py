@@ -16,8 +16,8 @@ from graphkit.repairs.batch.layouts import at, names_in
 from graphkit.repairs.batch.targets import assumed_by
 from graphkit.repairs.queries import nodes_of
 
-_BATCH_NAME = re.compile(r"(?i:.*batch.*|bs|bsz|b)")
-_LENGTH_NAME = re.compile(r"(?i:.*(seq|len|time|step|frame|token|past|height|width).*|[tlshw])")
+BATCH_NAME = re.compile(r"(?i:.*batch.*|bs|bsz|b)")
+LENGTH_NAME = re.compile(r"(?i:.*(seq|len|time|step|frame|token|past|height|width).*|[tlshw])")
 # Exporters fill these operators' operands for the batch, so nobody means them to fix an open size.
 _FILLED_FOR_BATCH = ("Reshape", "Concat", *RECURRENT)
 
@@ -53,11 +53,11 @@ class OpenSize:
 
     @property
     def is_named_batch(self) -> bool:
-        return self.is_named and bool(_BATCH_NAME.fullmatch(dim_param(self.symbol)))
+        return self.is_named and bool(BATCH_NAME.fullmatch(dim_param(self.symbol)))
 
     @property
     def is_named_length(self) -> bool:
-        return self.is_named and not self.is_named_batch and bool(_LENGTH_NAME.fullmatch(dim_param(self.symbol)))
+        return self.is_named and not self.is_named_batch and bool(LENGTH_NAME.fullmatch(dim_param(self.symbol)))
 
     @property
     def label(self) -> str:
@@ -103,7 +103,7 @@ class OpenSizes:
         """Those named so, or else the first axes; with them, the other inputs' unnamed first axes of that size."""
         free = [size for size in self.sizes if not size.is_named_length]
         found = [size for size in free if size.is_named_batch] or list(filter(self.leads, free))
-        if not found and len(free) == 1 and free[0].exported == 1 and self._may_count_samples(free[0]):
+        if not found and len(free) == 1 and self._may_count_samples(free[0]):
             found = free
         alike = [size for size in free if size not in found and all(axis == 0 for _, axis in size.axes)]
         return found + [

@@ -167,42 +167,39 @@ def _batch_groups(found: OpenSizes, batches: Sequence[OpenSize], pins: Mapping[s
 
 
 def _batch_plans(found: OpenSizes, sizes: Sequence[OpenSize], pins: Mapping[str, int]) -> list[Plan]:
-    first = sizes[0]
+    """What the model combines on purpose, or has other numbers for, is read as a length."""
+    first, walks = sizes[0], _batch_walks(found, sizes, pins)
+    readings = [Plan(found, sizes, pins, walk) for walk in walks]
+    proven = next(((node, one) for node, one in walks[0].obstacles.items() if one.proven), None)
+    if not first.is_unintended or not walks[0].obstacles:
+        return readings
+    if first.exported == 1:  # The author of a file that leaves the batch open may combine its samples.
+        plain = _length_plan(found, sizes, pins) if proven and not first.is_opened else None
+        return [plain] if plain and not plain.reason else readings
+    if not first.is_named_batch:
+        return [*(() if proven else readings), _length_plan(found, sizes, pins)]
+    return (
+        [replace(_length_plan(found, sizes, pins), mixing=proven)]
+        if proven and isinstance(proven[1], Mixing)
+        else readings
+    )
+
+
+def _batch_walks(found: OpenSizes, sizes: Sequence[OpenSize], pins: Mapping[str, int]) -> list[BatchWalk]:
+    first, scopes = sizes[0], found.analysis.wiring.scope_of
     inputs, exported = _walk_inputs(found, sizes, pins, dict.fromkeys((size.name for size in sizes), first.symbol))
     read = partial(BatchWalk, found.analysis, exported, inputs, BatchDim(first.symbol, first.exported))
     # A model that fails in only one branch has results elsewhere, which must stay.
-    is_local = bool(first.witnesses) and all(found.analysis.wiring.scope_of[node].parent for node in first.witnesses)
+    is_local = bool(first.witnesses) and all(scopes[node].parent for node in first.witnesses)
     walks = [read(is_local)]
-    if not is_local and walks[0].has_choices and (walks[0].rewrites or walks[0].obstacles):
+    if not is_local and (walks[0].rewrites or walks[0].obstacles) and walks[0].has_choices:
         walks.append(read(True))
-    walks.sort(key=_cost)
     for walk in walks:
         if is_local:
-            walk.guesses |= {
-                node: "also runs at other sizes"
-                for node in walk.rewrites
-                if found.analysis.wiring.scope_of[node].parent is None
-            }
+            walk.guesses |= {node: "also runs at other sizes" for node in walk.rewrites if not scopes[node].parent}
         if not (first.is_named_batch or found.leads(first)):
             walk.guesses |= dict.fromkeys(walk.reordered, f"may combine the entries along {first.label}")
-    best = Plan(found, sizes, pins, walks[0])
-    proven = next(((node, one) for node, one in walks[0].obstacles.items() if one.proven), None)
-    if (
-        proven
-        and first.is_unintended
-        and first.exported > 1
-        and (isinstance(proven[1], Mixing) or not first.is_named_batch)
-    ):
-        return [replace(_length_plan(found, sizes, pins), mixing=proven if first.is_named_batch else None)]
-    # The author of a file that leaves the batch open may combine its samples on purpose.
-    if (
-        proven
-        and first.is_unintended
-        and not first.is_opened
-        and not (plain := _length_plan(found, sizes, pins)).reason
-    ):
-        return [plain]
-    return [best, *(Plan(found, sizes, pins, walk) for walk in walks[1:])]
+    return sorted(walks, key=_cost)
 
 
 def _cost(walk: BatchWalk) -> tuple[int, ...]:
@@ -222,7 +219,7 @@ def _length_plan(found: OpenSizes, sizes: Sequence[OpenSize], pins: Mapping[str,
     numbers = {size.name: size.exported for size in sizes}
     read = partial(follow_lengths, found.analysis, exported, inputs, numbers)
     walk: LengthWalk = read(None)
-    if walk.guesses.keys() == set(walk.splits) and len(walk.splits) <= _MAX_SPLITS:
+    if len(walk.splits) <= _MAX_SPLITS:
         for node in walk.splits:
             if Plan(found, sizes, pins, read(node)).failures:  # So only the outer part can grow.
                 walk.guesses.pop(node, None)

@@ -12,7 +12,7 @@ from graphkit.repairs.batch.shaping import ShapeWriter
 
 Grown: TypeAlias = Mapping[int, Dim]  # The sizes that some axes are to have.
 
-_LEAST_PATTERN = 3  # Any two numbers go up in even steps.
+_LEAST_PATTERN = 3  # Any two numbers go up in even steps, or lie on either side of a diagonal.
 
 
 def has_pattern(array: np.ndarray, sizes: Grown) -> bool:
@@ -47,16 +47,22 @@ def _first(array: np.ndarray, axes: list[int]) -> np.ndarray:
     return array[tuple(slice(1 if axis in axes else None) for axis in range(array.ndim))]
 
 
-def _steps(array: np.ndarray, axes: list[int]) -> dict[int, int] | None:
-    """By how much whole numbers change along each axis. A countdown from elsewhere than 0 starts at the length."""
-    if array.dtype.kind not in "if" or min(array.shape[axis] for axis in axes) < _LEAST_PATTERN:
+def _steps(array: np.ndarray, axes: list[int]) -> dict[int, np.ndarray] | None:
+    """The whole numbers by which it changes along each axis, as positions and grids do.
+
+    A countdown from elsewhere than 0, or a count that is centred on 0, starts at a number that the length decides.
+    """
+    if array.dtype.kind not in "if" or not np.isfinite(array).all() or np.abs(array).max() > 2**24:
         return None
-    if not np.isfinite(array).all() or (array != array.round()).any() or np.abs(array).max() > 2**24:
-        return None
-    steps = {axis: np.unique(np.diff(array, axis=axis)) for axis in axes}
-    if any(len(step) > 1 or (step[0] < 0 and _first(array, axes).any()) for step in steps.values()):
-        return None
-    return {axis: int(step[0]) for axis, step in steps.items()}
+    start, steps = _first(array, axes), {}
+    for axis in axes:
+        changes = np.diff(array, axis=axis)
+        steps[axis] = step = _first(changes, axes)
+        is_even = (changes == step).all() and (step == step.round()).all()
+        if not is_even or (array.shape[axis] < _LEAST_PATTERN and step.max() > 1) or ((step < 0) & (start != 0)).any():
+            return None
+    is_offset = any(array.shape[axis] in start for axis in axes) and not start.all()  # Rows laid end to end.
+    return steps if start.min() > -1 and not is_offset else None
 
 
 def _diagonal(array: np.ndarray, axes: list[int]) -> int | None:
@@ -76,12 +82,12 @@ def _positions(writer: ShapeWriter, rank: int, axis: int, size: Dim) -> str:
     return writer.reshaped(writer.count_to(size), with_dim((1,) * rank, axis, size))
 
 
-def _counted(writer: ShapeWriter, array: np.ndarray, steps: Mapping[int, int], sizes: Grown) -> str:
-    start = _first(array, list(steps))
-    total = writer.add_ints(start, "start") if start.size > 1 or start.any() else ""
+def _counted(writer: ShapeWriter, array: np.ndarray, steps: Mapping[int, np.ndarray], sizes: Grown) -> str:
+    start, dtype = _first(array, list(steps)), "int64" if array.dtype.kind == "i" else "float32"
+    total = writer.add_constant(start, dtype, "start") if start.size > 1 or start.any() else ""
     for axis, step in steps.items():
-        part = _positions(writer, array.ndim, axis, sizes[axis])
-        part = part if step == 1 else writer.modern("Mul", part, writer.add_ints(step, "step"))
+        part = writer.cast(_positions(writer, array.ndim, axis, sizes[axis]), dtype)
+        part = part if (step == 1).all() else writer.modern("Mul", part, writer.add_constant(step, dtype, "step"))
         total = writer.modern("Add", total, part) if total else part
     return writer.cast(total, array.dtype.name)
 

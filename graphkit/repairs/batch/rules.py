@@ -82,7 +82,7 @@ def _squeezes_batch(step: Step, layout: BatchAxis) -> bool:
 def _place(step: Step, old: BatchAxis, shape: Shape, present: list[int]) -> BatchAxis:
     """The axis of a reshaped tensor for the batch. Any that fits is right; a good one saves moving it later."""
     before, batch = step.operands[0].shape, step.batch
-    places = batch.places(shape, batch.stride(before, old))
+    places = batch.places(before, old, shape)
     if not places:
         raise Obstacle(f"spreads the batch over several axes of {step.exported[0]}")
     is_stated = step.as_written or step.node.op != "Reshape" or batch.name in names_in(step[step.node.inputs[1]].items)

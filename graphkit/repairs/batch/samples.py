@@ -105,7 +105,8 @@ class BatchWalk(Walk):
             return fact, layout
         port = self._ports[self.wiring.writes[step.origin][position]]  # type: ignore[index]
         own = [axis for axis, size in enumerate(shape) if size == 1]
-        if layout.axis in own or not own or (layout.axis == 0 and port.type.size(own[0]) != batch.symbol):
+        is_stacked = layout.axis == 0 and layout.run in (None, shape[0])
+        if layout.axis in own or not own or (is_stacked and port.type.size(own[0]) != batch.symbol):
             return fact, layout
         wanted = BatchAxis(next((axis for axis in own if port.type.size(axis) == batch.symbol), own[0]))
         step.faults.append(f"joins the samples along axis {layout.axis} of the output {port.name!r}")

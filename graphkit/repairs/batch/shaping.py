@@ -11,7 +11,7 @@ import numpy as np
 from graphkit.infer import constant_of, infer_node
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Fact, Namespace, Node, Shape, Value
-from graphkit.ir.dims import lowest
+from graphkit.ir.dims import lowest, product
 from graphkit.ir.expr import Atom, of_atom
 from graphkit.ir.traversal import needed_for
 from graphkit.limits import MAX_BUILT_IN_BYTES
@@ -122,7 +122,8 @@ class ShapeWriter(Rewriter):
         sizes = [
             0 if isinstance(new, Expr) and before[axis : axis + 1] == (new,) else new for axis, new in enumerate(shape)
         ]
-        if unsaid := [axis for axis, size in enumerate(sizes) if not isinstance(size, int)]:
+        unsaid = [axis for axis, size in enumerate(sizes) if not isinstance(size, int)]
+        if unsaid and product(before) == product(shape):  # Else inference could not tell what the -1 stands for.
             sizes[unsaid[-1]] = -1
         return self.vector(sizes)
 

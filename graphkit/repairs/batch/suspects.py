@@ -42,10 +42,13 @@ def _gather(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:
     return _from_end(int(places.max()), lengths[axis])
 
 
-def _resize(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:
+def _resize(writer: ShapeWriter, lengths: Lengths, sizes: Mapping[str, int]) -> str:
     result = writer.results()[0][0]
-    is_fixed = operand(writer.node, 3) and any(isinstance(result.size(axis), int) for axis in lengths)
-    return f"gives {result} at any size" if is_fixed else ""
+    for axis, length in lengths.items() if operand(writer.node, 3) else ():
+        size = result.size(axis)
+        if isinstance(size, int) and size > 1 and any(not max(size, n) % min(size, n) for n in (length, *sizes.values())):
+            return f"gives {result} at any size"
+    return ""
 
 
 def _pool(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from graphkit.errors import GraphkitError
-from graphkit.ir import Document, Expr, GraphEdit, Shape, Value, ValueInfo, apply_patches
+from graphkit.ir import Document, GraphEdit, Value, ValueInfo, apply_patches
 from graphkit.ir.traversal import descendants
 from graphkit.limits import MAX_TRIAL_WEIGHT_BYTES
 from graphkit.ops.traits import is_random
-from graphkit.repairs.batch.layouts import BatchAxis, Unsampled
+from graphkit.repairs.batch.arrays import paddings, picked, resized, start_of
+from graphkit.repairs.batch.layouts import BatchAxis, Unsampled, at
 from graphkit.repairs.batch.plans import Plan
 from graphkit.repairs.batch.samples import BatchWalk
 from graphkit.runtime.base import Failure, Feeds, Run
@@ -51,6 +52,7 @@ class _Trial:
         noise = [node for node in wiring.nodes() if is_random(node, exported.inputs(node))]
         self._random = descendants(wiring, [value for node in noise for value in wiring.writes[node]], deep=True)
         self._outputs = wiring.main.results
+        self._sizes: dict[str, int] = {}
 
     def _seeded(self, count: int) -> tuple[list[Feeds], list[Run]]:
         """Inputs of one shape that the export runs on, with its results."""
@@ -58,7 +60,7 @@ class _Trial:
         why = ""
         try:
             for like, *_ in islice(seeder.rounds(0), 4):
-                sizes = seeder.sizes_of(like)
+                sizes = self._sizes = seeder.sizes_of(like)
                 drawn = chain.from_iterable(seeder.trials(seed, sizes)[::2] for seed in range(count))
                 sets = list(islice(drawn, count))
                 runs = _run(self._plan.walk.wiring.document, sets)
@@ -95,10 +97,7 @@ class _Trial:
         batches = [
             {
                 **sets[0],
-                **{
-                    name: _picked([one[name] for one in sets], BatchAxis(axis, None), size, order)
-                    for name, axis in axes.items()
-                },
+                **{name: picked([one[name] for one in sets], axis, size, order) for name, axis in axes.items()},
             }
             for order in orders
         ]
@@ -133,9 +132,9 @@ class _Trial:
             return None
         if layout.added:
             parts = [np.expand_dims(part, layout.axis) for part in parts]
-        if isinstance(layout.run, Expr):
-            layout = replace(layout, run=None)
-        want, other = (_picked(parts, layout, size, samples) for samples in (order, [*order[1:], order[0]]))
+        run = at(layout.run, self._sizes)
+        orders = order, [*order[1:], order[0]]
+        want, other = (picked(parts, layout.axis, size, one, run if isinstance(run, int) else 0) for one in orders)
         if not self._is_close(want, got) and (self._plan.obstacles or not _is_noise(want, got, other, len(order))):
             raise Refuted(f"in a batch of {len(order)}, a sample does not get its own {value.name!r}")
         return not self._is_close(want, other)
@@ -144,25 +143,22 @@ class _Trial:
         plan = self._plan
         (feeds,), (before,) = self._seeded(1)
         facts = {value.name: fact for value, fact in plan.open.facts({**plan.pins, **plan.other_sizes}).items()}
-        resized = {name: _wrapped(item, facts[name].shape) if name in facts else item for name, item in feeds.items()}
+        short = {name: resized(item, facts[name].shape) if name in facts else item for name, item in feeds.items()}
         where = " and ".join(f"{size.label} = {plan.other_sizes[size.name]}" for size in plan.sizes)
-        same, other = self._freed([feeds, resized], ["at the export's sizes", f"at {where}"])
+        same, other = self._freed([feeds, short], ["at the export's sizes", f"at {where}"])
         for value, want, got in zip(self._outputs, before.outputs, same.outputs, strict=True):
             if value not in self._random and isinstance(want, np.ndarray) and not self._is_close(want, got):
                 raise Refuted(f"at the export's sizes it gives another {value.name!r}")
         if not plan.obstacles:
             return f"it gives the export's results at the export's sizes, and runs at {where}"
-        if all(plan.other_sizes[size.name] < size.exported for size in plan.sizes):
-            fills = [
-                {name: _padded(resized[name], item, flag) for name, item in feeds.items()} for flag in (False, True)
-            ]
-            if any(self._starts_alike(padded, other) for padded in self._exported_runs(fills)):
-                return f"at {where} it gives what the export gives for the same input padded"
+        is_shorter = all(plan.other_sizes[size.name] < size.exported for size in plan.sizes)
+        if is_shorter and any(self._starts_alike(one, other) for one in self._exported_runs(paddings(short, feeds))):
+            return f"at {where} it gives what the export gives for the same input padded"
         raise Inconclusive(f"nothing shows whether its results at {where} are right")
 
     def _starts_alike(self, padded: Run, short: Run) -> bool:
         return all(
-            isinstance(whole, np.ndarray) and whole.any() and self._is_close(whole[tuple(map(slice, part.shape))], part)
+            (start := start_of(whole, part)) is not None and self._is_close(start, part)
             for whole, part in zip(padded.outputs, short.outputs, strict=True)
         )
 
@@ -181,15 +177,6 @@ def _run(document: Document, sets: Sequence[Feeds]) -> list[Run | Failure]:
         return model.run(sets, timeout=DEFAULT_TIMEOUT)
 
 
-def _picked(parts: Sequence[np.ndarray], layout: BatchAxis, size: int, order: Sequence[int]) -> np.ndarray:
-    """A batch of these samples, out of batches of `size`. Without a run, each sample's entries lie together."""
-    shape, axis = parts[0].shape, layout.axis
-    run = layout.run if isinstance(layout.run, int) else shape[axis] // size
-    split = (*shape[:axis], shape[axis] // max(size * run, 1), size, run, *shape[axis + 1 :])
-    samples = np.concatenate([part.reshape(split) for part in parts], axis + 1).take(order, axis + 1)
-    return samples.reshape(*shape[:axis], shape[axis] // size * len(order), *shape[axis + 1 :])
-
-
 def _grown_axis(part: np.ndarray, got: np.ndarray, size: int, count: int) -> BatchAxis | None:
     """For an output that the walk did not reach: the axis that has an entry for each sample."""
     axes = [axis for axis, pair in enumerate(zip(part.shape, got.shape, strict=False)) if pair == (size, count)]
@@ -201,20 +188,3 @@ def _is_noise(want: np.ndarray, got: np.ndarray, other: np.ndarray, count: int) 
         return False
     want, got, other = (np.nan_to_num(one.astype(np.float64), posinf=0, neginf=0) for one in (want, got, other))
     return count == 1 or bool(np.abs(want - got).sum() <= _NOISE_SHARE * np.abs(want - other).sum())
-
-
-def _wrapped(item: Any, shape: Shape | None) -> Any:
-    """Cut short, or continued from its start."""
-    for axis, size in enumerate(shape or () if isinstance(item, np.ndarray) else ()):
-        if isinstance(size, int) and size != item.shape[axis]:
-            item = item.take(range(size), axis, mode="wrap")
-    return item
-
-
-def _padded(short: Any, like: Any, flag: bool) -> Any:
-    """With zeros, which a mask of numbers takes for padding; a mask of booleans may mean either."""
-    if not isinstance(like, np.ndarray):
-        return like
-    padded = np.full_like(like, flag and like.dtype == bool)
-    padded[tuple(map(slice, short.shape))] = short
-    return padded
