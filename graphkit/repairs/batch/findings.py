@@ -8,7 +8,7 @@ from graphkit.ir import Document, Node, Scope, Severity, Value
 from graphkit.ir.traversal import descendants
 from graphkit.messages import counted, listed
 from graphkit.ops.traits import SHAPE_READERS
-from graphkit.repairs.batch.layouts import Obstacle
+from graphkit.repairs.batch.layouts import Obstacle, names_in
 from graphkit.repairs.batch.plans import Plan, plans
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
@@ -21,6 +21,8 @@ MIXED_SAMPLES = code(
     "mixed-samples", "A batch was opened or enlarged, and a sample may no longer get the result it gets alone."
 )
 
+_REQUIREMENTS = ("size-not-open", "size-requirement", "size-refused")
+_CONFLICTS = ("impossible-reshape", "broadcast-mismatch", "shape-mismatch")
 _REFUTED = "no reading of the graph passes"
 
 
@@ -82,10 +84,6 @@ def _names(plan: Plan) -> str:
     return listed(size.label for size in plan.sizes)
 
 
-def _made_for(plan: Plan) -> str:
-    return " and ".join(f"{size.label} = {size.exported}" for size in plan.sizes)
-
-
 def _first_obstacle(plan: Plan) -> str:
     return next(f"{node.label} {obstacle}" for node, obstacle in plan.obstacles.items())
 
@@ -95,6 +93,8 @@ def _changes(plan: Plan, verdict: str) -> Iterator[str]:
     kind = "a batch" if plan.is_batch else "a length" if len(plan.sizes) == 1 else "lengths"
     yield f"freed {_names(plan)} as {kind} in {counted(len(rewrites), 'node')}; {verdict}"
     yield from (f"let {node.label} follow {_names(plan)}" for node in rewrites)
+    if not plan.is_batch and plan.obstacles:
+        yield f"cut each table of positions to the input, which leaves {plan.described(plan.pins)} as the most"
     for value, port in zip(main.results, plan.document.graph.outputs, strict=True):
         if (plan.walk.fact(value).rank or 0) > (plan.walk.exported_fact(value).rank or 0):
             yield f"gave the output {port.name!r} the batch axis that the export had squeezed away: it is {port.type}"
@@ -106,7 +106,17 @@ def baked_sizes(analysis: Analysis) -> Iterator[Finding]:
     for plan, *_ in plans(analysis):
         found = [one for one in _findings(analysis, plan) if one.uids not in reported]
         reported.update(one.uids for one in found)
-        yield from found
+        for place, one in enumerate(found):
+            codes = (*_REQUIREMENTS, *_CONFLICTS * (one.severity == "error"))
+            # What the same sizes are said to need further on is only a consequence.
+            yield one.superseding(*codes, at=() if place or not plan.walk.rewrites else _demanding(analysis, plan))
+
+
+def _demanding(analysis: Analysis, plan: Plan) -> Iterator[Node]:
+    names = {size.name for size in plan.sizes}
+    for demand in analysis.demands:
+        if any(relation == "==" and names & names_in((left, right)) for left, relation, right in demand.cases):
+            yield demand.node
 
 
 def _findings(analysis: Analysis, plan: Plan) -> Iterator[Finding]:
@@ -129,21 +139,25 @@ def _findings(analysis: Analysis, plan: Plan) -> Iterator[Finding]:
             yield _mixed(plan, node, obstacle, _severity(analysis, node, is_sure))
     for node, guess in plan.walk.guesses.items() if _is_opened(plan) and not plan.walk.rewrites else ():
         yield finding(
-            BAKED_BATCH, f"the model is made for {_made_for(plan)}, and {node.label} {guess}", node, severity="warning"
+            BAKED_BATCH,
+            f"the model is made for {plan.described(plan.pins)}, and {node.label} {guess}",
+            node,
+            severity="warning",
         )
     if not plan.walk.rewrites and plan.reason and not _is_opened(plan):
         for node in (node for size in plan.sizes for node in size.witnesses[:1] if not size.is_harmless):
-            yield _baked(analysis, plan, node, "has a size built in")
+            if node.op == "Reshape":
+                yield _baked(analysis, plan, node, "has that size in its target")
 
 
 def _baked(analysis: Analysis, plan: Plan, node: Node, fault: str) -> Finding:
     severity = _severity(analysis, node, _is_error(plan))
-    message = f"{node.label} {fault}, which is made for {_made_for(plan)}"
-    message += ", though the inputs leave that open" * all(size.number is None for size in plan.sizes)
+    message = f"{node.label} is made for {plan.described(plan.pins)}"
+    message += ", though the inputs leave that open" * all(size.number is None for size in plan.sizes) + f": it {fault}"
     if plan.reason:
         message += f". No repair is proven right: {plan.reason}"
     values = [name for name in node.inputs if repr(name) in fault] or node.inputs[1:]
-    found = finding(BAKED_BATCH, message, node, values=values, severity=severity).superseding()
+    found = finding(BAKED_BATCH, message, node, values=values, severity=severity)
     if not plan.walk.rewrites:
         return found
     return found.fixed_by(
@@ -158,9 +172,9 @@ def _is_error(plan: Plan) -> bool:
 
 
 def _mixed(plan: Plan, node: Node, obstacle: Obstacle, severity: Severity) -> Finding:
-    message = f"the model is made for {_made_for(plan)}, and {node.label} {obstacle}"
+    message = f"the model is made for {plan.described(plan.pins)}, and {node.label} {obstacle}"
     if node in plan.failures:
-        return finding(BAKED_BATCH, message, node, severity=severity).superseding()
+        return finding(BAKED_BATCH, message, node, severity=severity)
     message += f", so in another batch a sample {'does' if obstacle.proven else 'may'} not get its own result"
     found = finding(MIXED_SAMPLES, message, node, severity=severity)
     return found.fixed_by(FREE_BATCH, remedy="check by running") if _is_offered(plan) else found

@@ -8,12 +8,13 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import with_dim
 from graphkit.ir import Dim, Fact, Node, Shape, Value
 from graphkit.ir.dims import add, mul, product
+from graphkit.ops.traits import RESHAPING
 from graphkit.repairs.batch.factors import Regrouping
 from graphkit.repairs.batch.layouts import Obstacle, at, is_known, names_in
 from graphkit.repairs.batch.regrowing import Grown, has_pattern, regrown
 from graphkit.repairs.batch.shaping import TO_THE_END, ShapeWriter, slice_bounds
 from graphkit.repairs.batch.suspects import suspicion
-from graphkit.repairs.batch.ties import sources_of, ties_between
+from graphkit.repairs.batch.ties import same_axes, sources_of, ties_between
 from graphkit.repairs.batch.walk import Walk
 from graphkit.rewrite.rewriter import operand
 
@@ -128,8 +129,19 @@ class LengthWalk(Walk):
             if not self.varies(self.fact(value).size(axis)):
                 self.wanted.setdefault(value, {})[axis] = size
                 self.wants_more = is_new = True
-                pending += [(self.wiring.reads[node][at], own, size) for at, own in self._sources(node, axis)]
+                pending += [(source, own, size) for source, own in self._behind(node, axis)]
         return is_new
+
+    def _behind(self, node: Node, axis: int) -> list[tuple[Value | None, int]]:
+        """An axis that was merged and split again comes from before the merging."""
+        found = [(self.wiring.reads[node][position], own) for position, own in self._sources(node, axis)]
+        shape, earlier = self._exported(node)[1].shape or (), node
+        while not found and earlier.op in RESHAPING and (data := self.wiring.operand(earlier, 0)):
+            found = [(data, own) for own in same_axes(self.exported_fact(data).shape or (), shape, axis)]
+            if data.producer is None or data.scope.cycles:
+                break
+            earlier = data.producer
+        return found
 
     def reshape(self, writer: ShapeWriter, _: Grown) -> None:
         node, data = writer.origin, writer[writer.node.inputs[0]].shape

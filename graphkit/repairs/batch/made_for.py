@@ -162,7 +162,8 @@ class OpenSizes:
         for name, nodes in (hinted | left | sure).items():
             number = next(iter(nodes.values()))
             if name in sure or (name in plain and name in left):
-                yield self._size(name, number, nodes, is_stale=name not in sure)
+                causes = [node for node, hint in hinted.get(name, {}).items() if hint == number]
+                yield self._size(name, number, (*causes, *nodes), is_stale=name not in sure)
             elif name in plain and self._fails_elsewhere({**stored, name: number}, name):
                 yield self._size(name, number, nodes)
             elif name in plain and name in _broken_promises(general):

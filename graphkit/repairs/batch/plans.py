@@ -126,6 +126,9 @@ class Plan:
                 return tried[-1]
         return tried[0]
 
+    def described(self, numbers: Mapping[str, int]) -> str:
+        return " and ".join(f"{size.label} = {numbers[size.name]}" for size in self.sizes)
+
     @property
     def other_sizes(self) -> dict[str, int]:
         return self._tried[0]
@@ -133,7 +136,7 @@ class Plan:
     @cached_property
     def failures(self) -> dict[Node, Obstacle]:
         sizes, failing = self._tried
-        where = " and ".join(f"{size.label} = {sizes[size.name]}" for size in self.sizes)
+        where = self.described(sizes)
         origins = {node.uid: node for node in self.walk.wiring.nodes()} if failing else {}
         origins |= {new.uid: old for old, rewrite in self.walk.rewrites.items() for new in rewrite.nodes}
         return {origins[uid]: Obstacle(f"fails at {where}: {why}") for uid, why in failing.items()}

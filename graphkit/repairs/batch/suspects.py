@@ -46,7 +46,11 @@ def _resize(writer: ShapeWriter, lengths: Lengths, sizes: Mapping[str, int]) -> 
     result = writer.results()[0][0]
     for axis, length in lengths.items() if operand(writer.node, 3) else ():
         size = result.size(axis)
-        if isinstance(size, int) and size > 1 and any(not max(size, n) % min(size, n) for n in (length, *sizes.values())):
+        if (
+            isinstance(size, int)
+            and size > 1
+            and any(not max(size, n) % min(size, n) for n in (length, *sizes.values()))
+        ):
             return f"gives {result} at any size"
     return ""
 

@@ -1,12 +1,11 @@
 """Which axes of a node's operands and of its result must have one size."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from graphkit.infer import infer_node
 from graphkit.infer.call import with_dim
-from graphkit.ir import Fact, Node, symbol
+from graphkit.ir import Fact, Node, Shape, symbol
 from graphkit.ir.dims import product
 from graphkit.ops.traits import BROADCASTING
 
@@ -48,15 +47,18 @@ def sources_of(
     """The operands' axes from which an axis of the node's first result has its size."""
     if ties := ties_between(node, operands, result):
         yield from (place for tie in ties if tie.result == axis for place in tie.operands)
-        return
-    for position, fact in enumerate(operands[:1] if node.op == "Reshape" else operands):
-        shape = fact.shape or ()
-        for own in (own for own, size in enumerate(shape) if size == result.size(axis)):
-            if node.op == "Reshape":
-                is_source = product(shape[:own]) == product((result.shape or ())[:axis])
-            else:  # The shape rule knows: it hands a marked size on.
+    elif node.op == "Reshape":
+        yield from ((0, own) for own in same_axes(operands[0].shape or (), result.shape or (), axis))
+    else:  # The shape rule knows: it hands a marked size on.
+        for position, fact in enumerate(operands):
+            for own in (own for own, size in enumerate(fact.shape or ()) if size == result.size(axis)):
                 marked = dict(zip(node.inputs, operands, strict=True))
-                marked[node.inputs[position]] = replace(fact, shape=with_dim(shape, own, _PROBE), items=None)
-                is_source = infer_node(node, marked, opsets)[0][0].size(axis) == _PROBE
-            if is_source:
-                yield position, own
+                marked[node.inputs[position]] = Fact(fact.dtype, with_dim(fact.shape or (), own, _PROBE))
+                if infer_node(node, marked, opsets)[0][0].size(axis) == _PROBE:
+                    yield position, own
+
+
+def same_axes(before: Shape, after: Shape, axis: int) -> list[int]:
+    """The axes that reshaping leaves whole, as this one of the result."""
+    ahead = product(after[:axis])
+    return [own for own, size in enumerate(before) if size == after[axis] and product(before[:own]) == ahead]

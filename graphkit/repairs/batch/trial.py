@@ -141,19 +141,21 @@ class _Trial:
 
     def of_lengths(self) -> str:
         plan = self._plan
-        (feeds,), (before,) = self._seeded(1)
-        facts = {value.name: fact for value, fact in plan.open.facts({**plan.pins, **plan.other_sizes}).items()}
-        short = {name: resized(item, facts[name].shape) if name in facts else item for name, item in feeds.items()}
-        where = " and ".join(f"{size.label} = {plan.other_sizes[size.name]}" for size in plan.sizes)
-        same, other = self._freed([feeds, short], ["at the export's sizes", f"at {where}"])
-        for value, want, got in zip(self._outputs, before.outputs, same.outputs, strict=True):
-            if value not in self._random and isinstance(want, np.ndarray) and not self._is_close(want, got):
+        sets, runs = self._seeded(_SAMPLES if plan.obstacles else 1)
+        shapes = {value.name: fact.shape for value, fact in plan.open.facts({**plan.pins, **plan.other_sizes}).items()}
+        others = [{name: resized(item, shapes.get(name)) for name, item in feeds.items()} for feeds in sets]
+        where = plan.described(plan.other_sizes)
+        same, *results = self._freed([sets[0], *others], ["at the export's sizes", *[f"at {where}"] * len(sets)])
+        for value, want, got in zip(self._outputs, runs[0].outputs, same.outputs, strict=True):
+            if value not in self._random and not self._is_close(want, got):
                 raise Refuted(f"at the export's sizes it gives another {value.name!r}")
         if not plan.obstacles:
             return f"it gives the export's results at the export's sizes, and runs at {where}"
         is_shorter = all(plan.other_sizes[size.name] < size.exported for size in plan.sizes)
-        if is_shorter and any(self._starts_alike(one, other) for one in self._exported_runs(paddings(short, feeds))):
-            return f"at {where} it gives what the export gives for the same input padded"
+        # One input is enough: a made-up mask may hide every position, and then the padding counts.
+        for feeds, short, result in zip(sets, others, results, strict=True) if is_shorter else ():
+            if any(self._starts_alike(one, result) for one in self._exported_runs(paddings(short, feeds))):
+                return f"at {where} it gives what the export gives for the same input padded"
         raise Inconclusive(f"nothing shows whether its results at {where} are right")
 
     def _starts_alike(self, padded: Run, short: Run) -> bool:
@@ -162,7 +164,7 @@ class _Trial:
             for whole, part in zip(padded.outputs, short.outputs, strict=True)
         )
 
-    def _is_close(self, want: np.ndarray, got: np.ndarray) -> bool:
+    def _is_close(self, want: Any, got: Any) -> bool:
         return closeness(want, got, self._tolerance, same_dtype=False).status != "different"
 
 
