@@ -28,14 +28,19 @@ class Converted:
     counterparts: dict[Value, str]
 
 
-def convert(analysis: Analysis) -> Converted:
-    """Raises one LoweringError that lists every obstacle. An ONNX graph comes back as it is."""
+def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
+    """Raises one LoweringError that lists every obstacle. An ONNX graph comes back as it is.
+
+    With `keep_unused`, the main graph's values stay even if no output depends on them.
+    """
     source = analysis.document
     if source.is_onnx:
         return Converted(source, {value: value.name for value in analysis.wiring.values()})
     given = Symbols().input_facts(source.graph.inputs)
     lowered, remarks = _lower_for_any_size(analysis, given)
     results = {wire.name for _, wire in lowered.outputs}
+    if keep_unused:
+        results.update(wire.name for value, wire in lowered.wires.items() if value.producer and not value.scope.parent)
     nodes = _live_nodes(lowered.nodes, results)
     needed = results.union(*map(read_names, nodes))
     inputs = [wire for wire in lowered.inputs if wire.name in needed or not is_untyped(wire.fact)]

@@ -82,7 +82,7 @@ def run(
 
 def _record(document: SharedDocument, setting: Setting, progress: Progress | None) -> Recording:
     """After a crash, a second run finds the node, and a third stops short of it."""
-    arguments, timeout = (document, setting.feeds, setting.seed), setting.timeout
+    arguments, timeout = (document, dict(setting.feeds), setting.seed), setting.timeout
     try:
         return isolated(record, *arguments, timeout=timeout, progress=progress)
     except ProcessLost as error:

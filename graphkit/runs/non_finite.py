@@ -4,7 +4,7 @@ Marks go with the arrays themselves, so they pass through functions, branches an
 """
 
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,7 @@ from graphkit.runs import reasons
 from graphkit.runs.counterfactuals import Counterfactuals, wrong_elements
 from graphkit.runs.spreading import ELEMENTWISE, MOVING, Computation, Kind, Port, Spread, is_blind, kinds_in, where
 from graphkit.runs.statistics import Statistics, measure
+from graphkit.runs.tally import Tally
 from graphkit.runs.trails import Origin, Trail, Trails
 from graphkit.runtime.containers import CONTAINER_OPS
 from graphkit.runtime.stepping import Step, Stepper, Visit
@@ -36,13 +37,10 @@ class _Marks:
 
 
 class NonFiniteTracker:
-    """Is shown every step of a run. It costs next to nothing until the first NaN or infinity.
+    """Is shown every step of a run. It costs next to nothing until the first NaN or infinity."""
 
-    `totals` has the statistics of all visits so far.
-    """
-
-    def __init__(self, stepper: Stepper, totals: Mapping[Value, Statistics]) -> None:
-        self._stepper, self._wiring, self._totals = stepper, stepper.wiring, totals
+    def __init__(self, stepper: Stepper, tally: Tally) -> None:
+        self._stepper, self._wiring, self._tally = stepper, stepper.wiring, tally
         self._counterfactuals, self._trails = Counterfactuals(self._wiring), Trails()
         self._marks: dict[int, _Marks] = {}
         self._ports = _CopyingPorts(self._wiring)
@@ -68,7 +66,7 @@ class NonFiniteTracker:
         if outputs is None:
             for value, held in self._latest.items():
                 readers = map(self._wiring.first_output, value.consumers)
-                if value.returned or any(one not in self._totals or one.scope.parent for one in readers if one):
+                if value.returned or any(not self._tally.visits(one) or one.scope.parent for one in readers if one):
                     self._trails.harm(held.values(), "unseen", value)
         returned = list(zip(self._wiring.main.results, outputs or (), map(self._held, outputs or ()), strict=False))
         for kind in ("nan", "wrong", "+inf", "-inf"):  # A trail keeps its first fate, so the gravest go first.
@@ -77,7 +75,7 @@ class NonFiniteTracker:
                     with np.errstate(all="ignore"):
                         self._settle(item)
                 elif kind in held:
-                    is_masked = kind == "-inf" and self._totals[value].min is not None
+                    is_masked = kind == "-inf" and self._tally.totals()[value].min is not None
                     self._trails.harm([held[kind]], "masked output" if is_masked else "output", value)
         return self._trails.origins()
 
@@ -133,7 +131,7 @@ class NonFiniteTracker:
                     self._latest.pop(source, None)
 
     def _born(self, value: Value, kind: Kind, reason: str, callers: tuple[Node, ...]) -> Trail:
-        return self._trails.born(value, kind, self._totals[value].visits - 1, reason, callers)
+        return self._trails.born(value, kind, self._tally.visits(value) - 1, reason, callers)
 
     def _follow(self, visit: Visit, step: Step, measured: Sequence[Statistics]) -> None:
         given = {(at, kind): trail for at, one in enumerate(visit.operands) for kind, trail in self._held(one).items()}

@@ -10,18 +10,16 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, WeightsError
 from graphkit.ir import Fact, Node, Value, Wiring
-from graphkit.ops.traits import RESHAPING
 from graphkit.runs.non_finite import NonFiniteTracker
 from graphkit.runs.spreading import Kind
-from graphkit.runs.statistics import Statistics, measure, merged, of_sequence
+from graphkit.runs.statistics import Statistics
+from graphkit.runs.tally import Tally
 from graphkit.runs.trails import End, Origin
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.node_runner import NodeRunner, Refused
 from graphkit.runtime.process import report
 from graphkit.runtime.sharing import SharedDocument
 from graphkit.runtime.stepping import NodeFailed, Step, Stepper, Visit
-
-_SAME_NUMBERS = RESHAPING | {"Identity", "Transpose"}
 
 
 class Stop(NamedTuple):
@@ -59,29 +57,35 @@ class Recording:
     stop: Stop | None
 
 
-def record(document: SharedDocument, feeds: Feeds, seed: int, crash: tuple[int, str] | None = None) -> Recording:
-    """`crash` tells how many nodes can be begun before one crashes the process, and how."""
+def record(
+    document: SharedDocument, feeds: dict[str, Any], seed: int, crash: tuple[int, str] | None = None
+) -> Recording:
+    """Empties `feeds`, so that an input goes after its last use.
+
+    `crash` tells how many nodes can be begun before one crashes the process, and how.
+    """
     wiring, visits = document.wiring(), count()
 
     def stop_short(_: Visit) -> None:
         if crash and next(visits) == crash[0]:
             raise GraphkitError(crash[1])
 
-    runner, tally, stop = NodeRunner(wiring, seed), _Tally(wiring), None
+    runner, tally, stop = NodeRunner(wiring, seed), Tally(wiring), None
     stepper = Stepper(wiring, runner, watch=crash and stop_short)
-    tracker = NonFiniteTracker(stepper, tally.totals)
+    tracker = NonFiniteTracker(stepper, tally)
     rows = {value: row for row, value in enumerate(wiring.values())}
     nodes = {node: row for row, node in enumerate(wiring.nodes())}
     try:
         for step in chain(stepper.steps(feeds), _unused_weights(wiring)):
             tracker.see(step, tally.add(step))
+            feeds.clear()
             del step  # Or its operands would live on while the next node is computed.
             report(stepper.done, stepper.total)
     except NodeFailed as failure:
         operands = [_described(one) for one in failure.operands if one is not None]
         stop = Stop(nodes[failure.node], failure.cause, operands, isinstance(failure.__cause__, Refused | WeightsError))
     report(stepper.done, stepper.total, now=True)
-    statistics = {rows[value]: found for value, found in tally.totals.items()}
+    statistics = {rows[value]: found for value, found in tally.totals().items()}
     born = [_by_rows(origin, rows, nodes) for origin in tracker.finish(None if stop else stepper.outputs)]
     return Recording(stepper.outputs, statistics, born, [nodes[node] for node in runner.by_reference], stop)
 
@@ -142,30 +146,3 @@ def _described(item: Any) -> str:
         numbers = f" = {item.tolist()}" if item.dtype.kind in "iub" and item.ndim <= 1 and 0 < item.size <= 8 else ""
         return f"{Fact(item.dtype.name, item.shape)}{numbers}"
     return f"a {'sequence' if isinstance(item, list) else 'map'} of length {len(item)}"
-
-
-class _Tally:
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
-        self.totals: dict[Value, Statistics] = {}
-        self._latest: dict[Value | None, Statistics] = {}
-
-    def add(self, step: Step) -> list[Statistics]:
-        """The statistics of this visit alone."""
-        known = step.visit and self._derived(step.visit.node, step.results)
-        measured = [known] if known else [measure(item) for item in step.results]
-        for value, found in zip(step.values, measured, strict=False):
-            if value is not None:
-                self._latest[value] = found
-                total = self.totals.get(value)
-                self.totals[value] = found if total is None else merged(total, found)
-        return measured
-
-    def _derived(self, node: Node, results: list[Any]) -> Statistics | None:
-        """Where the operands' statistics tell, with no pass over the result."""
-        reads = self._wiring.reads[node]
-        if node.domain or len(results) != 1 or not (reads and all(reads)) or self._wiring.callee(node):
-            return None
-        if node.op in _SAME_NUMBERS:
-            return self._latest[reads[0]]._replace(shape=getattr(results[0], "shape", None))
-        return of_sequence(self._latest[reads[0]], self._latest[reads[1]]) if node.op == "SequenceInsert" else None

@@ -45,7 +45,7 @@ def measure(item: Any) -> Statistics:
     if not isinstance(item, np.ndarray):
         members = [np.array(list(item.values()))] if isinstance(item, dict) else item or ()
         return of_sequence(*map(measure, members))
-    name, flat = _dtype_name(item.dtype), item.reshape(-1)
+    name, flat = dtype_name(item.dtype), item.reshape(-1)
     if item.dtype.kind in "OSUT" or not item.size:
         return Statistics(name, item.shape, size=item.size)
     if item.size <= _TINY:
@@ -91,7 +91,7 @@ def _pooled(a: Any, b: Any) -> _Moments:
 
 
 @lru_cache
-def _dtype_name(dtype: np.dtype) -> str:
+def dtype_name(dtype: np.dtype) -> str:
     """NumPy works a name out anew each time."""
     return "object" if dtype.kind in "SUT" else dtype.name
 

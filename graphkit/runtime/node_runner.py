@@ -31,8 +31,13 @@ from graphkit.runtime.stepping import Visit
 _THREADED_ELEMENTS = 2**15
 _KEPT_SESSIONS = {False: 1024, True: 48}
 _NO_KERNEL = re.compile("Could not find an implementation|No Op registered|is deprecated|not a registered function")
+# The C++ condition that failed, where words follow it.
+_ASSERTION = re.compile(r"^Exception during initialization: |(?<![^ ])[^ ].* was false\. (?=\w)")
 _PORT = re.compile(r"""(?<=[("])(input|output) (\d+)(?=[)"])""")
-_ONE_NODE_MODEL = re.compile(r"This is an invalid model\. |Node \(\) Op \(\w+\) | in node \(\)|In Node, .*? , Error ")
+_ONE_NODE_MODEL = re.compile(
+    r"This is an invalid model\. |Node \(\) Op \(\w+\) |\[\w+InferenceError\] | in(?: node \(\)|$)"
+    r"|In Node, .*? , Error "
+)
 # The runtime's Python interface knows only NumPy's own types.
 FOREIGN_TYPES = {f"tensor({dtypes.schema_name(name)})" for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
 
@@ -77,7 +82,7 @@ class NodeRunner:
     def _session(self, visit: Visit, opset: int) -> "_Session | None":
         node, operands = visit.bound, visit.operands
         types = tuple([(one.dtype, one.ndim) if type(one) is np.ndarray else _fact(one) for one in operands])
-        is_large = any(getattr(one, "size", 0) >= _THREADED_ELEMENTS for one in operands)
+        is_large = max([getattr(one, "size", 0) for one in operands], default=0) >= _THREADED_ELEMENTS
         if node.op in MAY_BE_RANDOM and not node.domain:
             if (own := (visit.node, visit.callers, types)) not in self._random:
                 self._random[own] = self._open(visit._replace(bound=self._seeded(visit, opset)), opset, False)
@@ -195,7 +200,7 @@ def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
     except Exception as error:  # A runtime's errors share no narrower base.
         message = kernels.plain_message(error.__cause__ or error)
-        raise GraphkitError(message.rpartition("Status Message: ")[2]) from error
+        raise GraphkitError(_ASSERTION.sub("", message.rpartition("Status Message: ")[2])) from error
 
 
 def _in_own_names(message: str, node: Node) -> str:

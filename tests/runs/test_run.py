@@ -1,6 +1,5 @@
 """`Model.run`, with onnxruntime and NumPy as judges."""
 
-import json
 import os
 import signal
 import tracemalloc
@@ -273,10 +272,17 @@ def test_untyped_graphs_take_their_types_from_the_inputs(text, inputs):
     assert found.culprit.node.op.lower() == "sqrt" and found.culprit.node.domain
 
 
+def test_a_caffe2_net_with_weights_and_an_unused_value():
+    net = """op { input: "x" input: "w" output: "y" type: "Mul" } op { input: "y" output: "spare" type: "Negative" }
+        external_input: "x" external_input: "w" external_output: "y" """
+    fill = 'arg { name: "shape" ints: 2 } arg { name: "values" floats: 2 floats: 3 }'
+    found = gk.load(net, init_net=f'op {{ output: "w" type: "GivenTensorFill" {fill} }}').run({"x": [1.0, -1.0]})
+    np.testing.assert_array_equal(found["spare"], np.float32([-2, 3]), strict=True)
+
+
 @pytest.mark.parametrize("folder", ["modern/mask_rcnn_legacy", "modern/llama_legacy"])
 def test_real_exports(corpus, folder):
-    found = gk.load(corpus / folder / json.loads((corpus / folder / "truth.json").read_text())["source"])
-    found = found.run(corpus / folder / "inputs.npz")
+    found = gk.load(corpus / folder / "model.onnx").run(corpus / folder / "inputs.npz")
     for got, want in zip(found.outputs.values(), np.load(corpus / folder / "outputs.npz").values(), strict=True):
         np.testing.assert_allclose(got, want, 1e-3, 1e-4)
     assert found.culprit is None

@@ -28,6 +28,11 @@ class _Numbers:
             return f"it would fill {self.size:,} bytes, over the limit of {MAX_FILL_BYTES:,}"
         return self.source.problem() if isinstance(self.source, Tensor) else None
 
+    def __reduce__(self) -> Any:
+        """A message's repeated field cannot be pickled."""
+        is_plain = isinstance(self.source, int | float | Tensor)
+        return _Numbers, (self.source if is_plain else np.asarray(self.source), self.dtype, self.count)
+
     def read(self) -> bytes:
         if problem := self.problem():
             raise WeightsError(problem)
