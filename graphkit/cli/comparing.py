@@ -59,9 +59,9 @@ def show_verification(result: "VerificationView", top: int | None = None) -> Non
     layers, notes = _blamed(result)
     shown = layers[: _LAYERS if top is None else top or None]
     if shown:
-        say("worst layers, by the outputs' error if each alone were wrong:")
-    for layer in shown:
-        say(f"{_percent(layer['harm'])}  {layer['op']} {layer['node']!r}: {layer['evidence']}", indent=2)
+        say("worst layers:")
+    for rank, layer in enumerate(shown, 1):
+        say(f"{rank}. {layer['op']} {layer['node']!r}: {layer['evidence']}", indent=2)
     if len(shown) < len(layers):
         say(f"and {len(layers) - len(shown):,} more, which diff --verify --top 0 lists", indent=2)
     for note in notes:
@@ -76,10 +76,6 @@ def _blamed(result: "VerificationView") -> tuple[list[dict[str, Any]], list[str]
         return records(result.blame()), list(result.unmatched)
     except gk.GraphkitError as error:
         return [], [f"no layer can be blamed: {error}"]
-
-
-def _percent(share: float) -> str:
-    return "unbounded" if share > 1e6 else f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
 def _report(result: "VerificationView", top: int | None) -> dict[str, Any]:

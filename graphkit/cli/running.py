@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> int:
     _refuse_to_replace_a_source(arguments)
     options, model = run_options(arguments), load(arguments.file, arguments)
     result = model.run(partial=True, **options)
-    named = {name: result[name] for name in arguments.value}
+    named = result.arrays(arguments.value) if arguments.value else {}
     is_spoiled = _is_spoiled(result)
     is_saved = arguments.output is not None and bool(result.outputs or named)
     if is_saved:
@@ -53,7 +53,7 @@ def _is_spoiled(result: "RunView") -> bool:
     """An underflow may spoil the outputs without any NaN or infinity."""
     from graphkit.runtime.rounding import HIDES_A_FAULT
 
-    is_harmed = result.failure is not None or not all(birth.harmless for birth in result.births)
+    is_harmed = result.failure is not None or result.culprit is not None
     return is_harmed or any(caveat.startswith(HIDES_A_FAULT) for caveat in result.caveats)
 
 

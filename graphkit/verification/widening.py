@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,14 @@ class _Widened:
         return numbers.tobytes()
 
 
+@dataclass(slots=True)
+class _Alike:
+    """Weights that are the same once rounded."""
+
+    by_name: dict[str, Tensor] = field(default_factory=dict)
+    by_numbers: dict[bytes, Tensor] = field(default_factory=dict)
+
+
 class Widening:
     """Each weight that is a rounding of one in the `other` model gets that one's numbers back.
 
@@ -60,7 +68,7 @@ class Widening:
         self._others: dict[tuple[int, ...], list[tuple[str, Tensor]]] = defaultdict(list)
         for name, tensor in _floats(other):
             self._others[tensor.shape].append((name, tensor))
-        self._indexes: dict[tuple[tuple[int, ...], str], dict[bytes, list[tuple[str, Tensor]]]] = {}
+        self._indexes: dict[tuple[tuple[int, ...], str], dict[bytes, _Alike]] = {}
 
     @property
     def is_exact(self) -> bool:
@@ -84,7 +92,7 @@ class Widening:
         """Also of a float32 weight that was cast back up."""
         if tensor.dtype in NARROW:
             return tensor.dtype
-        if tensor.dtype != "float32" or tensor.size < _SAMPLED // 4:
+        if tensor.dtype != "float32":
             return None
         numbers = tensor.numpy().reshape(-1)
         parts = numbers[:_SAMPLED], numbers
@@ -93,14 +101,19 @@ class Widening:
 
     def _original(self, name: str, tensor: Tensor, narrow: str) -> Tensor | None:
         if (tensor.shape, narrow) not in self._indexes:
-            index = self._indexes[tensor.shape, narrow] = defaultdict(list)
-            for entry in self._others.get(tensor.shape, ()):
-                index[_fingerprint(entry[1], narrow)].append(entry)
-        alike = self._indexes[tensor.shape, narrow].get(_fingerprint(tensor, narrow), [])
-        first, *rest = [one for own, one in alike if own == name] or [one for _, one in alike] or [None]
-        if first is None or not all(one and np.array_equal(one.numpy(), first.numpy()) for one in rest):
-            return None
-        return tensor if first.dtype in NARROW else first
+            index = self._indexes[tensor.shape, narrow] = defaultdict(_Alike)
+            for own, other in self._others.get(tensor.shape, ()):
+                numbers = other.numpy()
+                alike = index[_fingerprint(numbers, narrow)]
+                alike.by_name[own] = alike.by_numbers[_digest(numbers)] = other
+        numbers = tensor.numpy()
+        alike = self._indexes[tensor.shape, narrow][_fingerprint(numbers, narrow)]
+        if _digest(numbers) in alike.by_numbers:
+            return tensor
+        found = alike.by_name.get(name)
+        if found is None and len(alike.by_numbers) == 1:
+            (found,) = alike.by_numbers.values()
+        return found
 
 
 def widened_feeds(feeds: Feeds, unrounded: Feeds | None = None) -> Feeds:
@@ -131,14 +144,18 @@ def _round(numbers: np.ndarray, narrow: str) -> np.ndarray:
         return numbers.astype(dtypes.to_numpy(narrow), copy=False)
 
 
-def _fingerprint(tensor: Tensor, narrow: str) -> bytes:
+def _fingerprint(numbers: np.ndarray, narrow: str) -> bytes:
     """The same for a weight and for what a converter makes of it."""
-    bits = _round(tensor.numpy().reshape(-1), narrow).view(np.uint16)
+    bits = _round(numbers.reshape(-1), narrow).view(np.uint16)
     if narrow == "float16":
         tiny, clamp, largest = np.float16([2 * _SUBNORMAL, _CLAMP, _LARGEST]).view(np.uint16)
         sizes = bits & 0x7FFF
         bits = np.where((sizes == clamp) | (sizes >= largest), bits | 0x7FFF, bits * (sizes > tiny))
-    return hashlib.sha256(np.ascontiguousarray(bits).data).digest()
+    return _digest(bits)
+
+
+def _digest(numbers: np.ndarray) -> bytes:
+    return numbers.dtype.name.encode() + hashlib.sha256(numbers.reshape(-1).view(np.uint8).data).digest()
 
 
 def _retyped(document: Document, widened: Callable[[Tensor], Tensor]) -> Document:
