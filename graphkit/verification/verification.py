@@ -1,6 +1,6 @@
 """Running two models on the same inputs, and saying honestly what that shows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Integral, Real
@@ -11,7 +11,9 @@ from graphkit.convert import convert
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.repairs import diagnose, fix
 from graphkit.runtime.backends import runtime_named
+from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
 from graphkit.runtime.base import Runtime
 from graphkit.runtime.staging import DEFAULT_RUNTIME, DEFAULT_TIMEOUT
 from graphkit.runtime.tolerance import Tolerance
@@ -20,6 +22,8 @@ from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.original import against_original
 from graphkit.verification.result import NotCompared, Verification, does_not_run, sentence
 from graphkit.verification.workload import refuse_huge_results
+
+_FINISH_CONVERSION = "finish_half_conversion"
 
 
 def verify(
@@ -50,12 +54,31 @@ def verify(
                 "a TorchScript or Caffe2 graph runs only as its own lowering, which cannot check itself; "
                 "give inputs= and expected= from the original framework"
             )
-        with ExitStack() as stack:
-            pair = ModelPair(before, runnable, runtimes, tolerance, float(timeout), stack)
-            return replace(against_original(pair, inputs, int(seed), sizes or {}), after=after)
+
+        def against(second: Analysis) -> Verification:
+            with ExitStack() as stack:
+                pair = ModelPair(before, second, runtimes, tolerance, float(timeout), stack)
+                return against_original(pair, inputs, int(seed), sizes or {})
+
+        return replace(_as_declared(against(runnable), against), after=after)
     except NotCompared as stop:
         warning = does_not_run(runtimes[1]) if stop.refused else ""
         return Verification(before, after, "not compared", sentence(str(stop)), warning=warning)
+
+
+def _as_declared(found: Verification, against: Callable[[Analysis], Verification]) -> Verification:
+    """A converter may redeclare a Cast's result as float16 and leave the Cast as it was.
+
+    The reference then goes on in float32, and misses the overflow that the model has as soon as it is made to run.
+    """
+    if found.status != "same" or not found.warning or found.judge == REFERENCE.name:
+        return found
+    if not any(one.fix == _FINISH_CONVERSION for one in diagnose(found.after)):
+        return found
+    finished = against(fix(found.after).analysis)
+    caveat = "The second model was run with the float16 that it declares, as fix() leaves it."
+    caveats = (caveat, *finished.caveats)
+    return found if finished.status == "same" else replace(finished, warning=found.warning, caveats=caveats)
 
 
 def _runtimes(runtime: object) -> list[Runtime]:

@@ -1,9 +1,7 @@
 """A copy of a model in which nothing is rounded: float32 stands wherever float16 or bfloat16 did."""
 
-import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +11,9 @@ from onnx import TensorProto
 from graphkit.ir import Attribute, Document, Fact, Graph, Node, Tensor, ValueInfo, dtypes
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.rounding import DTYPE_ATTRIBUTES, NARROW, NARROW_CODES
+from graphkit.verification.weight_originals import STEP, SUBNORMAL, Originals, float_weights, holding_type
 
-_STEP = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
-# Converters move what float16 cannot hold to one of its smallest numbers, and to 10,000 or its largest.
-_SUBNORMAL, _CLAMP, _LARGEST = 2.0**-24, 1e4, 65504.0
 _MAX_EXACT_COUNT = 1024
-_SAMPLED = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +35,7 @@ class _Widened:
         with np.errstate(all="ignore"):
             numbers = self.source.numpy().astype("<f4").reshape(-1)
             if self.seed is not None:
-                steps = np.maximum(np.abs(numbers) * _STEP[self.narrow], _SUBNORMAL * (self.narrow == "float16"))
+                steps = np.maximum(np.abs(numbers) * STEP[self.narrow], SUBNORMAL * (self.narrow == "float16"))
                 # Whole numbers may be exponents or counts.
                 steps[~np.isfinite(numbers) | ((numbers % 1 == 0) & (np.abs(numbers) < _MAX_EXACT_COUNT))] = 0
                 numbers += steps * (
@@ -49,33 +44,18 @@ class _Widened:
         return numbers.tobytes()
 
 
-@dataclass(slots=True)
-class _Alike:
-    """Weights that are the same once rounded."""
-
-    by_name: dict[str, Tensor] = field(default_factory=dict)
-    by_numbers: dict[bytes, Tensor] = field(default_factory=dict)
-
-
 class Widening:
-    """Each weight that is a rounding of one in the `other` model gets that one's numbers back.
-
-    Weights are paired by their numbers, as conversions rename them. What rounding did to the rest is not known.
-    """
+    """Each weight that is a rounding of one in the `other` model gets that one's numbers back."""
 
     def __init__(self, document: Document, other: Document, narrow: frozenset[str]) -> None:
-        self._document, self._narrow = document, sorted(narrow)
-        self._others: dict[tuple[int, ...], list[tuple[str, Tensor]]] = defaultdict(list)
-        for name, tensor in _floats(other):
-            self._others[tensor.shape].append((name, tensor))
-        self._indexes: dict[tuple[tuple[int, ...], str], dict[bytes, _Alike]] = {}
+        self._document, self._narrow, self._originals = document, sorted(narrow), Originals(other)
 
     @property
     def is_exact(self) -> bool:
         return all(original for _, original in self._rounded.values())
 
     def document(self, dither: int | None = None) -> Document:
-        """With a seed to `dither` by, the unpaired weights move by a little more than rounding can have moved them."""
+        """With a seed to `dither` by, weights with no original move a little further than rounding can have."""
         wide = {}
         for place, (tensor, (narrow, original)) in enumerate(self._rounded.items()):
             store = _Widened(original or tensor, narrow, None if original or dither is None else (dither, place))
@@ -84,35 +64,18 @@ class Widening:
 
     @cached_property
     def _rounded(self) -> dict[Tensor, tuple[str, Tensor | None]]:
-        """Each weight that went through a narrow type, to that type and what it was before."""
-        found = ((name, tensor, self._narrow_type(tensor)) for name, tensor in _floats(self._document))
-        return {tensor: (narrow, self._original(name, tensor, narrow)) for name, tensor, narrow in found if narrow}
+        """Each weight that went through a narrow type, to that type and what it was before.
 
-    def _narrow_type(self, tensor: Tensor) -> str | None:
-        """Also of a float32 weight that was cast back up."""
-        if tensor.dtype in NARROW:
-            return tensor.dtype
-        if tensor.dtype != "float32":
-            return None
-        numbers = tensor.numpy().reshape(-1)
-        parts = numbers[:_SAMPLED], numbers
-        fitting = (name for name in self._narrow if all((_round(part, name) == part).all() for part in parts))
-        return next(fitting, None)
-
-    def _original(self, name: str, tensor: Tensor, narrow: str) -> Tensor | None:
-        if (tensor.shape, narrow) not in self._indexes:
-            index = self._indexes[tensor.shape, narrow] = defaultdict(_Alike)
-            for own, other in self._others.get(tensor.shape, ()):
-                numbers = other.numpy()
-                alike = index[_fingerprint(numbers, narrow)]
-                alike.by_name[own] = alike.by_numbers[_digest(numbers)] = other
-        numbers = tensor.numpy()
-        alike = self._indexes[tensor.shape, narrow][_fingerprint(numbers, narrow)]
-        if _digest(numbers) in alike.by_numbers:
-            return tensor
-        found = alike.by_name.get(name)
-        if found is None and len(alike.by_numbers) == 1:
-            (found,) = alike.by_numbers.values()
+        So did a float32 weight that the type holds exactly, or that is all but another in the other model.
+        """
+        found = {}
+        for name, tensor in float_weights(self._document):
+            if tensor.dtype != "float64":
+                narrow = tensor.dtype if tensor.dtype in NARROW else holding_type(tensor.numpy(), self._narrow)
+                assumed = narrow or self._narrow[0]
+                original = self._originals.of(name, tensor, assumed)
+                if narrow or original not in (None, tensor):
+                    found[tensor] = assumed, original
         return found
 
 
@@ -126,36 +89,6 @@ def widened_feeds(feeds: Feeds, unrounded: Feeds | None = None) -> Feeds:
         return (item if source is None else source).astype(np.float32) if is_narrow else item
 
     return {name: wide(item, (unrounded or {}).get(name)) for name, item in feeds.items()}
-
-
-def _floats(document: Document) -> Iterator[tuple[str, Tensor]]:
-    """The float weights and constants that can be read, each with the name of its value."""
-    named = [("", tensor) for one in document.functions for attribute in one.attributes for tensor in attribute.tensors]
-    for graph in document.graphs():
-        named += [(tensor.name, tensor) for tensor in graph.initializers]
-        for node in (node for node in graph.nodes if node.attributes):
-            held = [tensor for attribute in node.attributes for tensor in attribute.tensors] or [node.constant]
-            named += [(next(iter(node.outputs), ""), tensor) for tensor in held if tensor]
-    return ((name, one) for name, one in named if one.dtype in {*NARROW, "float32", "float64"} and not one.problem())
-
-
-def _round(numbers: np.ndarray, narrow: str) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return numbers.astype(dtypes.to_numpy(narrow), copy=False)
-
-
-def _fingerprint(numbers: np.ndarray, narrow: str) -> bytes:
-    """The same for a weight and for what a converter makes of it."""
-    bits = _round(numbers.reshape(-1), narrow).view(np.uint16)
-    if narrow == "float16":
-        tiny, clamp, largest = np.float16([2 * _SUBNORMAL, _CLAMP, _LARGEST]).view(np.uint16)
-        sizes = bits & 0x7FFF
-        bits = np.where((sizes == clamp) | (sizes >= largest), bits | 0x7FFF, bits * (sizes > tiny))
-    return _digest(bits)
-
-
-def _digest(numbers: np.ndarray) -> bytes:
-    return numbers.dtype.name.encode() + hashlib.sha256(numbers.reshape(-1).view(np.uint8).data).digest()
 
 
 def _retyped(document: Document, widened: Callable[[Tensor], Tensor]) -> Document:

@@ -6,6 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import graphkit as gk
+from graphkit.runtime.tolerance import Tolerance, closeness
 
 CODES = {"float": 1, "float16": 10, "bfloat16": 16}
 WIDTH = 48
@@ -181,3 +182,111 @@ def test_what_a_conversion_has_to_reach(fills, branch, status):
     inputs = {"x": X[0, :4] + 1, "keep": np.ones(4, bool), "c": np.array(True)}
     result = gk.verify(guarded("float", fills[0], branch), guarded("float16", fills[1], branch), inputs=inputs)
     assert result.status == status, result.reason
+
+
+@pytest.mark.parametrize("fault", [scale("gain", 1.004), scale("w5", 1.02), {"epsilon": 0.005}])
+def test_a_fault_below_the_tolerance_shows_with_nothing_rounded(fault):
+    full, faulty = network(), network("float16", **fault)
+    assert gk.verify(full, faulty, inputs=[X], rtol=1e-2, atol=2e-2).status == "same"
+    assert gk.verify(full, faulty, inputs=[X]).status == gk.verify(faulty, full, inputs=[X]).status == "different"
+
+
+def test_two_narrow_models_keep_their_tolerance_but_are_told_apart():
+    result = gk.verify(network("float16"), network("float16", **scale("gain", 1.004)), inputs=[X])
+    assert (result.status, "not through rounding" in result.reason) == ("same", True)
+
+
+def with_weights(text, dtype, **weights):
+    proto = parsed(text, dtype)
+    proto.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+    return proto
+
+
+def test_weights_that_changed_their_layout_are_rounding_too():
+    text = "g (float[n,m] x) => (y) { h = Cast<to=CODE>(x) p = Gemm<transB=%d>(h, w) s = Sin(p) y = Cast<to=1>(s) }"
+    full = with_weights(text % 0, "float", w=X.T.copy())
+    assert gk.verify(full, with_weights(text % 1, "float16", w=X.astype("float16")), inputs=[X]).status == "same"
+
+
+def test_a_table_that_was_folded_from_rounded_numbers():
+    text = "g (float[16,64] x) => (y) { h = Cast<to=CODE>(x) c = Cos(angles) k = Cast<to=CODE>(c) y = Mul(h, k) }"
+    rates, steps = np.geomspace(0.9, 1e-3, 64, dtype="float32"), np.arange(16, dtype="float32")[:, None]
+    full = with_weights(text, "float", angles=steps * rates)
+    folded = steps * rates.astype("float16")
+    assert gk.verify(full, with_weights(text, "float16", angles=folded)).status == "same"
+    folded[3, 5] += 0.01
+    exact_but_one = np.where(np.arange(1024).reshape(16, 64) == 3 * 64 + 5, folded, steps * rates)
+    assert gk.verify(full, with_weights(text, "float16", angles=exact_but_one)).status == "different"
+
+
+def test_a_conversion_that_left_a_cast_behind_is_judged_as_declared():
+    declared = "-1}, float16[1,4] h, float16[1,4] s, float16[1,1] m, float16[1,1] r, float16[1,4] n>"
+    unfinished = parsed(NORM.replace("-1}>", declared).replace("n = Div(h, r)", "g = Cast<to=10>(x) n = Div(g, r)"))
+    small, large = (gk.verify(parsed(NORM), unfinished, inputs=[np.float32([[1, 2, 3, size]])]) for size in (4, 4000))
+    assert (small.status, large.status, large.first_divergence) == ("same", "different", "s")
+    assert "does not run" in small.warning == large.warning
+
+
+def judged(want, got, **options):
+    return closeness(want, got, Tolerance(precision="float16", **options), same_dtype=False).status
+
+
+@pytest.mark.parametrize("is_rounding", [None, True])
+def test_noise_may_have_a_tail_but_a_fault_hides_in_none(is_rounding):
+    rng = np.random.default_rng(0)
+    want = rng.standard_normal((400, 300))
+    got = want + 0.002 * rng.laplace(size=want.shape)
+    assert not np.allclose(got, want, rtol=0.01, atol=0.01)
+    assert judged(want, got, is_rounding=is_rounding) == "same"
+    assert judged(want, got, is_rounding=False) == "different"
+    for place, change in [((3, 4), 0.2), ((3, 4), np.inf), (..., 0.03)]:
+        wrong = got.copy()
+        wrong[place] += change
+        assert judged(want, wrong, is_rounding=is_rounding) == "different"
+    want[7], got[7] = 0.03 * want[7], 0
+    assert judged(want, got, is_rounding=is_rounding) == "different"
+
+
+def test_a_detectors_scores_are_not_lost_among_its_coordinates():
+    rows = np.random.default_rng(0).uniform(0.01, 1, (100, 5)) * [640, 640, 640, 640, 1]
+    assert judged(rows, rows.astype("float16")) == "same"
+    assert judged(rows, rows * [1, 1, 1, 1, 0.5]) == "different"
+
+
+def rounding_findings(proto, **options):
+    return [one for one in gk.load(proto).diagnose(runtime=True, **options) if one.code == "runtime-rounding"]
+
+
+def test_diagnose_finds_what_the_runtime_hides():
+    half, x = parsed(NORM, "float16"), np.float32([[1, 2, 3, 4]])
+    (found,) = rounding_findings(half, inputs=[1000 * x])
+    assert (found.severity, found.nodes, "hides this" in found.message) == ("warning", ("square",), True)
+    assert rounding_findings(half, inputs=[2e-5 * x])
+    assert not rounding_findings(half)
+    assert not rounding_findings(parsed(NORM), inputs=[1000 * x])
+
+
+INSIDE = {
+    "function": """y = local.f(h) }
+        <domain: "local", opset_import: ["": 22]> f (a) => (c) { k = Constant<value_float = GAIN>() m = CastLike(k, a)
+        [square] s = Mul(a, a) q = Div(s, a) c = Mul(q, m) }""",
+    "loop": """n = Constant<value_int = 1>() y = Loop(n, "", h) <body = b (int64 i, bool go, REAL[4] a) => (go, c) {
+        k = Constant<value_float = GAIN>() m = Cast<to=CODE>(k)
+        [square] s = Mul(a, a) q = Div(s, a) c = Mul(q, m) }> }""",
+    "contrib": """k = Constant<value_float = GAIN>() m = Cast<to=CODE>(k) [square] s = Mul(h, h)
+        g = com.microsoft.FastGelu(s) q = Div(g, h) y = Mul(q, m) }""",
+}
+
+
+@pytest.mark.parametrize("place", INSIDE)
+def test_faults_inside_bodies_and_contrib_operators(place):
+    def built(dtype, gain="1.0"):
+        proto = parsed("g (REAL[4] h) => (REAL[4] y) { " + INSIDE[place].replace("GAIN", gain), dtype)
+        proto.opset_import.extend([helper.make_opsetid("local", 1), helper.make_opsetid("com.microsoft", 1)])
+        return proto
+
+    full, half, x = built("float"), built("float16"), np.float32([1.1, 2.3, 3.7, 4.9])
+    assert gk.verify(full, half, inputs=[x]).status == "same"
+    assert gk.verify(full, half, inputs=[100 * x]).status == "different"
+    assert gk.verify(full, built("float16", "1.005"), inputs=[x]).status == "different"
+    assert [one.nodes for one in rounding_findings(half, inputs=[100 * x])] == [("square",)]
