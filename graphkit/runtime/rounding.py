@@ -36,7 +36,7 @@ _Casts: TypeAlias = Mapping[int, str | None]
 
 _FLOAT32 = dtypes.to_onnx("float32")
 NARROW_CODES = tuple(map(dtypes.to_onnx, NARROW))
-DTYPE_ATTRIBUTES = ("dtype", "output_dtype", "output_datatype")
+DTYPE_ATTRIBUTES = ("dtype", "output_dtype", "output_datatype", "type")
 # These compute nothing, and widening a whole table to pick a few rows would be slow.
 _MOVING = SELECTING | SHAPE_READERS | {"Concat", "GatherElements", "GatherND"}
 _TYPE_IS_MEANING = frozenset({"BitCast", "Constant", "ConstantOfShape"})

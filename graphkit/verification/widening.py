@@ -1,16 +1,16 @@
 """A copy of a model in which nothing is rounded: float32 stands wherever float16 or bfloat16 did."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
-from graphkit.ir import Attribute, Document, Fact, Graph, Node, Tensor, ValueInfo, dtypes
+from graphkit.ir import Document, Tensor
 from graphkit.runtime.base import Feeds
-from graphkit.runtime.rounding import DTYPE_ATTRIBUTES, NARROW, NARROW_CODES
+from graphkit.runtime.retyping import with_float32
+from graphkit.runtime.rounding import NARROW
 from graphkit.verification.weight_originals import STEP, SUBNORMAL, Originals, float_weights, holding_type
 
 _MAX_EXACT_COUNT = 1024
@@ -60,7 +60,7 @@ class Widening:
         for place, (tensor, (narrow, original)) in enumerate(self._rounded.items()):
             store = _Widened(original or tensor, narrow, None if original or dither is None else (dither, place))
             wide[tensor] = Tensor(tensor.name, "float32", tensor.shape, TensorProto(), store)
-        return _retyped(self._document, lambda tensor: wide.get(tensor, tensor))
+        return with_float32(self._document, lambda tensor: wide.get(tensor, tensor))
 
     @cached_property
     def _rounded(self) -> dict[Tensor, tuple[str, Tensor | None]]:
@@ -89,33 +89,3 @@ def widened_feeds(feeds: Feeds, unrounded: Feeds | None = None) -> Feeds:
         return (item if source is None else source).astype(np.float32) if is_narrow else item
 
     return {name: wide(item, (unrounded or {}).get(name)) for name, item in feeds.items()}
-
-
-def _retyped(document: Document, widened: Callable[[Tensor], Tensor]) -> Document:
-    def fact(own: Fact) -> Fact:
-        return replace(own, dtype="float32") if own.dtype in NARROW else own
-
-    def declared(infos: tuple[ValueInfo, ...]) -> tuple[ValueInfo, ...]:
-        return tuple(replace(info, type=fact(info.type)) for info in infos)
-
-    def attribute(own: Attribute) -> Attribute:
-        if own.kind == "int" and own.name in ("to", *DTYPE_ATTRIBUTES) and own.value in NARROW_CODES:
-            return Attribute.of(own.name, dtypes.to_onnx("float32"))
-        if own.value is None or own.kind not in ("tensor", "graph", "type_proto"):
-            return own
-        value = (widened if own.tensors else graph if own.graphs else fact)(own.value)
-        return own if value is own.value else replace(own, value=value)
-
-    def node(own: Node) -> Node:
-        return replace(own, attributes=tuple(map(attribute, own.attributes))) if own.attributes else own
-
-    def graph(own: Graph) -> Graph:
-        nodes, weights = tuple(map(node, own.nodes)), tuple(map(widened, own.initializers))
-        ports = {"inputs": declared(own.inputs), "outputs": declared(own.outputs)}
-        return replace(own, nodes=nodes, initializers=weights, value_info=(), **ports)
-
-    functions = (
-        replace(one, body=graph(one.body), attributes=tuple(map(attribute, one.attributes)))
-        for one in document.functions
-    )
-    return replace(document, graph=graph(document.graph), functions=tuple(functions))

@@ -6,11 +6,12 @@ from graphkit import infer
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.constants import is_overridable
-from graphkit.ir import Attribute, Fact, Graph, Namespace, Node, Tensor, ValueInfo, dtypes
+from graphkit.ir import Graph, Namespace, Node, Tensor, dtypes
 from graphkit.ir.renaming import renamed
 from graphkit.repairs.precision.idle_casts import without_idle_casts
-from graphkit.repairs.precision.layout import TYPE_ATTRIBUTES, WIDE
+from graphkit.repairs.precision.layout import WIDE
 from graphkit.repairs.precision.weights import converted
+from graphkit.runtime.retyping import with_float32
 from graphkit.runtime.rounding import NARROW, narrow_dtypes
 
 
@@ -21,16 +22,12 @@ def widened(analysis: Analysis, float32_ports: bool = False) -> Analysis:
     for node in analysis.wiring.nodes():
         if node.op == "BitCast" and any(one.dtype in NARROW for one in analysis.inputs(node) + analysis.outputs(node)):
             raise GraphkitError(f"{node.label} works on the bits of 16-bit floats, so the model cannot be widened")
-    document = analysis.document
-    functions = tuple(
-        replace(function, body=_graph(function.body), attributes=tuple(map(_attribute, function.attributes)))
-        for function in document.functions
-    )
-    graph = _graph(document.graph) if float32_ports else _behind_ports(analysis)
-    return without_idle_casts(infer.analyze(replace(document, graph=graph, functions=functions)), WIDE)
+    document = with_float32(analysis.document, _tensor)
+    graph = document.graph if float32_ports else _behind_ports(analysis, document.graph)
+    return without_idle_casts(infer.analyze(replace(document, graph=graph)), WIDE)
 
 
-def _behind_ports(analysis: Analysis) -> Graph:
+def _behind_ports(analysis: Analysis, wide: Graph) -> Graph:
     document, main = analysis.document, analysis.wiring.main
     fed = [value for value in main.inputs if not value.tensor or is_overridable(value, document.ir_version)]
     # In a conversion that was left half done, what a port declares may not be what reaches it.
@@ -42,7 +39,6 @@ def _behind_ports(analysis: Analysis) -> Graph:
             raise GraphkitError(f"the port {value.name!r} is no tensor and cannot be cast; pass float32_ports=True")
     names, inputs = Namespace.of(document), {value.name for value in fed} & ports.keys()
     inner = {name: names.fresh(f"{name}_{WIDE}") for name in ports}
-    wide = _graph(main.graph)
     casts = [
         Node.of("Cast", [name], [inner[name]], to=dtypes.to_onnx(WIDE))
         if name in inputs
@@ -54,7 +50,9 @@ def _behind_ports(analysis: Analysis) -> Graph:
     return replace(
         wide,
         nodes=(*first, *nodes, *(cast for cast in casts if cast not in first)),
-        inputs=tuple(port if port.name in ports else _declaration(port) for port in main.graph.inputs),
+        inputs=tuple(
+            old if old.name in ports else new for old, new in zip(main.graph.inputs, wide.inputs, strict=True)
+        ),
         outputs=main.graph.outputs,
         initializers=tuple(
             old if old.name in inputs else replace(new, name=inner.get(new.name, new.name))
@@ -64,31 +62,5 @@ def _behind_ports(analysis: Analysis) -> Graph:
     )
 
 
-def _graph(graph: Graph) -> Graph:
-    return replace(
-        graph,
-        nodes=tuple(replace(node, attributes=tuple(map(_attribute, node.attributes))) for node in graph.nodes),
-        inputs=tuple(map(_declaration, graph.inputs)),
-        outputs=tuple(map(_declaration, graph.outputs)),
-        initializers=tuple(map(_tensor, graph.initializers)),
-        value_info=tuple(map(_declaration, graph.value_info)),
-    )
-
-
-def _declaration(info: ValueInfo) -> ValueInfo:
-    return info.with_dtype(WIDE) if info.type.dtype in NARROW else info
-
-
 def _tensor(tensor: Tensor) -> Tensor:
     return converted(tensor, WIDE) if tensor.dtype in NARROW else tensor
-
-
-def _attribute(attribute: Attribute) -> Attribute:
-    value = attribute.value
-    if isinstance(value, Graph):
-        return replace(attribute, value=_graph(value))
-    if isinstance(value, Tensor | Fact) and value.dtype in NARROW:
-        return Attribute.of(attribute.name, _tensor(value) if isinstance(value, Tensor) else replace(value, dtype=WIDE))
-    if isinstance(value, int) and attribute.name in ("to", *TYPE_ATTRIBUTES) and dtypes.from_onnx(value) in NARROW:
-        return Attribute.of(attribute.name, dtypes.to_onnx(WIDE))
-    return attribute
