@@ -17,7 +17,7 @@ class Slices:
     """Keeps the last array, since the next request is most often for another slice of it."""
 
     def __init__(self) -> None:
-        self._last: tuple[Value, int, Any] | None = None
+        self._last: tuple[Value, int, np.ndarray] | None = None
 
     def describe(self, readings: Readings, value: Value, index: str | None, visit: int | None) -> Json:
         """A slice; of an activation also the histogram of the whole, and which of how many visits this is."""
@@ -28,11 +28,18 @@ class Slices:
             raise GraphkitError("no run of this model has computed that value")
         visit = readings.visit_to_show(value) if visit is None else visit
         is_kept = last is not None and last[:2] == (value, visit)
-        array = last[2] if last and is_kept else run.array(value, visit)
+        array = last[2] if last and is_kept else _as_array(run.array(value, visit))
         self._last = value, visit, array
-        if not isinstance(array, np.ndarray):
-            raise GraphkitError("this value is not one tensor, so it has no slice")
         shown = {"slice": describe_slice(array, index), "visit": visit, "visits": run.statistics[value].visits}
         return (
             shown if is_kept and index is not None else shown | {"histogram": describe_numbers(array).get("histogram")}
         )
+
+
+def _as_array(item: Any) -> np.ndarray:
+    """A sequence of tensors of one shape has its members along a first axis."""
+    if isinstance(item, np.ndarray):
+        return item
+    if isinstance(item, list) and all(isinstance(one, np.ndarray) and one.shape == item[0].shape for one in item):
+        return np.array(item)
+    raise GraphkitError("only a tensor, or a sequence of tensors of one shape, has a slice")

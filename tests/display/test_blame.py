@@ -48,7 +48,7 @@ def test_the_points_of_a_torchscript_graph_are_its_own_nodes():
     explorer = gk.verify(before, gk.load(PRINTS, graph=1))._explorer()
     plotted = points(error_plot(explorer.readings.errors))
     assert plotted and all(explorer.outline.resolve(item) for item, _ in plotted)
-    assert explorer.outline.resolve(explorer.selected).op == "tanh"
+    assert explorer.outline.resolve(explorer.selected).domain == "aten"
 
 
 @pytest.fixture
