@@ -121,7 +121,9 @@ class Checker:
             return Measurement(math.inf, name, f"{name!r} has another shape")
         error = max(map(_error, wanted, found), default=0.0)
         if math.isinf(error):
-            return Measurement(error, name, f"{name!r} has NaN, infinity or numbers that should not be there")
+            is_finite = all(np.isfinite(array).all() for array in found if dtypes.is_float(array.dtype.name))
+            what = "numbers where there were none" if is_finite else "NaN or infinity"
+            return Measurement(error, name, f"{name!r} has {what}")
         floats = [pair for pair in zip(wanted, found, strict=True) if dtypes.is_float(pair[0].dtype.name)]
 
         def is_close(factor: int) -> bool:

@@ -9,7 +9,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document
 from graphkit.repairs.precision import report
 from graphkit.repairs.precision.calls import SeparateCalls
-from graphkit.repairs.precision.checking import Checker
+from graphkit.repairs.precision.checking import Checker, Measurement
 from graphkit.repairs.precision.hazards import hazards
 from graphkit.repairs.precision.keeping import kept_nodes
 from graphkit.repairs.precision.layout import HALF, Layout
@@ -76,18 +76,18 @@ def _starting_point(analysis: Analysis, options: Options) -> Generator[str, None
         yield f"left its float16 parts as they are, unchecked, since it does not run in float32: {error}"
         return source, False
     yield from report.damaged_weights(analysis, wide.ranges)
-    if cause := _why_start_over(analysis, wide, options):
+    found = wide.checker.measure(analysis)
+    if cause := _why_start_over(analysis, found, options):
         yield f"{cause}; so it was widened to float32, converted anew, and checked against that float32 form"
         return wide, True
-    yield f"left its float16 parts as they are, as they show no fault on {wide.ranges.source}"
+    yield report.left_alone(wide.checker, wide.ranges, found)
     return _Source(analysis, options), False
 
 
-def _why_start_over(analysis: Analysis, wide: _Source, options: Options) -> str:
+def _why_start_over(analysis: Analysis, found: Measurement, options: Options) -> str:
     if narrow_dtypes(analysis) != {HALF}:
         return "the model has bfloat16 values"
     for node, name in kept_nodes(analysis.wiring, options.keep).items():
         if any(fact.dtype == HALF for fact in analysis.outputs(node)):
             return f"keep= names {name!r}, which is float16 already"
-    found = wide.checker.measure(analysis)
     return "" if found.holds or not found.is_made else f"the model's own float16 does not hold: {found}"

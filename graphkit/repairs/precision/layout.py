@@ -14,6 +14,7 @@ from graphkit.ops.schema import FormalParameter, Signature, type_of
 from graphkit.ops.traits import SHAPE_READERS, is_random
 from graphkit.repairs.dtypes.kernel_support import has_kernel
 from graphkit.runtime.kernels import kernels
+from graphkit.runtime.rounding import DTYPE_ATTRIBUTES
 from graphkit.runtime.schemas import signature
 
 T = TypeVar("T")
@@ -22,7 +23,6 @@ WIDE, HALF = "float32", "float16"
 CASTS = frozenset({"Cast", "CastLike"})
 # These have an attribute that sets the result's type.
 _TYPED_BY_ATTRIBUTE = frozenset({"ConstantOfShape", "SequenceEmpty"})
-TYPE_ATTRIBUTES = ("dtype", "output_dtype", "output_datatype", "type")
 
 
 class Port(NamedTuple):
@@ -189,7 +189,7 @@ def _is_plain_cast(node: Node) -> bool:
 
 
 def is_quantizing(node: Node) -> bool:
-    return "quantize" in node.op.lower() or node.op.startswith("QLinear") or node.op in ("QGemm", "QAttention")
+    return any(part in node.op for part in ("uantize", "QLinear", "Integer", "QGemm", "QAttention"))
 
 
 def _at(items: Sequence[T], position: int | None) -> T | None:
@@ -212,4 +212,4 @@ def _has_own_type(node: Node, given: set[int]) -> bool:
     """Whether the result would not follow its operands, nor can be told to."""
     if node.op in _TYPED_BY_ATTRIBUTE:
         return any(attribute.ref for attribute in node.attributes)
-    return not given or any(map(node.attribute, TYPE_ATTRIBUTES))
+    return not given or any(map(node.attribute, DTYPE_ATTRIBUTES))

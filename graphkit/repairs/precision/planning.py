@@ -8,7 +8,7 @@ from graphkit.repairs.precision.layout import CASTS, FIXED, HALF, Layout, Place,
 
 PRODUCTS = frozenset(
     ["MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "DeformConv", "RNN", "GRU", "LSTM", "Attention"]
-).union(["FusedConv", "FusedGemm", "FusedMatMul", "GroupQueryAttention", "MultiHeadAttention"])
+).union(["FusedConv", "FusedGemm", "FusedMatMul", "GroupQueryAttention", "MatMulNBits", "MultiHeadAttention"])
 _MIN_LARGE_WEIGHT = 4096
 # Stands for all that is float16 already.
 _HALVED = Port(None, 0)
@@ -23,7 +23,7 @@ class Planner:
         self._ties = [layout.places(value) for value in layout.values if layout.analysis.fact(value).container]
         self._required = [FIXED, *required, *(() if float16_ports else layout.model_ports)]
         self.heavy: list[Place] = [node for node in layout.nodes if _is_heavy(layout, node)]
-        is_mixed = any(_HALVED in net for net in self._nets) or any(map(is_quantizing, layout.nodes))
+        is_mixed = any(_HALVED in net for net in self._nets) or any(map(is_quantizing, layout.wiring.nodes()))
         # In a float32 model with no heavy node to pull at the cut, the fewest Casts would be none at all.
         pulled = self.heavy if is_mixed or any(node not in required for node in self.heavy) else layout.nodes
         ports = layout.model_ports if float16_ports else ()

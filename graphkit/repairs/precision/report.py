@@ -11,7 +11,7 @@ from graphkit.ir.ordering import grouped
 from graphkit.ir.traversal import descendants
 from graphkit.messages import counted, listed
 from graphkit.ops.traits import is_shape_result
-from graphkit.repairs.precision.checking import Checker, percent
+from graphkit.repairs.precision.checking import Checker, Measurement, percent
 from graphkit.repairs.precision.layout import CASTS, HALF, Layout, Place
 from graphkit.repairs.precision.planning import PRODUCTS
 from graphkit.repairs.precision.ranges import Ranges
@@ -34,10 +34,11 @@ def summary(layout: Layout, wide: frozenset[Place], before: Document, after: Doc
     ]
     old, new = (_size(sum(tensor.nbytes for tensor in document.tensors())) for document in (before, after))
     casts = [sum(node.op in CASTS for graph in one.graphs() for node in graph.nodes) for one in (before, after)]
-    return (
-        f"converted {', with '.join(shares)}, to float16; the weights went from {old} to {new}, "
-        f"and the Casts from {casts[0]:,} to {casts[1]:,}"
+    weights = f"the weights take {new} instead of {old}, and " * (old != new)
+    what = (
+        f"{shares[0]} to float16" + "".join(f", {share} among them" for share in shares[1:]) if shares else "the ports"
     )
+    return f"converted {what}; {weights}the Casts went from {casts[0]:,} to {casts[1]:,}"
 
 
 def _size(amount: float) -> str:
@@ -126,6 +127,21 @@ def damaged_weights(analysis: Analysis, ranges: Ranges) -> Iterator[str]:
         )
 
 
+def left_alone(checker: Checker, ranges: Ranges, found: Measurement) -> str:
+    """Of the parts that were float16 before, which were compared with their float32 form."""
+    if ranges.fault:
+        why = f"since {_fault(ranges)}"
+    elif not found.is_made or checker.blank == checker.names:
+        why = f"unchecked, since {'no output holds anything to compare' if found.is_made else found}"
+    else:
+        why = f"since they are at most {percent(found.error)} off their float32 form on {ranges.source}"
+    return f"left its float16 parts as they are, {why}"
+
+
+def _fault(ranges: Ranges) -> str:
+    return f"the model has a fault in float32 too, which no choice of dtypes mends: {ranges.fault.rstrip('.')}"
+
+
 def nothing(layout: Layout, plan: Plan, ranges: Ranges) -> str:
     if not plan.proven:
         return "converted nothing: " + ("no float32 node can do without it" if layout.nodes else "no node is float32")
@@ -158,7 +174,7 @@ def decisions(layout: Layout, wide: frozenset[Place]) -> Iterator[str]:
 def verdict(plan: Plan, checker: Checker, ranges: Ranges) -> Iterator[str]:
     inputs = ranges.source
     if ranges.fault:
-        yield f"the model has a fault in float32 too, which no choice of dtypes mends: {ranges.fault.rstrip('.')}"
+        yield _fault(ranges)
     if not plan.measured.is_made:
         yield f"not checked, since {plan.measured}; the ranges come from {inputs}"
     elif not plan.measured.holds:

@@ -60,3 +60,20 @@ class Converted:
 
     def wide(self, *names):
         return [name for name in names if self.dtypes[name] == "float32"]
+
+
+def all_half(proto, dtype=onnx.TensorProto.FLOAT16, *, ports=False):
+    """A sandwich as a converter leaves it that looks at no ranges."""
+    half = onnx.ModelProto.FromString(proto.SerializeToString())
+    for tensor in half.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            with np.errstate(over="ignore"):
+                array = onnx.numpy_helper.to_array(tensor).astype(onnx.helper.tensor_dtype_to_np_dtype(dtype))
+            tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+    if ports:
+        half.graph.input[0].type.tensor_type.elem_type = half.graph.output[0].type.tensor_type.elem_type = dtype
+        return half
+    half.graph.node[0].input[0], half.graph.node[-1].output[0] = "x16", "y16"
+    half.graph.node.insert(0, onnx.helper.make_node("Cast", ["x"], ["x16"], to=dtype))
+    half.graph.node.append(onnx.helper.make_node("Cast", ["y16"], ["y"], to=onnx.TensorProto.FLOAT))
+    return half

@@ -170,3 +170,40 @@ def test_a_check_that_the_machine_prevents_is_not_claimed(monkeypatch):
         checking.Checker, "_run", lambda *given: Failure("limit", "memory ran out") if next(runs) else real(*given)
     )
     assert Converted(sandwich(BLOCK)).said.splitlines()[-1].startswith("not checked")
+
+
+@pytest.mark.parametrize(
+    ("opset", "middle", "constants"),
+    [
+        (7, "c = Clip <max = 2.0> (a) u = Unsqueeze <axes = [0]> (c) m = Softmax (u) b = Squeeze <axes = [0]> (m)", ""),
+        (9, "m = Less (a, one) w = Where (m, a, one) b = Upsample (w, scales)", "float[2] scales = {1, 1}"),
+        (11, "r = Range (zero, n, one) b = Mul (a, r)", "float zero = {0}, float n = {16}"),
+    ],
+)
+def test_old_opsets(opset, middle, constants):
+    proto = sandwich(middle, constants, opset=opset)
+    half = Converted(proto)
+    assert half.proto.opset_import == proto.opset_import
+    assert half.wide("w1", "w2") == []
+    np.testing.assert_allclose(run(half.proto, {"x": X})[0], run(proto, {"x": X})[0], rtol=0.01, atol=0.03)
+
+
+def test_a_weight_behind_an_identity_does_not_tie_its_readers():
+    proto = sandwich("w = Identity (w1) m = MatMul (a, w) b = MatMul (m, w)")
+    assert Converted(proto, keep="/first/MatMul").wide("a", "m", "b") == ["a"]
+
+
+def test_a_model_that_does_not_run_is_refused_with_advice():
+    with pytest.raises(gk.GraphkitError, match=r"has to run the model.*fix\(\) may mend it"):
+        gk.example("classifier").apply("to_float16")
+
+
+def test_a_fault_of_the_optimiser_widens_the_region(monkeypatch):
+    def fault(checker, converted):
+        halved = {value.name for value in converted.wiring.values() if converted.fact(value).dtype == "float16"}
+        return "it is fused wrongly" * ("t" in halved)
+
+    monkeypatch.setattr(checking.Checker, "plain_fault", fault)
+    half = Converted(sandwich(BLOCK))
+    assert half.wide("t", "m") == ["t"]
+    assert "it is fused wrongly" in half.said

@@ -1,9 +1,10 @@
 import numpy as np
-import onnx
 import pytest
 
+import graphkit as gk
+from graphkit.repairs.precision import search
 from tests.repairs.helpers import parse, run
-from tests.repairs.precision.helpers import Converted, X, reference_error, sandwich
+from tests.repairs.precision.helpers import Converted, X, all_half, reference_error, sandwich
 
 NORM = "s = Mul (a, k) q = Mul (s, s) m = ReduceMean (q, last) v = Add (m, eps) r = Sqrt (v) b = Div (s, r)"
 SOFTMAX = "s = Add (a, k) e = Exp (s) t = ReduceSum (e, last) b = Div (e, t)"
@@ -37,19 +38,6 @@ CASES = {
     ),
     "logarithm near one": ("s = Div (a, k) t = Add (s, one) l = Log (t) b = Mul (l, k)", "float k = {4000}", "check"),
 }
-
-
-def all_half(proto):
-    half = onnx.ModelProto.FromString(proto.SerializeToString())
-    for tensor in half.graph.initializer:
-        if tensor.data_type == onnx.TensorProto.FLOAT:
-            with np.errstate(over="ignore"):
-                array = onnx.numpy_helper.to_array(tensor).astype(np.float16)
-            tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
-    half.graph.node[0].input[0], half.graph.node[-1].output[0] = "x16", "y16"
-    half.graph.node.insert(0, onnx.helper.make_node("Cast", ["x"], ["x16"], to=onnx.TensorProto.FLOAT16))
-    half.graph.node.append(onnx.helper.make_node("Cast", ["y16"], ["y"], to=onnx.TensorProto.FLOAT))
-    return half
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -152,3 +140,57 @@ def test_a_mask_in_an_output_does_not_hide_an_error():
     half = Converted(proto)
     np.testing.assert_allclose(run(half.proto, {"x": X})[0], run(proto, {"x": X})[0], atol=0.01)
     assert half.wide("s") == ["s"]
+
+
+def test_a_time_step_stays_exact_although_the_run_had_a_small_one():
+    proto = sandwich(
+        "angle = Mul (t, rate) wave = Sin (angle) b = Mul (a, wave)", "float rate = {0.77}", inputs="float t"
+    )
+    half = Converted(proto, inputs={"x": X, "t": np.array(1, "float32")})
+    assert half.error(t=np.array(987.3, "float32")) < 0.01
+    assert half.wide("angle", "b") == ["angle"]
+
+
+def test_an_inverse_root_of_an_epsilon_stays_finite():
+    middle = "q = Mul (a, a) m = ReduceMean (q, last) v = Add (m, eps) r = Sqrt (v) i = Div (one, r) b = Mul (a, i)"
+    assert Converted(sandwich(middle, "float eps = {1e-12}")).error(x=np.vstack([X, 0 * X])) < 0.01
+
+
+def test_what_float16_can_express_keeps_nothing():
+    middle = (
+        "c = Clip (a, low, high) m = Less (one, a) s = Where (m, never, c) p = Softmax (s) n = ReduceMean (a, last)"
+    )
+    constants = "float low = {-3e38}, float high = {3e38}, float never = {-inf}"
+    half = Converted(sandwich(f"{middle} b = Add (p, n)", constants, width=1024))
+    assert half.wide(*half.dtypes) == ["x", "y"]
+    assert half.error() < 0.005
+
+
+def test_a_label_does_not_hide_an_error_in_its_scores():
+    proto = parse("""g (float[6,16] x) => (int64[6,1] y) <float k = {300}> {
+        r = Tanh (x) s = Add (x, k) t = Sub (s, k) u = Sigmoid (t) v = Mul (u, r) y = ArgMax <axis = 1> (v)
+    }""")
+    half = Converted(proto, inputs={"x": X + 9 * np.eye(6, 16, dtype="float32")})
+    assert half.wide("s") == ["s"]
+    assert "the scores behind them" in half.said
+
+
+def test_a_large_output_does_not_hide_an_error_in_a_small_one():
+    proto = parse("""g (float[n,16] x) => (float[n,32] y) <float k = {3000}, float gain = {900}> {
+        big = Mul (x, gain) s = Add (x, k) t = Sub (s, k) p = Sigmoid (t) y = Concat <axis = 1> (big, p)
+    }""")
+    inputs = {"x": np.vstack([X, -X])}
+    half = Converted(proto, inputs=inputs)
+    assert half.wide("s") == ["s"]
+    assert gk.verify(proto, half.model, inputs=inputs).status == "same"
+    assert Converted(proto, inputs=inputs, tolerance=0.02).wide("s") == []
+
+
+def test_a_search_that_is_cut_short_still_holds_and_says_so(monkeypatch):
+    monkeypatch.setattr(search, "_MAX_TRIALS", 12)
+    layer = "p{1} = MatMul (h{0}, w1) r{1} = Tanh (p{1}) s{1} = Add (r{1}, k) h{1} = Sub (s{1}, k)"
+    layers = " ".join(layer.format(at, at + 1) for at in range(6))
+    half = Converted(sandwich(f"h0 = Relu (a) {layers} b = Relu (h6)", "float k = {3000}"))
+    assert half.error() < 0.01
+    assert half.wide(*(f"p{at}" for at in range(1, 7))) == []
+    assert "cut short" in half.said
