@@ -51,6 +51,7 @@ def seeder(proto, given=None, **sizes):
         ("float[n,1,h,w] x", HALVED),
         ("float[n,1,h,w] x", "y = MaxPool<kernel_shape = [40, 50]>(x)"),
         ("float[n] x", "k = Constant<value = int64[1] {700}>()  y, i = TopK(x, k)"),
+        ("float[n,1,h,1] x", HALVED.replace("8, 8]", "1472, 1]").replace("8, 8}", "1472, 1}")),
         ("float[n,m] x, float[k] b", "t = Transpose(x)  u = Add(x, b)  y = Add(t, b)"),
     ],
 )

@@ -16,6 +16,7 @@ from graphkit.ir import Node
 
 _USUAL_SIZE = 32
 _MAX_NAMED_NODES = 8
+_MAX_LENGTH = 400  # Nobody can use a longer condition.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,11 @@ def conditions(solution: Solution, names: list[str]) -> Iterator[Requirement]:
             )
             found = chain(alone, _on_ties(solution, when))
         text = " and ".join(map(_branch_text, when))
-        yield from (replace(one, when=text) for one in found if not is_true(one.clause))
+        for one in found:
+            if len(one.condition) > _MAX_LENGTH:
+                solution.gaps[one.node] = "limit"
+            elif not is_true(one.clause):
+                yield replace(one, when=text)
 
 
 def _stated(clause: Clause, need: Need, message: str) -> Requirement:

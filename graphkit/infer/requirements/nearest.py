@@ -51,8 +51,10 @@ def nearest(solver: Solver[Any], sizes: Sizes) -> list[dict[str, int]]:
 
 
 def _distance(sizes: Sizes, move: Sizes) -> float:
-    """By ratio. A size of 1 fits by broadcasting, which is seldom what was meant."""
-    return sum(math.log(size / sizes[name]) ** 2 + 100 * (size == 1 != sizes[name]) for name, size in move.items())
+    """By ratio, and sizes that move had better keep theirs. A size of 1 fits by broadcasting, which is seldom meant."""
+    steps = [math.log(size / sizes[name]) for name, size in move.items()]
+    ones = sum(size == 1 != sizes[name] for name, size in move.items())
+    return sum(step**2 for step in steps) + 2 * (max(steps) - min(steps)) ** 2 + 100 * ones
 
 
 def _values(solver: Solver[Any], sizes: Sizes, name: str, ties: list[tuple[Clause, Any]]) -> list[int]:

@@ -53,7 +53,8 @@ class _SlidingWindow:
         result = []
         for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
             if pooling or self.same:
-                self.call.require_least(size, 1, f"cannot slide over an empty axis, and axis {axis + 2} has {{0}}")
+                what = f"cannot slide over an empty axis, and axis {axis + 2} has {{0}}"
+                self.call.require_least(size, 1, what, *if_empty((self.call.operand(0).size(0),)))
             if self.same:
                 if pooling and isinstance(span, int) and span < stride:
                     self.call.leave_open()  # onnxruntime refuses some of the sizes that would take a negative pad.
