@@ -66,18 +66,17 @@ class Tolerance:
         sizes = _magnitudes(want)
         typical = float(np.median(sizes)) if sizes.size else 0.0
         if self.precision in NARROW:
-            typical = max(typical, self.typical, _LEAST_TYPICAL * min(float(sizes.max(initial=0)), 1))
+            least = _LEAST_TYPICAL * min(float(sizes.max(initial=0)), 1)
+            typical = max(typical, least, self.typical if want.size < _FEW else 0)
         atol = max(share * min(typical, _LARGEST_TYPICAL), floor)
         return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
 
     def pooled(self, results: list[Any]) -> "Tolerance":
         """A lone score that happens to be near zero is no more exact than on other inputs."""
-        is_few = all(
-            isinstance(one, np.ndarray) and dtypes.is_float(one.dtype.name) and one.size < _FEW for one in results
-        )
-        if self.precision not in NARROW or self.typical or not (results and is_few):
+        floats = [one for one in results if isinstance(one, np.ndarray) and dtypes.is_float(one.dtype.name)]
+        if self.precision not in NARROW or self.typical or not floats:
             return self
-        sizes = _magnitudes(np.concatenate([one.astype(np.float64).reshape(-1) for one in results]))
+        sizes = _magnitudes(np.concatenate([one.flat[:_ROWS_AT_ONCE].astype(np.float64) for one in floats]))
         return replace(self, typical=float(np.median(sizes))) if sizes.size else self
 
 
