@@ -13,7 +13,7 @@ from graphkit.ops.traits import SHAPE_READERS
 # What a step gives if it fails, and so does every step that reads it.
 MISSING: Any = object()
 
-_SPARE_BYTES = 2**26
+_SPARE_BYTES = 2**25
 _SPARE_VALUES = 4
 # Shapes and scalars are never dropped: they are read far from where they were computed.
 _TINY_BYTES = 128

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -171,8 +172,13 @@ def _parameters(step: Step) -> list[Slot | None]:
     return [None, None] if place is None else [step.operand(place), step.operand(place + 1)]
 
 
+@cache
+def is_quantized_op(op: str) -> bool:
+    return op == "DequantizeLinear" or any(word in op for word in _QUANTIZED_WORDS)
+
+
 def is_quantized(step: Step) -> bool:
-    return step.op == "DequantizeLinear" or any(word in step.op for word in _QUANTIZED_WORDS)
+    return is_quantized_op(step.op)
 
 
 def stored(weight: Slot) -> Slot:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphkit.blame.explanation import percentage
+from graphkit.blame.forms import is_quantized_op
 from graphkit.blame.investigation import Case, Finding, Report, investigate
 from graphkit.blame.measures import Error, error_between
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring
 from graphkit.ir.modules import module_path
+from graphkit.messages import percentage
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.process import ProcessLost, isolated
 from graphkit.runtime.sharing import shared
@@ -26,9 +27,16 @@ _FAR_MORE = 3
 
 
 class Side(NamedTuple):
+    """A model, and how it was run. It `is_narrow` if it has float16 or bfloat16 values."""
+
     wiring: Wiring
     runtime: Runtime
     feeds: Feeds
+    is_narrow: bool
+
+    @property
+    def rounds(self) -> bool:
+        return self.is_narrow or any(is_quantized_op(node.op) for node in self.wiring.nodes())
 
 
 class Deviation(NamedTuple):
@@ -55,28 +63,21 @@ class Suspect:
     """`nodes` of the first model, which the second computes with `nodes_after`; `callers` are the calls around them.
 
     `harm` is the outputs' relative error if only these were wrong, and `own` the error that they put into their result.
-    It `is_rounding` if they compute in a narrower type. `depth` orders suspects as the first model computes them.
+    `value_name` is that result's name in the second model; in the first, where the second only has a quantised copy.
     """
 
     nodes: tuple[Node, ...]
     callers: tuple[Node, ...]
     nodes_after: tuple[Node, ...]
     own: Deviation
+    value_name: str
     harm: float
     is_measured: bool
-    is_rounding: bool
-    is_quantized_copy: bool
-    depth: int
     evidence: str
 
     @property
     def node(self) -> Node:
         return self.nodes[0]
-
-    @property
-    def value_name(self) -> str:
-        """Its result's name in the second model; in the first, where the second only has a quantised copy."""
-        return (self.own.before if self.is_quantized_copy else self.own.after).name
 
     @property
     def module(self) -> str:
@@ -100,68 +101,82 @@ class Inquiry:
     ) -> None:
         self._sides, self._pairs = (before, after), (inputs, outputs, hints.items())
         self._differs, self._timeout = differs, timeout
-        self._report: Report | None = None
 
     @cached_property
     def deviations(self) -> tuple[Deviation, ...]:
         """In the order in which the first model computes them."""
         olds, news = self._values
-        return tuple(Deviation.of(olds[old], news[new], error) for old, new, error in self._ask(causes=False).errors)
+        return tuple(Deviation.of(olds[old], news[new], error) for old, new, error in self._errors.errors)
+
+    @property
+    def unmatched(self) -> list[str]:
+        return self._errors.unmatched
 
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
         """Worst first."""
-        report, (olds, news) = self._ask(causes=True), self._values
-        nodes, nodes_after = (list(side.wiring.nodes()) for side in self._sides)
-        return tuple(
-            Suspect(
-                tuple(nodes[row] for row in found.nodes),
-                tuple(nodes[row] for row in found.callers),
-                tuple(nodes_after[row] for row in found.nodes_after),
-                Deviation.of(olds[found.value], news[found.value_after], found.error),
-                found.harm,
-                found.is_measured,
-                found.is_rounding,
-                found.is_quantized_copy,
-                found.depth,
-                _evidence(found, report.total),
-            )
-            for found in report.findings or ()
-        )
+        return tuple(map(self._suspect, self._causes.findings))
 
     @property
     def origin(self) -> Suspect | None:
         """The earliest fault that matters. Rounding is everywhere, so it is one only where it stands out."""
-        if not (suspects := self.suspects):
+        if not (findings := self._causes.findings):
             return None
-        worst = suspects[0]
+        worst = findings[0]
         least = min(worst.harm, 1) / 10 if worst.is_rounding else min(worst.harm / 10, _MATTERS)
-        faults = [one for one in suspects if not one.is_rounding and one.harm >= least]
-        if _stands_out(*self._ask(causes=True).findings or ()):
-            faults.append(worst)
-        return min(faults, key=lambda one: one.depth, default=None)
+        faults = [one for one in findings if not one.is_rounding and one.harm >= least]
+        faults += [worst] if _stands_out(*findings) else []
+        return self._suspect(min(faults, key=lambda one: one.depth)) if faults else None
 
-    @property
-    def unmatched(self) -> list[str]:
-        return self._ask(causes=False).unmatched
+    def _suspect(self, found: Finding) -> Suspect:
+        old, new = found.parts[::-1] if self._is_reversed else found.parts
+        (olds, news), (nodes, nodes_after) = self._values, self._nodes
+        own = Deviation.of(olds[old.value], news[new.value], found.error)
+        return Suspect(
+            tuple(nodes[row] for row in old.nodes),
+            tuple(nodes[row] for row in old.callers),
+            tuple(nodes_after[row] for row in (*new.nodes, *new.callers)),
+            own,
+            (own.before if new.is_encoded else own.after).name,
+            found.harm,
+            found.is_measured,
+            _evidence(found, self._causes.total),
+        )
 
     @cached_property
     def _values(self) -> list[list[Value]]:
         return [list(side.wiring.values()) for side in self._sides]
 
+    @cached_property
+    def _nodes(self) -> list[list[Node]]:
+        return [list(side.wiring.nodes()) for side in self._sides]
+
+    @cached_property
+    def _is_reversed(self) -> bool:
+        """Harm is measured in the model that does not round, so that no cure is lost to the next rounding."""
+        before, after = self._sides
+        return before.rounds and not after.rounds and not any(old.producer for old, _ in self._pairs[0])
+
+    @cached_property
+    def _errors(self) -> Report:
+        return self._causes if "_causes" in vars(self) and not self._is_reversed else self._ask(causes=False)
+
+    @cached_property
+    def _causes(self) -> Report:
+        return self._ask(causes=True)
+
     def _ask(self, *, causes: bool) -> Report:
-        if self._report is None or (causes and self._report.findings is None):
-            before, after = self._sides
-            olds, news = ({value: row for row, value in enumerate(values)} for values in self._values)
-            inputs, outputs, hints = ([(olds[old], news[new]) for old, new in pairs] for pairs in self._pairs)
-            with shared(before.wiring.document) as first, shared(after.wiring.document) as second:
-                runtimes, feeds = (before.runtime, after.runtime), (before.feeds, after.feeds)
-                case = Case((first, second), runtimes, feeds, inputs, outputs, hints, self._differs)
-                try:
-                    self._report = isolated(investigate, case, causes, timeout=_RUNS * self._timeout)
-                except ProcessLost as error:
-                    raise GraphkitError(f"the models' values could not be compared: {error}") from error
-        return self._report
+        before, after = self._sides
+        olds, news = ({value: row for row, value in enumerate(values)} for values in self._values)
+        inputs, outputs, hints = ([(olds[old], news[new]) for old, new in pairs] for pairs in self._pairs)
+        with shared(before.wiring.document) as first, shared(after.wiring.document) as second:
+            runtimes, feeds = (before.runtime, after.runtime), (before.feeds, after.feeds)
+            case = Case((first, second), runtimes, feeds, inputs, outputs, hints, self._differs)
+            case = case.reversed() if causes and self._is_reversed else case
+            try:
+                return isolated(investigate, case, causes, timeout=_RUNS * self._timeout)
+            except ProcessLost as error:
+                raise GraphkitError(f"the models' values could not be compared: {error}") from error
 
 
 def _stands_out(worst: Finding, *others: Finding) -> bool:
@@ -179,6 +194,6 @@ def _evidence(found: Finding, total: float) -> str:
         effect = (
             f"By itself it puts an output {'' if found.is_measured else 'an estimated '}{percentage(found.harm)} off"
         )
-        effect += f", of {percentage(total)} in all" if total < math.inf else ""
+        effect += f", of {percentage(total)} in all" if found.harm <= total < math.inf else ""
     own = f"on sound operands its result is {percentage(found.error.relative)} off"
     return f"{effect}: {found.clue or own}."

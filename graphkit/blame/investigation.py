@@ -1,15 +1,15 @@
 """The work in the worker process: both models' values, their pairs, and the causes of their differences."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from graphkit.blame.evaluation import MISSING, Evaluation, Slot, Step
-from graphkit.blame.explanation import clue, leading_step
-from graphkit.blame.forms import CONVERSIONS
+from graphkit.blame.explanation import Explainer, leading_step
+from graphkit.blame.forms import CONVERSIONS, Form
 from graphkit.blame.harm import Cause, Harms, share_out
 from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import Error, error_between
@@ -26,6 +26,8 @@ from graphkit.runtime.sharing import SharedDocument
 
 _EXPLAINED = 12
 _SMALL_ERROR = 0.01
+# So many times the error of sound rounding is an overflow or another fault.
+_FAULTY = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,45 +41,55 @@ class Case:
     outputs: list[tuple[int, int]]
     hints: list[tuple[int, int]]
     differs: bool
+    model: str = "the second model"
+
+    def reversed(self) -> "Case":
+        """For a first model that rounds, against a second that does not."""
+        inputs, outputs, hints = ([(b, a) for a, b in pairs] for pairs in (self.inputs, self.outputs, self.hints))
+        (old, new), (old_runtime, new_runtime), (old_feeds, new_feeds) = self.documents, self.runtimes, self.feeds
+        sides = (new, old), (new_runtime, old_runtime), (new_feeds, old_feeds)
+        return Case(*sides, inputs, outputs, hints, self.differs, "the first model")
 
 
-class Finding(NamedTuple):
-    """A cause, with nodes and values as rows. `nodes` lead with the one to name; `callers` are function calls."""
+class Part(NamedTuple):
+    """Of one model, as rows: nodes, led by the one to name; the function calls around them; and their result."""
 
     nodes: list[int]
     callers: list[int]
-    nodes_after: list[int]
     value: int
-    value_after: int
+    is_encoded: bool
+
+
+class Finding(NamedTuple):
+    parts: tuple[Part, Part]
     depth: int
     harm: float
     is_measured: bool
     is_rounding: bool
-    is_quantized_copy: bool
     estimate: float
     error: Error
     clue: str
 
 
 class Report(NamedTuple):
-    """`total` is the error of the outputs, as harm is measured. `findings` is None if causes were not sought."""
+    """`total` is the error of the outputs, as harm is measured. `findings` is empty if causes were not sought."""
 
     errors: list[tuple[int, int, Error]]
     unmatched: list[str]
     total: float
-    findings: list[Finding] | None
+    findings: list[Finding]
 
 
 def investigate(case: Case, causes: bool) -> Report:
     with np.errstate(all="ignore"):
         work = _Investigation(case)
-        findings = work.findings() if causes else None
+        findings = work.findings() if causes else []
         return Report(list(work.errors()), list(work.unmatched()), work.total, findings)
 
 
 class _Investigation:
     def __init__(self, case: Case) -> None:
-        self._differs = case.differs
+        self._differs, self._model = case.differs, case.model
         wirings = [document.wiring() for document in case.documents]
         olds, news = (list(wiring.values()) for wiring in wirings)
         self._rows: dict[Node | Value, int] = {}
@@ -173,7 +185,7 @@ class _Investigation:
             site.measure()
             if site.error.relative and not _is_random(site):
                 step = _leader(site)
-                by_node[step.node, *self._callers(step)].append(site)
+                by_node[step.node, *_callers(step, self._old.program)].append(site)
         noises = self._pairing.noises
         return [
             Cause(own, max(EXACT if noises[site.result] == QUANTIZED else noises[site.result] for site in own))
@@ -181,64 +193,59 @@ class _Investigation:
             if key[0]
         ]
 
-    def _callers(self, step: Step) -> list[Node]:
-        return [node for node in step.owners if self._old.program.wiring.callee(node)]
-
     def _counts(self, cause: Cause) -> bool:
         """Sound rounding counts only if it makes much of a real difference, and no error that is undone later."""
         if self.total < _SMALL_ERROR and cause.harm > 10 * self.total + cause.noise:
             return False
         if not self._differs:
-            return cause.harm > cause.noise
+            return cause.harm > max(EXACT, cause.noise / (10 if cause.estimate > 5 * cause.noise else 1))
         return cause.harm > (min(EXACT, self.total / 10) if cause.estimate > cause.noise else min(self.total, 1) / 10)
 
     def _finding(self, cause: Cause, *, explain: bool) -> Finding:
-        site, rows = cause.worst, self._rows
-        found = clue(site) if explain else None
-        leader = (found and found.step) or _leader(site)
-        after = [step for one in cause.sites for step in one.steps]
-        callers_after = [node for node in site.result.step.owners if self._pairing.new.wiring.callee(node)]
-        result, forms = self._result(site), self._pairing.forms
-        value, value_after = site.target.value, result.value
-        assert value is not None and value_after is not None
+        site, old, pairing = cause.worst, self._old, self._pairing
+        clue = next(Explainer(site, self._model).clues(), None) if explain else None
+        olds = [(clue and clue.step) or _leader(site), *(step for one in cause.sites for step in one.old_steps)]
+        news = [leading_step(site.steps) or site.result.step, *(step for one in cause.sites for step in one.steps)]
+        parts = (
+            self._part(olds, site.target, old.program, old.forms),
+            self._part(news, _unconverted(site), pairing.new, pairing.forms),
+        )
+        noise = pairing.noises[site.result]
+        is_rounding = noise == QUANTIZED or (noise > EXACT and cause.estimate < _FAULTY * noise)
+        error, words = sum((one.error for one in cause.sites), Error()), clue.text if clue else ""
         return Finding(
-            [rows[node] for node in _nodes([leader, *(step for one in cause.sites for step in one.old_steps)])],
-            [rows[node] for node in self._callers(leader)],
-            [rows[node] for node in (*_nodes([leading_step(site.steps) or site.result.step, *after]), *callers_after)],
-            rows[value],
-            rows[value_after],
-            cause.first.order,
-            cause.harm,
-            cause.is_measured,
-            self._pairing.noises[site.result] > EXACT,
-            result in forms and forms[result].is_encoded,
-            cause.estimate,
-            sum((one.error for one in cause.sites), Error()),
-            found.text if found else "",
+            parts, cause.first.order, cause.harm, cause.is_measured, is_rounding, cause.estimate, error, words
         )
 
-    def _result(self, site: Site) -> Slot:
-        """Before it is converted, if the part computes it."""
-        slot = site.result
-        while slot.step.op in CONVERSIONS and (source := slot.step.operand(0)) and source.step in site.steps:
-            slot = source if source.value else slot
-            if slot is not source:
-                break
-        return slot
+    def _part(self, steps: list[Step], result: Slot, program: Program, forms: Mapping[Slot, Form]) -> Part:
+        assert result.value is not None
+        nodes, callers = ([self._rows[node] for node in own] for own in (_nodes(steps), _callers(steps[0], program)))
+        return Part(nodes, callers, self._rows[result.value], result in forms and forms[result].is_encoded)
+
+
+def _callers(step: Step, program: Program) -> list[Node]:
+    return [node for node in step.owners if program.wiring.callee(node)]
+
+
+def _unconverted(site: Site) -> Slot:
+    """The site's result as its operator wrote it."""
+    slot = site.result
+    while slot.step.op in CONVERSIONS and (source := slot.step.operand(0)) and source.value and source.step.node:
+        if source.step not in site.steps and site.anchors.get(source) is not site.target:
+            break
+        slot = source
+    return slot
 
 
 def _leader(site: Site) -> Step:
-    return leading_step(site.old_steps) or (
-        site.target.step
-        if site.target.step.node
-        else site.target.readers[0]
-        if site.target.readers
-        else site.target.step
-    )
+    """Where the first model has no steps of its own, the one that wrote the value; for an input, one that reads it."""
+    nearby = (leading_step(site.old_steps), site.target.step, *site.target.readers)
+    return next((step for step in nearby if step and step.node), site.target.step)
 
 
 def _nodes(steps: Iterable[Step]) -> dict[Node, None]:
-    return {step.node: None for step in steps if step.node and not all(slot.is_weight for slot in step.results)}
+    first, *others = steps
+    return {step.node: None for step in (first, *(one for one in others if not one.results[0].is_weight)) if step.node}
 
 
 def _is_random(site: Site) -> bool:

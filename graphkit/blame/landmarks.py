@@ -21,7 +21,7 @@ def is_internal(slot: Slot) -> bool:
     step = slot.step
     if step.op == "DynamicQuantizeLinear" or step.op in _ACCUMULATING:
         return True
-    if step.op == "QuantizeLinear":
+    if step.op == "QuantizeLinear" or (step.op == "Gather" and step.sources[0].is_weight):
         return bool(slot.readers) and all(reader.op == "DequantizeLinear" for reader in slot.readers)
     data = [source for source in step.sources if source.is_data]
     is_scale = step.op == "Mul" and len(data) == 1 and data[0].step.op == "DynamicQuantizeLinear"

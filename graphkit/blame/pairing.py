@@ -131,10 +131,9 @@ class Pairing:
     def _tried(self, slot: Slot, form: Form, trail: Trail) -> Found | None:
         """For a value that equals none of the first model's: the one with which the next steps come out right."""
         recogniser = self._recogniser
-        if slot.step in self._excused or not (slot.is_data and form.is_real):
-            likeliest, is_suspect = recogniser.namesake(slot), False
-        else:
-            likeliest, is_suspect = recogniser.likeliest(slot, form, trail), True
+        is_open = form.is_real and slot.step not in self._excused
+        likeliest = recogniser.likeliest(slot, form, trail) if is_open else recogniser.namesake(slot)
+        is_suspect = is_open and slot.is_data
         guesses = recogniser.candidates(slot, self.values[slot], form, trail, likeliest) if is_suspect else []
         if not (likeliest or guesses):
             return None

@@ -1,5 +1,7 @@
 """What computes a program's nodes: the runtime that ran the model whole."""
 
+import ctypes
+import sys
 import tempfile
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +21,8 @@ from graphkit.runtime.node_runner import NodeRunner
 from graphkit.runtime.staging import DEFAULT_RUNTIME
 from graphkit.runtime.stepping import Stepper, Visit
 
+_TRIM_BYTES = 2**27
+
 
 class Runner:
     """A random node draws the same numbers each time, and the same as its counterpart in a copy of the model."""
@@ -27,8 +31,17 @@ class Runner:
         self._wiring, self._runtime = wiring, runtime
         self._default = NodeRunner(wiring)
         self._loaded: dict[Hashable, Callable[[Feeds], Run]] = {}
+        self._written = 0
 
     def compute(self, visit: Visit) -> Sequence[Any]:
+        results = self._computed(visit)
+        self._written += sum(getattr(result, "nbytes", 0) for result in results)
+        if self._written > _TRIM_BYTES:
+            self._written = 0
+            _trim_heap()
+        return results
+
+    def _computed(self, visit: Visit) -> Sequence[Any]:
         node = visit.node
         if node.op in MAY_BE_RANDOM:
             return NodeRunner(self._wiring)(visit)
@@ -60,6 +73,12 @@ class Runner:
                 self._loaded[key] = self._runtime.load(path, (), False)
         results = iter(self._loaded[key](feeds).outputs)
         return [next(results) if name else None for name in outputs]
+
+
+def _trim_heap() -> None:
+    """glibc cannot reuse the holes that a runtime's aligned blocks leave, which would double the peak."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _fact(operand: Any) -> Fact:

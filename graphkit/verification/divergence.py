@@ -7,6 +7,7 @@ from graphkit.errors import GraphkitError
 from graphkit.ir import Value
 from graphkit.runtime.base import Failure, Feeds, Probe
 from graphkit.runtime.process import isolated
+from graphkit.runtime.rounding import narrow_dtypes
 from graphkit.runtime.staging import StagedModel
 from graphkit.runtime.tolerance import Tolerance, closeness
 from graphkit.verification.model_pair import ModelPair, Trial
@@ -18,8 +19,8 @@ def inquiry(pair: ModelPair, trial: Trial, *, differs: bool) -> Inquiry:
     # A model that its runtime refuses is stepped through in that runtime, to find the node at which it fails.
     runtime = trial.new.chosen if trial.breaks_the_second else trial.new.runtime
     return Inquiry(
-        Side(matching.before, trial.old.runtime, pair.old.own(trial.feeds)),
-        Side(matching.after, runtime, trial.new_feeds),
+        Side(matching.before, trial.old.runtime, pair.old.own(trial.feeds), bool(narrow_dtypes(pair.old.analysis))),
+        Side(matching.after, runtime, trial.new_feeds, bool(narrow_dtypes(pair.new.analysis))),
         [(old, new) for old, new in pair.inputs.partners().items() if new.name in trial.new_feeds],
         [values for row, values in enumerate(outputs) if not pair.is_random(row)] or outputs,
         matching.values,
