@@ -51,6 +51,9 @@ class LengthWalk(Walk):
         return not names_in((size,)).isdisjoint(self.sizes)
 
     def is_touched(self, node: Node) -> bool:
+        total = self.wiring.operand(node, 0) if node.op in ("Div", "Mul") else None
+        if total and total.producer and total.producer.op == "ReduceSum" and super().is_touched(total.producer):
+            return True  # It may finish a mean, though its operand's shape no longer shows the length.
         return super().is_touched(node) or self.wiring.first_output(node) in self.wanted
 
     def bind(self, value: Value | None, source: Value | None) -> None:

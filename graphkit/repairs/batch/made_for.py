@@ -120,13 +120,15 @@ class OpenSizes:
     def _stored_sizes(self) -> dict[str, int]:
         """Gives each axis that the user changed a symbol, and tells the number that the file has there."""
         stored: dict[str, int] = {}
+        outputs = self.analysis.document.graph.outputs
+        is_suspect = self.analysis.conflicts or any(all(map(_is_number, stored_shape(port) or [0])) for port in outputs)
         for port, value in zip(self.analysis.document.graph.inputs, self.analysis.wiring.main.inputs, strict=True):
             old, fact = stored_shape(port), self.inputs.get(value)
             if fact is None or fact.container or len(old) != fact.rank or is_noted(port):
                 continue
             for axis, (was, now) in enumerate(zip(old, fact.shape or (), strict=True)):
-                # A size that the file leaves open shows a number built in by failing at the one that it is given.
-                if isinstance(now, int) and now > 0 and was != now and (_is_number(was) or self.analysis.conflicts):
+                # A size that the file leaves open may have a number built in if it now fails, or an output is fixed.
+                if isinstance(now, int) and now > 0 and was != now and (_is_number(was) or is_suspect):
                     now = self._stand_in(value, axis, was, now)
                 if _is_number(was) and isinstance(now, Expr) and now.names == {str(now)}:
                     stored.setdefault(str(now), was)  # type: ignore[arg-type]
@@ -155,7 +157,7 @@ class OpenSizes:
         plain = declared & {str(size) for fact in self.inputs.values() for size in fact.shape or ()}
         sure: dict[str, dict[Node, int]] = {}
         hinted: dict[str, dict[Node, int]] = {}
-        for node, sizes, absorbs in _assumptions(general):
+        for node, sizes, absorbs in _assumptions(general, declared):
             for name in plain.intersection(sizes):
                 (hinted if absorbs else sure).setdefault(name, {})[node] = sizes[name]
         left = {name: {node: number} for node, sizes in [*_leftovers(general)][::-1] for name, number in sizes.items()}
@@ -193,10 +195,10 @@ def _is_number(size: Dim) -> bool:
     return isinstance(size, int) and size > 0
 
 
-def _assumptions(analysis: Analysis) -> Iterator[tuple[Node, Mapping[str, int], bool]]:
+def _assumptions(analysis: Analysis, declared: set[str]) -> Iterator[tuple[Node, Mapping[str, int], bool]]:
     """Each node that takes some sizes to be numbers, and whether it runs at others."""
     for node in nodes_of(analysis, lambda domain, op: (domain, op) == ("", "Reshape")):
-        if len(node.inputs) == 2 and (found := assumed_by(analysis, node)):
+        if len(node.inputs) == 2 and (found := assumed_by(analysis, node, declared)):
             yield node, *found
     for demand in analysis.demands:
         if demand.kind == "need" and demand.node.op != "Reshape" and demand.node in analysis.wiring.reads:
@@ -207,10 +209,17 @@ def _assumptions(analysis: Analysis) -> Iterator[tuple[Node, Mapping[str, int], 
 
 def _leftovers(analysis: Analysis) -> Iterator[tuple[Node, Mapping[str, int]]]:
     """Whoever opens a file's inputs by hand leaves the export's numbers in its other declarations."""
+    for node in nodes_of(analysis, lambda domain, op: (domain, op) == ("", "Resize")):  # Nobody resizes a batch.
+        if node.inputs and node.outputs:
+            yield node, _solved(analysis.inputs(node)[0].size(0), analysis.outputs(node)[0].size(0))
     main = analysis.wiring.main
     for value in main.values if main.graph.value_info else main.results:
         if value.producer and value.name in main.declared:
-            claimed, shape = main.declared[value.name].type.shape or (), analysis.fact(value).shape or ()
+            info = main.declared[value.name]
+            claimed, shape = (
+                stored_shape(info) if value.returned else info.type.shape or (),
+                analysis.fact(value).shape or (),
+            )
             if claimed != shape and len(claimed) == len(shape):
                 yield from ((value.producer, sizes) for sizes in map(_solved, shape, claimed) if sizes)
 

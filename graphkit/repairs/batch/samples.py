@@ -121,7 +121,7 @@ class BatchWalk(Walk):
         leading = BatchAxis(0) in map(self.state, self.wiring.needs(node))
         for value in filter(None, self.wiring.writes[node]):
             exported = self.exported_fact(value)
-            is_unknown = self.is_nested(node) or self.fact(value).shape is None
+            is_unknown = self.wiring.callee(node) or self.fact(value).shape is None
             if is_unknown and leading and is_known(exported.shape) and exported.size(0) == self.batch.size:
                 self.set_fact(value, Fact(exported.dtype, self.batch.freed(exported.shape or (), 0)))
             self._states[value] = self._by_shape(value, chosen=True)
@@ -143,7 +143,7 @@ class BatchWalk(Walk):
     def enter(self, node: Node) -> None:
         reads, writes = self.wiring.reads[node], self.wiring.writes[node]
         is_loop = node.op == "Loop" and not self.wiring.callee(node)
-        controls = reads[: 2 if is_loop else 0 if self.wiring.callee(node) else 1]
+        controls = reads[: 2 if is_loop else node.op == "If"]
         if any(isinstance(self.state(value), BatchAxis) for value in controls):
             raise Obstacle("takes one decision for the whole batch")
         super().enter(node)

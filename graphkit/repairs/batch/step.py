@@ -10,6 +10,8 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import with_dim
 from graphkit.ir import Dim, Fact, Namespace, Node, Shape, Value
 from graphkit.ir.dims import mul, product
+from graphkit.ir.traversal import ancestors
+from graphkit.ops.traits import is_shape_result
 from graphkit.repairs.batch.layouts import (
     BatchAxis,
     BatchDim,
@@ -202,6 +204,10 @@ class Step(ShapeWriter):
     def _steps_between_samples(self, name: str, split: Shape) -> np.ndarray | None:
         """None if each sample has the same numbers. Indices may instead go up in even steps."""
         stored = self.numbers(name)
+        for source in ancestors(self.analysis.wiring, [self._value(name)], stop=is_shape_result):
+            is_fed = source.origin == "input" and source.tensor is None and source.scope is self.analysis.wiring.main
+            if is_fed and self.batch.size in (self._freed(source).shape or ()):
+                raise Obstacle(f"depends on the input {source.name!r}, which stays {self._freed(source)}")
         if stored is None or not all(isinstance(size, int) for size in split):
             self.doubt = f"reads {name!r}, which may not be the same for each sample"
             return None

@@ -6,7 +6,6 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Fact, Node, Shape
 from graphkit.ir.dims import product
 from graphkit.repairs.batch.layouts import at, names_in
-from graphkit.repairs.queries import follows_inputs
 
 
 class Assumption(NamedTuple):
@@ -26,13 +25,14 @@ def _target(node: Node, data: Fact, target: Fact) -> Shape | None:
     return tuple(before[axis] if item == 0 else item for axis, item in enumerate(items))
 
 
-def assumed_by(analysis: Analysis, node: Node) -> Assumption | None:
+def assumed_by(analysis: Analysis, node: Node, declared: set[str]) -> Assumption | None:
+    """`declared` are the names of the inputs' sizes."""
     data, target = analysis.inputs(node)
     before, after = data.shape, _target(node, data, target)
     if before is None or after is None:
         return None
     lost = names_in(before) - names_in(after)
-    if not lost or not all(follows_inputs(analysis, size) for size in before if names_in((size,)) & lost):
+    if not lost or not lost <= declared:
         return None
     if -1 not in after:
         sizes = _in_place(before, after, lost) or _by_count(before, after, lost)

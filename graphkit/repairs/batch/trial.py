@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -71,7 +72,8 @@ class _Trial:
         raise Inconclusive(f"the model does not run at the sizes that it was made for ({why})")
 
     def _freed(self, sets: Sequence[Feeds], where: Sequence[str]) -> Iterator[Run]:
-        for run, sizes in zip(_run(self._plan.document, sets), where, strict=True):
+        is_open = not any(size.number for size in self._plan.open.sizes)
+        for run, sizes in zip(_run(self._plan.document, sets, trusts_bodies=is_open), where, strict=True):
             if isinstance(run, Failure):
                 raise (Inconclusive if run.stage == "limit" else Refuted)(f"{sizes} it fails ({run.message})")
             yield run
@@ -168,13 +170,16 @@ class _Trial:
         return closeness(want, got, self._tolerance, same_dtype=False).status != "different"
 
 
-def _run(document: Document, sets: Sequence[Feeds]) -> list[Run | Failure]:
-    """At any sizes, whatever the model declares."""
+def _run(document: Document, sets: Sequence[Feeds], *, trusts_bodies: bool = False) -> list[Run | Failure]:
+    """At any sizes, whatever the model declares. The runtime needs the ranks of a body's ports."""
 
-    def undeclared(_: str, info: ValueInfo) -> ValueInfo:
-        return replace(info, type=replace(info.type, shape=None))
+    def undeclared(is_main: bool, role: str, info: ValueInfo) -> ValueInfo:
+        keeps_rank = role == "inputs" or (role == "outputs" and not is_main)
+        shape = info.type.shape and (None,) * len(info.type.shape) if keeps_rank else None
+        return replace(info, type=replace(info.type, shape=shape))
 
-    edits = [GraphEdit.redeclaring(graph, undeclared).on(graph) for graph in document.graphs()]
+    graphs = [document.graph] if trusts_bodies else document.graphs()
+    edits = [GraphEdit.redeclaring(graph, partial(undeclared, graph is document.graph)).on(graph) for graph in graphs]
     with staged(apply_patches(document, edits)) as model:
         return model.run(sets, timeout=DEFAULT_TIMEOUT)
 

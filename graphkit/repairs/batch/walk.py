@@ -57,7 +57,7 @@ class Walk:
 
     def recover(self, node: Node) -> None:
         """Gives the results of a node that is in the way what facts they can still have."""
-        if not self.is_nested(node):
+        if not self.wiring.callee(node):
             self.record(node, self.inferred(node, self.fact))
 
     def is_touched(self, node: Node) -> bool:
