@@ -53,7 +53,8 @@ def error_plot(errors: Errors) -> str:
         parts.append(_dot(point, _LEFT + 2 + (_RIGHT - _LEFT - 2) * point.depth, height(point.error)))
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" class="gk-plot" width="480" height="170" font-size="11" '
-        f'font-family="Helvetica,Arial,sans-serif" aria-label="Error along the depth">{"".join(parts)}</svg>'
+        f'font-family="Helvetica,Arial,sans-serif" aria-label="Error along the depth">'
+        f'<rect class="gk-plot-paper" width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>'
     )
 
 

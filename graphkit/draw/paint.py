@@ -12,7 +12,7 @@ from graphkit.draw.metric import Metric
 from graphkit.draw.metrics.difference import DIFFERENCE, MARK_COLORS
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Picture
-from graphkit.draw.scales import PLAIN, band_of, quarters
+from graphkit.draw.scales import PLAIN, band_of, quarters, with_infinities
 from graphkit.draw.text import clip
 from graphkit.draw.units import Group, Leaf, Port, leaves_of
 from graphkit.draw.view import View
@@ -131,7 +131,7 @@ def _by_amount(boxes: list[Box], styles: dict[str, Style], outline: Outline, met
     # Only NaN differs from itself. An integer may be too large for math.isnan.
     shown = {item: one for item, one in amounts.items() if (one.least == one.least if metric.scale else one.least > 0)}
     finite = [amount.least for amount in shown.values() if abs(amount.least) < math.inf]
-    bands = (metric.scale or quarters)(finite, metric.format)
+    bands = with_infinities((metric.scale or quarters)(finite, metric.format), [one.least for one in shown.values()])
     for item in amounts:
         styles[item].color = PLAIN
     for item, amount in shown.items():

@@ -55,5 +55,12 @@ def fixed(*bands: Band) -> Scale:
     return lambda amounts, format: bands
 
 
+def with_infinities(bands: Sequence[Band], amounts: Sequence[float]) -> list[Band]:
+    """An infinity in view gets a band of its own, unless the scale has one for it."""
+    is_needed = math.inf in amounts and not any(band.most == math.inf for band in bands)
+    below = [Band(-math.inf, "-∞", COLD[0])] * (-math.inf in amounts)
+    return [*[Band(math.inf, "∞", ALARM)] * is_needed, *bands, *below]
+
+
 def band_of(amount: float, bands: Sequence[Band]) -> Band:
     return next((band for band in reversed(bands) if amount <= band.most), bands[0])

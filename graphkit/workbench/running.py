@@ -33,6 +33,7 @@ def run(session: Session, feeding: Feeding, progress: Callable[[int, int], None]
     from graphkit.runs import activations
 
     result = activations.run(session.analysis, **feeding.options, progress=progress, partial=True)
+    _ = result.caveats  # They may take another run, and a Stop must come before the session changes.
     session.feeding = feeding
     code = statement("model.run", (), feeding.options | ({"partial": True} if result.failure else {}), target="run")
     _show(

@@ -182,8 +182,8 @@ class Workbench(CollectableWidget):
         picture, markups = panels.picture(session)
         state = {"_picture": picture, "_markups": markups, "_selection": panels.selection(session)}
         if self._summarised != (session.revision, session.comparing):
-            self._summarised = (session.revision, session.comparing)
             state["_summary"] = panels.summary(session)
+            self._summarised = (session.revision, session.comparing)
         return state
 
     @contextmanager

@@ -8,6 +8,7 @@ import pytest
 import graphkit as gk
 from graphkit.display.error_plot import error_plot
 from graphkit.display.errors import Errors
+from graphkit.draw.scales import ALARM
 from tests.display.test_outputs import Tags
 from tests.workbench.helpers import HEADER, HOSTILE, PRINTS, Browser, scaled_chain
 
@@ -35,6 +36,12 @@ def test_a_long_plot_keeps_a_single_spike():
     result = gk.verify(scaled_chain(1200, 1199, 1.0), scaled_chain(1200, 1199, 2.0))
     plotted = points(error_plot(Errors.of(result._verification)))
     assert len(plotted) < 450 and plotted[-1][1] > plotted[-3][1]
+
+
+def test_a_node_that_ruins_an_output_has_the_strongest_colour():
+    explorer = gk.verify(scaled_chain(3, 1, 1.0), scaled_chain(3, 1, np.inf))._explorer()
+    style = explorer.drawing.paint.styles[explorer.outline.find("n1")]
+    assert (style.figure, style.color) == explorer.drawing.paint.legend[0] == ("∞", ALARM)
 
 
 def test_names_stay_text_in_the_live_header():

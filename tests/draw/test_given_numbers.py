@@ -9,7 +9,7 @@ from onnx import helper
 
 import graphkit as gk
 from graphkit.draw import node_id
-from graphkit.draw.scales import COLD, HEAT, PLAIN, band_of, fitted
+from graphkit.draw.scales import ALARM, COLD, HEAT, PLAIN, band_of, fitted
 from graphkit.errors import GraphkitError
 from tests.workbench.helpers import HOSTILE, chain, model_of
 
@@ -22,7 +22,7 @@ def painted(numbers, proto=None):
 def test_names_of_nodes_and_of_values_take_any_number():
     drawing, styles = painted({"n0": -8, "v2": np.float32(0.25), "n2": 0, "n3": math.nan, "n4": math.inf})
     assert [style.figure for style in styles] == ["-8", "0.25", "0", "", "inf"]
-    assert [style.color for style in styles] == [COLD[0], HEAT[4], PLAIN, PLAIN, HEAT[0]]
+    assert [style.color for style in styles] == [COLD[0], HEAT[4], PLAIN, PLAIN, ALARM]
     assert {style.color for style in styles} <= {color for _, color in drawing.paint.legend}
 
 

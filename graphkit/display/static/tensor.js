@@ -40,6 +40,7 @@ export class TensorView {
   #whole = iconButton("expand", "Back to the whole slice", () => this.#load(this.#zoomedFrom));
   #zoomedFrom = /** @type {string | null} */ (null);
   #chooser = div("gk-slice-index", this.#index, this.#whole, this.#back, this.#forward);
+  #offer = button("Show its numbers", () => this.#load(null), { kind: "link" });
   #bins = h("div");
   #problem = h("div", { class: "gk-tone-error", role: "alert" });
   #part = h("div");
@@ -66,8 +67,7 @@ export class TensorView {
       this.#load(null);
     };
     const isWanted = eager && !slow.get(ask);
-    const offer = button("Show a slice and a histogram", () => this.#load(null), { kind: "link" });
-    fill(this.#part, isWanted ? span("gk-hint", "Reading…") : offer);
+    fill(this.#part, isWanted ? span("gk-hint", "Reading…") : this.#offer);
     if (isWanted) this.#loadOnceShown();
   }
 
@@ -101,7 +101,7 @@ export class TensorView {
       this.#zoomedFrom = zoomedFrom;
       this.#show(slice);
     } catch (failure) {
-      if (!this.#slice) fill(this.#part);
+      if (!this.#slice) fill(this.#part, this.#offer);
       fill(this.#problem, /** @type {Failure} */ (failure).message);
     }
   }

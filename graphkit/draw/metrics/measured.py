@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from graphkit.draw.metric import Metric
-from graphkit.draw.scales import ALARM, COLD, HEAT, PLAIN, Band, fixed
+from graphkit.draw.scales import ALARM, COLD, HEAT, PLAIN, Band, fixed, quarters
 from graphkit.draw.text import compact_bytes, compact_number, compact_seconds
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value, dtypes
@@ -110,9 +110,9 @@ def error_metrics(deviations: "Sequence[Deviation]", suspects: "Sequence[Suspect
 
     def harms() -> Iterator[tuple[Node, float]]:
         """On the node that does the work: its quantisers may lie in the group before it."""
-        return ((node, suspect.harm) for suspect in suspects for node in suspect.nodes_after[:1])
+        return ((node, suspect.harm) for suspect in suspects for node in suspect.nodes_after[:1] if suspect.harm)
 
     return [
         Metric("error", "Error", _measure(errors), percentage, max, scale=_ERRORS, notes=("inherited error included",)),
-        Metric("blame", "Blame", _measure(harms), percentage, max, notes=("a node's own harm",)),
+        Metric("blame", "Blame", _measure(harms), percentage, max, scale=quarters, notes=("a node's own harm",)),
     ]

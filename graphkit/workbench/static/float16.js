@@ -9,12 +9,12 @@ const MENDS = "This run overflows float16. Converting again keeps those regions 
 
 export class Float16Card extends Panel {
   #kept = /** @type {Map<Id, string>} */ (new Map());
-  #opening = -1;
+  #subject = "";
   el = h("section", { class: "gkw-card gkw-form gkw-half", "aria-label": "Float16" });
 
   update(/** @type {Summary} */ { model, opening, preview, steps, position, running: { overflows } }) {
-    if (opening !== this.#opening) this.#kept.clear();
-    this.#opening = opening;
+    if (this.#subject !== `${opening} ${position}`) this.#kept.clear();
+    this.#subject = `${opening} ${position}`;
     this.el.hidden = Boolean(model.foreign);
     const isOwn = (/** @type {Step} */ { label }) => label.startsWith("to_float16");
     if (preview) return void fill(this.el, strong(`Preview: ${preview.label}`), changeList(preview));
@@ -46,9 +46,7 @@ export class Float16Card extends Panel {
     return div("gkw-cut", button("Keep the selection in float32", add, { kind: "link", disabled }), h("br"), chips);
   }
 
-  async #convert(/** @type {boolean} */ preview) {
-    const done = await this.bench.start("to_float16", { keep: [...this.#kept.keys()], preview }, "Converting");
-    if (done?.stepped) this.#kept.clear();
-    this.update(this.bench.summary);
+  #convert(/** @type {boolean} */ preview) {
+    this.bench.start("to_float16", { keep: [...this.#kept.keys()], preview }, "Converting");
   }
 }
