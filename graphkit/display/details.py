@@ -52,7 +52,11 @@ def describe(
         assert subject is not None
         details = _value(outline, subject, read_weights)
     faults = [
-        row(finding.severity, finding.message, link=node_id(finding.uids[0]) if finding.uids else "")
+        row(
+            finding.severity,
+            with_labels(outline.analysis, finding.message),
+            link=node_id(finding.uids[0]) if finding.uids else "",
+        )
         | {"tone": finding.severity}
         for finding in findings[: MAX_ROWS + 1]
     ]

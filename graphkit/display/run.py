@@ -14,7 +14,6 @@ from graphkit.ir import Fact
 from graphkit.tables import costs_table
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
 
     from graphkit.runs.activations import Activations
@@ -38,7 +37,7 @@ class RunView:
     def __dir__(self) -> list[str]:
         return ["costs", "draw", *(name for name in dir(self._activations) if not name.startswith("_"))]
 
-    def __getitem__(self, name: str) -> "np.ndarray":
+    def __getitem__(self, name: str) -> Any:
         with progress_bar("Computing") as progress:
             return self._activations.array(name, progress=progress)
 

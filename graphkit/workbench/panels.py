@@ -152,7 +152,7 @@ def _finding(session: Session, found: Finding) -> Json:
         item: str | None = node_id(found.uids[0])
     else:
         item = session.explorer.outline.find(found.values[0]) if found.values else None
-    return {"message": shortened(found.message, _MAX_MESSAGE_LENGTH), "item": item}
+    return {"message": shortened(with_labels(session.analysis, found.message), _MAX_MESSAGE_LENGTH), "item": item}
 
 
 def fed_passes() -> set[str]:

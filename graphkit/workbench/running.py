@@ -45,7 +45,7 @@ def run(session: Session, feeding: Feeding, progress: Callable[[int, int], None]
 def profile(session: Session, feeding: Feeding, optimize: bool) -> "Profile":
     from graphkit.runs import profiling
 
-    options = feeding.options | ({"optimize": True} if optimize else {})
+    options: dict[str, Any] = feeding.options | ({"optimize": True} if optimize else {})
     result = profiling.profile(session.analysis, **options)
     session.feeding = feeding
     session.act({"type": "select", "id": None})  # The table would turn to the selection, away from the slowest.

@@ -33,7 +33,8 @@ def given_metric(analysis: Analysis, numbers: Any, combine: str = "sum") -> Metr
     numbers, (combiner, word) = _one_column(numbers), _COMBINERS[combine]
     named = _nodes_by_name(analysis)
     found: dict[Node, list[float]] = defaultdict(list)
-    unknown, shared = [], []
+    unknown: list[str] = []
+    shared: list[str] = []
     for name, number in numbers.items():
         if _is_missing(name):
             continue
