@@ -5,7 +5,7 @@ What needs pandas, Graphviz, widgets or onnxruntime is imported where it is used
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -216,7 +216,13 @@ class Model:
         """The model after one pass; `gk.passes()` lists them."""
         from graphkit.repairs import apply_pass
 
-        return self._after(apply_pass(self._analysis, name, **options))
+        with ExitStack() as stack:
+            if name == "to_float16":  # The one pass that can take minutes.
+                from graphkit.display import progress_bar
+                from graphkit.rewrite.progress import listening
+
+                stack.enter_context(listening(stack.enter_context(progress_bar("Converting"))))
+            return self._after(apply_pass(self._analysis, name, **options))
 
     def fix(self) -> "Model":
         """The model after every safe repair. `changes` tells what was done."""

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 
+from graphkit.rewrite.progress import listening
+
 _INTERVAL = 0.15
-_listener: contextvars.ContextVar[Callable[[int, int], None]] = contextvars.ContextVar("listener")
 
 
 class Background:
@@ -36,8 +37,7 @@ class Background:
         def job() -> None:
             if earlier is not None:
                 earlier.join()
-            _listener.set(progress)
-            with stoppable(stopped) if on_progress else nullcontext():
+            with listening(progress), stoppable(stopped) if on_progress else nullcontext():
                 work()
 
         # The context tells the kernel which message an output answers.
@@ -48,9 +48,3 @@ class Background:
         """Ends the jobs given so far, at their next wait for a model."""
         self._stopped.set()
         self._stopped = threading.Event()
-
-
-def report_progress(done: int, total: int) -> None:
-    """To whoever started the job that this thread runs."""
-    if listener := _listener.get(None):
-        listener(done, total)

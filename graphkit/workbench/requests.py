@@ -15,9 +15,9 @@ from graphkit.examples import example
 from graphkit.ir import Node, Value
 from graphkit.ir.modules import module_path
 from graphkit.messages import counted
+from graphkit.rewrite.progress import report_progress
 from graphkit.verification.result import sentence
 from graphkit.workbench import panels, running
-from graphkit.workbench.background import report_progress
 from graphkit.workbench.exports import export
 from graphkit.workbench.feeding import Feeding, input_sizes
 from graphkit.workbench.history import Opening

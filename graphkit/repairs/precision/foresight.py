@@ -1,7 +1,6 @@
 """What needs float32 on other inputs, whatever its range in this run: masks, epsilons, positions and angles."""
 
 import math
-from collections.abc import Callable
 
 from graphkit.ir import Node, Value
 from graphkit.ir.traversal import ancestors
@@ -19,6 +18,7 @@ from graphkit.repairs.precision.reasons import (
     SUMMING,
     Found,
     Reason,
+    downstream,
     rounding_error,
     seen,
 )
@@ -48,18 +48,7 @@ def masks(layout: Layout, ranges: Ranges) -> Found:
         is_bound = all(node.op == "Clip" for node in value.consumers)
         if is_stored and found.low * HEADROOM < -LARGEST and found.high <= 0 and not is_bound:
             reason = Reason("mask", f"{value.name!r} fills a mask with {found.low:.3g}")
-            yield from ((reached, reason) for reached in _downstream(layout, [value], passes_on))
-
-
-def _downstream(layout: Layout, values: list[Value], passes_on: Callable[[Node, Value], bool]) -> dict[Value, None]:
-    reached, pending = dict.fromkeys(values), list(values)
-    for value in pending:
-        for node in value.consumers:
-            for result in layout.wiring.writes[node] if passes_on(node, value) else ():
-                if result and result in layout.values and result not in reached:
-                    reached[result] = None
-                    pending.append(result)
-    return reached
+            yield from ((reached, reason) for reached in downstream(layout, [value], passes_on))
 
 
 def epsilons(layout: Layout, ranges: Ranges) -> Found:

@@ -17,11 +17,15 @@ from graphkit.repairs.precision.reasons import (
     Found,
     Reason,
     Reasons,
+    downstream,
     rounding_error,
     seen,
 )
 
 _MAX_CONSTANT_ERROR = 0.005
+# Real inputs often reach ranges that seeded ones do not.
+_SEEDED_HEADROOM = 2 * HEADROOM
+_TOTALS = frozenset({"ReduceMean", "ReduceSum"})
 _STEEP = frozenset({"Exp", "Sinh", "Cosh", "Pow", "ReduceSumSquare"})
 # By operator, the operand that is only added to the result, and the one whose smallest elements matter most.
 _BIASES = {"Conv": 2, "ConvTranspose": 2, "Gemm": 2, "LayerNormalization": 2, "BatchNormalization": 2}
@@ -72,19 +76,23 @@ def _unseen(layout: Layout, ranges: Ranges) -> Found:
 
 
 def _overflows(layout: Layout, ranges: Ranges) -> Found:
+    """The sum of large squares or exponentials stays with them, up to its root, which takes no further Cast."""
+
+    def adds_up(node: Node, value: Value) -> bool:
+        return node.op in _TOTALS or (
+            node.op in GUARDING and all(one is value or not one or one.constant for one in layout.wiring.reads[node])
+        )
+
+    room = _SEEDED_HEADROOM if ranges.is_seeded else HEADROOM
     for value, found in seen(layout, ranges):
         node = value.producer
         if value.constant and value.consumers and all(_is_bound(value, one) for one in value.consumers):
             continue
-        if value.constant:
-            headroom = 1
-        elif node and (node.op in _STEEP or (node.op == "Mul" and len(set(node.inputs)) == 1)):
-            headroom = HEADROOM**2
-        else:
-            headroom = HEADROOM
-        if found.peak * headroom > LARGEST:
+        is_steep = node is not None and (node.op in _STEEP or (node.op == "Mul" and len(set(node.inputs)) == 1))
+        if found.peak * (1 if value.constant else room**2 if is_steep else room) > LARGEST:
             near = "" if found.peak > LARGEST else f", too near float16's {LARGEST:,.0f}"
-            yield value, Reason("overflow", f"{value.name!r} reaches {found.peak:.3g}{near}")
+            reason = Reason("overflow", f"{value.name!r} reaches {found.peak:.3g}{near}")
+            yield from ((one, reason) for one in (downstream(layout, [value], adds_up) if is_steep else [value]))
 
 
 def _is_bound(value: Value, node: Node) -> bool:

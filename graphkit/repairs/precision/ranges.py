@@ -69,11 +69,12 @@ class Ranges:
             for activations in _runs(analysis, given, seed, sizes):
                 self._add(activations)
                 seeded |= {repr(name): None for name in activations.inputs if name not in given}
+        self.is_seeded = bool(seeded) and not any(givens)
         self.source = "the inputs given" if len(givens) == 1 else f"the {len(givens)} sets of inputs given"
-        if seeded and any(givens):
-            self.source += f" (with {listed(seeded)} seeded)"
-        elif seeded:
+        if self.is_seeded:
             self.source = "seeded inputs (real ones may have other ranges, so pass inputs=)"
+        elif seeded:
+            self.source += f" (with {listed(seeded)} seeded)"
 
     def _add(self, activations: Activations) -> None:
         self.sets.append(activations.inputs)

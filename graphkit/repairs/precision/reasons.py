@@ -1,11 +1,11 @@
 """What float16 can hold, and what the rules that keep a place in float32 have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from graphkit.ir import Value
+from graphkit.ir import Node, Value
 from graphkit.ops.traits import REDUCTIONS, SELECTING
 from graphkit.repairs.precision.layout import CASTS, Layout, Place
 from graphkit.repairs.precision.ranges import Range, Ranges
@@ -37,6 +37,17 @@ Found: TypeAlias = Iterator[tuple[Place | Value, Reason]]
 
 def seen(layout: Layout, ranges: Ranges) -> Iterator[tuple[Value, Range]]:
     return ((value, found) for value in layout.values if (found := ranges.get(value)))
+
+
+def downstream(layout: Layout, values: list[Value], passes_on: Callable[[Node, Value], bool]) -> dict[Value, None]:
+    reached, pending = dict.fromkeys(values), list(values)
+    for value in pending:
+        for node in value.consumers:
+            for result in layout.wiring.writes[node] if passes_on(node, value) else ():
+                if result and result in layout.values and result not in reached:
+                    reached[result] = None
+                    pending.append(result)
+    return reached
 
 
 def rounding_error(number: float) -> float:

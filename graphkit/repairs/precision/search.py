@@ -14,6 +14,7 @@ from graphkit.repairs.precision.idle_casts import without_idle_casts
 from graphkit.repairs.precision.layout import HALF, Place
 from graphkit.repairs.precision.planning import Planner, weight_bytes
 from graphkit.repairs.precision.retyping import retyped
+from graphkit.rewrite.progress import report_progress
 from graphkit.runtime.rounding import narrow_dtypes
 
 # A search makes fewer runs the more each has to build and load. It counts rather than times them, so that it replays.
@@ -116,6 +117,7 @@ class Search:
     def _measure(self, further: Collection[Place]) -> Measurement:
         wide = self._planner.wide(further)
         if wide not in self._measured:
+            report_progress(min(len(self._measured), self._trials), self._trials)
             found = self._checker.measure(converted := self._converted(wide))
             if found.holds and self._tries_plain and (fault := self._checker.plain_fault(converted)):
                 found = replace(found, problem=fault, holds=False, has_room=False)

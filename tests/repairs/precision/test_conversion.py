@@ -10,6 +10,7 @@ from graphkit.ir.modules import module_path
 from graphkit.model import analysis_of
 from graphkit.repairs.precision import checking
 from graphkit.repairs.precision.cut import smallest_side
+from graphkit.rewrite.progress import listening
 from graphkit.runtime.base import Failure
 from tests.repairs.helpers import parse, run
 from tests.repairs.precision.helpers import Converted, X, sandwich
@@ -207,3 +208,10 @@ def test_a_fault_of_the_optimiser_widens_the_region(monkeypatch):
     half = Converted(sandwich(BLOCK))
     assert half.wide("t", "m") == ["t"]
     assert "it is fused wrongly" in half.said
+
+
+def test_a_search_reports_its_progress():
+    steps = []
+    with listening(lambda done, total: steps.append(done / total)):
+        Converted(sandwich("s = Add (a, k) b = Sub (s, k)", "float k = {3000}"))
+    assert 0 == steps[0] < steps[-1] <= 1

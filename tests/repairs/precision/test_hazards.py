@@ -194,3 +194,9 @@ def test_a_search_that_is_cut_short_still_holds_and_says_so(monkeypatch):
     assert half.error() < 0.01
     assert half.wide(*(f"p{at}" for at in range(1, 7))) == []
     assert "cut short" in half.said
+
+
+def test_the_mean_of_large_squares_stays_with_them():
+    half = Converted(sandwich(NORM, "float k = {30}, float eps = {1e-5}"))
+    assert half.error(x=30 * X) < 0.01
+    assert half.casts == 4

@@ -1,0 +1,22 @@
+"""How a slow pass tells its progress to whoever applied it. Its options cannot, since they are replayed as code."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_listener: ContextVar[Callable[[int, int], None] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def listening(progress: Callable[[int, int], None]) -> Iterator[None]:
+    """An outer listener keeps its place."""
+    token = _listener.set(_listener.get() or progress)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def report_progress(done: int, total: int) -> None:
+    if listener := _listener.get():
+        listener(done, total)
