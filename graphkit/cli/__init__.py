@@ -46,6 +46,12 @@ def _amount(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
 
 
+def _seconds(text: str) -> float:
+    if not (seconds := _amount(text)):
+        raise argparse.ArgumentTypeError("a run needs more than 0 seconds")
+    return seconds
+
+
 def _output(text: str) -> str:
     if text == "-":
         raise argparse.ArgumentTypeError("name a file; the result cannot go to standard output")
@@ -152,7 +158,7 @@ def _run_options(parser: argparse.ArgumentParser, *, has_settings: bool = True) 
     _repeatable(group, "--size", "NAME=N", "a named dim's size in seeded inputs", type=_size)
     if has_settings:
         group.add_argument("--seed", type=_count, metavar="N", help="for the seeded inputs (default: 0)")
-        group.add_argument("--timeout", type=_amount, metavar="SECONDS", help="give up on a run that takes longer")
+        group.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="give up on a run that takes longer")
     return group
 
 

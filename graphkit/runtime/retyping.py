@@ -29,8 +29,8 @@ def with_float32(document: Document, widened: Callable[[Tensor], Tensor]) -> Doc
 
     def graph(own: Graph) -> Graph:
         nodes, weights = tuple(map(node, own.nodes)), tuple(map(widened, own.initializers))
-        ports = {"inputs": declared(own.inputs), "outputs": declared(own.outputs)}
-        return replace(own, nodes=nodes, initializers=weights, value_info=declared(own.value_info), **ports)
+        inputs, outputs, inner = map(declared, (own.inputs, own.outputs, own.value_info))
+        return replace(own, nodes=nodes, inputs=inputs, outputs=outputs, initializers=weights, value_info=inner)
 
     functions = (
         replace(one, body=graph(one.body), attributes=tuple(map(attribute, one.attributes)))

@@ -16,7 +16,7 @@ import numpy as np
 from graphkit import infer
 from graphkit.formats.onnx import to_proto
 from graphkit.infer.analysis import Analysis, per_analysis
-from graphkit.ir import Document, DocumentEdit, Fact, Namespace, Node, Patch, Value, apply_patches, dtypes
+from graphkit.ir import Document, DocumentEdit, Fact, Namespace, Node, Patch, apply_patches, dtypes
 from graphkit.ops.schema import FormalParameter, Signature
 from graphkit.ops.traits import MAY_BE_RANDOM, SELECTING, SHAPE_READERS, is_random
 from graphkit.ops.versions import refused_type
@@ -150,12 +150,6 @@ def _wrapped(node: Node, before: _Casts, after: _Casts, names: Namespace) -> lis
         inner,
         *(replace(link(inner.outputs[at], node.outputs[at], dtype), uid=node.uid) for at, dtype in after.items()),
     ]
-
-
-def rounded_values(analysis: Analysis, rounded: Analysis) -> dict[Value, Value]:
-    """Each value that a node writes, to the same value in the analysis of `exactly_rounded(analysis)`."""
-    found = {(value.producer.uid, value.name): value for value in rounded.wiring.values() if value.producer}
-    return {value: found[value.producer.uid, value.name] for value in analysis.wiring.values() if value.producer}
 
 
 def _open_rounded(path: Path, optimize: bool) -> LoadedModel:

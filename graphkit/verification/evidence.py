@@ -41,7 +41,8 @@ class Evidence:
         broken = next((trial for trial in refused if trial.breaks_the_second), None)
         error = explaining_error(self.pair.new.analysis, repairable=broken is not None) if refused else None
         everywhere = len(refused) == len(self.trials) and (error is not None or self._never_runs(broken is not None))
-        if broken and not (error and all(trial.new.run for trial in refused)):
+        # What runs once it is rounded lacks only a kernel for its narrow type, which a GPU may have.
+        if broken and not all(trial.new.run and (error or trial.new.is_rounded) for trial in refused):
             where = "" if everywhere else f" on {_shapes(broken.feeds)}"
             found = self._broken(f"{where} ({_refusal(broken)})", broken.feeds, everywhere=everywhere)
             return replace(found, inquiry=inquiry(self.pair, broken, differs=True))

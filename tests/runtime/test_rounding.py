@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from graphkit import infer
 from graphkit.formats.onnx import from_proto
 from graphkit.runtime.base import Failure
-from graphkit.runtime.rounding import exactly_rounded, plain_runtime_caveat, rounded_values
+from graphkit.runtime.rounding import exactly_rounded, plain_runtime_caveat
 from graphkit.runtime.staging import staged
 
 CODES = {"float16": 10, "bfloat16": 16}
@@ -120,7 +120,8 @@ def test_a_contrib_operator(dtype):
 def test_values_keep_their_names_types_and_uids():
     analysis = analysed(parsed(NESTED["loop"]))
     rounded = infer.analyze(exactly_rounded(analysis))
-    pairs = rounded_values(analysis, rounded)
+    found = {(value.producer.uid, value.name): value for value in rounded.wiring.values() if value.producer}
+    pairs = {value: found[value.producer.uid, value.name] for value in analysis.wiring.values() if value.producer}
     assert {value.name for value in pairs} == {"k", "c", "y", "again", "s", "w"}
     assert all(analysis.fact(old).dtype == rounded.fact(new).dtype for old, new in pairs.items())
 

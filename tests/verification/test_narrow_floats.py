@@ -286,7 +286,7 @@ def test_faults_inside_bodies_and_contrib_operators(place):
         return proto
 
     full, half, x = built("float"), built("float16"), np.float32([1.1, 2.3, 3.7, 4.9])
-    assert gk.verify(full, half, inputs=[x]).status == "same"
+    assert {gk.verify(full, narrow, inputs=[x]).status for narrow in (half, built("bfloat16"))} == {"same"}
     assert gk.verify(full, half, inputs=[100 * x]).status == "different"
     assert gk.verify(full, built("float16", "1.005"), inputs=[x]).status == "different"
     assert [one.nodes for one in rounding_findings(half, inputs=[100 * x])] == [("square",)]
