@@ -13,11 +13,15 @@ import pytest
 import graphkit as gk
 from graphkit import extend
 from graphkit.cli import build_parser
+from graphkit.display import VerificationView
 from graphkit.repairs import list_passes
+from graphkit.runs.births import Birth
 from graphkit.verification import Verification
 from graphkit.workbench import Workbench
 
 PINNED = Path(__file__).with_name("public_api.txt")
+RUN_MEMBERS = ["outputs", "inputs", "table", "array", "arrays", "culprit", "births", "summary", "caveats", "failure"]
+RUN_MEMBERS += ["sizes", "costs", "draw"]
 
 
 def described(name, member):
@@ -49,6 +53,11 @@ def surface():
         Verification,
         ["status", "judge", "reason", "warning", "caveats", "first_divergence", "inputs", "table"],
     )
+    yield from members("Verification", Verification, ["values", "unmatched", "blame"])
+    yield from members("Verification", VerificationView, ["draw"])
+    run = model.run()
+    yield from (described(f"Run.{name}", getattr(run, name)) for name in RUN_MEMBERS)
+    yield from members("Birth", Birth, ["name", "node", "kind", "harmless", "visit", "message"])
     yield from members("Workbench", Workbench)
     yield from members("GraphView", extend.GraphView)
     yield from members("Patch", extend.Patch, ["replace", "insert_after"])
