@@ -20,10 +20,7 @@ _SAMPLES = 3
 def at_other_batch(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str, int]) -> Verification | None:
     """None unless the second model's ports, `inputs` or `sizes` ask for a batch that the first does not take."""
     axes = list(freed_axes(pair, with_numbers=True))
-    batch = batch_axes(axes) or [axis for axis in axes if isinstance(axis.free, int) and axis.axis]
-    if not batch or pair.inputs.cuts or len({(axis.input, axis.size) for axis in batch}) < len(batch):
-        return None
-    if any(isinstance(axis.free, int) and (axis not in batch or axis.size != batch[0].size) for axis in axes):
+    if pair.inputs.cuts or not (batch := _batch_among(axes)):
         return None
     try:
         sets = InputPairs(pair.new.analysis, pair.new.analysis).read_sets(inputs)
@@ -41,6 +38,14 @@ def at_other_batch(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str, 
         if found.refusal or found.rows or found.caveats:
             break
     return _verification(pair, found, len(sets), is_sure=bool(batch_axes(axes)))
+
+
+def _batch_among(axes: list[FreedAxis]) -> list[FreedAxis]:
+    """One axis of each input, and no other number may have changed. An inner axis is tried if there is no other."""
+    numbered = [axis for axis in axes if isinstance(axis.free, int)]
+    batch = batch_axes(axes) or [axis for axis in numbered if axis.axis]
+    is_one = len({axis.input for axis in batch}) == len(batch) and len({axis.size for axis in batch}) == 1
+    return batch if is_one and all(axis in batch for axis in numbered) else []
 
 
 def _is_asked(pair: ModelPair, batch: list[FreedAxis], sets: list[dict[str, Any]], sizes: Mapping[str, int]) -> bool:

@@ -90,8 +90,8 @@ def _first_obstacle(plan: Plan) -> str:
 
 def _changes(plan: Plan, verdict: str) -> Iterator[str]:
     rewrites, main = plan.walk.rewrites, plan.walk.wiring.main
-    kind = "a batch" if plan.is_batch else "a length" if len(plan.sizes) == 1 else "lengths"
-    yield f"freed {_names(plan)} as {kind} in {counted(len(rewrites), 'node')}; {verdict}"
+    kind = "batch" if plan.is_batch else "length" if len(plan.sizes) == 1 else "lengths"
+    yield f"freed the {kind} ({_names(plan)}) in {counted(len(rewrites), 'node')}; {verdict}"
     yield from (f"let {node.label} follow {_names(plan)}" for node in rewrites)
     if not plan.is_batch and plan.obstacles:
         yield f"cut each table of positions to the input, which leaves {plan.described(plan.pins)} as the most"
@@ -120,34 +120,30 @@ def _demanding(analysis: Analysis, plan: Plan) -> Iterator[Node]:
 
 
 def _findings(analysis: Analysis, plan: Plan) -> Iterator[Finding]:
-    if not (plan.is_batch or plan.walk.rewrites or plan.walk.obstacles or plan.walk.guesses or plan.mixing):
+    walk = plan.walk
+    if not (plan.is_batch or walk.rewrites or walk.obstacles or walk.guesses or plan.mixing) or not plan.is_wanted:
         return
-    is_set = all(size.number for size in plan.sizes)
     is_batch_of_one = plan.is_batch and plan.sizes[0].exported == 1
-    # A what-if number that cannot work has its conflicts, and an operator that needs one size has its requirement.
-    if plan.reason and not is_batch_of_one and is_set and analysis.conflicts:
-        return
-    if not plan.is_wanted:
-        return
-    for node, rewrite in plan.walk.rewrites.items():
+    if plan.reason and not is_batch_of_one and analysis.conflicts and all(size.number for size in plan.sizes):
+        return  # A what-if number that cannot work has its conflicts.
+    for node, rewrite in walk.rewrites.items():
         yield _baked(analysis, plan, node, rewrite.fault)
-    if plan.mixing and _is_opened(plan):
+    if _is_opened(plan):
+        yield from _in_the_way(analysis, plan)
+    elif plan.reason and not walk.rewrites:
+        reshapes = (size.witnesses[0] for size in plan.sizes if size.witnesses[0].op == "Reshape")
+        yield from (_baked(analysis, plan, node, "has that size in its target") for node in reshapes)
+
+
+def _in_the_way(analysis: Analysis, plan: Plan) -> Iterator[Finding]:
+    """Only for sizes that the user has opened: a file's author may have meant a node to combine samples."""
+    if plan.mixing:
         yield _mixed(plan, *plan.mixing, "warning")
-    for node, obstacle in plan.obstacles.items() if plan.is_batch or plan.walk.rewrites else ():
-        if plan.is_batch and _is_opened(plan):
-            is_sure = (obstacle.proven and not is_set) or node in plan.failures or _was_refuted(analysis)
-            yield _mixed(plan, node, obstacle, _severity(analysis, node, is_sure))
-    for node, guess in plan.walk.guesses.items() if _is_opened(plan) and not plan.walk.rewrites else ():
-        yield finding(
-            BAKED_BATCH,
-            f"the model is made for {plan.described(plan.pins)}, and {node.label} {guess}",
-            node,
-            severity="warning",
-        )
-    if not plan.walk.rewrites and plan.reason and not _is_opened(plan):
-        for node in (node for size in plan.sizes for node in size.witnesses[:1] if not size.is_harmless):
-            if node.op == "Reshape":
-                yield _baked(analysis, plan, node, "has that size in its target")
+    for node, obstacle in plan.obstacles.items() if plan.is_batch else ():
+        yield _mixed(plan, node, obstacle, _severity(analysis, node, obstacle.proven or _was_refuted(analysis)))
+    for node, guess in () if plan.walk.rewrites else plan.walk.guesses.items():
+        message = f"the model is made for {plan.described(plan.pins)}, and {node.label} {guess}"
+        yield finding(BAKED_BATCH, message, node, severity="warning")
 
 
 def _baked(analysis: Analysis, plan: Plan, node: Node, fault: str) -> Finding:

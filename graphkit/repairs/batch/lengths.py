@@ -1,6 +1,7 @@
 """Follows sizes whose entries the model may combine, such as a sequence's length or an image's sides."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -147,41 +148,43 @@ class LengthWalk(Walk):
         return found
 
     def reshape(self, writer: ShapeWriter, _: Grown) -> None:
-        node, data = writer.origin, writer[writer.node.inputs[0]].shape
-        exported = self._exported(node)[1].shape
-        if not (data and exported and is_known(data) and is_known(exported) and any(map(self.varies, data))):
+        node, data = writer.origin, writer[writer.node.inputs[0]].shape or ()
+        operands, exported = self._exported(node)
+        if not (exported.shape and is_known(data) and is_known(exported.shape) and any(map(self.varies, data))):
             return
-        (written,), failure = writer.results()
-        result = self.wiring.first_output(node)
-        orders = self._orders.get(result, {})
-        target = writer[operand(node, 1)].items or ()
+        (result,), failure = writer.results()
+        written, target = () if failure else result.shape or (), writer[operand(node, 1)].items or ()
         is_stated = node.op != "Reshape" or names_in(data) & self.sizes.keys() <= names_in(target)
-        is_stated = is_stated and self._equal((product(data),), (product(written.shape or ()),))
-        if not is_stated and exported == self._exported(node)[0][0].shape:  # It did nothing, so there is no choice.
-            self.idle.add(node)
-            if failure or not self._equal(data, written.shape or ()):
-                writer.faults.append(f"has the target [{', '.join(map(str, target))}]")
-                writer.become_reshape(data)
+        if is_stated and self._equal((product(data),), (product(written),)):
+            with suppress(Obstacle):
+                self._note_orders(node, self._regrouped(node, data, written), written)
             return
-        factors = [factor for size in data for factor in orders.get(size, [size])]
-        try:
-            dealt = Regrouping(factors, exported, written.shape or (), self.sizes, node is self._inward)
-        except Obstacle:
-            if is_stated:
-                return
-            raise
-        is_right = not failure and self._equal(dealt.shape, written.shape or ())
-        if is_right or not is_stated:
-            shape = (written.shape or ()) if is_right else dealt.shape
-            self._orders[result] = orders | {
-                size: one for size, one in zip(shape, dealt.groups, strict=True) if one[1:]
-            }
-        if not (is_right or is_stated):
+        dealt = None if exported.shape == operands[0].shape else self._regrouped(node, data, written)
+        shape = dealt.shape if dealt else data
+        if not self._equal(shape, written):
             writer.faults.append(f"has the target [{', '.join(map(str, target))}]")
-            writer.become_reshape(dealt.shape)
-            if dealt.guess:
-                self.guesses[node] = dealt.guess
-                self.splits += [node] * dealt.splits
+            writer.become_reshape(written := shape)
+            self._note_choice(node, dealt)
+        if dealt:
+            self._note_orders(node, dealt, written)
+
+    def _regrouped(self, node: Node, data: Shape, written: Shape) -> Regrouping:
+        orders = self._orders.get(self.wiring.first_output(node), {})
+        factors = [factor for size in data for factor in orders.get(size, [size])]
+        return Regrouping(factors, self._exported(node)[1].shape or (), written, self.sizes, node is self._inward)
+
+    def _note_orders(self, node: Node, dealt: Regrouping, shape: Shape) -> None:
+        if self._equal(dealt.shape, shape):
+            result = self.wiring.first_output(node)
+            merged = {size: group for size, group in zip(shape, dealt.groups, strict=True) if len(group) > 1}
+            self._orders[result] = self._orders.get(result, {}) | merged
+
+    def _note_choice(self, node: Node, dealt: Regrouping | None) -> None:
+        if dealt is None:
+            self.idle.add(node)
+        elif dealt.guess:
+            self.guesses[node] = dealt.guess
+            self.splits += [node] * dealt.splits
 
     def _equal(self, first: Shape, second: Shape) -> bool:
         """At a multiple of the export's sizes, where all that divided still does."""

@@ -230,8 +230,9 @@ def _solved(size: Dim, number: Dim) -> dict[str, int]:
         return {}
     (name,) = size.names
     unit = at(size, {name: 1})
-    value = number // unit if isinstance(unit, int) and unit > 0 else 0
-    return {name: value} if value > 0 and size == mul(unit, symbol(name)) and value * unit == number else {}
+    if not isinstance(unit, int) or not 0 < unit <= number or number % unit or size != mul(unit, symbol(name)):
+        return {}
+    return {name: number // unit}
 
 
 def _broken_promises(analysis: Analysis) -> set[str]:

@@ -8,6 +8,7 @@ from graphkit.formats.onnx.writer import value_info_proto
 from graphkit.infer import analyze
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.call import with_dim
+from graphkit.infer.declarations import SIZE_REFUSED
 from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Document, Expr, Fact, GraphEdit, Node, Patch, Scope, Value, ValueInfo
 from graphkit.repairs.batch.layouts import BatchDim, Mixing, Obstacle, at
@@ -97,7 +98,8 @@ class Plan:
             if len(stored := stored_shape(port)) == port.type.rank:
                 own = replace(port.type, shape=with_dim(stored, axis, port.type.size(axis)))
                 ports[value.position] = replace(port, proto=value_info_proto(replace(port, type=own)))
-        return replace(self.document, graph=replace(self.document.graph, inputs=tuple(ports)))
+        remarks = tuple(remark for remark in self.document.remarks if remark.code != SIZE_REFUSED)
+        return replace(self.document, graph=replace(self.document.graph, inputs=tuple(ports)), remarks=remarks)
 
     @cached_property
     def _repaired(self) -> Analysis:

@@ -1,6 +1,6 @@
 """Takes the batch through one node, and frees what that has built in."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from graphkit.infer.call import with_dim
@@ -86,16 +86,14 @@ def _place(step: Step, old: BatchAxis, shape: Shape, present: list[int]) -> Batc
     if not places:
         raise Obstacle(f"spreads the batch over several axes of {step.exported[0]}")
     is_stated = step.as_written or step.node.op != "Reshape" or batch.name in names_in(step[step.node.inputs[1]].items)
-    kept = [axis for axis in (*present, old.axis) if axis in places]
-    own = [axis for axis in places if shape[axis] == batch.size]
+    present = [axis for axis in present[:1] if axis in places]
     inner = [axis for axis in places if axis < len(shape) - 1]  # The last axis holds the features.
-    if is_stated and present and present[0] in places:
-        return replace(old, axis=present[0], run=old.run and places[present[0]], added=False)
-    if own:
-        axis = next((axis for axis in kept if axis in own), own[0])
+    if is_stated and present:
+        axis, is_chosen = present[0], old.chosen
     else:
-        axis = present[0] if present and present[0] in places else max(inner or places)
-    is_chosen = old.chosen or (len(inner) > 1 and shape != before and batch.size == 1)
+        own = [axis for axis in (*present, old.axis, *places) if axis in places and shape[axis] == batch.size]
+        axis = (*own, *present, max(inner or places))[0]
+        is_chosen = old.chosen or (len(inner) > 1 and shape != before and batch.size == 1)
     return replace(old, axis=axis, run=old.run and places[axis], added=False, chosen=is_chosen)
 
 
@@ -136,30 +134,32 @@ def _whole_batches(step: Step, axis: int, places: Iterable[Dim]) -> bool:
 
 
 def _slice(step: Step) -> None:
-    layout, bounds = step.held.get(0), slice_bounds(step.node, [one.exported for one in step.operands])
-    is_cut = False
-    if layout and bounds and layout.axis in bounds and isinstance(size := step.operands[0].shape[layout.axis], int):
-        kept = _kept(bounds[layout.axis], size)
-        is_cut = bool(kept) and kept.step == 1 and _whole_batches(step, layout.axis, (kept.start, kept.stop))
-    if is_cut:
-        step.layout = layout
+    bounds = slice_bounds(step.node, [one.exported for one in step.operands]) or {}
+    if kept := _kept_batches(step, bounds):
+        step.layout = step.held[0]
     else:
         _by_labels(step)
     axis = step.held[0].axis
-    if bounds is None or axis not in bounds:
+    if axis not in bounds:
         if any(one.state is Unsampled.SIZED for one in step.operands):
             step.doubt = "has bounds that follow from the size of the batch"
-    elif (step.results()[0][0].shape or ()) != step.batch.freed(step.result_shape, axis) or bounds[axis][0] != 0:
-        size = step.operands[0].shape[axis]
-        kept = _kept(bounds[axis], size) if is_cut and isinstance(size, int) else None
-        start, end = (step.batch.scaled(kept.start), step.batch.scaled(kept.stop)) if kept else (0, TO_THE_END)
+    elif step.results()[0][0].shape != step.batch.freed(step.result_shape, axis) or bounds[axis][0] != 0:
+        start, end = map(step.batch.scaled, (kept.start, kept.stop)) if kept else (0, TO_THE_END)
         if slice_bounds(step.node, [step[name] for name in step.node.inputs]) != bounds | {axis: (start, end, 1)}:
             step.faults.append(f"takes the entries {bounds[axis][0]} to {bounds[axis][1]} of axis {axis}")
             step.give(step.sliced(step.node.inputs[0], bounds | {axis: (start, end, 1)}))
 
 
-def _kept(bounds: tuple[Dim, Dim, int], size: int) -> range:
-    return range(size)[slice(*bounds)] if all(isinstance(bound, int) for bound in bounds) else range(0)
+def _kept_batches(step: Step, bounds: Mapping[int, tuple[Dim, Dim, int]]) -> range | None:
+    """The entries that a Slice takes of the axis which holds the samples, if they are whole batches."""
+    layout = step.held.get(0)
+    if layout is None or layout.axis not in bounds:
+        return None
+    size, (start, end, stride) = step.operands[0].shape[layout.axis], bounds[layout.axis]
+    if not (isinstance(size, int) and isinstance(start, int) and isinstance(end, int)) or stride != 1:
+        return None
+    kept = range(size)[start:end]
+    return kept if _whole_batches(step, layout.axis, (kept.start, kept.stop)) else None
 
 
 def _split(step: Step) -> None:

@@ -90,16 +90,7 @@ class Step(ShapeWriter):
         shapes = [
             (1,) * (len(own) - len(one.shape)) + one.shape for one, own in zip(self.operands, labels, strict=True)
         ]
-        sizes: dict[Hashable, list[Dim]] = {}
-        for own, shape in (*zip(labels, shapes, strict=True), (range(-len(wanted), 0), wanted)):
-            for label, size in zip(own, shape, strict=False):
-                sizes.setdefault(label, []).append(size)
-        extents = {
-            label: next((size for size in found if size != 1), 1)
-            for label, found in sizes.items()
-            if label is not None and all(label in labels[position] for position in self.held)
-            if broadcasts or len({size for size in found if isinstance(size, int)}) < 2
-        }
+        extents = self._extents([*labels, range(-len(wanted), 0)], [*shapes, wanted], broadcasts)
         label, self.layout = self._lead(labels, extents)
         for position, (own, shape) in enumerate(zip(labels, shapes, strict=True)):
             if label in own and self.operands[position].name:
@@ -107,6 +98,19 @@ class Step(ShapeWriter):
                 if position in self.held or not broadcasts or shape[axis] != 1:
                     self.move(position, replace(self.layout, axis=axis), with_dim(shape, axis, extents[label]))
         self.layout = replace(self.layout, numbered=any(layout.numbered for layout in self.held.values()))
+
+    def _extents(self, labels: Sequence[Labels], shapes: Sequence[Shape], broadcasts: bool) -> dict[Hashable, Dim]:
+        """The labels that could hold the batch in every operand, each with its size."""
+        sizes: dict[Hashable, list[Dim]] = {}
+        for own, shape in zip(labels, shapes, strict=True):
+            for label, size in zip(own, shape, strict=False):
+                sizes.setdefault(label, []).append(size)
+        return {
+            label: next((size for size in found if size != 1), 1)
+            for label, found in sizes.items()
+            if label is not None and all(label in labels[position] for position in self.held)
+            if broadcasts or len({size for size in found if isinstance(size, int)}) < 2
+        }
 
     def _lead(self, labels: Sequence[Labels], extents: dict[Hashable, Dim]) -> tuple[Hashable, BatchAxis]:
         """The place that an operand already has, if one will do; an axis of the batch's own is best."""
@@ -135,8 +139,8 @@ class Step(ShapeWriter):
         old = self.operands[position]
         new = self.arranged(old, layout, old.shape if shape is None else shape)
         if new.name != old.name:
-            has = "one batch size" if old.layout is None else "its samples in another place"
-            self.faults.append(f"reads {old.name!r}, which has {has}")
+            fault = "has its samples in another place" if old.layout else f"is {self[old.name]} in any batch"
+            self.faults.append(f"reads {old.name!r}, which {fault}")
         self.operands[position] = new
         self.set_operand(position, new.name)
 

@@ -1,6 +1,6 @@
 """Tries a plan by running it beside the model as it was exported."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -79,32 +79,17 @@ class _Trial:
             yield run
 
     def of_batch(self, walk: BatchWalk) -> str:
-        size = walk.batch.size
-        sets, runs = self._seeded(_SAMPLES if size == 1 else 2)
-        axes = {
-            value.name: state.axis
-            for value in walk.wiring.main.inputs
-            if isinstance(state := walk.state(value), BatchAxis)
-        }
-        if any(
-            {name: np.shape(one[name]) for name in one} != {name: np.shape(sets[0][name]) for name in one}
-            for one in sets
-        ):
-            raise Inconclusive("no two samples of one shape could be made up")
-        if any(not np.array_equal(one[name], sets[0][name]) for one in sets for name in one if name not in axes):
-            sets = [{**sets[0], **{name: one[name] for name in axes}} for one in sets]
-            runs = list(self._exported_runs(sets))
+        size, states = walk.batch.size, {value.name: walk.state(value) for value in walk.wiring.main.inputs}
+        axes = {name: state.axis for name, state in states.items() if isinstance(state, BatchAxis)}
+        sets, runs = self._samples(_SAMPLES if size == 1 else 2, axes)
         # Backwards, so that no sample has the place or the neighbours that it had.
         orders = [list(range(_SAMPLES if size == 1 else size + 1))[::-1], [0]]
-        batches = [
-            {
-                **sets[0],
-                **{name: picked([one[name] for one in sets], axis, size, order) for name, axis in axes.items()},
-            }
-            for order in orders
-        ]
+
+        def batch(order: list[int]) -> Feeds:
+            return {**sets[0], **{name: picked([one[name] for one in sets], axes[name], size, order) for name in axes}}
+
         told_apart = False
-        results = self._freed(batches, [f"in a batch of {len(order)}" for order in orders])
+        results = self._freed(list(map(batch, orders)), [f"in a batch of {len(order)}" for order in orders])
         for order, result in zip(orders, results, strict=True):
             checks = [
                 self._check(walk, value, [run.outputs[place] for run in runs], result.outputs[place], order)
@@ -114,6 +99,17 @@ class _Trial:
         if not told_apart:
             raise Inconclusive("its outputs could not be told apart by sample")
         return f"in a batch of {len(orders[0])}, each sample gets the result that it gets in the export"
+
+    def _samples(self, count: int, batched: Container[str]) -> tuple[list[Feeds], list[Run]]:
+        """Sets that differ only in the inputs that hold samples."""
+        sets, runs = self._seeded(count)
+        if any(np.shape(item) != np.shape(sets[0][name]) for one in sets for name, item in one.items()):
+            raise Inconclusive("no two samples of one shape could be made up")
+        shared = {name: item for name, item in sets[0].items() if name not in batched}
+        if not shared:
+            return sets, runs
+        sets = [{**one, **shared} for one in sets]
+        return sets, list(self._exported_runs(sets))
 
     def _exported_runs(self, sets: Sequence[Feeds]) -> Iterator[Run]:
         for run in _run(self._plan.walk.wiring.document, sets):

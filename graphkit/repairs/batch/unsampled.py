@@ -13,19 +13,27 @@ def without_samples(step: Step) -> list[Sampling]:
     if step.node.op == "Shape" and any(layout.added for layout in step.held.values()):
         step.faults.append("counts its axes without the batch")
         step.give(step.vector(step.exported[0].items or (None,)))
-    if all(one.state is Unsampled.SHARED for one in step.operands) or step.node.op == "Identity" != step.origin.op:
+        return [Unsampled.SHARED]
+    if all(one.state is Unsampled.SHARED for one in step.operands):
         return [Unsampled.SHARED] * len(step.exported)
-    (results, failure), batch, op = step.results(), step.batch, step.node.op
-    if op in ("Expand", "Reshape") and step.operands[0].state is Unsampled.SHARED and len(step.operands) == 2:
-        axes, shape = batch.axes(results[0]), step.operands[0].shape
-        is_clash = op == "Expand" and any(
-            Fact(shape=shape).size(axis - len(results[0].shape or ())) not in (1, None) for axis in axes
-        )
-        is_lost = batch.name in names_in(step[step.node.inputs[1]].items) and (len(axes) != 1 or op == "Reshape")
-        if (failure or is_clash or is_lost) and is_known(step.exported[0].shape):
-            step.freeze(1)
-            return [Unsampled.SHARED]
+    results, failure = step.results()
+    if _shapes_a_constant(step) and (failure or _loses_batch(step, results[0])):
+        step.freeze(1)
+        return [Unsampled.SHARED]
     return [_size_state(step, result) for result in results]
+
+
+def _shapes_a_constant(step: Step) -> bool:
+    is_shaping = step.node.op in ("Expand", "Reshape") and step.operands[0].state is Unsampled.SHARED
+    return is_shaping and is_known(step.exported[0].shape)
+
+
+def _loses_batch(step: Step, result: Fact) -> bool:
+    """Whether the target has the batch where the constant, made for one size, cannot follow."""
+    axes, constant = step.batch.axes(result), step.operands[0].exported
+    if step.node.op == "Reshape" or len(axes) != 1:
+        return step.batch.name in names_in(step[step.node.inputs[1]].items)
+    return constant.size(axes[0] - (result.rank or 0)) not in (1, None)
 
 
 def _size_state(step: Step, result: Fact) -> Sampling:

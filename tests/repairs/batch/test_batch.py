@@ -119,6 +119,10 @@ def test_a_file_that_leaves_the_batch_open_is_not_repaired_into_mixing(name):
     assert (found.nodes, found.fix) == (("r",), "keep_batch_axis")
 
 
+def test_a_number_for_the_batch_of_a_model_that_mixes_is_an_error():
+    assert errors(gk.load(exported("", "y = Softmax<axis=0>(x)"), inputs={"x": (3, 4, 6)}).fix())
+
+
 def test_a_model_whose_author_combines_the_samples_is_sound():
     assert not gk.load(parse("g (float[N,6] x) => (float[N,6] y) { y = Softmax<axis=0>(x) }")).diagnose()
 
@@ -244,7 +248,9 @@ def test_a_file_whose_input_was_opened_by_hand(name, then):
     proto, x = gk.load(exported(*REPAIRABLE[name])).fix().to_onnx(), seeded(3, 4, 6)
     alone = np.concatenate([run(proto, {"x": sample[None]})[0] for sample in x])
     proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
-    assert_close(run(gk.load(proto, inputs=then).fix().to_onnx(), {"x": x})[0], alone)
+    fixed = gk.load(proto, inputs=then).fix()
+    assert not problems(fixed)
+    assert_close(run(fixed.to_onnx(), {"x": x})[0], alone)
 
 
 def test_an_output_gets_back_the_axis_that_was_squeezed_away():

@@ -131,7 +131,7 @@ def test_fuzz_exports_at_batch_two():
         fixed = gk.load(proto, inputs={"x": ("batch", 2, 6)}).fix()
         result = fixed.to_onnx()
         np.testing.assert_allclose(run(result, {"x": x})[0], run(proto, {"x": x})[0], atol=1e-4, err_msg=str(seed))
-        if not [found for found in fixed.diagnose() if found.severity != "note"] and " as a length" not in str(
+        if not [found for found in fixed.diagnose() if found.severity != "note"] and "the length" not in str(
             fixed.changes
         ):
             assert holds_each(
