@@ -161,12 +161,15 @@ def profile(arguments: Namespace) -> int:
 
 def _readable(table: "pd.DataFrame") -> "pd.DataFrame":
     """With units, and without the columns that say nothing here."""
+    from graphkit.draw.text import compact_bytes
+
     shown = table.assign(
         seconds=table["seconds"].map(lambda seconds: f"{1000 * seconds:.3f}"),
         share=table["share"].map("{:.1%}".format),
-        live_bytes=table["live_bytes"].astype(float).map(lambda size: f"{size / 2**20:.2f}", na_action="ignore"),
-    ).rename(columns={"seconds": "ms", "live_bytes": "live_MiB"})
+        live_bytes=table["live_bytes"].astype(object).map(compact_bytes, na_action="ignore"),
+    ).rename(columns={"seconds": "ms", "live_bytes": "live"})
     if "scope" in shown:
         return shown.assign(scope=shown["scope"].replace("", "(all)"))
+    shown = shown.assign(kernel=shown["kernel"].mask(shown["kernel"] == shown["op"]))
     silent = [name for name in ("graph", "kernel", "note") if (shown[name].fillna("") == "").all()]
     return shown.drop(columns=["total_seconds", *silent, *["calls"] * bool((shown["calls"].fillna(1) == 1).all())])
