@@ -30,7 +30,9 @@ from graphkit.runtime.stepping import Visit
 # A session with threads has a pool of its own, so only work of this many elements gets one, and few such are kept.
 _THREADED_ELEMENTS = 2**15
 _KEPT_SESSIONS = {False: 1024, True: 48}
-_NO_KERNEL = re.compile("Could not find an implementation|No Op registered|is deprecated|not a registered function")
+_NO_KERNEL = re.compile(
+    "Could not find an implementation|Failed to find kernel|No Op registered|is deprecated|not a registered function"
+)
 # The C++ condition that failed, where words follow it.
 _ASSERTION = re.compile(r"^Exception during initialization: |(?<![^ ])[^ ].* was false\. (?=\w)")
 _PORT = re.compile(r"""(?<=[("])(input|output) (\d+)(?=[)"])""")
@@ -136,7 +138,7 @@ class NodeRunner:
             try:
                 session = _Session(document, is_large, is_bespoke)
             except GraphkitError as error:
-                if _NO_KERNEL.search(str(error)) and node.domain in ("", "ai.onnx.ml"):
+                if _NO_KERNEL.search(str(error)) and (not node.domain or node.domain.startswith("ai.onnx.")):
                     return None
                 causes.append(_in_own_names(str(error), node))
             else:
