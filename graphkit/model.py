@@ -186,8 +186,11 @@ class Model:
         Inputs that are not given are seeded, with `sizes` for named dims. With `partial`, a model that fails on the
         way gives the values up to there.
         """
-        from graphkit.display import RunView, progress_bar
-        from graphkit.runs.activations import run
+        from graphkit.runtime.process import starting_worker
+
+        with starting_worker("graphkit.runs.recording", "onnxruntime"):
+            from graphkit.display import RunView, progress_bar
+            from graphkit.runs.activations import run
 
         with progress_bar("Running") as progress:
             found = run(self._analysis, inputs, seed, sizes, partial=partial, timeout=timeout, progress=progress)

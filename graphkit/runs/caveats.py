@@ -1,7 +1,8 @@
 """What a run's numbers do not show: where the plain runtime does otherwise, and what was made up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from graphkit.ir import Node
 from graphkit.messages import listed
 from graphkit.ops.traits import MAY_BE_RANDOM, is_random
 from graphkit.runs.births import Birth
@@ -18,26 +19,31 @@ _CHECKED_BYTES, _CHECKED_NODES = 2**26, 20_000
 
 def caveats(model: Counterparts, setting: Setting, recording: Recording, culprit: Birth | None) -> Iterator[str]:
     """Some are empty."""
-    onnx = model.onnx
-
-    def labels(rows: list[int], conjunction: str) -> str:
-        return listed(dict.fromkeys(model.original_node(model.nodes[row]).label for row in rows), conjunction, 3)
-
     if recording.by_reference:
-        yield f"onnxruntime has no kernel for {labels(recording.by_reference, 'or')}; the reference evaluator stood in."
+        nodes = _labels(model, (model.nodes[row] for row in recording.by_reference), "or")
+        yield f"onnxruntime has no kernel for {nodes}; the reference evaluator stood in."
     elif recording.stop is None:
         yield _in_plain_runtime(model, setting, recording)
-    if culprit and culprit.kind == "inf" and culprit.node and onnx.fact(culprit.value).dtype == "float16":
+    if culprit and culprit.kind == "inf" and culprit.node and model.onnx.fact(culprit.value).dtype == "float16":
         yield 'apply("to_float16", inputs=...) keeps in float32 the nodes that overflow.'
     if setting.seeded and culprit:
         yield f"The numbers in {listed(map(repr, setting.seeded))} are seeded, and real ones may do otherwise."
-    drawing = (pair for pair in enumerate(model.nodes) if pair[1].op in MAY_BE_RANDOM and not pair[1].domain)
-    if random := [row for row, node in drawing if is_random(node, onnx.inputs(node)) and not node.attribute("seed")]:
-        yield f"The random numbers of {labels(random, 'and')} follow from seed=, and are not those of another runtime."
+    yield from _of_graph(model)
+
+
+def _of_graph(model: Counterparts) -> Iterator[str]:
+    onnx = model.onnx
+    drawing = (node for node in model.nodes if node.op in MAY_BE_RANDOM and not (node.domain or node.attribute("seed")))
+    if random := _labels(model, (node for node in drawing if is_random(node, onnx.inputs(node)))):
+        yield f"The random numbers of {random} follow from seed=, and are not those of another runtime."
+    if whole := _labels(model, (node for node in onnx.wiring.children if node.domain)):
+        yield f"The values inside {whole} are not seen."
     if model.is_lowered:
         yield from (f"{remark.message[:1].upper()}{remark.message[1:]}." for remark in onnx.document.remarks)
-    elif whole := [row for row, node in enumerate(model.nodes) if node.domain and node in onnx.wiring.children]:
-        yield f"The values inside {labels(whole, 'and')} are not seen."
+
+
+def _labels(model: Counterparts, nodes: Iterable[Node], conjunction: str = "and") -> str:
+    return listed(dict.fromkeys(model.original_node(node).label for node in nodes), conjunction, 3)
 
 
 def _in_plain_runtime(model: Counterparts, setting: Setting, recording: Recording) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from graphkit.errors import GraphkitError
-from graphkit.ir import Wiring, dtypes
+from graphkit.ir import Node, Wiring, dtypes
 from graphkit.runs.reasons import largest
-from graphkit.runs.spreading import Port, where
+from graphkit.runs.spreading import ELEMENTWISE, MOVING, Port, where
 from graphkit.runtime.node_runner import NodeRunner
 from graphkit.runtime.stepping import Visit
 
@@ -78,6 +78,42 @@ def _cast(operand: np.ndarray, meant: np.ndarray, result: np.ndarray) -> list[np
     # No whole number is right for an infinity.
     is_undefined = ~np.isfinite(operand) if _is_float(operand) and result.dtype != bool else False
     return [np.where(is_undefined, (result == 0).astype(result.dtype), meant.astype(result.dtype))]
+
+
+class Comparison:
+    """One node's results beside what they would otherwise have been. `found` is what they hold.
+
+    Through a node that keeps elements apart, wrong ones are followed on, as they may yet be left out or prove too small
+    to matter. At any other the verdict `is_final`. `meant` has what results should be, where that is to be followed.
+    """
+
+    def __init__(self, node: Node, results: Sequence[Any], found: Sequence[Port]) -> None:
+        self.results, self._found = results, found
+        self.has_nan = any(kind == "nan" for _, kind in found)
+        self._is_followed = not (node.domain or self.has_nan) and (node.op in ELEMENTWISE or node.op in MOVING)
+        self.is_final = False
+        self.wrong: set[int] = set()
+        self.meant: dict[int, np.ndarray] = {}
+
+    def add(self, others: Sequence[Any] | None, *, keeps_overflows: bool = False) -> bool:
+        """Whether some result is wrong."""
+        if others is None:
+            self.is_final = True
+            return True
+        is_wrong = False
+        for place, (result, other) in enumerate(zip(self.results, others, strict=True)):
+            if result is None:
+                continue
+            taken = wrong_elements(result, other, visibly=not self._is_followed)
+            if taken.any():
+                is_wrong = True
+                self.is_final |= not self._is_followed
+                self.wrong.add(place)
+            if keeps_overflows and not self.has_nan and any(at == place for at, _ in self._found):
+                taken = taken | (np.isinf(result) & np.isfinite(other))
+            if taken.any():
+                self.meant[place] = np.where(taken, other, self.meant.get(place, result).astype(other.dtype))
+        return is_wrong
 
 
 def wrong_elements(result: np.ndarray, meant: np.ndarray, *, visibly: bool = False) -> np.ndarray:

@@ -12,13 +12,8 @@ from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.user_arrays import as_input, by_name, read_sets
 
 
-def feeds_for(analysis: Analysis, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None) -> Feeds:
-    """For an ONNX graph; lower any other first."""
-    return next(candidate_feeds(analysis, given_inputs(analysis, inputs), seed, sizes))
-
-
 def candidate_feeds(analysis: Analysis, given: Feeds, seed: int, sizes: Mapping[str, int] | None) -> Iterator[Feeds]:
-    """The sets that `verify` would try, to take in turn until the model runs on one."""
+    """The sets that `verify` would try, to take in turn until the model runs on one. For an ONNX graph."""
     if not isinstance(seed, Integral) or seed < 0:
         raise GraphkitError(f"seed= takes a whole number that is not negative, not {seed!r}")
     seeder = Seeder(analysis, given, {} if sizes is None else sizes, {})

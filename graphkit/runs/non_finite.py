@@ -5,7 +5,8 @@ Marks go with the arrays themselves, so they pass through functions, branches an
 
 import weakref
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from graphkit.ir import Node, Value, Wiring
 from graphkit.ops.control_flow import ports
 from graphkit.ops.traits import CONVOLUTIONS
 from graphkit.runs import reasons
-from graphkit.runs.counterfactuals import Counterfactuals, wrong_elements
-from graphkit.runs.spreading import ELEMENTWISE, MOVING, Computation, Kind, Port, Spread, is_blind, kinds_in, where
+from graphkit.runs.counterfactuals import Comparison, Counterfactuals, wrong_elements
+from graphkit.runs.spreading import Computation, Kind, Port, Spread, is_blind, kinds_in
 from graphkit.runs.statistics import Statistics, measure
 from graphkit.runs.tally import Tally
 from graphkit.runs.trails import Origin, Trail, Trails
@@ -31,9 +32,8 @@ _PRODUCTS = frozenset({"MatMul", "Gemm", "Einsum", *CONVOLUTIONS})
 class _Marks:
     """`meant` is what the array would hold if nothing had overflowed, for as long as that may matter."""
 
-    trails: _Held = field(default_factory=dict)
+    trails: _Held
     meant: np.ndarray | None = None
-    kept_alive: Any = None
 
 
 class NonFiniteTracker:
@@ -43,13 +43,14 @@ class NonFiniteTracker:
         self._stepper, self._wiring, self._tally = stepper, stepper.wiring, tally
         self._counterfactuals, self._trails = Counterfactuals(self._wiring), Trails()
         self._marks: dict[int, _Marks] = {}
+        self._maps: list[Any] = []  # Nothing tells when a dict goes, so a marked one stays and keeps its id.
         self._ports = _CopyingPorts(self._wiring)
         # Each value's trails on its last visit; for one that is stacked, on all visits since it last was.
         self._latest: dict[Value, _Held] = {}
 
     def see(self, step: Step, measured: Sequence[Statistics]) -> None:
         """`measured` describes the step's results."""
-        if not (self._latest or any(found.nan or found.inf for found in measured)):
+        if not (self._marks or self._latest or any(found.nan or found.inf for found in measured)):
             return
         visit = step.visit
         with np.errstate(all="ignore"):
@@ -57,9 +58,9 @@ class NonFiniteTracker:
                 self._arrive(step, measured)
             elif (visit.node.domain or visit.node.op not in CONTAINER_OPS) and not is_blind(self._wiring, visit.node):
                 self._follow(visit, step, measured)
-            for value, item, found in zip(step.values, step.results, measured, strict=False):
+            for value, item in zip(step.values, step.results, strict=False):
                 if value is not None:
-                    self._note(value, item, found)
+                    self._note(value, item)
 
     def finish(self, outputs: Sequence[Any] | None) -> list[Origin]:
         """Without `outputs`, the run stopped early."""
@@ -89,15 +90,16 @@ class NonFiniteTracker:
             for member in (member for member in item if id(member) not in self._marks):
                 self._mark(member, {kind: trails[kind] for kind in kinds_in(measure(member)) if kind in trails})
         elif trails:
-            is_array = isinstance(item, np.ndarray)
-            self._marks[id(item)] = _Marks(trails, meant, None if is_array else item)
-            if is_array:
+            self._marks[id(item)] = _Marks(trails, meant)
+            if isinstance(item, np.ndarray):
                 weakref.finalize(item, self._marks.pop, id(item), None)
+            else:
+                self._maps.append(item)
 
-    def _note(self, value: Value, item: Any, found: Statistics) -> None:
+    def _note(self, value: Value, item: Any) -> None:
         if value in self._ports.opaque:
             self._settle(item)
-        held = self._held(item) if found.nan or found.inf or not isinstance(item, list) else {}
+        held = {} if isinstance(item, list) else self._held(item)
         if value in self._ports.stacked:
             held = _united([self._latest.get(value, {}), held])
         if held:
@@ -121,11 +123,12 @@ class NonFiniteTracker:
             if value is None:
                 continue
             sources = self._ports.sources.get(value, ())
-            if (kinds := kinds_in(found)) and (isinstance(item, list) or id(item) not in self._marks):
-                held = _united(self._latest.get(source, {}) for source in sources)
-                is_new = value.tensor is not None or (step.visit is None and value.scope is self._wiring.main)
-                born = {kind: self._born(value, kind, reasons.STORED, ()) for kind in kinds if is_new}
-                self._mark(item, born or {kind: held[kind] for kind in kinds if kind in held})
+            if (kinds := kinds_in(found)) and id(item) not in self._marks:
+                if value.tensor is not None or (step.visit is None and value.scope is self._wiring.main):
+                    self._mark(item, {kind: self._born(value, kind, reasons.STORED, ()) for kind in kinds})
+                elif not isinstance(item, list):
+                    held = _united(self._latest.get(source, {}) for source in sources)
+                    self._mark(item, {kind: held[kind] for kind in kinds if kind in held})
             for source in sources:
                 if step.visit and source in self._ports.stacked and source.scope.owner is step.visit.node:
                     self._latest.pop(source, None)
@@ -142,86 +145,54 @@ class NonFiniteTracker:
         non_finite = [port for port in given if port[1] != "wrong"]
         opset = self._wiring.opset(visit.node)
         spread = Computation(visit.bound, opset, visit.operands, step.results, non_finite, found).spread()
-        meant = self._judge(visit, step.results, spread, given, found, first)
-        sources: dict[Port, list[Trail]] = {}
-        for (at, kind), reason in spread.born.items():
-            sources[at, kind] = [self._born(step.values[at] or first, kind, reason, visit.callers)]
-        for source, target in spread.passed:
-            sources.setdefault(target, []).append(given[source])
-        for at, result in enumerate(step.results):
-            value = step.values[at] or first
-            trails = {kind: Trail.of(value, kind, some) for (to, kind), some in sources.items() if to == at}
-            if visit.node.op in _PRODUCTS and at not in meant:
-                trails = {kind: Trail(value, kind, [trail], is_arbitrary=True) for kind, trail in trails.items()}
-            self._mark(result, trails, meant.get(at))
-        onward = {source for source, _ in spread.passed}
-        self._trails.drop((trail for port, trail in given.items() if port not in onward), first)
+        comparison = Comparison(visit.node, step.results, found)
+        suspects = self._suspects(visit, spread, given, comparison)
+        if comparison.is_final:
+            self._trails.harm([Trail.of(first, "wrong", map(given.__getitem__, suspects))], "spoils", first)
+        else:
+            spread.passed += product(suspects, [(place, "wrong") for place in comparison.wrong])
+        self._hand_on(visit, [value or first for value in step.values], spread, given, comparison)
 
-    def _judge(
-        self, visit: Visit, results: list[Any], spread: Spread, given: dict[Port, Trail], found: list[Port], at: Value
-    ) -> dict[int, np.ndarray]:
-        """Adds the wrong results to `spread`, and gives what results were meant to be, where that is to be followed."""
+    def _suspects(self, visit: Visit, spread: Spread, given: dict[Port, Trail], comparison: Comparison) -> list[Port]:
+        """What in the operands makes finite results wrong."""
+        known, suspects = self._meant(visit.operands), []
+        overflows = any(kind != "nan" and reasons.may_be_finite(why) for (_, kind), why in spread.born.items())
+        if known or (overflows and not comparison.has_nan):
+            if (others := self._counterfactuals.without_overflow(visit, comparison.results, known)) is None:
+                self._settle([visit.operands[place] for place in known])
+                known = {}
+            elif comparison.add(others, keeps_overflows=True):
+                suspects = [port for port in given if port[0] in known]
+        for port in spread.vanished:
+            if port[0] not in known and not given[port].is_harmful:
+                tried = self._counterfactuals.with_stand_ins(visit, comparison.results, port, given[port].is_arbitrary)
+                suspects += [port] * any(map(comparison.add, tried))
+        return suspects
+
+    def _meant(self, operands: Sequence[Any]) -> dict[int, np.ndarray]:
         known = {}
-        for place, operand in enumerate(visit.operands):
+        for place, operand in enumerate(operands):
             if isinstance(operand, list):
                 self._settle(operand)
             elif (marks := self._marks.get(id(operand))) and marks.meant is not None:
                 known[place] = marks.meant
-        overflows = any(kind != "nan" and reasons.may_be_finite(why) for (_, kind), why in spread.born.items())
-        op = "" if visit.node.domain else visit.node.op
-        comparison = _Comparison(results, found, op in ELEMENTWISE or op in MOVING)
-        suspects: list[Port] = []
-        if known or (overflows and not comparison.has_nan):
-            if (others := self._counterfactuals.without_overflow(visit, results, known)) is None:
-                for place in known:
-                    self._settle(visit.operands[place])
-                known = {}
-            elif comparison.add(others, keeps_overflows=True):
-                suspects += [port for port in given if port[0] in known]
-        for port in (port for port in spread.vanished if port[0] not in known and not given[port].is_harmful):
-            tried = self._counterfactuals.with_stand_ins(visit, results, port, given[port].is_arbitrary)
-            if any(map(comparison.add, tried)):
-                suspects.append(port)
-        if comparison.is_final:
-            self._trails.harm([Trail.of(at, "wrong", [given[port] for port in suspects])], "spoils", at)
-        else:
-            spread.passed += [(port, (place, "wrong")) for port in suspects for place in comparison.wrong]
-        return comparison.meant
+        return known
 
-
-class _Comparison:
-    """One node's results beside what they would otherwise have been.
-
-    Through a node that keeps elements apart, wrong ones are followed on, as they may yet be left out or prove too small
-    to matter. At any other the verdict `is_final`.
-    """
-
-    def __init__(self, results: list[Any], found: list[Port], keeps_apart: bool) -> None:
-        self._results, self._found = results, found
-        self.has_nan = any(kind == "nan" for _, kind in found)
-        self._is_followed = keeps_apart and not self.has_nan
-        self.is_final = False
-        self.wrong: set[int] = set()
-        self.meant: dict[int, np.ndarray] = {}
-
-    def add(self, others: Sequence[Any] | None, *, keeps_overflows: bool = False) -> bool:
-        """Whether some result is wrong."""
-        if others is None:
-            self.is_final = True
-            return True
-        is_wrong = False
-        for place, (result, other) in enumerate(zip(self._results, others, strict=True)):
-            if result is None:
-                continue
-            taken = wrong_elements(result, other, visibly=not self._is_followed)
-            if taken.any():
-                is_wrong, self.is_final = True, not self._is_followed
-                self.wrong.add(place)
-            for kind in (kind for at, kind in self._found if at == place and keeps_overflows and not self.has_nan):
-                taken = taken | (where(result, kind) & np.isfinite(other))
-            if taken.any():
-                self.meant[place] = np.where(taken, other, self.meant.get(place, result).astype(other.dtype))
-        return is_wrong
+    def _hand_on(
+        self, visit: Visit, values: list[Value], spread: Spread, given: dict[Port, Trail], comparison: Comparison
+    ) -> None:
+        sources = {
+            port: [self._born(values[port[0]], port[1], why, visit.callers)] for port, why in spread.born.items()
+        }
+        for source, target in spread.passed:
+            sources.setdefault(target, []).append(given[source])
+        for at, (value, result) in enumerate(zip(values, comparison.results, strict=True)):
+            trails = {kind: Trail.of(value, kind, some) for (to, kind), some in sources.items() if to == at}
+            if visit.node.op in _PRODUCTS and at not in comparison.meant:
+                trails = {kind: Trail(value, kind, [trail], is_arbitrary=True) for kind, trail in trails.items()}
+            self._mark(result, trails, comparison.meant.get(at))
+        onward = {source for source, _ in spread.passed}
+        self._trails.drop((trail for port, trail in given.items() if port not in onward), values[0])
 
 
 class _CopyingPorts:

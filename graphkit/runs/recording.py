@@ -110,12 +110,15 @@ def recompute(document: SharedDocument, feeds: Feeds, seed: int, keys: list[tupl
     rows = {value: row for row, value in enumerate(wiring.values()) if row in visits}
     found: dict[tuple[int, int], Any] = {}
     stepper = Stepper(wiring, NodeRunner(wiring, seed))
-    for step in stepper.steps(feeds, until=_hosting(wiring, list(rows))):
+
+    def keep(step: Step) -> None:
         for value, item in zip(step.values, step.results, strict=False):
             if value is not None and (row := rows.get(value)) is not None:
                 if (row, visits[row]) in wanted:
                     found[row, visits[row]] = item
                 visits[row] += 1
+
+    for _ in map(keep, stepper.steps(feeds, until=_hosting(wiring, list(rows)))):
         if len(found) == len(wanted):
             break
         report(stepper.done, stepper.total)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from operator import or_
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -88,17 +89,13 @@ class Computation:
     def _by_element(self, op: str) -> Spread:
         result, spread = self.results[0], Spread()
         read = self.operands[:1] if op == "CastLike" else self.operands
-        held = {port: where(read[port[0]], port[1]) for port in self.given if port[0] < len(read)}
-        if op == "Where":
-            held = {port: marked & (True, read[0] != 0, read[0] == 0)[port[0]] for port, marked in held.items()}
+        held = self._held(op, read)
         old_nan = _any_of([marked for (_, kind), marked in held.items() if kind == "nan"])
         old = _any_of(list(held.values()))
         made = {kind: where(result, kind) for _, kind in self.found}
         for kind, marked in made.items():
             if (new := marked & ~(old_nan if kind == "nan" else old)).any():
-                at = np.unravel_index(new.argmax(), new.shape)
-                numbers = [float(np.broadcast_to(one, new.shape)[at]) for one in read if one is not None]
-                spread.born[0, kind] = reasons.of_element(op, numbers, float(result[at]), result.dtype.name)
+                spread.born[0, kind] = _first_reason(op, read, result, new)
         finite = ~_any_of(list(made.values()))
         for port, marked in held.items():
             marked = marked if port[1] == "nan" else marked & ~old_nan
@@ -110,18 +107,30 @@ class Computation:
                 spread.vanished.append(port)
         return spread
 
+    def _held(self, op: str, read: Sequence[Any]) -> dict[Port, np.ndarray]:
+        """The elements of each kind that an elementwise operator takes in."""
+        held = {port: where(read[port[0]], port[1]) for port in self.given if port[0] < len(read)}
+        if op == "Where":
+            return {port: marked & (True, read[0] != 0, read[0] == 0)[port[0]] for port, marked in held.items()}
+        return held
+
+    def _spoilt_rows(self, axes: int | tuple[int, ...]) -> dict[Kind, Any]:
+        """Those of a Softmax that each kind would turn into NaN."""
+        scores, rows = self.operands[0], dict[Kind, Any]()
+        for _, kind in self.given:
+            if kind != "-inf":
+                rows[kind] = where(scores, kind).any(axes) & ~rows.get("nan", np.False_)
+            elif self.found:
+                rows[kind] = where(scores, kind).all(axes)
+        return rows
+
     def _by_row(self) -> Spread:
         scores, spread = self.operands[0], Spread()
         is_old = (self.opset or 13) < 13
         axis = self.node.attr("axis", 1 if is_old else -1) % max(scores.ndim, 1)
         axes = tuple(range(axis, scores.ndim)) if is_old else axis
-        rows = {kind: where(scores, kind).any(axes) for _, kind in self.given if kind != "-inf"}
-        if (0, "-inf") in self.given and self.found:
-            rows["-inf"] = where(scores, "-inf").all(axes)
-        if "+inf" in rows and "nan" in rows:
-            rows["+inf"] &= ~rows["nan"]
         gives_nan = np.isnan(self.results[0]).any(axes) if (0, "nan") in self.found else np.False_
-        for kind, marked in rows.items():
+        for kind, marked in self._spoilt_rows(axes).items():
             if (marked & gives_nan).any():
                 spread.passed.append(((0, kind), (0, "nan")))
                 if kind != "nan":
@@ -168,10 +177,16 @@ class Computation:
         return reasons.of_tensor(node.op, port[1] == "nan", reads_infinity, _dtype(result))
 
 
+def _first_reason(op: str, operands: Sequence[Any], result: np.ndarray, born: np.ndarray) -> str:
+    at = np.unravel_index(born.argmax(), born.shape)
+    numbers = [float(np.broadcast_to(one, born.shape)[at]) for one in operands if one is not None]
+    return reasons.of_element(op, numbers, float(result[at]), result.dtype.name)
+
+
 def _dtype(item: Any) -> str:
     name = getattr(item[0] if isinstance(item, list) else item, "dtype", np.dtype("float32")).name
     return name if dtypes.is_float(name) else "float32"
 
 
-def _any_of(masks: list[np.ndarray]) -> Any:
-    return reduce(np.logical_or, masks, np.False_)
+def _any_of(masks: list[Any]) -> Any:
+    return reduce(or_, masks) if masks else np.False_

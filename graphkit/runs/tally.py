@@ -20,6 +20,8 @@ class Tally:
         self._wiring = wiring
         self._totals: dict[Value, Statistics] = {}
         self._latest: dict[Value | None, Statistics] = {}
+        # By id. A list never changes, and is entered when it is made, so a reused id does no harm.
+        self._sequences: dict[int, Statistics] = {}
         self._waiting: dict[Value, list[np.ndarray]] = {}
         self._waiting_count = 0
 
@@ -37,7 +39,9 @@ class Tally:
                 self._waiting_count += 1
                 self._latest.pop(value, None)
             else:
-                found = self._latest[value] = known or measure(item)
+                found = self._latest[value] = known or self._measured(item, step.visit)
+                if isinstance(item, list):
+                    self._sequences[id(item)] = found
                 self._totals[value] = found if total is None else merged(total, found)
             measured.append(found)
         if self._waiting_count > _MOST_WAITING:
@@ -54,6 +58,14 @@ class Tally:
             self._totals[value] = merged(self._totals[value], found)
         self._waiting, self._waiting_count = {}, 0
         return self._totals
+
+    def _measured(self, item: Any, visit: Visit | None) -> Statistics:
+        """A sequence that is only handed on is not measured again, as a loop may carry it through many trips."""
+        if isinstance(item, list) and id(item) in self._sequences:
+            node = visit and visit.node
+            if node is None or self._wiring.callee(node) or (node.op in ("If", "Loop") and not node.domain):
+                return self._sequences[id(item)]
+        return measure(item)
 
     def _derived(self, visit: Visit, results: list[Any]) -> Statistics | None:
         """Where the operands' statistics tell, with no pass over the result."""

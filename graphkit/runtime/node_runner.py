@@ -201,7 +201,9 @@ def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Exception as error:  # A runtime's errors share no narrower base.
-        message = kernels.plain_message(error.__cause__ or error)
+        message = kernels.plain_message(error.__cause__ or error).replace(
+            "std::bad_alloc", "there is not enough memory"
+        )
         raise GraphkitError(_ASSERTION.sub("", message.rpartition("Status Message: ")[2])) from error
 
 

@@ -18,6 +18,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from importlib import import_module
 from typing import IO, Any, NamedTuple, TypeAlias, TypeVar
 
 from graphkit.errors import GraphkitError, bug_report
@@ -214,6 +215,25 @@ def isolated(function: Callable[..., T], *arguments: Any, timeout: float | None,
     """As `Worker.call`, in a worker of the pool that all runs share."""
     with _shared.worker() as worker:
         return worker.call(function, *arguments, timeout=timeout, progress=progress)
+
+
+@contextmanager
+def starting_worker(*modules: str) -> Iterator[None]:
+    """While the caller does other work, a worker starts and imports these."""
+
+    def start() -> None:
+        with suppress(GraphkitError):  # The call that follows reports it.
+            isolated(_import, modules, timeout=_START_SECONDS)
+
+    thread = threading.Thread(target=start, daemon=True)
+    thread.start()
+    yield
+    thread.join()
+
+
+def _import(modules: tuple[str, ...]) -> None:
+    for name in modules:
+        import_module(name)
 
 
 @contextmanager

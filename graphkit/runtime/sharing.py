@@ -14,7 +14,7 @@ from graphkit.ir.collector import collector_paused
 
 # Their last field but for a node's uid is the message that they were read from, which repeats all that they hold.
 _FIELDS = {
-    kind: [name for name in kind.__dataclass_fields__ if name not in ("proto", "uid")]  # type: ignore[attr-defined]
+    kind: [name for name in kind.__dataclass_fields__ if name not in ("proto", "uid")]
     for kind in (Attribute, Document, Function, Graph, Node, ValueInfo)
 }
 

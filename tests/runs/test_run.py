@@ -1,6 +1,7 @@
 """`Model.run`, with onnxruntime and NumPy as judges."""
 
 import os
+import platform
 import signal
 import tracemalloc
 
@@ -11,7 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 import graphkit as gk
-from graphkit.runs import activations, fetching, recording
+from graphkit.runs import activations, fetching, recording, tally
+from graphkit.runs.statistics import measure
 from graphkit.runtime import process
 from graphkit.runtime.sharing import shared
 from tests.infer.helpers import analysis_of, expose_all, parse, random_feeds, run
@@ -231,6 +233,37 @@ def test_a_failure_names_its_node_and_keeps_what_came_before():
 def test_broken_models(body, message):
     with pytest.raises(gk.GraphkitError, match=message):
         model(f"g (float[2,3] x) => (y) {{ {body} }}").run()
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="only x86 traps on this division")
+def test_a_crash_names_its_node():
+    dividing = model("g (int32[1] a, int32[1] b) => (y) { n = Abs(b)  [divide] q = Div(a, b)  y = Neg(q) }")
+    found = dividing.run([[-(2**31)], [-1]], partial=True)
+    assert found.failure.node.name == "divide" and "crashed" in found.failure.message and found["n"] == 1
+
+
+def test_a_long_loop_has_the_statistics_of_all_trips():
+    found = model(LOOP).run([X, 700])
+    sums = np.arange(2, 702)[:, None, None] * X
+    row = rows(found).loc["h2"]
+    assert (row["visits"], row["shape"], row["zeros"], row["max"]) == (700, (2, 3), 700, sums.max())
+    assert (row["mean"], row["std"]) == pytest.approx((sums.mean(), sums.std()))
+
+
+def test_a_growing_sequence_is_measured_once(monkeypatch):
+    text = """g (float[2] x, int64 n) => (y) { none = SequenceEmpty()
+        s = Loop(n, , none) <body = b (int64 i, bool c, old) => (c, new) { r = Sqrt(x)  new = SequenceInsert(old, r) }>
+        y = ConcatFromSequence<axis=0>(s) }"""
+    found = model(text).run([[4, -1], 50])
+    assert found.culprit.name == "r"
+    assert rows(found).loc[["old", "new", "s"], "nan"].tolist() == [49 * 25, 51 * 25, 50]
+    lengths = []
+    monkeypatch.setattr(
+        tally, "measure", lambda item: lengths.append(isinstance(item, list) and len(item)) or measure(item)
+    )
+    with shared(analysis_of(text).document) as document:
+        recording.record(document, {"x": np.float32([4, -1]), "n": np.array(50)}, 0)
+    assert lengths and not any(lengths)
 
 
 def test_what_the_runtime_would_refuse_is_said():
