@@ -19,7 +19,7 @@ def smallest_side(
     capacities: _Capacities = defaultdict(lambda: defaultdict(float))
     gates = {gate for tie in ties for gate in _add_net(capacities, tie, math.inf)}
     side: dict[Hashable, Hashable] = {}
-    sources = list(inside)
+    sources: list[Hashable] = list(inside)
     for source in sources:
         side |= _search(capacities, source, side, set())[0]
     sources, sinks = list(side), set(outside) - side.keys()

@@ -3,10 +3,10 @@
 import math
 
 from graphkit.ir import Node, Value
-from graphkit.ir.traversal import ancestors
-from graphkit.ops.traits import SELECTING
+from graphkit.ir.traversal import ancestors, descendants
+from graphkit.ops.traits import SELECTING, is_shape_result
 from graphkit.repairs.precision.layout import CASTS, Layout
-from graphkit.repairs.precision.ranges import Range, Ranges
+from graphkit.repairs.precision.ranges import Ranges
 from graphkit.repairs.precision.reasons import (
     ARITHMETIC,
     COUNTABLE,
@@ -88,18 +88,21 @@ def positions(layout: Layout, ranges: Ranges) -> Found:
     wiring = layout.wiring
     counts: dict[Value, Value] = {}  # Each to the whole numbers that it is computed from.
     steady: set[Value] = set()
+
+    def is_known(value: Value) -> bool:
+        return value in counts or value in steady or value.tensor is not None
+
     for node in (node for scope in wiring.scopes for node in scope.order):
-        results = [value for value in wiring.writes[node] if value]
+        results = list(filter(None, wiring.writes[node]))
         operands = [value for value in wiring.reads[node] if value and value in layout.values]
-        is_pure = all(value in counts or value in steady or value.tensor for value in operands)
         origin = next((counts[value] for value in operands if value in counts), None)
         if results and _starts_counting(layout, ranges, node):
             origin = results[0]
-        elif not is_pure:
+        elif not all(map(is_known, operands)):
             continue
         if origin is None:
             steady.update(results if operands or node.op in ("Constant", "ConstantOfShape") else ())
-        elif node.op in _ON_POSITIONS | _READS_POSITIONS or _is_outer_product(node, ranges.get(operands[0])):
+        elif node.op in _READS_POSITIONS | {"Einsum"} or _is_cheap(layout, ranges, node):
             text = f"{origin.name!r} holds sizes or positions, which float16 counts only up to {COUNTABLE:,}"
             yield node, Reason("count", text)
             counts.update(dict.fromkeys(() if node.op in _READS_POSITIONS else results, origin))
@@ -116,40 +119,34 @@ def _starts_counting(layout: Layout, ranges: Ranges, node: Node) -> bool:
     return fact.dtype in ("int32", "int64") and not is_mask
 
 
-def _is_outer_product(node: Node, first: Range | None) -> bool:
-    """As rotary embeddings multiply frequencies by positions."""
-    return node.op == "Einsum" or (node.op == "MatMul" and first is not None and first.shape[-1:] == (1,))
-
-
 def angles(layout: Layout, ranges: Ranges) -> Found:
     """A sine needs the digits after the point. One of an input, such as a time step, may get a larger one next time."""
+    wiring, waves = layout.wiring, [node for node in layout.nodes if node.op in ("Sin", "Cos", "Tan")]
+    costly = [node for node in layout.nodes if not _is_cheap(layout, ranges, node)] if waves else []
+    activations = descendants(
+        wiring, (v for node in costly for v in wiring.writes[node]), stop=is_shape_result, deep=True
+    )
 
-    def is_large(value: Value) -> bool:
+    def needs_digits(value: Value) -> bool:
         found = ranges.get(value)
-        return found is not None and found.peak > _MAX_ANGLE
+        return found is not None and value in layout.values and (value not in activations or found.peak > _MAX_ANGLE)
 
-    def ends_walk(value: Value) -> bool:
-        node = value.producer
-        first = ranges.get(layout.wiring.operand(node, 0)) if node else None
-        is_cheap = node is not None and (node.op in _ON_POSITIONS or _is_outer_product(node, first))
-        return value not in layout.values or not is_cheap
+    def is_passed(value: Value) -> bool:
+        return needs_digits(value) and (value.producer is None or _is_cheap(layout, ranges, value.producer))
 
-    computed: set[Value] = set()  # From anything but inputs and constants, or by more than cheap arithmetic.
-    for node in layout.nodes:
-        if any(value in computed for value in layout.wiring.reads[node]) or any(
-            value and ends_walk(value) for value in layout.wiring.writes[node][:1]
-        ):
-            computed.update(value for value in layout.wiring.writes[node] if value)
-    for node in layout.nodes:
-        angle = layout.wiring.operand(node, 0) if node.op in ("Sin", "Cos", "Tan") else None
-        if angle is None or not (found := ranges.get(angle)) or (angle in computed and not is_large(angle)):
-            continue
-        why = f"reaches {found.peak:.3g}" if is_large(angle) else "is made from inputs alone, and may be large"
-        reason = Reason("angle", f"the angle {angle.name!r} {why}")
-        yield node, reason
-        way = ancestors(layout.wiring, [angle], stop=lambda v: ends_walk(v) or (v in computed and not is_large(v)))
-        for value in way:
-            if value.producer and not ends_walk(value) and (value not in computed or is_large(value)):
-                yield value.producer, reason
-            elif value in layout.writer and not value.producer:
-                yield layout.writer[value], reason
+    for node in waves:
+        angle = wiring.operand(node, 0)
+        if angle and (found := ranges.get(angle)) and needs_digits(angle):
+            why = f"reaches {found.peak:.3g}" if found.peak > _MAX_ANGLE else "comes straight from inputs or constants"
+            way = filter(is_passed, ancestors(wiring, [angle], stop=lambda value: not is_passed(value)))
+            places = [node, *(layout.writer[value] for value in way if value in layout.writer)]
+            yield from ((place, Reason("angle", f"the angle {angle.name!r} {why}")) for place in places)
+
+
+def _is_cheap(layout: Layout, ranges: Ranges, node: Node) -> bool:
+    """Whether it is the kind of arithmetic that positions pass, as in the outer product of a rotary embedding."""
+    first = ranges.get(layout.wiring.operand(node, 0))
+    is_outer = (
+        node.op in ("MatMul", "Einsum") and first is not None and (first.shape[-1:] == (1,) or len(first.shape) == 1)
+    )
+    return node.op in _ON_POSITIONS or is_outer

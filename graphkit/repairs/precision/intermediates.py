@@ -1,6 +1,7 @@
 """What an operator computes on the way to its result, which some runtimes hold in the operands' dtype."""
 
 import math
+from collections.abc import Iterable
 
 from graphkit.ir import Node
 from graphkit.ops.traits import REDUCTIONS
@@ -22,6 +23,7 @@ _SQUARING = frozenset(["GlobalLpPool", "LpPool", "LRN", "ReduceL2"]).union(
     ["GroupNormalization", "InstanceNormalization", "LpNormalization"]
 )
 _UNSTABLE = frozenset({"CumProd", "CumSum", "MeanVarianceNormalization", "ReduceProd"})
+_SOFTMAXES = ("Softmax", "LogSoftmax")
 _LONG_SUMS = frozenset(REDUCTIONS) - {"ReduceMax", "ReduceMin"}
 
 
@@ -36,24 +38,28 @@ def intermediates(layout: Layout, ranges: Ranges) -> Found:
 
 
 def _long_sum(layout: Layout, node: Node, first: Range, result: Range) -> str:
-    rank, axes = len(first.shape), node.attr("axes")
-    if node.op in ("Softmax", "LogSoftmax") and rank:
-        is_flattening = (layout.wiring.opset(node) or 0) < 13
-        axis = node.attr("axis", 1 if is_flattening else -1) % rank
-        sizes = first.shape[axis:] if is_flattening else first.shape[axis : axis + 1]
-        terms, mean, axes = math.prod(size or first.size for size in sizes), 1.0, [-1 if is_flattening else axis]
-    elif node.op in _LONG_SUMS:
-        terms, mean = first.size // max(result.size, 1), result.peak if node.op == "ReduceMean" else 0.0
-        axes = axes or (layout.analysis.inputs(node)[1].items if any(node.inputs[1:]) else range(rank))
-    elif node.op == "AveragePool":
-        terms, mean, axes = math.prod(node.attr("kernel_shape", ())), result.peak, None
-    else:
-        return ""
+    terms, axes = _terms(layout, node, first, result)
+    mean = 1.0 if node.op in _SOFTMAXES else result.peak if node.op in ("ReduceMean", "AveragePool") else 0.0
     if terms * mean * HEADROOM > LARGEST:
         return f"sums {terms:,} numbers, up to {terms * mean:.2g}"
-    summed = {axis % rank for axis in axes or () if isinstance(axis, int) and rank}
+    rank = max(len(first.shape), 1)
+    summed = {axis % rank for axis in axes if isinstance(axis, int)}
     is_along_rows = bool(summed) and summed == set(range(min(summed), rank))
     return f"sums {terms:,} numbers" if terms > _MAX_TERMS and not is_along_rows else ""
+
+
+def _terms(layout: Layout, node: Node, first: Range, result: Range) -> tuple[int, Iterable[object]]:
+    """How many numbers go into each of its sums, and along which axes, where those are known."""
+    rank = len(first.shape)
+    if node.op in _SOFTMAXES and rank:
+        is_flattening = (layout.wiring.opset(node) or 0) < 13
+        axis = node.attr("axis", 1 if is_flattening else -1) % rank
+        axes = range(axis, rank if is_flattening else axis + 1)
+        return math.prod(first.shape[at] or first.size for at in axes), axes
+    if node.op in _LONG_SUMS:
+        given = (layout.analysis.inputs(node)[1].items or ()) if any(node.inputs[1:]) else range(rank)
+        return first.size // max(result.size, 1), node.attr("axes", given)
+    return math.prod(node.attr("kernel_shape", ())) if node.op == "AveragePool" else 0, ()
 
 
 def _other(node: Node, first: Range, others: list[Range | None], result: Range) -> str:

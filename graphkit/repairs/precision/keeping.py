@@ -1,6 +1,6 @@
 """What the user's `keep=` means: nodes, scopes and operator types."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from graphkit.errors import GraphkitError
@@ -12,18 +12,14 @@ from graphkit.runtime.schemas import known_operators
 
 def kept_nodes(wiring: Wiring, keep: Any) -> dict[Node, str]:
     """Each node with the name that chose it. A Loop, an If or a call brings along all that is inside it."""
-    names = [] if keep is None else [keep] if isinstance(keep, str) else keep
-    if not isinstance(names, list | tuple | set | frozenset) or not all(
-        name and isinstance(name, str) for name in names
-    ):
-        raise GraphkitError(f"keep= takes names of nodes, scopes or operator types, not {keep!r}")
+    names = _listed_names(keep)
     called: dict[str, list[Node]] = {}
     for node in wiring.nodes() if names else ():
         for name in _names(wiring, node):
             called.setdefault(name, []).append(node)
     kept: dict[Node, str] = {}
-    for name in sorted(names):
-        pending = list(called.get(name) or called.get(_dotted(name), ()))
+    for name in names:
+        pending = list(called.get(name) or called.get(_dotted(name)) or ())
         # A list of operator types may serve many models.
         if not pending and not any(name in operators for operators in known_operators().values()):
             raise GraphkitError(f"there is no node, scope or operator type {name!r}{did_you_mean(name, called)}")
@@ -33,6 +29,14 @@ def kept_nodes(wiring: Wiring, keep: Any) -> dict[Node, str]:
                 bodies = [wiring.bodies[callee]] if callee else wiring.children.get(node, ())
                 pending += [inner for body in bodies for inner in body.graph.nodes]
     return kept
+
+
+def _listed_names(keep: Any) -> list[str]:
+    """Any collection will do, such as the `node` column of `blame()`."""
+    names = [] if keep is None else list(keep) if isinstance(keep, Collection) and not isinstance(keep, str) else [keep]
+    if not all(isinstance(name, str) and name for name in names):
+        raise GraphkitError(f"keep= takes names of nodes, scopes or operator types, not {keep!r}")
+    return sorted(map(str, names))
 
 
 def _names(wiring: Wiring, node: Node) -> Iterator[str]:

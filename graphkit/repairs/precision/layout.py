@@ -168,7 +168,7 @@ class Layout:
         writes = self.wiring.writes[node]
         for body in self.wiring.children.get(node, ()):
             for port in ports(node, body.graph, self.wiring.opset(node)):
-                reads = [(node, port.operand), (body, port.body_output)]
+                reads: list[tuple[Node | Scope, int | None]] = [(node, port.operand), (body, port.body_output)]
                 self._add_port(Port(node, port), reads, [_at(body.inputs, port.body_input), _at(writes, port.output)])
         if callee := self.wiring.callee(node):
             body = self.wiring.bodies[callee]

@@ -1,7 +1,7 @@
 """What a conversion tells the user: how much is float16 now, which regions are not and why, and what was checked."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from graphkit.infer.analysis import Analysis
@@ -50,12 +50,13 @@ def kept_regions(layout: Layout, wide: frozenset[Place], reasons: Reasons) -> It
     """Regions with the same operators and kinds of reason, as a model's layers have, are told together."""
     rank = {place: at for at, place in enumerate(reasons)}
 
-    def causes(region: list[Node]) -> list[Reason]:
+    def causes(region: Sequence[Node]) -> list[Reason]:
         found = (reasons[node] for node in sorted((node for node in region if node in rank), key=rank.__getitem__))
         return [first for first, *_ in grouped(found, lambda reason: reason.kind).values()]
 
     regions = _regions(layout, wide)
-    alike = grouped(filter(causes, regions), lambda one: (*{node.op: 0 for node in one}, causes(one)[0].kind))
+    caused = (tuple(region) for region in regions if causes(region))
+    alike = grouped(caused, lambda one: (*{node.op: 0 for node in one}, causes(one)[0].kind))
     groups = list(alike.values())
     for first, *others in groups[:_MAX_REGIONS]:
         more = f" and {counted(len(others), 'region')} like it" if others else ""
@@ -88,7 +89,7 @@ def _regions(layout: Layout, wide: frozenset[Place]) -> list[list[Node]]:
     return list(grouped(nodes, first.__getitem__).values())
 
 
-def _described(nodes: list[Node]) -> str:
+def _described(nodes: Sequence[Node]) -> str:
     if len(nodes) == 1:
         return nodes[0].label
     levels = zip(*((module_path(node) or "").split("/") for node in nodes), strict=False)

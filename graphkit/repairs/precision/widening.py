@@ -27,7 +27,8 @@ def widened(analysis: Analysis, float32_ports: bool = False) -> Analysis:
     return without_idle_casts(infer.analyze(replace(document, graph=graph)), WIDE)
 
 
-def _behind_ports(analysis: Analysis, wide: Graph) -> Graph:
+def _narrow_ports(analysis: Analysis) -> tuple[dict[str, str], set[str]]:
+    """Their dtypes by name, and which of them are inputs."""
     document, main = analysis.document, analysis.wiring.main
     fed = [value for value in main.inputs if not value.tensor or is_overridable(value, document.ir_version)]
     # In a conversion that was left half done, what a port declares may not be what reaches it.
@@ -37,7 +38,12 @@ def _behind_ports(analysis: Analysis, wide: Graph) -> Graph:
     for value in types:
         if value.name in ports and analysis.fact(value).container:
             raise GraphkitError(f"the port {value.name!r} is no tensor and cannot be cast; pass float32_ports=True")
-    names, inputs = Namespace.of(document), {value.name for value in fed} & ports.keys()
+    return ports, {value.name for value in fed} & ports.keys()
+
+
+def _behind_ports(analysis: Analysis, wide: Graph) -> Graph:
+    main, (ports, inputs) = analysis.wiring.main, _narrow_ports(analysis)
+    names = Namespace.of(analysis.document)
     inner = {name: names.fresh(f"{name}_{WIDE}") for name in ports}
     casts = [
         Node.of("Cast", [name], [inner[name]], to=dtypes.to_onnx(WIDE))
