@@ -20,6 +20,7 @@ _FLOAT16_MAX, _FLOAT16_LEAST = 65504, 6.1e-5
 # Exporters differ in whether they state these.
 _IMPLIED = ("auto_pad", "kernel_shape", "stash_type", "allowzero", "noop_with_empty_axes")
 _PLAIN_ATTRIBUTES = ("int", "ints", "float", "floats", "string")
+_SELF_QUANTIZING = ("DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
 _COARSE_STEP, _CLIPPED_SHARE, _OUTLIER = 0.5, 0.01, 20
 
 
@@ -117,6 +118,9 @@ class Explainer:
     def _unfit_grids(self) -> Iterator[Clue]:
         site, forms = self._site, dict[Slot, Form]()
         for step in site.steps:
+            if step.op in _SELF_QUANTIZING and (partner := site.anchors.get(step.sources[0])) in self._old.forms:
+                real = self._old.real(partner)
+                yield from _unfit_grid(f"its input {_name(partner)}", real, _dynamic_grid(real))
             slot = step.results[0]
             form = form_of(slot, self._values, forms) if slot.is_data and step.op not in PASSIVE else None
             if not (form and form.grid and form.is_encoded and not form.grid.scale.ndim):
@@ -165,6 +169,12 @@ class Explainer:
 def _fitted(levels: np.ndarray, want: np.ndarray) -> np.ndarray:
     """With the scale that gives them the wanted spread."""
     return levels * np.float32(thinned(want).std() / (thinned(levels).std() or 1))
+
+
+def _dynamic_grid(real: np.ndarray) -> Grid:
+    low, high = real.min(initial=0), real.max(initial=0)
+    scale = np.asarray((high - low) / 255)
+    return Grid(scale, np.rint(-low / scale), np.dtype("uint8"))
 
 
 def _unfit_grid(name: str, real: Any, grid: Grid) -> Iterator[Clue]:

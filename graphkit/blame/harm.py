@@ -17,7 +17,7 @@ from graphkit.blame.measures import harm_between
 from graphkit.blame.sites import Site
 
 # Work is counted in elements, not in seconds, so that the ranking is the same on every machine.
-_WORK, _WORK_OF_A_STEP = 2e9, 1e4
+_WORK, _WORK_OF_A_STEP = 2e9, 4e4
 _FEWEST_RUNS, _FURTHER_RUNS = 8, 32
 _WORTH_SPLITTING = 0.7
 

@@ -182,7 +182,7 @@ class Inquiry:
 def _stands_out(worst: Finding, *others: Finding) -> bool:
     """It does far more harm than all the others; or a good part of it, by rounding far more coarsely than they do."""
     rest = math.hypot(*(one.harm for one in others))
-    if worst.harm >= min(_FAR_MORE * rest, 1):
+    if worst.harm > _FAR_MORE * rest or not others:
         return True
     return worst.harm >= rest / 2 and worst.estimate >= _FAR_MORE * median(one.estimate for one in others)
 

@@ -170,9 +170,7 @@ class _Investigation:
         else:
             self._harms.assess(causes := notable, notable)
         _look_inside_loops(causes, self._old.program)
-        ranked = sorted(
-            filter(self._counts, causes), key=lambda cause: (-cause.harm, not cause.is_measured, cause.first.order)
-        )
+        ranked = sorted(filter(self._counts, causes), key=_rank)
         self._old.values.rewind()
         explained = sorted(ranked[:_EXPLAINED], key=lambda cause: cause.first.order)
         findings = {cause: self._finding(cause, explain=True) for cause in explained}
@@ -221,6 +219,11 @@ class _Investigation:
         assert result.value is not None
         nodes, callers = ([self._rows[node] for node in own] for own in (_nodes(steps), _callers(steps[0], program)))
         return Part(nodes, callers, self._rows[result.value], result in forms and forms[result].is_encoded)
+
+
+def _rank(cause: Cause) -> tuple[float, ...]:
+    """Harms tie where the least error changes an output's shape, or several overflow."""
+    return -cause.harm, -cause.estimate, cause.first.order
 
 
 def _callers(step: Step, program: Program) -> list[Node]:
