@@ -168,7 +168,7 @@ class OpenSizes:
                 yield self._size(name, number, (*causes, *nodes), is_stale=name not in sure)
             elif name in plain and self._fails_elsewhere({**stored, name: number}, name):
                 yield self._size(name, number, nodes)
-            elif name in plain and name in _broken_promises(general):
+            elif name in plain and (name in _broken_promises(general) or any(node.op == "Resize" for node in nodes)):
                 yield self._size(name, number, nodes, is_harmless=True)
 
     def _fails_elsewhere(self, sizes: Mapping[str, int], name: str) -> bool:
@@ -200,6 +200,9 @@ def _assumptions(analysis: Analysis, declared: set[str]) -> Iterator[tuple[Node,
     for node in nodes_of(analysis, lambda domain, op: (domain, op) == ("", "Reshape")):
         if len(node.inputs) == 2 and (found := assumed_by(analysis, node, declared)):
             yield node, *found
+    for node in nodes_of(analysis, lambda domain, op: (domain, op) == ("", "Resize")):  # Few would resize a batch.
+        if node.inputs and node.outputs:
+            yield node, _solved(analysis.inputs(node)[0].size(0), analysis.outputs(node)[0].size(0)), True
     for demand in analysis.demands:
         if demand.kind == "need" and demand.node.op != "Reshape" and demand.node in analysis.wiring.reads:
             left, relation, right = demand.cases[0]
@@ -209,9 +212,6 @@ def _assumptions(analysis: Analysis, declared: set[str]) -> Iterator[tuple[Node,
 
 def _leftovers(analysis: Analysis) -> Iterator[tuple[Node, Mapping[str, int]]]:
     """Whoever opens a file's inputs by hand leaves the export's numbers in its other declarations."""
-    for node in nodes_of(analysis, lambda domain, op: (domain, op) == ("", "Resize")):  # Nobody resizes a batch.
-        if node.inputs and node.outputs:
-            yield node, _solved(analysis.inputs(node)[0].size(0), analysis.outputs(node)[0].size(0))
     main = analysis.wiring.main
     for value in main.values if main.graph.value_info else main.results:
         if value.producer and value.name in main.declared:

@@ -52,7 +52,7 @@ def _steps(array: np.ndarray, axes: list[int]) -> dict[int, np.ndarray] | None:
 
     A countdown from elsewhere than 0, or a count that is centred on 0, starts at a number that the length decides.
     """
-    if array.dtype.kind not in "if" or not np.isfinite(array).all() or np.abs(array).max() > 2**24:
+    if array.dtype.kind not in "if" or not np.isfinite(array).all() or float(np.abs(array).max()) > 2**24:
         return None
     start, steps = _first(array, axes), {}
     for axis in axes:

@@ -183,7 +183,9 @@ class Step(ShapeWriter):
     def _repeated(self, operand: Operand, layout: BatchAxis, shape: Shape) -> str:
         """Broadcasting cannot stretch an axis that holds the batch, so this does."""
         axis, batch = layout.axis, self.batch
-        name = self.arranged(operand, BatchAxis(axis), with_dim(shape, axis, batch.size)).name
+        if product(operand.shape) != product(once := with_dim(shape, axis, batch.size)):
+            raise Mixing("pairs each sample with every other")
+        name = self.arranged(operand, BatchAxis(axis), once).name
         run = layout.run or quotient(shape[axis], batch.size)
         split = self.reshaped(name, (product(shape[:axis]), 1, batch.symbol, 1, product(shape[axis + 1 :])))
         counts = (1, quotient(shape[axis], mul(run, batch.size)), 1, run, 1)

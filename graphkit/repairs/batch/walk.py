@@ -44,6 +44,7 @@ class Walk:
         self._written: dict[Node, object] = {}
         self._visits = 10_000 + _VISITS_PER_NODE * len(self.wiring.reads)
         self._depth = 0
+        self._failing = {conflict.node for conflict in exported.conflicts if conflict.severity == "error"}
 
     def fact(self, value: Value | None) -> Fact:
         return (value and self.facts.get(value)) or self.exported_fact(value)
@@ -76,8 +77,8 @@ class Walk:
             if not (scope.function or self.wiring.callee(node) or self.is_touched(node)):
                 continue
             try:
-                if node.uid in _malformed(self.analysis):
-                    raise Obstacle("breaks its operator's definition", proven=False)
+                if node.uid in _malformed(self.analysis) or node in self._failing:
+                    raise Obstacle("has a fault at the export's sizes too", proven=False)
                 self.enter(node) if is_nested else self.step(node)
             except Obstacle as obstacle:
                 self.obstacles.setdefault(node, obstacle.with_traceback(None))

@@ -243,7 +243,7 @@ def test_two_batches_that_are_paired_each_with_each():
 
 
 @pytest.mark.parametrize("then", [{}, {"batch": 3}])
-@pytest.mark.parametrize("name", ["attention", "class token", "recurrent state", "resize", "one row"])
+@pytest.mark.parametrize("name", ["attention", "class token", "recurrent state", "one row"])
 def test_a_file_whose_input_was_opened_by_hand(name, then):
     proto, x = gk.load(exported(*REPAIRABLE[name])).fix().to_onnx(), seeded(3, 4, 6)
     alone = np.concatenate([run(proto, {"x": sample[None]})[0] for sample in x])
@@ -251,6 +251,12 @@ def test_a_file_whose_input_was_opened_by_hand(name, then):
     fixed = gk.load(proto, inputs=then).fix()
     assert not problems(fixed)
     assert_close(run(fixed.to_onnx(), {"x": x})[0], alone)
+
+
+def test_a_file_that_resizes_its_open_batch_is_left_to_the_user():
+    found = gk.load(model("float[N,4,6] x", *REPAIRABLE["resize"])).fix()
+    assert [(one.severity, one.fix) for one in problems(found)] == [("warning", "keep_batch_axis")]
+    assert run(found.apply("keep_batch_axis").to_onnx(), {"x": seeded(3, 4, 6)})[0].shape == (3, 4, 12)
 
 
 def test_an_output_gets_back_the_axis_that_was_squeezed_away():
