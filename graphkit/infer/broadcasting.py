@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import Call, ShapeConflict, show
+from graphkit.infer.demands import Case
 from graphkit.infer.notation import shape_of
 from graphkit.ir import Dim, Expr, Node, Shape
 from graphkit.ir.dims import lowest, provably_differ
@@ -111,8 +112,8 @@ def require_stretching(call: Call, shapes: Sequence[Shape], axis: int | None) ->
             if size == 1 or size == kept:
                 continue
             if kept != 1:
-                either = [(size, "==", 1), (kept, "==", 1)][: 2 if axis is None else 1]
-                call.require("broadcasts the sizes {0} and {1} together", (kept, "==", size), *either)  # type: ignore[arg-type]
+                either: list[Case] = [(size, "==", 1), (kept, "==", 1)] if axis is None else [(size, "==", 1)]
+                call.require("broadcasts the sizes {0} and {1} together", (kept, "==", size), *either)
             if isinstance(kept, Expr) and isinstance(size, Expr):
                 for cut in (cut for cut, whole in ((kept, size), (size, kept)) if _is_cut_from(cut, whole)):
                     call.assume((cut, ">=", 1))

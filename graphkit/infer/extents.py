@@ -215,17 +215,20 @@ def _paired(site: _Site) -> Extent | None:
         return None
     apart = all(1 in sizes for sizes in zip(site.shape(0)[::-1], site.shape(1)[::-1], strict=False))
     is_reached = left.is_reached and right.is_reached and (left.is_uniform or right.is_uniform or apart)
-    if op in ("Mul", "Div"):
-        left, right = (right, left) if op == "Mul" and left.is_uniform else (left, right)
-        if not right.is_uniform or lowest(right.low or 0) < (op == "Div"):
-            return None
-        if op == "Div" and not (
-            lowest(left.low or 0) >= 0 and dtypes.is_integer(site.analysis.outputs(site.node)[0].dtype)
-        ):
-            return None
+    left, right = (right, left) if op == "Mul" and left.is_uniform else (left, right)
+    if op in ("Mul", "Div") and not _keeps_order(site, left, right):
+        return None
     combine = {"Mul": mul, "Div": floordiv, "Min": minimum, "Max": maximum}.get(op, add)
     counts = op in ("Add", "Sub") and left.counts and right.is_uniform and site.shape() == site.shape(0)
     return Extent(combine(left.low, right.low), combine(left.high, right.high), is_reached, counts)
+
+
+def _keeps_order(site: _Site, left: Extent, right: Extent) -> bool:
+    """Whether a product or a quotient rises with its first operand, and a quotient is rounded down."""
+    if site.node.op == "Mul":
+        return right.is_uniform and lowest(right.low or 0) >= 0
+    is_whole = dtypes.is_integer(site.analysis.outputs(site.node)[0].dtype)
+    return is_whole and right.is_uniform and lowest(right.low or 0) >= 1 and lowest(left.low or 0) >= 0
 
 
 def _clipped(site: _Site) -> Extent | None:

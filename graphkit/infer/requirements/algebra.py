@@ -51,15 +51,18 @@ def _split(size: Expr, part: Atom | str) -> tuple[Size, Size] | None:
         own = tuple(atom for atom in monomial if all(name == part for name, _ in atom.symbols))
         if factor:
             rows[tuple(atom for atom in monomial if atom not in own)][own] = factor
-    parts = {others: primitive(own) for others, row in rows.items() if isinstance(own := collect(row), Expr)}
+    parts = {others: primitive(inner) for others, row in rows.items() if isinstance(inner := collect(row), Expr)}
     if len(parts) < len(rows) or len(shared := {own for _, own in parts.values()}) > 1:
         return None
     return shared.pop(), collect({others: number for others, (number, _) in parts.items()})
 
 
-def _times(left: Interval, right: Interval) -> Interval:
-    corners = [a * b if a and b else 0 for a in left for b in right]
-    return min(corners), max(corners)
+def _product(number: int, intervals: Iterable[Interval]) -> Interval:
+    found: Interval = number, number
+    for interval in intervals:
+        corners = [a * b if a and b else 0 for a in found for b in interval]
+        found = min(corners), max(corners)
+    return found
 
 
 def bounds(size: Size, domains: Domains) -> Interval:
@@ -68,11 +71,11 @@ def bounds(size: Size, domains: Domains) -> Interval:
         return size, size
     number, parts = factors(size)
     if len(parts) > 1:
-        return functools.reduce(_times, (bounds(part, domains) for part in parts), (number, number))
+        return _product(number, (bounds(part, domains) for part in parts))
     low: float = size.constant
     high: float = size.constant
     for monomial, factor in size.terms:
-        least, most = functools.reduce(_times, (_atom_bounds(atom, domains) for atom in monomial), (factor, factor))
+        least, most = _product(factor, (_atom_bounds(atom, domains) for atom in monomial))
         low, high = low + least, high + most
     return max(low, lowest(size)), min(high, highest(size))
 

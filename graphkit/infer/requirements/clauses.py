@@ -76,7 +76,7 @@ def is_contradictory(comparisons: Sequence[Comparison]) -> bool:
     """Whether those that compare one and the same sum with numbers leave no value for it."""
     lows: dict[Expr, float] = defaultdict(lambda: -math.inf)
     highs: dict[Expr, float] = defaultdict(lambda: math.inf)
-    excluded = set()
+    excluded: set[tuple[Expr, float | Fraction]] = set()
     for comparison in comparisons:
         if comparison.divides or isinstance(gap := comparison.left - comparison.right, int):
             if comparison.negated() in comparisons:

@@ -25,6 +25,7 @@ _SPLIT = 32
 _SAFE_BITS = 46  # What a product of sizes may reach, so that its factor still fits in an int64.
 
 
+@functools.lru_cache(4096)
 def names_in(*sizes: Size) -> frozenset[str]:
     return frozenset(name for size in sizes if isinstance(size, Expr) for name, _ in size.symbols)
 

@@ -58,11 +58,11 @@ class _Gatherer:
         self._analysis, self._names = analysis, frozenset(input_names(analysis))
         self._gaps: dict[Node | None, Reason] = {c.node: "fault" for c in analysis.conflicts if c.severity == "error"}
         self._faulty = frozenset(self._gaps)
+        self._seen: set[object] = set()
         self._guards: dict[Branch, Comparison | None] = {}
 
     def gather(self) -> Needs:
         needs: list[Need] = []
-        seen: dict[object, Node] = {}
         for demand in self._analysis.demands:
             if demand.node in self._faulty:
                 continue
@@ -70,12 +70,9 @@ class _Gatherer:
                 self._gaps.setdefault(demand.node, "unstated")
             elif demand.kind == "index":
                 needs += self._index_needs(demand)
-            # An assumption is about what follows its own node, so none stands for another.
-            elif (
-                seen.setdefault((demand.cases, demand.when), demand.node) is demand.node or demand.kind == "assumption"
-            ):
+            else:
                 needs += self._need(demand, "assumption" if demand.kind == "assumption" else "need")
-            if len(seen) > MAX_SOLVED_DEMANDS:
+            if len(self._seen) > MAX_SOLVED_DEMANDS:
                 self._gaps[demand.node] = "limit"
                 break
         self._note_unknown_shapes()
@@ -88,6 +85,10 @@ class _Gatherer:
                 return
 
     def _need(self, demand: Demand, kind: Literal["need", "bound", "assumption"]) -> Iterator[Need]:
+        # An assumption is about what follows its own node, so none stands for another.
+        if (key := (kind, demand.cases, demand.when)) in self._seen and kind != "assumption":
+            return
+        self._seen.add(key)
         cases = []
         for left, relation, right in demand.cases:
             if left is None or right is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphkit.infer.requirements.algebra import atoms_in, bounds, factors, multiplied_out, product_of, replaced
 from graphkit.infer.requirements.clauses import TRUE, Clause, Term, is_true
-from graphkit.infer.requirements.comparisons import Comparison, Points, names_in, solutions
+from graphkit.infer.requirements.comparisons import Comparison, Points, is_linear, names_in, solutions
 from graphkit.infer.requirements.simplifier import MOST_ALTERNATIVES, Simplifier
 from graphkit.infer.requirements.size_sets import END, NOTHING, POSITIVE, SizeSet
 from graphkit.ir import Expr
@@ -93,6 +93,8 @@ def _by_ratios(known: Simplifier, comparison: Comparison) -> Clause | None:
     """`h*w == 49*(h//7)*(w//7)`: each side is a product of one factor for each name. If no name's factor can be
     smaller on the left, all must be equal.
     """
+    if is_linear(comparison.left) and is_linear(comparison.right):
+        return None
     (first, ours), (second, theirs) = factors(comparison.left), factors(comparison.right)
     is_separable = ours and theirs and all(len(part.names) == 1 for part in (*ours, *theirs))
     if comparison.relation != "==" or not is_separable or min(first, second) < 1:

@@ -130,7 +130,8 @@ class Simplifier:
         return clause_of([comparison])
 
     def _truth(self, comparison: Comparison) -> bool | None:
-        if facts := [fact for fact in self.facts if fact.names == comparison.names]:
+        names = comparison.names
+        if facts := [fact for fact in self.facts if fact.names == names]:
             for truth, denial in ((True, comparison.negated()), (False, comparison)):
                 if is_contradictory([*facts, denial]):
                     return truth

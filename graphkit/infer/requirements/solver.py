@@ -1,5 +1,6 @@
 """Merges clauses into a set of values for each name, and the few clauses that tie names together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -120,32 +121,25 @@ class Solver(Generic[Source]):
     def _project(self, ties: list[tuple[Clause, Source]]) -> None:
         """Rules out each value that the sets in these clauses allow with no values of the other names."""
         clauses = [clause for clause, _ in ties]
-        cells: dict[str, list[SizeSet]] = {}
-        for term in (term for clause in clauses for term in clause):
-            for name, sizes in term.members.items():
-                old = cells.get(name) or [self.domain(name)]
-                cells[name] = [part for cell in old for part in (cell & sizes, cell - sizes) if part]
-        if (
-            self.dead_end
-            or not 0 < len(cells) <= _MAX_TABLED_NAMES
-            or np.prod([len(c) for c in cells.values()]) > _MAX_CELLS
-        ):
+        if self.dead_end or (cells := self._cells(clauses)) is None:
             return
-        firsts = dict(zip(cells, np.ix_(*([cell.first for cell in own] for own in cells.values())), strict=True))
-        table = np.ones([len(own) for own in cells.values()], bool)
-        for clause in clauses:
-            allowed = np.zeros_like(table)
-            for term in clause:
-                inside = np.ones_like(table)
-                for name, sizes in term.members.items():
-                    inside &= sizes.holds(firsts[name])
-                allowed |= inside
-            table &= allowed
+        table = _truth_table(clauses, cells)
         for axis, (name, own) in enumerate(cells.items()):
             kept = NOTHING
             for place in np.flatnonzero(np.moveaxis(table, axis, 0).reshape(len(own), -1).any(axis=1)):
                 kept |= own[place]
             self._narrow(name, kept, [source for clause, source in ties if name in names_of(clause)])
+
+    def _cells(self, clauses: list[Clause]) -> dict[str, list[SizeSet]] | None:
+        """Each name's values, in the groups that no set of these clauses tells apart. None if there are too many."""
+        cells: dict[str, list[SizeSet]] = {}
+        for term in (term for clause in clauses for term in clause):
+            for name, sizes in term.members.items():
+                old = cells.get(name) or [self.domain(name)]
+                cells[name] = [part for cell in old for part in (cell & sizes, cell - sizes) if part]
+            if len(cells) > _MAX_TABLED_NAMES or math.prod(map(len, cells.values())) > _MAX_CELLS:
+                return None
+        return cells
 
     def refutes(
         self, clauses: list[Clause], source: Source, ties: Iterable[tuple[Clause, Source]] | None = None
@@ -156,6 +150,21 @@ class Solver(Generic[Source]):
             other.add(clause, source)
         other.settle()
         return bool(other.dead_end)
+
+
+def _truth_table(clauses: list[Clause], cells: dict[str, list[SizeSet]]) -> np.ndarray:
+    """Has an axis for each name. Comparisons of several names count as true."""
+    firsts = dict(zip(cells, np.ix_(*([cell.first for cell in own] for own in cells.values())), strict=True))
+    table = np.ones([len(own) for own in cells.values()], bool)
+    for clause in clauses:
+        allowed = np.zeros_like(table)
+        for term in clause:
+            inside = np.ones_like(table)
+            for name, sizes in term.members.items():
+                inside &= sizes.holds(firsts[name])
+            allowed |= inside
+        table &= allowed
+    return table
 
 
 def _turn(clause: Clause) -> int:

@@ -264,6 +264,15 @@ def _scanned_elements(call: Call, scanned: Sequence[Fact], first: int) -> tuple[
     return length, elements
 
 
+def _require_steady(call: Call, states: Sequence[Fact], results: Sequence[Fact], first_position: int) -> None:
+    for position, (first, last) in enumerate(zip(states, results, strict=False), first_position):
+        if first.shape is not None and last.shape is not None and shapes_differ(first.shape, last.shape):
+            message = f"its body turns a state of {show(first.shape)} into {show(last.shape)}; only a Loop's may change"
+            call.report("shape-mismatch", message, position)
+        elif first.shape != last.shape:
+            call.leave_open()
+
+
 @rule("Scan", data_dependent=True)
 def scan(call: Call, *operands: Fact) -> list[Fact]:
     body, scanned_count = _Subgraph(call), call.integer("num_scan_inputs")
@@ -284,12 +293,7 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
     with _conditional(call, "body", runs=length is not None and lowest(length) >= 1):
         _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
     results = body.outside(results)
-    for position, (first, last) in enumerate(zip(operands[:carried], results, strict=False), skipped):
-        if first.shape is not None and last.shape is not None and shapes_differ(first.shape, last.shape):
-            message = f"its body turns a state of {show(first.shape)} into {show(last.shape)}; only a Loop's may change"
-            call.report("shape-mismatch", message, position)
-        elif first.shape != last.shape:
-            call.leave_open()
+    _require_steady(call, operands[:carried], results, skipped)
     outputs = list(map(_widen, operands[:carried], results))
     axes = call.integers("scan_output_axes") or ()
     for place, fact in enumerate(results[carried:]):

@@ -88,20 +88,24 @@ def _require_room(call: Call, shape: Shape, wanted: Shape) -> None:
     negative = [size for size in computed.values() if items.least(size) < 0]
     wild: list[Case] = [(size, "==", -1) for size in negative if -1 not in wanted]
     vanishing = [] if call.integer("allowzero", 0) else list(computed)
-    if len(vanishing) > _MAX_VANISHING_SIZES:
-        wild += [(computed[axis], "==", 0) for axis in vanishing[_MAX_VANISHING_SIZES:]]
-    for zeros in itertools.product((False, True), repeat=min(len(vanishing), _MAX_VANISHING_SIZES)):
-        chosen = dict(zip(vanishing, zeros, strict=False))
-        unless: list[Case] = [(computed[axis], "!=" if zero else "==", 0) for axis, zero in chosen.items()]
-        if any(zero and axis >= len(shape) for axis, zero in chosen.items()):
-            call.require("has a size of {0} in its target, which must not be 0", *unless)
-        else:
-            sizes = tuple(shape[axis] if chosen.get(axis) else size for axis, size in enumerate(wanted))
-            _require_count(call, shape, sizes, [*unless, *wild])
+    wild += [(computed[axis], "==", 0) for axis in vanishing[_MAX_VANISHING_SIZES:]]
+    _require_counts(call, shape, wanted, vanishing[:_MAX_VANISHING_SIZES], wild)
     for size in negative:
         call.require_least(size, -1 if wild else 0, "has a size of {0} in its target, which must not be negative")
     for size in computed.values() if vanishing else negative:
         call.assume((size, ">=", 1 if vanishing else 0))
+
+
+def _require_counts(call: Call, shape: Shape, wanted: Shape, vanishing: list[int], wild: list[Case]) -> None:
+    """For each choice of the axes whose sizes come to 0."""
+    for zeros in itertools.product((False, True), repeat=len(vanishing)):
+        chosen = dict(zip(vanishing, zeros, strict=True))
+        unless: list[Case] = [(wanted[axis], "!=" if zero else "==", 0) for axis, zero in chosen.items()]
+        if any(zero and axis >= len(shape) for axis, zero in chosen.items()):
+            call.require("has a 0 in its target {2}, for an axis that its input lacks", *unless, shown=(wanted,))
+        else:
+            sizes = tuple(shape[axis] if chosen.get(axis) else size for axis, size in enumerate(wanted))
+            _require_count(call, shape, sizes, [*unless, *wild])
 
 
 def _require_count(call: Call, shape: Shape, sizes: Shape, unless: Sequence[Case]) -> None:

@@ -59,6 +59,13 @@ def _with_aspect_ratio(policy: str, old: Shape, wanted: Shape) -> Shape:
     return tuple(math.floor(float(scale * np.float32(a)) + 0.5) for a, _ in pairs)
 
 
+def _require_filled(call: Call, old: Shape, new: Shape) -> None:
+    for size, wanted in zip(old, new, strict=True):
+        if size != wanted and min(lowest(size or 0), lowest(wanted or 0)) < 1:
+            what = "resizes an axis from {0} to {1}, and neither may be empty"
+            call.require(what, (size, "==", wanted), (minimum(size, wanted), ">=", 1))
+
+
 @rule("Resize", "Upsample")
 def resize(call: Call, x: Fact, second: Fact, third: Fact, target: Fact) -> Fact:
     factors = second if len(call.inputs) <= 2 else third
@@ -76,10 +83,7 @@ def resize(call: Call, x: Fact, second: Fact, third: Fact, target: Fact) -> Fact
         return Fact(x.dtype, unknown_dims(x.rank))
     if _is_given(target):
         policy = call.text("keep_aspect_ratio_policy", "stretch")
-        for size, wanted in zip(old, given, strict=True):
-            if size != wanted and min(lowest(size or 0), lowest(wanted or 0)) < 1:
-                what = "resizes {0} to a size that is not its own, so neither may be empty"
-                call.require(what, (size, "==", wanted), (minimum(size, wanted), ">=", 1))
+        _require_filled(call, old, given)
         new = given if policy == "stretch" else _with_aspect_ratio(policy, old, given)
     elif call.text("coordinate_transformation_mode") == "tf_crop_and_resize":
         # The specification scales the region of interest, and onnxruntime the whole axis.

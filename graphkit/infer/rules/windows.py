@@ -53,11 +53,8 @@ class _SlidingWindow:
         result = []
         for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
             if pooling or self.same:
-                what = f"cannot slide over an empty axis, and axis {axis + 2} has {{0}}"
-                self.call.require_least(size, 1, what, *if_empty((self.call.operand(0).size(0),)))
+                self._require_filled(size, axis, pooling=pooling)
             if self.same:
-                if pooling and isinstance(span, int) and span < stride:
-                    self.call.leave_open()  # onnxruntime refuses some of the sizes that would take a negative pad.
                 # Against the specification, onnxruntime pads a pooling window as if it were not dilated.
                 count = None if pooling and span != self.kernel[axis] else ceildiv(size, stride)
                 result.append(self._undisputed(count, sub(size, span), stride) if ceil else count)
@@ -68,14 +65,26 @@ class _SlidingWindow:
             if ceil:  # No window starts in the padding at the end.
                 count = self._undisputed(minimum(count, ceildiv(add(size, self.pads[axis]), stride)), room, stride)
             if isinstance(room, int) and room < 0 and isinstance(count, int) and count < 1:
-                if not pooling or count < 0:
-                    self.call.report("invalid-size", f"its window of {span} exceeds the {padded} of axis {axis + 2}", 0)
-                # Runtimes round towards zero here, which lets a pooling window hang over a little.
-                count = 1 if pooling and -room < stride else None
+                count = self._exceeding(count, room, axis, pooling=pooling)
             elif isinstance(room, Expr) and lowest(room) < 0:
                 count = self._overhanging(count, size, room, axis, pooling=pooling, ceil=bool(ceil))
             result.append(count)
         return result
+
+    def _require_filled(self, size: Dim, axis: int, *, pooling: bool) -> None:
+        what = f"cannot slide over an empty axis, and axis {axis + 2} has {{0}}"
+        self.call.require_least(size, 1, what, *if_empty((self.call.operand(0).size(0),)))
+        if pooling and self.same and isinstance(span := self.spans[axis], int) and span < self.strides[axis]:
+            self.call.leave_open()  # onnxruntime refuses some of the sizes that would take a negative pad.
+
+    def _exceeding(self, count: int, room: int, axis: int, *, pooling: bool) -> Dim:
+        if not pooling or count < 0:
+            span = self.spans[axis]
+            self.call.report(
+                "invalid-size", f"its window of {span} exceeds the {add(room, span)} of axis {axis + 2}", 0
+            )
+        # Runtimes round towards zero here, which lets a pooling window hang over a little.
+        return 1 if pooling and -room < self.strides[axis] else None
 
     def _overhanging(self, count: Dim, size: Dim, room: Expr, axis: int, *, pooling: bool, ceil: bool) -> Dim:
         """A convolution's window must fit. onnxruntime refuses a pooling only if it counts fewer than no windows."""
