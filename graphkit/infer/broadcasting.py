@@ -106,6 +106,8 @@ def _broadcast(shapes: Sequence[Shape], mode: str, axis: int | None) -> Shape:
 
 def require_stretching(call: Call, shapes: Sequence[Shape], axis: int | None) -> None:
     """States what shapes that may broadcast need in order to."""
+    if len(shapes) == 2 and axis is None and _always_fit(*shapes):
+        return
     for column in zip(*_aligned(shapes, axis=axis), strict=True):
         kept = column[0]
         for size in column[1:]:
@@ -118,6 +120,13 @@ def require_stretching(call: Call, shapes: Sequence[Shape], axis: int | None) ->
                 for cut in (cut for cut, whole in ((kept, size), (size, kept)) if _is_cut_from(cut, whole)):
                     call.assume((cut, ">=", 1))
             kept = _stretched(kept, size) if len(column) > 2 else kept
+
+
+def _always_fit(first: Shape, second: Shape) -> bool:
+    for left, right in zip(first[::-1], second[::-1], strict=False):
+        if left is not right and left != 1 and right != 1 and left != right:
+            return False
+    return True
 
 
 def _may_be_one(size: Dim) -> bool:

@@ -11,7 +11,6 @@ from graphkit.infer.demands import Case, Demand
 from graphkit.infer.state import InferenceState
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, Node, Shape, Value, dtypes
 from graphkit.ir.dims import lowest, may_stretch, provably_differ
-from graphkit.ir.expr import AxisLength
 from graphkit.limits import MAX_RANK
 
 ABSENT = Fact()  # An omitted operand. It equals UNKNOWN, and `is` tells them apart.
@@ -153,12 +152,12 @@ class Call:
     def require_sizes(self, sizes: Iterable[Dim]) -> None:
         """Computed sizes of a result must not be negative."""
         for size in sizes:
-            if not isinstance(size, AxisLength):
+            if size is None or type(size) is Expr:  # Not a number, nor read from a shape.
                 self.require_least(size, 0, "makes an axis of the size {0}, which must not be negative")
 
     def require_equal(self, left: Dim, right: Dim, what: str, *unless: Case) -> None:
         """`what` names the two sizes."""
-        if left is not None and right is not None and left != right:
+        if left != right and left is not None and right is not None:
             self.require(f"needs {what} to be equal, and they are {{0}} and {{1}}", (left, "==", right), *unless)
 
     def require_indices(self, position: int, *sizes: Dim) -> None:

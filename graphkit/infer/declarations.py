@@ -10,7 +10,6 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import with_dim
 from graphkit.infer.engine import analyze
 from graphkit.infer.notation import shape_of, type_of
-from graphkit.infer.requirements import requirements
 from graphkit.infer.symbols import Symbols
 from graphkit.infer.what_if import allowing_empty_axes, declarable
 from graphkit.ir import UNKNOWN, Dim, Document, Expr, Fact, Graph, GraphEdit, Remark, ValueInfo, apply_patches
@@ -64,7 +63,11 @@ def _remarks(old: Document, inputs: Sequence[ValueInfo], before: Callable[[], An
                 return kept  # The conditions rest on the sizes that were numbers.
         if fact.rank != new.type.rank:
             return kept
-    refusal = requirements(before()).refusal(sizes) if sizes else ""
+    if not sizes:
+        return kept
+    from graphkit.infer.requirements import requirements  # Opening a model does not load the solver.
+
+    refusal = requirements(before()).refusal(sizes)
     return (*kept, Remark(SIZE_REFUSED, refusal, "warning", tuple(dict.fromkeys(ports)))) if refusal else kept
 
 

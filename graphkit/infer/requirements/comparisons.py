@@ -22,12 +22,19 @@ _OPPOSITES: dict[Relation, Relation] = {
 _MAX_POINTS = 2**19
 _MAX_ROWS = 2048
 _SPLIT = 32
-_SAFE_BITS = 46  # What a product of sizes may reach, so that its factor still fits in an int64.
+_LARGEST_NUMBER = 2**48
+_SAFE_BITS = 60  # What any term may reach, so that sums still fit in an int64.
 
 
 @functools.lru_cache(4096)
 def names_in(*sizes: Size) -> frozenset[str]:
     return frozenset(name for size in sizes if isinstance(size, Expr) for name, _ in size.symbols)
+
+
+def is_too_large(comparison: "Comparison") -> bool:
+    """Whether evaluating it could overflow, as where a size is added to the largest int64."""
+    sides = comparison.left, comparison.right
+    return max(*numbers_in(*sides), *(2 ** _growth(side).bits for side in sides)) > _LARGEST_NUMBER
 
 
 def numbers_in(*sizes: Size) -> Iterator[int]:
@@ -113,11 +120,14 @@ class Points:
 
 
 class _Growth(NamedTuple):
-    """Adding `period` to the name adds a multiple of `step` to the size, a polynomial of at most this degree."""
+    """Adding `period` to the name adds a multiple of `step` to the size, a polynomial of at most this degree whose
+    factors have at most so many bits.
+    """
 
     period: int
     step: int
     degree: int
+    bits: int
 
 
 def _joint(parts: list[_Growth], factors: list[int] | None = None) -> _Growth:
@@ -126,28 +136,29 @@ def _joint(parts: list[_Growth], factors: list[int] | None = None) -> _Growth:
         part.step * period // part.period * factor
         for part, factor in zip(parts, factors or [1] * len(parts), strict=True)
     )
-    return _Growth(period, math.gcd(*steps), max(part.degree for part in parts))
+    return _Growth(period, math.gcd(*steps), max(part.degree for part in parts), max(part.bits for part in parts))
 
 
 def _divided(growth: _Growth, divisor: int) -> _Growth:
     times = abs(divisor) // math.gcd(divisor, growth.step) if divisor else 1
-    return _Growth(growth.period * times, growth.step * times // (divisor or 1), growth.degree)
+    return growth._replace(period=growth.period * times, step=growth.step * times // (divisor or 1))
 
 
 @functools.lru_cache(4096)
 def _growth(size: Size) -> _Growth:
     if isinstance(size, int):
-        return _Growth(1, 0, 0)
+        return _Growth(1, 0, 0, 0)
     products = []
-    for monomial, _ in size.terms:
+    for monomial, factor in size.terms:
         parts = list(map(_atom_growth, monomial))
-        products.append(_joint(parts)._replace(degree=sum(part.degree for part in parts)))
+        bits = factor.bit_length() + sum(part.bits for part in parts)
+        products.append(_joint(parts)._replace(degree=sum(part.degree for part in parts), bits=bits))
     return _joint(products, [factor for _, factor in size.terms])
 
 
 def _atom_growth(atom: Atom) -> _Growth:
     if atom.kind == "symbol":
-        return _Growth(1, 1, 1)
+        return _Growth(1, 1, 1, 0)
     if atom.kind == "floordiv" and isinstance(divisor := atom.operands[1], int):
         return _divided(_growth(atom.operands[0]), divisor)
     return _joint(list(map(_growth, atom.operands)))
@@ -180,8 +191,8 @@ def solutions(comparison: Comparison) -> SizeSet | None:
     )
     if growth.period > MAX_SIZE_PERIOD:
         return None
-    largest = min(MAX_SOLVED_SIZE, 2 ** (_SAFE_BITS // max(growth.degree, 1)))
-    return _scanned(comparison, growth.period, max(largest // growth.period, 4))
+    largest = min(MAX_SOLVED_SIZE, 1 << max(_SAFE_BITS - growth.bits, 0) // max(growth.degree, 1))
+    return _scanned(comparison, growth.period, largest // growth.period) if largest >= 64 * growth.period else None
 
 
 def _scanned(comparison: Comparison, period: int, last_row: int) -> SizeSet | None:

@@ -22,7 +22,7 @@ def _pinned(solver: Solver[Any], sizes: Sizes, ties: list[tuple[Clause, Any]]) -
         for tie in ties:
             pinned.add(*tie)
         pinned.settle()
-    except LimitError:
+    except (LimitError, OverflowError):
         return solver
     return pinned
 

@@ -8,7 +8,7 @@ from graphkit.infer.call import if_empty, scalar_of, show
 from graphkit.infer.demands import Branch, Case, Demand
 from graphkit.infer.engine import Engine
 from graphkit.infer.extents import Extent, extents
-from graphkit.infer.requirements.comparisons import Comparison
+from graphkit.infer.requirements.comparisons import Comparison, is_too_large
 from graphkit.ir import Dim, Expr, Node, Shape, Value
 from graphkit.ir.dims import add, evaluated, lowest, sub
 from graphkit.limits import MAX_SOLVED_DEMANDS
@@ -95,8 +95,8 @@ class _Gatherer:
                 self._gaps.setdefault(demand.node, "shapes")
                 return
             cases.append(Comparison(left, relation, right))
-            if not cases[-1].names <= self._names:
-                self._gaps.setdefault(demand.node, "data")
+            if not cases[-1].names <= self._names or is_too_large(cases[-1]):
+                self._gaps.setdefault(demand.node, "limit" if cases[-1].names <= self._names else "data")
                 return
         when = []
         for branch in demand.when:
@@ -127,7 +127,8 @@ class _Gatherer:
         if node.op == "Equal" or node.op.startswith(("Less", "Greater")):
             is_strict = node.op in ("Less", "Greater")
             found = Comparison(left, "==" if node.op == "Equal" else ">=", right + is_strict)
-            return None if not found.names <= self._names else found if is_taken else found.negated()
+            is_stated = found.names <= self._names and not is_too_large(found)
+            return (found if is_taken else found.negated()) if is_stated else None
         return None
 
     def _index_needs(self, demand: Demand) -> Iterator[Need]:

@@ -47,7 +47,7 @@ class Solution:
                 node = need.demand.node
                 self._take(need)
             self._finish()
-        except LimitError:
+        except (LimitError, OverflowError):
             self.gaps[node] = "limit"
             self.solvers, self.doubtful = {(): self.certain}, []
 

@@ -1,6 +1,7 @@
 """Operators that rearrange elements without picking among them."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -77,8 +78,23 @@ def reshape(call: Call, x: Fact, target: Fact) -> Fact:
         elements = "the elements" if count is None else f"the {count} elements"
         call.report("impossible-reshape", f"cannot arrange {elements} of {show(x.shape)} as {show(wanted)}", 0, 1)
         return unknown
-    _require_room(call, x.shape, tuple(shape[axis] if axis in copied else size for axis, size in enumerate(wanted)))
+    if not _keeps_symbols(x.shape, shape):
+        _require_room(call, x.shape, with_dim(shape, wanted.index(-1), -1) if -1 in wanted else shape)
     return _reshaped(x, shape)
+
+
+def _keeps_symbols(old: Shape, new: Shape) -> bool:
+    """Whether only numbers are regrouped, as when heads are split, so that any sizes fit."""
+    symbols, count = [], 1
+    for size in old:
+        if type(size) is int:
+            count *= size
+        elif size is None or lowest(size) < 1:
+            return False
+        else:
+            symbols.append(size)
+    numbers = [size for size in new if type(size) is int]
+    return count == math.prod(numbers) > 0 and symbols == [size for size in new if type(size) is not int]
 
 
 def _require_room(call: Call, shape: Shape, wanted: Shape) -> None:

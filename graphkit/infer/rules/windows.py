@@ -73,7 +73,7 @@ class _SlidingWindow:
 
     def _require_filled(self, size: Dim, axis: int, *, pooling: bool) -> None:
         what = f"cannot slide over an empty axis, and axis {axis + 2} has {{0}}"
-        self.call.require_least(size, 1, what, *if_empty((self.call.operand(0).size(0),)))
+        self.call.require_least(size, 1, what, *if_empty((self.call.operand(0).size(0),) if pooling else ()))
         if pooling and self.same and isinstance(span := self.spans[axis], int) and span < self.strides[axis]:
             self.call.leave_open()  # onnxruntime refuses some of the sizes that would take a negative pad.
 
@@ -110,6 +110,7 @@ class _SlidingWindow:
         result = []
         for axis, (size, span, stride) in enumerate(zip(sizes, self.spans, self.strides, strict=True)):
             if self.same:
+                self._require_filled(size, axis, pooling=False)
                 # Where that would take negative padding, onnxruntime departs from the specification.
                 departs = isinstance(span, int) and span + extra[axis] < stride
                 # ONNX's inference adds the output_padding, and onnxruntime does not.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from graphkit.infer.analysis import Analysis
-from graphkit.infer.requirements.comparisons import Comparison, solutions
+from graphkit.infer.requirements.comparisons import Comparison, is_too_large, solutions
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, document_check
 
@@ -31,7 +31,7 @@ def too_few_found(analysis: Analysis) -> Iterator[Finding]:
         if origin is None or (search := origin.node) is None or search.op not in _SEARCHES or search in reported:
             continue
         least = 1 if search.op == "Unique" or demand.node.op != "TopK" else 0
-        if (sizes := solutions(case)) and sizes.first > least:
+        if not is_too_large(case) and (sizes := solutions(case)) and sizes.first > least:
             reported.add(search)
             message = f"{demand.node.label} fails on data in which {search.label} finds fewer than {sizes.first}"
             yield finding(TOO_FEW, message, demand.node, search, severity="note")
