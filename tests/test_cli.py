@@ -322,6 +322,14 @@ def test_fix_converts_to_float16_by_the_inputs_given(graphkit, norms):
     assert (status, "--keep names 'Div'" in out, "outputs same" in out) == (0, True, True)
 
 
+def test_fix_gives_a_pass_its_options_and_reports_a_changed_input(graphkit, norms):
+    words = ("fix", "full.onnx", "-o", "out.onnx", "--no-verify")
+    assert "--pass NAME:OPTION=VALUE" in graphkit(*words, "--pass", "set_opset")[2]
+    assert graphkit(*words, "--pass", "set_opset:version=17")[0] == 0
+    assert onnx.load("out.onnx").opset_import[0].version == 17
+    assert graphkit(*words, "--input", "n=1")[1].startswith("changed: set 'n' to 1")
+
+
 @pytest.mark.parametrize("columns", [40, 90])
 def test_a_narrow_terminal_loses_nothing(graphkit, monkeypatch, columns):
     name = "encoder_layer_0_attention_output_dense"

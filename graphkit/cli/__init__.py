@@ -1,9 +1,11 @@
 """The `graphkit` command: its arguments and exit codes."""
 
 import argparse
+import ast
 import io
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -31,6 +33,20 @@ def _size(text: str) -> tuple[str, int]:
     if not (equals and number.isdecimal()):
         raise argparse.ArgumentTypeError(f"{text!r} is not like batch=8")
     return name, int(number)
+
+
+def _pass(text: str) -> tuple[str, dict[str, Any]]:
+    """An option's value is a Python literal, or else a text."""
+    name, _, rest = text.partition(":")
+    options: dict[str, Any] = {}
+    for option in re.split(r",(?=\w+=)", rest) if rest else ():
+        key, equals, value = option.partition("=")
+        if not equals:
+            raise argparse.ArgumentTypeError(f"{text!r} is not like set_opset:version=17")
+        options[key] = value
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            options[key] = ast.literal_eval(value)
+    return name, options
 
 
 def _count(text: str) -> int:
@@ -89,7 +105,8 @@ def build_parser() -> argparse.ArgumentParser:
     fix = command(commands.fix, "repair a model or convert it to ONNX, and verify the result")
     fix.add_argument("file", metavar="FILE", help=_FILE_HELP)
     fix.add_argument("-o", "--output", help="the ONNX file to write; may be FILE", **output)
-    _repeatable(fix, "--pass", "NAME", "apply this pass first, also an opt-in one", dest="passes")
+    summary = "apply this pass first, also an opt-in one; options follow it, as in set_opset:version=17"
+    _repeatable(fix, "--pass", "NAME", summary, dest="passes", type=_pass)
     fix.add_argument("--no-verify", action="store_true", help="write without running the two models")
     _run_options(fix)
     half = fix.add_argument_group("converting with --pass to_float16")

@@ -54,19 +54,20 @@ def check(arguments: Namespace) -> int:
 
 
 def fix(arguments: Namespace) -> int:
-    halves = _TO_FLOAT16 in arguments.passes
+    halves = _TO_FLOAT16 in dict(arguments.passes)
     options = run_options(arguments, halves or not arguments.no_verify, "leave out --no-verify")
     refusal = "" if halves else f"a conversion; add --pass {_TO_FLOAT16}"
     conversion = given_flags(arguments, "keep", "float16_ports", "tolerance", refusal=refusal)
-    passes = [name for name in arguments.passes if name != _TO_FLOAT16]
+    conversion |= dict(arguments.passes).get(_TO_FLOAT16, {})
+    passes = [(name, own) for name, own in arguments.passes if name != _TO_FLOAT16]
     model = fixed = load(arguments.file, arguments)
-    for name in passes:
-        fixed = fixed.apply(name)
+    for name, own in passes:
+        fixed = fixed.apply(name, **own)
     fixed = fixed.lower().fix()
     if halves:  # Last, as it has to run the model.
         inputs = {name: options[name] for name in ("inputs", "seed", "sizes") if name in options}
-        fixed = fixed.apply(_TO_FLOAT16, **inputs, **conversion)
-    _show_changes(model, fixed)
+        fixed = fixed.apply(_TO_FLOAT16, **(inputs | conversion))
+    _show_changes(model, fixed, arguments.input)
     left = fixed.diagnose()
     say(f"left: {left.summary().lower()}")
     show_findings(left)
@@ -84,10 +85,12 @@ def fix(arguments: Namespace) -> int:
     return FOUND if result is not None and result.warning else _status(left)
 
 
-def _show_changes(model: "gk.Model", fixed: "gk.Model") -> None:
+def _show_changes(model: "gk.Model", fixed: "gk.Model", types: list[tuple[str, str]]) -> None:
+    for name, given in types:
+        say(f"set {name!r} to {given} [--input]", label="changed", tone="note")
     if model.format != fixed.format:
         say("converted to an ONNX model", label="changed", tone="note")
-    elif not fixed.changes:
+    elif not (fixed.changes or types):
         say("nothing was changed")
     for change in fixed.changes:
         say(f"{with_flags(change.message)} [{change.pass_name}]", label="changed", tone="note")

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from graphkit.rewrite import Finding
 
 _COLOURS = {"error": 31, "warning": 33, "note": 36, "good": 32}
-_LOAD_FLAGS = {"init_net=": "--init-net", "opset=": "--opset", "graph=": "--graph"}
+_ADVICE = {
+    "init_net=": "--init-net",
+    "opset=": "--opset",
+    "graph=": "--graph",
+    "needs a value for": "--pass NAME:OPTION=VALUE",
+}
 _RUN_FLAGS = {"sizes": "--size", "float16_ports": "--float16-ports", "inputs": "--feed"}
 # Followed by a brace, or by the words "to pass", inputs= is the argument of `gk.load` that gives types.
 _TYPES = re.compile(r" inputs=(\{| to pass)")
@@ -48,7 +53,7 @@ def say(text: str, *, label: str = "", tone: str = "", indent: int = 0) -> None:
 
 def with_flags(message: str) -> str:
     """The library's advice names its own arguments."""
-    flag = next((flag for argument, flag in _LOAD_FLAGS.items() if f" {argument}" in message), None)
+    flag = next((flag for argument, flag in _ADVICE.items() if f" {argument}" in message), None)
     if flag := "--input NAME=TYPE" if _TYPES.search(message) else flag:
         return f"{message} (on the command line: {flag})"
     return _RUN_ARGUMENT.sub(lambda match: _RUN_FLAGS.get(match[1], f"--{match[1]}"), message)
