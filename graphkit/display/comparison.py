@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from graphkit.diff import Comparison
 from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.live import show_live
-from graphkit.display.static_html import paragraph_html, picture_html, rows_html, rows_text
+from graphkit.display.static_html import cell_text, paragraph_html, picture_html, rows_html, rows_text
 from graphkit.draw import printable
+from graphkit.infer.size_labels import with_labels
 from graphkit.rewrite.finding import Finding
 
 if TYPE_CHECKING:
@@ -73,7 +74,11 @@ def _value_rows(comparison: Comparison, limit: int) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = []
     for row in islice(comparison.value_rows, limit):
         old, new = comparison.before.fact(row.before), comparison.after.fact(row.after)
-        rows.append((row.name, row.status, old.dtype, new.dtype, old.shape, new.shape))
+        shapes = (
+            with_labels(*side)
+            for side in ((comparison.before, cell_text(old.shape)), (comparison.after, cell_text(new.shape)))
+        )
+        rows.append((row.name, row.status, old.dtype, new.dtype, *shapes))
     return rows
 
 

@@ -100,8 +100,9 @@ class Readings:
     def _costs(self, outline: Outline, unit: Node | Group) -> list[Json]:
         rows = []
         if self.profile is not None:
-            seconds = outline.total(self.metrics["time"], unit).least
-            share = f" ({seconds / self.profile.whole_seconds:.1%})" if seconds else ""
+            whole = self.profile.whole_seconds
+            seconds = whole if unit is outline.root else outline.total(self.metrics["time"], unit).least
+            share = f" ({seconds / whole:.1%})" if seconds else ""
             rows.append(row("time", compact_seconds(seconds) + share if seconds else "none"))
         for name in [name for name in ("live_memory", "macs") if name in self.metrics]:
             metric = self.metrics[name]

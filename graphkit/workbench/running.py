@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from graphkit.display.errors import Errors, suspect_item
-from graphkit.display.readings import harmful
 from graphkit.display.run import birth_item, first_fault, later_births, opening_metric
 from graphkit.display.sections import Json
 from graphkit.display.sizes import sizes_text
@@ -13,7 +12,6 @@ from graphkit.draw import node_id
 from graphkit.draw.text import compact_bytes, compact_seconds
 from graphkit.errors import GraphkitError
 from graphkit.infer.size_labels import named_sizes
-from graphkit.ir import Value
 from graphkit.messages import counted
 from graphkit.verification.result import Verification, sentence
 from graphkit.workbench.feeding import Feeding
@@ -97,12 +95,13 @@ def described(session: Session) -> Json:
         "feeding": session.feeding.described(session.analysis),
         "cards": cards,
         "outdated": session.has_outdated_runs and not cards,
-        "overflows": run is not None and any(_is_float16(run, birth.value) for birth in harmful(run)),
+        "overflows": run is not None and any(map(_advises_float16, run.caveats)),
     }
 
 
-def _is_float16(run: "Activations", value: Value) -> bool:
-    return run.analysis.fact(value).dtype == "float16"
+def _advises_float16(caveat: str) -> bool:
+    """The panel has a button in place of this advice."""
+    return caveat.startswith('apply("to_float16"')
 
 
 def _card(session: Session, name: str, lines: list[Json]) -> Json:
@@ -126,10 +125,7 @@ def _run_lines(run: "Activations") -> list[Json]:
     if later:
         more = f"More is born in {counted(len(later), 'place')}, next at {later[0].name}."
         lines.append(_line(more, birth_item(later[0]), "muted"))
-    # The panel has a button in place of the advice to call the pass.
-    return lines + [
-        _line(caveat, tone="muted") for caveat in run.caveats if not caveat.startswith('apply("to_float16"')
-    ]
+    return lines + [_line(caveat, tone="muted") for caveat in run.caveats if not _advises_float16(caveat)]
 
 
 def _profile_lines(profile: "Profile") -> list[Json]:

@@ -187,3 +187,19 @@ def test_the_sizes_that_a_model_accepts_are_in_the_overview_the_table_and_the_ru
     browser.ask("feed_seeded", seed=0, sizes=[7])
     feeding = browser.summary["running"]["feeding"]
     assert feeding["sizes"] == [["n", 7, "n % 2 == 0"]] and "n = 6" in feeding["refusal"]
+
+
+def test_a_call_shows_the_time_of_its_function():
+    text = """g (float[256, 256] x) => (float[256, 256] y) { [call] y = local.F(x) }
+    <domain: "local", opset_import: ["": 17]> F (a) => (b) { [inner] b = MatMul(a, a) }"""
+    browser = opened(HEADER + text)
+    browser.ask("profile", optimize=False)
+    for name in ("call", "inner"):
+        browser.select(name)
+        assert "(100.0%)" in browser.bench._selection["details"]["sections"][0]["rows"][0]["text"]
+
+
+def test_nan_that_is_no_overflow_gets_no_advice_to_convert():
+    browser = opened(HEADER + "g (float16[2] x) => (float16[2] y) { y = Sqrt(x) }")
+    browser.bench.run([np.float16([-1, 1])])
+    assert card(browser)["lines"][0]["tone"] == "error" and not browser.summary["running"]["overflows"]

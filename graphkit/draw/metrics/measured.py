@@ -87,10 +87,11 @@ def run_metrics(run: "Activations") -> list[Metric]:
 
 def profile_metrics(profile: "Profile") -> list[Metric]:
     def times() -> Iterator[tuple[Node, float]]:
-        """A function is drawn apart from its calls, so a call shows the time inside it, and its body none."""
+        """A function is drawn apart from its calls, so its time shows twice: on each call, and on its own nodes."""
         wiring, seconds = profile.analysis.wiring, defaultdict[Node, float](float)
-        for path, own in profile.paths.items():
-            seconds[next((node for node in path if wiring.callee(node)), path[-1])] += own
+        for (*around, last), own in profile.paths.items():
+            for node in (*filter(wiring.callee, around), last):
+                seconds[node] += own
         yield from seconds.items()
 
     return [
