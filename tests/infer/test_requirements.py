@@ -13,6 +13,8 @@ from graphkit.infer.requirements.size_sets import POSITIVE
 from graphkit.infer.requirements.wording import phrases
 from graphkit.ir import Expr, symbol
 from graphkit.ir.dims import maximum, minimum
+from graphkit.model import analysis_of
+from graphkit.runtime.inputs import Seeder
 from tests.infer.helpers import expose_all, parse, random_feeds
 from tests.infer.sweeping import DemandingModel, disagreements, requirements_of
 
@@ -291,3 +293,11 @@ def test_setting_or_running_a_size_that_fails_names_the_nearest():
 
 def test_an_empty_cache_breaks_nothing():
     assert not requirements_of(CASES["a mask"][0]).refusal({"length": 2, "past": 0, "total": 2})
+
+
+def test_sizes_near_the_largest_int64_overflow_nothing():
+    body = """s = Shape(x)  far = Constant<value_ints = [9223372036854775807]>()  end = Mul(far, s)
+        y = Slice(x, o, end)  b = Add(x, y)"""
+    loaded = gk.load(model("float[n] x", body))
+    assert not loaded.requirements().attrs["complete"]
+    assert len(next(Seeder(analysis_of(loaded), {}, {}, {}).rounds(0))) == 3

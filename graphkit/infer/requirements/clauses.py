@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from graphkit.infer.requirements.algebra import primitive
-from graphkit.infer.requirements.comparisons import Comparison, Points
+from graphkit.infer.requirements.comparisons import Comparison
 from graphkit.infer.requirements.size_sets import SizeSet
 from graphkit.ir import Expr
 
@@ -64,10 +64,9 @@ def is_true(clause: Clause) -> bool:
 
 
 def holds(clause: Clause, sizes: Mapping[str, int]) -> bool:
-    points = Points(sizes)
     return any(
         all(sizes[name] in allowed for name, allowed in term.members.items())
-        and all(map(points.holds, term.comparisons))
+        and all(comparison.holds(sizes) for comparison in term.comparisons)
         for term in clause
     )
 

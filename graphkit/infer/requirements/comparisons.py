@@ -10,6 +10,7 @@ import numpy as np
 from graphkit.infer.demands import Relation
 from graphkit.infer.requirements.size_sets import NOTHING, SizeSet
 from graphkit.ir import Expr
+from graphkit.ir.dims import evaluated
 from graphkit.ir.expr import Atom, Size, substitute
 from graphkit.limits import MAX_SIZE_PERIOD, MAX_SOLVED_SIZE
 
@@ -58,6 +59,14 @@ class Comparison(NamedTuple):
     def divides(self) -> bool:
         return "multiple" in self.relation
 
+    def holds(self, sizes: Mapping[str, int]) -> bool:
+        """At a number for each name, however large. A division by 0 is another need's to refuse."""
+        left, right = evaluated(self.left, sizes), evaluated(self.right, sizes)
+        if not isinstance(left, int) or not isinstance(right, int):
+            return True
+        gap = left % (right or 1) if self.divides else left - right
+        return gap >= 0 if self.relation == ">=" else (gap == 0) == (self.relation in ("==", "multiple of"))
+
     def negated(self) -> "Comparison":
         if self.relation == ">=":
             return Comparison(self.right, ">=", self.left + 1)
@@ -69,7 +78,7 @@ class Comparison(NamedTuple):
 
 
 class Points:
-    """Evaluates sizes where each name is a number, or an array of them. Dividing by 0 gives 0.
+    """Evaluates sizes where each name is an array of numbers. Dividing by 0 gives 0.
 
     `turns` gathers what decides which formula applies: the side that a minimum takes, the sign of a difference.
     """

@@ -6,7 +6,6 @@ from itertools import chain, islice
 
 from graphkit.infer.demands import Branch
 from graphkit.infer.requirements.clauses import Clause, Term, is_true, names_of
-from graphkit.infer.requirements.comparisons import Points
 from graphkit.infer.requirements.needs import Need
 from graphkit.infer.requirements.size_sets import END, POSITIVE, SizeSet
 from graphkit.infer.requirements.solver import Solver
@@ -127,8 +126,8 @@ def _on_phrase(
 ) -> Requirement:
     suspects = [need for need, removed in causes if example in removed] or [causes[0][0]]
     others = {other for need in suspects for case in need.cases for other in case.names}
-    points = Points({other: solver.domain(other).around(_USUAL_SIZE)[0] for other in others} | {name: example})
-    need = next((need for need in suspects if not any(map(points.holds, need.cases))), suspects[0])
+    sizes = {other: solver.domain(other).around(_USUAL_SIZE)[0] for other in others} | {name: example}
+    need = next((need for need in suspects if not any(case.holds(sizes) for case in need.cases)), suspects[0])
     nodes = dict.fromkeys([need.demand.node, *(other.demand.node for other, _ in causes)])
     message = f"At {name} = {example}, {need.sentence({name: example})}."
     clause = [Term({name: phrase.sizes})]

@@ -137,7 +137,7 @@ def _where(comparison: Comparison) -> SizeSet:
     """Where one in at most one name is known to hold."""
     if comparison.names:
         return solutions(comparison) or NOTHING
-    return POSITIVE if Points({}).holds(comparison) else NOTHING
+    return POSITIVE if comparison.holds({}) else NOTHING
 
 
 def _by_cases(known: Simplifier, comparison: Comparison) -> Clause | None:

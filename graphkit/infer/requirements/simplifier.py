@@ -7,7 +7,7 @@ from typing import cast
 
 from graphkit.infer.requirements.algebra import Domains, bounds
 from graphkit.infer.requirements.clauses import TRUE, Clause, Term, clause_of, is_contradictory, is_true
-from graphkit.infer.requirements.comparisons import Comparison, Points, solutions
+from graphkit.infer.requirements.comparisons import Comparison, solutions
 from graphkit.infer.requirements.size_sets import POSITIVE, SizeSet
 from graphkit.ir.expr import Size
 
@@ -119,7 +119,7 @@ class Simplifier:
             if isinstance(gap, int) or len(gap.names) < len(comparison.names):
                 return self.comparison(Comparison(gap, comparison.relation, 0))
         if not (names := comparison.names):
-            return TRUE if Points({}).holds(comparison) else []
+            return TRUE if comparison.holds({}) else []
         if len(names) == 1 and (sizes := solutions(comparison)) is not None:
             return self._member(min(names), sizes)
         if (truth := self._truth(comparison)) is not None:
