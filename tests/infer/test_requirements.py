@@ -296,8 +296,8 @@ def test_an_empty_cache_breaks_nothing():
 
 
 def test_sizes_near_the_largest_int64_overflow_nothing():
-    body = """s = Shape(x)  far = Constant<value_ints = [9223372036854775807]>()  end = Mul(far, s)
-        y = Slice(x, o, end)  b = Add(x, y)"""
+    body = """far = Constant<value_ints = [9223372036854775807]>()  late = Slice(x, far, far)
+        y = Slice(late, o, far)  b = Add(x, y)"""
     loaded = gk.load(model("float[n] x", body))
     assert not loaded.requirements().attrs["complete"]
     assert len(next(Seeder(analysis_of(loaded), {}, {}, {}).rounds(0))) == 3

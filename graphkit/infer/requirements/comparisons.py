@@ -107,10 +107,7 @@ class Points:
         if atom.kind == "floordiv":
             return self._quotient(*atom.operands)
         operands = list(map(self.size, atom.operands))
-        if any(isinstance(operand, np.ndarray) for operand in operands):
-            result = functools.reduce(np.minimum if atom.kind == "min" else np.maximum, operands)
-        else:  # A multiple of a Slice's open end is beyond NumPy's integers.
-            result = (min if atom.kind == "min" else max)(map(int, operands))
+        result = functools.reduce(np.minimum if atom.kind == "min" else np.maximum, operands)
         self.turns += [result == operand for operand in operands]
         if atom.kind != "stretch":
             return result
