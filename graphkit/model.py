@@ -189,11 +189,14 @@ class Model:
         from graphkit.runtime.process import starting_worker
 
         with starting_worker("graphkit.runs.recording", "onnxruntime"):
+            import pandas  # noqa: F401 - for table(), while there is time to spare
+
             from graphkit.display import RunView, progress_bar
             from graphkit.runs.activations import run
 
+            analysis = self._analysis
         with progress_bar("Running") as progress:
-            found = run(self._analysis, inputs, seed, sizes, partial=partial, timeout=timeout, progress=progress)
+            found = run(analysis, inputs, seed, sizes, partial=partial, timeout=timeout, progress=progress)
         return RunView(found)
 
     def profile(
