@@ -39,8 +39,8 @@ def planned_trips(node: Node, operands: list[Any]) -> int:
     count = operands[0] if node.op == "Loop" and operands else None
     if isinstance(count, np.ndarray) and count.size == 1 and count.dtype.kind == "i":
         return int(count.item()) if 0 < count.item() < _ANY_NUMBER_OF_TRIPS else 0
-    is_plain_scan = node.op == "Scan" and operands and not any(node.attr("scan_input_axes", ()))
-    return len(operands[-1]) if is_plain_scan and getattr(operands[-1], "ndim", 0) else 0
+    scanned = operands[-1] if node.op == "Scan" and operands and not any(node.attr("scan_input_axes", ())) else None
+    return len(scanned) if isinstance(scanned, np.ndarray) and scanned.ndim else 0
 
 
 @contextmanager
