@@ -22,6 +22,9 @@ def at_other_batch(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str, 
     axes = list(freed_axes(pair, with_numbers=True))
     if pair.inputs.cuts or not (batch := _batch_among(axes)):
         return None
+    ranks = {value.name: pair.old.analysis.fact(value).rank for value in pair.old.analysis.wiring.main.inputs}
+    if all(ranks[axis.input] == 1 and not axis.name for axis in batch):  # A lone vector is hardly a batch.
+        return None
     try:
         sets = InputPairs(pair.new.analysis, pair.new.analysis).read_sets(inputs)
     except GraphkitError:

@@ -103,7 +103,9 @@ class OpenSizes:
         """Those named so, or else the first axes; with them, the other inputs' unnamed first axes of that size."""
         free = [size for size in self.sizes if not size.is_named_length]
         found = [size for size in free if size.is_named_batch] or list(filter(self.leads, free))
-        if not found and len(free) == 1 and self._may_count_samples(free[0]):
+        is_one = len({size.exported for size in free}) == 1
+        is_one = is_one and len({size.axes[0][0] for size in free}) == len(free)  # No input has two of them.
+        if not found and is_one and all(map(self._may_count_samples, free)):
             found = free
         alike = [size for size in free if size not in found and all(axis == 0 for _, axis in size.axes)]
         return found + [
@@ -111,6 +113,14 @@ class OpenSizes:
             for size in alike
             if found and size.exported == found[0].exported and (not size.is_named or self.leads(size))
         ]
+
+    def companions(self, batch: OpenSize) -> list[OpenSize]:
+        """Other inputs' own names for their first axis, which the file leaves open and which may be the same batch."""
+        firsts = {str(size): size for fact in self.inputs.values() if isinstance(size := fact.size(0), Expr)}
+        known = {size.name for size in self.sizes}
+        names = [name for name, size in firsts.items() if name not in known and size.names == {name}]
+        found = (self._size(name, batch.exported, batch.witnesses, is_stale=batch.is_stale) for name in names)
+        return [size for size in found if not size.is_named_length and all(axis == 0 for _, axis in size.axes)]
 
     def _may_count_samples(self, size: OpenSize) -> bool:
         """A 1 after a first axis of 1 is more likely a length."""

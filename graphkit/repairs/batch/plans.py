@@ -79,8 +79,10 @@ class Plan:
         numbers = {size.name: size.number for size in self.open.sizes if size.number}
         others = {name: number for name, number in self.pins.items() if all(size.name != name for size in self.sizes)}
 
+        aliases = {size.name: self.sizes[0].symbol for size in self.sizes if self.is_batch}
+
         def settled(claim: Dim, size: Dim) -> Dim:
-            if isinstance(claim, Expr) and at(claim, others) == size:
+            if isinstance(claim, Expr) and at(claim, {**others, **aliases}) == size and claim.names.isdisjoint(numbers):
                 return claim
             size = at(size, numbers)
             if isinstance(size, int) or follows_inputs(self.walk.analysis, size):
@@ -162,7 +164,13 @@ def _batch_groups(found: OpenSizes, batches: Sequence[OpenSize], pins: Mapping[s
     """Inputs' own names for their batches are taken for one, unless the model pairs each of one with all of another."""
     if not batches:
         return
-    together = _batch_plans(found, batches, pins) if len({size.exported for size in batches}) == 1 else []
+    is_one = len({size.exported for size in batches}) == 1
+    if is_one and (others := found.companions(batches[0])):
+        shared = _batch_plans(found, [*batches, *others], {**pins, **{size.name: size.exported for size in others}})
+        if shared[0].is_batch and not shared[0].reason:
+            yield shared
+            return
+    together = _batch_plans(found, batches, pins) if is_one else []
     apart = [] if len(batches) < 2 or (together and together[0].is_batch and not together[0].reason) else batches
     separate = [_batch_plans(found, [size], pins) for size in apart]
     if together and (not separate or any(group[0].reason for group in separate)):

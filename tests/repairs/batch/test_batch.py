@@ -230,6 +230,19 @@ def test_several_inputs(sizes):
     assert_close(run(fixed.to_onnx(), {"x": x, "z": z})[0], np.hstack([x.reshape(3, 24), np.broadcast_to(z, (3, 6))]))
 
 
+def test_a_file_with_another_name_for_each_inputs_batch():
+    proto = model("float[a,4,6] x, float[b,6] z", FLAT, "r = Reshape(x, flat)  y = Concat<axis=1>(r, z)")
+    fixed, x, z = gk.load(proto).fix(), seeded(3, 4, 6), seeded(3, 6)
+    assert not problems(fixed)
+    assert_close(run(fixed.to_onnx(), {"x": x, "z": z})[0], np.hstack([x.reshape(3, 24), z]))
+
+
+def test_an_open_input_that_is_no_batch_stays_open():
+    proto = model("float[1,4,6] x, float[rows,24] z", FLAT, "r = Reshape(x, flat)  y = Gemm<transB=1>(r, z)")
+    x, z = seeded(3, 4, 6), seeded(5, 24)
+    assert_close(run(opened(proto).fix().to_onnx(), {"x": x, "z": z})[0], x.reshape(3, 24) @ z.T)
+
+
 def test_two_batches_that_are_paired_each_with_each():
     proto = model(
         "float[1,2,3] x, float[1,3,2] z",
