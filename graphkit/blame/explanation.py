@@ -42,6 +42,10 @@ def leading_step(steps: list[Step]) -> Step | None:
     return max((step for step in steps if step.node and not step.results[0].is_weight), key=rank, default=None)
 
 
+def _computing(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if step.node and step.op not in CONVERSIONS and not step.results[0].is_weight]
+
+
 def _is_product(step: Step) -> bool:
     return operator_family(step.op) in _PRODUCTS and step.results[0].is_data
 
@@ -143,10 +147,7 @@ class Explainer:
             yield Clue(f"its {name} is {added[0]:g} in {self._model}, not {lost[0]:g}", step)
 
     def _changed_operators(self) -> Iterator[Clue]:
-        olds, news = (
-            [step for step in steps if step.node and step.op not in CONVERSIONS and not step.results[0].is_weight]
-            for steps in (self._site.old_steps, self._site.steps)
-        )
+        olds, news = _computing(self._site.old_steps), _computing(self._site.steps)
         if len(olds) == len(news) == 1 and olds[0].op == news[0].op:
             yield from self._changed_attributes(olds[0], news[0])
         first, second = (Counter(operator_family(step.op) for step in steps) for steps in (olds, news))
@@ -168,7 +169,7 @@ class Explainer:
 
 def _fitted(levels: np.ndarray, want: np.ndarray) -> np.ndarray:
     """With the scale that gives them the wanted spread."""
-    return levels * np.float32(thinned(want).std() / (thinned(levels).std() or 1))
+    return np.asarray(levels * np.float32(thinned(want).std() / (thinned(levels).std() or 1)))
 
 
 def _dynamic_grid(real: np.ndarray) -> Grid:

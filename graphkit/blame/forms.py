@@ -157,7 +157,8 @@ def form_of(slot: Slot, values: Evaluation, forms: Mapping[Slot, Form]) -> Form 
 
 
 def _grid(step: Step, array: np.ndarray, values: Evaluation) -> Grid | None:
-    scale, zero = (one and values[one] for one in _parameters(step))
+    parameters: list[Any] = [values[one] if one else None for one in _parameters(step)]
+    scale, zero = parameters
     if not is_numeric(scale) or (scale.size > 1 and scale.ndim > 1) or step.node is None:
         return None
     shape = [-1] + [1] * (array.ndim - 1 - step.node.attr("axis", 1) % max(array.ndim, 1)) if scale.size > 1 else []

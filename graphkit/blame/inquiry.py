@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphkit.blame.findings import Finding
 from graphkit.blame.forms import is_quantized_op
-from graphkit.blame.investigation import Case, Finding, Report, investigate
+from graphkit.blame.investigation import Case, Report, investigate
 from graphkit.blame.measures import Error, error_between
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring

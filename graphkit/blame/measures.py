@@ -94,7 +94,8 @@ def _of_chunk(want: np.ndarray, got: np.ndarray) -> Error:
 def _sums(want: np.ndarray, got: np.ndarray) -> Error:
     difference = got - want
     largest = max(difference.max(initial=0), -difference.min(initial=0))
-    return Error(*(float(np.einsum("i,i", one, one)) for one in (want, got, difference)), float(largest))
+    signal, energy, noise = (float(np.einsum("i,i", one, one)) for one in (want, got, difference))
+    return Error(signal, energy, noise, float(largest))
 
 
 def harm_between(want: Any, got: Any) -> float:

@@ -79,7 +79,7 @@ class Pairing:
             return None
         if form is None or not form.size or not (slot.is_data or form.is_real):
             namesake = self._recogniser.namesake(slot)
-            return namesake and Found(namesake, form)
+            return Found(namesake, form) if namesake else None
         found = self._converted(slot, form) or self._computed(slot, form, trail)
         return found and self._past_limiter(slot, found)
 
@@ -140,7 +140,7 @@ class Pairing:
         alone = self._unaided(slot, trail)
         is_sound = any(found.distance <= EXACT for found in alone.values())
         found = None if is_sound else self._confirmed(slot, trail, guesses, alone)
-        found = found or (likeliest and self._assumed(slot, form, likeliest, guesses))
+        found = found or (self._assumed(slot, form, likeliest, guesses) if likeliest else None)
         return None if found is None or self._spoils(slot, trail, found, alone) else found
 
     def _unaided(self, slot: Slot, trail: Trail) -> dict[Slot, Found]:

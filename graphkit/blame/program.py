@@ -119,7 +119,7 @@ class Program:
     def _read(self, value: Value | None) -> Slot | None:
         if value is not None and value not in self._current:
             self._current[value] = self._source(partial(_stored, value), value)
-        return value and self._current[value]
+        return self._current[value] if value else None
 
     def _node(self, node: Node, frame: _Frame) -> None:
         wiring, bound = self.wiring, bind_attributes(node, frame.bindings)
@@ -153,7 +153,7 @@ class Program:
         unrolled, bodies = _Unrolled(), {scope.attribute: scope for scope in self.wiring.children[node]}
         if node.op == "If" and operands and (taken := self._guard(unrolled, operands[0])) is not None:
             body = bodies.get("then_branch" if taken else "else_branch")
-            unrolled.results = body and self._enter(body, [], frame.inside(node))
+            unrolled.results = self._enter(body, [], frame.inside(node)) if body else None
         elif node.op == "Loop" and "body" in bodies:
             self._loop(unrolled, bodies["body"], [*operands, None, None][: max(len(operands), 2)], frame.inside(node))
         elif node.op == "Scan" and "body" in bodies and (self.wiring.opset(node) or 0) > 8:

@@ -38,7 +38,7 @@ class Site:
 
     @cached_property
     def old_steps(self) -> list[Step]:
-        """None if the second model only does more to a value that it has already."""
+        """Empty if the second model only does more to a value that it has already."""
         if self.target in self.anchors.values():
             return []
         target = self.target
@@ -85,7 +85,7 @@ class Site:
         got = self._checked(want, replay(self.steps, given, self.result))
         if not (self._lossy and is_numeric(want) and is_numeric(got) and want.size == got.size):
             return got
-        operands = {slot: read(slot) for slot in self.reads}
+        operands = {slot: read(slot) for slot in (self.reads if self.old_steps else [self.target])}
         for slot in self._lossy:
             if form := old.forms.get(self.anchors[slot]):
                 operands[self.anchors[slot]] = form.holding(forms[slot].real(given[slot]))
@@ -138,21 +138,27 @@ def _cuts(pairing: Pairing) -> dict[Slot, Slot]:
     partners, ports = pairing.partners, pairing.ports
     cuts = dict(partners)
     for slot in partners:
-        steps = steps_for(slot.step.sources, lambda one: one in partners or not one.is_data) or []
-        steps.append(slot.step)
-        sources = {source for step in steps for source in step.sources if source.is_data and source in partners}
-        if len(sources) != 1:
+        earlier, steps = _restated(slot, partners)
+        if earlier is None:
             continue
-        (earlier,), ops = sources, {step.op for step in steps}
-        is_same = partners[earlier] is partners[slot]
-        if not (is_same or (ops <= CONVERSIONS and "QuantizeLinear" in ops)):
-            continue
+        ops = {step.op for step in steps}
         if ops <= CONVERSIONS | RESHAPING and not ("QuantizeLinear" in ops and _is_quantized_operator(earlier.step)):
             if slot not in ports:
                 del cuts[slot]
         elif earlier not in ports and all(step in steps or step.op in SHAPE_READERS for step in earlier.readers):
             cuts.pop(earlier, None)
     return cuts
+
+
+def _restated(slot: Slot, partners: Mapping[Slot, Slot]) -> tuple[Slot | None, list[Step]]:
+    """The paired slot that this one gives again or quantises, if any, and the steps from there."""
+    steps = [*(steps_for(slot.step.sources, lambda one: one in partners or not one.is_data) or ()), slot.step]
+    sources = {source for step in steps for source in step.sources if source.is_data and source in partners}
+    if len(sources) != 1:
+        return None, steps
+    (earlier,), ops = sources, {step.op for step in steps}
+    is_quantized_copy = ops <= CONVERSIONS and "QuantizeLinear" in ops
+    return earlier if is_quantized_copy or partners[earlier] is partners[slot] else None, steps
 
 
 def _is_quantized_operator(step: Step) -> bool:

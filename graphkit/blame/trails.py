@@ -48,4 +48,4 @@ def _of_weight(weight: Slot) -> float:
     if weight.step.sources and any(map(is_quantized, steps_for([weight], lambda _: False) or ())):
         return QUANTIZED
     value = stored(weight).value
-    return _NARROW.get(tensor.dtype, EXACT) if value and (tensor := value.constant) else EXACT
+    return _NARROW.get(tensor.dtype or "", EXACT) if value and (tensor := value.constant) else EXACT

@@ -49,16 +49,22 @@ def weights(steps: Iterable[Step], values: Evaluation) -> Iterator[Weight]:
     for step in steps:
         if step.op in CONVERSIONS or any(slot.is_weight for slot in step.results):
             continue
-        places = _QUANTIZED_OPERANDS.get(step.op)
         for place, slot in enumerate(step.operands):
-            if slot and slot.is_weight and (not places or place == places[0]) and is_numeric(array := values[slot]):
-                array = array.T if step.node and place in (1, 3) and step.node.attr("transB", 0) else array
-                if places:
-                    scale, zero = (one and values[one] for one in (at and step.operand(at) for at in places[1:]))
-                    yield Weight(slot, step, _decoded(array, scale, zero), array, scale is not None)
-                elif not is_discrete(array):
-                    levels = values[stored(slot)]
-                    yield Weight(slot, step, array, levels if is_discrete(levels) and levels.itemsize == 1 else None)
+            if slot and slot.is_weight and is_numeric(values[slot]):
+                yield from _weight(step, place, slot, values)
+
+
+def _weight(step: Step, place: int, slot: Slot, values: Evaluation) -> Iterator[Weight]:
+    """Nothing for an operand that is a shape, a scale or a zero point."""
+    is_transposed = step.node and place in (1, 3) and step.node.attr("transB", 0)
+    array = values[slot].T if is_transposed else values[slot]
+    if places := _QUANTIZED_OPERANDS.get(step.op):
+        if place == places[0]:
+            scale, zero = (values[one] if at and (one := step.operand(at)) else None for at in places[1:])
+            yield Weight(slot, step, _decoded(array, scale, zero), array, scale is not None)
+    elif not is_discrete(array):
+        levels = values[stored(slot)]
+        yield Weight(slot, step, array, levels if is_discrete(levels) and levels.itemsize == 1 else None)
 
 
 def _decoded(levels: np.ndarray, scale: Any, zero: Any) -> np.ndarray | None:
