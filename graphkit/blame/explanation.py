@@ -86,7 +86,7 @@ class Explainer:
         for step in site.old_steps if is_half else ():
             for slot in (*step.sources, *step.results):
                 if (site.error.broken or slot.is_data) and (top := largest(self._old.real(slot))) > _FLOAT16_MAX:
-                    is_cause = site.error.broken or site.error.relative > site.pairing.noises[site.result]
+                    is_cause = site.error.broken or site.error.relative > site.noise
                     text = f"{_name(slot)} reaches {top:.3g}, and float16 ends at {_FLOAT16_MAX:,}"
                     yield from [Clue(text, step)] if is_cause else ()
         if site.error.broken:
@@ -110,7 +110,7 @@ class Explainer:
             return f"quantised to a few levels, as {why}"
         parts = [part if one.is_scaled else _fitted(part, want) for one in news for part in one.parts(want.size)]
         errors = [error_between(want, part).relative for part in parts]
-        if not errors or min(errors) <= self._site.pairing.noises[self._site.result]:
+        if not errors or min(errors) <= self._site.noise:
             return ""
         if any(
             part.ndim > 1 and error_between(want, part.swapaxes(-1, -2)).relative < min(errors) / 4 for part in parts

@@ -66,7 +66,7 @@ class Ranking:
         return [findings.get(cause) or self._finding(cause, explain=False) for cause in ranked]
 
     def _causes(self) -> list[Cause]:
-        old, noises = self.pairing.old, self.pairing.noises
+        old = self.pairing.old
         old.values.rewind()
         by_node: dict[tuple[Node, ...], list[Site]] = defaultdict(list)
         for site in sites(self.pairing):
@@ -75,7 +75,7 @@ class Ranking:
                 by_node[step.node, *_callers(step, old.program)].append(site)
         # What quantising costs is always worth listing, so none of it is taken for noise.
         return [
-            Cause(own, max(EXACT if noises[site.result] == QUANTIZED else noises[site.result] for site in own))
+            Cause(own, max(EXACT if site.noise == QUANTIZED else site.noise for site in own))
             for own in by_node.values()
         ]
 
@@ -96,8 +96,7 @@ class Ranking:
             self._part(olds, site.target, pairing.old.program, pairing.old.forms),
             self._part(news, _unconverted(site), pairing.new, pairing.forms),
         )
-        noise = pairing.noises[site.result]
-        is_rounding = noise == QUANTIZED or (noise > EXACT and cause.estimate < _FAULTY * noise)
+        is_rounding = site.noise == QUANTIZED or (site.noise > EXACT and cause.estimate < _FAULTY * site.noise)
         error, words = sum((one.error for one in cause.sites), Error()), clue.text if clue else ""
         depth = cause.first.order
         return Finding(parts, depth, cause.harm, cause.is_measured, is_rounding, cause.estimate, error, words)

@@ -184,7 +184,8 @@ class Pairing:
         last = max((later.order for later in alone), default=-1)
         for later, array, _ in self._sights(slot, trail, guess) if alone else ():
             found = alone.get(later)
-            if found and self._distance(array, found) > 2 * found.distance + EXACT:
+            is_later = found is not None and found.partner.order > guess.partner.order
+            if found and is_later and self._distance(array, found) > 2 * found.distance + EXACT:
                 return True
             if later.order >= last:
                 return False

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphkit.blame.evaluation import Slot, Step, steps_for
 from graphkit.blame.forms import CONVERSIONS, Form, layouts
-from graphkit.blame.landmarks import Landmarks
+from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import distances, is_telling
 from graphkit.blame.program import Program
 from graphkit.blame.trails import EXACT, Trail
@@ -17,6 +17,8 @@ from graphkit.ops.traits import REARRANGING, SELECTING
 
 MOVING = CONVERSIONS | SELECTING | {"ReorderInput", "ReorderOutput"}
 
+_PRODUCTS = ("conv", "convtranspose", "matmul")
+_ARITHMETIC = {"Add": "sum", "Sub": "sum", "Mul": "product", "Div": "product"}
 _TIED = 1.2
 _UNRELATED = 0.3
 _CANDIDATES, _SEARCHED, _LOST_AFTER = 16, 96, 12
@@ -61,6 +63,8 @@ class Recogniser:
                 continue
             one = reading.sampled(array)
             apart = distances(one, form.as_held(table))
+            for at in np.flatnonzero((apart > EXACT) & (apart <= trail.noise)).tolist():
+                apart[at] = apart[at] if _may_end_alike(slot, slots[at]) else 1
             least = float(apart.min())
             tied = {slots[at]: float(apart[at]) for at in np.flatnonzero(apart <= _TIED * least + EXACT / 10)}
             if hint is not None and hint in tied and hint not in self.taken:
@@ -102,7 +106,7 @@ class Recogniser:
             other
             for other in self._following(trail)
             if self._old.forms[other].size in sizes and any(_are_akin(step, other.step) for step in own)
-            if self._steps_to(other) <= len(own)
+            if _may_end_alike(slot, other) and self._steps_to(other) <= len(own)
         ]
         return hint if hint in same else same[0] if len(same) == 1 else self.namesake(slot)
 
@@ -116,7 +120,9 @@ class Recogniser:
         found = []
         for reading in self.readings(slot, form):
             own = [one for one in free if one and old.forms[one].size == reading.size]
-            own = [one for one in own if one is likeliest or self._steps_to(one) <= reach]
+            own = [
+                one for one in own if one is likeliest or (_may_end_alike(slot, one) and self._steps_to(one) <= reach)
+            ]
             distinct = list({old.samples[one].tobytes(): one for one in reversed(own)}.values())[::-1]
             if distinct:
                 apart = distances(reading.sampled(array), form.as_held(np.stack([old.samples[o] for o in distinct])))
@@ -150,9 +156,22 @@ def _are_akin(one: Step, other: Step) -> bool:
     return operator_family(one.op) == operator_family(other.op)
 
 
+def _may_end_alike(slot: Slot, other: Slot) -> bool:
+    """Whether they can be the same stage of a layer. Coarse rounding hides a small bias, or a factor near 1."""
+    step, is_product = slot.step, operator_family(other.step.op) in _PRODUCTS
+    has_bias = is_product and other.step.op in ("Conv", "Gemm") and other.step.operand(2) is not None
+    if step.op in ("MatMul", "QLinearMatMul") or (step.op == "Mul" and any(map(is_internal, step.sources))):
+        (reader, *others) = slot.readers or [step]
+        return not (has_bias and not others and reader.op == "Add" and any(one.is_weight for one in reader.sources))
+    if is_product and step.op in _ARITHMETIC:
+        return has_bias and step.op == "Add"
+    kinds = [_ARITHMETIC.get(one.op) for one in (step, other.step)]
+    return None in kinds or kinds[0] == kinds[1]
+
+
 def _stands_for(step: Step) -> int:
     """At most so many of another model's steps. The same place in a later layer is farther away than that."""
     family = operator_family(step.op)
-    if family in ("conv", "convtranspose", "matmul"):
+    if family in _PRODUCTS:
         return 8
     return _SEARCHED if (step.node and step.node.domain) or family.endswith(_FUSED) else 2 - (step.op in MOVING)

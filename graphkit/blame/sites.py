@@ -18,8 +18,9 @@ _WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 class Site:
     """The second model's `steps` up to `result`, and the first model's `old_steps` up to its partner, `target`.
 
-    `anchors` are the recognised slots that it starts from, each with its partner. After `measure`, `error` is what
-    it gets wrong by itself, and `typical` the same for a typical element, which an outlier does not drown.
+    `anchors` are the recognised slots that it starts from, each with its partner. `noise` is the error of sound
+    rounding in its steps. After `measure`, `error` is what it gets wrong by itself, and `typical` the same for a
+    typical element, which an outlier does not drown.
     """
 
     def __init__(self, pairing: Pairing, cuts: Mapping[Slot, Slot], targets: set[Slot], result: Slot) -> None:
@@ -33,6 +34,7 @@ class Site:
         self.anchors = {slot: cuts[slot] for slot in known if slot in cuts}
         self._fixed = {slot: pairing.values[slot] for slot in known if slot not in cuts}
         self._lossy = [slot for slot in self.anchors if slot in pairing.forms and pairing.forms[slot].is_lossy]
+        self.noise = max(pairing.noises.get(slot, 0) for step in self.steps for slot in step.results)
         self.error, self.typical, self.failure = Error(), 0.0, ""
         self._late: dict[Slot, Any] = {}
 
