@@ -32,6 +32,11 @@ class LoweringError(GraphkitError):
     """A TorchScript or Caffe2 graph cannot be expressed in ONNX."""
 
 
+def check_flag(name: str, given: object) -> None:
+    if not isinstance(given, bool):
+        raise GraphkitError(f"{name}= takes True or False, not {given!r}")
+
+
 def bug_report(task: str, error: Exception) -> str:
     """The message of an `internal-error` finding, with the traceback. With GRAPHKIT_STRICT=1, raises `error` instead.
 

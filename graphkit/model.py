@@ -216,6 +216,8 @@ class Model:
         from graphkit.runs.profiling import profile
         from graphkit.tables import profile_table
 
+        if by not in ("node", "scope"):
+            raise GraphkitError(f'a profile is by "node" or by "scope", not by {by!r}')
         return profile_table(profile(self._analysis, inputs, seed, sizes, optimize=optimize, timeout=timeout), by)
 
     def apply(self, name: str, /, **options: Any) -> "Model":

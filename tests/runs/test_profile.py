@@ -227,7 +227,8 @@ def test_no_file_is_left_and_the_table_travels(tmp_path, monkeypatch):
         ("y = local.Missing(x)", {}, "cannot load the model.*Missing"),
         ("y = Neg(nowhere)", {}, "nowhere"),
         ("a = Neg(y)  y = Neg(a)", {}, "cannot load the model"),
-        ("y = Neg(x)", {"by": "layer"}, "not by 'layer'"),
+        ("y = local.Missing(x)", {"by": "layer"}, "not by 'layer'"),
+        ("y = Neg(x)", {"optimize": "no"}, "True or False"),
         ("y = Neg(x)", {"timeout": 0}, "timeout="),
         ("y = Neg(x)", {"inputs": {"z": 1}}, "no input"),
     ],
@@ -267,3 +268,11 @@ def test_a_trace_gives_medians_of_own_time_after_the_warm_up():
     assert measured.repeats == 3
     cut_short = Measurements.of(read_runs(lines[:3], kernels))
     assert not cut_short.last.complete and sum(cut_short.seconds.values()) == pytest.approx(18e-4)
+
+
+@pytest.mark.parametrize(
+    ("products", "is_unsteady"), [((900, 300, 100, 110, 120), False), ((900, 100, 700, 800, 100), True)]
+)
+def test_times_that_vary_widely_are_noticed(products, is_unsteady):
+    lines = [json.dumps(one) for number, time in enumerate(products) for one in events(number * 10_000, 30, time)]
+    assert Measurements.of(read_runs(lines, Wiring(from_proto(parse(LOOP))))).is_unsteady == is_unsteady

@@ -9,18 +9,21 @@ from graphkit.ir import Node, Shape
 from graphkit.runs.profiling.trace import TracedRun
 
 _WARM_UP_RUNS = 2  # The runtime plans its memory in the first, and allocates by that plan in the second.
+_UNSTEADY = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Measurements:
     """`seconds` are medians over `repeats` runs, by kernel; a call that matches no kernel goes by its operator.
 
-    With no `repeats`, they are those of the warm-up. `last` is the last of the runs that they come from.
+    With no `repeats`, they are those of the warm-up. `last` is the last of the runs that they come from. They are
+    unsteady if they add up to far more than each kernel's best time does.
     """
 
     seconds: dict[Node | str, float]
     repeats: int
     last: TracedRun
+    is_unsteady: bool
 
     @classmethod
     def of(cls, runs: Iterable[TracedRun]) -> "Measurements":
@@ -35,7 +38,8 @@ class Measurements:
         kept = timings[min(_WARM_UP_RUNS, len(timings) // 2) :]
         kernels = dict.fromkeys(kernel for timing in kept for kernel in timing)
         seconds = {kernel: median(timing.get(kernel, 0.0) for timing in kept) for kernel in kernels}
-        return cls(seconds, len(kept) if len(timings) > 1 else 0, last)
+        best = sum(min(timing[kernel] for timing in timings if kernel in timing) for kernel in kernels)
+        return cls(seconds, len(kept) if len(timings) > 1 else 0, last, sum(seconds.values()) > _UNSTEADY * best)
 
     def calls(self) -> Counter[Node | None]:
         return Counter(call.kernel for call in self.last.walk())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from graphkit import infer
-from graphkit.errors import GraphkitError
+from graphkit.errors import GraphkitError, check_flag
 from graphkit.infer import Analysis
 from graphkit.infer.given_sizes import sizes_in, with_shapes
 from graphkit.infer.size_labels import with_labels
@@ -99,6 +99,7 @@ def profile(
 ) -> Profile:
     """Runs the model in the worker process, for about a second if it is quick. Inputs not given are seeded."""
     check_timeout(timeout)
+    check_flag("optimize", optimize)
     lowering = counterparts(analysis)
     runnable = lowering.onnx
     tagged = Tagged(runnable.wiring)
@@ -269,6 +270,8 @@ class _Ledger:
             yield "the profiler ran out of room for events within one run, so memory and the later calls are not known"
         if not measured.repeats:
             yield "only the first run was measured, and that includes warming up"
+        if measured.is_unsteady:
+            yield "the times varied widely between runs, as on a busy machine, so a node may seem slower than it is"
         if whole > _NOTABLE_GAP * result.run_seconds:
             yield "profiling adds a few microseconds to each kernel, so the quickest nodes seem slower than they are"
         for noun, ops, why in _ADDITIONS:

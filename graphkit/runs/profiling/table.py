@@ -6,7 +6,6 @@ from collections import defaultdict
 
 import pandas as pd
 
-from graphkit.errors import GraphkitError
 from graphkit.frames import from_rows
 from graphkit.infer.cost_model import enclosing_scopes
 from graphkit.infer.size_labels import with_labels
@@ -33,8 +32,6 @@ class ProfileFrame(pd.DataFrame):
 
 def profile_table(profile: Profile, by: str) -> pd.DataFrame:
     """Slowest first. A node's index is its row in `nodes()`."""
-    if by not in ("node", "scope"):
-        raise GraphkitError(f'a profile is by "node" or by "scope", not by {by!r}')
     rows = _by_node(profile) if by == "node" else _by_scope(profile)
     table = ProfileFrame(rows.sort_values("seconds", ascending=False, kind="stable"))
     table.attrs = {
