@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
-from graphkit.errors import GraphkitError
+from graphkit.errors import GraphkitError, check_flag
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document
 from graphkit.rewrite.registry import define_pass
@@ -21,7 +21,7 @@ def to_float16(
 ) -> Iterator[Document | str]:
     from graphkit.repairs.precision.conversion import Options, convert
 
-    _check_flag("float16_ports", float16_ports)
+    check_flag("float16_ports", float16_ports)
     if tolerance is not None and (isinstance(tolerance, bool) or not isinstance(tolerance, Real) or not tolerance > 0):
         raise GraphkitError(f"tolerance= takes a share above 0, such as 0.05, not {tolerance!r}")
     return convert(analysis, Options(inputs, seed, sizes, keep, float16_ports, tolerance and float(tolerance)))
@@ -30,17 +30,12 @@ def to_float16(
 def to_float32(analysis: Analysis, float32_ports: bool = False) -> Iterator[Document | str]:
     from graphkit.repairs.precision.widening import widened
 
-    _check_flag("float32_ports", float32_ports)
+    check_flag("float32_ports", float32_ports)
     if (wide := widened(analysis, float32_ports)) is analysis:
         yield "converted nothing: no value is float16 or bfloat16"
     else:
         yield wide.document
         yield "converted to float32; the weights keep the numbers that they were rounded to"
-
-
-def _check_flag(name: str, given: object) -> None:
-    if not isinstance(given, bool):
-        raise GraphkitError(f"{name}= takes True or False, not {given!r}")
 
 
 define_pass(

@@ -13,6 +13,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Patch, ValueInfo, apply_patches, dtypes
 from graphkit.ir.traversal import ancestors
+from graphkit.messages import percentage
 from graphkit.ops.traits import MAY_BE_RANDOM, is_random, is_shape_result
 from graphkit.repairs.precision.layout import CASTS, HALF
 from graphkit.runs.activations import run
@@ -42,11 +43,7 @@ class Measurement:
     is_made: bool = True
 
     def __str__(self) -> str:
-        return self.problem or f"{self.output!r} is {percent(self.error)} off"
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:,.0f}%" if share >= 0.1 else f"{float(f'{100 * share:.2g}'):g}%"
+        return self.problem or f"{self.output!r} is {percentage(self.error)} off"
 
 
 class Checker:

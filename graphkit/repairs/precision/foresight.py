@@ -1,8 +1,8 @@
-"""What needs float32 on other inputs, whatever its range in this run: masks, epsilons, positions and angles."""
+"""What needs float32 on other inputs, whatever its range in this run: masks, epsilons, counts and angles."""
 
 import math
 
-from graphkit.ir import Node, Value
+from graphkit.ir import Node, Value, dtypes
 from graphkit.ir.traversal import ancestors, descendants
 from graphkit.ops.traits import SELECTING, is_shape_result
 from graphkit.repairs.precision.layout import CASTS, Layout
@@ -117,6 +117,24 @@ def _starts_counting(layout: Layout, ranges: Ranges, node: Node) -> bool:
         return True
     is_mask = found is not None and found.low >= 0 and found.high <= 1 and found.size > 1
     return fact.dtype in ("int32", "int64") and not is_mask
+
+
+def indices(layout: Layout, ranges: Ranges) -> Found:
+    """An id may travel in a float input, among the features, until it is cast to an integer."""
+    wiring = layout.wiring
+
+    def is_computed(value: Value) -> bool:
+        return value.producer is not None and value.producer.op not in MOVING
+
+    for node in wiring.nodes():
+        if node.op in CASTS and dtypes.is_integer(layout.analysis.fact(wiring.first_output(node)).dtype):
+            way = ancestors(
+                wiring, [wiring.operand(node, 0)], stop=lambda one: one not in layout.values or is_computed(one)
+            )
+            reason = Reason("count", f"{node.label} reads whole numbers, which float16 holds only up to {COUNTABLE:,}")
+            for value in way:
+                if value in layout.writer and not is_computed(value):
+                    yield layout.writer[value], reason
 
 
 def angles(layout: Layout, ranges: Ranges) -> Found:

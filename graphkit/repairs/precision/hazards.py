@@ -2,7 +2,7 @@
 
 from graphkit.ir import Node, Value
 from graphkit.ir.traversal import ancestors
-from graphkit.repairs.precision.foresight import angles, epsilons, masks, positions
+from graphkit.repairs.precision.foresight import angles, epsilons, indices, masks, positions
 from graphkit.repairs.precision.intermediates import intermediates
 from graphkit.repairs.precision.layout import FIXED, Layout, Place, Port
 from graphkit.repairs.precision.ranges import Ranges
@@ -26,7 +26,9 @@ _MAX_CONSTANT_ERROR = 0.005
 # Real inputs often reach ranges that seeded ones do not.
 _SEEDED_HEADROOM = 2 * HEADROOM
 _TOTALS = frozenset({"ReduceMean", "ReduceSum"})
-_STEEP = frozenset({"Exp", "Sinh", "Cosh", "Pow", "ReduceSumSquare"})
+_POWERS = frozenset({"Pow", "ReduceSumSquare"})
+# These get room for an exponent twice as large, which squares their results.
+_EXPONENTIALS = frozenset({"Exp", "Sinh", "Cosh", "Softmax", "Sigmoid"})
 # By operator, the operand that is only added to the result, and the one whose smallest elements matter most.
 _BIASES = {"Conv": 2, "ConvTranspose": 2, "Gemm": 2, "LayerNormalization": 2, "BatchNormalization": 2}
 _DIVISORS = {"Div": 1, "Reciprocal": 0, "Log": 0, "ReduceLogSum": 0}
@@ -40,7 +42,7 @@ def hazards(layout: Layout, ranges: Ranges) -> Reasons:
         if isinstance(place, Port) and place is not FIXED and not ranges.get(value):
             passed.setdefault(place, []).append(value)
     by_range = _unseen, masks, _overflows, _underflows, epsilons, _small_divisors
-    for rule in (*by_range, positions, angles, intermediates, _refusals, _quantized):
+    for rule in (*by_range, positions, indices, angles, intermediates, _refusals, _quantized):
         for subject, reason in rule(layout, ranges):
             pending = layout.places(subject) if isinstance(subject, Value) else [subject]
             for place in pending:
@@ -88,11 +90,20 @@ def _overflows(layout: Layout, ranges: Ranges) -> Found:
         node = value.producer
         if value.constant and value.consumers and all(_is_bound(value, one) for one in value.consumers):
             continue
-        is_steep = node is not None and (node.op in _STEEP or (node.op == "Mul" and len(set(node.inputs)) == 1))
-        if found.peak * (1 if value.constant else room**2 if is_steep else room) > LARGEST:
+        is_steep = node is not None and _is_steep(node)
+        factor = max(room**2, found.peak * _is_exponential(value)) if is_steep else room
+        if found.peak * (1 if value.constant else factor) > LARGEST:
             near = "" if found.peak > LARGEST else f", too near float16's {LARGEST:,.0f}"
             reason = Reason("overflow", f"{value.name!r} reaches {found.peak:.3g}{near}")
             yield from ((one, reason) for one in (downstream(layout, [value], adds_up) if is_steep else [value]))
+
+
+def _is_steep(node: Node) -> bool:
+    return node.op in _POWERS | _EXPONENTIALS or (node.op == "Mul" and len(set(node.inputs)) == 1)
+
+
+def _is_exponential(value: Value) -> bool:
+    return value.producer is not None and value.producer.op in _EXPONENTIALS
 
 
 def _is_bound(value: Value, node: Node) -> bool:
@@ -126,8 +137,8 @@ def _small_divisors(layout: Layout, ranges: Ranges) -> Found:
     """Here one element that underflows gives an infinity, however large the others are."""
 
     def is_small(value: Value) -> bool:
-        found = ranges.get(value)
-        return value in layout.values and found is not None and found.least < SMALLEST_NORMAL
+        found, bound = ranges.get(value), SMALLEST_NORMAL ** (0.5 if _is_exponential(value) else 1)
+        return value in layout.values and found is not None and found.least < bound
 
     def ends_walk(value: Value) -> bool:
         found, op = ranges.get(value), value.producer.op if value.producer else ""

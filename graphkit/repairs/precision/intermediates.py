@@ -8,6 +8,7 @@ from graphkit.ops.traits import REDUCTIONS
 from graphkit.repairs.precision.layout import Layout
 from graphkit.repairs.precision.ranges import Range, Ranges
 from graphkit.repairs.precision.reasons import (
+    ARITHMETIC,
     COUNTABLE,
     HEADROOM,
     LARGEST,
@@ -35,6 +36,17 @@ def intermediates(layout: Layout, ranges: Ranges) -> Found:
             continue
         if why := _long_sum(layout, node, operands[0], result) or _other(node, operands[0], operands[1:], result):
             yield node, Reason("inside", f"{node.label} {why}")
+        if node.op in _LONG_SUMS and _is_open_ended(layout, node, operands[0], result):
+            total = layout.wiring.first_output(node)
+            readers = total.consumers if total and node.op != "ReduceMean" else ()
+            reason = Reason("inside", f"{node.label} sums along an axis of open size")
+            yield from ((one, reason) for one in (node, *readers) if one is node or one.op in ARITHMETIC)
+
+
+def _is_open_ended(layout: Layout, node: Node, first: Range, result: Range) -> bool:
+    """Whether another input may give it any number of terms."""
+    operand, (_, axes) = layout.analysis.inputs(node)[0], _terms(layout, node, first, result)
+    return bool(operand.shape) and any(isinstance(at, int) and not isinstance(operand.size(at), int) for at in axes)
 
 
 def _long_sum(layout: Layout, node: Node, first: Range, result: Range) -> str:

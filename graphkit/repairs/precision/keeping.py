@@ -1,4 +1,4 @@
-"""What the user's `keep=` means: nodes, scopes and operator types."""
+"""What the user's `keep=` means: nodes, values, scopes and operator types."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -22,7 +22,7 @@ def kept_nodes(wiring: Wiring, keep: Any) -> dict[Node, str]:
         pending = list(called.get(name) or called.get(_dotted(name)) or ())
         # A list of operator types may serve many models.
         if not pending and not any(name in operators for operators in known_operators().values()):
-            raise GraphkitError(f"there is no node, scope or operator type {name!r}{did_you_mean(name, called)}")
+            raise GraphkitError(f"there is no node, value, scope or operator type {name!r}{did_you_mean(name, called)}")
         for node in pending:
             if node not in kept:
                 kept[node], callee = name, wiring.callee(node)
@@ -35,12 +35,13 @@ def _listed_names(keep: Any) -> list[str]:
     """Any collection will do, such as the `node` column of `blame()`."""
     names = [] if keep is None else list(keep) if isinstance(keep, Collection) and not isinstance(keep, str) else [keep]
     if not all(isinstance(name, str) and name for name in names):
-        raise GraphkitError(f"keep= takes names of nodes, scopes or operator types, not {keep!r}")
+        raise GraphkitError(f"keep= takes names of nodes, values, scopes or operator types, not {keep!r}")
     return sorted(map(str, names))
 
 
 def _names(wiring: Wiring, node: Node) -> Iterator[str]:
     yield from (node.name, node.op, *node.outputs, wiring.scope_of[node].path)
+    yield from (value.name for value in wiring.reads[node] if value and value.producer is None)
     levels = (module_path(node) or "").split("/")
     yield from (_dotted("/".join(levels[:depth])) for depth in range(1, len(levels) + 1))
 

@@ -9,9 +9,9 @@ from graphkit.ir import Document, Node
 from graphkit.ir.modules import module_path
 from graphkit.ir.ordering import grouped
 from graphkit.ir.traversal import descendants
-from graphkit.messages import counted, listed
+from graphkit.messages import counted, listed, percentage
 from graphkit.ops.traits import is_shape_result
-from graphkit.repairs.precision.checking import Checker, Measurement, percent
+from graphkit.repairs.precision.checking import Checker, Measurement
 from graphkit.repairs.precision.layout import CASTS, HALF, Layout, Place
 from graphkit.repairs.precision.planning import PRODUCTS
 from graphkit.repairs.precision.ranges import Ranges
@@ -61,7 +61,7 @@ def kept_regions(layout: Layout, wide: frozenset[Place], reasons: Reasons) -> It
     for first, *others in groups[:_MAX_REGIONS]:
         more = f" and {counted(len(others), 'region')} like it" if others else ""
         told = (one for at, one in enumerate(causes(first)) if at < _MAX_REASONS or one.kind == "check")
-        why = "; ".join(reason.text for reason in told)
+        why = "; ".join(reason.text for reason in told).replace(f"{_described(first)} ", "it ")
         yield f"kept {_described(first)}{more} in float32: {why}"
     if rest := [region for group in groups[_MAX_REGIONS:] for region in group]:
         kinds = dict.fromkeys(reason.kind for region in rest for reason in causes(region))
@@ -135,7 +135,7 @@ def left_alone(checker: Checker, ranges: Ranges, found: Measurement) -> str:
     elif not found.is_made or checker.blank == checker.names:
         why = f"unchecked, since {'no output holds anything to compare' if found.is_made else found}"
     else:
-        why = f"since they are at most {percent(found.error)} off their float32 form on {ranges.source}"
+        why = f"since they are at most {percentage(found.error)} off their float32 form on {ranges.source}"
     return f"left its float16 parts as they are, {why}"
 
 
@@ -145,7 +145,9 @@ def _fault(ranges: Ranges) -> str:
 
 def nothing(layout: Layout, plan: Plan, ranges: Ranges) -> str:
     if not plan.proven:
-        return "converted nothing: " + ("no float32 node can do without it" if layout.nodes else "no node is float32")
+        return "converted nothing: " + (
+            "every node that is float32 has to stay so" if layout.nodes else "no node is float32"
+        )
     advice = "; a larger tolerance= accepts that" * math.isfinite(plan.first.error)
     return (
         f"converted nothing: with float16 wherever the ranges allow, {plan.first} on {ranges.source}, "
@@ -179,11 +181,11 @@ def verdict(plan: Plan, checker: Checker, ranges: Ranges) -> Iterator[str]:
     if not plan.measured.is_made:
         yield f"not checked, since {plan.measured}; the ranges come from {inputs}"
     elif not plan.measured.holds:
-        yield f"the result does not hold within {percent(checker.tolerance)} on {inputs}: {plan.measured}"
+        yield f"the result does not hold within {percentage(checker.tolerance)} on {inputs}: {plan.measured}"
     elif checker.blank == checker.names:
         yield f"not checked: on {inputs} every output is empty, zero or NaN"
     else:
         how = "every value rounded" + " and the same random numbers drawn" * checker.is_random
         what = "the outputs" + " and the scores behind them" * bool(checker.scores)
         blank = f"; {listed(map(repr, checker.blank))} held nothing to compare" if checker.blank else ""
-        yield f"checked on {inputs}, with {how}: {what} are at most {percent(plan.measured.error)} off{blank}"
+        yield f"checked on {inputs}, with {how}: {what} are at most {percentage(plan.measured.error)} off{blank}"

@@ -73,6 +73,10 @@ def test_keep_takes_operators_nodes_and_scopes(keep, kept):
     assert Converted(sandwich(BLOCK), keep=keep).wide("t", "m", "b") == kept
 
 
+def test_keep_takes_a_weight_for_its_consumers():
+    assert Converted(sandwich(BLOCK), keep="w2").wide("w1", "w2") == ["w2"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -200,3 +200,26 @@ def test_the_mean_of_large_squares_stays_with_them():
     half = Converted(sandwich(NORM, "float k = {30}, float eps = {1e-5}"))
     assert half.error(x=30 * X) < 0.01
     assert half.casts == 4
+
+
+def test_an_id_among_the_features_stays_exact_although_the_run_had_small_ones():
+    middle = "i = Gather <axis = 1> (x, zero) j = Cast <to = 7> (i) r = Mod (j, two) c = Cast <to = 9> (r)"
+    middle += " u = Unsqueeze (c, last) n1 = Neg (a) b = Where (u, a, n1)"
+    half = Converted(sandwich(middle, "int64 zero = {0}, int64 two = {2}"), inputs={"x": np.abs(X)})
+    assert half.error(x=np.hstack([np.full((6, 1), 4001, np.float32), X[:, 1:]])) < 0.01
+
+
+@pytest.mark.parametrize("total", ["ReduceMean", "ReduceSum"])
+def test_a_sum_along_an_open_axis_holds_on_longer_inputs(total):
+    middle = f"q = Mul (a, a) s = {total} (q, first) r = Sqrt (s) b = Div (a, r)"
+    half = Converted(sandwich(middle, "int64[1] first = {0}"))
+    assert half.error(x=np.tile(X, (20_000, 1))) < 0.01
+    assert "sums along an axis of open size" in half.said
+
+
+@pytest.mark.parametrize("middle", ["e = Exp (s) t = Add (e, one) b = Log (t)", "p = Softmax (s) b = Log (p)"])
+def test_an_exponential_has_room_for_a_larger_exponent(middle):
+    proto = sandwich(f"l = Tanh (a) s = Mul (l, gain) {middle}", inputs="float gain")
+    gain = np.array(7.5 if "Exp" in middle else 3.5, np.float32)
+    half = Converted(proto, inputs={"x": X, "gain": gain})
+    assert half.error(gain=np.array(14, np.float32)) < 0.01
