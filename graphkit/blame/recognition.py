@@ -19,6 +19,8 @@ MOVING = CONVERSIONS | SELECTING | {"ReorderInput", "ReorderOutput"}
 
 _PRODUCTS = ("conv", "convtranspose", "matmul")
 _ARITHMETIC = {"Add": "sum", "Sub": "sum", "Mul": "product", "Div": "product"}
+# A product's weights can take these in.
+_FOLDED = ("Mul", "Div", "BatchNormalization")
 _TIED = 1.2
 _UNRELATED = 0.3
 _CANDIDATES, _SEARCHED, _LOST_AFTER = 16, 96, 12
@@ -161,12 +163,17 @@ def _may_end_alike(slot: Slot, other: Slot) -> bool:
     step, is_product = slot.step, operator_family(other.step.op) in _PRODUCTS
     has_bias = is_product and other.step.op in ("Conv", "Gemm") and other.step.operand(2) is not None
     if step.op in ("MatMul", "QLinearMatMul") or (step.op == "Mul" and any(map(is_internal, step.sources))):
-        (reader, *others) = slot.readers or [step]
-        return not (has_bias and not others and reader.op == "Add" and any(one.is_weight for one in reader.sources))
+        is_scaled_product = is_product or other.step.op in _FOLDED or other.step.op in MOVING
+        return is_scaled_product and not (has_bias and _awaits_bias(slot))
     if is_product and step.op in _ARITHMETIC:
         return has_bias and step.op == "Add"
     kinds = [_ARITHMETIC.get(one.op) for one in (step, other.step)]
     return None in kinds or kinds[0] == kinds[1]
+
+
+def _awaits_bias(slot: Slot) -> bool:
+    readers = slot.readers
+    return len(readers) == 1 and readers[0].op == "Add" and any(one.is_weight for one in readers[0].sources)
 
 
 def _stands_for(step: Step) -> int:

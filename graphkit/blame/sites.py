@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from graphkit.blame.evaluation import MISSING, Slot, Step, replay, steps_for
-from graphkit.blame.forms import CONVERSIONS, Form
+from graphkit.blame.forms import CONVERSIONS, PASSIVE, Form
 from graphkit.blame.measures import Error, distances, error_between, is_discrete, is_numeric, sample, tamed
 from graphkit.blame.pairing import Pairing
+from graphkit.diff.matching import operator_family
 from graphkit.ops.traits import RESHAPING, SHAPE_READERS
 
 _WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
@@ -144,7 +145,9 @@ def _cuts(pairing: Pairing) -> dict[Slot, Slot]:
         if earlier is None:
             continue
         ops = {step.op for step in steps}
-        if ops <= CONVERSIONS | RESHAPING and not ("QuantizeLinear" in ops and _is_quantized_operator(earlier.step)):
+        if ops <= CONVERSIONS | RESHAPING and not (
+            "QuantizeLinear" in ops and _is_quantized_operator(earlier.step, slot)
+        ):
             if slot not in ports:
                 del cuts[slot]
         elif earlier not in ports and all(step in steps or step.op in SHAPE_READERS for step in earlier.readers):
@@ -163,11 +166,16 @@ def _restated(slot: Slot, partners: Mapping[Slot, Slot]) -> tuple[Slot | None, l
     return earlier if is_quantized_copy or partners[earlier] is partners[slot] else None, steps
 
 
-def _is_quantized_operator(step: Step) -> bool:
-    """Whether it reads quantised numbers alone, as the QDQ format marks an operator that is to run on them."""
-    decoded = [source.step.op == "DequantizeLinear" for source in step.sources]
-    if step.op in _WEIGHTED:
-        return any(decoded)
+def _is_quantized_operator(step: Step, result: Slot) -> bool:
+    """Whether it reads quantised numbers alone, as the QDQ format marks an operator that is to run on them.
+
+    An activation between two quantised products looks the same, though its `result` is quantised for the second.
+    """
+    decoded = {source: source.step.op == "DequantizeLinear" for source in step.sources}
+    if step.op in _WEIGHTED or step.op in PASSIVE or step.op == "Where":
+        return any(decoded.values())
     is_arithmetic = step.op in ("Add", "Sub", "Mul", "Div", "Pow")
-    needed = [found for found, source in zip(decoded, step.sources, strict=True) if source.is_data or is_arithmetic]
-    return any(decoded) and (all(needed) or step.op in ("Gather", "Reshape", "Where"))
+    data = [is_decoded for source, is_decoded in decoded.items() if source.is_data]
+    if is_arithmetic or len(data) > 1:
+        return all(decoded.values() if is_arithmetic else data)
+    return any(data) and not any(operator_family(reader.op) in ("conv", "matmul") for reader in result.readers)

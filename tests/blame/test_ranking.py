@@ -51,6 +51,12 @@ def test_an_outlier_is_blamed_on_the_layer_that_is_quantised(style, factor, word
 
 
 @pytest.mark.parametrize("style", STYLES[1:])
+def test_a_float_activation_is_not_blamed_for_the_rounding_that_the_next_layer_asks_for(style, tmp_path):
+    after = changed(quantized(blocks(), style, ROWS, tmp_path), active1_scale=lambda scale: scale * 100)
+    assert worst(blocks(), nameless(optimized(after, tmp_path)), ROWS).node == "/1/down/MatMul"
+
+
+@pytest.mark.parametrize("style", STYLES[1:])
 @pytest.mark.parametrize(
     ("name", "factor", "words"),
     [
