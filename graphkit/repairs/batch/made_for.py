@@ -103,16 +103,18 @@ class OpenSizes:
         """Those named so, or else the first axes; with them, the other inputs' unnamed first axes of that size."""
         free = [size for size in self.sizes if not size.is_named_length]
         found = [size for size in free if size.is_named_batch] or list(filter(self.leads, free))
-        is_one = len({size.exported for size in free}) == 1
-        is_one = is_one and len({size.axes[0][0] for size in free}) == len(free)  # No input has two of them.
-        if not found and is_one and all(map(self._may_count_samples, free)):
-            found = free
+        found = found or self._inner_batches(free)
         alike = [size for size in free if size not in found and all(axis == 0 for _, axis in size.axes)]
         return found + [
             size
             for size in alike
             if found and size.exported == found[0].exported and (not size.is_named or self.leads(size))
         ]
+
+    def _inner_batches(self, free: list[OpenSize]) -> list[OpenSize]:
+        """Sizes of one number, if no input has two of them."""
+        is_one = len({size.exported for size in free}) == 1 and len({size.axes[0][0] for size in free}) == len(free)
+        return free if is_one and all(map(self._may_count_samples, free)) else []
 
     def companions(self, batch: OpenSize) -> list[OpenSize]:
         """Other inputs' own names for their first axis, which the file leaves open and which may be the same batch."""
@@ -173,12 +175,14 @@ class OpenSizes:
         left = {name: {node: number} for node, sizes in [*_leftovers(general)][::-1] for name, number in sizes.items()}
         for name, nodes in (hinted | left | sure).items():
             number = next(iter(nodes.values()))
-            if name in sure or (name in plain and name in left):
+            if name not in plain:
+                continue
+            if name in sure or name in left:
                 causes = [node for node, hint in hinted.get(name, {}).items() if hint == number]
                 yield self._size(name, number, (*causes, *nodes), is_stale=name not in sure)
-            elif name in plain and self._fails_elsewhere({**stored, name: number}, name):
+            elif self._fails_elsewhere({**stored, name: number}, name):
                 yield self._size(name, number, nodes)
-            elif name in plain and (name in _broken_promises(general) or any(node.op == "Resize" for node in nodes)):
+            elif _is_surprising(general, name, nodes):
                 yield self._size(name, number, nodes, is_harmless=True)
 
     def _fails_elsewhere(self, sizes: Mapping[str, int], name: str) -> bool:
@@ -245,11 +249,10 @@ def _solved(size: Dim, number: Dim) -> dict[str, int]:
     return {name: number // unit}
 
 
-def _broken_promises(analysis: Analysis) -> set[str]:
-    """The names that an output declares for its first axis, which has a fixed size."""
+def _is_surprising(analysis: Analysis, name: str, nodes: Iterable[Node]) -> bool:
+    """Whether the size is resized, or an output declares it for a first axis that is fixed."""
     main = analysis.wiring.main
-    return {
-        str(port.type.size(0))
+    return any(node.op == "Resize" for node in nodes) or any(
+        str(port.type.size(0)) == name and isinstance(analysis.fact(value).size(0), int)
         for port, value in zip(main.graph.outputs, main.results, strict=True)
-        if isinstance(analysis.fact(value).size(0), int)
-    }
+    )
