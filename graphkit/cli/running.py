@@ -13,7 +13,7 @@ import graphkit as gk
 from graphkit.cli.options import FOUND, WELL, load, run_options
 from graphkit.cli.tables import records, show_json, show_table
 from graphkit.cli.terminal import complain, plain, say, terminal_width, with_flags
-from graphkit.messages import counted
+from graphkit.messages import compact_bytes, counted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -161,8 +161,6 @@ def profile(arguments: Namespace) -> int:
 
 def _readable(table: "pd.DataFrame") -> "pd.DataFrame":
     """With units, and without the columns that say nothing here."""
-    from graphkit.draw.text import compact_bytes
-
     shown = table.assign(
         seconds=table["seconds"].map(lambda seconds: f"{1000 * seconds:.3f}"),
         share=table["share"].map("{:.1%}".format),

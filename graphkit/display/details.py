@@ -14,14 +14,14 @@ from graphkit.draw.flow import Flow
 from graphkit.draw.labels import operand_role, operand_text, operator_text, readable_attribute
 from graphkit.draw.metrics.costs import costs_of
 from graphkit.draw.outline import Outline
-from graphkit.draw.text import clip, compact, compact_bytes
+from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Dim, Document, Node, Tensor, Value
 from graphkit.ir.dims import Expr, lowest, mul, total
-from graphkit.messages import counted
+from graphkit.messages import compact, compact_bytes, counted
 from graphkit.ops.schema import nearest_signature
 from graphkit.rewrite.finding import Finding
 

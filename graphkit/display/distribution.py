@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from graphkit.draw.labels import list_text, number_text
-from graphkit.draw.text import compact_number
 from graphkit.errors import GraphkitError
 from graphkit.ir import Tensor
+from graphkit.messages import compact_number
 
 _BINS = 32
 _CHUNK = 2**20

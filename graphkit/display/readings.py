@@ -9,12 +9,12 @@ from graphkit.display.sections import Json, row, section
 from graphkit.draw import Group, Metric, Outline, node_id, value_id
 from graphkit.draw.metrics.costs import MACS, MEMORY, at_sizes
 from graphkit.draw.metrics.measured import error_metrics, profile_metrics, relative_error, run_metrics
-from graphkit.draw.text import clip, compact_number, compact_seconds
+from graphkit.draw.text import clip
 from graphkit.draw.units import Port, Unit
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.given_sizes import with_shapes
 from graphkit.ir import Fact, Node, Value
-from graphkit.messages import percentage
+from graphkit.messages import compact_number, compact_seconds, percentage
 
 if TYPE_CHECKING:
     from graphkit.runs.activations import Activations

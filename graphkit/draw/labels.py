@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from graphkit.draw.metric import Amount
-from graphkit.draw.text import clip, compact
+from graphkit.draw.text import clip
 from graphkit.errors import GraphkitError
 from graphkit.formats import dialect_of
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
 from graphkit.ir.lists import PackedList, list_items
-from graphkit.messages import counted
+from graphkit.messages import compact, counted
 from graphkit.ops.schema import nearest_signature
 
 _SHOWN_NUMBERS = 8

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphkit.draw.scales import Scale
-from graphkit.draw.text import compact
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node
 from graphkit.ir.dims import lowest
+from graphkit.messages import compact
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,26 +49,3 @@ def width(text: str, size: float, bold: bool = False) -> float:
 
 def _rare_advance(character: str) -> int:
     return 1050 if unicodedata.east_asian_width(character) in "WF" else 800
-
-
-def compact(amount: float, units: tuple[str, ...] = ("", "K", "M", "G", "T", "P")) -> str:
-    """Three figures and a unit: 22.6M."""
-    for power, unit in enumerate(units):
-        if amount < 999.5 * 1000**power:
-            return f"{amount / 1000**power:.3g}{unit}"
-    return f">999{units[-1]}"
-
-
-def compact_bytes(amount: int) -> str:
-    return compact(amount, (" B", " kB", " MB", " GB", " TB", " PB"))
-
-
-def compact_seconds(seconds: float) -> str:
-    return compact(seconds * 1e6, (" µs", " ms")) if seconds < 0.9995 else f"{seconds:,.2f} s"
-
-
-def compact_number(number: float, figures: int = 4) -> str:
-    """Integers are exact, and other numbers whole up to a million: 0.01234, 65504, 3.403e+38."""
-    if isinstance(number, int) and abs(number) < 10**9:
-        return str(int(number))
-    return f"{number:.0f}" if 10**figures - 0.5 <= abs(number) < 1e6 else f"{number:.{figures}g}"

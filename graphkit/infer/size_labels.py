@@ -139,7 +139,7 @@ def origin_sentence(analysis: Analysis, size: NamedSize) -> str:
     if node is None:
         return f"Axis {size.axis} of the input {size.value!r}."
     if size.value not in node.outputs:
-        return f"The size of {place} in the body of {node.label}. It changes from one trip to the next."
+        return f"The size of {place} in the body of {node.label}. It may change from one trip to the next."
     operands = analysis.wiring.reads[node]
     template, deciding = _MEANINGS.get("" if node.domain else node.op, ("", slice(None)))
     names = [_operand_text(analysis, value) for value in operands] + ["its default"] * 3

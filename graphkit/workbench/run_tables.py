@@ -7,9 +7,8 @@ from typing import Any
 from graphkit.diff.node_changes import operator_name
 from graphkit.display.errors import harm_text, suspect_item
 from graphkit.draw.metrics.measured import relative_error
-from graphkit.draw.text import compact_bytes, compact_number, compact_seconds
 from graphkit.ir import Fact
-from graphkit.messages import percentage
+from graphkit.messages import compact_bytes, compact_number, compact_seconds, percentage
 from graphkit.tables import profile_table
 from graphkit.workbench.paging import Column, Record, Table
 from graphkit.workbench.session import Session

@@ -9,10 +9,9 @@ from graphkit.display.sections import Json
 from graphkit.display.sizes import sizes_text
 from graphkit.display.verification import errors_if_different
 from graphkit.draw import node_id
-from graphkit.draw.text import compact_bytes, compact_seconds
 from graphkit.errors import GraphkitError
 from graphkit.infer.size_labels import named_sizes
-from graphkit.messages import counted
+from graphkit.messages import compact_bytes, compact_seconds, counted
 from graphkit.verification.result import Verification, sentence
 from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.paging import shortened

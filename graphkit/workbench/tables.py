@@ -9,13 +9,12 @@ from graphkit.convert import convert
 from graphkit.diff.node_changes import operator_name
 from graphkit.display.sizes import size_item, size_text, sizes_text
 from graphkit.draw.metrics.costs import costs_of
-from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.requirements import requirements
 from graphkit.infer.size_labels import named_sizes, origin_sentence, with_labels
 from graphkit.ir import Fact, Value
 from graphkit.ir.dims import lowest
-from graphkit.messages import counted
+from graphkit.messages import compact_bytes, counted
 from graphkit.model import analysis_of
 from graphkit.tables import COST_COLUMNS
 from graphkit.workbench.paging import Cell, Column, Table

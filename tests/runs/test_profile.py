@@ -216,7 +216,7 @@ def test_no_file_is_left_and_the_table_travels(tmp_path, monkeypatch):
     onnx.save(parse('g (float[n] x) => (float[n] y) { ["<b>"] y = Relu(x) }'), "model.onnx")
     table = gk.load("model.onnx").profile(sizes={"n": 5}, optimize=True)
     assert os.listdir() == ["model.onnx"]
-    assert "At n = 5" in repr(table) and "40 bytes" in table._repr_html_() and "<b>" not in table._repr_html_()
+    assert "At n = 5" in repr(table) and "40 B" in table._repr_html_() and "<b>" not in table._repr_html_()
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(table)), table)
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from graphkit import infer
 from graphkit.draw.metric import Metric
-from graphkit.draw.text import compact_bytes
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Dim, Node
+from graphkit.messages import compact_bytes
 
 costs_of = per_analysis(infer.costs)
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from graphkit.draw.metric import Metric
 from graphkit.draw.scales import fitted
-from graphkit.draw.text import clip, compact_number, compact_seconds
+from graphkit.draw.text import clip
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node
-from graphkit.messages import NameIndex, counted, did_you_mean, listed
+from graphkit.messages import NameIndex, compact_number, compact_seconds, counted, did_you_mean, listed
 
 _COMBINERS: dict[str, tuple[Callable[[Any], float], str]] = {
     "sum": (sum, "sum"),

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from graphkit.draw.metric import Metric
 from graphkit.draw.scales import ALARM, COLD, HEAT, PLAIN, Band, fixed, quarters
-from graphkit.draw.text import compact_bytes, compact_number, compact_seconds
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Value, dtypes
 from graphkit.ir.traversal import descendants
-from graphkit.messages import percentage
+from graphkit.messages import compact_bytes, compact_number, compact_seconds, percentage
 
 if TYPE_CHECKING:
     from graphkit.blame import Deviation, Suspect

@@ -9,7 +9,7 @@ from graphkit.ir import Document, Node
 from graphkit.ir.modules import module_path
 from graphkit.ir.ordering import grouped
 from graphkit.ir.traversal import descendants
-from graphkit.messages import counted, listed, percentage
+from graphkit.messages import compact_bytes, counted, listed, percentage
 from graphkit.ops.traits import is_shape_result
 from graphkit.repairs.precision.checking import Checker, Measurement
 from graphkit.repairs.precision.layout import CASTS, HALF, Layout, Place
@@ -32,18 +32,13 @@ def summary(layout: Layout, wide: frozenset[Place], before: Document, after: Doc
         for nodes, noun in ((layout.nodes, "float32 node"), (products, "product"))
         if nodes
     ]
-    old, new = (_size(sum(tensor.nbytes for tensor in document.tensors())) for document in (before, after))
+    old, new = (compact_bytes(sum(tensor.nbytes for tensor in document.tensors())) for document in (before, after))
     casts = [sum(node.op in CASTS for graph in one.graphs() for node in graph.nodes) for one in (before, after)]
     weights = f"the weights take {new} instead of {old}, and " * (old != new)
     what = (
         f"{shares[0]} to float16" + "".join(f", {share} among them" for share in shares[1:]) if shares else "the ports"
     )
     return f"converted {what}; {weights}the Casts went from {casts[0]:,} to {casts[1]:,}"
-
-
-def _size(amount: float) -> str:
-    unit, scale = next((unit for unit in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if amount >= unit[1]), ("bytes", 1))
-    return f"{amount / scale:.3g} {unit}"
 
 
 def kept_regions(layout: Layout, wide: frozenset[Place], reasons: Reasons) -> Iterator[str]:
