@@ -290,7 +290,9 @@ def scan(call: Call, *operands: Fact) -> list[Fact]:
         operands = tuple(Fact(fact.dtype, fact.shape[1:] if fact.shape else None) for fact in operands)
     length, elements = _scanned_elements(call, operands[carried:], skipped + carried)
     count = max(len(call.node.outputs), carried)
-    with _conditional(call, "body", runs=length is not None and lowest(length) >= 1):
+    if not (runs := lowest(length or 0) >= 1):
+        call.leave_open()  # onnxruntime fails on most scans of nothing.
+    with _conditional(call, "body", runs=runs):
         _, results = body.fixed_point(operands[:carried], 0, lambda state: body.run([*state, *elements], count))
     results = body.outside(results)
     _require_steady(call, operands[:carried], results, skipped)
