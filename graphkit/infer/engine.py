@@ -18,7 +18,7 @@ from graphkit.infer.symbols import Symbols
 from graphkit.infer.via_lowering import analyze_foreign, infer_by_lowering
 from graphkit.ir import UNKNOWN, Conflict, Document, Fact, Graph, Node, Scope, Tensor, Value, ValueInfo, Wiring
 from graphkit.ir.collector import collector_paused
-from graphkit.ir.dims import Dim, Expr
+from graphkit.ir.dims import Dim, Expr, Shape
 from graphkit.ir.editor import bind_attributes
 from graphkit.ir.traversal import read_names
 from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK
@@ -35,6 +35,7 @@ class Engine(InferenceState):
         super().__init__(wiring, symbols or Symbols())
         self.reuse = Reuse()
         self.functions = Functions(self)
+        self._has_functions = bool(wiring.document.functions)
         self.numbering = Numbering(wiring, self.facts)
         self.visited: set[Scope] = set()
         self._tensors = previous.reuse.tensors if previous is not None else {}
@@ -154,7 +155,7 @@ class Engine(InferenceState):
             call.is_reusable = False
             self.visited.difference_update(self.wiring.children[node])
         try:
-            if callee := self.wiring.callee(node):
+            if self._has_functions and (callee := self.wiring.callee(node)):
                 call.is_reusable = False
                 return self._finalize(call, self.functions.call(call, callee), False)
             result = self._without_rule(call) if rule is None else rule.apply(call)
@@ -168,8 +169,9 @@ class Engine(InferenceState):
             call.leave_open()
             result = schema_dtypes(call)
         if type(result) is Fact:
-            # Most nodes hand a shape on as it is.
-            if len(node.outputs) == 1 and call.conflict is None and call.inputs and result is call.inputs[0]:
+            # Most nodes hand a shape on as it is, or give one that needs no fresh name.
+            is_single = len(node.outputs) == 1 and call.conflict is None
+            if is_single and ((call.inputs and result is call.inputs[0]) or _is_final(result.shape)):
                 return (UNKNOWN if result is ABSENT else result,)
             result = (result,)
         return self._finalize(call, result, rule is not None and rule.data_dependent)  # type: ignore[arg-type]
@@ -282,6 +284,13 @@ def _with_fresh_names(call: Call, results: list[Fact]) -> list[Fact]:
 
 def _admits(declared: Fact, stored: Fact) -> bool:
     return declared.shape is not None and stored.shape is not None and not shapes_differ(declared.shape, stored.shape)
+
+
+def _is_final(shape: Shape | None) -> bool:
+    for size in shape or ():
+        if not (0 <= size < 2**63 if type(size) is int else _is_followed(size)):
+            return False
+    return shape is None or len(shape) <= MAX_RANK
 
 
 def _is_followed(size: Dim) -> bool:
