@@ -190,9 +190,9 @@ def stored(weight: Slot) -> Slot:
 
 
 def layouts(shape: tuple[int, ...], channels: Collection[int]) -> list[Layout]:
-    """Those that optimisers give images: channels last, or any of these counts of `channels` in blocks."""
+    """Those that optimisers give images: channels moved to the end or back, or so many `channels` in blocks."""
     batch, held, pixels = shape[0], shape[1], math.prod(shape[2:])
-    found = [Layout((batch, 1, math.prod(shape[1:-1]), shape[-1]), shape[-1])]
+    found = [Layout((batch, 1, math.prod(shape[1:-1]), shape[-1]), shape[-1]), Layout((batch, 1, held, pixels), pixels)]
     for block in (8, 16) if channels and held % 8 == 0 else ():
         counts = (count for count in channels if held - block < count <= held and held % block == 0)
         found += [Layout((batch, held // block, pixels, block), count) for count in counts]

@@ -19,7 +19,7 @@ from graphkit.blame.forms import CONVERSIONS, Form, form_of
 from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import distances, is_telling
 from graphkit.blame.program import Program
-from graphkit.blame.recognition import MOVING, Found, Recogniser
+from graphkit.blame.recognition import MOVING, Found, Recogniser, are_akin
 from graphkit.blame.trails import EXACT, Trail
 from graphkit.ops.traits import SHAPE_READERS
 
@@ -97,8 +97,10 @@ class Pairing:
         near = recogniser.nearest(slot, self.values[slot], form, trail)
         if near is None or near.distance > trail.noise:
             return self._tried(slot, form, trail)
-        if near.partner in recogniser.taken and slot.step.op not in MOVING and recogniser.likeliest(slot, form, trail):
-            return self._tried(slot, form, trail) or near  # A fault may happen to give an earlier value again.
+        if near.partner in recogniser.taken and slot.step.op not in MOVING:
+            # It may be computed twice; or a fault, or coarse rounding, makes it look like an earlier value.
+            found = self._tried(slot, form, trail) if recogniser.likeliest(slot, form, trail) else None
+            return found or (near if near.distance <= EXACT or are_akin(slot.step, near.partner.step) else None)
         return None if near.distance > EXACT and self._comes_nearer(slot, near) else near
 
     def _comes_nearer(self, slot: Slot, near: Found) -> bool:

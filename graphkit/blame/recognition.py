@@ -1,5 +1,6 @@
 """Which of the first model's values a value of the second could be, by its numbers and by its place."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -82,7 +83,7 @@ class Recogniser:
         return best
 
     def _preference(self, slot: Slot, form: Form, trail: Trail, apart: Mapping[Slot, float], other: Slot) -> Any:
-        is_akin = _are_akin(slot.step, other.step)
+        is_akin = are_akin(slot.step, other.step)
         is_restated = slot.step.op in REARRANGING and other is trail.anchor
         is_taken = other in self.taken and not is_restated
         is_misshapen = self._old.forms[other].shape != form.shape
@@ -107,8 +108,8 @@ class Recogniser:
         same = [
             other
             for other in self._following(trail)
-            if self._old.forms[other].size in sizes and any(_are_akin(step, other.step) for step in own)
-            if _may_end_alike(slot, other) and self._steps_to(other) <= len(own)
+            if self._old.forms[other].size in sizes and any(are_akin(step, other.step) for step in own)
+            if _may_end_alike(slot, other) and self._has_the_steps_of(other, own)
         ]
         return hint if hint in same else same[0] if len(same) == 1 else self.namesake(slot)
 
@@ -142,9 +143,18 @@ class Recogniser:
         earlier = steps_for(slot.step.sources, lambda one: one in self.partners or not one.is_data, _SEARCHED)
         return [*(earlier or ()), slot.step]
 
+    def _has_the_steps_of(self, old: Slot, own: list[Step]) -> bool:
+        """Whether the first model gets to the value by no other operators than these, and no more."""
+        steps = steps_for([old], self._is_reached, _SEARCHED) or []
+        families = Counter(operator_family(step.op) for step in steps if step.op not in MOVING)
+        return bool(steps) and families <= Counter(operator_family(step.op) for step in own)
+
+    def _is_reached(self, old: Slot) -> bool:
+        return old in self.taken or not old.is_data
+
     def _steps_to(self, old: Slot) -> float:
         """How many steps the first model computes from recognised values up to this one."""
-        steps = steps_for([old], lambda one: one in self.taken or not one.is_data, _SEARCHED)
+        steps = steps_for([old], self._is_reached, _SEARCHED)
         return np.inf if steps is None else sum(step.op not in MOVING for step in steps)
 
 
@@ -154,7 +164,7 @@ def _share_a_name(one: Slot, other: Slot) -> bool:
     return is_same_value or bool(first and first == second)
 
 
-def _are_akin(one: Step, other: Step) -> bool:
+def are_akin(one: Step, other: Step) -> bool:
     return operator_family(one.op) == operator_family(other.op)
 
 
@@ -163,8 +173,9 @@ def _may_end_alike(slot: Slot, other: Slot) -> bool:
     step, is_product = slot.step, operator_family(other.step.op) in _PRODUCTS
     has_bias = is_product and other.step.op in ("Conv", "Gemm") and other.step.operand(2) is not None
     if step.op in ("MatMul", "QLinearMatMul") or (step.op == "Mul" and any(map(is_internal, step.sources))):
-        is_scaled_product = is_product or other.step.op in _FOLDED or other.step.op in MOVING
-        return is_scaled_product and not (has_bias and _awaits_bias(slot))
+        if _awaits_bias(slot):
+            return is_product and not has_bias
+        return is_product or other.step.op in _FOLDED or other.step.op in MOVING
     if is_product and step.op in _ARITHMETIC:
         return has_bias and step.op == "Add"
     kinds = [_ARITHMETIC.get(one.op) for one in (step, other.step)]
