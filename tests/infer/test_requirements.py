@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import graphkit as gk
+from graphkit.infer.requirements import requirements
 from graphkit.infer.requirements.comparisons import Comparison, solutions
 from graphkit.infer.requirements.size_sets import POSITIVE
 from graphkit.infer.requirements.wording import phrases
@@ -301,3 +302,17 @@ def test_sizes_near_the_largest_int64_overflow_nothing():
     loaded = gk.load(model("float[n] x", body))
     assert not loaded.requirements().attrs["complete"]
     assert len(next(Seeder(analysis_of(loaded), {}, {}, {}).rounds(0))) == 3
+
+
+def test_sizes_that_together_can_only_be_their_least_are_not_open():
+    opened = gk.load(
+        model("float[a] x, float[b] v", "both = Concat<axis = 0>(x, v)  " + ones("w", 2) + " y = MatMul(both, w)")
+    )
+    assert list(opened.requirements()["condition"]) == ["a == 1", "b == 1"]
+    assert [found.code for found in opened.diagnose()].count("size-not-open") == 2
+
+
+def test_the_nearest_sizes_are_found_from_far_away():
+    opened = gk.load(model("float[h,w] x", f"flat = Reshape(x, rest)  {ones('k', 36)}  y = MatMul(flat, k)"))
+    (nearest, *_) = requirements(analysis_of(opened)).nearest({"h": 10**6, "w": 10**6})
+    assert nearest["h"] * nearest["w"] == 36

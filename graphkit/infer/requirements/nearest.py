@@ -80,6 +80,7 @@ def _moves(solver: Solver[Any], sizes: Sizes, ties: list[tuple[Clause, Any]]) ->
 
 
 def _further(domain: SizeSet, size: int) -> Iterator[int]:
-    """Members at growing distances on both sides."""
-    found = (domain.around(round(size * 1.12 ** (step * sign))) for step in range(40) for sign in (-1, 1))
+    """Members at growing distances on both sides, and small ones, from which the size may be very far."""
+    aims = [round(size * 1.12 ** (step * sign)) for step in range(40) for sign in (-1, 1)]
+    found = map(domain.around, [*aims, *(2**power for power in range(12) if 2**power < min(aims))])
     return iter(dict.fromkeys(near[0] for near in found if near))

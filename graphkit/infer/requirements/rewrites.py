@@ -198,6 +198,19 @@ def _with_atom(known: Simplifier, comparison: Comparison, atom: Atom, by: Size) 
     return known.comparison(Comparison(left, comparison.relation, right))
 
 
+def _by_least(known: Simplifier, comparison: Comparison) -> Clause | None:
+    """`a + b == 2`: what grows with every name, and is large enough at their least values, allows no others."""
+    if comparison.relation != "==" or not isinstance(gap := comparison.left - comparison.right, Expr):
+        return None
+    is_plain = all(atom.kind == "symbol" for atom in atoms_in(gap))
+    if not is_plain or len({factor > 0 for _, factor in gap.terms}) > 1:
+        return None
+    least = {name: known.domain(name).first for name in sorted(gap.names)}
+    if min(least.values()) < 1 or not Comparison(gap, "==", 0).holds(least):
+        return None
+    return [Term({name: SizeSet.between(size, size) for name, size in least.items()})]
+
+
 def _by_values(known: Simplifier, comparison: Comparison) -> Clause | None:
     """Tries each value of a name that has few, if that rules out nearly all of them."""
     for name in sorted(comparison.names):
@@ -217,4 +230,4 @@ def _by_values(known: Simplifier, comparison: Comparison) -> Clause | None:
     return None
 
 
-REWRITES = (_by_factors, _by_multiples, _by_whole_quotients, _by_ratios, _by_cases, _by_values)
+REWRITES = (_by_factors, _by_multiples, _by_whole_quotients, _by_ratios, _by_cases, _by_least, _by_values)
