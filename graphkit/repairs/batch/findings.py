@@ -93,6 +93,11 @@ def _changes(plan: Plan, verdict: str) -> Iterator[str]:
     kind = "batch" if plan.is_batch else "length" if len(plan.sizes) == 1 else "lengths"
     yield f"freed the {kind} ({_names(plan)}) in {counted(len(rewrites), 'node')}; {verdict}"
     yield from (f"let {node.label} follow {_names(plan)}" for node in rewrites)
+    if not plan.is_batch:
+        yield (
+            f"not covered: whatever the exporting program chose by {_names(plan)}, such as a branch, a padding or a"
+            " window, stays as it was. Compare with the original framework at another size"
+        )
     if not plan.is_batch and plan.obstacles:
         yield f"cut each table of positions to the input, which leaves {plan.described(plan.pins)} as the most"
     for value, port in zip(main.results, plan.document.graph.outputs, strict=True):
@@ -172,6 +177,8 @@ def _mixed(plan: Plan, node: Node, obstacle: Obstacle, severity: Severity) -> Fi
     if node in plan.failures:
         return finding(BAKED_BATCH, message, node, severity=severity)
     message += f", so in another batch a sample {'does' if obstacle.proven else 'may'} not get its own result"
+    if obstacle.proven and not any(size.is_named_batch for size in plan.sizes):
+        message += ". If that axis is no batch, name it as a length, such as 'length'"
     found = finding(MIXED_SAMPLES, message, node, severity=severity)
     return found.fixed_by(FREE_BATCH, remedy="check by running") if _is_offered(plan) else found
 

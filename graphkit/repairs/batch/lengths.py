@@ -14,7 +14,7 @@ from graphkit.repairs.batch.factors import Regrouping
 from graphkit.repairs.batch.layouts import Obstacle, at, is_known, names_in
 from graphkit.repairs.batch.regrowing import Grown, has_pattern, regrown
 from graphkit.repairs.batch.shaping import TO_THE_END, ShapeWriter, slice_bounds
-from graphkit.repairs.batch.suspects import suspicion
+from graphkit.repairs.batch.suspects import scaled_to_length, suspicion
 from graphkit.repairs.batch.ties import same_axes, sources_of, ties_between
 from graphkit.repairs.batch.walk import Walk
 from graphkit.rewrite.rewriter import operand
@@ -118,6 +118,8 @@ class LengthWalk(Walk):
         if not is_regular:
             doubt = Obstacle(f"reads {name!r}, which is taken for a table of positions", proven=False)
             self.obstacles.setdefault(writer.origin, doubt)
+        if sign := scaled_to_length(array, list(sizes)):
+            self.guesses[writer.origin] = f"reads {name!r}, which {sign}"
         grown = regrown(writer, name, array, sizes)
         writer.suppose(grown, Fact(fact.dtype, _resized(fact.shape or (), sizes)))
         writer.set_operand(position, grown)

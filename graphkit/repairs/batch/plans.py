@@ -11,6 +11,7 @@ from graphkit.infer.call import with_dim
 from graphkit.infer.declarations import SIZE_REFUSED
 from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Document, Expr, Fact, GraphEdit, Node, Patch, Scope, Value, ValueInfo
+from graphkit.ops.traits import RECURRENT
 from graphkit.repairs.batch.layouts import BatchDim, Mixing, Obstacle, at
 from graphkit.repairs.batch.lengths import LengthWalk, follow_lengths
 from graphkit.repairs.batch.made_for import OpenSize, OpenSizes, stored_shape
@@ -36,13 +37,24 @@ class Plan:
     def is_batch(self) -> bool:
         return isinstance(self.walk, BatchWalk)
 
-    @property
+    @cached_property
     def is_wanted(self) -> bool:
         """A size that may be fixed on purpose is freed only where that works, and it is a batch or named a length."""
         if any(size.is_unintended for size in self.sizes):
-            return True
+            return self.is_batch or not self._fits_already()
         is_clear = self.is_batch or all(size.is_named_length for size in self.sizes)
         return is_clear and bool(self.walk.rewrites) and not self.reason
+
+    def _fits_already(self) -> bool:
+        """Whether the Reshapes give the same at the user's numbers as they stand, as when two axes change places."""
+        walk, numbers = self.walk, {size.name: size.number or 0 for size in self.sizes}
+        if not walk.rewrites or walk.analysis.conflicts or not all(numbers.values()):
+            return False
+        results = map(walk.wiring.first_output, walk.rewrites)
+        return all(node.op == "Reshape" for node in walk.rewrites) and all(
+            tuple(at(size, numbers) for size in walk.fact(value).shape or ()) == walk.analysis.fact(value).shape
+            for value in results
+        )
 
     @cached_property
     def obstacles(self) -> dict[Node, Obstacle]:
@@ -186,6 +198,8 @@ def _batch_plans(found: OpenSizes, sizes: Sequence[OpenSize], pins: Mapping[str,
     proven = next(((node, one) for node, one in walks[0].obstacles.items() if one.proven), None)
     if not first.is_unintended or not walks[0].obstacles:
         return readings
+    if proven and proven[0].op in RECURRENT and first.exported == 1 and first.is_opened and not first.is_named_batch:
+        return [replace(_length_plan(found, sizes, pins), mixing=proven)]  # Exported for one step at a time.
     if first.exported == 1:  # The author of a file that leaves the batch open may combine its samples.
         plain = _length_plan(found, sizes, pins) if proven and not first.is_opened else None
         return [plain] if plain and not plain.reason else readings

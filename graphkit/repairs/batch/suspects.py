@@ -1,13 +1,17 @@
 """Numbers that may have been worked out from a length. The node runs at other lengths, so nothing else would tell."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from graphkit.repairs.batch.layouts import at, names_in
 from graphkit.repairs.batch.shaping import ShapeWriter, slice_bounds
 from graphkit.rewrite.rewriter import operand
 
 Lengths = Mapping[int, int]  # The exported size of each axis that varies, in the node's first operand.
+
+_NEAR = 1e-3  # Allows for float16.
 
 
 def suspicion(writer: ShapeWriter, sizes: Mapping[str, int]) -> str:
@@ -21,6 +25,29 @@ def suspicion(writer: ShapeWriter, sizes: Mapping[str, int]) -> str:
         if not names_in((size,)).isdisjoint(sizes)
     }
     return _CHECKS[node.op](writer, {axis: size for axis, size in exported.items() if isinstance(size, int)}, sizes)
+
+
+def scaled_to_length(array: np.ndarray, axes: Sequence[int]) -> str:
+    """Finishes a sentence about a constant that is to grow along these axes, or is empty."""
+    counts = [array.shape[axis] for axis in axes]
+    if array.dtype.kind not in "if" or not array.size or not np.isfinite(array).all():
+        return ""
+    numbers = array.astype(np.float64)
+    if any(np.allclose(numbers * count, 1, _NEAR) for count in (*counts, math.prod(counts))):
+        return "is 1 over its length throughout, as in a mean"
+    if any(_is_spread(np.moveaxis(numbers, axis, 0)) for axis in axes):
+        return "goes in even steps to a fixed end, so its first entries would differ at another length"
+    return ""
+
+
+def _is_spread(rows: np.ndarray) -> bool:
+    """Whether the rows end at 0 or 1 or mirror their start, at once or within a step, as a linspace does."""
+    line, step = np.linspace(rows[0], rows[-1], len(rows), retstep=True)
+    slack = 2 * _NEAR * np.abs(rows).max(axis=0)
+    if len(rows) < 3 or not step.any() or (np.abs(rows - line) > slack).any():
+        return False
+    misses = (np.abs(rows[-1] + share * step - aim) for share in (0, 0.5, 1) for aim in (0, 1, -rows[0]))
+    return any(((miss <= slack) | (step == 0)).all() for miss in misses)
 
 
 def _from_end(place: object, length: int) -> str:
@@ -71,7 +98,9 @@ def _average(writer: ShapeWriter, _: Lengths, sizes: Mapping[str, int]) -> str:
     if source is None or source.op != "ReduceSum" or not factor or len(factor) > 1 or not factor[0]:
         return ""
     count = factor[0] if writer.node.op == "Div" else 1 / factor[0]
-    lengths = [size for size in (*sizes.values(), math.prod(sizes.values())) if math.isclose(count, size, rel_tol=1e-3)]
+    lengths = [
+        size for size in (*sizes.values(), math.prod(sizes.values())) if math.isclose(count, size, rel_tol=_NEAR)
+    ]
     return f"divides a sum by {lengths[0]}, which may be the length" if lengths else ""
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Fact, Node, Shape
-from graphkit.ir.dims import product
+from graphkit.ir.dims import mul, product
 from graphkit.repairs.batch.layouts import at, names_in
 
 
@@ -53,10 +53,11 @@ def _in_place(before: Shape, after: Shape, lost: set[str]) -> dict[str, int]:
 
 
 def _by_count(before: Shape, after: Shape, lost: set[str]) -> dict[str, int]:
-    """One open size is what makes the counts of elements agree."""
+    """One open size is what makes the counts of elements agree, or a sum of several that are all 1."""
     ones = dict.fromkeys(names_in(before) | names_in(after), 1)
     each, whole = at(product(before), ones), at(product(after), ones)
-    if len(lost) != 1 or not isinstance(each, int) or not isinstance(whole, int) or not 0 < each <= whole:
+    if not isinstance(each, int) or not isinstance(whole, int) or not 0 < each <= whole:
         return {}
     assumed = dict.fromkeys(lost, whole // each)
-    return assumed if at(product(before), assumed) == product(after) else {}
+    is_sure = len(lost) == 1 or at(product(before), dict.fromkeys(lost, 2)) == mul(2, product(after))
+    return assumed if is_sure and at(product(before), assumed) == product(after) else {}

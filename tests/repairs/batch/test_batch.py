@@ -315,3 +315,24 @@ def test_a_model_that_cannot_be_run_is_freed_by_the_graph_alone_and_says_so():
     proto = exported(FLAT, "y = Reshape(x, flat)  other = local.Mystery()")
     proto.graph.output.add(name="other").type.tensor_type.elem_type = 1
     assert "not checked by running" in opened(proto).apply("free_batch_size").changes[0].message
+
+
+def test_the_steps_of_a_recurrent_layer_that_was_exported_for_one_are_no_error():
+    proto = model(
+        "float[1,1,2] x", f"{weight('w', 1, 3, 2)}, {weight('r', 1, 3, 3)}", "y = RNN<hidden_size=3>(x, w, r)"
+    )
+    assert [found.severity for found in problems(gk.load(proto, inputs={"x": (10, 1, 2)}).fix())] == ["warning"]
+    assert errors(gk.load(proto, inputs={"x": ("batch", 1, 2)}))
+
+
+def test_a_first_axis_that_is_no_batch_is_told_how_to_say_so():
+    proto = model("float[1,4] x", "", "y = Softmax<axis=0>(x)")
+    (error,) = errors(gk.load(proto, inputs={"x": ("points", 4)}))
+    assert "'length'" in error.message and not problems(gk.load(proto, inputs={"x": ("length", 4)}).fix())
+
+
+def test_two_names_for_a_batch_that_is_joined_and_parted_again():
+    body = "both = Concat<axis=0>(a, b)  r = Reshape(both, rows)  p, q = Split(r)  y = Sub(p, q)"
+    fixed = gk.load(model("float[m,2,2] a, float[n,2,2] b", ints(rows=[2, 4]), body)).fix()
+    a, b = seeded(2, 3, 2, 2)
+    np.testing.assert_allclose(run(fixed.to_onnx(), {"a": a, "b": b})[0], (a - b).reshape(3, 4), rtol=1e-5)

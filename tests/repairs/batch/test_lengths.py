@@ -108,3 +108,23 @@ def test_a_length_of_one_is_not_taken_for_a_batch():
     proto = model("float[1,1,4] x", ints(apart=[1, 1, 2, 2]), "h = Reshape(x, apart)  y = Softmax<axis=1>(h)")
     assert errors(opened(proto).fix())
     assert errors(gk.load(proto, inputs={"x": (1, 5, 4)}).fix())
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [np.full(8, 1 / 8), np.linspace(-1, 1, 8), np.linspace(0, 1, 8), (np.arange(8) + 0.5) / 8, np.arange(-7.0, 1)],
+    ids=["mean", "coordinates", "ramp", "centres", "countdown"],
+)
+def test_a_constant_that_was_scaled_to_the_length_is_not_cut_or_repeated(numbers):
+    fixed = opened(model("float[1,8,4] x", constant("c", numbers[:, None]), "y = Mul(x, c)")).fix()
+    assert [found.code for found in errors(fixed)] == ["baked-batch-size"]
+
+
+def test_a_freed_length_says_what_the_run_did_not_cover():
+    assert any(change.message.startswith("not covered") for change in opened(exported("heads", 6)).fix().changes)
+
+
+def test_numbers_that_a_reshape_already_fits_are_no_fault():
+    proto = model("float[1,3,4] x", ints(flat=[1, 12]), "y = Reshape(x, flat)")
+    assert not errors(gk.load(proto, inputs={"x": (1, 4, 3)}))
+    assert errors(gk.load(proto, inputs={"x": (1, 4, 4)}))
