@@ -25,7 +25,7 @@ from graphkit.runtime.tolerance import Tolerance, closeness
 DEFAULT_TOLERANCE = 0.02
 _MASK = -1e4
 # Other inputs and other runtimes round differently, so a search aims to hold with errors this many times as large.
-_ROOM = 2
+ROOM = 2
 
 # For each set of inputs, the outputs.
 _Results: TypeAlias = list[list[Any]]
@@ -75,7 +75,7 @@ class Checker:
     def plain_fault(self, converted: Analysis) -> str:
         """What goes wrong where the model is run as users will run it: the runtime's fusions can trip on Casts."""
         found = self._compared(self._run(self._exposed(_with_seeds(converted).document), optimize=True))
-        is_faulty = found.is_made and found.error > _ROOM * self.tolerance and self._holds_optimized
+        is_faulty = found.is_made and found.error > ROOM * self.tolerance and self._holds_optimized
         return f"with onnxruntime's optimisations, {found}" if is_faulty else ""
 
     @cached_property
@@ -128,7 +128,7 @@ class Checker:
 
         if error <= self.tolerance and not is_close(1):
             return Measurement(error, name, f"some elements of {name!r} are off by more than float16's rounding")
-        has_room = _ROOM * error <= self.tolerance and is_close(_ROOM)
+        has_room = ROOM * error <= self.tolerance and is_close(ROOM)
         return Measurement(error, name, holds=error <= self.tolerance, has_room=has_room)
 
 

@@ -11,15 +11,18 @@ from graphkit.ir.ordering import grouped
 from graphkit.ir.traversal import descendants
 from graphkit.messages import compact_bytes, counted, listed, percentage
 from graphkit.ops.traits import is_shape_result
-from graphkit.repairs.precision.checking import Checker, Measurement
+from graphkit.repairs.precision.checking import ROOM, Checker, Measurement
 from graphkit.repairs.precision.layout import CASTS, HALF, Layout, Place
 from graphkit.repairs.precision.planning import PRODUCTS
 from graphkit.repairs.precision.ranges import Ranges
 from graphkit.repairs.precision.reasons import LARGEST, Reason, Reasons
 from graphkit.repairs.precision.search import Plan
+from graphkit.repairs.precision.weights import stored_bytes
 
 _MAX_REGIONS = 10
 _MAX_REASONS = 3
+# A choice that failed the check is worth naming within this error, at no more than this share of the size.
+_USABLE_ERROR, _NOTABLY_SMALLER = 0.1, 0.9
 # Where converters put the numbers that are too large or too small for float16.
 _CLAMPS, _FLOORS = (1e4, LARGEST), (2**-24, 2**-23)
 _DECIDING = frozenset({"ArgMax", "ArgMin", "Ceil", "Floor", "Hardmax", "NonMaxSuppression", "Round", "TopK"})
@@ -32,7 +35,7 @@ def summary(layout: Layout, wide: frozenset[Place], before: Document, after: Doc
         for nodes, noun in ((layout.nodes, "float32 node"), (products, "product"))
         if nodes
     ]
-    old, new = (compact_bytes(sum(tensor.nbytes for tensor in document.tensors())) for document in (before, after))
+    old, new = (compact_bytes(stored_bytes(document)) for document in (before, after))
     casts = [sum(node.op in CASTS for graph in one.graphs() for node in graph.nodes) for one in (before, after)]
     weights = f"the weights take {new} instead of {old}, and " * (old != new)
     what = (
@@ -143,16 +146,28 @@ def nothing(layout: Layout, plan: Plan, ranges: Ranges) -> str:
         return "converted nothing: " + (
             "every node that is float32 has to stay so" if layout.nodes else "no node is float32"
         )
-    advice = "; a larger tolerance= accepts that" * math.isfinite(plan.first.error)
     return (
         f"converted nothing: with float16 wherever the ranges allow, {plan.first} on {ranges.source}, "
-        f"and no smaller part was found to hold{advice}"
+        f"and none of the {counted(len(plan.tried), 'choice')} tried did well enough{_offer(plan)}"
+    )
+
+
+def _offer(plan: Plan) -> str:
+    """The smallest of the choices that the user may find good enough, though the check did not."""
+    limit = _NOTABLY_SMALLER * stored_bytes(plan.result.document)
+    usable = [(size, error) for size, error in plan.tried if size <= limit and error <= _USABLE_ERROR]
+    if not usable:
+        return ""
+    size, error = min(usable)
+    return (
+        f"; a choice with {compact_bytes(size)} of weights is {percentage(error)} off in norm, "
+        f"which tolerance={math.floor(100 * ROOM * error + 1) / 100:g} would accept"
     )
 
 
 def search(plan: Plan) -> Iterator[str]:
     if plan.proven:
-        advice = "; a larger tolerance= keeps less" * math.isfinite(plan.first.error)
+        advice = _offer(plan) or "; a larger tolerance= keeps less" * (plan.first.error <= _USABLE_ERROR)
         yield f"the ranges alone were not enough, since then {plan.first}{advice}"
     if plan.is_cut_short:
         yield "the search for the nodes that lose precision was cut short, so fewer may need float32"

@@ -14,6 +14,7 @@ from graphkit.repairs.precision.idle_casts import without_idle_casts
 from graphkit.repairs.precision.layout import HALF, Place
 from graphkit.repairs.precision.planning import Planner, weight_bytes
 from graphkit.repairs.precision.retyping import retyped
+from graphkit.repairs.precision.weights import stored_bytes
 from graphkit.rewrite.progress import report_progress
 from graphkit.runtime.rounding import narrow_dtypes
 
@@ -23,14 +24,18 @@ _MAX_TRIALS, _MIN_TRIALS, _BYTES_TO_TRY, _BYTES_PER_NODE = 240, 36, 2**32, 2**15
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """`first` is what the ranges alone gave; `proven` are the places that were kept because that did not hold."""
+    """`first` is what the ranges alone gave; `proven` are the places that were kept because that did not hold.
+
+    `tried` has the bytes of weights and the error of each choice that was run.
+    """
 
     wide: frozenset[Place]
     result: Analysis
     measured: Measurement
     first: Measurement
-    proven: Sequence[Place] = ()
-    is_cut_short: bool = False
+    proven: Sequence[Place]
+    is_cut_short: bool
+    tried: Sequence[tuple[int, float]]
 
 
 class Search:
@@ -39,9 +44,9 @@ class Search:
     def __init__(self, planner: Planner, checker: Checker) -> None:
         self._planner, self._layout, self._checker = planner, planner.layout, checker
         self._measured: dict[frozenset[Place], Measurement] = {}
+        self._tried: list[tuple[int, float]] = []
         self._tries_plain = self._is_cut_short = False
-        weights = sum(tensor.nbytes for tensor in self._layout.analysis.document.tensors())
-        cost = weights + _BYTES_PER_NODE * len(self._layout.wiring.reads)
+        cost = stored_bytes(self._layout.analysis.document) + _BYTES_PER_NODE * len(self._layout.wiring.reads)
         self._trials = min(max(_BYTES_TO_TRY // max(cost, 1), _MIN_TRIALS), _MAX_TRIALS)
 
     def plan(self) -> Plan:
@@ -56,7 +61,7 @@ class Search:
         is_settled = not first.is_made or (first.holds and first.error <= self._checker.tolerance / 2)
         proven = [] if is_settled else self._proven(first)
         wide = self._planner.wide(proven)
-        return Plan(wide, self._converted(wide), self._measure(proven), first, proven, self._is_cut_short)
+        return Plan(wide, self._converted(wide), self._measure(proven), first, proven, self._is_cut_short, self._tried)
 
     def _proven(self, first: Measurement) -> list[Place]:
         """Cheap nodes are given up for room to spare; products only where nothing else holds."""
@@ -122,4 +127,5 @@ class Search:
             if found.holds and self._tries_plain and (fault := self._checker.plain_fault(converted)):
                 found = replace(found, problem=fault, holds=False, has_room=False)
             self._measured[wide] = found
+            self._tried.append((stored_bytes(converted.document), found.error))
         return self._measured[wide]

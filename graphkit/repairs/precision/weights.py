@@ -1,11 +1,11 @@
-"""A weight in another float type."""
+"""Weights in another float type, and their size."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from onnx import TensorProto
 
-from graphkit.ir import Tensor, dtypes
+from graphkit.ir import Document, Tensor, dtypes
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,3 +33,7 @@ def converted(tensor: Tensor, dtype: str) -> Tensor:
         return replace(store.source, name=tensor.name)
     notes = {field: getattr(tensor.proto, field, None) or None for field in ("doc_string", "metadata_props")}
     return Tensor(tensor.name, dtype, tensor.shape, TensorProto(**notes), _Converted(tensor, dtype))
+
+
+def stored_bytes(document: Document) -> int:
+    return sum(tensor.nbytes for tensor in document.tensors())

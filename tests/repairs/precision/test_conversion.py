@@ -1,5 +1,6 @@
 import itertools
 import random
+import re
 
 import numpy as np
 import onnx
@@ -162,6 +163,16 @@ def test_a_model_that_cannot_hold_is_left_as_it_is():
     half = Converted(proto, tolerance=1e-7)
     assert half.proto == proto
     assert "converted nothing" in half.said
+
+
+def test_the_tolerance_that_is_offered_gives_a_smaller_model():
+    said = Converted(sandwich(BLOCK), tolerance=1e-7).said
+    half = Converted(sandwich(BLOCK), tolerance=float(re.search(r"tolerance=([\d.]+) would accept", said)[1]))
+    assert half.wide("w1", "w2") == []
+
+
+def test_no_tolerance_is_offered_for_an_output_that_is_noise():
+    assert "tolerance" not in Converted(sandwich("s = Add (a, k) b = Sub (s, k)", "float k = {3000}")).said
 
 
 def test_outputs_that_show_nothing_are_no_check():
