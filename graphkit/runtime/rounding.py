@@ -17,6 +17,7 @@ from graphkit import infer
 from graphkit.formats.onnx import to_proto
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.ir import Document, DocumentEdit, Fact, Namespace, Node, Patch, apply_patches, dtypes
+from graphkit.messages import percentage
 from graphkit.ops.schema import FormalParameter, Signature
 from graphkit.ops.traits import MAY_BE_RANDOM, SELECTING, SHAPE_READERS, is_random
 from graphkit.ops.versions import refused_type
@@ -199,4 +200,4 @@ def difference(exact: Any, loose: Any) -> str:
     if count := np.count_nonzero(~np.isfinite(got)):
         return f"has NaN or infinity in {count:,} of {exact.size:,} elements"
     error, size = float(np.linalg.norm(got - want)), float(np.linalg.norm(want))
-    return f"is {error / size:.0%} off" if size and error > _HIDDEN_ERROR * size else ""
+    return f"is {percentage(error / size)} off" if size and error > _HIDDEN_ERROR * size else ""

@@ -13,18 +13,24 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.runtime.base import Feeds, Run, Runtime
-from graphkit.runtime.rounding import NARROW
+from graphkit.runtime.rounding import NARROW, difference
 from graphkit.runtime.tolerance import EMPTY, Closeness, Tolerance, closeness, coarsest
 from graphkit.verification.amplifiers import Amplifier, shared_amplifier
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
+from graphkit.verification.instability import explicable_errors
 from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.result import NotCompared
 from graphkit.verification.unrounded import Agreement, Unrounded, ValuePair
 
 _BY_ROUNDING = "with nothing rounded the models agree, so the cause is the narrow float's range or precision"
+_SEEDED = "these inputs are seeded, and real ones may fare better; give inputs="
+_UNSTABLE = (
+    "on wide seeded inputs, merely rounding them moves the first model's outputs a long way, "
+    "so there the models were only compared with nothing rounded"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +65,10 @@ class Trial:
 
 
 class ModelPair:
-    """Two ONNX models with their ports paired, staged for as long as `stack` is open."""
+    """Two ONNX models with their ports paired, staged for as long as `stack` is open.
+
+    `seeded` names the inputs that the user left open.
+    """
 
     def __init__(
         self,
@@ -70,6 +79,7 @@ class ModelPair:
         timeout: float,
         stack: ExitStack,
     ) -> None:
+        self.seeded: set[str] = set()
         self.matching = Matching(before, after)
         self.inputs = InputPairs(before, after, self.matching)
         self.outputs = OutputPairs(self.matching, after, is_cut=bool(self.inputs.cuts))
@@ -166,7 +176,7 @@ class ModelPair:
     def _trial(self, feeds: Feeds, new_feeds: Feeds, old: RunResult, new: RunResult, unrounded: Agreement) -> Trial:
         if old.run is None or new.run is None:
             return Trial(feeds, new_feeds, old, new)
-        rows, caveats = [], []
+        rows, caveats, by_rounding = [], [], []
         for place, pair in enumerate(self.outputs.pairs):
             row, amplifier = self._row(pair, self.tolerances[place], old, new, unrounded), self._amplifiers.get(place)
             is_rounding = all(unrounded.get(one) for one in (amplifier.operands if amplifier else [pair]))
@@ -178,12 +188,35 @@ class ModelPair:
                         f"{amplifier.node.label} magnifies the rounding of its operands, which match"
                     )
                 elif is_rounding and unrounded.get(pair, bool(amplifier)):
-                    caveats.append(_BY_ROUNDING)
+                    by_rounding.append(place)
             elif row.status == "same" and unrounded.get(pair) is False:
                 caveats.append(f"{pair[0].name!r} has changed by less than its tolerance, and not through rounding")
             rows.append(row)
+        trial = Trial(feeds, new_feeds, old, new, rows, tuple(caveats))
+        if by_rounding and (excused := self._as_unstable(trial, by_rounding)):
+            return excused
+        caveats += self._rounding_caveats(trial, by_rounding[0]) if by_rounding else ()
         caveats += islice(self._hidden_faults(old, new), 1)
-        return Trial(feeds, new_feeds, old, new, rows, tuple(dict.fromkeys(caveats)))
+        return replace(trial, caveats=tuple(dict.fromkeys(caveats)))
+
+    def _as_unstable(self, trial: Trial, places: list[int]) -> Trial | None:
+        """`places` are the rows that differ through rounding alone."""
+        assert trial.old.run
+        narrow = coarsest({self.tolerances[place].precision for place in places})
+        limits, rows = explicable_errors(self.old, trial.feeds, trial.old.run, self.seeded, narrow), [*trial.rows]
+        for place in places:
+            if (rows[place].max_abs_error or np.inf) > limits[place]:
+                return None
+            rows[place] = replace(rows[place], status="same")
+        return replace(trial, rows=rows, caveats=(_UNSTABLE, *trial.caveats))
+
+    def _rounding_caveats(self, trial: Trial, place: int) -> Iterator[str]:
+        assert trial.old.run and trial.new.run
+        old, new = self.outputs.pairs[place]
+        how = difference(self.new.output(trial.new.run, new), self.old.output(trial.old.run, old))
+        yield f"{_BY_ROUNDING}, through which {old.name!r} {how}" if how else _BY_ROUNDING
+        if self.seeded & trial.feeds.keys():
+            yield _SEEDED
 
     def _behind(
         self, amplifier: Amplifier, pair: ValuePair, old: RunResult, new: RunResult, unrounded: Agreement
@@ -195,9 +228,11 @@ class ModelPair:
         return found[0] if all(one.status == "same" for one in found) else None
 
     def _hidden_faults(self, old: RunResult, new: RunResult) -> Iterator[str]:
-        for side, result, model in ((self.new, new, "the second model"), (self.old, old, "the first model")):
-            for value, tolerance in zip(side.compared, self.tolerances, strict=True):
-                yield from filter(None, [side.hidden_fault(result, value, tolerance, model)])
+        sides = (self.new, new, "the second model"), (self.old, old, "the first model")
+        for (side, result, model), (other, its, _) in (sides, sides[::-1]):
+            for value, partner, tolerance in zip(side.compared, other.compared, self.tolerances, strict=True):
+                want = other.output(its.run, partner) if its.run and not its.plain else None
+                yield from filter(None, [side.hidden_fault(result, value, tolerance, model, want)])
 
     def _row(
         self, pair: ValuePair, tolerance: Tolerance, old: RunResult, new: RunResult, unrounded: Agreement

@@ -55,11 +55,17 @@ class ModelRunner:
     def output(self, run: Run, value: Value) -> Any:
         return run.outputs[self._places[value]]
 
-    def hidden_fault(self, result: RunResult, value: Value, tolerance: Tolerance, model: str) -> str:
-        """Words for an output on which the plain runtime and exact rounding disagree."""
+    def hidden_fault(self, result: RunResult, value: Value, tolerance: Tolerance, model: str, want: Any = None) -> str:
+        """Words for an output on which the plain runtime and exact rounding disagree.
+
+        Nothing is hidden where the plain runtime is nearly as far from what it should give, if that is known.
+        """
         if not (result.run and result.plain) or value in self.randomness.reached:
             return ""
         exact, plain = self.output(result.run, value), self.output(result.plain, value)
+        shown, whole = (closeness(want, got, tolerance, same_dtype=False) for got in (plain, exact))
+        if shown.status == "different" and 0 < (whole.max_abs_error or 0) < 2 * (shown.max_abs_error or 0):
+            return ""
         fault = hidden_fault(value.name, exact, plain, model)
         return fault if fault and closeness(plain, exact, tolerance, same_dtype=False).status == "different" else ""
 

@@ -36,6 +36,7 @@ def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str
         raise NotCompared(f"only the second model has the input {listed(map(repr, dict.fromkeys(unmatched)))}")
     if not pair.outputs.pairs:
         raise NotCompared("the models have no output in common")
+    pair.seeded = {value.name for value in pair.old.analysis.wiring.main.inputs}.difference(*sets)
     evidence = Evidence(pair)
     seeders = [Seeder(pair.old.analysis, given, sizes, pair.inputs.hints()) for given in sets]
     seeded = _run_seeded_sets(evidence, sets, seeders, seed)

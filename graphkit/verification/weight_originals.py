@@ -16,6 +16,7 @@ SUBNORMAL, _CLAMP, _LARGEST = 2.0**-24, 1e4, 65504.0
 _SAMPLED = 64
 # A table that was folded from rounded numbers is off by this many steps in norm, and in this share of its elements.
 _FOLDED_STEPS, _FOLDED_SHARE, _SMALLEST_TABLE = 2, 0.25, 8
+_EDITED_STEPS = 4
 
 
 @dataclass(slots=True)
@@ -70,10 +71,20 @@ def _folded_from(index: _OfOneShape, numbers: np.ndarray, narrow: str) -> Tensor
     with np.errstate(all="ignore"):
         nearest = index.wide[int(np.abs(index.samples - _sample(numbers)).sum(1).argmin())]
         original = nearest.numpy()
-        if np.mean(_round(original, numbers.dtype.name) != numbers) < _FOLDED_SHARE:
-            return None
+        moved = _round(original, numbers.dtype.name) != numbers
+        if moved.mean() < _FOLDED_SHARE:
+            return _with_edits(original, numbers, moved, narrow)
         error = np.linalg.norm(numbers.astype(np.float32) - original)
         return nearest if error < _FOLDED_STEPS * STEP[narrow] * np.linalg.norm(original) < np.inf else None
+
+
+def _with_edits(original: np.ndarray, numbers: np.ndarray, moved: np.ndarray, narrow: str) -> Tensor | None:
+    """A weight of which a few elements were changed keeps those, and gets the others back."""
+    if numbers.dtype.name != narrow or np.count_nonzero(moved) > _FOLDED_SHARE * np.count_nonzero(original):
+        return None
+    wide = numbers.astype(np.float32)
+    is_far = np.abs(wide - original) > _EDITED_STEPS * (STEP[narrow] * np.abs(original) + SUBNORMAL)
+    return Tensor.of(np.where(is_far, wide, original), "float32") if is_far.any() else None
 
 
 def float_weights(document: Document) -> Iterator[tuple[str, Tensor]]:

@@ -191,6 +191,11 @@ def test_a_fault_below_the_tolerance_shows_with_nothing_rounded(fault):
     assert gk.verify(full, faulty, inputs=[X]).status == gk.verify(faulty, full, inputs=[X]).status == "different"
 
 
+def test_one_changed_element_gives_its_weight_no_leeway():
+    faulty = network("bfloat16", depth=1, **scale("w0", 1.2, (0, 0)))
+    assert gk.verify(network(depth=1), faulty, inputs=[X]).status == "different"
+
+
 def test_two_narrow_models_keep_their_tolerance_but_are_told_apart():
     result = gk.verify(network("float16"), network("float16", **scale("gain", 1.004)), inputs=[X])
     assert (result.status, "not through rounding" in result.reason) == ("same", True)
@@ -290,3 +295,38 @@ def test_faults_inside_bodies_and_contrib_operators(place):
     assert gk.verify(full, half, inputs=[100 * x]).status == "different"
     assert gk.verify(full, built("float16", "1.005"), inputs=[x]).status == "different"
     assert [one.nodes for one in rounding_findings(half, inputs=[100 * x])] == [("square",)]
+
+
+def waves(dtype, gain=1):
+    """Smooth up to 4, and very steep beyond."""
+    text = f"""g (float[16,8] x) => (y) <float start = {{4.5}}, float rate = {{60}}, float gain = {{{gain}}}> {{
+        h = Cast<to=CODE>(x) a = CastLike(start, h) b = CastLike(rate, h) c = CastLike(gain, h)
+        over = Sub(h, a) far = Relu(over) angle = Mul(far, b) s = Sin(angle) g = Mul(s, c) t = Tanh(h) o = Add(g, t)
+        y = Cast<to=1>(o) }}"""
+    return parsed(text, dtype)
+
+
+def test_rounding_is_excused_only_on_seeded_numbers_that_make_the_first_model_unstable():
+    full, half = waves("float"), waves("float16")
+    seeded = gk.verify(full, half)
+    assert (seeded.status, "merely rounding them" in seeded.reason) == ("same", True), seeded.reason
+    assert gk.verify(full, waves("float16", 1.02)).status == "different"
+    x = 5 * X[:16, :8]
+    given = gk.verify(full, half, inputs=[x])
+    want, got = (gk.load(model).run([x]).outputs["y"] for model in (full, half))
+    assert given.status == "different"
+    assert f"'y' is {100 * np.linalg.norm(got - want) / np.linalg.norm(want):.2g}% off" in given.reason
+    assert "seeded" not in given.reason
+
+
+def test_an_overflow_on_wide_seeded_numbers_counts():
+    text = """g (float[64,8] x) => (y) { h = Cast<to=CODE>(x) s = Mul(h, h) q = Mul(s, s) r = ReduceSum(q)
+        n = Div(q, r) y = Cast<to=1>(n) }"""
+    result = gk.verify(parsed(text), parsed(text, "float16"))
+    assert (result.status, "these inputs are seeded" in result.reason.lower()) == ("different", True)
+
+
+def test_nothing_is_hidden_where_the_plain_runtime_is_as_far_off():
+    text = "g (REAL[64,48] x) => (y) { s = Mul(x, x) y = Sin(s) }"
+    result = gk.verify(parsed(text), parsed(text, "float16"), inputs=[X + 12])
+    assert (result.status, "hides" in result.reason) == ("different", False)
