@@ -257,6 +257,7 @@ def test_run_exits_1_at_an_overflow_in_every_format(graphkit, norms):
     words = ("run", "half.onnx", "--feed", "large.npz")
     status, out, _ = graphkit(*words)
     assert (status, bool(re.match("spoiled: .*born at Mul 'square'", out))) == (1, True)
+    assert "`graphkit fix --pass to_float16 --feed FILE` keeps" in out
     status, out, _ = graphkit(*words, "--json")
     assert (status, strict_json(out)["births"][0]["node"]) == (1, "square")
     status, out, err = graphkit(*words, "--csv")
@@ -272,6 +273,15 @@ def test_run_exits_1_at_an_underflow_and_at_a_failing_node(graphkit):
     beyond = head + "g (float[1] x, int64[1] at) => (y) { s = Neg(x) [pick] y = Gather(s, at) }"
     status, out, err = graphkit("run", "-", "--feed", "x.npz", "-o", "out.npz", stdin=beyond)
     assert (status, out.startswith("failed: Gather 'pick'"), "not written" in err) == (1, True, True)
+
+
+def test_a_mistaken_run_says_what_to_give(graphkit, norms, capsys):
+    np.savez("other.npz", pixels=LARGE)
+    assert "the model takes 'x'" in graphkit("run", "full.onnx", "--feed", "other.npz")[2]
+    assert "add -o" in graphkit("run", "full.onnx", "--json", "--value", "s")[2]
+    with pytest.raises(SystemExit):
+        graphkit("run", "full.onnx", "--input", "large.npz")
+    assert "--feed takes arrays" in capsys.readouterr().err
 
 
 def test_run_takes_a_seed_and_sizes(graphkit, norms):

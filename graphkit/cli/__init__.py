@@ -24,7 +24,8 @@ _EXIT_CODES = "exit codes: 0 all is well; 1 errors, NaN or differences were foun
 def _assignment(text: str) -> tuple[str, str]:
     name, equals, type_text = text.rpartition("=")
     if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not like x=float32[batch,3]")
+        advice = "; --feed takes arrays" * text.endswith((".npz", ".npy"))
+        raise argparse.ArgumentTypeError(f"{text!r} is not like x=float32[batch,3]{advice}")
     return name, type_text
 
 

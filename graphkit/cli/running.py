@@ -27,6 +27,8 @@ _PROFILE_ROWS, _BIRTHS = 20, 5
 
 def run(arguments: Namespace) -> int:
     _refuse_to_replace_a_source(arguments)
+    if arguments.value and arguments.output is None and (arguments.json or arguments.csv):
+        raise gk.GraphkitError("JSON and CSV hold statistics, not arrays; add -o FILE.npz for --value")
     options, model = run_options(arguments), load(arguments.file, arguments)
     result = model.run(partial=True, **options)
     named = result.arrays(arguments.value) if arguments.value else {}

@@ -18,6 +18,11 @@ _ADVICE = {
     "graph=": "--graph",
     "needs a value for": "--pass NAME:OPTION=VALUE",
 }
+_COMMANDS = {
+    'apply("to_float16", inputs=...)': "`graphkit fix --pass to_float16 --feed FILE`",
+    " diagnose()": " `graphkit check`",
+    " fix()": " `graphkit fix`",
+}
 _RUN_FLAGS = {"sizes": "--size", "float16_ports": "--float16-ports", "inputs": "--feed"}
 # Followed by a brace, or by the words "to pass", inputs= is the argument of `gk.load` that gives types.
 _TYPES = re.compile(r" inputs=(\{| to pass)")
@@ -53,6 +58,8 @@ def say(text: str, *, label: str = "", tone: str = "", indent: int = 0) -> None:
 
 def with_flags(message: str) -> str:
     """The library's advice names its own arguments."""
+    for call, command in _COMMANDS.items():
+        message = message.replace(call, command)
     flag = next((flag for argument, flag in _ADVICE.items() if f" {argument}" in message), None)
     if flag := "--input NAME=TYPE" if _TYPES.search(message) else flag:
         return f"{message} (on the command line: {flag})"

@@ -9,8 +9,11 @@ from graphkit.ir.wiring import Value, Wiring
 from graphkit.messages import did_you_mean, listed
 
 
-def not_found(kind: str, name: object, known: Iterable[str]) -> GraphkitError:
-    return GraphkitError(f"there is no {kind} {name!r}{did_you_mean(str(name), known)}")
+def not_found(kind: str, name: object, known: Iterable[str], needed: Iterable[str] = ()) -> GraphkitError:
+    """`needed` are listed if no known name is near."""
+    names = listed(map(repr, needed))
+    advice = did_you_mean(str(name), known) or (names and f"; the model takes {names}")
+    return GraphkitError(f"there is no {kind} {name!r}{advice}")
 
 
 def find_values(wiring: Wiring, names: Iterable[str]) -> Iterator[list[Value]]:

@@ -39,7 +39,7 @@ def given_sets(analysis: Analysis, inputs: Any) -> list[dict[str, Any]]:
     def read(items: Any) -> dict[str, Any]:
         given = by_name(items, required, "inputs")
         for name in given.keys() - ports.keys():
-            raise not_found("input", name, ports)
+            raise not_found("input", name, ports, required)
         return {name: as_input(item, analysis.fact(ports[name]), name) for name, item in given.items()}
 
     return read_sets(inputs, analysis, read)

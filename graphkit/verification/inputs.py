@@ -9,7 +9,8 @@ from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
-from graphkit.messages import did_you_mean, listed
+from graphkit.ir.lookup import not_found
+from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.user_arrays import as_input, by_name, read_sets
 from graphkit.verification.ports import PortPairs, inner_values
@@ -73,7 +74,7 @@ class InputPairs:
             model, ports = (self._lead, self._leading) if name in self._leading else (self._other, self._following)
             port = ports.get(name)
             if port is None:
-                raise GraphkitError(f"there is no input {name!r}{did_you_mean(str(name), self._leading)}")
+                raise not_found("input", name, self._leading, self._required)
             if name in self.cuts and name not in self._leading:
                 raise GraphkitError(f"the first model computes {name!r} itself; give its inputs instead")
             if port.tensor is not None and name in self._leading and name not in self.sources.values():
