@@ -140,6 +140,7 @@ def _findings(session: Session) -> Json:
         "counts": {severity: counts[severity] for severity in _SEVERITIES},
         "kinds": kinds,
         "tried": tried and len(tried.findings),
+        "tried_on": tried.feeding.source if tried and tried.feeding else "",
     }
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 _MAX_WRITTEN_ELEMENTS = 1024
 _NOT_PLAIN = re.compile(r"[^ !#-\[\]-~]")
+_NEEDS_VARIABLE = re.compile(r"(?m)^# (Set )?`")
 _NUMPY_CALL = re.compile(r"\bnp\.(array|zeros)\(")
 
 
@@ -58,6 +59,13 @@ def statement(
     written = [argument(value, source if function == "gk.load" else "value") for value in arguments]
     written += [f"{name}={argument(value, name)}" for name, value in (options or {}).items()]
     return "\n".join([*dict.fromkeys(comments), f"{target} = {function}({', '.join(written)})"])
+
+
+def optional(statements: list[str]) -> list[str]:
+    """As comments, if one needs a variable from the user: the script is to give its model without that."""
+    if not any(map(_NEEDS_VARIABLE.search, statements)):
+        return statements
+    return [re.sub(r"(?m)^(?!# )", "# ", one) for one in statements]
 
 
 def script(statements: Iterable[str]) -> str:

@@ -87,7 +87,8 @@ def suspects(session: Session) -> Table:
     columns = [
         Column("Node", lambda suspect: suspect.node.handle, "name"),
         Column("Own harm", harm_text, "count", lambda suspect: suspect.harm),
-        Column("Evidence", lambda suspect: suspect.evidence, "rest"),
+        # The evidence starts with the harm, which would fill the column.
+        Column("Cause", lambda suspect: suspect.evidence.split(": ", 1)[-1], "rest"),
     ]
     rows = result.suspects if result else ()
     return Table(rows, columns, lambda suspect: suspect.nodes_after, _unmatched(session), suspect_item)

@@ -4,7 +4,7 @@ import gc
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -18,6 +18,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import named_sizes
 from graphkit.model import Model, analysis_of, findings_of, load
+from graphkit.repairs.weights.non_finite import NOT_SCANNED
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
 from graphkit.workbench.checkpoint import Checkpoint
@@ -25,7 +26,7 @@ from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import History, HistoryStep, Opening
 from graphkit.workbench.opening import name_of, opened, opening_statement
 from graphkit.workbench.paging import Table
-from graphkit.workbench.replay import Variable, script, statement
+from graphkit.workbench.replay import Variable, optional, script, statement
 from graphkit.workbench.steps import STEP_LABELS
 
 Baseline: TypeAlias = Literal["opened", "previous", "other"]
@@ -113,7 +114,10 @@ class Session:
 
     @property
     def findings(self) -> list[Finding]:
-        return [found for run in self.runs.values() for found in run.findings] + findings_of(self.model)
+        own = findings_of(self.model)
+        if "runtime check" in self.runs:  # It reads every weight.
+            own = [found for found in own if found.code != NOT_SCANNED]
+        return [found for run in self.runs.values() for found in run.findings] + own
 
     @property
     def verification(self) -> Verification | None:
@@ -141,11 +145,12 @@ class Session:
     def code(self) -> str:
         """The steps, and then the runs of the model that they lead to."""
         lines = [step.statement for step in self.history.since_opening()]
+        comparing = [run.statement for run in self.runs.values() if run.uses_baseline]
         if "verification" in self.runs and self.baseline == "other":
-            lines.append(self._other_statement)
+            comparing.insert(0, self._other_statement)
         elif "verification" in self.runs:
             lines.insert(max(1, len(lines) - 1) if self.baseline == "previous" else 1, "before = model")
-        lines += [run.statement for run in self.runs.values() if run.statement]
+        lines += [run.statement for run in self.runs.values() if not run.uses_baseline] + optional(comparing)
         if self.given_sizes:
             lines.append(statement("model.costs", (), {"sizes": dict(self.given_sizes)}, "costs"))
         return script(lines)
@@ -325,10 +330,11 @@ class Session:
         return next(filter(self.resolve, map(node_id, uids)), by_name)
 
     def try_in_runtime(self) -> None:
-        from graphkit.verification.runtime_check import try_in_runtime
-
-        found = try_in_runtime(self.analysis, findings_of(self.model))
-        self.record("runtime check", RunReport(findings=found, statement="findings = model.diagnose(runtime=True)"))
+        feeding, known = replace(self.feeding, seed=0), set(findings_of(self.model))  # diagnose takes no seed.
+        options: dict[str, Any] = {"runtime": True, **feeding.options}
+        found = [one for one in self.model.diagnose(**options) if one not in known]
+        code = statement("model.diagnose", (), options, "findings")
+        self.record("runtime check", RunReport(findings=found, statement=code, feeding=feeding))
 
     # The picture
 

@@ -20,3 +20,12 @@ def lab(browser, tmp_path_factory):
     """Asks for `browser` so that no server starts for tests that are skipped."""
     with jupyter_lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
+
+
+@pytest.fixture
+def notebook(shared_notebook):
+    """The module's `shared_notebook`, with its outputs cleared."""
+    shared_notebook.command("notebook:clear-all-cell-outputs")
+    shared_notebook.console_errors.clear()
+    yield shared_notebook
+    shared_notebook.assert_quiet()

@@ -20,14 +20,6 @@ def shared_notebook(lab, browser):
         yield notebook
 
 
-@pytest.fixture
-def notebook(shared_notebook):
-    shared_notebook.command("notebook:clear-all-cell-outputs")
-    shared_notebook.console_errors.clear()
-    yield shared_notebook
-    shared_notebook.assert_quiet()
-
-
 def inspect(notebook, source):
     return Bench(notebook, notebook.add(f"bench = gk.inspect({source!r})\nbench"))
 
@@ -109,6 +101,13 @@ def test_a_verification_and_a_run_in_a_cell_lead_to_their_nodes(notebook):
     expect(output.locator(".gk-slice-picture")).to_contain_text("inf")
     output.locator(".gk-live tr", has_text="float16").click()
     expect(output.locator(".gk-details")).to_contain_text("NaN")
+
+
+def test_a_long_size_name_leaves_room_for_its_field(notebook):
+    bench = inspect(notebook, FILTERING.replace("[n]", f"[{'past_sequence_length_' * 4}]"))
+    bench.tab("Run")
+    panel, field = bench.side.bounding_box(), bench.side.get_by_placeholder("auto").bounding_box()
+    assert field["x"] + field["width"] <= panel["x"] + panel["width"]
 
 
 def test_a_size_leads_to_its_origin_and_takes_a_number(notebook):

@@ -23,14 +23,6 @@ def shared_notebook(lab, browser):
         yield notebook
 
 
-@pytest.fixture
-def notebook(shared_notebook):
-    shared_notebook.command("notebook:clear-all-cell-outputs")
-    shared_notebook.console_errors.clear()
-    yield shared_notebook
-    shared_notebook.assert_quiet()
-
-
 def inspect(notebook, source="", name="bench"):
     return Bench(notebook, notebook.add(f"{name} = gk.inspect({source})\n{name}"))
 

@@ -8,7 +8,17 @@ import pytest
 
 import graphkit as gk
 from graphkit.workbench.snapshot import snapshot_html
-from tests.workbench.helpers import FILTERING, HALVING, HEADER, LOOPING, OVERFLOWING, PRINTS, Browser
+from tests.workbench.helpers import (
+    FILTERING,
+    HALVING,
+    HEADER,
+    LOOPING,
+    OVERFLOWING,
+    PRINTS,
+    Browser,
+    replayed,
+    scaled_chain,
+)
 
 HALF, SINGLE = OVERFLOWING.replace("TYPE", "float16"), OVERFLOWING.replace("TYPE", "float")
 
@@ -203,3 +213,43 @@ def test_nan_that_is_no_overflow_gets_no_advice_to_convert():
     browser = opened(HEADER + "g (float16[2] x) => (float16[2] y) { y = Sqrt(x) }")
     browser.bench.run([np.float16([-1, 1])])
     assert card(browser)["lines"][0]["tone"] == "error" and not browser.summary["running"]["overflows"]
+
+
+def test_the_trial_in_onnxruntime_takes_the_panels_inputs():
+    browser = opened(HALVING)
+    browser.ask("try_in_runtime")
+    assert browser.summary["findings"]["tried"] == 0
+    assert browser.bench.code.endswith("findings = model.diagnose(runtime=True)\n")
+    browser.ask("feed_seeded", seed=1, sizes=[5])
+    browser.ask("try_in_runtime")
+    assert browser.summary["findings"]["tried"] == 1
+    assert replay(browser)["findings"][0].nodes == ("pairs",)
+
+
+def test_the_trial_in_onnxruntime_reads_the_weights_that_opening_left_out(monkeypatch):
+    for budget in ("_ALL_UP_TO", "_SOME_UP_TO"):
+        monkeypatch.setattr(f"graphkit.repairs.weights.non_finite.{budget}", 0)
+    browser = opened(scaled_chain(2, 0, np.nan))
+    assert [kind["code"] for kind in browser.summary["findings"]["kinds"]] == ["weights-not-scanned"]
+    browser.ask("try_in_runtime")
+    assert [kind["code"] for kind in browser.summary["findings"]["kinds"]] == ["non-finite-weight"]
+
+
+def test_the_table_of_blame_starts_with_the_cause():
+    browser = opened(scaled_chain(4, 1, 1.25))
+    browser.bench.compare(scaled_chain(4, 1, 1.0))
+    browser.ask("verify")
+    ((node, harm, cause),) = browser.rows("suspects")
+    assert (node, harm, cause.startswith("its")) == ("n1", "25%", True), cause
+
+
+def test_code_needs_no_variable_for_a_verification():
+    bench = gk.inspect(SINGLE)
+    bench.rename("y", "z")
+    bench.verify(inputs=[np.ones((4, 3, 12, 10), np.float32)])
+    assert "# result = gk.verify(" in bench.code
+    assert replayed(bench.code).run().outputs.keys() == {"z"}
+    for other in (bench.model.to_onnx(), bench.model.set_attribute("hundred", "value_float", 2.0)):
+        bench.compare(other)
+        bench.verify()
+        assert replayed(bench.code).run().outputs.keys() == {"z"}

@@ -158,7 +158,7 @@ function heatMap({ index, spans = [] }, { size: [rows, columns, channels], block
     channels === 1 && range.map((end) => key([end], range, figure(end))),
     numbers.some(Number.isNaN) && key([NaN], range, "NaN"),
     numbers.some((number) => Math.abs(number) === Infinity) && key([Infinity], range, "inf"),
-    isReduced && h("span", {}, `${channels === 1 ? "largest of" : "shrunk by"} ${blocks.join("×")}`),
+    isReduced && h("span", {}, `${channels === 1 ? "largest of each" : "shrunk by"} ${blocks.join("×")}`),
   ];
   const caption = h("figcaption", {}, keys);
   /** The pixel under the pointer, and for each axis in view its first element's place in the tensor. */

@@ -70,7 +70,7 @@ interface Summary {
   examples: ByKey<string>;
   model: { name: string; facts: string[]; foreign: string | false; untyped: number; graphs: number; graph: number };
   opening: number;
-  findings: { counts: Record<Severity, number>; kinds: FindingKind[]; tried: number | null };
+  findings: { counts: Record<Severity, number>; kinds: FindingKind[]; tried: number | null; tried_on: string };
   steps: Step[];
   position: number;
   comparing: boolean;

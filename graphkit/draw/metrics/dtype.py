@@ -6,8 +6,8 @@ from graphkit.ir import Node
 
 _COLORS = {
     "float32": "#77aadd",
-    "float16": "#99ddff",
-    "bfloat16": "#44bb99",
+    "float16": "#44bb99",
+    "bfloat16": "#99ddff",
     "float64": "#ffaabb",
     "int64": "#eedd88",
     "int32": "#bbcc33",
