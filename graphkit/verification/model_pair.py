@@ -26,7 +26,7 @@ from graphkit.verification.result import NotCompared
 from graphkit.verification.unrounded import Agreement, Unrounded, ValuePair
 
 _BY_ROUNDING = "with nothing rounded the models agree, so the cause is the narrow float's range or precision"
-_SEEDED = "these inputs are seeded, and real ones may fare better; give inputs="
+_SEEDED = "these inputs are seeded; give inputs= to judge the models on real ones"
 _UNSTABLE = (
     "on wide seeded inputs, merely rounding them moves the first model's outputs a long way, "
     "so there the models were only compared with nothing rounded"
