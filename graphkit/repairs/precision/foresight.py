@@ -19,6 +19,7 @@ from graphkit.repairs.precision.reasons import (
     Found,
     Reason,
     downstream,
+    is_computed,
     rounding_error,
     seen,
 )
@@ -122,10 +123,6 @@ def _starts_counting(layout: Layout, ranges: Ranges, node: Node) -> bool:
 def indices(layout: Layout, ranges: Ranges) -> Found:
     """An id may travel in a float input, among the features, until it is cast to an integer."""
     wiring = layout.wiring
-
-    def is_computed(value: Value) -> bool:
-        return value.producer is not None and value.producer.op not in MOVING
-
     for node in wiring.nodes():
         if node.op in CASTS and dtypes.is_integer(layout.analysis.fact(wiring.first_output(node)).dtype):
             way = ancestors(

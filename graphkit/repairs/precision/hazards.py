@@ -18,6 +18,7 @@ from graphkit.repairs.precision.reasons import (
     Reason,
     Reasons,
     downstream,
+    is_computed,
     rounding_error,
     seen,
 )
@@ -149,7 +150,8 @@ def _small_divisors(layout: Layout, ranges: Ranges) -> Found:
         exponent = ranges.get(layout.wiring.operand(node, 1)) if node.op == "Pow" else None
         position = 0 if exponent and exponent.low < 0 else _DIVISORS.get(node.op)
         divisor = None if position is None else layout.wiring.operand(node, position)
+        moved = ancestors(layout.wiring, [divisor], stop=is_computed)
         for value in ancestors(layout.wiring, [divisor], stop=ends_walk):
             found = ranges.get(value)
-            if found and is_small(value) and not value.constant and (value is divisor or found.low >= 0):
+            if found and is_small(value) and not value.constant and (value in moved or found.low >= 0):
                 yield value, Reason("underflow", f"{value.name!r} falls to {found.least:.2g} before {node.label}")

@@ -39,6 +39,11 @@ def seen(layout: Layout, ranges: Ranges) -> Iterator[tuple[Value, Range]]:
     return ((value, found) for value in layout.values if (found := ranges.get(value)))
 
 
+def is_computed(value: Value) -> bool:
+    """Rather than given, or made of the elements of other values."""
+    return value.producer is not None and value.producer.op not in MOVING
+
+
 def downstream(layout: Layout, values: list[Value], passes_on: Callable[[Node, Value], bool]) -> dict[Value, None]:
     reached, pending = dict.fromkeys(values), list(values)
     for value in pending:

@@ -223,3 +223,9 @@ def test_an_exponential_has_room_for_a_larger_exponent(middle):
     gain = np.array(7.5 if "Exp" in middle else 3.5, np.float32)
     half = Converted(proto, inputs={"x": X, "gain": gain})
     assert half.error(gain=np.array(14, np.float32)) < 0.01
+
+
+def test_a_small_divisor_of_either_sign_is_kept_from_where_it_is_computed():
+    middle = "s = Mul (a, scales) t = Transpose (s) u = Transpose (t) r = Div (u, u) b = Mul (a, r)"
+    half = Converted(sandwich(middle, "float[16] scales = {1e-9" + ", 1" * 15 + "}"))
+    assert "the check showed" not in half.said and half.error() < 0.01
