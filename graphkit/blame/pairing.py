@@ -97,7 +97,11 @@ class Pairing:
         near = recogniser.nearest(slot, self.values[slot], form, trail)
         if near is None or near.distance > trail.noise:
             return self._tried(slot, form, trail)
-        if near.partner in recogniser.taken and slot.step.op not in MOVING:
+        if near.partner in recogniser.taken and slot.step.op in MOVING:
+            # Its namesake differs from it where a node before has been taken out.
+            is_unlike = (namesake := recogniser.namesake(slot)) is not None and namesake not in recogniser.taken
+            return (self._tried(slot, form, trail) if is_unlike else None) or near
+        if near.partner in recogniser.taken:
             # It may be computed twice; or a fault, or coarse rounding, makes it look like an earlier value.
             found = self._tried(slot, form, trail) if recogniser.likeliest(slot, form, trail) else None
             return found or (near if near.distance <= EXACT or are_akin(slot.step, near.partner.step) else None)

@@ -186,6 +186,12 @@ def test_a_changed_shape_or_a_failure_is_blamed_where_it_arises():
     assert "out of data bounds" in found.evidence
 
 
+def test_a_node_that_was_taken_out_shows_at_the_next_value():
+    text = "g (float[3,4] x) => (y) { a = Sin(x)  %s  f = Flatten<axis = 0>(%s)  y = Exp(f) }"
+    result = gk.verify(model(text % ("r = Relu(a)", "r")), model(text % ("", "a")))
+    assert (list(result.blame().node), result.first_divergence) == (["r"], "f")
+
+
 def test_random_numbers_are_not_blamed():
     text = """g (float[64] x) => (float[64] y, float[64] z) { r = RandomNormalLike(x)  z = Add(x, r)
         a = Elu<alpha = %s>(x)  y = Neg(a) }"""
