@@ -20,7 +20,7 @@ from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.size_constraints import Sizes
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, LOAD_ONLY, StagedModel, staged
-from graphkit.verification.rounding_check import spoiled_by_rounding
+from graphkit.verification.rounding_check import overflows_on_large_inputs, spoiled_by_rounding
 from graphkit.verification.runtime_causes import MARKER, failing_node, is_explained, seeded_cause
 
 REFUSED = code("runtime-refusal", "onnxruntime refuses to load or run the model, and no other finding says why.")
@@ -95,6 +95,8 @@ class _RuntimeCheck:
             if any(found.code == NON_FINITE for found in known):
                 return []
             spoiled = spoiled_by_rounding(self._analysis, model, *runs[0], self._inputs, self._timeout)
+            if not spoiled and not self._given:
+                spoiled = overflows_on_large_inputs(self._analysis, model, runs[0][0], self._timeout)
             return [*spoiled, *self._nan_findings([run for _, run in runs])]
         if failures[0].stage == "limit" or (obstacle and failures[0].stage == "run"):
             cause = obstacle or failures[0].message

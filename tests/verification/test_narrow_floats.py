@@ -267,8 +267,14 @@ def test_diagnose_finds_what_the_runtime_hides():
     (found,) = rounding_findings(half, inputs=[1000 * x])
     assert (found.severity, found.nodes, "hides this" in found.message) == ("warning", ("square",), True)
     assert rounding_findings(half, inputs=[2e-5 * x])
-    assert not rounding_findings(half)
+    assert not rounding_findings(half, inputs=[x])
     assert not rounding_findings(parsed(NORM), inputs=[1000 * x])
+
+
+def test_without_inputs_an_overflow_on_large_ones_is_a_note():
+    (found,) = rounding_findings(parsed(NORM, "float16"))
+    assert (found.severity, found.nodes, "as large as 4,000" in found.message) == ("note", ("square",), True)
+    assert not rounding_findings(parsed("g (REAL[4] x) => (REAL[4] y) { d = Add(x, x) y = Tanh(d) }", "float16"))
 
 
 INSIDE = {
