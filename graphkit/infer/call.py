@@ -176,9 +176,10 @@ class Call:
             self._demand(Demand("shortcut", self.original))
         return not self.state.is_exact
 
-    def leave_open(self, first_axis: int = 0) -> None:
-        """The node may demand more of symbolic sizes, from this axis on, than its rule states."""
-        if not all(isinstance(size, int) for fact in self.inputs for size in (fact.shape or ())[first_axis:]):
+    def leave_open(self, first_axis: int = 0, operands: Iterable[int] | None = None) -> None:
+        """The node may demand more of symbolic sizes than its rule states: from this axis on, in these operands."""
+        facts = self.inputs if operands is None else map(self.operand, operands)
+        if not all(isinstance(size, int) for fact in facts for size in (fact.shape or ())[first_axis:]):
             self._demand(Demand("unknown", self.original))
 
     def axis(self, axis: int, rank: int, operand: int = 0) -> int:

@@ -217,6 +217,15 @@ def test_each_call_of_a_function_has_its_own_conditions():
         ("found = NonZero(x)  k = Constant<value_ints = [2]>()  y, i = TopK(found, k)", "depends on the data"),
         ("y = local.unknown(x)", "no rule states"),
         (f"{ones('t', 9)}  {LENGTH}  at = Mul(all, all)  y = Gather(t, at)", "positions"),
+        (
+            f"{ones('m', 2, 2)}  q = Cast<to = 2>(m)  at = Cast<to = 2>(x)  y = MatMulInteger(q, q, at)",
+            "no rule states",
+        ),
+        (
+            """axes = Constant<value_ints = [1, 2, 3]>()  u = Unsqueeze(x, axes)
+            to = Constant<value_ints = [1, 1, 4, 4]>()  y = Resize<mode = "linear">(u, "", "", to)""",
+            "no rule states",
+        ),
     ],
 )
 def test_an_incomplete_list_says_so(body, cause):
@@ -316,3 +325,9 @@ def test_the_nearest_sizes_are_found_from_far_away():
     opened = gk.load(model("float[h,w] x", f"flat = Reshape(x, rest)  {ones('k', 36)}  y = MatMul(flat, k)"))
     (nearest, *_) = requirements(analysis_of(opened)).nearest({"h": 10**6, "w": 10**6})
     assert nearest["h"] * nearest["w"] == 36
+
+
+def test_a_feature_that_is_extracted_must_exist():
+    proto = model("float[rows,n] x", "at = Constant<value_ints = [4]>()  y = ai.onnx.ml.ArrayFeatureExtractor(x, at)")
+    proto.opset_import.add(domain="ai.onnx.ml", version=1)
+    assert gk.load(proto).requirements()["condition"][0] == "n >= 5"

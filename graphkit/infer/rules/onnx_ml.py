@@ -42,6 +42,8 @@ def as_floats(call: Call, x: Fact) -> Fact:
 @ml_rule("ArrayFeatureExtractor")
 def array_feature_extractor(call: Call, x: Fact, indices: Fact) -> Fact:
     count = None if indices.shape is None else product(indices.shape)
+    if x.shape:
+        call.require_indices(1, x.shape[-1])
     # A single row gains a batch axis in onnxruntime and in ONNX's reference, though not in ONNX's inference.
     return Fact(x.dtype, (*(x.shape[:-1] or (1,)), count) if x.shape else None)
 

@@ -37,11 +37,13 @@ def matmul(call: Call, a: Fact, b: Fact) -> Fact:
 
 @rule("MatMulInteger")
 def matmul_integer(call: Call, a: Fact, b: Fact) -> Fact:
+    call.leave_open(operands=(2, 3))
     return Fact("int32", matmul_shape(call, a.shape, b.shape))
 
 
 @rule("QLinearMatMul")
 def qlinear_matmul(call: Call, a: Fact) -> Fact:
+    call.leave_open(operands=(1, 2, 4, 5, 6, 7))
     return Fact(call.operand(7).dtype, matmul_shape(call, a.shape, call.operand(3).shape, 3))
 
 

@@ -59,6 +59,14 @@ def _with_aspect_ratio(policy: str, old: Shape, wanted: Shape) -> Shape:
     return tuple(math.floor(float(scale * np.float32(a)) + 0.5) for a, _ in pairs)
 
 
+def _note_interpolated_axes(call: Call, old: Shape, new: dict[int, Dim]) -> None:
+    """onnxruntime interpolates along the last axes only, or along the middle ones where the channels come last."""
+    kept = [new.get(axis, size) == size for axis, size in enumerate(old)]
+    is_supported = len(old) < 4 or (kept[0] and (kept[1] or (len(old) == 4 and kept[3])))
+    if not is_supported and call.text("mode", "nearest") != "nearest":
+        call.leave_open(operands=(0,))
+
+
 def _require_filled(call: Call, old: Shape, new: Shape) -> None:
     for size, wanted in zip(old, new, strict=True):
         if size != wanted and min(lowest(size or 0), lowest(wanted or 0)) < 1:
@@ -84,6 +92,7 @@ def resize(call: Call, x: Fact, second: Fact, third: Fact, target: Fact) -> Fact
     if _is_given(target):
         policy = call.text("keep_aspect_ratio_policy", "stretch")
         _require_filled(call, old, given)
+        _note_interpolated_axes(call, x.shape, dict(zip(axes, given, strict=True)))
         new = given if policy == "stretch" else _with_aspect_ratio(policy, old, given)
     elif call.text("coordinate_transformation_mode") == "tf_crop_and_resize":
         # The specification scales the region of interest, and onnxruntime the whole axis.

@@ -182,6 +182,7 @@ def conv_integer(call: Call, x: Fact) -> Fact:
 @rule("QLinearConv")
 @rule("QLinearConv", domain="com.microsoft")
 def qlinear_conv(call: Call, x: Fact) -> Fact:
+    call.leave_open(operands=(1, 2, 4, 5, 6, 7))
     dtype = call.operand(7).dtype
     if call.integer("channels_last", 0):
         return Fact(dtype, channels_last(conv_shape(call, channels_first(x.shape), 3, 8)))
