@@ -30,6 +30,7 @@ class Evidence:
     pair: ModelPair
     trials: list[Trial] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
     freed: FreedSizes = field(default_factory=FreedSizes)
 
     @property
@@ -114,6 +115,7 @@ class Evidence:
         yield from pair.inputs.caveats()
         yield from pair.outputs.caveats()
         yield from self.freed.caveats
+        yield from dict.fromkeys(self.caveats)
         for which, results in (("first", [t.old for t in trials]), ("second", [t.new for t in trials])):
             if refused := next((result for result in results if result.refusal), None):
                 yield f"{refused.chosen.name} refuses the {which} model, so {refused.how_run()}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphkit.errors import GraphkitError
+from graphkit.infer.requirements import requirements
 from graphkit.ir import Dim, Expr
 from graphkit.ir.dims import dim_param
 from graphkit.messages import listed
@@ -71,6 +72,15 @@ def freed_axes(pair: ModelPair, *, with_numbers: bool = False) -> Iterator[Freed
                 and (not isinstance(free, int) or (with_numbers and free not in (fixed, 0)))
             ):
                 yield FreedAxis(old.name, axis, fixed, free, dim_param(written) if isinstance(written, Expr) else "")
+
+
+def frees_open_size(pair: ModelPair, name: str, size: int) -> bool:
+    """Whether the first model, which declares this dim open, works only at `size`, and the second at others too."""
+    others = {2, 3, size - 1, size + 1, 2 * size} - {1, size}
+    old, new = (
+        [requirements(side.analysis).broken_by({name: other}) for other in others] for side in (pair.old, pair.new)
+    )
+    return all(old) and not all(new)
 
 
 def batch_axes(axes: list[FreedAxis]) -> list[FreedAxis]:

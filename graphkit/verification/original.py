@@ -15,7 +15,7 @@ from graphkit.verification.changes import Changes
 from graphkit.verification.coverage import coverages
 from graphkit.verification.divergence import differing
 from graphkit.verification.evidence import Evidence
-from graphkit.verification.freed_sizes import try_freed_sizes
+from graphkit.verification.freed_sizes import frees_open_size, try_freed_sizes
 from graphkit.verification.input_search import InputSearch
 from graphkit.verification.model_pair import ModelPair
 from graphkit.verification.other_batch import at_other_batch
@@ -46,7 +46,7 @@ def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str
     given, seeder, bases = seeded[0] if seeded else (evidence.trials[0].feeds, seeders[0], [])
     candidates = Candidates(pair, seeder, given, seed)
     if bases and not evidence.is_settled:
-        evidence.trials += pair.optional(candidates.at_edges(bases[0]))
+        _run_edges(evidence, candidates.at_edges(bases[0]), seeder, bases[0])
     if not evidence.is_settled:
         _reach_changes(evidence, candidates, bases)
     if not evidence.is_settled:
@@ -80,6 +80,21 @@ def _run_whole_sets(evidence: Evidence, sets: Mapping[int, Feeds]) -> None:
             which = f" on input set {place}" if len(sets) > 1 or evidence.trials else ""
             gap = f"the first model cannot be run{which}, so there is nothing to compare with ({old.why_not()})"
             evidence.gaps.append(_advised(gap, Seeder(evidence.pair.old.analysis, sets[place], {}, {})))
+
+
+def _run_edges(evidence: Evidence, sets: list[Feeds], seeder: Seeder, base: Feeds) -> None:
+    """A model that is made for one size also runs at 1, by broadcasting. A repair that frees the size ends that."""
+    pair, usual = evidence.pair, seeder.sizes_of(base)
+    for trial in pair.optional(sets):
+        ones = [name for name, size in seeder.sizes_of(trial.feeds).items() if size == 1 != usual.get(name, 1)]
+        freed = (name for name in ones if frees_open_size(pair, name, usual[name]))
+        if trial.rows and pair.differs(trial) and (name := next(freed, None)):
+            evidence.caveats.append(
+                f"the models differ at {name} = 1, where the first only broadcasts to the {usual[name]} that it is "
+                "made for; that size was not counted"
+            )
+        else:
+            evidence.trials.append(trial)
 
 
 def _advised(gap: str, seeder: Seeder) -> str:

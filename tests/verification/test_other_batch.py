@@ -36,3 +36,13 @@ def test_a_second_model_that_fails_at_its_batch():
 def test_a_freed_length_is_held_against_the_padded_input(body, is_checked):
     first, second = (parse(f"g (float[1,{n}] x) => (float[1,{n}] y) {{ {body} }}") for n in (8, "length"))
     assert ("padded" in gk.verify(first, second).reason) == is_checked
+
+
+def test_a_size_of_one_that_only_broadcasts_does_not_speak_against_freeing_it():
+    text = """<ir_version: 9, opset_import: ["": 18]> g (float[1,T,2] x) => (y) <float[5,2] positions = {%s}> {
+        y = Add(x, positions) }"""
+    made_for_five, other = (gk.load(text % ",".join(map(str, range(start, start + 10)))) for start in (0, 1))
+    result = gk.verify(made_for_five, made_for_five.fix())
+    assert (result.status, "differ at T = 1" in result.reason) == ("same", True), result.reason
+    assert gk.verify(made_for_five, made_for_five.fix(), sizes={"T": 1}).status == "different"
+    assert gk.verify(made_for_five, other.fix()).status == "different"
