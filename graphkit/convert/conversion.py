@@ -38,9 +38,7 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
         return Converted(source, {value: value.name for value in analysis.wiring.values()})
     given = Symbols().input_facts(source.graph.inputs)
     lowered, remarks = _lower_for_any_size(analysis, given)
-    results = {wire.name for _, wire in lowered.outputs}
-    if keep_unused:
-        results.update(wire.name for value, wire in lowered.wires.items() if value.producer and not value.scope.parent)
+    results = {wire.name for _, wire in lowered.outputs} | (_main_graph_results(lowered) if keep_unused else set())
     nodes = _live_nodes(lowered.nodes, results)
     needed = results.union(*map(read_names, nodes))
     inputs = [wire for wire in lowered.inputs if wire.name in needed or not is_untyped(wire.fact)]
@@ -54,6 +52,10 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
     opsets = {"": LOWERED_OPSET}
     document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
     return Converted(document, counterparts)
+
+
+def _main_graph_results(lowered: Lowered) -> set[str]:
+    return {wire.name for value, wire in lowered.wires.items() if value.producer and not value.scope.parent}
 
 
 def _live_nodes(nodes: Iterable[Node], outputs: Iterable[str]) -> tuple[Node, ...]:

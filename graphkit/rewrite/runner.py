@@ -137,10 +137,9 @@ def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed:
     with analysis.naming():
         offers = {} if chosen.run else dict(_offers(offering, failed))
         try:
-            results = list(chosen.run(analysis, **options) if chosen.run else _patches(analysis, offers.values()))
-            said = [one for one in results if isinstance(one, str)]
-            batch = batched(analysis.wiring, [one for one in results if not isinstance(one, str | Document)])
-            whole = next((one for one in results if isinstance(one, Document)), None)
+            results = chosen.run(analysis, **options) if chosen.run else _patches(analysis, offers.values())
+            patches, whole, said = _by_kind(results)
+            batch = batched(analysis.wiring, patches)
             if (document := whole or batch.applied_to(analysis.document)) is analysis.document:
                 return Outcome(analysis, tuple(Change(chosen.name, message) for message in said))
             after = infer.analyze(document, analysis)
@@ -151,6 +150,14 @@ def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed:
     repaired = offering if chosen.run else [offering[index] for index in offers]
     messages = said or [found.remedy or found.message for found in repaired] or [_describe(batch, options)]
     return Outcome(after, tuple(Change(chosen.name, message) for message in dict.fromkeys(messages)))
+
+
+def _by_kind(results: Iterable[Patch | Document | str]) -> tuple[list[Patch], Document | None, list[str]]:
+    """What a pass gave: its patches, a whole new document in their place, and its own words for the changes."""
+    given = list(results)
+    patches = [one for one in given if not isinstance(one, str | Document)]
+    whole = next((one for one in given if isinstance(one, Document)), None)
+    return patches, whole, [one for one in given if isinstance(one, str)]
 
 
 def _offers(findings: list[Finding], failed: OnFailure) -> Iterator[tuple[int, Patch | NodeRepair]]:

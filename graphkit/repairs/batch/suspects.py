@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from graphkit.ir.traversal import producers
 from graphkit.repairs.batch.layouts import at, names_in
 from graphkit.repairs.batch.shaping import ShapeWriter, slice_bounds
 from graphkit.rewrite.rewriter import operand
@@ -93,15 +94,19 @@ def _pool(writer: ShapeWriter, lengths: Lengths, _: Mapping[str, int]) -> str:
 
 
 def _average(writer: ShapeWriter, _: Lengths, sizes: Mapping[str, int]) -> str:
-    total, factor = writer.node.inputs[0], writer[writer.node.inputs[1]].numbers
-    source = writer.producer(writer.origin.inputs[0]) if total == writer.origin.inputs[0] else None
-    if source is None or source.op != "ReduceSum" or not factor or len(factor) > 1 or not factor[0]:
+    """A sum and a division, in either order."""
+    node, wiring = writer.node, writer.analysis.wiring
+    neighbours = [*producers(filter(None, wiring.reads[writer.origin]))]
+    neighbours += [reader for value in wiring.writes[writer.origin] if value for reader in value.consumers]
+    if not any(neighbour.op == "ReduceSum" for neighbour in neighbours):
         return ""
-    count = factor[0] if writer.node.op == "Div" else 1 / factor[0]
-    lengths = [
-        size for size in (*sizes.values(), math.prod(sizes.values())) if math.isclose(count, size, rel_tol=_NEAR)
-    ]
-    return f"divides a sum by {lengths[0]}, which may be the length" if lengths else ""
+    for name in node.inputs[1:] if node.op == "Div" else node.inputs:
+        if (factor := writer[name].numbers) and len(factor) == 1 and factor[0]:
+            count = factor[0] if node.op == "Div" else 1 / factor[0]
+            for size in (*sizes.values(), math.prod(sizes.values())):
+                if math.isclose(count, size, rel_tol=_NEAR):
+                    return f"divides a sum by {size}, which may be the length"
+    return ""
 
 
 _CHECKS: dict[str, Callable[[ShapeWriter, Lengths, Mapping[str, int]], str]] = {

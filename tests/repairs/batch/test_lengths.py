@@ -85,8 +85,12 @@ def test_a_folded_table_is_cut_where_the_padded_export_confirms_it():
             f"{ints(flat=[12, 4], axis=[0])}, float n = {{12}}",
             "r = Reshape(x, flat)  s = ReduceSum(r, axis)  y = Div(s, n)",
         ),
+        (
+            f"{ints(flat=[12, 4], axis=[0])}, float share = {{{1 / 12}}}",
+            "r = Reshape(x, flat)  s = Mul(share, r)  y = ReduceSum(s, axis)",
+        ),
     ],
-    ids=["table", "windows", "last position", "mean"],
+    ids=["table", "windows", "last position", "mean", "sum of shares"],
 )
 def test_a_reading_that_nothing_confirms_leaves_an_error(constants, body):
     found = opened(model("float[1,12,4] x", constants, body))
