@@ -10,16 +10,19 @@ import numpy as np
 from graphkit.blame.evaluation import Evaluation, Slot, Step
 from graphkit.blame.forms import CONVERSIONS, PASSIVE, Form, Grid, form_of, is_quantized, stored
 from graphkit.blame.measures import error_between, is_discrete, is_numeric
+from graphkit.blame.recognition import MOVING
 from graphkit.blame.sites import Site
 from graphkit.blame.weights import Weight, largest, simple_change, thinned, typical, weights
 from graphkit.diff.matching import operator_family
 from graphkit.messages import listed, percentage
+from graphkit.ops.traits import RESHAPING
 
 _PRODUCTS = ("matmul", "conv", "convtranspose", "attention", "lstm", "gru", "rnn", "einsum", "gather")
 _FLOAT16_MAX, _FLOAT16_LEAST = 65504, 6.1e-5
 # Exporters differ in whether they state these.
 _IMPLIED = ("auto_pad", "kernel_shape", "stash_type", "allowzero", "noop_with_empty_axes")
 _PLAIN_ATTRIBUTES = ("int", "ints", "float", "floats", "string")
+_FUSED_ACTIVATIONS = ("Relu", "LeakyRelu", "Tanh", "Sigmoid", "HardSigmoid", "HardSwish", "Clip")
 _SELF_QUANTIZING = ("DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
 _COARSE_STEP, _CLIPPED_SHARE, _OUTLIER = 0.5, 0.01, 20
 
@@ -73,6 +76,7 @@ class Explainer:
         are_alike = is_numeric(want) and is_numeric(got) and want.size == got.size and not is_discrete(want)
         yield from self._out_of_range(want) if are_alike else ()
         olds, news = list(weights(site.old_steps, old.values)), list(weights(site.steps, self._values))
+        yield from self._changed_depth()
         yield from self._changed_weights(olds, news)
         yield from self._unfit_grids()
         yield from () if self._is_quantized else self._changed_numbers(olds, news)
@@ -94,11 +98,21 @@ class Explainer:
         elif is_half and 0 < (size := typical(want)) < _FLOAT16_LEAST:
             yield Clue(f"its result is typically {size:.2g}, and float16 loses digits below {_FLOAT16_LEAST:g}")
 
+    def _changed_depth(self) -> Iterator[Clue]:
+        """One side has all of the other's operators, and a layer more."""
+        first, second = (Counter(step.op for step in _computing(s)) for s in (self._site.old_steps, self._site.steps))
+        for more, fewer, verb in ((first, second, "lacks"), (second, first, "adds")):
+            if fewer <= more and any(operator_family(op) in ("matmul", "conv") for op in more - fewer):
+                yield Clue(f"{self._model} {verb} {listed(more - fewer, limit=5)} here")
+
     def _changed_weights(self, olds: list[Weight], news: list[Weight]) -> Iterator[Clue]:
         """Where a factor has been folded into a weight, that weight tells nothing."""
         olds, news = ([one for one in side if one.real is None or one.real.size > 1] for side in (olds, news))
+        olds, news = _without_copies(olds, news), _without_copies(news, olds)
         if len(news) < len(olds) and any(one.step.op in ("BatchNormalization", "Mul", "Div") for one in olds):
             return
+        if not news and [one.step.op for one in olds] == ["Add"]:
+            yield Clue(f"{self._model} lacks its weight {_name(stored(olds[0].slot))}", olds[0].step)
         for old in olds:
             if old.real is not None and (change := self._weight_change(old.real, news)):
                 yield Clue(f"its weight {_name(stored(old.slot))} is {change}", old.step)
@@ -150,12 +164,18 @@ class Explainer:
         olds, news = _computing(self._site.old_steps), _computing(self._site.steps)
         if len(olds) == len(news) == 1 and olds[0].op == news[0].op:
             yield from self._changed_attributes(olds[0], news[0])
-        first, second = (Counter(operator_family(step.op) for step in steps) for steps in (olds, news))
-        if news and first != second and not (any(map(_is_product, olds)) and any(map(_is_product, news))):
+        fused = [_shown(step.node.attr("activation", "")) for step in news if step.node and step.op not in MOVING]
+        if len(fused) == 1 and olds and olds[-1].op in _FUSED_ACTIVATIONS and fused[0] not in ("", olds[-1].op):
+            yield Clue(f"{self._model} has {fused[0]} in the place of {olds[-1].op}", olds[-1])
+        olds, news = ([step for step in steps if step.op not in RESHAPING] for steps in (olds, news))
+        first, second = ({operator_family(step.op) for step in steps} for steps in (olds, news))
+        if first != second and not (any(map(_is_product, olds)) and any(map(_is_product, news))):
             lost = [step for step in olds if operator_family(step.op) not in second]
             now, was = (listed(dict.fromkeys(step.op for step in steps), limit=5) for steps in (news, olds))
-            text = f"{self._model} has {now} in the place of {was}" if olds else f"{self._model} adds {now} after it"
-            yield Clue(text, lost[0] if len(lost) == 1 and not any(map(_is_product, olds)) else None)
+            text = (
+                f"has {now} in the place of {was}" if now and was else f"adds {now} after it" if now else f"lacks {was}"
+            )
+            yield Clue(f"{self._model} {text}", lost[0] if len(lost) == 1 and not any(map(_is_product, olds)) else None)
 
     def _changed_attributes(self, old: Step, new: Step) -> Iterator[Clue]:
         assert old.node is not None and new.node is not None
@@ -165,6 +185,11 @@ class Explainer:
             was, now = (_shown(node.attr(name, "the default")) for node in (old.node, new.node))
             if was != now:
                 yield Clue(f"its {name} is {now} in {self._model}, not {was}")
+
+
+def _without_copies(own: list[Weight], others: list[Weight]) -> list[Weight]:
+    arrays = [other.real for other in others if other.real is not None]
+    return [one for one in own if one.real is None or not any(np.array_equal(one.real, array) for array in arrays)]
 
 
 def _fitted(levels: np.ndarray, want: np.ndarray) -> np.ndarray:

@@ -20,6 +20,9 @@ from graphkit.messages import counted, listed
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.sharing import SharedDocument
 
+# A fault makes one value unlike its counterpart. Many suggest that the models are not versions of one another.
+_FEW_FAULTS = 2
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -113,6 +116,11 @@ class _Investigation:
         pairing = self._pairing
         yield from _unpaired("first", self._old.program, pairing.partners.values())
         yield from _unpaired("second", pairing.new, pairing.partners)
+        if len(unlike := dict.fromkeys(repr(slot.value.name) for slot in pairing.unlike if slot.value)) > _FEW_FAULTS:
+            yield (
+                f"{len(unlike)} values of the second model were paired by name or place alone, and are unlike their "
+                f"counterparts, so the pairs may be wrong: {listed(unlike, limit=4)}"
+            )
         yield from _not_entered(self._old.program)
         yield from (f"nothing was compared after {failure}" for failure in dict.fromkeys(self._failures))
 

@@ -19,9 +19,9 @@ from graphkit.blame.forms import CONVERSIONS, Form, form_of
 from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import distances, is_telling
 from graphkit.blame.program import Program
-from graphkit.blame.recognition import MOVING, Found, Recogniser, are_akin
+from graphkit.blame.recognition import MOVING, UNRELATED, Found, Recogniser, are_akin
 from graphkit.blame.trails import EXACT, Trail
-from graphkit.ops.traits import SHAPE_READERS
+from graphkit.ops.traits import SELECTING, SHAPE_READERS
 
 # So many steps are looked at; of those that compute, the first few must confirm a guess.
 _AHEAD, _CONFIRMING, _SIDE_STEPS = 20, 4, 96
@@ -40,7 +40,8 @@ class Pairing:
     """`partners` maps slots of the second program to the first's. `ports` are inputs and outputs, known to pair.
 
     `hints` are the partners that names and structure suggest. `forms` tells how the second's slots hold their numbers,
-    and `noises` how much rounding the steps up to each paired slot are entitled to.
+    and `noises` how much rounding the steps up to each paired slot are entitled to. `unlike` are the paired slots
+    whose numbers are unrelated to their partners'.
     """
 
     def __init__(self, old: Landmarks, new: Program, ports: Mapping[Slot, Slot], hints: Mapping[Slot, Slot]) -> None:
@@ -49,6 +50,7 @@ class Pairing:
         self.partners = self._recogniser.partners
         self.forms: dict[Slot, Form] = {}
         self.noises: dict[Slot, float] = {}
+        self.unlike: list[Slot] = []
         self._trails: dict[Slot, Trail] = {}
         # These lead to a value that is right, so there is no fault to look for in them.
         self._excused: set[Step] = set()
@@ -81,7 +83,7 @@ class Pairing:
             namesake = self._recogniser.namesake(slot)
             return Found(namesake, form) if namesake else None
         found = self._converted(slot, form) or self._computed(slot, form, trail)
-        return found and self._past_limiter(slot, found)
+        return found and self._past_lost_step(slot, trail, self._past_limiter(slot, found))
 
     def _converted(self, slot: Slot, form: Form) -> Found | None:
         """A conversion of a recognised slot is the same value, unless the first model has that conversion too."""
@@ -134,6 +136,20 @@ class Pairing:
         samples = form.as_held(np.stack([self.old.samples[found.partner], self.old.samples[limited]]))
         return found._replace(partner=limited) if np.array_equal(*samples) else found
 
+    def _past_lost_step(self, slot: Slot, trail: Trail, found: Found) -> Found:
+        """Where a step such as a bias is lost before a value with several readers, none of those is at fault."""
+        if len(slot.readers) < 2 or len(found.partner.readers) != 1:
+            return found
+        (lost,), forms = found.partner.readers, self.old.forms
+        result = lost.results[0]
+        is_in_place = result in self.old.samples and found.form and forms[result].size == found.form.size
+        if not is_in_place or lost.op in MOVING or any(are_akin(step, lost) for step in slot.readers):
+            return found
+        if result in self._recogniser.taken or any(one.is_data for one in lost.sources if one is not found.partner):
+            return found
+        guess, alone = Found(result, found.form), self._unaided(slot, trail)
+        return found if alone else self._confirmed(slot, trail, [guess], alone) or found
+
     def _tried(self, slot: Slot, form: Form, trail: Trail) -> Found | None:
         """For a value that equals none of the first model's: the one with which the next steps come out right."""
         recogniser = self._recogniser
@@ -146,8 +162,13 @@ class Pairing:
         alone = self._unaided(slot, trail)
         is_sound = any(found.distance <= EXACT for found in alone.values())
         found = None if is_sound else self._confirmed(slot, trail, guesses, alone)
-        found = found or (self._assumed(slot, form, likeliest, guesses) if likeliest else None)
-        return None if found is None or self._spoils(slot, trail, found, alone) else found
+        if likeliest and not found and not (is_suspect and _may_be_reordered(slot, likeliest)):
+            found = self._assumed(slot, form, likeliest, guesses)
+        if found is None or self._spoils(slot, trail, found, alone):
+            return None
+        if any(one.partner is found.partner and one.form is found.form and one.distance > UNRELATED for one in guesses):
+            self.unlike.append(slot)
+        return found
 
     def _unaided(self, slot: Slot, trail: Trail) -> dict[Slot, Found]:
         """The later values that are right although this one is left as it is."""
@@ -221,3 +242,8 @@ class Pairing:
         if not (found and found.form and found.distance <= trail.noise and found.partner.order > start):
             return _Sight(slot, array, None)
         return _Sight(slot, array, found if is_telling(found.form.sampled(array)) else None)
+
+
+def _may_be_reordered(slot: Slot, partner: Slot) -> bool:
+    """An optimiser moves a Transpose past a Split or a Squeeze, whose result then has another name and order."""
+    return slot.step.op in SELECTING and not (slot.value and partner.value and slot.value.name == partner.value.name)

@@ -99,8 +99,9 @@ class Program:
     ) -> list[Slot]:
         op = op or (node.op if node else "")
         step = Step(node, op, list(operands), compute, len(self.steps), frame.owners)
-        is_data = op in RANDOM or (op not in SHAPE_READERS and any(slot.is_data for slot in step.sources))
-        is_constant = not is_data and all(slot.is_constant for slot in step.sources)
+        read = step.sources[:1] if op == "CastLike" else step.sources  # Its second operand gives only a type.
+        is_data = op in RANDOM or (op not in SHAPE_READERS and any(slot.is_data for slot in read))
+        is_constant = not is_data and all(slot.is_constant for slot in read)
         is_weight = is_constant and (op in _KEEPING_WEIGHTS or not step.sources)
         is_weight = is_weight and all(slot.is_weight for slot in step.sources[:1])
         step.results = [Slot(step, value, is_data, is_constant, is_weight) for value in values]

@@ -12,6 +12,7 @@ from graphkit.blame.forms import CONVERSIONS, Form, layouts
 from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import distances, is_telling
 from graphkit.blame.program import Program
+from graphkit.blame.shared_weights import SharedWeights
 from graphkit.blame.trails import EXACT, Trail
 from graphkit.diff.matching import operator_family
 from graphkit.ops.traits import REARRANGING, SELECTING
@@ -23,7 +24,7 @@ _ARITHMETIC = {"Add": "sum", "Sub": "sum", "Mul": "product", "Div": "product"}
 # A product's weights can take these in.
 _FOLDED = ("Mul", "Div", "BatchNormalization")
 _TIED = 1.2
-_UNRELATED = 0.3
+UNRELATED = 0.3
 _CANDIDATES, _SEARCHED, _LOST_AFTER = 16, 96, 12
 _FUSED = ("normalization", "attention", "gelu", "embedding", "softmax", "swish", "mish", "lstm", "gru", "rnn")
 
@@ -40,7 +41,7 @@ class Recogniser:
     """`partners` are the pairs so far, and `hints` those that names and structure suggest: second model to first."""
 
     def __init__(self, old: Landmarks, new: Program, hints: Mapping[Slot, Slot]) -> None:
-        self._old, self._hints = old, hints
+        self._old, self._hints, self._weights = old, hints, SharedWeights(old.program, new)
         self.partners: dict[Slot, Slot] = {}
         self.taken: set[Slot] = set()
         self._is_blocked = any(step.node and step.node.domain == "com.microsoft.nchwc" for step in new.steps)
@@ -68,6 +69,8 @@ class Recogniser:
             apart = distances(one, form.as_held(table))
             for at in np.flatnonzero((apart > EXACT) & (apart <= trail.noise)).tolist():
                 apart[at] = apart[at] if _may_end_alike(slot, slots[at]) else 1
+            if reading.layout:
+                apart[[_is_transposed_later(slot, other) for other in slots]] = 1
             least = float(apart.min())
             tied = {slots[at]: float(apart[at]) for at in np.flatnonzero(apart <= _TIED * least + EXACT / 10)}
             if hint is not None and hint in tied and hint not in self.taken:
@@ -99,7 +102,21 @@ class Recogniser:
         return hint if _share_a_name(slot, hint) + is_fed_alike + is_alike >= 2 else None
 
     def likeliest(self, slot: Slot, form: Form, trail: Trail) -> Slot | None:
-        """The partner to go by if the numbers tell nothing: a namesake, or the same operator in the same place."""
+        """The partner to go by if the numbers tell nothing. Past a layer that was taken out, the weights tell it."""
+        twin = self._weights.twin(slot.step)
+        if twin and (result := twin.results[0]) not in self.taken and slot is slot.step.results[0]:
+            is_alike = result in self._old.forms and self._old.forms[result].shape == form.shape
+            if is_alike and self._weights.has_lone(steps_for([result], self._is_reached) or ()):
+                return result
+        found = self._in_its_place(slot, form, trail)
+        return None if found is None or self._is_shifted(slot, found) else found
+
+    def _is_shifted(self, slot: Slot, other: Slot) -> bool:
+        olds = steps_for([other], self._is_reached, _SEARCHED) or ()
+        return self._weights.are_shifted(olds, self._since_paired(slot))
+
+    def _in_its_place(self, slot: Slot, form: Form, trail: Trail) -> Slot | None:
+        """A namesake, or the same operator in the same place."""
         hint, sizes = self._hints.get(slot), {reading.size for reading in self.readings(slot, form)}
         fits = hint is not None and hint in self._old.forms and self._old.forms[hint].size in sizes
         if hint and _share_a_name(slot, hint) and (fits or self.namesake(slot)):
@@ -123,17 +140,19 @@ class Recogniser:
         found = []
         for reading in self.readings(slot, form):
             own = [one for one in free if one and old.forms[one].size == reading.size]
-            own = [
-                one for one in own if one is likeliest or (_may_end_alike(slot, one) and self._steps_to(one) <= reach)
-            ]
+            own = [one for one in own if one is likeliest or self._could_be(slot, one, reach)]
+            own = [one for one in own if not (reading.layout and _is_transposed_later(slot, one))]
             distinct = list({old.samples[one].tobytes(): one for one in reversed(own)}.values())[::-1]
             if distinct:
                 apart = distances(reading.sampled(array), form.as_held(np.stack([old.samples[o] for o in distinct])))
                 found += [Found(one, reading, float(far)) for one, far in zip(distinct, apart, strict=True)]
         if trail.depth > _LOST_AFTER:
-            found = [one for one in found if one.partner is likeliest or one.distance < _UNRELATED]
-        found.sort(key=lambda one: (min(one.distance, _UNRELATED), one.partner is not likeliest, one.partner.order))
+            found = [one for one in found if one.partner is likeliest or one.distance < UNRELATED]
+        found.sort(key=lambda one: (min(one.distance, UNRELATED), one.partner is not likeliest, one.partner.order))
         return found[:_CANDIDATES]
+
+    def _could_be(self, slot: Slot, other: Slot, reach: int) -> bool:
+        return _may_end_alike(slot, other) and self._steps_to(other) <= reach and not self._is_shifted(slot, other)
 
     def _following(self, trail: Trail) -> list[Slot]:
         following = self._old.following(trail.anchor, _SEARCHED) if trail.anchor else ()
@@ -180,6 +199,11 @@ def _may_end_alike(slot: Slot, other: Slot) -> bool:
         return has_bias and step.op == "Add"
     kinds = [_ARITHMETIC.get(one.op) for one in (step, other.step)]
     return None in kinds or kinds[0] == kinds[1]
+
+
+def _is_transposed_later(slot: Slot, other: Slot) -> bool:
+    """Read in another layout, any result looks like the first model's Transpose of it."""
+    return other.step.op == "Transpose" and slot.step.op not in MOVING
 
 
 def _awaits_bias(slot: Slot) -> bool:

@@ -119,7 +119,9 @@ def _transplanted(want: np.ndarray, expected: np.ndarray, got: np.ndarray) -> np
         return np.where(got == expected, want, got)
     wide = np.promote_types(np.float32, want.dtype) if want.dtype.kind == "f" else np.float32
     want, expected, got = (one.astype(wide, copy=False) for one in (want, expected, got))
-    moved = want + (got - expected)
+    own, inherited = got - expected, want - expected
+    # The smaller difference is added, or a mask's huge fill value would swallow the narrower one that replaces it.
+    moved = np.where(np.abs(inherited) < np.abs(own), got + inherited, want + own)
     if not np.isfinite(moved).all():
         moved = np.where(np.isfinite(expected) & np.isfinite(want), moved, want)
     low, high = np.fmin(want.min(), got.min()), np.fmax(want.max(), got.max())

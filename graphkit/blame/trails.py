@@ -45,7 +45,7 @@ def _of_dtype(form: Form | None) -> float:
 
 
 def _of_weight(weight: Slot) -> float:
-    if weight.step.sources and any(map(is_quantized, steps_for([weight], lambda _: False) or ())):
+    if weight.step.sources and any(map(is_quantized, steps_for([weight], lambda one: not one.is_constant) or ())):
         return QUANTIZED
     value = stored(weight).value
     return _NARROW.get(tensor.dtype or "", EXACT) if value and (tensor := value.constant) else EXACT

@@ -62,6 +62,8 @@ def _weight(step: Step, place: int, slot: Slot, values: Evaluation) -> Iterator[
         if place == places[0]:
             scale, zero = (values[one] if at and (one := step.operand(at)) else None for at in places[1:])
             yield Weight(slot, step, _decoded(array, scale, zero), array, scale is not None)
+    elif step.node and step.node.domain == "com.microsoft.nchwc":
+        yield Weight(slot, step, None)  # It is stored in blocks of channels, and padded.
     elif not is_discrete(array):
         levels = values[stored(slot)]
         yield Weight(slot, step, array, levels if is_discrete(levels) and levels.itemsize == 1 else None)
@@ -100,6 +102,8 @@ def simple_change(want: np.ndarray, got: np.ndarray) -> str:
     noise = np.linalg.norm(second - first)
     if first.size < 8 or not (0 < noise < np.inf and first.any()):
         return ""
+    if not got.any():
+        return "all zeros"
     factor, offset = first @ second / (first @ first), (second - first).mean()
     if np.linalg.norm(second - factor * first) < noise / 5:
         return f"{factor:.4g} times as large"

@@ -196,3 +196,92 @@ def test_random_numbers_are_not_blamed():
     text = """g (float[64] x) => (float[64] y, float[64] z) { r = RandomNormalLike(x)  z = Add(x, r)
         a = Elu<alpha = %s>(x)  y = Neg(a) }"""
     assert list(gk.verify(model(text % 1.0), model(text % 2.0)).blame().node) == ["a"]
+
+
+def chain(seeds):
+    """A layer for each seed, named by its place as exporters do."""
+    layer = '["/{0}/Gemm"] a{0} = Gemm(h{0}, w{0}) ["/{0}/Relu"] h{1} = Relu(a{0}) '
+    body = "".join(layer.format(n, n + 1) for n in range(len(seeds)))
+    ports = "".join(f", float[32,32] w{n}" for n in range(len(seeds)))
+    weights = {f"w{n}": np.random.default_rng(seed).normal(size=(32, 32)) / 4 for n, seed in enumerate(seeds)}
+    plain = model(f"g (float[16,32] h0 {ports}) => (float[16,32] y) {{ {body} y = Identity(h{len(seeds)}) }}")
+    return plain.with_weights({name: np.float32(array) for name, array in weights.items()})
+
+
+@pytest.mark.parametrize(
+    ("seeds", "pair", "words"), [([0, 1, 3, 4], ("a4", "a3"), "lacks"), ([0, 1, 9, 2, 3, 4], ("a4", "a5"), "adds")]
+)
+def test_layers_after_one_that_was_added_or_taken_out_are_not_paired_by_name(seeds, pair, words):
+    result = gk.verify(chain(range(5)), chain(seeds))
+    (culprit,) = result.blame().itertuples()
+    assert culprit.node == "/2/Gemm" and f"{words} Gemm and Relu" in culprit.evidence
+    assert pair in zip(result.values()["name"], result.values()["name_after"], strict=True)
+
+
+def test_pairs_that_no_numbers_bear_out_are_called_doubtful():
+    def doubts(seeds):
+        return "may be wrong" in " ".join(gk.verify(chain(range(4)), chain(seeds)).unmatched)
+
+    assert doubts([5, 6, 7, 8]) and not doubts([0, 6, 2, 3])
+
+
+def test_a_lost_bias_is_not_blamed_on_each_of_its_readers():
+    text = """g (float[8,4] x) => (float[8,4] y) <float[4] bias = {1, 2, 3, 4}> {
+        a = Sin(x)  %s  c = Tanh(%s)  d = Cos(%s)  e = Mul(c, d)  y = Exp(e) }"""
+    whole, lacking = model(text % ("[shift] b = Add(a, bias)", "b", "b")), model(text % ("", "a", "a"))
+    assert list(gk.verify(whole, lacking).blame()["node"]) == ["shift"]
+
+
+def test_a_mask_in_float16_is_not_blamed_beside_an_overflow():
+    text = """g (float[2,8] x) => (float[2,8] y) <float[8] fill = {0, 0, 0, 0, F, F, F, F}, float big = {100}> {
+        h = Cast<to=T>(x)  mask = Cast<to=T>(fill)  k = Cast<to=T>(big)  s = Sin(h)  [masked] m = Add(s, mask)
+        p = Softmax(m)  u = Mul(h, k)  [square] q = Mul(u, u)  r = Sqrt(q)  v = Div(u, r)  z = Add(p, v)
+        y = Cast<to=1>(z) }"""
+    full, half = (
+        model(text.replace("F", fill).replace("=T", to)) for fill, to in (("-3.4e38", "=1"), ("-65504", "=10"))
+    )
+    result = gk.verify(full, half, inputs={"x": np.linspace(-3, 3, 16).reshape(2, 8)})
+    assert list(result.blame()["node"]) == ["square"]
+
+
+def test_weights_that_the_runtime_stores_in_blocks_are_not_called_changed(tmp_path):
+    text = "g (float[1,16,6,6] x, float[16,16,3,3] w) => (float[1,16,6,6] y) { y = Conv<pads=%s>(x, w) }"
+    weights = {"w": np.random.default_rng(0).normal(size=(16, 16, 3, 3)).astype("float32")}
+    even, shifted = (model(text % pads).with_weights(weights) for pads in ([1, 1, 1, 1], [0, 0, 2, 2]))
+    assert "weight" not in worst(even, optimized(shifted.to_onnx(), tmp_path), None).evidence
+
+
+def test_another_activation_is_found_inside_a_fused_convolution(tmp_path):
+    other = convolutions()
+    other.graph.node[5].op_type = "Tanh"
+    culprit = worst(convolutions(), optimized(other, tmp_path), IMAGES)
+    assert culprit.node == "/2/Relu" and "Tanh in the place of Relu" in culprit.evidence
+
+
+def test_a_lost_bias_leads_the_part_that_it_lies_in():
+    text = """g (float[8,4] x) => (float[8,4] y) <float[4] bias = {1, 2, 3, 4}> {
+        a = Sin(x)  %s  c = Add(%s, x)  y = Tanh(c) }"""
+    whole, lacking = model(text % ("[shift] b = Add(a, bias)", "b")), model(text % ("", "a"))
+    culprit = worst(whole, lacking, None)
+    assert culprit.node == "shift" and "lacks its weight 'bias'" in culprit.evidence
+
+
+def test_a_transpose_that_moved_past_a_gather_is_not_blamed_for_a_fault_beside_it():
+    text = """g (float[2,8,8] x, float[1,8,8] z) => (float[1,8,8] y) <int64[1] row = {1}> {
+        %s  [softmax] p = Softmax<axis=%d>(z)  c = Flatten<axis=2>(b)  m = MatMul(p, c)  y = Sin(m) }"""
+    first = "t = Transpose<perm=[0,2,1]>(x)  b = Gather(t, row)"
+    second = "u = Gather(x, row)  b = Transpose<perm=[0,2,1]>(u)"
+    result = gk.verify(model(text % (first, 2)), nameless(model(text % (second, 1)).to_onnx()))
+    assert list(result.blame()["node"]) == ["softmax"]
+
+
+@pytest.mark.parametrize("cast", ["Cast<to=TO>(w)", "CastLike(w, h)"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_patch_embedding_is_blamed_and_not_its_transposed_copy_or_its_cast(seed, cast):
+    text = f"""g (float[2,12,6,6] h0, float[12,12,1,1] w) => (float[2,36,12] y) <int64[3] s = {{2, 12, 36}}> {{
+        h = Cast<to=TO>(h0)  k = {cast}  [embed] a = Conv(h, k)  r = Reshape(a, s)  t = Transpose<perm=[0,2,1]>(r)
+        e = Sin(t)  n = Neg(e)  y = Cast<to=1>(n) }}"""
+    weight, noise = np.random.default_rng(seed).normal(size=(2, 12, 12, 1, 1)).astype("float32")
+    before = model(text.replace("TO", "1")).with_weights({"w": weight})
+    after = model(text.replace("TO", "10")).with_weights({"w": weight + noise / 20})
+    assert list(gk.verify(before, after, inputs=IMAGES).blame()["node"]) == ["embed"]
