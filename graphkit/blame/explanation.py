@@ -164,10 +164,17 @@ class Explainer:
         olds, news = _computing(self._site.old_steps), _computing(self._site.steps)
         if len(olds) == len(news) == 1 and olds[0].op == news[0].op:
             yield from self._changed_attributes(olds[0], news[0])
+        yield from self._changed_activation(olds, news)
+        yield from self._changed_kinds(
+            *([step for step in steps if step.op not in RESHAPING] for steps in (olds, news))
+        )
+
+    def _changed_activation(self, olds: list[Step], news: list[Step]) -> Iterator[Clue]:
         fused = [_shown(step.node.attr("activation", "")) for step in news if step.node and step.op not in MOVING]
         if len(fused) == 1 and olds and olds[-1].op in _FUSED_ACTIVATIONS and fused[0] not in ("", olds[-1].op):
             yield Clue(f"{self._model} has {fused[0]} in the place of {olds[-1].op}", olds[-1])
-        olds, news = ([step for step in steps if step.op not in RESHAPING] for steps in (olds, news))
+
+    def _changed_kinds(self, olds: list[Step], news: list[Step]) -> Iterator[Clue]:
         first, second = ({operator_family(step.op) for step in steps} for steps in (olds, news))
         if first != second and not (any(map(_is_product, olds)) and any(map(_is_product, news))):
             lost = [step for step in olds if operator_family(step.op) not in second]

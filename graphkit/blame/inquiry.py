@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphkit.blame.findings import Finding
 from graphkit.blame.forms import is_quantized_op
-from graphkit.blame.investigation import Case, Report, investigate
 from graphkit.blame.measures import Error, error_between
+from graphkit.blame.ranking import RankedPart
+from graphkit.blame.worker import Case, Report, investigate
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring
 from graphkit.ir.modules import module_path
@@ -116,20 +116,20 @@ class Inquiry:
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
         """Worst first."""
-        return tuple(map(self._suspect, self._causes.findings))
+        return tuple(map(self._suspect, self._causes.ranked_parts))
 
     @property
     def origin(self) -> Suspect | None:
         """The earliest fault that matters. Rounding is everywhere, so it is one only where it stands out."""
-        if not (findings := self._causes.findings):
+        if not (ranked_parts := self._causes.ranked_parts):
             return None
-        worst = findings[0]
+        worst = ranked_parts[0]
         least = min(worst.harm, 1) / 10 if worst.is_rounding else min(worst.harm / 10, _MATTERS)
-        faults = [one for one in findings if not one.is_rounding and one.harm >= least]
-        faults += [worst] if _stands_out(*findings) else []
+        faults = [one for one in ranked_parts if not one.is_rounding and one.harm >= least]
+        faults += [worst] if _stands_out(*ranked_parts) else []
         return self._suspect(min(faults, key=lambda one: one.depth)) if faults else None
 
-    def _suspect(self, found: Finding) -> Suspect:
+    def _suspect(self, found: RankedPart) -> Suspect:
         old, new = found.parts[::-1] if self._is_reversed else found.parts
         (olds, news), (nodes, nodes_after) = self._values, self._nodes
         own = Deviation.of(olds[old.value], news[new.value], found.error)
@@ -180,7 +180,7 @@ class Inquiry:
                 raise GraphkitError(f"the models' values could not be compared: {error}") from error
 
 
-def _stands_out(worst: Finding, *others: Finding) -> bool:
+def _stands_out(worst: RankedPart, *others: RankedPart) -> bool:
     """It does far more harm than all the others; or a good part of it, by rounding far more coarsely than they do."""
     rest = math.hypot(*(one.harm for one in others))
     if worst.harm > _FAR_MORE * rest or not others:
@@ -188,7 +188,7 @@ def _stands_out(worst: Finding, *others: Finding) -> bool:
     return worst.harm >= rest / 2 and worst.estimate >= _FAR_MORE * median(one.estimate for one in others)
 
 
-def _evidence(found: Finding, total: float) -> str:
+def _evidence(found: RankedPart, total: float) -> str:
     if found.harm == math.inf:
         effect = "By itself it ruins an output"
     else:

@@ -14,14 +14,11 @@ import numpy as np
 from graphkit.blame.evaluation import MISSING, Evaluation, Slot, Step
 from graphkit.blame.forms import CONVERSIONS
 from graphkit.blame.runners import Runner
-from graphkit.errors import GraphkitError, LimitError
 from graphkit.ir import Attribute, Node, Scope, Value, Wiring
 from graphkit.ir.editor import bind_attributes
-from graphkit.ir.traversal import ancestors, producers
-from graphkit.limits import MAX_NESTING
 from graphkit.ops.traits import RANDOM, SELECTING, SHAPE_READERS
 from graphkit.runtime.base import Feeds
-from graphkit.runtime.stepping import Visit
+from graphkit.runtime.stepping import Visit, call_bindings, needed_nodes, stored_array
 
 UNROLLED_TRIPS = 32
 _UNROLLED_STEPS = 20_000
@@ -70,7 +67,7 @@ class Program:
                 slot = self._current[value] = self._source(partial(feeds.get, value.name), value)
                 slot.is_data, slot.is_constant, slot.is_weight = True, False, False
         wanted = list(wanted)
-        for node in self._needed(wiring.main, wanted):
+        for node in needed_nodes(wiring, wiring.main, wanted):
             self._node(node, _Frame())
         for value in wanted:
             self._read(value)
@@ -83,10 +80,6 @@ class Program:
     def computed(self) -> Iterator[Slot]:
         """In order, all slots but those of weights."""
         return (slot for step in self.steps for slot in step.results if not slot.is_weight)
-
-    def _needed(self, scope: Scope, wanted: Iterable[Value]) -> list[Node]:
-        needed = producers(ancestors(self.wiring, wanted, stop=lambda value: value.scope is not scope))
-        return [node for node in scope.order if node in needed]
 
     def _add(
         self,
@@ -119,16 +112,14 @@ class Program:
 
     def _read(self, value: Value | None) -> Slot | None:
         if value is not None and value not in self._current:
-            self._current[value] = self._source(partial(_stored, value), value)
+            self._current[value] = self._source(partial(stored_array, value), value)
         return self._current[value] if value else None
 
     def _node(self, node: Node, frame: _Frame) -> None:
         wiring, bound = self.wiring, bind_attributes(node, frame.bindings)
         operands, written = list(map(self._read, wiring.reads[node])), wiring.writes[node]
         if function := wiring.callee(node):
-            if len(frame.callers) > 2 * MAX_NESTING:
-                raise LimitError(f"functions call each other more than {2 * MAX_NESTING} deep")
-            offered = {item.name: item for item in (*function.attributes, *bound.attributes) if item.value is not None}
+            offered = call_bindings(function, bound, frame.callers)
             inner = _Frame((*frame.owners, node), (*frame.callers, node), offered)
             returned = zip(self._enter(wiring.bodies[function], operands, inner), written, strict=False)
             results = [self._add(node, [slot], [value], list, frame, "Identity")[0] for slot, value in returned]
@@ -144,7 +135,7 @@ class Program:
     def _enter(self, body: Scope, arguments: Sequence[Slot | None], frame: _Frame) -> list[Slot]:
         self._current |= dict.fromkeys(body.inputs) | dict(zip(body.inputs, arguments, strict=False))
         if body not in self._plans:
-            self._plans[body] = self._needed(body, body.results)
+            self._plans[body] = needed_nodes(self.wiring, body, body.results)
         for node in self._plans[body]:
             self._node(node, frame)
         return [self._read(value) or self._source(lambda: None) for value in body.results]
@@ -210,12 +201,6 @@ class Program:
             rows.append(self._enter(body, [*state, *slices], frame))
             state = list(rows[-1][:carried])
         unrolled.results = _gathered(rows, carried) if len(rows) == trips else None
-
-
-def _stored(value: Value) -> np.ndarray:
-    if value.tensor is None:
-        raise GraphkitError(f"{value.name!r} {'depends on itself' if value.producer else 'is not defined'}")
-    return value.tensor.numpy()
 
 
 def _number(array: Any) -> Any:

@@ -139,9 +139,8 @@ class Recogniser:
         free += [one for one in self._following(trail) if old.forms[one].is_real]
         found = []
         for reading in self.readings(slot, form):
-            own = [one for one in free if one and old.forms[one].size == reading.size]
+            own = [one for one in free if one and self._fits(slot, reading, one)]
             own = [one for one in own if one is likeliest or self._could_be(slot, one, reach)]
-            own = [one for one in own if not (reading.layout and _is_transposed_later(slot, one))]
             distinct = list({old.samples[one].tobytes(): one for one in reversed(own)}.values())[::-1]
             if distinct:
                 apart = distances(reading.sampled(array), form.as_held(np.stack([old.samples[o] for o in distinct])))
@@ -150,6 +149,11 @@ class Recogniser:
             found = [one for one in found if one.partner is likeliest or one.distance < UNRELATED]
         found.sort(key=lambda one: (min(one.distance, UNRELATED), one.partner is not likeliest, one.partner.order))
         return found[:_CANDIDATES]
+
+    def _fits(self, slot: Slot, reading: Form, other: Slot) -> bool:
+        return self._old.forms[other].size == reading.size and not (
+            reading.layout and _is_transposed_later(slot, other)
+        )
 
     def _could_be(self, slot: Slot, other: Slot, reach: int) -> bool:
         return _may_end_alike(slot, other) and self._steps_to(other) <= reach and not self._is_shifted(slot, other)

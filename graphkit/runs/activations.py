@@ -158,7 +158,8 @@ class Activations:
     def summary(self) -> str:
         if self.failure:
             return f"{self.failure.message} {verdict(self.births)}" if self.culprit else self.failure.message
-        inputs = "seeded inputs" if self._setting.seeded else "the inputs given"
+        seeded, feeds = self._setting.seeded, self._setting.feeds
+        inputs = f"{'partly ' * (len(seeded) < len(feeds))}seeded inputs" if seeded else "the inputs given"
         return f"{counted(len(self.statistics), 'value')} on {inputs}. {verdict(self.births)}"
 
     def table(self) -> "pd.DataFrame":

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from typing import Any, NamedTuple, TypeAlias
 
 from graphkit.errors import GraphkitError, LimitError
-from graphkit.ir import Attribute, Node, Scope, Value, Wiring
+from graphkit.ir import Attribute, Function, Node, Scope, Value, Wiring
 from graphkit.ir.editor import bind_attributes
 from graphkit.ir.traversal import ancestors, producers
 from graphkit.limits import MAX_NESTING
@@ -53,6 +53,26 @@ class NodeFailed(GraphkitError):
     def __init__(self, node: Node, operands: list[Any], cause: str) -> None:
         super().__init__(f"{node.label} cannot be evaluated: {cause}")
         self.node, self.operands, self.cause = node, operands, cause
+
+
+def needed_nodes(wiring: Wiring, scope: Scope, wanted: Iterable[Value]) -> list[Node]:
+    """In order, the scope's nodes that lead to the values."""
+    needed = producers(ancestors(wiring, wanted, stop=lambda value: value.scope is not scope))
+    return [node for node in scope.order if node in needed]
+
+
+def stored_array(value: Value) -> Any:
+    """For a value that is read though no node has written it."""
+    if value.tensor is None:
+        raise GraphkitError(f"{value.name!r} {'depends on itself' if value.producer else 'is not defined'}")
+    return value.tensor.numpy()
+
+
+def call_bindings(function: Function, call: Node, callers: Sequence[Node]) -> _Bindings:
+    """The attributes that the body sees: the call's, else the function's defaults."""
+    if len(callers) > 2 * MAX_NESTING:
+        raise LimitError(f"functions call each other more than {2 * MAX_NESTING} deep")
+    return {item.name: item for item in (*function.attributes, *call.attributes) if item.value is not None}
 
 
 class Stepper:
@@ -113,10 +133,8 @@ class Stepper:
         return deque(alone._node(node, callers, bindings or {}), maxlen=1)[0].results
 
     def _plan(self, scope: Scope, wanted: Sequence[Value], prune: bool) -> _Plan:
-        wiring, nodes = self.wiring, scope.order
-        if prune:
-            needed = producers(ancestors(wiring, wanted, stop=lambda value: value.scope is not scope))
-            nodes = [node for node in nodes if node in needed]
+        wiring = self.wiring
+        nodes = needed_nodes(wiring, scope, wanted) if prune else scope.order
         last = {value: node for node in nodes for value in (*wiring.needs(node), *wiring.writes[node])}
         spent: dict[Node, list[Value]] = {node: [] for node in nodes}
         for value in wanted:
@@ -138,9 +156,7 @@ class Stepper:
         held = self._held
         for value in values:
             if value is not None and value not in held:
-                if value.tensor is None:
-                    raise GraphkitError(f"{value.name!r} {'depends on itself' if value.producer else 'is not defined'}")
-                yield from self._bind(Step(None, [value], [value.tensor.numpy()]))
+                yield from self._bind(Step(None, [value], [stored_array(value)]))
         return [value and held[value] for value in values]
 
     def _node(self, node: Node, callers: tuple[Node, ...], bindings: _Bindings) -> Iterator[Step]:
@@ -175,10 +191,7 @@ class Stepper:
     def _function(self, call: Visit) -> _Steps:
         function = self.wiring.callee(call.node)
         assert function is not None
-        if len(call.callers) > 2 * MAX_NESTING:
-            raise LimitError(f"functions call each other more than {2 * MAX_NESTING} deep")
-        body, offered = self.wiring.bodies[function], (*function.attributes, *call.bound.attributes)
-        bindings = {item.name: item for item in offered if item.value is not None}
+        body, bindings = self.wiring.bodies[function], call_bindings(function, call.bound, call.callers)
         arguments = call.operands + [None] * (len(body.inputs) - len(call.operands))
         self.total += len(self._body_plan(body))
         return (yield from self._enter(body, arguments, (*call.callers, call.node), bindings))

@@ -124,12 +124,12 @@ def test_a_leading_cause_is_found_among_more_suspects_than_get_a_run():
     """Every Mul is wrong. The least wrong one alone leads straight to the output."""
 
     def fanned(factor, slight):
-        sides = "".join(f"s{n} = Mul(s{n - 1}, k) " for n in range(1, 700))
+        sides = "".join(f"s{n} = Mul(s{n - 1}, k) " for n in range(1, 60))
         constants = f"<float k = {{{factor}}}, float j = {{{slight}}}, float faint = {{1e-7}}>"
-        body = f"s0 = Sin(x) {sides} damped = Mul(s699, faint) main = Mul(x, j) y = Add(main, damped)"
-        return model(f"g (float[4000] x) => (float[4000] y) {constants} {{ {body} }}")
+        body = f"s0 = Sin(x) {sides} damped = Mul(s59, faint) main = Mul(x, j) y = Add(main, damped)"
+        return model(f"g (float[n] x) => (float[n] y) {constants} {{ {body} }}")
 
-    table = gk.verify(fanned(-1, 2), fanned(-1.01, 2.008), inputs=[np.linspace(1, 2, 4000)]).blame()
+    table = gk.verify(fanned(-1, 2), fanned(-1.01, 2.008), inputs=[np.linspace(1, 2, 2**20)]).blame()
     assert (table.node[0], table.measured[0]) == ("main", True)
     assert table.harm[0] == pytest.approx(0.004, 1e-2)
 

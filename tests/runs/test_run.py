@@ -368,3 +368,8 @@ def test_an_endless_run_shows_progress_and_can_be_stopped():
     assert [worker.process.poll() is not None for worker in workers] == [True]
     with pytest.raises(gk.GraphkitError, match=r"stopped after 0\.3 seconds"):
         model(ENDLESS).run(timeout=0.3)
+
+
+def test_the_summary_tells_given_inputs_from_seeded_ones():
+    added = gk.load('<ir_version: 9, opset_import: ["": 18]> g (float[1] a, float[1] b) => (y) { y = Add(a, b) }')
+    assert "on partly seeded inputs" in added.run({"a": [1]}).summary and "on seeded inputs" in added.run().summary

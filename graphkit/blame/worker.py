@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from graphkit.blame.evaluation import MISSING, Evaluation, Slot
-from graphkit.blame.findings import Finding, Ranking
 from graphkit.blame.harm import Harms
 from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import Error, error_between
 from graphkit.blame.pairing import Pairing
 from graphkit.blame.program import UNROLLED_TRIPS, Program
+from graphkit.blame.ranking import RankedPart, Ranking
 from graphkit.blame.runners import Runner
 from graphkit.ir import Node, Value
 from graphkit.messages import counted, listed
@@ -46,19 +46,19 @@ class Case:
 
 
 class Report(NamedTuple):
-    """`total` is the error of the outputs, as harm is measured. `findings` is empty if causes were not sought."""
+    """`total` is the error of the outputs, as harm is measured. `ranked_parts` is empty if causes were not sought."""
 
     errors: list[tuple[int, int, Error]]
     unmatched: list[str]
     total: float
-    findings: list[Finding]
+    ranked_parts: list[RankedPart]
 
 
 def investigate(case: Case, causes: bool) -> Report:
     with np.errstate(all="ignore"):
         work = _Investigation(case)
-        findings = work.findings(case) if causes else []
-        return Report(list(work.errors()), list(work.unmatched()), work.total, findings)
+        ranked_parts = work.ranked_parts(case) if causes else []
+        return Report(list(work.errors()), list(work.unmatched()), work.total, ranked_parts)
 
 
 class _Investigation:
@@ -124,8 +124,8 @@ class _Investigation:
         yield from _not_entered(self._old.program)
         yield from (f"nothing was compared after {failure}" for failure in dict.fromkeys(self._failures))
 
-    def findings(self, case: Case) -> list[Finding]:
-        return Ranking(self._pairing, self._harms, self._rows, self.total, case.differs, case.model).findings()
+    def ranked_parts(self, case: Case) -> list[RankedPart]:
+        return Ranking(self._pairing, self._harms, self._rows, self.total, case.differs, case.model).ranked_parts()
 
 
 def _unpaired(which: str, program: Program, paired: Iterable[Slot]) -> Iterator[str]:

@@ -32,7 +32,7 @@ class Part(NamedTuple):
     is_encoded: bool
 
 
-class Finding(NamedTuple):
+class RankedPart(NamedTuple):
     parts: tuple[Part, Part]
     depth: int
     harm: float
@@ -54,7 +54,7 @@ class Ranking:
     differs: bool
     model: str
 
-    def findings(self) -> list[Finding]:
+    def ranked_parts(self) -> list[RankedPart]:
         """Worst first."""
         causes = [cause for cause in self._causes() if self.differs or cause.estimate > cause.noise]
         self.harms.assess(causes, [cause for cause in causes if cause.estimate > EXACT])
@@ -62,8 +62,8 @@ class Ranking:
         ranked = sorted(filter(self._counts, causes), key=_rank)
         self.pairing.old.values.rewind()
         explained = sorted(ranked[:_EXPLAINED], key=lambda cause: cause.first.order)
-        findings = {cause: self._finding(cause, explain=True) for cause in explained}
-        return [findings.get(cause) or self._finding(cause, explain=False) for cause in ranked]
+        described = {cause: self._described(cause, explain=True) for cause in explained}
+        return [described.get(cause) or self._described(cause, explain=False) for cause in ranked]
 
     def _causes(self) -> list[Cause]:
         old = self.pairing.old
@@ -87,7 +87,7 @@ class Ranking:
             return cause.harm > max(EXACT, cause.noise / (10 if cause.estimate > _FAULTY * cause.noise else 1))
         return cause.harm > (min(EXACT, self.total / 10) if cause.estimate > cause.noise else min(self.total, 1) / 10)
 
-    def _finding(self, cause: Cause, *, explain: bool) -> Finding:
+    def _described(self, cause: Cause, *, explain: bool) -> RankedPart:
         site, pairing = cause.worst, self.pairing
         clue = next(Explainer(site, self.model).clues(), None) if explain else None
         olds = [(clue and clue.step) or _leader(site), *(step for one in cause.sites for step in one.old_steps)]
@@ -99,7 +99,7 @@ class Ranking:
         is_rounding = site.noise == QUANTIZED or (site.noise > EXACT and cause.estimate < _FAULTY * site.noise)
         error, words = sum((one.error for one in cause.sites), Error()), clue.text if clue else ""
         depth = cause.first.order
-        return Finding(parts, depth, cause.harm, cause.is_measured, is_rounding, cause.estimate, error, words)
+        return RankedPart(parts, depth, cause.harm, cause.is_measured, is_rounding, cause.estimate, error, words)
 
     def _part(self, steps: list[Step], result: Slot, program: Program, forms: Mapping[Slot, Form]) -> Part:
         assert result.value is not None
