@@ -166,7 +166,8 @@ class Pairing:
             found = self._assumed(slot, form, likeliest, guesses)
         if found is None or self._spoils(slot, trail, found, alone):
             return None
-        if any(one.partner is found.partner and one.form is found.form and one.distance > UNRELATED for one in guesses):
+        apart = (one.distance for one in guesses if one.partner is found.partner and one.form is found.form)
+        if max(apart, default=0) > UNRELATED and np.isfinite(self.values[slot]).all():  # An overflow is no mismatch.
             self.unlike.append(slot)
         return found
 

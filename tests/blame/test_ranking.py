@@ -285,3 +285,10 @@ def test_a_patch_embedding_is_blamed_and_not_its_transposed_copy_or_its_cast(see
     before = model(text.replace("TO", "1")).with_weights({"w": weight})
     after = model(text.replace("TO", "10")).with_weights({"w": weight + noise / 20})
     assert list(gk.verify(before, after, inputs=IMAGES).blame()["node"]) == ["embed"]
+
+
+def test_overflows_cast_no_doubt_on_the_pairs():
+    squares = "".join(f"q{n} = Mul(s{n}, s{n})  r{n} = Sqrt(q{n})  s{n + 1} = Add(r{n}, s0) " for n in range(4))
+    text = f"g (float[16] x) => (float[16] y) {{ s0 = Cast<to=%d>(x)  {squares} y = Cast<to=1>(s4) }}"
+    result = gk.verify(model(text % 1), model(text % 10), inputs=[np.linspace(300, 400, 16)])
+    assert result.first_divergence == "q0" and not result.unmatched
