@@ -1,6 +1,7 @@
 """The Model that users hold: a thin front over the rest.
 
-What needs pandas, Graphviz, widgets or onnxruntime is imported where it is used, to keep opening a model quick.
+The shape rules, and what needs pandas, Graphviz, widgets or onnxruntime, are imported where they are used, to keep
+opening a model quick.
 """
 
 import os
@@ -12,11 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import onnx
 
-from graphkit import infer
 from graphkit.errors import GraphkitError
 from graphkit.formats import ONNX_FORMAT, format_of, load_document, writer_for
 from graphkit.formats.onnx import to_proto
-from graphkit.infer.analysis import Analysis
 from graphkit.ir import ONNX, Document, Severity
 from graphkit.ir.binding import bind_weights
 
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from graphkit.display import ComparisonView, Diagram, FindingList, RunView, VerificationView
+    from graphkit.infer import Analysis
     from graphkit.rewrite import Change, Finding, Outcome
 
 # The public function that opens the model again, with its argument and options.
@@ -37,7 +37,7 @@ class Model:
         self,
         document: Document,
         changes: "tuple[Change, ...]" = (),
-        known: Analysis | None = None,
+        known: "Analysis | None" = None,
         origin: Origin | None = None,
     ) -> None:
         self._document = document
@@ -46,10 +46,12 @@ class Model:
         self._origin = origin
 
     @property
-    def _analysis(self) -> Analysis:
+    def _analysis(self) -> "Analysis":
         # Until first use, `_known` may be the analysis of the model before an edit, most of which still holds.
         if self._known is None or self._known.document is not self._document:
-            self._known = infer.analyze(self._document, self._known)
+            from graphkit.infer import analyze
+
+            self._known = analyze(self._document, self._known)
         return self._known
 
     @cached_property
@@ -240,7 +242,9 @@ class Model:
 
     def with_inputs(self, types: Mapping[str, Any]) -> "Model":
         """The model with other input types, each a text such as "float32[batch,3]", a shape or an example array."""
-        return self._edited(infer.with_input_types(self._document, types))
+        from graphkit.infer import with_input_types
+
+        return self._edited(with_input_types(self._document, types))
 
     def with_weights(self, arrays: Mapping[str, Any]) -> "Model":
         """The model with these inputs turned into weights; takes a PyTorch state_dict."""
@@ -383,7 +387,7 @@ def verify(
     return VerificationView(result, after._analysis)
 
 
-def analysis_of(model: Model) -> Analysis:
+def analysis_of(model: Model) -> "Analysis":
     return model._analysis
 
 

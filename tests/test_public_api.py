@@ -112,7 +112,7 @@ def python(code):
 
 def test_opening_a_model_loads_no_heavy_library():
     loaded = python("import sys, graphkit as gk; gk.example('loop'); print(*sys.modules)")
-    assert not {"pandas", "onnxruntime", "ipywidgets", "anywidget", "graphviz", "torch"} & set(loaded)
+    assert not {"pandas", "onnxruntime", "ipywidgets", "anywidget", "graphviz", "torch", "graphkit.infer"} & set(loaded)
 
 
 def test_no_module_has_the_name_of_a_public_function():
