@@ -1,10 +1,11 @@
 // The selection's details, and the tools that explain or edit it.
 
-import { button, dropdown, setOptions } from "../../display/static/controls.js";
+import { button, dropdown } from "../../display/static/controls.js";
 import { showDetails } from "../../display/static/details.js";
 import { all, div, fill, h } from "../../display/static/dom.js";
+import { Explanation, valueChoice } from "./explain.js";
 import { Overview } from "./overview.js";
-import { code, form, hint, labelled, Panel, plural, row, spacer, strong, submitButton, textField } from "./parts.js";
+import { code, form, hint, labelled, Panel, row, spacer, strong, submitButton, textField } from "./parts.js";
 
 const SHORTCUTS = {
   "/": "Search",
@@ -18,7 +19,7 @@ const SHORTCUTS = {
 export class NodePanel extends Panel {
   #tool = "";
   #subject = /** @type {Subject | null} */ (null);
-  #visiting = false;
+  #explanation = new Explanation(this.bench);
   /** The ends of a cut, gathered over several selections. @type {Record<"inputs" | "outputs", Map<Id, string>>} */
   #cut = { inputs: new Map(), outputs: new Map() };
   #details = div("gkw-node-details");
@@ -30,6 +31,7 @@ export class NodePanel extends Panel {
 
   update() {
     if (this.#overview.el.isConnected) this.#overview.load();
+    this.#explanation.update();
   }
 
   show(/** @type {Selected | null} */ selection) {
@@ -40,16 +42,16 @@ export class NodePanel extends Panel {
     this.update();
     this.#tools.hidden = !this.#subject && this.#tool !== "Extract";
     // An explanation stays while its steps are visited, and a cut while its ends are chosen.
-    if (this.#tool === "Explain" && this.#subject && this.#visiting) this.#showButtons();
+    if (this.#tool === "Explain" && this.#subject && this.#explanation.visiting) this.#showButtons();
     else this.#choose(this.#tool === "Extract" ? "Extract" : "");
-    this.#visiting = false;
+    this.#explanation.visiting = false;
   }
 
   /** Each tool's form, or null where it does not apply. @returns {ByKey<(() => HTMLElement) | null>} */
   #offered() {
     const { id = "", node = null, outputs = [] } = this.#subject ?? {};
     return {
-      Explain: outputs.length ? () => this.#explain(outputs) : null,
+      Explain: outputs.length ? () => this.#explanation.open(outputs) : null,
       Rename: id ? () => this.#rename(node ? [{ id, name: node.name }] : [], outputs) : null,
       Attribute: node && (() => this.#attribute(id, node)),
       Expose: outputs.length ? () => this.#expose(outputs) : null,
@@ -143,40 +145,6 @@ export class NodePanel extends Panel {
     const header = row(strong(title), spacer(), button(adding, add, { kind: "link", disabled: offered.length === 0 }));
     return div("gkw-cut", header, chips.length ? chips : hint(empty));
   }
-
-  #explain(/** @type {Port[]} */ outputs) {
-    const chain = h("ol", { class: "gkw-chain" });
-    const ask = async () => {
-      const args = { item: which.value, axis: aspect.value === "dtype" ? null : +aspect.value };
-      const { steps = [], omitted = 0 } = (await this.bench.look("explain", args)) ?? {};
-      const items = steps.map((step) => h("li", {}, this.#cause(step)));
-      if (omitted) items.splice(items.length / 2, 0, h("li", {}, hint(`${plural(omitted, "step")} more`)));
-      fill(chain, items);
-    };
-    const [aspect, which] = [dropdown("What to explain", [], ask), valueChoice(outputs, pick)];
-    function pick() {
-      const axes = Array.from({ length: outputs[which.selectedIndex].rank }, (_, axis) => `axis ${axis}`);
-      setOptions(aspect, [["dtype", "dtype"], ...axes.entries()]);
-      ask();
-    }
-    pick();
-    return div("gkw-form", row(aspect, "of", which), chain);
-  }
-
-  #cause(/** @type {Cause} */ { item, value, type, reason }) {
-    const onclick = () => {
-      this.#visiting = true;
-      if (item) this.bench.reveal(item);
-    };
-    const attributes = { type: "button", class: "gkw-finding", disabled: !item, onclick };
-    return h("button", attributes, code(`${value}: ${type}`), h("span", {}, reason));
-  }
-}
-
-/** @param {Port[]} ports @param {() => void} [onChoose] */
-function valueChoice(ports, onChoose) {
-  const options = /** @type {[Id, string][]} */ (ports.map(({ id, name }) => [id, name]));
-  return dropdown("Value", options, onChoose);
 }
 
 function shortcutList() {
