@@ -1,0 +1,1 @@
+"""torch.export and torch.fx: archives, prints and live objects."""

@@ -1,0 +1,119 @@
+"""A torch.fx program as plain data. Archives, prints and live objects are all read into this one form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from graphkit.ir import Remark, Tensor, ValueInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """The value of a placeholder or of an earlier call in the same body."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """One of torch's named things, spelled as torch prints it, less the `torch.`.
+
+    A "dtype" is "float32" (never "float"), a "device" "cuda:0", a "layout" "strided", a "memory_format"
+    "channels_last", an "operator" "aten.add.Tensor". What is "opaque" is only text to show.
+    """
+
+    kind: Literal["dtype", "device", "layout", "memory_format", "operator", "opaque"]
+    text: str
+
+
+# Also `...` and a slice of arguments, which only graphs above ATen hold. Lists and tuples are both tuples.
+Argument: TypeAlias = (
+    "Ref | Named | Body | bool | int | float | complex | str | tuple[Argument, ...] | dict[str, Argument] | object"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What a call calls.
+
+    | kind | namespace | name | overload |
+    |---|---|---|---|
+    | "operator" | "aten", "higher_order", "prims", a user's | "add", "cond" | "Tensor", "default"; "" if unstated |
+    | "function" | "operator", "math", "builtins", "torch", "torch.nn.functional", ... | "getitem", "relu" | |
+    | "method" | | "view"; the receiver is the first argument | |
+    | "module" | | the submodule's path, "layer1.0.conv" | |
+    """
+
+    kind: Literal["operator", "function", "method", "module"]
+    namespace: str
+    name: str
+    overload: str = ""
+
+
+GETITEM = Target("function", "operator", "getitem")
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """It has one value, `name`. As in torch.fx, several results are one tuple, which calls of GETITEM take apart.
+
+    Arguments that keep their defaults may be missing. Any argument of an operator may come by its name in the schema.
+    `modules` are the path and class of each module that the call lies in, outermost first; a class may be "".
+    `stack_trace` is Python's traceback text, outermost frame first.
+    """
+
+    name: str
+    target: Target
+    args: tuple[Argument, ...] = ()
+    kwargs: Mapping[str, Argument] = field(default_factory=dict)
+    modules: tuple[tuple[str, str], ...] = ()
+    stack_trace: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Body:
+    """One graph. A nested one reads nothing from outside, and its names may repeat those of other bodies.
+
+    `outputs` is flat. `returns_tuple` is False for a body that returns its one output bare.
+    `types` holds what the source states. A `spelling` is "Tensor", "int", "float" or "bool"; a number's fact has the
+    shape (), and a symbolic int's expression is its one item. A tuple has the spelling "tuple" and `members`.
+    """
+
+    name: str
+    inputs: tuple[str, ...]
+    calls: tuple[Call, ...]
+    outputs: tuple[Argument, ...]
+    types: Mapping[str, ValueInfo] = field(default_factory=dict)
+    returns_tuple: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """What the signature says of an input or an output.
+
+    `kind` is the name of torch's InputKind or OutputKind in lower case: "user_input", "parameter", "buffer",
+    "constant_tensor", "custom_obj", "token"; "user_output", "buffer_mutation", "user_input_mutation" and so on.
+    An "attribute" is what a graph without a signature reads from its module. `target` is the name in the module.
+    """
+
+    kind: str
+    target: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Program:
+    """`input_roles` is by name and `output_roles` by position; without one, an input or output is the user's.
+
+    `weights` holds, by input name, the tensors whose numbers the source has; each is named as its input. `constants`
+    holds the inputs that export fixed to a Python value. `ranges` bounds symbols; None is no bound.
+    `module_classes` names the class of each submodule that is known, by its path.
+    """
+
+    body: Body
+    input_roles: Mapping[str, Role] = field(default_factory=dict)
+    output_roles: tuple[Role, ...] = ()
+    weights: Mapping[str, Tensor] = field(default_factory=dict)
+    constants: Mapping[str, Argument] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[int | None, int | None]] = field(default_factory=dict)
+    module_classes: Mapping[str, str] = field(default_factory=dict)
+    remarks: tuple[Remark, ...] = ()
