@@ -63,10 +63,5 @@ export function handleKey(event, actions) {
   action();
 }
 
-/** Tells the static output's styles that the widget has taken its place, and keeps the notebook's shortcuts and
- * formula typesetting out. @param {HTMLElement} el @param {WidgetModel} model */
-export function markLive(el, model) {
-  el.classList.add("gk-root", "gk-live", "tex2jax_ignore", "mathjax_ignore");
-  el.classList.add(`gk-live-${model.get("layout")?.model_id ?? ""}`);
-  el.setAttribute("data-lm-suppress-shortcuts", "true");
-}
+/** What a control is called, by which it is known again after a redraw. */
+export const captionOf = (/** @type {Element} */ el) => el.ariaLabel ?? el.textContent;

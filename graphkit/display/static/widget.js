@@ -3,7 +3,9 @@
 import { Channel } from "./channel.js";
 import { scenesOf } from "./comparison.js";
 import { errorBox } from "./controls.js";
-import { closest, div, fill, h, handleKey, markChosen, markLive } from "./dom.js";
+import { closest, div, fill, h, handleKey, markChosen } from "./dom.js";
+import { FocusKeeper } from "./focus.js";
+import { markLive } from "./notebook.js";
 import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
 import { createViewer } from "./viewer.js";
@@ -42,7 +44,8 @@ function render({ model, el }) {
   if (model.get("footer")) el.appendChild(div("gk-tables")).innerHTML = model.get("footer");
   model.on("change:state", show);
   show();
-  return () => viewer.canvas.destroy();
+  const focus = new FocusKeeper(el, () => viewer.canvas.focus());
+  return () => [viewer.canvas, focus].forEach((part) => part.destroy());
 }
 
 export default { render };

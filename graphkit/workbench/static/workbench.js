@@ -1,11 +1,15 @@
 // The entry of the workbench. One view of it lays out the panels, which reach the kernel and each other through it.
 
 import { Channel } from "../../display/static/channel.js";
-import { button, iconButton } from "../../display/static/controls.js";
-import { closest, div, fill, h, handleKey, markLive } from "../../display/static/dom.js";
+import { button } from "../../display/static/controls.js";
+import { div, fill, h } from "../../display/static/dom.js";
+import { FocusKeeper } from "../../display/static/focus.js";
+import { markLive } from "../../display/static/notebook.js";
+import { DoubleClickGuard } from "./clicks.js";
+import { Dialog } from "./dialog.js";
 import { Drawer } from "./drawer.js";
 import { openForm } from "./files.js";
-import { strong } from "./parts.js";
+import { Keys } from "./keys.js";
 import { SidePanel } from "./side.js";
 import { Stage } from "./stage.js";
 import { Status } from "./status.js";
@@ -13,7 +17,7 @@ import { Toolbar } from "./toolbar.js";
 /** @import { Progress } from "./status.js" */
 
 export class Workbench {
-  #dialog = /** @type {{ el: Element, alertHost: Element, opener: HTMLElement | null } | null} */ (null);
+  dialog = /** @type {Dialog | null} */ (null);
   #selectedId = /** @type {Id | undefined} */ (undefined);
   el = h("div", { class: "gkw", tabindex: -1, role: "region", "aria-label": "graphkit workbench" });
   status = new Status(this.el);
@@ -23,18 +27,21 @@ export class Workbench {
   drawer = new Drawer(this);
   desk = div("gkw-desk", div("gkw-main", this.stage.el, this.side.el), this.drawer.el);
   #welcome = div("gkw-welcome");
+  focus = new FocusKeeper(this.el, () => this.stage.canvas?.focus());
+  #keys = new Keys(this);
+  #clicks = new DoubleClickGuard(this.el);
 
   /** @param {WidgetModel<WorkbenchState>} model @param {HTMLElement} parent */
   constructor(model, parent) {
     this.model = model;
     this.channel = new Channel(model, parent);
     this.#selectedId = this.selection?.details.id;
-    this.el.onkeydown = (event) => this.#onKey(event);
+    this.#keys.listen(this.el);
     this.el.onfullscreenchange = () => this.el.classList.toggle("gk-fills-screen", this.el.matches(":fullscreen"));
     parent.append(fill(this.el, this.toolbar.el, this.status.el, this.#welcome, this.desk));
-    model.on("change:_summary", () => this.#preserveFocus(() => this.#showSummary()));
+    model.on("change:_summary", () => this.#showSummary());
     model.on("change:_picture change:_markups", () => this.#showPicture());
-    model.on("change:_selection", () => this.#preserveFocus(() => this.#showSelection()));
+    model.on("change:_selection", () => this.#showSelection());
     this.#showSummary();
     this.#showPicture();
     this.#showSelection();
@@ -67,14 +74,6 @@ export class Workbench {
     this.#selectedId = this.selection?.details.id;
   }
 
-  /** A redrawn panel drops its focused button. Were the focus to fall to the page, keys would go to JupyterLab. */
-  #preserveFocus(/** @type {() => void} */ redraw) {
-    const focused = () => this.el.contains(document.activeElement) && !document.activeElement?.matches(":disabled");
-    const hadFocus = focused();
-    redraw();
-    if (hadFocus && !(focused() && document.activeElement?.checkVisibility())) this.el.focus({ preventScroll: true });
-  }
-
   // Reaching the kernel. Each of these gives undefined after showing an error.
 
   /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work @param {() => void} [stop] */
@@ -83,7 +82,7 @@ export class Workbench {
       return await this.status.during(label, work, stop);
     } catch (failure) {
       if (/** @type {Failure} */ (failure).interrupted) return void this.status.tell("Stopped.");
-      const host = this.#dialog?.alertHost ?? (this.summary.model ? this.side.alertPlace() : this.#welcome);
+      const host = this.dialog?.alertHost ?? (this.summary.model ? this.side.alertPlace() : this.#welcome);
       this.status.fail(/** @type {Failure} */ (failure), host);
     }
   }
@@ -96,9 +95,11 @@ export class Workbench {
   /** @param {string} label @param {(progress: Progress) => Promise<unknown>} work @param {() => void} [stop] */
   async task(label, work, stop) {
     this.status.clear();
+    this.#clicks.spent = true;
     /** @type {Outcome | undefined} */
     const outcome = await this.#attempt(label, async (progress) => (await work(progress)) ?? {}, stop);
     const undo = Boolean(outcome?.stepped) && button("Undo", () => this.move(-1), { kind: "link" });
+    if (outcome) this.#keys.forgetTyping();
     if (outcome?.notice) this.status.tell(outcome.notice, undo);
     if (outcome?.tab) this.drawer.open(outcome.tab);
     return outcome;
@@ -145,6 +146,7 @@ export class Workbench {
 
   move(/** @type {number} */ by) {
     this.run("move", { by }, by < 0 ? "Undoing" : "Redoing");
+    this.#clicks.spent = false; // Each click is one more step.
   }
 
   toggleFullScreen() {
@@ -156,42 +158,28 @@ export class Workbench {
     this.showDialog("Compare with another model", openForm(this, { compare: true }));
   }
 
-  /** Covers this workbench only, not the notebook. @param {string} title @param {HTMLElement} content */
+  /** @param {string} title @param {HTMLElement} content */
   showDialog(title, content) {
-    const [alertHost, close] = [h("div"), iconButton("close", "Close", () => this.closeDialog())];
-    const box = h("div", { class: "gkw-dialog", role: "dialog", "aria-label": title, tabindex: -1 });
-    const el = div("gkw-backdrop", fill(box, h("header", {}, strong(title), close), alertHost, content));
-    el.onpointerdown = ({ target }) => void (target === el && this.closeDialog());
-    this.#dialog = { el, alertHost, opener: /** @type {HTMLElement | null} */ (document.activeElement) };
-    this.toolbar.el.inert = this.desk.inert = true;
-    this.el.append(el);
-    box.focus({ preventScroll: true });
+    this.closeDialog();
+    this.dialog = new Dialog(this.el, title, content, () => this.closeDialog());
   }
 
   closeDialog() {
-    this.toolbar.el.inert = this.desk.inert = false;
-    this.#dialog?.opener?.focus({ preventScroll: true });
-    this.#dialog?.el.remove();
-    this.#dialog = null;
+    this.dialog?.close();
+    this.dialog = null;
   }
 
-  #onKey(/** @type {KeyboardEvent} */ event) {
-    event.stopPropagation();
-    if (event.defaultPrevented) return;
-    if (this.#dialog) return handleKey(event, { escape: () => this.closeDialog() });
-    if (!this.summary.model || event.altKey || closest(event, "textarea, select, input:not([type=checkbox])")) return;
-    const withControl = { z: () => this.move(event.shiftKey ? 1 : -1), y: () => this.move(1) };
-    const escape = this.summary.preview && (() => this.run("end_preview", { accept: false }));
-    const plain = { "/": () => this.toolbar.search.focus(), f: () => this.stage.canvas?.fit(), escape };
-    handleKey(event, event.ctrlKey || event.metaKey ? withControl : plain);
+  /** What the Escape key closes, when no control has a use for it. */
+  escape() {
+    if (this.summary.preview) this.run("end_preview", { accept: false });
   }
 }
 
 /** @param {{ model: WidgetModel<WorkbenchState>, el: HTMLElement }} widget */
 function render({ model, el }) {
   markLive(el, model);
-  const { stage, status } = new Workbench(model, el);
-  return () => [stage, status].forEach((part) => part.destroy());
+  const { stage, status, focus } = new Workbench(model, el);
+  return () => [stage, status, focus].forEach((part) => part.destroy());
 }
 
 export default { render };
