@@ -25,6 +25,8 @@ import nbformat
 from playwright.sync_api import Page, expect, sync_playwright
 
 PATIENCE_SECONDS = 180  # Only a failing test waits this long.
+KERNEL_DELAY_MS = int(os.environ.get("GRAPHKIT_KERNEL_DELAY_MS", "0"))
+SLOW_KERNEL = Path(__file__).with_name("slow_kernel.js")
 LOOPBACK = ("127.0.0.1", "localhost")
 THEMES = {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}
 SETTINGS = {
@@ -72,9 +74,11 @@ def _is_outside(url):
 
 
 @contextmanager
-def watched_page(browser, *, width=1400, height=1000, scale=1):
+def watched_page(browser, *, width=1400, height=1000, scale=1, kernel_delay=KERNEL_DELAY_MS):
     context = browser.new_context(viewport={"width": width, "height": height}, device_scale_factor=scale)
     context.set_default_timeout(PATIENCE_SECONDS * 1000)
+    if kernel_delay:
+        context.add_init_script(f"const KERNEL_DELAY = {kernel_delay};{SLOW_KERNEL.read_text()}")
     watched = Watched(context.new_page())
 
     def refuse(route):
