@@ -9,12 +9,15 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import onnx
 
 from graphkit.errors import GraphkitError
 from graphkit.formats import ONNX_FORMAT, format_of, load_document, writer_for
+from graphkit.formats.fingerprints import Stamp, stamp_of
+from graphkit.formats.loading import path_of
 from graphkit.formats.onnx import to_proto
 from graphkit.ir import ONNX, Document, Severity
 from graphkit.ir.binding import bind_weights
@@ -44,6 +47,7 @@ class Model:
         self._changes = changes
         self._known = known
         self._origin = origin
+        self._stamps: dict[Path, Stamp] = {}
 
     @property
     def _analysis(self) -> "Analysis":
@@ -396,12 +400,16 @@ def findings_of(model: Model) -> "list[Finding]":
 
 
 def origin_of(model: Model) -> Origin | None:
-    """How code can open this model again; None once it is edited, or if it came from an object in memory."""
-    return model._origin
+    """How code can open this model again; None once it or its file is edited, or if it came from memory."""
+    return model._origin if all(stamp_of(path) == stamp for path, stamp in model._stamps.items()) else None
 
 
 def with_origin(model: Model, origin: Origin) -> Model:
-    return Model(model._document, model._changes, model._known, origin)
+    marked = Model(model._document, model._changes, model._known, origin)
+    if origin[0] == "load":
+        files = filter(None, map(path_of, (origin[1], origin[2].get("init_net"))))
+        marked._stamps = {path.absolute(): stamp_of(path) for path in files}
+    return marked
 
 
 def without_caches(model: Model, like: Model | None = None) -> Model:

@@ -3,12 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
+from graphkit.display.sections import lines
 from graphkit.draw import printable
 from graphkit.errors import GraphkitError, bug_report
 
+_MAX_ERROR_LENGTH = 20_000
 
-def answer(widget: Any, request: dict[str, Any], buffers: list[memoryview], handle: Callable[..., Any]) -> bool:
-    """Replies with `handle(name, **arguments)`, which gives JSON or bytes, and says whether that succeeded.
+
+def answer(
+    widget: Any,
+    request: dict[str, Any],
+    buffers: list[memoryview],
+    handle: Callable[..., Any],
+    reword: Callable[[str], str] = str,
+) -> None:
+    """Replies with `handle(name, **arguments)`, which gives JSON or bytes. `reword` gets an error's message.
 
     It always replies: the browser waits, and an error that is only logged is never seen.
     """
@@ -16,7 +25,7 @@ def answer(widget: Any, request: dict[str, Any], buffers: list[memoryview], hand
     try:
         reply = {"result": handle(request["name"], **request["arguments"], **({"data": buffers[0]} if buffers else {}))}
     except GraphkitError as error:
-        reply = {"error": {"message": printable(str(error))}}
+        reply = {"error": {"message": lines(reword(str(error)), _MAX_ERROR_LENGTH)}}
     except KeyboardInterrupt:
         reply = {"error": {"message": "Interrupted.", "interrupted": True}}
     except Exception as error:
@@ -25,4 +34,3 @@ def answer(widget: Any, request: dict[str, Any], buffers: list[memoryview], hand
     finally:
         binary = [reply.pop("result")] if isinstance(reply.get("result"), bytes) else []
         widget.send(reply | {"id": request["id"]}, binary)
-    return "error" not in reply

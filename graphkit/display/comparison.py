@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphkit.diff import Comparison
 from graphkit.display.comparison_state import ComparisonExplorer
+from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
 from graphkit.display.static_html import cell_text, paragraph_html, picture_html, rows_html, rows_text
 from graphkit.draw import printable
@@ -55,10 +56,7 @@ class ComparisonView:
         return f"Comparison({printable(self.summary())}){table}"
 
     def _html(self, explorer: ComparisonExplorer) -> str:
-        cell = 'style="width:50%;text-align:center;vertical-align:top;background:none"'
-        sides = {"Before": explorer.before, "After": explorer.after}
-        cells = [f"<td {cell}><b>{name}</b><br>{picture_html(side.drawing.svg)}</td>" for name, side in sides.items()]
-        return f"<table><tr>{''.join(cells)}</tr></table>{values_html(self._comparison, _SHOWN)}"
+        return stage_html(explorer) + values_html(self._comparison, _SHOWN)
 
     def _repr_mimebundle_(self, **_options: Any) -> dict[str, str]:
         return {"text/html": self._html(self._explorer()), "text/plain": repr(self)}
@@ -67,7 +65,18 @@ class ComparisonView:
         from graphkit.display.widget import Viewer
 
         explorer = self._explorer()
-        show_live(Viewer(explorer, footer=values_html(self._comparison, _SHOWN)), self._html(explorer), repr(self))
+        viewer = Viewer(explorer, footer=values_html(self._comparison, _SHOWN), static=self._html)
+        show_live(viewer, self._html(explorer), repr(self))
+
+
+def stage_html(stage: Explorer | ComparisonExplorer) -> str:
+    """The picture or pictures that a canvas now shows."""
+    if isinstance(stage, Explorer) or stage.mode == "overlay":
+        return picture_html((stage if isinstance(stage, Explorer) else stage.overlaid).drawing.svg)
+    cell = 'style="width:50%;text-align:center;vertical-align:top;background:none"'
+    sides = {"Before": stage.before, "After": stage.after}
+    cells = [f"<td {cell}><b>{name}</b><br>{picture_html(side.drawing.svg)}</td>" for name, side in sides.items()]
+    return f"<table><tr>{''.join(cells)}</tr></table>"
 
 
 def _value_rows(comparison: Comparison, limit: int) -> list[tuple[object, ...]]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import anywidget
 import ipywidgets
+import traitlets
 from ipywidgets.widgets.widget import _instances
 
 _kept_for_good: set[Any] = set()
@@ -19,6 +20,8 @@ _kept_for_good: set[Any] = set()
 
 class CollectableWidget(anywidget.AnyWidget):
     """A widget that ipywidgets and the comm refer to only weakly. It closes when it is collected."""
+
+    _static = traitlets.Dict(None, allow_none=True).tag(sync=True)  # Set by live.py once the static form changes.
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)

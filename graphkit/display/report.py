@@ -1,6 +1,8 @@
 """One self-contained HTML page about a model, to attach to a bug report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
 
 from graphkit.diff import Comparison
 from graphkit.display.blame import blame_html
@@ -22,7 +24,18 @@ from graphkit.messages import counted
 from graphkit.rewrite.finding import Finding
 from graphkit.verification import Verification
 
-_MAX_ROWS = 500
+MAX_ROWS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """How the model came to be. `facts` are lines with their leads, `history` is HTML, `sides` names the compared."""
+
+    title: str = ""
+    facts: Sequence[tuple[str, str]] = ()
+    history: str = ""
+    sides: str = ""
+    code: str = ""
 
 
 def report_html(
@@ -32,25 +45,28 @@ def report_html(
     verification: Verification | None = None,
     readings: Readings | None = None,
     color_by: Metric | str = "family",
+    account: Account | None = None,
 ) -> str:
     """What running showed, if anything; the findings; the diagram, opened towards the errors; and any comparison."""
-    readings = readings or Readings()
+    readings, account = readings or Readings(), account or Account()
     document, listed = analysis.document, FindingList(findings)
     outline = Outline(analysis)
     faulty = {leaf for finding in listed if finding.severity == "error" for leaf in locate(outline, finding)}
     opened = tuple(group.id for group in towards(outline, outline.root, faulty))
     explorer = Explorer(outline, listed, view=View(unfolded=opened[::-1], color_by=color_by), readings=readings)
-    title = document.name or "model"
+    title = account.title or document.name or "model"
     opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in document.opsets.items()]
     parts = [
         f"<h1>{text_html(title)}</h1>",
         paragraph_html(" · ".join([document.format, *opsets, counted(len(analysis.wiring.reads), "node")])),
+        *(paragraph_html(text, lead) for lead, text in account.facts),
         f"<h2>Outputs</h2>{evidence_html(verification)}" if verification else "",
         blame_html(readings.errors) if readings.errors else "",
         f"<h2>Run</h2>{run_html(readings.run)}" if readings.run else "",
         paragraph_html(readings.profile.summary, lead="Profile.") if readings.profile else "",
-        "<h2>Findings</h2>",
-        listed._repr_html_(_MAX_ROWS),
+        account.history,
+        f"<h2>Findings{' now' if account.history else ''}</h2>",
+        listed._repr_html_(MAX_ROWS),
         "<h2>Diagram</h2>",
         viewer_html(freeze(explorer), explorer.drawing.svg),
     ]
@@ -58,8 +74,11 @@ def report_html(
         pair = ComparisonExplorer(comparison)
         parts += [
             "<h2>Before and after</h2>",
+            paragraph_html(account.sides) if account.sides else "",
             viewer_html(freeze_pair(pair), pair.before.drawing.svg, pair.after.drawing.svg),
-            values_html(comparison, _MAX_ROWS),
-            table_html(comparison.nodes(), _MAX_ROWS) if comparison.node_rows else "",
+            values_html(comparison, MAX_ROWS),
+            table_html(comparison.nodes(), MAX_ROWS) if comparison.node_rows else "",
         ]
+    if account.code:
+        parts.append(f"<h2>Code</h2><pre>{escape(account.code)}</pre>")
     return page(f"graphkit report: {title}", "\n".join(parts))

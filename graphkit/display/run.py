@@ -81,7 +81,7 @@ class RunView:
         from graphkit.display.widget import Viewer
 
         explorer = self._explorer()
-        viewer = Viewer(explorer, header=run_html(self._activations), inspecting=True)
+        viewer = Viewer(explorer, header=run_html(self._activations), inspecting=True, static=self._html)
         show_live(viewer, self._html(explorer), repr(self))
 
 

@@ -99,4 +99,5 @@ class VerificationView:
             return
         from graphkit.display.widget import Viewer
 
-        show_live(Viewer(explorer, header=self._header(explorer, live=True)), self._html(explorer), repr(self))
+        viewer = Viewer(explorer, header=self._header(explorer, live=True), static=self._html)
+        show_live(viewer, self._html(explorer), repr(self))

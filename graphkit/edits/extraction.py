@@ -1,14 +1,17 @@
 """Cutting the part between chosen values out as a model of its own. Faults within it are kept."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import replace
 
+from graphkit import infer
 from graphkit.edits.declarations import port_type
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Graph, Namespace, Node, Scope, Value, ValueInfo
+from graphkit.ir import Document, Graph, Namespace, Node, Scope, Value, ValueInfo, Wiring, apply_patches
 from graphkit.ir.built_in import built_in_shapes, with_built_in
 from graphkit.ir.lookup import find_values
+from graphkit.ir.ordering import grouped
+from graphkit.ir.renaming import rename_values
 from graphkit.ir.traversal import ancestors, producers
 
 
@@ -17,15 +20,26 @@ def extract(analysis: Analysis, inputs: Iterable[str], outputs: Iterable[str]) -
 
     Values of a subgraph give one trip of its body, or one branch, with what it captures computed in front.
     """
-    wiring, document = analysis.wiring, analysis.document
+    wiring = analysis.wiring
     results = list(dict.fromkeys(versions[-1] for versions in find_values(analysis.wiring, _names(outputs, "outputs"))))
     if not results:
         raise GraphkitError("name at least one output to extract")
     uncut = ancestors(wiring, results)
     cuts = dict.fromkeys(_cut(versions, uncut) for versions in find_values(analysis.wiring, _names(inputs, "inputs")))
+    return _part(analysis, cuts, results)
+
+
+def _part(analysis: Analysis, cuts: dict[Value, None], results: list[Value]) -> Document:
+    wiring, document = analysis.wiring, analysis.document
     scopes = _enclosing([*results, *cuts])
     needed = ancestors(wiring, results, stop=cuts.__contains__).keys() - cuts.keys()
     values = [value for scope in scopes for value in scope.values if value in needed]
+    if hidden := _hidden_ports(wiring, cuts, values, results):
+        names = Namespace.of(document)
+        fresh = {value: names.fresh(f"{value.name}_{value.version + 1}") for value in hidden}
+        renamed = infer.analyze(apply_patches(document, [rename_values(wiring, fresh)]), analysis)
+        same = dict(zip(wiring.values(), renamed.wiring.values(), strict=True))
+        return _part(renamed, dict.fromkeys(same[value] for value in cuts), [same[value] for value in results])
     graph = _graph(analysis, scopes, list(cuts), values, results)
     _require_standalone(graph, [*cuts, *values])
     # A function that is defined twice stays so.
@@ -38,6 +52,15 @@ def extract(analysis: Analysis, inputs: Iterable[str], outputs: Iterable[str]) -
         functions=tuple(function for function in document.functions if function.identifier in called),
         remarks=tuple(remark for remark in document.remarks if not remark.values or names.intersection(remark.values)),
     )
+
+
+def _hidden_ports(wiring: Wiring, cuts: Collection[Value], values: list[Value], results: list[Value]) -> list[Value]:
+    """Where a name is written in place, an input can only be its first definition, and an output its last."""
+    written = (value for node in producers(values) for value in wiring.writes[node] if value is not None)
+    kept = grouped(dict.fromkeys([*cuts, *values, *written]), lambda value: (value.scope, value.name))
+    early = [one for one in results if any(other.version > one.version for other in kept[one.scope, one.name])]
+    late = [one for one in cuts if any(other.version < one.version for other in kept[one.scope, one.name])]
+    return list(dict.fromkeys(early + late))
 
 
 def _graph(

@@ -1,6 +1,7 @@
 """Renaming, and taking a node out."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Literal
@@ -10,7 +11,7 @@ from graphkit.edits.lookup import find_node, require_text
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, DocumentEdit, GraphEdit, Node, Patch, Value, Wiring, apply_patches
-from graphkit.ir.lookup import not_found
+from graphkit.ir.lookup import not_found, value_finder
 from graphkit.ir.renaming import rename_values
 
 _FIRST_DATA = {"Where": 1, "Loop": 2}  # The inputs before it are conditions and counts.
@@ -20,23 +21,31 @@ def rename(analysis: Analysis, old: str | int, new: str, kind: Literal["value", 
     """Renames a value wherever it is used, or a node. Where both have the name, `kind` chooses; by default the value.
 
     An undefined value may take an existing value's name, and the other way round: that connects the two.
+    A plain name means all its namesakes; "graph/name" and "name#2" mean only those.
     """
     require_text(new, "the new name")
     if kind not in (None, "value", "node"):
         raise GraphkitError(f'kind is "value" or "node", not {kind!r}')
     wiring = analysis.wiring
-    is_name = isinstance(old, str)
-    values = [value for value in wiring.values() if value.name == old] if is_name and kind != "node" else []
-    if values:
-        return _rename_value(analysis, values, new)
-    if kind == "value" or (kind is None and is_name and not any(node.name == old for node in wiring.nodes())):
-        names = [value.name for value in wiring.values()] + [node.name for node in wiring.nodes() if kind is None]
-        raise not_found(kind or "value or node", old, filter(None, names))
+    if isinstance(old, str) and kind != "node":
+        if values := [value for value in wiring.values() if value.name == old]:
+            return _rename_value(analysis, values, new)
+        if kind == "value" or not any(node.name == old for node in wiring.nodes()):
+            return _rename_value(analysis, _chosen_namesakes(wiring, old, kind), new)
+    elif kind == "value":
+        raise not_found(kind, old, ())
     target = find_node(analysis, old)
     if any(node.name == new and node is not target for node in wiring.scope_of[target].graph.nodes):
         raise GraphkitError(f"another node is already called {new!r}")
     patches = [] if target.name == new else [Patch.replace(target, replace(target, name=new))]
     return apply_patches(analysis.document, patches)
+
+
+def _chosen_namesakes(wiring: Wiring, reference: str, kind: str | None) -> list[Value]:
+    with suppress(GraphkitError):
+        return value_finder(wiring)(reference)
+    names = [value.name for value in wiring.values()] + [node.name for node in wiring.nodes() if kind is None]
+    raise not_found(kind or "value or node", reference, filter(None, names))
 
 
 def _rename_value(analysis: Analysis, values: list[Value], new: str) -> Document:
@@ -45,13 +54,14 @@ def _rename_value(analysis: Analysis, values: list[Value], new: str) -> Document
     if old == new:
         return analysis.document
     bodies = {value.scope.function for value in values}
-    scopes = [scope for scope in analysis.wiring.scopes if scope.function in ({None} if None in bodies else bodies)]
+    scopes = {scope for scope in analysis.wiring.scopes if scope.function in ({None} if None in bodies else bodies)}
     defined = {value.name for scope in scopes for value in scope.values if value.origin != "undefined"}
     if old in defined and new in defined:
         raise GraphkitError(f"another value is already called {new!r}")
-    names = {value: new for scope in scopes for value in scope.values if value.name == old}
+    names = {value: new for value in values if value.scope in scopes}
+    is_gone = all(value in names for scope in scopes for value in scope.values if value.name == old)
     remarks = tuple(
-        replace(remark, values=tuple(new if name == old else name for name in remark.values))
+        replace(remark, values=tuple(new if is_gone and name == old else name for name in remark.values))
         for remark in analysis.document.remarks
     )
     patches = [rename_values(analysis.wiring, names), DocumentEdit(remarks=remarks).patch()]

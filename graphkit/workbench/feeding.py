@@ -13,6 +13,7 @@ from graphkit.infer.size_labels import named_sizes
 from graphkit.verification.result import sentence
 from graphkit.workbench.paging import shortened
 from graphkit.workbench.replay import Upload
+from graphkit.workbench.wording import said
 
 _LISTED_SIZES = 24
 
@@ -55,7 +56,7 @@ class Feeding:
             "sizes": [
                 [shortened(name), self.sizes.get(name), _needs(analysis, name)] for name in input_sizes(analysis)
             ],
-            "refusal": shortened(sentence(requirements(analysis).refusal(self.sizes)), 1000) if self.sizes else "",
+            "refusal": said(sentence(requirements(analysis).refusal(self.sizes)), 1000) if self.sizes else "",
             "path": shortened(os.fspath(self.inputs)) if is_path else "",
             "held": "" if is_path or self.inputs is None else self.source,
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphkit.workbench.checkpoint import Checkpoint
+from graphkit.workbench.sources import Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,15 +20,21 @@ class Opening:
     uploaded: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class HistoryStep:
-    """A step with an `opening` owes nothing to the steps before it."""
+    """A step with an `opening` owes nothing to the steps before it, and read the files in `sources`.
+
+    `statement` assigns to `target`. `saved` has the files that the result was written to in place of those sources.
+    """
 
     label: str
     result: Checkpoint
     statement: str
     changes: tuple[str, ...] = ()
     opening: Opening | None = None
+    sources: tuple[Source, ...] = ()
+    target: str = "model"
+    saved: list[tuple[Source, ...]] = field(default_factory=list)
 
 
 class History:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from graphkit.draw import printable
 from graphkit.draw.units import unit_id
 from graphkit.ir import Value
+from graphkit.workbench.wording import said
 
 PAGE_ROWS = 50
 _MAX_CELL_LENGTH = 400
@@ -64,7 +65,7 @@ class Table:
             start = next((place for place, index in enumerate(order) if is_selected(index)), start)
         start = max(0, min(start, len(order) - 1)) // PAGE_ROWS * PAGE_ROWS
         return {
-            "caption": printable(self.caption),
+            "caption": said(self.caption),
             "columns": [{"title": column.title, "kind": column.kind} for column in self.columns],
             "rows": [
                 {"item": self._item(rows[index]), "cells": self._cells(rows[index]), "selected": is_selected(index)}

@@ -9,6 +9,7 @@ import numpy as np
 from graphkit import infer
 from graphkit.display.sections import Json
 from graphkit.draw import node_id, value_id
+from graphkit.draw.units import Port
 from graphkit.examples import EXAMPLES
 from graphkit.formats import format_of
 from graphkit.infer.size_labels import with_labels
@@ -26,6 +27,7 @@ from graphkit.workbench.paging import shortened
 from graphkit.workbench.session import Session
 from graphkit.workbench.tables import TYPE_NEEDED, untyped_inputs
 from graphkit.workbench.tabs import DEFAULT_TAB, TABS
+from graphkit.workbench.wording import said
 
 _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _FEEDING_OPTIONS = {"inputs", "seed", "sizes"}
@@ -39,7 +41,7 @@ _MAX_MESSAGE_LENGTH = 2000
 
 def summary(session: Session) -> Json:
     """Everything but the picture, the selection and the tables."""
-    shown: Json = {"revision": session.revision, "examples": EXAMPLES, "model": None}
+    shown: Json = {"revision": session.revision, "state": session.state, "examples": EXAMPLES, "model": None}
     if not session.is_open:
         return shown
     history, verification = session.history, session.verification
@@ -55,24 +57,26 @@ def summary(session: Session) -> Json:
         "preview": session.preview and _step(session.preview.step) | {"errors": error_count(session.preview.model)},
         "baseline": {
             "choice": session.baseline,
-            "exists": session.has_baseline,
+            "exists": session.has_baseline or session.preview is not None,
             "label": shortened(session.baseline_label),
-            "other": session.other and shortened(name_of(session.other)),
+            "after": shortened(session.after_label),
+            "other": session.other and shortened(session.other.label_beside(session.lineage)),
         },
-        "verification": verification and _verification(verification) | {"item": session.divergent_item()},
+        "verification": verification and _verification(session, verification),
         "running": running.described(session),
     }
 
 
-def _verification(result: Verification) -> Json:
+def _verification(session: Session, result: Verification) -> Json:
     texts = (result.warning, result.explanation, *result.caveats)
-    warning, reason, *caveats = (shortened(text, _MAX_MESSAGE_LENGTH) for text in texts)
+    warning, reason, *caveats = map(said, texts)
     return {
         "status": result.status,
         "warning": warning,
         "reason": reason,
         "caveats": caveats,
-        "has_values": result.inquiry is not None,
+        "has_values": result.inquiry is not None and session.preview is None,
+        "item": session.divergent_item(),
     }
 
 
@@ -107,7 +111,7 @@ def _graph_count(document: Document) -> int:
 
 
 def _step(step: HistoryStep) -> Json:
-    changes = [shortened(change, _MAX_MESSAGE_LENGTH) for change in step.changes[:_LISTED_CHANGES]]
+    changes = list(map(said, step.changes[:_LISTED_CHANGES]))
     return {"label": shortened(step.label), "changes": changes, "more": len(step.changes) - len(changes)}
 
 
@@ -131,16 +135,16 @@ def _findings(session: Session) -> Json:
                 "severity": first.severity,
                 "count": len(kind),
                 "asks_for_types": first.code == TYPE_NEEDED,
-                "fix": repair and {"name": repair.name, "summary": repair.summary, "safe": repair.safe},
+                "fix": repair and {"name": repair.name, "summary": said(repair.summary), "safe": repair.safe},
                 "findings": [_finding(session, found) for found in kind[:_FIRST_FINDINGS]],
             }
         )
-    counts, tried = Counter(found.severity for found in session.findings), session.runs.get("runtime check")
+    counts, trial = Counter(found.severity for found in session.findings), session.trial
     return {
         "counts": {severity: counts[severity] for severity in _SEVERITIES},
         "kinds": kinds,
-        "tried": tried and len(tried.findings),
-        "tried_on": tried.feeding.source if tried and tried.feeding else "",
+        "tried": trial and len(trial.added),
+        "trial": trial and {"message": said(trial.message), "tone": trial.tone},
     }
 
 
@@ -153,7 +157,7 @@ def _finding(session: Session, found: Finding) -> Json:
         item: str | None = node_id(found.uids[0])
     else:
         item = session.explorer.outline.find(found.values[0]) if found.values else None
-    return {"message": shortened(with_labels(session.analysis, found.message), _MAX_MESSAGE_LENGTH), "item": item}
+    return {"message": said(with_labels(session.analysis, found.message)), "item": item}
 
 
 def fed_passes() -> set[str]:
@@ -166,7 +170,7 @@ def passes(session: Session) -> list[Json]:
     return [
         {
             "name": one.name,
-            "summary": one.summary,
+            "summary": said(one.summary),
             "safe": one.safe,
             "own": not one.built_in,
             "fed": one.name in fed,
@@ -204,6 +208,8 @@ def selection(session: Session) -> Json | None:
 
 def _subject(session: Session, item: str) -> Json | None:
     analysis, subject = session.analysis, session.resolve(item)
+    if isinstance(subject, Port):  # The tools act on what leaves the graph there.
+        subject = subject.value or subject.node
 
     def described(values: list[Value]) -> list[Json]:
         return [
@@ -212,7 +218,7 @@ def _subject(session: Session, item: str) -> Json | None:
         ]
 
     if isinstance(subject, Value):
-        return {"id": item, "node": None, "inputs": described([subject]), "outputs": described([subject])}
+        return {"id": value_id(subject), "node": None, "inputs": described([subject]), "outputs": described([subject])}
     if not isinstance(subject, Node):
         return None
     attributes = [
@@ -223,7 +229,7 @@ def _subject(session: Session, item: str) -> Json | None:
     computed = [value for value in analysis.wiring.reads[subject] if value is not None and not _is_constant(value)]
     written = [value for value in analysis.wiring.writes[subject] if value is not None]
     return {
-        "id": item,
+        "id": node_id(subject),
         "node": {"name": shortened(subject.name), "attributes": attributes},
         "inputs": described(computed),
         "outputs": described(written),

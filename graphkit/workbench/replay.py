@@ -1,14 +1,18 @@
 """Python that replays a session. A model's text only ever appears in it as a literal."""
 
+import io
 import math
 import os
 import re
+import tokenize
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from graphkit.draw import printable
 
 _MAX_WRITTEN_ELEMENTS = 1024
 _NOT_PLAIN = re.compile(r"[^ !#-\[\]-~]")
@@ -58,14 +62,36 @@ def statement(
     source = "source" if target == "model" else f"{target}_source"
     written = [argument(value, source if function == "gk.load" else "value") for value in arguments]
     written += [f"{name}={argument(value, name)}" for name, value in (options or {}).items()]
-    return "\n".join([*dict.fromkeys(comments), f"{target} = {function}({', '.join(written)})"])
+    return "\n".join([*dict.fromkeys(comments), f"{target and f'{target} = '}{function}({', '.join(written)})"])
+
+
+def comment(text: str) -> str:
+    return f"# {printable(text)}"
+
+
+def commented_out(code: str) -> str:
+    return re.sub(r"(?m)^(?!# )", "# ", code)
+
+
+def retargeted(code: str, old: str, new: str) -> str:
+    """The same statements on another variable. Literals stay as they are."""
+    if old == new:
+        return code
+    lines = code.split("\n")
+    for token in reversed(list(tokenize.generate_tokens(io.StringIO(code).readline))):
+        (row, start), (_, end) = token.start, token.end
+        if token.type == tokenize.COMMENT:
+            lines[row - 1] = lines[row - 1].replace(f"`{old}`", f"`{new}`")
+        elif token.type == tokenize.NAME and token.string == old and not lines[row - 1].startswith("=", end):
+            lines[row - 1] = lines[row - 1][:start] + new + lines[row - 1][end:]
+    return "\n".join(lines)
 
 
 def optional(statements: list[str]) -> list[str]:
     """As comments, if one needs a variable from the user: the script is to give its model without that."""
     if not any(map(_NEEDS_VARIABLE.search, statements)):
         return statements
-    return [re.sub(r"(?m)^(?!# )", "# ", one) for one in statements]
+    return list(map(commented_out, statements))
 
 
 def script(statements: Iterable[str]) -> str:

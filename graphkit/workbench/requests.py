@@ -1,7 +1,6 @@
 """What the browser may ask. It names nodes and values by id, since what it shows of a name may be escaped."""
 
 import ast
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,19 +12,22 @@ from graphkit.edits import node_reference
 from graphkit.errors import GraphkitError
 from graphkit.examples import example
 from graphkit.ir import Node, Value
+from graphkit.ir.lookup import value_reference
 from graphkit.ir.modules import module_path
 from graphkit.messages import counted
 from graphkit.rewrite.progress import report_progress
 from graphkit.verification.result import sentence
-from graphkit.workbench import panels, running
-from graphkit.workbench.exports import export
+from graphkit.workbench import exports, panels, running
+from graphkit.workbench.comparing import Baseline
 from graphkit.workbench.feeding import Feeding, input_sizes
 from graphkit.workbench.history import Opening
 from graphkit.workbench.paging import shortened
 from graphkit.workbench.replay import Upload
-from graphkit.workbench.session import Baseline, Proposal, Session
+from graphkit.workbench.session import Session
+from graphkit.workbench.steps import Proposal
 from graphkit.workbench.tabs import TABLES
 from graphkit.workbench.transfer import CHUNK_BYTES, Transfers, model_and_init_net
+from graphkit.workbench.wording import said
 
 _MAX_SHOWN_CODE = 200_000
 
@@ -77,16 +79,18 @@ class Requests:
         """Without a name, every safe repair."""
         typed = {option: _parsed(text) for option, text in options.items() if text.strip()}
         typed = {**self._session.feeding.options, **typed} if name in panels.fed_passes() else typed
-        proposal = self._session.propose("fix") if name is None else self._session.propose("apply", name, **typed)
-        return self._offer(proposal, preview, f"{name or 'Fix all'} found nothing that it can change.")
+        return (
+            self._offer(preview, "Fix all", "fix")
+            if name is None
+            else self._offer(preview, name, "apply", name, **typed)
+        )
 
     def to_float16(self, keep: list[str], preview: bool) -> Json | None:
         """`keep` are the nodes and groups to stay in float32."""
         names = [name for item in keep for name in self._kept_names(item)]
         options = self._session.feeding.options | ({"keep": names} if names else {})
-        proposal = self._session.propose("apply", "to_float16", **options)
-        outcome = self._offer(proposal, preview, "to_float16 found nothing that it can change.")
-        if proposal is not None and not preview:
+        outcome = self._offer(preview, "to_float16", "apply", "to_float16", **options)
+        if outcome and outcome.get("stepped"):
             self._session.explorer.act({"type": "color_by", "value": "dtype"})
         return outcome
 
@@ -101,17 +105,23 @@ class Requests:
                 return [unit.path]
         return [node.name or next(filter(None, node.outputs), node.op) for node in outline.nodes_in(unit)]
 
-    def _offer(self, proposal: Proposal | None, preview: bool, idle: str) -> Json | None:
+    def _offer(self, preview: bool, title: str, method: str, /, *arguments: Any, **options: Any) -> Json | None:
+        session = self._session
+        proposal = (session.propose if preview else session.step)(method, *arguments, **options)
         if proposal is None:
-            return {"notice": sentence(shortened(self._session.refusal, 1000).removesuffix(".")) or idle}
+            reason = sentence(said(session.refusal, 1000).removesuffix("."))
+            return {"notice": reason or f"{title} found nothing that it can change."}
         if preview:
-            self._session.show_preview(proposal)
+            session.show_preview(proposal)
             return None
-        return self._take(proposal)
+        return _outcome(proposal)
 
     def end_preview(self, accept: bool) -> Json | None:
+        if (proposal := self._session.preview) is None:
+            return None
         if accept:
-            return self._take(self._session.preview)
+            self._session.take(proposal)
+            return _outcome(proposal)
         self._session.show_preview(None)
         return None
 
@@ -124,7 +134,8 @@ class Requests:
     def rename(self, item: str, name: str) -> Json:
         if isinstance(self._session.resolve(item), Node):
             return self._step("rename", self._node(item), name, kind="node")
-        return self._step("rename", self._value(item).name, name)
+        [old] = self._names([item])
+        return self._step("rename", old, name, **({} if old == self._value(item).name else {"kind": "value"}))
 
     def set_attribute(self, item: str, name: str, text: str | None) -> Json:
         """Without a text, removes the attribute."""
@@ -141,21 +152,13 @@ class Requests:
 
     def move(self, by: int) -> None:
         """Undo and redo count from where the kernel is, so that quick presses add up."""
-        self._session.go_to(self._session.history.position + by)
+        self._session.move(by)
 
     def go_to(self, position: int) -> None:
         self._session.go_to(position)
 
     def _step(self, method: str, /, *arguments: Any, **options: Any) -> Json:
-        return self._take(self._session.propose(method, *arguments, **options))
-
-    def _take(self, proposal: Proposal | None) -> Json:
-        if proposal is None:
-            return {"notice": "That changed nothing."}
-        self._session.take(proposal)
-        errors = panels.error_count(proposal.model)
-        left = f"{counted(errors, 'error')} left." if errors else "No errors."
-        return {"notice": f"{shortened(proposal.step.label, 120)}: done. {left}", "stepped": True}
+        return _outcome(self._session.step(method, *arguments, **options))
 
     def _value(self, item: str) -> Value:
         if not isinstance(value := self._session.resolve(item), Value):
@@ -163,7 +166,7 @@ class Requests:
         return value
 
     def _names(self, items: list[str]) -> list[str]:
-        return [self._value(item).name for item in items]
+        return [value_reference(self._session.analysis.wiring, self._value(item)) for item in items]
 
     def _node(self, item: str) -> str | int:
         if not isinstance(node := self._session.resolve(item), Node):
@@ -177,6 +180,9 @@ class Requests:
 
     def baseline(self, choice: Baseline) -> None:
         self._session.compare_with(choice)
+
+    def swap(self) -> None:
+        self._session.swap()
 
     def feed_seeded(self, seed: int, sizes: list[int | None]) -> None:
         """`sizes` are in the order of the summary's."""
@@ -245,17 +251,19 @@ class Requests:
     def upload(self, ticket: str, name: str, data: bytes = b"") -> None:
         self._transfers.append(ticket, name, data)
 
-    def save(self, path: str, replace: bool) -> Json:
-        target = Path(os.path.expanduser(path))
-        if target.exists() and not replace:
-            return {"exists": True}
-        export(self._session, target)
-        return {"notice": f"Saved {shortened(path)}."}
+    def save(self, path: str, replace: bool, kind: exports.Kind | None = None) -> Json:
+        session = self._session
+        session.require_no_preview()
+        target = exports.named_for(session, path, kind)
+        if not replace and (warning := exports.overwrite_warning(session, target)):
+            return {"exists": True, "warning": said(warning)}
+        exports.save(session, target)
+        return {"notice": f"Saved {shortened(str(target))}."}
 
-    def start_download(self, name: str) -> Json:
+    def start_download(self, name: str, kind: exports.Kind | None = None) -> Json:
         """A model of over 2 GB comes as two files."""
-        ticket = self._transfers.create()
-        export(self._session, self._transfers.file(ticket, name))
+        named, ticket = exports.named_for(self._session, name, kind), self._transfers.create()
+        exports.export(self._session, self._transfers.file(ticket, named.name))
         files = [{"name": file.name, "size": file.stat().st_size} for file in self._transfers.files(ticket)]
         return {"ticket": ticket, "files": files}
 
@@ -264,6 +272,14 @@ class Requests:
 
     def end_download(self, ticket: str) -> None:
         self._transfers.discard(ticket)
+
+
+def _outcome(taken: Proposal | None) -> Json:
+    if taken is None:
+        return {"notice": "That changed nothing."}
+    errors = panels.error_count(taken.model)
+    left = f"{counted(errors, 'error')} left." if errors else "No errors."
+    return {"notice": f"{shortened(taken.step.label, 120)}: done. {left}", "stepped": True}
 
 
 def _parsed(text: str) -> Any:

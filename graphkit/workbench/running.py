@@ -14,21 +14,21 @@ from graphkit.infer.size_labels import named_sizes
 from graphkit.messages import compact_bytes, compact_seconds, counted
 from graphkit.verification.result import Verification, sentence
 from graphkit.workbench.feeding import Feeding
-from graphkit.workbench.paging import shortened
 from graphkit.workbench.replay import statement
-from graphkit.workbench.session import RunReport, Session
+from graphkit.workbench.results import RunReport
+from graphkit.workbench.session import Session
+from graphkit.workbench.wording import said
 
 if TYPE_CHECKING:
     from graphkit.runs.activations import Activations
     from graphkit.runs.profiling import Profile
-
-_MAX_MESSAGE_LENGTH = 2000
 
 
 def run(session: Session, feeding: Feeding, progress: Callable[[int, int], None]) -> "Activations":
     """Colours the diagram by the result, and goes to the node that fails, or to where NaN is born."""
     from graphkit.runs import activations
 
+    session.require_no_preview()
     result = activations.run(session.analysis, **feeding.options, progress=progress, partial=True)
     _ = result.caveats  # They may take another run, and a Stop must come before the session changes.
     session.feeding = feeding
@@ -42,6 +42,7 @@ def run(session: Session, feeding: Feeding, progress: Callable[[int, int], None]
 def profile(session: Session, feeding: Feeding, optimize: bool) -> "Profile":
     from graphkit.runs import profiling
 
+    session.require_no_preview()
     options: dict[str, Any] = feeding.options | ({"optimize": True} if optimize else {})
     result = profiling.profile(session.analysis, **options)
     session.feeding = feeding
@@ -54,13 +55,14 @@ def profile(session: Session, feeding: Feeding, optimize: bool) -> "Profile":
 def verify(session: Session, **options: Any) -> Verification:
     """Where the models differ, also colours the diagram by blame."""
     result = session.verify(**options)
-    if errors := errors_if_different(result):
+    if session.preview is None and (errors := errors_if_different(result)):
         _show_errors(session, errors, session.divergent_item())
     return result
 
 
 def blame(session: Session) -> Verification:
     """Finds the worst layers of the last verification, and goes to the first."""
+    session.require_no_preview()
     if (result := session.verification) is None:
         raise GraphkitError("verify the model first")
     _ = result.suspects
@@ -115,7 +117,7 @@ def _card(session: Session, name: str, lines: list[Json]) -> Json:
 
 
 def _line(message: str, item: str | None = None, tone: str = "") -> Json:
-    return {"message": shortened(message, _MAX_MESSAGE_LENGTH), "item": item, "tone": tone}
+    return {"message": said(message), "item": item, "tone": tone}
 
 
 def _run_lines(run: "Activations") -> list[Json]:

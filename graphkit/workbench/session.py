@@ -1,14 +1,11 @@
 """All that a workbench knows and can do, with no widget in sight."""
 
 import gc
-import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from dataclasses import replace
+from typing import Any
 
-from graphkit.diff import Comparison, compare
 from graphkit.display.comparison_state import ComparisonExplorer
 from graphkit.display.explorer import Explorer
 from graphkit.display.readings import Readings
@@ -17,82 +14,48 @@ from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import named_sizes
-from graphkit.model import Model, analysis_of, findings_of, load
+from graphkit.model import Model, analysis_of, findings_of
 from graphkit.repairs.weights.non_finite import NOT_SCANNED
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
-from graphkit.workbench.checkpoint import Checkpoint
+from graphkit.workbench.comparing import Baseline, BeforeAfter, Lineage
 from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import History, HistoryStep, Opening
-from graphkit.workbench.opening import name_of, opened, opening_statement
+from graphkit.workbench.listing import code_of
 from graphkit.workbench.paging import Table
-from graphkit.workbench.replay import Variable, optional, script, statement
-from graphkit.workbench.steps import STEP_LABELS
-
-Baseline: TypeAlias = Literal["opened", "previous", "other"]
+from graphkit.workbench.replay import Variable, statement
+from graphkit.workbench.results import RunReport, Runs
+from graphkit.workbench.steps import Proposal, first_step, proposal_of
+from graphkit.workbench.trial import Trial, try_model
+from graphkit.workbench.wording import reworded_findings
 
 _NODES_WORTH_A_COLLECTION = 2000
-
-
-@dataclass(eq=False)
-class BeforeAfter:
-    """Two models side by side. Nothing is compared or drawn until someone looks."""
-
-    before: Model
-    after: Model
-    revision: int
-
-    @cached_property
-    def comparison(self) -> Comparison:
-        return compare(analysis_of(self.before), analysis_of(self.after))
-
-    @cached_property
-    def explorer(self) -> ComparisonExplorer:
-        return ComparisonExplorer(self.comparison, findings_of(self.before), findings_of(self.after))
-
-
-@dataclass(frozen=True, slots=True)
-class Proposal:
-    """A step that has been worked out and not yet taken. `model` still has its caches."""
-
-    model: Model
-    step: HistoryStep
-
-
-@dataclass(frozen=True, slots=True)
-class RunReport:
-    """What running the current model showed. Its findings, marks and code join the model's until the next step."""
-
-    value: Any = None
-    findings: Sequence[Finding] = ()
-    marks: Mapping[int, str] = field(default_factory=dict)
-    uses_baseline: bool = False
-    statement: str = ""
-    feeding: Feeding | None = None
+_NO_READINGS = Readings()
 
 
 class Session:
     """A step that fails leaves the session as it was.
 
-    `revision` grows whenever a table may differ, `looks` when only the view may, `openings` with each other model.
+    `revision` grows whenever a table may differ, `looks` when only the view may, `openings` with each other model,
+    and `state` whenever the model or its preview is another.
     """
 
     def __init__(self) -> None:
         self.history = History()
-        self.revision = self.looks = self.openings = 0
+        self.revision = self.looks = self.openings = self.state = 0
+        self.pushed_at = 0
         self.baseline: Baseline = "opened"
-        self.other: Model | None = None
+        self.other: Lineage | None = None
         self.comparing = False
         self.feeding = Feeding()
         self.has_outdated_runs = False
         self.refusal = ""
-        self._readings: Readings | None = None
         self.preview: Proposal | None = None
-        self.runs: dict[str, RunReport] = {}
+        self.runs = Runs()
         self.tables: dict[str, Table] = {}
         self._discarded_nodes = 0
-        self._other_statement = ""
         self._model: Model | None = None
+        self._findings: list[Finding] = []
         self._explorer: Explorer | None = None
         self._before_after: BeforeAfter | None = None
         # The baseline is compared again after every step, so it alone among earlier models keeps its analysis.
@@ -114,46 +77,35 @@ class Session:
 
     @property
     def findings(self) -> list[Finding]:
-        own = findings_of(self.model)
+        own = self._findings
         if "runtime check" in self.runs:  # It reads every weight.
             own = [found for found in own if found.code != NOT_SCANNED]
         return [found for run in self.runs.values() for found in run.findings] + own
 
     @property
+    def lineage(self) -> Lineage:
+        return Lineage(self.model, self.history.since_opening())
+
+    @property
     def verification(self) -> Verification | None:
-        result: Verification | None = self._result("verification")
-        return result
+        return self.preview.verification if self.preview else self.runs.verification
+
+    @property
+    def trial(self) -> Trial | None:
+        return None if self.preview else self.runs.trial
 
     @property
     def readings(self) -> Readings:
-        results = self._result("run"), self._result("profile"), self._result("blame")
-        if (kept := self._readings) is None or not all(
-            map(operator.is_, results, (kept.run, kept.profile, kept.errors))
-        ):
-            kept = self._readings = Readings(*results)
-        return kept
+        """A preview shows another model, of which the runs say nothing."""
+        return _NO_READINGS if self.preview else self.runs.readings
 
     @property
     def given_sizes(self) -> Mapping[str, int]:
         return self._explorer.sizes if self._explorer else {}
 
-    def _result(self, name: str) -> Any:
-        """A preview shows another model, of which the runs say nothing."""
-        return self.runs[name].value if name in self.runs and self.preview is None else None
-
     @property
     def code(self) -> str:
-        """The steps, and then the runs of the model that they lead to."""
-        lines = [step.statement for step in self.history.since_opening()]
-        comparing = [run.statement for run in self.runs.values() if run.uses_baseline]
-        if "verification" in self.runs and self.baseline == "other":
-            comparing.insert(0, self._other_statement)
-        elif "verification" in self.runs:
-            lines.insert(max(1, len(lines) - 1) if self.baseline == "previous" else 1, "before = model")
-        lines += [run.statement for run in self.runs.values() if not run.uses_baseline] + optional(comparing)
-        if self.given_sizes:
-            lines.append(statement("model.costs", (), {"sizes": dict(self.given_sizes)}, "costs"))
-        return script(lines)
+        return code_of(self.history.since_opening(), self._baseline_steps(), self.runs, self.given_sizes)
 
     @property
     def explorer(self) -> Explorer:
@@ -175,9 +127,8 @@ class Session:
     # Steps
 
     def open(self, opening: Opening) -> None:
-        model, step = opened(opening)
-        findings_of(model)
-        self.history.push(step)
+        model, step = first_step(opening)
+        self._push(step)
         self._analysed_baseline = (step, model)
         self._arrive(model, anew=True)
 
@@ -188,28 +139,47 @@ class Session:
         self.open(Opening(opening.source, {**kept, "graph": index}, opening.uploaded))
 
     def propose(self, method: str, /, *arguments: Any, **options: Any) -> Proposal | None:
-        """Calls a method of the model, and records that very call as code. None if it changed nothing.
+        """Works out a step. None if it changes nothing; `refusal` then has the reason, if the method gave one."""
+        proposal = proposal_of(self.lineage, method, arguments, options)
+        self.refusal = proposal if isinstance(proposal, str) else ""
+        return None if isinstance(proposal, str) else proposal
 
-        `refusal` then has the reason, if the method gave one.
-        """
-        result: Model = getattr(self.model, method)(*arguments, **options)
-        changes = tuple(change.message for change in result.changes[len(self.model.changes) :])
-        if analysis_of(result).document is self.analysis.document:
-            self.refusal = " ".join(changes)
-            return None
-        findings_of(result)
-        label = STEP_LABELS[method](*arguments, **options)
-        kept = Checkpoint(result, self.history.steps[self.history.position].result)
-        return Proposal(result, HistoryStep(label, kept, statement(f"model.{method}", arguments, options), changes))
+    def step(self, method: str, /, *arguments: Any, **options: Any) -> Proposal | None:
+        """Takes a step. During a preview, only the step that it shows can be taken."""
+        if self.preview is not None and self.preview.is_call(method, arguments, options):
+            proposal: Proposal | None = self.preview
+        else:
+            self.require_no_preview()
+            proposal = self.propose(method, *arguments, **options)
+        if proposal is not None:
+            self.take(proposal)
+        return proposal
 
     def take(self, proposal: Proposal) -> None:
-        self.history.push(proposal.step)
+        self._push(proposal.step)
         self._arrive(proposal.model)
+
+    def _push(self, step: HistoryStep) -> None:
+        self.history.push(step)
+        self.pushed_at = self.state + 1
 
     def show_preview(self, proposal: Proposal | None) -> None:
         self.preview = proposal
         self._before_after = None
+        self.state += 1
         self.revise()
+
+    def require_no_preview(self) -> None:
+        """Two models are on screen then, and acting on either could be taken for acting on the other."""
+        if self.preview is not None:
+            raise GraphkitError(f"{self.preview.step.label} is only previewed. Apply or cancel the preview first.")
+
+    def move(self, by: int) -> None:
+        """Undo takes back a preview before it takes back a step."""
+        if self.preview is not None and by < 0:
+            self.show_preview(None)
+        else:
+            self.go_to(self.history.position + by)
 
     def go_to(self, position: int) -> None:
         """Undoes or redoes up to a step, if there is such a step."""
@@ -229,7 +199,8 @@ class Session:
     def _arrive(self, model: Model, *, anew: bool = False) -> None:
         if self.is_open:
             self._discarded_nodes += len(self.analysis.wiring.reads)
-        self._model = model
+        self._model, self._findings = model, reworded_findings(model)
+        self.state += 1
         self.preview = self._before_after = None
         self.has_outdated_runs = not anew and (self.has_outdated_runs or bool(self.runs.keys() & {"run", "profile"}))
         self.runs.clear()
@@ -271,18 +242,41 @@ class Session:
 
     @property
     def baseline_label(self) -> str:
+        if self.preview is not None:
+            return "the model without the preview"
         if self.baseline == "other" and self.other is not None:
-            return name_of(self.other)
+            return self.other.label_beside(self.lineage)
         return "the previous step" if self.baseline == "previous" else "the model as opened"
 
+    @property
+    def after_label(self) -> str:
+        if self.preview is not None:
+            return f"the preview of {self.preview.step.label}"
+        return self.lineage.label_beside(self.other) if self.baseline == "other" and self.other else self.lineage.label
+
     def compare_with(self, baseline: Baseline, other: Opening | None = None) -> None:
+        self.require_no_preview()
         if other is not None:
-            findings_of(model := load(other.source, **other.options))
-            self.other, self.comparing, self._other_statement = model, True, opening_statement(other, "before")
-        self.baseline = baseline
-        self.preview = self._before_after = None
-        self.runs = {name: run for name, run in self.runs.items() if not run.uses_baseline}
+            model, step = first_step(other, "before")
+            self.other, self.comparing = Lineage(model, [step]), True
+        self.baseline, self._before_after = baseline, None
+        self.runs.drop_comparisons()
         self._redraw()
+
+    def swap(self) -> None:
+        """Goes on with the compared model, so that "after" is always the one that is edited, run and exported."""
+        self.require_no_preview()
+        if self.baseline != "other" or (other := self.other) is None:
+            raise GraphkitError("there is nothing to swap with: compare with another model first")
+        self.other, history = self.lineage, self.history
+        if other.steps[-1] in history.steps:
+            history.position = history.steps.index(other.steps[-1])
+        else:
+            for step in other.steps:
+                self._push(step)
+        comparing, self._analysed_baseline = self.comparing, None
+        self._arrive(other.model, anew=True)
+        self.baseline, self.comparing = "other", comparing
 
     def show_comparison(self, shown: bool) -> None:
         """The selection goes along to the other canvas, where that has it."""
@@ -294,13 +288,18 @@ class Session:
         if selected != self.stage.selected and self.resolve(selected) is not None:
             self.stage.act({"type": "reveal", "id": selected})
 
+    def _baseline_steps(self) -> Sequence[HistoryStep]:
+        if self.baseline == "other" and self.other is not None:
+            return self.other.steps
+        steps = self.history.since_opening()
+        return steps[: max(1, len(steps) - 1) if self.baseline == "previous" else 1]
+
     def _baseline_model(self) -> Model:
         if self.baseline == "other" and self.other is not None:
-            return self.other
-        steps = self.history.since_opening()
-        if len(steps) == 1:
+            return self.other.model
+        if not self.has_baseline:
             return self.model
-        step = steps[0] if self.baseline == "opened" else steps[-2]
+        step = self._baseline_steps()[-1]
         self._analysed_baseline = (step, self.model_after(step))
         return self._analysed_baseline[1]
 
@@ -312,7 +311,14 @@ class Session:
         self._redraw()
 
     def verify(self, **options: Any) -> Verification:
-        """Runs the model against its baseline, and goes to the node where they first part."""
+        """Runs the model against its baseline, and goes to the node where they first part.
+
+        During a preview, runs what the preview shows: the model, against what it would become.
+        """
+        if (preview := self.preview) is not None:
+            preview.verification = verify(self.analysis, analysis_of(preview.model), **options)
+            self.revise()
+            return preview.verification
         self.show_comparison(False)
         result = verify(analysis_of(self.before_after.before), self.analysis, **options)
         marks = dict.fromkeys(result.divergent_uids, "divergent")
@@ -324,17 +330,18 @@ class Session:
         return result
 
     def divergent_item(self) -> str | None:
-        uids = self.verification.divergent_uids if self.verification else ()
-        name = self.verification and self.verification.first_divergence
-        by_name = self.explorer.outline.find_value(name) if name else None
-        return next(filter(self.resolve, map(node_id, uids)), by_name)
+        if (result := self.verification) is None:
+            return None
+        outline = (self.before_after.explorer.after if self.preview else self.explorer).outline
+        by_name = outline.find_value(result.first_divergence) if result.first_divergence else None
+        return next(filter(outline.resolve, map(node_id, result.divergent_uids)), by_name)
 
     def try_in_runtime(self) -> None:
-        feeding, known = replace(self.feeding, seed=0), set(findings_of(self.model))  # diagnose takes no seed.
-        options: dict[str, Any] = {"runtime": True, **feeding.options}
-        found = [one for one in self.model.diagnose(**options) if one not in known]
-        code = statement("model.diagnose", (), options, "findings")
-        self.record("runtime check", RunReport(findings=found, statement=code, feeding=feeding))
+        self.require_no_preview()
+        feeding = replace(self.feeding, seed=0)  # diagnose takes no seed.
+        trial = try_model(self.model, feeding)
+        code = statement("model.diagnose", (), {"runtime": True, **feeding.options}, "findings")
+        self.record("runtime check", RunReport(trial, reworded_findings(trial.added), statement=code, feeding=feeding))
 
     # The picture
 

@@ -4,32 +4,64 @@ from html import escape
 
 from graphkit.display import FindingList
 from graphkit.display.blame import blame_html
+from graphkit.display.comparison import stage_html
 from graphkit.display.run import run_html
-from graphkit.display.static_html import paragraph_html, picture_html, rows_html
+from graphkit.display.static_html import paragraph_html, rows_html
 from graphkit.display.verification import evidence_html
 from graphkit.workbench.session import Session
 from graphkit.workbench.tables import value_changes, values
+from graphkit.workbench.wording import reworded
 
 _ROWS = 20
 
 
 def snapshot_html(session: Session) -> str:
-    if not session.is_open:
-        return "<p>An empty graphkit workbench. Run this cell to open a model in it.</p>"
+    return Snapshots(session).html()
+
+
+class Snapshots:
+    """The picture follows every look. The rest is worked out once for a revision."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._kept = (-1, "", "")
+
+    def html(self) -> str:
+        session = self._session
+        if not session.is_open:
+            return "<p>An empty graphkit workbench. Run this cell to open a model in it.</p>"
+        if self._kept[0] != session.revision:
+            self._kept = session.revision, _results_html(session), _tables_html(session)
+        _, results, tables = self._kept
+        return "\n".join(filter(None, [results, stage_html(session.stage), tables, _code_html(session)]))
+
+
+def _results_html(session: Session) -> str:
+    parts = [
+        paragraph_html("", lead=f"Preview of {session.preview.step.label}, not applied") if session.preview else "",
+        evidence_html(session.verification) if session.verification else "",
+        blame_html(session.readings.errors) if session.readings.errors else "",
+        run_html(session.readings.run) if session.readings.run else "",
+        paragraph_html(reworded(session.trial.message)) if session.trial else "",
+    ]
+    return "\n".join(filter(None, parts))
+
+
+def _tables_html(session: Session) -> str:
     title, table = "Values", values
     if session.has_baseline:
         title, table = f"Before and after: compared with {session.baseline_label}", value_changes
     page = table(session).page()
     rows = [row["cells"] for row in page["rows"][:_ROWS]]
     parts = [
-        evidence_html(session.verification) if session.verification else "",
-        blame_html(session.readings.errors) if session.readings.errors else "",
-        run_html(session.readings.run) if session.readings.run else "",
-        picture_html(session.explorer.drawing.svg),
         FindingList(session.findings)._repr_html_(),
         paragraph_html("", lead=title),
         rows_html([column["title"] for column in page["columns"]], rows, page["total"] - len(rows)),
     ]
-    if len(session.history.since_opening()) > 1 or session.runs:
-        parts += [paragraph_html("", lead="Code"), f"<pre>{escape(session.code)}</pre>"]
-    return "\n".join(filter(None, parts))
+    return "\n".join(parts)
+
+
+def _code_html(session: Session) -> str:
+    if not (session.has_baseline or session.runs):
+        return ""
+    return f"{paragraph_html('', lead='Code')}\n<pre>{escape(session.code)}</pre>"

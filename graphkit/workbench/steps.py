@@ -1,9 +1,53 @@
-"""Each method of Model that a click or a call can take as a step, with the step's label in the history."""
+"""Working out a step: a call of one of Model's methods, with its label in the history and its code."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from graphkit.messages import listed
+from graphkit.model import Model, analysis_of, findings_of
+from graphkit.verification import Verification
+from graphkit.workbench.checkpoint import Checkpoint
+from graphkit.workbench.comparing import Lineage
+from graphkit.workbench.history import HistoryStep, Opening
+from graphkit.workbench.opening import opened, opening_statement
+from graphkit.workbench.replay import statement
+from graphkit.workbench.sources import sources_of
+
+
+@dataclass(slots=True)
+class Proposal:
+    """A step that has been worked out and not yet taken. `model` still has its caches."""
+
+    model: Model
+    step: HistoryStep
+    verification: Verification | None = None
+
+    def is_call(self, method: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> bool:
+        """Code with a comment stands for an argument that it could not write out, and so says too little."""
+        code = self.step.statement
+        return not code.startswith("#") and code == statement(f"model.{method}", arguments, options)
+
+
+def first_step(opening: Opening, target: str = "model") -> tuple[Model, HistoryStep]:
+    model, step = opened(opening)
+    findings_of(model)
+    assert step.opening is not None
+    source, init_net = step.opening.source, step.opening.options.get("init_net")
+    sources = sources_of(source, init_net, analysis_of(model).document, uploaded=opening.uploaded)
+    return model, replace(step, statement=opening_statement(opening, target), target=target, sources=sources)
+
+
+def proposal_of(lineage: Lineage, method: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> Proposal | str:
+    """Calls a method of the model, and records that very call as code. If it changed nothing, its reason or ""."""
+    model = lineage.model
+    result: Model = getattr(model, method)(*arguments, **options)
+    changes = tuple(change.message for change in result.changes[len(model.changes) :])
+    if analysis_of(result).document is analysis_of(model).document:
+        return " ".join(changes)
+    findings_of(result)
+    label, code = _LABELS[method](*arguments, **options), statement(f"model.{method}", arguments, options)
+    return Proposal(result, HistoryStep(label, Checkpoint(result, lineage.steps[-1].result), code, changes))
 
 
 def _pass(name: str, /, **options: Any) -> str:
@@ -25,7 +69,7 @@ def _names(names: Iterable[str]) -> str:
 
 
 # Each takes the arguments of its method.
-STEP_LABELS: dict[str, Callable[..., str]] = {
+_LABELS: dict[str, Callable[..., str]] = {
     "apply": _pass,
     "fix": lambda: "Fix all",
     "lower": lambda: "Convert to ONNX",

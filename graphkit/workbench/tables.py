@@ -19,6 +19,7 @@ from graphkit.model import analysis_of
 from graphkit.tables import COST_COLUMNS
 from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.session import Session
+from graphkit.workbench.wording import said
 
 TYPE_NEEDED = "input-type-needed"
 _FEW_INPUTS = 8
@@ -193,7 +194,7 @@ def verification(session: Session) -> Table:
         Column("Output", lambda row: row.name, "code"),
         Column("Largest error", lambda row: error(row.max_abs_error), "count", lambda row: row.max_abs_error),
         Column("Relative", lambda row: error(row.max_rel_error), "count", lambda row: row.max_rel_error),
-        Column("Note", lambda row: row.note),
+        Column("Note", lambda row: said(row.note)),
     ]
     rows = session.verification.outputs if session.verification else ()
     return Table(rows, columns, lambda row: (results.get(row.name),))

@@ -3,31 +3,34 @@
 import contextvars
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import traitlets
 
 from graphkit.display import RunView, VerificationView, assets, progress_bar
 from graphkit.display.channel import answer
 from graphkit.display.lifetime import CollectableWidget
-from graphkit.display.live import show_live
+from graphkit.display.live import is_shown, show_live, update_static
+from graphkit.draw import value_id
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value
+from graphkit.ir.lookup import value_finder, value_reference
 from graphkit.messages import counted
-from graphkit.model import Model
+from graphkit.model import Model, analysis_of
 from graphkit.tables import profile_table
-from graphkit.workbench import panels, running
+from graphkit.workbench import exports, panels, running
 from graphkit.workbench.background import Background
-from graphkit.workbench.exports import export
 from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import Opening
 from graphkit.workbench.requests import Requests
 from graphkit.workbench.session import Session
-from graphkit.workbench.snapshot import snapshot_html
+from graphkit.workbench.snapshot import Snapshots
+from graphkit.workbench.staleness import is_stale, stale_answer
+from graphkit.workbench.wording import reworded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,8 +56,7 @@ class Workbench(CollectableWidget):
         # JupyterLab may hand a click to a second thread of the kernel while a cell runs.
         self._lock = threading.RLock()
         self._background, self._fetching = Background(), Background()
-        self._displays: list[Callable[[str, str], None]] = []
-        self._snapshot_revision = -1
+        self._snapshots = Snapshots(self._session)
         self._idle: threading.Timer | None = None
         self._summarised: tuple[int, bool] | None = None
         if source is not None:
@@ -81,12 +83,17 @@ class Workbench(CollectableWidget):
         if details is None:
             return None
         unit = self._session.resolve(details["id"])
-        return unit.handle if isinstance(unit, Node) else unit.name if isinstance(unit, Value) else details["name"]
+        if isinstance(unit, Value):
+            return value_reference(self._session.analysis.wiring, unit)
+        return unit.handle if isinstance(unit, Node) else str(details["name"])
 
     @selection.setter
     def selection(self, name: str | None) -> None:
         with self._changing() as session:
             item = session.explorer.outline.find(name) if isinstance(name, str) else None
+            if item is None and name is not None:
+                with suppress(GraphkitError):
+                    item = value_id(value_finder(session.analysis.wiring)(name)[-1])
             if item is None and name is not None:
                 raise GraphkitError(f"the model has no node, value or scope called {name!r}")
             session.act({"type": "reveal" if item else "select", "id": item})
@@ -107,23 +114,23 @@ class Workbench(CollectableWidget):
         """As `Model.with_inputs`."""
         self._step("with_inputs", types)
 
-    def rename(self, old: str, new: str) -> None:
-        self._step("rename", old, new)
+    def rename(self, old: str | int, new: str, kind: Literal["value", "node"] | None = None) -> None:
+        self._step("rename", old, new, **({"kind": kind} if kind else {}))
 
-    def set_attribute(self, node: str, name: str, value: Any) -> None:
+    def set_attribute(self, node: str | int, name: str, value: Any) -> None:
         self._step("set_attribute", node, name, value)
 
     def expose(self, *values: str) -> None:
         self._step("expose", *values)
 
-    def bypass(self, node: str) -> None:
+    def bypass(self, node: str | int) -> None:
         self._step("bypass", node)
 
     def extract(self, inputs: Iterable[str], outputs: Iterable[str]) -> None:
         self._step("extract", *([names] if isinstance(names, str) else list(names) for names in (inputs, outputs)))
 
     def undo(self) -> None:
-        """Goes one step back, if there is one."""
+        """Cancels a preview, or else goes one step back, if there is one."""
         with self._changing():
             self._requests.move(-1)
 
@@ -136,10 +143,15 @@ class Workbench(CollectableWidget):
         with self._changing() as session:
             session.compare_with("other", Opening(other, load_options))
 
+    def swap(self) -> None:
+        """Goes on with the compared model, and makes the current one "before"."""
+        with self._changing() as session:
+            session.swap()
+
     def verify(self, **options: Any) -> VerificationView:
         """Runs "before" and the current model as `gk.verify` does, and marks where they diverge."""
         with self._changing() as session:
-            return VerificationView(running.verify(session, **options), session.analysis)
+            return VerificationView(running.verify(session, **options), analysis_of(session.before_after.after))
 
     def run(self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None) -> RunView:
         """As `Model.run`. The diagram and the inspector show the result, and the Run panel keeps the inputs."""
@@ -160,8 +172,8 @@ class Workbench(CollectableWidget):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, or by the suffix the diagram (.svg, .dot), a report (.html) or the code (.py)."""
-        with self._lock:
-            export(self._session, Path(os.path.expanduser(path)))
+        with self._changing() as session:
+            exports.save(session, Path(os.path.expanduser(path)))
 
     def __repr__(self) -> str:
         session = self._session
@@ -169,13 +181,13 @@ class Workbench(CollectableWidget):
             return "<Workbench: no model>"
         errors = panels.error_count(session.model)
         taken = len(session.history.since_opening()) - 1
-        return f"<Workbench on {repr(session.model)[1:-1]}; {counted(errors, 'error')}, {counted(taken, 'step')}>"
+        counts = f"{counted(errors, 'error')}, {counted(taken, 'step')}"
+        preview = f"; {session.preview.step.label} is previewed, not applied" if session.preview else ""
+        return f"<Workbench on {repr(session.model)[1:-1]}; {counts}{preview}>"
 
     def _ipython_display_(self) -> None:
         with self._lock:
-            if update := show_live(self, snapshot_html(self._session), repr(self)):
-                self._displays.append(update)
-            self._snapshot_revision = self._session.revision
+            show_live(self, self._snapshots.html(), repr(self))
 
     def _state(self) -> dict[str, Any]:
         session = self._session
@@ -195,8 +207,7 @@ class Workbench(CollectableWidget):
 
     def _step(self, method: str, /, *arguments: Any, **options: Any) -> None:
         with self._changing() as session:
-            if proposal := session.propose(method, *arguments, **options):
-                session.take(proposal)
+            session.step(method, *arguments, **options)
 
     def _tidy(self) -> None:
         with self._lock:
@@ -218,18 +229,18 @@ class Workbench(CollectableWidget):
                 setattr(self, name, value)
 
     def _refresh_snapshots(self) -> None:
-        session = self._session
-        if self._displays and self._snapshot_revision != session.revision and session.preview is None:
-            self._snapshot_revision = session.revision
-            html = snapshot_html(session)
-            for update in self._displays:
-                update(html, repr(self))
+        if is_shown(self) and self._session.preview is None:
+            update_static(self, self._snapshots.html(), repr(self))
 
     def _handle(self, name: str, /, **arguments: Any) -> Any:
-        before = self._session.revision, self._session.looks
+        """The static form goes out before the reply, so that a notebook saved once the workbench is idle has it."""
+        session = self._session
+        before = session.revision, session.looks
         result = getattr(self._requests, name)(**arguments)
-        if (self._session.revision, self._session.looks) != before:
+        if (session.revision, session.looks) != before:
             self._publish()
+            if not session.has_garbage:
+                self._refresh_snapshots()
         return result
 
     def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
@@ -239,7 +250,7 @@ class Workbench(CollectableWidget):
             answer(self, request, buffers, self._stop)
         elif request["name"] == "tensor":
             # It may run the model again, and it changes nothing, so no click waits for it.
-            fetch = partial(answer, self, request, buffers, lambda name, **asked: self._requests.tensor(**asked))
+            fetch = partial(answer, self, request, buffers, lambda _, **asked: self._requests.tensor(**asked), reworded)
             self._fetching.start(fetch, lambda fraction: None)
         elif request.get("stoppable"):
             self._background.start(work, lambda fraction: self.send({"id": request["id"], "progress": fraction}))
@@ -255,13 +266,11 @@ class Workbench(CollectableWidget):
     def _answer(self, request: dict[str, Any], buffers: list[memoryview]) -> None:
         with self._lock:
             session, revision = self._session, self._session.revision
-            succeeded = answer(self, request, buffers, self._handle)
+            answer(self, request, buffers, stale_answer if is_stale(session, request) else self._handle, reworded)
             if session.has_garbage:
                 if session.revision != revision and session.has_baseline:
                     session.before_after.comparison.summary()  # Worked out while the browser draws; it asks next.
                 self._tidy_when_idle()
-            elif succeeded:
-                self._refresh_snapshots()
 
 
 def inspect(source: Any = None, **load_options: Any) -> Workbench:

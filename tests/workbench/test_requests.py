@@ -193,7 +193,7 @@ def test_saving_asks_before_it_replaces_a_file(tmp_path):
     path = tmp_path / "kept.onnx"
     path.write_bytes(b"precious")
     browser = opened(chain(2))
-    assert browser.ask("save", path=str(path), replace=False) == {"exists": True}
+    assert browser.ask("save", path=str(path), replace=False)["exists"]
     assert path.read_bytes() == b"precious"
     browser.ask("save", path=str(path), replace=True)
     assert onnx.load(path) == chain(2)

@@ -34,7 +34,9 @@ export class Channel {
       this.#waiting.set(id, { resolve, reject, onProgress });
       if (this.isCut()) return this.#giveUp();
       try {
-        this.model.send({ id, name, arguments: args, stoppable: Boolean(onProgress) }, undefined, buffers);
+        // The kernel ignores a step on a model that has changed since it was seen.
+        const seen = /** @type {WidgetModel<Partial<WorkbenchState>>} */ (this.model).get("_summary")?.state;
+        this.model.send({ id, name, arguments: args, stoppable: Boolean(onProgress), seen }, undefined, buffers);
       } catch {
         this.#giveUp();
       }

@@ -59,7 +59,7 @@ type Hits = { total: number; hits: { id: Id; title: string; detail: string }[] }
 
 type ViewerState = { scene: AnyScene; details?: Details | null };
 type FrozenDetails = Omit<Details, "sections"> & { sections: (Section | string)[] };
-type Frozen = { scene: AnyScene; pages: ByKey<Scene>; details: ByKey<FrozenDetails>; documentation: ByKey<Section> };
+type Frozen = { scene: AnyScene; pages: ByKey<AnyScene>; details: ByKey<FrozenDetails>; documentation: ByKey<Section> };
 type ByKey<T> = Record<string, T>;
 
 // The workbench: from its panels, tabs and paging
@@ -67,20 +67,22 @@ type ByKey<T> = Record<string, T>;
 /** Until a model is open, `model` is null and there is nothing else but `examples`. */
 interface Summary {
   revision: number;
+  state: number;
   examples: ByKey<string>;
   model: { name: string; facts: string[]; foreign: string | false; untyped: number; graphs: number; graph: number };
   opening: number;
-  findings: { counts: Record<Severity, number>; kinds: FindingKind[]; tried: number | null; tried_on: string };
+  findings: { counts: Record<Severity, number>; kinds: FindingKind[]; tried: number | null; trial: Trial | null };
   steps: Step[];
   position: number;
   comparing: boolean;
   preview: (Step & { errors: number }) | null;
-  baseline: { choice: string; exists: boolean; label: string; other: string | null };
+  baseline: { choice: string; exists: boolean; label: string; after: string; other: string | null };
   verification: Verdict | null;
   running: { feeding: Feeding; cards: RunCard[]; outdated: boolean; overflows: boolean };
   tabs: Tab[];
   default_tab: string;
 }
+type Trial = { message: string; tone: string };
 type Verdict = {
   status: string;
   warning: string;
@@ -156,6 +158,7 @@ interface Requests {
   go_to(_: { position: number }): null;
   show_comparison(_: { shown: boolean }): null;
   baseline(_: { choice: string }): null;
+  swap(_: {}): null;
   feed_seeded(_: { seed: number; sizes: (number | null)[] }): null;
   feed_from(_: { path?: string; ticket?: string }): null;
   run(_: {}): Outcome;
@@ -168,23 +171,25 @@ interface Requests {
   choose_graph(_: { index: number }): null;
   start_upload(_: {}): { ticket: string; chunk: number };
   upload(_: { ticket: string; name: string }): null;
-  save(_: { path: string; replace: boolean }): Outcome;
-  start_download(_: { name: string }): { ticket: string; files: { name: string; size: number }[] };
+  save(_: { path: string; replace: boolean; kind: string }): Outcome;
+  start_download(_: { name: string; kind: string }): { ticket: string; files: { name: string; size: number }[] };
   download(_: { ticket: string; name: string; offset: number }): DataView<ArrayBuffer>;
   end_download(_: { ticket: string }): null;
 }
 type Args<K extends keyof Requests> = Parameters<Requests[K]>[0];
 type Answer<K extends keyof Requests> = ReturnType<Requests[K]>;
-/** `tab` is the drawer's tab to open; `exists` says that a file was not replaced. */
-type Outcome = { notice?: string; stepped?: boolean; tab?: string; exists?: boolean };
+/** `tab` is the drawer's tab to open; `exists` says that a file was not replaced, and `warning` which. */
+type Outcome = { notice?: string; stepped?: boolean; tab?: string; exists?: boolean; warning?: string };
 type Failure = { message: string; trace?: string; interrupted?: boolean };
-type Sent = { id: string; name: string; arguments: object; stoppable: boolean };
+type Sent = { id: string; name: string; arguments: object; stoppable: boolean; seen?: number };
 type Reply = { id: string; result?: unknown; error?: Failure; progress?: number };
 
 /** As much of anywidget's model as the scripts use. */
 interface WidgetModel<State = {}> {
   get<K extends keyof State>(name: K): State[K];
   get(name: "layout"): { model_id: string } | undefined;
+  /** JupyterLab's and Notebook's know their document. */
+  widget_manager?: { context?: { model?: { cells?: Iterable<any> } } };
   on(events: string, listener: (reply: Reply, buffers?: DataView[]) => void): void;
   send(request: Sent, callbacks: undefined, buffers: ArrayBuffer[]): void;
 }

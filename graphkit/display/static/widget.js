@@ -6,6 +6,7 @@ import { errorBox } from "./controls.js";
 import { closest, div, fill, h, handleKey, markChosen } from "./dom.js";
 import { FocusKeeper } from "./focus.js";
 import { markLive } from "./notebook.js";
+import { keepSaved } from "./saved.js";
 import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
 import { createViewer } from "./viewer.js";
@@ -48,4 +49,4 @@ function render({ model, el }) {
   return () => [viewer.canvas, focus].forEach((part) => part.destroy());
 }
 
-export default { render };
+export default { initialize: keepSaved, render };

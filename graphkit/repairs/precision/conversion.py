@@ -46,7 +46,7 @@ def convert(analysis: Analysis, options: Options) -> Iterator[Document | str]:
     kept_nodes(analysis.wiring, options.keep)  # A misspelt name is refused before anything is run.
     source, is_widened = yield from _starting_point(analysis, options)
     layout = Layout(source.analysis)
-    reasons: Reasons = {node: Reason("keep", f"keep= names {name!r}") for node, name in source.kept.items()}
+    reasons: Reasons = {node: Reason("keep", f"you chose to keep {name!r}") for node, name in source.kept.items()}
     reasons |= {place: reason for place, reason in hazards(layout, source.ranges).items() if place not in reasons}
     plan = Search(Planner(layout, reasons, options.float16_ports), source.checker).plan()
     reasons |= dict.fromkeys(plan.proven, Reason("check", "the check showed the need"))
@@ -89,5 +89,5 @@ def _why_start_over(analysis: Analysis, found: Measurement, options: Options) ->
         return "the model has bfloat16 values"
     for node, name in kept_nodes(analysis.wiring, options.keep).items():
         if any(fact.dtype == HALF for fact in analysis.outputs(node)):
-            return f"keep= names {name!r}, which is float16 already"
+            return f"you chose to keep {name!r}, which is float16 already"
     return "" if found.holds or not found.is_made else f"the model's own float16 does not hold: {found}"

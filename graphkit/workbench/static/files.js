@@ -8,11 +8,11 @@ import { download, upload } from "./transfer.js";
 
 const SAMPLE = "graph(%x : Float(2, 3)):\n  %y : Float(2, 3) = aten::relu(%x)\n  return (%y)";
 const EXPORTS = [
-  [".onnx", "Model", "ONNX, with all the steps so far"],
-  [".html", "Report", "Diagram, findings and before/after in one page"],
-  [".svg", "Picture", "The diagram as it is unfolded now"],
-  [".dot", "Graphviz", "The same diagram as DOT"],
-  [".py", "Code", "Python that replays the steps"],
+  { kind: "model", suffix: ".onnx", title: "Model", about: "ONNX, with all the steps so far" },
+  { kind: "report", suffix: ".html", title: "Report", about: "Findings, steps, verdict and diagrams in one page" },
+  { kind: "picture", suffix: ".svg", title: "Picture", about: "The diagram as it is unfolded now" },
+  { kind: "dot", suffix: ".dot", title: "Graphviz", about: "The same diagram as DOT" },
+  { kind: "code", suffix: ".py", title: "Code", about: "Python that replays the steps" },
 ];
 
 /** With `compare`, the model becomes "before" instead of replacing the open one. */
@@ -72,29 +72,55 @@ function pathForm(/** @type {(path: string, initNet: string) => void} */ onPaths
   return setAttributes(sheet, { class: "gkw-form gkw-open-wide" });
 }
 
+/** The chosen kind decides what is written, and the kernel adds its suffix to a name that lacks it. */
 export function exportForm(/** @type {Workbench} */ bench) {
-  const { model, position } = bench.summary;
+  const { model, position, preview } = bench.summary;
+  if (preview) return previewFirst(bench, preview);
   const stem = model.name.replace(/\.\w+$/, "").replace(/[^\p{L}\p{N}._-]+/gu, "_") + (position ? ".edited" : "");
   const warning = h("div", { class: "gkw-replace", role: "alert" });
   const path = textField({ value: `${stem}.onnx`, required: true });
-  const kinds = EXPORTS.map(([suffix, title, about], index) => {
-    const onchange = () => (path.value = path.value.replace(/(\.\w+)?$/, suffix));
-    const radio = h("input", { type: "radio", name: "kind", checked: index === 0, onchange });
-    return h("label", { class: "gkw-choice" }, radio, strong(title), hint(about), code(suffix));
+  const named = () => EXPORTS.findIndex(({ suffix }) => path.value.toLowerCase().endsWith(suffix));
+  const radios = EXPORTS.map(({ suffix }, index) => {
+    function onclick() {
+      path.value = path.value.slice(0, path.value.length - (EXPORTS[named()]?.suffix.length ?? 0)) + suffix;
+      path.oninput = null;
+    }
+    return h("input", { type: "radio", name: "kind", checked: index === 0, onclick });
   });
+  // Until a kind is chosen, a typed suffix chooses it.
+  path.oninput = () => (radios[Math.max(named(), 0)].checked = true);
+  const kind = () => EXPORTS[radios.findIndex((radio) => radio.checked)].kind;
   const overwrite = button("Replace it", () => save(true));
   async function save(replace = false) {
-    const answer = await bench.run("save", { path: path.value, replace }, "Saving");
-    if (answer?.exists) fill(warning, icon("warning"), "That file exists.", spacer(), overwrite);
+    const answer = await bench.run("save", { path: path.value, replace, kind: kind() }, "Saving");
+    if (answer?.exists) fill(warning, icon("warning"), h("span", {}, answer.warning), spacer(), overwrite);
     else if (answer) bench.closeDialog();
   }
   async function fetchFile() {
-    const done = await bench.task("Preparing the file", (progress) => download(bench.channel, path.value, progress));
+    const file = { name: path.value, kind: kind() };
+    const done = await bench.task("Preparing the file", (progress) => download(bench.channel, file, progress));
     if (done) bench.closeDialog();
   }
+  const kinds = EXPORTS.map(({ suffix, title, about }, index) =>
+    h("label", { class: "gkw-choice" }, radios[index], strong(title), hint(about), code(suffix)),
+  );
   const choices = h("div", { role: "radiogroup", "aria-label": "What to export" }, kinds);
   const buttons = [button("Download", fetchFile, { symbol: "export" }), submitButton("Save")];
   const footer = row(hint("Save writes on the kernel's machine."), spacer(), buttons);
-  const sheet = form(save, choices, labelled("File", path), warning, footer);
+  const sheet = form(() => save(), choices, labelled("File", path), warning, footer);
   return setAttributes(sheet, { class: "gkw-form gkw-export", oninput: () => fill(warning) });
+}
+
+/** Asks whether the export is to hold what is previewed. @param {Workbench} bench @param {Step} preview */
+function previewFirst(bench, { label }) {
+  const end = (/** @type {boolean} */ accept) => async () => {
+    if (!(await bench.run("end_preview", { accept }))) return;
+    const next = exportForm(bench);
+    sheet.replaceWith(next);
+    next.querySelector("input")?.focus();
+  };
+  const buttons = [button("Cancel the preview", end(false)), button("Apply it", end(true), { kind: "primary" })];
+  const about = h("p", {}, strong(label), " is only previewed. An export holds it only once it is applied.");
+  const sheet = div("gkw-form gkw-export", about, row(spacer(), buttons));
+  return sheet;
 }

@@ -94,14 +94,13 @@ export class FindingsPanel extends Panel {
     return h("button", { ...attributes, onclick: () => this.bench.reveal(item) }, message);
   }
 
-  #checks(/** @type {Summary} */ { findings: { tried, tried_on }, baseline, verification }) {
+  #checks(/** @type {Summary} */ { findings: { trial }, baseline, verification }) {
     const tryIt = () => this.bench.start("try_in_runtime", {}, "Trying in onnxruntime");
     const verify = baseline.exists && button("Verify outputs", () => this.bench.drawer.verify());
-    const outcome = tried ? `onnxruntime added ${plural(tried, "finding")}.` : "onnxruntime found nothing more.";
     return div(
       "gkw-checks",
       row(button("Try in onnxruntime", tryIt, { symbol: "play" }), verify),
-      tried !== null && hint(`${outcome} Inputs: ${tried_on}.`),
+      trial && hint(trial.message),
       verification && verdictLines(verification, `Outputs against ${baseline.label}: `),
     );
   }

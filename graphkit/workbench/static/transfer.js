@@ -19,9 +19,9 @@ export async function upload(channel, files, progress) {
   return ticket;
 }
 
-/** @param {Channel} channel @param {string} fileName @param {Progress} progress */
-export async function download(channel, fileName, progress) {
-  const { ticket, files } = await channel.request("start_download", { name: fileName });
+/** @param {Channel} channel @param {Args<"start_download">} file @param {Progress} progress */
+export async function download(channel, file, progress) {
+  const { ticket, files } = await channel.request("start_download", file);
   for (const { name, size } of files) {
     const pieces = [];
     for (let offset = 0; offset < size; offset += pieces[pieces.length - 1].size) {

@@ -5,6 +5,7 @@ import { button } from "../../display/static/controls.js";
 import { div, fill, h } from "../../display/static/dom.js";
 import { FocusKeeper } from "../../display/static/focus.js";
 import { markLive } from "../../display/static/notebook.js";
+import { keepSaved } from "../../display/static/saved.js";
 import { DoubleClickGuard } from "./clicks.js";
 import { Dialog } from "./dialog.js";
 import { Drawer } from "./drawer.js";
@@ -182,4 +183,4 @@ function render({ model, el }) {
   return () => [stage, status, focus].forEach((part) => part.destroy());
 }
 
-export default { render };
+export default { initialize: keepSaved, render };
