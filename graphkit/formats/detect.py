@@ -56,7 +56,7 @@ def parse_source(source: Source, options: ReadOptions) -> Parsed:
 def parse_text(text: str, options: ReadOptions) -> Parsed:
     _check_text_size(len(text))
     text = pasted.without_repr(pasted.without_colours(text.removeprefix("\ufeff")))
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = pasted.without_line_prefix(text.replace("\r\n", "\n").replace("\r", "\n"))
     if not text.strip():
         raise LoadError("it is empty, apart from white space")
     if name := wrong_file.name_wrapper(text):

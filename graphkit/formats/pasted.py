@@ -2,8 +2,11 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+from os.path import commonprefix
 from typing import Any, TypeVar
 
 from google.protobuf import text_format
@@ -23,6 +26,16 @@ _BRACKETS = re.compile(rf"{STRING}|#.*|([{{<])|([}}>])")
 _ANY_BRACKET = re.compile("[{}<>]")
 _WEB_SPACES = re.compile(rf"({STRING})|[\xa0\u2002\u2003\u2009\u200b\ufeff]")
 _SCALAR = rf"(?:{STRING}|-?\d[\w.+-]*+|[A-Z_]++|true|false)"
+# A time, a level, `[rank0]`, `(Worker pid=7)`, a container's `web_1 |`, or pytest's `E`.
+_LOG_START = re.compile(
+    r"""[^\n"'%#]{0,40}?\d:\d++:\d|INFO|DEBUG|WARN|ERROR|\[[\w ,/:.-]{1,80}+\]|\([^()\n]{0,80}?pid|"""
+    r"[A-Za-z][\w.-]{0,80}+ ++\||E {3}"
+)
+_LOGGED_LINE = r"\n\s*+(.{1,300}+).*+"
+_LOGGED_OPENING = re.compile(
+    rf"^[ \t]*+(?={_LOG_START.pattern})(?=(.{{1,300}}+).*+(?<=[{{(<:]){_LOGGED_LINE * 2})", re.MULTILINE
+)
+_WHOLE_WORDS = re.compile(r".*[\s\]):|]")
 
 M = TypeVar("M", bound=Message)
 
@@ -43,6 +56,24 @@ def without_colours(text: str) -> str:
     if "\x1b" not in text:
         return text
     return re.sub(rf"({_DOUBLE_QUOTED})|\x1b\[[\d;]*+m", lambda match: match[1] or "", text)
+
+
+def without_line_prefix(text: str) -> str:
+    """Blanks what a logger wrote before every line of a model, such as a timestamp or a rank.
+
+    It is what a line that opens a bracket has in common with the two after it, whatever the digits.
+    """
+    found = (map(_without_digits, lines.groups()) for lines in islice(_LOGGED_OPENING.finditer(text), 1000))
+    shared = (_WHOLE_WORDS.match(commonprefix(list(lines))) for lines in found)  # noqa: RUF071
+    prefixes = Counter(prefix[0].rstrip() for prefix in shared if prefix and _LOG_START.match(prefix[0]))
+    if not prefixes:
+        return text
+    prefix = re.escape(max(reversed(prefixes), key=prefixes.__getitem__)).replace("0", r"\d++")
+    return re.sub(rf"(?m)^[ \t]*+{prefix}", lambda match: " " * len(match[0]), text)
+
+
+def _without_digits(line: str) -> str:
+    return re.sub(r"\d+", "0", line)
 
 
 def without_strings(text: str) -> str:

@@ -16,6 +16,10 @@ TEXTS = {name: show(small()).rstrip() + "\n" for name, show in PRINTERS.items()}
 PASTES = {
     "notebook": lambda text: f"In [3]: model\nOut[3]: {text}",
     "logged": lambda text: f"INFO:root:The model is: {text}INFO:root:done\n",
+    "a time on each line": lambda text: on_each_line("2025-03-01 12:00:{:02},5 - export - INFO - ", text),
+    "a rank on each line": lambda text: on_each_line("[rank0]: ", f"Traceback:\n a\n b\n{text}"),
+    "glog": lambda text: on_each_line("I0301 12:00:01.{:06} 77 net.cc:12] ", text),
+    "a level on each line": lambda text: on_each_line("INFO:root:", text),
     "triple quotes": lambda text: f'text = """{text.rstrip()}"""\n',
     "repr": lambda text: f"Out[3]: {text!r}\n",
     "prompt": lambda text: f">>> print(model)\n{text}>>> \n",
@@ -33,6 +37,10 @@ PASTES = {
     "an earlier fence": lambda text: f"```\nir_version: 3\n```\nand\n```\n{text}```\n",
     "prose like a file's signature": lambda text: f"GGUF export fails, so here is\n{text}",
 }
+
+
+def on_each_line(prefix, text):
+    return "".join(f"{prefix.format(number)}{line}\n" for number, line in enumerate(text.splitlines()))
 
 
 def outline(source):

@@ -12,6 +12,7 @@ from graphkit.formats.jit import parser as jit_parser
 from graphkit.formats.jit.pasted import looks_like_jit
 from graphkit.formats.jit.reader import read_jit
 from graphkit.formats.jit.remarks import REMARKS
+from graphkit.formats.remarks import REMARKS as PRINT_REMARKS
 from graphkit.ir import Fact, Graph, Tensor
 from tests.jit.helpers import assert_same, codes, printed, run
 from tests.jit.samples import ALL, BRACES, EARLIEST, EXPORTED, TODAY
@@ -189,7 +190,7 @@ def test_numbers_that_a_print_omits_or_rounds_are_owned_up_to():
     )
     remarks = {remark.code: remark.values for remark in read_jit(text).remarks}
     assert remarks == {"omitted-constant": ("big",), "rounded-constant": ("small",)}
-    assert set(remarks) <= set(REMARKS)
+    assert set(remarks) <= set(REMARKS | PRINT_REMARKS)
     big = np.arange(12, dtype="float32")
     assert_same(run(gk.load(text), {"big": big}), [big * np.float32([[0.012346], [0.02]])])
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from graphkit.formats.detect import REMARKS as TEXT_REMARKS
 from graphkit.formats.jit.remarks import REMARKS as JIT_REMARKS
 from graphkit.formats.netdef.document import REMARKS as NETDEF_REMARKS
+from graphkit.formats.remarks import REMARKS as PRINT_REMARKS
 from graphkit.infer import CONFLICT_CODES
 from graphkit.lower import aten, refusals
 from graphkit.repairs import list_passes
@@ -25,7 +26,7 @@ def sections():
         "TorchScript IR and NetDefs": {
             code: meaning for code, meaning in foreign.items() if code not in registry.CODES
         },
-        "Remarks on loading": JIT_REMARKS | NETDEF_REMARKS | TEXT_REMARKS,
+        "Remarks on loading": PRINT_REMARKS | JIT_REMARKS | NETDEF_REMARKS | TEXT_REMARKS,
     }
 
 

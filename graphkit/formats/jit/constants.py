@@ -5,7 +5,7 @@ import math
 from graphkit.formats.jit.literals import Boxed, Inline, Literal, as_array, as_float
 from graphkit.formats.jit.parser import Block
 from graphkit.formats.jit.printed_types import is_number
-from graphkit.formats.jit.remarks import about_values
+from graphkit.formats.remarks import about_values
 from graphkit.ir import Remark, ValueInfo
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from graphkit.formats.jit.literals import OMITTED, Inline
 from graphkit.formats.jit.parser import Block, Statement
 from graphkit.formats.jit.printed_types import OPAQUE, tuple_members
-from graphkit.formats.jit.remarks import about_values
+from graphkit.formats.remarks import about_values
 from graphkit.ir import Namespace, Remark, Tensor, ValueInfo
 from graphkit.limits import MAX_TRACKED_ELEMENTS
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from graphkit.formats.jit.printed_types import TORCH_DTYPES
-from graphkit.formats.jit.scanner import STRING, Scanner, token
+from graphkit.formats.scanner import STRING, Scanner, token
 from graphkit.ir import dtypes
 from graphkit.limits import MAX_RANK
 

@@ -1,13 +1,10 @@
 """`Tensor = onnx::Constant[value={1}]` shows neither a dtype nor a rank. Its consumers settle both."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-
+from graphkit.formats.implied import implied_dtypes
 from graphkit.formats.jit.literals import Boxed, Inline, as_array
 from graphkit.formats.jit.parser import Block, Statement
-from graphkit.formats.jit.remarks import about_values
-from graphkit.ir import Remark, ValueInfo, dtypes
-from graphkit.ops.schema import Signature, onnx_signature
+from graphkit.formats.remarks import about_values
+from graphkit.ir import Attribute, Graph, Node, Remark, ValueInfo, dtypes
 
 _VECTOR_OPERANDS = {
     "ConstantOfShape": (0,),
@@ -28,7 +25,7 @@ def type_constants(graph: Block, opset: int) -> list[Remark]:
     if not boxed:
         return []
     declared = graph.declarations()
-    implied = _spread_dtypes(statements, declared, opset)
+    implied = _implied_dtypes(statements, declared, opset)
     vectors = _vectors(statements, declared)
     deduced = []
     for statement, value in boxed:
@@ -45,60 +42,21 @@ def type_constants(graph: Block, opset: int) -> list[Remark]:
     return about_values("untyped-constant", "the TorchScript IR gives no type for {}; the use implies one", deduced)
 
 
-def _spread_dtypes(statements: list[Statement], declared: dict[str, ValueInfo], opset: int) -> dict[str, str]:
-    """Spreads the known types, nearest first, to the values that must share them."""
-    known = {name: info.type.dtype for name, info in declared.items() if info.type.dtype}
-    groups_of: dict[str, list[list[str]]] = defaultdict(list)
+def _implied_dtypes(statements: list[Statement], declared: dict[str, ValueInfo], opset: int) -> dict[str, str]:
+    stated = {name: info.type.dtype for name, info in declared.items() if info.type.dtype}
     for statement in statements:
-        for group, dtype in _same_typed(statement, opset):
-            for name in group:
-                groups_of[name].append(group)
-                if dtype:
-                    known.setdefault(name, dtype)
-    queue = list(known)
-    for name in queue:
-        for group in groups_of[name]:
-            while group:
-                if (other := group.pop()) not in known:
-                    known[other] = known[name]
-                    queue.append(other)
-    return known
+        if isinstance(value := statement.attributes.get("value"), Inline):
+            for info in statement.outputs:
+                stated.setdefault(info.name, value.array.dtype.name)
+    return implied_dtypes(map(outline, statements), stated, opset)
 
 
-def _same_typed(statement: Statement, opset: int) -> Iterator[tuple[list[str], str | None]]:
-    """Groups of values that have one dtype, each with that type if the node fixes it."""
-    outputs = [info.name for info in statement.outputs]
-    value = statement.attributes.get("value")
-    if statement.op == "Loop" and statement.blocks:
-        body = statement.blocks[0]
-        ports = [info.name for info in body.inputs]
-        yield [*statement.inputs[:1], *ports[:1]], "int64"
-        yield [*statement.inputs[1:2], *ports[1:2], *body.results[:1]], "bool"
-        for carried in zip(statement.inputs[2:], ports[2:], body.results[1:], outputs, strict=False):
-            yield list(carried), None
-    elif statement.op == "If":
-        for merged in zip(outputs, *(block.results for block in statement.blocks), strict=False):
-            yield list(merged), None
-    elif statement.op == "Cast" and isinstance(code := statement.attributes.get("to"), int):
-        yield outputs, dtypes.from_onnx(code)
-    elif isinstance(value, Inline):
-        yield outputs, value.array.dtype.name
-    elif statement.op == "Pow":  # The exporter gives the exponent the base's type, though ONNX does not require it.
-        yield [*statement.inputs, *outputs], None
-    elif signature := onnx_signature("", statement.op, opset):
-        yield from _by_signature(signature, statement.inputs, outputs)
-
-
-def _by_signature(
-    signature: Signature, inputs: list[str], outputs: list[str]
-) -> Iterable[tuple[list[str], str | None]]:
-    groups: dict[str, tuple[list[str], str | None]] = {}
-    for names, formal_at in ((inputs, signature.input), (outputs, signature.output)):
-        for position, name in enumerate(names):
-            if name and (formal := formal_at(position)):
-                only = min(formal.allowed) if len(formal.allowed) == 1 else None
-                groups.setdefault(formal.variable, ([], only if only in dtypes.ALL else None))[0].append(name)
-    return groups.values()
+def outline(statement: Statement) -> Node:
+    """The statement's ports, its blocks' ports, and its attributes as they were printed."""
+    plain = [Attribute(name, "undefined", value) for name, value in statement.attributes.items() if name != "onnx_name"]
+    blocks = tuple(Graph((), tuple(one.inputs), tuple(map(ValueInfo, one.results))) for one in statement.blocks)
+    outputs = tuple(info.name for info in statement.outputs)
+    return Node(statement.op, tuple(statement.inputs), outputs, (*plain, Attribute("", "graphs", blocks)))
 
 
 def _vectors(statements: list[Statement], declared: dict[str, ValueInfo]) -> set[str]:

@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 
-from onnx import helper
-
-from graphkit.errors import LoadError
+from graphkit.formats.implied import USUAL_OPSET, ir_version_for, settle_opset
 from graphkit.formats.jit.literals import as_float
-from graphkit.formats.jit.onnx_constants import type_constants
-from graphkit.formats.jit.opsets import deduce_opset
+from graphkit.formats.jit.onnx_constants import outline, type_constants
 from graphkit.formats.jit.parser import Block, Statement
-from graphkit.ir import ONNX, Document, Remark
+from graphkit.ir import ONNX, Document
 from graphkit.ops.schema import nearest_signature
-from graphkit.ops.versions import history, newest_opset
+from graphkit.ops.versions import history
 
+_OPSET_WITH_BRACES = 9  # What PyTorch 1.0 wrote.
 _RETIRED_FLOAT_ATTRIBUTES = {"alpha", "beta", "bias", "max", "min", "ratio", "scale", "scales", "value"}
 
 
@@ -36,20 +34,13 @@ def adapt_to_onnx(graph: Block, document: Document, opset: int | None) -> Docume
     for statement in statements:
         statement.namespace = statement.namespace or "onnx"
     standard = [statement for statement in statements if statement.namespace == "onnx"]
-    remarks = []
-    if opset is None:
-        opset, reason = deduce_opset(standard, document.braces)
-        message = f"TorchScript IR states no opset; {reason}, and {opset} is used. Pass opset= to choose another"
-        remarks.append(Remark("deduced-opset", message))
-    elif not isinstance(opset, int) or not 1 <= opset <= newest_opset():
-        raise LoadError(f"opset={opset!r} is not between 1 and {newest_opset()}")
+    usual = _OPSET_WITH_BRACES if document.braces else USUAL_OPSET
+    opset, remarks = settle_opset(map(outline, standard), opset, usual, "TorchScript IR")
     for statement in standard:
         _restore_floats(statement, opset)
     remarks += type_constants(graph, opset)
     opsets = {"": opset} | {statement.namespace: 1 for statement in statements if statement.namespace != "onnx"}
-    # Before IR version 4, every weight had to be an input too.
-    ir_version = max(4, helper.find_min_ir_version_for([helper.make_opsetid("", max(opset, 9))]))
-    return replace(document, dialect=ONNX, opsets=opsets, ir_version=ir_version, remarks=tuple(remarks))
+    return replace(document, dialect=ONNX, opsets=opsets, ir_version=ir_version_for(opset), remarks=tuple(remarks))
 
 
 def _is_none(statement: Statement) -> bool:

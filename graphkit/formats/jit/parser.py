@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from graphkit.formats.jit.literals import Literal, read_literal
 from graphkit.formats.jit.printed_types import fact_of
-from graphkit.formats.jit.scanner import Scanner, token
+from graphkit.formats.scanner import Scanner, token
 from graphkit.ir import ValueInfo
 from graphkit.limits import MAX_NESTING, MAX_NODES
 
@@ -77,6 +77,8 @@ _BLOCK_COUNTS = {"If": 2, "Loop": 1}
 
 
 class Parser(Scanner):
+    subject = "the TorchScript IR"
+
     braces = False
     _node_count = 0
 

@@ -1,4 +1,4 @@
-"""A cursor over TorchScript IR. Line breaks and indentation mean nothing to it."""
+"""A cursor over a printed graph, whose errors say where and why the text cannot be read."""
 
 import re
 
@@ -18,6 +18,8 @@ def token(pattern: str) -> re.Pattern[str]:
 
 
 class Scanner:
+    subject = "the print"
+
     def __init__(self, text: str, position: int) -> None:
         self.text = text
         self.position = position
@@ -63,9 +65,9 @@ class Scanner:
         self.take(_SPACE)
         found = self.text[self.position : self.position + 30].partition("\n")[0].rstrip()
         if not found or found.startswith(("```", "~~~")):
-            return self.error(f"the TorchScript IR is cut short: expected {what}", min(end, len(self.text.rstrip())))
+            return self.error(f"{self.subject} is cut short: expected {what}", min(end, len(self.text.rstrip())))
         if found.lstrip("[(<").startswith(("..", "\u2026")):
-            return self.error(f"a part of the TorchScript IR is left out here ({found!r}); paste all of it")
+            return self.error(f"a part of {self.subject} is left out here ({found!r}); paste all of it")
         return self.error(f"expected {what}, found {found!r}")
 
     def error(self, cause: str, position: int | None = None) -> LoadError:
