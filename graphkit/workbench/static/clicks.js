@@ -3,6 +3,7 @@
 import { captionOf, closest } from "../../display/static/dom.js";
 
 const CONTROLS = "button, a, label, input, select, textarea, summary, .gk-surface";
+const TOGGLES = "[aria-pressed], [aria-expanded], [role=tab]";
 
 export class DoubleClickGuard {
   /** Whether the first click has started something that should happen only once. */
@@ -26,6 +27,7 @@ export class DoubleClickGuard {
   /** Zooming and paging go on at any speed, also where each click redraws the button. */
   #repeats(/** @type {HTMLElement} */ control) {
     if (!control.matches("button")) return control === this.#first || Boolean(this.#first?.contains(control));
-    return !this.spent && this.#first !== null && captionOf(control) === captionOf(this.#first);
+    if (this.spent || control.matches(TOGGLES)) return false;
+    return this.#first !== null && captionOf(control) === captionOf(this.#first);
   }
 }
