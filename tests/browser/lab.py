@@ -29,6 +29,10 @@ KERNEL_DELAY_MS = int(os.environ.get("GRAPHKIT_KERNEL_DELAY_MS", "0"))
 SLOW_KERNEL = Path(__file__).with_name("slow_kernel.js")
 LOOPBACK = ("127.0.0.1", "localhost")
 THEMES = {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}
+KERNEL_IS_READY = (
+    "() => { const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;"
+    " return kernel?.connectionStatus === 'connected' && kernel.status === 'idle'; }"
+)
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
@@ -183,12 +187,20 @@ class Lab:
     @contextmanager
     def notebook(self, browser, cells=("",), *, theme="light", **page_options):
         """Writes a notebook of these cells and opens it with a kernel of its own. No cell is run yet."""
+        with self.open(browser, self.write(cells), theme=theme, **page_options) as opened:
+            yield opened
+
+    def write(self, cells):
         path = self.folder / f"notebook-{next(_serial)}.ipynb"
         notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         nbformat.write(notebook, path)
-        with self.open(browser, path, theme=theme, **page_options) as opened:
-            yield opened
+        return path
+
+    def address_of(self, path, front_end):
+        """Of a notebook in "lab", or in Jupyter Notebook 7 for "notebook"."""
+        route = {"lab": f"lab/workspaces/w{next(_serial)}/tree", "notebook": "notebooks"}[front_end]
+        return f"{self.url}{route}/{path.name}?token={self.token}"
 
     @contextmanager
     def open(self, browser, path, *, theme="light", **page_options):
@@ -201,10 +213,7 @@ class Lab:
                 page.wait_for_function("() => window.jupyterapp !== undefined")
                 page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft(); }")
                 notebook.command("docmanager:open", path=path.name)
-                page.wait_for_function(
-                    "() => { const kernel = jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel;"
-                    " return kernel?.connectionStatus === 'connected' && kernel.status === 'idle'; }"
-                )
+                page.wait_for_function(KERNEL_IS_READY)
                 page.locator("#jupyterlab-splash").wait_for(state="detached")
                 yield notebook
         finally:
@@ -249,6 +258,7 @@ def jupyter_lab(folder):
             "--ServerApp.terminals_enabled=False",
             "--LanguageServerManager.autodetect=False",
             "--LabApp.expose_app_in_browser=True",
+            "--JupyterNotebookApp.expose_app_in_browser=True",
             "--LabApp.extension_manager=readonly",
             "--LabApp.news_url=None",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
