@@ -5,13 +5,21 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # onnxruntime would otherwise report usage over the network.
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: lab test demo lint bench clean
+.PHONY: lab test test-torch with-torch demo lint bench clean
 
 lab: $(VENV)/.has-lab
 	$(BIN)/graphkit lab notebooks/tour.ipynb
 
+PYTEST = $(BIN)/python -m pytest --nbval --nbval-current-env -n 2 --dist loadscope -q
+
 test: $(VENV)/.has-dev
-	$(BIN)/python -m pytest --nbval --nbval-current-env -n 2 --dist loadscope -q $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-torch:
+	$(MAKE) VENV=$(VENV)-torch with-torch
+
+with-torch: $(VENV)/.has-dev-torch
+	$(PYTEST) tests/pytorch notebooks/pytorch.ipynb $(ARGS)
 
 demo: $(VENV)/.has-lab
 	@$(BIN)/python -m graphkit.examples
@@ -27,7 +35,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) node_modules build dist
+	rm -rf $(VENV) $(VENV)-torch node_modules build dist
 
 # Only lint needs Node.
 node_modules/.package-lock.json: package.json package-lock.json

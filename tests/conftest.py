@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,9 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # A crash that graphkit would report as an internal-error finding fails the test.
 os.environ["GRAPHKIT_STRICT"] = "1"
+
+# `make test-torch` runs them.
+collect_ignore = [] if find_spec("torch") else ["pytorch"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
