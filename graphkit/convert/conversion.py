@@ -99,8 +99,9 @@ def _ports(analysis: Analysis, given: list[Fact], lowered: Lowered, inputs: list
         return other.complete and fingerprint(other) == wanted()
 
     names = (port.name for port in analysis.document.graph.inputs)
+    weights = {port.name: port.weight_name for port in analysis.document.graph.inputs}
     needed = dict(zip(names, needed_shapes(given, len(analysis.wiring.reads), holds), strict=True))
-    ports = (_as_declared(declare(wire), given) for wire in inputs)
+    ports = (_as_declared(replace(declare(wire), weight_name=weights.get(wire.name, "")), given) for wire in inputs)
     return tuple(with_built_in(port, "lower", shape) if (shape := needed.get(port.name)) else port for port in ports)
 
 

@@ -7,7 +7,7 @@ from graphkit.messages import listed
 
 REMARKS = {
     "deduced-opset": "A print of ONNX nodes states no opset, so one was deduced. `opset=` overrides it.",
-    "omitted-weights": "A print leaves out the numbers of weights. Each became an input; `weights=` binds them.",
+    "omitted-weights": "Weights are left out of a print, or pickled. Each became an input; `weights=` binds them.",
     "omitted-constant": "A print leaves out the numbers of a constant. It became an input.",
     "rounded-constant": "A print rounds the numbers of small tensors, so results can differ from the model's.",
     "untyped-constant": "A print gives no type for a constant. It was deduced from its number and use.",

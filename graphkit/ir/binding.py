@@ -1,6 +1,8 @@
 """Turns graph inputs into weights."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +20,7 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
     if not isinstance(arrays, Mapping):
         raise GraphkitError("weights must be a dict of arrays, keyed by input name")
     graph = document.graph
-    bound = {port.name: _weight(port, arrays[port.name]) for port in graph.inputs if port.name in arrays}
+    bound = {port.name: _weight(port, arrays[key]) for port, key in _keys(graph.inputs, arrays)}
     if arrays and not bound:
         names = ", ".join(repr(port.name) for port in graph.inputs[:10])
         raise GraphkitError(f"none of the weights is named like an input; the inputs are {names}")
@@ -30,6 +32,24 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
     ir_version = max(document.ir_version, FIRST_IR_WITH_PLAIN_WEIGHTS) if document.is_onnx else document.ir_version
     remarks = tuple(remark for remark in document.remarks if not remark.values or set(remark.values) - bound.keys())
     return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
+
+
+def _keys(ports: Iterable[ValueInfo], arrays: Mapping[str, Any]) -> Iterator[tuple[ValueInfo, str]]:
+    """Each input's key: its own name, else its weight's name, which an export may have spelled as an identifier."""
+    spellings = defaultdict(list)
+    for key in arrays:
+        spellings[_as_identifier(str(key))].append(key)
+    for port in ports:
+        if port.name in arrays:
+            yield port, port.name
+        elif port.weight_name and port.weight_name in arrays:
+            yield port, port.weight_name
+        elif port.weight_name and len(alike := spellings[port.weight_name]) == 1:
+            yield port, alike[0]
+
+
+def _as_identifier(key: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9]", "_", key).lower()
 
 
 def as_array(item: Any) -> np.ndarray:

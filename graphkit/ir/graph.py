@@ -167,12 +167,16 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class ValueInfo:
-    """A declaration: a claim to check. `spelling` is the type as TorchScript IR spells it, such as `int[]`."""
+    """A declaration: a claim to check. `spelling` is the type as TorchScript IR spells it, such as `int[]`.
+
+    An input that stands for a weight has a `weight_name`: its key in PyTorch's state_dict.
+    """
 
     name: str
     type: Fact = UNKNOWN
     spelling: str = ""
     proto: Any = field(default=None, compare=False, repr=False)
+    weight_name: str = field(default="", compare=False)
 
     def with_dtype(self, dtype: str) -> "ValueInfo":
         return replace(self, type=replace(self.type, dtype=dtype))

@@ -1,10 +1,13 @@
 """A torch.fx program as plain data. Archives, prints and live objects are all read into this one form."""
 
-from collections.abc import Mapping
+import builtins
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from graphkit.ir import Remark, Tensor, ValueInfo
+
+_HOMES = {"_operator": "operator", "torch._VariableFunctionsClass": "torch"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,18 @@ class Target:
 GETITEM = Target("function", "operator", "getitem")
 
 
+def target_of(qualified_name: str) -> Target:
+    """From a name such as "torch.ops.aten.add.Tensor", "_operator.mul" or "len"."""
+    parts = qualified_name.split(".")
+    match parts[2:] if parts[:2] in (["torch", "ops"], ["torch", "_ops"]) else parts if parts[0] == "aten" else []:
+        case [namespace, name, *overload]:
+            return Target("operator", namespace, name, ".".join(overload))
+    home, _, name = qualified_name.rpartition(".")
+    if home == "torch.Tensor":
+        return Target("method", "", name)
+    return Target("function", _HOMES.get(home, home) or ("builtins" if hasattr(builtins, name) else ""), name)
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """It has one value, `name`. As in torch.fx, several results are one tuple, which calls of GETITEM take apart.
@@ -68,6 +83,37 @@ class Call:
     kwargs: Mapping[str, Argument] = field(default_factory=dict)
     modules: tuple[tuple[str, str], ...] = ()
     stack_trace: str = ""
+
+    @property
+    def reads(self) -> Iterator[str]:
+        return names_read((*self.args, *self.kwargs.values()))
+
+
+def names_read(argument: Argument) -> Iterator[str]:
+    match argument:
+        case Ref(name):
+            yield name
+        case tuple():
+            for item in argument:
+                yield from names_read(item)
+        case dict():
+            yield from names_read(tuple(argument.values()))
+        case slice():
+            yield from names_read((argument.start, argument.stop, argument.step))
+
+
+def mapped(argument: Argument, change: Callable[[Ref], Argument]) -> Argument:
+    """With each Ref in it changed."""
+    match argument:
+        case Ref():
+            return change(argument)
+        case tuple():
+            return tuple([mapped(item, change) for item in argument])
+        case dict():
+            return {key: mapped(item, change) for key, item in argument.items()}
+        case slice():
+            return slice(*(mapped(part, change) for part in (argument.start, argument.stop, argument.step)))
+    return argument
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -98,6 +144,10 @@ class Role:
 
     kind: str
     target: str = ""
+
+    @property
+    def is_weight(self) -> bool:
+        return self.kind in ("parameter", "buffer", "constant_tensor", "attribute")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
