@@ -1,6 +1,6 @@
 """Runs torch_cases.toml in the real PyTorch, and stores its IR and results in recorded.xz.
 
-Also writes graphkit/lower/aten/signatures.txt. With `pip install torch==2.13.0`, from the project's root:
+With `pip install torch==2.13.0`, from the project's root:
 
     python -m tests.jit.record_torch        # The cases that are new or changed.
     python -m tests.jit.record_torch --all  # After a change to this file, or for another release.
@@ -11,13 +11,11 @@ import io
 import linecache
 import math
 import os
-import re
 import sys
 import tempfile
 import textwrap
 import warnings
 import zlib
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +24,8 @@ import torch
 from torch import nn
 
 import graphkit as gk
-from graphkit.lower import coverage
 from tests.jit.cases import INPUTS, RECORDING, all_cases, input_names, recording, write_recording
 from tests.jit.fake_torch import rebuild
-
-# Until named tensors were removed, these had an overload with one more option.
-TOOK_NAMES = {"empty", "full", "ones", "rand", "randn", "unflatten", "zeros"}
 
 
 class Call(nn.Module):
@@ -71,25 +65,6 @@ def cnn():
         *(nn.ConvTranspose2d(4, 4, 2, 2, bias=False), nn.GroupNorm(2, 4), nn.Upsample(scale_factor=2.0), nn.PReLU()),
         *(nn.InstanceNorm2d(4), nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Dropout(), nn.Linear(16, 5), nn.Softmax(1)),
     )
-
-
-def write_signatures():
-    words = []
-    for op in [rule.op for rule in coverage() if rule.domain == "aten"]:
-        schemas = [
-            schema for name in (op, f"{op}_") for schema in torch._C._jit_get_schemas_for_operator(f"aten::{name}")
-        ]
-        forms = [schema.arguments for schema in schemas if not any(item.is_out for item in schema.arguments)]
-        if forms and not any("..." in str(schema) for schema in schemas):
-            places = range(max(map(len, forms)) + (op in TOOK_NAMES))
-            types = [[str(form[place].type) for form in forms if place < len(form)] for place in places]
-            takes_tensor = [
-                any(re.fullmatch(r"(Optional\[|Future\[)?(Tensor|Any|t\w*)\]?", one) for one in found)
-                for found in types
-            ]
-            words.append(f"{op}:" + "".join("T" if taken else "-" for taken in takes_tensor))
-    text = textwrap.fill(" ".join(words), 120, break_on_hyphens=False)
-    Path(str(files("graphkit.lower.aten")), "signatures.txt").write_text(text + "\n", encoding="utf-8")
 
 
 def sample(name, seed):
@@ -255,7 +230,6 @@ def record(group, body, form):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    write_signatures()
     entries, kept = {}, {} if "--all" in sys.argv or not RECORDING.exists() else recording()
     for name, case in all_cases().items():
         try:

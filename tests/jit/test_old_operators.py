@@ -7,7 +7,8 @@ import pytest
 
 import graphkit as gk
 from graphkit.lower import coverage
-from graphkit.lower.aten.rules import RESULTS, base_name
+from graphkit.lower.aten.rules import RESULTS
+from graphkit.ops.aten import base_name
 from tests.jit.cases import recording
 from tests.jit.helpers import assert_same, printed, run
 

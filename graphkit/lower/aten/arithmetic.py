@@ -9,8 +9,9 @@ from graphkit.lower.aten.containers import concatenate_lists
 from graphkit.lower.aten.integers import exact_power
 from graphkit.lower.aten.operands import bounded, integer, members, one_of, tensor
 from graphkit.lower.aten.promotion import HALVES, as_floats, countable, in_float32, promoted, result_dtype
-from graphkit.lower.aten.rules import aten, base_name
+from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.state import report_once, state
+from graphkit.ops.aten import base_name
 
 
 def compute(b: Builder, op: str, *operands: Wire, **attributes: Any) -> Wire:

@@ -11,10 +11,11 @@ from graphkit.lower import Builder, CannotLower, Oracle, Unset, Wire, declaratio
 from graphkit.lower.aten.carriers import carrier
 from graphkit.lower.aten.numbers import fold
 from graphkit.lower.aten.operands import Opaque, bind, constant, tensor
-from graphkit.lower.aten.rules import ATTRIBUTES, RESULTS, Sharing, base_name
+from graphkit.lower.aten.rules import ATTRIBUTES, RESULTS, Sharing
 from graphkit.lower.aten.signatures import check_signature
 from graphkit.lower.aten.state import state
 from graphkit.lower.registry import LoweringRule, find_rule, load_rules
+from graphkit.ops.aten import base_name
 
 _NONE_TYPES = ("None", "NoneType", "Undefined", "UndefinedTensor")
 _PYTHON_TYPES = {"int64": int, "float64": float, "bool": bool}

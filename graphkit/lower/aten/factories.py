@@ -9,8 +9,9 @@ from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire, is_tenso
 from graphkit.lower.aten.operands import Ignored, Opaque, constant, dtype_of, ignore, members, size, sizes, tensor
 from graphkit.lower.aten.primitives import to
 from graphkit.lower.aten.promotion import default_float
-from graphkit.lower.aten.rules import Sharing, aten, base_name
+from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import report_once, state
+from graphkit.ops.aten import base_name
 
 # `empty` promises no values, so zeros will do.
 _FILLS = {"zeros": 0, "empty": 0, "ones": 1}

@@ -11,7 +11,8 @@ from graphkit.lower import Builder, Malformed, Wire
 from graphkit.lower.aten.arithmetic import clamp, compute, scaled, truncate, where
 from graphkit.lower.aten.operands import Ignored, dtype_of, one_of, tensor
 from graphkit.lower.aten.promotion import as_floats, in_float32
-from graphkit.lower.aten.rules import Sharing, aten, base_name
+from graphkit.lower.aten.rules import Sharing, aten
+from graphkit.ops.aten import base_name
 
 _INVERSES = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh")
 _ON_FLOATS = {

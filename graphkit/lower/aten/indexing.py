@@ -10,9 +10,10 @@ from graphkit.lower.aten.joining import broadcast_together
 from graphkit.lower.aten.logic import nonzero_per_axis
 from graphkit.lower.aten.operands import Ignored, members, one_of, tensor
 from graphkit.lower.aten.promotion import countable, promoted
-from graphkit.lower.aten.rules import aten, base_name
+from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.state import report_once
 from graphkit.lower.aten.views import moved, sliced
+from graphkit.ops.aten import base_name
 
 _REDUCTIONS = {
     "add": "add",

@@ -9,7 +9,8 @@ from graphkit.lower import Builder, CannotLower, Wire
 from graphkit.lower.aten.arithmetic import compute, rounded_quotient, where
 from graphkit.lower.aten.operands import tensor
 from graphkit.lower.aten.promotion import as_floats, countable, promoted, truth
-from graphkit.lower.aten.rules import aten, base_name
+from graphkit.lower.aten.rules import aten
+from graphkit.ops.aten import base_name
 
 _COMPARISONS = {
     **dict.fromkeys(("eq", "ne", "not_equal"), "Equal"),

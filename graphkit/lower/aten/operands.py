@@ -14,6 +14,7 @@ from typing import Annotated, Any, TypeAlias
 
 from graphkit.ir import Node
 from graphkit.lower import Builder, CannotLower, Malformed, NotKnown, Size, Wire, is_sequence, is_tensor
+from graphkit.ops.aten import SCALAR_TYPES
 
 Sizes: TypeAlias = list[Size]
 Ints: TypeAlias = list[int]
@@ -21,10 +22,6 @@ Tensors: TypeAlias = list[Wire]
 Ignored: TypeAlias = Annotated[Any, "cannot change the result"]
 
 MAX_LIST_LENGTH = 10_000
-
-# c10::ScalarType, in its order.
-SCALAR_TYPES = dict(enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")))
-SCALAR_TYPES |= {9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16"}
 
 # Until mid-2018, where the result is stored.
 _PLACEMENT = ("device", "inplace", "is_cuda", "layout")
@@ -123,7 +120,7 @@ def ignore(*operands: Any) -> None:
 
 def kind_of(operand: Any) -> str:
     if isinstance(operand, Opaque):
-        return f"a {operand.spelling or 'value'} that the TorchScript IR does not hold"
+        return f"a {operand.spelling or 'value'} that the graph does not hold"
     return "None" if operand is None else f"a {type(operand).__name__}"
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from graphkit.formats.jit.printed_types import TORCH_DTYPES, tuple_members
 from graphkit.ir import Node, Tensor, dtypes
 from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire, is_number, is_sequence, is_tensor
-from graphkit.lower.aten.operands import SCALAR_TYPES, Ignored, Opaque, dtype_of, ignore, size, tensor
-from graphkit.lower.aten.rules import Sharing, aten, base_name
+from graphkit.lower.aten.operands import Ignored, Opaque, dtype_of, ignore, size, tensor
+from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
+from graphkit.ops.aten import SCALAR_TYPE_CODES, base_name
 
-_CODES = {dtype: code for code, dtype in SCALAR_TYPES.items()}
 # An exported model runs on plain dense tensors, with PyTorch's default settings.
 _ANSWERS: dict[str, Any] = {
     "prim::device": "cpu",
@@ -191,9 +191,9 @@ def numel(b: Builder, node: Node, x: Wire) -> Size:
 
 @aten("prim::dtype")
 def dtype_(b: Builder, node: Node, x: Wire) -> int:
-    if x.dtype not in _CODES:
+    if x.dtype not in SCALAR_TYPE_CODES:
         raise CannotLower(f"graphkit does not know PyTorch's number for {x.dtype}")
-    return _CODES[x.dtype]
+    return SCALAR_TYPE_CODES[x.dtype]
 
 
 @aten("is_floating_point", "is_complex")

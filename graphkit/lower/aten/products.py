@@ -11,7 +11,8 @@ from graphkit.lower.aten.joining import broadcast_together
 from graphkit.lower.aten.operands import Ignored, Ints
 from graphkit.lower.aten.promotion import as_floats, in_float32, promoted
 from graphkit.lower.aten.reductions import reduced, summed, vector_norm
-from graphkit.lower.aten.rules import aten, base_name
+from graphkit.lower.aten.rules import aten
+from graphkit.ops.aten import base_name
 
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
 _SUMMED_PRODUCTS = {"addmm": "mm", "addmv": "mv", "baddbmm": "bmm", "addbmm": "bmm"}

@@ -33,10 +33,3 @@ def aten(*ops: str, result: Sharing = Sharing.NEW, attributes: tuple[str, ...] =
         return function
 
     return register
-
-
-def base_name(op: str) -> str:
-    """`add` for `add_`, and `__and__` for `__iand__`."""
-    if op in ("__iand__", "__ior__", "__ixor__", "__ilshift__", "__irshift__"):
-        return f"__{op[3:]}"
-    return op if op.endswith("__") else op.removesuffix("_")

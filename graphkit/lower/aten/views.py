@@ -7,7 +7,8 @@ from graphkit.lower import END, Builder, Malformed, NotKnown, ShapeFault, Size, 
 from graphkit.lower.aten.arithmetic import never_negative
 from graphkit.lower.aten.containers import item_at, slice_list
 from graphkit.lower.aten.operands import Ignored, Ints, Sizes, bounded, size, sizes
-from graphkit.lower.aten.rules import Sharing, aten, base_name
+from graphkit.lower.aten.rules import Sharing, aten
+from graphkit.ops.aten import base_name
 
 
 def _target(b: Builder, shape: Any) -> Wire | Sizes:
