@@ -17,7 +17,7 @@ TORCHSCRIPT = Dialect(
     domains=("aten", "prim", "quantized"),
     identity="alias",
     rules="graphkit.lower.aten",
-    builder="graphkit.lower.aten.builder:TorchScriptBuilder",
+    builder="graphkit.lower.aten.torchscript:TorchScriptBuilder",
 )
 # Before March 2018 no operator had a namespace. Lower-case ones were ATen's, and the rest ONNX's, but for these.
 _OLD_PRIMITIVES = {

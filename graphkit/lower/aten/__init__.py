@@ -1,4 +1,4 @@
-"""What TorchScript's aten:: and prim:: operators mean, a file for each family."""
+"""What the operators of TorchScript and of torch.export mean, a file for each family."""
 
 CODES = {
     "method-call": "The TorchScript IR calls a method or function whose body it lacks. Print `.inlined_graph`.",
@@ -9,6 +9,10 @@ CODES = {
     "inexact-conversion": "ONNX or onnxruntime computes an operator less precisely than PyTorch, or rounds otherwise.",
     "non-finite-values": "An operator converts to one that treats NaN or infinity otherwise than PyTorch does.",
     "always-raises": "With inputs of these types, the graph raises an exception.",
+    "stated-type-mismatch": "The type that a torch.export program states for a value is not the one that it has.",
+    "unknown-call": "An fx graph calls a module, a method or a function whose meaning graphkit does not know.",
+    "training-mode": "The program was exported in training mode: it drops at random, or uses the batch's statistics.",
+    "dropped-update": "The program writes to a buffer or an input. An ONNX model keeps no state, so that is left out.",
     "dropped-check": "The graph can raise an exception at run time. ONNX cannot, so the check is left out.",
     "optional-input": "An optional input is taken to be None unless it has a type, and is then required.",
 }

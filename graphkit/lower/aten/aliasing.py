@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from graphkit.ir import Node
 from graphkit.lower import Builder, CannotLower, Wire
 
 _LONGEST_VIEW_CHAIN = 32
@@ -52,7 +53,7 @@ def tensors_in(operand: Any) -> Iterator[Wire]:
 
 class Aliases:
     def __init__(self) -> None:
-        self._written = False
+        self.writers: dict[int, Node | None] = {}  # The first to write to each storage, by its id.
         self._views: dict[Wire, _TensorView] = {}
         self._viewed: set[int] = set()
         self._kept: list[Any] = []  # Keeps the ids below in use.
@@ -91,7 +92,7 @@ class Aliases:
 
     def read(self, b: Builder, operand: Any) -> Any:
         """The operand as the writes so far have left it."""
-        if not self._written:
+        if not self.writers:
             return operand
         if type(operand) in (list, tuple):
             fresh = [self.read(b, member) for member in operand]
@@ -109,13 +110,16 @@ class Aliases:
 
     def write(self, b: Builder, target: Wire, value: Wire) -> Wire:
         """Stores `value` in `target`, and gives the target as it now is."""
-        self._written = True
+        self.writers.setdefault(id(self._storage(b, target)), b.node)
         self._spoil_sharers(id(self._storage(b, target)), b.node.label if b.node else "a write")
         view = self._views.get(target)
         if view is None:
             return b.rebind(target, value)  # type: ignore[no-any-return]
         base = b.mutations.current(view.base)
         return self._as_view(value, view, b.rebind(base, scatter_at(b, base, view.of(positions(b, base)), value)))
+
+    def is_spoilt(self, b: Builder, x: Wire) -> bool:
+        return id(self._storage(b, x)) in self._spoilt
 
     def mark(self) -> int:
         return len(self._spoilt)

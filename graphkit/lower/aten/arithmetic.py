@@ -97,7 +97,8 @@ def floor_divide(b: Builder, node: Node, x: Any, other: Any) -> Wire:
     """Despite its name, `floor_divide` truncated before 1.13, and the IR never shows that it is later."""
     if base_name(node.op) != "floor_divide":
         return rounded_quotient(b, x, other, floor=node.op == "floordiv")
-    if not state(b).before_1_9 and not all(never_negative(tensor(b, operand)) for operand in (x, other)):
+    is_dated = state(b).before_1_9 or state(b).is_export
+    if not is_dated and not all(never_negative(tensor(b, operand)) for operand in (x, other)):
         reason = "it rounds down, as since PyTorch 1.13; if an earlier release printed it, it rounded towards zero"
         report_once(b, "ambiguous-division", reason, "note")
     return rounded_quotient(b, x, other, floor=not state(b).before_1_9)

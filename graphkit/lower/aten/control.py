@@ -55,12 +55,12 @@ def _block(node: Node, name: str) -> Graph:
     return graph
 
 
-def _inline(b: Builder, graph: Graph, *arguments: Any) -> list[Any]:
+def inline(b: Builder, graph: Graph, *arguments: Any) -> list[Any]:
     return [state(b).aliases.read(b, result) for result in b.inline(graph, *arguments)]
 
 
 @contextmanager
-def _at_run_time(b: Builder) -> Iterator[None]:
+def at_run_time(b: Builder) -> Iterator[None]:
     state(b).run_time_branches += 1
     try:
         yield
@@ -87,22 +87,26 @@ def _always_raises(graph: Graph) -> bool:
 
 @aten("prim::If", result=Sharing.AS_RETURNED, attributes=("block0", "block1"))
 def if_(b: Builder, node: Node, test: Any) -> tuple[Any, ...]:
-    blocks = [_block(node, "block0"), _block(node, "block1")]
+    return either(b, node, test, [_block(node, "block0"), _block(node, "block1")])
+
+
+def either(b: Builder, node: Node, test: Any, blocks: list[Graph], *operands: Any) -> tuple[Any, ...]:
+    """The results of the first block if `test` holds, and else of the second."""
     known = (test,) if isinstance(test, int) else condition(b, test).numbers
     if known is None and (raising := [_always_raises(block) for block in blocks]).count(True) == 1:
         _drop_check(b, node)
         known = (raising[1],)
     if known is not None:
         taken, skipped = blocks if known[0] else reversed(blocks)
-        b.bindings += _Attempt(b, lambda: b.inline(skipped)).bindings  # Its values still have types to show.
-        return tuple(_inline(b, taken))
+        b.bindings += _Attempt(b, lambda: b.inline(skipped, *operands)).bindings  # Its values still have types to show.
+        return tuple(inline(b, taken, *operands))
     yielded: list[list[Any]] = []
 
     def run(block: Graph) -> list[Any]:
-        yielded.append(_inline(b, block))
+        yielded.append(inline(b, block, *operands))
         return yielded[-1]
 
-    with _at_run_time(b):
+    with at_run_time(b):
         results = branch(b, test, lambda: run(blocks[0]), lambda: run(blocks[1]))
     for sources in yielded:
         _may_be(b, results, sources)
@@ -132,13 +136,13 @@ def _as_onnx_loop(b: Builder, body: Graph, trips: Any, test: Any, carried: tuple
 
     def step(index: Wire, *ports: Any) -> list[Any]:
         _may_be(b, ports, carried)
-        results = _inline(b, body, index, *[True] * takes_condition, *ports)
+        results = inline(b, body, index, *[True] * takes_condition, *ports)
         ends[:] = results[1:]
         for value in b.wiring.children[b.node][0].captures if b.node else ():
             state(b).aliases.read(b, b.operand(value))  # The next trip reads it again, after this one's writes.
         return results
 
-    with _at_run_time(b):
+    with at_run_time(b):
         finals = loop(b, trips, test, carried, step)
     _may_be(b, finals, carried)
     _may_be(b, finals, ends)
@@ -166,7 +170,7 @@ def _unrolled(b: Builder, body: Graph, trips: int, test: Any, carried: tuple[Any
         state(b).unroll_budget -= cost
         if known is None or index == _MAX_UNROLLED_TRIPS or state(b).unroll_budget < 0:
             raise CannotLower("the loop cannot be unrolled")
-        test, *values = _inline(b, body, index, *[True] * takes_condition, *values)
+        test, *values = inline(b, body, index, *[True] * takes_condition, *values)
     return values
 
 
@@ -178,14 +182,14 @@ def _unrolled(b: Builder, body: Graph, trips: int, test: Any, carried: tuple[Any
     attributes=("*",),  # The body holds the meaning. The rest is for compilers and for gradients.
 )
 def group(b: Builder, node: Node, *operands: Any) -> tuple[Any, ...]:
-    return tuple(_inline(b, _block(node, "Subgraph"), *operands))
+    return tuple(inline(b, _block(node, "Subgraph"), *operands))
 
 
 @aten("prim::GradOf", result=Sharing.AS_RETURNED, attributes=("block0", "name"))
 def grad_of(b: Builder, node: Node, *gradients: Any) -> tuple[Any, ...]:
     if all(gradient is None for gradient in gradients):
         return (None,) * len(node.outputs)
-    return tuple(_inline(b, _block(node, "block0")))
+    return tuple(inline(b, _block(node, "block0")))
 
 
 @aten("prim::RaiseException")

@@ -204,3 +204,14 @@ def normal(b: Builder, node: Node, x: Wire, mean: float = 0.0, std: float = 1.0,
 def bernoulli(b: Builder, node: Node, x: Wire, p: Any = None, generator: Ignored = None) -> Wire:
     chance = tensor(b, x if p is None or isinstance(p, Opaque) else p, "float32")
     return b.cast(b.op("Less", _random(b, "RandomUniformLike", b.op("Shape", x), "float32"), chance), x.dtype)
+
+
+@aten("empty_strided", "empty_permuted")
+def empty_in_layout(b: Builder, node: Node, size: Any, arrangement: Ignored, *options: Any) -> Wire:
+    return b.full(_shape(b, size), 0, _split_options(b, options, 0)[1] or default_float(b))
+
+
+@aten("randperm")
+def randperm(b: Builder, node: Node, n: Size, *options: Any) -> Wire:
+    order = b.ops("TopK", 2, _random(b, "RandomUniformLike", b.ints([n]), "float64"), [n])[1]
+    return b.cast(order, _split_options(b, options, 0)[1] or "int64")

@@ -69,9 +69,9 @@ _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
 }
 
 
-def _is_magnified(b: Builder, node: Node) -> bool:
+def _is_magnified(b: Builder) -> bool:
     """Whether a consumer of the node's result tells a tiny number from 0."""
-    consumers = [consumer for value in b.wiring.writes[node] if value for consumer in value.consumers]
+    consumers = value.consumers if (value := b.output()) else []
     return any(base_name(consumer.op) in _MAGNIFYING for consumer in consumers)
 
 
@@ -84,7 +84,7 @@ def _precise_sigmoid(b: Builder, x: Wire) -> Wire:
 @aten(*_ON_FLOATS, *_COMPOSED)
 def of_floats(b: Builder, node: Node, x: Any) -> Wire:
     op, (x,) = base_name(node.op), as_floats(b, x)
-    if _ON_FLOATS.get(op) == "Sigmoid" and _is_magnified(b, node):
+    if _ON_FLOATS.get(op) == "Sigmoid" and _is_magnified(b):
         return _precise_sigmoid(b, x)
     return in_float32(_COMPOSED[op])(b, x) if op in _COMPOSED else b.op(_ON_FLOATS[op], x)
 
@@ -255,6 +255,15 @@ def dropout(b: Builder, node: Node, x: Wire, p: float, train: bool) -> Wire:
     floor = 1.7580993408473766  # The negative saturation of SELU.
     factor = ((floor**2 * p + 1) * (1 - p)) ** -0.5
     return b.op("Mul", b.op("Add", b.op("Where", kept, x, -floor), floor * p), factor)
+
+
+@aten("native_dropout")
+def native_dropout(b: Builder, node: Node, x: Wire, p: float, train: bool | None) -> tuple[Wire, ...]:
+    """Also gives the mask of what is kept. A `train` of None drops."""
+    if train is False or p in (0, 1):
+        drops = train is not False and p == 1
+        return dropout(b, node, x, p, drops), b.full(b.op("Shape", x), not drops, "bool")
+    return tuple(b.ops("Dropout", 2, x, np.float32(p), np.bool_(True)))
 
 
 @aten("_sigmoid_backward", "sigmoid_backward", "_tanh_backward", "tanh_backward")

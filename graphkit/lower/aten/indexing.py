@@ -26,7 +26,7 @@ _REDUCTIONS = {
 }
 
 
-def _is_mask(index: Any) -> bool:
+def is_mask(index: Any) -> bool:
     return isinstance(index, Wire) and index.dtype in ("bool", "uint8")
 
 
@@ -34,10 +34,10 @@ def _picked(b: Builder, x: Wire, indices: list[Any]) -> Wire:
     """NumPy's advanced indexing. None stands for `:`, and a mask covers as many axes as it has."""
     per_axis: list[Wire | None] = []
     for index in indices:
-        if _is_mask(index) and index.rank == 0:
+        if is_mask(index) and index.rank == 0:
             raise CannotLower("it indexes with a mask of rank 0")
         per_axis += (
-            nonzero_per_axis(b, index) if _is_mask(index) else [None if index is None else tensor(b, index, "int64")]
+            nonzero_per_axis(b, index) if is_mask(index) else [None if index is None else tensor(b, index, "int64")]
         )
     given = {axis: index for axis, index in enumerate(per_axis) if index is not None}
     axes = list(given)
@@ -60,12 +60,12 @@ def index_(b: Builder, node: Node, x: Wire, *indices: Any) -> Wire:
     return _picked(b, x, indices[0] if len(indices) == 1 and isinstance(indices[0], list) else list(indices))
 
 
-@aten("index_put", "_index_put_impl")
+@aten("index_put", "_index_put_impl", "_unsafe_index_put")
 def index_put(
     b: Builder, node: Node, x: Wire, indices: Any, values: Wire, accumulate: bool = False, unsafe: Ignored = None
 ) -> Wire:
     listed = members(b, indices)
-    if len(listed) == 1 and _is_mask(listed[0]) and values.fact.shape == () and not accumulate:
+    if len(listed) == 1 and is_mask(listed[0]) and values.fact.shape == () and not accumulate:
         mask = b.reshape(listed[0], [*b.sizes(listed[0]), *[1] * (x.rank - listed[0].rank)])
         return where(b, mask, b.cast(values, x.dtype), x)
     return scatter_at(b, x, _picked(b, positions(b, x), listed), values, "add" if accumulate else None)
@@ -218,7 +218,7 @@ def embedding_bag(
         rows = b.op("Mul", rows, b.op("Unsqueeze", per_sample_weights, [1]))
     places = b.op("Unsqueeze", b.op("Range", 0, b.size(indices, 0), 1), [1])
     begun = b.op("ReduceSum", b.cast(b.op("GreaterOrEqual", places, starts), "int64"), [1])
-    if padding_idx is not None:
+    if padding_idx is not None and (padding_idx >= 0 or node.op == "embedding_bag"):  # To the kernel, -1 is none.
         padding = b.op("Mod", padding_idx, b.size(weight, 0))
         begun = b.op("Where", b.op("Equal", b.op("Unsqueeze", b.cast(indices, "int64"), [1]), padding), 0, begun)
     # Row 0 collects what belongs to no bag.

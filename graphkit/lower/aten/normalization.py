@@ -1,12 +1,13 @@
 """Batch, instance, group, layer and weight normalisation."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from graphkit.ir import Node
 from graphkit.lower import Builder, Malformed, Wire
-from graphkit.lower.aten.operands import Ignored, Sizes, tensor
+from graphkit.lower.aten.operands import Ignored, Sizes, constant, tensor
 from graphkit.lower.aten.promotion import in_float32
 from graphkit.lower.aten.reductions import reduced, vector_norm
 from graphkit.lower.aten.rules import aten
@@ -71,6 +72,37 @@ def batch_norm(
     return b.op("BatchNormalization", x, scale, shift, *statistics, epsilon=eps)
 
 
+def _statistics(b: Builder, x: Wire, axes: list[int], eps: float) -> tuple[Wire, Wire]:
+    """The mean and the reciprocal of the deviation, which a kernel saves for its gradient."""
+    _, mean, variance = _standardized(b, x, axes, eps)
+    return mean, b.op("Reciprocal", b.op("Sqrt", b.op("Add", variance, eps)))
+
+
+@aten(
+    *("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_functional"),
+    "_native_batch_norm_legit_no_training",
+)
+def native_batch_norm(
+    b: Builder, node: Node, x: Wire, weight: Wire | None, bias: Wire | None, *options: Any
+) -> tuple[Any, ...]:
+    """The functional form returns the new running statistics, where the others write them."""
+    if node.op.endswith("no_training"):
+        options = (*options[:2], False, *options[2:])
+    if len(options) not in (3, 5):
+        raise Malformed("graphkit knows no form of it with these options")
+    running = [None if item is None else tensor(b, item) for item in options[:-3]] or [None, None]
+    if node.op.endswith("functional"):
+        running = [item and replace(item) for item in running]
+    training, momentum, eps = bool(constant(options[-3])), options[-2], float(constant(options[-1]))
+    result = batch_norm(
+        b, replace(node, op="batch_norm"), x, weight, bias, running[0], running[1], training, momentum, eps
+    )
+    saved = [b.const([], x.dtype)] * 2
+    if training:
+        saved = [b.op("Reshape", item, [-1]) for item in _statistics(b, x, [0, *range(2, x.rank)], eps)]
+    return result, *saved, *map(b.mutations.current, running)
+
+
 @aten("group_norm")
 def group_norm(
     b: Builder,
@@ -82,11 +114,32 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: Ignored = None,
 ) -> Wire:
-    if num_groups < 1 or x.rank < 2:
+    normal = _standardized(b, _grouped(b, x, num_groups), [2], eps)[0]
+    return _per_channel(b, b.reshape(normal, b.sizes(x)), weight, bias)
+
+
+def _grouped(b: Builder, x: Wire, groups: int) -> Wire:
+    if groups < 1 or x.rank < 2:
         raise Malformed("it needs at least one group, and an axis of channels")
     batch, *rest = b.sizes(x)
-    normal = _standardized(b, b.reshape(x, [batch, num_groups, b.op("Div", b.product(rest), num_groups)]), [2], eps)[0]
-    return _per_channel(b, b.reshape(normal, b.sizes(x)), weight, bias)
+    return b.reshape(x, [batch, groups, b.op("Div", b.product(rest), groups)])
+
+
+@aten("native_group_norm")
+def native_group_norm(
+    b: Builder,
+    node: Node,
+    x: Wire,
+    weight: Wire | None,
+    bias: Wire | None,
+    batch: Ignored,
+    channels: Ignored,
+    area: Ignored,
+    group: int,
+    eps: float,
+) -> tuple[Wire, ...]:
+    saved = _statistics(b, _grouped(b, x, group), [2], eps)
+    return group_norm(b, node, x, group, weight, bias, eps), *[b.op("Squeeze", item, [2]) for item in saved]
 
 
 @aten("layer_norm")
@@ -106,6 +159,14 @@ def layer_norm(
     scale = b.full(normalized_shape, 1, x.dtype) if weight is None else b.cast(weight, x.dtype)
     shift = None if bias is None else b.cast(bias, x.dtype)
     return b.op("LayerNormalization", x, scale, shift, axis=-len(normalized_shape), epsilon=eps)
+
+
+@aten("native_layer_norm")
+def native_layer_norm(
+    b: Builder, node: Node, x: Wire, normalized_shape: Sizes, weight: Wire | None, bias: Wire | None, eps: float
+) -> tuple[Wire, ...]:
+    saved = _statistics(b, x, list(range(-len(normalized_shape), 0)), eps)
+    return layer_norm(b, node, x, normalized_shape, weight, bias, eps), *saved
 
 
 @aten("rms_norm")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from graphkit.ir import Fact, Node, dtypes
-from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Wire
+from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Size, Wire
 from graphkit.lower.aten.aliasing import positions
 from graphkit.lower.aten.convolution import batched
-from graphkit.lower.aten.operands import Ints, bounded, constant, per_axis
+from graphkit.lower.aten.operands import Ints, bounded, per_axis
 from graphkit.lower.aten.ordering import extreme_place
 from graphkit.lower.aten.reductions import extremum, weighted_sum
 from graphkit.lower.aten.rules import aten
@@ -139,30 +139,37 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
             return pooled, Fact("int64", pooled.fact.shape)
         flat = b.reshape(x, [*b.sizes(x)[:-spatial], b.product(b.sizes(x)[-spatial:])])
         return pooled, b.reshape(extreme_place(b, "ArgMax", flat, -1, True, last_nan=True), b.sizes(pooled))
-    lengths = [constant(length, "the input's size") for length in b.sizes(x)[-spatial:]]
-    if all(length % count == 0 for length, count in zip(lengths, counts, strict=True)):
-        kernel = [length // count for length, count in zip(lengths, counts, strict=True)]
+    lengths = b.sizes(x)[-spatial:]
+    pairs = zip(lengths, counts, strict=True)
+    kernel = [length // count for length, count in pairs if isinstance(length, int) and length % count == 0]
+    if len(kernel) == spatial:
         window = {"kernel_shape": kernel, "strides": kernel}
         if is_max:
             return _max_pool(b, x, spatial, window)
         return batched(b, x, spatial, lambda batch: b.op("AveragePool", batch, **window))
-    places = b.op("Mod", positions(b, x), math.prod(lengths)) if is_max else x
+    places = b.op("Mod", positions(b, x), b.product(lengths)) if is_max else x
     for axis in range(-1, -spatial - 1, -1):
-        members, weights = _uneven_windows(bounded(lengths[axis]), bounded(counts[axis]))
+        members, weights = uneven_windows(b, lengths[axis], bounded(counts[axis]), x.dtype)
         gathered = b.op("Gather", x, members, axis=axis)
         if is_max:
             best = extreme_place(b, "ArgMax", gathered, axis, True, last_nan=True)
             candidates = gathered, b.op("Gather", places, members, axis=axis)
             x, places = (b.op("Squeeze", b.op("GatherElements", item, best, axis=axis), [axis]) for item in candidates)
         else:
-            shares = b.const(weights.reshape(*weights.shape, *[1] * (-axis - 1)), x.dtype)
+            shares = b.op("Unsqueeze", weights, list(range(2, 1 - axis))) if axis < -1 else weights
             x = weighted_sum(b, gathered, shares, axis)
     return x, places
 
 
-def _uneven_windows(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+def uneven_windows(b: Builder, length: Size, count: int, dtype: str) -> tuple[Wire, Wire]:
     """Each window's members and their weights. A shorter window repeats its last member, with no weight."""
     steps = np.arange(count)[:, None]
-    starts, ends = steps * length // count, -(-(steps + 1) * length // count)
-    places = starts + np.arange((ends - starts).max())
-    return np.minimum(places, ends - 1), (places < ends) / (ends - starts)
+    if isinstance(length, int):
+        starts, ends = steps * bounded(length) // count, -(-(steps + 1) * length // count)
+        places = starts + np.arange((ends - starts).max())
+        return b.const(np.minimum(places, ends - 1)), b.const((places < ends) / (ends - starts), dtype)
+    first = b.op("Div", b.op("Mul", steps, length), count)
+    end = b.op("Div", b.op("Add", b.op("Mul", steps + 1, length), count - 1), count)
+    members = b.op("Add", first, b.op("Range", 0, b.op("Add", b.op("Div", length, count), 2), 1))
+    weights = b.op("Div", b.cast(b.op("Less", members, end), dtype), b.cast(b.op("Sub", end, first), dtype))
+    return b.op("Min", members, b.op("Sub", end, 1)), weights

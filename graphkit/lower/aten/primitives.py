@@ -184,7 +184,7 @@ def dim_(b: Builder, node: Node, x: Wire) -> Size:
     return b.op("Size", b.op("Shape", x)) if x.fact.shape is None else x.rank
 
 
-@aten("numel")
+@aten("numel", "sym_numel")
 def numel(b: Builder, node: Node, x: Wire) -> Size:
     return size(b, b.op("Size", x))
 

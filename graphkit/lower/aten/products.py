@@ -111,10 +111,18 @@ def pairwise_distance(
     return vector_norm(b, b.op("Add", b.op("Sub", *as_floats(b, x1, x2)), eps), p, [-1], keepdim)
 
 
-@aten("cdist")
+@aten("cdist", "_cdist_forward")
 @in_float32
 def cdist(b: Builder, node: Node, x1: Wire, x2: Wire, p: float = 2.0, compute_mode: Ignored = None) -> Wire:
     return vector_norm(b, b.op("Sub", b.op("Unsqueeze", x1, [-2]), b.op("Unsqueeze", x2, [-3])), p, [-1])
+
+
+@aten("pdist", "_pdist_forward")
+def pdist(b: Builder, node: Node, x: Wire, p: float = 2.0) -> Wire:
+    count = b.size(x, 0)
+    is_pair = b.op("Trilu", b.full([count, count], 1, "bool"), 1, upper=1)
+    pairs = b.op("Compress", b.op("Reshape", cdist(b, node, x, x, p), [-1]), b.op("Reshape", is_pair, [-1]))
+    return b.reshape(pairs, [b.op("Div", b.product([count, b.op("Sub", count, 1)]), 2)])
 
 
 @aten("dist")

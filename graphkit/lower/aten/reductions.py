@@ -1,10 +1,12 @@
 """Sums, statistics and norms."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, CannotLower, ShapeFault, Wire
+from graphkit.ir import Fact, Node, dtypes
+from graphkit.lower import Builder, CannotLower, ShapeFault, Wire, loop
 from graphkit.lower.aten.integers import are_sizes, exact_reduction
 from graphkit.lower.aten.operands import Ints, constant, dtype_of, sizes, tensor
 from graphkit.lower.aten.promotion import as_floats, countable, in_float32
@@ -190,11 +192,29 @@ def cumsum(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wire
 def cumprod(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wire:
     """Each pass multiplies by a copy that is shifted twice as far."""
     x = b.cast(x, _total_dtype(x, dtype))
-    length = constant(b.size(x, dim), "the size of the axis")
+    if not x.rank or not isinstance(length := b.size(x, dim), int):
+        return running(b, x, dim, partial(b.op, "Mul"))
     for doubling in range(max(length - 1, 0).bit_length()):
         shifted = b.op("Pad", sliced(b, x, dim, 0, -(2**doubling)), [2**doubling, 0], 1, [dim])
         x = b.op("Mul", x, shifted)
     return x
+
+
+def running(b: Builder, x: Wire, dim: int, combine: Callable[[Wire, Wire], Wire]) -> Wire:
+    """Each element combined with all before it on the axis. Each trip reaches twice as far back."""
+    if not x.rank:
+        return x
+    axis, length = b.axis(x, dim), b.size(x, dim)
+    places = b.op("Range", 0, length, 1)
+
+    def step(index: Wire, done: Wire, reach: Wire) -> list[Any]:
+        earlier = b.op("Gather", done, b.op("Max", b.op("Sub", places, reach), 0), axis=axis)
+        is_reached = b.op("Reshape", b.op("GreaterOrEqual", places, reach), [-1] + [1] * (x.rank - axis - 1))
+        further = b.op("Mul", reach, 2)
+        combined = b.op("Where", is_reached, combine(earlier, done), done)
+        return [b.op("Less", further, length), b.refine(combined, Fact(x.dtype, x.shape)), further]
+
+    return loop(b, None, True, [x, b.const(1)], step)[0]  # type: ignore[no-any-return]
 
 
 @aten("trace")

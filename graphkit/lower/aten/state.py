@@ -19,6 +19,7 @@ class State:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self.aliases = Aliases()
+        self.is_export = wiring.document.dialect.name == "export"  # Every operator then has today's meaning.
         # The names of Python numbers that the tracer recorded as constant tensors. They still promote as numbers.
         self.traced_numbers: set[str] = set()
         self.nested_containers: dict[int, Any] = {}  # By id.
@@ -42,7 +43,7 @@ class State:
     @cached_property
     def is_undated(self) -> bool:
         """Whether any release since 1.2 could have printed the graph."""
-        return not self.before_1_9 and not self._spells(_NEW_SPELLING)
+        return not self.is_export and not self.before_1_9 and not self._spells(_NEW_SPELLING)
 
     def _spells(self, pattern: re.Pattern[str]) -> bool:
         return any(pattern.search(declaration(value).spelling) for value in self._wiring.values())

@@ -1,5 +1,6 @@
 """Operators that pick or rearrange elements without copying them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from graphkit.ir import Node
@@ -8,6 +9,7 @@ from graphkit.lower.aten.arithmetic import never_negative
 from graphkit.lower.aten.containers import item_at, slice_list
 from graphkit.lower.aten.operands import Ignored, Ints, Sizes, bounded, size, sizes
 from graphkit.lower.aten.rules import Sharing, aten
+from graphkit.lower.aten.state import state
 from graphkit.ops.aten import base_name
 
 
@@ -64,15 +66,21 @@ def squeeze(b: Builder, node: Node, x: Wire, dim: Ints | None = None) -> Wire:
     """An axis whose size is not 1 stays, so the result's rank depends on the sizes."""
     if x.fact.rank == 0:
         return x
-    if dim is None:
+    if dim is None and (x.fact.shape is None or not _is_squeezed_as_stated(b, x, range(x.rank))):
         return b.op("Squeeze", x)
-    axes = sorted({b.axis(x, axis) for axis in dim})
-    if all(isinstance(x.shape[axis], int) for axis in axes):
+    axes = sorted({b.axis(x, axis) for axis in (range(x.rank) if dim is None else dim)})
+    if _is_squeezed_as_stated(b, x, axes) or all(isinstance(x.shape[axis], int) for axis in axes):
         axes = [axis for axis in axes if x.shape[axis] == 1]
         return b.op("Squeeze", x, axes) if axes else x
     lengths = b.op("Shape", x)
     kept = b.op("Or", b.op("Not", b.op("Equal", lengths, 1)), b.const([axis not in axes for axis in range(x.rank)]))
     return b.reshape(x, b.op("Compress", lengths, kept))
+
+
+def _is_squeezed_as_stated(b: Builder, x: Wire, axes: Iterable[int]) -> bool:
+    """torch.export takes an open size not to be 1, and the rest of its program relies on the rank that follows."""
+    stated = b.declared_output().type.rank
+    return state(b).is_export and stated == x.rank - sum(x.shape[axis] == 1 for axis in axes)
 
 
 @aten("unsqueeze", result=Sharing.VIEW)
@@ -190,13 +198,15 @@ def _split_evenly(b: Builder, x: Wire, axis: int, step: Size) -> Any:
     expected = _unpacked_count(b)
     if expected is None:
         return b.op("SplitToSequence", x, step, axis=axis)
+    if state(b).is_export:  # It may take only the first few.
+        return [sliced(b, x, axis, b.product([step, part]), b.product([step, part + 1])) for part in range(expected)]
     return _split(b, x, axis, [*[step] * (expected - 1), b.op("Sub", total, b.product([step, expected - 1]))])
 
 
 def _unpacked_count(b: Builder) -> int | None:
     """How many parts the graph itself expects, where the sizes do not tell."""
     writes = b.wiring.writes[b.node] if b.node else ()
-    if len(writes) > 1:
+    if len(writes) > 1 or (state(b).is_export and not b.declared_output().spelling.endswith("[]")):
         return len(writes)
     readers = [reader for value in writes if value for reader in value.consumers]
     return len(readers[0].outputs) if len(readers) == 1 and readers[0].op == "ListUnpack" else None
@@ -230,7 +240,8 @@ def tensor_split(b: Builder, node: Node, x: Wire, sections: Any, dim: int = 0) -
         if sections < 1:
             raise Malformed(f"it makes {sections} sections")
         if not isinstance(total := b.size(x, dim), int):
-            raise NotKnown("the size of the axis is known only at run time")
+            parts = range(bounded(sections))
+            return _split(b, x, dim, [b.op("Div", b.op("Add", total, sections - 1 - part), sections) for part in parts])
         return _split(b, x, dim, [total // sections + (part < total % sections) for part in range(bounded(sections))])
     cuts = sizes(b, sections)
     return [sliced(b, x, dim, start, end) for start, end in zip([0, *cuts], [*cuts, END], strict=True)]
