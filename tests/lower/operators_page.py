@@ -9,7 +9,7 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
 
 HEAD = f"""# Operators
 
-Each Caffe2, TorchScript and retired ONNX operator below is described once, in operators of ONNX opset
+Each Caffe2, PyTorch and retired ONNX operator below is described once, in operators of ONNX opset
 {LOWERED_OPSET}. That gives both its shapes and its conversion. Any other operator loads and draws, is a
 `no-lowering` finding, and makes `to_onnx()` raise one error that lists them all.
 
@@ -41,13 +41,19 @@ assert [node.op_type for node in model.to_onnx().graph.node] == ["Softplus", "Ta
 | `raise CannotLower(why)` | a finding at the node. Any other exception becomes one too |
 | `@lowering(..., shapes_only=True)` | a rule that returns `Fact(dtype, shape)`: shapes go on, conversion does not |
 
-A TorchScript rule gets constant operands as Python numbers, lists and `None`.
+A rule for a PyTorch operator serves TorchScript and torch.export alike. It gets the arguments in the order of the
+schema, with defaults filled in and constants as Python numbers, lists and `None`. For a custom operator, whose schema
+graphkit lacks, register `lowering("my_library", "my_op")`: keyword arguments go to the parameters of their names.
 """
 
+PYTHON_MODULES = ("operator", "math", "builtins", "torch", "torch.nn.functional")
 SECTIONS = {
     "caffe2": ("Caffe2", "[caffe2.md](caffe2.md) tells how nets are read."),
-    "aten": ("TorchScript: aten::", "In-place forms, such as `relu_`, follow from these."),
+    "aten": ("PyTorch: aten::", "In-place forms, such as `relu_`, and copies, such as `view_copy`, follow from these."),
     "prim": ("TorchScript: prim::", ""),
+    "higher_order": ("torch.export: operators that take graphs", ""),
+    **{name: (f"torch.export and fx: {name}.*", "") for name in PYTHON_MODULES},
+    "transformers": ("Custom operators of transformers", ""),
     "": ("Retired ONNX operators, and those of other libraries", "`fix()` replaces these with their lowering."),
 }
 

@@ -4,14 +4,15 @@ import string
 from typing import Any
 
 from graphkit.ir import Node, dtypes
-from graphkit.lower import Builder, Malformed, ShapeFault, Wire
+from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Wire
 from graphkit.lower.aten.arithmetic import scaled
 from graphkit.lower.aten.einsum import contracted
 from graphkit.lower.aten.joining import broadcast_together
-from graphkit.lower.aten.operands import Ignored, Ints
+from graphkit.lower.aten.operands import Ignored, Ints, bounded, constant, dtype_of
 from graphkit.lower.aten.promotion import as_floats, in_float32, promoted
 from graphkit.lower.aten.reductions import reduced, summed, vector_norm
 from graphkit.lower.aten.rules import aten
+from graphkit.lower.aten.views import sliced
 from graphkit.ops.aten import base_name
 
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
@@ -56,6 +57,21 @@ def affine(b: Builder, x: Wire, weight: Wire, bias: Wire | None) -> Wire:
 @aten("linear")
 def linear(b: Builder, node: Node, x: Wire, weight: Wire, bias: Wire | None = None) -> Wire:
     return affine(b, x, weight, bias)
+
+
+@aten("transformers::grouped_mm_fallback", "_grouped_mm")
+def grouped_mm(
+    b: Builder, node: Node, x: Wire, weights: Wire, offs: Wire, bias: Wire | None = None, out_dtype: Any = None
+) -> Wire:
+    """A mixture of experts: the rows up to each of `offs` take the next matrix, and any after the last give zeros."""
+    if (x.rank, weights.rank) != (2, 3) or bias is not None or dtype_of(out_dtype) not in (None, x.dtype):
+        raise CannotLower("only a matrix times a stack of matrices can be lowered, with no bias and no other dtype")
+    groups = range(bounded(constant(b.size(weights, 0), "the number of groups")))
+    ends = [b.op("Gather", b.cast(offs, "int64"), group) for group in groups]
+    rows = [sliced(b, x, 0, start, end) for start, end in zip([0, *ends], ends, strict=False)]
+    joined = b.op("Concat", *[b.op("MatMul", rows[group], b.op("Gather", weights, group)) for group in groups], axis=0)
+    padded = b.op("Pad", joined, [0, 0, b.op("Sub", b.size(x, 0), b.size(joined, 0)), 0])
+    return b.reshape(padded, [b.size(x, 0), b.size(weights, 2)])
 
 
 @aten("bilinear")

@@ -65,8 +65,19 @@ def _places(b: Builder, lengths: Sizes, strides: Sizes, offset: Size | None) -> 
     return places
 
 
+def _marks_channels_last(b: Builder, x: Wire, lengths: Sizes, strides: Sizes) -> bool:
+    """Global pooling decomposes into a mean, and a change of strides that moves no element."""
+    source = b.wiring.operand(b.node, 0) if b.node else None
+    if not (source and source.producer and source.producer.op == "mean" and x.rank == 4):
+        return False
+    channels = x.shape[1]
+    return lengths[1:] == [channels, 1, 1] == list(x.shape[1:]) and strides == [channels, 1, channels, channels]
+
+
 @aten("as_strided", result=Sharing.VIEW)
 def as_strided(b: Builder, node: Node, x: Wire, size: Sizes, stride: Sizes, storage_offset: Size | None = None) -> Wire:
+    if _marks_channels_last(b, x, size, stride) and not storage_offset:
+        return b.reshape(x, size)
     _require_contiguous(b, x)
     return b.op("Gather", b.op("Reshape", x, [-1]), _places(b, size, stride, storage_offset))
 
