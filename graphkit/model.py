@@ -378,17 +378,23 @@ def verify(
     """Runs both models and compares their outputs; `.status` is "same", "different" or "not compared".
 
     Inputs that are not given are seeded, with `sizes` for named dims. `expected` outputs take the place of `before`'s.
-    `runtime` names the runtime of both models, or is a pair with one for each.
+    `runtime` names the runtime of both models, or is a pair with one for each. If either is a PyTorch module or an
+    ExportedProgram, PyTorch runs it as the judge, and `blame()` names its submodules.
     """
     from graphkit.display import VerificationView
+    from graphkit.pytorch import judge_and_export
     from graphkit.verification import verify as verify_analyses
 
+    options: dict[str, Any] = {"inputs": inputs, "seed": seed, "sizes": sizes, "rtol": rtol, "atol": atol}
+    options |= {"timeout": timeout, "runtime": runtime}
+    if found := judge_and_export(before, after, has_expected=expected is not None):
+        from graphkit.pytorch.verdict import verify_module
+
+        return VerificationView(verify_module(found[0], load(found[1])._analysis, **options))
     before, after = load(before), load(after)
-    feeding = {"inputs": inputs, "expected": expected, "seed": seed, "sizes": sizes}
-    result = verify_analyses(
-        before._analysis, after._analysis, rtol=rtol, atol=atol, timeout=timeout, runtime=runtime, **feeding
+    return VerificationView(
+        verify_analyses(before._analysis, after._analysis, expected=expected, **options), after._analysis
     )
-    return VerificationView(result, after._analysis)
 
 
 def analysis_of(model: Model) -> "Analysis":

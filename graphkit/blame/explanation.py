@@ -11,6 +11,7 @@ from graphkit.blame.evaluation import Evaluation, Slot, Step
 from graphkit.blame.forms import CONVERSIONS, PASSIVE, Form, Grid, form_of, is_quantized, stored
 from graphkit.blame.measures import error_between, is_discrete, is_numeric
 from graphkit.blame.recognition import MOVING
+from graphkit.blame.recording import Place
 from graphkit.blame.sites import Site
 from graphkit.blame.weights import Weight, largest, simple_change, thinned, typical, weights
 from graphkit.diff.matching import operator_family
@@ -28,8 +29,12 @@ _COARSE_STEP, _CLIPPED_SHARE, _OUTLIER = 0.5, 0.01, 20
 
 
 class Clue(NamedTuple):
+    """`step` and `new_step` are the ones to name in each model, and `place` the module, if it is not the step's."""
+
     text: str
     step: Step | None = None
+    new_step: Step | None = None
+    place: Place | None = None
 
 
 def leading_step(steps: list[Step]) -> Step | None:
@@ -45,7 +50,7 @@ def leading_step(steps: list[Step]) -> Step | None:
     return max((step for step in steps if step.node and not step.results[0].is_weight), key=rank, default=None)
 
 
-def _computing(steps: list[Step]) -> list[Step]:
+def computing(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.node and step.op not in CONVERSIONS and not step.results[0].is_weight]
 
 
@@ -100,7 +105,7 @@ class Explainer:
 
     def _changed_depth(self) -> Iterator[Clue]:
         """One side has all of the other's operators, and a layer more."""
-        first, second = (Counter(step.op for step in _computing(s)) for s in (self._site.old_steps, self._site.steps))
+        first, second = (Counter(step.op for step in computing(s)) for s in (self._site.old_steps, self._site.steps))
         for more, fewer, verb in ((first, second, "lacks"), (second, first, "adds")):
             if fewer <= more and any(operator_family(op) in ("matmul", "conv") for op in more - fewer):
                 yield Clue(f"{self._model} {verb} {listed(more - fewer, limit=5)} here")
@@ -161,7 +166,7 @@ class Explainer:
             yield Clue(f"its {name} is {added[0]:g} in {self._model}, not {lost[0]:g}", step)
 
     def _changed_operators(self) -> Iterator[Clue]:
-        olds, news = _computing(self._site.old_steps), _computing(self._site.steps)
+        olds, news = computing(self._site.old_steps), computing(self._site.steps)
         if len(olds) == len(news) == 1 and olds[0].op == news[0].op:
             yield from self._changed_attributes(olds[0], news[0])
         yield from self._changed_activation(olds, news)

@@ -1,7 +1,7 @@
 """Two models on one set of inputs: each value's error, and the nodes to blame. Either is worked out when asked for."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
@@ -12,6 +12,7 @@ import numpy as np
 from graphkit.blame.forms import is_quantized_op
 from graphkit.blame.measures import Error, error_between
 from graphkit.blame.ranking import RankedPart
+from graphkit.blame.recording import Place, Recording
 from graphkit.blame.worker import Case, Report, investigate
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring
@@ -31,7 +32,7 @@ class Side(NamedTuple):
     """A model, and how it was run. It `is_narrow` if it has float16 or bfloat16 values."""
 
     wiring: Wiring
-    runtime: Runtime
+    runtime: Runtime | Recording
     feeds: Feeds
     is_narrow: bool
 
@@ -41,13 +42,17 @@ class Side(NamedTuple):
 
 
 class Deviation(NamedTuple):
-    """How far a value of the second model is from its counterpart, with all that it inherits."""
+    """How far a value of the second model is from its counterpart, with all that it inherits.
+
+    `module` is the one that computes it, if the first model is a PyTorch module.
+    """
 
     before: Value
     after: Value
     max_error: float
     sqnr_db: float
     cosine: float
+    module: str | None = None
 
     @classmethod
     def of(cls, before: Value, after: Value, error: Error) -> "Deviation":
@@ -65,6 +70,7 @@ class Suspect:
 
     `harm` is the outputs' relative error if only these were wrong, and `own` the error that they put into their result.
     `value_name` is that result's name in the second model; in the first, where the second only has a quantised copy.
+    If the first model is a PyTorch module, `place` is the submodule at fault, and `node` is the export's.
     """
 
     nodes: tuple[Node, ...]
@@ -75,33 +81,41 @@ class Suspect:
     harm: float
     is_measured: bool
     evidence: str
+    place: Place | None = None
 
     @property
     def node(self) -> Node:
-        return self.nodes[0]
+        return (self.nodes_after if self.place and self.nodes_after else self.nodes)[0]
 
     @property
     def module(self) -> str:
+        if self.place:
+            return self.place.module
         levels = [*(node.handle.strip("/") for node in self.callers), module_path(self.node)]
         return "/".join(filter(None, levels))
 
 
-class Inquiry:
+class Setting(NamedTuple):
     """`inputs` and `outputs` pair values of the two models for certain; `hints` pair those that look alike."""
 
-    def __init__(
-        self,
-        before: Side,
-        after: Side,
-        inputs: Sequence[tuple[Value, Value]],
-        outputs: Sequence[tuple[Value, Value]],
-        hints: Mapping[Value, Value],
-        *,
-        differs: bool,
-        timeout: float,
-    ) -> None:
-        self._sides, self._pairs = (before, after), (inputs, outputs, hints.items())
-        self._differs, self._timeout = differs, timeout
+    before: Side
+    after: Side
+    inputs: Sequence[tuple[Value, Value]]
+    outputs: Sequence[tuple[Value, Value]]
+    hints: Mapping[Value, Value]
+
+
+class Inquiry:
+    def __init__(self, setting: Callable[[], Setting], *, differs: bool, timeout: float) -> None:
+        self._make_setting, self._differs, self._timeout = setting, differs, timeout
+
+    @cached_property
+    def _setting(self) -> Setting:
+        return self._make_setting()
+
+    @property
+    def _sides(self) -> tuple[Side, Side]:
+        return self._setting.before, self._setting.after
 
     @cached_property
     def deviations(self) -> tuple[Deviation, ...]:
@@ -156,7 +170,7 @@ class Inquiry:
     def _is_reversed(self) -> bool:
         """Harm is measured in the model that does not round, so that no cure is lost to the next rounding."""
         before, after = self._sides
-        return before.rounds and not after.rounds and not any(old.producer for old, _ in self._pairs[0])
+        return before.rounds and not after.rounds and not any(old.producer for old, _ in self._setting.inputs)
 
     @cached_property
     def _errors(self) -> Report:
@@ -169,7 +183,8 @@ class Inquiry:
     def _ask(self, *, causes: bool) -> Report:
         before, after = self._sides
         olds, news = ({value: row for row, value in enumerate(values)} for values in self._values)
-        inputs, outputs, hints = ([(olds[old], news[new]) for old, new in pairs] for pairs in self._pairs)
+        paired = self._setting.inputs, self._setting.outputs, self._setting.hints.items()
+        inputs, outputs, hints = ([(olds[old], news[new]) for old, new in pairs] for pairs in paired)
         with shared(before.wiring.document) as first, shared(after.wiring.document) as second:
             runtimes, feeds = (before.runtime, after.runtime), (before.feeds, after.feeds)
             case = Case((first, second), runtimes, feeds, inputs, outputs, hints, self._differs)

@@ -29,10 +29,10 @@ def is_internal(slot: Slot) -> bool:
 
 
 class Landmarks:
-    """Runs the program once. `values` then gives any of its values again."""
+    """Runs the program once. `values` then gives any of its values again. A recording states its `precision`."""
 
-    def __init__(self, program: Program) -> None:
-        self.program, self.values = program, Evaluation()
+    def __init__(self, program: Program, precision: str = "float32") -> None:
+        self.program, self.values, self.precision = program, Evaluation(), precision
         self.forms: dict[Slot, Form] = {}
         self.samples: dict[Slot, np.ndarray] = {}
         # By an image's height and width, the counts of channels that it occurs with.

@@ -60,7 +60,7 @@ class Pairing:
         for slot in self.new.computed():
             if form := form_of(slot, self.values, self.forms):
                 self.forms[slot] = form
-            trail = self._trails[slot] = Trail.to(slot, form, self._trails)
+            trail = self._trails[slot] = Trail.to(slot, form, self._trails, self.old.precision)
             if found := self._recognised(slot, form, trail):
                 self.forms |= {slot: found.form} if found.form else {}
                 self._recogniser.pair(slot, found.partner)
@@ -232,7 +232,7 @@ class Pairing:
             for result in (result for one in steps for result in one.results):
                 if form := form_of(result, values, forms):
                     forms[result] = form
-                trails[result] = Trail.to(result, form, trails)
+                trails[result] = Trail.to(result, form, trails, self.old.precision)
             for result in step.results:
                 is_shown = step.op not in MOVING or result in self.ports
                 if is_shown and (form := forms.get(result)) and form.size and not is_internal(result):

@@ -13,6 +13,7 @@ import numpy as np
 
 from graphkit.blame.evaluation import MISSING, Evaluation, Slot, Step
 from graphkit.blame.forms import CONVERSIONS
+from graphkit.blame.recording import Recording
 from graphkit.blame.runners import Runner
 from graphkit.ir import Attribute, Node, Scope, Value, Wiring
 from graphkit.ir.editor import bind_attributes
@@ -54,7 +55,7 @@ class Program:
     `cut_short` has the steps of loops that were unrolled in part or not at all, and so run whole.
     """
 
-    def __init__(self, wiring: Wiring, feeds: Feeds, runner: Runner, wanted: Iterable[Value]) -> None:
+    def __init__(self, wiring: Wiring, feeds: Feeds, runner: Runner | Recording, wanted: Iterable[Value]) -> None:
         self.wiring, self._runner = wiring, runner
         self.steps: list[Step] = []
         self.slots: dict[Value, list[Slot]] = defaultdict(list)

@@ -1,7 +1,7 @@
 """The parts that do harm, ranked and described, in terms that can leave the worker process."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from graphkit.blame.harm import Cause, Harms, share_out
 from graphkit.blame.measures import Error
 from graphkit.blame.pairing import Pairing
 from graphkit.blame.program import Program
+from graphkit.blame.recording import Place
 from graphkit.blame.sites import Site, sites
 from graphkit.blame.trails import EXACT, QUANTIZED
 from graphkit.ir import Node, Value
@@ -41,18 +42,19 @@ class RankedPart(NamedTuple):
     estimate: float
     error: Error
     clue: str
+    place: Place | None
 
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    """`total` is the outputs' error, and `differs` the verdict on it. `model` is what to call the second program."""
+    """`total` is the outputs' error, and `differs` the verdict on it."""
 
     pairing: Pairing
     harms: Harms
     rows: Mapping[Node | Value, int]
     total: float
     differs: bool
-    model: str
+    explainer: Callable[[Site], Explainer]
 
     def ranked_parts(self) -> list[RankedPart]:
         """Worst first."""
@@ -89,17 +91,18 @@ class Ranking:
 
     def _described(self, cause: Cause, *, explain: bool) -> RankedPart:
         site, pairing = cause.worst, self.pairing
-        clue = next(Explainer(site, self.model).clues(), None) if explain else None
+        clue = next(self.explainer(site).clues(), None) if explain else None
         olds = [(clue and clue.step) or _leader(site), *(step for one in cause.sites for step in one.old_steps)]
-        news = [leading_step(site.steps) or site.result.step, *(step for one in cause.sites for step in one.steps)]
+        leader = (clue and clue.new_step) or leading_step(site.steps) or site.result.step
+        news = [leader, *(step for one in cause.sites for step in one.steps)]
         parts = (
             self._part(olds, site.target, pairing.old.program, pairing.old.forms),
             self._part(news, _unconverted(site), pairing.new, pairing.forms),
         )
         is_rounding = site.noise == QUANTIZED or (site.noise > EXACT and cause.estimate < _FAULTY * site.noise)
         error, words = sum((one.error for one in cause.sites), Error()), clue.text if clue else ""
-        depth = cause.first.order
-        return RankedPart(parts, depth, cause.harm, cause.is_measured, is_rounding, cause.estimate, error, words)
+        depth, place = cause.first.order, clue.place if clue else None
+        return RankedPart(parts, depth, cause.harm, cause.is_measured, is_rounding, cause.estimate, error, words, place)
 
     def _part(self, steps: list[Step], result: Slot, program: Program, forms: Mapping[Slot, Form]) -> Part:
         assert result.value is not None

@@ -30,9 +30,10 @@ class Trail:
         return cls(partner, QUANTIZED if form and form.is_encoded else _of_dtype(form))
 
     @classmethod
-    def to(cls, slot: Slot, form: Form | None, trails: Mapping[Slot, "Trail"]) -> "Trail":
+    def to(cls, slot: Slot, form: Form | None, trails: Mapping[Slot, "Trail"], precision: str) -> "Trail":
+        """`precision` is that of the first model's values, if their rounding cannot be repeated."""
         step = slot.step
-        noises = [QUANTIZED if is_quantized(step) else _of_dtype(form)]
+        noises = [_NARROW.get(precision, EXACT), QUANTIZED if is_quantized(step) else _of_dtype(form)]
         if step.op not in SHAPE_READERS:
             noises += [trails[one].noise if one in trails else _of_weight(one) for one in step.sources]
         behind = [trails[source] for source in step.sources if source.is_data and source in trails]

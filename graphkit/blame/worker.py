@@ -3,19 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from graphkit.blame.attribution import EXPORT, Attribution
 from graphkit.blame.evaluation import MISSING, Evaluation, Slot
+from graphkit.blame.explanation import Explainer
+from graphkit.blame.export_harm import ExportHarms
 from graphkit.blame.harm import Harms
 from graphkit.blame.landmarks import Landmarks, is_internal
 from graphkit.blame.measures import Error, error_between
 from graphkit.blame.pairing import Pairing
 from graphkit.blame.program import UNROLLED_TRIPS, Program
 from graphkit.blame.ranking import RankedPart, Ranking
+from graphkit.blame.recording import Recording
 from graphkit.blame.runners import Runner
-from graphkit.ir import Node, Value
+from graphkit.ir import Node, Value, Wiring
 from graphkit.messages import counted, listed
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.sharing import SharedDocument
@@ -29,7 +34,7 @@ class Case:
     """All in pairs, the first model's first. Values are given by their rows among all of a model's values."""
 
     documents: tuple[SharedDocument, SharedDocument]
-    runtimes: tuple[Runtime, Runtime]
+    runtimes: tuple[Runtime | Recording, Runtime | Recording]
     feeds: tuple[Feeds, Feeds]
     inputs: list[tuple[int, int]]
     outputs: list[tuple[int, int]]
@@ -69,11 +74,10 @@ class _Investigation:
         self._rows = {item: row for items in numbered for row, item in enumerate(items)}
         ports = [(olds[old], news[new]) for old, new in (*case.inputs, *case.outputs)]
         first, second = (
-            Program(
-                wirings[side], case.feeds[side], Runner(wirings[side], case.runtimes[side]), (p[side] for p in ports)
-            )
-            for side in (0, 1)
+            Program(wirings[side], case.feeds[side], _runner(wirings[side], runtime), (pair[side] for pair in ports))
+            for side, runtime in enumerate(case.runtimes)
         )
+        self._recording = case.runtimes[0] if isinstance(case.runtimes[0], Recording) else None
         self._outputs = [(first.slot(old), second.slot(new)) for old, new in ports[len(case.inputs) :]]
         hints = {
             new_slot: old_slot
@@ -81,10 +85,11 @@ class _Investigation:
             for old_slot, new_slot in zip(first.slots.get(olds[old], ()), second.slots.get(news[new], ()), strict=False)
             if not old_slot.is_weight
         }
-        self._old = Landmarks(first)
-        self._harms = Harms(self._old, (old for old, _ in self._outputs))
-        self._old.values.rewind()
+        self._old = Landmarks(first, self._recording.precision) if self._recording else Landmarks(first)
         self._pairing = Pairing(self._old, second, {second.slot(n): first.slot(o) for o, n in ports}, hints)
+        olds_wanted = (old for old, _ in self._outputs)
+        self._harms = ExportHarms(self._pairing, self._outputs) if self._recording else Harms(self._old, olds_wanted)
+        self._old.values.rewind()
         self._errors: dict[Value, dict[Value, Error]] = defaultdict(dict)
         self._failures = [step.failure for step in first.steps if step.failure][:1]
         self.total = self._compare()
@@ -113,19 +118,27 @@ class _Investigation:
             yield self._rows[old], self._rows[new], found[new]
 
     def unmatched(self) -> Iterator[str]:
-        pairing = self._pairing
-        yield from _unpaired("first", self._old.program, pairing.partners.values())
-        yield from _unpaired("second", pairing.new, pairing.partners)
+        pairing, model = self._pairing, EXPORT if self._recording else "the second model"
+        if not self._recording:  # Most of a module's steps are several nodes, or part of one.
+            yield from _unpaired("first", self._old.program, pairing.partners.values())
+            yield from _unpaired("second", pairing.new, pairing.partners)
         if len(unlike := dict.fromkeys(repr(slot.value.name) for slot in pairing.unlike if slot.value)) > _FEW_FAULTS:
             yield (
-                f"{len(unlike)} values of the second model were paired by name or place alone, and are unlike their "
+                f"{len(unlike)} values of {model} were paired by name or place alone, and are unlike their "
                 f"counterparts, so the pairs may be wrong: {listed(unlike, limit=4)}"
             )
         yield from _not_entered(self._old.program)
         yield from (f"nothing was compared after {failure}" for failure in dict.fromkeys(self._failures))
 
     def ranked_parts(self, case: Case) -> list[RankedPart]:
-        return Ranking(self._pairing, self._harms, self._rows, self.total, case.differs, case.model).ranked_parts()
+        explainer = (
+            partial(Attribution, recording=self._recording) if self._recording else partial(Explainer, model=case.model)
+        )
+        return Ranking(self._pairing, self._harms, self._rows, self.total, case.differs, explainer).ranked_parts()
+
+
+def _runner(wiring: Wiring, runtime: Runtime | Recording) -> Runner | Recording:
+    return runtime if isinstance(runtime, Recording) else Runner(wiring, runtime)
 
 
 def _unpaired(which: str, program: Program, paired: Iterable[Slot]) -> Iterator[str]:

@@ -55,7 +55,8 @@ class VerificationView:
         lines = [f"Verification({result.status}{f', judged by {result.judge}' if result.judge else ''})"]
         lines += [f"  {output.name}: {output.status}" for output in result.outputs[:20]]
         if result.first_divergence is not None:
-            lines.append(f"first divergence: {result.first_divergence}")
+            inside = result.divergent_place and f", in {result.divergent_place}"
+            lines.append(f"first divergence: {result.first_divergence}{inside}")
         if result.status == "not compared" or (result.status == "different" and result.first_divergence is None):
             lines.append(result.finding)
         return "\n".join(map(printable, filter(None, [result.warning, *lines, *result.caveats])))

@@ -65,7 +65,7 @@ def read_sets(inputs: Any, analysis: Analysis, read: Callable[[Any], dict[str, A
     """One set of the user's inputs, or a list of sets, each through `read`. A list that can be one set is that."""
     inputs, ports = opened(inputs), {value.name: value for value in analysis.wiring.main.inputs}
     count = sum(value.tensor is None for value in ports.values())
-    if count == 1 and _is_literal(inputs):
+    if count == 1 and is_literal(inputs):
         with suppress(GraphkitError):
             return [read(inputs)]
         return [read([inputs])]
@@ -78,11 +78,11 @@ def read_sets(inputs: Any, analysis: Analysis, read: Callable[[Any], dict[str, A
     return [read(item) for item in inputs]
 
 
-def _is_literal(items: Any) -> bool:
+def is_literal(items: Any) -> bool:
     """Whether it is an array written as nested lists."""
     if not (isinstance(items, list | tuple) and items):
         return False
-    return isinstance(items[0], int | float | str) or _is_literal(items[0])
+    return isinstance(items[0], int | float | str) or is_literal(items[0])
 
 
 def _looks_like_sets(items: Any, count: int) -> bool:

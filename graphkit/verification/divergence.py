@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from graphkit.blame import Inquiry, Side
+from graphkit.blame import Inquiry, Setting, Side
 from graphkit.errors import GraphkitError
 from graphkit.ir import Value
 from graphkit.runtime.base import Failure, Feeds, Probe
@@ -18,15 +18,14 @@ def inquiry(pair: ModelPair, trial: Trial, *, differs: bool) -> Inquiry:
     matching, outputs = pair.matching, pair.outputs.pairs
     # A model that its runtime refuses is stepped through in that runtime, to find the node at which it fails.
     runtime = trial.new.chosen if trial.breaks_the_second else trial.new.runtime
-    return Inquiry(
+    setting = Setting(
         Side(matching.before, trial.old.runtime, pair.old.own(trial.feeds), bool(narrow_dtypes(pair.old.analysis))),
         Side(matching.after, runtime, trial.new_feeds, bool(narrow_dtypes(pair.new.analysis))),
         [(old, new) for old, new in pair.inputs.partners().items() if new.name in trial.new_feeds],
         [values for row, values in enumerate(outputs) if not pair.is_random(row)] or outputs,
         matching.values,
-        differs=differs,
-        timeout=pair.new.timeout,
     )
+    return Inquiry(lambda: setting, differs=differs, timeout=pair.new.timeout)
 
 
 def differing(pair: ModelPair, trial: Trial, values: Iterable[Value], tolerance: Tolerance) -> list[Value]:

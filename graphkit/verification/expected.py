@@ -1,9 +1,9 @@
 """Verifying a model against outputs that the user has from elsewhere."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from graphkit.blame import Deviation
 from graphkit.diff.matching import Matching
@@ -12,7 +12,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds, Runtime
-from graphkit.runtime.tolerance import Closeness, Tolerance, closeness, combined
+from graphkit.runtime.tolerance import Tolerance, closeness, coarsest, combined
 from graphkit.runtime.user_arrays import read_expected
 from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
@@ -20,6 +20,7 @@ from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.randomness import as_random
 from graphkit.verification.result import (
+    SECOND,
     Divergence,
     NotCompared,
     OutputResult,
@@ -30,7 +31,16 @@ from graphkit.verification.result import (
     tolerance_caveats,
 )
 
-Rows: TypeAlias = dict[Value, Closeness]
+
+class Source(NamedTuple):
+    """Where the outputs to match came from: as `Verification.judge` and in a sentence. `model` is what they judge."""
+
+    judge: str
+    name: str
+    model: str = SECOND
+
+
+_GIVEN = Source("expected", "the outputs given")
 
 
 def against_expected(
@@ -51,59 +61,73 @@ def against_expected(
         results = model.run(sets)
         if failed := next((result for result in results if result.run is None), None):
             raise NotCompared(f"the second model cannot be run ({failed.why_not()})", refused=not failed.hit_limit)
-        varying = model.varying(sets[0], results[0])
-    tolerances = {value: replace(tolerance, precision=model.flow.precision(value)) for value in compared}
-    found = [
-        {v: closeness(want, model.output(result.run, v), tolerances[v], same_dtype=False) for v, want in arrays.items()}
-        for arrays, result in zip(wanted, results, strict=True)
-        if result.run
-    ]
-    rows = {value: combined([own[value] for own in found if value in own]) for value in compared}
-    rows |= {value: as_random(rows[value], value in varying) for value in model.randomness.reached}
-    faults = (model.hidden_fault(result, v, tolerances[v], "the model") for result in results for v in compared)
-    verification = _concluded(before, after, rows, results, tolerances, next(filter(None, faults), ""))
-    place, wrong = _divergence(after, found, rows)
-    run = results[place].run
-    errors = (Deviation.between(v, want, model.output(run, v)) for v, want in wanted[place].items() if run)
-    return replace(verification, inputs=sets[place], wrong=wrong, given=tuple(errors))
-
-
-def _concluded(
-    before: Analysis,
-    after: Analysis,
-    rows: Rows,
-    results: list[RunResult],
-    tolerances: dict[Value, Tolerance],
-    hidden_fault: str,
-) -> Verification:
-    runtime, returned = results[0].chosen, after.wiring.main.results
-    refusal = next((result.refusal for result in results if result.refusal), None)
-    by_reference = refusal and any(result.by_reference for result in results)
-    gaps = (
-        [f"only by the reference, as {runtime.name} refuses the model ({refusal.message})"]
-        if refusal and by_reference
-        else []
-    )
-    unchecked = [value for value in returned if value not in rows]
-    if len(unchecked) == len(returned):
-        gaps.append("expected= holds none of the model's outputs")
-    outputs = tuple(OutputResult.of(value.name, row) for value, row in rows.items())
-    status, finding = conclusion(outputs, gaps, "the outputs given", len(results))
-    warning = does_not_run(runtime) if refusal else ""
+        found = Expectation(model, sets, results, wanted, tolerance)
+    unchecked = [value for value in after.wiring.main.results if value not in given]
+    gaps = ["expected= holds none of the model's outputs"] * (len(unchecked) == len(after.wiring.main.results))
     names = listed(repr(value.name) for value in unchecked)
     notes = [f"expected= holds nothing for {names}, so nothing checked it"] if unchecked else []
-    caveats = tuple(map(sentence, filter(None, [hidden_fault, *notes, *tolerance_caveats(tolerances.items())])))
-    return Verification(before, after, status, finding, "expected", outputs, warning=warning, caveats=caveats)
+    place, _ = found.divergence()
+    run = results[place].run
+    errors = (Deviation.between(v, want, model.output(run, v)) for v, want in wanted[place].items() if run)
+    return replace(found.verification(before, _GIVEN, gaps, notes), given=tuple(errors))
 
 
-def _divergence(after: Analysis, found: list[Rows], rows: Rows) -> tuple[int, Divergence]:
-    """Which is the first set of inputs with a wrong value, and the earliest such; else the first set."""
-    for row, own in enumerate(found):
-        if wrong := [value for value, one in own.items() if one.status == rows[value].status == "different"]:
-            order = {node: place for place, node in enumerate(after.wiring.main.order)}
-            first = min(wrong, key=lambda value: order[value.producer] if value.producer else -1)
-            return row, Divergence.at(first)
-    return 0, Divergence()
+class Expectation:
+    """A model's `results` on some sets of inputs, against the arrays `wanted` for each. `rows` sum up all the sets."""
+
+    def __init__(
+        self,
+        model: ModelRunner,
+        sets: Sequence[Feeds],
+        results: Sequence[RunResult],
+        wanted: Sequence[Mapping[Value, Any]],
+        tolerance: Tolerance,
+    ) -> None:
+        self._model, self._sets, self._results = model, sets, results
+        compared = [value for value in model.compared if any(value in arrays for arrays in wanted)]
+        self._tolerances = own = {
+            value: replace(tolerance, precision=coarsest({model.flow.precision(value), tolerance.precision}))
+            for value in compared
+        }
+        self._found = [
+            {v: closeness(want, model.output(result.run, v), own[v], same_dtype=False) for v, want in arrays.items()}
+            for arrays, result in zip(wanted, results, strict=True)
+            if result.run
+        ]
+        self.rows = {value: combined([rows[value] for rows in self._found if value in rows]) for value in compared}
+        varying = model.varying(sets[0], results[0])
+        self.rows |= {v: as_random(self.rows[v], v in varying) for v in compared if v in model.randomness.reached}
+
+    def divergence(self) -> tuple[int, Divergence]:
+        """Which is the first set of inputs with a wrong value, and the earliest such; else the first set."""
+        for place, own in enumerate(self._found):
+            if wrong := [value for value, one in own.items() if one.status == self.rows[value].status == "different"]:
+                order = {node: row for row, node in enumerate(self._model.analysis.wiring.main.order)}
+                first = min(wrong, key=lambda value: order[value.producer] if value.producer else -1)
+                return place, Divergence.at(first)
+        return 0, Divergence()
+
+    def verification(
+        self,
+        before: Analysis,
+        source: Source,
+        gaps: Sequence[str],
+        notes: Sequence[str],
+        lost: Sequence[OutputResult] = (),
+    ) -> Verification:
+        """`lost` are rows for what the source has and the model lacks."""
+        model, results, tolerances = self._model, self._results, self._tolerances.items()
+        runtime, refusal = results[0].chosen, next((result.refusal for result in results if result.refusal), None)
+        if refusal and any(result.by_reference for result in results):
+            gaps = [f"only by the reference, as {runtime.name} refuses the model ({refusal.message})", *gaps]
+        outputs = (*(OutputResult.of(value.name, row) for value, row in self.rows.items()), *lost)
+        status, finding = conclusion(outputs, gaps, source.name, len(results), source.model)
+        faults = (model.hidden_fault(result, v, own, "the model") for result in results for v, own in tolerances)
+        caveats = filter(None, [next(filter(None, faults), ""), *notes, *tolerance_caveats(tolerances)])
+        place, wrong = self.divergence()
+        warning = does_not_run(runtime, model=source.model) if refusal else ""
+        found = Verification(before, model.analysis, status, finding, source.judge, outputs, self._sets[place], wrong)
+        return replace(found, warning=warning, caveats=tuple(map(sentence, caveats)))
 
 
 def _read(before: Analysis, after: Analysis, inputs: Any, expected: Any) -> tuple[list[Feeds], list[dict[Value, Any]]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from graphkit.blame import Deviation, Inquiry, Suspect, blame_table, values_table
+from graphkit.blame import Deviation, Inquiry, ModuleInquiry, Place, Suspect, blame_table, values_table
 from graphkit.errors import GraphkitError
 from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
@@ -16,6 +16,9 @@ from graphkit.runtime.tolerance import Closeness, Status, Tolerance
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+SECOND = "the second model"
 
 
 class OutputResult(NamedTuple):
@@ -33,11 +36,15 @@ class OutputResult(NamedTuple):
 
 
 class Divergence(NamedTuple):
-    """A value's name, and the nodes that write it in either model. Where there is no such value, `remark` says why."""
+    """A value's name, and the nodes that write it in either model. Where there is no such value, `remark` says why.
+
+    `place` is the submodule that computes it, if a PyTorch module is the judge.
+    """
 
     name: str | None = None
     uids: tuple[int, ...] = ()
     remark: str = ""
+    place: Place | None = None
 
     @classmethod
     def at(cls, value: Value, *others: Value) -> "Divergence":
@@ -47,7 +54,7 @@ class Divergence(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification:
-    """`judge` is where the outputs to match came from: a runtime's name, or "expected".
+    """`judge` is where the outputs to match came from: a runtime's name, "expected" or "pytorch".
 
     `inputs` are those on which the models differed, if they did. `warning` says that the second model does not run,
     which every display puts first. `caveats` limit the status. `wrong` is the first value that was seen to differ;
@@ -78,7 +85,15 @@ class Verification:
         if origin is None:
             spread = f"no one node stands out: rounding adds up over {counted(len(suspects), 'node')}"
             return Divergence(remark=spread) if suspects else self.wrong
-        return Divergence(origin.value_name, tuple(dict.fromkeys([origin.nodes_after[0].uid, origin.node.uid])))
+        uids = tuple(dict.fromkeys([origin.nodes_after[0].uid, origin.node.uid]))
+        return Divergence(origin.value_name, uids, place=origin.place)
+
+    @property
+    def divergent_place(self) -> str:
+        """In words, the submodule and the user's line at which a PyTorch module and its export first part."""
+        if (place := self._divergence.place) is None:
+            return ""
+        return f"{place.label}, at {place.frame.place}" if place.frame else place.label
 
     @property
     def first_divergence(self) -> str | None:
@@ -87,7 +102,7 @@ class Verification:
     @property
     def divergent_uids(self) -> tuple[int, ...]:
         """Also in the second model as the user has it, where its lowering was run."""
-        name, uids, _ = self._divergence
+        name, uids, *_ = self._divergence
         if name is None or self.after.document.is_onnx:
             return uids
         named = [value for value in self.after.wiring.values() if value.name == name][-1:]
@@ -108,11 +123,11 @@ class Verification:
 
     def values(self) -> "pd.DataFrame":
         """A row for each value that both models compute: name, name_after, max_error, sqnr_db, cosine, node, graph."""
-        return values_table(self.deviations)
+        return values_table(self.deviations, of_module=isinstance(self.inquiry, ModuleInquiry))
 
     def blame(self) -> "pd.DataFrame":
         """The first model's nodes by the harm that the second model's version of each does by itself, worst first."""
-        return blame_table(self.suspects)
+        return blame_table(self.suspects, of_module=isinstance(self.inquiry, ModuleInquiry))
 
     def _inquiry(self) -> Inquiry:
         if self.inquiry is None and self.judge == "expected":
@@ -124,8 +139,9 @@ class Verification:
     @property
     def explanation(self) -> str:
         """The reason, without the warning and the caveats."""
-        name, _, remark = self._divergence
-        place = sentence(remark) if name is None else f"They first diverge at {name!r}."
+        name, _, remark, _ = self._divergence
+        inside = self.divergent_place and f", in {self.divergent_place}"
+        place = sentence(remark) if name is None else f"They first diverge at {name!r}{inside}."
         empty = listed(repr(name) for name, feed in self.inputs.items() if getattr(feed, "size", None) == 0)
         when = f"That is with an empty {empty}." if empty and self.status == "different" else ""
         return " ".join(filter(None, (self.finding, place, when)))
@@ -155,14 +171,16 @@ class NotCompared(Exception):
         self.refused = refused
 
 
-def conclusion(outputs: Sequence[OutputResult], gaps: Sequence[str], source: str, trials: int) -> tuple[Status, str]:
+def conclusion(
+    outputs: Sequence[OutputResult], gaps: Sequence[str], source: str, trials: int, model: str = SECOND
+) -> tuple[Status, str]:
     """`gaps` are what keeps agreement from meaning "same", apart from outputs that were not compared."""
 
     def described(status: Status) -> str:
         return listed((f"{row.name!r} ({row.note})" for row in outputs if row.status == status), limit=3)
 
     if wrong := described("different"):
-        return "different", sentence(f"the second model differs from {source} in {wrong}")
+        return "different", sentence(f"{model} differs from {source} in {wrong}")
     agreeing, skipped = sum(row.status == "same" for row in outputs), described("not compared")
     lacking = "; and ".join([f"there was nothing to compare in {skipped}"] * bool(skipped) + list(gaps))
     if not agreeing:
@@ -178,8 +196,8 @@ def tolerance_caveats(tolerances: Iterable[tuple[Value, Tolerance]]) -> Iterator
             yield f"the tolerances for {names} are those of {precision}, to which numbers are rounded on the way"
 
 
-def does_not_run(runtime: Runtime, detail: str = "") -> str:
-    return f"The second model does not run in {runtime.name}{detail}."
+def does_not_run(runtime: Runtime, detail: str = "", model: str = SECOND) -> str:
+    return f"{model.capitalize()} does not run in {runtime.name}{detail}."
 
 
 def sentence(text: str) -> str:

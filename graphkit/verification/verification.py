@@ -40,10 +40,9 @@ def verify(
     runtime: str | tuple[str, str] = DEFAULT_RUNTIME.name,
 ) -> Verification:
     """Inputs that are not given are seeded, with `sizes` for named dims. `expected` outputs take `before`'s place."""
-    _check_options(seed, sizes, rtol=rtol or 0, atol=atol or 0, timeout=timeout)
-    tolerance, runtimes = Tolerance(rtol, atol), _runtimes(runtime)
+    tolerance, runtimes = read_options(seed, sizes, rtol, atol, timeout, runtime)
     try:
-        runnable = _lowered(after)
+        runnable = lowered(after)
         for analysis in (before, runnable):
             refuse_huge_results(analysis)
         if expected is not None:
@@ -81,6 +80,13 @@ def _as_declared(found: Verification, against: Callable[[Analysis], Verification
     return found if finished.status == "same" else replace(finished, warning=found.warning, caveats=caveats)
 
 
+def read_options(
+    seed: int, sizes: Mapping[str, int] | None, rtol: float | None, atol: float | None, timeout: float, runtime: object
+) -> tuple[Tolerance, list[Runtime]]:
+    _check_options(seed, sizes, rtol=rtol or 0, atol=atol or 0, timeout=timeout)
+    return Tolerance(rtol, atol), _runtimes(runtime)
+
+
 def _runtimes(runtime: object) -> list[Runtime]:
     """The first model's and the second's."""
     names = runtime if isinstance(runtime, tuple | list) else [runtime] * 2
@@ -99,7 +105,7 @@ def _check_options(seed: int, sizes: Mapping[str, int] | None, **numbers: float)
         raise GraphkitError(f"sizes= takes a dict from a dim's name to a number, not {sizes!r}")
 
 
-def _lowered(analysis: Analysis) -> Analysis:
+def lowered(analysis: Analysis) -> Analysis:
     if analysis.document.is_onnx:
         return analysis
     try:

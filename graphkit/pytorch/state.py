@@ -1,0 +1,191 @@
+"""Running a module as an export would, and leaving it and the process as they were."""
+
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from graphkit.ir.binding import as_array
+
+
+class Watch(TorchDispatchMode):  # type: ignore[misc]
+    """Sees each ATen call that is made while it is entered."""
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing is compiled here, and importing the compiler takes seconds."""
+        return False
+
+
+def tensors_in(item: Any) -> list[Any]:
+    if isinstance(item, list | tuple):
+        return [tensor for member in item for tensor in tensors_in(member)]
+    return [item] if isinstance(item, torch.Tensor) else []
+
+
+def memory_of(tensor: Any) -> int:
+    """The same for tensors that are views of each other."""
+    try:
+        return int(tensor.untyped_storage().data_ptr()) or id(tensor)
+    except (RuntimeError, NotImplementedError):  # Sparse tensors and subclasses have no storage of their own.
+        return id(tensor)
+
+
+def arguments_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    """An ATen call's arguments by name, with the defaults; and the tensors that it writes to."""
+    if not hasattr(func, "_schema"):
+        return {str(place): item for place, item in enumerate(args)} | kwargs, []
+    formal = func._schema.arguments
+    named = {
+        one.name: args[at] if at < len(args) else kwargs.get(one.name, one.default_value)
+        for at, one in enumerate(formal)
+    }
+    return named, tensors_in([named[one.name] for one in formal if one.alias_info and one.alias_info.is_write])
+
+
+class Guard(Watch):
+    """Copies a parameter just before a call writes to it, as copying them all would double the module's memory.
+
+    Afterwards, `read` holds the memory that was read, `changed` the names of what the run changed, and `drew` whether
+    it took random numbers.
+    """
+
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.read: set[int] = set()
+        self.changed: list[str] = []
+        self.drew = False
+        self._parameters: dict[int, list[tuple[str, Any]]] = {}
+        for name, parameter in module.named_parameters():
+            self._parameters.setdefault(memory_of(parameter), []).append((name, parameter.data))
+        # Kernels update BatchNorm's statistics without declaring it, so buffers are copied beforehand.
+        self._copies = [(name, tensor.data, tensor.detach().clone()) for name, tensor in _held_tensors(module)]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        named, written = arguments_of(func, args, kwargs or {})
+        self.read.update(map(memory_of, tensors_in(list(named.values()))))
+        for tensor in written:
+            self._copies += [(name, own, own.clone()) for name, own in self._parameters.pop(memory_of(tensor), ())]
+        return func(*args, **kwargs or {})
+
+    def put_back(self) -> None:
+        for name, tensor, saved in self._copies:
+            if tensor.layout == torch.strided and not _are_equal(tensor, saved):
+                self.changed.append(name)
+                with torch.inference_mode():
+                    tensor.resize_(saved.shape).copy_(saved)
+
+
+@contextmanager
+def evaluating(module: Any, seed: int) -> Iterator[Guard]:
+    """Inside, the module is in eval mode, and takes neither compiled nor fused paths, as no exporter does."""
+    with ExitStack() as stack:
+        for part in module.modules():
+            stack.callback(_restorer(part))
+            if hasattr(part, "training"):
+                part.training = False  # `eval()` can be overridden to do more, such as merging weights.
+        for parameter in module.parameters():
+            stack.callback(_rebind, parameter, parameter.data, parameter.grad)
+        guard = Guard(module)
+        stack.callback(guard.put_back)
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        stack.enter_context(torch.jit.optimized_execution(False))
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(_seeded(module, seed, guard))
+        yield guard
+
+
+@contextmanager
+def _seeded(module: Any, seed: int, guard: Guard) -> Iterator[None]:
+    devices = {tensor.device for tensor in module.parameters() if tensor.device.type != "cpu"}
+    backends = [(getattr(torch, device.type, None), device) for device in devices]
+    backends = [(backend, device) for backend, device in backends if hasattr(backend, "get_rng_state")]
+
+    def state() -> list[Any]:
+        on_devices = (backend.get_rng_state(device) for backend, device in backends)
+        return [random.getstate(), np.random.get_state(), torch.get_rng_state(), *on_devices]
+
+    def fingerprint() -> list[Any]:
+        python, numpy, *others = state()
+        return [python, numpy[1].tobytes(), numpy[2:], *(as_array(one).tobytes() for one in others)]
+
+    python, numpy, on_cpu, *on_devices = state()
+    try:
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        for backend, device in backends:
+            backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+        start = fingerprint()
+        yield
+        guard.drew = fingerprint() != start
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(on_cpu)
+        for (backend, device), saved in zip(backends, on_devices, strict=True):
+            backend.set_rng_state(saved, device)
+
+
+def _restorer(part: Any) -> Callable[[], None]:
+    """For one module's attributes, and what its lists and dicts hold: its hooks, buffers and caches among them."""
+    attributes = dict(vars(part))
+    contents = [(item, copy(item)) for item in attributes.values() if isinstance(item, dict | list | set)]
+    scripted = {name: getattr(part, name) for name in _scripted_attributes(part)}
+
+    def restore() -> None:
+        vars(part).clear()
+        vars(part).update(attributes)
+        for item, saved in contents:
+            if isinstance(item, list):
+                item[:] = saved
+            elif len(item) != len(saved) or (
+                isinstance(item, dict) and any(item.get(k) is not saved[k] for k in saved)
+            ):
+                item.clear()
+                item.update(saved)
+        for name, item in scripted.items():
+            setattr(part, name, item)
+
+    return restore
+
+
+def _scripted_attributes(part: Any) -> list[str]:
+    """A ScriptModule keeps its attributes outside Python."""
+    if not isinstance(part, torch.jit.ScriptModule):
+        return []
+    kind = torch._C.ConcreteModuleType.from_jit_type(part._c._type())
+    return [name for name, (_, is_parameter) in kind.get_attributes().items() if not is_parameter]
+
+
+def _held_tensors(module: Any) -> Iterator[tuple[str, Any]]:
+    """Buffers, and tensors that are plain attributes."""
+    yield from module.named_buffers()
+    seen = {memory_of(parameter) for parameter in module.parameters()}
+    for prefix, part in module.named_modules():
+        for name, item in vars(part).items():
+            own = (tensor for tensor in tensors_in(item) if memory_of(tensor) not in seen)
+            yield from ((f"{prefix}.{name}".lstrip("."), tensor) for tensor in own)
+
+
+def _rebind(parameter: Any, data: Any, grad: Any) -> None:
+    if memory_of(parameter) != memory_of(data) and parameter.layout == torch.strided:
+        parameter.data = data
+    if parameter.grad is not grad:
+        parameter.grad = grad
+
+
+def _are_equal(tensor: Any, saved: Any) -> bool:
+    if tensor.shape != saved.shape:
+        return False
+    return bool(torch.equal(tensor, saved) or ((tensor == saved) | (tensor.isnan() & saved.isnan())).all())
