@@ -59,6 +59,7 @@ class Explorer:
         self.selected: str | None = None
         self._slices = Slices()
         self._centre: Json | None = None
+        self._resets = 0
         self._drawn: tuple[View, Drawing] | None = None
 
     @property
@@ -137,6 +138,8 @@ class Explorer:
                 opening: Any = "unfolded" if kind == "unfold_all" else "readable"
                 root = view.root if kind == "unfold_all" else None
                 self.view = View(opening=opening, root=root, hide_shapes=view.hide_shapes, color_by=view.color_by)
+                if kind == "reset":
+                    self._centre, self._resets = None, self._resets + 1
             case _:
                 raise GraphkitError(f"a diagram has no action {dict(action)!r}")
 
@@ -185,7 +188,7 @@ class Explorer:
             "markup": drawing.markup,
             "width": drawing.layout.width,
             "height": drawing.layout.height,
-            "stage": f"{root.id} {view.focus}",
+            "stage": f"{root.id} {view.focus} {self._resets}",
             "crumbs": [
                 {"id": group.id, "title": clip(title_of(group), 28), "entered": group in trail}
                 for group in trail + inner

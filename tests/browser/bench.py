@@ -1,4 +1,4 @@
-"""A workbench as a user meets it: by its labels."""
+"""A workbench as a user meets it: by its labels. What is in a closed panel is opened first."""
 
 from playwright.sync_api import expect
 
@@ -7,24 +7,57 @@ class Bench:
     def __init__(self, notebook, output):
         self.page = notebook.page
         self.root = output.locator(".gkw")
-        self.side = self.root.locator(".gkw-side")
-        self.drawer = self.root.locator(".gkw-drawer")
-        self.rows = self.drawer.locator("tbody tr")
-        self.verdict = self.root.locator(".gkw-verdict strong")
+        self.verdict = self.root.locator(".gkw-health")
         self.items = self.root.locator(".gk-item:visible")
         self.selected = self.root.locator(".gk-item.gk-selected:visible")
         self.root.evaluate("(root) => root.scrollIntoView({block: 'center'})")
         self.settle()
 
+    @property
+    def side(self):
+        self.open_side()
+        return self.root.locator(".gkw-side")
+
+    def open_side(self):
+        """Opens the findings, if the side panel is closed and shows no error."""
+        if self._stays(self.root.locator(".gkw-side.gkw-closed:not(:has([role=alert]))").count):
+            self.tab("Findings")
+
+    @property
+    def drawer(self):
+        """The tables; if they are closed, opened at the tab with the latest news, or else at the values."""
+        drawer = self.root.locator(".gkw-drawer")
+        if self._stays(self.root.locator(".gkw-collapsed").count):
+            news = drawer.locator(".gkw-news")
+            (news.last if news.count() else drawer.get_by_role("tab", name="Values")).click()
+            self.settle()
+        return drawer
+
+    @property
+    def rows(self):
+        return self.drawer.locator("tbody tr")
+
     def settle(self):
         expect(self.root).to_have_attribute("aria-busy", "false")
 
+    def _stays(self, condition):
+        """Whether it holds now, and still when the kernel has answered."""
+        if condition():
+            self.settle()
+        return condition()
+
     def click(self, label, within=None):
-        (within or self.root).get_by_role("button", name=label, exact=True).first.click()
+        button = (within or self.root).get_by_role("button", name=label, exact=True).first
+        if within is None and self._stays(lambda: not button.count()) and self.verdict.is_visible():
+            self.open_side()
+        button.click()
         self.settle()
 
     def tab(self, label, within=None):
-        (within or self.root).get_by_role("tab", name=label).first.click()
+        """Shows a tab. A click on one that is on show would close it."""
+        tab = (within or self.root).get_by_role("tab", name=label).first
+        if tab.get_attribute("aria-selected") != "true":
+            tab.click()
         self.settle()
 
     def find(self, query):

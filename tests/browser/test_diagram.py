@@ -53,15 +53,14 @@ def drag(page, surface, dx, dy):
     page.mouse.up()
 
 
-def test_unfolding_keeps_the_box_in_place_and_other_diagrams_as_they_are(notebook):
+def test_unfolding_shows_the_group_and_leaves_other_diagrams_as_they_are(notebook):
     other, output = shown(notebook, "layers"), shown(notebook, "layers")
     expect(output.locator(".gk-static")).to_be_hidden()
     group = output.locator(".gk-group", has_text="layer.2")
-    item, before = group.get_attribute("data-id"), group.locator(".gk-card").bounding_box()
+    item = group.get_attribute("data-id")
     group.locator(".gk-toggle").click()
-    after = output.locator(f'[data-area="{item}"]').bounding_box()
-    assert after["y"] == pytest.approx(before["y"], abs=3)
-    assert after["x"] + after["width"] / 2 == pytest.approx(before["x"] + before["width"] / 2, abs=3)
+    expect(output.locator(f'.gk-frame[data-id="{item}"] .gk-frame-title')).to_be_in_viewport(ratio=1)
+    expect(output.locator(".gk-node", has_text="op40")).to_be_in_viewport(ratio=1)
     expect(other.locator(f'[data-area="{item}"]')).to_have_count(0)
     expect(output.locator(".gk-minimap")).to_be_visible()
     output.locator(f'.gk-frame[data-id="{item}"] .gk-frame-title').dblclick()

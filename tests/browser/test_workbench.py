@@ -80,6 +80,7 @@ def test_a_large_graph_unfolds_and_search_tables_and_python_share_one_selection(
     bench.root.locator(".gk-group .gk-toggle").first.click()
     expect(frames).not_to_have_count(unfolded)
 
+    bench.tab("Values")
     bench.find("n2500")
     expect(bench.selected).to_be_in_viewport()
     expect(bench.side).to_contain_text("n2500")

@@ -1,5 +1,6 @@
 // One diagram: shows scenes, and reports what the user does as actions. It keeps no state but its position.
 
+import { Camera } from "./camera.js";
 import { button } from "./controls.js";
 import { all, closest, div, fill, h, handleKey, span, svg } from "./dom.js";
 import { Minimap } from "./minimap.js";
@@ -8,17 +9,15 @@ import { Viewport } from "./viewport.js";
 
 const LABEL = "Diagram. Arrow keys follow edges, Enter unfolds, F fits.";
 const ZOOM_STEP = 1.25;
+const DOUBLE_CLICK_MILLISECONDS = 300;
 
 export class Canvas {
   scene = /** @type {Scene | null} */ (null);
-  places = /** @type {placement.Places} */ (new Map());
-  smallestOpening = 0.82;
-  onOpened = () => {};
   #selected = /** @type {Id | null} */ (null);
-  #toggled = /** @type {Id | null} */ (null);
+  #clicked = /** @type {Id | null} */ (null);
+  #selecting = 0;
   #request = /** @type {number | undefined} */ (undefined);
   #unplaced = true;
-  #width = 0;
 
   layer = svg("g");
   #farEdges = svg("g", { class: "gk-far-edges" });
@@ -26,9 +25,13 @@ export class Canvas {
   #surface = h("div", { class: "gk-surface", tabindex: 0, role: "application", "aria-label": LABEL });
   #crumbs = h("nav", { class: "gk-crumbs", "aria-label": "Breadcrumbs" });
   #legend = div("gk-legend");
-  viewport = new Viewport(this.#surface, () => this.#moved());
+  /** A place beside the zoom buttons for the owner's controls. */
+  tools = div("gk-tools");
+  #foot = div("gk-foot", this.#legend, this.tools);
+  viewport = new Viewport(this.#surface, this.#foot, () => this.#moved());
+  camera = new Camera(this.viewport);
   #minimap = new Minimap(this.viewport);
-  #resizes = new ResizeObserver(() => this.#resized());
+  #resizes = new ResizeObserver(() => this.#place());
 
   constructor(/** @type {OnAction} */ onAction) {
     this.onAction = onAction;
@@ -38,38 +41,42 @@ export class Canvas {
       ["+", "Zoom in (+)", () => this.viewport.zoomBy(ZOOM_STEP)],
       ["Fit", "Fit to the canvas (F)", () => this.fit()],
     ];
-    const buttons = zooms.map(([text, title, onclick]) => button(text, onclick, { title, "aria-label": title }));
-    const stage = div("gk-stage", fill(this.#surface, svg("svg", {}, this.#world)), this.#crumbs, this.#minimap.el);
-    this.el = div("gk-canvas", stage, div("gk-foot", this.#legend, div("gk-zoom", buttons)));
+    const buttons = zooms.map(([text, title, onclick]) =>
+      button(text, onclick, { kind: "quiet", title, "aria-label": title }),
+    );
+    this.tools.append(div("gk-zoom", buttons));
+    this.#foot.append(this.#minimap.el);
+    this.el = div("gk-canvas", fill(this.#surface, svg("svg", {}, this.#world)), this.#crumbs, this.#foot);
     this.#surface.onclick = (event) => this.#click(event);
-    this.#surface.ondblclick = (event) => closest(event, ".gk-toggle") ?? this.#toggle(idAt(event));
+    this.#surface.ondblclick = () => this.#toggle(this.#clicked);
     this.#surface.onkeydown = (event) => this.#key(event);
     this.#resizes.observe(this.#surface);
   }
 
+  get places() {
+    return this.camera.places;
+  }
+
   show(/** @type {Scene} */ scene) {
     const [previous, before] = [this.scene, this.places];
-    this.scene = scene;
+    this.scene = this.camera.picture = scene;
     this.#showCrumbs(scene);
     const keys = scene.legend.map(([label, color]) => h("span", {}, h("i", { style: `background:${color}` }), label));
     fill(this.#legend, keys, ...scene.notes.map((note) => span("gk-note", note)));
+    this.#unplaced ||= scene.stage !== previous?.stage;
     if (scene.markup !== previous?.markup) {
       this.layer.innerHTML = scene.markup;
-      this.places = placement.placesIn(this.layer);
+      this.camera.places = placement.placesIn(this.layer);
       this.#minimap.show(scene, this.places);
-      const continues = !this.#unplaced && scene.stage === previous?.stage;
-      this.#unplaced = !(continues && placement.holdStill(this.viewport, before, this.places, this.#toggled));
-      this.#toggled = null;
+      const toggled = placement.toggled(before, this.places);
+      this.#unplaced ||= !(this.viewport.height && this.camera.follow(before, toggled));
     }
     this.#highlight(scene.selected, scene.selected_item);
     this.#place();
   }
 
   fit() {
-    const { viewport, scene } = this;
-    if (!scene) return;
-    viewport.zoomBy(placement.fitScale(viewport, scene) / viewport.scale);
-    viewport.panTo({ x: scene.width / 2, y: scene.height / 2 });
+    this.camera.fit();
   }
 
   focus() {
@@ -77,6 +84,7 @@ export class Canvas {
   }
 
   destroy() {
+    clearTimeout(this.#selecting);
     this.#resizes.disconnect();
     this.el.remove();
   }
@@ -98,24 +106,15 @@ export class Canvas {
 
   /** Waits for a size: a canvas may be given its scene while it is hidden. */
   #place() {
-    const { viewport, scene } = this;
+    const { viewport, scene, camera, places } = this;
     if (!scene || !viewport.width || !viewport.height) return;
-    const opened = this.#unplaced;
-    if (opened) placement.openPicture(viewport, scene, this.places, this.smallestOpening);
+    if (this.#unplaced) camera.open();
+    else camera.resize(places.get(this.#selected));
     this.#unplaced = false;
-    const target = scene.centre?.request !== this.#request && this.places.get(scene.centre?.id);
+    const target = scene.centre?.request !== this.#request && places.get(scene.centre?.id);
     this.#request = scene.centre?.request;
-    const scale = Math.max(viewport.scale, placement.READABLE_SCALE);
-    if (target) placement.centreOn(viewport, scene, placement.middle(target), scale);
-    this.#width = viewport.width;
+    if (target) camera.goTo(target);
     this.#minimap.update();
-    if (opened) this.onOpened();
-  }
-
-  #resized() {
-    const { viewport } = this;
-    if (this.#width && viewport.width) viewport.set(viewport.x + (viewport.width - this.#width) / 2, viewport.y);
-    this.#place();
   }
 
   #moved() {
@@ -137,22 +136,31 @@ export class Canvas {
 
   #click(/** @type {MouseEvent} */ event) {
     if (this.viewport.dragged || !this.scene || event.detail > 1) return;
-    const link = closest(event, "[data-link]");
-    if (closest(event, ".gk-toggle")) this.#toggle(idAt(event));
+    const [id, link, isToggle] = [idAt(event), closest(event, "[data-link]"), closest(event, ".gk-toggle")];
+    this.#clicked = isToggle ? null : id;
+    if (isToggle) this.#toggle(id);
     else if (link?.matches(".gk-row-far")) this.onAction({ type: "reveal", id: link.dataset.link });
-    else this.#select(idAt(event));
+    else this.#select(id, this.#isGroup(id));
   }
 
-  #select(/** @type {Id | null} */ id) {
+  /** Selecting opens a panel, which moves the picture. With `patient` that waits, in case this is a double click. */
+  #select(/** @type {Id | null} */ id, patient = false) {
+    clearTimeout(this.#selecting);
     this.#highlight(id);
-    this.onAction({ type: "select", id });
+    const select = () => this.onAction({ type: "select", id });
+    if (patient) this.#selecting = setTimeout(select, DOUBLE_CLICK_MILLISECONDS);
+    else select();
+  }
+
+  #isGroup(/** @type {Id | null} */ id) {
+    const place = this.places.get(id);
+    return Boolean(place?.area || place?.el?.matches(".gk-group"));
   }
 
   #toggle(/** @type {Id | null} */ id) {
-    const place = this.places.get(id);
-    if (!place?.area && !place?.el?.matches(".gk-group")) return;
-    this.#toggled = id;
-    this.onAction({ type: place.area ? "fold" : "unfold", id });
+    if (!this.#isGroup(id)) return;
+    clearTimeout(this.#selecting);
+    this.onAction({ type: this.places.get(id)?.area ? "fold" : "unfold", id });
   }
 
   #key(/** @type {KeyboardEvent} */ event) {
@@ -180,7 +188,7 @@ export class Canvas {
     const next = placement.neighbour(this.places, edges.concat(this.scene?.far ?? []), here, heading);
     if (!next) return;
     this.#select(next.id);
-    this.viewport.panBy(placement.shiftIntoView(this.viewport, next));
+    placement.bringIntoView(this.viewport, next, this.places);
   }
 }
 

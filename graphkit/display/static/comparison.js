@@ -1,5 +1,6 @@
 // Before and after on two canvases that move together, or overlaid on one.
 
+import { SCALES } from "./camera.js";
 import { Canvas } from "./canvas.js";
 import { button } from "./controls.js";
 import { div, h, setAttributes } from "./dom.js";
@@ -16,22 +17,22 @@ export const canvasFor = (scene, onAction) => (scene.mode ? new ComparisonCanvas
 export const scenesOf = (scene) =>
   scene.mode ? [scene.overlay, scene.before, scene.after].filter((one) => !!one) : [scene];
 
-class ComparisonCanvas {
+export class ComparisonCanvas {
   #scene = /** @type {PairScene | null} */ (null);
   #leader = /** @type {Side} */ ("after");
   #panes = { before: this.#pane("before"), after: this.#pane("after"), overlay: this.#pane("overlay") };
   #modes = Object.entries({ side: "Side by side", overlay: "Overlay" }).map(([value, text]) =>
     button(text, () => this.onAction({ type: "mode", value }), { value }),
   );
-  el = div("gk-pair", ...Object.values(this.#panes).map(({ el }) => el), div("gk-modes", this.#modes));
+  el = div("gk-pair", ...Object.values(this.#panes).map(({ el }) => el));
+  #switch = div("gk-modes", this.#modes);
 
   constructor(/** @type {OnAction} */ onAction) {
     this.onAction = onAction;
     const [before, after] = SIDES.map((side) => this.#panes[side].canvas);
-    before.smallestOpening = after.smallestOpening = 0.62;
     before.viewport.follower = after.viewport;
     after.viewport.follower = before.viewport;
-    before.onOpened = after.onOpened = () => this.#open(before, after);
+    before.camera.onOpened = after.camera.onOpened = () => this.#open(before, after);
   }
 
   #pane(/** @type {Side} */ side) {
@@ -39,8 +40,15 @@ class ComparisonCanvas {
       this.#leader = side;
       this.onAction(side === "overlay" ? action : { ...action, side });
     });
-    const el = h("div", { class: "gk-pane", "data-side": side }, div("gk-pane-title", TITLES[side]), canvas.el);
-    return { side, canvas, el };
+    const name = h("span");
+    const title = div("gk-pane-title", h("strong", {}, TITLES[side]), name);
+    const el = h("div", { class: "gk-pane", "data-side": side }, title, canvas.el);
+    return { side, canvas, title, name, el };
+  }
+
+  /** Says which model each side is. */
+  name(/** @type {{ before: string, after: string }} */ names) {
+    for (const side of SIDES) this.#panes[side].name.textContent = this.#panes[side].name.title = names[side];
   }
 
   show(/** @type {PairScene} */ scene) {
@@ -49,6 +57,8 @@ class ComparisonCanvas {
     const moved = SIDES.find((side) => scene[side]?.centre?.request !== previous?.[side]?.centre?.request);
     this.#scene = scene;
     for (const mode of this.#modes) setAttributes(mode, { "aria-pressed": mode.value === scene.mode });
+    const { title } = this.#panes[scene.overlay ? "overlay" : "after"];
+    if (this.#switch.parentElement !== title) title.append(this.#switch);
     for (const { side, el } of Object.values(this.#panes)) el.hidden = !scene[side];
     for (const { side, canvas } of Object.values(this.#panes)) if (scene[side]) canvas.show(scene[side]);
     if (previous?.mode === scene.mode && (changed || moved)) this.#align(moved ?? this.#leader);
@@ -69,7 +79,7 @@ class ComparisonCanvas {
     if (!before.scene || !after.scene) return;
     const scale = Math.min(fitScale(before.viewport, before.scene), fitScale(after.viewport, after.scene));
     const leader = after.layer.querySelector(".gk-added, .gk-changed") ? "after" : "before";
-    if (scale < after.smallestOpening) return this.#align(leader);
+    if (scale < SCALES.smallest) return this.#align(leader);
     centreOn(before.viewport, before.scene, { x: 0, y: 0 }, scale);
     centreOn(after.viewport, after.scene, { x: 0, y: 0 }, scale);
   }

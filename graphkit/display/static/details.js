@@ -19,6 +19,8 @@ export function showDetails(el, { id, kind, title, subtitle, name, unfolded, sec
   const names = [div("gk-details-title", title), name && name !== title && div("gk-details-name", breakable(name))];
   const header = h("header", {}, names, div("gk-hint", subtitle), div("gk-details-actions", actions));
   el.classList.add("gk-details");
+  if (el.dataset.shown !== id) el.scrollTop = 0;
+  el.dataset.shown = id;
   fill(el, header, ...sections.map((one) => section(one, onAction, ask)));
 }
 

@@ -15,6 +15,8 @@ export class FocusKeeper {
     const options = { capture: true, signal: this.#listening.signal };
     document.addEventListener("focusin", (event) => this.#follow(event), options);
     document.addEventListener("pointerdown", (event) => event.composedPath().includes(root) || this.#follow(), options);
+    // Between leaving one control and reaching the next, the focus only seems to be lost.
+    root.addEventListener("blur", ({ relatedTarget }) => relatedTarget && this.#follow(), options);
     root.addEventListener("focusout", () => setTimeout(() => this.#restore()), options);
     this.#changes.observe(root, { subtree: true, childList: true, attributeFilter: ["hidden", "disabled", "inert"] });
   }

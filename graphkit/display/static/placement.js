@@ -1,4 +1,4 @@
-// Where boxes lie in the picture, and where the picture goes on screen when it opens or changes.
+// Where boxes lie in the picture and on screen, and the moves that bring them into view.
 
 import { all } from "./dom.js";
 import { distance } from "./viewport.js";
@@ -7,8 +7,10 @@ import { distance } from "./viewport.js";
 /** @typedef {Point & Size & { id: Id, el: Element | null, area?: Element }} Place A box, or with `area` a frame. */
 /** @typedef {Map<Id | null | undefined, Place>} Places */
 
-export const READABLE_SCALE = 0.85;
-const MARGIN = 14;
+const LARGEST_FIT = 1.2;
+/** The breadcrumbs lie over the top margin. */
+const MARGIN = { top: 36, rest: 14 };
+const NOTABLE = [".gk-divergent, .gk-failed, .gk-nan, .gk-inf", ".gk-added, .gk-removed, .gk-changed", ".gk-error"];
 
 /** Reads attributes, so that it works while the canvas is hidden. @returns {Places} */
 export function placesIn(/** @type {Element} */ layer) {
@@ -59,54 +61,85 @@ export function neighbour(places, edges, here, heading) {
   return minBy(ends, (end) => distance(middle(end), { x, y }));
 }
 
-/** @type {(screen: Size, picture: Size) => number} */
-export const fitScale = (screen, { width, height }) => Math.min(1.1, screen.width / width, screen.height / height);
+/** The one group that was folded or unfolded between two layouts, or null. @param {Places} before @param {Places} after */
+export function toggled(before, after) {
+  const changed = [...after.values()].filter(({ id, area }) => before.has(id) && !area !== !before.get(id)?.area);
+  // Unfolding one group may fold others to make room.
+  const unfolded = changed.filter(({ area }) => area);
+  const candidates = unfolded.length ? unfolded : changed;
+  return candidates.length === 1 ? candidates[0].id : null;
+}
 
-/** Centres `point`, but leaves no empty margin on an axis where the picture could fill it.
+/** What to hold still through a new layout: the most central box on screen, or else the most central place.
+ * @param {Viewport} viewport @param {Place[]} places */
+export function anchor(viewport, places) {
+  const seen = places.filter((place) => !place.area && touches(viewport, place));
+  return mostCentral(viewport, seen.length ? seen : places);
+}
+
+/** The topmost box with the gravest kind of mark. */
+export function firstNotable(/** @type {Places} */ places) {
+  const boxes = boxesOf(places).sort((a, b) => a.y - b.y);
+  return NOTABLE.map((marks) => boxes.find((box) => box.el?.matches(marks))).find(Boolean);
+}
+
+/** The picture's top, amid the boxes down to `depth`. @param {Places} places @param {number} depth */
+export function top(places, depth) {
+  const across = boxesOf(places).flatMap((box) => (box.y < depth ? middle(box).x : []));
+  return { x: across.sort((a, b) => a - b)[across.length >> 1] ?? 0, y: 0 };
+}
+
+/** @type {(screen: Size, picture: Size) => number} */
+export const fitScale = (screen, { width, height }) =>
+  Math.min(LARGEST_FIT, screen.width / width, screen.height / height);
+
+/** @type {(size: Size) => Size} */
+export const withMargins = ({ width, height }) => ({ width: width + 4 * MARGIN.rest, height: height + 2 * MARGIN.top });
+
+/** Centres `point`, as far as `closeGaps` allows.
  * @param {Viewport} viewport @param {Size} picture @param {Point} point @param {number} scale */
 export function centreOn(viewport, picture, point, scale) {
-  /** @type {(room: number, size: number, at: number) => number} */
-  const offset = (room, size, at) =>
-    size <= room ? (room - size) / 2 : Math.min(0, Math.max(room - size, room / 2 - at));
-  const x = offset(viewport.width, picture.width * scale, point.x * scale);
-  viewport.set(x, offset(viewport.height, picture.height * scale, point.y * scale), scale);
+  viewport.pin(point, viewport.centre, scale);
+  closeGaps(viewport, picture);
 }
 
-/** Whole if the labels can then be read; otherwise at the first fault or change, or else at the top.
- * @param {Viewport} viewport @param {Size} picture @param {Places} places
- * @param {number} smallest how far it may shrink, if that shows the picture's full width */
-export function openPicture(viewport, picture, places, smallest) {
-  const across = Math.min(READABLE_SCALE, viewport.width / picture.width);
-  const scale = Math.max(across < smallest ? READABLE_SCALE : across, fitScale(viewport, picture));
-  const boxes = boxesOf(places).sort((a, b) => a.y - b.y);
-  const notable = [".gk-divergent, .gk-failed, .gk-nan, .gk-inf", ".gk-added, .gk-removed, .gk-changed", ".gk-error"]
-    .map((marks) => boxes.find((box) => box.el?.matches(marks)))
-    .find(Boolean);
-  const first = boxes.filter((box) => box.y < viewport.height / scale).map((box) => middle(box).x);
-  const top = { x: first.sort((a, b) => a - b)[first.length >> 1] ?? 0, y: 0 };
-  centreOn(viewport, picture, notable ? middle(notable) : top, scale);
-}
-
-/** After a new layout, holds still the box that was (un)folded, else the most central one. False if none is left.
- * @param {Viewport} viewport @param {Places} before @param {Places} after @param {Id | null} toggled */
-export function holdStill(viewport, before, after, toggled) {
-  const shared = [...before.values()].filter(({ id }) => after.has(id));
-  const old = shared.find(({ id }) => id === toggled) ?? mostCentral(viewport, shared);
-  const now = after.get(old?.id);
-  if (!old || !now) return false;
-  viewport.pin({ x: middle(now).x, y: now.y }, viewport.toScreen({ x: middle(old).x, y: old.y }));
-  const shift = shiftIntoView(viewport, now);
-  if (now.id === toggled) viewport.set(viewport.x + shift.x, viewport.y + shift.y);
-  return true;
-}
-
-/** The least move that brings a place on screen; of one that is too large, its top and its middle.
- * @param {Viewport} viewport @param {Place} place */
-export function shiftIntoView(viewport, place) {
-  const corner = viewport.toScreen(place);
-  const [width, height] = [place.width * viewport.scale, place.height * viewport.scale];
+/** On each axis, centres a picture that fits, and leaves no empty margin beside one that does not.
+ * @param {Viewport} viewport @param {Size} picture */
+export function closeGaps(viewport, picture) {
   /** @type {(start: number, size: number, room: number) => number} */
-  const shift = (start, size, room) => Math.max(MARGIN - start, Math.min(0, room - MARGIN - start - size));
-  const x = width > viewport.width ? 0 : shift(corner.x, width, viewport.width);
-  return { x, y: shift(corner.y, Math.min(height, 120), viewport.height) };
+  const offset = (start, size, room) => (size <= room ? (room - size) / 2 : Math.min(0, Math.max(room - size, start)));
+  const { x, y, scale, width, height } = viewport;
+  viewport.set(offset(x, picture.width * scale, width), offset(y, picture.height * scale, height));
+}
+
+/** Whether any of a place is on a screen of this size. @param {Viewport} viewport @param {Place} place @param {Size} screen */
+export function touches(viewport, place, screen = viewport) {
+  const [{ x, y }, { scale }] = [viewport.toScreen(place), viewport];
+  return x < screen.width && y < screen.height && x + place.width * scale > 0 && y + place.height * scale > 0;
+}
+
+/** @type {(viewport: Viewport, places: Places) => boolean} */
+export const showsABox = (viewport, places) => boxesOf(places).some((box) => touches(viewport, box));
+
+/** Makes the least move that shows a place. Of a frame that is too large it shows the top, and the first box there.
+ * @param {Viewport} viewport @param {Place} place @param {Places} places */
+export function bringIntoView(viewport, place, places) {
+  const inside = boxesOf(places).filter(({ x, y }) => x > place.x && x < place.x + place.width && y > place.y);
+  const first = place.area && minBy(inside, ({ x, y }) => y + x / 100);
+  for (const target of first ? [place, first] : [place]) {
+    const { x, y } = shiftIntoView(viewport, target);
+    viewport.set(viewport.x + x, viewport.y + y);
+  }
+}
+
+/** The least move that brings a place on screen; of one that is too large, its top left corner.
+ * @param {Viewport} viewport @param {Place} place */
+function shiftIntoView(viewport, place) {
+  const [{ x, y }, { scale, width, height }] = [viewport.toScreen(place), viewport];
+  /** @type {(start: number, size: number, low: number, high: number) => number} */
+  const shift = (start, size, low, high) => Math.max(low - start, Math.min(0, high - start - size));
+  return {
+    x: shift(x, place.width * scale, MARGIN.rest, width - MARGIN.rest),
+    y: shift(y, place.height * scale, MARGIN.top, height - MARGIN.rest),
+  };
 }

@@ -5,14 +5,15 @@ import { div, h, span } from "./dom.js";
 
 export function viewOptions(/** @type {OnAction} */ onAction) {
   const coloring = dropdown("Colour by", [], (value) => onAction({ type: "color_by", value }));
-  const hide = h("input", { type: "checkbox", onchange: () => onAction({ type: "hide_shapes", value: hide.checked }) });
+  const onchange = () => onAction({ type: "hide_shapes", value: hide.checked });
+  const hide = h("input", { type: "checkbox", "aria-label": "Hide shape arithmetic", onchange });
   /** @type {(symbol: "unfold" | "reset", label: string, type: string) => HTMLElement} */
   const command = (symbol, label, type) => iconButton(symbol, label, () => onAction({ type }), label, span("", label));
-  const hiding = inlineLabel(hide, "Hide shape arithmetic");
+  const hiding = inlineLabel(hide, "Hide shapes");
   hiding.title = "Hide the nodes that only compute shapes";
   const commands = [command("unfold", "Unfold all", "unfold_all"), command("reset", "Reset the view", "reset")];
   return {
-    el: div("gk-view-options", hiding, inlineLabel(span("gk-wide-only", "Colour"), coloring), commands),
+    el: div("gk-view-options", inlineLabel(span("gk-wide-only", "Colour"), coloring), hiding, commands),
     show(/** @type {Scene} */ { colorings, view }) {
       /** @type {import("./controls.js").Options} */
       const options = colorings.map(({ name, label }) => [name, label]);

@@ -12,13 +12,16 @@ export class Viewport {
   y = 0;
   scale = 1;
   dragged = false;
+  /** Whether the user has panned or zoomed. */
+  steered = false;
   /** Another viewport, which repeats the user's moves. */
   follower = /** @type {Viewport | null} */ (null);
   #pointers = /** @type {Map<number, Point>} */ (new Map());
 
-  /** @param {HTMLElement} el @param {() => void} onChange */
-  constructor(el, onChange) {
+  /** @param {HTMLElement} el @param {HTMLElement} foot lies over the bottom of `el` @param {() => void} onChange */
+  constructor(el, foot, onChange) {
     this.el = el;
+    this.foot = foot;
     this.onChange = onChange;
     el.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     el.onpointerdown = (event) => this.#press(event);
@@ -31,7 +34,7 @@ export class Viewport {
   }
 
   get height() {
-    return this.el.clientHeight;
+    return Math.max(0, this.el.clientHeight - this.foot.offsetHeight);
   }
 
   get centre() {
@@ -54,7 +57,7 @@ export class Viewport {
   }
 
   panBy(/** @type {Point} */ shift) {
-    for (const viewport of [this, this.follower]) viewport?.set(viewport.x + shift.x, viewport.y + shift.y);
+    for (const viewport of this.#steer()) viewport.set(viewport.x + shift.x, viewport.y + shift.y);
   }
 
   panTo(/** @type {Point} */ point) {
@@ -64,10 +67,17 @@ export class Viewport {
 
   zoomBy(/** @type {number} */ factor, screen = this.centre) {
     const scale = Math.min(MAX_SCALE, Math.max(Math.min(MIN_SCALE, this.scale), this.scale * factor));
-    for (const viewport of this.follower ? [this, this.follower] : [this]) {
+    for (const viewport of this.#steer()) {
       const point = { x: (screen.x - viewport.x) / viewport.scale, y: (screen.y - viewport.y) / viewport.scale };
       viewport.pin(point, screen, scale);
     }
+  }
+
+  /** The viewports that the user is moving. */
+  #steer() {
+    const viewports = this.follower ? [this, this.follower] : [this];
+    for (const viewport of viewports) viewport.steered = true;
+    return viewports;
   }
 
   #local(/** @type {MouseEvent} */ event) {

@@ -6,6 +6,7 @@ import { errorBox } from "./controls.js";
 import { closest, div, fill, h, handleKey, markChosen } from "./dom.js";
 import { FocusKeeper } from "./focus.js";
 import { markLive } from "./notebook.js";
+import { watchRoom } from "./room.js";
 import { keepSaved } from "./saved.js";
 import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
@@ -46,7 +47,8 @@ function render({ model, el }) {
   model.on("change:state", show);
   show();
   const focus = new FocusKeeper(el, () => viewer.canvas.focus());
-  return () => [viewer.canvas, focus].forEach((part) => part.destroy());
+  const room = watchRoom(el);
+  return () => [viewer.canvas, focus, room].forEach((part) => part.destroy());
 }
 
 export default { initialize: keepSaved, render };

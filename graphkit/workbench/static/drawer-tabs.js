@@ -121,7 +121,7 @@ class InputsTab extends TablesTab {
 class NumbersTab extends TablesTab {
   async choose(/** @type {Id} */ item) {
     await this.bench.reveal(item);
-    this.bench.side.open("Node");
+    this.bench.side.inspect();
   }
 }
 

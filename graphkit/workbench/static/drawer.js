@@ -1,4 +1,4 @@
-// The tabs under the canvas, as the summary lists them. A tab asks the kernel for nothing until it is opened.
+// The tabs under the canvas, as the summary lists them. They start closed, and ask the kernel for nothing until opened.
 
 import { iconButton } from "../../display/static/controls.js";
 import { div, fill, h, handleKey, setAttributes } from "../../display/static/dom.js";
@@ -7,21 +7,35 @@ import { Panel, Tabs } from "./parts.js";
 
 export class Drawer extends Panel {
   #current = "";
-  #chosen = false;
-  #collapsed = false;
+  #collapsed = true;
   #hadChanges = false;
   #pages = /** @type {Map<string, InstanceType<(typeof KINDS)[TabKind]>>} */ (new Map());
-  #tabs = new Tabs("Tables", [], (name) => this.#choose(name));
+  #tabs = new Tabs("Tables", [], (name) => this.#toggle(name));
   #controls = div("gkw-drawer-controls");
-  #toggle = iconButton("down", "Hide or show the tables", () => this.#show(!this.#collapsed));
-  #bar = div("gkw-drawer-bar", this.#tabs.el, this.#controls, this.#toggle);
+  #closer = iconButton("close", "Close the tables", () => this.close());
+  #bar = div("gkw-drawer-bar", this.#tabs.el, div("gkw-drawer-end", this.#controls, this.#closer));
   #body = h("div", { class: "gkw-drawer-body", role: "tabpanel" });
   /** @type {HTMLElement} */
   el = h("section", { class: "gkw-drawer" }, this.#splitter(), this.#bar, this.#body);
 
-  #choose(/** @type {string} */ name) {
-    this.#chosen = true;
-    this.open(name);
+  get isOpen() {
+    return !this.#collapsed;
+  }
+
+  #toggle(/** @type {string} */ name) {
+    if (this.isOpen && name === this.#current) this.close();
+    else this.open(name);
+  }
+
+  close() {
+    this.#show(true);
+  }
+
+  /** Turns to a tab with news. While the drawer is closed it only marks the tab. */
+  suggest(/** @type {string} */ name) {
+    this.#current = name;
+    this.#tabs.buttons.get(name)?.classList.add("gkw-news");
+    this.#show(this.#collapsed, true);
   }
 
   open(/** @type {string} */ name) {
@@ -42,16 +56,15 @@ export class Drawer extends Panel {
     if (page instanceof VerifyTab) page.verify();
   }
 
-  /** Until the user picks a tab, the drawer turns to the before/after table when there first is one. */
+  /** The before/after table is there once there is a "before", and takes the place of the plain table of values. */
   update(/** @type {Summary} */ { tabs, default_tab, baseline, preview }) {
-    const hasChanges = baseline.exists || Boolean(preview);
-    this.#tabs.offer(tabs);
+    const [hadChanges, hasChanges] = [this.#hadChanges, baseline.exists || Boolean(preview)];
+    this.#hadChanges = hasChanges;
+    this.#tabs.offer(tabs.filter(({ kind }) => hasChanges || kind !== "changes"));
     for (const { name, warnings } of tabs) this.#tabs.count(name, warnings, "warning");
     if (!this.#tabs.buttons.has(this.#current)) this.#current = default_tab;
-    const isUnattended = !this.#chosen && this.#current === default_tab;
-    if (hasChanges && !this.#hadChanges && isUnattended) this.#current = this.#nameOf("changes");
-    this.#hadChanges = hasChanges;
-    this.#show(this.#collapsed);
+    if (hasChanges && !hadChanges && this.#current === default_tab) this.suggest(this.#nameOf("changes"));
+    else this.#show(this.#collapsed);
   }
 
   followSelection() {
@@ -60,10 +73,10 @@ export class Drawer extends Panel {
 
   async #show(/** @type {boolean} */ collapsed, follow = false) {
     this.#collapsed = this.el.classList.toggle("gkw-collapsed", collapsed);
-    setAttributes(this.#toggle, { "aria-expanded": !collapsed });
     this.#tabs.mark(collapsed ? null : this.#current);
     const tab = this.bench.summary.tabs.find(({ name }) => name === this.#current);
     if (collapsed || !tab) return;
+    this.#tabs.buttons.get(tab.name)?.classList.remove("gkw-news");
     const page = this.#pages.get(tab.name) ?? new KINDS[tab.kind](this.bench, tab);
     this.#pages.set(tab.name, page);
     if (page.el.parentElement !== this.#body) {

@@ -100,7 +100,7 @@ export class FindingsPanel extends Panel {
     return div(
       "gkw-checks",
       row(button("Try in onnxruntime", tryIt, { symbol: "play" }), verify),
-      trial && hint(trial.message),
+      trial && h("p", { class: "gk-hint gkw-trial", "data-tone": trial.tone }, trial.message),
       verification && verdictLines(verification, `Outputs against ${baseline.label}: `),
     );
   }

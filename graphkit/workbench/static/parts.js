@@ -56,11 +56,13 @@ export function verdictLines({ status, warning, caveats }, before, after = null)
   return lines.map((line) => line && h("div", {}, line));
 }
 
+/** @typedef {{ name: string, label: Child }} TabLabel */
+
 /** A row of tabs, or with the class "gkw-segments" a switch. */
 export class Tabs {
   buttons = /** @type {Map<string, HTMLButtonElement>} */ (new Map());
 
-  /** @param {string} title @param {Named[]} tabs @param {(name: string) => void} onChoose */
+  /** @param {string} title @param {TabLabel[]} tabs @param {(name: string) => void} onChoose */
   constructor(title, tabs, onChoose, className = "gkw-tabs") {
     this.onChoose = onChoose;
     this.el = h("div", { class: className, role: "tablist", "aria-label": title });
@@ -69,14 +71,15 @@ export class Tabs {
     this.offer(tabs);
   }
 
-  offer(/** @type {Named[]} */ tabs) {
+  offer(/** @type {TabLabel[]} */ tabs) {
     if (tabs.map(({ name }) => name).join() === [...this.buttons.keys()].join()) return;
-    this.buttons.clear();
-    for (const { name, label } of tabs) {
-      const onclick = () => this.onChoose(name);
-      this.buttons.set(name, h("button", { type: "button", role: "tab", onclick }, label, badge("")));
-    }
+    const known = this.buttons;
+    this.buttons = new Map(tabs.map((tab) => [tab.name, known.get(tab.name) ?? this.#button(tab)]));
     fill(this.el, ...this.buttons.values());
+  }
+
+  #button(/** @type {TabLabel} */ { name, label }) {
+    return h("button", { type: "button", role: "tab", onclick: () => this.onChoose(name) }, label, badge(""));
   }
 
   mark(/** @type {string | null} */ current) {

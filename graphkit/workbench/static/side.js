@@ -1,16 +1,24 @@
-// The side panel. Only the tab on show is kept up to date.
+// The side panel, which opens when it is needed, and its tabs in the toolbar. Only the tab on show is kept up to date.
 
-import { button } from "../../display/static/controls.js";
-import { fill, h } from "../../display/static/dom.js";
+import { button, icon, iconButton } from "../../display/static/controls.js";
+import { div, fill, h, setAttributes, span } from "../../display/static/dom.js";
 import { FindingsPanel } from "./findings.js";
 import { HistoryPanel } from "./history.js";
-import { Panel, Tabs } from "./parts.js";
+import { heading, Panel, plural, Tabs } from "./parts.js";
 import { PassesPanel } from "./passes.js";
 import { RunPanel } from "./run.js";
 import { NodePanel } from "./tools.js";
 
+const ICONS = /** @type {const} */ ({ Node: "node", Run: "play", Passes: "passes", History: "history" });
+/** A narrower workbench has no room for two diagrams beside the panel. */
+const WIDE_PIXELS = 1000;
+
 export class SidePanel extends Panel {
-  #current = "Findings";
+  /** The tab on show, or "" while the panel is closed. */
+  #current = "";
+  /** What to go back to when the selection, or the comparison, that changed the tab has ended. */
+  #behind = /** @type {{ selection?: string, pair?: string }} */ ({});
+  #last = { opening: -1, errors: 0, paired: false };
   #findings = new FindingsPanel(this.bench);
   #node = new NodePanel(this.bench);
   /** @type {ByKey<{ el: HTMLElement, update(summary: Summary): void }>} */
@@ -21,47 +29,83 @@ export class SidePanel extends Panel {
     Passes: new PassesPanel(this.bench),
     History: new HistoryPanel(this.bench),
   };
-  #labels = Object.keys(this.#panels).map((name) => ({ name, label: name }));
-  #tabs = new Tabs("Side panel", this.#labels, (name) => this.open(name));
-  #alertHost = h("div");
+  #health = span("gkw-health");
+  #labels = Object.entries(ICONS).map(([name, symbol]) => ({ name, label: [icon(symbol), span("", name)] }));
+  tabs = new Tabs("Side panel", [{ name: "Findings", label: this.#health }, ...this.#labels], (name) =>
+    this.open(name === this.#current ? "" : name),
+  );
+  #title = heading("");
+  #closer = iconButton("close", "Close the panel", () => this.close());
+  /** Where an error goes. It shows over the diagram while the panel is closed. */
+  alertHost = div("gkw-alerts");
   #body = h("div", { class: "gkw-side-body", role: "tabpanel" });
-  el = h("aside", { class: "gkw-side" }, this.#tabs.el, this.#alertHost, this.#body);
+  el = h("aside", { class: "gkw-side" }, h("header", {}, this.#title, this.#closer), this.alertHost, this.#body);
 
-  toggle() {
-    this.el.hidden = !this.el.hidden;
-  }
-
-  /** Where an error goes; the panel comes out for it. */
-  alertPlace() {
-    this.el.hidden = false;
-    return this.#alertHost;
+  constructor(/** @type {Panel["bench"]} */ bench) {
+    super(bench);
+    for (const [name, tab] of this.tabs.buttons) setAttributes(tab, { title: name, "aria-label": name });
   }
 
   linkTo(/** @type {string} */ name) {
-    const show = () => {
-      this.el.hidden = false;
-      this.open(name);
-    };
-    return button(name, show, { kind: "link", "aria-label": `Go to the ${name} panel` });
+    return button(name, () => this.open(name), { kind: "link", "aria-label": `Go to the ${name} panel` });
   }
 
   open(/** @type {string} */ name) {
-    const panel = this.#panels[name];
-    if (panel.el.parentElement !== this.#body) fill(this.#body, panel.el).scrollTop = 0;
-    this.#current = this.#body.ariaLabel = name;
-    this.#tabs.mark(name);
-    panel.update(this.bench.summary);
+    this.#behind = {};
+    this.#show(name);
   }
 
-  update(/** @type {Summary} */ { findings: { counts }, position }) {
-    this.#tabs.count("Findings", counts.error || counts.warning, counts.error ? "error" : "warning");
-    this.#tabs.count("History", position);
-    this.open(this.#current);
+  close() {
+    this.open("");
+  }
+
+  /** Shows the selection's details for as long as there is a selection. */
+  inspect() {
+    if (this.#current !== "Node") this.#behind = { selection: this.#current };
+    this.#show("Node");
+  }
+
+  update(/** @type {Summary} */ summary) {
+    const { model, findings, opening, position, comparing, preview } = summary;
+    const [last, errors, paired] = [this.#last, findings.counts.error, comparing || Boolean(preview)];
+    this.#last = { opening, errors, paired };
+    this.#showHealth(findings.counts);
+    this.tabs.count("History", position);
+    const hasAdvice = errors > 0 || model.foreign || findings.kinds.some(({ fix }) => fix?.safe);
+    if (opening !== last.opening) return this.open(hasAdvice ? "Findings" : "");
+    if (paired && !last.paired && this.bench.el.clientWidth < WIDE_PIXELS) {
+      [this.#behind.pair, this.#current] = [this.#current, ""];
+    } else if (!paired && last.paired) this.#goBack("pair");
+    this.#show(this.#current || (errors > last.errors ? "Findings" : ""));
   }
 
   showSelection() {
+    const { selection } = this.bench;
     this.#findings.markSelected();
-    this.#node.show(this.bench.selection);
-    if (this.#current === "Run") this.open("Run");
+    this.#node.show(selection);
+    if (!selection) this.#goBack("selection");
+    if (!selection || this.#current === "Run") this.#show(this.#current);
+  }
+
+  #goBack(/** @type {"selection" | "pair"} */ cause) {
+    this.#current = this.#behind[cause] ?? this.#current;
+    delete this.#behind[cause];
+  }
+
+  #show(/** @type {string} */ name) {
+    const panel = this.#panels[name];
+    this.#current = this.#title.textContent = this.#body.ariaLabel = name;
+    this.el.classList.toggle("gkw-closed", !panel);
+    this.tabs.mark(name);
+    if (panel?.el.parentElement !== this.#body) fill(this.#body, panel?.el).scrollTop = 0;
+    panel?.update(this.bench.summary);
+  }
+
+  #showHealth(/** @type {Summary["findings"]["counts"]} */ { error, warning }) {
+    const [verdict, tone] = error ? [plural(error, "error"), /** @type {const} */ ("error")] : ["No errors", null];
+    const title = `Findings: ${verdict}${warning ? `, ${plural(warning, "warning")}` : ""}`;
+    fill(this.#health, icon(tone ?? (warning ? "warning" : "ok")), span("", verdict));
+    setAttributes(this.tabs.el.children[0], { title, "aria-label": title, "data-broken": error > 0 });
+    this.tabs.count("Findings", error || warning, tone ?? "warning");
   }
 }

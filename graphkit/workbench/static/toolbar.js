@@ -1,4 +1,4 @@
-// The top row: what is open, search, undo and redo, and files.
+// The top row: what is open, search, undo and redo, files, and the side panel's tabs.
 
 import { icon, iconButton } from "../../display/static/controls.js";
 import { div, h, span } from "../../display/static/dom.js";
@@ -21,18 +21,19 @@ export class Toolbar extends Panel {
   #undo = iconButton("undo", "Undo", () => this.bench.move(-1), "Undo (Ctrl+Z)");
   #redo = iconButton("redo", "Redo", () => this.bench.move(1), "Redo (Ctrl+Shift+Z)");
   #actions = row(
-    [this.#undo, this.#redo, span("gkw-rule")],
+    [this.#undo, this.#redo],
     fileButton("open", "Open", () => this.bench.showDialog("Open a model", openForm(this.bench)), "Open another model"),
     fileButton("compare", "Compare", () => this.bench.showCompareDialog(), "Compare with another model"),
     fileButton("export", "Export", () => this.bench.showDialog("Export", exportForm(this.bench)), "Save or download"),
     document.fullscreenEnabled && iconButton("expand", "Full screen", () => this.bench.toggleFullScreen()),
   );
-  el = div("gkw-toolbar", icon("logo"), div("gkw-title", this.#name, this.#facts), this.#searchHost, this.#actions);
+  #controls = [this.#searchHost, this.#actions, this.bench.side.tabs.el];
+  el = div("gkw-toolbar", icon("logo"), div("gkw-title", this.#name, this.#facts), this.#controls);
 
   update(/** @type {Summary} */ { model, steps, position }) {
     this.#name.textContent = this.#name.title = model?.name ?? "graphkit";
-    this.#facts.textContent = model?.facts.join(" · ") ?? "No model yet";
-    this.#searchHost.hidden = this.#actions.hidden = !model;
+    this.#facts.textContent = this.#facts.title = model?.facts.join(" · ") ?? "No model yet";
+    for (const el of this.#controls) el.hidden = !model;
     if (!model) return;
     this.#undo.disabled = position === 0;
     this.#redo.disabled = position === steps.length - 1;

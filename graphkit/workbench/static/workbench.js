@@ -5,6 +5,7 @@ import { button } from "../../display/static/controls.js";
 import { div, fill, h } from "../../display/static/dom.js";
 import { FocusKeeper } from "../../display/static/focus.js";
 import { markLive } from "../../display/static/notebook.js";
+import { watchRoom } from "../../display/static/room.js";
 import { keepSaved } from "../../display/static/saved.js";
 import { DoubleClickGuard } from "./clicks.js";
 import { Dialog } from "./dialog.js";
@@ -22,9 +23,9 @@ export class Workbench {
   #selectedId = /** @type {Id | undefined} */ (undefined);
   el = h("div", { class: "gkw", tabindex: -1, role: "region", "aria-label": "graphkit workbench" });
   status = new Status(this.el);
-  toolbar = new Toolbar(this);
   stage = new Stage(this);
   side = new SidePanel(this);
+  toolbar = new Toolbar(this);
   drawer = new Drawer(this);
   desk = div("gkw-desk", div("gkw-main", this.stage.el, this.side.el), this.drawer.el);
   #welcome = div("gkw-welcome");
@@ -83,7 +84,7 @@ export class Workbench {
       return await this.status.during(label, work, stop);
     } catch (failure) {
       if (/** @type {Failure} */ (failure).interrupted) return void this.status.tell("Stopped.");
-      const host = this.dialog?.alertHost ?? (this.summary.model ? this.side.alertPlace() : this.#welcome);
+      const host = this.dialog?.alertHost ?? (this.summary.model ? this.side.alertHost : this.#welcome);
       this.status.fail(/** @type {Failure} */ (failure), host);
     }
   }
@@ -102,7 +103,7 @@ export class Workbench {
     const undo = Boolean(outcome?.stepped) && button("Undo", () => this.move(-1), { kind: "link" });
     if (outcome) this.#keys.forgetTyping();
     if (outcome?.notice) this.status.tell(outcome.notice, undo);
-    if (outcome?.tab) this.drawer.open(outcome.tab);
+    if (outcome?.tab) this.drawer.suggest(outcome.tab);
     return outcome;
   }
 
@@ -129,12 +130,12 @@ export class Workbench {
 
   async act(/** @type {Action} */ action) {
     const done = await this.run("act", { action }, "Drawing");
-    if (done && action.type === "select" && action.id) this.side.open("Node");
+    if (done && action.type === "select" && action.id) this.side.inspect();
   }
 
   async reveal(/** @type {Id} */ id, { inspect = false } = {}) {
     if (!(await this.run("act", { action: { type: "reveal", id } }, "Drawing")) || !inspect) return;
-    this.side.open("Node");
+    this.side.inspect();
     this.stage.canvas?.focus();
   }
 
@@ -142,7 +143,6 @@ export class Workbench {
   async apply(name, options = {}, preview = false, runsModel = false) {
     const [args, label] = [{ name, options, preview }, name ? `Running ${name}` : "Fixing"];
     await (runsModel ? this.start("apply", args, label) : this.run("apply", args, label));
-    if (preview && this.summary.preview) this.drawer.openKind("changes");
   }
 
   move(/** @type {number} */ by) {
@@ -173,6 +173,8 @@ export class Workbench {
   /** What the Escape key closes, when no control has a use for it. */
   escape() {
     if (this.summary.preview) this.run("end_preview", { accept: false });
+    else if (this.drawer.isOpen) this.drawer.close();
+    else this.side.close();
   }
 }
 
@@ -180,7 +182,8 @@ export class Workbench {
 function render({ model, el }) {
   markLive(el, model);
   const { stage, status, focus } = new Workbench(model, el);
-  return () => [stage, status, focus].forEach((part) => part.destroy());
+  const room = watchRoom(el);
+  return () => [stage, status, focus, room].forEach((part) => part.destroy());
 }
 
 export default { initialize: keepSaved, render };
