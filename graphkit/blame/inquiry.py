@@ -16,8 +16,7 @@ from graphkit.blame.recording import Place, Recording
 from graphkit.blame.worker import Case, Report, investigate
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring
-from graphkit.ir.module_names import scope_name
-from graphkit.ir.placement import module_paths
+from graphkit.ir.modules import module_path
 from graphkit.messages import percentage
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.process import ProcessLost, isolated
@@ -82,7 +81,6 @@ class Suspect:
     harm: float
     is_measured: bool
     evidence: str
-    scope: str
     place: Place | None = None
 
     @property
@@ -91,7 +89,10 @@ class Suspect:
 
     @property
     def module(self) -> str:
-        return self.place.module if self.place else self.scope
+        if self.place:
+            return self.place.module
+        levels = [*(node.handle.strip("/") for node in self.callers), module_path(self.node)]
+        return "/".join(filter(None, levels))
 
 
 class Setting(NamedTuple):
@@ -155,12 +156,7 @@ class Inquiry:
             found.harm,
             found.is_measured,
             _evidence(found, self._causes.total),
-            self._scope([nodes[row] for row in old.callers], nodes[old.nodes[0]]),
         )
-
-    def _scope(self, callers: Sequence[Node], node: Node) -> str:
-        levels = [*(call.handle.strip("/") for call in callers), module_paths(self._sides[0].wiring)[node]]
-        return scope_name("/".join(filter(None, levels)))
 
     @cached_property
     def _values(self) -> list[list[Value]]:

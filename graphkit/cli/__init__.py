@@ -17,7 +17,7 @@ from graphkit.cli.options import UNUSABLE
 from graphkit.cli.terminal import complain
 from graphkit.errors import GraphkitError
 
-_FILE_HELP = "an ONNX model, TorchScript IR or a Caffe2 net; - reads standard input"
+_FILE_HELP = "an ONNX model, a torch.export archive or print, TorchScript IR or a Caffe2 net; - reads standard input"
 _EXIT_CODES = "exit codes: 0 all is well; 1 errors, NaN or differences were found; 2 the input is unusable"
 
 
@@ -83,7 +83,7 @@ def _repeatable(parser: Any, flag: str, metavar: str, summary: str, **options: A
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="graphkit",
-        description="Inspect, run and repair ONNX models, TorchScript IR and Caffe2 nets.",
+        description="Inspect, run and repair ONNX models, torch.export programs, TorchScript IR and Caffe2 nets.",
         epilog=_EXIT_CODES,
     )
     parser.add_argument("--version", action="version", version=f"graphkit {__version__}")

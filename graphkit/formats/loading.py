@@ -47,7 +47,9 @@ def _parse_weights(source: Any, format: Format) -> Any:
 
 def _apply_options(document: Document, opset: int | None, graph: int) -> Document:
     if graph != 0:
-        raise LoadError("graph= chooses among the graphs in a text of TorchScript IR; this source holds only one")
+        raise LoadError(
+            "graph= chooses among several of PyTorch's graphs in a text or archive; this source holds only one"
+        )
     if opset is None or opset == document.opsets.get(""):
         return document
     if not document.is_onnx or "" in document.opsets:
@@ -64,7 +66,7 @@ def path_of(source: Any) -> Path | None:
     name = os.path.expanduser(source)
     if os.path.exists(name):
         return Path(name)
-    return None if re.search(r"[\n\r{\0]|graph\s*\(", source.strip()) else Path(name.strip())
+    return None if re.search(r"[\n\r{\0]|graph\s*\(|def forward\(", source.strip()) else Path(name.strip())
 
 
 def _parse(source: Any, options: ReadOptions) -> Parsed:
@@ -86,7 +88,8 @@ def _parse(source: Any, options: ReadOptions) -> Parsed:
     if hasattr(source, "read"):
         return _parse_stream(source, options)
     raise LoadError(
-        f"cannot load a {type(source).__name__}; give a path, bytes, text, an onnx.ModelProto or a TorchScript module"
+        f"cannot load a {type(source).__name__}; give a path, bytes, text, an onnx.ModelProto, "
+        "an ExportedProgram, or a torch.fx or TorchScript module"
     )
 
 

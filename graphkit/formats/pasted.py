@@ -33,7 +33,7 @@ _LOG_START = re.compile(
 )
 _LOGGED_LINE = r"\n\s*+(.{1,300}+).*+"
 _LOGGED_OPENING = re.compile(
-    rf"^[ \t]*+(?={_LOG_START.pattern})(?=(.{{1,300}}+).*+(?<=[{{(<:]){_LOGGED_LINE * 2})", re.MULTILINE
+    rf"^[ \t]*+(?={_LOG_START.pattern})(?=(.{{1,300}}+).*+(?:(?<=[{{(<:])|(?<=kwargs)){_LOGGED_LINE * 2})", re.MULTILINE
 )
 _WHOLE_WORDS = re.compile(r".*[\s\]):|]")
 
@@ -61,7 +61,7 @@ def without_colours(text: str) -> str:
 def without_line_prefix(text: str) -> str:
     """Blanks what a logger wrote before every line of a model, such as a timestamp or a rank.
 
-    It is what a line that opens a bracket has in common with the two after it, whatever the digits.
+    It is what a line that opens a bracket, or the head of fx's table, has in common with the next two, digits aside.
     """
     found = (map(_without_digits, lines.groups()) for lines in islice(_LOGGED_OPENING.finditer(text), 1000))
     shared = (_WHOLE_WORDS.match(commonprefix(list(lines))) for lines in found)  # noqa: RUF071

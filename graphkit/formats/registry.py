@@ -11,7 +11,7 @@ from graphkit.formats.format import Format
 from graphkit.ir import ONNX, Dialect, Document
 
 # Folders here whose `format.py` defines FORMAT. Each is imported only once those before it have been passed over.
-_BUILT_IN = ("onnx", "jit", "netdef")
+_BUILT_IN = ("onnx", "export", "jit", "netdef")
 
 USER_FORMATS: dict[str, Format] = {}
 

@@ -4,7 +4,7 @@ import re
 
 from graphkit.formats import wire
 
-_EXPORT = "export it with torch.onnx.export"
+_EXPORT = "export the module with torch.export.export and torch.export.save, or with torch.onnx.export"
 _TORCHSCRIPT = "open it with torch.jit.load and pass the module to gk.load, or paste print(module.inlined_graph)"
 _TENSORFLOW = "convert it with tf2onnx"
 
@@ -59,12 +59,8 @@ _OTHER_TEXTS = [
     (r'\bnode\s*\{\s*name:\s*"[^"\n]*"\s*op:', f"a TensorFlow GraphDef in text form; {_TENSORFLOW}"),
     (r"(?m)^[ \t]*layers?\s*\{", "a Caffe prototxt; graphkit reads Caffe2 nets, not Caffe ones"),
     (
-        r"torch\.ops\.aten\.|= call_function\[|= placeholder\[",
-        f"a torch.fx or torch.export graph, not TorchScript IR; {_EXPORT}",
-    ),
-    (
         r"(?m)^[ \t]*def forward\(self",
-        "Python code, not a graph; print the module's .inlined_graph instead of its .code",
+        "Python code, not a graph; print torch.export.export(module, inputs), or a ScriptModule's .inlined_graph",
     ),
     (r"\A\s*<\?xml", "an XML file, such as an OpenVINO model or a server's error message"),
     (r'\A\s*[\[{]\s*["{]', "JSON, but not an ONNX model"),
@@ -81,8 +77,6 @@ def name_binary(head: bytes, tail: bytes) -> str | None:
     listing = head + tail  # A zip file lists its members at the end.
     if b"constants.pkl" in listing or b"/code/" in listing:
         return f"a TorchScript archive; {_TORCHSCRIPT}"
-    if b"/archive_format" in listing or b"serialized_exported_program" in listing:
-        return f"a torch.export archive; open it with torch.export.load and {_EXPORT}"
     if b".npy" in head[:300]:
         return "a NumPy archive, which holds arrays but no graph"
     if b"data.pkl" in listing:

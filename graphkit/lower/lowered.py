@@ -16,10 +16,7 @@ from graphkit.messages import listed
 
 @dataclass(frozen=True, slots=True)
 class Lowered:
-    """ONNX nodes under working names, with dead ones among them. They mean the original only if `complete`.
-
-    `made_for` gives, for each working name, the original node whose rule made it.
-    """
+    """ONNX nodes under working names, with dead ones among them. They mean the original only if `complete`."""
 
     nodes: tuple[Node, ...]
     inputs: tuple[Wire, ...]
@@ -30,7 +27,6 @@ class Lowered:
     problems: tuple[Conflict, ...]
     complete: bool
     names: Namespace
-    made_for: Mapping[str, Node]
 
 
 def lower_graph(wiring: Wiring, oracle: Oracle, input_facts: Sequence[Fact]) -> Lowered:
@@ -80,7 +76,6 @@ def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
         problems,
         complete,
         b.names,
-        b.made_for,
     )
 
 

@@ -53,10 +53,10 @@ def overwrite_warning(session: Session, path: Path) -> str:
     if not target_of(path).exists():
         return ""
     opened = [("This", session.history.since_opening()[0])]
-    opened += [("The compared", session.before.other.steps[0])] if session.before.other else []
+    opened += [("The compared", session.other.steps[0])] if session.other else []
     for whose, step in opened:
         if any(source.is_at(path) and not source.change for source in step.sources):
-            return f"{whose} model was opened from {path.name}. Replacing it loses the original, which the code needs."
+            return f"{whose} model was opened from {path.name}. Once that is replaced, the code cannot start from it."
     return f"{path.name} exists."
 
 
@@ -78,8 +78,8 @@ def export(session: Session, path: Path) -> None:
     write_atomically(path, text.encode())
 
 
-def save(session: Session, path: Path) -> bool:
-    """Exports to a file that stays, and says whether that was the model's source. The code then starts from it."""
+def save(session: Session, path: Path) -> None:
+    """Exports to a file that stays. Where that replaces the model's source, the code starts from the new file."""
     steps = session.history.since_opening()
     replaces_source = any(source.is_at(path) for source in steps[0].sources)
     export(session, path)
@@ -87,7 +87,6 @@ def save(session: Session, path: Path) -> bool:
     if replaces_source and kind_of(path) == "model" and steps[-1].result.is_onnx and path.suffix in _SUFFIXES["model"]:
         steps[-1].saved.append(sources_of(path, None, analysis_of(load(path)).document))
     session.revise()
-    return replaces_source
 
 
 def _shown(session: Session) -> Explorer:

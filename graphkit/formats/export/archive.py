@@ -21,7 +21,10 @@ from graphkit.ir import Tensor, dtypes
 from graphkit.limits import MAX_ARCHIVE_GROWTH, MAX_FILL_BYTES
 
 _OLD_PROGRAM = "serialized_exported_program.json"  # Until PyTorch 2.7.
-_FIRST_MEMBER = re.compile(rb"/data/(?:weights|constants|aotinductor)/|/archive_format|serialized_exported_program")
+_FIRST_MEMBER = re.compile(
+    rb"data/(?:weights/(?:weight_\d|\w+_weights_config)|aotinductor/)|/models/model\.json|serialized_exported_program"
+)
+_COMPILED = "data/aotinductor/"
 _STRIDED = 7
 _PICKLED = "are pickled, and graphkit opens no pickle"
 _EMPTY = "have no numbers in the archive, as after an export with fake or meta tensors"
@@ -53,6 +56,11 @@ class _View:
         steps = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
         return (steps + 1) * self.width
 
+    @property
+    def unpacked_size(self) -> int:
+        """The bytes that reading it makes: a compressed storage is unpacked for each of its tensors."""
+        return max(self.size, self.member.size * self.member.is_deflated)
+
     def problem(self) -> str | None:
         if self.size and (end := self.start * self.width + self.span) > self.member.size:
             return f"it needs {end:,} bytes of {self.member.name!r}, which holds {self.member.size:,}"
@@ -62,7 +70,7 @@ class _View:
         if not self.size:
             return b""
         data = self.member.read(self.start * self.width, self.span)
-        strides = [stride * self.width for stride in self.strides]
+        strides = [stride * self.width * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True)]
         elements: np.ndarray = np.ndarray(self.shape, f"V{self.width}", data, strides=strides)
         data = data if elements.flags.c_contiguous else elements.tobytes()
         if self.is_big_endian:
@@ -74,23 +82,22 @@ def read_archive(binary: Binary, graph: int) -> Program | None:
     """None for other bytes, other zip files among them."""
     if not binary.head.startswith(SIGNATURE):
         return None
-    entries = list_members(binary.source)
-    if entries is None:
-        if _FIRST_MEMBER.search(binary.head[:400]):
-            raise LoadError("this torch.export archive is truncated or damaged: its list of members cannot be read")
-        return None
+    entries = list_members(binary.source) or {}
     for name in entries:
         last = name.rpartition("/")[2]
         if last in ("archive_format", _OLD_PROGRAM):
             inside = {path.removeprefix(name[: -len(last)]): info for path, info in entries.items()}
             return _Archive(binary.source, inside).program(graph)
-    if any(re.search("(^|/)data/aotinductor/", name) for name in entries):
+    if any(_COMPILED in name for name in entries):
         raise _without_program(entries)
+    # A list that was found may be that of a pickle inside, which is a zip file too.
+    if _FIRST_MEMBER.search(binary.head[:400]):
+        raise LoadError("this torch.export archive is truncated or damaged: its list of members is not whole")
     return None
 
 
 def _without_program(entries: dict[str, zipfile.ZipInfo]) -> LoadError:
-    if any("data/aotinductor/" in name for name in entries):
+    if any(_COMPILED in name for name in entries):
         cause = "an AOTInductor package, which holds compiled code but no graph"
         return LoadError(f"this is {cause}; save the ExportedProgram itself with torch.export.save")
     return LoadError("this torch.export archive holds no program: there is no models/*.json in it")
@@ -130,7 +137,7 @@ class _Archive:
             if role.is_weight
         }
         stored = {name: view for name, view in views.items() if isinstance(view, _View)}
-        self._check_growth(sum(view.size for view in set(stored.values()) if not view.problem()))
+        self._check_growth(sum(view.unpacked_size for view in set(stored.values()) if not view.problem()))
         weights = {name: Tensor(name, view.dtype, view.shape, store=view) for name, view in stored.items()}
         return with_weights(program, weights, {name: why for name, why in views.items() if isinstance(why, str)})
 

@@ -12,6 +12,7 @@ _TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\xad")
     | dict.fromkeys("\xa0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
 )
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]{0,40}+m")
 _QUOTE_MARKS = re.compile(r"^(?:[ \t]*+>)++", re.MULTILINE)
 _FENCE = re.compile(r"^[ \t]*+(?:```|~~~).*$", re.MULTILINE)
 # What closes the string, code span or tag that a print stands in.
@@ -23,9 +24,10 @@ _NARROWEST_TERMINAL = 60
 
 class Lines:
     def __init__(self, text: str) -> None:
+        text = _COLOUR_CODE.sub("", text)  # Types are coloured inside their quotes.
         if not text.isascii():
             text = text.translate(_TYPOGRAPHY)
-        if ": &quot;" in text or "=&#" in text:
+        if "&quot;" in text or "&#" in text or "&gt;" in text:
             text = html.unescape(text)
         text = _QUOTE_MARKS.sub(lambda marks: " " * len(marks[0]), text)
         self.raw = _CLOSER.sub("", _FENCE.sub("", text)).split("\n")
@@ -66,9 +68,9 @@ class Lines:
     def cut_short(self, number: int) -> LoadError:
         return self.error(self.previous(number + 1), "the print is cut short before the graph's return, after")
 
-    def unreadable(self, number: int) -> LoadError:
-        if self.previous(len(self.raw)) == number or self.closing(number) is None:
+    def unreadable(self, number: int, cause: str = "") -> LoadError:
+        if self.previous(len(self.raw)) == number:
             return self.error(number, "the print is cut short in this line")
         if self.stripped[number].startswith(("...", "[...]")):
             return self.error(number, "a part of the print is left out here; paste all of it")
-        return self.error(number, "the print is damaged or cut short here, or other text stands in it")
+        return self.error(number, cause or "the print is damaged or cut short here, or other text stands in it")

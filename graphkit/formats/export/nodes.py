@@ -1,7 +1,7 @@
 """torch.fx's own six kinds of node, which prints and live graphs list, made into a Program."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -14,11 +14,11 @@ from graphkit.limits import MAX_NESTING
 from graphkit.messages import listed
 
 # What torch calls the graphs that it passes to higher-order operators.
-SUBGRAPH_NAME = re.compile(r"(?:\w*graph|submod|submodule|\w*_body|cond_true|cond_false|\w*_fn)(?:_?\d+)+")
+SUBGRAPH_NAME = re.compile(r"(?:\w*graph|submod|submodule|\w*_body|cond_true|cond_false|\w*_fn)(?:_?\d++)++")
 _GETATTR = Target("function", "builtins", "getattr")
 _GUARDS = Target("module", "", "_guards_fn")  # It checks the inputs of `ExportedProgram.module()`, and gives nothing.
 _PREFIXES = {"p_": "parameter", "b_": "buffer", "c_": "constant_tensor"}
-_DYNAMO_WEIGHT = re.compile(r"[Ll]_self_((?:modules_\w+?_)?)(parameter|buffer)s_(\w+)_")
+_DYNAMO_WEIGHT = re.compile(r"[Ll]_self_((?:modules_\w{1,999}?_)?)(parameter|buffer)s_(\w{1,200})_")
 
 
 class ListArgument(tuple[Argument, ...]):
@@ -154,26 +154,23 @@ def _module_stack(path: str, classes: Mapping[str, str]) -> tuple[tuple[str, str
 def _placed_by_weights(body: Body, owners: Mapping[str, str], classes: Mapping[str, str]) -> Body:
     """A print has no module stacks, but a call that reads one module's weights is that module's work.
 
-    A weight that different operators read is tied between modules, and tells nothing.
+    A weight that several calls read may be tied between modules, and tells nothing.
     """
-    readers = defaultdict(set)
-    for call in body.calls:
-        for name in call.reads:
-            readers[name].add(call.target)
+    readers = Counter(name for call in body.calls for name in set(call.reads))
     uses = Counter(arg for call in body.calls for arg in call.args if isinstance(arg, Body))
     calls = []
     for call in body.calls:
         placed = call
         if call.target.namespace == "higher_order":
             # A subgraph's inputs keep the names of what is passed to it.
-            passed = {name: owners[name] for name in call.reads if name in owners}
+            passed = {name: owners[name] for name in call.reads if name in owners and readers[name] == 1}
             args = (
                 _placed_by_weights(arg, passed, classes) if isinstance(arg, Body) and uses[arg] == 1 else arg
                 for arg in call.args
             )
             placed = replace(call, args=tuple(args))
         elif not call.modules:
-            modules = {owners[name] for name in call.reads if name in owners and len(readers[name]) == 1}
+            modules = {owners[name] for name in call.reads if name in owners and readers[name] == 1}
             placed = replace(call, modules=_module_stack(*modules, classes)) if len(modules) == 1 else call
         calls.append(placed)
     return replace(body, calls=tuple(calls))

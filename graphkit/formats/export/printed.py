@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from graphkit.errors import LoadError
+from graphkit.errors import LimitError, LoadError
 from graphkit.formats.export import printed_code, printed_nodes
 from graphkit.formats.export.lines import Lines
 from graphkit.formats.export.nodes import FxGraph, to_program
@@ -13,6 +13,7 @@ from graphkit.formats.export.program import Program, Ref, Role
 from graphkit.formats.export.remarks import choose_program
 from graphkit.formats.export.weights import with_weights
 from graphkit.ir import Remark
+from graphkit.limits import MAX_NODES
 
 # Each print's first line, and what reads it, given the line on which the next one starts.
 Prints = dict[int, Callable[[int], Program]]
@@ -21,6 +22,8 @@ Prints = dict[int, Callable[[int], Program]]
 def read_print(text: str, graph: int) -> Program | None:
     """None if the text holds no print."""
     lines = Lines(text)
+    if sum(" = " in line and line[0] != "#" for line in lines.stripped) > MAX_NODES:
+        raise LimitError(f"the text has more than {MAX_NODES:,} nodes, which is the limit")
     try:
         return _read(lines, graph)
     except LoadError as error:

@@ -118,7 +118,7 @@ def read_function(lines: Lines, function: Function) -> FxGraph:
                 if reader.read(statements):
                     return reader.graph
             except UnreadableError as error:
-                raise lines.error(first, str(error)) from None
+                raise lines.unreadable(first, str(error)) from None
         number += 1
     raise lines.cut_short(function.end - 1)
 
@@ -206,8 +206,6 @@ class _Reader:
                 self._defined.clear()
                 for flattened in names:
                     self._input("".join(dotted(flattened)) or "input")
-            case ast.Expr(value=ast.Constant(value=value)) if value is ...:
-                raise UnreadableError("a part of the print is left out here; paste all of it")
             case _:
                 raise UnreadableError("torch.fx writes no such statement")
 

@@ -57,8 +57,8 @@ def _read_lines(lines: Lines, start: int, read_line: Callable[[FxGraph, str], bo
         try:
             if lines.stripped[number] and read_line(graph, lines.stripped[number]):
                 return graph
-        except UnreadableError:
-            raise lines.unreadable(number) from None
+        except UnreadableError as error:
+            raise lines.unreadable(number, str(error)) from None
     raise lines.cut_short(len(lines.stripped) - 1)
 
 
@@ -144,8 +144,8 @@ class _Scanner:
                 self.expect(", ")
             keys.append(self._key() if opener == "{" else "")
             items.append(self.value(depth + 1))
-        if len(items) == 1 and opener == "(" and self._text[self._position - 2] != ",":
-            return items[0]  # A complex number.
+        if len(items) == 1 and isinstance(items[0], complex) and self._text.endswith("j)", 0, self._position):
+            return items[0]
         if opener == "{":
             return dict(zip(keys, items, strict=True))
         return ListArgument(items) if opener == "[" else tuple(items)

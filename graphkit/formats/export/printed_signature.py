@@ -11,12 +11,13 @@ from graphkit.formats.pasted import STRING
 
 _HEADING = re.compile(r"Graph [Ss]ignature:")
 _RANGES = re.compile(r"Range constraints:|Symbol to range:")
-_RANGE = re.compile(r"(?:\{|, )\s*+([^:,{}]++): (?:VR\[|\w++\((?:lower|min_val)=)([^,]++), (?:\w++=)?([^,\])]++)")
+_RANGE = re.compile(r"(?:\{|, )\s*+([^:,{}]++): (?:VR\[|\w++\((?:lower|min_val)=)([^,]{1,40}+), (?:\w++=)?([^,\])]++)")
 _LISTED_SPEC = re.compile(r"^\w*+: ([A-Z_]++)(?: target='(.*)')?(?: persistent=\w+)?$", re.MULTILINE)
 _OLD_SPEC = re.compile(r"\b(In|Out)putSpec\(")
 _OLD_KIND, _OLD_TARGET = re.compile(r"Kind\.(\w+)"), re.compile(rf"\btarget=({STRING})")
 _OLD_VALUE = re.compile(rf"ConstantArgument\((?:name='\w*+',\s*+)?value=({STRING}|[\w.+-]++)\)")
 _TABLE_OF_2_1 = re.compile(r"\b(inputs_to_parameters|inputs_to_buffers|buffers_to_mutate)=\{([^{}]*+)\}")
+_LONGEST_PATH = 1000
 _TREE_ENTRY = re.compile(r"\(([^()]+)\): (\w+)\((.*)")
 
 
@@ -83,12 +84,13 @@ def read_module_tree(lines: Lines, definition: int) -> dict[str, str]:
     while start and (lines.stripped[start] in ("", ")") or lines.stripped[start].startswith("(")):
         start -= 1
     root = re.search(r"\b(\w++)\(\)?$", lines.stripped[start])
-    classes, path = {"": root[1]} if root else {}, []
+    classes, path = {"": root[1]} if root else {}, ""
     for line in lines.stripped[start + 1 : end]:
-        if entry := _TREE_ENTRY.match(line):
+        if (entry := _TREE_ENTRY.match(line)) and len(path) < _LONGEST_PATH:
+            inner = f"{path}.{entry[1]}".removeprefix(".")
             # fx stands a plain Module in for each parent of what it calls.
-            classes[".".join([*path[:100], entry[1]])] = "" if entry[2] == "Module" else entry[2]
-            path += [] if entry[3] else [entry[1]]
-        elif line == ")":
-            del path[-1:]
+            classes[inner] = "" if entry[2] == "Module" else entry[2]
+            path = path if entry[3] else inner
+        elif line == ")" and len(path) < _LONGEST_PATH:
+            path = path.rpartition(".")[0]
     return classes

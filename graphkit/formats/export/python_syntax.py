@@ -80,7 +80,7 @@ def _number(tree: ast.expr, depth: int) -> Argument:
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             if isinstance(number := argument(operand, depth + 1), int | float | complex):
                 return -number
-        case ast.BinOp(left=left, op=ast.Add() | ast.Sub() as sign, right=ast.Constant(value=complex(imaginary))):
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub() as sign, right=ast.Constant(value=complex() as imaginary)):
             if isinstance(real := argument(left, depth + 1), int | float) and not 1e308 < abs(real) < math.inf:
                 return real + imaginary if isinstance(sign, ast.Add) else real - imaginary
     raise UnreadableError("an argument is computed in place, which torch.fx never writes")

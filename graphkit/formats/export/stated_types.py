@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 
+from graphkit.errors import LimitError
 from graphkit.ir import UNKNOWN, Dim, Expr, Fact, ValueInfo, dims, dtypes
-from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK
+from graphkit.limits import MAX_EXPRESSION_SIZE, MAX_RANK, MAX_STATEMENT_BYTES
 
 _LONGEST_SIZE = 60 * MAX_EXPRESSION_SIZE  # `srepr` takes about this many characters for a symbol.
 _HIGHEST_POWER = 8
@@ -19,11 +20,13 @@ _NUMBER_DTYPES = {"int": "int64", "float": "float64", "bool": "bool"}
 _PYTHON_TYPES = {"int": "int", "float": "float", "bool": "bool", "SymInt": "int", "SymFloat": "float"}
 _BOOLEAN = re.compile(r"[<>&|~]|^(?:Eq|Ne|And|Or|Not)\(|^(?:True|False)$")
 _FLOATING = re.compile(r"^(?:Float\w+|IntTrueDiv|ToFloat|TruncToFloat|RoundDecimal|OpaqueUnaryFn_\w+)\(|\bzu?f\d|\d\.")
-_ROUNDED = re.compile(r"\w+ToInt\(|floor\(|ceiling\(")
+_ROUNDED = re.compile(r"ToInt\(|floor\(|ceiling\(")
 
 
 def parse_python(text: str) -> list[ast.stmt] | None:
     """None for what is no Python, or is nested too deeply to parse."""
+    if len(text) > MAX_STATEMENT_BYTES:
+        raise LimitError(f"a statement has {len(text):,} characters, over the limit of {MAX_STATEMENT_BYTES:,}")
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text).body

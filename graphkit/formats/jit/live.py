@@ -24,7 +24,8 @@ def read_live(source: Any, *, opset: int | None = None) -> Document | None:
         module = source.owner if "ScriptMethod" in lineage else source
     elif "Module" in lineage:
         raise LoadError(
-            "a torch.nn.Module has no graph; pass torch.jit.trace(module, inputs) or torch.jit.script(module)"
+            "a torch.nn.Module has no graph; pass torch.export.export(module, example_inputs), "
+            "or what torch.fx.symbolic_trace or torch.jit.trace makes of it"
         )
     else:
         return None

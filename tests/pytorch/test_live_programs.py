@@ -1,0 +1,118 @@
+"""torch.export's and torch.fx's own objects, and archives as this PyTorch writes them."""
+
+import io
+import pickle
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import graphkit as gk
+from graphkit.errors import LoadError, WeightsError
+from graphkit.formats.export import live
+from tests.formats.export import networks
+from tests.formats.export.recordings import codes, origins, outline
+
+
+def saved(program):
+    buffer = io.BytesIO()
+    torch.export.save(program, buffer)
+    return buffer.getvalue()
+
+
+def assert_computes(model, module, x):
+    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
+    results = session.run(None, {session.get_inputs()[0].name: x.numpy()})
+    expected = [leaf for leaf in torch.utils._pytree.tree_leaves(module(x)) if leaf is not None]
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted.detach().numpy(), rtol=1e-4, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("name", networks.EXPORTED)
+def test_a_program_its_module_its_archive_and_its_print_agree_with_pytorch(name):
+    program, x = networks.export(name), torch.randn(3, 4)
+    state = {**program.state_dict, **program.constants}
+    models = [
+        *(gk.load(source) for source in (program, program.module(), saved(program))),
+        *(gk.load(source, weights=state) for source in (str(program), program.graph, program.graph_module)),
+    ]
+    # Only the program itself tells a buffer's new value from an output.
+    for model in models[:4] if name == "counter" else models:
+        assert model.format == "export"
+        assert_computes(model, networks.build(networks.EXPORTED[name]), x)
+    assert origins(models[0]) == origins(models[2])
+
+
+def test_a_traced_module_brings_its_weights():
+    module, x = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU()).eval(), torch.randn(1, 2, 5, 5)
+    traced = torch.fx.symbolic_trace(module)
+    for source in (traced, traced.graph, make_fx(module)(x)):
+        model = gk.load(source)
+        assert_computes(model.with_inputs({model._document.graph.inputs[0].name: x.numpy()}), module, x)
+
+
+def test_a_live_graph_and_its_print_are_read_alike():
+    class Unheld(networks.Plain):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.relu
+
+    traced = torch.fx.symbolic_trace(Unheld())
+    assert outline(gk.load(traced)) == outline(gk.load(traced.code)) == outline(gk.load(str(traced.graph)))
+
+
+def test_a_module_with_a_hook_is_not_taken_for_its_class():
+    module = nn.Sequential(nn.ReLU())
+    module[0].register_forward_hook(lambda module, inputs, output: output + 1)
+    with pytest.raises(gk.GraphkitError):
+        gk.load(torch.fx.symbolic_trace(module), inputs={"input": "float32[2]"}).to_onnx()
+
+
+@pytest.mark.parametrize("change", [lambda weight: weight[1, 2].add_(1), lambda weight: weight.data.mul_(2)])
+def test_small_weights_are_copied_and_large_ones_are_watched(change, monkeypatch):
+    module, x = nn.Linear(40, 40).requires_grad_(False), torch.randn(2, 40)
+    program, before = torch.export.export(module, (x,)), pickle.loads(pickle.dumps(module))
+    copied = gk.load(program)
+    monkeypatch.setattr(live, "_EAGER_BYTES", 0)
+    shared = gk.load(program)
+    assert_computes(shared, module, x)
+    sent = gk.Model(pickle.loads(pickle.dumps(shared._document)))
+    change(module.weight)
+    assert_computes(copied, before, x)
+    assert_computes(sent, before, x)
+    with pytest.raises(WeightsError, match="changed"):
+        shared.to_onnx()
+
+
+def test_each_dtype_keeps_its_numbers():
+    class Holder(nn.Module):
+        def forward(self):
+            return tuple(buffer.clone() for buffer in self.buffers())
+
+    names = "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float64 complex64 complex128"
+    module, numbers = Holder(), torch.tensor([[0, 1, 2], [4, 8, 16]])
+    for name in (*names.split(), "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"):
+        module.register_buffer(f"{name}_", numbers.to(getattr(torch, name)).t())
+    program = torch.export.export(module, ())
+    for source in (program, saved(program)):
+        tensors = gk.load(source)._document.graph.initializers
+        assert [f"{tensor.dtype}_" for tensor in tensors] == list(module.state_dict())
+        for tensor in tensors:
+            assert tensor.numpy().tolist() == module.get_buffer(f"{tensor.dtype}_").tolist()
+
+
+def test_meta_weights_are_inputs():
+    program = torch.export.export(nn.Linear(2, 2, device="meta"), (torch.empty(1, 2, device="meta"),))
+    for source in (program, saved(program)):
+        assert "omitted-weights" in codes(gk.load(source))
+
+
+def test_what_holds_no_graph_says_what_to_do():
+    module, checkpoint = nn.Linear(2, 2), io.BytesIO()
+    torch.save(module.state_dict(), checkpoint)
+    for source in (module, checkpoint.getvalue()):
+        with pytest.raises(LoadError, match=r"torch\.export\.export"):
+            gk.load(source)
