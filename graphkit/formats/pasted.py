@@ -115,12 +115,16 @@ class _FieldRun:
     nests: bool = False
 
 
-def isolate_message(text: str, descriptor: Any, landmark: re.Pattern[str]) -> str:
-    """Blanks what stands before and after a protobuf text message. What stands inside it is left for the parser."""
+def isolate_message(text: str, descriptor: Any, landmark: re.Pattern[str], any_field: bool = False) -> str:
+    """Blanks what stands before and after a protobuf text message. What stands inside it is left for the parser.
+
+    With `any_field`, a field of an unknown name belongs to the message if it adjoins a known one.
+    """
     text = _CLOSER.sub("", unwrap(text, landmark))
     runs = [
         run
-        for run in _runs(text, list(descriptor.fields_by_name))
+        for run in _runs(text, list(descriptor.fields_by_name), any_field)
+        if run.names
         # An error message may quote fields in the middle of a line.
         if not run.follows_lead or len(run.names) > 1 or landmark.search(text, run.start, run.end)
     ]
@@ -139,11 +143,13 @@ def isolate_message(text: str, descriptor: Any, landmark: re.Pattern[str]) -> st
     return blank_outside(text, start, main.end)
 
 
-def _runs(text: str, fields: Collection[str]) -> Iterator[_FieldRun]:
+def _runs(text: str, fields: Collection[str], any_field: bool) -> Iterator[_FieldRun]:
     # A prose line such as "name: my net" is no field: a scalar must end the line or precede another field.
     value = rf"(?::?+\s*+[{{<]|:\s*+\[|:[ \t]*+{_SCALAR}[ \t]*+(?:$|[#,;]|\w++[ \t]*+[:{{]))"
     named = rf"({'|'.join(fields)})[ \t]*+{value}"
-    starts_line, follows_lead = (re.compile(lead + named, re.MULTILINE) for lead in (r"[ \t]*+", AFTER_LEAD))
+    unknown = r"|[a-z_]\w*+(?![ \t]*+:\s*+[{<\[]\s*+[\"'{])" if any_field else ""  # But not a log's JSON.
+    starts_line = re.compile(rf"[ \t]*+({'|'.join(fields)}{unknown})[ \t]*+{value}", re.MULTILINE)
+    follows_lead = re.compile(AFTER_LEAD + named, re.MULTILINE)
     run, depth, position = None, 0, 0
     for line in text.split("\n"):
         start, end = position, position + len(line)
@@ -160,7 +166,7 @@ def _runs(text: str, fields: Collection[str]) -> Iterator[_FieldRun]:
                     continue
                 start = found.start(1)
             run = run or _FieldRun(start, end, start != end - len(line))
-            run.names += [found[1]] if found else []
+            run.names += [found[1]] if found and found[1] in fields else []
         assert run is not None
         run.end = end
         if _ANY_BRACKET.search(line):

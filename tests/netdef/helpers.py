@@ -11,7 +11,7 @@ def type_of(array, dims=None):
 
 
 def binary(text):
-    return netdef.parse_text(text).SerializeToString()
+    return netdef.parse_text(text).message.SerializeToString()
 
 
 def run(model, **inputs):

@@ -109,7 +109,7 @@ CLASSIFIER = net(
 
 def test_only_true_inputs_need_a_type():
     model = gk.load(CLASSIFIER)
-    assert [(finding.code, finding.values) for finding in model.diagnose()] == [("input-type-needed", ("data",))]
+    assert [found.values for found in model.diagnose() if found.code == "input-type-needed"] == [("data",)]
     with pytest.raises(LoweringError, match="type of 'data'"):
         model.to_onnx()
 
@@ -217,8 +217,8 @@ def test_the_model_zoo(corpus):
         inputs = {name: f"float32{shape}" for name, (_, shape) in json.loads(info.read_text()).items()}
         model = gk.load(next(info.parent.glob("predict_net.*")), inputs=inputs)
         if "detectron" in info.parent.name:
-            assert set(codes(model)) == {"no-lowering"}
+            assert set(codes(model)) == {"no-lowering", "no-weights"}
             assert all(shape is not None for _, shape in types(model).values())
         else:
-            assert codes(model) == []
+            assert codes(model) == ["no-weights"]
             onnx.checker.check_model(model.to_onnx(), full_check=True)

@@ -25,6 +25,7 @@ MUTATIONS = [
     (r'\w+put: "\w+"', ["", 'input: ""', 'output: ""', 'input: "x0" input: "x0"', 'output: "y0" output: "y1"']),
     (ARGUMENT, ARGUMENTS),
     (r"(?=type:)", ARGUMENTS),
+    (r"(?=type:|name:|op \{)", ["prune: 1 ", 'hint { a: [1, 2] b { c: "}" } } ', "hint { ", "prune: "]),
     (r"\b(?:[if]|ints|floats): \S+", ["", "f: inf", "f: nan", 's: "x"', "n {}", "t {}", "ints: 3", "floats: 3"]),
     (r"\S+", ["", "{", "}", '"', "\\", "\0"]),
 ]
@@ -51,6 +52,11 @@ def mutate_bytes(text, rng):
     return bytes(data)
 
 
+def quote_an_operator(text, rng):
+    line = rng.choice(re.findall(r"op \{(.*)\}", text) or [text])
+    return mutate_text(f"RuntimeError: [enforce fail at op.h:3] Error from operator:\n{line}\nframe #0: run()", rng)
+
+
 def exercise(source, inputs, rng):
     as_init = rng.random() < 0.1
     model = gk.load(rng.choice(TEXTS), init_net=source) if as_init else gk.load(source)
@@ -64,7 +70,7 @@ def exercise(source, inputs, rng):
     model.to_onnx()
 
 
-@pytest.mark.parametrize("mutate", [mutate_text, mutate_bytes])
+@pytest.mark.parametrize("mutate", [mutate_text, mutate_bytes, quote_an_operator])
 def test_mutants(mutate):
     cases, converted = list(CASES.values()), 0
     for seed in range(ROUNDS):

@@ -163,7 +163,8 @@ def test_other_messages_are_not_nets():
     model = onnx.parser.parse_model("g (float[1] x) => (float[1] y) { y = Relu(x) }")
     for data in (b"", b"\x12\x00", b"\x12\x03abc", model.SerializeToString(), model.graph.SerializeToString()):
         assert netdef.parse_binary(data) is None
-    assert not netdef.looks_like_netdef("the op { is } nice")
+    with pytest.raises(gk.GraphkitError, match="this text is not"):
+        gk.load("the op { is } nice")
 
 
 def nested_ifs(depth):

@@ -1,6 +1,7 @@
 """A predict net and its init net as one document."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from google.protobuf.message import Message
 
@@ -27,9 +28,24 @@ REMARKS = {
     "placeholder-input": "The init net fills an input with a lone zero, which is not taken as a weight.",
     "unused-init-net": "The init net fills nothing that the predict net reads.",
     "init-net-alone": "The net only fills blobs: it is an init net, opened without its predict net.",
+    "no-weights": "Layers of the net read weights that nothing fills: the init net is missing, or lacks them.",
+    "quoted-operator": "The text holds operators but no net, as an error message does. They opened as a net.",
+    "unknown-field": "The net has a field that Caffe2's schema lacks. It was read without it.",
     "outputs-deduced": "The net lists no external outputs, so the blobs that nothing reads are its outputs.",
 }
 
+# How the names of operators start whose operands after the first are weights.
+_LAYERS = (
+    "AffineChannel",
+    "Conv",
+    "ElementwiseLinear",
+    "FC",
+    "GroupNorm",
+    "InstanceNorm",
+    "LayerNorm",
+    "PRelu",
+    "SpatialBN",
+)
 # Operators whose outputs after the first only serve the gradient.
 _WITH_BY_PRODUCTS = ("Concat", "DepthConcat", "Dropout", "LRN", "Reshape", "SpatialBN", "InstanceNorm", "LayerNorm")
 
@@ -43,15 +59,23 @@ class _Init:
     nodes: list[Node] = field(default_factory=list)
 
 
-def read_netdef(net: Message, init_net: Message | None) -> Document:
-    workspace, predict = Workspace(), read_net(net)
-    remarks: list[Remark] = []
+class Net(NamedTuple):
+    """A NetDef, and what reading it had to say."""
+
+    message: Message
+    remarks: list[Remark]
+
+
+def read_netdef(net: Net, init_net: Net | None) -> Document:
+    workspace, predict = Workspace(), read_net(net.message)
+    remarks = list(net.remarks)
     outputs = [port.name for port in predict.outputs] or _deduce_outputs(workspace, predict, remarks)
     flow = workspace.flow(predict)
     needed = flow.reads | {name: None for name in outputs if name not in flow.always}
     init = _Init()
     if init_net is not None:
-        init = _read_init(workspace, read_net(init_net), predict, needed, remarks)
+        remarks += [replace(remark, message=f"In the init net: {remark.message}") for remark in init_net.remarks]
+        init = _read_init(workspace, read_net(init_net.message), predict, needed, remarks)
     elif _only_fills(predict) and not predict.outputs:
         message = (
             "This net only fills blobs, as an init net does: open its predict net, and pass this one as init_net=."
@@ -59,6 +83,7 @@ def read_netdef(net: Message, init_net: Message | None) -> Document:
         remarks.append(Remark("init-net-alone", message))
     graph = replace(predict, nodes=(*init.nodes, *predict.nodes))
     inputs = _inputs(workspace, predict, init)
+    remarks += _missing_weights(predict, set(inputs).difference(init.random), init_net is not None)
     graph = workspace.complete(graph, inputs, outputs, dict.fromkeys(init.weights))
     typed = tuple(ValueInfo(name, init.random.get(name, UNKNOWN)) for name in inputs)
     graph = replace(graph, inputs=typed, initializers=tuple(init.weights.values()))
@@ -73,6 +98,21 @@ def _inputs(workspace: Workspace, predict: Graph, init: _Init) -> list[str]:
     provided = {*init.weights, *(name for node in init.nodes for name in node.outputs)}
     names = [name for name in (*stated, *unlisted) if name not in provided]
     return list(dict.fromkeys([*names, *init.random]))
+
+
+def _missing_weights(predict: Graph, unfilled: set[str], has_init_net: bool) -> list[Remark]:
+    nodes = (node for graph in predict.walk() for node in graph.nodes if _is_layer(node))
+    names = tuple(dict.fromkeys(name for node in nodes for name in node.inputs[1:] if name in unfilled))
+    if not names:
+        return []
+    cause = "The init net does not fill" if has_init_net else "With no init net, nothing fills"
+    advice = "bind them with weights=" if has_init_net else "pass it as init_net=, or bind them with weights="
+    message = f"{cause} the weights {_few(names)}, so they are inputs; {advice}."
+    return [Remark("no-weights", message, "warning", names)]
+
+
+def _is_layer(node: Node) -> bool:
+    return node.op.removeprefix("Int8").startswith(_LAYERS) and not node.op.endswith("Gradient")
 
 
 def _deduce_outputs(workspace: Workspace, predict: Graph, remarks: list[Remark]) -> list[str]:

@@ -13,6 +13,8 @@ _LONGEST_LOOKUP = 2**16
 @rule("ChannelShuffle")
 def channel_shuffle(b: Builder, node: Node, x: Wire) -> Wire:
     group, x = integer(node, "group", 1), channels_first(b, node, x)
+    if x.rank < 2:
+        raise ShapeFault("its input has no axis of channels")
     if group < 1 or (x.known(1) or 0) % group:
         raise ShapeFault(f"the channels cannot be divided into {group} groups")
     batch, depth, *image = b.sizes(x)
