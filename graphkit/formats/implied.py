@@ -1,7 +1,7 @@
 """What ONNX nodes imply of the things that a print of them leaves out: the opset, and the dtypes of constants."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from onnx import helper
 
@@ -13,6 +13,12 @@ from graphkit.ops.versions import REDEFINED_AT, has_surplus, history, newest_ops
 
 # It has every meaning and type that exporters used while they still let the user choose among the older ones.
 USUAL_OPSET = 17
+_VECTOR_OPERANDS = {
+    "ConstantOfShape": (0,),
+    "Slice": (1, 2, 3, 4),
+    "Pad": (1, 3),
+    **dict.fromkeys(("Expand", "Reshape", "Split", "Squeeze", "Tile", "TopK", "Unsqueeze"), (1,)),
+}
 
 
 def settle_opset(nodes: Iterable[Node], given: int | None, usual: int, subject: str) -> tuple[int, list[Remark]]:
@@ -65,6 +71,12 @@ def _fits(node: Node, opset: int) -> bool:
     if node.op == "RoiAlign" and opset >= REDEFINED_AT[node.op]:  # The exporter then states the mode.
         return node.attribute("coordinate_transformation_mode") is not None
     return told_by_content(node, opset) is None
+
+
+def vector_operands(op: str, inputs: Sequence[str]) -> list[str]:
+    """Those that list sizes, axes or bounds."""
+    positions = (1,) if op.startswith("Reduce") else _VECTOR_OPERANDS.get(op, ())
+    return [name for position, name in enumerate(inputs) if position in positions]
 
 
 def implied_dtypes(nodes: Iterable[Node], stated: Mapping[str, str], opset: int) -> dict[str, str]:

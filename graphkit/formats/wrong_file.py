@@ -44,12 +44,7 @@ _WRAPPERS = [
 
 _OTHER_TEXTS = [
     (
-        r"(?m)^[ \t]*graph [^\n(]*+\(\s*+%[^\s\[]++\[",
-        "the output of onnx.helper.printable_graph, which leaves out too much to read back; "
-        "open the model, or the output of onnx.printer.to_text",
-    ),
-    (
-        r"\bModelProto\(ir_version=|\bGraphProto\(['\"]",
+        r"\bModelProto\(ir_version=|\bGraphProto\(['\"]|\bGraph(?:View)?\(\s*+name=.*+\s*+inputs=\(",
         "a notebook's summary of an ONNX model, which leaves out its nodes; paste the output of print(model)",
     ),
     (

@@ -12,11 +12,14 @@ from google.protobuf import json_format, text_format
 from google.protobuf.descriptor import FieldDescriptor
 
 import graphkit as gk
+from tests.formats.prints.models import MODELS, printable, recorded
 from tests.formats.samples import SMALL, everything, heavy, small
 
 ROUNDS = int(os.environ.get("GRAPHKIT_FUZZ_ROUNDS", "60"))
 NUMBERS = [0, 1, -1, 2, 3, 7, 9, 11, 13, 64, 255, 2**31 - 1, -(2**31)]
 OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas_with_history()})
+PRINTS = {f"printable_graph {name}": printable(MODELS[name]()) for name in ("control_flow", "attributes")}
+PRINTS |= {f"onnx_ir {name}": recorded(name) for name in ("control_flow", "attributes", "functions")}
 
 
 @pytest.fixture(scope="module")
@@ -110,8 +113,8 @@ def test_mutated_messages(models):
 
 @pytest.mark.parametrize(
     "text",
-    [SMALL, text_format.MessageToString(small()), json_format.MessageToJson(small())],
-    ids=["own", "protobuf", "json"],
+    [SMALL, text_format.MessageToString(small()), json_format.MessageToJson(small()), *PRINTS.values()],
+    ids=["own", "protobuf", "json", *PRINTS],
 )
 def test_mutated_text(text):
     tokens = re.findall(r"\w+|\s+|.", text)

@@ -7,12 +7,14 @@ from google.protobuf import json_format, text_format
 
 import graphkit as gk
 from graphkit.formats import load_document
+from tests.formats.prints.models import control_flow, printable, recorded
 from tests.formats.samples import SMALL, small
 
 NETDEF = 'name: "net"\nop {\n  input: "x"\n  output: "y"\n  type: "Relu"\n}\nexternal_output: "y"\n'
 JIT = "graph(%x : Tensor):\n  %y : Tensor = aten::relu(%x)\n  return (%y)\n"
 PRINTERS = {"protobuf": text_format.MessageToString, "json": json_format.MessageToJson, "own": onnx.printer.to_text}
 TEXTS = {name: show(small()).rstrip() + "\n" for name, show in PRINTERS.items()} | {"netdef": NETDEF, "jit": JIT}
+TEXTS |= {"printable_graph": printable(control_flow()) + "\n", "onnx_ir": recorded("control_flow")}
 PASTES = {
     "notebook": lambda text: f"In [3]: model\nOut[3]: {text}",
     "logged": lambda text: f"INFO:root:The model is: {text}INFO:root:done\n",

@@ -1,17 +1,10 @@
 """`Tensor = onnx::Constant[value={1}]` shows neither a dtype nor a rank. Its consumers settle both."""
 
-from graphkit.formats.implied import implied_dtypes
+from graphkit.formats.implied import implied_dtypes, vector_operands
 from graphkit.formats.jit.literals import Boxed, Inline, as_array
 from graphkit.formats.jit.parser import Block, Statement
 from graphkit.formats.remarks import about_values
 from graphkit.ir import Attribute, Graph, Node, Remark, ValueInfo, dtypes
-
-_VECTOR_OPERANDS = {
-    "ConstantOfShape": (0,),
-    "Slice": (1, 2, 3, 4),
-    "Pad": (1, 3),
-    **dict.fromkeys(("Expand", "Reshape", "Split", "Squeeze", "Tile", "TopK", "Unsqueeze"), (1,)),
-}
 
 
 def type_constants(graph: Block, opset: int) -> list[Remark]:
@@ -87,5 +80,4 @@ def _vector_operands(statement: Statement, declared: dict[str, ValueInfo]) -> li
             data is not None and data.type.rank is not None and data.type.rank == statement.outputs[0].type.rank
         )
         return statement.inputs[1:] if keeps_rank else []
-    positions = (1,) if statement.op.startswith("Reduce") else _VECTOR_OPERANDS.get(statement.op, ())
-    return [name for position, name in enumerate(statement.inputs) if position in positions]
+    return vector_operands(statement.op, statement.inputs)

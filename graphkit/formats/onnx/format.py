@@ -1,18 +1,17 @@
-"""How ONNX is recognised: as a binary file, in its three text encodings, and as a message in memory."""
+"""How ONNX is recognised: as a binary file, in its three text encodings, in two prints, and as an object."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import onnx
-from google.protobuf.message import EncodeError
 
 from graphkit.errors import LoadError
 from graphkit.formats import wire
 from graphkit.formats.format import CONTROL, Binary, Format, ReadOptions, Text
 from graphkit.formats.onnx import textual
 from graphkit.formats.onnx.binary import read_binary
-from graphkit.formats.onnx.reader import from_proto
+from graphkit.formats.onnx.objects import read_object
+from graphkit.formats.onnx.prints import ir_print, printable
 from graphkit.formats.onnx.saving import save_document
 from graphkit.formats.stores import SourceBytes
 from graphkit.ir import ONNX, Document, Remark
@@ -44,10 +43,18 @@ def _read_text(text: Text, options: ReadOptions) -> Document | None:
         return _parse(textual.parse_own_syntax, text, options, len(textual.OWN_MODEL_START.findall(text.unquoted)))
     if models := len(textual.PROTOBUF_LANDMARK.findall(text.unquoted)):
         return _parse(textual.parse_protobuf_text, text, options, models)
+    if ir_print.LANDMARK.search(text.content):
+        return ir_print.read_ir_print(text.content, options.opset)
+    if printable.LANDMARK.search(text.content):
+        return printable.read_printable(text.content, options.opset)
     return None
 
 
 def _guess_text(text: Text, options: ReadOptions) -> Document | None:
+    if ir_print.TRACE.search(text.content):
+        return ir_print.read_ir_print(text.content, options.opset)
+    if printable.TRACE.search(text.content):
+        return printable.read_printable(text.content, options.opset)
     if textual.is_bare_graph(text.unquoted):
         return _parse(textual.parse_bare_graph, text, options)
     for trace, parse in (
@@ -67,21 +74,6 @@ def _parse(parse: Callable[[str], onnx.ModelProto], text: Text, options: ReadOpt
     return replace(document, remarks=(remark,)) if models > 1 else document
 
 
-def _read_message(source: Any, options: ReadOptions) -> Document | None:
-    """Works on a copy: the caller may go on changing the message."""
-    if isinstance(source, onnx.NodeProto | onnx.FunctionProto):
-        raise LoadError(f"a {type(source).__name__} is only a part of a model; give the model or its graph")
-    if not isinstance(source, onnx.ModelProto | onnx.GraphProto):
-        return None
-    proto = onnx.ModelProto(graph=source) if isinstance(source, onnx.GraphProto) else source
-    try:
-        return read_binary(SourceBytes(proto.SerializeToString()))
-    except (EncodeError, ValueError):  # Over 2 GB, which protobuf cannot serialise.
-        copy = onnx.ModelProto()
-        copy.CopyFrom(proto)
-        return from_proto(copy)
-
-
 FORMAT = Format(
     "onnx",
     "ONNX model",
@@ -89,7 +81,7 @@ FORMAT = Format(
     suffixes=(".onnx", ".pb", ".pbtxt", ".prototxt", ".textproto", ".txtpb", ".onnxtxt", ".onnxtext"),
     read_binary=_read_binary,
     read_text=_read_text,
-    read_object=_read_message,
+    read_object=lambda source, options: read_object(source),
     guess_binary=_guess_binary,
     guess_text=_guess_text,
     write=save_document,
