@@ -67,7 +67,8 @@ class Bench:
 
 
 def row(work, ours, beside, theirs, ratio, target, met):
-    print(f"| {work} | {ours} | {beside} | {theirs} | {ratio} | {target} | {'yes' if met else '**no**'} |", flush=True)
+    verdict = "" if target == "none" else "yes" if met else "**no**"
+    print(f"| {work} | {ours} | {beside} | {theirs} | {ratio} | {target} | {verdict} |", flush=True)
 
 
 def spent(result):
