@@ -36,6 +36,8 @@ _GROUP_KINDS = {
     "run": "repeated block",
     "block": "one turn of a repeated block",
     "part": "part of the graph",
+    "glue": "nodes between modules",
+    "shapes": "nodes that compute sizes",
 }
 
 

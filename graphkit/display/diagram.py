@@ -61,13 +61,13 @@ class Diagram:
             if name == "all":
                 explorer.view = replace(explorer.view, opening="unfolded")
             else:
-                item = self._find(name)
-                explorer.view = explorer.unfolded_to(item)
-                if isinstance(explorer.outline.resolve(item), Group):
-                    explorer.view = explorer.view.unfold(item)
+                for item in self._find(name):
+                    explorer.view = explorer.unfolded_to(item)
+                    if isinstance(explorer.outline.resolve(item), Group):
+                        explorer.view = explorer.view.unfold(item)
         for kind, target in (("trace", trace), ("focus", focus)):
             if target is not None:
-                item = self._find(target)
+                item = self._find(target)[0]
                 is_scope = kind == "focus" and isinstance(explorer.outline.resolve(item), Group)
                 explorer.act({"type": "enter" if is_scope else kind, "id": item})
 
@@ -78,13 +78,13 @@ class Diagram:
             raise GraphkitError("combine= is for your own numbers in color_by=")
         return self._explorer.metric_named(color_by) if isinstance(color_by, str) else as_metric(color_by)
 
-    def _find(self, name: str) -> str:
-        item = self._explorer.outline.find(str(name))
-        if item is None:
+    def _find(self, name: str) -> list[str]:
+        items = self._explorer.outline.find_all(str(name))
+        if not items:
             hits = self._explorer.search(str(name), limit=3)["hits"]
             advice = f"; similar: {', '.join(repr(hit['title']) for hit in hits)}" if hits else ""
             raise GraphkitError(f"no node, value or scope is called {name!r}{advice}")
-        return item
+        return items
 
     @property
     def svg(self) -> str:

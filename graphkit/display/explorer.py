@@ -17,6 +17,7 @@ from graphkit.draw.paint import Marks
 from graphkit.draw.search import search
 from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
+from graphkit.draw.view import Room
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.given_sizes import read_sizes, with_sizes
@@ -57,6 +58,7 @@ class Explorer:
         self._own_metrics = {name: one for name, one in METRICS.items() if marks is not None or one is not DIFFERENCE}
         self.offer(self.view.metric)
         self.selected: str | None = None
+        self._room = self.view.room
         self._slices = Slices()
         self._centre: Json | None = None
         self._resets = 0
@@ -134,12 +136,10 @@ class Explorer:
                 self.view = replace(view, trace=item, direction=action.get("direction", "both"))
             case "hide_shapes" | "color_by" | "size":
                 self._set(kind, action)
+            case "room":
+                self._fit(action)
             case "unfold_all" | "reset":
-                opening: Any = "unfolded" if kind == "unfold_all" else "readable"
-                root = view.root if kind == "unfold_all" else None
-                self.view = View(opening=opening, root=root, hide_shapes=view.hide_shapes, color_by=view.color_by)
-                if kind == "reset":
-                    self._centre, self._resets = None, self._resets + 1
+                self._start_afresh(unfolded=kind == "unfold_all")
             case _:
                 raise GraphkitError(f"a diagram has no action {dict(action)!r}")
 
@@ -151,6 +151,19 @@ class Explorer:
             self.view = replace(self.view, color_by=self.metric_named(str(value)))
         else:
             self.view = replace(self.view, hide_shapes=bool(value))
+
+    def _start_afresh(self, unfolded: bool) -> None:
+        view = View(hide_shapes=self.view.hide_shapes, color_by=self.view.color_by, room=self._room)
+        self.view = replace(view, opening="unfolded", root=self.view.root) if unfolded else view
+        if not unfolded:
+            self._centre, self._resets = None, self._resets + 1
+
+    def _fit(self, action: Mapping[str, Any]) -> None:
+        """The canvas's size decides the opening view, but not once the user has begun to work in it."""
+        self._room = Room.near(action.get("width"), action.get("height"))
+        view = self.view
+        if self.outline.is_blocks and not (view.unfolded or view.folded or self.selected):
+            self.view = replace(view, room=self._room)
 
     def unfolded_to(self, item: str) -> View:
         """The view with every group around the item open."""
@@ -188,7 +201,7 @@ class Explorer:
             "markup": drawing.markup,
             "width": drawing.layout.width,
             "height": drawing.layout.height,
-            "stage": f"{root.id} {view.focus} {self._resets}",
+            "stage": f"{root.id} {view.focus} {self._resets} {tuple(view.room)}",
             "crumbs": [
                 {"id": group.id, "title": clip(title_of(group), 28), "entered": group in trail}
                 for group in trail + inner

@@ -4,14 +4,17 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from graphkit.draw import svg
+from graphkit.draw.blocks import in_columns, lay_out_blocks
 from graphkit.draw.boxes import label_boxes
 from graphkit.draw.dot import readable_dot
+from graphkit.draw.folding import MAX_BOXES, fold
 from graphkit.draw.layout import Layout, lay_out
 from graphkit.draw.outline import Outline
 from graphkit.draw.paint import Marks, locate, marked_leaves, paint
+from graphkit.draw.picture import Picture
 from graphkit.draw.units import Group, Leaf, Unit
 from graphkit.draw.view import View
-from graphkit.draw.visible import visible
+from graphkit.draw.visible import neighbourhood, unfolded
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.ir.collector import collector_paused
@@ -39,15 +42,19 @@ class Drawing:
         self._faults = faults = [(finding, locate(outline, finding)) for finding in findings]
         view, marked = view or View(), marked_leaves(outline, marks or {})
         self._notes = [*view.metric.notes, *filter(None, [note])]
+        self._room = view.room if view.opening == "readable" and not view.focus else None
         changed = [leaf for leaf, _ in marked]
         faulty = [leaf for finding, leaves in faults if finding.severity != "note" for leaf in leaves]
-        self.picture = visible(outline, view, changed, kept=changed + faulty)
+        self.picture = _visible(outline, view, changed, kept=changed + faulty)
         label_boxes(self.picture, outline)
         self.paint = paint(self.picture, outline, view, faults, marked, retyped)
 
     @cached_property
     def layout(self) -> Layout:
-        return lay_out(self.picture)
+        if not self.picture.is_blocks:
+            return lay_out(self.picture)
+        layout = lay_out_blocks(self.picture)
+        return in_columns(self.picture, layout, self._room) if self._room else layout
 
     @property
     def notes(self) -> list[str]:
@@ -90,3 +97,18 @@ class Drawing:
         leaves = unit.leaves if isinstance(unit, Group) else [self.outline.flow.home(unit) or unit]
         numbers = {number for leaf in self._faults_by_leaf.keys() & leaves for number in self._faults_by_leaf[leaf]}
         return [self._faults[number][0] for number in sorted(numbers)]
+
+
+def _visible(outline: Outline, view: View, marked: Collection[Leaf], kept: Collection[Leaf]) -> Picture:
+    """The view opens towards `marked` leaves; `kept` ones show even where shape arithmetic is hidden."""
+    flow = outline.flow
+    hidden = flow.shape_arithmetic.difference(kept) if view.hide_shapes else set()
+    centre = outline.resolve(view.focus)
+    if centre is not None and not isinstance(centre, Group) and (leaf := flow.home(centre)):
+        hidden.difference_update([leaf])
+        return neighbourhood(outline, leaf, hidden)
+    folding = fold(outline, view, marked)
+    picture = unfolded(outline, folding.root, folding.unfolded, hidden)
+    if folding.refolded:
+        picture.notes.insert(0, f"Some groups are folded to stay within {MAX_BOXES} boxes")
+    return picture

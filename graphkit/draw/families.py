@@ -25,11 +25,13 @@ FAMILIES = (LAYER, ACTIVATION, NORMALIZATION, REDUCTION, ARITHMETIC, MOVEMENT, C
 # Repairs and exporters scatter these, and they do not make one layer differ from the next.
 INCIDENTAL = frozenset({"Cast", "Identity", "Constant"})
 
+_CONSTANTS = "constant.*|.*fill|.*like|zeros|ones|full|empty|rand.*|a?range|getattr"
+
 # Matched whole against the name in lower case without underscores; the first match wins.
 _PATTERNS = (
     (CONTROL, "if|loop|scan|while|do|sequencemap|call(method|function)|.*fusiongroup|differentiablegraph|pythonop"),
     (CONVERSION, "cast.*|bitcast|to|typeas|numtotensor|int|float|bool|scalarimplicit|(de|dynamic)?quantize(linear)?"),
-    (OTHER, "constant.*|.*fill|.*like|zeros|ones|full|empty|rand.*|a?range|getattr"),
+    (OTHER, _CONSTANTS),
     (
         LAYER,
         r".*conv(\dd|olution|transpose.*|integer|relu)?|.*matmul.*|.*gemm.*|fc.*|linear|addmm|b?mm|baddbmm|einsum"
@@ -37,10 +39,13 @@ _PATTERNS = (
     ),
     (NORMALIZATION, ".*norm(alization|alizer|alize)?|lrn|spatialbn|affinechannel|imagescaler|scaler|.*dropout"),
     (ACTIVATION, ".*elu6?|.*sigmoid|(hard)?tanh|.*softmax|hardmax|softplus|softsign|.*swish|silu|mish|threshold|glu"),
-    (REDUCTION, ".*pool.*|.*reduce.*|arg(max|min)|topk|sort|cumsum|mean|var|std|a(ll|ny)|roi.*|sparselengths.*"),
+    (
+        REDUCTION,
+        ".*pool.*|.*reduce.*|arg(max|min)|topk|nonmaxsuppression|nms|sort|cumsum|mean|var|std|a(ll|ny)|roi.*|sparselengths.*",
+    ),
     (
         MOVEMENT,
-        "shape|size|dim|reshape.*|view.*|flatten|(un)?squeeze|expand.*|t|transpose|permute|contiguous|concat.*|cat"
+        "shape|(sym)?size|dim|reshape.*|view.*|flatten|(un)?squeeze|expand.*|t|transpose|permute|contiguous|concat.*|cat"
         "|stack|.*split.*|.*chunk|.*slice|select|narrow|.*gather.*|scatter.*|index.*|tile|repeat|.*pad.*|resize.*"
         "|upsample.*|identity|copy|clone|detach|alias|.*shuffle|depthtospace|spacetodepth|n[chw]{3}2n[chw]{3}|nonzero"
         "|compress|onehot|trilu|tri[lu]|unbind|flip|(list|tuple).*|sequence.*|optional.*|getitem|append|len",
@@ -56,5 +61,12 @@ _PATTERNS = (
 
 @lru_cache(maxsize=4096)
 def family_of(op: str) -> Family:
-    name = op[:64].lower().replace("_", "").removeprefix("int8")
-    return next((family for family, pattern in _PATTERNS if re.fullmatch(pattern, name)), OTHER)
+    return next((family for family, pattern in _PATTERNS if re.fullmatch(pattern, _plain(op))), OTHER)
+
+
+def makes_constant(op: str) -> bool:
+    return re.fullmatch(_CONSTANTS, _plain(op)) is not None
+
+
+def _plain(op: str) -> str:
+    return op[:64].lower().replace("_", "").removeprefix("int8")

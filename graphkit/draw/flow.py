@@ -1,14 +1,16 @@
 """Which things a diagram draws, and which of them feeds which."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from graphkit.draw.inlining import absorbed_nodes, parameter_inputs
-from graphkit.draw.units import Leaf, Port, hashed_id
+from graphkit.draw.units import Group, Leaf, Port, Unit, hashed_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Node, Scope, Value, dtypes
 
-_SIZE_QUERIES = frozenset({"Shape", "Size", "size", "dim", "numel"})
+_SIZE_QUERIES = frozenset({"Shape", "Size", "size", "dim", "numel", "sym_size", "sym_numel"})
+_USUAL_SIZE = 32
 
 
 class Flow:
@@ -25,6 +27,7 @@ class Flow:
         self.absorbed = absorbed_nodes(wiring)
         self.outputs: dict[Scope, list[Port]] = {}
         self.links: dict[Leaf, list[Leaf]] = {}
+        self._entering: dict[Group, list[tuple[Leaf, Value]]] = {}
         parameters = parameter_inputs(wiring)
         for scope in wiring.scopes:
             self._place_values(scope, parameters)
@@ -56,6 +59,21 @@ class Flow:
         if isinstance(leaf, Value):
             return (leaf,)
         return self.wiring.writes[leaf.node] if leaf.node else ()
+
+    def entering(self, unit: Unit) -> list[tuple[Leaf, Value]]:
+        """What a unit reads along edges, each value with its reader. A group's own values are left out."""
+        origin, reads = self.origin, self.wiring.reads
+        if not isinstance(unit, Group):
+            return [(unit, value) for value in self.reads(unit) if value in origin]
+        if unit not in self._entering:
+            inside = set(unit.leaves)
+            self._entering[unit] = [
+                (leaf, value)
+                for leaf in unit.leaves
+                for value in (reads[leaf] if type(leaf) is Node else self.reads(leaf))
+                if value in origin and origin[value] not in inside
+            ]
+        return self._entering[unit]
 
     def sources(self, leaf: Leaf) -> list[Leaf]:
         origin = self.origin
@@ -105,27 +123,50 @@ class Flow:
             pending += fresh
         return reached
 
+    def largest_first(self, values: Iterable[Value]) -> list[Value]:
+        return sorted(values, key=self.bulk, reverse=True)
+
+    def bulk(self, value: Value) -> int:
+        """About how many numbers it holds, for comparing only."""
+        shape = self.analysis.fact(value).shape
+        return math.prod(
+            size if isinstance(size, int) else _USUAL_SIZE for size in ((None,) if shape is None else shape)
+        )
+
+    @staticmethod
+    def asks_size(leaf: Leaf) -> bool:
+        return isinstance(leaf, Node) and leaf.op in _SIZE_QUERIES
+
+    def is_read_for_sizes(self, value: Value, unit: Unit) -> bool:
+        """Whether a unit takes from it no more than sizes or a small constant."""
+        fact = self.analysis.fact(value)
+        is_counter = value.producer is not None and fact.dtype == "int64" and fact.shape == ()
+        if fact.items is not None or is_counter or (value.producer and self.asks_size(value.producer)):
+            return True
+        return all(self.asks_size(leaf) for leaf, read in self.entering(unit) if read is value)
+
     @cached_property
     def shape_arithmetic(self) -> set[Node]:
-        """Nodes that compute small results from nothing but sizes and small constants."""
+        return self.shape_arithmetic_among(node for scope in self.wiring.scopes for node in scope.order)
+
+    def shape_arithmetic_among(self, nodes: Iterable[Node]) -> set[Node]:
+        """Those of the sorted nodes that compute small results from nothing but sizes and small constants."""
         found: set[Node] = set()
         fact = self.analysis.fact
 
         def is_size(value: Value) -> bool:
             if value.producer in found:
                 return True
-            constant = value.tensor is not None or value.producer in self.absorbed
-            return constant and not (dtypes.is_float(fact(value).dtype) and fact(value).shape)
+            known = value.tensor is not None or value.producer in self.absorbed or fact(value).items is not None
+            return known and not (dtypes.is_float(fact(value).dtype) and fact(value).shape)
 
-        for scope in self.wiring.scopes:
-            for node in scope.order:
+        for node in nodes:
+            operands = [value for value in self.wiring.reads[node] if value]
+            if node.op in _SIZE_QUERIES or (operands and all(map(is_size, operands))):
                 results = [value for value in self.wiring.writes[node] if value]
                 if node in self.exits or node in self.absorbed or any(value.returned for value in results):
                     continue
-                operands = [value for value in self.wiring.reads[node] if value]
-                if node.op in _SIZE_QUERIES or (
-                    operands and all(map(is_size, operands)) and all(_is_small(fact(value)) for value in results)
-                ):
+                if node.op in _SIZE_QUERIES or all(_is_small(fact(value)) for value in results):
                     found.add(node)
         return found
 

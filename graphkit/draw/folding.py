@@ -3,15 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from graphkit.draw.opening import readable_opening
 from graphkit.draw.outline import Outline
 from graphkit.draw.partition import MAX_FLAT
 from graphkit.draw.units import Group, Leaf
 from graphkit.draw.view import View
 
 MAX_BOXES = 300
-_OPENING_BOXES = 28
-_OVERVIEW_BOXES = 10
-_SPARSE = 7
 _MARKED_BOXES = 70
 
 
@@ -28,12 +26,13 @@ def fold(outline: Outline, view: View, marked: Collection[Leaf] = ()) -> Folding
     """With `marked` leaves, the opening view unfolds towards them and leaves the rest folded."""
     entered = outline.resolve(view.root)
     root = entered if isinstance(entered, Group) else outline.root
-    if view.opening == "unfolded" or len(root.leaves) <= MAX_FLAT:
+    is_small = len(root.leaves) <= MAX_FLAT
+    if view.opening == "unfolded" or (is_small and (marked or view.opening == "folded")):
         opening = _everything(outline, root)
     elif view.opening == "folded":
         opening = []
     else:
-        opening = towards(outline, root, set(marked)) if marked else _architecture(outline, root)
+        opening = towards(outline, root, set(marked)) if marked else readable_opening(outline, root, view.room)
     age = {group.id: -1 - position for position, group in enumerate(opening)}
     age.update((group, position) for position, group in enumerate(view.unfolded))
     parents: dict[Group, Group] = {}
@@ -86,36 +85,6 @@ def _everything(outline: Outline, root: Group) -> list[Group]:
             if isinstance(child, Group) and boxes < MAX_BOXES:
                 boxes += len(outline.children(child))
                 unfolded.append(child)
-    return unfolded
-
-
-def _architecture(outline: Outline, root: Group) -> list[Group]:
-    """Unfolds, largest first, the groups that consist of groups. Single nodes and repeats wait until little shows."""
-    unfolded: list[Group] = []
-    waiting = [root]
-    boxes = 1
-
-    def is_outline(group: Group) -> bool:
-        if group.kind in ("repeat", "run", "list") or len(group.leaves) * _OPENING_BOXES < len(root.leaves):
-            return False
-        children = outline.children(group)
-        loose = sum(not isinstance(child, Group) for child in children)
-        room = _OPENING_BOXES - boxes if boxes < _OVERVIEW_BOXES else 1
-        return len(children) <= room and loose <= 2 * (len(children) - loose)
-
-    while waiting:
-        waiting.sort(key=lambda group: (group.kind in ("run", "list"), -len(group.leaves)))
-        group = next(filter(is_outline, waiting), None) if unfolded else root
-        if group is None and (boxes >= _SPARSE or waiting[0].kind in ("run", "list")):
-            break
-        group = group or waiting[0]
-        children = outline.children(group)
-        unfolded.append(group)
-        waiting.remove(group)
-        boxes += len(children) - 1
-        waiting += [
-            child for child in (children[:1] if group.kind == "repeat" else children) if isinstance(child, Group)
-        ]
     return unfolded
 
 

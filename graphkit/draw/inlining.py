@@ -20,8 +20,8 @@ def absorbed_nodes(wiring: Wiring) -> dict[Node, Node | Value]:
             value = wiring.first_output(node) if len(node.outputs) == 1 else None
             if value is None or value.returned or node in wiring.children or not _is_constant(node, wiring):
                 continue
-            # ONNX's captured constants stay nodes, so that the capture shows; TorchScript hoists every constant.
-            if value.consumers and (node.domain == "prim" or all(wiring.scope_of[r] is scope for r in value.consumers)):
+            # A constant that only bodies capture stays a node, so that the capture shows. TorchScript hoists them all.
+            if value.consumers and (node.domain == "prim" or any(wiring.scope_of[r] is scope for r in value.consumers)):
                 absorbed[node] = absorbed.get(value.consumers[0], value.consumers[0])
             elif node.op == "GetAttr" and (module := wiring.reads[node][0]) and module.origin == "input":
                 absorbed[node] = module
@@ -38,6 +38,9 @@ def _is_constant(node: Node, wiring: Wiring) -> bool:
 def parameter_inputs(wiring: Wiring) -> set[Value]:
     """Inputs that stand for weights, as in a NetDef without its init net or a module's TorchScript IR."""
     inputs = [value for value in wiring.main.inputs if value.tensor is None]
+    stated = {info.name for info in wiring.document.graph.inputs if info.weight_name}
+    if stated or wiring.document.format == "export":
+        return {value for value in inputs if value.name in stated and value.consumers}
     many, foreign = len(inputs) > _MANY_INPUTS, format_of(wiring.document).weights_as_inputs
 
     def takes_as_weight(node: Node, value: Value) -> bool:

@@ -29,22 +29,31 @@ class Rect(NamedTuple):
 
 
 class Route(NamedTuple):
-    """A chain of cubic Bézier curves, the tip of its arrow, and the middle of its label."""
+    """A chain of cubic Bézier curves, the tip of its arrow, and the middle of its label.
+
+    A square one has corners for its points, up to the tip, and its label lies on it rather than beside it.
+    """
 
     points: list[Point]
     tip: Point
     label: Point | None
+    is_square: bool = False
 
 
 @dataclass
 class Layout:
-    """Keyed by position in the picture's lists, with y growing downwards. `problem` says why Graphviz was not used."""
+    """Keyed by position in the picture's lists, with y growing downwards. `problem` says why Graphviz was not used.
+
+    A frame that runs on into further columns has their pieces in `continued`. It may be cut at `seams`.
+    """
 
     width: float
     height: float
     boxes: dict[int, Rect] = field(default_factory=dict)
     frames: dict[int, Rect] = field(default_factory=dict)
     routes: dict[int, Route] = field(default_factory=dict)
+    continued: dict[int, list[Rect]] = field(default_factory=dict)
+    seams: list[float] = field(default_factory=list)
     problem: str = ""
 
 

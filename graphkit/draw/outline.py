@@ -1,20 +1,28 @@
 """The hierarchy of groups that a diagram folds by. A group is partitioned only when someone looks inside it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from graphkit.draw.flow import Flow
 from graphkit.draw.metric import Amount, Metric, combined
+from graphkit.draw.metrics.costs import PARAMETERS
 from graphkit.draw.partition import MAX_FLAT, Partition, plan_of
 from graphkit.draw.scopes import group_by_scope
+from graphkit.draw.titles import glue_title, title_of
 from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
 from graphkit.ir.collector import collector_paused
+from graphkit.ir.module_names import enclosing_paths, paths_named, short_class
+from graphkit.ir.ordering import grouped
+from graphkit.ir.placement import module_classes, module_paths
 from graphkit.messages import counted
 
+_MAX_GRAPH_OF_MODULES = 24
 _MAX_PORTS = 8
+_MIN_PORT_FAMILY = 4
 
 
 class Outline:
@@ -31,6 +39,12 @@ class Outline:
         self._measured: dict[Metric, Mapping[Node, Any]] = {}
         self._totals: dict[tuple[Metric, Unit], Amount] = {}
         wiring = analysis.wiring
+        # Where all is in sight, a frame around two nodes hides less than it costs.
+        self._is_small = len(wiring.reads) - len(self.flow.absorbed) <= MAX_FLAT
+        self.openings: dict[Hashable, dict[str, int]] = {}
+        self.earlier_openings: dict[Hashable, dict[str, int]] = (
+            (previous.earlier_openings | previous.openings) if previous else {}
+        )
         self.root = self._graph(wiring.main, "graph", analysis.document.name or "model")
         functions: list[Unit] = [
             self._graph(scope, "function", scope.function.name)
@@ -39,6 +53,12 @@ class Outline:
         ]
         if functions:
             self.root.units.append(self._add(Group("gfunctions", "list", "local functions", functions)))
+
+    @cached_property
+    def is_blocks(self) -> bool:
+        """Whether its pictures are block diagrams. A few nodes, or a small graph without modules, are just a graph."""
+        has_modules = any(group.kind == "scope" for group in self.groups.values())
+        return len(self.root.leaves) > (_MAX_GRAPH_OF_MODULES if has_modules else MAX_FLAT)
 
     def _add(self, group: Group) -> Group:
         self.groups[group.id] = group
@@ -55,7 +75,7 @@ class Outline:
                 control = Group(hashed_id("gc", bodies[0].path), "control", node.op or "?", path=node.handle)
                 control.units = [*units, flow.exits[node]]
                 self.boxed[node] = self._add(control)
-        units, scopes = group_by_scope(nodes, self.boxed, self.analysis, group)
+        units, scopes = group_by_scope(nodes, self.boxed, self.analysis, group, 3 if self._is_small else 2)
         self.groups.update((made.id, made) for made in scopes)
         sources = [value for value in scope.values if value.producer is None and value in flow.origin]
         group.units = [
@@ -67,18 +87,34 @@ class Outline:
         return group
 
     def _ports(self, owner: Group, noun: str, ports: list[Unit]) -> list[Unit]:
-        if len(ports) <= _MAX_PORTS:
+        """Numbered ports such as past.0.key fold by the start of their names, and too many others fold together."""
+
+        def folded(title: str, members: list[Unit], key: object) -> Group:
+            return self._add(Group(hashed_id("g", owner.id, noun, key), "list", title, members))
+
+        if self._is_small and len(ports) <= _MAX_PORTS:
             return ports
-        return [self._add(Group(hashed_id("g", owner.id, noun, 0), "list", counted(len(ports), noun), ports))]
+        shown: list[Unit] = []
+        for stem, family in grouped(ports, lambda port: re.sub(r"(?s)\d.*", "*", title_of(port))).items():
+            is_family = len(family) >= _MIN_PORT_FAMILY and stem != "*"
+            shown += [folded(stem, family, stem)] if is_family else family
+        return shown if len(shown) <= _MAX_PORTS else [folded(counted(len(ports), noun), shown, 0)]
 
     def children(self, group: Group) -> list[Unit]:
         """What unfolding the group shows: never more than a few dozen units."""
         if group.id not in self._children:
-            partition = Partition(group, self.flow)
+            partition = Partition(group, self.flow, lambda unit: self.total(PARAMETERS, unit).least)
             small = len(self.root.leaves) <= MAX_FLAT
             self._children[group.id] = group.units if small else partition.children(self._earlier.get(group.id))
-            self.groups.update((made.id, made) for made in partition.made if made.units)
+            for made in partition.made:
+                if made.units:
+                    self.groups[made.id] = made
+                    made.title = glue_title(made, self.flow) if made.kind == "glue" else ""
         return self._children[group.id]
+
+    def class_of(self, path: str) -> str:
+        """A module's class without its package; empty where the file does not say."""
+        return short_class(module_classes(self.flow.wiring).get(path, ""))
 
     @cached_property
     def nodes(self) -> dict[int, Node]:
@@ -114,15 +150,32 @@ class Outline:
         return written[int(position)] if position.isdecimal() and int(position) < len(written) else None
 
     def find(self, name: str) -> str | None:
-        """The id of the node, else the value, else the scope, that has this name."""
+        """The id of the node, else the value, else the first scope, that has this name."""
+        return next(iter(self.find_all(name)), None)
+
+    def find_all(self, name: str) -> list[str]:
+        """One node or value, or else every module that the name may mean, and every call of it."""
         for node in self.flow.wiring.nodes():
             if node.name and node.name == name:
-                return node_id(node)
+                return [node_id(node)]
         if item := self.find_value(name):
-            return item
+            return [item]
         named = [group for group in self.groups.values() if not group.maker]
-        exact = (group.id for group in named if group.path == name.strip("/"))
-        return next(exact, None) or next((group.id for group in named if group.title == name), None)
+        exact = [group.id for group in named if group.path == name.strip("/")]
+        if found := exact or [group.id for group in named if group.title == name]:
+            return found
+        paths = module_paths(self.flow.wiring)
+        return list(dict.fromkeys(self._modules(paths_named(name, filter(None, paths.values())))))
+
+    def _modules(self, wanted: list[str]) -> Iterator[str]:
+        """A module without a group of its own is the outermost group within it, or else its first node."""
+        within: dict[str, str] = {}
+        scopes = [(group.path, group.id) for group in self.groups.values() if group.kind == "scope"]
+        nodes = [(path, node_id(node)) for node, path in module_paths(self.flow.wiring).items() if path]
+        for path, item in [*scopes, *nodes] if wanted else ():
+            for outer in enclosing_paths(path):
+                within.setdefault(outer, item)
+        return (within[path] for path in wanted)
 
     def find_value(self, name: str) -> str | None:
         """The id of the node that writes the value of this name, or else of the value itself."""

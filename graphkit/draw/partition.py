@@ -1,15 +1,17 @@
-"""Partitioning a group that holds too much to show: repeats first, then parts between narrow places."""
+"""Partitioning a group that holds too much to show: repeats, then loose nodes, then parts between narrow places."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from graphkit.draw.families import INCIDENTAL
+from graphkit.draw.families import INCIDENTAL, LAYER, family_of
 from graphkit.draw.flow import Flow
-from graphkit.draw.structure import Repeat, branch_order, cut_widths, find_repeats, narrow_cuts
+from graphkit.draw.scopes import own_module, without_numbers
+from graphkit.draw.structure import Repeat, branch_order, clusters, cut_widths, find_repeats, narrow_cuts
 from graphkit.draw.units import Group, GroupKind, Leaf, Unit, leaves_of, unit_id
 from graphkit.ir import Node
 
@@ -17,9 +19,11 @@ MAX_FLAT = 60  # So many nodes read better as they are than cut into parts.
 MAX_CHILDREN = 36
 _PART_SIZE = 20
 _MAX_PARTS = 12
-_MIN_GLUE = 4
-_DWARFING = 30
+_MIN_GLUE = 3
+_MIN_SHAPES = 2
+_DWARFING = 4
 _MAX_TURNS = 12
+_ALIKE = 1.1
 _MIN_REPEATED_LEAVES = 18
 
 
@@ -39,14 +43,15 @@ def plan_of(group_id: str, children: Sequence[Unit]) -> Plan:
 
 
 def _emptied(group: Group) -> Group:
-    return Group(group.id, group.kind, "", [], "", group.count, group.turn, group.maker)
+    return Group(group.id, group.kind, "", [], "", group.count, group.turn, group.maker, group.module)
 
 
 class Partition:
     """Works out one group's children."""
 
-    def __init__(self, group: Group, flow: Flow) -> None:
+    def __init__(self, group: Group, flow: Flow, parameters: Callable[[Unit], float]) -> None:
         self.group = group
+        self.parameters = parameters
         self.flow = flow
         self.made: list[Group] = []
 
@@ -60,67 +65,88 @@ class Partition:
         inputs = list(itertools.takewhile(_is_port, group.units))
         outputs = list(itertools.takewhile(_is_port, reversed(group.units[len(inputs) :])))[::-1]
         units = group.units[len(inputs) : len(group.units) - len(outputs)]
-        if len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3 and not self._dwarfs(units):
-            return group.units
         inner = self._as_before(units, earlier) if earlier else None
         return inputs + (inner or self._by_structure(units)) + outputs
 
-    def _dwarfs(self, units: list[Unit]) -> bool:
-        """Whether the groups hold so much that the loose nodes beside them would only distract."""
-        loose = sum(isinstance(unit, Node) for unit in units)
-        return loose >= _MIN_GLUE and len(self.group.leaves) > _DWARFING * loose
-
     def _make(self, kind: GroupKind, units: list[Unit], count: int = 1, turn: int = 1) -> Group:
-        made = Group(f"{self.group.id}-{len(self.made)}", kind, "", units, count=count, turn=turn, maker=self.group.id)
+        maker = self.group
+        made = Group(f"{maker.id}-{len(self.made)}", kind, "", units, "", count, turn, maker.id, maker.module)
         self.made.append(made)
         return made
 
-    def _needs(self, units: Sequence[Unit]) -> list[list[int]]:
+    def _in_order(self, units: Sequence[Unit]) -> tuple[list[Unit], list[list[int]]]:
+        """The units with every branch in one piece, and the places of those that each one reads."""
         place: dict[Leaf, int] = {}
         for position, unit in enumerate(units):
             if isinstance(unit, Group):
                 place.update(dict.fromkeys(unit.leaves, position))
             else:
                 place[unit] = position
-        needs: list[list[int]] = [[] for _ in units]
-        flow, origin, reads = self.flow, self.flow.origin, self.flow.wiring.reads
-        for leaf, position in place.items():
-            if isinstance(leaf, Node):  # As `flow.sources`, without two calls for each node.
-                for value in reads[leaf]:
-                    if value in origin and (other := place.get(origin[value], position)) != position:
-                        needs[position].append(other)
-            else:
-                others = (place.get(source, position) for source in flow.sources(leaf))
-                needs[position] += [other for other in others if other != position]
-        return needs
+        origin, entering = self.flow.origin, self.flow.entering
+        needs = [
+            [other for _, value in entering(unit) if (other := place.get(origin[value], position)) != position]
+            for position, unit in enumerate(units)
+        ]
+        order = branch_order(needs)
+        moved = {old: new for new, old in enumerate(order)}
+        return [units[old] for old in order], [[moved[source] for source in needs[old]] for old in order]
 
     def _by_structure(self, units: list[Unit]) -> list[Unit]:
-        needs = self._needs(units)
-        order = branch_order(needs)
-        widths = cut_widths(needs, order)
-        children, places = self._fold_repeats([units[position] for position in order], widths)
-        if len(children) <= MAX_CHILDREN and not self._dwarfs(children):
+        is_flat = len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3
+        children, needs = self._in_order(units)
+        if not is_flat and len(folded := self._fold_repeats(children, cut_widths(needs))) < len(children):
+            children, needs = self._in_order(folded)
+        if len(gathered := self._gather(children, needs)) < len(children):
+            children, needs = self._in_order(gathered)
+        if len(children) <= (MAX_FLAT if is_flat else MAX_CHILDREN):
             return children
-        stretches = [list(run) for _, run in itertools.groupby(children, lambda unit: isinstance(unit, Group))]
-        if _has_group(children) and sum(1 if _is_glue(run) else len(run) for run in stretches) <= MAX_CHILDREN:
-            return [unit for run in stretches for unit in ([self._make("part", run)] if _is_glue(run) else run)]
-        cuts = narrow_cuts(widths[places], min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
+        cuts = narrow_cuts(cut_widths(needs), min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
         return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]
 
-    def _fold_repeats(self, units: list[Unit], widths: NDArray[np.int64]) -> tuple[list[Unit], list[int]]:
-        """The units with a group for each repeat, and the bounds of each among `units`."""
+    def _gather(self, units: list[Unit], needs: list[list[int]]) -> list[Unit]:
+        """Folds the loose nodes where they would distract from the modules, and else only the shape arithmetic."""
+        loose = [self._is_loose(unit) for unit in units]
+        sizes = self.flow.shape_arithmetic_among(unit for unit in units if isinstance(unit, Node))
+        is_size = [is_loose and unit in sizes for unit, is_loose in zip(units, loose, strict=True)]
+        sets = [found for found in clusters(needs, is_size, connected=False) if len(found) >= _MIN_SHAPES]
+        is_crowded = _left_after(sets, len(units)) > MAX_CHILDREN
+        if not all(loose) and (is_crowded or _DWARFING * sum(loose) <= len(self.group.leaves)):
+            glue = [found for found in clusters(needs, loose, connected=True) if _is_worth_a_box(found, is_size)]
+            sets = glue if _left_after(glue, len(units)) <= MAX_CHILDREN else sets
+        if self.group.kind == "shapes" or _left_after(sets, len(units)) == 1:
+            return units
+        gathered: list[Unit | None] = list(units)
+        for found in sets:
+            members = [units[item] for item in found]
+            kind: GroupKind = "part" if any(map(self._has_weights, members)) else "glue"
+            for item in found:
+                gathered[item] = None
+            gathered[found[-1]] = self._make("shapes" if all(is_size[item] for item in found) else kind, members)
+        return [unit for unit in gathered if unit is not None]
+
+    def _is_loose(self, unit: Unit) -> bool:
+        """Whether it has no name to keep in sight. A mere pair of nameless blocks is often chance."""
+        if isinstance(unit, Node):
+            return not own_module(unit, self.group.module)
+        if not isinstance(unit, Group) or unit.kind not in ("repeat", "block") or unit.count > 2:
+            return False
+        return all(map(self._is_loose, unit.units)) and not self._has_weights(unit)
+
+    def _has_weights(self, unit: Unit) -> bool:
+        return any(_is_layer(leaf) and self.parameters(leaf) for leaf in leaves_of(unit))
+
+    def _fold_repeats(self, units: list[Unit], widths: NDArray[np.int64]) -> list[Unit]:
+        """The units with a group for each repeat."""
         numbers: dict[Hashable, int] = {}
         tokens = [numbers.setdefault(_signature(unit), len(numbers)) for unit in units]
         sizes = [len(unit.leaves) if isinstance(unit, Group) else 1 for unit in units]
         children: list[Unit] = []
-        places: list[int] = []
         done = 0
         for repeat in find_repeats(tokens, sizes, widths, _MIN_REPEATED_LEAVES):
             if len(units) > MAX_CHILDREN or _has_group(units[repeat.start : repeat.end]):
                 children += [*units[done : repeat.start], self._repeat(units, repeat)]
-                places += range(done, repeat.start + 1)
                 done = repeat.end
-        return children + units[done:], [*places, *range(done, len(units) + 1)]
+        return children + units[done:]
 
     def _repeat(self, units: list[Unit], repeat: Repeat) -> Group:
         blocks = units[repeat.start : repeat.end]
@@ -132,16 +158,23 @@ class Partition:
         return self._make("repeat", blocks, count=repeat.turns)
 
     def _turns(self, blocks: list[Unit]) -> list[Unit]:
+        if self.group.kind == "repeat" and self._first_stands_for_all(blocks):
+            return [blocks[0], self._make("run", blocks[1:], count=len(blocks) - 1, turn=2)]
         if len(blocks) <= _MAX_TURNS:
             return blocks
-        if self.group.kind == "repeat":
-            return [blocks[0], self._make("run", blocks[1:-1], count=len(blocks) - 2, turn=2), blocks[-1]]
         runs = _in_round_numbers(blocks, _MAX_TURNS)
         turns = itertools.count(self.group.turn, len(runs[0]))
         return [
             self._make("run", run, len(run), turn) if run[1:] else run[0]
             for turn, run in zip(turns, runs, strict=False)
         ]
+
+    def _first_stands_for_all(self, blocks: list[Unit]) -> bool:
+        """The first is not weighed, since it is charged with what all of them share."""
+        if not 2 < len(blocks) <= _MAX_TURNS:
+            return len(blocks) > 2
+        weights = list(map(self.parameters, blocks[1:]))
+        return max(weights) <= _ALIKE * min(weights)
 
     def _pages(self, units: list[Unit]) -> list[Unit]:
         if len(units) <= _PART_SIZE:
@@ -211,9 +244,16 @@ def _has_group(units: list[Unit]) -> bool:
     return any(isinstance(unit, Group) for unit in units)
 
 
-def _is_glue(stretch: list[Unit]) -> bool:
-    """Loose nodes between groups. Folding them, and not the groups, keeps the names in sight."""
-    return len(stretch) >= _MIN_GLUE and not isinstance(stretch[0], Group)
+def _is_layer(leaf: Leaf) -> bool:
+    return isinstance(leaf, Node) and family_of(leaf.op) is LAYER
+
+
+def _left_after(sets: list[list[int]], items: int) -> int:
+    return items - sum(len(found) - 1 for found in sets)
+
+
+def _is_worth_a_box(found: list[int], is_size: list[bool]) -> bool:
+    return len(found) >= (_MIN_SHAPES if all(is_size[item] for item in found) else _MIN_GLUE)
 
 
 def _key(unit: Unit) -> int | str:
@@ -221,9 +261,13 @@ def _key(unit: Unit) -> int | str:
 
 
 def _signature(unit: Unit) -> Hashable:
-    if isinstance(unit, Node):
-        return unit.op
-    return tuple(sorted(leaf.op for leaf in leaves_of(unit) if isinstance(leaf, Node) and leaf.op not in INCIDENTAL))
+    """Numbered modules are alike if their layers are: exporters leave what all of them share in the first."""
+    if not isinstance(unit, Group):
+        return unit.op if isinstance(unit, Node) else None
+    ops = Counter(leaf.op for leaf in unit.leaves if type(leaf) is Node)
+    name = without_numbers(unit.title)
+    layers = [op for op in ops if family_of(op) is LAYER] if name != unit.title else []
+    return name, frozenset((op, ops[op]) for op in layers or ops.keys() - INCIDENTAL)
 
 
 def _in_round_numbers(units: list[Unit], most: int) -> list[list[Unit]]:

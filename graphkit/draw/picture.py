@@ -11,7 +11,7 @@ from graphkit.ir import Value
 class Row(NamedTuple):
     """A line inside a box. `link` is the id of what a click on it leads to."""
 
-    kind: Literal["weight", "attribute", "far", "plain"]
+    kind: Literal["module", "weight", "attribute", "far", "plain"]
     label: str
     text: str
     link: str = ""
@@ -24,6 +24,7 @@ class Frame:
     group: Group
     parent: "Frame | None"
     title: str = ""
+    note: str = ""
     width: int = 0
 
     @property
@@ -33,7 +34,10 @@ class Frame:
 
 @dataclass(eq=False)
 class Box:
-    """A node, a port or a folded group. `far_inputs` and `far_outputs` are the values that have no drawn edge."""
+    """A node, a port or a folded group. `far_inputs` and `far_outputs` are the values that have no drawn edge.
+
+    `note` stands beside the title: a module's class.
+    """
 
     id: str
     unit: Unit
@@ -41,6 +45,7 @@ class Box:
     far_inputs: dict[Value, None] = field(default_factory=dict)
     far_outputs: dict[Value, list[str]] = field(default_factory=dict)
     title: str = ""
+    note: str = ""
     subtitle: str = ""
     rows: list[Row] = field(default_factory=list)
     width: int = 0
@@ -60,7 +65,10 @@ class Box:
 
 @dataclass(eq=False)
 class Edge:
-    """Without values, it ties a Loop or an If to a body. A `hidden` one only keeps the body below its node."""
+    """Without values, it ties a Loop or an If to a body. A `hidden` one only keeps the body below its node.
+
+    The lower its `rank`, the more it belongs to the main path.
+    """
 
     source: Box
     target: Box
@@ -68,15 +76,20 @@ class Edge:
     captured: bool = False
     hidden: bool = False
     span: int = 1
+    rank: int = 0
     label: str = ""
     label_width: int = 0
 
 
 @dataclass(eq=False)
 class Picture:
-    """`frames` lists a frame before those inside it. `far` edges are too long or too many to draw."""
+    """`frames` lists a frame before those inside it. `far` edges are too long or too many to draw.
+
+    A picture of a large model or of many modules `is_blocks`: it is laid out as a block diagram, not by Graphviz.
+    """
 
     root: Group
+    is_blocks: bool = False
     boxes: list[Box] = field(default_factory=list)
     frames: list[Frame] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)

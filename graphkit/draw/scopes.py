@@ -1,19 +1,22 @@
-"""Groups from the scopes that exporters write into names."""
+"""Groups from the modules that nodes came from."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, TypeAlias
 
+from graphkit.draw.calls import CALL, with_calls_apart
 from graphkit.draw.units import Group, Unit, hashed_id
 from graphkit.infer.analysis import Analysis, Memo
-from graphkit.ir import Node, Wiring
+from graphkit.ir import Node
+from graphkit.ir.module_names import scope_name
 from graphkit.ir.modules import module_path
+from graphkit.ir.placement import module_paths
 
 _MAX_DEPTH = 10
-_MIN_MEMBERS = 3  # A box around fewer nodes hides less than it costs.
 _WORTH_CACHING = 12
 _GROUPS_BY_DEPTH = [Memo[Node, Any]() for _ in range(_MAX_DEPTH)]
+_CALL_NUMBER = re.compile(rf"{CALL}\d+")
 
 
 # What lies in a scope, in order: nodes, and inner scopes with their paths.
@@ -21,18 +24,30 @@ _Tree: TypeAlias = "list[Node | tuple[str, _Tree]]"
 
 
 def group_by_scope(
-    nodes: Sequence[Node], boxed: Mapping[Node, Group], analysis: Analysis, owner: Group
+    nodes: Sequence[Node], boxed: Mapping[Node, Group], analysis: Analysis, owner: Group, min_members: int
 ) -> tuple[list[Unit], list[Group]]:
     """The top-level units of one graph's sorted nodes, and every group made. A node in `boxed` stands as its group."""
-    scopes = dict(zip(nodes, map(module_path, nodes), strict=True))
-    if not any(scopes.values()):
+    placed = module_paths(analysis.wiring)
+    paths = {node: placed[node] or "" for node in nodes}
+    if not any(paths.values()):
         return [boxed.get(node, node) for node in nodes], []
-    _adopt_unnamed(scopes, analysis.wiring)
     trees: dict[str, _Tree] = {"": []}
-    for node, scope in scopes.items():
-        (trees.get(scope or "") or _branch(trees, scope or "")).append(node)
-    grouping = _Grouping(boxed, analysis, owner)
+    for node, path in with_calls_apart(paths, analysis.wiring, _MAX_DEPTH).items():
+        (trees.get(path) or _branch(trees, path)).append(node)
+    grouping = _Grouping(boxed, analysis, owner, min_members)
     return grouping.units(trees[""]), grouping.made[::-1]
+
+
+def own_module(node: Node, around: str) -> str:
+    """The path, from the module `around`, of a module that is too small for a group: this node is most of it."""
+    path = module_path(node) or ""
+    if not around:
+        return scope_name(path)
+    return scope_name(path[len(around) + 1 :]) if path.startswith(f"{around}/") else ""
+
+
+def without_numbers(name: str) -> str:
+    return re.sub(r"\d+", "", name)
 
 
 def _branch(trees: dict[str, _Tree], path: str) -> _Tree:
@@ -48,8 +63,8 @@ def _branch(trees: dict[str, _Tree], path: str) -> _Tree:
 class _Grouping:
     """Makes groups of scopes, last and innermost first. A large scope that an edit left alone keeps its very groups."""
 
-    def __init__(self, boxed: Mapping[Node, Group], analysis: Analysis, owner: Group) -> None:
-        self.boxed, self.analysis, self.owner = boxed, analysis, owner
+    def __init__(self, boxed: Mapping[Node, Group], analysis: Analysis, owner: Group, min_members: int) -> None:
+        self.boxed, self.analysis, self.owner, self.min_members = boxed, analysis, owner, min_members
         self.made: list[Group] = []
 
     def units(self, tree: _Tree) -> list[Unit]:
@@ -70,38 +85,22 @@ class _Grouping:
             first = first[1][0]
         kept = _GROUPS_BY_DEPTH[path.count("/")].of(self.analysis)
         scope, units, made = kept.get(first, (None, [], []))
-        if scope == (path, tree):
+        if scope == (path, tree, self.min_members):
             self.made += made
         else:
             start, units = len(self.made), self._scope(path, tree)
-            kept[first] = (path, tree), units, self.made[start:]
+            kept[first] = (path, tree, self.min_members), units, self.made[start:]
         return list(units)
 
-    def _scope(self, path: str, tree: _Tree) -> list[Unit]:
+    def _scope(self, call: str, tree: _Tree) -> list[Unit]:
         """A scope that holds only a few nodes, or only another scope, dissolves."""
+        path = _CALL_NUMBER.sub("", call) if CALL in call else call
         title, before = path.rpartition("/")[2], len(self.made)
         units = self.units(tree)
-        if len(self.made) == before and len(units) < _MIN_MEMBERS:
+        if len(self.made) == before and len(units) < self.min_members:
             return units
         if len(units) == 1:
-            self.made[-1] = replace(self.made[-1], title=f"{title}/{self.made[-1].title}")
+            self.made[-1] = replace(self.made[-1], title=scope_name(f"{title}/{self.made[-1].title}"))
         else:
-            self.made.append(Group(hashed_id("g", self.owner.id, path), "scope", title, units, path))
+            self.made.append(Group(hashed_id("g", self.owner.id, call), "scope", title, units, path, module=path))
         return [self.made[-1]]
-
-
-def _adopt_unnamed(scopes: dict[Node, str | None], wiring: Wiring) -> None:
-    """Exporters leave helper nodes without a scope; each joins the scope that all its neighbours share."""
-    known = set(scopes.values())
-    if None not in known:
-        return
-    for node in reversed([node for node, scope in scopes.items() if scope is None]):
-        if node.handle in known:
-            scopes[node] = node.handle
-            continue
-        around = {scopes.get(consumer) or "" for value in wiring.writes[node] if value for consumer in value.consumers}
-        if around and "" not in around:
-            producers = (scopes.get(value.producer) for value in wiring.reads[node] if value and value.producer)
-            around.update(scope for scope in producers if scope is not None)
-            levels = zip(*(scope.split("/") for scope in around), strict=False)
-            scopes[node] = "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))

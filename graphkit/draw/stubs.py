@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from graphkit.draw.flow import Flow
 from graphkit.draw.picture import Box, Edge, Picture
+from graphkit.draw.units import Group, Unit
 from graphkit.ir.ordering import sort_with_cycles
 
 _MAX_SPAN = 24
@@ -12,6 +14,47 @@ _MAX_TOTAL_SPAN = 900
 _TANGLING_SPAN = 20
 _MAX_EDGES = 420
 _MAX_FAN_IN = 24
+
+
+def set_minor_edges_aside(picture: Picture, flow: Flow) -> None:
+    """Moves to `picture.far` the edges of folded groups that would only clutter. Every box keeps a way in and out."""
+    joined = {(edge.source, edge.target) for edge in picture.edges}
+    firsts = _first_turns(picture)
+    ways_in = Counter(edge.target for edge in picture.edges)
+    ways_out = Counter(edge.source for edge in picture.edges)
+
+    def is_minor(edge: Edge) -> bool:
+        if not edge.values or not any(map(_hides_layers, (edge.source.unit, edge.target.unit))):
+            return False
+        # What each turn of a repeat reads or gives is drawn for one of them.
+        first = firsts.get(edge.target, ())
+        if edge.source not in first and any((edge.source, box) in joined for box in first):
+            return True
+        if any(edge.source in turn and (run, edge.target) in joined for run, turn in firsts.items()):
+            return True
+        return all(flow.is_read_for_sizes(value, edge.target.unit) for value in edge.values)
+
+    _measure_spans(picture)
+    for edge in sorted(filter(is_minor, picture.edges), key=lambda edge: -edge.span):
+        if ways_in[edge.target] > 1 and ways_out[edge.source] > 1:
+            ways_in[edge.target] -= 1
+            ways_out[edge.source] -= 1
+            picture.far.append(edge)
+    aside = set(picture.far)
+    picture.edges = [edge for edge in picture.edges if edge not in aside]
+
+
+def _hides_layers(unit: Unit) -> bool:
+    return isinstance(unit, Group) and unit.kind not in ("shapes", "list")
+
+
+def _first_turns(picture: Picture) -> dict[Box, set[Box]]:
+    """For each box that holds all turns of a repeat but the first, the boxes of the first."""
+    return {
+        run: {box for box in picture.boxes if box is not run and run.frame in box.frames()}
+        for run in picture.boxes
+        if isinstance(run.unit, Group) and run.unit.kind == "run" and run.frame and run.frame.group.kind == "repeat"
+    }
 
 
 def set_far_edges_aside(picture: Picture) -> None:
@@ -31,9 +74,10 @@ def set_far_edges_aside(picture: Picture) -> None:
             drawn.add(edge)
             total += edge.span
             fan_in[edge.target] += 1
-    picture.far = [edge for edge in picture.edges if edge not in drawn and edge.values]
+    far = [edge for edge in picture.edges if edge not in drawn and edge.values]
+    picture.far += far
     picture.edges = [edge for edge in picture.edges if edge in drawn]
-    for edge in picture.far:
+    for edge in far:
         edge.target.far_inputs.update(edge.values)
         for value in edge.values:
             edge.source.far_outputs.setdefault(value, []).append(edge.target.id)

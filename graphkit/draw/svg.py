@@ -6,13 +6,22 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from graphkit.draw.boxes import GROUP_HEIGHT, HEADER_HEIGHT, LABEL_HEIGHT, PADDING, ROW_HEIGHT, SMALL_SIZE
-from graphkit.draw.layout import MARGIN, Layout, Rect, Route, direct_route
+from graphkit.draw.boxes import (
+    GROUP_HEIGHT,
+    HEADER_HEIGHT,
+    LABEL_HEIGHT,
+    NOTE_GAP,
+    PADDING,
+    ROW_HEIGHT,
+    SMALL_SIZE,
+    TITLE_SIZE,
+)
+from graphkit.draw.layout import MARGIN, Layout, Point, Rect, Route, direct_route
 from graphkit.draw.paint import Paint, Style
 from graphkit.draw.picture import Box, Edge, Frame, Picture
 from graphkit.draw.scales import PLAIN
 from graphkit.draw.text import clip, width
-from graphkit.draw.units import Group, value_id
+from graphkit.draw.units import Group, is_minor, value_id
 from graphkit.ir import Node, Value
 
 STYLESHEET = Path(__file__).with_name("diagram.css")
@@ -26,17 +35,25 @@ _MARK_SIGNS = {
     "removed": "−",
 }
 _LEGEND_LINE = 18
+_CORNER_RADIUS = 8
 
 
 def markup(picture: Picture, layout: Layout, paint: Paint) -> str:
     """The picture's elements, for a page that has the stylesheet."""
     rects = {box: layout.boxes[number] for number, box in enumerate(picture.boxes)}
-    parts = [_frame(frame, layout.frames[number]) for number, frame in enumerate(picture.frames)]
-    for number, edge in enumerate(picture.edges):
+    parts = [
+        _frame(frame, rect)
+        for number, frame in enumerate(picture.frames)
+        for rect in (*layout.continued.get(number, ()), layout.frames[number])
+    ]
+    # A label lies on its wire, so it comes after the other edges that run there.
+    edges = list(enumerate(picture.edges))
+    for number, edge in sorted(edges, key=lambda pair: bool(pair[1].label)) if picture.is_blocks else edges:
         if not edge.hidden:
             route = layout.routes.get(number) or direct_route(rects[edge.source], rects[edge.target])
             parts.append(_edge(edge, route, paint))
     parts += [_frame_title(frame, layout.frames[number]) for number, frame in enumerate(picture.frames)]
+    parts += _continuations(picture, layout)
     parts += [_box(box, rect, paint.styles[box.id]) for box, rect in rects.items()]
     if not picture.boxes:
         parts.append(_text("gk-muted", MARGIN, 34, "The graph is empty."))
@@ -98,8 +115,30 @@ def _frame_title(frame: Frame, rect: Rect) -> str:
     return (
         f'<g class="gk-frame" data-id="{frame.group.id}" transform="translate({rect.x:.0f} {rect.y:.0f})">'
         f'<rect class="gk-grip" width="{frame.width}" height="24"/>'
-        f"{_toggle(15, 14, folded=False)}{_text('gk-frame-title', 29, 18, frame.title)}</g>"
+        f'<rect class="gk-gap {_shade(frame)}" x="6" y="7" width="{frame.width - 18}" height="14"/>'
+        f"{_toggle(15, 14, folded=False)}{_title('gk-frame-title', 29, 18, frame.title, frame.note)}</g>"
     )
+
+
+def _continuations(picture: Picture, layout: Layout) -> list[str]:
+    """At the head of a column, the innermost frames that go on there say what they are."""
+    captions = []
+    for number, pieces in layout.continued.items():
+        frame = picture.frames[number]
+        inner = [
+            rect for one, rects in layout.continued.items() if picture.frames[one].parent is frame for rect in rects
+        ]
+        for rect in pieces:
+            if not any(rect.x <= other.x < rect.x + rect.width for other in inner):
+                captions.append(_text("gk-continued", rect.x + PADDING, rect.y + 14, f"… {frame.title}"))
+    return captions
+
+
+def _title(kind: str, x: float, y: float, title: str, note: str) -> str:
+    """The note is a text of its own, so that a title can be found by its words."""
+    size = 12 if kind == "gk-frame-title" else TITLE_SIZE
+    beside = _text("gk-class", x + width(title, size, bold=True) + NOTE_GAP - 2, y, note) if note else ""
+    return _text(kind, x, y, title) + beside
 
 
 def _edge(edge: Edge, route: Route, paint: Paint) -> str:
@@ -113,20 +152,14 @@ def _edge(edge: Edge, route: Route, paint: Paint) -> str:
         classes.append("gk-gone")
     if any(value in paint.retyped for value in edge.values):
         classes.append("gk-retyped")
-    start, *curves = (f"{x:.0f} {y:.0f}" for x, y in route.points)
-    path = f"M{start}C{' '.join(curves)}"
+    path = _square_path(route.points) if route.is_square else _curved_path(route.points)
     (x, y), (tip_x, tip_y) = route.points[-1], route.tip
-    angle = math.degrees(math.atan2(tip_y - y, tip_x - x))
+    angle = 90 if route.is_square else math.degrees(math.atan2(tip_y - y, tip_x - x))
     turn = f"translate({tip_x:.0f} {tip_y:.0f})rotate({angle:.0f})"
     arrow = f'<path class="gk-arrow" d="M0 0L-8 -3.5V3.5z" transform="{turn}"/>'
     value = next(iter(edge.values), None)
     names = ", ".join(clip(value.name, 120) for value in list(edge.values)[:6])
-    label = ""
-    if edge.label and route.label:
-        first, *rest = (escape(line, quote=False) for line in edge.label.split("\n"))
-        left, top = route.label[0] - edge.label_width / 2 + 6, route.label[1] + 4 - len(rest) * LABEL_HEIGHT / 2
-        second = "".join(f'<tspan x="{left:.0f}" dy="{LABEL_HEIGHT}">{line}</tspan>' for line in rest)
-        label = f'<text class="gk-label" x="{left:.0f}" y="{top:.0f}">{first}{second}</text>'
+    label = _edge_label(edge, route.label, route.is_square) if edge.label and route.label else ""
     return (
         f'<g class="{" ".join(classes)}" data-from="{edge.source.id}" data-to="{edge.target.id}"'
         + (f' data-id="{value_id(value)}"><title>{escape(names)}</title>' if value else ">")
@@ -134,10 +167,49 @@ def _edge(edge: Edge, route: Route, paint: Paint) -> str:
     )
 
 
+def _curved_path(points: list[Point]) -> str:
+    start, *curves = (f"{x:.0f} {y:.0f}" for x, y in points)
+    return f"M{start}C{' '.join(curves)}"
+
+
+def _square_path(points: list[Point]) -> str:
+    """With round corners, and short of the tip by the arrow's length."""
+    points = list(dict.fromkeys((round(x), round(y)) for x, y in [*points[:-1], (points[-1][0], points[-1][1] - 6)]))
+    turns = [b for a, b, c in zip(points, points[1:], points[2:], strict=False) if a[0] != c[0] and a[1] != c[1]]
+    points = [points[0], *turns, points[-1]]
+
+    def towards(corner: Point, other: Point) -> str:
+        share = min(0.5, _CORNER_RADIUS / math.dist(corner, other))
+        return " ".join(f"{a + (b - a) * share:.0f}" for a, b in zip(corner, other, strict=True))
+
+    corners = zip(points, points[1:], points[2:], strict=False)
+    bends = "".join(f"L{towards(b, a)}Q{b[0]} {b[1]} {towards(b, c)}" for a, b, c in corners)
+    return f"M{points[0][0]} {points[0][1]}{bends}L{points[-1][0]} {points[-1][1]}"
+
+
+def _edge_label(edge: Edge, middle: Point, is_on_wire: bool) -> str:
+    first, *rest = (escape(line, quote=False) for line in edge.label.split("\n"))
+    x, y = middle[0] - (0 if is_on_wire else edge.label_width / 2 - 6), middle[1] + 4 - len(rest) * LABEL_HEIGHT / 2
+    second = "".join(f'<tspan x="{x:.0f}" dy="{LABEL_HEIGHT}">{line}</tspan>' for line in rest)
+    text = f'<text class="gk-label{" gk-centred" * is_on_wire}" x="{x:.0f}" y="{y:.0f}">{first}{second}</text>'
+    if not is_on_wire:
+        return text
+    frame = next((frame for frame in edge.source.frames() if frame in edge.target.frames()), None)
+    gap = f'x="{x - 4:.0f}" y="{y - 10:.0f}" width="8" height="{LABEL_HEIGHT * (len(rest) + 1)}"'
+    return f'<rect class="gk-gap {_shade(frame)}" {gap}/>{text}'
+
+
+def _shade(frame: Frame | None) -> str:
+    if frame is None:
+        return "gk-on-paper"
+    return "gk-on-control" if frame.group.kind == "control" else "gk-on-odd" if frame.depth % 2 else "gk-on-even"
+
+
 def _box(box: Box, rect: Rect, style: Style) -> str:
     unit = box.unit
     if isinstance(unit, Group):
-        kind, name, body = "gk-group", unit.path or box.title, _group(box, unit, style)
+        kind, name = f"gk-group gk-group-{unit.kind}", unit.path or box.title
+        body = _minor_group(box, unit, style) if is_minor(unit) else _group(box, unit, style)
     elif isinstance(unit, Node):
         kind, name, body = "gk-node", f"{unit.op} {unit.name}".strip(), _node(box, style)
     else:
@@ -184,8 +256,20 @@ def _group(box: Box, group: Group, style: Style) -> str:
     if style.color not in ("", PLAIN):
         parts.append(_shape("gk-tint", box, 8, f' fill="{style.color}"'))
     parts += [_shape("gk-border", box, 8), _toggle(PADDING + 8, 14, folded=True)]
-    parts += [_text("gk-title", PADDING + 22, 19, box.title), _text("gk-muted", PADDING, 36, box.subtitle)]
+    parts += [_title("gk-title", PADDING + 22, 19, box.title, box.note), _text("gk-muted", PADDING, 35, box.subtitle)]
     return "".join(parts) + _rows(box, GROUP_HEIGHT - 4)
+
+
+def _minor_group(box: Box, group: Group, style: Style) -> str:
+    radius = 14 if group.kind == "list" else 8
+    parts = [_shape("gk-sheet", box, radius, ' x="3" y="3"')] if group.kind == "list" else []
+    parts.append(_shape("gk-card", box, radius))
+    if style.color not in ("", PLAIN):
+        parts.append(_shape("gk-tint", box, radius, f' fill="{style.color}"'))
+    parts += [_shape("gk-border", box, radius), _toggle(PADDING + 6, 13, folded=True)]
+    parts.append(_text("gk-title", PADDING + 19, 17, box.title))
+    parts += [_text("gk-muted", PADDING, 33, box.subtitle)] if box.subtitle else []
+    return "".join(parts) + _rows(box, box.height - ROW_HEIGHT * len(box.rows) - 4)
 
 
 def _port(box: Box) -> str:

@@ -8,7 +8,10 @@ from typing import Literal, TypeAlias
 from graphkit.ir import Node, Value
 
 # "block" is one turn of a "repeat", a "run" is several, and a "part" is a stretch between two narrow places.
-GroupKind: TypeAlias = Literal["graph", "scope", "control", "function", "list", "repeat", "run", "block", "part"]
+# "glue" is the loose nodes between modules, and "shapes" the arithmetic on a tensor's sizes.
+GroupKind: TypeAlias = Literal[
+    "graph", "scope", "control", "function", "list", "repeat", "run", "block", "part", "glue", "shapes"
+]
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +28,7 @@ class Group:
     """Things that fold into one box. `units` may be too many to show: `Outline.children` partitions them.
 
     `maker` is the id of the group whose partition made this one. It holds `count` turns of a block, from number `turn`.
+    `module` is the path of the module that it is, or else of the one in which it lies.
     """
 
     id: str
@@ -35,6 +39,7 @@ class Group:
     count: int = 1
     turn: int = 1
     maker: str = ""
+    module: str = ""
     _leaves: list["Leaf"] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -64,6 +69,11 @@ Unit: TypeAlias = Leaf | Group
 
 def leaves_of(unit: Unit) -> list[Leaf]:
     return unit.leaves if isinstance(unit, Group) else [unit]
+
+
+def is_minor(unit: Unit) -> bool:
+    """Whether it is a group without a layer in it, which gets a small, quiet box."""
+    return isinstance(unit, Group) and unit.kind in ("glue", "shapes", "list")
 
 
 def hashed_id(prefix: str, *key: object) -> str:

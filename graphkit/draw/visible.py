@@ -1,14 +1,12 @@
-"""From an outline and a view to the boxes and edges on screen."""
+"""From an outline to the boxes and edges on screen."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from graphkit.draw.flow import Flow
-from graphkit.draw.folding import MAX_BOXES, Folding, fold
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Edge, Frame, Picture
-from graphkit.draw.stubs import set_far_edges_aside
-from graphkit.draw.units import Group, Leaf, Unit, leaves_of, unit_id
-from graphkit.draw.view import View
+from graphkit.draw.stubs import set_far_edges_aside, set_minor_edges_aside
+from graphkit.draw.units import Group, Leaf, Unit, is_minor, leaves_of, unit_id
 from graphkit.ir import Node, Value
 from graphkit.messages import counted
 
@@ -17,26 +15,32 @@ _FOCUS_FAN = 12
 _FOCUS_RADIUS = 2
 
 
-def visible(outline: Outline, view: View, marked: Collection[Leaf], kept: Collection[Leaf]) -> Picture:
-    """The view opens towards `marked` leaves; `kept` ones show even where shape arithmetic is hidden."""
+def _with_edges(picture: Picture, outline: Outline, hidden: Set[Node]) -> Picture:
     flow = outline.flow
-    hidden = flow.shape_arithmetic.difference(kept) if view.hide_shapes else set()
-    centre = outline.resolve(view.focus)
-    if centre is not None and not isinstance(centre, Group) and (leaf := flow.home(centre)):
-        hidden.difference_update([leaf])
-        picture = _neighbourhood(outline, leaf, hidden)
-    else:
-        picture = _unfolded(outline, fold(outline, view, marked), hidden)
     if hidden:
         picture.notes.append(f"{counted(len(hidden), 'node')} of shape arithmetic hidden")
     _connect(picture, flow, hidden)
     if len(picture.box_of) + len(hidden) < len(outline.root.leaves) or picture.root is not outline.root:
         _note_consumers_outside(picture, flow, hidden)
+    set_minor_edges_aside(picture, flow)
     set_far_edges_aside(picture)
+    _rank_edges(picture, flow)
     return picture
 
 
-def _add_box(picture: Picture, unit: Unit, frame: Frame | None, hidden: set[Node]) -> None:
+def _rank_edges(picture: Picture, flow: Flow) -> None:
+    """The main path carries activations from layer to layer."""
+
+    def key(edge: Edge) -> tuple[bool, bool, int, int]:
+        value = next(iter(edge.values), None)
+        is_side = any(is_minor(box.unit) and box.unit.kind != "glue" for box in (edge.source, edge.target))
+        return is_side, edge.span > 1, is_minor(edge.source.unit), -flow.bulk(value) if value else 0
+
+    for rank, edge in enumerate(sorted(picture.edges, key=key)):
+        edge.rank = rank
+
+
+def _add_box(picture: Picture, unit: Unit, frame: Frame | None, hidden: Set[Node]) -> None:
     leaves = [leaf for leaf in leaves_of(unit) if leaf not in hidden] if hidden else leaves_of(unit)
     if leaves or not leaves_of(unit):
         box = Box(unit_id(unit), unit, frame)
@@ -44,22 +48,20 @@ def _add_box(picture: Picture, unit: Unit, frame: Frame | None, hidden: set[Node
         picture.box_of.update(dict.fromkeys(leaves, box))
 
 
-def _unfolded(outline: Outline, folding: Folding, hidden: set[Node]) -> Picture:
-    picture = Picture(folding.root)
-    pending: list[tuple[Unit, Frame | None]] = [(child, None) for child in reversed(outline.children(folding.root))]
+def unfolded(outline: Outline, root: Group, opened: Collection[Group], hidden: Set[Node] = frozenset()) -> Picture:
+    picture = Picture(root, outline.is_blocks)
+    pending: list[tuple[Unit, Frame | None]] = [(child, None) for child in reversed(outline.children(root))]
     while pending:
         unit, frame = pending.pop()
-        if isinstance(unit, Group) and unit in folding.unfolded and not hidden.issuperset(unit.leaves):
+        if isinstance(unit, Group) and unit in opened and not all(leaf in hidden for leaf in unit.leaves):
             picture.frames.append(Frame(unit, frame))
             pending += [(child, picture.frames[-1]) for child in reversed(outline.children(unit))]
         else:
             _add_box(picture, unit, frame, hidden)
-    if folding.refolded:
-        picture.notes.append(f"Some groups are folded to stay within {MAX_BOXES} boxes")
-    return picture
+    return _with_edges(picture, outline, hidden)
 
 
-def _neighbourhood(outline: Outline, centre: Leaf, hidden: set[Node]) -> Picture:
+def neighbourhood(outline: Outline, centre: Leaf, hidden: Set[Node]) -> Picture:
     flow = outline.flow
     near = {centre: 0}
     for step, sign in ((flow.sources, -1), (flow.targets, 1)):
@@ -73,7 +75,7 @@ def _neighbourhood(outline: Outline, centre: Leaf, hidden: set[Node]) -> Picture
     picture = Picture(outline.root)
     for leaf in sorted(near, key=near.__getitem__):
         _add_box(picture, leaf, None, hidden)
-    return picture
+    return _with_edges(picture, outline, hidden)
 
 
 def _beside(flow: Flow, leaf: Leaf, neighbours: list[Leaf]) -> list[Leaf]:
@@ -81,27 +83,26 @@ def _beside(flow: Flow, leaf: Leaf, neighbours: list[Leaf]) -> list[Leaf]:
     return [*neighbours, flow.exits[leaf]] if isinstance(leaf, Node) and leaf in flow.exits else neighbours
 
 
-def _connect(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
-    box_of, origin, reads, scope_of = picture.box_of, flow.origin, flow.wiring.reads, flow.wiring.scope_of
+def _connect(picture: Picture, flow: Flow, hidden: Set[Node]) -> None:
+    box_of, origin, scope_of = picture.box_of, flow.origin, flow.wiring.scope_of
     edges: dict[tuple[Box, Box], Edge] = {}
 
     def between(source: Box, target: Box) -> Edge:
         return edges.get((source, target)) or edges.setdefault((source, target), Edge(source, target))
 
-    for leaf, box in box_of.items():
-        for value in reads[leaf] if type(leaf) is Node else flow.reads(leaf):
-            if value is None or (producer := origin.get(value)) is None:
+    for box in picture.boxes:
+        for leaf, value in flow.entering(box.unit):
+            if leaf in hidden or origin[value] in hidden:
                 continue
-            source = box_of.get(producer)
-            if source is None:
-                if producer not in hidden:
-                    box.far_inputs[value] = None
-            elif source is not box or leaf is box.unit:
-                edge = between(source, box)
-                edge.values[value] = None
-                edge.captured |= (
-                    scope_of[leaf] is not value.scope if isinstance(leaf, Node) else _returns_outer(box, value)
-                )
+            if (source := box_of.get(origin[value])) is None:
+                box.far_inputs[value] = None
+                continue
+            edge = between(source, box)
+            edge.values[value] = None
+            edge.captured |= scope_of[leaf] is not value.scope if isinstance(leaf, Node) else _returns_outer(box, value)
+    for edge in edges.values():
+        if len(edge.values) > 1:
+            edge.values = dict.fromkeys(flow.largest_first(edge.values))
     for leaf, producers in flow.links.items():
         for producer in producers:
             if leaf in box_of and box_of.get(producer) not in (None, box_of[leaf]):
@@ -132,7 +133,7 @@ def _hang_bodies(picture: Picture, edges: dict[tuple[Box, Box], Edge]) -> None:
             edges[heads[frame], box] = Edge(heads[frame], box, hidden=not is_body)
 
 
-def _note_consumers_outside(picture: Picture, flow: Flow, hidden: set[Node]) -> None:
+def _note_consumers_outside(picture: Picture, flow: Flow, hidden: Set[Node]) -> None:
     for leaf, box in picture.box_of.items():
         for value in filter(None, flow.writes(leaf)):
             for consumer in value.consumers:

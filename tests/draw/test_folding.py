@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from graphkit.draw import Drawing, Group, Outline, View, layout, node_id
+from graphkit.draw import Drawing, Outline, View, layout, node_id
 from graphkit.draw.folding import MAX_BOXES
 from graphkit.draw.search import search
 from graphkit.formats import load_document
@@ -54,19 +54,22 @@ def test_scopes_are_read_from_names(node, scope):
 def test_repeated_scopes_are_one_box_with_a_count():
     tail = [Node.of("Abs", [f"v{71 + i}"], [f"v{72 + i}"], f"/Abs_{i}") for i in range(8)]
     drawing = Drawing(of_nodes([*layered().document.graph.nodes, *tail]))
-    (box,) = [box for box in drawing.picture.boxes if isinstance(box.unit, Group)]
+    (repeat,) = [frame.group for frame in drawing.picture.frames if frame.group.count == 6]
+    drawing = Drawing(drawing.outline, view=View().fold(repeat.id))
+    (box,) = [box for box in drawing.picture.boxes if box.unit is repeat]
     assert (box.title, box.subtitle) == ("layer.0 … layer.5  ×6", "72 nodes")
 
 
 def test_repeats_are_found_without_names():
     drawing = Drawing(of_nodes(chain(3000)))
-    assert titles(drawing) == ["x", "Relu", "Tanh", "Neg", "blocks 2–999  ×998", "block 1,000", "v2999"]
+    assert titles(drawing) == ["x", "Relu", "Tanh", "Neg", "blocks 2–1,000  ×999", "v2999"]
 
 
 def test_densenet_opens_as_its_four_dense_blocks(corpus):
     drawing = Drawing(analyze(load_document(corpus / "public/netdef/densenet121/predict_net.pbtxt")))
-    counts = [box.unit.count for box in drawing.picture.boxes if isinstance(box.unit, Group)]
-    assert [count for count in counts if count > 1] == [6, 12, 24, 16]
+    repeats = [unit for unit in drawing.outline.children(drawing.outline.root) if getattr(unit, "count", 1) > 1]
+    assert [repeat.count for repeat in repeats] == [6, 12, 24, 16]
+    assert all(drawing.shown_as(repeat.id) == repeat.id for repeat in repeats)
 
 
 @pytest.mark.parametrize("shape", AWKWARD)

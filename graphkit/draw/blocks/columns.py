@@ -1,0 +1,201 @@
+"""Wrapping a tall block diagram into columns, as a newspaper does, so that all of it fits a wide canvas."""
+
+from bisect import bisect
+from collections.abc import Iterable, Sequence
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+from graphkit.draw.blocks.channels import TRACK
+from graphkit.draw.blocks.nesting import PADDING
+from graphkit.draw.layout import MARGIN, Layout, Point, Rect
+from graphkit.draw.picture import Frame, Picture
+from graphkit.draw.view import Room
+
+READABLE_SCALE = 0.87  # The smallest text is then about 10 pixels high.
+SMALLEST_SCALE = 0.7
+_MAX_COLUMNS = 4
+_MAX_WIRES = 5
+_MAX_CUTS = 16
+# What each costs, as a loss of scale.
+_COLUMN_COST, _WIRE_COST, _FRAME_COST = 0.04, 0.015, 0.02
+_GUTTER = 20
+_CAPTION_HEIGHT = 12
+
+
+class _Cut(NamedTuple):
+    """A height at which nothing lies but some frames, and wires at these places from left to right."""
+
+    y: float
+    wires: Sequence[int] = ()
+    frames: int = 0
+
+    @property
+    def cost(self) -> float:
+        return _COLUMN_COST + _WIRE_COST * len(self.wires) + _FRAME_COST * self.frames
+
+    @property
+    def lanes(self) -> float:
+        return TRACK * (len(self.wires) + 1) if self.wires else 0
+
+    @property
+    def head(self) -> float:
+        """The room above what follows it: for the wires that come in, and to say which frame goes on."""
+        return self.lanes + (_CAPTION_HEIGHT if self.frames else 0)
+
+
+class _Span(NamedTuple):
+    low: float
+    high: float
+
+
+class _Strip(NamedTuple):
+    """How far what lies between two cuts reaches from left to right, and so each frame, drawn tight."""
+
+    span: _Span
+    frames: dict[Frame, _Span]
+
+
+def in_columns(picture: Picture, layout: Layout, room: Room) -> Layout:
+    """The layout as it is if it can be read whole, or if columns would not be enough for that either."""
+    is_hopeless = layout.height * SMALLEST_SCALE > _MAX_COLUMNS * room.height
+    if is_hopeless or room.scale_for(layout.width, layout.height) >= READABLE_SCALE:
+        return layout
+    sheet = _Sheet(picture, layout)
+    top, bottom, places = _Cut(MARGIN), _Cut(layout.height - MARGIN), sheet.cuts()
+    choices = [[top, *cuts, bottom] for count in range(_MAX_COLUMNS) for cuts in combinations(places, count)]
+    tallest = room.height / SMALLEST_SCALE
+
+    def merit(cuts: list[_Cut]) -> tuple[bool, bool, float]:
+        is_low = all(below.y - above.y < tallest for above, below in pairwise(cuts))
+        scale = room.scale_for(*sheet.size(cuts)) if is_low else 0
+        return scale >= SMALLEST_SCALE, scale >= READABLE_SCALE, min(scale, 1) - sum(cut.cost for cut in cuts)
+
+    best = max(choices, key=merit)
+    return sheet.wrapped(best) if best[2:] and merit(best)[0] else layout
+
+
+class _Sheet:
+    """A layout in one column, and the strips that it can be cut into."""
+
+    def __init__(self, picture: Picture, layout: Layout) -> None:
+        self.picture, self.layout = picture, layout
+        self.boxes = {box: layout.boxes[number] for number, box in enumerate(picture.boxes)}
+        self.frames = {frame: layout.frames[number] for number, frame in enumerate(picture.frames)}
+        lines = {line for route in layout.routes.values() for line in pairwise(route.points)}
+        self.lines = [Rect(x, top, 0, bottom - top) for (x, top), (_, bottom) in lines if top < bottom]
+        self.labels = [
+            Rect(route.label[0] - width / 2, route.label[1], width, 0)
+            for number, route in layout.routes.items()
+            if route.label and (width := picture.edges[number].label_width)
+        ]
+        self._strips: dict[tuple[float, float], _Strip] = {}
+
+    def cuts(self) -> list[_Cut]:
+        """The cheapest of the seams that pass through no box, no body and no edge that goes back."""
+        solid = [_Span(rect.y - PADDING, rect.y + rect.height) for rect in self.boxes.values()]
+        for frame, rect in self.frames.items():
+            inside = [place.y for box, place in self.boxes.items() if frame in box.frames()]
+            is_whole = frame.group.kind == "control" or not inside
+            solid.append(_Span(rect.y, rect.y + rect.height if is_whole else min(inside)))
+            solid.append(_Span(max(inside, default=rect.y), rect.y + rect.height))
+        solid += [_Span(rect.y - TRACK, rect.y + TRACK) for rect in self.labels]
+        for number, edge in enumerate(self.picture.edges):
+            if number not in self.layout.routes and not edge.hidden:
+                solid.append(_Span(self.boxes[edge.target].y, self.boxes[edge.source].y))
+        cuts = [self._cut(y) for y in self.layout.seams if not any(low < y < high for low, high in solid)]
+        return sorted(
+            sorted((cut for cut in cuts if len(cut.wires) <= _MAX_WIRES), key=lambda cut: cut.cost)[:_MAX_CUTS]
+        )
+
+    def _cut(self, y: float) -> _Cut:
+        wires = {round(line.x) for line in self.lines if line.y < y <= line.y + line.height}
+        return _Cut(y, sorted(wires), sum(rect.y < y < rect.y + rect.height for rect in self.frames.values()))
+
+    def _strip(self, top: float, bottom: float) -> _Strip:
+        if (top, bottom) not in self._strips:
+            loose = [rect for rect in self.labels + self.lines if top < rect.y + rect.height and rect.y < bottom]
+            held: dict[Frame | None, list[_Span]] = {None: [_Span(rect.x, rect.x + rect.width) for rect in loose]}
+            for box, rect in self.boxes.items():
+                if top <= rect.y < bottom:
+                    held.setdefault(box.frame, []).append(_Span(rect.x, rect.x + rect.width))
+            frames: dict[Frame, _Span] = {}
+            for frame, rect in reversed(self.frames.items()):
+                if frame in held:
+                    inside = [_Span(one.x, one.x + one.width) for one in loose if _runs_in(one, rect)]
+                    low, high = _around(held[frame] + inside)
+                    low = max(rect.x, min(low - PADDING, rect.x + rect.width - frame.width))
+                    frames[frame] = _Span(low, max(high + PADDING, low + frame.width))
+                    held.setdefault(frame.parent, []).append(frames[frame])
+            self._strips[top, bottom] = _Strip(_around(held[None] or [_Span(0, 0)]), frames)
+        return self._strips[top, bottom]
+
+    def size(self, cuts: list[_Cut]) -> tuple[float, float]:
+        spans = [self._strip(above.y, below.y).span for above, below in pairwise(cuts)]
+        width = sum(high - low for low, high in spans) + sum(_GUTTER + cut.lanes for cut in cuts[1:-1])
+        height = max(above.head + below.y - above.y + below.lanes for above, below in pairwise(cuts))
+        return width + 2 * MARGIN, height + 2 * MARGIN
+
+    def wrapped(self, cuts: list[_Cut]) -> Layout:
+        result = Layout(*self.size(cuts))
+        columns: list[_Column] = []
+        left: float = MARGIN
+        for above, below in pairwise(cuts):
+            (low, high), frames = self._strip(above.y, below.y)
+            column = _Column(below, left - low, MARGIN + above.head - above.y, left + high - low)
+            columns.append(column)
+            left = column.right + _GUTTER + below.lanes
+            for number, (frame, rect) in enumerate(self.frames.items()):
+                if span := frames.get(frame):
+                    top = rect.y + column.dy if rect.y >= above.y else MARGIN + above.lanes
+                    bottom = min(rect.y + rect.height, below.y) + column.dy
+                    piece = Rect(span.low + column.dx, top, span.high - span.low, bottom - top)
+                    if result.frames.setdefault(number, piece) is not piece:
+                        result.continued.setdefault(number, []).append(piece)
+        for number, rect in self.layout.boxes.items():
+            result.boxes[number] = Rect(*_moved((rect.x, rect.y), columns), rect.width, rect.height)
+        for number, route in self.layout.routes.items():
+            points = _across(route.points, columns)
+            label = route.label and _moved(route.label, columns)
+            result.routes[number] = route._replace(points=points, tip=points[-1], label=label)
+        return result
+
+
+class _Column(NamedTuple):
+    """A strip in its new place: the cut that ends it, how far it has moved, and its right side."""
+
+    end: _Cut
+    dx: float
+    dy: float
+    right: float
+
+
+def _column_at(y: float, columns: list[_Column]) -> int:
+    return bisect([column.end.y for column in columns[:-1]], y - 1e-6)
+
+
+def _moved(point: Point, columns: list[_Column]) -> Point:
+    column = columns[_column_at(point[1], columns)]
+    return point[0] + column.dx, point[1] + column.dy
+
+
+def _across(corners: list[Point], columns: list[_Column]) -> list[Point]:
+    """A wire that is cut goes under its column, up the gutter and over the next. No two of them cross there."""
+    points = [_moved(corners[0], columns)]
+    for (x, top), corner in pairwise(corners):
+        for column, following in pairwise(columns[_column_at(top, columns) : _column_at(corner[1], columns) + 1]):
+            cut = column.end
+            lane = TRACK * sum(wire >= round(x) for wire in cut.wires)
+            under, beside, over = cut.y + column.dy + lane + 4, column.right + _GUTTER / 2 + lane, MARGIN + lane - TRACK
+            points += [(x + column.dx, under), (beside, under), (beside, over), (x + following.dx, over)]
+        points.append(_moved(corner, columns))
+    return points
+
+
+def _runs_in(rect: Rect, frame: Rect) -> bool:
+    is_between = frame.x < rect.x and rect.x + rect.width < frame.x + frame.width
+    return is_between and frame.y < rect.y + rect.height and rect.y < frame.y + frame.height
+
+
+def _around(spans: Iterable[_Span]) -> _Span:
+    lows, highs = zip(*spans, strict=True)
+    return _Span(min(lows), max(highs))
