@@ -21,6 +21,7 @@ from graphkit.formats.loading import path_of
 from graphkit.formats.onnx import to_proto
 from graphkit.ir import ONNX, Document, Severity
 from graphkit.ir.binding import bind_weights
+from graphkit.ir.inheritance import with_inherited_origins
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +66,7 @@ class Model:
         return diagnose(self._analysis)
 
     def _edited(self, document: Document) -> "Model":
-        return Model(document, self._changes, self._known)
+        return Model(with_inherited_origins(self._document, document), self._changes, self._known)
 
     def _after(self, outcome: "Outcome") -> "Model":
         return Model(outcome.analysis.document, self._changes + outcome.changes, outcome.analysis)
@@ -94,6 +95,12 @@ class Model:
         from graphkit.tables import values_table
 
         return values_table(self._analysis, sizes)
+
+    def sources(self) -> "pd.DataFrame":
+        """Where each row of `nodes()` came from in PyTorch: node, module, file, line, code. What is unknown is None."""
+        from graphkit.tables import sources_table
+
+        return sources_table(self._analysis)
 
     def sizes(self) -> "pd.DataFrame":
         """A row for each named size, an input's or a computed one: label, name, node, value, axis, origin."""
@@ -170,11 +177,13 @@ class Model:
         if isinstance(runtime, str) and runtime != "onnxruntime":
             raise GraphkitError(f"diagnose() tries onnxruntime alone, not {runtime!r}; gk.verify takes other runtimes")
         from graphkit.repairs.weights.non_finite import NOT_SCANNED, unscanned_weights
+        from graphkit.rewrite.locating import located
         from graphkit.verification.inputs import InputPairs
         from graphkit.verification.runtime_check import try_in_runtime
 
         sets = InputPairs(self._analysis, self._analysis).read_sets(inputs)
-        known = [*(one for one in self._findings if one.code != NOT_SCANNED), *unscanned_weights(self._analysis)]
+        scanned = located(self._analysis.wiring, unscanned_weights(self._analysis))
+        known = [*(one for one in self._findings if one.code != NOT_SCANNED), *scanned]
         found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes), *known]
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
 

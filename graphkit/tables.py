@@ -1,7 +1,6 @@
 """A model's nodes, values and costs as DataFrames."""
 
-from collections.abc import Mapping
-from operator import attrgetter
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from graphkit import infer
@@ -9,8 +8,13 @@ from graphkit.convert import convert
 from graphkit.errors import GraphkitError
 from graphkit.frames import from_rows
 from graphkit.infer import Analysis
+from graphkit.infer.amounts import RankedCost
+from graphkit.infer.cost_model import costs_within, least_total
 from graphkit.infer.given_sizes import with_sizes
 from graphkit.infer.size_labels import named_sizes, origin_sentence
+from graphkit.ir import Dim, Expr
+from graphkit.ir.module_names import scope_name
+from graphkit.ir.sources import placed_origin
 from graphkit.messages import did_you_mean
 
 if TYPE_CHECKING:
@@ -25,7 +29,6 @@ COST_COLUMNS = {
     "bytes": "Output bytes",
     "macs": "Multiply-adds",
 }
-_figures = attrgetter(*COST_COLUMNS)
 
 
 def nodes_table(analysis: Analysis) -> "pd.DataFrame":
@@ -46,6 +49,15 @@ def values_table(analysis: Analysis, sizes: Mapping[str, int] | None = None) -> 
     return from_rows(rows, ("name", "graph", "dtype", "shape", "producer"))
 
 
+def sources_table(analysis: Analysis) -> "pd.DataFrame":
+    rows = []
+    for node in analysis.wiring.nodes():
+        origin = placed_origin(analysis.wiring, node)
+        line = (frame.file, frame.line, frame.code or None) if (frame := origin.frame) else (None, None, None)
+        rows.append((node.handle, origin.module, *line))
+    return from_rows(rows, ("node", "module", "file", "line", "code"))
+
+
 def sizes_table(analysis: Analysis) -> "pd.DataFrame":
     rows = (
         (size.label, size.name, size.node and size.node.handle, size.value, size.axis, origin_sentence(analysis, size))
@@ -57,13 +69,20 @@ def sizes_table(analysis: Analysis) -> "pd.DataFrame":
 def costs_table(analysis: Analysis, by: str, sizes: Mapping[str, int] | None = None) -> "pd.DataFrame":
     analysis = with_sizes(analysis, sizes)
     if by == "scope":
-        scopes = ((scope, *_figures(cost)) for scope, cost in infer.scope_costs(analysis).items())
+        sums, parts = infer.scope_costs(analysis), costs_within(analysis)
+        scopes = ((scope_name(path), *_figures(cost, parts[path])) for path, cost in sums.items())
         return from_rows(scopes, ("scope", *COST_COLUMNS))
     if by != "node":
         raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')
     scope_of, costs = analysis.wiring.scope_of, infer.costs(analysis)
-    rows = ((node.handle, node.op, scope_of[node].path, *_figures(cost)) for node, cost in costs.items())
+    rows = ((node.handle, node.op, scope_of[node].path, *_figures(cost, [cost])) for node, cost in costs.items())
     return from_rows(rows, ("name", "op", "graph", *COST_COLUMNS))
+
+
+def _figures(cost: infer.Cost, parts: list[infer.Cost]) -> Iterator[Dim]:
+    for field in COST_COLUMNS:
+        amount = getattr(cost, field)
+        yield RankedCost(amount, least_total(parts, field)) if isinstance(amount, Expr) else amount
 
 
 def profile_table(profile: "Profile", by: str) -> "pd.DataFrame":

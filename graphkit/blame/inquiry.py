@@ -16,7 +16,8 @@ from graphkit.blame.recording import Place, Recording
 from graphkit.blame.worker import Case, Report, investigate
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring
-from graphkit.ir.modules import module_path
+from graphkit.ir.module_names import scope_name
+from graphkit.ir.placement import module_paths
 from graphkit.messages import percentage
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.process import ProcessLost, isolated
@@ -81,6 +82,7 @@ class Suspect:
     harm: float
     is_measured: bool
     evidence: str
+    scope: str
     place: Place | None = None
 
     @property
@@ -89,10 +91,7 @@ class Suspect:
 
     @property
     def module(self) -> str:
-        if self.place:
-            return self.place.module
-        levels = [*(node.handle.strip("/") for node in self.callers), module_path(self.node)]
-        return "/".join(filter(None, levels))
+        return self.place.module if self.place else self.scope
 
 
 class Setting(NamedTuple):
@@ -156,7 +155,12 @@ class Inquiry:
             found.harm,
             found.is_measured,
             _evidence(found, self._causes.total),
+            self._scope([nodes[row] for row in old.callers], nodes[old.nodes[0]]),
         )
+
+    def _scope(self, callers: Sequence[Node], node: Node) -> str:
+        levels = [*(call.handle.strip("/") for call in callers), module_paths(self._sides[0].wiring)[node]]
+        return scope_name("/".join(filter(None, levels)))
 
     @cached_property
     def _values(self) -> list[list[Value]]:

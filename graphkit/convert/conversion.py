@@ -14,6 +14,7 @@ from graphkit.infer.symbols import Symbols
 from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, ValueInfo, map_subgraphs
 from graphkit.ir.built_in import needed_shapes, opened, with_built_in
 from graphkit.ir.dims import substitute
+from graphkit.ir.inheritance import with_inherited_origins
 from graphkit.ir.traversal import needed_for, read_names
 from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, Wire, declare, is_untyped, lower_graph
 
@@ -51,7 +52,9 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
     graph = replace(graph, outputs=tuple(_as_declared(port, given) for port in graph.outputs))
     opsets = {"": LOWERED_OPSET}
     document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
-    return Converted(document, counterparts)
+    made = ((node, name) for inner in body.walk() for node in inner.nodes for name in node.outputs[:1])
+    made_for = {node.uid: lowered.made_for[name] for node, name in made if name in lowered.made_for}
+    return Converted(with_inherited_origins(source, document, made_for), counterparts)
 
 
 def _main_graph_results(lowered: Lowered) -> set[str]:

@@ -10,6 +10,7 @@ from graphkit import infer
 from graphkit.diff.contents import constant_tensor
 from graphkit.display.distribution import describe_weight
 from graphkit.display.sections import MAX_ROWS, MAX_TEXT, Json, lines, row, section
+from graphkit.display.sources import module_rows, source_rows, stack_section
 from graphkit.draw.flow import Flow
 from graphkit.draw.labels import operand_role, operand_text, operator_text, readable_attribute
 from graphkit.draw.metrics.costs import costs_of
@@ -17,10 +18,11 @@ from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
+from graphkit.infer.amounts import least_amount
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Dim, Document, Node, Tensor, Value
-from graphkit.ir.dims import Expr, lowest, mul, total
+from graphkit.ir.dims import Expr
 from graphkit.messages import compact, compact_bytes, counted
 from graphkit.ops.schema import nearest_signature
 from graphkit.rewrite.finding import Finding
@@ -77,16 +79,17 @@ def _node(outline: Outline, node: Node, read_weights: bool) -> Json:
     attributes = (row(one.name, readable_attribute(node, one, 64)) for one in node.attributes)
     captured = {value: None for body in wiring.children.get(node, ()) for value in body.captures}
     opset = wiring.opset(node)
-    source = [row(label, text) for label, text in node.details]
+    source = source_rows(outline, node)
     if function := wiring.callee(node):
         source.append(row("function", wiring.bodies[function].path, link=hashed_id("g", wiring.bodies[function].path)))
     sections = [
+        section("Source", source),
         section("Attributes", attributes),
         section("Inputs", _operands(outline, node, output=False), len(node.inputs)),
         section("Outputs", _operands(outline, node, output=True), len(node.outputs)),
         _value_section(outline, "Captured by its subgraphs", list(captured)),
         section("Cost", _cost_rows(outline, [node])),
-        section("Source", source),
+        stack_section(node),
     ]
     sections += _node_weights(outline, node) if read_weights else ()
     sections.append(_documentation(node, opset))
@@ -128,24 +131,24 @@ def _value_section(outline: Outline, title: str, values: list[Value]) -> Json:
 
 def _cost_rows(outline: Outline, nodes: list[Node]) -> list[Json]:
     costs = list(map(costs_of(outline.analysis).__getitem__, nodes))
-    parameters = sum(cost.parameters for cost in costs)
-    macs, memory = _sum(cost.macs for cost in costs), _sum(cost.bytes for cost in costs)
-    rows = [("parameters", parameters, _amount), ("multiply-adds", macs, _amount), ("results", memory, compact_bytes)]
-    return [_cost_row(outline.analysis, label, amount, spell) for label, amount, spell in rows if amount]
+    kinds = [
+        ("parameters", "parameters", _amount),
+        ("multiply-adds", "macs", _amount),
+        ("results", "bytes", compact_bytes),
+    ]
+    columns = ((label, [getattr(cost, field) for cost in costs], spell) for label, field, spell in kinds)
+    return [_cost_row(outline.analysis, *column) for column in columns if any(one != 0 for one in column[1])]
 
 
-def _cost_row(analysis: Analysis, label: str, amount: int | Expr, spell: Callable[[int], str]) -> Json:
+def _cost_row(analysis: Analysis, label: str, amounts: list[Dim], spell: Callable[[int], str]) -> Json:
     """A formula is left to the table of costs, as a group's runs to many lines."""
-    if isinstance(amount, int):
-        return row(label, spell(amount))
-    least = lowest(amount)
-    text = f"at least {spell(int(least))}" if least > 0 else "not fixed"
-    return row(label, text, f"depends on {with_labels(analysis, ', '.join(sorted(amount.names)))}")
-
-
-def _sum(amounts: Iterable[Dim]) -> Dim:
-    """Equal amounts are counted first, since adding expressions is slow."""
-    return total([mul(amount, count) for amount, count in Counter(amounts).items()])
+    least, unknown = sum(map(least_amount, amounts)), amounts.count(None)
+    names = sorted({name for amount in set(amounts) if isinstance(amount, Expr) for name in amount.names})
+    if not names and not unknown:
+        return row(label, spell(least))
+    notes = [f"depends on {with_labels(analysis, ', '.join(names))}"] if names else []
+    notes += [f"unknown for {counted(unknown, 'node')}"] if unknown and least else []
+    return row(label, f"at least {spell(least)}" if least else "not fixed" if names else "unknown", "; ".join(notes))
 
 
 def _documentation(node: Node, opset: int | None) -> Json:
@@ -227,6 +230,7 @@ def _group(outline: Outline, group: Group) -> Json:
     ops = Counter(map(operator_text, nodes)).most_common()
     sections = [
         section("Model", _model_rows(outline.analysis.document) if group is outline.root else ()),
+        section("Source", module_rows(outline, group)),
         _value_section(outline, "Inputs", inputs),
         _value_section(outline, "Outputs", outputs),
         section("Cost", _cost_rows(outline, nodes)),

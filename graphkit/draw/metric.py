@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphkit.draw.scales import Scale
+from graphkit.infer.amounts import least_amount
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Expr, Node
-from graphkit.ir.dims import lowest
 from graphkit.messages import compact
 
 
@@ -34,7 +34,7 @@ class Metric:
 
 
 class Amount(NamedTuple):
-    """Not `exact` where sizes are symbols or unknown: it is then the amount at the smallest sizes."""
+    """Not `exact` where sizes are symbols or unknown: it is then what the known part comes to with open sizes at 1."""
 
     least: float
     exact: bool = True
@@ -52,5 +52,5 @@ def combined(metric: Metric, values: Sequence[Any]) -> Amount:
 
 def _amount(value: Expr | float | None) -> Amount:
     if isinstance(value, Expr):
-        return Amount(int(max(lowest(value), 0)), exact=False)
+        return Amount(least_amount(value), exact=False)
     return Amount(max(value, 0)) if value is not None and abs(value) < math.inf else Amount(0, exact=False)

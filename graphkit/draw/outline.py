@@ -15,7 +15,7 @@ from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, no
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Node, Scope, Value
 from graphkit.ir.collector import collector_paused
-from graphkit.ir.module_names import enclosing_paths, paths_named
+from graphkit.ir.module_names import enclosing_paths, paths_named, short_class
 from graphkit.ir.ordering import grouped
 from graphkit.ir.placement import module_classes, module_paths
 from graphkit.messages import counted
@@ -114,7 +114,7 @@ class Outline:
 
     def class_of(self, path: str) -> str:
         """A module's class without its package; empty where the file does not say."""
-        return module_classes(self.flow.wiring).get(path, "").rpartition(".")[2]
+        return short_class(module_classes(self.flow.wiring).get(path, ""))
 
     @cached_property
     def nodes(self) -> dict[int, Node]:

@@ -12,7 +12,7 @@ from graphkit.draw.metric import Metric
 from graphkit.draw.metrics.difference import DIFFERENCE, MARK_COLORS
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Picture
-from graphkit.draw.scales import PLAIN, band_of, quarters, with_infinities
+from graphkit.draw.scales import PLAIN, UNKNOWN, band_of, quarters, with_infinities
 from graphkit.draw.text import clip
 from graphkit.draw.units import Group, Leaf, Port, leaves_of
 from graphkit.draw.view import View
@@ -137,11 +137,15 @@ def _by_amount(boxes: list[Box], styles: dict[str, Style], outline: Outline, met
     for item, amount in shown.items():
         styles[item].color = band_of(amount.least, bands).color
         styles[item].figure = amount_text(amount, metric.format)
+    unknown = [item for item, amount in amounts.items() if item not in shown and not amount.exact]
+    for item in unknown:
+        styles[item].color = UNKNOWN
     legend = [(band.label, band.color) for band in bands]
     if any(band.color == PLAIN for band in bands):
         return legend
-    exact = all(amount.exact for amount in amounts.values())
-    return [*legend, ("none" if exact else "none or unknown (≥: at the smallest input sizes)", PLAIN)]
+    is_exact = all(amount.exact for amount in shown.values())
+    none = "none" if is_exact else "none (≥: with open sizes at 1, and without what is unknown)"
+    return [*legend, *[("unknown", UNKNOWN)] * bool(unknown), (none, PLAIN)]
 
 
 def _trace(result: Paint, picture: Picture, outline: Outline, view: View) -> None:

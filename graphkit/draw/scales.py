@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 PLAIN = "#e4e7ec"
+UNKNOWN = "#cfc4e8"
 HEAT = ("#f2702e", "#fb9a3c", "#fec05a", "#fee08b", "#fff3c4")
 ALARM = "#f4586b"
 COLD = ("#5b9bd5", "#7fb3e0", "#a3c9ea", "#c4ddf2", "#e0eefa")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import filterfalse
 
-from graphkit.infer.analysis import Analysis, Memo
+from graphkit.infer.amounts import least_amount
+from graphkit.infer.analysis import Analysis, Memo, per_analysis
 from graphkit.infer.call import ABSENT, Call, Undecided, operands_of
 from graphkit.infer.engine import Engine
 from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, parameter_count, weight_of
@@ -14,7 +15,8 @@ from graphkit.infer.rules.products import einsum_sizes
 from graphkit.ir import Dim, Fact, Function, Node, Shape, Value, dtypes
 from graphkit.ir.dims import add, ceildiv, mul, product, total
 from graphkit.ir.lists import list_items
-from graphkit.ir.modules import module_path
+from graphkit.ir.module_names import enclosing_paths
+from graphkit.ir.placement import module_paths
 from graphkit.ir.traversal import call_order
 
 _COSTS = Memo[Node, "Cost"]()
@@ -34,7 +36,6 @@ class Cost:
 
 
 _FREE = Cost()
-_MAX_SCOPE_DEPTH = 32
 
 
 def _shape(fact: Fact) -> Shape:
@@ -228,21 +229,27 @@ class _MacCounter:
 
 
 def scope_costs(analysis: Analysis) -> dict[str, Cost]:
-    """The cost of each scope in the nodes' names, such as "encoder/layer.0", with all within it; "" is the whole."""
+    """The cost of each module by its path, such as "encoder/layer.0", with all within it; "" is the whole."""
+    return {path: _sum(listed) for path, listed in costs_within(analysis).items()}
+
+
+@per_analysis
+def costs_within(analysis: Analysis) -> dict[str, list[Cost]]:
+    """The costs of the nodes in each module."""
+    paths = module_paths(analysis.wiring)
     own: dict[str, list[Cost]] = {"": []}
     for node, cost in costs(analysis).items():
-        own.setdefault(module_path(node) or "", []).append(cost)
+        own.setdefault(paths[node] or "", []).append(cost)
     within: dict[str, list[Cost]] = {}
-    for scope, listed in own.items():
-        for outer in enclosing_scopes(scope):
+    for path, listed in own.items():
+        for outer in enclosing_paths(path):
             within.setdefault(outer, []).extend(listed)
-    return {scope: _sum(listed) for scope, listed in within.items()}
+    return within
 
 
-def enclosing_scopes(scope: str) -> list[str]:
-    """From "", the whole, down to the scope itself."""
-    parts = scope.split("/", _MAX_SCOPE_DEPTH) if scope else []
-    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
+def least_total(listed: Iterable[Cost], field: str) -> int:
+    """What these costs rank by together. Those that are unknown add nothing."""
+    return sum(least_amount(getattr(cost, field)) for cost in listed)
 
 
 def _sum(listed: Sequence[Cost]) -> Cost:

@@ -10,7 +10,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.engine import analyze
 from graphkit.infer.fact_sizes import map_sizes
 from graphkit.infer.requirements import requirements
-from graphkit.infer.size_labels import named_sizes, with_facts, with_labels
+from graphkit.infer.size_labels import labels_without_modules, named_sizes, with_facts, with_labels
 from graphkit.infer.what_if import supposing
 from graphkit.ir import Dim, Expr, Fact, Shape, Value, symbol
 from graphkit.ir.dims import evaluated
@@ -63,7 +63,7 @@ def read_sizes(analysis: Analysis, sizes: Mapping[str, int]) -> dict[str, int]:
     numbers: dict[str, int] = {}
     for key, number in sizes.items():
         name = names.get(key) or str(symbol(str(key)))
-        if name not in analysis.origins:
+        if name not in analysis.origins and (name := labels_without_modules(analysis).get(key, "")) == "":
             known = f"; the named sizes are {listed(names)}" if names else "; the model has no named sizes"
             raise GraphkitError(f"there is no size {key!r}{did_you_mean(str(key), [*names, *names.values()]) or known}")
         if isinstance(number, bool) or not isinstance(number, Integral) or not 0 <= int(number) < 2**63:

@@ -1,22 +1,26 @@
 """Short labels for the sizes that only a run can tell, and where each named size comes from.
 
-A label is made of its node's name, so edits elsewhere leave it alone. Facts keep the names that `symbols` gives.
+A label is made of its node's module and name, so edits elsewhere leave it alone. Facts keep the names that `symbols`
+gives.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 from graphkit.infer.analysis import Analysis, Origin
 from graphkit.infer.fact_sizes import symbols_in
 from graphkit.ir import Fact, Node, Value
 from graphkit.ir.dims import is_identifier
-from graphkit.ir.modules import module_path
+from graphkit.ir.modules import module_path, path_in_name
 from graphkit.ir.traversal import ancestors
 from graphkit.messages import listed
 from graphkit.ops.traits import is_random, is_shape_result
+
+_PathOf: TypeAlias = Callable[[Node], str | None]
 
 _MAX_WORD = 14
 _WORDS = {"NonMaxSuppression": "nms", "If": "branch", "ConstantOfShape": "fill", "Upsample": "resize"}
@@ -77,10 +81,16 @@ def _find_sizes(analysis: Analysis) -> dict[str, NamedSize]:
     facts = analysis.facts.values() if has_computed else map(analysis.fact, analysis.wiring.main.inputs)
     used = {name for fact in {id(fact): fact for fact in facts}.values() for name in symbols_in(fact)}
     origins = {name: origin for name, origin in origins.items() if name in used}
-    labels = dict(_labels(origins))
+    labels = dict(_labels(origins, module_path))
     uses = Counter([*labels.values(), *analysis.origins])
     labels = {name: label for name, label in labels.items() if uses[label] == 1 and is_identifier(label)}
     return {name: NamedSize(name, labels.get(name, name), at.node, at.value, at.axis) for name, at in origins.items()}
+
+
+def labels_without_modules(analysis: Analysis) -> dict[str, str]:
+    """Each size's name by the label that it has when only nodes' names are read. Programs may hold these."""
+    origins = {name: analysis.origins[name] for name in named_sizes(analysis)}
+    return {label: name for name, label in _labels(origins, path_in_name)}
 
 
 def with_labels(analysis: Analysis, shown: object) -> str:
@@ -89,12 +99,12 @@ def with_labels(analysis: Analysis, shown: object) -> str:
     return _UNQUOTED_NAME.sub(lambda word: sizes[word[0]].label if word[0] in sizes else word[0], text)
 
 
-def _labels(origins: dict[str, Origin]) -> Iterator[tuple[str, str]]:
+def _labels(origins: dict[str, Origin], path_of: _PathOf) -> Iterator[tuple[str, str]]:
     by_node: dict[Node, dict[str, Origin]] = defaultdict(dict)
     for name, origin in origins.items():
         if origin.node is not None:
             by_node[origin.node][name] = origin
-    for node, stem in _stems(list(by_node)).items():
+    for node, stem in _stems(list(by_node), path_of).items():
         values = list(dict.fromkeys(origin.value for origin in by_node[node].values()))
         axes = Counter(origin.value for origin in by_node[node].values())
         for name, origin in by_node[node].items():
@@ -107,12 +117,12 @@ def _port(node: Node, value: str) -> str:
     return f"out{node.outputs.index(value)}" if value in node.outputs else _word(value)
 
 
-def _stems(nodes: list[Node]) -> dict[Node, str]:
+def _stems(nodes: list[Node], path_of: _PathOf) -> dict[Node, str]:
     """Nodes that would share a stem name one more module, and failing that are numbered."""
-    stems = {node: _stem(node, 1) for node in nodes}
+    stems = {node: _stem(node, path_of(node), 1) for node in nodes}
     for depth in (2, 3):
         uses = Counter(stems.values())
-        stems = {node: _stem(node, depth) if uses[stem] > 1 else stem for node, stem in stems.items()}
+        stems = {node: _stem(node, path_of(node), depth) if uses[stem] > 1 else stem for node, stem in stems.items()}
     uses, seen = Counter(stems.values()), Counter[str]()
     for node, stem in stems.items():
         if uses[stem] > 1:
@@ -121,9 +131,9 @@ def _stems(nodes: list[Node]) -> dict[Node, str]:
     return stems
 
 
-def _stem(node: Node, depth: int) -> str:
+def _stem(node: Node, path: str | None, depth: int) -> str:
     """Like "rpn_nonzero_1" for /net/rpn/NonZero_1."""
-    modules = [_word(level) for level in (module_path(node) or "").split("/")[-depth:]]
+    modules = [_word(level) for level in (path or "").split("/")[-depth:]]
     number = _NUMBER.search(re.sub(r"_output_\d+$", "", node.handle))
     op = _WORDS.get(node.op) or _word(node.op) or "size"
     return "_".join(filter(None, [*modules, op, number and number[1]])).lstrip("0123456789_")

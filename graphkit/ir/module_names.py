@@ -16,6 +16,7 @@ _ROOT = re.compile(r"^(L\['self'\]|L__self__|__module)(\.|$)")
 _GETATTR = re.compile(r"getattr\(([^()]*), '([^']*)'\)")
 _SUBSCRIPT = re.compile(r"\[['\"]?([^\[\]'\"]*)['\"]?\]")
 _WHOLE_SLICE = re.compile(r"\.slice\((None|0), \w+, (None|1)\)")  # It numbers its members as the list does.
+_DEEPEST = 32
 _WRAPPERS = frozenset({"_modules", "_orig_mod", "_export_root", "_checkpoint_wrapped_module"})
 
 
@@ -65,9 +66,14 @@ def class_in_level(level: str) -> str:
     return match[1] if (match := _CLASS_AND_NAME.fullmatch(level)) else ""
 
 
+def short_class(name: str) -> str:
+    """Without its package."""
+    return name.rpartition(".")[2]
+
+
 def enclosing_paths(path: str) -> list[str]:
     """From "", the whole model, down to the path itself."""
-    levels = path.split("/") if path else []
+    levels = path.split("/", _DEEPEST) if path else []
     return ["/".join(levels[:depth]) for depth in range(len(levels) + 1)]
 
 
@@ -89,9 +95,10 @@ def paths_named(typed: str, paths: Iterable[str]) -> list[str]:
     wanted = plain_name(scope_name(literal).replace("/", "."))
     names = {path: f".{module_name(path)}" for path in known}
     lists = {path: re.sub(r"\.\d+$", "", name) for path, name in names.items()}
+    in_full = {path: f".{path.replace('/', '.')}" for path in known}
     # People write the model's variable before its modules, as their code does.
     for ending in (wanted, re.sub(r"^(self|model|module|net)\.", "", wanted)) if wanted else ():
-        for spelled in (names, lists):
+        for spelled in (names, lists, in_full):
             found = [path for path, name in spelled.items() if name == f".{ending}"]
             if found := found or [path for path, name in spelled.items() if name.endswith(f".{ending}")]:
                 return found

@@ -12,8 +12,9 @@ MODULES = "graphkit.modules"  # The label of the detail in which readers and pas
 NAMESPACE, NAME_SCOPES, CLASS_HIERARCHY = "namespace", "pkg.torch.onnx.name_scopes", "pkg.torch.onnx.class_hierarchy"
 
 _DOTTED_MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)*\.[A-Za-z_]\w*")
-_IN_DOC = re.compile(rf"^({re.escape(MODULES)}|scope): (.*)", re.MULTILINE)
+_IN_DOC = re.compile(rf"^({re.escape(MODULES)}|{NAMESPACE}|scope): (.*)", re.MULTILINE)
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
+_ENDS_WITH_OPERATOR = re.compile(r": (aten\.|prims\.|<built-in )[^/:]*$")
 _NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"  # On what torch's own passes add.
 _LONGEST_STATEMENT = 8000
 
@@ -34,7 +35,9 @@ class Modules(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Like ": Net/fc: torch.nn.Linear", or ": /fc: " without classes."""
+        """Like ": Net/fc: torch.nn.Linear", or "/fc" without classes."""
+        if not self.classes:
+            return f"/{self.path}"
         levels = ((outer.rpartition("/")[2], self.classes.get(outer, "")) for outer in enclosing_paths(self.path))
         return "/".join(f"{level}: {kind}" for level, kind in levels)
 
@@ -43,6 +46,11 @@ def module_path(node: Node) -> str | None:
     """Like "encoder/layer.0"; "" for a node at the top level, and None where the node does not tell."""
     if node.details and (stated := stated_modules(node)):
         return stated.path
+    return path_in_name(node)
+
+
+def path_in_name(node: Node) -> str | None:
+    """What the node's name says, or its first output's if it has none."""
     name = node.name or (node.outputs[0] if node.outputs else "")
     scope, slash, _ = name.rpartition("/")
     if slash:
@@ -65,9 +73,16 @@ def stated_modules(node: Node) -> Modules | None:
     if names := details.get(NAME_SCOPES):
         lists = (names, details.get(CLASS_HIERARCHY, ""))
         return _from_lists(*(items.rpartition(", ")[0][:_LONGEST_STATEMENT] for items in lists))
+    if _ENDS_WITH_OPERATOR.search(text):
+        return _from_namespace(text.rpartition("/")[0][:_LONGEST_STATEMENT])
     if text:  # Other exporters end it with the module.
         return _from_levels(text[:_LONGEST_STATEMENT])
     return _from_trace(text[:_LONGEST_STATEMENT]) if (text := details.get("scope", "")) else None
+
+
+def is_added_by_torch(node: Node) -> bool:
+    """Whether one of the exporter's own passes made the node. Its stack is then that pass's."""
+    return _NO_MODULE in node.detail(NAMESPACE)
 
 
 def _levels(text: str) -> list[tuple[str, str]]:

@@ -1,15 +1,27 @@
 """Where a node came from in the program that was exported: its module, and the call stack that made it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from graphkit.ir.graph import Node
 from graphkit.ir.module_names import module_name
-from graphkit.ir.modules import MODULES, Modules, module_path, stated_modules
+from graphkit.ir.modules import (
+    CLASS_HIERARCHY,
+    MODULES,
+    NAME_SCOPES,
+    NAMESPACE,
+    Modules,
+    is_added_by_torch,
+    module_path,
+    stated_modules,
+)
 from graphkit.ir.stacks import Frame, authors_frame, read_stack, write_stack
 
 STACK, STACK_TRACE = "graphkit.stack", "pkg.torch.onnx.stack_trace"
 _HOLD_A_STACK = (STACK, STACK_TRACE, "source", "doc")
+_SAVED_MODULES = re.compile(rf"^({re.escape(MODULES)}|scope): .*", re.MULTILINE)
+_SHORT_LABELS = {"pkg.torch.onnx.fx_node": "fx node", "pkg.onnxscript.rewriter.rule_name": "rewritten by"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +45,14 @@ class Origin:
 
 def origin_of(node: Node) -> Origin:
     stated = stated_modules(node)
+    return Origin(module_path(node), stated.classes if stated else {}, stack_of(node))
+
+
+def stack_of(node: Node) -> tuple[Frame, ...]:
+    if not node.details or is_added_by_torch(node):
+        return ()
     stacks = (read_stack(text) for label in _HOLD_A_STACK if (text := node.detail(label)))
-    return Origin(module_path(node), stated.classes if stated else {}, next(filter(None, stacks), ()))
+    return next(filter(None, stacks), ())
 
 
 def origin_details(
@@ -51,3 +69,15 @@ def origin_details(
         STACK: stack if isinstance(stack, str) else write_stack(stack),
     }
     return tuple((label, text) for label, text in stated.items() if text)
+
+
+def other_details(node: Node) -> list[tuple[str, str]]:
+    """The node's details without those that `origin_of` has read."""
+    read = {NAMESPACE, NAME_SCOPES, CLASS_HIERARCHY, MODULES, STACK, STACK_TRACE, "scope"}
+    kept = []
+    for label, text in node.details:
+        if label == "doc":
+            text = "" if read_stack(text) else _SAVED_MODULES.sub("", text).strip()
+        if text and label not in read and not (label == "source" and read_stack(text)):
+            kept.append((_SHORT_LABELS.get(label, label), text))
+    return kept

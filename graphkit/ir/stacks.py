@@ -5,16 +5,18 @@ A stack is only text: the files that it names are never opened.
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 _FRAME_LINES = (
     re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d{1,9})(?:, in (?P<function>.+))?$'),  # A traceback.
     re.compile(r"File: (?P<file>.+?):(?P<line>\d{1,9})(?: in (?P<function>[^,]+))?(?:, code: ?(?P<code>.*))?$"),  # fx.
-    re.compile(r"(?:source: )?(?P<file>.+?(?:\.py|>)):(?P<line>\d{1,9}):\d+$"),  # TorchScript's comment.
+    re.compile(r"(?P<file>.+?(?:\.py|>)):(?P<line>\d{1,9}):(?P<column>\d{1,9})$"),  # TorchScript's comment.
 )
 _TRACER_LINE = re.compile(r"(?P<file>.+(?:\.py|>))\((?P<line>\d{1,9})\): (?P<function>\S+)$")  # Innermost first.
 _SCRIPT_MARK = "<--- HERE"
-_LONGEST_LINE = 1000
+_LABEL = re.compile(r"^(source|[\w.]+\.stack(_trace)?): ")  # Before a detail that was saved in a doc string.
+_LONGEST_LINE, _LONGEST_STACK = 1000, 100_000
 
 _INSTALLED = re.compile(r"(^|/)((site|dist)-packages|lib/python\d[\d.]*t?)/")
 # A folder of the user's may be called torch too, so the package is told by where it lies or by what it holds.
@@ -36,6 +38,7 @@ class Frame:
     line: int
     function: str = ""
     code: str = ""
+    column: int | None = field(default=None, compare=False)
 
     @property
     def file_name(self) -> str:
@@ -47,16 +50,18 @@ class Frame:
         return f"{self.file_name}:{self.line}"
 
 
+@lru_cache(1024)  # A model's layers repeat the same few stacks.
 def read_stack(text: str) -> tuple[Frame, ...]:
     """The frames in any of the forms that PyTorch writes, outermost first. Other lines are passed over."""
     frames: list[Frame] = []
     traced: list[Frame] = []
-    lines = [line[:_LONGEST_LINE] for line in text.splitlines()]
+    lines = [_LABEL.sub("", line[:_LONGEST_LINE]) for line in text[-_LONGEST_STACK:].splitlines()]
     for position, line in enumerate(lines):
         if match := next(filter(None, (form.match(line.strip()) for form in _FRAME_LINES)), None):
             stated = match.groupdict("")
             code = stated["code"] if "code" in stated else _code_below(lines, position)
-            frames.append(Frame(match["file"], int(match["line"]), stated.get("function", ""), code.strip()))
+            column = int(stated["column"]) if "column" in stated else None
+            frames.append(Frame(match["file"], int(match["line"]), stated.get("function", ""), code.strip(), column))
         elif match := _TRACER_LINE.match(line):
             traced.append(Frame(match["file"], int(match["line"]), match["function"]))
     return tuple(frames or reversed(traced))

@@ -41,6 +41,7 @@ class Builder(Emitter):
         super().__init__(oracle, names, min(10 * MAX_NODES, _SPARE_VALUES + _VALUES_PER_NODE * len(wiring.reads)))
         self.wiring = wiring
         self.node: Node | None = None
+        self.made_for: dict[str, Node] = {}
         self.inputs: dict[str, Wire] = {}
         self.initializers: dict[str, Tensor] = {}
         self.mutations = Mutations()
@@ -56,6 +57,12 @@ class Builder(Emitter):
         self._doubtful: set[Value] = set()
         self._mistyped: set[Node] = set()
         self._scopes = {scope.graph: scope for scope in wiring.scopes}
+
+    def fresh_name(self, hint: str) -> str:
+        name = super().fresh_name(hint)
+        if self.node is not None:
+            self.made_for[name] = self.node
+        return name
 
     def input(self, name: str, fact: Fact) -> Wire:
         """An input of the ONNX graph; one for each name."""

@@ -16,7 +16,10 @@ from graphkit.messages import listed
 
 @dataclass(frozen=True, slots=True)
 class Lowered:
-    """ONNX nodes under working names, with dead ones among them. They mean the original only if `complete`."""
+    """ONNX nodes under working names, with dead ones among them. They mean the original only if `complete`.
+
+    `made_for` gives, for each working name, the original node whose rule made it.
+    """
 
     nodes: tuple[Node, ...]
     inputs: tuple[Wire, ...]
@@ -27,6 +30,7 @@ class Lowered:
     problems: tuple[Conflict, ...]
     complete: bool
     names: Namespace
+    made_for: Mapping[str, Node]
 
 
 def lower_graph(wiring: Wiring, oracle: Oracle, input_facts: Sequence[Fact]) -> Lowered:
@@ -76,6 +80,7 @@ def _lower(b: Builder, input_facts: Sequence[Fact]) -> Lowered:
         problems,
         complete,
         b.names,
+        b.made_for,
     )
 
 

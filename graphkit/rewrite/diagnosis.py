@@ -10,6 +10,7 @@ from graphkit.ir import Node
 from graphkit.ir.collector import collector_paused
 from graphkit.rewrite import registry
 from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.locating import located
 
 CHECK_FAILED = registry.code(
     "not-checked", "A part of the model is too malformed for one of the checks to read it.", generic=True
@@ -56,7 +57,7 @@ def _diagnosis(analysis: Analysis) -> list[Finding]:
     def rank(found: Finding) -> tuple[int, int, str]:
         return _SEVERITY_RANK[found.severity], place.get(found.uids[0], -1) if found.uids else -1, found.code
 
-    return sorted(findings, key=rank)
+    return located(analysis.wiring, sorted(findings, key=rank))
 
 
 def _names_codes(found: Finding) -> bool:

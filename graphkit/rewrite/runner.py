@@ -12,6 +12,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, Node, Patch, Remark
 from graphkit.ir.collector import collector_paused
 from graphkit.ir.editor import Batch
+from graphkit.ir.inheritance import with_inherited_origins
 from graphkit.messages import counted, did_you_mean, listed
 from graphkit.rewrite import registry
 from graphkit.rewrite.cleanup import batched
@@ -142,6 +143,7 @@ def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed:
             batch = batched(analysis.wiring, patches)
             if (document := whole or batch.applied_to(analysis.document)) is analysis.document:
                 return Outcome(analysis, tuple(Change(chosen.name, message) for message in said))
+            document = with_inherited_origins(analysis.document, document, _made_for(batch))
             after = infer.analyze(document, analysis)
             _check_defined(analysis, after)
         except Exception as error:
@@ -150,6 +152,12 @@ def _round(analysis: Analysis, chosen: Pass, options: Mapping[str, Any], failed:
     repaired = offering if chosen.run else [offering[index] for index in offers]
     messages = said or [found.remedy or found.message for found in repaired] or [_describe(batch, options)]
     return Outcome(after, tuple(Change(chosen.name, message) for message in dict.fromkeys(messages)))
+
+
+def _made_for(batch: Batch) -> dict[int, Node]:
+    """The node that each new one replaces or follows, by the new one's uid."""
+    placed = (*batch.insertions.items(), *batch.replacements.items())
+    return {node.uid: anchor for anchor, nodes in placed for node in nodes}
 
 
 def _by_kind(results: Iterable[Patch | Document | str]) -> tuple[list[Patch], Document | None, list[str]]:

@@ -14,6 +14,7 @@ from graphkit.ir import Document, Node, Patch, Severity, Wiring, apply_patches, 
 from graphkit.messages import listed
 from graphkit.repairs.weights.non_finite import NON_FINITE
 from graphkit.rewrite.finding import Finding, finding
+from graphkit.rewrite.locating import located
 from graphkit.rewrite.registry import code
 from graphkit.runtime.base import Failure, Feeds, Run
 from graphkit.runtime.inputs import Seeder
@@ -44,7 +45,8 @@ def try_in_runtime(
     if analysis.document.is_onnx:
         checks = [_RuntimeCheck(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
         with staged(_marked(analysis.wiring)) as model:
-            return list(dict.fromkeys(found for check in checks for found in check.findings(model, findings)))
+            refused = dict.fromkeys(found for check in checks for found in check.findings(model, findings))
+        return located(analysis.wiring, refused)
     try:
         converted = convert(analysis)
     except GraphkitError:

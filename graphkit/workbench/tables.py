@@ -1,6 +1,6 @@
 """The tables under the canvas."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,11 @@ from graphkit.diff.node_changes import operator_name
 from graphkit.display.sizes import size_item, size_text, sizes_text
 from graphkit.draw.metrics.costs import costs_of
 from graphkit.infer.analysis import Analysis
+from graphkit.infer.cost_model import costs_within, least_total
 from graphkit.infer.requirements import requirements
 from graphkit.infer.size_labels import named_sizes, origin_sentence, with_labels
 from graphkit.ir import Fact, Value
-from graphkit.ir.dims import lowest
+from graphkit.ir.module_names import scope_name
 from graphkit.messages import compact_bytes, counted
 from graphkit.model import analysis_of
 from graphkit.tables import COST_COLUMNS
@@ -93,16 +94,18 @@ def _costed(session: Session) -> tuple[Analysis, str]:
     return (sized, "at the run's sizes") if sized else (session.analysis, "")
 
 
-def _cost_columns(analysis: Analysis, costs: Mapping[Any, infer.Cost]) -> list[Column]:
-    """A symbolic cost shows as its formula, and sorts by the least that it can be."""
+def _cost_columns(
+    analysis: Analysis, costs: Mapping[Any, infer.Cost], parts: Callable[[Any], list[infer.Cost]]
+) -> list[Column]:
+    """A formula sorts by its least amount. A sum with an unknown part shows the rest, and says so."""
+
+    def key(field: str, row: object) -> int | None:
+        return least_total(parts(row), field) or (None if getattr(costs[row], field) is None else 0)
 
     def cell(field: str, row: object) -> Cell:
-        size = getattr(costs[row], field)
-        return size if isinstance(size, int) else "?" if size is None else with_labels(analysis, size)
-
-    def key(field: str, row: object) -> Cell:
-        size = getattr(costs[row], field)
-        return None if size is None else lowest(size)
+        if (size := getattr(costs[row], field)) is None:
+            return f"≥{least:,} + ?" if (least := key(field, row)) else "?"
+        return size if isinstance(size, int) else with_labels(analysis, size)
 
     return [Column(title, partial(cell, field), "count", partial(key, field)) for field, title in COST_COLUMNS.items()]
 
@@ -114,14 +117,14 @@ def node_costs(session: Session) -> Table:
     parameters = sum(cost.parameters for cost in costs.values())
     weights = compact_bytes(sum(cost.weight_bytes for cost in costs.values()))
     caption = f"{counted(parameters, 'parameter')} in {weights} of weights{f'; costs {at}' if at else ''}"
-    return Table(list(costs), columns + _cost_columns(analysis, costs), caption=caption)
+    return Table(list(costs), columns + _cost_columns(analysis, costs, lambda node: [costs[node]]), caption=caption)
 
 
 def scope_costs(session: Session) -> Table:
     analysis, at = _costed(session)
     costs, outline = infer.scope_costs(analysis), session.explorer.outline
-    columns = [Column("Scope", lambda scope: scope or "(whole model)", "code")]
-    columns += _cost_columns(analysis, costs)
+    columns = [Column("Scope", lambda scope: scope_name(scope) or "(whole model)", "code")]
+    columns += _cost_columns(analysis, costs, costs_within(analysis).__getitem__)
     return Table(list(costs), columns, caption=at, item=lambda scope: outline.find(scope) if scope else None)
 
 

@@ -4,11 +4,16 @@ import { latestOnly } from "./channel.js";
 import { numeral } from "./controls.js";
 import { all, div, fill, h, handleKey, setAttributes } from "./dom.js";
 
-const PLACEHOLDER = "Find a name, operator, dtype or shape";
+const PLACEHOLDER = "Find a name, module, operator or shape";
 const TYPING_MILLISECONDS = 120;
 
 export class SearchBox {
   #hits = /** @type {Hits["hits"]} */ ([]);
+  /** The text that the hits are for. */
+  #answered = "";
+  /** The text on which Enter was pressed before its hits had come. */
+  #entered = /** @type {string | null} */ (null);
+  #search;
   #current = 0;
   #timer = 0;
   #input = h("input", { type: "search", placeholder: PLACEHOLDER, "aria-label": "Search", spellcheck: "false" });
@@ -18,13 +23,17 @@ export class SearchBox {
   /** @param {(query: string) => Promise<Hits | undefined>} find @param {(id: Id) => void} onChoose */
   constructor(find, onChoose) {
     this.onChoose = onChoose;
-    const search = latestOnly(async () => this.#show(await find(this.#input.value)));
+    this.#search = latestOnly(async () => {
+      const query = this.#input.value;
+      this.#show(query, await find(query));
+    });
     setAttributes(this.#input, {
       oninput: () => {
         clearTimeout(this.#timer);
-        this.#timer = setTimeout(search, TYPING_MILLISECONDS);
+        this.#entered = null;
+        this.#timer = setTimeout(this.#search, TYPING_MILLISECONDS);
       },
-      onfocus: () => this.#input.value && search(),
+      onfocus: () => this.#input.value && this.#refresh(),
       onblur: () => (this.#list.hidden = true),
       onkeydown: (event) => this.#key(event),
     });
@@ -35,10 +44,18 @@ export class SearchBox {
     this.#input.select();
   }
 
-  #show(/** @type {Hits | undefined} */ found) {
+  /** The model may have changed since the hits were found. */
+  #refresh() {
+    this.#answered = "";
+    this.#search();
+  }
+
+  /** @param {string} query @param {Hits | undefined} found */
+  #show(query, found) {
     if (!found) return;
     const { total, hits } = found;
     this.#hits = hits;
+    this.#answered = query;
     const rows = hits.map(({ title, detail }, index) => {
       const onclick = () => this.#choose(index);
       return h("div", { class: "gk-hit", role: "option", onclick }, h("div", {}, title), div("gk-hint", detail));
@@ -47,6 +64,16 @@ export class SearchBox {
     fill(this.#list, rows, div("gk-hint gk-hit-count", count));
     this.#list.hidden = !this.#input.value.trim() || document.activeElement !== this.#input;
     this.#point(0);
+    if (this.#entered === query) this.#enter();
+  }
+
+  /** Chooses among the hits for what is typed now, and waits for them if need be. */
+  #enter() {
+    clearTimeout(this.#timer);
+    const isAnswered = this.#answered === this.#input.value;
+    this.#entered = isAnswered ? null : this.#input.value;
+    if (!isAnswered) this.#search();
+    else if (this.#hits.length) this.#choose(this.#current);
   }
 
   #point(/** @type {number} */ index) {
@@ -68,6 +95,10 @@ export class SearchBox {
       this.#point((this.#current + by + count) % count);
     };
     const arrows = count ? { arrowdown: step(1), arrowup: step(-1) } : null;
-    handleKey(event, { ...arrows, enter: () => this.#choose(this.#current), escape: () => this.#input.blur() });
+    const escape = () => {
+      this.#entered = null;
+      this.#input.blur();
+    };
+    handleKey(event, { ...arrows, enter: () => this.#enter(), escape });
   }
 }

@@ -17,6 +17,10 @@ from graphkit.formats.wire import bytes_field
 from graphkit.ir import Attribute, Document, Expr, Fact, Function, Graph, Node, Tensor, ValueInfo, dtypes
 from graphkit.ir.dims import dim_param
 from graphkit.ir.lists import PackedList
+from graphkit.ir.modules import MODULES
+from graphkit.ir.origins import STACK
+
+_FIRST_IR_WITH_NODE_METADATA = 10
 
 PlaceData: TypeAlias = Callable[[Tensor, onnx.TensorProto], None]
 
@@ -100,8 +104,8 @@ def _write_value_info(info: ValueInfo, into: onnx.ValueInfoProto) -> None:
 
 
 class _ProtoWriter:
-    def __init__(self, place_data: PlaceData = embed_data) -> None:
-        self._place_data = place_data
+    def __init__(self, place_data: PlaceData = embed_data, has_metadata: bool = False) -> None:
+        self._place_data, self._has_metadata = place_data, has_metadata
 
     def tensor(self, tensor: Tensor, into: Any) -> None:
         _start(into, tensor.proto)
@@ -151,8 +155,23 @@ class _ProtoWriter:
         _set_names(into.output, node.outputs)
         for attribute in node.attributes:
             self.attribute(attribute, into.attribute.add())
-        if node.proto is None and node.details:
-            into.doc_string = "\n".join(f"{label}: {content}" for label, content in node.details)
+        if node.details:
+            self._details(node, into)
+
+    def _details(self, node: Node, into: onnx.NodeProto) -> None:
+        """Those that the node's message lacks. An origin is metadata where the IR version has any."""
+        stored = {entry.key for entry in into.metadata_props}
+        lines = []
+        for label, content in node.details:
+            is_origin = label in (MODULES, STACK)
+            if label in stored or not (is_origin or node.proto is None):
+                continue
+            if is_origin and self._has_metadata:
+                into.metadata_props.add(key=label, value=content.encode(errors="replace"))
+            else:
+                lines.append(f"{label}: {content}")
+        if lines:
+            into.doc_string = "\n".join(filter(None, [text(into.doc_string), *lines])).encode(errors="replace").decode()
 
     def graph(self, graph: Graph, into: onnx.GraphProto) -> None:
         _start(into, graph.proto, "node", "input", "output", "initializer", "sparse_initializer", "value_info")
@@ -192,7 +211,7 @@ class _ProtoWriter:
 
 def to_proto(document: Document, place_data: PlaceData = embed_data) -> onnx.ModelProto:
     """`place_data` decides where each dense tensor's numbers go; by default all are read and embedded."""
-    proto, writer = onnx.ModelProto(), _ProtoWriter(place_data)
+    proto, writer = onnx.ModelProto(), _ProtoWriter(place_data, document.ir_version >= _FIRST_IR_WITH_NODE_METADATA)
     _start(proto, document.proto, "graph", "functions")
     if document.proto is None:
         proto.producer_name = "graphkit"

@@ -5,7 +5,8 @@ from typing import Any
 
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Wiring
-from graphkit.ir.modules import module_path
+from graphkit.ir.module_names import module_name, paths_named
+from graphkit.ir.placement import module_paths
 from graphkit.messages import did_you_mean
 from graphkit.runtime.schemas import known_operators
 
@@ -19,10 +20,11 @@ def kept_nodes(wiring: Wiring, keep: Any) -> dict[Node, str]:
             called.setdefault(name, []).append(node)
     kept: dict[Node, str] = {}
     for name in names:
-        pending = list(called.get(name) or called.get(_dotted(name)) or ())
+        pending = [*called.get(name, ()), *_nodes_of_module(wiring, name, in_full=name in called)]
         # A list of operator types may serve many models.
         if not pending and not any(name in operators for operators in known_operators().values()):
-            raise GraphkitError(f"there is no node, value, scope or operator type {name!r}{did_you_mean(name, called)}")
+            advice = did_you_mean(name, [*called, *map(module_name, filter(None, set(module_paths(wiring).values())))])
+            raise GraphkitError(f"there is no node, value, scope or operator type {name!r}{advice}")
         for node in pending:
             if node not in kept:
                 kept[node], callee = name, wiring.callee(node)
@@ -42,10 +44,11 @@ def _listed_names(keep: Any) -> list[str]:
 def _names(wiring: Wiring, node: Node) -> Iterator[str]:
     yield from (node.name, node.op, *node.outputs, wiring.scope_of[node].path)
     yield from (value.name for value in wiring.reads[node] if value and value.producer is None)
-    levels = (module_path(node) or "").split("/")
-    yield from (_dotted("/".join(levels[:depth])) for depth in range(1, len(levels) + 1))
 
 
-def _dotted(path: str) -> str:
-    """So that PyTorch's "encoder.layer.0" means "/encoder/layer.0" too."""
-    return path.strip("/").replace("/", ".")
+def _nodes_of_module(wiring: Wiring, name: str, in_full: bool) -> list[Node]:
+    """With `in_full`, the end of a module's name is not enough."""
+    paths = {node: path for node, path in module_paths(wiring).items() if path}
+    named = paths_named(name, paths.values())
+    meant = tuple(f"{path}/" for path in named if not in_full or name in (path, module_name(path)))
+    return [node for node, path in paths.items() if f"{path}/".startswith(meant)]

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Node
-from graphkit.ir.modules import module_path
+from graphkit.ir import Document, Node, Wiring
+from graphkit.ir.module_names import common_path, scope_name
 from graphkit.ir.ordering import grouped
+from graphkit.ir.placement import module_paths
+from graphkit.ir.sources import whereabouts
 from graphkit.ir.traversal import descendants
 from graphkit.messages import compact_bytes, counted, listed, percentage
 from graphkit.ops.traits import is_shape_result
@@ -46,7 +47,7 @@ def summary(layout: Layout, wide: frozenset[Place], before: Document, after: Doc
 
 def kept_regions(layout: Layout, wide: frozenset[Place], reasons: Reasons) -> Iterator[str]:
     """Regions with the same operators and kinds of reason, as a model's layers have, are told together."""
-    rank = {place: at for at, place in enumerate(reasons)}
+    wiring, rank = layout.wiring, {place: at for at, place in enumerate(reasons)}
 
     def causes(region: Sequence[Node]) -> list[Reason]:
         found = (reasons[node] for node in sorted((node for node in region if node in rank), key=rank.__getitem__))
@@ -59,13 +60,13 @@ def kept_regions(layout: Layout, wide: frozenset[Place], reasons: Reasons) -> It
     for first, *others in groups[:_MAX_REGIONS]:
         more = f" and {counted(len(others), 'region')} like it" if others else ""
         told = (one for at, one in enumerate(causes(first)) if at < _MAX_REASONS or one.kind == "check")
-        why = "; ".join(reason.text for reason in told).replace(f"{_described(first)} ", "it ")
-        yield f"kept {_described(first)}{more} in float32: {why}"
+        why = "; ".join(reason.text for reason in told).replace(f"{_described(wiring, first)} ", "it ")
+        yield f"kept {_described(wiring, first)}{_where(wiring, first)}{more} in float32: {why}"
     if rest := [region for group in groups[_MAX_REGIONS:] for region in group]:
         kinds = dict.fromkeys(reason.kind for region in rest for reason in causes(region))
         yield f"kept {counted(len(rest), 'more region')} in float32, for these causes: {', '.join(kinds)}"
     if idle := [node for region in regions if not causes(region) for node in region]:
-        yield f"kept {_described(idle)} in float32, where float16 would only add Casts"
+        yield f"kept {_described(wiring, idle)} in float32, where float16 would only add Casts"
 
 
 def _regions(layout: Layout, wide: frozenset[Place]) -> list[list[Node]]:
@@ -87,11 +88,14 @@ def _regions(layout: Layout, wide: frozenset[Place]) -> list[list[Node]]:
     return list(grouped(nodes, first.__getitem__).values())
 
 
-def _described(nodes: Sequence[Node]) -> str:
+def _where(wiring: Wiring, nodes: Sequence[Node]) -> str:
+    return f" ({where})" if len(nodes) == 1 and (where := whereabouts(wiring, nodes[0])) else ""
+
+
+def _described(wiring: Wiring, nodes: Sequence[Node]) -> str:
     if len(nodes) == 1:
         return nodes[0].label
-    levels = zip(*((module_path(node) or "").split("/") for node in nodes), strict=False)
-    module = "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    module = scope_name(common_path(module_paths(wiring).get(node) or "" for node in nodes))
     where = f"of {module!r}" if module else f"from {nodes[0].handle!r} to {nodes[-1].handle!r}"
     return f"{len(nodes):,} nodes {where} ({listed(dict.fromkeys(node.op for node in nodes))})"
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from graphkit.ir import Document, Function, GraphEdit, Namespace, Node, Patch, Scope, Tensor, Value, dtypes
-from graphkit.ir.modules import module_path
+from graphkit.ir.modules import path_in_name
 from graphkit.repairs.precision.layout import CASTS, HALF, WIDE, Layout, Place, Port
 from graphkit.repairs.precision.weights import converted
 from graphkit.rewrite.cleanup import batched
@@ -96,7 +96,7 @@ class _Retyping:
             source = (self._wiring.operand(producer, 0) if producer and is_cast else None) or value
             node = Node.of("Cast", [self._name(source)], [name], to=dtypes.to_onnx(dtype))
         # Its name puts it into the module of the node that it serves.
-        module = next((module_path(one) for one in (producer, *value.consumers) if one), None)
+        module = next((path_in_name(one) for one in (producer, *value.consumers) if one), None)
         label = f"{node.op}_{dtype}"
         return replace(node, name=self._fresh(value, f"/{module}/{label}" if module else label))
 

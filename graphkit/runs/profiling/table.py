@@ -7,10 +7,10 @@ from collections import defaultdict
 import pandas as pd
 
 from graphkit.frames import from_rows
-from graphkit.infer.cost_model import enclosing_scopes
 from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Node, Wiring
-from graphkit.ir.modules import module_path
+from graphkit.ir.module_names import enclosing_paths, scope_name
+from graphkit.ir.placement import module_paths
 from graphkit.runs.profiling.profiles import Profile
 
 _NODE_COLUMNS = ("node", "op", "seconds", "share", "total_seconds", "calls", "live_bytes", "graph", "kernel", "note")
@@ -69,7 +69,7 @@ def _by_scope(profile: Profile) -> pd.DataFrame:
     peaks: dict[str, int] = {}
     for path, own in profile.paths.items():
         node = _placed_node(profile.analysis.wiring, path)
-        for scope in enclosing_scopes(module_path(node) or ""):
+        for scope in map(scope_name, enclosing_paths(module_paths(profile.analysis.wiring)[node] or "")):
             seconds[scope] += own
             if node in profile.live_bytes:
                 peaks[scope] = max(peaks.get(scope, 0), profile.live_bytes[node])
@@ -80,5 +80,6 @@ def _by_scope(profile: Profile) -> pd.DataFrame:
 
 def _placed_node(wiring: Wiring, path: tuple[Node, ...]) -> Node:
     """A function's nodes are in their caller's scope, and a body's in its owner's unless their names tell one."""
-    placed = (node for node in reversed(path) if wiring.scope_of[node].function is None and module_path(node))
+    modules = module_paths(wiring)
+    placed = (node for node in reversed(path) if wiring.scope_of[node].function is None and modules[node])
     return next(placed, path[0])
