@@ -202,6 +202,7 @@ class Explorer:
             "width": drawing.layout.width,
             "height": drawing.layout.height,
             "stage": f"{root.id} {view.focus} {self._resets} {tuple(view.room)}",
+            "takes_room": self.outline.is_blocks,
             "crumbs": [
                 {"id": group.id, "title": clip(title_of(group), 28), "entered": group in trail}
                 for group in trail + inner

@@ -52,7 +52,7 @@ export class Camera {
     const now = places.get(old?.id);
     if (!old || !now) return false;
     const screen = viewport.toScreen({ x: placement.middle(old).x, y: old.y });
-    const roomy = Math.max(SCALES.snug, placement.fitScale(viewport, placement.withMargins(now)));
+    const roomy = Math.max(SCALES.snug, placement.fitScale(viewport, placement.withMargins(now.extent)));
     viewport.pin(
       { x: placement.middle(now).x, y: now.y },
       screen,

@@ -22,13 +22,14 @@ export class Canvas {
   layer = svg("g");
   #farEdges = svg("g", { class: "gk-far-edges" });
   #world = svg("g", {}, this.layer, this.#farEdges);
+  #screen = svg("svg", {}, this.#world);
   #surface = h("div", { class: "gk-surface", tabindex: 0, role: "application", "aria-label": LABEL });
   #crumbs = h("nav", { class: "gk-crumbs", "aria-label": "Breadcrumbs" });
   #legend = div("gk-legend");
   /** A place beside the zoom buttons for the owner's controls. */
   tools = div("gk-tools");
   #foot = div("gk-foot", this.#legend, this.tools);
-  viewport = new Viewport(this.#surface, this.#foot, () => this.#moved());
+  viewport = new Viewport(this.#surface, this.#screen, this.#foot, () => this.#moved());
   camera = new Camera(this.viewport);
   #minimap = new Minimap(this.viewport);
   #resizes = new ResizeObserver(() => this.#place());
@@ -46,7 +47,7 @@ export class Canvas {
     );
     this.tools.append(div("gk-zoom", buttons));
     this.#foot.append(this.#minimap.el);
-    this.el = div("gk-canvas", fill(this.#surface, svg("svg", {}, this.#world)), this.#crumbs, this.#foot);
+    this.el = div("gk-canvas", fill(this.#surface, this.#screen), this.#crumbs, this.#foot);
     this.#surface.onclick = (event) => this.#click(event);
     this.#surface.ondblclick = () => this.#toggle(this.#clicked);
     this.#surface.onkeydown = (event) => this.#key(event);
@@ -96,7 +97,8 @@ export class Canvas {
     const place = this.places.get(id);
     const edges = all(this.layer, ".gk-edge");
     const carrying = item === id && place ? [] : edges.filter((edge) => item && edge.dataset.id === item);
-    for (const el of carrying.length ? carrying : [place?.el, place?.area]) el?.classList.add("gk-selected");
+    const areas = place?.area ? all(this.layer, ".gk-area").filter((area) => area.dataset.area === id) : [];
+    for (const el of carrying.length ? carrying : [place?.el, ...areas]) el?.classList.add("gk-selected");
     for (const edge of carrying.length ? [] : edges) {
       if (edge.dataset.from === id || edge.dataset.to === id) edge.classList.add("gk-near");
     }
@@ -126,7 +128,7 @@ export class Canvas {
   #showCrumbs(/** @type {Scene} */ { crumbs, view }) {
     const trail = crumbs.map(({ id, title, entered }) => {
       const onclick = () => this.onAction({ type: "enter", id });
-      return h("button", { class: entered ? "gk-entered" : null, title: "Show this alone", onclick }, title);
+      return h("button", { class: entered ? "gk-entered" : null, title: `Show ${title} alone`, onclick }, title);
     });
     /** @type {(type: "focus" | "trace", text: string) => HTMLElement | null} */
     const chip = (type, text) =>

@@ -4,7 +4,9 @@ import { all } from "./dom.js";
 import { distance } from "./viewport.js";
 /** @import { Viewport } from "./viewport.js" */
 
-/** @typedef {Point & Size & { id: Id, el: Element | null, area?: Element }} Place A box, or with `area` a frame. */
+/** @typedef {Point & Size} Bounds */
+/** A box, or with `area` a frame. A frame may go on in the next columns: `extent` takes in those parts too.
+ * @typedef {Bounds & { id: Id, el: Element | null, area?: Element, extent: Bounds }} Place */
 /** @typedef {Map<Id | null | undefined, Place>} Places */
 
 const LARGEST_FIT = 1.2;
@@ -25,7 +27,18 @@ export function placesIn(/** @type {Element} */ layer) {
     const [width, height] = numbers(el.querySelector(".gk-card"), "width", "height");
     return { id: String(el.dataset.id), el, x, y, width, height };
   });
-  return new Map([...frames, ...boxes].map((place) => [place.id, place]));
+  const places = /** @type {Places} */ (new Map());
+  for (const part of [...frames, ...boxes]) {
+    places.set(part.id, { ...part, extent: union(part, places.get(part.id)?.extent ?? part) });
+  }
+  return places;
+}
+
+/** @param {Bounds} a @param {Bounds} b @returns {Bounds} */
+function union(a, b) {
+  const [x, y] = [Math.min(a.x, b.x), Math.min(a.y, b.y)];
+  const [right, bottom] = [Math.max(a.x + a.width, b.x + b.width), Math.max(a.y + a.height, b.y + b.height)];
+  return { x, y, width: right - x, height: bottom - y };
 }
 
 const boxesOf = (/** @type {Places} */ places) => [...places.values()].filter((place) => !place.area);
@@ -126,14 +139,14 @@ export const showsABox = (viewport, places) => boxesOf(places).some((box) => tou
 export function bringIntoView(viewport, place, places) {
   const inside = boxesOf(places).filter(({ x, y }) => x > place.x && x < place.x + place.width && y > place.y);
   const first = place.area && minBy(inside, ({ x, y }) => y + x / 100);
-  for (const target of first ? [place, first] : [place]) {
+  for (const target of first ? [place.extent, place, first] : [place]) {
     const { x, y } = shiftIntoView(viewport, target);
     viewport.set(viewport.x + x, viewport.y + y);
   }
 }
 
 /** The least move that brings a place on screen; of one that is too large, its top left corner.
- * @param {Viewport} viewport @param {Place} place */
+ * @param {Viewport} viewport @param {Bounds} place */
 function shiftIntoView(viewport, place) {
   const [{ x, y }, { scale, width, height }] = [viewport.toScreen(place), viewport];
   /** @type {(start: number, size: number, low: number, high: number) => number} */

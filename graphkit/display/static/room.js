@@ -1,7 +1,8 @@
-// Measures how high a view may be and still show whole in the notebook, whose pane may be any part of the window.
+// The room that a view has in the notebook, whose pane may be any part of the window, and that a picture has in the view.
 
 const SLACK = 20;
 const LEAST = 380;
+const RESIZING_MILLISECONDS = 250;
 
 /** Keeps the style `--gk-room` of `el` up to date, until the result is destroyed. */
 export function watchRoom(/** @type {HTMLElement} */ el) {
@@ -15,4 +16,44 @@ export function watchRoom(/** @type {HTMLElement} */ el) {
   }
   observer.observe(el);
   return { destroy: () => observer.disconnect() };
+}
+
+/** Tells the kernel how large a picture may be with every panel closed, so that opening one lays out nothing anew. */
+export class RoomReporter {
+  #wanted = false;
+  #told = "";
+  #timer = 0;
+  #observer = new ResizeObserver(() => {
+    clearTimeout(this.#timer);
+    if (this.#told) this.#timer = setTimeout(() => this.#report(), RESIZING_MILLISECONDS);
+    else this.#report();
+  });
+
+  /** @param {HTMLElement} el holds the canvas and the panels @param {number} taken the height of its bars
+   * @param {OnAction} onAction */
+  constructor(el, taken, onAction) {
+    this.el = el;
+    this.taken = taken;
+    this.onAction = onAction;
+    this.#observer.observe(el);
+  }
+
+  /** @param {AnyScene} scene @param {boolean} isNew of a model that has not been told yet */
+  follow(scene, isNew = false) {
+    this.#wanted = !scene.mode && scene.takes_room;
+    if (isNew) this.#told = "";
+    this.#report();
+  }
+
+  destroy() {
+    clearTimeout(this.#timer);
+    this.#observer.disconnect();
+  }
+
+  #report() {
+    const [width, height] = [this.el.clientWidth, this.el.clientHeight - this.taken];
+    if (!this.#wanted || !width || height <= 0 || this.#told === `${width} ${height}`) return;
+    this.#told = `${width} ${height}`;
+    this.onAction({ type: "room", width, height });
+  }
 }

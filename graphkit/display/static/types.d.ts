@@ -12,6 +12,8 @@ interface Scene extends Size {
   mode?: undefined;
   markup: string;
   stage: string;
+  /** Whether the kernel lays it out for the canvas's size, which the action "room" tells it. */
+  takes_room: boolean;
   crumbs: { id: Id; title: string; entered: boolean }[];
   legend: [label: string, color: string][];
   colorings: Named[];
@@ -31,7 +33,7 @@ type Action = {
   direction?: "up" | "down";
   side?: Side;
   size?: string;
-};
+} & Partial<Size>;
 type OnAction = (action: Action) => void;
 
 type DetailsHeader = { id: Id; kind: "node" | "value" | "group"; title: string; subtitle: string; name: string };

@@ -1,6 +1,6 @@
 // The toolbar that sets how a diagram is drawn, in a cell and in the workbench.
 
-import { dropdown, iconButton, inlineLabel, setOptions } from "./controls.js";
+import { dropdown, icon, iconButton, inlineLabel, setOptions } from "./controls.js";
 import { div, h, span } from "./dom.js";
 
 export function viewOptions(/** @type {OnAction} */ onAction) {
@@ -9,7 +9,7 @@ export function viewOptions(/** @type {OnAction} */ onAction) {
   const hide = h("input", { type: "checkbox", "aria-label": "Hide shape arithmetic", onchange });
   /** @type {(symbol: "unfold" | "reset", label: string, type: string) => HTMLElement} */
   const command = (symbol, label, type) => iconButton(symbol, label, () => onAction({ type }), label, span("", label));
-  const hiding = inlineLabel(hide, "Hide shapes");
+  const hiding = inlineLabel(hide, icon("hidden"), span("", "Hide shapes"));
   hiding.title = "Hide the nodes that only compute shapes";
   const commands = [command("unfold", "Unfold all", "unfold_all"), command("reset", "Reset the view", "reset")];
   return {

@@ -23,6 +23,6 @@ export function createViewer(opening, onAction, ask) {
 }
 
 function heightFor(/** @type {Scene[]} */ scenes) {
-  const least = scenes.at(-1)?.markup.includes("gk-item gk-group") ? 640 : 340; // Unfolding needs room.
+  const least = scenes.at(-1)?.markup.includes("gk-item gk-group") ? 720 : 340; // Unfolding needs room.
   return Math.max(least, ...scenes.map(({ height }) => height + 50 * scenes.length));
 }

@@ -18,9 +18,11 @@ export class Viewport {
   follower = /** @type {Viewport | null} */ (null);
   #pointers = /** @type {Map<number, Point>} */ (new Map());
 
-  /** @param {HTMLElement} el @param {HTMLElement} foot lies over the bottom of `el` @param {() => void} onChange */
-  constructor(el, foot, onChange) {
+  /** @param {HTMLElement} el takes the pointer @param {Element} screen shows the picture
+   * @param {HTMLElement} foot lies over the screen's bottom @param {() => void} onChange */
+  constructor(el, screen, foot, onChange) {
     this.el = el;
+    this.screen = screen;
     this.foot = foot;
     this.onChange = onChange;
     el.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
@@ -30,11 +32,11 @@ export class Viewport {
   }
 
   get width() {
-    return this.el.clientWidth;
+    return this.screen.clientWidth;
   }
 
   get height() {
-    return Math.max(0, this.el.clientHeight - this.foot.offsetHeight);
+    return Math.max(0, this.screen.clientHeight - this.foot.offsetHeight);
   }
 
   get centre() {
@@ -81,7 +83,7 @@ export class Viewport {
   }
 
   #local(/** @type {MouseEvent} */ event) {
-    const bounds = this.el.getBoundingClientRect();
+    const bounds = this.screen.getBoundingClientRect();
     return { x: event.clientX - bounds.left, y: event.clientY - bounds.top };
   }
 

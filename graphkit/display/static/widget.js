@@ -6,11 +6,13 @@ import { errorBox } from "./controls.js";
 import { closest, div, fill, h, handleKey, markChosen } from "./dom.js";
 import { FocusKeeper } from "./focus.js";
 import { markLive } from "./notebook.js";
-import { watchRoom } from "./room.js";
+import { RoomReporter, watchRoom } from "./room.js";
 import { keepSaved } from "./saved.js";
 import { SearchBox } from "./search.js";
 import { viewOptions } from "./view-options.js";
 import { createViewer } from "./viewer.js";
+
+const FOOT_PIXELS = 36;
 
 /** @param {{ model: WidgetModel<{ state: ViewerState, header: string, footer: string }>, el: HTMLElement }} widget */
 function render({ model, el }) {
@@ -34,7 +36,9 @@ function render({ model, el }) {
     const id = closest(event, "[data-id]")?.dataset.id;
     if (id) act({ type: "reveal", id });
   };
+  const reporter = new RoomReporter(viewer.body, FOOT_PIXELS, act);
   function show() {
+    reporter.follow(model.get("state").scene);
     viewer.show(model.get("state"));
     options.show(scenesOf(model.get("state").scene)[0]);
     markChosen(header, scenesOf(model.get("state").scene)[0].selected_item ?? undefined);
@@ -48,7 +52,7 @@ function render({ model, el }) {
   show();
   const focus = new FocusKeeper(el, () => viewer.canvas.focus());
   const room = watchRoom(el);
-  return () => [viewer.canvas, focus, room].forEach((part) => part.destroy());
+  return () => [viewer.canvas, focus, room, reporter].forEach((part) => part.destroy());
 }
 
 export default { initialize: keepSaved, render };

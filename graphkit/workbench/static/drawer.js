@@ -40,6 +40,7 @@ export class Drawer extends Panel {
 
   open(/** @type {string} */ name) {
     this.#current = name;
+    if (this.bench.isCramped) this.bench.side.close();
     return this.#show(false, true);
   }
 

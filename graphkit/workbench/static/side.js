@@ -52,6 +52,7 @@ export class SidePanel extends Panel {
 
   open(/** @type {string} */ name) {
     this.#behind = {};
+    if (name && this.bench.isCramped) this.bench.drawer.close();
     this.#show(name);
   }
 
@@ -61,8 +62,10 @@ export class SidePanel extends Panel {
 
   /** Shows the selection's details for as long as there is a selection. */
   inspect() {
-    if (this.#current !== "Node") this.#behind = { selection: this.#current };
-    this.#show("Node");
+    if (this.#current === "Node") return;
+    const selection = this.#current;
+    this.open("Node");
+    this.#behind = { selection };
   }
 
   update(/** @type {Summary} */ summary) {

@@ -77,6 +77,7 @@ export class Stage extends Panel {
     if (this.canvas instanceof Canvas && !this.canvas.el.contains(this.#view.el))
       this.canvas.tools.prepend(this.#view.el);
     this.#nameSides();
+    this.bench.reporter.follow(scene, this.canvas !== kept?.canvas);
     const sides = /** @type {[Side, string][]} */ (Object.entries(markups));
     const parts = scene.mode ? sides.map(([side, markup]) => [side, { ...scene[side], markup }]) : sides;
     this.canvas.show({ ...scene, ...Object.fromEntries(parts) });

@@ -5,7 +5,7 @@ import { button } from "../../display/static/controls.js";
 import { div, fill, h } from "../../display/static/dom.js";
 import { FocusKeeper } from "../../display/static/focus.js";
 import { markLive } from "../../display/static/notebook.js";
-import { watchRoom } from "../../display/static/room.js";
+import { RoomReporter, watchRoom } from "../../display/static/room.js";
 import { keepSaved } from "../../display/static/saved.js";
 import { DoubleClickGuard } from "./clicks.js";
 import { Dialog } from "./dialog.js";
@@ -18,6 +18,10 @@ import { Status } from "./status.js";
 import { Toolbar } from "./toolbar.js";
 /** @import { Progress } from "./status.js" */
 
+/** The tabs of the closed drawer, and the canvas's legend and buttons. */
+const BARS_PIXELS = 66;
+const CRAMPED_PIXELS = 500;
+
 export class Workbench {
   dialog = /** @type {Dialog | null} */ (null);
   #selectedId = /** @type {Id | undefined} */ (undefined);
@@ -28,6 +32,7 @@ export class Workbench {
   toolbar = new Toolbar(this);
   drawer = new Drawer(this);
   desk = div("gkw-desk", div("gkw-main", this.stage.el, this.side.el), this.drawer.el);
+  reporter = new RoomReporter(this.desk, BARS_PIXELS, (action) => this.look("act", { action }));
   #welcome = div("gkw-welcome");
   focus = new FocusKeeper(this.el, () => this.stage.canvas?.focus());
   #keys = new Keys(this);
@@ -55,6 +60,11 @@ export class Workbench {
 
   get selection() {
     return this.model.get("_selection");
+  }
+
+  /** Too narrow for the side panel and the tables at once. */
+  get isCramped() {
+    return this.el.clientWidth < CRAMPED_PIXELS;
   }
 
   #showSummary() {
@@ -181,9 +191,9 @@ export class Workbench {
 /** @param {{ model: WidgetModel<WorkbenchState>, el: HTMLElement }} widget */
 function render({ model, el }) {
   markLive(el, model);
-  const { stage, status, focus } = new Workbench(model, el);
+  const { stage, status, focus, reporter } = new Workbench(model, el);
   const room = watchRoom(el);
-  return () => [stage, status, focus, room].forEach((part) => part.destroy());
+  return () => [stage, status, focus, room, reporter].forEach((part) => part.destroy());
 }
 
 export default { initialize: keepSaved, render };
