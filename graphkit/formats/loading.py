@@ -66,7 +66,7 @@ def path_of(source: Any) -> Path | None:
     name = os.path.expanduser(source)
     if os.path.exists(name):
         return Path(name)
-    return None if re.search(r"[\n\r{\0]|graph\s*\(|def forward\(", source.strip()) else Path(name.strip())
+    return None if re.search(r"[\n\r{\0]|graph\s*\(|def forward\(|put: \"", source.strip()) else Path(name.strip())
 
 
 def _parse(source: Any, options: ReadOptions) -> Parsed:

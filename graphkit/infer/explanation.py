@@ -18,19 +18,31 @@ from graphkit.ops.traits import BROADCASTING
 
 _PROBE = symbol("size being traced")
 _Part: TypeAlias = Literal["shape", "items", "length"]
+_Role: TypeAlias = Literal["passed", "computed", "cause", "unknown"]
 _Cause: TypeAlias = tuple[Value | None, str]  # The value to follow next, if any, and why.
 _MAX_PROBES = 64
 
 
 @dataclass(frozen=True, slots=True)
 class ExplanationStep:
-    """One value on the way back to a cause. `node` writes it; `axis` is None for its dtype and for its contents."""
+    """One value on the way back to a cause. `node` writes it; `axis` is None for its dtype and for its contents.
 
-    value: str
-    node: Node | None
+    The step has "passed" the dtype or size on, "computed" it from others, or is its "cause" or why it is "unknown".
+    """
+
+    source: Value
     axis: int | None
     fact: Fact
     reason: str
+    role: _Role
+
+    @property
+    def value(self) -> str:
+        return self.source.name
+
+    @property
+    def node(self) -> Node | None:
+        return self.source.producer
 
 
 def _held(fact: Fact, part: _Part) -> tuple[Any, ...]:
@@ -98,7 +110,11 @@ def _trace(analysis: Analysis, start: Value, find_cause: Callable[[Analysis, Val
     value: Value | None = start
     while value is not None and value not in steps:
         cause, reason = find_cause(analysis, value)
-        steps[value] = ExplanationStep(value.name, value.producer, None, analysis.fact(value), reason)
+        fact = analysis.fact(value)
+        is_known = fact.dtype is not None and find_cause is _dtype_cause
+        steps[value] = ExplanationStep(
+            value, None, fact, reason, "passed" if cause else "cause" if is_known else "unknown"
+        )
         value = cause
     return list(steps.values())
 
@@ -160,18 +176,19 @@ def _explain_size(analysis: Analysis, start: _SizeRef) -> Iterator[ExplanationSt
         origin = analysis.origins.get(str(size))
         is_origin = origin is not None and origin.node is not None and origin.value == value.name
         causes = [] if is_origin else _causes(analysis, ref)
+        role: _Role = "unknown" if is_origin or size is None else "cause"
         if is_origin:
             reason = _why_named(analysis, str(size), value)
         elif not causes:
             reason = _why_unknown(analysis, value) if size is None else f"{size}, {_source(value)}"
         elif [cause.size for cause in causes] == [size]:
-            reason = f"{'?' if size is None else size}, as {causes[0]}"
+            role, reason = "passed", f"{'?' if size is None else size}, as {causes[0]}"
         else:
             listed = " and ".join(f"{cause} ({cause.size})" for cause in causes)
-            reason = f"{size}, computed from {listed}"
+            role, reason = "computed", f"{size}, computed from {listed}"
         axis = ref.index if ref.part == "shape" else None
         reason = reason if is_origin else with_labels(analysis, reason)
-        yield ExplanationStep(value.name, value.producer, axis, analysis.fact(value), reason)
+        yield ExplanationStep(value, axis, analysis.fact(value), reason, role)
         pending += [cause for cause in reversed(causes) if cause not in seen]
         seen.update(causes)
 

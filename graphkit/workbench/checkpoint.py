@@ -6,6 +6,7 @@ Models already share their nodes, but each has its own tuple of them, and fifty 
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from graphkit.ir import Document
 from graphkit.model import Model, analysis_of, without_caches
 
 Runs: TypeAlias = list[tuple[Any, ...]]
@@ -26,11 +27,13 @@ class Checkpoint:
             for name in _LONG_FIELDS
         }
 
+    def document(self) -> Document:
+        whole: dict[str, Any] = {name: tuple(item for run in runs for item in run) for name, runs in self._runs.items()}
+        return replace(self._shell, graph=replace(self._shell.graph, **whole))
+
     def restored(self, like: Model) -> Model:
         """Inference reuses what `like` knows."""
-        whole: dict[str, Any] = {name: tuple(item for run in runs for item in run) for name, runs in self._runs.items()}
-        document = replace(self._shell, graph=replace(self._shell.graph, **whole))
-        return without_caches(Model(document, self._changes), like)
+        return without_caches(Model(self.document(), self._changes), like)
 
 
 def _shared_runs(items: tuple[Any, ...], earlier: Runs) -> Runs:

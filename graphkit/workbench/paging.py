@@ -13,6 +13,7 @@ from graphkit.workbench.wording import said
 
 PAGE_ROWS = 50
 _MAX_CELL_LENGTH = 400
+_MAX_NAME_LENGTH = 2000
 _DIGITS = re.compile(r"[0-9]+")
 
 Record: TypeAlias = Any
@@ -81,8 +82,8 @@ class Table:
         return self.item(row) if self.item else next(map(unit_id, filter(None, self.about(row))), None)
 
     def _cells(self, row: Record) -> list[Cell]:
-        cells = (column.cell(row) for column in self.columns)
-        return [shortened(cell) if isinstance(cell, str) else cell for cell in cells]
+        cells = ((column.cell(row), _whole_name if column.kind == "name" else shortened) for column in self.columns)
+        return [fit(cell) if isinstance(cell, str) else cell for cell, fit in cells]
 
     def _order(self, query: str, sort: int | None, descending: bool) -> Sequence[int]:
         arrangement = (query, sort, descending)
@@ -115,6 +116,12 @@ class Table:
 def _natural(text: str) -> str:
     """A key that puts layer2 before layer10."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), text.casefold())
+
+
+def _whole_name(name: str) -> str:
+    """The browser cuts it to the column's width, and keeps all of it for the tooltip and for copying."""
+    half = _MAX_NAME_LENGTH // 2
+    return printable(name if len(name) <= _MAX_NAME_LENGTH else f"{name[:half]}…{name[-half:]}")
 
 
 def shortened(text: str, limit: int = _MAX_CELL_LENGTH) -> str:

@@ -6,7 +6,6 @@ from inspect import Parameter
 
 import numpy as np
 
-from graphkit import infer
 from graphkit.display.sections import Json
 from graphkit.draw import node_id, value_id
 from graphkit.draw.units import Port
@@ -35,7 +34,6 @@ _FIRST_FINDINGS = 3
 _MORE_FINDINGS = 25
 _LISTED_CHANGES = 24
 _LISTED_VALUES = 64
-_LISTED_STEPS = 200
 _MAX_MESSAGE_LENGTH = 2000
 
 
@@ -250,20 +248,3 @@ def _editable(attribute: Attribute) -> str:
 
 def _is_constant(value: Value) -> bool:
     return value.tensor is not None or (value.producer is not None and not value.producer.inputs)
-
-
-def explanation(session: Session, value: Value, axis: int | None) -> Json:
-    chain = infer.explain(session.analysis, value, axis)
-    # The cause is at the far end, so it is the middle of a long chain that goes.
-    half = _LISTED_STEPS // 2
-    kept = chain if len(chain) <= _LISTED_STEPS else chain[:half] + chain[-half:]
-    steps = [
-        {
-            "item": node_id(step.node) if step.node else session.explorer.outline.find(step.value),
-            "value": shortened(step.value),
-            "type": shortened(with_labels(session.analysis, step.fact)),
-            "reason": shortened(with_labels(session.analysis, step.reason)),
-        }
-        for step in kept
-    ]
-    return {"steps": steps, "omitted": len(chain) - len(kept)}

@@ -19,14 +19,17 @@ from graphkit.rewrite.progress import report_progress
 from graphkit.verification.result import sentence
 from graphkit.workbench import exports, panels, running
 from graphkit.workbench.comparing import Baseline
+from graphkit.workbench.explaining import explanation
 from graphkit.workbench.feeding import Feeding, input_sizes
 from graphkit.workbench.history import Opening
+from graphkit.workbench.opening import opening_of_files, opening_of_text, unused_files
 from graphkit.workbench.paging import shortened
 from graphkit.workbench.replay import Upload
 from graphkit.workbench.session import Session
 from graphkit.workbench.steps import Proposal
 from graphkit.workbench.tabs import TABLES
-from graphkit.workbench.transfer import CHUNK_BYTES, Transfers, model_and_init_net
+from graphkit.workbench.transfer import CHUNK_BYTES, Transfers
+from graphkit.workbench.typed_inputs import requested_types
 from graphkit.workbench.wording import said
 
 _MAX_SHOWN_CODE = 200_000
@@ -66,8 +69,10 @@ class Requests:
     def passes(self) -> list[Json]:
         return panels.passes(self._session)
 
-    def explain(self, item: str, axis: int | None) -> Json:
-        return panels.explanation(self._session, self._value(item), axis)
+    def explain(self, item: str, axis: int | None) -> Json | None:
+        """None once a step has removed the value."""
+        value = self._session.resolve(item)
+        return explanation(self._session.analysis, value, axis) if isinstance(value, Value) else None
 
     def code(self) -> Json:
         code = self._session.code
@@ -128,8 +133,9 @@ class Requests:
     def lower(self) -> Json:
         return self._step("lower") | {"tab": "counterparts"}
 
-    def set_inputs(self, types: Mapping[str, str]) -> Json:
-        return self._step("with_inputs", {self._value(item).name: text for item, text in types.items()})
+    def set_inputs(self, types: Mapping[str, str], sizes: str = "") -> Json:
+        named = {self._value(item).name: text for item, text in types.items()}
+        return self._step("with_inputs", requested_types(self._session.analysis, named, sizes))
 
     def rename(self, item: str, name: str) -> Json:
         if isinstance(self._session.resolve(item), Node):
@@ -221,13 +227,15 @@ class Requests:
 
     # Files
 
-    def open(self, kind: str, source: str, compare: bool, init_net: str = "") -> None:
+    def open(self, kind: str, source: str, compare: bool, init_net: str = "") -> Json:
         """`source` is an example's name, a path, or the ticket of uploaded files or pasted text."""
         opening = self._opening(kind, source, init_net)
         if compare:
             self._session.compare_with("other", opening)
         else:
             self._session.open(opening)
+        first = (self._session.other if compare else None) or self._session.lineage
+        return {"notice": unused_files(self._transfers.files(source), first.steps[0]) if kind == "upload" else ""}
 
     def _opening(self, kind: str, source: str, init_net: str) -> Opening:
         if kind == "example":
@@ -236,11 +244,10 @@ class Requests:
             return Opening(Path(source.strip()), {"init_net": Path(init_net.strip())} if init_net.strip() else {})
         files = self._transfers.files(source)
         if kind == "paste":
-            text = files[0].read_text(encoding="utf-8")
+            text = files[0].read_text(encoding="utf-8", errors="replace")
             self._transfers.discard(source)
-            return Opening(text)
-        model, weights = model_and_init_net(files)
-        return Opening(model, {"init_net": weights} if weights else {}, uploaded=True)
+            return opening_of_text(text)
+        return opening_of_files(files)
 
     def choose_graph(self, index: int) -> None:
         self._session.choose_graph(index)

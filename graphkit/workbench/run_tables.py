@@ -66,7 +66,7 @@ def scope_times(session: Session) -> Table:
     profile, outline = session.readings.profile, session.explorer.outline
     rows = list(profile_table(profile, "scope").itertuples()) if profile else []
     columns = [
-        Column("Scope", lambda row: row.scope or "(whole model)", "code"),
+        Column("Scope", lambda row: row.scope or "(whole model)", "name"),
         _figures("Time", lambda row: row.seconds, compact_seconds),
         _figures("Share", lambda row: row.share, "{:.1%}".format),
     ]

@@ -68,12 +68,18 @@ def _names(names: Iterable[str]) -> str:
     return listed(map(str, names), limit=3)
 
 
+def _new_inputs(types: Mapping[str, Any]) -> str:
+    sizes = [f"{name} to {size}" for name, size in types.items() if isinstance(size, int)]
+    typed = [name for name, given in types.items() if not isinstance(given, int)]
+    return f"Set {listed([f'the type of {_names(typed)}'] * bool(typed) + sizes, limit=4)}"
+
+
 # Each takes the arguments of its method.
 _LABELS: dict[str, Callable[..., str]] = {
     "apply": _pass,
     "fix": lambda: "Fix all",
     "lower": lambda: "Convert to ONNX",
-    "with_inputs": lambda types: f"Set the type of {_names(types)}",
+    "with_inputs": _new_inputs,
     "rename": lambda old, new, kind=None: f"Rename {_node(old)} to {new}",
     "set_attribute": lambda node, name, value: f"{'Remove' if value is None else 'Set'} {name} of {_node(node)}",
     "expose": lambda *values: f"Expose {_names(values)}",

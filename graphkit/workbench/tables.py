@@ -19,6 +19,7 @@ from graphkit.messages import compact_bytes, counted
 from graphkit.model import analysis_of
 from graphkit.tables import COST_COLUMNS
 from graphkit.workbench.paging import Cell, Column, Table
+from graphkit.workbench.renames import later_names
 from graphkit.workbench.session import Session
 from graphkit.workbench.wording import said
 
@@ -49,7 +50,7 @@ def value_changes(session: Session) -> Table:
     before, after = comparison.before, comparison.after
     columns = [
         Column("Status", lambda row: row.status, "status"),
-        Column("Value", lambda row: row.name, "code"),
+        Column("Value", lambda row: row.name, "name"),
         Column("dtype before", lambda row: _dtype(before, row.before), "before"),
         Column("dtype after", lambda row: _dtype(after, row.after), "after"),
         Column("Shape before", lambda row: _shape(before, row.before), "before"),
@@ -62,7 +63,7 @@ def node_changes(session: Session) -> Table:
     comparison = session.before_after.comparison
     columns = [
         Column("Status", lambda row: row.status, "status"),
-        Column("Node", lambda row: (row.after or row.before).handle, "code"),
+        Column("Node", lambda row: (row.after or row.before).handle, "name"),
         Column("Operator", lambda row: operator_name(row.after or row.before)),
         Column("Changes", lambda row: "; ".join(row.changes)),
     ]
@@ -72,13 +73,13 @@ def node_changes(session: Session) -> Table:
 def values(session: Session) -> Table:
     analysis = session.explorer.outline.analysis
     columns = [
-        Column("Value", lambda value: value.name, "code"),
+        Column("Value", lambda value: value.name, "name"),
         Column("dtype", lambda value: _dtype(analysis, value), "code"),
         Column("Shape", lambda value: _shape(analysis, value), "code"),
         Column("From", _source),
     ]
     if len(analysis.wiring.scopes) > 1:
-        columns.append(Column("Graph", lambda value: value.scope.path))
+        columns.append(Column("Graph", lambda value: value.scope.path, "name"))
     # The first rows should not be hundreds of weights, which a graph without its weights has as inputs.
     main = analysis.wiring.main
     late = set(main.inputs) if sum(value.tensor is None for value in main.inputs) > _FEW_INPUTS else set()
@@ -113,7 +114,7 @@ def _cost_columns(
 def node_costs(session: Session) -> Table:
     analysis, at = _costed(session)
     costs = costs_of(analysis)
-    columns = [Column("Node", lambda node: node.handle, "code"), Column("Operator", operator_name)]
+    columns = [Column("Node", lambda node: node.handle, "name"), Column("Operator", operator_name)]
     parameters = sum(cost.parameters for cost in costs.values())
     weights = compact_bytes(sum(cost.weight_bytes for cost in costs.values()))
     caption = f"{counted(parameters, 'parameter')} in {weights} of weights{f'; costs {at}' if at else ''}"
@@ -123,7 +124,7 @@ def node_costs(session: Session) -> Table:
 def scope_costs(session: Session) -> Table:
     analysis, at = _costed(session)
     costs, outline = infer.scope_costs(analysis), session.explorer.outline
-    columns = [Column("Scope", lambda scope: scope_name(scope) or "(whole model)", "code")]
+    columns = [Column("Scope", lambda scope: scope_name(scope) or "(whole model)", "name")]
     columns += _cost_columns(analysis, costs, costs_within(analysis).__getitem__)
     return Table(list(costs), columns, caption=at, item=lambda scope: outline.find(scope) if scope else None)
 
@@ -159,7 +160,7 @@ def untyped_inputs(session: Session) -> list[str]:
 def inputs(session: Session) -> Table:
     analysis, needed = session.analysis, set(untyped_inputs(session))
     columns = [
-        Column("Input", lambda value: value.name, "code"),
+        Column("Input", lambda value: value.name, "name"),
         Column("Type", lambda value: str(analysis.fact(value)), "type_field"),
         Column("Status", lambda value: "needed" if value.name in needed else None, "status"),
     ]
@@ -175,15 +176,23 @@ def counterparts(session: Session) -> Table:
     step, analysis = session.converted_from(), session.analysis
     original = analysis_of(session.model_after(step)) if step else analysis
     names = convert(original).counterparts if step else {}
+    steps = session.history.since_opening()
+    since = steps[steps.index(step) + 1 :] if step else []
+    renamed = later_names((one.result.document() for one in since), names.values())
     named = {value.name: value for value in analysis.wiring.values()}
+    now = {value: named[renamed[name]] for value, name in names.items() if renamed.get(name) in named}
     columns = [
-        Column("Original value", lambda value: value.name, "code"),
+        Column("Original value", lambda value: value.name, "name"),
         Column("Producer", _source),
-        Column("ONNX value", names.get, "code"),
-        Column("Type", lambda value: str(original.fact(value)), "code"),
+        Column("ONNX value", lambda value: now[value].name if value in now else None, "name"),
+        Column(
+            "Type", lambda value: with_labels(analysis, analysis.fact(now[value])) if value in now else None, "code"
+        ),
     ]
+    if len(now) < len(names):
+        columns.append(Column("Status", lambda value: None if value in now else "removed", "status"))
     rows = sorted(names, key=lambda value: value.producer is None)
-    return Table(rows, columns, lambda value: (named.get(names[value]),))
+    return Table(rows, columns, lambda value: (now.get(value),))
 
 
 def verification(session: Session) -> Table:
@@ -194,7 +203,7 @@ def verification(session: Session) -> Table:
 
     columns = [
         Column("Status", lambda row: row.status, "status"),
-        Column("Output", lambda row: row.name, "code"),
+        Column("Output", lambda row: row.name, "name"),
         Column("Largest error", lambda row: error(row.max_abs_error), "count", lambda row: row.max_abs_error),
         Column("Relative", lambda row: error(row.max_rel_error), "count", lambda row: row.max_rel_error),
         Column("Note", lambda row: said(row.note)),

@@ -47,17 +47,3 @@ class Transfers:
 
     def discard(self, ticket: str) -> None:
         shutil.rmtree(self._folders.pop(ticket), ignore_errors=True)
-
-
-def model_and_init_net(files: list[Path]) -> tuple[Path, Path | None]:
-    """Which of the files chosen together is the model, and which its Caffe2 init net. The rest is external data."""
-    by_size = sorted(files, key=lambda path: path.stat().st_size)
-    if onnx_files := [path for path in by_size if path.suffix.lower() == ".onnx"]:
-        if len(onnx_files) > 1:
-            raise GraphkitError("choose one model at a time, with its external data or its init net")
-        return onnx_files[0], None
-    nets = [path for path in by_size if path.suffix.lower() in (".pb", ".pbtxt", ".prototxt")]
-    if len(nets) == 2:
-        predict_net, init_net = sorted(nets, key=lambda path: "init" in path.name.lower())
-        return predict_net, init_net
-    return (nets or by_size)[0], None

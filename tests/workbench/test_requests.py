@@ -182,13 +182,6 @@ def test_an_upload_stays_in_its_folder(name):
     assert [file.name for file in parcels.files(ticket)] == ["up.onnx"]
 
 
-def test_of_two_nets_the_one_named_init_holds_the_weights(tmp_path):
-    init_net, predict_net = tmp_path / "INIT_net.pb", tmp_path / "predict_net.pb"
-    init_net.write_bytes(b"small")
-    predict_net.write_bytes(b"the larger one")
-    assert transfer.model_and_init_net([init_net, predict_net]) == (predict_net, init_net)
-
-
 def test_saving_asks_before_it_replaces_a_file(tmp_path):
     path = tmp_path / "kept.onnx"
     path.write_bytes(b"precious")

@@ -114,7 +114,14 @@ type Pass = Repair & {
   options: { name: string; default: string | null }[];
 };
 type Step = { label: string; changes: string[]; more: number };
-type Cause = { item: Id | null; value: string; type: string; reason: string };
+type Cause = { item: Id; value: string; type: string; reason: string };
+type Explained = {
+  answer: string;
+  rank: number;
+  axis: number | null;
+  parts: { steps: Cause[]; count: number }[];
+  omitted: number;
+};
 
 type TabKind = "tables" | "changes" | "inputs" | "numbers" | "verify" | "blame" | "code";
 type Tab = Named & { kind: TabKind; tables: Named[]; empty: string; warnings: number };
@@ -144,13 +151,13 @@ interface Requests {
   overview(_: {}): Details;
   findings(_: { kind: number; start: number }): Finding[];
   passes(_: {}): Pass[];
-  explain(_: { item: Id; axis: number | null }): { steps: Cause[]; omitted: number };
+  explain(_: { item: Id; axis: number | null }): Explained | null;
   code(_: {}): { code: string; whole: boolean };
   apply(_: { name: string | null; options: ByKey<string>; preview: boolean }): Outcome | null;
   to_float16(_: { keep: Id[]; preview: boolean }): Outcome | null;
   end_preview(_: { accept: boolean }): Outcome | null;
   lower(_: {}): Outcome;
-  set_inputs(_: { types: Record<Id, string> }): Outcome;
+  set_inputs(_: { types: Record<Id, string>; sizes: string }): Outcome;
   rename(_: { item: Id; name: string }): Outcome;
   set_attribute(_: { item: Id; name: string; text: string | null }): Outcome;
   expose(_: { items: Id[] }): Outcome;
@@ -169,7 +176,7 @@ interface Requests {
   error_plot(_: {}): string;
   stop(_: {}): null;
   try_in_runtime(_: {}): null;
-  open(_: { kind: string; source: string; compare: boolean; init_net: string }): null;
+  open(_: { kind: string; source: string; compare: boolean; init_net: string }): Outcome;
   choose_graph(_: { index: number }): null;
   start_upload(_: {}): { ticket: string; chunk: number };
   upload(_: { ticket: string; name: string }): null;

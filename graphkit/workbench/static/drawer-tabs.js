@@ -73,23 +73,34 @@ class ChangesTab extends TablesTab {
 class InputsTab extends TablesTab {
   #opening = -1;
   #typed = /** @type {Map<Id | null, string>} */ (new Map());
+  #sizes = textField({ placeholder: "batch_size=1", "aria-label": "Numbers for named sizes" });
   #apply = button("Set types", () => this.#submit(), { kind: "primary", disabled: true });
 
   /** @param {Panel["bench"]} bench @param {Tab} tab */
   constructor(bench, tab) {
     super(bench, tab);
-    const about = hint("Give a dtype and sizes, as numbers or names. Every table and edge follows.");
-    fill(this.head, about, spacer(), this.#apply);
+    const about = hint("Give a type, or a number for a named size. Every table and edge follows.");
+    fill(this.head, about, spacer(), this.#sizes, this.#apply);
+    this.#sizes.oninput = () => this.#offer();
+    this.#sizes.onkeydown = ({ key }) => void (key === "Enter" && this.#submit());
   }
 
   async #submit() {
-    const types = Object.fromEntries(this.#typed);
-    if (this.#typed.size && (await this.bench.run("set_inputs", { types }, "Inferring shapes"))) this.#forget();
+    const typed = { types: Object.fromEntries(this.#typed), sizes: this.#sizes.value };
+    if (this.#apply.disabled || !(await this.bench.run("set_inputs", typed, "Inferring shapes"))) return;
+    this.#forget();
+    // The table may have been drawn while the fields still held what was typed.
+    this.load(false);
+  }
+
+  #offer() {
+    this.#apply.disabled = this.#typed.size === 0 && !this.#sizes.value.trim();
   }
 
   #forget() {
     this.#typed.clear();
-    this.#apply.disabled = true;
+    this.#sizes.value = "";
+    this.#offer();
   }
 
   /** @param {TableRow} row @param {string} type */
@@ -105,7 +116,7 @@ class InputsTab extends TablesTab {
     field.oninput = () => {
       if (field.value.trim() && field.value !== known) this.#typed.set(item, field.value);
       else this.#typed.delete(item);
-      this.#apply.disabled = this.#typed.size === 0;
+      this.#offer();
     };
     return field;
   }

@@ -22,9 +22,10 @@ export function openForm(/** @type {Workbench} */ bench, { compare = false } = {
     bench.task(Array.isArray(given) ? "Uploading" : "Opening", async (progress) => {
       const source = Array.isArray(given) ? await upload(bench.channel, given, progress) : given;
       progress("Opening");
-      await bench.channel.request("open", { kind, source, compare, init_net });
+      const outcome = await bench.channel.request("open", { kind, source, compare, init_net });
       bench.closeDialog();
       if (compare) bench.drawer.openKind("changes");
+      return outcome;
     });
   const examples = Object.entries(bench.summary.examples).map(([name, about]) =>
     h("button", { type: "button", onclick: () => open("example", name) }, code(name), h("span", {}, about)),
@@ -59,7 +60,7 @@ function dropZone(/** @type {(files: File[]) => void} */ onFiles) {
 
 function pasteForm(/** @type {(text: string) => void} */ onText) {
   const text = h("textarea", { class: "gk-field", required: true, spellcheck: "false", placeholder: SAMPLE });
-  const footer = row(hint("TorchScript IR, or ONNX or Caffe2 text."), spacer(), submitButton("Open text"));
+  const footer = row(hint("A printed ONNX, PyTorch or Caffe2 graph."), spacer(), submitButton("Open text"));
   text.ariaLabel = "Pasted graph";
   return form(() => onText(text.value), heading("Paste"), text, footer);
 }

@@ -86,7 +86,8 @@ export class PagedTable extends Panel {
     const cells = columns.map(({ kind }, place) => this.#cell(entry, kind, place));
     const el = h("tr", { tabindex: index ? -1 : 0, "aria-selected": entry.selected }, cells);
     const keys = { enter: reveal, arrowdown: focus(1), arrowup: focus(-1) };
-    el.onclick = (event) => closest(event, "input") ?? reveal();
+    // Revealing would draw the table anew, and with it lose the text that a drag has just selected.
+    el.onclick = (event) => closest(event, "input") ?? (selectsTextIn(el) || reveal());
     el.onkeydown = (event) => closest(event, "input") ?? handleKey(event, keys);
     return el;
   }
@@ -103,10 +104,24 @@ export class PagedTable extends Panel {
         sizeField(`${entry.cells[0]}`, `${value ?? ""}`, (action) => this.bench.act(action)),
       );
     }
-    // The cell runs from the right, so that a long path loses its start and keeps the end that tells it apart.
-    if (kind === "name") return fill(cell, h("bdi", { dir: "ltr" }, text));
+    if (kind === "name") return fill(cell, cutInTheMiddle(text));
     if (kind === "status") return fill(cell, text && pill(text));
     // An "after" cell stands out when it differs from the "before" cell on its left.
     return fill(cell, kind === "after" && text && left !== null && left !== value ? h("mark", {}, text) : text);
   }
+}
+
+const LONGEST_TAIL = 20;
+
+/** The style shortens the head, since it is both ends that tell paths apart. The text stays whole, to be copied. */
+function cutInTheMiddle(/** @type {string} */ name) {
+  const letters = [...name];
+  if (letters.length <= LONGEST_TAIL + 4) return name;
+  const [head, tail] = [letters.slice(0, -LONGEST_TAIL), letters.slice(-LONGEST_TAIL)];
+  return [span("gkw-name-head", head.join("")), tail.join("")];
+}
+
+function selectsTextIn(/** @type {Element} */ el) {
+  const selection = getSelection();
+  return selection?.isCollapsed === false && el.contains(selection.anchorNode);
 }

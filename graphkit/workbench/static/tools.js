@@ -35,14 +35,15 @@ export class NodePanel extends Panel {
   }
 
   show(/** @type {Selected | null} */ selection) {
+    const isSame = selection?.subject?.id === this.#subject?.id;
     this.#subject = selection?.subject ?? null;
     const { bench } = this;
     if (selection) showDetails(this.#details, selection.details, (action) => bench.act(action), bench.askTensor);
     else fill(this.#details, shortcutList(), this.#overview.el);
     this.update();
     this.#tools.hidden = !this.#subject && this.#tool !== "Extract";
-    // An explanation stays while its steps are visited, and a cut while its ends are chosen.
-    if (this.#tool === "Explain" && this.#subject && this.#explanation.visiting) this.#showButtons();
+    // An explanation stays while the model changes or its steps are visited, and a cut while its ends are chosen.
+    if (this.#tool === "Explain" && this.#subject && (isSame || this.#explanation.visiting)) this.#showButtons();
     else this.#choose(this.#tool === "Extract" ? "Extract" : "");
     this.#explanation.visiting = false;
   }
