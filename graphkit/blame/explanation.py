@@ -232,6 +232,7 @@ def _numbers(steps: list[Step], own: list[Weight]) -> dict[float, tuple[Step, st
     """The float attributes and the constants of one element, each with its node and its name."""
     found = {float(w.real.item()): (w.step, "constant") for w in own if w.real is not None and w.real.size == 1}
     stated = ((step, item) for step in steps if step.node for item in step.node.attributes if item.kind == "float")
+    stated = ((step, item) for step, item in stated if step.op != "Gemm" or item.value != 1)  # As good as left out.
     return found | {item.value: (step, item.name) for step, item in stated if item.value is not None}
 
 

@@ -9,7 +9,7 @@ structure only break ties, and fill in where the numbers say nothing.
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from graphkit.blame.measures import distances, is_telling
 from graphkit.blame.program import Program
 from graphkit.blame.recognition import MOVING, UNRELATED, Found, Recogniser, are_akin
 from graphkit.blame.trails import EXACT, Trail
-from graphkit.ops.traits import SELECTING, SHAPE_READERS
+from graphkit.ops.traits import REARRANGING, SELECTING, SHAPE_READERS
 
 # So many steps are looked at; of those that compute, the first few must confirm a guess.
 _AHEAD, _CONFIRMING, _SIDE_STEPS = 20, 4, 96
@@ -164,12 +164,36 @@ class Pairing:
         found = None if is_sound else self._confirmed(slot, trail, guesses, alone)
         if likeliest and not found and not (is_suspect and _may_be_reordered(slot, likeliest)):
             found = self._assumed(slot, form, likeliest, guesses)
+            found = None if is_suspect and self._is_transposed_next(slot, found) else found
         if found is None or self._spoils(slot, trail, found, alone):
             return None
         apart = (one.distance for one in guesses if one.partner is found.partner and one.form is found.form)
         if max(apart, default=0) > UNRELATED and np.isfinite(self.values[slot]).all():  # An overflow is no mismatch.
             self.unlike.append(slot)
         return found
+
+    def _is_transposed_next(self, slot: Slot, found: Found) -> bool:
+        """Whether it comes to be like the partner only once it is transposed, as a recurrent layer's result does."""
+        if (
+            found.form is None
+            or found.partner not in self.old.samples
+            or any(s.op == "Transpose" for s in found.partner.readers)
+        ):
+            return False
+        values, own = self.values.fork(), self._distance(self.values[slot], found)
+        for step in takewhile(lambda step: step.op in REARRANGING, islice(ahead(slot), _CONFIRMING)):
+            if (
+                step.op == "Transpose"
+                and (form := form_of(step.results[0], values, self.forms))
+                and form.size == found.form.size
+            ):
+                is_in_shape = form.shape == self.old.forms[found.partner].shape != found.form.shape
+                if (
+                    is_in_shape
+                    or self._distance(values[step.results[0]], found._replace(form=form)) < _CLEARLY_NEARER * own
+                ):
+                    return True
+        return False
 
     def _unaided(self, slot: Slot, trail: Trail) -> dict[Slot, Found]:
         """The later values that are right although this one is left as it is."""

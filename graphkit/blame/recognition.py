@@ -126,6 +126,7 @@ class Recogniser:
             other
             for other in self._following(trail)
             if self._old.forms[other].size in sizes and any(are_akin(step, other.step) for step in own)
+            if self._old.forms[other].is_real == form.is_real
             if _may_end_alike(slot, other) and self._has_the_steps_of(other, own)
         ]
         return hint if hint in same else same[0] if len(same) == 1 else self.namesake(slot)
@@ -200,7 +201,7 @@ def _may_end_alike(slot: Slot, other: Slot) -> bool:
             return is_product and not has_bias
         return is_product or other.step.op in _FOLDED or other.step.op in MOVING
     if is_product and step.op in _ARITHMETIC:
-        return has_bias and step.op == "Add"
+        return has_bias and _ARITHMETIC[step.op] == "sum"
     kinds = [_ARITHMETIC.get(one.op) for one in (step, other.step)]
     return None in kinds or kinds[0] == kinds[1]
 
@@ -212,7 +213,7 @@ def _is_transposed_later(slot: Slot, other: Slot) -> bool:
 
 def _awaits_bias(slot: Slot) -> bool:
     readers = slot.readers
-    return len(readers) == 1 and readers[0].op == "Add" and any(one.is_weight for one in readers[0].sources)
+    return len(readers) == 1 and readers[0].op in ("Add", "Sub") and any(one.is_weight for one in readers[0].sources)
 
 
 def _stands_for(step: Step) -> int:

@@ -38,9 +38,10 @@ class Place(NamedTuple):
     is_opaque: bool = False
 
     @property
-    def label(self) -> str:
-        """In a sentence: `'layers.0.norm' (LayerNorm)`."""
-        return f"{self.module!r} ({self.kind})" if self.module else f"the forward of {self.kind or 'the module'}"
+    def whereabouts(self) -> str:
+        """Like `'layers.0.norm' (LayerNorm) at model.py:88`."""
+        module = f"{self.module!r} ({self.kind})" if self.module else f"the forward of {self.kind or 'the module'}"
+        return f"{module} at {self.frame.place}" if self.frame else module
 
 
 class _Stored(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphkit.blame.attribution import EXPORT, Attribution
+from graphkit.blame.attribution import EXPORT, ModuleExplainer
 from graphkit.blame.evaluation import MISSING, Evaluation, Slot
 from graphkit.blame.explanation import Explainer
 from graphkit.blame.export_harm import ExportHarms
@@ -132,7 +132,9 @@ class _Investigation:
 
     def ranked_parts(self, case: Case) -> list[RankedPart]:
         explainer = (
-            partial(Attribution, recording=self._recording) if self._recording else partial(Explainer, model=case.model)
+            partial(ModuleExplainer, recording=self._recording)
+            if self._recording
+            else partial(Explainer, model=case.model)
         )
         return Ranking(self._pairing, self._harms, self._rows, self.total, case.differs, explainer).ranked_parts()
 

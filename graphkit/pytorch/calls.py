@@ -48,7 +48,9 @@ class Interface:
             cause = next(filter(None, map(self._refusal, next(self._readings(inputs)))))
             raise GraphkitError(f"inputs= does not suit forward({', '.join(self._kinds)}): {cause}")
         takes = listed(f"{name!r} ({fact})" for name, fact in self.ports.items())
-        holds = listed(f"{leaf.name!r} {list(np.shape(leaf.item))}" for leaf in self.leaves(found[0][0]))
+        holds = listed(
+            f"{leaf.name!r} {list(np.shape(leaf.item))}" for leaf in self.leaves(found[0][0]) if not leaf.is_default
+        )
         raise GraphkitError(f"the export takes {takes}, but inputs= holds {holds or 'no tensor'}")
 
     def from_feeds(self, feeds: Mapping[str, Any]) -> Call | None:
@@ -61,7 +63,9 @@ class Interface:
         free = [name for name in self._required if name not in ports]
         if not free and left == list(self.ports)[:1] and self._names and self._names[0] not in ports:
             free = self._names[:1]
-        if len(free) != len(left):
+        # The legacy exporter may have dropped an argument, and made an input of a default.
+        has_numbers = any(isinstance(one.default, int | float) for one in self._signature.parameters.values())
+        if len(free) != len(left) or (has_numbers and len(left) > 1 and any(not np.ndim(feeds[port]) for port in left)):
             return None
         ports |= zip(free, left, strict=True)
         ordered = [name for name in ports if self._kinds[name] is Parameter.POSITIONAL_ONLY]
@@ -70,7 +74,13 @@ class Interface:
 
     def leaves(self, call: Call) -> list[Leaf]:
         """In the order of forward's parameters."""
-        return [leaf for name, item in self._arguments(call).items() for leaf in leaves(item, (name,))]
+        given, found = self._signature.bind_partial(*call.args, **call.kwargs).arguments, list[Leaf]()
+        for name, parameter in self._signature.parameters.items():
+            if name in given:
+                found += leaves(given[name], () if parameter.kind is Parameter.VAR_KEYWORD else (name,))
+            elif isinstance(parameter.default, int | float):
+                found.append(Leaf((name,), parameter.default, is_default=True))
+        return found
 
     def feedings(self, call: Call) -> list[dict[str, int]]:
         """Each way in which the call's leaves may feed the export."""
@@ -88,12 +98,6 @@ class Interface:
         lacking = [port for port in self.ports if port not in call.kwargs]
         return lacking if not call.args and not call.ports and set(lacking) <= set(self._names) else []
 
-    def _arguments(self, call: Call) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for name, item in self._signature.bind_partial(*call.args, **call.kwargs).arguments.items():
-            found |= item if self._kinds[name] is Parameter.VAR_KEYWORD else {name: item}
-        return found
-
     def _refusal(self, call: Call) -> str:
         try:
             self._signature.bind(*call.args, **call.kwargs, **dict.fromkeys(self.left_out(call)))
@@ -108,9 +112,9 @@ class Interface:
         # In a tuple, tensors are one call's arguments, as they are for an exporter.
         is_one_first = not several or (isinstance(inputs, tuple) and not isinstance(inputs[0], Mapping))
         if not is_one_first:
-            yield from (calls for calls in several if not any(map(self.left_out, calls)) or not is_tensor(inputs[0]))
+            yield from several
         yield from ([call] for call in self._calls(inputs))
-        yield from several
+        yield from several if is_one_first else ()
 
     def _calls(self, item: Any) -> Iterator[Call]:
         if isinstance(item, Mapping):

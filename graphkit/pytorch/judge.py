@@ -19,7 +19,7 @@ from graphkit.ir.stacks import Frame, authors_frame
 from graphkit.messages import counted, listed
 from graphkit.pytorch.calls import Call
 from graphkit.pytorch.leaves import Leaf, leaves
-from graphkit.pytorch.state import evaluating, memory_of
+from graphkit.pytorch.state import Effects, evaluating, memory_of
 from graphkit.runtime.tolerance import Tolerance, closeness, coarsest
 
 
@@ -34,8 +34,7 @@ class Outcome:
     call: Call
     returned: list[Leaf]
     random: frozenset[int]
-    read: set[int]
-    changed: list[str]
+    effects: Effects
 
 
 class Judge:
@@ -90,27 +89,23 @@ class Judge:
             return self._outcome(self._copied(call, adapt=True))
 
     def _outcome(self, call: Call) -> Outcome:
-        returned, guard = self.call(self.fresh(call), torch.no_grad())
+        returned, effects = self.call(self.fresh(call), torch.no_grad())
         arrays, random = as_arrays(returned), set[int]()
-        if guard.drew:
+        if effects.drew:
             again = as_arrays(self.call(self.fresh(call), torch.no_grad(), seed=self._seed + 1)[0])
             random = {place for place, leaf in enumerate(arrays) if not repeats([leaf], again[place : place + 1])}
-        return Outcome(call, arrays, frozenset(random), guard.read, guard.changed)
+        return Outcome(call, arrays, frozenset(random), effects)
 
     def call(
         self, call: Call, mode: AbstractContextManager[Any], watch: Any = None, seed: int | None = None
-    ) -> tuple[list[Leaf], Any]:
-        """The leaves of what the module returns, and its guard. The module may write to the call's tensors."""
+    ) -> tuple[list[Leaf], Effects]:
+        """The leaves of what the module returns, and what else it did. The module may write to the call's tensors."""
         args, kwargs = self._as_exported(call) if self._program else (call.args, call.kwargs)
         with evaluating(self.module, self._seed if seed is None else seed) as guard:
             try:
                 with mode, guard, watch or nullcontext():
                     returned = list(leaves(self.module(*args, **kwargs)))
-                    # A result may be a buffer, which is about to be put back.
-                    return [
-                        leaf._replace(item=leaf.item.clone()) if torch.is_tensor(leaf.item) else leaf
-                        for leaf in returned
-                    ], guard
+                    return list(map(_cloned, returned)), guard.effects
             except GraphkitError:
                 raise
             except Exception as error:  # The user's code may raise anything.
@@ -121,7 +116,7 @@ class Judge:
 
     def caveats(self, outcomes: list[Outcome]) -> Iterator[str]:
         parts = dict(self.module.named_modules())
-        if training := [name for name, part in parts.items() if getattr(part, "training", False) and not self._program]:
+        if training := [name for name, part in parts.items() if _is_training(part)]:
             which = (
                 "the module is"
                 if "" in training
@@ -131,11 +126,16 @@ class Judge:
                 f"{which} in training mode, in which Dropout and BatchNorm give other results. It was run in eval "
                 "mode, which an export is for, and left as it was; call .eval() before you export or compare it"
             )
+        if place := next(filter(None, (outcome.effects.drew_at for outcome in outcomes if outcome.random)), None):
+            yield (
+                f"even in eval mode the module draws random numbers, in {place.whereabouts}, as a dropout does "
+                "that is not given training=self.training, or was traced in training mode"
+            )
         if self._is_compiled:
             yield "the module was run without torch.compile, so the compiled code was not checked"
-        if changed := dict.fromkeys(name for outcome in outcomes for name in outcome.changed):
+        if changed := dict.fromkeys(name for outcome in outcomes for name in outcome.effects.changed):
             yield f"each call changes the module's {listed(map(repr, changed), limit=3)}; one call was compared"
-        read = set().union(*(outcome.read for outcome in outcomes))
+        read = set().union(*(outcome.effects.read for outcome in outcomes))
         owned = {name: set(map(memory_of, part.parameters(recurse=False))) for name, part in parts.items()}
         if idle := [repr(name) for name, own in owned.items() if name and own and own.isdisjoint(read)]:
             some = counted(len(idle), "module")
@@ -157,7 +157,6 @@ class Judge:
         copies: dict[int, Any] = {id(item): self._tensor(item, adapt) for item in given}
         copies |= {id(part): part for part in self.module.modules()}
         try:
-            # With a memo each, a tensor that is passed twice would be one input to the export too.
             args, kwargs = deepcopy((call.args, dict(call.kwargs)), copies)
         except Exception as error:  # An argument's own __deepcopy__ may raise anything.
             raise GraphkitError(f"inputs= cannot be copied, and the module might change them: {error}") from error
@@ -169,6 +168,11 @@ class Judge:
         if tensor.is_floating_point() and (adapt or (tensor is not item and item.dtype == np.float64)):
             tensor = tensor.to(self._dtype or (torch.float32 if tensor.dtype == torch.float64 else tensor.dtype))
         return tensor.to(self._device) if adapt and self._device else tensor
+
+
+def _cloned(leaf: Leaf) -> Leaf:
+    """A result may be a buffer, which is about to be put back."""
+    return leaf._replace(item=leaf.item.clone()) if torch.is_tensor(leaf.item) else leaf
 
 
 def as_arrays(found: list[Leaf]) -> list[Leaf]:
@@ -204,6 +208,13 @@ def _wrapped(module: Any) -> Any:
     if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         return module.module
     return vars(module).get("_modules", {}).get("_orig_mod") if type(module).__name__ == "OptimizedModule" else None
+
+
+def _is_training(module: Any) -> bool:
+    """A traced graph, and the bare modules that hold its weights, have a flag that nothing reads."""
+    is_bare = isinstance(module, torch.fx.GraphModule) or type(module) is torch.nn.Module
+    is_bare = is_bare or type(module).__module__.startswith("torch.export")
+    return getattr(module, "training", False) and not is_bare
 
 
 def _is_compiled(module: Any) -> bool:

@@ -13,11 +13,15 @@ _DEEPEST = 12
 
 
 class Leaf(NamedTuple):
-    """`keys` lead to the item. It `is_state` inside an object that is no plain container, such as a cache."""
+    """`keys` lead to the item. It `is_state` inside an object that is no plain container, such as a cache.
+
+    It `is_default` if it is a parameter's, which the legacy exporter also makes an input.
+    """
 
     keys: tuple[str, ...]
     item: Any
     is_state: bool = False
+    is_default: bool = False
 
     @property
     def name(self) -> str:

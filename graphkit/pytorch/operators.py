@@ -46,7 +46,7 @@ _ALIASES = {
     "Where": "masked_fill",
 }
 _OPERATORS = {alias: op for op, aliases in _ALIASES.items() for alias in aliases.split()}
-_FLOATS = {"eps": "epsilon", "negative_slope": "alpha", "scale": "scale"}
+_FLOATS = {"eps": "epsilon", "negative_slope": "alpha"}
 _PER_AXIS = {"stride": "strides", "dilation": "dilations", "padding": "pads"}
 _WINDOWED = ("Conv", "ConvTranspose", "MaxPool")
 
@@ -73,6 +73,8 @@ def onnx_attributes(name: str, arguments: Mapping[str, Any], rank: int) -> dict[
     }
     if name == "linear":
         found["transB"] = 1
+    if op == "BatchNormalization":
+        found["training_mode"] = int(arguments.get("training", False))
     if op == "Gelu":
         found["approximate"] = arguments.get("approximate", "none")
     if op in ("Softmax", "LogSoftmax", "Concat") and name != "stack" and isinstance(arguments.get("dim"), int):

@@ -36,12 +36,14 @@ class Locator:
         for frame in self._frames():
             code = frame.f_code
             part = frame.f_locals.get(code.co_varnames[0]) if code.co_name in _ENTRIES and code.co_argcount else None
-            if id(part) in self._names and part is not calls[-1][1]:
+            is_branch = all(isinstance(one, torch.fx.GraphModule) for one in (part, calls[-1][1]))
+            if id(part) in self._names and part is not calls[-1][1] and not is_branch:
                 calls.append((self._name_under(calls[-1][0], part), part))
                 ends.append(len(stack))
                 stated = ()
             if isinstance(part, torch.fx.GraphModule) and code.co_name == "forward":
                 stated = self._stated(calls[-1][0], self._statements(part).get(frame.f_lineno)) or stated
+                continue
             text = linecache.getline(code.co_filename, frame.f_lineno).strip()
             stack.append(Frame(code.co_filename, frame.f_lineno, code.co_name, text))
         places = tuple(

@@ -83,13 +83,13 @@ class _Recorder(Watch):
             self._note(item, name)
         return str(name)
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def see(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = getattr(func, "overloadpacket", func).__name__
-        named, written = arguments_of(func, args, kwargs or {})
+        named, written = arguments_of(func, args, kwargs)
         op, read = onnx_operator(name), [named[one] for one in operand_names(name, list(named))]
         sources = tensors_in(read)
         operands = [self.value(tensor) for tensor in sources]
-        returned = func(*args, **kwargs or {})
+        returned = func(*args, **kwargs)
         results = tensors_in(returned) or written
         if name in _PYTHON_READS:
             self._writer.step(name, PYTHON_READ, operands, [None], self._locator.here())

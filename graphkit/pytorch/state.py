@@ -5,17 +5,20 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from graphkit.blame import Place
 from graphkit.ir.binding import as_array
+from graphkit.pytorch.places import Locator
 
 
 class Watch(TorchDispatchMode):  # type: ignore[misc]
-    """Sees each ATen call that is made while it is entered."""
+    """Sees each ATen call that is made while it is entered, those in the branch that `torch.cond` takes too."""
 
     supports_higher_order_operators = True
 
@@ -23,6 +26,18 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
     def _should_skip_dynamo(cls) -> bool:
         """Nothing is compiled here, and importing the compiler takes seconds."""
         return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, torch._ops.HigherOrderOperator) and func.name() == "cond":
+            condition, if_true, if_false, operands = args
+            branch = if_true if condition else if_false
+            with self:
+                return branch(*operands)
+        return self.see(func, args, kwargs or {})
+
+    def see(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Makes the call."""
+        raise NotImplementedError
 
 
 def tensors_in(item: Any) -> list[Any]:
@@ -51,35 +66,46 @@ def arguments_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tu
     return named, tensors_in([named[one.name] for one in formal if one.alias_info and one.alias_info.is_write])
 
 
-class Guard(Watch):
-    """Copies a parameter just before a call writes to it, as copying them all would double the module's memory.
+@dataclass(slots=True)
+class Effects:
+    """Of one run: the memory that it `read`, the names of what it `changed`, and whether it `drew` random numbers."""
 
-    Afterwards, `read` holds the memory that was read, `changed` the names of what the run changed, and `drew` whether
-    it took random numbers.
-    """
+    read: set[int] = field(default_factory=set)
+    changed: list[str] = field(default_factory=list)
+    drew: bool = False
+    drew_at: Place | None = None
+
+
+class Guard(Watch):
+    """Copies a parameter just before a call writes to it, as copying them all would double the module's memory."""
 
     def __init__(self, module: Any) -> None:
         super().__init__()
-        self.read: set[int] = set()
-        self.changed: list[str] = []
-        self.drew = False
+        self.effects, self._module = Effects(), module
         self._parameters: dict[int, list[tuple[str, Any]]] = {}
         for name, parameter in module.named_parameters():
             self._parameters.setdefault(memory_of(parameter), []).append((name, parameter.data))
         # Kernels update BatchNorm's statistics without declaring it, so buffers are copied beforehand.
         self._copies = [(name, tensor.data, tensor.detach().clone()) for name, tensor in _held_tensors(module)]
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        named, written = arguments_of(func, args, kwargs or {})
-        self.read.update(map(memory_of, tensors_in(list(named.values()))))
+    def see(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        named, written = arguments_of(func, args, kwargs)
+        if isinstance(func, torch._ops.HigherOrderOperator):  # What its functions read cannot be seen.
+            self.effects.read.update(self._parameters)
+        self.effects.read.update(map(memory_of, tensors_in(list(named.values()))))
         for tensor in written:
             self._copies += [(name, own, own.clone()) for name, own in self._parameters.pop(memory_of(tensor), ())]
-        return func(*args, **kwargs or {})
+        if self.effects.drew_at or torch.Tag.nondeterministic_seeded not in getattr(func, "tags", ()):
+            return func(*args, **kwargs)
+        state, returned = torch.get_rng_state(), func(*args, **kwargs)
+        if not torch.equal(state, torch.get_rng_state()):
+            self.effects.drew_at = Locator(self._module).here()[-1]
+        return returned
 
     def put_back(self) -> None:
         for name, tensor, saved in self._copies:
             if tensor.layout == torch.strided and not _are_equal(tensor, saved):
-                self.changed.append(name)
+                self.effects.changed.append(name)
                 with torch.inference_mode():
                     tensor.resize_(saved.shape).copy_(saved)
 
@@ -128,7 +154,7 @@ def _seeded(module: Any, seed: int, guard: Guard) -> Iterator[None]:
             backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
         start = fingerprint()
         yield
-        guard.drew = fingerprint() != start
+        guard.effects.drew = fingerprint() != start
     finally:
         random.setstate(python)
         np.random.set_state(numpy)

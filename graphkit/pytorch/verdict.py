@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from graphkit.blame import ModuleInquiry, Side
-from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import dtypes
 from graphkit.messages import listed
-from graphkit.pytorch.calls import Call, Interface
-from graphkit.pytorch.judge import Judge, ModuleFailed, Outcome
+from graphkit.pytorch.calls import Interface
+from graphkit.pytorch.judge import Judge, Outcome
 from graphkit.pytorch.leaves import Leaf
 from graphkit.pytorch.matching import match_outputs
+from graphkit.pytorch.outcomes import outcomes_of
 from graphkit.pytorch.recorder import record
 from graphkit.runtime.base import Feeds, Runtime
-from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.rounding import narrow_dtypes
 from graphkit.runtime.tolerance import ZERO, Closeness, Tolerance
 from graphkit.runtime.user_arrays import as_input
@@ -71,7 +70,7 @@ def _against_module(
     judge = Judge(module, seed)
     ports = {value.name: export.fact(value) for value in export.wiring.main.inputs if value.tensor is None}
     interface = Interface(judge.signature, ports)
-    outcomes = _outcomes(judge, _readings(interface, export, inputs, seed, sizes))
+    outcomes = outcomes_of(judge, interface, export, inputs, seed, sizes)
     ways = [interface.feedings(one.call) or [interface.forced(one.call) or {}] for one in outcomes]
     with ExitStack() as stack:
         model = ModelRunner(export, list(dict.fromkeys(export.wiring.main.results)), runtime, timeout, stack)
@@ -82,50 +81,6 @@ def _against_module(
             if tried[-1].verification.status == "same":
                 break
     return min(tried, key=lambda one: one.distance).concluded(is_open=min(map(len, ways)) > 1)
-
-
-def _readings(
-    interface: Interface, export: Analysis, inputs: Any, seed: int, sizes: Mapping[str, int]
-) -> Iterator[list[Call]]:
-    """Lists of calls. The next is for when the module refuses the last."""
-    for calls in [[Call()]] if inputs is None else interface.readings(inputs):
-        if inputs is not None and not any(map(interface.left_out, calls)):
-            yield calls
-            continue
-        rounds = [_seeded(interface, export, call, seed, sizes) for call in calls]
-        yield from ([call for own in seeded for call in own] for seeded in zip(*rounds, strict=False))
-
-
-def _seeded(
-    interface: Interface, export: Analysis, call: Call, seed: int, sizes: Mapping[str, int]
-) -> Iterator[list[Call]]:
-    given = {
-        name: as_input(call.kwargs[name], fact, name) for name, fact in interface.ports.items() if name in call.kwargs
-    }
-
-    def completed(feeds: Feeds) -> Call:
-        if call.kwargs:
-            return replace(call, kwargs={**feeds, **call.kwargs})
-        if found := interface.from_feeds(feeds):
-            return found
-        names = listed(map(repr, interface.ports)) or "none"
-        raise NotCompared(f"the export's inputs ({names}) do not tell how to call the module; give inputs=")
-
-    seeder = Seeder(export, given, sizes, {})
-    try:
-        yield from (list(map(completed, sets)) for sets in seeder.rounds(seed))
-    except GraphkitError as error:
-        raise NotCompared(f"{error}; give inputs=") from error
-
-
-def _outcomes(judge: Judge, readings: Iterator[list[Call]]) -> list[Outcome]:
-    failures = []
-    for calls in readings:
-        try:
-            return list(map(judge.run, calls))
-        except ModuleFailed as error:
-            failures.append(str(error))
-    raise NotCompared(f"the module cannot be run on these inputs, so there is nothing to compare with ({failures[0]})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,6 +197,10 @@ class _Comparison:
             caveats.append(f"only the export has the output {listed(extra)}, so nothing checked it")
         zeros = [v for v, row in found.rows.items() if row.note == ZERO and self._model.flow.inputs_read([v])]
         gaps = [f"{value.name!r} is zero throughout, which shows nothing of the way there" for value in zeros[:1]]
+        if self._tolerance.is_default_narrow:
+            caveats.append(
+                f"{self._tolerance.precision} can hide a fault of a few percent; blame() looks at each module"
+            )
         self._place, _ = found.divergence()
         return found.verification(self._export, _MODULE, gaps, caveats, lost)
 
@@ -257,7 +216,14 @@ class _Comparison:
         if is_open:
             pairs = listed(f"{leaf.name!r} as {port!r}" for port, leaf in fed.items())
             yield f"the names do not tell which arguments the export takes; it came nearest with {pairs}"
-        if baked := [repr(leaf.name) for place, leaf in enumerate(trial.arguments) if place not in trial.fed.values()]:
+        elif placed := [f"{port!r} as {name!r}" for name, port in trial.outcome.call.ports.items() if name != port]:
+            is_telling = len(placed) > 1 and self.verification.status != "same"
+            yield from [f"the module was given {listed(placed)}, by position"] * is_telling
+        if baked := [
+            repr(leaf.name)
+            for place, leaf in enumerate(trial.arguments)
+            if place not in trial.fed.values() and not leaf.is_default
+        ]:
             yield f"the export has no input for {listed(baked, 'or', 4)}: it keeps what it was exported with"
         order = [trial.fed[port] for port in fed]
         if self.verification.status == "different" and order != sorted(order) and not is_open:

@@ -91,9 +91,7 @@ class Verification:
     @property
     def divergent_place(self) -> str:
         """In words, the submodule and the user's line at which a PyTorch module and its export first part."""
-        if (place := self._divergence.place) is None:
-            return ""
-        return f"{place.label}, at {place.frame.place}" if place.frame else place.label
+        return place.whereabouts if (place := self._divergence.place) else ""
 
     @property
     def first_divergence(self) -> str | None:
