@@ -9,6 +9,7 @@ from graphkit.display.static_html import picture_html
 from graphkit.draw import printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+_PARTIAL = "<p>The model is too large for one page: groups without a + open only in a notebook.</p>"
 
 
 def page(title: str, body: str) -> str:
@@ -28,5 +29,5 @@ def viewer_html(frozen: dict[str, Any], *pictures: str, tall: bool = False) -> s
     data = json.dumps(frozen).replace("<", "\\u003c")
     return (
         f'<div class="gk-frozen{" gk-fills-screen" if tall else ""}"><script type="application/json">{data}</script>'
-        f"{''.join(map(picture_html, pictures))}</div>"
+        f"{''.join(map(picture_html, pictures))}</div>{'' if frozen['is_whole'] else _PARTIAL}"
     )

@@ -53,7 +53,7 @@ def overwrite_warning(session: Session, path: Path) -> str:
     if not target_of(path).exists():
         return ""
     opened = [("This", session.history.since_opening()[0])]
-    opened += [("The compared", session.other.steps[0])] if session.other else []
+    opened += [("The compared", session.before.other.steps[0])] if session.before.other else []
     for whose, step in opened:
         if any(source.is_at(path) and not source.change for source in step.sources):
             return f"{whose} model was opened from {path.name}. Once that is replaced, the code cannot start from it."

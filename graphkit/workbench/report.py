@@ -25,7 +25,7 @@ def session_report(session: Session) -> str:
         title=session.lineage.label,
         facts=_facts(session, first),
         history="" if first is None else _faults_html(first, session.findings) + _steps_html(steps[1:]),
-        sides=f'"Before" is {session.baseline_label}; "after" is {session.after_label}.',
+        sides=f'"Before" is {session.labels[0]}; "after" is {session.labels[1]}.',
         code=session.code,
     )
     return report_html(
@@ -45,7 +45,7 @@ def _facts(session: Session, first: list[Finding] | None) -> list[tuple[str, str
         if any(step.saved for step in steps):
             facts[1] = (facts[1][0], f"{now}.")
     if session.has_baseline or session.verification:
-        facts.append(("Before.", f'"Before" is {session.baseline_label}.'))
+        facts.append(("Before.", f'"Before" is {session.labels[0]}.'))
     if session.verification:
         verdict = f'{session.verification.status.capitalize()}, against "before". See Outputs for what that covers.'
         facts.append(("Verdict.", f"{session.verification.warning} {verdict}".lstrip()))

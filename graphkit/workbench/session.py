@@ -1,7 +1,7 @@
 """All that a workbench knows and can do, with no widget in sight."""
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from graphkit.model import Model, analysis_of, findings_of
 from graphkit.repairs.weights.non_finite import NOT_SCANNED
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
-from graphkit.workbench.comparing import Baseline, BeforeAfter, Lineage
+from graphkit.workbench.comparing import Baseline, Before, BeforeAfter, Lineage
 from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import History, HistoryStep, Opening
 from graphkit.workbench.listing import code_of
@@ -44,8 +44,7 @@ class Session:
         self.history = History()
         self.revision = self.looks = self.openings = self.state = 0
         self.pushed_at = 0
-        self.baseline: Baseline = "opened"
-        self.other: Lineage | None = None
+        self.before = Before(self.history)
         self.comparing = False
         self.feeding = Feeding()
         self.has_outdated_runs = False
@@ -58,8 +57,6 @@ class Session:
         self._findings: list[Finding] = []
         self._explorer: Explorer | None = None
         self._before_after: BeforeAfter | None = None
-        # The baseline is compared again after every step, so it alone among earlier models keeps its analysis.
-        self._analysed_baseline: tuple[HistoryStep, Model] | None = None
 
     @property
     def is_open(self) -> bool:
@@ -105,7 +102,7 @@ class Session:
 
     @property
     def code(self) -> str:
-        return code_of(self.history.since_opening(), self._baseline_steps(), self.runs, self.given_sizes)
+        return code_of(self.history.since_opening(), self.before.steps, self.runs, self.given_sizes)
 
     @property
     def explorer(self) -> Explorer:
@@ -129,7 +126,7 @@ class Session:
     def open(self, opening: Opening) -> None:
         model, step = first_step(opening)
         self._push(step)
-        self._analysed_baseline = (step, model)
+        self.before.analysed = (step, model)
         self._arrive(model, anew=True)
 
     def choose_graph(self, index: int) -> None:
@@ -192,9 +189,7 @@ class Session:
         self._arrive(model, anew=history.since_opening()[0] is not first)
 
     def model_after(self, step: HistoryStep) -> Model:
-        if self._analysed_baseline is not None and self._analysed_baseline[0] is step:
-            return self._analysed_baseline[1]
-        return step.result.restored(like=self.model)
+        return self.before.model_after(step, like=self.model)
 
     def _arrive(self, model: Model, *, anew: bool = False) -> None:
         if self.is_open:
@@ -205,7 +200,7 @@ class Session:
         self.has_outdated_runs = not anew and (self.has_outdated_runs or bool(self.runs.keys() & {"run", "profile"}))
         self.runs.clear()
         if anew:
-            self._explorer, self.comparing, self.baseline = None, False, "opened"
+            self._explorer, self.comparing, self.before.choice = None, False, "opened"
             self.feeding = Feeding()
             self.openings += 1
         self.feeding = self.feeding.kept_for(self.analysis)
@@ -230,53 +225,46 @@ class Session:
 
     @property
     def has_baseline(self) -> bool:
-        return self.baseline == "other" or len(self.history.since_opening()) > 1
+        return self.before.exists
 
     @property
     def before_after(self) -> BeforeAfter:
         """The baseline and the model; in a preview, the model and what it would become."""
         if self._before_after is None:
-            pair = (self.model, self.preview.model) if self.preview else (self._baseline_model(), self.model)
+            pair = (self.model, self.preview.model) if self.preview else (self.before.model(self.model), self.model)
             self._before_after = BeforeAfter(*pair, self.revision)
         return self._before_after
 
     @property
-    def baseline_label(self) -> str:
+    def labels(self) -> tuple[str, str]:
+        """What the two sides of `before_after` are."""
         if self.preview is not None:
-            return "the model without the preview"
-        if self.baseline == "other" and self.other is not None:
-            return self.other.label_beside(self.lineage)
-        return "the previous step" if self.baseline == "previous" else "the model as opened"
-
-    @property
-    def after_label(self) -> str:
-        if self.preview is not None:
-            return f"the preview of {self.preview.step.label}"
-        return self.lineage.label_beside(self.other) if self.baseline == "other" and self.other else self.lineage.label
+            return "the model without the preview", f"the preview of {self.preview.step.label}"
+        return self.before.labels(self.lineage)
 
     def compare_with(self, baseline: Baseline, other: Opening | None = None) -> None:
         self.require_no_preview()
         if other is not None:
             model, step = first_step(other, "before")
-            self.other, self.comparing = Lineage(model, [step]), True
-        self.baseline, self._before_after = baseline, None
+            self.before.other, self.comparing = Lineage(model, [step]), True
+        self.before.choice, self._before_after = baseline, None
         self.runs.drop_comparisons()
         self._redraw()
 
     def swap(self) -> None:
         """Goes on with the compared model, so that "after" is always the one that is edited, run and exported."""
         self.require_no_preview()
-        if self.baseline != "other" or (other := self.other) is None:
+        if (other := self.before.chosen_other) is None:
             raise GraphkitError("there is nothing to swap with: compare with another model first")
-        self.other, history = self.lineage, self.history
+        self.before.other, history = self.lineage, self.history
         if other.steps[-1] in history.steps:
             history.position = history.steps.index(other.steps[-1])
         else:
             for step in other.steps:
                 self._push(step)
-        comparing, self._analysed_baseline = self.comparing, None
+        comparing = self.comparing
         self._arrive(other.model, anew=True)
-        self.baseline, self.comparing = "other", comparing
+        self.before.choice, self.comparing = "other", comparing
 
     def show_comparison(self, shown: bool) -> None:
         """The selection goes along to the other canvas, where that has it."""
@@ -287,21 +275,6 @@ class Session:
         self.looks += 1
         if selected != self.stage.selected and self.resolve(selected) is not None:
             self.stage.act({"type": "reveal", "id": selected})
-
-    def _baseline_steps(self) -> Sequence[HistoryStep]:
-        if self.baseline == "other" and self.other is not None:
-            return self.other.steps
-        steps = self.history.since_opening()
-        return steps[: max(1, len(steps) - 1) if self.baseline == "previous" else 1]
-
-    def _baseline_model(self) -> Model:
-        if self.baseline == "other" and self.other is not None:
-            return self.other.model
-        if not self.has_baseline:
-            return self.model
-        step = self._baseline_steps()[-1]
-        self._analysed_baseline = (step, self.model_after(step))
-        return self._analysed_baseline[1]
 
     # Running
 

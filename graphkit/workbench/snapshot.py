@@ -50,7 +50,7 @@ def _results_html(session: Session) -> str:
 def _tables_html(session: Session) -> str:
     title, table = "Values", values
     if session.has_baseline:
-        title, table = f"Before and after: compared with {session.baseline_label}", value_changes
+        title, table = f"Before and after: compared with {session.labels[0]}", value_changes
     page = table(session).page()
     rows = [row["cells"] for row in page["rows"][:_ROWS]]
     parts = [

@@ -30,6 +30,15 @@ def chain(length):
     return model_of(nodes, f"v{length}", "v0")
 
 
+def layers():
+    """Scopes that open folded. The first node multiplies float32 by float64, which Fix all repairs."""
+    nodes = [helper.make_node("Mul", ["x", "gain"], ["v0"], "scale")]
+    nodes += [helper.make_node("Relu", [f"v{n}"], [f"v{n + 1}"], f"/layer.{n // 20}/op{n}") for n in range(120)]
+    model = model_of(nodes, "v120")
+    model.graph.initializer.append(helper.make_tensor("gain", TensorProto.DOUBLE, [], [2]))
+    return model
+
+
 def scaled_chain(length, place, gain, prefix="n"):
     """Neg nodes, but for a Mul by `gain` at `place`."""
     nodes = [helper.make_node("Neg", [f"{prefix}v{n}"], [f"{prefix}v{n + 1}"], f"{prefix}{n}") for n in range(length)]
@@ -101,6 +110,8 @@ def replayed(code, **variables):
 class Browser:
     """Stands where the browser does: sends requests to a workbench, and reads its replies and its synced state."""
 
+    seen = None  # The state that its requests are made of, if not the current one.
+
     def __init__(self, bench):
         self.bench, self.replies, self.progress = bench, queue.SimpleQueue(), queue.SimpleQueue()
         bench.send = lambda reply, buffers=(): (self.progress if "progress" in reply else self.replies).put(
@@ -112,7 +123,8 @@ class Browser:
         self.bench._handle_custom_msg({"id": request, "name": request, "arguments": arguments, "stoppable": True}, [])
 
     def reply(self, request, /, *buffers, **arguments):
-        self.bench._handle_custom_msg({"id": "1", "name": request, "arguments": arguments}, list(buffers))
+        message = {"id": "1", "name": request, "arguments": arguments, "seen": self.seen}
+        self.bench._handle_custom_msg(message, list(buffers))
         reply, buffers = self.replies.get(timeout=120)
         return {"result": buffers[0]} if buffers else reply
 

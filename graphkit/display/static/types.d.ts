@@ -61,7 +61,7 @@ type Hits = { total: number; hits: { id: Id; title: string; detail: string }[] }
 
 type ViewerState = { scene: AnyScene; details?: Details | null };
 type FrozenDetails = Omit<Details, "sections"> & { sections: (Section | string)[] };
-type Frozen = { scene: AnyScene; pages: ByKey<AnyScene>; details: ByKey<FrozenDetails>; documentation: ByKey<Section> };
+type Frozen = { scene: AnyScene; pages: ByKey<Scene>; details: ByKey<FrozenDetails>; documentation: ByKey<Section> };
 type ByKey<T> = Record<string, T>;
 
 // The workbench: from its panels, tabs and paging

@@ -72,7 +72,7 @@ class Ranges:
         self.is_seeded = bool(seeded) and not any(givens)
         self.source = "the inputs given" if len(givens) == 1 else f"the {len(givens)} sets of inputs given"
         if self.is_seeded:
-            self.source = "seeded inputs (real ones may have other ranges, so pass inputs=)"
+            self.source = "seeded inputs (real ones may have other ranges, so give your own)"
         elif seeded:
             self.source += f" (with {listed(seeded)} seeded)"
 
