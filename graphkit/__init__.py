@@ -8,7 +8,6 @@ from graphkit.errors import GraphkitError
 if typing.TYPE_CHECKING:
     from graphkit.catalog import passes
     from graphkit.examples import example
-    from graphkit.formats.fingerprints import require_unchanged
     from graphkit.infer import broadcast
     from graphkit.model import Model, compare, load, verify
     from graphkit.rewrite.finding import Finding
@@ -26,7 +25,6 @@ __all__ = [
     "inspect",
     "load",
     "passes",
-    "require_unchanged",
     "survey",
     "verify",
 ]
@@ -40,7 +38,6 @@ _HOMES = {
     "inspect": "workbench",
     "load": "model",
     "passes": "catalog",
-    "require_unchanged": "formats.fingerprints",
     "survey": "surveying",
     "verify": "model",
 }

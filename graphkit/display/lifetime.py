@@ -21,7 +21,7 @@ _kept_for_good: set[Any] = set()
 class CollectableWidget(anywidget.AnyWidget):
     """A widget that ipywidgets and the comm refer to only weakly. It closes when it is collected."""
 
-    _static = traitlets.Dict(None, allow_none=True).tag(sync=True)  # Set by live.py once the static form changes.
+    _static = traitlets.Dict().tag(sync=True)  # Set by live.py once the static form changes.
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)

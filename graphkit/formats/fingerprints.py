@@ -2,14 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
 from typing import TypeAlias
-
-from graphkit.errors import GraphkitError
 
 Stamp: TypeAlias = tuple[int, ...] | None
 
-# Saved code holds digests, so these never change.
 _WHOLE_BYTES = 2**25
 _HEAD_BYTES, _TAIL_BYTES, _BLOCK_BYTES, _BLOCKS = 2**24, 2**22, 2**12, 2**10
 
@@ -36,7 +32,7 @@ def digest_of(path: str | os.PathLike[str]) -> str | None:
                 digest.update(file.read(length))
     except OSError:
         return None
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()
 
 
 def is_sampled(path: str | os.PathLike[str]) -> bool:
@@ -49,18 +45,3 @@ def _spans(size: int) -> list[tuple[int, int]]:
         return [(0, size)]
     blocks = [(size * number // _BLOCKS, _BLOCK_BYTES) for number in range(_BLOCKS)]
     return [(0, _HEAD_BYTES), *blocks, (size - _TAIL_BYTES, _TAIL_BYTES)]
-
-
-def require_unchanged(digests: Mapping[str, str]) -> None:
-    """Raises unless each file has its digest. A workbench's code calls it before it opens the files again."""
-    if not isinstance(digests, Mapping) or not all(isinstance(name, str | os.PathLike) for name in digests):
-        raise GraphkitError("require_unchanged takes a dict from paths to digests, as a workbench's code has it")
-    for name, expected in digests.items():
-        found = digest_of(os.path.expanduser(name))
-        if found is None:
-            raise GraphkitError(f"{name}, which these steps were taken on, is missing or cannot be read")
-        if found != expected:
-            raise GraphkitError(
-                f"{name} has changed since these steps were taken on it, so they would give another model. "
-                "Put the original back, or remove this check to take the same steps on the new file"
-            )

@@ -56,7 +56,7 @@ def overwrite_warning(session: Session, path: Path) -> str:
     opened += [("The compared", session.before.other.steps[0])] if session.before.other else []
     for whose, step in opened:
         if any(source.is_at(path) and not source.change for source in step.sources):
-            return f"{whose} model was opened from {path.name}. Once that is replaced, the code cannot start from it."
+            return f"{whose} model was opened from {path.name}. Replacing it loses the original, which the code needs."
     return f"{path.name} exists."
 
 
@@ -78,8 +78,8 @@ def export(session: Session, path: Path) -> None:
     write_atomically(path, text.encode())
 
 
-def save(session: Session, path: Path) -> None:
-    """Exports to a file that stays. Where that replaces the model's source, the code starts from the new file."""
+def save(session: Session, path: Path) -> bool:
+    """Exports to a file that stays, and says whether that was the model's source. The code then starts from it."""
     steps = session.history.since_opening()
     replaces_source = any(source.is_at(path) for source in steps[0].sources)
     export(session, path)
@@ -87,6 +87,7 @@ def save(session: Session, path: Path) -> None:
     if replaces_source and kind_of(path) == "model" and steps[-1].result.is_onnx and path.suffix in _SUFFIXES["model"]:
         steps[-1].saved.append(sources_of(path, None, analysis_of(load(path)).document))
     session.revise()
+    return replaces_source
 
 
 def _shown(session: Session) -> Explorer:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from graphkit.workbench.history import HistoryStep
 from graphkit.workbench.replay import comment, commented_out, optional, retargeted, script, statement
 from graphkit.workbench.results import Runs
-from graphkit.workbench.sources import Source
 
 
 def code_of(steps: Sequence[HistoryStep], before: Sequence[HistoryStep], runs: Runs, sizes: Mapping[str, int]) -> str:
@@ -37,20 +36,15 @@ def _replay(steps: Sequence[HistoryStep], target: str) -> tuple[list[str], int]:
     That is the first, unless its files have changed and a later model was saved.
     """
     lines = [retargeted(step.statement, step.target, target) for step in steps]
-    check = _check(steps[0].sources)
     if not (warning := source_warning(steps)):
-        return ["\n".join([*check, lines[0]]), *lines[1:]], 0
+        return lines, 0
     for start, step in enumerate(steps):
         if saved := next((files for files in step.saved if not any(file.change for file in files)), None):
             lines[: start + 1] = map(commented_out, lines[: start + 1])
-            lines[0] = f"{comment(f'{warning} These steps are in {saved[0].name} already:')}\n{lines[0]}"
-            opening = statement("gk.load", [saved[0].name], target=target)
-            lines[start] = "\n".join([lines[start], *_check(saved), opening])
+            lines[0] = f"{comment(f'{warning} These steps are in it already:')}\n{lines[0]}"
+            lines[start] += "\n" + statement("gk.load", [saved[0].name], target=target)
             return lines, start
-    advice = comment(f"{warning} These steps give the same model only on the original.")
-    return ["\n".join([advice, *check, lines[0]]), *lines[1:]], 0
-
-
-def _check(sources: Sequence[Source]) -> list[str]:
-    """It stands in all code, since the code may outlive the session and the files change only then."""
-    return [statement("gk.require_unchanged", [{one.name: one.digest for one in sources}], target="")] * bool(sources)
+    if target != "model":  # The script is to give its model even so.
+        return [comment(f"Set `{target}` to the model that was compared: {warning}"), *map(commented_out, lines)], 0
+    advice = comment("These steps need the original. Put it back, then remove the next line.")
+    return [f"{advice}\n{statement('raise gk.GraphkitError', [warning], target='')}\n{lines[0]}", *lines[1:]], 0

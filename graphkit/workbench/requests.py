@@ -264,8 +264,8 @@ class Requests:
         target = exports.named_for(session, path, kind)
         if not replace and (warning := exports.overwrite_warning(session, target)):
             return {"exists": True, "warning": said(warning)}
-        exports.save(session, target)
-        return {"notice": f"Saved {shortened(str(target))}."}
+        was_source = exports.save(session, target)
+        return {"notice": f"Saved {shortened(str(target))}.{' It replaces the original: see Code.' * was_source}"}
 
     def start_download(self, name: str, kind: exports.Kind | None = None) -> Json:
         """A model of over 2 GB comes as two files."""

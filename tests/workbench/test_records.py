@@ -27,7 +27,6 @@ def folder(tmp_path, monkeypatch):
 
 
 def assert_refused(bench, name):
-    assert f"# {name} has changed since it was opened" in bench.code
     with pytest.raises(gk.GraphkitError, match=f"{name} has changed"):
         replayed(bench.code)
 
@@ -55,13 +54,12 @@ def test_after_saving_over_the_source_and_undoing_the_code_refuses_until_the_ori
     assert replayed(bench.code).to_onnx() == bench.model.to_onnx()
 
 
-def test_code_that_was_copied_earlier_notices_too():
-    code = gk.inspect("m.onnx").code
+def test_the_code_is_plain_until_the_source_holds_something_else():
+    bench = gk.inspect("m.onnx")
     os.utime("m.onnx", (1e9, 1e9))
-    replayed(code)
-    shutil.copy("other.onnx", "m.onnx")
-    with pytest.raises(gk.GraphkitError, match="has changed"):
-        replayed(code)
+    assert bench.code == 'import graphkit as gk\n\nmodel = gk.load("m.onnx")\n'
+    shutil.copy2("other.onnx", "m.onnx")
+    assert_refused(bench, "m.onnx")
 
 
 def test_a_model_whose_file_changed_before_it_was_inspected_is_not_loaded_again():
@@ -95,12 +93,12 @@ def test_the_compared_model_counts():
     bench.compare("other.onnx")
     bench.verify()
     bench.save("other.onnx")
-    assert_refused(bench, "other.onnx")
+    assert "other.onnx has changed" in bench.code
+    exec(bench.code, variables := {})
+    assert "model" in variables and "result" not in variables
 
 
-def test_a_digest_never_changes_and_covers_a_large_files_ends():
-    Path("small").write_bytes(b"graph")
-    assert fingerprints.digest_of("small") == "738c307000f7a5f6"
+def test_a_large_files_digest_covers_its_ends_and_samples_between():
     digests = set()
     with open("large", "wb") as file:
         file.truncate(2**30)
