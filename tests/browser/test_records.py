@@ -10,11 +10,10 @@ from playwright.sync_api import expect
 
 import graphkit as gk
 from tests.browser.bench import Bench
-from tests.browser.lab import watched_page
+from tests.browser.lab import KERNEL_IS_READY, watched_page
 from tests.workbench.helpers import layers
 
 SETUP = "import graphkit as gk"
-CONNECTED = "() => jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.connectionStatus === 'connected'"
 
 
 @pytest.fixture(scope="module")
@@ -34,14 +33,13 @@ def saved_output(notebook, cell=-1):
 
 def reload(notebook):
     notebook.page.reload()
-    notebook.page.wait_for_function(f"() => window.jupyterapp && ({CONNECTED})()")
+    notebook.page.wait_for_function("() => window.jupyterapp !== undefined")
+    notebook.page.evaluate("() => jupyterapp.restored.then(() => null)")
 
 
-def reopen(notebook):
+def close_tab(notebook):
     notebook.command("application:close")
     expect(notebook.page.locator(".gkw")).to_have_count(0)
-    notebook.command("docmanager:open", path=notebook.path.name)
-    notebook.page.wait_for_function(CONNECTED)
 
 
 def unfold_a_group(output):
@@ -53,15 +51,17 @@ def unfold_a_group(output):
     return item
 
 
-@pytest.mark.parametrize("come_back", [reload, reopen])
-def test_steps_and_looks_after_coming_back_are_saved(lab, browser, shared_notebook, come_back):
+@pytest.mark.parametrize("leave", [reload, close_tab])
+def test_steps_and_looks_after_coming_back_are_saved(lab, browser, shared_notebook, leave):
     cells = [SETUP, 'bench = gk.inspect("layers.onnx")\nbench', 'gk.load("layers.onnx").draw()']
     with lab.notebook(browser, cells, height=2400) as notebook:
         notebook.run_all()
         Bench(notebook, notebook.output(1))
         text, broken = saved_output(notebook, 1)
         assert "model.fix()" not in text
-        come_back(notebook)
+        leave(notebook)
+        notebook.command("docmanager:open", path=notebook.path.name)
+        notebook.page.wait_for_function(KERNEL_IS_READY)
         bench = Bench(notebook, notebook.output(1))
         bench.click("Fix all")
         text, fixed = saved_output(notebook, 1)
