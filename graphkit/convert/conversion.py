@@ -15,6 +15,7 @@ from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, V
 from graphkit.ir.built_in import needed_shapes, opened, with_built_in
 from graphkit.ir.dims import substitute
 from graphkit.ir.inheritance import with_inherited_origins
+from graphkit.ir.placement import module_paths
 from graphkit.ir.traversal import needed_for, read_names
 from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, Wire, declare, is_untyped, lower_graph
 
@@ -54,7 +55,9 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
     document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
     made = ((node, name) for inner in body.walk() for node in inner.nodes for name in node.outputs[:1])
     made_for = {node.uid: lowered.made_for[name] for node, name in made if name in lowered.made_for}
-    return Converted(with_inherited_origins(source, document, made_for), counterparts)
+    return Converted(
+        with_inherited_origins(source, document, made_for, module_paths(analysis.wiring).get), counterparts
+    )
 
 
 def _main_graph_results(lowered: Lowered) -> set[str]:

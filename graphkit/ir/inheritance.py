@@ -1,6 +1,6 @@
 """A node that a pass, an edit or a conversion makes takes the origin of the node that it was made for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -11,11 +11,16 @@ from graphkit.ir.origins import STACK, stack_of
 from graphkit.ir.stacks import write_stack
 
 
-def with_inherited_origins(before: Document, after: Document, made_for: Mapping[int, Node] | None = None) -> Document:
+def with_inherited_origins(
+    before: Document,
+    after: Document,
+    made_for: Mapping[int, Node] | None = None,
+    path_of: Callable[[Node], str | None] = module_path,
+) -> Document:
     """`after`, in which each node that `before` lacks has an origin, if the node that it stands for had one.
 
     `made_for` gives that node by the new one's uid. Failing that it is the one that wrote the same value, or else
-    the one that the new node feeds, reads from or lies inside.
+    the one that the new node feeds, reads from or lies inside. `path_of` gives the module of a node that states none.
     """
     olds = {node.uid: node for graph in before.graphs() for node in graph.nodes}
     if after is before or not any(node.details or module_path(node) is not None for node in olds.values()):
@@ -25,7 +30,7 @@ def with_inherited_origins(before: Document, after: Document, made_for: Mapping[
         node: (replace(node, details=node.details + added),)
         for graph in (after.graph, *(function.body for function in after.functions))
         for node, donor in donors.of_new_nodes(graph, None)
-        if (added := _modules_detail(node, donor) + _stack_detail(node, stack_text(donor)))
+        if (added := _modules_detail(node, donor, path_of(donor)) + _stack_detail(node, stack_text(donor)))
     }
     return apply_patches(after, [Patch.replace_all(heirs)]) if heirs else after
 
@@ -69,13 +74,13 @@ class _Donors:
                 given.update((name, donor) for name in passed if name)
 
 
-def _modules_detail(node: Node, donor: Node) -> tuple[tuple[str, str], ...]:
+def _modules_detail(node: Node, donor: Node, path: str | None) -> tuple[tuple[str, str], ...]:
     """Where modules are only in names, a new node's own name stands, and its output's does if it agrees."""
     if node.details and stated_modules(node):
         return ()
     if stated := stated_modules(donor):
         return ((MODULES, stated.text),)
-    path, own = module_path(donor), module_path(node)
+    own = module_path(node)
     if path is None or own == path or (node.name and own is not None):
         return ()
     return ((MODULES, Modules(path, {}).text),)

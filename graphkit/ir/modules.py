@@ -26,9 +26,11 @@ class Modules(NamedTuple):
     classes: Mapping[str, str]
 
     @classmethod
-    def called(cls, stack: Iterable[tuple[str, str]]) -> "Modules":
+    def called(cls, stack: Iterable[tuple[str, str]]) -> "Modules | None":
         """From the calls in progress, outermost first: each module's full dotted name, and its class."""
         classes = {plain_name(name): kind for name, kind in stack}
+        if not classes or _NO_MODULE in classes:
+            return None
         path = path_of(next(reversed(classes), ""), classes)
         around = ((outer, classes.get(module_name(outer))) for outer in enclosing_paths(path))
         return cls(path, {outer: kind for outer, kind in around if kind})
@@ -80,11 +82,6 @@ def stated_modules(node: Node) -> Modules | None:
     return _from_trace(text[:_LONGEST_STATEMENT]) if (text := details.get("scope", "")) else None
 
 
-def is_added_by_torch(node: Node) -> bool:
-    """Whether one of the exporter's own passes made the node. Its stack is then that pass's."""
-    return _NO_MODULE in node.detail(NAMESPACE)
-
-
 def _levels(text: str) -> list[tuple[str, str]]:
     return [(name, kind.strip()) for name, _, kind in (f"{level} ".partition(": ") for level in text.split("/"))]
 
@@ -105,19 +102,17 @@ def _from_levels(text: str) -> Modules:
 
 @lru_cache(4096)
 def _from_namespace(text: str) -> Modules | None:
-    return Modules.called(_levels(text)) if text and _NO_MODULE not in text else None
+    return Modules.called(_levels(text)) if text else None
 
 
 @lru_cache(4096)
 def _from_lists(names_text: str, classes_text: str) -> Modules | None:
     names, classes = (["".join(item) for item in _QUOTED.findall(text)] for text in (names_text, classes_text))
-    if not names or _NO_MODULE in names:
-        return None
     return Modules.called(zip(names, classes if len(classes) == len(names) else [""] * len(names), strict=True))
 
 
 @lru_cache(4096)
-def _from_trace(scope: str) -> Modules:
+def _from_trace(scope: str) -> Modules | None:
     """TorchScript has written `Net/Linear[fc]`, `__module.a/__module.a.b` and, when exporting, `Net::/Linear::fc`."""
     levels = scope.split("/")
     if all(level.startswith("__module") for level in levels):

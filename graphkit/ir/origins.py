@@ -12,7 +12,6 @@ from graphkit.ir.modules import (
     NAME_SCOPES,
     NAMESPACE,
     Modules,
-    is_added_by_torch,
     module_path,
     stated_modules,
 )
@@ -21,7 +20,8 @@ from graphkit.ir.stacks import Frame, authors_frame, read_stack, write_stack
 STACK, STACK_TRACE = "graphkit.stack", "pkg.torch.onnx.stack_trace"
 _HOLD_A_STACK = (STACK, STACK_TRACE, "source", "doc")
 _SAVED_MODULES = re.compile(rf"^({re.escape(MODULES)}|scope): .*", re.MULTILINE)
-_SHORT_LABELS = {"pkg.torch.onnx.fx_node": "fx node", "pkg.onnxscript.rewriter.rule_name": "rewritten by"}
+_FX_NODE, _FX_TARGET = "pkg.torch.onnx.fx_node", re.compile(r"target=(?:torch\.ops\.)?([^\]]+)\]")
+_SHORT_LABELS = {_FX_NODE: "operator", "pkg.onnxscript.rewriter.rule_name": "rewritten by"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ def origin_of(node: Node) -> Origin:
 
 
 def stack_of(node: Node) -> tuple[Frame, ...]:
-    if not node.details or is_added_by_torch(node):
+    if not node.details:
         return ()
     stacks = (read_stack(text) for label in _HOLD_A_STACK if (text := node.detail(label)))
     return next(filter(None, stacks), ())
@@ -63,9 +63,9 @@ def origin_details(
     `modules` are the calls in progress, outermost first, as in torch's `nn_module_stack`: each module's full dotted
     name ("" for the model) and its class ("" if unknown). `stack` is frames, or text that `read_stack` reads later.
     """
-    called = list(modules)
+    called = Modules.called(modules)
     stated = {
-        MODULES: Modules.called(called).text if called else "",
+        MODULES: called.text if called else "",
         STACK: stack if isinstance(stack, str) else write_stack(stack),
     }
     return tuple((label, text) for label, text in stated.items() if text)
@@ -78,6 +78,8 @@ def other_details(node: Node) -> list[tuple[str, str]]:
     for label, text in node.details:
         if label == "doc":
             text = "" if read_stack(text) else _SAVED_MODULES.sub("", text).strip()
+        elif label == _FX_NODE and (target := _FX_TARGET.search(text[:1000])):
+            text = target[1]
         if text and label not in read and not (label == "source" and read_stack(text)):
             kept.append((_SHORT_LABELS.get(label, label), text))
     return kept

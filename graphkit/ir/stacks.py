@@ -27,6 +27,7 @@ _TORCH = re.compile(
     r"|utils/(_\w+|checkpoint)\.py$)"
 )
 _GENERATED = ("<eval_with_key>", "<frozen ")
+_TORCHS_OWN_PASS = "insert_deferred_runtime_asserts"  # The only frame of the checks on sizes that it adds.
 _FORWARDS_ARGUMENTS = re.compile(r"\((\w+, )?\*args, \*\*kwargs\)")
 
 
@@ -93,7 +94,7 @@ def authors_frame(stack: Sequence[Frame], classes: Iterable[str] = ()) -> Frame 
     of helpers, such as einops: they count only when there is nothing else.
     """
     bare = _torch_file_names(classes)
-    own = [frame for frame in stack if frame.file not in bare and not _is_torchs(frame.file)]
+    own = [frame for frame in stack if frame.file not in bare and not _is_torchs(frame)]
     defining = {frame.file for frame in own if frame.function == "forward"}
     telling = [
         frame
@@ -104,9 +105,9 @@ def authors_frame(stack: Sequence[Frame], classes: Iterable[str] = ()) -> Frame 
     return next(reversed(telling or own), None)
 
 
-def _is_torchs(file: str) -> bool:
-    path = _slashed(file)
-    return path.rpartition("/")[2].startswith(_GENERATED) or bool(_TORCH.search(path))
+def _is_torchs(frame: Frame) -> bool:
+    is_generated = frame.file_name.startswith(_GENERATED) or frame.function == _TORCHS_OWN_PASS
+    return is_generated or bool(_TORCH.search(_slashed(frame.file)))
 
 
 def _torch_file_names(classes: Iterable[str]) -> set[str]:

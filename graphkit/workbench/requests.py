@@ -13,7 +13,7 @@ from graphkit.errors import GraphkitError
 from graphkit.examples import example
 from graphkit.ir import Node, Value
 from graphkit.ir.lookup import value_reference
-from graphkit.ir.modules import module_path
+from graphkit.ir.placement import module_paths
 from graphkit.messages import counted
 from graphkit.rewrite.progress import report_progress
 from graphkit.verification.result import sentence
@@ -105,8 +105,8 @@ class Requests:
         if (unit := outline.resolve(item)) is None:
             raise GraphkitError("that node is no longer in the model")
         if isinstance(unit, Group) and unit.kind == "scope" and unit.path:
-            nodes = outline.nodes_in(unit)
-            if all(f"{module_path(node)}/".startswith(f"{unit.path}/") for node in nodes if node in unit.leaves):
+            nodes, paths = outline.nodes_in(unit), module_paths(outline.analysis.wiring)
+            if all(f"{paths[node]}/".startswith(f"{unit.path}/") for node in nodes if node in unit.leaves):
                 return [unit.path]
         return [node.name or next(filter(None, node.outputs), node.op) for node in outline.nodes_in(unit)]
 

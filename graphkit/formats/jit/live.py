@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from sys import intern
 from typing import Any
 
 from graphkit.errors import LoadError
 from graphkit.formats.jit.held_values import MISSING, Held
 from graphkit.formats.jit.reader import read_jit
-from graphkit.ir import Document, Tensor, dtypes
+from graphkit.ir import Document, Patch, Tensor, apply_patches, dtypes
+from graphkit.ir.origins import origin_details
 
 
 def read_live(source: Any, *, opset: int | None = None) -> Document | None:
@@ -32,7 +34,27 @@ def read_live(source: Any, *, opset: int | None = None) -> Document | None:
     state = module.state_dict(keep_vars=True) if module is not None and hasattr(module, "state_dict") else {}
     names = {id(tensor): name for name, tensor in state.items()}
     held = Held(dict(_constants(graph)), partial(_attribute, module, names))
-    return read_jit(str(graph), opset=opset, held=held)
+    document = read_jit(str(graph), opset=opset, held=held)
+    return document and _with_stacks(document, dict(_stacks(graph)))
+
+
+def _with_stacks(document: Document, stacks: dict[str, str]) -> Document:
+    """The text has only the innermost frame, which is mostly torch's own."""
+    stated = {
+        node: [replace(node, details=node.details + origin_details(stack=stack))]
+        for graph in document.graphs()
+        for node in graph.nodes
+        if node.outputs and (stack := stacks.get(node.outputs[0]))
+    }
+    return apply_patches(document, [Patch.replace_all(stated)])
+
+
+def _stacks(block: Any) -> Iterator[tuple[str, str]]:
+    for node in block.nodes():
+        if hasattr(node, "sourceRange") and node.outputsSize():
+            yield node.outputsAt(0).debugName(), intern(node.sourceRange())
+        for inner in node.blocks():
+            yield from _stacks(inner)
 
 
 def _constants(block: Any) -> Iterator[tuple[str, Any]]:
