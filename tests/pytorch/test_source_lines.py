@@ -1,0 +1,85 @@
+"""Real exports lead back to the modules and the lines of this file."""
+
+import inspect
+import io
+
+import pytest
+import torch
+
+import graphkit as gk
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = torch.nn.Linear(4, 8), torch.nn.Linear(8, 4)
+
+    def forward(self, x):
+        hidden = self.up(x)
+        gated = torch.nn.functional.softmax(hidden, -1)
+        return x + self.down(gated)
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stage = torch.nn.Sequential(Block(), Block())
+        self.layers = torch.nn.ModuleList([Block(), Block(), Block()])
+
+    def forward(self, x):
+        x = self.stage(x)
+        for layer in self.layers[:2]:
+            x = layer(x)
+        return x
+
+
+BLOCKS = ["stage.0", "stage.1", "layers.0", "layers.1"]
+EXAMPLE = (torch.ones(2, 4),)
+
+
+def line_of(code):
+    lines, first = inspect.getsourcelines(Block)
+    return first + next(offset for offset, line in enumerate(lines) if code in line)
+
+
+def legacy(net):
+    file = io.BytesIO()
+    torch.onnx.export(net, EXAMPLE, file, dynamo=False, verbose=True)  # Only then does it write the stacks.
+    return file.getvalue()
+
+
+EXPORTS = {
+    "default": lambda net: torch.onnx.export(net, EXAMPLE, verbose=False).model_proto,
+    "strict": lambda net: torch.export.export(net, EXAMPLE, strict=True),
+    "program": lambda net: torch.export.export(net, EXAMPLE),
+    "legacy": legacy,
+    "trace": lambda net: torch.jit.trace(net, EXAMPLE),
+}
+
+
+@pytest.fixture(scope="module", params=EXPORTS)
+def model(request):
+    return gk.load(EXPORTS[request.param](Net().eval()))
+
+
+def test_nodes_lead_back_to_their_module_and_line(model):
+    for one in (model, gk.load(model.to_onnx()), gk.load(model.lower().apply("set_opset", version=12).to_onnx())):
+        table = one.sources()[one.nodes()["op"].str.lower() == "softmax"]
+        assert list(table["module"]) == BLOCKS
+        assert set(zip(table["file"], table["line"], strict=True)) == {(__file__, line_of("softmax"))}
+
+
+def test_scopes_are_spelled_alike_and_count_what_pytorch_does(model):
+    costs = model.lower().costs(by="scope").set_index("scope")
+    for name in ("stage", *BLOCKS, "stage.1/up", "layers.0/down"):
+        module = Net().get_submodule(name.replace("/", "."))
+        assert costs.loc[name, "parameters"] == sum(weight.numel() for weight in module.parameters())
+
+
+def test_a_finding_in_a_torch_layer_gives_the_line_that_calls_it():
+    net = Net().eval()
+    net.layers[1].up.weight.data[0, 0] = float("nan")
+    (found,) = gk.load(EXPORTS["program"](net)).lower().diagnose()
+    assert found.message.endswith(f"(in layers.1.up at test_source_lines.py:{line_of('self.up(x)')})")
