@@ -36,6 +36,7 @@ class Account:
     history: str = ""
     sides: str = ""
     code: str = ""
+    findings_before: Sequence[Finding] = ()
 
 
 def report_html(
@@ -71,7 +72,7 @@ def report_html(
         viewer_html(freeze(explorer), explorer.drawing.svg),
     ]
     if comparison is not None:
-        pair = ComparisonExplorer(comparison)
+        pair = ComparisonExplorer(comparison, account.findings_before, listed)
         parts += [
             "<h2>Before and after</h2>",
             paragraph_html(account.sides) if account.sides else "",

@@ -27,7 +27,7 @@ def code_of(steps: Sequence[HistoryStep], before: Sequence[HistoryStep], runs: R
 def source_warning(steps: Sequence[HistoryStep]) -> str:
     """Why the code cannot start from where the steps did, or ""."""
     changes = [f"{source.name} {change}" for source in steps[0].sources if (change := source.change)]
-    return f"{', and '.join(changes)} since it was opened." if changes else ""
+    return f"{', and '.join(changes)}." if changes else ""
 
 
 def _replay(steps: Sequence[HistoryStep], target: str) -> tuple[list[str], int]:
@@ -41,7 +41,7 @@ def _replay(steps: Sequence[HistoryStep], target: str) -> tuple[list[str], int]:
     for start, step in enumerate(steps):
         if saved := next((files for files in step.saved if not any(file.change for file in files)), None):
             lines[: start + 1] = map(commented_out, lines[: start + 1])
-            lines[0] = f"{comment(f'{warning} These steps are in it already:')}\n{lines[0]}"
+            lines[0] = f"{comment(f'{warning} These steps are saved in it already:')}\n{lines[0]}"
             lines[start] += "\n" + statement("gk.load", [saved[0].name], target=target)
             return lines, start
     if target != "model":  # The script is to give its model even so.

@@ -27,6 +27,7 @@ def session_report(session: Session) -> str:
         history="" if first is None else _faults_html(first, session.findings) + _steps_html(steps[1:]),
         sides=f'"Before" is {session.labels[0]}; "after" is {session.labels[1]}.',
         code=session.code,
+        findings_before=reworded_findings(session.before_after.before) if comparison else (),
     )
     return report_html(
         session.analysis, session.findings, comparison, session.verification, readings, color_by, account
@@ -40,12 +41,10 @@ def _facts(session: Session, first: list[Finding] | None) -> list[tuple[str, str
     if first is not None:
         facts = [
             ("As opened.", f"{FindingList(first).summary()} in {name_of(session.model)}."),
-            (f"After {counted(len(steps) - 1, 'step')}.", f"{now}. The file that was opened lacks these steps."),
+            (f"After {counted(len(steps) - 1, 'step')}.", f"{now}."),
         ]
-        if any(step.saved for step in steps):
-            facts[1] = (facts[1][0], f"{now}.")
     if session.has_baseline or session.verification:
-        facts.append(("Before.", f'"Before" is {session.labels[0]}.'))
+        facts.append(("Comparison.", f'"Before" is {session.labels[0]}.'))
     if session.verification:
         verdict = f'{session.verification.status.capitalize()}, against "before". See Outputs for what that covers.'
         facts.append(("Verdict.", f"{session.verification.warning} {verdict}".lstrip()))

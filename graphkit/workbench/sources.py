@@ -11,19 +11,18 @@ from graphkit.formats.loading import path_of
 from graphkit.formats.stores import Slice, SourceFile
 from graphkit.ir import Document
 
+_SINCE = "since it was opened"
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """`name` is the file as the code spells it."""
+    """`name` is the file as the code spells it. An upload's `path` is where the code will look for a copy."""
 
     name: str
     path: Path
     stamp: Stamp
     digest: str
-
-    @classmethod
-    def at(cls, name: str, path: Path) -> "Source":
-        return cls(name, path.absolute(), stamp_of(path), digest_of(path) or "")
+    is_upload: bool = False
 
     @property
     def change(self) -> str:
@@ -31,10 +30,12 @@ class Source:
         if (stamp := stamp_of(self.path)) == self.stamp:
             return ""
         if stamp is None:
-            return "is gone"
+            return "has been moved or deleted"
         if _digest_at(self.path, stamp) != self.digest:
-            return "has changed"
-        return "may have changed" if is_sampled(self.path) else ""
+            return (
+                "beside the notebook is not the file that was uploaded" if self.is_upload else f"has changed {_SINCE}"
+            )
+        return f"may have changed {_SINCE}" if is_sampled(self.path) and not self.is_upload else ""
 
     def is_at(self, path: Path) -> bool:
         return os.path.realpath(path) == os.path.realpath(self.path)
@@ -49,12 +50,23 @@ def sources_of(source: Any, init_net: Any, document: Document, *, uploaded: bool
     """The model's file, its init net and its external data. The code names an upload without its folder."""
     main = path_of(source)
     named = {path: os.fsdecode(given) for given in (source, init_net) if (path := path_of(given)) and path.is_file()}
-    if main in named:
+    outdated = set()
+    if main is not None and main in named:
         stores = (tensor.store for tensor in document.tensors())
-        held = {store.source: None for store in stores if isinstance(store, Slice)}
-        for path in (one.path for one in held if isinstance(one, SourceFile) and one.path != main.absolute()):
-            named[path] = _beside(named[main], main, path)
-    return tuple(Source.at(path.name if uploaded else name, path) for path, name in named.items())
+        for held in dict.fromkeys(store.source for store in stores if isinstance(store, Slice)):
+            if isinstance(held, SourceFile) and held.path != main.absolute():
+                named[held.path] = _beside(named[main], main, held.path)
+                # A model may have been loaded long before it is inspected.
+                outdated |= {held.path} if held.problem() or not held.is_at(held.path) else set()
+    return tuple(_source(name, path, uploaded, path in outdated) for path, name in named.items())
+
+
+def _source(name: str, path: Path, is_upload: bool, is_outdated: bool) -> Source:
+    if is_upload:
+        return Source(path.name, Path(path.name).absolute(), None, digest_of(path) or "", is_upload=True)
+    if is_outdated:
+        return Source(name, path.absolute(), (), "")
+    return Source(name, path.absolute(), stamp_of(path), digest_of(path) or "")
 
 
 def _beside(model_name: str, model: Path, data: Path) -> str:

@@ -1,6 +1,5 @@
 """The widget: a session, the browser's requests, and the same steps as Python calls."""
 
-import contextvars
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -203,6 +202,7 @@ class Workbench(CollectableWidget):
         with self._lock:
             yield self._session
             self._publish()
+            self._refresh_snapshots()
             self._tidy()
 
     def _step(self, method: str, /, *arguments: Any, **options: Any) -> None:
@@ -211,15 +211,13 @@ class Workbench(CollectableWidget):
 
     def _tidy(self) -> None:
         with self._lock:
-            self._refresh_snapshots()
             self._session.collect_garbage()
 
     def _tidy_when_idle(self) -> None:
         """On a large model, the requests that follow a click should not wait for what nobody sees."""
         if self._idle is not None:
             self._idle.cancel()
-        # The context tells the kernel which message an output answers.
-        self._idle = threading.Timer(_IDLE_SECONDS, contextvars.copy_context().run, [self._tidy])
+        self._idle = threading.Timer(_IDLE_SECONDS, self._tidy)
         self._idle.daemon = True
         self._idle.start()
 
@@ -239,8 +237,7 @@ class Workbench(CollectableWidget):
         result = getattr(self._requests, name)(**arguments)
         if (session.revision, session.looks) != before:
             self._publish()
-            if not session.has_garbage:
-                self._refresh_snapshots()
+            self._refresh_snapshots()
         return result
 
     def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
@@ -265,11 +262,9 @@ class Workbench(CollectableWidget):
 
     def _answer(self, request: dict[str, Any], buffers: list[memoryview]) -> None:
         with self._lock:
-            session, revision = self._session, self._session.revision
+            session = self._session
             answer(self, request, buffers, stale_answer if is_stale(session, request) else self._handle, reworded)
             if session.has_garbage:
-                if session.revision != revision and session.has_baseline:
-                    session.before_after.comparison.summary()  # Worked out while the browser draws; it asks next.
                 self._tidy_when_idle()
 
 

@@ -17,14 +17,15 @@ from graphkit.rewrite import Finding
 MAX_MESSAGE_LENGTH = 2000
 
 _IN_RUN = "in the Run panel"
-# Whole phrases, since a model's own names and attributes may look like arguments. The first that matches applies.
+# Whole phrases, since a model's own names and attributes may look like arguments. They apply in this order.
 _PHRASES = {
     # Opening
     r"each is now an input, which `weights=` can bind": "each is now an input",
     r"; bind trained ones with weights=": "; open the net with an init net that holds trained ones",
-    r"\. Pass opset= to choose another": ". The set_opset pass, under Passes, converts to another",
-    r"this is graph=\w+; (the last is graph=\w+|graph=\w+ is .*)?": "the menu above the diagram chooses among them",
-    r"; bind them with model\.with_weights\(state_dict\)": "; open the .pt2 archive to get them",
+    r"Pass opset= to choose another": "Only opening it from Python can choose another",
+    r"this is graph=\w+; .*": "the menu above the diagram chooses among them",
+    r"pass it as init_net=, or bind them with weights=": "open the net together with it",
+    r"(; |^)bind them with (weights=|model\.with_weights\(state_dict\))": "",
     r"and pass this one as init_net=": "with this one as its init net",
     r"goes in init_net=": "is the init net",
     r"init_net= is not an init net": "the file given as the init net is not one",
@@ -61,7 +62,7 @@ _PHRASES = {
     r"; pass atol=": "",
 }
 _RULES = [(re.compile(phrase), words) for phrase, words in _PHRASES.items()]
-_MAY_NEED_IT = re.compile(r"=|\(\)|gk\.|load it again|graphkit-|\n")
+_MAY_NEED_IT = re.compile(r"=|\w\(|gk\.|load it again|graphkit-|\n")
 
 
 def reworded(text: str) -> str:

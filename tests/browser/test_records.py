@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import graphkit as gk
 from tests.browser.bench import Bench
-from tests.browser.lab import KERNEL_IS_READY, watched_page
+from tests.browser.lab import KERNEL_IS_READY, Notebook, watched_page
 from tests.workbench.helpers import layers
 
 SETUP = "import graphkit as gk"
@@ -71,9 +71,26 @@ def test_steps_and_looks_after_coming_back_are_saved(lab, browser, shared_notebo
             bench.settle()
             expect(notebook.page.locator(".gk-busy")).to_have_count(0)
             assert area in saved_output(notebook, cell)[1]
+        plain = saved_output(notebook, 2)[1]
+        notebook.output(2).get_by_role("combobox").last.select_option("dtype")
+        expect(notebook.page.locator(".gk-busy")).to_have_count(0)
+        assert saved_output(notebook, 2)[1] != plain
         notebook.add('bench.rename("x", "pixels")')
         assert 'model.rename("x", "pixels")' in saved_output(notebook, 1)[0]
         assert [len(cell.outputs) for cell in notebook.save().cells] == [0, 2, 2, 0]
+
+
+def test_a_step_after_a_reload_is_saved_in_notebook_7(lab, browser, shared_notebook):
+    path = lab.write([f'{SETUP}\ngk.inspect("layers.onnx")'])
+    with watched_page(browser) as watched:
+        notebook = Notebook(watched, path)
+        notebook.page.goto(lab.address_of(path, "notebook"))
+        notebook.page.wait_for_function(KERNEL_IS_READY)
+        notebook.run_all()
+        notebook.save()
+        reload(notebook)
+        Bench(notebook, notebook.output(0)).click("Fix all")
+        assert "model = model.fix()" in saved_output(notebook, 0)[0]
 
 
 def test_the_chosen_kind_decides_an_export_and_a_preview_is_asked_about(notebook, lab):
@@ -95,6 +112,18 @@ def test_the_chosen_kind_decides_an_export_and_a_preview_is_asked_about(notebook
     dialog.get_by_label("File").fill("layers.onnx")
     bench.click("Save", dialog)
     expect(dialog.get_by_role("alert")).to_contain_text("This model was opened from layers.onnx")
+
+
+def test_a_preview_is_verified_as_shown_and_a_comparison_swaps(notebook):
+    bench = Bench(notebook, notebook.add('bench = gk.inspect("layers.onnx")\nbench'))
+    bench.click("Preview all fixes")
+    bench.click("Verify the preview")
+    expect(bench.root).to_contain_text("the model without the preview")
+    bench.click("Apply")
+    notebook.execute('bench.compare(gk.example("loop"))')
+    bench.click("Swap")
+    expect(bench.root).to_contain_text(re.compile("Before.{0,4}layers.onnx after 1 step"))
+    assert notebook.evaluate("bench.code").endswith('gk.example("loop")\n')
 
 
 def test_a_graph_output_can_be_renamed(notebook):

@@ -14,6 +14,7 @@ from onnx import numpy_helper
 import graphkit as gk
 from graphkit.formats import fingerprints
 from tests.workbench.helpers import Browser, chain, layers, replayed, scaled_chain
+from tests.workbench.test_requests import upload
 
 NET = 'op { input: "x" input: "w" output: "y" type: "Mul" } external_input: ["x", "w"] external_output: "y"'
 INIT = 'op { output: "w" type: "GivenTensorFill" arg { name: "shape" ints: 1 } arg { name: "values" floats: %d } }'
@@ -77,6 +78,20 @@ def test_external_data_counts():
     replayed(bench.code)
     Path("sub/w.bin").write_bytes(np.float32(3).tobytes())
     assert_refused(bench, "sub/w.bin")
+    loaded = gk.load("sub/m.onnx")
+    os.replace("other.onnx", "sub/w.bin")
+    assert_refused(gk.inspect(loaded), "sub/w.bin")
+
+
+def test_an_upload_is_not_taken_for_another_file_of_its_name():
+    browser = Browser(gk.inspect())
+    browser.ask(
+        "open", kind="upload", source=upload(browser, {"m.onnx": Path("other.onnx").read_bytes()}), compare=False
+    )
+    with pytest.raises(gk.GraphkitError, match="not the file that was uploaded"):
+        replayed(browser.bench.code)
+    shutil.copy("other.onnx", "m.onnx")
+    assert replayed(browser.bench.code).to_onnx() == onnx.load("other.onnx")
 
 
 def test_an_init_net_counts():
