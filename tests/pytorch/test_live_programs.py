@@ -11,7 +11,7 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import graphkit as gk
-from graphkit.errors import LoadError, WeightsError
+from graphkit.errors import LoadError
 from graphkit.formats.export import live
 from tests.formats.export import networks
 from tests.formats.export.recordings import codes, origins, outline
@@ -58,6 +58,7 @@ def test_a_live_graph_and_its_print_are_read_alike():
     class Unheld(networks.Plain):
         def __init__(self):
             super().__init__()
+            del self.layers
             self.layers = torch.relu
 
     traced = torch.fx.symbolic_trace(Unheld())
@@ -83,7 +84,7 @@ def test_small_weights_are_copied_and_large_ones_are_watched(change, monkeypatch
     change(module.weight)
     assert_computes(copied, before, x)
     assert_computes(sent, before, x)
-    with pytest.raises(WeightsError, match="changed"):
+    with pytest.raises(gk.GraphkitError, match="changed"):
         shared.to_onnx()
 
 

@@ -13,7 +13,7 @@ from graphkit.formats.export.python_syntax import UnreadableError, argument, dot
 from graphkit.formats.export.stated_types import annotated_type, parse_python
 from graphkit.limits import MAX_NESTING
 
-DEFINITION = re.compile(r"\bdef forward\(")
+_DEFINITION = re.compile(r"[^#]*?\bdef forward\(")  # A comment may quote one.
 # What no person writes: freeing a value, a tensor's type, the comments on stack traces, and flattening the inputs.
 GENERATED = re.compile(
     r";[ \t]++\w++ = (?:\w++ = )*+None|: \"?(?:b8|b?[fiuc]\d\d?+\w*+)\[|# File: \S[^\n]{0,400}, code:"
@@ -65,7 +65,7 @@ class Function:
 
 def find_functions(lines: Lines) -> Iterator[Function]:
     """The outermost ones. A subgraph's class follows its parent, so that a paste without indentation is read too."""
-    starts = [number for number, line in enumerate(lines.stripped) if DEFINITION.search(line)]
+    starts = [number for number, line in enumerate(lines.stripped) if _DEFINITION.match(line)]
     open_functions: list[Function] = []
     for start, limit in zip(starts, [*starts[1:], len(lines.stripped)], strict=False):
         function = _function(lines, start, limit)

@@ -42,6 +42,7 @@ PASTES = {
     "cell": lambda printed: f"Out[3]: {printed}",
     "string": lambda printed: f'text = """{printed.rstrip()}"""',
     "repr": repr,
+    "one-line forward": lambda printed: printed.replace("code: return", "code: def forward(self, x): return"),
     "web": lambda printed: printed.replace(" ", "\xa0"),
     "entities": html.escape,
     "terminal": lambda printed: re.sub(r"(.{80})(?=.)", "\\1\n", printed),
