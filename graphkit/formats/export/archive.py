@@ -13,20 +13,21 @@ from graphkit.formats.export import serialized
 from graphkit.formats.export.program import Program
 from graphkit.formats.export.remarks import choose_program
 from graphkit.formats.export.serialized import entry
-from graphkit.formats.export.weights import with_weights
-from graphkit.formats.export.zipped import SIGNATURE, Member, list_members
+from graphkit.formats.export.weights import with_weights, without_weights
+from graphkit.formats.export.zipped import SIGNATURE, Member, first_name, list_members, parse_json
 from graphkit.formats.format import Binary
 from graphkit.formats.stores import Source
 from graphkit.ir import Tensor, dtypes
 from graphkit.limits import MAX_ARCHIVE_GROWTH, MAX_FILL_BYTES
 
 _OLD_PROGRAM = "serialized_exported_program.json"  # Until PyTorch 2.7.
+_LANDMARKS = ("archive_format", _OLD_PROGRAM)
 _FIRST_MEMBER = re.compile(
     rb"data/(?:weights/(?:weight_\d|\w+_weights_config)|aotinductor/)|/models/model\.json|serialized_exported_program"
 )
 _COMPILED = "data/aotinductor/"
 _STRIDED = 7
-_PICKLED = "are pickled, and graphkit opens no pickle"
+_PICKLED = "are pickled, which graphkit never opens (torch.export.load does, and gk.load takes its result)"
 _EMPTY = "have no numbers in the archive, as after an export with fake or meta tensors"
 _FOREIGN = "are sparse, or of a type that ONNX lacks"
 
@@ -83,17 +84,23 @@ def read_archive(binary: Binary, graph: int) -> Program | None:
     if not binary.head.startswith(SIGNATURE):
         return None
     entries = list_members(binary.source) or {}
-    for name in entries:
-        last = name.rpartition("/")[2]
-        if last in ("archive_format", _OLD_PROGRAM):
-            inside = {path.removeprefix(name[: -len(last)]): info for path, info in entries.items()}
-            return _Archive(binary.source, inside).program(graph)
+    if roots := [name[: name.rfind("/") + 1] for name in entries if name.rpartition("/")[2] in _LANDMARKS]:
+        root = min(roots, key=len)
+        inside = {name.removeprefix(root): info for name, info in entries.items() if name.startswith(root)}
+        return _Archive(binary.source, inside).program(graph)
     if any(_COMPILED in name for name in entries):
         raise _without_program(entries)
     # A list that was found may be that of a pickle inside, which is a zip file too.
-    if _FIRST_MEMBER.search(binary.head[:400]):
+    if _FIRST_MEMBER.search(first_name(binary.head)):
         raise LoadError("this torch.export archive is truncated or damaged: its list of members is not whole")
     return None
+
+
+def read_extracted(text: str, graph: int) -> Program:
+    """The JSON of a program, taken out of its archive."""
+    choose_program("text", graph, 1)
+    program = serialized.read_program(parse_json(text, "the text"))
+    return without_weights(program, "lie beside this file in its archive")
 
 
 def _without_program(entries: dict[str, zipfile.ZipInfo]) -> LoadError:

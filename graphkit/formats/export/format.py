@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.errors import LoadError
-from graphkit.formats.export.archive import read_archive
+from graphkit.formats.export.archive import read_archive, read_extracted
 from graphkit.formats.export.document import EXPORT, to_document
 from graphkit.formats.export.live import read_live
 from graphkit.formats.export.printed import read_print
@@ -16,6 +16,7 @@ from graphkit.ir import Document
 
 # TorchScript IR starts with `graph(` as well, so a list of nodes is claimed before that format is asked.
 _SURE_SIGN = re.compile(r"(?:placeholder|get_attr)\[target=|graph\(\):\s++%\w++\s:\s\[(?:num_|#)users")
+_JSON = re.compile(r'\s*+\{\s*+"graph_module"')
 _TRACE = re.compile(r"def\sforward\(|users=\d++\]|=\storch\.ops\.|ExportedProgram:|opcode\s++name\s++target")
 
 
@@ -36,6 +37,8 @@ def _read_binary(binary: Binary, options: ReadOptions) -> Document | None:
 
 
 def _read_text(text: Text, options: ReadOptions) -> Document | None:
+    if _JSON.match(text.content):
+        return _document(read_extracted(text.content, options.graph), options)
     return _document(read_print(text.content, options.graph), options) if _SURE_SIGN.search(text.unquoted) else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from graphkit.errors import LimitError, WeightsError
+from graphkit.errors import LimitError, LoadError, WeightsError
 from graphkit.formats.export.nodes import FxGraph, ListArgument, to_program
 from graphkit.formats.export.program import Argument, Call, Named, Program, Ref, Role, Target, target_of
 from graphkit.formats.export.python_syntax import named
@@ -43,6 +43,8 @@ def _from_graph(graph: Any, module: Any) -> Program:
 
 
 def _from_export(exported: Any) -> Program:
+    if not hasattr(exported.graph_signature, "input_specs"):
+        raise LoadError("an ExportedProgram of PyTorch 2.1 is not read as an object; pass str(program) or its module()")
     reader = _Reader(exported.graph, exported.graph_module, 0)
     graph, signature = reader.read(), exported.graph_signature
     specs = dict(zip(graph.inputs, signature.input_specs, strict=False))

@@ -11,7 +11,7 @@ from graphkit.formats.export.nodes import FxGraph, to_program
 from graphkit.formats.export.printed_signature import Signature, read_module_tree, read_signature
 from graphkit.formats.export.program import Program, Ref, Role
 from graphkit.formats.export.remarks import choose_program
-from graphkit.formats.export.weights import with_weights
+from graphkit.formats.export.weights import without_weights
 from graphkit.ir import Remark
 from graphkit.limits import MAX_NODES
 
@@ -44,9 +44,7 @@ def _read(lines: Lines, graph: int) -> Program | None:
     starts = [*sorted(prints), len(lines.raw)]
     remarks = choose_program("text", graph, len(prints))
     program = prints[starts[graph]](starts[graph + 1])
-    weights = [name for name, role in program.input_roles.items() if role.is_weight]
-    program = replace(program, remarks=(*remarks, *program.remarks))
-    return with_weights(program, {}, dict.fromkeys(weights, "are not in a print"))
+    return without_weights(replace(program, remarks=(*remarks, *program.remarks)), "are not in a print")
 
 
 def _find(lines: Lines) -> Prints:

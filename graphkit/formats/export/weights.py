@@ -15,7 +15,8 @@ def with_weights(program: Program, weights: Mapping[str, Tensor], causes: Mappin
     for name, cause in causes.items():
         by_cause[cause].append(name)
     remarks = [
-        Remark("omitted-weights", _unread(names, cause), values=tuple(names)) for cause, names in by_cause.items()
+        Remark("omitted-weights", _unread(program, names, cause), values=tuple(names))
+        for cause, names in by_cause.items()
     ]
     # Tied weights are listed under each of their names, and read under one. The others would be counted twice.
     read = {*names_read(body.outputs), *(name for call in body.calls for name in call.reads)}
@@ -30,8 +31,14 @@ def with_weights(program: Program, weights: Mapping[str, Tensor], causes: Mappin
     )
 
 
-def _unread(names: list[str], cause: str) -> str:
+def without_weights(program: Program, cause: str) -> Program:
+    return with_weights(program, {}, {name: cause for name, role in program.input_roles.items() if role.is_weight})
+
+
+def _unread(program: Program, names: list[str], cause: str) -> str:
+    are_parameters = all(program.input_roles[name].kind in ("parameter", "attribute") for name in names)
+    held = "state_dict" if are_parameters else "program.state_dict | program.constants"
     return (
         f"the weights {cause}, so they are inputs: {listed(map(repr, names), limit=4)}; "
-        "bind them with model.with_weights(state_dict)"
+        f"bind them with model.with_weights({held})"
     )

@@ -44,6 +44,12 @@ def _check_members(count: int) -> None:
         raise LimitError(f"the archive lists more than {MAX_ARCHIVE_MEMBERS:,} members, which is the limit")
 
 
+def first_name(head: bytes) -> bytes:
+    """The first member's, which a truncated file still has."""
+    length = _LOCAL_HEADER.unpack_from(head)[1] if len(head) >= _LOCAL_HEADER.size else 0
+    return head[_LOCAL_HEADER.size :][:length]
+
+
 def list_members(source: Source) -> dict[str, zipfile.ZipInfo] | None:
     """None if the list, which ends the file, is missing or damaged."""
     try:
@@ -106,10 +112,15 @@ class Member:
         if self.size > limit:
             raise LimitError(f"{self.name!r} unpacks to {self.size:,} bytes, over the limit of {limit:,}")
         try:
-            return json.loads(self.read(0, self.size))
+            return parse_json(self.read(0, self.size), repr(self.name))
         except WeightsError as error:
             raise LoadError(str(error)) from error
-        except RecursionError as error:
-            raise LimitError(f"{self.name!r} is nested too deeply") from error
-        except ValueError as error:
-            raise LoadError(f"{self.name!r} is not valid JSON: {error}") from error
+
+
+def parse_json(content: bytes | str, subject: str) -> Any:
+    try:
+        return json.loads(content)
+    except RecursionError as error:
+        raise LimitError(f"{subject} is nested too deeply") from error
+    except ValueError as error:
+        raise LoadError(f"{subject} is not valid JSON: {error}") from error

@@ -64,6 +64,10 @@ def test_pickled_weights_are_inputs_until_a_state_dict_binds_them(release, netwo
     assert_gives_pytorchs_results(model, network, release)
 
 
+def test_the_json_opens_without_its_archive():
+    assert_gives_pytorchs_results(gk.load(members("stack")[MODEL], weights=arrays("stack.weights")), "stack")
+
+
 def test_unions_with_a_tag_are_read():
     def tagged(record):
         key = next(iter(record), "")
