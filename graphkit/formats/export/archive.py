@@ -130,7 +130,7 @@ class _Archive:
         return self._with_weights(replace(program, remarks=(*remarks, *program.remarks)), names[graph])
 
     def _with_weights(self, program: Program, model: str) -> Program:
-        payloads = {}
+        payloads: dict[str, tuple[str, Any]] = {}
         for kind in ("weights", "constants"):
             config = f"data/{kind}/{model}_{kind}_config.json"
             # Before PyTorch 2.9 there is one pickle in its place.
@@ -139,7 +139,7 @@ class _Archive:
                 payloads |= {target: (f"data/{kind}/", payload) for target, payload in listed.items()}
         is_big_endian = "byteorder" in self._entries and self._byte_order() == b"big"
         views = {
-            name: self._view(*payloads[role.target], is_big_endian) if role.target in payloads else _PICKLED
+            name: self._view(is_big_endian, *payloads[role.target]) if role.target in payloads else _PICKLED
             for name, role in program.input_roles.items()
             if role.is_weight
         }
@@ -156,7 +156,7 @@ class _Archive:
         if size > (limit := MAX_FILL_BYTES + MAX_ARCHIVE_GROWTH * self._source.size):
             raise LimitError(f"the archive's weights unpack to {size:,} bytes, over the limit of {limit:,}")
 
-    def _view(self, folder: str, payload: Any, is_big_endian: bool) -> _View | str:
+    def _view(self, is_big_endian: bool, folder: str, payload: Any) -> _View | str:
         """Or why the numbers cannot be had."""
         if entry(payload, "use_pickle", bool):
             return _PICKLED

@@ -23,7 +23,7 @@ _TRACE = re.compile(r"def\sforward\(|users=\d++\]|=\storch\.ops\.|ExportedProgra
 def _document(program: Program | None, options: ReadOptions) -> Document | None:
     if program is not None and options.opset is not None:
         raise LoadError("opset= is for an ONNX graph that states none; to change a model's opset, apply a pass")
-    return program and _with_weight_names(to_document(program), program)
+    return None if program is None else _with_weight_names(to_document(program), program)
 
 
 def _with_weight_names(document: Document, program: Program) -> Document:

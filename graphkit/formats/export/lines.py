@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from graphkit.errors import LoadError
-from graphkit.formats.pasted import STRING
+from graphkit.formats.pasted import STRING, without_line_prefix
 
 _TYPOGRAPHY = str.maketrans(
     {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2212": "-", "\u2026": "..."}
@@ -19,12 +19,17 @@ _FENCE = re.compile(r"^[ \t]*+(?:```|~~~).*$", re.MULTILINE)
 _CLOSER = re.compile(r"""(?<=[\w)\]} ])(?:"{3}|'{3}|`++|(?:</code>)?</pre>|</code>)\)?[ \t]*+$""", re.MULTILINE)
 _BRACKETS = re.compile(rf"{STRING}|#.*|([(\[{{])|([)\]}}])")
 _STARTS_A_LINE = re.compile(r"\s*$| {4,}(?:[#%]|\w+(?::| = )|return\b|def |class )")
+_MOST_LOGGERS = 8
 _NARROWEST_TERMINAL = 60
 
 
 class Lines:
     def __init__(self, text: str) -> None:
         text = _COLOUR_CODE.sub("", text)  # Types are coloured inside their quotes.
+        for _ in range(_MOST_LOGGERS):  # TORCH_LOGS gives each kind of graph its own prefix.
+            text, before = without_line_prefix(text), text
+            if text == before:
+                break
         if not text.isascii():
             text = text.translate(_TYPOGRAPHY)
         if "&quot;" in text or "&#" in text or "&gt;" in text:

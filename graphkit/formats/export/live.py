@@ -67,7 +67,9 @@ def _bound(number: Any) -> int | None:
 
 
 def _with_tensors(program: Program, held: Mapping[str, Any]) -> Program:
-    tensors = {name: held.get(role.target) for name, role in program.input_roles.items() if role.is_weight}
+    tensors: dict[str, Any] = {
+        name: held.get(role.target) for name, role in program.input_roles.items() if role.is_weight
+    }
     causes = {name: cause for name, tensor in tensors.items() if (cause := _why_unread(tensor))}
     stores: dict[Any, Store] = {}
     weights, copied = {}, 0
@@ -107,7 +109,8 @@ class _SharedTensor:
         """torch counts writes in place, but not those through `.data` or in inference mode; a sample shows most."""
         tensor, count = self._tensor, self._tensor.numel()
         places = [(count - 1) * step // (_SAMPLES - 1) for step in range(_SAMPLES if count else 0)]
-        rest, indices = sys.modules["torch"].tensor(places, dtype=int, device="cpu"), []
+        rest = sys.modules["torch"].tensor(places, dtype=int, device="cpu")
+        indices: list[Any] = []
         for size in reversed(tensor.shape):
             indices.insert(0, rest % max(size, 1))
             rest = rest // max(size, 1)
@@ -222,9 +225,8 @@ def _argument(value: Any) -> Argument:
         return {str(key): _argument(item) for key, item in value.items()}
     if isinstance(value, slice):
         return slice(*map(_argument, (value.start, value.stop, value.step)))
-    for plain in (bool, int, float, complex, str):
-        if isinstance(value, plain):
-            return plain(value)
+    if isinstance(value, int | float | complex | str):
+        return value.item() if hasattr(value, "item") else value  # NumPy's float64 is a float.
     if _is(value, "device"):
         return Named("device", str(value))
     if _is(value, "dtype", "layout", "memory_format", "OpOverload", "OpOverloadPacket"):

@@ -125,8 +125,7 @@ class _Builder:
             if call.target != _GUARDS:
                 kwargs = {key: resolved(value) for key, value in call.kwargs.items()}
                 calls.append(self._in_module(replace(call, args=tuple(map(resolved, _args(call))), kwargs=kwargs)))
-        is_bare = not isinstance(graph.result, tuple | dict)
-        return Body(name, tuple(inputs), tuple(calls), _flat(resolved(graph.result)), graph.types, not is_bare)
+        return Body(name, tuple(inputs), tuple(calls), _flat(resolved(graph.result)), graph.types)
 
     def _in_module(self, call: Call) -> Call:
         if call.target.kind != "module" or call.modules:
@@ -171,6 +170,6 @@ def _placed_by_weights(body: Body, owners: Mapping[str, str], classes: Mapping[s
             placed = replace(call, args=tuple(args))
         elif not call.modules:
             modules = {owners[name] for name in call.reads if name in owners and readers[name] == 1}
-            placed = replace(call, modules=_module_stack(*modules, classes)) if len(modules) == 1 else call
+            placed = replace(call, modules=_module_stack(modules.pop(), classes)) if len(modules) == 1 else call
         calls.append(placed)
     return replace(body, calls=tuple(calls))

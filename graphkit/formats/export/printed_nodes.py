@@ -138,7 +138,8 @@ class _Scanner:
         if opener not in _CLOSERS:
             return _bare(self._word())
         self._position += 1
-        keys, items = [], []
+        keys = []
+        items: list[Argument] = []
         while not (self._take(",)") if items and opener == "(" else False) and not self._take(_CLOSERS[opener]):
             if items:
                 self.expect(", ")

@@ -120,7 +120,7 @@ def mapped(argument: Argument, change: Callable[[Ref], Argument]) -> Argument:
 class Body:
     """One graph. A nested one reads nothing from outside, and its names may repeat those of other bodies.
 
-    `outputs` is flat. `returns_tuple` is False for a body that returns its one output bare.
+    `outputs` is flat.
     `types` holds what the source states. A `spelling` is "Tensor", "int", "float" or "bool"; a number's fact has the
     shape (), and a symbolic int's expression is its one item. A tuple has the spelling "tuple" and `members`.
     """
@@ -130,7 +130,6 @@ class Body:
     calls: tuple[Call, ...]
     outputs: tuple[Argument, ...]
     types: Mapping[str, ValueInfo] = field(default_factory=dict)
-    returns_tuple: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,8 +134,7 @@ class _BodyReader:
                 self.constants[inputs[-1]] = value
         calls = tuple(call for node in entry(self._graph, "nodes", list) for call in self._calls(node))
         outputs = self._arguments(self._graph, "outputs")
-        is_bare = len(outputs) == 1 and entry(self._graph, "is_single_tensor_return", bool, False)
-        return Body(name, tuple(inputs), calls, outputs, self._types, not is_bare)
+        return Body(name, tuple(inputs), calls, outputs, self._types)
 
     def _calls(self, node: Any) -> Iterator[Call]:
         target = target_of(entry(node, "target", str))

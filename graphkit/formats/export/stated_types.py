@@ -92,7 +92,7 @@ def _shape(text: str) -> tuple[Dim, ...] | None:
 def parse_size(text: str) -> Dim:
     """None for a size that integer arithmetic cannot express."""
     tree = parse_expression(text) if len(text) <= _LONGEST_SIZE else None
-    return tree and _whole_size(tree)
+    return None if tree is None else _whole_size(tree)
 
 
 def _whole_size(tree: ast.expr) -> Dim:

@@ -176,6 +176,15 @@ def test_graph_chooses_among_several_prints(indent):
         gk.load(log, graph=6)
 
 
+def test_a_log_of_several_loggers():
+    kinds = {"graph_code": "dynamo.readable", "aot_graphs": "stack.readable"}
+    log = "".join(
+        prefixed(f"V0101 12:00:01.1 77 a.py:1] [0/0] [__{name}] ")(text(kinds[name]) + "\n") for name in kinds
+    )
+    for position, kind in enumerate(kinds.values()):
+        assert outline(gk.load(log, graph=position)) == outline(gk.load(text(kind)))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_print_that_is_cut_short_says_so(kind):
     whole = text(kind)
