@@ -50,7 +50,7 @@ def input_names(body):
     return [name for name in INPUTS if name in used] or ["s"]
 
 
-def write_recording(entries):
+def write_recording(entries, path=RECORDING):
     """JSON, in which each array is a place among the bytes that follow it."""
     numbers, places = bytearray(), {}
 
@@ -62,12 +62,12 @@ def write_recording(entries):
         return {"array": [array.dtype.name, array.shape, places[content]]}
 
     text = json.dumps(entries, default=place).encode()
-    RECORDING.write_bytes(lzma.compress(text + b"\n" + numbers, preset=7))
+    path.write_bytes(lzma.compress(text + b"\n" + numbers, preset=7))
 
 
 @cache
-def recording():
-    text, _, numbers = lzma.decompress(RECORDING.read_bytes()).partition(b"\n")
+def recording(path=RECORDING):
+    text, _, numbers = lzma.decompress(path.read_bytes()).partition(b"\n")
 
     def array(item):
         if set(item) != {"array"}:

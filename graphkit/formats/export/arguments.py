@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from graphkit.errors import GraphkitError
-from graphkit.formats.export.program import Argument, Body, Named, Ref
+from graphkit.formats.export.program import Argument, Body, Named, Ref, names_read
 from graphkit.ir import Attribute, Graph, Node
 
 OPERANDS = "operands"
@@ -31,16 +31,6 @@ class Placed(NamedTuple):
     details: tuple[tuple[str, str], ...]
 
 
-def references(argument: Argument) -> Iterator[Ref]:
-    if isinstance(argument, Ref):
-        yield argument
-    elif isinstance(argument, slice):
-        yield from references((argument.start, argument.stop, argument.step))
-    elif isinstance(argument, tuple | dict):
-        for part in argument.values() if isinstance(argument, dict) else argument:
-            yield from references(part)
-
-
 def place(arguments: Mapping[str, Argument], graph_of: Callable[[Body], Graph]) -> Placed:
     operands: list[tuple[str, str]] = []
     attributes = []
@@ -48,7 +38,7 @@ def place(arguments: Mapping[str, Argument], graph_of: Callable[[Body], Graph]) 
         if isinstance(argument, Ref):
             operands.append((name, argument.name))
             continue
-        operands += [(f"{name}[{count}]", ref.name) for count, ref in enumerate(references(argument))]
+        operands += [(f"{name}[{count}]", value) for count, value in enumerate(names_read(argument))]
         if isinstance(argument, Body):
             attributes.append(Attribute.of(name, graph_of(argument)))
         elif not (isinstance(argument, tuple) and argument and all(isinstance(part, Ref) for part in argument)):

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from graphkit.errors import LimitError
-from graphkit.formats.export.arguments import literal_attribute, place, references
+from graphkit.formats.export.arguments import literal_attribute, place
 from graphkit.formats.export.overloads import Bound, bind, kind_of
-from graphkit.formats.export.program import GETITEM, Argument, Body, Call, Program, Ref, Role, Target
+from graphkit.formats.export.program import GETITEM, Argument, Body, Call, Program, Ref, Role, Target, names_read
 from graphkit.formats.export.python_calls import FUNCTIONAL, as_operator
 from graphkit.ir import Dialect, Document, Graph, Namespace, Node, Remark, ValueInfo
 from graphkit.ir.origins import origin_details
@@ -57,8 +57,7 @@ def _constant(name: str, literal: Argument) -> Call:
 
 def _fixed_inputs(program: Program, outputs: tuple[Argument, ...]) -> list[Call]:
     """Export writes their values into the calls, so they are seldom read."""
-    arguments = (outputs, *((call.args, dict(call.kwargs)) for call in program.body.calls)) if program.constants else ()
-    read = {ref.name for ref in references(arguments)}
+    read = {*names_read(outputs), *(name for call in program.body.calls if program.constants for name in call.reads)}
     return [_constant(name, literal) for name, literal in program.constants.items() if name in read]
 
 
@@ -110,10 +109,10 @@ class _BodyWriter:
         self._folded: set[str] = set()
         self._readers: dict[str, list[Call | None]] = defaultdict(list)
         for call in body.calls:
-            for ref in references((call.args, dict(call.kwargs))):
-                self._readers[ref.name].append(call)
-        for ref in references(body.outputs):
-            self._readers[ref.name].append(None)
+            for name in call.reads:
+                self._readers[name].append(call)
+        for name in names_read(body.outputs):
+            self._readers[name].append(None)
 
     def graph(self) -> Graph:
         body = self._body

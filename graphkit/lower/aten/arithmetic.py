@@ -252,3 +252,33 @@ def x_log_y(b: Builder, x: Wire, y: Wire) -> Wire:
 @aten("xlogy", "special_xlogy")
 def xlogy(b: Builder, node: Node, x: Any, other: Any) -> Wire:
     return x_log_y(b, *as_floats(b, x, other))
+
+
+@aten("signbit")
+def signbit(b: Builder, node: Node, x: Wire) -> Wire:
+    return _sign_bit(b, b.cast(x, "float64"))
+
+
+@aten("copysign")
+def copysign(b: Builder, node: Node, x: Any, other: Any) -> Wire:
+    x, y = as_floats(b, x, other)
+    return b.op("Mul", b.op("Abs", x), b.op("Where", _sign_bit(b, y), b.const(-1, x.dtype), 1))
+
+
+@aten("fmax", "fmin")
+def extreme_number(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
+    """Where one of the two is NaN, the other."""
+    x, y = promoted(b, x, other)
+    if dtypes.is_float(x.dtype):
+        x, y = (b.op("Where", b.op("IsNaN", own), peer, own) for own, peer in ((x, y), (y, x)))
+    return compute(b, "Max" if node.op == "fmax" else "Min", x, y)
+
+
+@aten("heaviside")
+def heaviside(b: Builder, node: Node, x: Wire, values: Wire) -> Wire:
+    return where(b, b.op("Equal", countable(b, x), 0), values, b.cast(b.op("Greater", countable(b, x), 0), x.dtype))
+
+
+@aten("float_power")
+def float_power(b: Builder, node: Node, x: Any, exponent: Any) -> Wire:
+    return b.op("Pow", tensor(b, x, "float64"), tensor(b, exponent, "float64"))

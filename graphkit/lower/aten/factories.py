@@ -215,3 +215,33 @@ def empty_in_layout(b: Builder, node: Node, size: Any, arrangement: Ignored, *op
 def randperm(b: Builder, node: Node, n: Size, *options: Any) -> Wire:
     order = b.ops("TopK", 2, _random(b, "RandomUniformLike", b.ints([n]), "float64"), [n])[1]
     return b.cast(order, _split_options(b, options, 0)[1] or "int64")
+
+
+@aten("hann_window", "hamming_window")
+def window(b: Builder, node: Node, length: Size, *options: Any) -> Wire:
+    given, dtype = _split_options(b, options, 3)
+    defaults = (True, 0.5, 0.5) if node.op == "hann_window" else (True, 0.54, 0.46)
+    periodic, level, swing = (*map(constant, given), *defaults[len(given) :])
+    period = b.cast(b.op("Sub", length, int(not periodic)), "float64")
+    angles = b.op("Mul", b.cast(b.op("Range", 0, length, 1), "float64"), b.op("Div", 2 * math.pi, period))
+    values = b.op("Sub", level, b.op("Mul", b.op("Cos", angles), swing))
+    return b.cast(b.op("Where", b.op("Equal", length, 1), 1, values), dtype or default_float(b))
+
+
+@aten("tril_indices", "triu_indices")
+def triangle_indices(b: Builder, node: Node, rows: Size, columns: Size, offset: Size, *options: Any) -> Wire:
+    kept = b.op("Trilu", b.full([rows, columns], 1, "bool"), tensor(b, offset), upper=int(node.op == "triu_indices"))
+    return b.cast(b.op("NonZero", kept), _split_options(b, options, 0)[1] or "int64")
+
+
+@aten("multinomial")
+def multinomial(
+    b: Builder, node: Node, x: Wire, num_samples: Size, replacement: bool = False, generator: Ignored = None
+) -> Wire:
+    """The largest of the weights, each divided by an exponential draw."""
+    weights = b.cast(x, "float64")
+    if replacement:
+        weights = b.op("Expand", b.op("Unsqueeze", weights, [-2]), [num_samples, 1])
+    waits = b.op("Neg", b.op("Log", _random(b, "RandomUniformLike", b.op("Shape", weights), "float64")))
+    drawn = b.ops("TopK", 2, b.op("Div", weights, waits), [1 if replacement else num_samples])[1]
+    return b.op("Squeeze", drawn, [-1]) if replacement else drawn

@@ -52,6 +52,11 @@ def _erfc(b: Builder, x: Wire) -> Wire:
     return b.op("Where", b.op("Greater", x, 2), tail, b.op("Sub", 1, b.op("Erf", x)))
 
 
+def _sinc(b: Builder, x: Wire) -> Wire:
+    angle = b.op("Mul", x, math.pi)
+    return b.op("Where", b.op("Equal", x, 0), 1, b.op("Div", b.op("Sin", angle), angle))
+
+
 _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
     "rsqrt": lambda b, x: b.op("Reciprocal", b.op("Sqrt", x)),
     "log2": lambda b, x: b.op("Div", b.op("Log", x), math.log(2)),
@@ -66,7 +71,10 @@ _COMPOSED: dict[str, Callable[[Builder, Wire], Wire]] = {
     "silu": lambda b, x: b.op("Mul", x, b.op("Sigmoid", x)),
     "hardsigmoid": lambda b, x: b.op("HardSigmoid", x, alpha=1 / 6, beta=0.5),
     "log_sigmoid": log_sigmoid,
+    "sinc": _sinc,
+    "special_ndtr": lambda b, x: b.op("Mul", _erfc(b, b.op("Mul", x, -math.sqrt(0.5))), 0.5),
 }
+_COMPOSED |= {f"special_{op}": _COMPOSED[op] for op in ("erfc", "exp2", "expm1", "log1p", "sinc")}
 
 
 def _is_magnified(b: Builder) -> bool:
@@ -255,6 +263,14 @@ def dropout(b: Builder, node: Node, x: Wire, p: float, train: bool) -> Wire:
     floor = 1.7580993408473766  # The negative saturation of SELU.
     factor = ((floor**2 * p + 1) * (1 - p)) ** -0.5
     return b.op("Mul", b.op("Add", b.op("Where", kept, x, -floor), floor * p), factor)
+
+
+@aten("_safe_softmax")
+def safe_softmax(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wire:
+    """A row of only -inf gives zeros."""
+    x = tensor(b, x, dtype_of(dtype))
+    is_hidden = b.op("Equal", b.op("ReduceMax", x, [dim]), -math.inf)
+    return b.op("Where", is_hidden, 0, b.op("Softmax", x, axis=dim))
 
 
 @aten("native_dropout")

@@ -8,11 +8,11 @@ from graphkit.lower.aten.aliasing import positions, scatter_at
 from graphkit.lower.aten.arithmetic import rounded_quotient, scaled, where
 from graphkit.lower.aten.joining import broadcast_together
 from graphkit.lower.aten.logic import nonzero_per_axis
-from graphkit.lower.aten.operands import Ignored, members, one_of, tensor
+from graphkit.lower.aten.operands import Ignored, Sizes, members, one_of, tensor
 from graphkit.lower.aten.promotion import countable, promoted
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.state import report_once
-from graphkit.lower.aten.views import moved, sliced
+from graphkit.lower.aten.views import diagonal, moved, sliced
 from graphkit.ops.aten import base_name
 
 _REDUCTIONS = {
@@ -92,6 +92,21 @@ def slice_scatter(
     b: Builder, node: Node, x: Wire, source: Wire, dim: int, start: Size | None, end: Size | None, step: Size = 1
 ) -> Wire:
     return scatter_at(b, x, sliced(b, positions(b, x), dim, start or 0, END if end is None else end, step), source)
+
+
+@aten("diagonal_scatter")
+def diagonal_scatter(
+    b: Builder, node: Node, x: Wire, source: Wire, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Wire:
+    return scatter_at(b, x, diagonal(b, node, positions(b, x), offset, dim1, dim2), source)
+
+
+@aten("max_unpool2d", "max_unpool3d")
+def max_unpool(b: Builder, node: Node, x: Wire, indices: Wire, output_size: Sizes, *window: Ignored) -> Wire:
+    outer = b.sizes(x)[: -len(output_size)]
+    places, values = (b.reshape(item, [*outer, b.product(b.sizes(x)[len(outer) :])]) for item in (indices, x))
+    zeros = b.full([*outer, b.product(output_size)], 0, x.dtype)
+    return b.reshape(b.op("ScatterElements", zeros, places, values, axis=-1), [*outer, *output_size])
 
 
 @aten("gather")

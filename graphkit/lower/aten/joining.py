@@ -13,7 +13,7 @@ from graphkit.lower.aten.promotion import promote_types
 from graphkit.lower.aten.reductions import summed
 from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
-from graphkit.lower.aten.views import diagonal, moved, sliced
+from graphkit.lower.aten.views import diagonal, moved, sliced, swapped
 
 
 def concatenate(b: Builder, parts: list[Wire], axis: int) -> Wire:
@@ -123,6 +123,13 @@ def repeat_interleave(
 def flip(b: Builder, node: Node, x: Wire, dims: Ints | None = None) -> Wire:
     axes = [int(node.op == "fliplr")] if dims is None else dims
     return b.op("Slice", x, [-1] * len(axes), [-END] * len(axes), axes, [-1] * len(axes)) if axes else x
+
+
+@aten("rot90")
+def rot90(b: Builder, node: Node, x: Wire, k: int, dims: Ints) -> Wire:
+    first, second = per_axis(dims, 2)
+    flipped = flip(b, node, x, [[], [second], [first, second], [first]][k % 4])
+    return swapped(b, flipped, first, second) if k % 2 else flipped
 
 
 @aten("roll")

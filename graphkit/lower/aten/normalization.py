@@ -114,11 +114,11 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: Ignored = None,
 ) -> Wire:
-    normal = _standardized(b, _grouped(b, x, num_groups), [2], eps)[0]
+    normal = _standardized(b, grouped(b, x, num_groups), [2], eps)[0]
     return _per_channel(b, b.reshape(normal, b.sizes(x)), weight, bias)
 
 
-def _grouped(b: Builder, x: Wire, groups: int) -> Wire:
+def grouped(b: Builder, x: Wire, groups: int) -> Wire:
     if groups < 1 or x.rank < 2:
         raise Malformed("it needs at least one group, and an axis of channels")
     batch, *rest = b.sizes(x)
@@ -138,7 +138,7 @@ def native_group_norm(
     group: int,
     eps: float,
 ) -> tuple[Wire, ...]:
-    saved = _statistics(b, _grouped(b, x, group), [2], eps)
+    saved = _statistics(b, grouped(b, x, group), [2], eps)
     return group_norm(b, node, x, group, weight, bias, eps), *[b.op("Squeeze", item, [2]) for item in saved]
 
 

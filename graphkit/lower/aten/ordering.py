@@ -1,15 +1,15 @@
 """Extremes and sorting. To PyTorch, NaN is both the largest element and the smallest, and it sorts last."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from graphkit.ir import Node, dtypes
 from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire
 from graphkit.lower.aten.arithmetic import compute
 from graphkit.lower.aten.operands import Ignored, Ints, constant, integer, tensor
-from graphkit.lower.aten.promotion import promoted
-from graphkit.lower.aten.reductions import extremum, reduced
+from graphkit.lower.aten.promotion import countable, promoted
+from graphkit.lower.aten.reductions import extremum, reduced, running
 from graphkit.lower.aten.rules import aten
 
 
@@ -60,6 +60,18 @@ def extreme(b: Builder, node: Node, x: Any, dim: Any = None, keepdim: bool = Fal
 @aten("aminmax")
 def aminmax(b: Builder, node: Node, x: Wire, dim: Ints | None = None, keepdim: bool = False) -> tuple[Wire, ...]:
     return tuple(extremum(b, op, x, dim, keepdim) for op in ("ReduceMin", "ReduceMax"))
+
+
+@aten("cummax", "cummin")
+def running_extreme(b: Builder, node: Node, x: Wire, dim: int) -> tuple[Wire, Wire]:
+    """Of equal elements, the index is that of the last."""
+    values = running(b, x, dim, partial(compute, b, node.op[3:].capitalize()))
+    if not x.rank:
+        return values, b.const(0)
+    is_new = b.op("Equal", countable(b, x), countable(b, values))
+    is_new = b.op("Or", is_new, b.op("IsNaN", x)) if dtypes.is_float(x.dtype) else is_new
+    places = b.op("Reshape", b.op("Range", 0, b.size(x, dim), 1), [-1] + [1] * (x.rank - b.axis(x, dim) - 1))
+    return values, running(b, b.op("Where", is_new, places, 0), dim, partial(b.op, "Max"))
 
 
 @aten("topk")

@@ -87,6 +87,26 @@ def outer(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
     return b.op("Mul", b.op("Unsqueeze", x, [1]), other)
 
 
+@aten("kron")
+def kron(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
+    rank = max(x.rank, other.rank)
+    left, right = ([*[1] * (rank - item.rank), *b.sizes(item)] for item in (x, other))
+    x, other = promoted(b, x, other)
+    blocks = b.reshape(x, [length for own in left for length in (own, 1)])
+    tiles = b.reshape(other, [length for own in right for length in (1, own)])
+    return b.reshape(b.op("Mul", blocks, tiles), [b.product(pair) for pair in zip(left, right, strict=True)])
+
+
+@aten("inner")
+def inner(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
+    return tensordot(b, node, x, other, [-1], [-1]) if x.rank and other.rank else b.op("Mul", *promoted(b, x, other))
+
+
+@aten("linalg_vecdot")
+def vecdot(b: Builder, node: Node, x: Wire, other: Wire, dim: int = -1) -> Wire:
+    return summed(b, b.op("Mul", x, other), [dim])
+
+
 @aten("tensordot")
 def tensordot(b: Builder, node: Node, x: Wire, other: Wire, dims_self: Ints, dims_other: Ints) -> Wire:
     left, right = list(string.ascii_letters[: x.rank]), list(string.ascii_letters[x.rank :][: other.rank])

@@ -7,6 +7,7 @@ from typing import Any
 
 from graphkit.ir import Fact, Node, dtypes
 from graphkit.lower import Builder, CannotLower, ShapeFault, Wire, loop
+from graphkit.lower.aten.arithmetic import logaddexp
 from graphkit.lower.aten.integers import are_sizes, exact_reduction
 from graphkit.lower.aten.operands import Ints, constant, dtype_of, sizes, tensor
 from graphkit.lower.aten.promotion import as_floats, countable, in_float32
@@ -198,6 +199,22 @@ def cumprod(b: Builder, node: Node, x: Wire, dim: int, dtype: Any = None) -> Wir
         shifted = b.op("Pad", sliced(b, x, dim, 0, -(2**doubling)), [2**doubling, 0], 1, [dim])
         x = b.op("Mul", x, shifted)
     return x
+
+
+@aten("logcumsumexp")
+def logcumsumexp(b: Builder, node: Node, x: Wire, dim: int) -> Wire:
+    return running(b, x, dim, partial(logaddexp, b, node))
+
+
+@aten("nanmean")
+def nanmean(b: Builder, node: Node, x: Wire, dim: Ints | None = None, keepdim: bool = False, dtype: Any = None) -> Wire:
+    x = tensor(b, x, dtype_of(dtype))
+    is_number = b.op("Not", b.op("IsNaN", x))
+    totals = (
+        reduced(b, "ReduceSum", term, dim, keepdim)
+        for term in (b.op("Where", is_number, x, 0), b.cast(is_number, x.dtype))
+    )
+    return b.op("Div", *totals)
 
 
 def running(b: Builder, x: Wire, dim: int, combine: Callable[[Wire, Wire], Wire]) -> Wire:

@@ -37,17 +37,4 @@ def _conv_tbc(b: Builder, node: Node, x: Wire, weight: Wire, bias: Wire, pad: in
     return b.op("Transpose", b.op("Conv", signal, kernel, bias, pads=[pad, pad]), perm=[2, 0, 1])
 
 
-def _unique(
-    b: Builder, node: Node, x: Wire, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
-) -> tuple[Wire, ...]:
-    """Unless `sorted`, any order will do. What is not asked for comes back empty."""
-    values, _, inverse, counts = b.ops("Unique", 4, x)
-    nothing = b.const([], "int64")
-    return (
-        values,
-        b.reshape(inverse, b.op("Shape", x)) if return_inverse else nothing,
-        counts if return_counts else nothing,
-    )
-
-
-_EXPORTED_ONLY: dict[str, Any] = {"conv_tbc": _conv_tbc, "_unique": _unique, "_unique2": _unique}
+_EXPORTED_ONLY: dict[str, Any] = {"conv_tbc": _conv_tbc}
