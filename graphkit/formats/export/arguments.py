@@ -15,7 +15,7 @@ from graphkit.formats.export.program import Argument, Body, Named, Ref, names_re
 from graphkit.ir import Attribute, Graph, Node
 
 OPERANDS = "operands"
-_SPELLED = ("[", "'", '"', "<", "None")
+_SPELLED = ("[", "(", "'", '"', "<", "None")
 _WORDS = {"inf": float("inf"), "nan": float("nan")}
 
 
@@ -59,7 +59,7 @@ def literal_attribute(name: str, argument: Argument) -> Attribute:
         argument = argument.text
     if isinstance(argument, str) and not argument.startswith(_SPELLED):
         return Attribute(name, "string", argument)
-    text = _spelled(argument)
+    text = f"({argument.real!r}+{argument.imag!r}j)" if isinstance(argument, complex) else _spelled(argument)
     return Attribute(name, "string", text if text.startswith(_SPELLED) else f"<{text}>")
 
 
@@ -121,6 +121,8 @@ def _value(tree: ast.expr | None, operands: Iterator[Any]) -> Any:
             return _WORDS[word]
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -_value(operand, operands)
+        case ast.BinOp(left=real, op=ast.Add(), right=imag):
+            return complex(ast.literal_eval(real)) + ast.literal_eval(imag)
         case ast.List(elts=parts) | ast.Tuple(elts=parts):
             return [_value(part, operands) for part in parts]
         case ast.Slice(lower=start, upper=stop, step=step):

@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from graphkit.ir import UNKNOWN, Fact, Namespace, Node, Value, Wiring
+from graphkit.ir import UNKNOWN, Fact, Namespace, Node, Tensor, Value, Wiring
 from graphkit.lower import Builder, CannotLower, Oracle, Unset, Wire, is_number, is_tensor
 from graphkit.lower.aten.carriers import carrier
+from graphkit.lower.aten.complex_numbers import PART_DTYPES, Complex, holds_complex, on_parts
 from graphkit.lower.aten.numbers import fold
 from graphkit.lower.aten.operands import bind, constant, tensor
-from graphkit.lower.aten.rules import ATTRIBUTES, RESULTS, Sharing
+from graphkit.lower.aten.rules import ATTRIBUTES, RESULTS, TAKE_COMPLEX, Sharing
 from graphkit.lower.aten.state import state
 from graphkit.lower.registry import LoweringRule, find_rule, load_rules
 from graphkit.ops.aten import base_name
@@ -29,10 +30,20 @@ class AtenBuilder(Builder):
     def _rule(self, node: Node) -> LoweringRule | None:
         return find_rule(node.domain, node.op) or find_rule(node.domain, base_name(node.op))
 
+    def apply(self, op: str, *operands: Any) -> Any:
+        """The result of an ATen operator that has only one, as a step of the node being lowered."""
+        call = Node(op, ("",) * len(operands), ("",), domain="aten")
+        rule = self._rule(call)
+        assert rule is not None
+        returned = self.result(rule, call, list(map(self.mutations.current, operands)))
+        return returned[0] if isinstance(returned, tuple) else returned
+
     def result(self, rule: LoweringRule, node: Node, operands: list[Any]) -> Any:
         """Runs the rule on operands in the order of the schema. A tuple has a member for each result."""
         operands = [self.aliases.read(self, operand) for operand in operands]
         kind = RESULTS.get(rule.function)
+        if kind is not None and holds_complex(operands) and rule.function not in TAKE_COMPLEX:
+            return (on_parts(self.apply, node.op, kind is Sharing.VIEW and rule.op == node.op, operands),)
         if kind is not None:
             if (folded := fold(node, operands)) is not None:
                 return (folded,)
@@ -103,7 +114,19 @@ class AtenBuilder(Builder):
             flat += self._flatten(source.name if source else f"{name}.{place}", source, part)
         return flat
 
+    def weight(self, tensor: Tensor) -> Any:
+        if tensor.dtype not in PART_DTYPES or tensor.problem():
+            return super().weight(tensor)
+        array = tensor.numpy()
+        parts = (
+            Tensor.of(getattr(array, part).copy(), name=self.names.fresh(f"{tensor.name}_{part}"))
+            for part in ("real", "imag")
+        )
+        return Complex(*map(super().weight, parts))
+
     def fact(self, operand: Any) -> Fact:
+        if isinstance(operand, Complex):
+            return operand.fact
         if not _is_number_list(operand):
             return super().fact(operand)
         facts = list(map(super().fact, operand))
@@ -111,6 +134,8 @@ class AtenBuilder(Builder):
 
     def wire(self, operand: Any, like: Fact = UNKNOWN) -> Wire:
         """A list of numbers is a vector, whose length is left open: the other path's may differ."""
+        if isinstance(operand, Complex):
+            raise CannotLower("ONNX runtimes have no complex tensors; use view_as_real of it")
         if _is_number_list(operand) or (operand == [] and like.rank == 1 and not like.container):
             dtype = like.dtype or self.fact(operand).dtype
             pieces = [self.op("Reshape", tensor(self, member, dtype), [1]) for member in operand]

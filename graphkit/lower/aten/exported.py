@@ -10,10 +10,11 @@ from graphkit.ir import Attribute, Fact, Namespace, Node, Value, ValueInfo, Wiri
 from graphkit.lower import CannotLower, Malformed, Oracle, Wire, declaration, is_number, is_tensor, is_untyped
 from graphkit.lower.aten.autocast import autocast_operands
 from graphkit.lower.aten.builder import AtenBuilder, as_number
+from graphkit.lower.aten.complex_numbers import Complex
 from graphkit.lower.aten.operands import Opaque, tensor
 from graphkit.lower.aten.promotion import result_dtype
 from graphkit.lower.aten.rules import RESULTS, Sharing
-from graphkit.lower.aten.state import report_once
+from graphkit.lower.aten.state import report_once, state
 from graphkit.lower.aten.stated_sizes import StatedSizes
 from graphkit.lower.registry import LoweringRule, find_rule
 from graphkit.ops.aten import REQUIRED, SCALAR_TYPE_CODES, Parameter, Schema, base_name, find_schema, schemas
@@ -32,17 +33,9 @@ _USES_BATCH = "it normalises by the batch's own statistics, not by the running o
 class ExportBuilder(AtenBuilder):
     def __init__(self, wiring: Wiring, oracle: Oracle, names: Namespace) -> None:
         super().__init__(wiring, oracle, names)
-        self.autocast: list[str] = []  # The dtype of each enclosing autocast region; "" where it is switched off.
+        self._autocast = state(self).autocast
         self._stated = {info.name: info.type for info in wiring.main.graph.value_info}
         self._sizes = StatedSizes()
-
-    def apply(self, op: str, *operands: Any) -> Any:
-        """The result of an ATen operator that has only one, as a step of the node being lowered."""
-        call = Node(op, ("",) * len(operands), ("",), domain="aten")
-        rule = self._rule(call)
-        assert rule is not None
-        returned = self.result(rule, call, list(operands))
-        return returned[0] if isinstance(returned, tuple) else returned
 
     def _rule(self, node: Node) -> LoweringRule | None:
         rule = super()._rule(node)
@@ -67,8 +60,8 @@ class ExportBuilder(AtenBuilder):
         if schema is not None:
             positional, keywords = _in_order(schema, positional, keywords), {}
             self._note_training(node, dict(zip((item.name for item in schema.parameters), positional, strict=True)))
-        if self.autocast and self.autocast[-1]:
-            positional = autocast_operands(self, node, positional, self.autocast[-1])
+        if self._autocast and self._autocast[-1]:
+            positional = autocast_operands(self, node, positional, self._autocast[-1])
         is_copy = rule.op not in (node.op, base_name(node.op))
         call = replace(
             node,
@@ -81,6 +74,8 @@ class ExportBuilder(AtenBuilder):
         return [replace(item) if is_copy and isinstance(item, Wire) else item for item in results]
 
     def _as_outputs(self, returned: Any, schema: Schema | None) -> list[Any]:
+        if isinstance(returned, tuple) and schema and schema.returns == ("Tensor[]",):
+            (returned,) = returned
         if schema and self._is_whole_tuple():
             return [tuple(returned[: len(schema.returns)] if len(schema.returns) > 1 else returned)]
         if isinstance(returned, list) and self.declared_output().spelling.endswith("[]"):
@@ -156,7 +151,7 @@ class ExportBuilder(AtenBuilder):
             operand = replace(tensor(self, operand, "float32" if dtype == "float64" else dtype), scalar=False)
         if self._reads_retyped(node):
             self._retyped.add(value)
-        elif not info.type.container and (is_tensor(operand) or is_number(operand)):
+        elif not info.type.container and isinstance(operand, Wire | Complex | int | float):
             self._check(node, value, operand, info.type)
         return operand
 
@@ -166,7 +161,7 @@ class ExportBuilder(AtenBuilder):
             self._retyped.add(value)
             shown = [str(fact.items[0] if is_number(operand) and fact.items else fact) for fact in (stated, found)]
             message = f"{value.name!r} is stated to be {shown[0]}, but {node.op} gives {shown[1]}"
-            if any(self.autocast):
+            if any(self._autocast):
                 raise CannotLower(f"graphkit cannot follow autocast here: {message}")
             self.report("stated-type-mismatch", message, [value.name], "warning")
         elif is_tensor(operand):

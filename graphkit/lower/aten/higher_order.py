@@ -5,9 +5,9 @@ from typing import Any
 from graphkit.ir import Graph, Node
 from graphkit.lower import Builder, Malformed, Wire, loop
 from graphkit.lower.aten.control import at_run_time, either, inline
-from graphkit.lower.aten.exported import ExportBuilder
 from graphkit.lower.aten.operands import Ignored, Tensors, dtype_of, members
 from graphkit.lower.aten.rules import Sharing, aten
+from graphkit.lower.aten.state import state
 
 
 def _graph(argument: Any) -> Graph:
@@ -16,7 +16,7 @@ def _graph(argument: Any) -> Graph:
     return argument
 
 
-@aten("higher_order::cond", result=Sharing.AS_RETURNED)
+@aten("higher_order::cond", result=Sharing.AS_RETURNED, takes_complex=True)
 def cond(b: Builder, node: Node, pred: Any, true_graph: Any, false_graph: Any, operands: Any) -> tuple[Any, ...]:
     return either(b, node, pred, [_graph(true_graph), _graph(false_graph)], *members(b, operands))
 
@@ -58,24 +58,24 @@ def map_(b: Builder, node: Node, body: Any, xs: Tensors, operands: Any) -> tuple
     return scan(b, node, body, [], xs, operands)
 
 
-@aten("higher_order::wrap_with_set_grad_enabled", result=Sharing.AS_RETURNED)
+@aten("higher_order::wrap_with_set_grad_enabled", result=Sharing.AS_RETURNED, takes_complex=True)
 def with_grad_mode(b: Builder, node: Node, enabled: Ignored, body: Any, operands: Any) -> tuple[Any, ...]:
     return tuple(inline(b, _graph(body), *members(b, operands)))
 
 
-@aten("higher_order::invoke_subgraph", result=Sharing.AS_RETURNED)
+@aten("higher_order::invoke_subgraph", result=Sharing.AS_RETURNED, takes_complex=True)
 def invoke_subgraph(b: Builder, node: Node, body: Any, identifier: Ignored, operands: Any) -> tuple[Any, ...]:
     return tuple(inline(b, _graph(body), *members(b, operands)))
 
 
-@aten("higher_order::wrap_with_autocast", result=Sharing.AS_RETURNED)
+@aten("higher_order::wrap_with_autocast", result=Sharing.AS_RETURNED, takes_complex=True)
 def with_autocast(
-    b: ExportBuilder, node: Node, device_type: str, dtype: Any, enabled: bool, cache: Ignored, body: Any, operands: Any
+    b: Builder, node: Node, device_type: str, dtype: Any, enabled: bool, cache: Ignored, body: Any, operands: Any
 ) -> tuple[Any, ...]:
     graph = _graph(body)
     default = "bfloat16" if device_type == "cpu" else "float16"
-    b.autocast.append((dtype_of(dtype) or default) if enabled else "")
+    state(b).autocast.append((dtype_of(dtype) or default) if enabled else "")
     try:
         return tuple(inline(b, graph, *members(b, operands)))
     finally:
-        b.autocast.pop()
+        state(b).autocast.pop()

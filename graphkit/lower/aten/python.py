@@ -7,9 +7,8 @@ from typing import Any
 from graphkit.ir import Node, dtypes
 from graphkit.lower import CannotLower, Malformed, Wire, is_number, is_tensor
 from graphkit.lower.aten.arithmetic import where
-from graphkit.lower.aten.builder import as_number
+from graphkit.lower.aten.builder import AtenBuilder, as_number
 from graphkit.lower.aten.containers import concatenate_lists, item_at, slice_list
-from graphkit.lower.aten.exported import ExportBuilder
 from graphkit.lower.aten.indexing import is_mask
 from graphkit.lower.aten.operands import Ignored, members, size, tensor
 from graphkit.lower.aten.promotion import promoted
@@ -52,8 +51,8 @@ _RESULT_DTYPES = dict.fromkeys(("floor", "ceil", "trunc", "sym_int", "int", "len
 _RESULT_DTYPES |= dict.fromkeys(("sym_float", "float"), "float64")
 
 
-@aten(*_IN_ATEN, result=Sharing.AS_RETURNED)
-def python_operator(b: ExportBuilder, node: Node, x: Any, *others: Any) -> tuple[Any]:
+@aten(*_IN_ATEN, result=Sharing.AS_RETURNED, takes_complex=True)
+def python_operator(b: AtenBuilder, node: Node, x: Any, *others: Any) -> tuple[Any]:
     op, operands = _IN_ATEN[f"{node.domain}::{node.op}"], (x, *others)
     if op == "add" and len(others) == 1 and isinstance(x, list | tuple):
         return (concatenate_lists(b, list(x), members(b, others[0])),)
@@ -72,31 +71,31 @@ def python_operator(b: ExportBuilder, node: Node, x: Any, *others: Any) -> tuple
     return (as_number(b, b.apply(op, *operands), dtype),)
 
 
-def _is_whole_power(b: ExportBuilder, *operands: Any) -> bool:
+def _is_whole_power(b: AtenBuilder, *operands: Any) -> bool:
     is_negative = isinstance(operands[-1], int) and operands[-1] < 0
     return not is_negative and all(dtypes.is_integer(tensor(b, operand).dtype) for operand in operands)
 
 
 @aten("torch::sym_ite")
-def if_then_else(b: ExportBuilder, node: Node, test: Wire, then: Any, otherwise: Any) -> Any:
+def if_then_else(b: AtenBuilder, node: Node, test: Wire, then: Any, otherwise: Any) -> Any:
     return as_number(b, where(b, test, *promoted(b, then, otherwise)), None)
 
 
 @aten("torch::sym_sum")
-def sum_of_sizes(b: ExportBuilder, node: Node, *terms: Any) -> Any:
+def sum_of_sizes(b: AtenBuilder, node: Node, *terms: Any) -> Any:
     listed = terms[0] if len(terms) == 1 and isinstance(terms[0], list) else terms
     return reduce(lambda total, term: as_number(b, b.apply("add", total, term), None), listed, 0)
 
 
 @aten("torch.nn.functional::normalize")
 def normalize(
-    b: ExportBuilder, node: Node, input: Wire, p: Any = 2.0, dim: Any = 1, eps: Any = 1e-12, out: Ignored = None
+    b: AtenBuilder, node: Node, input: Wire, p: Any = 2.0, dim: Any = 1, eps: Any = 1e-12, out: Ignored = None
 ) -> Any:
     return b.apply("div", input, b.apply("clamp_min", b.apply("linalg_vector_norm", input, p, dim, True), eps))
 
 
 @aten("operator::getitem", result=Sharing.AS_RETURNED)
-def get_item(b: ExportBuilder, node: Node, x: Any, index: Any) -> tuple[Any]:
+def get_item(b: AtenBuilder, node: Node, x: Any, index: Any) -> tuple[Any]:
     if is_tensor(x) and not b.declared_input(0).spelling.endswith("[]"):
         view, arrays = _basic_indexing(b, x, index)
         return (b.apply("index", view, arrays) if arrays else view,)
@@ -106,14 +105,14 @@ def get_item(b: ExportBuilder, node: Node, x: Any, index: Any) -> tuple[Any]:
 
 
 @aten("operator::setitem", result=Sharing.AS_RETURNED)
-def set_item(b: ExportBuilder, node: Node, x: Wire, index: Any, value: Any) -> tuple[None]:
+def set_item(b: AtenBuilder, node: Node, x: Wire, index: Any, value: Any) -> tuple[None]:
     view, arrays = _basic_indexing(b, x, index)
     values = replace(tensor(b, value, x.dtype), scalar=False)
     b.apply(*(("index_put_", view, arrays, values) if arrays else ("copy_", view, values)))
     return (None,)
 
 
-def _basic_indexing(b: ExportBuilder, x: Wire, index: Any) -> tuple[Wire, list[Wire | None]]:
+def _basic_indexing(b: AtenBuilder, x: Wire, index: Any) -> tuple[Wire, list[Wire | None]]:
     """The view that numbers, slices and None give, and the tensors that then index its axes."""
     parts = [_index(b, part) for part in (index if isinstance(index, list | tuple) else [index])]
     taken = sum(part.rank if is_mask(part) else part is not None and part is not ... for part in parts)
@@ -135,7 +134,7 @@ def _basic_indexing(b: ExportBuilder, x: Wire, index: Any) -> tuple[Wire, list[W
     return x, arrays
 
 
-def _index(b: ExportBuilder, part: Any) -> Any:
+def _index(b: AtenBuilder, part: Any) -> Any:
     if isinstance(part, bool):
         raise CannotLower("it indexes with a Python bool")
     return b.apply("tensor", part) if isinstance(part, list) else part

@@ -17,9 +17,12 @@ class Sharing(Enum):
 
 RESULTS: dict[Callable[..., Any], Sharing] = {}
 ATTRIBUTES: dict[Callable[..., Any], tuple[str, ...]] = {}
+TAKE_COMPLEX: set[Callable[..., Any]] = set()
 
 
-def aten(*ops: str, result: Sharing = Sharing.NEW, attributes: tuple[str, ...] = ()) -> Callable[[RuleT], RuleT]:
+def aten(
+    *ops: str, result: Sharing = Sharing.NEW, attributes: tuple[str, ...] = (), takes_complex: bool = False
+) -> Callable[[RuleT], RuleT]:
     """`lowering` for "relu" or "prim::If". The in-place form, `relu_`, follows from the rule.
 
     `attributes` are patterns for those that the rule has no parameter for, and yet reads or knows to have no effect.
@@ -27,6 +30,8 @@ def aten(*ops: str, result: Sharing = Sharing.NEW, attributes: tuple[str, ...] =
 
     def register(function: RuleT) -> RuleT:
         RESULTS[function], ATTRIBUTES[function] = result, attributes
+        if takes_complex:
+            TAKE_COMPLEX.add(function)
         for op in ops:
             domain, _, name = op.rpartition("::")
             lowering(domain or "aten", name)(function)

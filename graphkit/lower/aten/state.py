@@ -23,6 +23,7 @@ class State:
         # The names of Python numbers that the tracer recorded as constant tensors. They still promote as numbers.
         self.traced_numbers: set[str] = set()
         self.nested_containers: dict[int, Any] = {}  # By id.
+        self.autocast: list[str] = []  # The dtype of each enclosing autocast region; "" where it is switched off.
         self.run_time_branches = 0
         self.unroll_budget = _MAX_UNROLLED_NODES
 

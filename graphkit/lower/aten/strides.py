@@ -19,7 +19,7 @@ _KEEP_ORDER = ("view", "_unsafe_view", "reshape", "flatten", "unflatten", "squee
 _MAKE_CONTIGUOUS = ("addmm", "bmm", "mm", "embedding", "native_layer_norm", "layer_norm")
 # Their kernels choose another layout by themselves.
 _CHOOSE_LAYOUT = ("einsum", "tensordot", "empty_strided", "empty_permuted", "scaled_dot_product_attention", "nonzero")
-_CHOOSE_LAYOUT += ("lstm", "gru", "rnn_tanh", "rnn_relu", "argwhere", "matmul", "index", "_fft_r2c", "_fft_c2r")
+_CHOOSE_LAYOUT += ("lstm", "gru", "rnn_tanh", "rnn_relu", "argwhere", "matmul", "stft")
 
 
 def _require_contiguous(b: Builder, x: Wire) -> None:
@@ -49,11 +49,15 @@ def _layout_sources(b: Builder, value: Value) -> list[Value] | None:
     ):
         return []
     rule = find_rule(node.domain, op) if node.domain == "aten" else None
-    is_new = rule is not None and RESULTS.get(rule.function) is Sharing.NEW and op not in _CHOOSE_LAYOUT
+    is_new = rule is not None and RESULTS.get(rule.function) is Sharing.NEW and not _chooses_layout(node)
     if not (is_new or op in (*_KEEP_ORDER, "to", "_to_copy", "contiguous", "dropout")):
         return None
     is_plain = node.attr("memory_format") in (None, "contiguous_format", "preserve_format")
     return list(filter(None, b.wiring.reads[node])) if is_plain else None
+
+
+def _chooses_layout(node: Node) -> bool:
+    return node.op in _CHOOSE_LAYOUT or "fft" in node.op or (node.op == "index" and len(node.inputs) > 2)
 
 
 def _places(b: Builder, lengths: Sizes, strides: Sizes, offset: Size | None) -> Wire:
