@@ -118,13 +118,16 @@ class Model:
         """What the operators demand of the inputs' sizes: condition, when, node, message."""
         from graphkit.infer.requirements import requirements
 
-        if not self._document.is_onnx:
-            from graphkit.runs.counterparts import counterparts
+        if self._document.is_onnx:
+            return requirements(self._analysis).table()
+        from graphkit.infer.requirements.stated import stated_conditions
+        from graphkit.runs.counterparts import counterparts
 
-            with suppress(GraphkitError):
-                lowered = counterparts(self._analysis)
-                return requirements(lowered.onnx).table(lowered.original_node)
-        return requirements(self._analysis).table()
+        stated = stated_conditions(self._analysis)
+        with suppress(GraphkitError):
+            lowered = counterparts(self._analysis)
+            return requirements(lowered.onnx).table(lowered.original_node, stated)
+        return requirements(self._analysis).table(stated=stated)
 
     def explain(self, value: str, axis: int | None = None) -> "pd.DataFrame":
         """The chain of nodes that decided a value's dtype, or the size of one axis, from the value to the cause."""

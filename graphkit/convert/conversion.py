@@ -20,6 +20,7 @@ from graphkit.ir.traversal import needed_for, read_names
 from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, Wire, declare, is_untyped, lower_graph
 
 _LISTED = 50
+_LASTING = ("dropped-update", "training-mode")  # Findings that are as true of the ONNX model.
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
     body = Graph(nodes, _ports(analysis, given, lowered, inputs), (), weights, name=source.graph.name or "graph")
     graph, counterparts = with_original_names(lowered, body)
     graph = replace(graph, outputs=tuple(_as_declared(port, given) for port in graph.outputs))
+    remarks += tuple(Remark(one.code, one.message, one.severity) for one in lowered.problems if one.code in _LASTING)
     opsets = {"": LOWERED_OPSET}
     document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
     made = ((node, name) for inner in body.walk() for node in inner.nodes for name in node.outputs[:1])

@@ -7,6 +7,7 @@ from graphkit.draw.metric import Amount
 from graphkit.draw.text import clip
 from graphkit.errors import GraphkitError
 from graphkit.formats import dialect_of
+from graphkit.formats.export.arguments import operand_roles
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Attribute, Fact, Graph, Node, Tensor, Value, dtypes
@@ -27,6 +28,8 @@ def operator_text(node: Node) -> str:
 
 def operand_role(analysis: Analysis, node: Node, position: int, output: bool = False) -> str:
     """What ONNX calls this operand, such as "W"; empty where no schema says."""
+    if node.domain and not output and (roles := operand_roles(node)):
+        return roles[position]
     signature = nearest_signature(node.domain, node.op, analysis.wiring.opset(node))
     formals = () if signature is None else signature.outputs if output else signature.inputs
     return formals[position].name if position < len(formals) else ""

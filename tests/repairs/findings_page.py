@@ -4,7 +4,6 @@ import inspect
 from pathlib import Path
 
 from graphkit.formats.detect import REMARKS as TEXT_REMARKS
-from graphkit.formats.export.document import REMARKS as PROGRAM_REMARKS
 from graphkit.formats.export.remarks import REMARKS as EXPORT_REMARKS
 from graphkit.formats.jit.remarks import REMARKS as JIT_REMARKS
 from graphkit.formats.netdef.document import REMARKS as NETDEF_REMARKS
@@ -25,15 +24,10 @@ def sections():
     return {
         "Checks on ONNX graphs": registry.CODES,
         "Shape conflicts": {code: meaning for code, meaning in CONFLICT_CODES.items() if code not in registry.CODES},
-        "TorchScript IR and NetDefs": {
+        "PyTorch graphs and NetDefs": {
             code: meaning for code, meaning in foreign.items() if code not in registry.CODES
         },
-        "Remarks on loading": PRINT_REMARKS
-        | JIT_REMARKS
-        | EXPORT_REMARKS
-        | PROGRAM_REMARKS
-        | NETDEF_REMARKS
-        | TEXT_REMARKS,
+        "Remarks on loading": PRINT_REMARKS | JIT_REMARKS | EXPORT_REMARKS | NETDEF_REMARKS | TEXT_REMARKS,
     }
 
 

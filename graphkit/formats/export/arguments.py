@@ -78,11 +78,15 @@ def _spelled(argument: Argument) -> str:
     return "_" if isinstance(argument, Ref) else "..." if argument is ... else repr(argument)
 
 
+def operand_roles(node: Node) -> list[str]:
+    """The parameter of each operand; none for a node that an edit made, or of another format."""
+    roles = node.detail(OPERANDS).split(", ")
+    return roles if roles[0] and len(roles) == len(node.inputs) else []
+
+
 def arguments_of(node: Node, operands: Sequence[Any]) -> dict[str, Any]:
     """By parameter, with `operands` in the places of the node's inputs. Lists and tuples are lists."""
-    roles = node.detail(OPERANDS).split(", ") if node.detail(OPERANDS) else []
-    if len(roles) != len(operands):  # An edit made the node.
-        roles = [f"arg{position}" for position in range(len(operands))]
+    roles = operand_roles(node) or [f"arg{position}" for position in range(len(operands))]
     found: dict[str, Any] = {}
     members = defaultdict(list)
     for role, operand in zip(roles, operands, strict=True):

@@ -22,10 +22,6 @@ EXPORT = Dialect(
     rules="graphkit.lower.aten",
     builder="graphkit.lower.aten.exported:ExportBuilder",
 )
-REMARKS = {
-    "fixed-input": "torch.export fixed an input that is no tensor to its example's value. It is no input any more.",
-    "omitted-output": "The program returns None, a string or another object that ONNX has no value for.",
-}
 
 _MOST_RESULTS = 10_000
 _PYTHON_PARAMETERS = {"getitem": ("arg0", "index"), "setitem": ("arg0", "index", "value")}

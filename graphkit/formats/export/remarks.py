@@ -10,6 +10,8 @@ REMARKS = {
     "omitted-subgraph": "The print names a subgraph but leaves it out, so the graph cannot be converted.",
     "cut-signature": "The print of an ExportedProgram ends before its signature does.",
     "newer-schema": "The archive's schema is of a later generation than graphkit knows.",
+    "fixed-input": "torch.export fixed an input that is no tensor to its example's value. It is no input any more.",
+    "omitted-output": "The program returns None, a string or another object that ONNX has no value for.",
 }
 
 

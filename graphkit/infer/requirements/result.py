@@ -1,6 +1,6 @@
 """What a model requires of its inputs' sizes, for people and for the programs that choose sizes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -54,9 +54,13 @@ class Requirements:
                 clauses.append(f"{text}, at {nodes[0].label}{more}" if nodes[0] else text)
         return f"The list is incomplete: {'; '.join(clauses)}." if clauses else ""
 
-    def table(self, original: Callable[[Node], Node] = lambda node: node) -> "pd.DataFrame":
-        """`original` gives the user's node for one of a lowered graph."""
+    def table(
+        self, original: Callable[[Node], Node] = lambda node: node, stated: Iterable[tuple[str, str, str, str]] = ()
+    ) -> "pd.DataFrame":
+        """`original` gives the user's node for one of a lowered graph, and `stated` has further rows."""
         rows = [(one.condition, one.when, original(one.node).handle, one.message) for one in self.conditions]
+        found = {row[:2] for row in rows}
+        rows += [row for row in stated if row[:2] not in found]
         if self._gaps:
             rows.append(("True", "", next((original(node).handle for node in self._gaps if node), ""), self.caveat))
         table = frames.from_rows(rows, ["condition", "when", "node", "message"])

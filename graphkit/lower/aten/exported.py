@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.formats.export.arguments import Shown, arguments_of
-from graphkit.ir import Attribute, Fact, Namespace, Node, Value, ValueInfo, Wiring
+from graphkit.ir import UNKNOWN, Attribute, Fact, Namespace, Node, Value, ValueInfo, Wiring
 from graphkit.lower import CannotLower, Malformed, Oracle, Wire, declaration, is_number, is_tensor, is_untyped
 from graphkit.lower.aten.autocast import autocast_operands
 from graphkit.lower.aten.builder import AtenBuilder, as_number
@@ -35,7 +35,7 @@ class ExportBuilder(AtenBuilder):
         super().__init__(wiring, oracle, names)
         self._autocast = state(self).autocast
         self._stated = {info.name: info.type for info in wiring.main.graph.value_info}
-        self._sizes = StatedSizes()
+        self._sizes = StatedSizes(wiring.document.size_ranges)
 
     def _rule(self, node: Node) -> LoweringRule | None:
         rule = super()._rule(node)
@@ -123,10 +123,11 @@ class ExportBuilder(AtenBuilder):
     def _input_operand(self, value: Value, info: ValueInfo) -> Any:
         if "opaque" in info.type.container:
             return Opaque(value.name, info.spelling)
-        stated = self._stated.get(value.name)
-        if stated is not None and not self._sizes.take_input(stated, info.type):
+        stated = self._stated.get(value.name, UNKNOWN)
+        bounds = self._sizes.out_of_range(stated, info.type)
+        if not self._sizes.take_input(stated, info.type) or bounds:
             self._retyped.add(value)
-            message = f"the program was exported for {value.name!r} as {stated}, and may not hold for {info.type}"
+            message = f"the program was exported for {value.name!r} as {stated}{bounds}, not {info.type}"
             self.report("stated-type-mismatch", message, [value.name], "warning")
         port = self.input(value.name, info.type)
         port.scalar = info.spelling in _NUMBER_SPELLINGS

@@ -1,5 +1,6 @@
 """What the symbols in a program's stated types, such as `s77` and `u0`, stand for in one walk."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from graphkit.ir import Dim, Expr, Fact
@@ -9,7 +10,8 @@ from graphkit.ir.dims import evaluated, may_be_empty, provably_differ
 class StatedSizes:
     """An input's symbol is whatever size the input now has. Any other is the size that inference first finds for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, ranges: Mapping[str, tuple[int | None, int | None]]) -> None:
+        self._ranges = ranges
         self._known: dict[str, int | Expr] = {}  # By the text of a symbol, or of a whole expression.
 
     def take_input(self, stated: Fact, given: Fact) -> bool:
@@ -23,6 +25,16 @@ class StatedSizes:
             else:
                 fits &= claim in (None, size)
         return fits
+
+    def out_of_range(self, stated: Fact, given: Fact) -> str:
+        """The range that a fixed size of the input leaves, if any. A lower bound of 2 is only the tracer's."""
+        for claim, size in zip(stated.shape or (), given.shape or (), strict=False):
+            low, high = self._ranges.get(str(claim), (None, None))
+            if isinstance(size, int) and low is not None and low > 2 and size < low:
+                return f" with {claim} >= {low}"
+            if isinstance(size, int) and high is not None and size > high:
+                return f" with {claim} <= {high}"
+        return ""
 
     def contradicts(self, stated: Fact, found: Fact) -> bool:
         if None not in (stated.dtype, found.dtype) and stated.dtype != found.dtype:
