@@ -30,14 +30,18 @@ _CONSTANTS = "constant.*|.*fill|.*like|zeros|ones|full|empty|rand.*|a?range|geta
 # Matched whole against the name in lower case without underscores; the first match wins.
 _PATTERNS = (
     (CONTROL, "if|loop|scan|while|do|sequencemap|call(method|function)|.*fusiongroup|differentiablegraph|pythonop"),
-    (CONVERSION, "cast.*|bitcast|to|typeas|numtotensor|int|float|bool|scalarimplicit|(de|dynamic)?quantize(linear)?"),
+    (CONTROL, "cond|whileloop|mapimpl|wrapwith.*|invokesubgraph"),
+    (
+        CONVERSION,
+        "cast.*|bitcast|to(copy)?|typeas|numtotensor|int|float|bool|scalarimplicit|(de|dynamic)?quantize(linear)?",
+    ),
     (OTHER, _CONSTANTS),
     (
         LAYER,
         r".*conv(\dd|olution|transpose.*|integer|relu)?|.*matmul.*|.*gemm.*|fc.*|linear|addmm|b?mm|baddbmm|einsum"
         "|.*lstm.*|gru.*|rnn.*|recurrent.*|.*attention.*|embedding.*|treeensemble.*|svm.*|linear(classifier|regressor)",
     ),
-    (NORMALIZATION, ".*norm(alization|alizer|alize)?|lrn|spatialbn|affinechannel|imagescaler|scaler|.*dropout"),
+    (NORMALIZATION, ".*norm(alization|alizer|alize|legit.*)?|lrn|spatialbn|affinechannel|imagescaler|scaler|.*dropout"),
     (ACTIVATION, ".*elu6?|.*sigmoid|(hard)?tanh|.*softmax|hardmax|softplus|softsign|.*swish|silu|mish|threshold|glu"),
     (
         REDUCTION,

@@ -7,12 +7,14 @@ from tests.jit import cases as jit
 
 RECORDING = Path(__file__).with_name("recorded.xz")
 _OWN = tomllib.loads(Path(__file__).with_name("export_cases.toml").read_text(encoding="utf-8"))
+_NOT_EXPORTED = ("F.one_hot(k)", "_shape_as_tensor")  # PyTorch itself fails on them.
 
 
 def bodies(group):
     """Function bodies. A group that export_cases.toml lacks is that of TorchScript's cases."""
     if group not in _OWN:
-        return list(dict.fromkeys(body for body, _ in jit.cases(group)))
+        exportable = (body for body, _ in jit.cases(group) if not any(call in body for call in _NOT_EXPORTED))
+        return list(dict.fromkeys(exportable))
     table = _OWN[group]
     return [f"return {line}" for line in table.splitlines()] if isinstance(table, str) else table
 

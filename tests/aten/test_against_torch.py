@@ -1,4 +1,4 @@
-"""PyTorch's recorded prints and results are the reference for what a program computes, at two sizes where it has open ones."""
+"""PyTorch's recorded prints and results are the reference for what a program computes, at each size that it takes."""
 
 import numpy as np
 import pytest

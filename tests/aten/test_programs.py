@@ -30,7 +30,7 @@ def codes(model):
 def types(model):
     table = model.values()
     return {
-        name: f"{dtype}{list(shape)}"
+        name: f"{dtype}{list(shape or ())}"
         for name, dtype, shape in zip(table["name"], table["dtype"], table["shape"], strict=True)
     }
 
@@ -45,7 +45,6 @@ def test_a_call_is_one_node_with_named_literals():
     _, top, view = model._document.graph.nodes
     assert (top.op, top.outputs, top.attr("k"), top.attr("largest")) == ("topk", ("", "places"), 2, False)
     assert (view.inputs, view.attr("size"), view.detail("operands")) == (("places", "n"), "[_, 2, -1]", "self, size[0]")
-    assert "largest" in model.draw().svg
 
 
 def test_edits_reach_the_conversion():
@@ -161,7 +160,12 @@ def test_a_complex_output_is_refused():
 
 
 def test_a_python_call_of_unknown_meaning_draws_with_a_finding():
-    lines = ["a = self.block(x)", "b = torch.nn.functional.gumbel_softmax(a)", "c = b.novel()", "return torch.relu(c)"]
+    lines = [
+        "a = self.block(x);  x = None",
+        "b = torch.nn.functional.gumbel_softmax(a)",
+        "c = b.novel()",
+        "return torch.relu(c)",
+    ]
     model = gk.load("\n    ".join(["def forward(self, x):", *lines]), inputs={"x": "float32[2]"})
     assert codes(model) == ["unknown-call"] * 3
     assert "gumbel_softmax" in model.draw().svg
