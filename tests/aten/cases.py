@@ -3,11 +3,17 @@
 import tomllib
 from pathlib import Path
 
+from graphkit.formats.loading import load_document
 from tests.jit import cases as jit
 
 RECORDING = Path(__file__).with_name("recorded.xz")
 _OWN = tomllib.loads(Path(__file__).with_name("export_cases.toml").read_text(encoding="utf-8"))
-_NOT_EXPORTED = ("F.one_hot(k)", "_shape_as_tensor")  # PyTorch itself fails on them.
+_NOT_EXPORTED = (
+    "F.one_hot(k)",
+    "_shape_as_tensor",
+    "bool(x.sum() > 0)",
+    "int(k.sum())",
+)  # PyTorch itself fails on them.
 
 
 def bodies(group):
@@ -39,3 +45,9 @@ def recorded(group, body):
     entry = recording().get(key(group, body))
     assert entry, "this case is not recorded; see record_exports.py"
     return entry
+
+
+def exported_operators():
+    """Each domain and operator that a recorded program calls."""
+    documents = (load_document(text) for entry in recording().values() for text in entry["prints"].values())
+    return {(node.domain, node.op) for document in documents for graph in document.graphs() for node in graph.nodes}

@@ -11,19 +11,22 @@ import logging
 import re
 import sys
 import warnings
+from types import ModuleType
 
 import numpy as np
 import torch
 from torch import nn
 
 from tests.aten.cases import RECORDING, all_cases, key, recording
-from tests.jit.cases import INPUTS, input_names, write_recording
+from tests.jit.cases import input_names, write_recording
 from tests.jit.record_torch import define, flat, sample
 
 
 def as_module(body):
     """Its forward() has the function's own parameters, whose names the program keeps."""
     function, names = define(body), ", ".join(input_names(body))
+    sys.modules[function.__module__] = home = ModuleType(function.__module__)  # Dynamo imports it, to trace a branch.
+    vars(home).update(function.__globals__)
     namespace = {"function": function}
     exec(f"def forward(self, {names}): return function({names})", namespace)
     return type("Case", (nn.Module,), {"forward": namespace["forward"]})()
@@ -56,7 +59,7 @@ def grown(program, names, arrays):
             size * (1 + (not str(stated).isdecimal()))
             for size, stated in zip(array.shape, ports[name].shape, strict=True)
         ]
-        larger.append(np.resize(array if isinstance(INPUTS[name], dict) else np.append(sample(name, 1), array), shape))
+        larger.append(np.resize([sample(name, seed) for seed in range(1, 1 + 2**array.ndim)], shape))
     with contextlib.suppress(Exception):
         program.module()(*tensors(larger))
         return [larger]

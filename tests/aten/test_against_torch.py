@@ -37,7 +37,7 @@ def test_the_recording_is_in_step_with_the_cases():
 @each("expressions", "corners", "writes", "operators", "branches", "traces")
 def test_results_are_pytorchs(group, body):
     for model in models(group, body):
-        assert not warnings_of(model)
+        assert [code for code, _ in warnings_of(model)] == ["training-mode"] * ("training=True" in body)
         for found, expected in runs(model, group, body):
             assert_same(found, expected)
 

@@ -164,7 +164,8 @@ def test_a_python_call_of_unknown_meaning_draws_with_a_finding():
         "a = self.block(x);  x = None",
         "b = torch.nn.functional.gumbel_softmax(a)",
         "c = b.novel()",
-        "return torch.relu(c)",
+        "d = torch.relu(c)",
+        "return d",
     ]
     model = gk.load("\n    ".join(["def forward(self, x):", *lines]), inputs={"x": "float32[2]"})
     assert codes(model) == ["unknown-call"] * 3

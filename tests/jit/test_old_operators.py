@@ -9,6 +9,7 @@ import graphkit as gk
 from graphkit.lower import coverage
 from graphkit.lower.aten.rules import RESULTS
 from graphkit.ops.aten import base_name
+from tests.aten.cases import exported_operators
 from tests.jit.cases import recording
 from tests.jit.helpers import assert_same, printed, run
 
@@ -86,6 +87,7 @@ def test_every_rule_is_in_some_comparison():
             lines += [line for line in entry["print"].splitlines() if name.startswith('["scripts') or line[2:3] != " "]
     calls = {call for line in lines for call in re.findall(r"= (?:(\w+)::)?(\w+?)(?:_\d+)?[\[(]", line)}
     reached = {(domain or "onnx", name) for domain, op in calls for name in (op, base_name(op))}
+    reached |= {(domain, name) for domain, op in exported_operators() for name in (op, base_name(op))}
     rules = [rule for rule in coverage() if rule.function in RESULTS]
     tested = {rule.function for rule in rules if (rule.domain, rule.op) in reached}
     assert not {rule.function.__name__ for rule in rules if rule.function not in tested}

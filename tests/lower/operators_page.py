@@ -46,7 +46,7 @@ schema, with defaults filled in and constants as Python numbers, lists and `None
 graphkit lacks, register `lowering("my_library", "my_op")`: keyword arguments go to the parameters of their names.
 """
 
-PYTHON_MODULES = ("operator", "math", "builtins", "torch", "torch.nn.functional")
+PYTHON_MODULES = ("operator", "math", "builtins", "torch", "F")
 SECTIONS = {
     "caffe2": ("Caffe2", "[caffe2.md](caffe2.md) tells how nets are read."),
     "aten": ("PyTorch: aten::", "In-place forms, such as `relu_`, and copies, such as `view_copy`, follow from these."),

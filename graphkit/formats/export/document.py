@@ -17,7 +17,7 @@ from graphkit.messages import listed
 EXPORT = Dialect(
     "export",
     "torch.export",
-    domains=("aten", "higher_order", "operator", "math", "builtins", "torch", FUNCTIONAL),
+    domains=("aten", "higher_order", "operator", "math", "builtins", "torch", "F"),
     identity="alias",
     rules="graphkit.lower.aten",
     builder="graphkit.lower.aten.exported:ExportBuilder",
@@ -202,7 +202,8 @@ def _operator(target: Target, module_classes: Mapping[str, str]) -> tuple[str, s
     """The node's domain and operator."""
     if target.kind == "module":
         return "module", module_classes.get(target.name, "").rpartition(".")[2] or target.name
-    return "method" if target.kind == "method" else target.namespace, target.name
+    domain = "F" if target.namespace == FUNCTIONAL else target.namespace
+    return "method" if target.kind == "method" else domain, target.name
 
 
 def _spelled(target: Target) -> str:

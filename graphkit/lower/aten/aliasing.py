@@ -102,7 +102,8 @@ class Aliases:
         if not isinstance(operand, Wire):
             return operand
         if writer := self._spoilt.get(id(self._storage(b, operand))):
-            raise CannotLower(f"it reads a tensor that {writer} may have changed through an alias; use .clone()")
+            cure = ".clone(), or run_decompositions()" if b.wiring.document.format == "export" else ".clone()"
+            raise CannotLower(f"it reads a tensor that {writer} may have changed through an alias; use {cure}")
         view = self._views.get(operand)
         if view is None or (base := b.mutations.current(view.base)).name == view.seen:
             return operand

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphkit.ir import Node
 from graphkit.lower import Builder, Wire
-from graphkit.lower.aten.operands import Ignored, Ints, constant, one_of, per_axis, sizes
+from graphkit.lower.aten.operands import Ignored, Ints, Sizes, constant, one_of, per_axis, sizes
 from graphkit.lower.aten.rules import aten
 from graphkit.lower.aten.views import permuted, windows
 
@@ -40,7 +40,10 @@ def convolution(
     b.assume(bias, x.fact.dtype, [None])
     dilations = per_axis(dilation, spatial)
     attributes: dict[str, Any] = {"strides": per_axis(stride, spatial), "dilations": dilations, "group": groups}
-    attributes["pads"] = _pads(b, padding, weight, dilations)
+    pads = _pads(b, padding, weight, dilations)
+    if not transposed and any(isinstance(pad, Wire) for pad in pads):
+        x, pads = b.op("Pad", x, pads, None, list(range(-spatial, 0))), [0] * len(pads)
+    attributes["pads"] = [constant(pad, "the padding") for pad in pads]
     if transposed:
         extra = per_axis(output_padding, spatial)
         if any(amount >= step for amount, step in zip(extra, attributes["strides"], strict=True)):
@@ -59,13 +62,16 @@ def _extended(b: Builder, x: Wire, weight: Wire, bias: Wire | None, attributes: 
     return result if bias is None else b.op("Add", result, b.op("Reshape", bias, [-1] + [1] * spatial))
 
 
-def _pads(b: Builder, padding: Any, weight: Wire, dilations: list[int]) -> list[int]:
+def _pads(b: Builder, padding: Any, weight: Wire, dilations: list[int]) -> Sizes:
     if not isinstance(padding, str):
-        return per_axis([constant(item, "the padding") for item in sizes(b, padding)], len(dilations)) * 2
+        return per_axis(sizes(b, padding), len(dilations)) * 2
     one_of(padding, ("valid", "same"), "padding")
     if padding == "valid":
         return [0, 0] * len(dilations)
-    kernel = [constant(length, "the kernel's size") for length in b.sizes(weight)[2:]]
+    kernel = [length for length in b.sizes(weight)[2:] if isinstance(length, int)]
+    if len(kernel) < len(dilations):
+        reach = b.op("Mul", b.op("Sub", b.ints(b.sizes(weight)[2:]), 1), dilations)
+        return sizes(b, b.op("Concat", b.op("Div", reach, 2), b.op("Div", b.op("Add", reach, 1), 2), axis=0))
     totals = [step * (length - 1) for step, length in zip(dilations, kernel, strict=True)]
     return [total // 2 for total in totals] + [total - total // 2 for total in totals]
 

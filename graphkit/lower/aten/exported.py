@@ -44,7 +44,7 @@ class ExportBuilder(AtenBuilder):
         return rule
 
     def _no_rule(self, node: Node) -> tuple[str, str]:
-        if node.domain in ("module", "method") or node.domain.partition(".")[0] in ("torch", "builtins"):
+        if node.domain in ("module", "method", "F") or node.domain.partition(".")[0] in ("torch", "builtins"):
             called = node.detail("call") or f"{'' if node.domain == 'method' else node.domain}.{node.op}"
             advice = "torch.export.export gives a graph of ATen operators"
             return "unknown-call", f"{node.label}: graphkit does not know what this call of {called} computes; {advice}"
@@ -91,7 +91,8 @@ class ExportBuilder(AtenBuilder):
     def declared_output(self, position: int = 0) -> ValueInfo:
         """Rules tell PyTorch's release by a printed dtype. Here only float64 tells anything: it may be the default."""
         info = super().declared_output(position)
-        is_telling = info.type.dtype == "float64" and not (self.node and self._reads_retyped(self.node))
+        is_stale = self.node is not None and self._reads_retyped(self.node)
+        is_telling = (info.spelling, info.type.dtype) == ("Tensor", "float64") and not is_stale
         return info if is_telling else replace(info, type=replace(info.type, dtype=None))
 
     def _note_training(self, node: Node, arguments: dict[str, Any]) -> None:

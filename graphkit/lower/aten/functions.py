@@ -186,6 +186,17 @@ def rrelu(
     return b.op("LeakyRelu", x, alpha=(lower + upper) / 2)
 
 
+@aten("rrelu_with_noise_functional")
+def rrelu_with_noise(
+    b: Builder, node: Node, x: Wire, noise: Wire, lower: float, upper: float, training: bool, generator: Ignored = None
+) -> tuple[Wire, Wire]:
+    """Also gives the slope that each element had."""
+    if not training:
+        return rrelu(b, node, x, lower, upper), noise
+    slopes = b.op("Where", b.op("Greater", x, 0), 1, b.op("RandomUniformLike", x, low=lower, high=upper))
+    return b.op("Mul", x, slopes), slopes
+
+
 @aten("prelu")
 def prelu(b: Builder, node: Node, x: Wire, weight: Wire) -> Wire:
     b.assume(weight, x.dtype, [None])

@@ -208,7 +208,7 @@ def embedding(
     return b.op("Gather", weight, indices)
 
 
-@aten("embedding_bag", "_embedding_bag")
+@aten("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag(
     b: Builder,
     node: Node,

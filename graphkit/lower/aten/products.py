@@ -81,6 +81,27 @@ def bilinear(b: Builder, node: Node, left: Wire, right: Wire, weight: Wire, bias
     return product if bias is None else b.op("Add", product, bias)
 
 
+@aten("_trilinear")
+def trilinear(
+    b: Builder,
+    node: Node,
+    x: Wire,
+    y: Wire,
+    z: Wire,
+    x_gaps: Ints,
+    y_gaps: Ints,
+    z_gaps: Ints,
+    sums: Ints,
+    unroll: Ignored,
+) -> Wire:
+    """Each operand lacks the axes in its list."""
+    axes = range(x.rank + len(x_gaps))
+    labels = [[axis for axis in axes if axis not in gaps] for gaps in (x_gaps, y_gaps, z_gaps)]
+    if [len(own) for own in labels] != [x.rank, y.rank, z.rank]:
+        raise ShapeFault("its operands, with the axes that they lack, differ in rank")
+    return contracted(b, [x, y, z], labels, [axis for axis in axes if axis not in sums])
+
+
 @aten("outer", "ger")
 def outer(b: Builder, node: Node, x: Wire, other: Wire) -> Wire:
     x, other = promoted(b, x, other)

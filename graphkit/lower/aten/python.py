@@ -53,6 +53,7 @@ _RESULT_DTYPES |= dict.fromkeys(("sym_float", "float"), "float64")
 
 @aten(*_IN_ATEN, result=Sharing.AS_RETURNED, takes_complex=True)
 def python_operator(b: AtenBuilder, node: Node, x: Any, *others: Any) -> tuple[Any]:
+    others = () if (node.op, others) == ("round", (None,)) else others
     op, operands = _IN_ATEN[f"{node.domain}::{node.op}"], (x, *others)
     if op == "add" and len(others) == 1 and isinstance(x, list | tuple):
         return (concatenate_lists(b, list(x), members(b, others[0])),)
@@ -87,7 +88,7 @@ def sum_of_sizes(b: AtenBuilder, node: Node, *terms: Any) -> Any:
     return reduce(lambda total, term: as_number(b, b.apply("add", total, term), None), listed, 0)
 
 
-@aten("torch.nn.functional::normalize")
+@aten("F::normalize")
 def normalize(
     b: AtenBuilder, node: Node, input: Wire, p: Any = 2.0, dim: Any = 1, eps: Any = 1e-12, out: Ignored = None
 ) -> Any:
