@@ -63,6 +63,8 @@ def annotated_type(name: str, annotation: str) -> ValueInfo | None:
     """From `f32[s0, 4]`, with or without strides and device, `Sym(2*s0)`, or a Python type."""
     if annotation.startswith("Sym("):
         text = annotation[4:-1]
+        if "Piecewise(" in text:  # It holds comparisons, whatever its own type is.
+            return None
         if _BOOLEAN.search(text):
             return number_type(name, "bool")
         if _FLOATING.search(text):
