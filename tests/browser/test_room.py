@@ -17,6 +17,10 @@ LIES_WITHIN = """([inner, outer]) => {
   return parts.length > 0 && parts.every(({ left, top, right, bottom }) =>
     Math.min(left - frame.left, top - frame.top, frame.right - right, frame.bottom - bottom) > -1);
 }"""
+IS_UNCOVERED = """(box) => {
+  const { right, bottom } = box.getBoundingClientRect();
+  return Boolean(document.elementFromPoint(right - 5, bottom - 5).closest(".gk-surface"));
+}"""
 # The controls that a click would not reach, or that stick out. What scrolls is left out.
 OUT_OF_REACH = """(root) => {
   const frame = root.getBoundingClientRect();
@@ -129,6 +133,9 @@ def test_panels_open_when_needed_and_close_again(notebook):
     expect(panels).to_have_accessible_name("Node")
     bench.page.keyboard.press("Escape")
     expect(panels).to_have_count(0)
+    notebook.execute("bench.selection = '/layer.0/block.0/op1'")
+    expect(panels).to_contain_text("Tanh")
+    bench.click("Close the panel")
     for name in ("Passes", "Costs"):
         for count in (1, 0):
             bench.root.get_by_role("tab", name=name).click()
@@ -177,6 +184,7 @@ def test_the_selection_stays_in_view_as_panels_open_and_the_window_shrinks(noteb
     for change in (lambda: bench.tab("Node"), lambda: bench.tab("Values"), lambda: resize(bench.page, NARROW)):
         change()
         wait_within(bench.page, ".gk-item.gk-selected")
+        bench.page.wait_for_function(IS_UNCOVERED, arg=bench.selected.locator(".gk-card").element_handle())
 
 
 def test_an_untouched_picture_stays_whole_in_another_window_and_in_full_screen(notebook):

@@ -78,12 +78,12 @@ export class Camera {
     const [old, { width, height }] = [this.#size, viewport];
     if (width === old.width && height === old.height) return;
     this.#size = { width, height };
-    if (this.#overall && !viewport.steered) {
-      if (!selected) return this.open();
-      if (this.#showWhole(this.#closeScale)) return this.onOpened();
-    }
-    const wasInView = selected && placement.touches(viewport, selected, old);
-    viewport.set(viewport.x + (width - old.width) / 2, viewport.y + (height - old.height) / 2);
+    const isOverall = this.#overall && !viewport.steered;
+    if (isOverall && !selected) return this.open();
+    if (isOverall && this.#showWhole(this.#closeScale)) return this.onOpened();
+    const wasInView = selected && placement.touches(viewport, selected, { x: 0, y: 0, ...old });
+    const middle = viewport.toPicture({ x: old.width / 2, y: old.height / 2 });
+    viewport.pin(middle, viewport.centre, isOverall ? Math.min(viewport.scale, this.#closeScale) : viewport.scale);
     if (!viewport.steered) placement.closeGaps(viewport, picture);
     if (wasInView) placement.bringIntoView(viewport, selected, this.places);
   }

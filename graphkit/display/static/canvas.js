@@ -116,13 +116,13 @@ export class Canvas {
     const target = scene.centre?.request !== this.#request && places.get(scene.centre?.id);
     this.#request = scene.centre?.request;
     if (target) camera.goTo(target);
-    this.#minimap.update();
+    this.#minimap.update(this.places.get(this.#selected));
   }
 
   #moved() {
     const { x, y, scale } = this.viewport;
     this.#world.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-    this.#minimap.update();
+    this.#minimap.update(this.places.get(this.#selected));
   }
 
   #showCrumbs(/** @type {Scene} */ { crumbs, view }) {

@@ -1,6 +1,7 @@
 // The whole picture in small, with the part on screen outlined. Shown only when some of the picture is off screen.
 
 import { fill, setAttributes, svg } from "./dom.js";
+import { touches } from "./placement.js";
 
 const MAP = { width: 150, height: 170, least: 30, share: 0.2 };
 const MARKS = ["error", "warning", "added", "removed", "changed", "divergent", "failed", "nan", "inf"];
@@ -28,15 +29,22 @@ export class Minimap {
     fill(this.#boxes, boxes);
   }
 
-  update() {
+  /** @param {import("./placement.js").Place} [selected] the map steps aside for it */
+  update(selected) {
     const [{ x, y, scale, width, height }, picture] = [this.viewport, this.#picture];
     const seen = { x: -x / scale, y: -y / scale, width: width / scale, height: height / scale };
     setAttributes(this.#window, seen);
     const room = { x: Math.min(MAP.width, width * MAP.share), y: Math.min(MAP.height, height * MAP.share * 1.5) };
     const mapScale = Math.min(room.x / picture.width, room.y / picture.height);
-    this.el.style.width = `${Math.max(MAP.least, picture.width * mapScale)}px`;
-    this.el.style.height = `${Math.max(MAP.least, picture.height * mapScale)}px`;
-    this.el.style.display = isNeeded(seen, picture) ? "" : "none";
+    const [across, down] = [picture.width, picture.height].map((length) => Math.max(MAP.least, length * mapScale));
+    const display = isNeeded(seen, picture) ? "" : "none";
+    Object.assign(this.el.style, { width: `${across}px`, height: `${down}px`, display });
+    if (this.el.matches(":hover")) return;
+    const corner = { x: width - across - SLACK, y: height - down - SLACK, width: across, height: down };
+    this.el.classList.toggle(
+      "gk-aside",
+      Boolean(selected && !selected.area && touches(this.viewport, selected, corner)),
+    );
   }
 
   #goTo(/** @type {PointerEvent} */ { type, buttons, pointerId, clientX, clientY }) {

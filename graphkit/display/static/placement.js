@@ -125,10 +125,12 @@ export function closeGaps(viewport, picture) {
   viewport.set(offset(x, picture.width * scale, width), offset(y, picture.height * scale, height));
 }
 
-/** Whether any of a place is on a screen of this size. @param {Viewport} viewport @param {Place} place @param {Size} screen */
-export function touches(viewport, place, screen = viewport) {
-  const [{ x, y }, { scale }] = [viewport.toScreen(place), viewport];
-  return x < screen.width && y < screen.height && x + place.width * scale > 0 && y + place.height * scale > 0;
+/** Whether any of a place lies in a part of the screen.
+ * @param {Viewport} viewport @param {Place} place @param {Bounds} part */
+export function touches(viewport, place, part = { x: 0, y: 0, width: viewport.width, height: viewport.height }) {
+  const [corner, { scale }] = [viewport.toScreen(place), viewport];
+  const [x, y] = [corner.x - part.x, corner.y - part.y];
+  return x < part.width && y < part.height && x + place.width * scale > 0 && y + place.height * scale > 0;
 }
 
 /** @type {(viewport: Viewport, places: Places) => boolean} */

@@ -9,7 +9,7 @@ export function viewOptions(/** @type {OnAction} */ onAction) {
   const hide = h("input", { type: "checkbox", "aria-label": "Hide shape arithmetic", onchange });
   /** @type {(symbol: "unfold" | "reset", label: string, type: string) => HTMLElement} */
   const command = (symbol, label, type) => iconButton(symbol, label, () => onAction({ type }), label, span("", label));
-  const hiding = inlineLabel(hide, icon("hidden"), span("", "Hide shapes"));
+  const hiding = inlineLabel(hide, icon("hidden"), span("", "Hide shape arithmetic"));
   hiding.title = "Hide the nodes that only compute shapes";
   const commands = [command("unfold", "Unfold all", "unfold_all"), command("reset", "Reset the view", "reset")];
   return {

@@ -53,6 +53,10 @@ export class Viewport {
     return { x: this.x + point.x * this.scale, y: this.y + point.y * this.scale };
   }
 
+  toPicture(/** @type {Point} */ screen) {
+    return { x: (screen.x - this.x) / this.scale, y: (screen.y - this.y) / this.scale };
+  }
+
   /** Puts a point of the picture at a point of the screen. @param {Point} point @param {Point} screen */
   pin(point, screen, scale = this.scale) {
     this.set(screen.x - point.x * scale, screen.y - point.y * scale, scale);
@@ -69,10 +73,7 @@ export class Viewport {
 
   zoomBy(/** @type {number} */ factor, screen = this.centre) {
     const scale = Math.min(MAX_SCALE, Math.max(Math.min(MIN_SCALE, this.scale), this.scale * factor));
-    for (const viewport of this.#steer()) {
-      const point = { x: (screen.x - viewport.x) / viewport.scale, y: (screen.y - viewport.y) / viewport.scale };
-      viewport.pin(point, screen, scale);
-    }
+    for (const viewport of this.#steer()) viewport.pin(viewport.toPicture(screen), screen, scale);
   }
 
   /** The viewports that the user is moving. */

@@ -63,9 +63,9 @@ export class SidePanel extends Panel {
   /** Shows the selection's details for as long as there is a selection. */
   inspect() {
     if (this.#current === "Node") return;
-    const selection = this.#current;
+    const behind = { ...this.#behind, selection: this.#current };
     this.open("Node");
-    this.#behind = { selection };
+    this.#behind = behind;
   }
 
   update(/** @type {Summary} */ summary) {
@@ -77,15 +77,17 @@ export class SidePanel extends Panel {
     const hasAdvice = errors > 0 || model.foreign || findings.kinds.some(({ fix }) => fix?.safe);
     if (opening !== last.opening) return this.open(hasAdvice ? "Findings" : "");
     if (paired && !last.paired && this.bench.el.clientWidth < WIDE_PIXELS) {
-      [this.#behind.pair, this.#current] = [this.#current, ""];
+      [this.#behind, this.#current] = [{ pair: this.#behind.selection ?? this.#current }, ""];
     } else if (!paired && last.paired) this.#goBack("pair");
     this.#show(this.#current || (errors > last.errors ? "Findings" : ""));
   }
 
-  showSelection() {
+  /** @param {boolean} unasked no click here made the selection: Python did */
+  showSelection(unasked) {
     const { selection } = this.bench;
     this.#findings.markSelected();
     this.#node.show(selection);
+    if (selection && unasked && !this.#current) this.inspect();
     if (!selection) this.#goBack("selection");
     if (!selection || this.#current === "Run") this.#show(this.#current);
   }
@@ -93,6 +95,7 @@ export class SidePanel extends Panel {
   #goBack(/** @type {"selection" | "pair"} */ cause) {
     this.#current = this.#behind[cause] ?? this.#current;
     delete this.#behind[cause];
+    delete this.#behind.selection;
   }
 
   #show(/** @type {string} */ name) {

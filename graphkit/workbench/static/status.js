@@ -41,6 +41,10 @@ export class Status {
     }
   }
 
+  get isBusy() {
+    return this.#tasks.size > 0;
+  }
+
   #show() {
     const [task] = this.#tasks;
     setAttributes(this.root, { "aria-busy": Boolean(task) });

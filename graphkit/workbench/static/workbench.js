@@ -42,7 +42,6 @@ export class Workbench {
   constructor(model, parent) {
     this.model = model;
     this.channel = new Channel(model, parent);
-    this.#selectedId = this.selection?.details.id;
     this.#keys.listen(this.el);
     this.el.onfullscreenchange = () => this.el.classList.toggle("gk-fills-screen", this.el.matches(":fullscreen"));
     parent.append(fill(this.el, this.toolbar.el, this.status.el, this.#welcome, this.desk));
@@ -50,8 +49,8 @@ export class Workbench {
     model.on("change:_picture change:_markups", () => this.#showPicture());
     model.on("change:_selection", () => this.#showSelection());
     this.#showSummary();
-    this.#showPicture();
     this.#showSelection();
+    this.#showPicture();
   }
 
   get summary() {
@@ -81,8 +80,9 @@ export class Workbench {
   }
 
   #showSelection() {
-    this.side.showSelection();
-    if (this.selection?.details.id !== this.#selectedId) this.drawer.followSelection();
+    const changed = this.selection?.details.id !== this.#selectedId;
+    this.side.showSelection(changed && !this.status.isBusy);
+    if (changed) this.drawer.followSelection();
     this.#selectedId = this.selection?.details.id;
   }
 
