@@ -1,5 +1,6 @@
 """The Firefox on PATH, driven by Marionette. Playwright can drive only its own build of it."""
 
+import gc
 import os
 import shutil
 from contextlib import contextmanager
@@ -63,3 +64,5 @@ def headless_firefox(folder):
         yield Firefox(driver)
     finally:
         driver.cleanup()
+        driver.instance = None
+        gc.collect()  # Its profile would otherwise be cleaned up as Python exits, and fail.

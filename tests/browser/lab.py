@@ -229,6 +229,15 @@ class Lab:
             return json.loads(response.read() or "null")
 
 
+def save_until_written(save, path, text):
+    """Calls `save`, which only starts the saving, until the notebook's file holds this text."""
+    deadline = time.monotonic() + PATIENCE_SECONDS / 2
+    while text not in path.read_text(encoding="utf-8"):
+        assert time.monotonic() < deadline, f"{text!r} was never saved"
+        save()
+        time.sleep(1)
+
+
 def _write_setting(folder, plugin, values):
     path = folder / f"{plugin}.jupyterlab-settings"
     path.parent.mkdir(parents=True, exist_ok=True)

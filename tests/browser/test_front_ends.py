@@ -1,18 +1,12 @@
 """The main job, outside JupyterLab in Chromium: see a fault, fix it, undo and redo by key, verify, and save."""
 
-import nbformat
 from marionette_driver.keys import Keys
 from playwright.sync_api import expect
 
 from tests.browser.bench import Bench
-from tests.browser.lab import KERNEL_IS_READY, Notebook, watched_page
+from tests.browser.lab import KERNEL_IS_READY, Notebook, save_until_written, watched_page
 
 CELL = "import graphkit as gk\nbench = gk.inspect(gk.example('loop'))\nbench"
-IS_SAVED = "() => !jupyterapp.shell.currentWidget.model.dirty"
-
-
-def saved_output(path):
-    return "".join(output.data.get("text/html", "") for output in nbformat.read(path, as_version=4).cells[0].outputs)
 
 
 def test_in_jupyter_notebook_7(lab, browser):
@@ -33,9 +27,7 @@ def test_in_jupyter_notebook_7(lab, browser):
         expect(bench.verdict).to_have_text("No errors")
         bench.click("Verify outputs")
         expect(bench.root.locator(".gkw-status").first).to_have_text("same")
-        page.keyboard.press("Control+s")
-        page.wait_for_function(IS_SAVED)
-        assert "model.fix()" in saved_output(path)
+        save_until_written(lambda: page.keyboard.press("Control+s"), path, "model.fix()")
         assert watched.outside_requests == []
 
 
@@ -59,6 +51,4 @@ def test_in_firefox(lab, firefox):
     firefox.until(lambda: not faults_shown())
     firefox.click(".gkw button", "Verify outputs")
     assert firefox.until(lambda: firefox.shown(".gkw-status"))[0].text == "same"
-    firefox.press(Keys.CONTROL, "s")
-    firefox.until(lambda: firefox.evaluate(IS_SAVED))
-    assert "model.fix()" in saved_output(path)
+    save_until_written(lambda: firefox.press(Keys.CONTROL, "s"), path, "model.fix()")

@@ -1,13 +1,10 @@
 """Keys, focus and double clicks, in the workbench and in a diagram."""
 
-import time
-
-import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.bench import Bench
-from tests.browser.lab import PATIENCE_SECONDS
+from tests.browser.lab import save_until_written
 
 
 @pytest.fixture(scope="module")
@@ -36,13 +33,7 @@ def undo_by_key(bench):
 @pytest.mark.parametrize("shown", ["gk.inspect(gk.example('loop'))", "gk.example('loop').draw()"])
 def test_control_s_saves_the_notebook(notebook, shown):
     notebook.add(shown).locator(".gk-surface").click(position={"x": 5, "y": 200})
-    notebook.page.keyboard.press("Control+s")
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while shown not in notebook.path.read_text():
-        assert time.monotonic() < deadline
-        notebook.page.wait_for_timeout(100)
-    notebook.page.wait_for_function("() => !jupyterapp.shell.currentWidget.model.dirty")
-    assert nbformat.read(notebook.path, as_version=4).cells[-1].outputs
+    save_until_written(lambda: notebook.page.keyboard.press("Control+s"), notebook.path, shown)
 
 
 def test_shift_enter_moves_on_and_neither_repeats_a_button_nor_drops_the_steps(notebook):
@@ -78,7 +69,7 @@ def test_control_z_undoes_the_step_of_a_form_a_button_or_a_field(notebook):
     assert steps_of(notebook) == 0
 
     bench.tab("Inputs")
-    field = bench.drawer.get_by_role("textbox").first
+    field = bench.drawer.get_by_label("Type of image")
     field.fill("float32[2,1,8,8]")
     field.press("Enter")
     bench.settle()

@@ -17,7 +17,6 @@ export class FocusKeeper {
     document.addEventListener("pointerdown", (event) => event.composedPath().includes(root) || this.#follow(), options);
     // Between leaving one control and reaching the next, the focus only seems to be lost.
     root.addEventListener("blur", ({ relatedTarget }) => relatedTarget && this.#follow(), options);
-    root.addEventListener("focusout", () => setTimeout(() => this.#restore()), options);
     this.#changes.observe(root, { subtree: true, childList: true, attributeFilter: ["hidden", "disabled", "inert"] });
   }
 
@@ -34,7 +33,7 @@ export class FocusKeeper {
   #restore() {
     const [lost, ...around] = this.#path;
     const active = document.activeElement;
-    if (!lost || (active !== document.body && (active !== lost || isUsable(lost))) || !isUsable(this.root)) return;
+    if (!lost || (active !== document.body && active !== lost) || isUsable(lost) || !isUsable(this.root)) return;
     const surroundings = around.find((el) => el.isConnected) ?? this.root;
     const twins = all(surroundings, lost.localName).filter((el) => captionOf(el) === captionOf(lost) && isUsable(el));
     if (twins.length === 1) twins[0].focus({ preventScroll: true });

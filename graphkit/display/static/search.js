@@ -20,9 +20,11 @@ export class SearchBox {
   #list = h("div", { class: "gk-hits", role: "listbox", hidden: true, onmousedown: (event) => event.preventDefault() });
   el = div("gk-search", this.#input, this.#list);
 
-  /** @param {(query: string) => Promise<Hits | undefined>} find @param {(id: Id) => void} onChoose */
-  constructor(find, onChoose) {
+  /** @param {(query: string) => Promise<Hits | undefined>} find @param {(id: Id) => void} onChoose
+   * @param {() => void} onLeave moves the focus elsewhere */
+  constructor(find, onChoose, onLeave) {
     this.onChoose = onChoose;
+    this.onLeave = onLeave;
     this.#search = latestOnly(async () => {
       const query = this.#input.value;
       this.#show(query, await find(query));
@@ -97,7 +99,7 @@ export class SearchBox {
     const arrows = count ? { arrowdown: step(1), arrowup: step(-1) } : null;
     const escape = () => {
       this.#entered = null;
-      this.#input.blur();
+      this.onLeave();
     };
     handleKey(event, { ...arrows, enter: () => this.#enter(), escape });
   }

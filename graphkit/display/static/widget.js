@@ -27,7 +27,8 @@ function render({ model, el }) {
   }
   const act = (/** @type {Action} */ action) => wait(channel.request("act", { action }));
   const find = (/** @type {string} */ query) => channel.request("search", { query }).catch(fail);
-  const search = new SearchBox(find, (id) => act({ type: "reveal", id }));
+  const focusCanvas = () => viewer.canvas.focus();
+  const search = new SearchBox(find, (id) => act({ type: "reveal", id }), focusCanvas);
   const options = viewOptions(act);
   const viewer = createViewer(model.get("state").scene, act, (args) => channel.request("tensor", args));
   const header = div("gk-tables");
@@ -50,7 +51,7 @@ function render({ model, el }) {
   if (model.get("footer")) el.appendChild(div("gk-tables")).innerHTML = model.get("footer");
   model.on("change:state", show);
   show();
-  const focus = new FocusKeeper(el, () => viewer.canvas.focus());
+  const focus = new FocusKeeper(el, focusCanvas);
   const room = watchRoom(el);
   return () => [viewer.canvas, focus, room, reporter].forEach((part) => part.destroy());
 }

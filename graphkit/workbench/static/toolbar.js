@@ -14,6 +14,7 @@ export class Toolbar extends Panel {
   search = new SearchBox(
     (query) => this.bench.look("search", { query }),
     (id) => this.bench.reveal(id, { inspect: true }),
+    () => this.bench.stage.canvas?.focus(),
   );
   #searchHost = div("gkw-search", this.search.el);
   #name = h("strong", { class: "gkw-name" });
