@@ -1,5 +1,6 @@
 """How ONNX is recognised: as a binary file, in its three text encodings, in two prints, and as an object."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,10 +14,14 @@ from graphkit.formats.onnx.binary import read_binary
 from graphkit.formats.onnx.objects import read_object
 from graphkit.formats.onnx.prints import ir_print, printable
 from graphkit.formats.onnx.saving import save_document
+from graphkit.formats.pasted import error_at
 from graphkit.formats.stores import SourceBytes
 from graphkit.ir import ONNX, Document, Remark
 
 _IR_VERSION, _GRAPH = (1, wire.VARINT), (7, wire.BYTES)
+_FLATTENED_PRINT = re.compile(
+    r"\bgraph(?:\( ++name=[^\s,]{1,300}+, ++inputs=\(| \S{1,300}+ \( ++%[^\s\[]{1,300}+\[[A-Z])"
+)
 
 
 def _read_binary(binary: Binary, options: ReadOptions) -> Document | None:
@@ -51,6 +56,10 @@ def _read_text(text: Text, options: ReadOptions) -> Document | None:
 
 
 def _guess_text(text: Text, options: ReadOptions) -> Document | None:
+    if flattened := _FLATTENED_PRINT.search(text.content):
+        raise error_at(
+            text.content, flattened.start(), "the print has lost its line breaks; paste it as it was printed"
+        )
     if ir_print.TRACE.search(text.content):
         return ir_print.read_ir_print(text.content, options.opset)
     if printable.TRACE.search(text.content):

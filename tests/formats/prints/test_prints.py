@@ -89,6 +89,12 @@ def test_left_out_lines_are_refused(text):
         gk.load(re.sub(r".*Add\(.*", "...", text))
 
 
+@FLOWS
+def test_lost_line_breaks_are_named(text):
+    with pytest.raises(LoadError, match="line breaks"):
+        gk.load(" ".join(text.split()))
+
+
 def test_a_lost_node_shows_by_the_numbers():
     with pytest.raises(LoadError, match="node 1 should stand here"):
         gk.load(re.sub(r" 1 \|.*\n.*Add\(.*\n", "", recorded("control_flow"), count=1))

@@ -10,7 +10,7 @@ import onnx
 from graphkit.formats.onnx.prints import ir_tensors
 from graphkit.formats.onnx.prints.ir_tensors import Shown
 from graphkit.formats.onnx.prints.restoring import as_kind, restore
-from graphkit.formats.onnx.prints.scanning import COMMA, NUMBER, QUOTED, PrintScanner, as_printed, unquote
+from graphkit.formats.onnx.prints.scanning import COMMA, NUMBER, QUOTED, WORDS, PrintScanner, as_printed, unquote
 from graphkit.formats.onnx.reader import domain_name
 from graphkit.formats.remarks import about_values
 from graphkit.formats.scanner import token
@@ -59,7 +59,8 @@ _ATTRIBUTE = token(r"([^\s={}]++)=")
 _REFERENCE = re.compile(rf"@([^\s,}}]++)|RefAttr\({QUOTED}, \w++, ref_attr_name=({QUOTED})\)")
 _END = r"(?=, [^\s={}]++=|\}[ \t]*+(?:\n|\Z)|,?[ \t]*+\n)"
 _SPELLED = re.compile(rf"(?:{QUOTED}|{NUMBER}|True|False|np\.\w++\({NUMBER}\)){_END}")
-_BARE_STRING = re.compile(rf"(.*?){_END}")  # As onnx_ir 0.1.1 and onnxscript print one.
+_BARE_STRING = re.compile(rf"({WORDS}){_END}")  # As onnx_ir 0.1.1 and onnxscript print one.
+_REST_OF_LINE = re.compile(rf"({WORDS})(?=,?[ \t]*+\n)")
 _TYPE_AND_SHAPE = token(r"TypeAndShape\(type=")
 _SHAPE_REPR = re.compile(r", shape=(?:None|Shape\([\[(](.*?)[\])]\))\)(?=[,})\]])")
 _SIZE_REPR = re.compile(rf"SymbolicDim\((?:None|({QUOTED})|(.*?))\)|(-?\d{{1,18}})")
@@ -67,6 +68,7 @@ _GRAPH_SUMMARY = token(r"[\[(]Graph\(")
 _OPEN_LIST, _CLOSE_LIST, _OPEN_BRACE, _CLOSE_BRACE = re.compile(r"[\[(]"), token(r"[\])]"), token(r"\{"), token(r"\}")
 _ADJOINING_BRACE, _CLOSE, _RETURN = re.compile(r"\{"), token(r"\)"), token(r"return\b")
 _NEXT_VALUE, _NEXT_GRAPH = token("(?=%)"), token(r"(?=graph\()")
+_AFTER_SUBGRAPH, _NONE = re.compile(r"\}|, [^\s=]++="), re.compile("None")
 _CONTAINERS = {"Sequence": "sequence", "Optional": "optional", "SparseTensor": "sparse", "Opaque": "opaque"}
 _NO_BEGINNING = "the print's beginning, with 'graph(' and the model's inputs, is missing"
 _LONGEST_HEADER = 20_000
@@ -92,7 +94,7 @@ def read_ir_print(text: str, opset: int | None) -> Document:
     parser = _Parser(text, start.start())
     parser.opsets = opsets = _opsets(header.get("opset_imports", ""))
     graph = parser.graph()
-    if parser.take(re.compile(r"\}|, [^\s=]++=")):  # That was a subgraph.
+    if parser.take(_AFTER_SUBGRAPH):
         raise parser.error(_NO_BEGINNING, start.start())
     functions = parser.functions()
     message = "the print may have rounded the numbers of {}, so results can differ from the model's"
@@ -166,7 +168,7 @@ class _Parser(PrintScanner):
             return Attribute(name, "undefined", None)
         self.position += self.text.startswith(" ", self.position)
         if kind == "STRING":
-            return Attribute(name, "string", self.expect(re.compile(r"(.*?)(?=,?[ \t]*+\n)"), "a string")[1])
+            return Attribute(name, "string", self.expect(_REST_OF_LINE, "a string")[1])
         return as_kind(self._attribute_value(name, name, kind.lower()), kind.lower())
 
     def _values(self, opener: re.Pattern[str], what: str) -> list[ValueInfo]:
@@ -294,7 +296,7 @@ class _Parser(PrintScanner):
             return tensor
         if not self.take(_TYPE_AND_SHAPE):
             return self.plain()
-        fact = UNKNOWN if self.take(re.compile("None")) else self._type()
+        fact = UNKNOWN if self.take(_NONE) else self._type()
         sizes = self.expect(_SHAPE_REPR, "a shape")[1]
         parts = _SIZE_REPR.findall(sizes or "")
         shape = tuple(_size(unquote(quoted) if quoted else bare or number or "None") for quoted, bare, number in parts)

@@ -11,7 +11,7 @@ import onnx
 from google.protobuf import text_format
 
 from graphkit.formats.onnx.prints.restoring import Untyped, restore
-from graphkit.formats.onnx.prints.scanning import QUOTED, PrintScanner, as_printed
+from graphkit.formats.onnx.prints.scanning import QUOTED, WORDS, PrintScanner, as_printed
 from graphkit.formats.onnx.reader import read_type
 from graphkit.formats.remarks import about_values
 from graphkit.formats.scanner import token
@@ -27,12 +27,12 @@ LANDMARK = re.compile(
     r"(?:%[^\n]{0,999}?(?:\[(?:[A-Z]|Unknown type|\])|(?<! :) = \w++[\[(])|return(?: %|[ \t]*+\n))"
 )
 TRACE = re.compile(r"(?m)^[\s>]{0,99}+%[^\n:]{1,300}? = [A-Z]\w*+(?:\[\w++ = [^\n]{0,999}\])?\((?:%[^\n]*)?\)[ \t]*+$")
-_HEADER = token(rf"graph(?: (.*?))?? *+(?={_OPENING})")
+_HEADER = token(rf"graph(?: ({WORDS}))?? *+(?={_OPENING})")
 _SECTION = token(rf"(?:({_WITH_DEFAULTS}|initializers) )?\(")
 _PORT = token(r"%(.*)\[(?:([A-Z][A-Z\d]*+)(?:, (.*))?|Unknown type (\w++))?\][ \t]*+(?=\n)")
 _OPERATOR = token(r"(?:%(.*?) = )??(?<![^\s])([A-Za-z_][\w.:]*+)(?=[\[(])")
 _OPERANDS = re.compile(r"\((?:%(.*))?\)[ \t]*+(?=\n)")
-_RETURN = token(r"return(?: %(.*?))?[ \t]*+\n\s*+\}")
+_RETURN = token(rf"return(?: %({WORDS}))?[ \t]*+\n\s*+\}}")
 _ATTRIBUTE = token(r"([^\s=\]]++) =")
 _OMITTED = token(r"<(?:Sparse )?Tensor>|(?=[,\]])")  # Markdown takes `<Tensor>` for a tag, and drops it.
 _OMITTED_LIST = token(r"\[<(Sparse )?Tensor>, \.\.\.\]")
@@ -43,12 +43,12 @@ _BODY, _CLOSE, _OPEN_SQUARE, _CLOSE_SQUARE = map(token, (r"\{", r"\)", r"\[", r"
 _SHORTENED = re.compile(r"\.\.\.<\+len=\d+>\Z")
 _CONTAINERS = {f"{name}_type": (name,) for name in ("sequence", "optional", "opaque")}
 # Sizes are joined by "x", which their names may hold too: in one of these words, before "_", or at either end.
-_WORDS = (
+_WITH_X = (
     "aux|axes|axis|b?box|complex|context|ctx|example|exp|extra|flex|flux|idx|index|matrix|(?:soft|arg)?max|mix|next|"
     "onnx|pixel|prefix|proxy|suffix|text|vertex|voxel"
 )
 _SIZE = re.compile(
-    rf"(-?\d{{1,18}}|\?)(?:x|\Z)|(x?+(?:(?:(?<![a-wyz])|(?=[A-Z]))(?i:{_WORDS})|x(?=_|x[\d?]|\Z)|[^x])*+)(?:x|\Z)"
+    rf"(-?\d{{1,18}}|\?)(?:x|\Z)|(x?+(?:(?:(?<![a-wyz])|(?=[A-Z]))(?i:{_WITH_X})|x(?=_|x[\d?]|\Z)|[^x])*+)(?:x|\Z)"
 )
 
 

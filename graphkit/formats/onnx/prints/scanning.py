@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 NUMBER = r"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:e[-+]?+\d++)?+|inf|nan)"
 QUOTED = r"""[ub]?+(?:'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")"""
+# As little of a line as will do. It takes a run of spaces at once, or trailing ones would be scanned over and over.
+WORDS = r"(?:[ \t]++|[^ \t\n])*?"
 COMMA = token(",")
 # Python 2 ends a long number with L, and NumPy 2 wraps its scalars.
 _PLAIN = token(rf"(?:np\.\w++\()({NUMBER})\)|({NUMBER})L?+(?![\w.])|(True|False)\b|({QUOTED})")
