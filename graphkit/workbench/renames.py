@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import pairwise
 
-from graphkit.ir import Document
+from graphkit.ir import Document, Graph
 
 
 def later_names(documents: Iterable[Document], names: Iterable[str]) -> dict[str, str]:
@@ -19,7 +19,7 @@ def later_names(documents: Iterable[Document], names: Iterable[str]) -> dict[str
 
 def _places(document: Document) -> Iterator[tuple[Hashable, str]]:
     """Each name, by what a rename leaves as it was: the node that writes it, its numbers, or its input's position."""
-    graphs = [(None, document.graph)]
+    graphs: list[tuple[Hashable, Graph]] = [(None, document.graph)]
     for owner, graph in graphs:
         yield from (((owner, len(graph.inputs), at), port.name) for at, port in enumerate(graph.inputs))
         yield from (

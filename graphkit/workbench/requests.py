@@ -234,7 +234,7 @@ class Requests:
             self._session.compare_with("other", opening)
         else:
             self._session.open(opening)
-        first = (self._session.other if compare else None) or self._session.lineage
+        first = (self._session.before.other if compare else None) or self._session.lineage
         return {"notice": unused_files(self._transfers.files(source), first.steps[0]) if kind == "upload" else ""}
 
     def _opening(self, kind: str, source: str, init_net: str) -> Opening:

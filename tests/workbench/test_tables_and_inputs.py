@@ -121,6 +121,13 @@ def test_an_upload_keeps_the_init_net_and_names_what_it_leaves(files, used):
     assert ("no-weights" in [found.code for found in browser.bench.model.diagnose()]) == ("init" not in used.lower())
 
 
+def test_an_upload_to_compare_with_names_what_it_leaves_too():
+    browser = Browser(gk.inspect(chain(2)))
+    ticket = upload(browser, {"other.onnx": chain(3).SerializeToString(), "labels.txt": b"cat"})
+    notice = browser.ask("open", kind="upload", source=ticket, compare=True)["notice"]
+    assert notice == "Opened other.onnx. Not used: labels.txt."
+
+
 @pytest.mark.parametrize(
     "text",
     [

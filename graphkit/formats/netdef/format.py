@@ -101,7 +101,8 @@ def _read_operators(text: Text, options: ReadOptions) -> Net | None:
     count = 1 + len(list(takewhile(lambda quote: quote.follows_another, quotes[1:])))
     spelled = [" ".join(content[quote.start : quote.end].split()) for quote in quotes]
     # Each goes into braces on its own lines, so that an error gives the right one.
-    pieces, end = [], 0
+    pieces: list[str] = []
+    end = 0
     for quote in quotes[:count]:
         pieces += "\n" * content.count("\n", end, quote.start), "op{", content[quote.start : quote.end], "}"
         end = quote.end

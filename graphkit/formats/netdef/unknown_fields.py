@@ -62,7 +62,7 @@ def unknown_numbers(net: Any) -> list[Remark]:
         message = pending.pop()
         kind = message.DESCRIPTOR.name
         if unknown := UnknownFieldSet(message):
-            counts.update((kind, field.field_number) for field in unknown)
+            counts.update((kind, unknown[at].field_number) for at in range(len(unknown)))
         for name in _INNER.get(kind, ()):
             pending += getattr(message, name)
         pending += [getattr(message, name) for name in _SINGLE.get(kind, ()) if message.HasField(name)]

@@ -160,7 +160,7 @@ class _Restorer:
         self._exponents = {name for node in nodes if node.op == "Pow" for name in node.inputs[1:]}
         self._definitions: dict[str, int] = defaultdict(int)
         for graph in document.graph.walk():
-            ports = {port.name for port in (*graph.inputs, *graph.initializers)}
+            ports = {port.name for port in graph.inputs} | {tensor.name for tensor in graph.initializers}
             for name in (*ports, *(name for node in graph.nodes for name in node.outputs)):
                 self._definitions[name] += 1
         self.new_inputs: list[ValueInfo] = []
@@ -185,7 +185,7 @@ class _Restorer:
                 self.noted["weight"].append(tensor.name)
         nodes = []
         for node in graph.nodes:
-            value = node.attr("value", node.attr("sparse_value")) if len(node.outputs) == 1 else None
+            value: Any = node.attr("value", node.attr("sparse_value")) if len(node.outputs) == 1 else None
             if node.op == "Constant" and not node.domain and _is_omitted(value):
                 take_as_input("constant", node.outputs[0], value)
             elif node.op == "ConstantOfShape" and not node.domain and _is_omitted(value):
