@@ -55,11 +55,14 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
     remarks += tuple(Remark(one.code, one.message, one.severity) for one in lowered.problems if one.code in _LASTING)
     opsets = {"": LOWERED_OPSET}
     document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
-    made = ((node, name) for inner in body.walk() for node in inner.nodes for name in node.outputs[:1])
-    made_for = {node.uid: lowered.made_for[name] for node, name in made if name in lowered.made_for}
-    return Converted(
-        with_inherited_origins(source, document, made_for, module_paths(analysis.wiring).get), counterparts
-    )
+    paths = module_paths(analysis.wiring)
+    return Converted(with_inherited_origins(source, document, _made_for(lowered, body), paths.get), counterparts)
+
+
+def _made_for(lowered: Lowered, body: Graph) -> dict[int, Node]:
+    """The original node of each lowered one, by the uid that it keeps when its values are renamed."""
+    made = ((node, name) for graph in body.walk() for node in graph.nodes for name in node.outputs[:1])
+    return {node.uid: lowered.made_for[name] for node, name in made if name in lowered.made_for}
 
 
 def _main_graph_results(lowered: Lowered) -> set[str]:

@@ -4,6 +4,7 @@ import heapq
 import re
 from collections.abc import Iterator
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -75,7 +76,7 @@ def search(outline: Outline, query: str, limit: int = 50) -> dict[str, Any]:
 
 
 def _with_numbers_joined(words: list[tuple[str, str]], index: list[_Entry]) -> list[tuple[str, str]]:
-    """ "layer 3" is one word if the model has such a module."""
+    """Makes one word of "layer 3", if the model has such a module."""
     joined: list[tuple[str, str]] = []
     for field, word in words:
         if joined and word.isdecimal() and field == "text" and _modules_numbered(index, f"{joined[-1][1]} {word}"):
@@ -95,14 +96,7 @@ def _modules_numbered(index: list[_Entry], word: str) -> set[str]:
 
 def _matching(index: list[_Entry], field: str, word: str) -> Iterator[_Entry]:
     """The entries that hold the word; failing those, the ones in a module that it names in another spelling."""
-    column = _Entry._fields.index(field)
-    found = [entry for entry in index if word in entry[column]]  # type: ignore[operator]
-    if word.isdecimal() and field == "text":  # Not the 3 of 384, nor the 32 of float32.
-        whole = re.compile(rf"(?<!\d){word}(?!\d)").search
-        found = [entry for entry in found if whole(entry.name) or whole(entry.module) or whole(entry.shape)]
-    elif word[-1].isdecimal():  # layer.1 is not layer.10, but float3 is on its way to float32.
-        whole = re.compile(rf"{'(?<![0-9])' * word[0].isdecimal()}{re.escape(word)}(?!\d)").search
-        found = [entry for entry in found if whole(entry[column])] or found * (not word.isdecimal())  # type: ignore[call-overload]
+    found = _holding(index, field, word)
     yield from found
     if field == "text":
         yield from (entry for entry in index if entry.classes and f"\n{word}\n" in entry.classes)
@@ -112,6 +106,19 @@ def _matching(index: list[_Entry], field: str, word: str) -> Iterator[_Entry]:
         numbered = _modules_numbered(index, word)
         named = tuple(f"{path}/" for path in paths_named(word, (entry.path for entry in index)))
         yield from (entry for entry in index if entry.module in numbered or f"{entry.path}/".startswith(named))
+
+
+def _holding(index: list[_Entry], field: str, word: str) -> list[_Entry]:
+    """A number counts only as a whole: layer.1 is not layer.10, and 3 is not in 384. Nor is 32 in float32."""
+    text_of = attrgetter(field)
+    found = [entry for entry in index if word in text_of(entry)]
+    if not word[-1].isdecimal():
+        return found
+    is_whole = re.compile(rf"{'(?<![0-9])' * word[0].isdecimal()}{re.escape(word)}(?![0-9])").search
+    if word.isdecimal() and field == "text":
+        return [entry for entry in found if any(map(is_whole, (entry.name, entry.module, entry.shape)))]
+    whole = [entry for entry in found if is_whole(text_of(entry))]
+    return whole if whole or word.isdecimal() else found  # float3 is on its way to float32.
 
 
 def _is_from(node: Node, place: str) -> bool:

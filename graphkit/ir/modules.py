@@ -88,7 +88,8 @@ def _levels(text: str) -> list[tuple[str, str]]:
 
 def _nested(levels: Iterable[tuple[str, str]]) -> Modules:
     """From each level's own name and class. The root has no name."""
-    path, classes = "", {}
+    path = ""
+    classes: dict[str, str] = {}
     for name, kind in levels:
         path = "/".join(filter(None, (path, name.strip())))
         classes[path] = kind or classes.get(path, "")

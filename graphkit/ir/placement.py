@@ -115,14 +115,14 @@ class _Placement:
         """A node joins the innermost module that holds all that it feeds and something that it reads."""
         pending = self._open()
         after = self._nearest(reversed(pending), self._consumers)
-        passed: dict[Node, list[str]] = {}
+        passed: dict[Node, list[str | None]] = {}
         for node in pending:
             sources = [other for other in self._producers(node) if other.op != "Constant"]
             reached = (path for other in sources for path in passed.get(other) or [self._paths[other]])
             before = [path for path in dict.fromkeys(reached) if path is not None]
             is_result = any(value and value.returned for value in self._wiring.writes[node])
             if node in passing:
-                passed[node] = before[:_MOST_SOURCES]
+                passed[node] = [*before[:_MOST_SOURCES]]
             elif node in after and not is_result:
                 self._paths[node] = max(
                     (common_path([after[node], path]) for path in before), key=len, default=after[node]

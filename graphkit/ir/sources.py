@@ -22,7 +22,7 @@ def whereabouts(wiring: Wiring, node: Node) -> str:
     frame, module = origin.frame, origin.module
     if frame is None and origin.path == path_in_name(node):
         return ""
-    parts = [module and f"in {module[-_LONGEST_NAME:]}", frame and f"at {frame.place[-_LONGEST_NAME:]}"]
+    parts = [module and f"in {module[-_LONGEST_NAME:]}", f"at {frame.place[-_LONGEST_NAME:]}" if frame else ""]
     return " ".join(filter(None, parts))
 
 

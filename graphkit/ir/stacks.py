@@ -23,7 +23,8 @@ _INSTALLED = re.compile(r"(^|/)((site|dist)-packages|lib/python\d[\d.]*t?)/")
 _TORCH = re.compile(
     r"(site|dist)-packages/(torch|functorch)/"
     r"|(^|/)torch/(_\w+(/|\.py$)|(functional|overrides|library)\.py$"
-    r"|(nn|fx|jit|onnx|export|autograd|amp|ao|cuda|distributions|distributed|sparse|linalg|fft|special)/"
+    r"|(nn|fx|autograd|amp|ao|distributions|distributed|sparse|linalg|fft|special)/"
+    r"|(onnx|export|jit|cuda)/(_|utils\.py$|symbolic_)"
     r"|utils/(_\w+|checkpoint)\.py$)"
 )
 _GENERATED = ("<eval_with_key>", "<frozen ")

@@ -82,6 +82,7 @@ def test_stacks_are_read_innermost_last(text, code):
         ("<eval_with_key>.12", False),
         ("/home/me/torch_models/block.py", True),
         ("/home/me/torch/block.py", True),
+        ("/home/me/torch/onnx/block.py", True),
         ("/home/me/mytorch/nn/block.py", True),
         ("/home/me/envs/torch/lib/python3.12/site-packages/timm/layers/mlp.py", True),
         (f"{SITE}/torchvision/models/resnet.py", True),
