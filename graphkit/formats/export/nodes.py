@@ -1,13 +1,13 @@
 """torch.fx's own six kinds of node, which prints and live graphs list, made into a Program."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Literal
 
 from graphkit.errors import LimitError
+from graphkit.formats.export.owners import module_stack, placed_by_weights
 from graphkit.formats.export.program import Argument, Body, Call, Named, Program, Ref, Role, Target, mapped
 from graphkit.ir import Remark, ValueInfo
 from graphkit.limits import MAX_NESTING
@@ -73,7 +73,7 @@ def to_program(
         remarks.append(Remark("omitted-subgraph", message, "warning"))
     if not any(call.modules and call.target.kind != "module" for call in body.calls):
         owners = {name: role.target.rpartition(".")[0] for name, role in roles.items() if role.is_weight}
-        body = _placed_by_weights(body, {name: owner for name, owner in owners.items() if owner}, builder.classes)
+        body = placed_by_weights(body, {name: owner for name, owner in owners.items() if owner}, builder.classes)
     return Program(body, roles, module_classes=builder.classes, remarks=tuple(remarks))
 
 
@@ -130,7 +130,7 @@ class _Builder:
     def _in_module(self, call: Call) -> Call:
         if call.target.kind != "module" or call.modules:
             return call
-        return replace(call, modules=_module_stack(call.target.name, self.classes))
+        return replace(call, modules=module_stack(call.target.name, self.classes))
 
 
 def _args(call: Call) -> tuple[Argument, ...]:
@@ -144,32 +144,3 @@ def _flat(result: Argument) -> tuple[Argument, ...]:
     if isinstance(result, tuple | dict):
         return tuple(leaf for item in (result.values() if isinstance(result, dict) else result) for leaf in _flat(item))
     return (result,)
-
-
-def _module_stack(path: str, classes: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    return (("", classes.get("", "")), (path, classes.get(path, "")))
-
-
-def _placed_by_weights(body: Body, owners: Mapping[str, str], classes: Mapping[str, str]) -> Body:
-    """A print has no module stacks, but a call that reads one module's weights is that module's work.
-
-    A weight that several calls read may be tied between modules, and tells nothing.
-    """
-    readers = Counter(name for call in body.calls for name in set(call.reads))
-    uses = Counter(arg for call in body.calls for arg in call.args if isinstance(arg, Body))
-    calls = []
-    for call in body.calls:
-        placed = call
-        if call.target.namespace == "higher_order":
-            # A subgraph's inputs keep the names of what is passed to it.
-            passed = {name: owners[name] for name in call.reads if name in owners and readers[name] == 1}
-            args = (
-                _placed_by_weights(arg, passed, classes) if isinstance(arg, Body) and uses[arg] == 1 else arg
-                for arg in call.args
-            )
-            placed = replace(call, args=tuple(args))
-        elif not call.modules:
-            modules = {owners[name] for name in call.reads if name in owners and readers[name] == 1}
-            placed = replace(call, modules=_module_stack(modules.pop(), classes)) if len(modules) == 1 else call
-        calls.append(placed)
-    return replace(body, calls=tuple(calls))

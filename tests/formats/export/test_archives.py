@@ -190,6 +190,13 @@ def test_survey_and_the_command_line_take_archives(tmp_path):
     assert_gives_pytorchs_results(gk.load(tmp_path / "a.onnx"), "stack")
 
 
+def test_the_workbench_opens_an_archive_whatever_its_name(large):
+    bench = gk.inspect(large)
+    assert bench.model.format == "export"
+    bench.lower()
+    assert_gives_pytorchs_results(bench.model, "stack")
+
+
 class Touch:
     def __init__(self, path):
         self.path = path

@@ -115,6 +115,9 @@ def test_a_call_is_placed_by_its_weights_unless_they_are_tied():
         "linear_1": "blocks.1.linear",
         "layer_norm_1": "blocks.1.norm",
     }
+    apart = text("stack.program").replace("blocks.0.norm", "up.a").replace("blocks.1.linear", "up.b.c")
+    between = origins(gk.load(apart))
+    assert [between[name].module for name in ("gelu", "add", "gelu_1")] == ["up", "up", None]
     assert modules("stack.graph") == modules("stored.program") == {}
     assert origins(gk.load(text("stack.program")))["topk"].frame.file == "networks.py"
 
