@@ -20,7 +20,7 @@ from graphkit.ir import ONNX, Document, Remark
 
 _IR_VERSION, _GRAPH = (1, wire.VARINT), (7, wire.BYTES)
 _FLATTENED_PRINT = re.compile(
-    r"\bgraph(?:\( ++name=[^\s,]{1,300}+, ++inputs=\(| \S{1,300}+ \( ++%[^\s\[]{1,300}+\[[A-Z])"
+    r"\bgraph(?:\( ++name=[^\s,]{1,300}+, ++\w++=\(| \S{1,300}+ \( ++%[^\s\[]{1,300}+\[[A-Z])"
 )
 
 
