@@ -50,6 +50,13 @@ def exported(module, arrays):
         return torch.export.export(module, tensors(arrays))
 
 
+def compiled(module, arrays):
+    """What a backend of torch.compile is handed. Its inputs come in the order of their first use."""
+    graphs = []
+    torch.compile(module, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)(*tensors(arrays))
+    return printed(graphs[0].print_readable(print_output=False))
+
+
 def grown(program, names, arrays):
     """Inputs in which each open size is twice the example's, if the program takes them."""
     ports = {node.name: node.meta["val"] for node in program.graph.nodes if node.op == "placeholder"}
@@ -71,6 +78,8 @@ def record(group, body):
     inputs = [[sample(name, 0) for name in names]]
     if group == "traces":
         entry = {"prints": {"fx": str(torch.fx.symbolic_trace(module).graph)}, "weights": {}}
+    elif group == "compiled":
+        entry = {"prints": {"dynamo": compiled(module, inputs[0])}, "weights": {"dynamo": {}}}
     else:
         program = exported(module, inputs[0])
         inputs += grown(program, names, inputs[0])

@@ -44,10 +44,13 @@ def render():
     for op, schemas in sorted(by_op.items()):
         own = [one for one in schemas if f"{one.name}.{one.overload_name}".rstrip(".") in dispatched]
         base = base_name(op).removesuffix("_copy")
-        if any("..." in str(one) for one in schemas):
+        if not own and any("..." in str(one) for one in schemas):
             continue
         if find_rule("aten", op) or find_rule("aten", base):
-            forms[op] = [*sorted(map(form, own)), *script_forms([one for one in schemas if one not in own], own)]
+            forms[op] = [
+                *sorted(map(form, own)),
+                *script_forms([one for one in schemas if one not in own and "..." not in str(one)], own),
+            ]
         elif not _INTERNAL.search(op):
             forms[op] = sorted(map(form, own))
     # An in-place operator is listed only where it differs.

@@ -90,7 +90,7 @@ class FirstOutput(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, **inputs):
+    def forward(self, inputs):
         return self.model(**inputs)[0]
 
 
@@ -106,8 +106,8 @@ def test_an_archive_and_its_print_give_pytorchs_numbers(name, tmp_path):
         key: {axis: torch.export.Dim.AUTO for axis, size in enumerate(tensor.shape) if size != larger[key].shape[axis]}
         for key, tensor in example.items()
     }
-    exported = torch.export.export(module, (), example, dynamic_shapes={"inputs": open_sizes})
-    feeds, expected = {key: tensor.numpy() for key, tensor in larger.items()}, [module(**larger).numpy()]
+    exported = torch.export.export(module, (example,), dynamic_shapes=[open_sizes])
+    feeds, expected = [tensor.numpy() for tensor in larger.values()], [module(larger).numpy()]
     for program in [exported, exported.run_decompositions()] if name in DECOMPOSED else [exported]:
         torch.export.save(program, tmp_path / "model.pt2")
         printed = gk.load(str(program), weights=program.state_dict | program.constants)

@@ -13,7 +13,6 @@ _NUMBERS = ("int", "float", "bool", "Scalar")
 _ACCEPTED = {
     **dict.fromkeys(("float", "Scalar"), _NUMBERS),
     "int": ("int", "Scalar"),
-    "bool": ("bool", "int"),
     "Device": ("Device", "str"),
 }
 _NAMED_KINDS = {"dtype": "ScalarType", "device": "Device", "layout": "Layout", "memory_format": "MemoryFormat"}
@@ -53,6 +52,8 @@ def matching(
     """The first overload that takes these arguments; failing that, one that takes a number as a tensor."""
     for lenient in (False, True):
         for schema in schemas("aten", op):
+            if schema.overload.startswith("prim_"):  # TorchScript's `to`, in which a number is a dtype.
+                continue
             for positional in (args, _gathered(schema, args)):
                 named = _named(schema, positional, kwargs)
                 if named is not None and all(

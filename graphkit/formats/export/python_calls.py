@@ -18,6 +18,7 @@ FUNCTIONAL = "torch.nn.functional"
 # Modules whose functions take the arguments of the operator of the same name, and that name's prefix.
 _PREFIXES = dict.fromkeys(("torch", "torch._C._nn", "torch._VF", "torch._C._VariableFunctions", "torch.functional"), "")
 _PREFIXES |= {"torch.linalg": "linalg_", "torch.special": "special_", "torch._C._linalg": "", "torch._C._special": ""}
+_PREFIXES |= {"torch.fft": "fft_", "torch._C._fft": ""}
 _PROPERTIES = {"shape": "size", "ndim": "dim", "T": "numpy_T", "mT": "mT", "data": "detach"}
 _CASTS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
 _CASTS |= {"bool": "bool", "bfloat16": "bfloat16", "short": "int16", "char": "int8", "byte": "uint8"}
@@ -275,6 +276,8 @@ def _special_form(target: Target) -> _Form | None:
 
 
 def _namesake(target: Target) -> str | None:
+    if target.name in ("stft", "istft"):  # In Python they pad the signal first.
+        return None
     if target.kind == "method" or target == Target("function", "operator", "matmul"):
         return target.name
     if target.namespace == FUNCTIONAL:

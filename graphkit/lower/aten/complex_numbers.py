@@ -11,10 +11,11 @@ from graphkit.ops.aten import SCALAR_TYPE_CODES, SCALAR_TYPES
 PART_DTYPES = {"complex64": "float32", "complex128": "float64"}
 # They treat the two parts alike, as every view does.
 _PARTWISE = {
-    *("alias", "cat", "clone", "contiguous", "detach", "flatten", "flip", "gather", "index", "index_select", "neg"),
-    *("lift_fresh_copy", "repeat", "reshape", "resolve_conj", "roll", "stack", "tile", "sum", "mean"),
+    *("alias", "clone", "contiguous", "detach", "flatten", "flip", "gather", "index", "index_select", "neg"),
+    *("lift_fresh_copy", "repeat", "reshape", "resolve_conj", "roll", "tile", "sum", "mean"),
 }
 _OF_THE_SHAPE = ("size", "sym_size", "numel", "sym_numel", "dim")
+_ONLY_REAL = "graphkit converts it only for real tensors"
 
 # Runs the ATen operator of that name on real operands.
 Apply: TypeAlias = Callable[..., Any]
@@ -37,27 +38,29 @@ def holds_complex(operand: Any) -> bool:
 def on_parts(apply: Apply, op: str, is_view: bool, operands: list[Any]) -> Any:
     """What an operator for real tensors gives for complex ones."""
     x, *options = operands
-    if op in _OF_THE_SHAPE or op == "_assert_tensor_metadata":
-        return apply(op, x.real, *options) if op in _OF_THE_SHAPE else None
-    if op in ("to", "_to_copy") and isinstance(x, Complex) and not holds_complex(options):
+    counts, function = _ARITHMETIC.get(op, ((), None))
+    if function and len(operands) in counts and all(isinstance(item, _VALUES) for item in operands):
+        return function(apply, *operands)
+    if holds_complex(options):
+        raise CannotLower(_ONLY_REAL)
+    if isinstance(x, Complex):
+        return _of_one(apply, op, is_view, x, options)
+    if op not in ("cat", "stack") or not isinstance(x, list) or not all(isinstance(item, Wire | Complex) for item in x):
+        raise CannotLower(_ONLY_REAL)
+    parts = zip(*[_parts(apply, item) for item in x], strict=True)
+    return Complex(*[apply(op, list(part), *options) for part in parts])
+
+
+def _of_one(apply: Apply, op: str, is_view: bool, x: Complex, options: list[Any]) -> Any:
+    if op in _OF_THE_SHAPE:
+        return apply(op, x.real, *options)
+    if op == "_assert_tensor_metadata":
+        return None
+    if op in ("to", "_to_copy"):
         return _converted(apply, x, options)
-    if op in ("add", "sub") and options:
-        pairs = zip(_parts(apply, x), _parts(apply, options[0]), strict=True)
-        return Complex(*[apply(op, *pair, *options[1:]) for pair in pairs])
-    if (is_view or op in _PARTWISE) and not holds_complex(options):
-        return _partwise(apply, op, x, options)
-    if op in _ARITHMETIC and len(operands) == _ARITHMETIC[op][0]:
-        return _ARITHMETIC[op][1](apply, *operands)
-    raise CannotLower("graphkit converts it only for real tensors")
-
-
-def _partwise(apply: Apply, op: str, x: Any, options: list[Any]) -> Any:
-    if op in ("sum", "mean") and options[-1:] != [None]:
-        raise CannotLower("it casts a complex tensor")
-    both = (
-        map(list, zip(*[_parts(apply, item) for item in x], strict=True)) if isinstance(x, list) else _parts(apply, x)
-    )
-    real, imag = (apply(op, part, *options) for part in both)
+    if not (is_view or op in _PARTWISE) or (op in ("sum", "mean") and options[-1:] != [None]):
+        raise CannotLower(_ONLY_REAL)
+    real, imag = (apply(op, part, *options) for part in (x.real, x.imag))
     return list(map(Complex, real, imag)) if isinstance(real, list) else Complex(real, imag)
 
 
@@ -74,6 +77,14 @@ def _converted(apply: Apply, x: Complex, options: list[Any]) -> Complex:
     ):
         raise CannotLower("it casts a complex tensor to a real one; take .real")
     return Complex(*[apply("to", part, SCALAR_TYPE_CODES[dtype]) for part in (x.real, x.imag)])
+
+
+def _sum(op: str) -> Callable[..., Complex]:
+    def total(apply: Apply, x: Any, y: Any, alpha: Any = 1) -> Complex:
+        y = y if alpha == 1 else apply("mul", y, alpha)
+        return Complex(*[apply(op, *pair) for pair in zip(_parts(apply, x), _parts(apply, y), strict=True)])
+
+    return total
 
 
 def _product(op: str) -> Callable[[Apply, Any, Any], Complex]:
@@ -99,9 +110,12 @@ def polar(apply: Apply, length: Wire, angle: Wire) -> Complex:
     return Complex(*[apply("mul", length, apply(op, angle)) for op in ("cos", "sin")])
 
 
-_ARITHMETIC: dict[str, tuple[int, Callable[..., Any]]] = {
-    **{op: (2, _product(op)) for op in ("mul", "matmul", "mm", "bmm")},
-    "div": (2, _quotient),
-    "abs": (1, lambda apply, x: apply("hypot", x.real, x.imag)),
-    "exp": (1, lambda apply, x: polar(apply, apply("exp", x.real), x.imag)),
+_VALUES = (Wire, Complex, complex, int, float)
+# With the numbers of operands that each takes.
+_ARITHMETIC: dict[str, tuple[tuple[int, ...], Callable[..., Any] | None]] = {
+    **{op: ((2, 3), _sum(op)) for op in ("add", "sub")},
+    **{op: ((2,), _product(op)) for op in ("mul", "matmul", "mm", "bmm")},
+    "div": ((2,), _quotient),
+    "abs": ((1,), lambda apply, x: apply("hypot", x.real, x.imag)),
+    "exp": ((1,), lambda apply, x: polar(apply, apply("exp", x.real), x.imag)),
 }

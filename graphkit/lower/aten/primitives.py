@@ -10,6 +10,7 @@ from graphkit.formats.jit.printed_types import TORCH_DTYPES, tuple_members
 from graphkit.ir import Node, Tensor, dtypes
 from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire, is_number, is_sequence, is_tensor
 from graphkit.lower.aten.operands import Ignored, Opaque, dtype_of, ignore, size, tensor
+from graphkit.lower.aten.promotion import promote_types
 from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
 from graphkit.ops.aten import SCALAR_TYPE_CODES, base_name
@@ -194,6 +195,11 @@ def dtype_(b: Builder, node: Node, x: Wire) -> int:
     if x.dtype not in SCALAR_TYPE_CODES:
         raise CannotLower(f"graphkit does not know PyTorch's number for {x.dtype}")
     return SCALAR_TYPE_CODES[x.dtype]
+
+
+@aten("promote_types")
+def promote_types_(b: Builder, node: Node, first: int, second: int) -> int:
+    return SCALAR_TYPE_CODES[promote_types(*[dtype_of(code) or "" for code in (first, second)])]
 
 
 @aten("is_floating_point", "is_complex")
