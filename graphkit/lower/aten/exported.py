@@ -76,7 +76,7 @@ class ExportBuilder(AtenBuilder):
     def _as_outputs(self, returned: Any, schema: Schema | None) -> list[Any]:
         if isinstance(returned, tuple) and schema and schema.returns == ("Tensor[]",):
             (returned,) = returned
-        if schema and self._is_whole_tuple():
+        if schema and self._is_whole_tuple() and isinstance(returned, tuple | list):
             return [tuple(returned[: len(schema.returns)] if len(schema.returns) > 1 else returned)]
         if isinstance(returned, list) and self.declared_output().spelling.endswith("[]"):
             return [returned]

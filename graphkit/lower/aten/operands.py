@@ -66,6 +66,8 @@ def tensor(b: Builder, operand: Any, dtype: str | None = None) -> Wire:
         return b.cast(operand, dtype) if dtype else operand
     if not isinstance(operand, int | float):
         raise Malformed(f"it was given {kind_of(operand)} where it needs a tensor")
+    if dtype is None and isinstance(operand, int) and not -(2**63) <= operand < 2**64:
+        raise Malformed("it was given an integer of more than 64 bits")
     return b.const(operand, dtype or ("float64" if isinstance(operand, float) else None))
 
 
