@@ -13,7 +13,6 @@ from graphkit.infer.cost_model import costs_within, least_total
 from graphkit.infer.given_sizes import with_sizes
 from graphkit.infer.size_labels import named_sizes, origin_sentence
 from graphkit.ir import Dim, Expr
-from graphkit.ir.module_names import scope_name
 from graphkit.ir.sources import placed_origin
 from graphkit.messages import did_you_mean
 
@@ -70,7 +69,7 @@ def costs_table(analysis: Analysis, by: str, sizes: Mapping[str, int] | None = N
     analysis = with_sizes(analysis, sizes)
     if by == "scope":
         sums, parts = infer.scope_costs(analysis), costs_within(analysis)
-        scopes = ((scope_name(path), *_figures(cost, parts[path])) for path, cost in sums.items())
+        scopes = ((path, *_figures(cost, parts[path])) for path, cost in sums.items())
         return from_rows(scopes, ("scope", *COST_COLUMNS))
     if by != "node":
         raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')

@@ -16,7 +16,6 @@ from graphkit.blame.recording import Place, Recording
 from graphkit.blame.worker import Case, Report, investigate
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring
-from graphkit.ir.module_names import scope_name
 from graphkit.ir.placement import module_paths
 from graphkit.messages import percentage
 from graphkit.runtime.base import Feeds, Runtime
@@ -160,7 +159,7 @@ class Inquiry:
 
     def _scope(self, callers: Sequence[Node], node: Node) -> str:
         levels = [*(call.handle.strip("/") for call in callers), module_paths(self._sides[0].wiring)[node]]
-        return scope_name("/".join(filter(None, levels)))
+        return "/".join(filter(None, levels))
 
     @cached_property
     def _values(self) -> list[list[Value]]:

@@ -2,8 +2,8 @@
 
 | spelling | like | where |
 |---|---|---|
-| path | `net/layer1/layer1.0/conv1` | inside graphkit, a level for each slash; the legacy exporter's names |
-| scope | `net/layer1.0/conv1` | the tables that add up by scope |
+| path | `net/layer1/layer1.0/conv1` | the legacy exporter's names, and the DataFrames that add up by scope |
+| scope | `net/layer1.0/conv1` | the diagram, search and the workbench |
 | name | `net.layer1.0.conv1` | PyTorch's `named_modules()`; sources, findings and the inspector |
 """
 

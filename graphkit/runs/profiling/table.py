@@ -9,7 +9,7 @@ import pandas as pd
 from graphkit.frames import from_rows
 from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Node, Wiring
-from graphkit.ir.module_names import enclosing_paths, scope_name
+from graphkit.ir.module_names import enclosing_paths
 from graphkit.ir.placement import module_paths
 from graphkit.runs.profiling.profiles import Profile
 
@@ -69,7 +69,7 @@ def _by_scope(profile: Profile) -> pd.DataFrame:
     peaks: dict[str, int] = {}
     for path, own in profile.paths.items():
         node = _placed_node(profile.analysis.wiring, path)
-        for scope in map(scope_name, enclosing_paths(module_paths(profile.analysis.wiring)[node] or "")):
+        for scope in enclosing_paths(module_paths(profile.analysis.wiring)[node] or ""):
             seconds[scope] += own
             if node in profile.live_bytes:
                 peaks[scope] = max(peaks.get(scope, 0), profile.live_bytes[node])
