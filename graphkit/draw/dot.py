@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from graphkit.draw.boxes import LABEL_HEIGHT
+from graphkit.draw.measures import LABEL_HEIGHT
 from graphkit.draw.paint import Paint
 from graphkit.draw.picture import Box, Frame, Picture
 from graphkit.draw.units import Group

@@ -23,7 +23,7 @@ OTHER = Family("constant, other", "#dddddd")
 FAMILIES = (LAYER, ACTIVATION, NORMALIZATION, REDUCTION, ARITHMETIC, MOVEMENT, CONVERSION, CONTROL, OTHER)
 
 # Repairs and exporters scatter these, and they do not make one layer differ from the next.
-INCIDENTAL = frozenset({"Cast", "Identity", "Constant"})
+INCIDENTAL = frozenset({"Cast", "Identity", "Constant", "_assert_tensor_metadata", "_assert_scalar", "alias"})
 
 _CONSTANTS = "constant.*|.*fill|.*like|zeros|ones|full|empty|rand.*|a?range|getattr"
 
@@ -66,6 +66,11 @@ _PATTERNS = (
 @lru_cache(maxsize=4096)
 def family_of(op: str) -> Family:
     return next((family for family, pattern in _PATTERNS if re.fullmatch(pattern, _plain(op))), OTHER)
+
+
+def multiplies_activations(op: str) -> bool:
+    """Whether a layer's second operand may be a result rather than a weight."""
+    return re.search("matmul|^b?mm$|baddbmm|einsum|attention", _plain(op)) is not None
 
 
 def makes_constant(op: str) -> bool:

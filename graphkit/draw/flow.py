@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from graphkit.draw.families import LAYER, family_of, multiplies_activations
 from graphkit.draw.inlining import absorbed_nodes, parameter_inputs
 from graphkit.draw.units import Group, Leaf, Port, Unit, hashed_id
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Node, Scope, Value, dtypes
 
-_SIZE_QUERIES = frozenset({"Shape", "Size", "size", "dim", "numel", "sym_size", "sym_numel"})
+_SIZE_QUERIES = frozenset({"Shape", "Size", "size", "dim", "numel", "sym_size", "sym_numel", "_assert_tensor_metadata"})
 _USUAL_SIZE = 32
 
 
@@ -133,15 +134,28 @@ class Flow:
             size if isinstance(size, int) else _USUAL_SIZE for size in ((None,) if shape is None else shape)
         )
 
+    def has_weights(self, leaf: Leaf) -> bool:
+        """Whether it is a layer, which a product of two activations is not."""
+        if not isinstance(leaf, Node) or family_of(leaf.op) is not LAYER:
+            return False
+        return not multiplies_activations(leaf.op) or any(
+            one and one not in self.origin for one in self.reads(leaf)[:2]
+        )
+
     @staticmethod
     def asks_size(leaf: Leaf) -> bool:
         return isinstance(leaf, Node) and leaf.op in _SIZE_QUERIES
 
+    def reads_data(self, unit: Unit) -> bool:
+        """Whether it reads more than sizes and constants."""
+        return any(not self.is_read_for_sizes(value, unit) for _, value in self.entering(unit))
+
     def is_read_for_sizes(self, value: Value, unit: Unit) -> bool:
-        """Whether a unit takes from it no more than sizes or a small constant."""
+        """Whether a unit takes from it no more than sizes or a constant."""
         fact = self.analysis.fact(value)
         is_counter = value.producer is not None and fact.dtype == "int64" and fact.shape == ()
-        if fact.items is not None or is_counter or (value.producer and self.asks_size(value.producer)):
+        source = value.producer
+        if fact.items is not None or is_counter or (source and (self.asks_size(source) or not self.entering(source))):
             return True
         return all(self.asks_size(leaf) for leaf, read in self.entering(unit) if read is value)
 

@@ -1,13 +1,11 @@
 """What sits inside the box of its consumer: weights, constants, and the inputs that stand for weights."""
 
-import re
-
-from graphkit.draw.families import LAYER, NORMALIZATION, family_of
+from graphkit.draw.families import LAYER, NORMALIZATION, family_of, multiplies_activations
 from graphkit.formats import format_of
 from graphkit.ir import Node, Value, Wiring
 
 _MANY_INPUTS = 16
-_TAKES_TWO_ACTIVATIONS = re.compile("matmul|^b?mm$|einsum|attention", re.IGNORECASE)
+_OMISSIONS = ("omitted-weights", "omitted-constant")
 
 
 def absorbed_nodes(wiring: Wiring) -> dict[Node, Node | Value]:
@@ -39,14 +37,16 @@ def parameter_inputs(wiring: Wiring) -> set[Value]:
     """Inputs that stand for weights, as in a NetDef without its init net or a module's TorchScript IR."""
     inputs = [value for value in wiring.main.inputs if value.tensor is None]
     stated = {info.name for info in wiring.document.graph.inputs if info.weight_name}
+    omitted = (remark for remark in wiring.document.remarks if remark.code in _OMISSIONS)
+    stated.update(name for remark in omitted for name in remark.values)
     if stated or wiring.document.format == "export":
-        return {value for value in inputs if value.name in stated and value.consumers}
+        return {value for value in inputs if value.name in stated}
     many, foreign = len(inputs) > _MANY_INPUTS, format_of(wiring.document).weights_as_inputs
 
     def takes_as_weight(node: Node, value: Value) -> bool:
         if node.inputs[0] == value.name:
             return False
-        is_layer = family_of(node.op) in (LAYER, NORMALIZATION) and not _TAKES_TWO_ACTIVATIONS.search(node.op)
+        is_layer = family_of(node.op) in (LAYER, NORMALIZATION) and not multiplies_activations(node.op)
         return many or (foreign and (is_layer or node.op == "GetAttr"))
 
     # With many inputs, one that feeds a great many nodes is a mask and not a weight.

@@ -45,6 +45,7 @@ class Layout:
     """Keyed by position in the picture's lists, with y growing downwards. `problem` says why Graphviz was not used.
 
     A frame that runs on into further columns has their pieces in `continued`. It may be cut at `seams`.
+    `side_wires` counts the wires that go from column to column beside the main one.
     """
 
     width: float
@@ -54,6 +55,7 @@ class Layout:
     routes: dict[int, Route] = field(default_factory=dict)
     continued: dict[int, list[Rect]] = field(default_factory=dict)
     seams: list[float] = field(default_factory=list)
+    side_wires: int = 0
     problem: str = ""
 
 

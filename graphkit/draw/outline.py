@@ -10,6 +10,7 @@ from graphkit.draw.metric import Amount, Metric, combined
 from graphkit.draw.metrics.costs import PARAMETERS
 from graphkit.draw.partition import MAX_FLAT, Partition, plan_of
 from graphkit.draw.scopes import group_by_scope
+from graphkit.draw.text import clip
 from graphkit.draw.titles import glue_title, title_of
 from graphkit.draw.units import Group, GroupKind, Unit, hashed_id, leaves_of, node_id, unit_id
 from graphkit.infer.analysis import Analysis
@@ -20,8 +21,9 @@ from graphkit.ir.ordering import grouped
 from graphkit.ir.placement import module_classes, module_paths
 from graphkit.messages import counted
 
-_MAX_GRAPH_OF_MODULES = 24
+_MAX_PLAIN = 24
 _MAX_PORTS = 8
+_CLASS_LENGTH = 28
 _MIN_PORT_FAMILY = 4
 
 
@@ -45,7 +47,7 @@ class Outline:
         self.earlier_openings: dict[Hashable, dict[str, int]] = (
             (previous.earlier_openings | previous.openings) if previous else {}
         )
-        self.root = self._graph(wiring.main, "graph", analysis.document.name or "model")
+        self.root = self._graph(wiring.main, "graph", self.class_of("") or analysis.document.name or "model")
         functions: list[Unit] = [
             self._graph(scope, "function", scope.function.name)
             for scope in wiring.scopes
@@ -56,9 +58,8 @@ class Outline:
 
     @cached_property
     def is_blocks(self) -> bool:
-        """Whether its pictures are block diagrams. A few nodes, or a small graph without modules, are just a graph."""
-        has_modules = any(group.kind == "scope" for group in self.groups.values())
-        return len(self.root.leaves) > (_MAX_GRAPH_OF_MODULES if has_modules else MAX_FLAT)
+        """Whether its pictures are block diagrams, rather than a plain graph of a few nodes."""
+        return len(self.root.leaves) > _MAX_PLAIN
 
     def _add(self, group: Group) -> Group:
         self.groups[group.id] = group
@@ -114,7 +115,7 @@ class Outline:
 
     def class_of(self, path: str) -> str:
         """A module's class without its package; empty where the file does not say."""
-        return short_class(module_classes(self.flow.wiring).get(path, ""))
+        return clip(short_class(module_classes(self.flow.wiring).get(path, "")), _CLASS_LENGTH)
 
     @cached_property
     def nodes(self) -> dict[int, Node]:
@@ -161,7 +162,7 @@ class Outline:
         if item := self.find_value(name):
             return [item]
         named = [group for group in self.groups.values() if not group.maker]
-        exact = [group.id for group in named if group.path == name.strip("/")]
+        exact = [group.id for group in named if name.strip("/") in (group.path, group.module or group.path)]
         if found := exact or [group.id for group in named if group.title == name]:
             return found
         paths = module_paths(self.flow.wiring)
@@ -170,7 +171,7 @@ class Outline:
     def _modules(self, wanted: list[str]) -> Iterator[str]:
         """A module without a group of its own is the outermost group within it, or else its first node."""
         within: dict[str, str] = {}
-        scopes = [(group.path, group.id) for group in self.groups.values() if group.kind == "scope"]
+        scopes = [(group.module, group.id) for group in self.groups.values() if group.kind == "scope"]
         nodes = [(path, node_id(node)) for node, path in module_paths(self.flow.wiring).items() if path]
         for path, item in [*scopes, *nodes] if wanted else ():
             for outer in enclosing_paths(path):

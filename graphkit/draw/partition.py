@@ -1,6 +1,7 @@
 """Partitioning a group that holds too much to show: repeats, then loose nodes, then parts between narrow places."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from graphkit.draw.families import INCIDENTAL, LAYER, family_of
 from graphkit.draw.flow import Flow
-from graphkit.draw.scopes import own_module, without_numbers
-from graphkit.draw.structure import Repeat, branch_order, clusters, cut_widths, find_repeats, narrow_cuts
+from graphkit.draw.gathering import Gathering
+from graphkit.draw.structure import Repeat, branch_order, cut_widths, find_repeats, narrow_cuts
 from graphkit.draw.units import Group, GroupKind, Leaf, Unit, leaves_of, unit_id
 from graphkit.ir import Node
 
@@ -19,9 +20,9 @@ MAX_FLAT = 60  # So many nodes read better as they are than cut into parts.
 MAX_CHILDREN = 36
 _PART_SIZE = 20
 _MAX_PARTS = 12
-_MIN_GLUE = 3
-_MIN_SHAPES = 2
-_DWARFING = 4
+_MANY_MODULES = 12
+_MIN_LIST = 3
+_FEW_TURNS = 5
 _MAX_TURNS = 12
 _ALIKE = 1.1
 _MIN_REPEATED_LEAVES = 18
@@ -93,49 +94,38 @@ class Partition:
 
     def _by_structure(self, units: list[Unit]) -> list[Unit]:
         is_flat = len(units) <= MAX_FLAT and sum(isinstance(unit, Group) for unit in units) < 3
+        most = MAX_FLAT if is_flat else MAX_CHILDREN
         children, needs = self._in_order(units)
-        if not is_flat and len(folded := self._fold_repeats(children, cut_widths(needs))) < len(children):
+        is_crowded = len(units) > most
+        if not is_flat and len(folded := self._fold_repeats(children, cut_widths(needs), is_crowded)) < len(children):
             children, needs = self._in_order(folded)
-        if len(gathered := self._gather(children, needs)) < len(children):
+        if len(gathered := self._gather(children, needs, most)) < len(children):
             children, needs = self._in_order(gathered)
-        if len(children) <= (MAX_FLAT if is_flat else MAX_CHILDREN):
-            return children
+        if len(children) <= most:
+            return self._fold_lists(children) if len(children) > _MANY_MODULES else children
         cuts = narrow_cuts(cut_widths(needs), min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
         return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]
 
-    def _gather(self, units: list[Unit], needs: list[list[int]]) -> list[Unit]:
-        """Folds the loose nodes where they would distract from the modules, and else only the shape arithmetic."""
-        loose = [self._is_loose(unit) for unit in units]
-        sizes = self.flow.shape_arithmetic_among(unit for unit in units if isinstance(unit, Node))
-        is_size = [is_loose and unit in sizes for unit, is_loose in zip(units, loose, strict=True)]
-        sets = [found for found in clusters(needs, is_size, connected=False) if len(found) >= _MIN_SHAPES]
-        is_crowded = _left_after(sets, len(units)) > MAX_CHILDREN
-        if not all(loose) and (is_crowded or _DWARFING * sum(loose) <= len(self.group.leaves)):
-            glue = [found for found in clusters(needs, loose, connected=True) if _is_worth_a_box(found, is_size)]
-            sets = glue if _left_after(glue, len(units)) <= MAX_CHILDREN else sets
-        if self.group.kind == "shapes" or _left_after(sets, len(units)) == 1:
+    def _gather(self, units: list[Unit], needs: list[list[int]], most: int) -> list[Unit]:
+        gathering = Gathering(self.group, units, needs, self.flow, self.parameters)
+        gathered: dict[int, Unit] = dict(enumerate(units))
+        for found in gathering.sets(most):
+            gathered[found[-1]] = self._make(gathering.kind_of(found), [gathered.pop(item) for item in found])
+        return [gathered[item] for item in sorted(gathered)]
+
+    def _fold_lists(self, units: list[Unit]) -> list[Unit]:
+        """Numbered modules that follow one another are one list to their author, however they differ."""
+
+        def list_name(unit: Unit) -> object:
+            name = unit.title if isinstance(unit, Group) and unit.kind == "scope" else ""
+            return name.rstrip("0123456789") if name[-1:].isdecimal() else unit
+
+        runs = [list(run) for _, run in itertools.groupby(units, list_name)]
+        if any(2 * len(run) > len(units) for run in runs):
             return units
-        gathered: list[Unit | None] = list(units)
-        for found in sets:
-            members = [units[item] for item in found]
-            kind: GroupKind = "part" if any(map(self._has_weights, members)) else "glue"
-            for item in found:
-                gathered[item] = None
-            gathered[found[-1]] = self._make("shapes" if all(is_size[item] for item in found) else kind, members)
-        return [unit for unit in gathered if unit is not None]
+        return [unit for run in runs for unit in ([self._make("part", run)] if len(run) >= _MIN_LIST else run)]
 
-    def _is_loose(self, unit: Unit) -> bool:
-        """Whether it has no name to keep in sight. A mere pair of nameless blocks is often chance."""
-        if isinstance(unit, Node):
-            return not own_module(unit, self.group.module)
-        if not isinstance(unit, Group) or unit.kind not in ("repeat", "block") or unit.count > 2:
-            return False
-        return all(map(self._is_loose, unit.units)) and not self._has_weights(unit)
-
-    def _has_weights(self, unit: Unit) -> bool:
-        return any(_is_layer(leaf) and self.parameters(leaf) for leaf in leaves_of(unit))
-
-    def _fold_repeats(self, units: list[Unit], widths: NDArray[np.int64]) -> list[Unit]:
+    def _fold_repeats(self, units: list[Unit], widths: NDArray[np.int64], is_crowded: bool) -> list[Unit]:
         """The units with a group for each repeat."""
         numbers: dict[Hashable, int] = {}
         tokens = [numbers.setdefault(_signature(unit), len(numbers)) for unit in units]
@@ -143,10 +133,14 @@ class Partition:
         children: list[Unit] = []
         done = 0
         for repeat in find_repeats(tokens, sizes, widths, _MIN_REPEATED_LEAVES):
-            if len(units) > MAX_CHILDREN or _has_group(units[repeat.start : repeat.end]):
+            if is_crowded or self._is_worth_a_stack(units[repeat.start : repeat.end], repeat.period):
                 children += [*units[done : repeat.start], self._repeat(units, repeat)]
                 done = repeat.end
         return children + units[done:]
+
+    def _is_worth_a_stack(self, units: list[Unit], period: int) -> bool:
+        """A few modules of different sizes, such as the stages of a ResNet, are better seen one by one."""
+        return _has_group(units) and (period > 1 or len(units) > _FEW_TURNS or self._first_stands_for_all(units))
 
     def _repeat(self, units: list[Unit], repeat: Repeat) -> Group:
         blocks = units[repeat.start : repeat.end]
@@ -244,18 +238,6 @@ def _has_group(units: list[Unit]) -> bool:
     return any(isinstance(unit, Group) for unit in units)
 
 
-def _is_layer(leaf: Leaf) -> bool:
-    return isinstance(leaf, Node) and family_of(leaf.op) is LAYER
-
-
-def _left_after(sets: list[list[int]], items: int) -> int:
-    return items - sum(len(found) - 1 for found in sets)
-
-
-def _is_worth_a_box(found: list[int], is_size: list[bool]) -> bool:
-    return len(found) >= (_MIN_SHAPES if all(is_size[item] for item in found) else _MIN_GLUE)
-
-
 def _key(unit: Unit) -> int | str:
     return unit.uid if isinstance(unit, Node) else unit_id(unit)
 
@@ -265,7 +247,7 @@ def _signature(unit: Unit) -> Hashable:
     if not isinstance(unit, Group):
         return unit.op if isinstance(unit, Node) else None
     ops = Counter(leaf.op for leaf in unit.leaves if type(leaf) is Node)
-    name = without_numbers(unit.title)
+    name = re.sub(r"\d+", "", unit.title)
     layers = [op for op in ops if family_of(op) is LAYER] if name != unit.title else []
     return name, frozenset((op, ops[op]) for op in layers or ops.keys() - INCIDENTAL)
 

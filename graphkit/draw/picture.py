@@ -85,7 +85,7 @@ class Edge:
 class Picture:
     """`frames` lists a frame before those inside it. `far` edges are too long or too many to draw.
 
-    A picture of a large model or of many modules `is_blocks`: it is laid out as a block diagram, not by Graphviz.
+    A picture of more than a few nodes `is_blocks`: it is laid out as a block diagram, not by Graphviz.
     """
 
     root: Group

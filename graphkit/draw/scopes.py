@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from graphkit.draw.calls import CALL, with_calls_apart
+from graphkit.draw.convexity import CALL, without_cycles
 from graphkit.draw.units import Group, Unit, hashed_id
 from graphkit.infer.analysis import Analysis, Memo
 from graphkit.ir import Node
 from graphkit.ir.module_names import scope_name
 from graphkit.ir.modules import module_path
-from graphkit.ir.placement import module_paths
+from graphkit.ir.placement import module_classes, module_paths
 
 _MAX_DEPTH = 10
 _WORTH_CACHING = 12
@@ -32,7 +32,7 @@ def group_by_scope(
     if not any(paths.values()):
         return [boxed.get(node, node) for node in nodes], []
     trees: dict[str, _Tree] = {"": []}
-    for node, path in with_calls_apart(paths, analysis.wiring, _MAX_DEPTH).items():
+    for node, path in without_cycles(paths, analysis.wiring, _MAX_DEPTH).items():
         (trees.get(path) or _branch(trees, path)).append(node)
     grouping = _Grouping(boxed, analysis, owner, min_members)
     return grouping.units(trees[""]), grouping.made[::-1]
@@ -40,14 +40,11 @@ def group_by_scope(
 
 def own_module(node: Node, around: str) -> str:
     """The path, from the module `around`, of a module that is too small for a group: this node is most of it."""
-    path = module_path(node) or ""
-    if not around:
-        return scope_name(path)
-    return scope_name(path[len(around) + 1 :]) if path.startswith(f"{around}/") else ""
-
-
-def without_numbers(name: str) -> str:
-    return re.sub(r"\d+", "", name)
+    if not (path := module_path(node)):
+        return ""
+    if not around or path.startswith(f"{around}/"):
+        return scope_name(path[len(around) :].lstrip("/"))
+    return "" if f"{around}/".startswith(f"{path}/") else path.rpartition("/")[2]
 
 
 def _branch(trees: dict[str, _Tree], path: str) -> _Tree:
@@ -101,6 +98,19 @@ class _Grouping:
             return units
         if len(units) == 1:
             self.made[-1] = replace(self.made[-1], title=scope_name(f"{title}/{self.made[-1].title}"))
-        else:
-            self.made.append(Group(hashed_id("g", self.owner.id, call), "scope", title, units, path, module=path))
-        return [self.made[-1]]
+            return [self.made[-1]]
+        group = Group(hashed_id("g", self.owner.id, call), "scope", title, units, path, module=path)
+        if namesake := self._namesake(group):
+            del self.made[self.made.index(namesake, before)]
+            group.units = [inner for unit in units for inner in (namesake.units if unit is namesake else [unit])]
+            group.module = namesake.module
+        self.made.append(group)
+        return [group]
+
+    def _namesake(self, group: Group) -> Group | None:
+        """An inner module that nothing tells from this one, as where a wrapper `decoder` holds the real `decoder`."""
+        inner = [unit for unit in group.units if isinstance(unit, Group) and unit.kind == "scope"]
+        if len(inner) != 1 or inner[0].title != group.title:
+            return None
+        classes = module_classes(self.analysis.wiring)
+        return inner[0] if classes.get(inner[0].path) == classes.get(group.path) else None

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from graphkit.ir.ordering import grouped
-
 _MAX_PERIOD = 600
 
 
@@ -111,39 +109,3 @@ def narrow_cuts(widths: NDArray[np.int64], parts: int) -> list[int]:
         window = np.arange(round((part - 0.4) * step), round((part + 0.4) * step) + 1)
         cuts.append(int(window[np.lexsort((abs(window - part * step), widths[window]))[0]]))
     return sorted({*cuts, length})
-
-
-def clusters(needs: Sequence[Sequence[int]], loose: Sequence[bool], connected: bool) -> list[list[int]]:
-    """Sets of `loose` items that can each become one item without making a cycle. The items must be in order.
-
-    Items belong together if they wait for the same last firm item and, where asked, are `connected`.
-    A set that serves only one other set joins it.
-    """
-    waits_for: list[int] = []
-    leader = list(range(len(needs)))
-    first_waiting: dict[int, int] = {}
-
-    def lead(item: int) -> int:
-        while leader[item] != item:
-            leader[item] = leader[leader[item]]
-            item = leader[item]
-        return item
-
-    for item, sources in enumerate(needs):
-        earlier = [source for source in sources if source < item]
-        waits_for.append(max((waits_for[source] for source in earlier), default=-1) if loose[item] else item)
-        if loose[item]:
-            beside = earlier if connected else [first_waiting.setdefault(waits_for[item], item)]
-            for other in beside:
-                if loose[other] and waits_for[other] == waits_for[item]:
-                    leader[lead(other)] = lead(item)
-    readers: dict[int, set[int]] = {}
-    for item, sources in enumerate(needs):
-        for source in sources:
-            if loose[source]:
-                readers.setdefault(lead(source), set()).add(item)
-    for served in sorted(readers, key=waits_for.__getitem__, reverse=True):
-        others = set(map(lead, readers[served])) - {served}
-        if len(others) == 1 and loose[only := others.pop()]:
-            leader[served] = only
-    return list(grouped((item for item in range(len(needs)) if loose[item]), lead).values())

@@ -6,18 +6,21 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from graphkit.draw.boxes import (
+from graphkit.draw.layout import MARGIN, Layout, Point, Rect, Route, direct_route
+from graphkit.draw.measures import (
     GROUP_HEIGHT,
     HEADER_HEIGHT,
     LABEL_HEIGHT,
+    NAME_SIZE,
     NOTE_GAP,
     PADDING,
     ROW_HEIGHT,
     SMALL_SIZE,
     TITLE_SIZE,
+    title_width,
 )
-from graphkit.draw.layout import MARGIN, Layout, Point, Rect, Route, direct_route
 from graphkit.draw.paint import Paint, Style
+from graphkit.draw.paths import curved_path, square_path
 from graphkit.draw.picture import Box, Edge, Frame, Picture
 from graphkit.draw.scales import PLAIN
 from graphkit.draw.text import clip, width
@@ -35,7 +38,6 @@ _MARK_SIGNS = {
     "removed": "−",
 }
 _LEGEND_LINE = 18
-_CORNER_RADIUS = 8
 
 
 def markup(picture: Picture, layout: Layout, paint: Paint) -> str:
@@ -104,10 +106,8 @@ def _toggle(x: float, y: float, folded: bool) -> str:
 
 
 def _frame(frame: Frame, rect: Rect) -> str:
-    size = f'x="{rect.x:.0f}" y="{rect.y:.0f}" width="{rect.width:.0f}" height="{rect.height:.0f}"'
-    shade = "odd" if frame.depth % 2 else "even"
-    classes = f"gk-area gk-area-{shade} gk-area-{frame.group.kind}"
-    return f'<rect class="{classes}" data-area="{frame.group.id}" {size} rx="10"/>'
+    classes = f"gk-area gk-area-{_parity(frame)} gk-area-{frame.group.kind}"
+    return f'<rect class="{classes}" data-area="{frame.group.id}" {_place(rect)} rx="10"/>'
 
 
 def _frame_title(frame: Frame, rect: Rect) -> str:
@@ -115,7 +115,7 @@ def _frame_title(frame: Frame, rect: Rect) -> str:
     return (
         f'<g class="gk-frame" data-id="{frame.group.id}" transform="translate({rect.x:.0f} {rect.y:.0f})">'
         f'<rect class="gk-grip" width="{frame.width}" height="24"/>'
-        f'<rect class="gk-gap {_shade(frame)}" x="6" y="7" width="{frame.width - 18}" height="14"/>'
+        f"{_gap(frame, Rect(6, 7, frame.width - 18, 14))}"
         f"{_toggle(15, 14, folded=False)}{_title('gk-frame-title', 29, 18, frame.title, frame.note)}</g>"
     )
 
@@ -130,14 +130,16 @@ def _continuations(picture: Picture, layout: Layout) -> list[str]:
         ]
         for rect in pieces:
             if not any(rect.x <= other.x < rect.x + rect.width for other in inner):
-                captions.append(_text("gk-continued", rect.x + PADDING, rect.y + 14, f"… {frame.title}"))
+                caption, x = f"… {frame.title}", rect.x + PADDING
+                captions.append(_gap(frame, Rect(x, rect.y + 3, width(caption, SMALL_SIZE), LABEL_HEIGHT)))
+                captions.append(_text("gk-continued", x, rect.y + 13, caption))
     return captions
 
 
 def _title(kind: str, x: float, y: float, title: str, note: str) -> str:
     """The note is a text of its own, so that a title can be found by its words."""
-    size = 12 if kind == "gk-frame-title" else TITLE_SIZE
-    beside = _text("gk-class", x + width(title, size, bold=True) + NOTE_GAP - 2, y, note) if note else ""
+    after = x + title_width(title, NAME_SIZE if kind == "gk-frame-title" else TITLE_SIZE) + NOTE_GAP
+    beside = _text("gk-class", after, y, note) if note else ""
     return _text(kind, x, y, title) + beside
 
 
@@ -152,7 +154,7 @@ def _edge(edge: Edge, route: Route, paint: Paint) -> str:
         classes.append("gk-gone")
     if any(value in paint.retyped for value in edge.values):
         classes.append("gk-retyped")
-    path = _square_path(route.points) if route.is_square else _curved_path(route.points)
+    path = square_path(route.points) if route.is_square else curved_path(route.points)
     (x, y), (tip_x, tip_y) = route.points[-1], route.tip
     angle = 90 if route.is_square else math.degrees(math.atan2(tip_y - y, tip_x - x))
     turn = f"translate({tip_x:.0f} {tip_y:.0f})rotate({angle:.0f})"
@@ -167,26 +169,6 @@ def _edge(edge: Edge, route: Route, paint: Paint) -> str:
     )
 
 
-def _curved_path(points: list[Point]) -> str:
-    start, *curves = (f"{x:.0f} {y:.0f}" for x, y in points)
-    return f"M{start}C{' '.join(curves)}"
-
-
-def _square_path(points: list[Point]) -> str:
-    """With round corners, and short of the tip by the arrow's length."""
-    points = list(dict.fromkeys((round(x), round(y)) for x, y in [*points[:-1], (points[-1][0], points[-1][1] - 6)]))
-    turns = [b for a, b, c in zip(points, points[1:], points[2:], strict=False) if a[0] != c[0] and a[1] != c[1]]
-    points = [points[0], *turns, points[-1]]
-
-    def towards(corner: Point, other: Point) -> str:
-        share = min(0.5, _CORNER_RADIUS / math.dist(corner, other))
-        return " ".join(f"{a + (b - a) * share:.0f}" for a, b in zip(corner, other, strict=True))
-
-    corners = zip(points, points[1:], points[2:], strict=False)
-    bends = "".join(f"L{towards(b, a)}Q{b[0]} {b[1]} {towards(b, c)}" for a, b, c in corners)
-    return f"M{points[0][0]} {points[0][1]}{bends}L{points[-1][0]} {points[-1][1]}"
-
-
 def _edge_label(edge: Edge, middle: Point, is_on_wire: bool) -> str:
     first, *rest = (escape(line, quote=False) for line in edge.label.split("\n"))
     x, y = middle[0] - (0 if is_on_wire else edge.label_width / 2 - 6), middle[1] + 4 - len(rest) * LABEL_HEIGHT / 2
@@ -195,14 +177,21 @@ def _edge_label(edge: Edge, middle: Point, is_on_wire: bool) -> str:
     if not is_on_wire:
         return text
     frame = next((frame for frame in edge.source.frames() if frame in edge.target.frames()), None)
-    gap = f'x="{x - 4:.0f}" y="{y - 10:.0f}" width="8" height="{LABEL_HEIGHT * (len(rest) + 1)}"'
-    return f'<rect class="gk-gap {_shade(frame)}" {gap}/>{text}'
+    return _gap(frame, Rect(x - 4, y - 10, 8, LABEL_HEIGHT * (len(rest) + 1))) + text
 
 
-def _shade(frame: Frame | None) -> str:
-    if frame is None:
-        return "gk-on-paper"
-    return "gk-on-control" if frame.group.kind == "control" else "gk-on-odd" if frame.depth % 2 else "gk-on-even"
+def _gap(frame: Frame | None, rect: Rect) -> str:
+    """A patch of the frame's colour, so that an edge passes under words and not through them."""
+    shade = "paper" if frame is None else "control" if frame.group.kind == "control" else _parity(frame)
+    return f'<rect class="gk-on-{shade}" {_place(rect)}/>'
+
+
+def _parity(frame: Frame) -> str:
+    return "odd" if frame.depth % 2 else "even"
+
+
+def _place(rect: Rect) -> str:
+    return f'x="{rect.x:.0f}" y="{rect.y:.0f}" width="{rect.width:.0f}" height="{rect.height:.0f}"'
 
 
 def _box(box: Box, rect: Rect, style: Style) -> str:

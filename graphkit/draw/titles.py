@@ -3,23 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 from graphkit.draw import families
 from graphkit.draw.flow import Flow
-from graphkit.draw.scopes import own_module, without_numbers
+from graphkit.draw.scopes import own_module
 from graphkit.draw.text import clip
 from graphkit.draw.units import Group, Port, Unit, leaves_of
 from graphkit.ir import Node, Value
 from graphkit.ir.ordering import grouped
 from graphkit.messages import counted
 
-TITLE_LENGTH = 44
 _LAYER_NAME = re.compile(r"([A-Za-z]{2,20})[._]?\d{1,4}(?:[._]\d{1,4})*")
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})")
 _SAMPLE = 200  # A title is made from this many things at each end, so it costs the same for any group.
-_LIST_LENGTH = 32
+_LIST_LENGTH = 34
+_MAX_LISTED = 4
+_MAX_SPELLED_OUT = 3
 _MOST_TELLING_FIRST = (
     families.LAYER,
     families.CONTROL,
@@ -60,28 +61,27 @@ def title_of(unit: Unit) -> str:
 
 def members_of(group: Group) -> list[Member]:
     """Of a very large group, only those near its ends."""
-    first = list(islice(_members(group, 1), 2 * _SAMPLE))
-    if len(first) < 2 * _SAMPLE:
-        return first
-    return first[:_SAMPLE] + list(islice(_members(group, -1), _SAMPLE))[::-1]
+    units = list(islice(_contents(group, 1), 2 * _SAMPLE))
+    if len(units) == 2 * _SAMPLE:
+        units[_SAMPLE:] = list(islice(_contents(group, -1), _SAMPLE))[::-1]
+    named = (Member(unit.title if isinstance(unit, Group) else own_module(unit, group.module), unit) for unit in units)
+    return [member for member in named if member.name]
 
 
-def _members(group: Group, step: int) -> Iterator[Member]:
+def _contents(group: Group, step: int) -> Iterator[Node | Group]:
+    """Its nodes and scopes, however they are partitioned."""
     for unit in group.units[::step]:
-        if isinstance(unit, Node):
-            if name := own_module(unit, group.module):
-                yield Member(name, unit)
-        elif isinstance(unit, Group) and unit.kind == "scope":
-            yield Member(unit.title, unit)
-        elif isinstance(unit, Group) and unit.maker:
-            yield from _members(unit, step)
+        if isinstance(unit, Group) and unit.maker:
+            yield from _contents(unit, step)
+        elif isinstance(unit, Node) or (isinstance(unit, Group) and unit.kind == "scope"):
+            yield unit
 
 
 def counts_its_members(group: Group) -> bool:
     """Whether "×N" after the title would be true: a turn has no two modules of one list."""
     turn = Group("", "block", "", group.units[:1], module=group.module)
     names = {member.name for member in members_of(turn)}
-    return len(set(map(without_numbers, names))) == len(names)
+    return len(set(map(_stem, names))) == len(names)
 
 
 def _by_members(group: Group, members: list[Member]) -> str:
@@ -89,12 +89,10 @@ def _by_members(group: Group, members: list[Member]) -> str:
     if len(members) == 1:
         others = len(group.leaves) - len(leaves_of(members[0].unit))
         return f"{clip(members[0].name, 28)} and {counted(others, 'node')}"
-    if len(lists) == 1:
-        return _span(members[0].name, members[-1].name)
-    texts = [_numbered([member.name for member in one]) for one in lists]
-    sizes = [sum(len(leaves_of(member.unit)) for member in one) for one in lists]
+    texts = [_numbered([member.name for member in one], in_full=len(lists) == 1) for one in lists]
+    sizes = [(_has_layer(one[0].unit), sum(len(leaves_of(member.unit)) for member in one)) for one in lists]
     shown: list[int] = []
-    for number in sorted(range(len(lists)), key=lambda number: -sizes[number]):
+    for number in sorted(range(len(lists)), key=sizes.__getitem__, reverse=True):
         if shown and sum(len(texts[one]) + 2 for one in shown) + len(texts[number]) > _LIST_LENGTH:
             break
         shown.append(number)
@@ -105,13 +103,23 @@ def _stem(name: str) -> str:
     return match[1] if (match := _NUMBERED.fullmatch(name[-200:])) else name
 
 
-def _numbered(names: list[str]) -> str:
-    """Like "ups.0–2", or "flows.7…3" where numbers are missing between."""
+def _has_layer(unit: Unit) -> bool:
+    nodes = (leaf for leaf in leaves_of(unit)[:_SAMPLE] if isinstance(leaf, Node))
+    return any(families.family_of(node.op) is families.LAYER for node in nodes)
+
+
+def _numbered(names: list[str], in_full: bool) -> str:
+    """Like "ups.0–2", or `in_full` "ups.0 … ups.2". A few with numbers missing between are listed: "flows.7, 5, 3"."""
     numbers = list(dict.fromkeys(int(match[2]) for name in names if (match := _NUMBERED.fullmatch(name[-200:]))))
     if len(numbers) < 2:
         return names[0]
-    dash = "–" if all(after == before + 1 for before, after in pairwise(numbers)) else "…"
-    return f"{_stem(names[0])}{numbers[0]}{dash}{numbers[-1]}"
+    stem, numbers = _stem(names[0]), sorted(numbers, reverse=numbers == sorted(numbers, reverse=True))
+    is_whole = abs(numbers[-1] - numbers[0]) == len(numbers) - 1
+    if not is_whole and len(numbers) <= _MAX_LISTED:
+        return stem + ", ".join(map(str, numbers))
+    if in_full:
+        return _span(f"{stem}{numbers[0]}", f"{stem}{numbers[-1]}")
+    return f"{stem}{numbers[0]}{'–' if is_whole else '…'}{numbers[-1]}"
 
 
 def _span(first: str, last: str) -> str:
@@ -146,17 +154,24 @@ def telling_operators(group: Group, most: int = 3) -> str:
         family = families.family_of(op)
         return families.makes_constant(op), _MOST_TELLING_FIRST.index(family), -ops[op]
 
-    telling = sorted(ops, key=rank)[:most]
-    return " · ".join(op for op in ops if op in telling) + (" …" if len(ops) > most else "") or "casts and constants"
+    ranked = sorted(ops, key=rank)
+    telling = ([op for op in ranked if families.family_of(op) is not families.CONVERSION] or ranked)[:most]
+    return (
+        " · ".join(op for op in ops if op in telling) + (" …" if len(ops) > len(telling) else "")
+        or "casts and constants"
+    )
 
 
 def glue_title(group: Group, flow: Flow) -> str:
-    """After the input or the module whose result it works on; empty if that has no name."""
-    entering = [value for leaf, value in flow.entering(group) if not flow.asks_size(leaf)]
-    for value in flow.largest_first(entering)[:_SAMPLE]:
-        source = flow.origin[value]
-        if isinstance(source, Value):
-            return f"from {clip(source.name, 30)}"
-        if isinstance(source, Node) and (name := own_module(source, group.module)):
-            return f"after {clip(name.partition('/')[0], 30)}"
-    return ""
+    """After the inputs or the modules whose results it works on; empty if its few operators say more."""
+    if len(group.leaves) <= _MAX_SPELLED_OUT:
+        return ""
+    entering = list(dict.fromkeys(value for _, value in flow.entering(group)))[:_SAMPLE]
+    data = [value for value in entering if not flow.is_read_for_sizes(value, group)]
+    sources = [flow.origin[value] for value in flow.largest_first(data or entering)]
+    modules = (own_module(source, group.module) for source in sources if isinstance(source, Node))
+    names = list(dict.fromkeys(module.partition("/")[0] for module in modules if module))
+    if sources and isinstance(sources[0], Value):
+        return f"from {clip(sources[0].name, 30)}"
+    listed = ", ".join(names)
+    return f"after {clip(listed if len(listed) <= 24 else names[0], 30)}" if names else ""

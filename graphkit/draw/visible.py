@@ -3,10 +3,11 @@
 from collections.abc import Collection, Set
 
 from graphkit.draw.flow import Flow
+from graphkit.draw.main_path import rank_edges, set_minor_edges_aside
 from graphkit.draw.outline import Outline
 from graphkit.draw.picture import Box, Edge, Frame, Picture
-from graphkit.draw.stubs import set_far_edges_aside, set_minor_edges_aside
-from graphkit.draw.units import Group, Leaf, Unit, is_minor, leaves_of, unit_id
+from graphkit.draw.stubs import set_far_edges_aside
+from graphkit.draw.units import Group, Leaf, Unit, leaves_of, unit_id
 from graphkit.ir import Node, Value
 from graphkit.messages import counted
 
@@ -24,20 +25,8 @@ def _with_edges(picture: Picture, outline: Outline, hidden: Set[Node]) -> Pictur
         _note_consumers_outside(picture, flow, hidden)
     set_minor_edges_aside(picture, flow)
     set_far_edges_aside(picture)
-    _rank_edges(picture, flow)
+    rank_edges(picture, flow)
     return picture
-
-
-def _rank_edges(picture: Picture, flow: Flow) -> None:
-    """The main path carries activations from layer to layer."""
-
-    def key(edge: Edge) -> tuple[bool, bool, int, int]:
-        value = next(iter(edge.values), None)
-        is_side = any(is_minor(box.unit) and box.unit.kind != "glue" for box in (edge.source, edge.target))
-        return is_side, edge.span > 1, is_minor(edge.source.unit), -flow.bulk(value) if value else 0
-
-    for rank, edge in enumerate(sorted(picture.edges, key=key)):
-        edge.rank = rank
 
 
 def _add_box(picture: Picture, unit: Unit, frame: Frame | None, hidden: Set[Node]) -> None:

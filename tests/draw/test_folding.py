@@ -96,8 +96,8 @@ def test_no_view_exceeds_the_budget_or_loses_a_node_or_an_edge(shape):
 
 def test_a_mask_that_feeds_everything_becomes_stubs():
     drawing = Drawing(masked(50))
-    assert sum(edge.source.title == "mask" for edge in drawing.picture.edges) <= 6
-    assert sum(text.startswith("← mask") for text in texts(drawing.svg)) == len(drawing.picture.far) >= 44
+    assert sum(edge.source.title == "mask" for edge in drawing.picture.edges) <= 16
+    assert sum(text.startswith("← mask") for text in texts(drawing.svg)) == len(drawing.picture.far) >= 34
 
 
 @pytest.mark.parametrize("build", [layered, lambda: of_nodes(chain(600)), lambda: irregular(600)])

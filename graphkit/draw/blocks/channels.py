@@ -9,7 +9,8 @@ from graphkit.ir.ordering import grouped
 
 TRACK = 7
 _BELOW_BOX = 8
-_ABOVE_BOX = 13
+_BELOW_LABEL = 1
+_ABOVE_BOX = 12
 _CLEARANCE = 4
 _OVERLAP_COST = 10
 
@@ -34,7 +35,7 @@ class Channels:
         self._turns: dict[tuple[Cell, Wire], float] = {}
         last = len(rows.steps) - 1
         for number, (steps, upper, lower) in enumerate(zip(rows.steps, rows.rows, rows.rows[1:], strict=False)):
-            self.height += _BELOW_BOX if _has_box(upper) else 0
+            self.height += _BELOW_BOX if _has_box(upper) else _BELOW_LABEL if number else 0
             if 0 < number < last and _has_box(lower):
                 self.seams.append(self.height + 1)
             tracks = _tracks(steps)

@@ -1,8 +1,9 @@
 """Wrapping a tall block diagram into columns, as a newspaper does, so that all of it fits a wide canvas."""
 
+import math
 from bisect import bisect
 from collections.abc import Iterable, Sequence
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from graphkit.draw.blocks.channels import TRACK
@@ -11,15 +12,18 @@ from graphkit.draw.layout import MARGIN, Layout, Point, Rect
 from graphkit.draw.picture import Frame, Picture
 from graphkit.draw.view import Room
 
-READABLE_SCALE = 0.87  # The smallest text is then about 10 pixels high.
+READABLE_SCALE = 0.86  # The smallest text is then about 10 pixels high.
 SMALLEST_SCALE = 0.7
-_MAX_COLUMNS = 4
-_MAX_WIRES = 5
-_MAX_CUTS = 16
+_SCALES = (1.15, 1, 0.93, READABLE_SCALE, 0.8, 0.75, SMALLEST_SCALE)
+_MAX_COLUMNS = 6
+_MOST_UNEVEN = 4
+_MAX_WIRES = 6
 # What each costs, as a loss of scale.
-_COLUMN_COST, _WIRE_COST, _FRAME_COST = 0.04, 0.015, 0.02
+_COLUMN_COST, _WIRE_COST, _FRAME_COST, _UNEVEN_COST = 0.04, 0.015, 0.02, 0.06
+_WHOLE_FRAME = 0.5
 _GUTTER = 20
-_CAPTION_HEIGHT = 12
+_CAPTION_HEIGHT = 11
+_NESTING = 4  # Between the ends of nested frames at a cut.
 
 
 class _Cut(NamedTuple):
@@ -40,7 +44,11 @@ class _Cut(NamedTuple):
     @property
     def head(self) -> float:
         """The room above what follows it: for the wires that come in, and to say which frame goes on."""
-        return self.lanes + (_CAPTION_HEIGHT if self.frames else 0)
+        return self.lanes + (_CAPTION_HEIGHT + _NESTING * self.frames if self.frames else 0)
+
+    @property
+    def foot(self) -> float:
+        return self.lanes + _NESTING * self.frames
 
 
 class _Span(NamedTuple):
@@ -49,10 +57,31 @@ class _Span(NamedTuple):
 
 
 class _Strip(NamedTuple):
-    """How far what lies between two cuts reaches from left to right, and so each frame, drawn tight."""
+    """What lies between two cuts: how far it reaches, each frame drawn tight, and the empty bands to leave out."""
 
     span: _Span
     frames: dict[Frame, _Span]
+    blanks: list[_Span]
+
+    def squeezed(self, x: float) -> float:
+        """How far from the strip's left side a place then lies."""
+        return x - self.span.low - sum(min(x, high) - low for low, high in self.blanks if low < x)
+
+    @property
+    def width(self) -> float:
+        return self.squeezed(self.span.high)
+
+
+class _Column(NamedTuple):
+    """A strip in its new place: the cut that ends it, its left side, and how far it has moved down."""
+
+    strip: _Strip
+    end: _Cut
+    left: float
+    dy: float
+
+    def x(self, x: float) -> float:
+        return self.left + self.strip.squeezed(x)
 
 
 def in_columns(picture: Picture, layout: Layout, room: Room) -> Layout:
@@ -61,17 +90,33 @@ def in_columns(picture: Picture, layout: Layout, room: Room) -> Layout:
     if is_hopeless or room.scale_for(layout.width, layout.height) >= READABLE_SCALE:
         return layout
     sheet = _Sheet(picture, layout)
-    top, bottom, places = _Cut(MARGIN), _Cut(layout.height - MARGIN), sheet.cuts()
-    choices = [[top, *cuts, bottom] for count in range(_MAX_COLUMNS) for cuts in combinations(places, count)]
-    tallest = room.height / SMALLEST_SCALE
+    cuts = [_Cut(MARGIN), *sheet.cuts(room.height * _WHOLE_FRAME), _Cut(layout.height - MARGIN)]
+    choices = [[cuts[0], cuts[-1]], *([cuts[0], middle, cuts[-1]] for middle in cuts[1:-1])]
+    choices += [one for scale in _SCALES for one in _cheapest(cuts, room.height / scale - 2 * MARGIN)]
 
     def merit(cuts: list[_Cut]) -> tuple[bool, bool, float]:
-        is_low = all(below.y - above.y < tallest for above, below in pairwise(cuts))
-        scale = room.scale_for(*sheet.size(cuts)) if is_low else 0
-        return scale >= SMALLEST_SCALE, scale >= READABLE_SCALE, min(scale, 1) - sum(cut.cost for cut in cuts)
+        heights = [_height(above, below) for above, below in pairwise(cuts)]
+        is_fair = max(heights) < min(room.height / SMALLEST_SCALE, _MOST_UNEVEN * min(heights))
+        scale = room.scale_for(*sheet.size(cuts)) if is_fair else 0
+        cost = sum(cut.cost for cut in cuts) + _UNEVEN_COST * (1 - min(heights) / max(heights))
+        return scale >= SMALLEST_SCALE, scale >= READABLE_SCALE, min(scale, 1) - cost
 
     best = max(choices, key=merit)
     return sheet.wrapped(best) if best[2:] and merit(best)[0] else layout
+
+
+def _cheapest(cuts: list[_Cut], tallest: float) -> list[list[_Cut]]:
+    """The best way, if there is any, from the first cut to the last in columns no taller than this."""
+    best: list[tuple[float, list[_Cut]]] = [(0, cuts[:1])]
+    for cut in cuts[1:]:
+        shares = ((cost, way, _height(way[-1], cut) / tallest) for cost, way in best)
+        ways = [(cost + cut.cost + _UNEVEN_COST * share**2, [*way, cut]) for cost, way, share in shares if share <= 1]
+        best += [min(ways, key=lambda way: way[0])] if ways else []
+    return [way for _, way in best[-1:] if way[-1] is cuts[-1]]
+
+
+def _height(above: _Cut, below: _Cut) -> float:
+    return above.head + below.y - above.y + below.foot
 
 
 class _Sheet:
@@ -90,12 +135,12 @@ class _Sheet:
         ]
         self._strips: dict[tuple[float, float], _Strip] = {}
 
-    def cuts(self) -> list[_Cut]:
-        """The cheapest of the seams that pass through no box, no body and no edge that goes back."""
+    def cuts(self, whole: float) -> list[_Cut]:
+        """The seams that pass through no box, body or edge that goes back, nor a frame lower than `whole`."""
         solid = [_Span(rect.y - PADDING, rect.y + rect.height) for rect in self.boxes.values()]
         for frame, rect in self.frames.items():
             inside = [place.y for box, place in self.boxes.items() if frame in box.frames()]
-            is_whole = frame.group.kind == "control" or not inside
+            is_whole = frame.group.kind == "control" or rect.height < whole or not inside
             solid.append(_Span(rect.y, rect.y + rect.height if is_whole else min(inside)))
             solid.append(_Span(max(inside, default=rect.y), rect.y + rect.height))
         solid += [_Span(rect.y - TRACK, rect.y + TRACK) for rect in self.labels]
@@ -103,9 +148,7 @@ class _Sheet:
             if number not in self.layout.routes and not edge.hidden:
                 solid.append(_Span(self.boxes[edge.target].y, self.boxes[edge.source].y))
         cuts = [self._cut(y) for y in self.layout.seams if not any(low < y < high for low, high in solid)]
-        return sorted(
-            sorted((cut for cut in cuts if len(cut.wires) <= _MAX_WIRES), key=lambda cut: cut.cost)[:_MAX_CUTS]
-        )
+        return [cut for cut in cuts if len(cut.wires) <= _MAX_WIRES]
 
     def _cut(self, y: float) -> _Cut:
         wires = {round(line.x) for line in self.lines if line.y < y <= line.y + line.height}
@@ -126,29 +169,32 @@ class _Sheet:
                     low = max(rect.x, min(low - PADDING, rect.x + rect.width - frame.width))
                     frames[frame] = _Span(low, max(high + PADDING, low + frame.width))
                     held.setdefault(frame.parent, []).append(frames[frame])
-            self._strips[top, bottom] = _Strip(_around(held[None] or [_Span(0, 0)]), frames)
+            taken = [span for spans in held.values() for span in spans if span not in frames.values()]
+            for frame, (low, high) in frames.items():
+                taken += [_Span(low, low + frame.width), _Span(high, high)]
+            self._strips[top, bottom] = _Strip(_around(held[None] or [_Span(0, 0)]), frames, _blanks(taken))
         return self._strips[top, bottom]
 
     def size(self, cuts: list[_Cut]) -> tuple[float, float]:
-        spans = [self._strip(above.y, below.y).span for above, below in pairwise(cuts)]
-        width = sum(high - low for low, high in spans) + sum(_GUTTER + cut.lanes for cut in cuts[1:-1])
-        height = max(above.head + below.y - above.y + below.lanes for above, below in pairwise(cuts))
+        width = sum(self._strip(above.y, below.y).width for above, below in pairwise(cuts))
+        width += sum(_GUTTER + cut.lanes for cut in cuts[1:-1])
+        height = max(_height(above, below) for above, below in pairwise(cuts))
         return width + 2 * MARGIN, height + 2 * MARGIN
 
     def wrapped(self, cuts: list[_Cut]) -> Layout:
-        result = Layout(*self.size(cuts))
+        result = Layout(*self.size(cuts), side_wires=sum(len(cut.wires[1:]) for cut in cuts))
         columns: list[_Column] = []
         left: float = MARGIN
         for above, below in pairwise(cuts):
-            (low, high), frames = self._strip(above.y, below.y)
-            column = _Column(below, left - low, MARGIN + above.head - above.y, left + high - low)
-            columns.append(column)
-            left = column.right + _GUTTER + below.lanes
+            strip = self._strip(above.y, below.y)
+            columns.append(column := _Column(strip, below, left, MARGIN + above.head - above.y))
+            left += strip.width + _GUTTER + below.lanes
             for number, (frame, rect) in enumerate(self.frames.items()):
-                if span := frames.get(frame):
-                    top = rect.y + column.dy if rect.y >= above.y else MARGIN + above.lanes
-                    bottom = min(rect.y + rect.height, below.y) + column.dy
-                    piece = Rect(span.low + column.dx, top, span.high - span.low, bottom - top)
+                if span := strip.frames.get(frame):
+                    inset, foot = _NESTING * (frame.depth - 1), below.y + _NESTING * below.frames
+                    top = rect.y + column.dy if rect.y >= above.y else MARGIN + above.lanes + inset
+                    bottom = (rect.y + rect.height if rect.y + rect.height <= below.y else foot - inset) + column.dy
+                    piece = Rect(column.x(span.low), top, column.x(span.high) - column.x(span.low), bottom - top)
                     if result.frames.setdefault(number, piece) is not piece:
                         result.continued.setdefault(number, []).append(piece)
         for number, rect in self.layout.boxes.items():
@@ -160,22 +206,13 @@ class _Sheet:
         return result
 
 
-class _Column(NamedTuple):
-    """A strip in its new place: the cut that ends it, how far it has moved, and its right side."""
-
-    end: _Cut
-    dx: float
-    dy: float
-    right: float
-
-
 def _column_at(y: float, columns: list[_Column]) -> int:
     return bisect([column.end.y for column in columns[:-1]], y - 1e-6)
 
 
 def _moved(point: Point, columns: list[_Column]) -> Point:
     column = columns[_column_at(point[1], columns)]
-    return point[0] + column.dx, point[1] + column.dy
+    return column.x(point[0]), point[1] + column.dy
 
 
 def _across(corners: list[Point], columns: list[_Column]) -> list[Point]:
@@ -185,8 +222,9 @@ def _across(corners: list[Point], columns: list[_Column]) -> list[Point]:
         for column, following in pairwise(columns[_column_at(top, columns) : _column_at(corner[1], columns) + 1]):
             cut = column.end
             lane = TRACK * sum(wire >= round(x) for wire in cut.wires)
-            under, beside, over = cut.y + column.dy + lane + 4, column.right + _GUTTER / 2 + lane, MARGIN + lane - TRACK
-            points += [(x + column.dx, under), (beside, under), (beside, over), (x + following.dx, over)]
+            under, over = cut.y + _NESTING * cut.frames + column.dy + lane, MARGIN + lane - TRACK
+            beside = column.left + column.strip.width + _GUTTER / 2 + lane
+            points += [(column.x(x), under), (beside, under), (beside, over), (following.x(x), over)]
         points.append(_moved(corner, columns))
     return points
 
@@ -194,6 +232,15 @@ def _across(corners: list[Point], columns: list[_Column]) -> list[Point]:
 def _runs_in(rect: Rect, frame: Rect) -> bool:
     is_between = frame.x < rect.x and rect.x + rect.width < frame.x + frame.width
     return is_between and frame.y < rect.y + rect.height and rect.y < frame.y + frame.height
+
+
+def _blanks(taken: list[_Span]) -> list[_Span]:
+    blanks, reached = [], math.inf
+    for number, (low, high) in enumerate(sorted(taken)):
+        if low - reached > 2 * PADDING:
+            blanks.append(_Span(reached + PADDING, low - PADDING))
+        reached = max(reached, high) if number else high
+    return blanks
 
 
 def _around(spans: Iterable[_Span]) -> _Span:

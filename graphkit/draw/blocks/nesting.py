@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from graphkit.draw.blocks.channels import Channels
 from graphkit.draw.blocks.rows import Cell, Link, Rows, Wire
 from graphkit.draw.blocks.spacing import space_out
-from graphkit.draw.boxes import LABEL_HEIGHT
 from graphkit.draw.layout import MARGIN, Layout, Point, Rect, Route
+from graphkit.draw.measures import LABEL_HEIGHT
 from graphkit.draw.picture import Box, Edge, Frame, Picture
 
 PADDING = 10

@@ -154,10 +154,13 @@ def _ranks(cells: Sequence[Cell], links: Sequence[Link]) -> dict[Cell, int]:
     into, out_of = grouped(links, lambda link: link.target), grouped(links, lambda link: link.source)
     order, _ = sort_with_cycles(cells, lambda cell: [link.source for link in into[cell] if link.source])
     rank: dict[Cell, int] = {}
+    sides: set[Cell | None] = {None}
     for cell in order:
         rank[cell] = max((rank[link.source] + 1 for link in into[cell] if link.source in rank), default=0)
+        if all(link.source in sides for link in into[cell]) and len(into[cell]) <= 1:
+            sides.add(cell)
     for cell in reversed(order):
         below = [rank[link.target] for link in out_of[cell] if link.target and rank[link.target] > rank[cell]]
-        if below and len(into[cell]) <= len({link.wire for link in out_of[cell]}):
+        if below and len(into[cell]) - (cell in sides) < len({link.wire for link in out_of[cell]}):
             rank[cell] = min(below) - 1
     return rank

@@ -12,12 +12,18 @@ _WIRE_GAP = 9
 _CORNER = 16
 _PORT_GAP = 14
 _ROUNDS = 4
+_MIN_FAN = 3
 
 
 def space_out(rows: Rows) -> float:
     """Places the cells from x = 0, and gives the width that they take."""
     straight = _straight_steps(rows)
     _Stacks(rows, straight).place()
+    if fan := _last_fan(rows):
+        straight.difference_update(fan)
+        shift = fmean(step.upper.x + step.upper.outlet(step.wire) - step.lower.x - step.lower.width / 2 for step in fan)
+        for cell in rows.rows[-2]:
+            cell.x += shift
     cells = [cell for row in rows.rows for cell in row]
     left = min((cell.x for cell in cells), default=0)
     for cell in cells:
@@ -25,6 +31,12 @@ def space_out(rows: Rows) -> float:
     for steps in rows.steps:
         _place_ports(steps, straight)
     return max((cell.x + cell.width for cell in cells), default=0)
+
+
+def _last_fan(rows: Rows) -> list[Step]:
+    """The steps to a wide row of outputs, which looks better centred than hanging from one straight wire."""
+    is_wide = len(rows.rows) > 2 and len(rows.rows[-2]) >= _MIN_FAN and not rows.rows[-1]
+    return rows.steps[-2] if is_wide else []
 
 
 def _straight_steps(rows: Rows) -> set[Step]:

@@ -1,18 +1,19 @@
-"""Telling apart the calls of a module that is used more than once. One box for them all would lie on a cycle."""
+"""Keeping a module's box off cycles: its calls are told apart, and nameless nodes in the midst of it join it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from graphkit.draw.families import CONVERSION, LAYER, MOVEMENT, OTHER, family_of
 from graphkit.ir import Node, Wiring
+from graphkit.ir.modules import module_path
 from graphkit.ir.ordering import grouped
 
 CALL = "\0"  # In a path, it comes between a module's name and the number of a later call.
 _MAX_PASSES = 12  # Each module costs a pass over all that lies between its first node and its last.
 
 
-def with_calls_apart(paths: Mapping[Node, str], wiring: Wiring, max_depth: int) -> Mapping[Node, str]:
-    """`paths`, which lists sorted nodes, with a path of its own for each call that needs an earlier call's result."""
+def without_cycles(paths: Mapping[Node, str], wiring: Wiring, max_depth: int) -> Mapping[Node, str]:
+    """New paths for the sorted nodes of `paths`, such that no way leaves a module and comes back, if that can be."""
     nodes, result = list(paths), dict(paths)
     budget = _MAX_PASSES * len(nodes)
     for depth in _depths_entered_twice(list(paths.values()), max_depth):
@@ -22,9 +23,8 @@ def with_calls_apart(paths: Mapping[Node, str], wiring: Wiring, max_depth: int) 
             span = places[-1] + 1 - places[0]
             if module and len(places) < span <= budget:
                 budget -= span
-                calls = _calls(nodes[places[0] : places[-1] + 1], {nodes[place] for place in places}, wiring)
-                for number, call in enumerate(calls[1:], 2):
-                    result.update({node: f"{module}{CALL}{number}{result[node][len(module) :]}" for node in call})
+                members = {nodes[place] for place in places}
+                result |= _mended(module, nodes[places[0] : places[-1] + 1], members, result, wiring)
     return result
 
 
@@ -41,16 +41,34 @@ def _depths_entered_twice(paths: Sequence[str], max_depth: int) -> list[int]:
     return sorted(depth for depth in depths if depth <= max_depth)
 
 
-def _calls(span: Sequence[Node], members: set[Node], wiring: Wiring) -> list[list[Node]]:
-    """The members by how often the way to them has left the module; nothing unless those pieces do the same."""
+def _mended(
+    module: str, span: Sequence[Node], members: set[Node], paths: Mapping[Node, str], wiring: Wiring
+) -> dict[Node, str]:
+    exits = _exits(span, members, wiring)
+    first, *later = grouped((node for node in span if node in members), exits.__getitem__).values()
+    if not later:
+        return {}
+    if _work(first) and all(_work(call) == _work(first) for call in later):
+        calls = enumerate(later, 2)
+        return {node: f"{module}{CALL}{number}{paths[node][len(module) :]}" for number, call in calls for node in call}
+    needed = set(members)
+    for node in reversed(span):
+        if node in needed:
+            needed.update(value.producer for value in wiring.reads[node] if value and value.producer)
+    between = [node for node in span if exits[node] and node in needed and node not in members]
+    return dict.fromkeys(between, module) if all(module_path(node) is None for node in between) else {}
+
+
+def _exits(span: Sequence[Node], members: set[Node], wiring: Wiring) -> dict[Node | None, int]:
+    """How often the way to each node has left the members."""
     exits: dict[Node | None, int] = {}
     for node in span:
-        sources = [value.producer for value in wiring.reads[node] if value and value.producer in exits]
-        leaves = node not in members
-        exits[node] = max((exits[source] + (leaves and source in members) for source in sources), default=0)
-    calls = list(grouped((node for node in span if node in members), exits.__getitem__).values())
-    work = set(map(_work, calls))
-    return calls if len(work) == 1 and all(work) else []
+        most, leaves = 0, node not in members
+        for value in wiring.reads[node]:
+            if value and (source := value.producer) in exits:
+                most = max(most, exits[source] + (leaves and source in members))
+        exits[node] = most
+    return exits
 
 
 def _work(nodes: Sequence[Node]) -> frozenset[object]:
