@@ -170,7 +170,8 @@ def glue_title(group: Group, flow: Flow) -> str:
     data = [value for value in entering if not flow.is_read_for_sizes(value, group)]
     sources = [flow.origin[value] for value in flow.largest_first(data or entering)]
     modules = (own_module(source, group.module) for source in sources if isinstance(source, Node))
-    names = list(dict.fromkeys(module.partition("/")[0] for module in modules if module))
+    lists = grouped((module.partition("/")[0] for module in modules if module), _stem).values()
+    names = [_numbered(members, in_full=False) for members in lists]
     if sources and isinstance(sources[0], Value):
         return f"from {clip(sources[0].name, 30)}"
     listed = ", ".join(names)

@@ -62,7 +62,7 @@ def test_numbered_ports_fold_and_the_others_stay():
 
 
 def test_the_detail_goes_where_the_weight_is_not_where_the_nodes_are():
-    drawing = Drawing(vocoder(), view=View(room=Room(400, 900)))
+    drawing = Drawing(vocoder(), view=View(room=Room(300, 700)))
     assert "dec" in frames(drawing)
     assert "front" in titles(drawing)
 

@@ -1,6 +1,7 @@
 """One frame's contents in rows: which row each thing is in, and in what order."""
 
 from bisect import bisect_right, insort
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -153,11 +154,13 @@ def _ranks(cells: Sequence[Cell], links: Sequence[Link]) -> dict[Cell, int]:
     """As early as possible; then a side branch moves down to where it is needed, if that makes no wire longer."""
     into, out_of = grouped(links, lambda link: link.target), grouped(links, lambda link: link.source)
     order, _ = sort_with_cycles(cells, lambda cell: [link.source for link in into[cell] if link.source])
+    uses = Counter(link.wire for link in links)
     rank: dict[Cell, int] = {}
     sides: set[Cell | None] = {None}
     for cell in order:
         rank[cell] = max((rank[link.source] + 1 for link in into[cell] if link.source in rank), default=0)
-        if all(link.source in sides for link in into[cell]) and len(into[cell]) <= 1:
+        # Branches of one wire, such as a query, a key and a value, stay side by side.
+        if len(into[cell]) <= 1 and all(link.source in sides and uses[link.wire] == 1 for link in into[cell]):
             sides.add(cell)
     for cell in reversed(order):
         below = [rank[link.target] for link in out_of[cell] if link.target and rank[link.target] > rank[cell]]
