@@ -115,7 +115,7 @@ class Inquiry:
     def _sides(self) -> tuple[Side, Side]:
         return self._setting.before, self._setting.after
 
-    @cached_property
+    @property
     def deviations(self) -> tuple[Deviation, ...]:
         """In the order in which the first model computes them."""
         olds, news = self._values
@@ -125,7 +125,7 @@ class Inquiry:
     def unmatched(self) -> list[str]:
         return self._errors.unmatched
 
-    @cached_property
+    @property
     def suspects(self) -> tuple[Suspect, ...]:
         """Worst first."""
         return tuple(map(self._suspect, self._causes.ranked_parts))

@@ -10,6 +10,7 @@ import numpy as np
 from graphkit.blame.evaluation import Evaluation, Slot
 from graphkit.blame.forms import Form, form_of
 from graphkit.blame.program import Program
+from graphkit.blame.recording import Recording
 
 # Of the values of one size, so many are looked at before and after a place.
 _BEHIND, _AHEAD = 16, 112
@@ -29,10 +30,11 @@ def is_internal(slot: Slot) -> bool:
 
 
 class Landmarks:
-    """Runs the program once. `values` then gives any of its values again. A recording states its `precision`."""
+    """Runs the program once. `values` then gives any of its values again. It may replay a `recording`."""
 
-    def __init__(self, program: Program, precision: str = "float32") -> None:
-        self.program, self.values, self.precision = program, Evaluation(), precision
+    def __init__(self, program: Program, recording: Recording | None = None) -> None:
+        self.program, self.values, self.is_recorded = program, Evaluation(), recording is not None
+        self.precision = recording.precision if recording else "float32"
         self.forms: dict[Slot, Form] = {}
         self.samples: dict[Slot, np.ndarray] = {}
         # By an image's height and width, the counts of channels that it occurs with.

@@ -1,9 +1,9 @@
 """An inquiry whose first model is a recorded run of a PyTorch module, so that modules are what it blames."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 from graphkit.blame.inquiry import Deviation, Inquiry, Setting, Side, Suspect
 from graphkit.blame.ranking import RankedPart
@@ -40,10 +40,21 @@ class ModuleInquiry(Inquiry):
         )
         return Setting(Side(wiring, writer.recording, writer.feeds, False), self._export, inputs, outputs, {})
 
-    @cached_property
+    @property
     def deviations(self) -> tuple[Deviation, ...]:
         module = self._writer.recording.module
         return tuple(one._replace(module=module(one.before.producer) or "") for one in super().deviations)
+
+    @property
+    def suspects(self) -> tuple[Suspect, ...]:
+        """A fault that shows in several parts, as a shared module's does, is listed once, with its worst harm."""
+        alike: dict[object, list[Suspect]] = defaultdict(list)
+        for found, one in zip(self._causes.ranked_parts, super().suspects, strict=True):
+            alike[(one.place, found.clue) if found.clue else id(found)].append(one)
+        return tuple(
+            replace(same[0], nodes_after=tuple(dict.fromkeys(node for one in same for node in one.nodes_after)))
+            for same in alike.values()
+        )
 
     @property
     def unmatched(self) -> list[str]:
@@ -80,6 +91,6 @@ class ModuleInquiry(Inquiry):
         """In a ScriptModule, a step belongs to the owner of its weights, else to the module that the export names."""
         recording = self._writer.recording
         owners = [name.rpartition(".")[0] for name in node.inputs if "." in name and "/" not in name]
-        names = [*owners, recording.module_named(stated) if stated else None]
+        names = [*owners, recording.module_named(stated or "") or place.module]
         inner = (name for name in names if name in recording.kinds and name.startswith(place.module))
         return Place(name := next(inner, place.module), recording.kinds[name])

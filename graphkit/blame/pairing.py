@@ -164,7 +164,6 @@ class Pairing:
         found = None if is_sound else self._confirmed(slot, trail, guesses, alone)
         if likeliest and not found and not (is_suspect and _may_be_reordered(slot, likeliest)):
             found = self._assumed(slot, form, likeliest, guesses)
-            found = None if is_suspect and self._is_transposed_next(slot, found) else found
         if found is None or self._spoils(slot, trail, found, alone):
             return None
         apart = (one.distance for one in guesses if one.partner is found.partner and one.form is found.form)
@@ -174,26 +173,21 @@ class Pairing:
 
     def _is_transposed_next(self, slot: Slot, found: Found) -> bool:
         """Whether it comes to be like the partner only once it is transposed, as a recurrent layer's result does."""
-        if (
-            found.form is None
-            or found.partner not in self.old.samples
-            or any(s.op == "Transpose" for s in found.partner.readers)
-        ):
+        own, wanted = found.form, self.old.forms.get(found.partner)
+        if not (own and wanted and own.size == wanted.size and found.partner in self.old.samples):
             return False
-        values, own = self.values.fork(), self._distance(self.values[slot], found)
-        for step in takewhile(lambda step: step.op in REARRANGING, islice(ahead(slot), _CONFIRMING)):
-            if (
-                step.op == "Transpose"
-                and (form := form_of(step.results[0], values, self.forms))
-                and form.size == found.form.size
-            ):
-                is_in_shape = form.shape == self.old.forms[found.partner].shape != found.form.shape
-                if (
-                    is_in_shape
-                    or self._distance(values[step.results[0]], found._replace(form=form)) < _CLEARLY_NEARER * own
-                ):
-                    return True
-        return False
+        following = takewhile(lambda step: step.op in REARRANGING, islice(ahead(slot), _CONFIRMING))
+        result = next((step.results[0] for step in following if step.op == "Transpose"), None)
+        if result is None or any(step.op == "Transpose" for step in found.partner.readers):
+            return False
+        values = self.values.fork()
+        if not (form := form_of(result, values, self.forms)) or form.size != own.size:
+            return False
+        before, after = (
+            self._distance(self.values[slot], found),
+            self._distance(values[result], found._replace(form=form)),
+        )
+        return form.shape == wanted.shape != own.shape or after < _CLEARLY_NEARER * before
 
     def _unaided(self, slot: Slot, trail: Trail) -> dict[Slot, Found]:
         """The later values that are right although this one is left as it is."""
@@ -206,12 +200,15 @@ class Pairing:
                     break
         return right
 
-    def _assumed(self, slot: Slot, form: Form, partner: Slot, guesses: Sequence[Found]) -> Found:
+    def _assumed(self, slot: Slot, form: Form, partner: Slot, guesses: Sequence[Found]) -> Found | None:
         """Without a confirmation, the layout is that of the operands."""
         layouts = (self.forms[source].layout for source in slot.step.sources if source.is_data and source in self.forms)
         is_laid_out = any(layouts)
         fitting = (one for one in guesses if one.partner is partner and one.form)
-        return next((one for one in fitting if one.form and bool(one.form.layout) == is_laid_out), Found(partner, form))
+        found = next(
+            (one for one in fitting if one.form and bool(one.form.layout) == is_laid_out), Found(partner, form)
+        )
+        return None if slot.is_data and form.is_real and self._is_transposed_next(slot, found) else found
 
     def _confirmed(
         self, slot: Slot, trail: Trail, guesses: Sequence[Found], alone: Mapping[Slot, Found]

@@ -19,6 +19,8 @@ from graphkit.ir import Node, Value
 from graphkit.ops.traits import RANDOM
 
 _EXPLAINED = 12
+# Against a recording, the explanation also finds the module, and one fault may show in every layer.
+_ATTRIBUTED = 512
 _SMALL_ERROR = 0.01
 # So many times the error of sound rounding is an overflow or another fault.
 _FAULTY = 5
@@ -63,7 +65,8 @@ class Ranking:
         _look_inside_loops(causes, self.pairing.old.program)
         ranked = sorted(filter(self._counts, causes), key=_rank)
         self.pairing.old.values.rewind()
-        explained = sorted(ranked[:_EXPLAINED], key=lambda cause: cause.first.order)
+        count = _ATTRIBUTED if self.pairing.old.is_recorded else _EXPLAINED
+        explained = sorted(ranked[:count], key=lambda cause: cause.first.order)
         described = {cause: self._described(cause, explain=True) for cause in explained}
         return [described.get(cause) or self._described(cause, explain=False) for cause in ranked]
 

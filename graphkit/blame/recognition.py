@@ -26,6 +26,8 @@ _FOLDED = ("Mul", "Div", "BatchNormalization")
 _TIED = 1.2
 UNRELATED = 0.3
 _CANDIDATES, _SEARCHED, _LOST_AFTER = 16, 96, 12
+# So many of a module's steps may be missing from its export, as when tracing passed a branch by.
+_UNTRACED = 12
 _FUSED = ("normalization", "attention", "gelu", "embedding", "softmax", "swish", "mish", "lstm", "gru", "rnn")
 
 
@@ -136,6 +138,7 @@ class Recogniser:
     ) -> list[Found]:
         """Free values of the same size that the steps since the last pairs could stand for, nearest first."""
         old, reach = self._old, sum(map(_stands_for, self._since_paired(slot)))
+        reach += _UNTRACED if old.is_recorded else 0
         free = [likeliest] if likeliest in old.samples else []
         free += [one for one in self._following(trail) if old.forms[one].is_real]
         found = []
@@ -199,7 +202,7 @@ def _may_end_alike(slot: Slot, other: Slot) -> bool:
     if step.op in ("MatMul", "QLinearMatMul") or (step.op == "Mul" and any(map(is_internal, step.sources))):
         if _awaits_bias(slot):
             return is_product and not has_bias
-        return is_product or other.step.op in _FOLDED or other.step.op in MOVING
+        return is_product or other.step.op in (*_FOLDED, "Attention") or other.step.op in MOVING
     if is_product and step.op in _ARITHMETIC:
         return has_bias and _ARITHMETIC[step.op] == "sum"
     kinds = [_ARITHMETIC.get(one.op) for one in (step, other.step)]

@@ -165,8 +165,8 @@ class RecordingWriter:
     def document(self) -> Document:
         self._write("", np.zeros(1))  # An empty file cannot be mapped.
         self._file.close()
-        ports = (tuple(map(ValueInfo, dict.fromkeys(names))) for names in (self.feeds, self.outputs.values()))
-        return Document(Graph(tuple(self._nodes), *ports))
+        outputs = tuple(map(ValueInfo, dict.fromkeys(self.outputs.values())))
+        return Document(Graph(tuple(self._nodes), tuple(map(ValueInfo, self.feeds)), outputs))
 
     def worth_keeping(self) -> set[str]:
         """What fits: first the values that pass between the outermost modules, and weights last."""

@@ -18,7 +18,7 @@ def values_table(deviations: Sequence[Deviation], *, of_module: bool = False) ->
     )
     table = from_rows(rows, ("name", "name_after", "max_error", "sqnr_db", "cosine", "node", "graph"))
     table = table.astype(dict.fromkeys(("max_error", "sqnr_db", "cosine"), float))
-    return table.assign(module=[one.module for one in deviations]) if of_module else table
+    return table.assign(module=[one.module or "" for one in deviations]) if of_module else table
 
 
 def blame_table(suspects: Sequence[Suspect], *, of_module: bool = False) -> "pd.DataFrame":

@@ -37,8 +37,8 @@ class Trail:
         if step.op not in SHAPE_READERS:
             noises += [trails[one].noise if one in trails else _of_weight(one) for one in step.sources]
         behind = [trails[source] for source in step.sources if source.is_data and source in trails]
-        latest = max(behind, key=lambda one: one.order, default=Trail())
-        return cls(latest.anchor, max(noises), max((one.depth for one in behind), default=0) + 1)
+        latest = max(behind, key=lambda one: (one.order, one.depth), default=Trail())
+        return cls(latest.anchor, max(noises), latest.depth + 1)
 
 
 def _of_dtype(form: Form | None) -> float:

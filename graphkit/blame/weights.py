@@ -105,6 +105,6 @@ def simple_change(want: np.ndarray, got: np.ndarray) -> str:
     if not got.any():
         return "all zeros"
     factor, offset = first @ second / (first @ first), (second - first).mean()
-    if np.linalg.norm(second - factor * first) < noise / 5:
+    if np.linalg.norm(second - factor * first) < min(noise, np.linalg.norm(second)) / 5:
         return f"{factor:.4g} times as large"
     return f"shifted by {offset:.3g}" if np.linalg.norm(second - offset - first) < noise / 5 else ""

@@ -85,7 +85,7 @@ class _Investigation:
             for old_slot, new_slot in zip(first.slots.get(olds[old], ()), second.slots.get(news[new], ()), strict=False)
             if not old_slot.is_weight
         }
-        self._old = Landmarks(first, self._recording.precision) if self._recording else Landmarks(first)
+        self._old = Landmarks(first, self._recording)
         self._pairing = Pairing(self._old, second, {second.slot(n): first.slot(o) for o, n in ports}, hints)
         olds_wanted = (old for old, _ in self._outputs)
         self._harms = ExportHarms(self._pairing, self._outputs) if self._recording else Harms(self._old, olds_wanted)

@@ -1,6 +1,6 @@
 """What the user's `inputs` mean as calls of `forward`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from inspect import Parameter, Signature
 from typing import Any
@@ -57,20 +57,25 @@ class Interface:
         """The call for arrays that are named as the export's inputs; None if that would be a guess."""
         stems = {port: port if port in self._names else without_number(port) for port in feeds}
         ports = {stem: port for port, stem in stems.items() if stem in self._names}
-        left = [port for port in dict.fromkeys([*self.ports, *feeds]) if port in feeds and port not in ports.values()]
+        left = [port for port in self.ports if port in feeds and port not in ports.values()]
         if Parameter.VAR_POSITIONAL in self._kinds.values() and not self._names:
             return Call(tuple(feeds[port] for port in left))
-        free = [name for name in self._required if name not in ports]
-        if not free and left == list(self.ports)[:1] and self._names and self._names[0] not in ports:
-            free = self._names[:1]
-        # The legacy exporter may have dropped an argument, and made an input of a default.
-        has_numbers = any(isinstance(one.default, int | float) for one in self._signature.parameters.values())
-        if len(free) != len(left) or (has_numbers and len(left) > 1 and any(not np.ndim(feeds[port]) for port in left)):
+        if (free := self._takers(left, ports)) is None:
             return None
         ports |= zip(free, left, strict=True)
-        ordered = [name for name in ports if self._kinds[name] is Parameter.POSITIONAL_ONLY]
-        args = tuple(feeds[ports[name]] for name in self._names if name in ordered)
+        ordered = [name for name in self._names if name in ports and self._kinds[name] is Parameter.POSITIONAL_ONLY]
+        args = tuple(feeds[ports[name]] for name in ordered)
         return Call(args, {name: feeds[port] for name, port in ports.items() if name not in ordered}, ports)
+
+    def _takers(self, ports: list[str], taken: Container[str]) -> list[str] | None:
+        """The parameters for inputs whose names do not tell: the required ones, or else the first for the first."""
+        free = [name for name in self._required if name not in taken]
+        if not free and ports == list(self.ports)[:1]:
+            free = [name for name in self._names[:1] if name not in taken]
+        # The legacy exporter may have dropped an argument, and made an input of a default.
+        has_numbers = any(isinstance(one.default, int | float) for one in self._signature.parameters.values())
+        may_be_shifted = has_numbers and len(ports) > 1 and any(self.ports[port].shape == () for port in ports)
+        return free if len(free) == len(ports) and not may_be_shifted else None
 
     def leaves(self, call: Call) -> list[Leaf]:
         """In the order of forward's parameters."""

@@ -115,33 +115,34 @@ class Judge:
         return self._copied(call, adapt=False)
 
     def caveats(self, outcomes: list[Outcome]) -> Iterator[str]:
-        parts = dict(self.module.named_modules())
-        if training := [name for name, part in parts.items() if _is_training(part)]:
-            which = (
-                "the module is"
-                if "" in training
-                else f"{listed(map(repr, training), limit=4)} {'is' if len(training) == 1 else 'are'}"
-            )
+        yield from self._mode_caveats(outcomes)
+        if self._is_compiled:
+            yield "the module was run without torch.compile, so the compiled code was not checked"
+        if changed := dict.fromkeys(name for outcome in outcomes for name in outcome.effects.changed):
+            yield f"each call changes the module's {listed(map(repr, changed), limit=3)}; one call was compared"
+        read = set().union(*(outcome.effects.read for outcome in outcomes))
+        owned = {
+            name: set(map(memory_of, part.parameters(recurse=False))) for name, part in self.module.named_modules()
+        }
+        if idle := [repr(name) for name, own in owned.items() if name and own and own.isdisjoint(read)]:
+            some = counted(len(idle), "module")
+            yield f"not covered: {some} that these inputs did not reach ({listed(idle, limit=4)})"
+        if self._device and self._device.type == "cuda" and self._dtype == torch.float32:
+            yield "on CUDA, PyTorch may compute float32 in TF32, which is about 0.1% off; the CPU does not"
+
+    def _mode_caveats(self, outcomes: list[Outcome]) -> Iterator[str]:
+        if training := [name for name, part in self.module.named_modules() if _is_training(part)]:
+            which = "the module" if "" in training else listed(map(repr, training), limit=4)
+            verb = "is" if "" in training or len(training) == 1 else "are"
             yield (
-                f"{which} in training mode, in which Dropout and BatchNorm give other results. It was run in eval "
-                "mode, which an export is for, and left as it was; call .eval() before you export or compare it"
+                f"{which} {verb} in training mode, in which Dropout and BatchNorm give other results. It was run in "
+                "eval mode, which an export is for, and left as it was; call .eval() before you export or compare it"
             )
         if place := next(filter(None, (outcome.effects.drew_at for outcome in outcomes if outcome.random)), None):
             yield (
                 f"even in eval mode the module draws random numbers, in {place.whereabouts}, as a dropout does "
                 "that is not given training=self.training, or was traced in training mode"
             )
-        if self._is_compiled:
-            yield "the module was run without torch.compile, so the compiled code was not checked"
-        if changed := dict.fromkeys(name for outcome in outcomes for name in outcome.effects.changed):
-            yield f"each call changes the module's {listed(map(repr, changed), limit=3)}; one call was compared"
-        read = set().union(*(outcome.effects.read for outcome in outcomes))
-        owned = {name: set(map(memory_of, part.parameters(recurse=False))) for name, part in parts.items()}
-        if idle := [repr(name) for name, own in owned.items() if name and own and own.isdisjoint(read)]:
-            some = counted(len(idle), "module")
-            yield f"not covered: {some} that these inputs did not reach ({listed(idle, limit=4)})"
-        if self._device and self._device.type == "cuda" and self._dtype == torch.float32:
-            yield "on CUDA, PyTorch may compute float32 in TF32, which is about 0.1% off; the CPU does not"
 
     def _as_exported(self, call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A program takes by keyword just what it was exported with by keyword."""

@@ -58,16 +58,17 @@ def leaves(item: Any, keys: tuple[str, ...] = (), is_state: bool = False) -> Ite
         yield Leaf(keys, item, is_state)
     elif len(keys) < _DEEPEST:
         is_plain = isinstance(item, Mapping | list | tuple) or is_dataclass(item)
-        for key, member in _members(item, is_nested=is_state and not is_plain and len(keys) > _DEEPEST // 2):
+        for key, member in _members(item, is_deep=len(keys) > _DEEPEST // 2):
             yield from leaves(member, (*keys, str(key)), is_state or not is_plain)
 
 
-def _members(item: Any, *, is_nested: bool) -> list[tuple[Any, Any]]:
+def _members(item: Any, *, is_deep: bool) -> list[tuple[Any, Any]]:
+    """Objects may refer to each other in circles, so they are not followed far."""
     if isinstance(item, Mapping):
         return list(item.items())
     if isinstance(item, list | tuple):
         return list(zip(getattr(item, "_fields", range(len(item))), item, strict=True))
-    if callable(item) or is_nested:
+    if callable(item) or is_deep:
         return []
     if is_dataclass(item):
         return [(field.name, getattr(item, field.name, None)) for field in fields(item)]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from graphkit.blame.measures import error_between
 from graphkit.ir import Fact
 from graphkit.pytorch.leaves import Leaf, without_number
@@ -29,7 +31,8 @@ def match_inputs(
     order = {name: place for place, name in enumerate(written)}
     ways: list[tuple[int, ...]] = []
     for places in (tensors, free):
-        for ordered in (places, sorted(places, key=lambda place: order.get(given[place].keys[0], -1))):
+        as_written = sorted(places, key=lambda place: order.get(given[place].keys[0], -1))
+        for ordered in (places, as_written, _by_kind(places, given)):
             ways += _in_order(len(left), ordered, lambda port, place: given[place].fits(ports[left[port]]))
         if ways:
             break
@@ -53,17 +56,28 @@ def match_outputs(results: Mapping[str, Any], returned: Sequence[Leaf]) -> dict[
     left = [name for name in results if name not in named]
     free = [place for place in range(len(returned)) if place not in named.values()]
     tensors = [place for place in free if returned[place].is_tensor]
-    for places in (free, tensors, [place for place in tensors if not returned[place].is_state]):
-        if len(places) == len(left):
-            return named | dict(zip(left, places, strict=True))
 
-    def likeness(row: int, column: int) -> float:
-        want, got = returned[free[column]].item, results[left[row]]
+    def likeness(name: str, place: int) -> float:
+        want, got = returned[place].item, results[name]
         if getattr(want, "shape", ()) != getattr(got, "shape", None):
             return 0
-        return 2 - min(error_between(want, got).relative, 1)
+        return 2 - min(error_between(np.asarray(want), got).relative, 1)
 
-    return named | {left[row]: free[column] for row, column in _aligned(len(left), len(free), likeness)}
+    for places in (free, tensors, [place for place in tensors if not returned[place].is_state]):
+        if len(places) == len(left):
+            if (regrouped := _by_kind(places, returned)) != places:
+                places = max(places, regrouped, key=lambda order: sum(map(likeness, left, order)))
+            return named | dict(zip(left, places, strict=True))
+    pairs = _aligned(len(left), len(free), lambda row, column: likeness(left[row], free[column]))
+    return named | {left[row]: free[column] for row, column in pairs}
+
+
+def _by_kind(places: list[int], given: Sequence[Leaf]) -> list[int]:
+    """A cache is exported layer by layer, or else with all its keys before its values, as here."""
+    held = [place for place in places if given[place].is_state]
+    kinds = list(dict.fromkeys(given[place].keys[-1] for place in held))
+    regrouped = iter(sorted(held, key=lambda place: kinds.index(given[place].keys[-1])))
+    return [next(regrouped) if given[place].is_state else place for place in places]
 
 
 def _by_name(ports: Sequence[str], given: Sequence[Leaf]) -> dict[str, int]:

@@ -19,6 +19,7 @@ _ENTRIES = ("forward", "_call_impl")
 
 class Locator:
     def __init__(self, root: Any) -> None:
+        linecache.checkcache()  # The user may have edited and reloaded a file.
         self._root = root
         self._names: dict[int, list[str]] = defaultdict(list)
         self._parts: dict[str, Any] = {}

@@ -2,6 +2,7 @@
 
 import random
 import sys
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
@@ -15,6 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from graphkit.blame import Place
 from graphkit.ir.binding import as_array
 from graphkit.pytorch.places import Locator
+
+_SMALL_BUFFER = 2**16
 
 
 class Watch(TorchDispatchMode):  # type: ignore[misc]
@@ -77,24 +80,27 @@ class Effects:
 
 
 class Guard(Watch):
-    """Copies a parameter just before a call writes to it, as copying them all would double the module's memory."""
+    """Copies a weight just before a call writes to it, as copying them all would double the module's memory."""
 
     def __init__(self, module: Any) -> None:
         super().__init__()
         self.effects, self._module = Effects(), module
-        self._parameters: dict[int, list[tuple[str, Any]]] = {}
-        for name, parameter in module.named_parameters():
-            self._parameters.setdefault(memory_of(parameter), []).append((name, parameter.data))
-        # Kernels update BatchNorm's statistics without declaring it, so buffers are copied beforehand.
-        self._copies = [(name, tensor.data, tensor.detach().clone()) for name, tensor in _held_tensors(module)]
+        self._uncopied: dict[int, list[tuple[str, Any]]] = defaultdict(list)
+        self._copies: list[tuple[str, Any, Any]] = []
+        for name, tensor in _held_tensors(module):
+            # Kernels update BatchNorm's statistics without declaring it.
+            if not isinstance(tensor, torch.nn.Parameter) and tensor.numel() <= _SMALL_BUFFER:
+                self._copies.append((name, tensor.data, tensor.detach().clone()))
+            else:
+                self._uncopied[memory_of(tensor)].append((name, tensor.data))
 
     def see(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         named, written = arguments_of(func, args, kwargs)
         if isinstance(func, torch._ops.HigherOrderOperator):  # What its functions read cannot be seen.
-            self.effects.read.update(self._parameters)
+            self.effects.read.update(self._uncopied)
         self.effects.read.update(map(memory_of, tensors_in(list(named.values()))))
         for tensor in written:
-            self._copies += [(name, own, own.clone()) for name, own in self._parameters.pop(memory_of(tensor), ())]
+            self._copies += [(name, own, own.clone()) for name, own in self._uncopied.pop(memory_of(tensor), ())]
         if self.effects.drew_at or torch.Tag.nondeterministic_seeded not in getattr(func, "tags", ()):
             return func(*args, **kwargs)
         state, returned = torch.get_rng_state(), func(*args, **kwargs)
@@ -107,7 +113,7 @@ class Guard(Watch):
             if tensor.layout == torch.strided and not _are_equal(tensor, saved):
                 self.effects.changed.append(name)
                 with torch.inference_mode():
-                    tensor.resize_(saved.shape).copy_(saved)
+                    tensor.copy_(saved)
 
 
 @contextmanager
@@ -118,8 +124,10 @@ def evaluating(module: Any, seed: int) -> Iterator[Guard]:
             stack.callback(_restorer(part))
             if hasattr(part, "training"):
                 part.training = False  # `eval()` can be overridden to do more, such as merging weights.
-        for parameter in module.parameters():
-            stack.callback(_rebind, parameter, parameter.data, parameter.grad)
+        for _, tensor in _held_tensors(module):
+            stack.callback(_rebind, tensor, tensor.data, tensor.grad if tensor.is_leaf else None)
+            if tensor.is_leaf and tensor.grad is not None:
+                tensor.grad = None  # A forward that calls backward() would add to it.
         guard = Guard(module)
         stack.callback(guard.put_back)
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
@@ -134,8 +142,9 @@ def evaluating(module: Any, seed: int) -> Iterator[Guard]:
 @contextmanager
 def _seeded(module: Any, seed: int, guard: Guard) -> Iterator[None]:
     devices = {tensor.device for tensor in module.parameters() if tensor.device.type != "cpu"}
-    backends = [(getattr(torch, device.type, None), device) for device in devices]
-    backends = [(backend, device) for backend, device in backends if hasattr(backend, "get_rng_state")]
+    backends = [
+        (getattr(torch, one.type), one) for one in devices if hasattr(getattr(torch, one.type, None), "get_rng_state")
+    ]
 
     def state() -> list[Any]:
         on_devices = (backend.get_rng_state(device) for backend, device in backends)
@@ -166,15 +175,18 @@ def _seeded(module: Any, seed: int, guard: Guard) -> Iterator[None]:
 def _restorer(part: Any) -> Callable[[], None]:
     """For one module's attributes, and what its lists and dicts hold: its hooks, buffers and caches among them."""
     attributes = dict(vars(part))
-    contents = [(item, copy(item)) for item in attributes.values() if isinstance(item, dict | list | set)]
+    contents: list[tuple[Any, Any]] = [
+        (item, copy(item)) for item in attributes.values() if isinstance(item, dict | list | set | deque)
+    ]
     scripted = {name: getattr(part, name) for name in _scripted_attributes(part)}
 
     def restore() -> None:
         vars(part).clear()
         vars(part).update(attributes)
         for item, saved in contents:
-            if isinstance(item, list):
-                item[:] = saved
+            if isinstance(item, list | deque):
+                item.clear()
+                item.extend(saved)
             elif len(item) != len(saved) or (
                 isinstance(item, dict) and any(item.get(k) is not saved[k] for k in saved)
             ):
@@ -195,8 +207,8 @@ def _scripted_attributes(part: Any) -> list[str]:
 
 
 def _held_tensors(module: Any) -> Iterator[tuple[str, Any]]:
-    """Buffers, and tensors that are plain attributes."""
-    yield from module.named_buffers()
+    """Parameters, buffers, and tensors that are plain attributes."""
+    yield from (*module.named_parameters(), *module.named_buffers())
     seen = {memory_of(parameter) for parameter in module.parameters()}
     for prefix, part in module.named_modules():
         for name, item in vars(part).items():
@@ -204,14 +216,12 @@ def _held_tensors(module: Any) -> Iterator[tuple[str, Any]]:
             yield from ((f"{prefix}.{name}".lstrip("."), tensor) for tensor in own)
 
 
-def _rebind(parameter: Any, data: Any, grad: Any) -> None:
-    if memory_of(parameter) != memory_of(data) and parameter.layout == torch.strided:
-        parameter.data = data
-    if parameter.grad is not grad:
-        parameter.grad = grad
+def _rebind(tensor: Any, data: Any, grad: Any) -> None:
+    if tensor.layout == torch.strided and (memory_of(tensor), tensor.shape) != (memory_of(data), data.shape):
+        tensor.data = data
+    if tensor.is_leaf and tensor.grad is not grad:
+        tensor.grad = grad
 
 
 def _are_equal(tensor: Any, saved: Any) -> bool:
-    if tensor.shape != saved.shape:
-        return False
     return bool(torch.equal(tensor, saved) or ((tensor == saved) | (tensor.isnan() & saved.isnan())).all())

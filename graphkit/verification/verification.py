@@ -49,8 +49,9 @@ def verify(
             found = against_expected(before, runnable, inputs, expected, runtimes[1], tolerance, float(timeout))
             return replace(found, after=after)
         if not before.document.is_onnx or (runnable is not after and Matching(before, after).is_lowering):
+            dialect = (after if before.document.is_onnx else before).document.dialect
             raise NotCompared(
-                "a TorchScript or Caffe2 graph runs only as its own lowering, which cannot check itself; "
+                f"a {dialect.title} graph runs only as its own lowering, which cannot check itself; "
                 "give inputs= and expected= from the original framework"
             )
 

@@ -11,6 +11,7 @@ from graphkit.blame.explanation import Clue, Explainer, leading_step
 from graphkit.blame.recognition import MOVING, are_akin
 from graphkit.blame.recording import Recording
 from graphkit.blame.sites import Site
+from graphkit.blame.weights import Weight
 from graphkit.diff.matching import operator_family
 from graphkit.ir import Node
 from graphkit.messages import listed
@@ -28,14 +29,20 @@ class ModuleExplainer(Explainer):
         sides = self._sides
         yield from self._failure()
         yield from baked_branch(sides)
+        if self._is_quantized:  # Its operators and weights are others by design.
+            yield from super().clues()
+            return
         yield from self._folded()
         yield from baked_constant(sides)
         self._clear_products()
         yield from self._added_steps()
         plain = [step for step in sides.lacking if not _is_composite(step)]
         step = leading_step(plain or sides.lacking or sides.olds)
+        # What nothing pins on one step lies in the module that holds all the steps that it may be in.
+        place = sides.around([one for one in sides.lacking or sides.olds if one.op not in MOVING])
+        place = None if step and place and place.module == sides.recording.module(step.node) else place
         for clue in (*super().clues(), Clue("")):
-            yield clue if clue.step and sides.calls(clue.step) else clue._replace(step=step)
+            yield clue if clue.step and sides.calls(clue.step) else clue._replace(step=step, place=place)
 
     def _failure(self) -> Iterator[Clue]:
         """No value after a node that fails is paired, so the part reaches to an output. Its start is at fault."""
@@ -57,14 +64,8 @@ class ModuleExplainer(Explainer):
     def _clear_products(self) -> None:
         """A Linear is sound if the export has its weights in a plain product, and then whatever else is here is not."""
         sides = self._sides
-        olds, news = (
-            [step for step in steps if operator_family(step.op) == "matmul"] for steps in (sides.olds, sides.news)
-        )
-        olds = [step for step in olds if any(one.step is step for one in sides.old_weights)]
-        news = [step for step in news if any(one.step is step for one in sides.new_weights)]
-        biases = [
-            step for step in sides.news if follows_product(step) and any(one.step is step for one in sides.new_weights)
-        ]
+        olds, news = _products(sides.old_weights), _products(sides.new_weights)
+        biases = [one.step for one in sides.new_weights if follows_product(one.step)]
         is_plain = all(step.op == "Add" for step in biases) and not any(map(_is_scaled, news))
         is_even = len(olds) == len(news) > 0 and len(sides.old_weights) == len(sides.new_weights)
         if is_plain and is_even and sides.weights_agree and len(sides.olds + sides.news) > len(olds + news + biases):
@@ -98,6 +99,8 @@ class ModuleExplainer(Explainer):
         yield Clue(text, None, added[0], sides.stated_place(added[0], near) or sides.around(near))
 
     def _changed_operators(self) -> Iterator[Clue]:
+        if self._is_quantized:
+            return
         olds, news, lacking, added = self._sides.olds, self._sides.news, self._sides.lacking, self._sides.added
         for old, new in zip(olds, news, strict=True) if [s.op for s in olds] == [s.op for s in news] else ():
             yield from self._changed_attributes(old, new)
@@ -118,6 +121,10 @@ class ModuleExplainer(Explainer):
                 yield Clue(f"its {item.name} is {now} in {EXPORT}, not {was}", old, new)
         if _is_scaled(new):
             yield Clue(f"{EXPORT} scales it, with alpha or beta", old, new)
+
+
+def _products(weights: list[Weight]) -> list[Step]:
+    return list(dict.fromkeys(one.step for one in weights if operator_family(one.step.op) == "matmul"))
 
 
 def _operators(steps: list[Step]) -> str:

@@ -1,12 +1,13 @@
 """One wrong part as the module computes it and as its export does: what they share, and where each step lies."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from graphkit.blame.evaluation import Evaluation, Step
+from graphkit.blame.evaluation import Evaluation, Slot, Step
 from graphkit.blame.explanation import computing
+from graphkit.blame.forms import Form
 from graphkit.blame.measures import error_between
 from graphkit.blame.recognition import MOVING
 from graphkit.blame.recording import WEIGHT, Place, Recording, enclosing
@@ -25,6 +26,9 @@ class Sides:
     def __init__(self, site: Site, recording: Recording, values: Evaluation) -> None:
         self.site, self.recording, self.values, self.recorded = site, recording, values, site.pairing.old.values
         self.olds, self.news = ([one for one in computing(own) if is_data(one)] for own in (site.old_steps, site.steps))
+        if (form := site.pairing.old.forms.get(site.target)) and form.is_real:
+            # Masks are seldom paired, so their steps are part of every layer that reads them.
+            self.olds, self.news = _real(self.olds, site.pairing.old.forms), _real(self.news, site.pairing.forms)
         self.old_weights = _learnt(weights(site.old_steps, self.recorded))
         self.new_weights = _learnt(weights(site.steps, values))
 
@@ -74,6 +78,10 @@ def follows_product(step: Step) -> bool:
     """Whether it combines a MatMul's result with a weight, as a bias does."""
     operators = {operator_family(slot.step.op) for slot in step.sources if slot.is_data}
     return operators == {"matmul"} and any(slot.is_weight for slot in step.sources)
+
+
+def _real(steps: list[Step], forms: Mapping[Slot, Form]) -> list[Step]:
+    return [step for step in steps if step.results[0] not in forms or forms[step.results[0]].is_real]
 
 
 def _learnt(found: Iterable[Weight]) -> list[Weight]:

@@ -1,13 +1,13 @@
 """What an exporter fixes as it traces: the branch that Python took, an argument, a table made of constants."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from graphkit.blame.attribution.sides import EXPORT, Sides, is_data
-from graphkit.blame.evaluation import Evaluation, Slot, steps_for
+from graphkit.blame.evaluation import Evaluation, Slot, Step, steps_for
 from graphkit.blame.explanation import Clue, leading_step
-from graphkit.blame.forms import Form
+from graphkit.blame.forms import Form, stored
 from graphkit.blame.measures import error_between, is_numeric
 from graphkit.blame.recognition import MOVING
 from graphkit.blame.recording import PYTHON_READ, enclosing
@@ -27,11 +27,12 @@ def baked_branch(sides: Sides) -> Iterator[Clue]:
         return
     order = wiring.main.order
     rows = {node: row for row, node in enumerate(order)}
-    start = max((rows[slot.step.node] for slot in site.anchors.values() if slot.step.node), default=-1)
-    end = max(rows[step.node] for step in steps if step.node)
+    own = [rows[step.node] for step in steps if step.node]
+    sound = (rows[slot.step.node] for slot in site.anchors.values() if slot.step.node)
+    start, end = max((row for row in sound if row < min(own)), default=-1), max(own)
     for node in (node for node in reversed(order[start + 1 : end]) if node.op == PYTHON_READ):
         calls = sides.recording.places[node.name]
-        if any(len(enclosing(calls, own)) == len(calls) for own in map(sides.calls, steps) if own) and any(
+        if any(len(enclosing(calls, one)) == len(calls) for one in map(sides.calls, steps) if one) and any(
             value.origin == "input" for value in ancestors(wiring, filter(None, wiring.reads[node]))
         ):
             yield Clue(_BAKED, place=calls[-1])
@@ -53,7 +54,7 @@ def _is_other_code(sides: Sides) -> bool:
         return True
     if sides.weights_agree:
         return bool(sides.lacking or sides.added)
-    largest = max(sides.old_weights, key=lambda one: np.size(one.real))
+    largest = max(sides.old_weights, key=lambda one: 0 if one.real is None else one.real.size)
     return sides.weight_error(largest) > _ANOTHER_LAYER and not any(
         step.op == "BatchNormalization" for step in sides.olds
     )
@@ -61,28 +62,36 @@ def _is_other_code(sides: Sides) -> bool:
 
 def baked_constant(sides: Sides) -> Iterator[Clue]:
     """An operand that the inputs' numbers do not reach, and that the export has otherwise."""
-    site, dropped = sides.site, sides.recording.dropped
-    news = (slot for step in filter(is_data, site.steps) for slot in step.sources if not slot.is_data)
-    arrays = [array for slot in dict.fromkeys(news) if is_numeric(array := sides.values[slot])]
-    for step, slot in [(one, slot) for one in site.old_steps for slot in one.sources if not slot.is_data]:
+    site, module = sides.site, sides.recording.module
+    arrays = [array for _, slot in _constants(site.steps) if is_numeric(array := sides.values[slot])]
+    for step, slot in _constants(site.old_steps):
         if slot in site.anchors.values() or not is_numeric(want := sides.recorded[slot]):
             continue
-        errors = [error_between(want, got).relative for got in arrays if got.size == want.size]
-        if min(errors, default=np.inf) <= site.noise:
+        error = min((error_between(want, got).relative for got in arrays if got.size == want.size), default=np.inf)
+        if error <= site.noise:
             continue
-        origins = (steps_for([slot], lambda _: False) or ()) if dropped else ()
-        if names := [repr(one.node.name) for one in origins if one.node and one.node.name in dropped]:
+        if names := _dropped_arguments(slot, sides.recording.dropped):
             yield Clue(f"{EXPORT} has no input for {listed(names)}, and keeps the example's numbers", step)
         maker = _before_rearranging(slot).step
-        is_foreign = sides.recording.module(maker.node) not in (None, sides.recording.module(step.node))
-        if errors and want.size > 1 and is_foreign and not _is_read_elsewhere(sides, want):
-            yield Clue(f"the constant that it computes is {percentage(min(errors))} off in {EXPORT}", maker)
+        is_foreign = module(maker.node) not in (None, module(step.node))
+        if error < np.inf and want.size > 1 and is_foreign and not _is_read_elsewhere(sides, want):
+            yield Clue(f"the constant that it computes is {percentage(error)} off in {EXPORT}", maker)
+
+
+def _constants(steps: Iterable[Step]) -> list[tuple[Step, Slot]]:
+    """Each with the step in which it meets the inputs' numbers."""
+    return [(step, slot) for step in filter(is_data, steps) for slot in step.sources if not slot.is_data]
+
+
+def _dropped_arguments(slot: Slot, dropped: set[str]) -> list[str]:
+    origins = steps_for([slot], lambda _: False) if dropped else ()
+    return [repr(step.node.name) for step in origins or () if step.node and step.node.name in dropped]
 
 
 def _is_read_elsewhere(sides: Sides, table: np.ndarray) -> bool:
     """If another node of the export reads the right one, the fault is this reader's."""
     pairing, values = sides.site.pairing, Evaluation()
-    read = (slot for step in filter(is_data, pairing.new.steps) for slot in step.sources if not slot.is_data)
+    read = (slot for _, slot in _constants(pairing.new.steps))
     alike = (slot for slot in dict.fromkeys(read) if _size(slot, pairing.forms) in (table.size, None))
     return any(error_between(table, values[slot]).relative <= sides.site.noise for slot in alike)
 
@@ -91,7 +100,7 @@ def _size(slot: Slot, forms: Mapping[Slot, Form]) -> int | None:
     """Where that is known without reading a weight."""
     if slot in forms:
         return forms[slot].size
-    return tensor.size if slot.value and (tensor := slot.value.constant) else None
+    return tensor.size if (value := stored(slot).value) and (tensor := value.constant) else None
 
 
 def _before_rearranging(slot: Slot) -> Slot:
