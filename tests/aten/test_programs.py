@@ -180,3 +180,21 @@ def test_runs_costs_and_verdicts_go_by_the_programs_names():
         gk.verify(model, model.lower(), inputs={"x": X}, expected=[truth]).status for truth in (X @ X.T, X @ X.T + 1)
     ]
     assert statuses[0] == "same" != statuses[1]
+
+
+def test_a_branch_that_returns_its_result_bare():
+    branches = [
+        f"    class {name}(torch.nn.Module):\n        def forward(self, a):\n"
+        f"            b = torch.ops.aten.{op}.default(a);  a = None\n            return b\n"
+        for name, op in (("yes", "neg"), ("no", "relu"))
+    ]
+    text = """class GraphModule(torch.nn.Module):
+    def forward(self, flag: "b8[]", x: "f32[3, 4]"):
+        yes = self.yes
+        no = self.no
+        c = torch.ops.higher_order.cond(flag, yes, no, [x]);  yes = no = None
+        y = torch.ops.aten.mul.Tensor(c, 2);  c = None
+        return (y,)
+"""
+    model = gk.load("\n".join([text, *branches]))
+    assert_same([run(model, [flag, X])[0] for flag in (True, False)], [X * -2, X.clip(0) * 2])

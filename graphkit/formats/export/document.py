@@ -156,6 +156,9 @@ class _BodyWriter:
             if kind == "tuple" or kind.endswith("[]"):
                 self._types[call.name] = replace(stated, spelling="tuple" if kind == "Any[]" else kind)
             return (call.name,), {}
+        return self._fold(members)
+
+    def _fold(self, members: list[Call]) -> tuple[tuple[str, ...], Mapping[str, str]]:
         first: dict[int | None, str] = {}
         for reader in members:
             first.setdefault(_member_index(reader), reader.name)
@@ -166,17 +169,25 @@ class _BodyWriter:
         return tuple(first.get(index, "") for index in range(count)), repeats
 
     def _kind(self, call: Call, bound: Bound) -> str:
+        if (
+            any(isinstance(item, Body) and not item.returns_tuple for item in call.args)
+            and "loop" not in call.target.name
+        ):
+            return "Tensor"  # In early releases, a branch or a region with one result returned it bare.
         if bound.schema and (returns := bound.schema.returns):
             return "tuple" if len(returns) > 1 else returns[0]
         if spelling := self._declared(call.name).spelling:
             return spelling
-        target, kinds = call.target, [kind_of(item, self._kinds) for item in call.args]
-        if target.namespace == "prim":
-            return _PROPERTY_KINDS.get(target.name, "")
-        if target == GETITEM and len(kinds) == 2:
-            return kinds[0] if kinds[1] == "slice" else "Tensor" if kinds[0] == "tuple" else kinds[0].removesuffix("[]")
-        is_arithmetic = target.namespace in ("operator", "math", "builtins") or target.name.startswith("sym_")
-        return _arithmetic_kind(target.name, kinds) if is_arithmetic and target.name != "getattr" else ""
+        return _python_kind(call.target, [kind_of(item, self._kinds) for item in call.args])
+
+
+def _python_kind(target: Target, kinds: list[str]) -> str:
+    if target.namespace == "prim":
+        return _PROPERTY_KINDS.get(target.name, "")
+    if target == GETITEM and len(kinds) == 2:
+        return kinds[0] if kinds[1] == "slice" else "Tensor" if kinds[0] == "tuple" else kinds[0].removesuffix("[]")
+    is_arithmetic = target.namespace in ("operator", "math", "builtins") or target.name.startswith("sym_")
+    return _arithmetic_kind(target.name, kinds) if is_arithmetic and target.name != "getattr" else ""
 
 
 def _arithmetic_kind(op: str, kinds: list[str]) -> str:

@@ -170,6 +170,10 @@ def _listed(operands: tuple[Any, ...]) -> Any:
     return operands[0] if len(operands) == 1 and isinstance(operands[0], tuple) else operands
 
 
+def _where_method(x: Any, condition: Any, other: Any) -> tuple[Any, ...]:
+    return "where", condition, x, other
+
+
 _TORCH: dict[str, _Form] = {
     "einsum": lambda equation, *operands: ("einsum", equation, _listed(operands)),
     "norm": lambda input, p="fro", dim=None, keepdim=False, out=None, dtype=None: (
@@ -179,7 +183,7 @@ _TORCH: dict[str, _Form] = {
 _METHODS: dict[str, _Form] = {
     **{name: _cast(dtype) for name, dtype in _CASTS.items()},
     "norm": _TORCH["norm"],
-    "where": lambda x, condition, other: ("where", condition, x, other),
+    "where": _where_method,
     "type": lambda x, dtype: ("to", x, dtype) if not isinstance(dtype, str) else None,
     "nelement": _unary("numel"),
     "ndimension": _unary("dim"),

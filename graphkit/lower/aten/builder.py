@@ -52,13 +52,17 @@ class AtenBuilder(Builder):
         returned = rule.function(self, node, *arguments, **keywords)
         if rule.op != node.op and operands:
             return (self._store(operands[0], returned, kind),)
+        redo = partial(_again, self, self.node, partial(rule.function, self, node), arguments[1:], keywords)
+        return self._shared(returned, kind, operands, redo)
+
+    def _shared(self, returned: Any, kind: Sharing | None, operands: list[Any], redo: Any) -> Any:
+        """Notes what the result shares with the first operand. `redo` computes it again from another."""
         on_list = bool(operands) and isinstance(operands[0], list) and kind is not Sharing.VIEW_OR_COPY
         if on_list and (isinstance(returned, list) or kind is Sharing.VIEW):
             return (returned,)  # Made of the list's own members.
         if kind is not Sharing.AS_RETURNED:
             returned = _detached(returned)
         if kind is Sharing.VIEW and operands and isinstance(operands[0], Wire):
-            redo = partial(_again, self, self.node, partial(rule.function, self, node), arguments[1:], keywords)
             self._note_views(returned, operands[0], redo)
         elif kind is Sharing.VIEW_OR_COPY and operands:
             self._note_possible_views(returned, operands[0])

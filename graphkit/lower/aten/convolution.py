@@ -73,7 +73,7 @@ def _pads(b: Builder, padding: Any, weight: Wire, dilations: list[int]) -> Sizes
         reach = b.op("Mul", b.op("Sub", b.ints(b.sizes(weight)[2:]), 1), dilations)
         return sizes(b, b.op("Concat", b.op("Div", reach, 2), b.op("Div", b.op("Add", reach, 1), 2), axis=0))
     totals = [step * (length - 1) for step, length in zip(dilations, kernel, strict=True)]
-    return [total // 2 for total in totals] + [total - total // 2 for total in totals]
+    return [*[total // 2 for total in totals], *[total - total // 2 for total in totals]]
 
 
 @aten("conv1d", "conv2d", "conv3d", "_convolution_mode")

@@ -221,7 +221,8 @@ def randperm(b: Builder, node: Node, n: Size, *options: Any) -> Wire:
 def window(b: Builder, node: Node, length: Size, *options: Any) -> Wire:
     given, dtype = _split_options(b, options, 3)
     defaults = (True, 0.5, 0.5) if node.op == "hann_window" else (True, 0.54, 0.46)
-    periodic, level, swing = (*map(constant, given), *defaults[len(given) :])
+    settings: list[Any] = [*map(constant, given), *defaults[len(given) :]]
+    periodic, level, swing = settings
     period = b.cast(b.op("Sub", length, int(not periodic)), "float64")
     angles = b.op("Mul", b.cast(b.op("Range", 0, length, 1), "float64"), b.op("Div", 2 * math.pi, period))
     values = b.op("Sub", level, b.op("Mul", b.op("Cos", angles), swing))

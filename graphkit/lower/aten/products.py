@@ -68,7 +68,7 @@ def grouped_mm(
         raise CannotLower("only a matrix times a stack of matrices can be lowered, with no bias and no other dtype")
     groups = range(bounded(constant(b.size(weights, 0), "the number of groups")))
     ends = [b.op("Gather", b.cast(offs, "int64"), group) for group in groups]
-    rows = [sliced(b, x, 0, start, end) for start, end in zip([0, *ends], ends, strict=False)]
+    rows = [sliced(b, x, 0, ends[group - 1] if group else 0, ends[group]) for group in groups]
     joined = b.op("Concat", *[b.op("MatMul", rows[group], b.op("Gather", weights, group)) for group in groups], axis=0)
     padded = b.op("Pad", joined, [0, 0, b.op("Sub", b.size(x, 0), b.size(joined, 0)), 0])
     return b.reshape(padded, [b.size(x, 0), b.size(weights, 2)])

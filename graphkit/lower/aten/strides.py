@@ -18,8 +18,10 @@ _KEEP_ORDER = ("view", "_unsafe_view", "reshape", "flatten", "unflatten", "squee
 # Their results are contiguous whatever their operands are.
 _MAKE_CONTIGUOUS = ("addmm", "bmm", "mm", "embedding", "native_layer_norm", "layer_norm")
 # Their kernels choose another layout by themselves.
-_CHOOSE_LAYOUT = ("einsum", "tensordot", "empty_strided", "empty_permuted", "scaled_dot_product_attention", "nonzero")
-_CHOOSE_LAYOUT += ("lstm", "gru", "rnn_tanh", "rnn_relu", "argwhere", "matmul", "stft")
+_CHOOSE_LAYOUT = {
+    *("einsum", "tensordot", "empty_strided", "empty_permuted", "scaled_dot_product_attention", "nonzero"),
+    *("lstm", "gru", "rnn_tanh", "rnn_relu", "argwhere", "matmul", "stft"),
+}
 
 
 def _require_contiguous(b: Builder, x: Wire) -> None:
