@@ -52,11 +52,15 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
     body = Graph(nodes, _ports(analysis, given, lowered, inputs), (), weights, name=source.graph.name or "graph")
     graph, counterparts = with_original_names(lowered, body)
     graph = replace(graph, outputs=tuple(_as_declared(port, given) for port in graph.outputs))
-    remarks += tuple(Remark(one.code, one.message, one.severity) for one in lowered.problems if one.code in _LASTING)
+    remarks += _lasting_remarks(lowered)
     opsets = {"": LOWERED_OPSET}
     document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
     paths = module_paths(analysis.wiring)
     return Converted(with_inherited_origins(source, document, _made_for(lowered, body), paths.get), counterparts)
+
+
+def _lasting_remarks(lowered: Lowered) -> tuple[Remark, ...]:
+    return tuple(Remark(one.code, one.message, one.severity) for one in lowered.problems if one.code in _LASTING)
 
 
 def _made_for(lowered: Lowered, body: Graph) -> dict[int, Node]:
