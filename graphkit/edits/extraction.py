@@ -34,9 +34,9 @@ def _part(analysis: Analysis, cuts: dict[Value, None], results: list[Value]) -> 
     scopes = _enclosing([*results, *cuts])
     needed = ancestors(wiring, results, stop=cuts.__contains__).keys() - cuts.keys()
     values = [value for scope in scopes for value in scope.values if value in needed]
-    if hidden := _hidden_ports(wiring, cuts, values, results):
+    if clashing := _clashing(wiring, cuts, values, results):
         names = Namespace.of(document)
-        fresh = {value: names.fresh(f"{value.name}_{value.version + 1}") for value in hidden}
+        fresh = {value: names.fresh(f"{value.name}_{value.version + 1}") for value in clashing}
         renamed = infer.analyze(apply_patches(document, [rename_values(wiring, fresh)]), analysis)
         same = dict(zip(wiring.values(), renamed.wiring.values(), strict=True))
         return _part(renamed, dict.fromkeys(same[value] for value in cuts), [same[value] for value in results])
@@ -54,13 +54,25 @@ def _part(analysis: Analysis, cuts: dict[Value, None], results: list[Value]) -> 
     )
 
 
-def _hidden_ports(wiring: Wiring, cuts: Collection[Value], values: list[Value], results: list[Value]) -> list[Value]:
-    """Where a name is written in place, an input can only be its first definition, and an output its last."""
-    written = (value for node in producers(values) for value in wiring.writes[node] if value is not None)
-    kept = grouped(dict.fromkeys([*cuts, *values, *written]), lambda value: (value.scope, value.name))
-    early = [one for one in results if any(other.version > one.version for other in kept[one.scope, one.name])]
-    late = [one for one in cuts if any(other.version < one.version for other in kept[one.scope, one.name])]
-    return list(dict.fromkeys(early + late))
+def _clashing(wiring: Wiring, cuts: Collection[Value], values: list[Value], results: list[Value]) -> list[Value]:
+    """The values that need another name in the part, as a namesake would be taken for them.
+
+    An input can only be a name's first definition and an output its last, and a subgraph's names join those around it.
+    """
+    nodes = producers(values)
+    written = (value for node in nodes for value in wiring.writes[node] if value is not None)
+    kept = dict.fromkeys([*cuts, *values, *written])
+    versions = grouped(kept, lambda value: (value.scope, value.name))
+    early = [one for one in results if any(other.version > one.version for other in versions[one.scope, one.name])]
+    late = [one for one in cuts if any(other.version < one.version for other in versions[one.scope, one.name])]
+    inner = [
+        one
+        for one in kept
+        # Where the node that holds the subgraph is kept too, a Caffe2 net's writes there must reach the outer blob.
+        if one.scope.parent and one.scope.owner not in nodes
+        if any((outer, one.name) in versions for outer in one.scope.parent.outwards())
+    ]
+    return list(dict.fromkeys(early + late + inner))
 
 
 def _graph(

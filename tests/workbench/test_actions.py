@@ -105,6 +105,19 @@ def test_a_name_in_two_subgraphs_means_the_selected_one():
     np.testing.assert_array_equal(outputs(model, c=np.array(True), x=X)[0], -np.maximum(X, 0))
 
 
+def test_extract_takes_a_subgraphs_write_of_an_outer_blob():
+    net = """
+    op { input: "x" output: "y" type: "Negative" }
+    op { input: "c" input: "y" output: "y" type: "If" arg { name: "then_net" n {
+        op { input: "y" output: "y" type: "Relu" } } } }
+    external_input: ["x", "c"] external_output: "y"
+    """
+    browser = Browser(gk.inspect(net, inputs={"x": "float32[2]", "c": "bool[]"}))
+    relu = subjects(browser)[list(browser.bench.model.nodes().op).index("Relu")]
+    browser.ask("extract", inputs=[], outputs=[relu["outputs"][0]["id"]])
+    np.testing.assert_array_equal(outputs(replayed(browser.bench.code), x=X), [WRITES[1]])
+
+
 def test_a_graph_output_has_its_values_tools():
     browser = Browser(gk.inspect(chain(2)))
     [port] = browser.bench._session.explorer.outline.flow.outputs[analysis_of(browser.bench.model).wiring.main]
