@@ -13,8 +13,8 @@ from graphkit.infer.cost_model import costs_within, least_total
 from graphkit.infer.given_sizes import with_sizes
 from graphkit.infer.size_labels import named_sizes, origin_sentence
 from graphkit.ir import Dim, Expr
+from graphkit.ir.lookup import value_finder
 from graphkit.ir.sources import placed_origin
-from graphkit.messages import did_you_mean
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,10 +91,7 @@ def profile_table(profile: "Profile", by: str) -> "pd.DataFrame":
 
 
 def explanation_table(analysis: Analysis, name: str, axis: int | None) -> "pd.DataFrame":
-    named = [value for value in analysis.wiring.values() if value.name == name]
-    if not named:
-        advice = did_you_mean(str(name), [value.name for value in analysis.wiring.values()])
-        raise GraphkitError(f"there is no value {name!r}{advice}")
+    named = [value for value in analysis.wiring.values() if value.name == name] or value_finder(analysis.wiring)(name)
     last_write = [value for value in named if value.scope is named[0].scope][-1]
     rows = (
         (step.value, step.node and step.node.handle, step.node and step.node.op, str(step.fact), step.axis, step.reason)

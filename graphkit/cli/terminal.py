@@ -19,6 +19,8 @@ _ADVICE = {
     "needs a value for": "--pass NAME:OPTION=VALUE",
 }
 _COMMANDS = {
+    "you chose to keep ": "--keep names ",
+    "ranges, so give your own": "ranges, so pass --feed",
     'apply("to_float16", inputs=...)': "`graphkit fix --pass to_float16 --feed FILE`",
     " diagnose()": " `graphkit check`",
     " fix()": " `graphkit fix`",

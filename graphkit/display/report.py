@@ -61,10 +61,7 @@ def report_html(
         f"<h1>{text_html(title)}</h1>",
         paragraph_html(" · ".join([document.format, *opsets, counted(len(analysis.wiring.reads), "node")])),
         *(paragraph_html(text, lead) for lead, text in account.facts),
-        f"<h2>Outputs</h2>{evidence_html(verification)}" if verification else "",
-        blame_html(readings.errors) if readings.errors else "",
-        f"<h2>Run</h2>{run_html(readings.run)}" if readings.run else "",
-        paragraph_html(readings.profile.summary, lead="Profile.") if readings.profile else "",
+        *_results(verification, readings),
         account.history,
         f"<h2>Findings{' now' if account.history else ''}</h2>",
         listed._repr_html_(MAX_ROWS),
@@ -72,14 +69,27 @@ def report_html(
         viewer_html(freeze(explorer), explorer.drawing.svg),
     ]
     if comparison is not None:
-        pair = ComparisonExplorer(comparison, account.findings_before, listed)
-        parts += [
-            "<h2>Before and after</h2>",
-            paragraph_html(account.sides) if account.sides else "",
-            viewer_html(freeze_pair(pair), pair.before.drawing.svg, pair.after.drawing.svg),
-            values_html(comparison, MAX_ROWS),
-            table_html(comparison.nodes(), MAX_ROWS) if comparison.node_rows else "",
-        ]
+        parts += _before_and_after(ComparisonExplorer(comparison, account.findings_before, listed), account.sides)
     if account.code:
         parts.append(f"<h2>Code</h2><pre>{escape(account.code)}</pre>")
     return page(f"graphkit report: {title}", "\n".join(parts))
+
+
+def _results(verification: Verification | None, readings: Readings) -> list[str]:
+    return [
+        f"<h2>Outputs</h2>{evidence_html(verification)}" if verification else "",
+        blame_html(readings.errors) if readings.errors else "",
+        f"<h2>Run</h2>{run_html(readings.run)}" if readings.run else "",
+        paragraph_html(readings.profile.summary, lead="Profile.") if readings.profile else "",
+    ]
+
+
+def _before_and_after(pair: ComparisonExplorer, sides: str) -> list[str]:
+    comparison = pair.comparison
+    return [
+        "<h2>Before and after</h2>",
+        paragraph_html(sides) if sides else "",
+        viewer_html(freeze_pair(pair), pair.before.drawing.svg, pair.after.drawing.svg),
+        values_html(comparison, MAX_ROWS),
+        table_html(comparison.nodes(), MAX_ROWS) if comparison.node_rows else "",
+    ]

@@ -35,8 +35,8 @@ def _part(analysis: Analysis, cuts: dict[Value, None], results: list[Value]) -> 
     needed = ancestors(wiring, results, stop=cuts.__contains__).keys() - cuts.keys()
     values = [value for scope in scopes for value in scope.values if value in needed]
     if clashing := _clashing(wiring, cuts, values, results):
-        names = Namespace.of(document)
-        fresh = {value: names.fresh(f"{value.name}_{value.version + 1}") for value in clashing}
+        taken = Namespace.of(document)
+        fresh = {value: taken.fresh(f"{value.name}_{value.version + 1}") for value in clashing}
         renamed = infer.analyze(apply_patches(document, [rename_values(wiring, fresh)]), analysis)
         same = dict(zip(wiring.values(), renamed.wiring.values(), strict=True))
         return _part(renamed, dict.fromkeys(same[value] for value in cuts), [same[value] for value in results])

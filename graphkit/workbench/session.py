@@ -52,6 +52,7 @@ class Session:
         self.preview: Proposal | None = None
         self.runs = Runs()
         self.tables: dict[str, Table] = {}
+        self.snapshot_parts: tuple[str, str] | None = None
         self._discarded_nodes = 0
         self._model: Model | None = None
         self._findings: list[Finding] = []
@@ -336,6 +337,7 @@ class Session:
     def revise(self) -> None:
         self.revision += 1
         self.tables.clear()
+        self.snapshot_parts = None
 
     def _redraw(self) -> None:
         self.revise()

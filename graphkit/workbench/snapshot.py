@@ -16,24 +16,13 @@ _ROWS = 20
 
 
 def snapshot_html(session: Session) -> str:
-    return Snapshots(session).html()
-
-
-class Snapshots:
-    """The picture follows every look. The rest is worked out once for a revision."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._kept = (-1, "", "")
-
-    def html(self) -> str:
-        session = self._session
-        if not session.is_open:
-            return "<p>An empty graphkit workbench. Run this cell to open a model in it.</p>"
-        if self._kept[0] != session.revision:
-            self._kept = session.revision, _results_html(session), _tables_html(session)
-        _, results, tables = self._kept
-        return "\n".join(filter(None, [results, stage_html(session.stage), tables, _code_html(session)]))
+    """The picture follows every look. What stands above and below it is worked out once for a revision."""
+    if not session.is_open:
+        return "<p>An empty graphkit workbench. Run this cell to open a model in it.</p>"
+    if session.snapshot_parts is None:
+        session.snapshot_parts = _results_html(session), _tables_html(session)
+    results, tables = session.snapshot_parts
+    return "\n".join(filter(None, [results, stage_html(session.stage), tables, _code_html(session)]))
 
 
 def _results_html(session: Session) -> str:

@@ -27,7 +27,7 @@ from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import Opening
 from graphkit.workbench.requests import Requests
 from graphkit.workbench.session import Session
-from graphkit.workbench.snapshot import Snapshots
+from graphkit.workbench.snapshot import snapshot_html
 from graphkit.workbench.staleness import is_stale, stale_answer
 from graphkit.workbench.wording import reworded
 
@@ -55,7 +55,6 @@ class Workbench(CollectableWidget):
         # JupyterLab may hand a click to a second thread of the kernel while a cell runs.
         self._lock = threading.RLock()
         self._background, self._fetching = Background(), Background()
-        self._snapshots = Snapshots(self._session)
         self._idle: threading.Timer | None = None
         self._summarised: tuple[int, bool] | None = None
         if source is not None:
@@ -186,7 +185,7 @@ class Workbench(CollectableWidget):
 
     def _ipython_display_(self) -> None:
         with self._lock:
-            show_live(self, self._snapshots.html(), repr(self))
+            show_live(self, snapshot_html(self._session), repr(self))
 
     def _state(self) -> dict[str, Any]:
         session = self._session
@@ -228,7 +227,7 @@ class Workbench(CollectableWidget):
 
     def _refresh_snapshots(self) -> None:
         if is_shown(self) and self._session.preview is None:
-            update_static(self, self._snapshots.html(), repr(self))
+            update_static(self, snapshot_html(self._session), repr(self))
 
     def _handle(self, name: str, /, **arguments: Any) -> Any:
         """The static form goes out before the reply, so that a notebook saved once the workbench is idle has it."""

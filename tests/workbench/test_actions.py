@@ -84,6 +84,10 @@ def test_rename_and_bypass_take_the_selected_write(in_place):
     np.testing.assert_allclose(outputs(model, x=X), [np.exp(-X)], rtol=1e-6)
 
 
+def test_explain_takes_a_write_as_the_edits_do(in_place):
+    assert [in_place.bench.model.explain(name).op[0] for name in ("blob#1", "blob")] == ["Negative", "Exp"]
+
+
 def test_a_write_that_does_not_exist_is_refused(in_place):
     with pytest.raises(gk.GraphkitError, match="3 definitions"):
         in_place.bench.expose("blob#4")

@@ -33,7 +33,7 @@ def texts(path):
         if isinstance(node, ast.JoinedStr | ast.Constant) and id(node) not in inner:
             parts = node.values if isinstance(node, ast.JoinedStr) else [node]
             text = "".join(str(part.value) if isinstance(part, ast.Constant) else "X" for part in parts)
-            if " " in text:
+            if " " in text and "\\" not in text:  # A backslash marks a pattern.
                 yield text
 
 
