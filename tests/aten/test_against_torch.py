@@ -55,7 +55,7 @@ def test_autocast_keeps_its_dtypes(group, body):
 @each("updates")
 def test_a_write_to_an_input_is_said_to_be_left_out(group, body):
     for model in models(group, body):
-        assert [(found.code, found.values) for found in model.diagnose()] == [("dropped-update", ("x",))]
+        assert [(found.code, found.values[0]) for found in model.diagnose()] == [("dropped-update", "x")]
         for found, expected in runs(model, group, body):
             assert_same(found, expected)
 

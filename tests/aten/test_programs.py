@@ -198,3 +198,10 @@ def test_a_branch_that_returns_its_result_bare():
 """
     model = gk.load("\n".join([text, *branches]))
     assert_same([run(model, [flag, X])[0] for flag in (True, False)], [X * -2, X.clip(0) * 2])
+
+
+def test_the_workbench_converts_a_program():
+    bench = gk.inspect(program("y = aten.neg.default(x)"))
+    bench.lower()
+    assert bench.model.format == "onnx"
+    assert_same(run(bench.model, [X]), [-X])

@@ -168,12 +168,15 @@ class _BodyWriter:
         repeats = {one.name: name for one in members if (name := first[_member_index(one)]) != one.name}
         return tuple(first.get(index, "") for index in range(count)), repeats
 
+    def _returns_bare(self, call: Call) -> bool:
+        """In early releases, a branch or a region with one result returned it without a tuple."""
+        bodies = [item for item in call.args if isinstance(item, Body)]
+        is_taken_apart = any(reader and reader.target == GETITEM for reader in self._readers[call.name])
+        return bool(bodies) and len(bodies[-1].outputs) == 1 and not is_taken_apart
+
     def _kind(self, call: Call, bound: Bound) -> str:
-        if (
-            any(isinstance(item, Body) and not item.returns_tuple for item in call.args)
-            and "loop" not in call.target.name
-        ):
-            return "Tensor"  # In early releases, a branch or a region with one result returned it bare.
+        if self._returns_bare(call):
+            return "Tensor"
         if bound.schema and (returns := bound.schema.returns):
             return "tuple" if len(returns) > 1 else returns[0]
         if spelling := self._declared(call.name).spelling:
