@@ -171,6 +171,15 @@ def test_a_preview_gets_the_width_and_keeps_its_buttons(notebook):
     expect(bench.root.get_by_role("button", name="Fix all")).to_be_visible()
 
 
+def test_a_node_chosen_in_a_comparison_stays_in_view_beside_its_details(notebook):
+    bench = inspect(notebook, LAYERS, SMALL)
+    notebook.execute("bench.bypass('/layer.3/block.2/op104')")
+    bench.tab("Before / after")
+    bench.root.locator("[data-side=before] .gk-node.gk-removed").click()
+    expect(bench.side).to_contain_text("op104")
+    wait_within(bench.page, "[data-side=before] .gk-item.gk-selected", "[data-side=before] .gk-surface")
+
+
 def test_the_selection_stays_in_view_as_panels_open_and_the_window_shrinks(notebook):
     bench = inspect(notebook, LAYERS)
     bench.find("op100")

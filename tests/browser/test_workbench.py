@@ -48,7 +48,7 @@ def test_a_broken_model_is_fixed_by_a_click_and_the_table_shows_the_change(noteb
     expect(bench.verdict).to_have_text("No errors")
     expect(bench.root.locator(".gk-item.gk-error")).to_have_count(0)
     bench.click("Try in onnxruntime")
-    expect(bench.side).to_contain_text("onnxruntime found nothing more")
+    expect(bench.side).to_contain_text("onnxruntime loads the model and runs it")
     bench.click("Verify outputs")
     expect(bench.root.locator(".gkw-outcome .gkw-status")).to_have_text("same")
 

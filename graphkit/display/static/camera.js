@@ -72,6 +72,14 @@ export class Camera {
     this.#overall = false;
   }
 
+  /** Moves no more than it must. */
+  stepTo(/** @type {Place} */ place) {
+    const { viewport, picture } = this;
+    if (this.#overall && !viewport.steered && viewport.scale <= placement.fitScale(viewport, picture)) return;
+    placement.bringIntoView(viewport, place, this.places);
+    this.#overall = false;
+  }
+
   /** A whole picture stays whole while it can be read. Otherwise the middle stays, and the selection stays in view. */
   resize(/** @type {Place | undefined} */ selected) {
     const { viewport, picture } = this;

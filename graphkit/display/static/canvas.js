@@ -190,7 +190,7 @@ export class Canvas {
     const next = placement.neighbour(this.places, edges.concat(this.scene?.far ?? []), here, heading);
     if (!next) return;
     this.#select(next.id);
-    placement.bringIntoView(this.viewport, next, this.places);
+    this.camera.stepTo(next);
   }
 }
 

@@ -73,12 +73,13 @@ export class ComparisonCanvas {
     this.el.remove();
   }
 
-  /** Both whole and at one scale if their labels can then be read; otherwise in line at the first change.
+  /** Both whole and at one scale if their labels can then be read; otherwise in line at the selection or first change.
    * @param {Canvas} before @param {Canvas} after */
   #open(before, after) {
     if (!before.scene || !after.scene) return;
     const scale = Math.min(fitScale(before.viewport, before.scene), fitScale(after.viewport, after.scene));
-    const leader = after.layer.querySelector(".gk-added, .gk-changed") ? "after" : "before";
+    const changed = after.layer.querySelector(".gk-added, .gk-changed") ? "after" : "before";
+    const leader = this.#scene?.[this.#leader]?.selected ? this.#leader : changed;
     if (scale < SCALES.smallest) return this.#align(leader);
     centreOn(before.viewport, before.scene, { x: 0, y: 0 }, scale);
     centreOn(after.viewport, after.scene, { x: 0, y: 0 }, scale);

@@ -54,7 +54,7 @@ export class SearchBox {
 
   /** @param {string} query @param {Hits | undefined} found */
   #show(query, found) {
-    if (!found) return;
+    if (!found || query !== this.#input.value) return;
     const { total, hits } = found;
     this.#hits = hits;
     this.#answered = query;

@@ -1,7 +1,7 @@
 // The tabs under the canvas, as the summary lists them. They start closed, and ask the kernel for nothing until opened.
 
 import { iconButton } from "../../display/static/controls.js";
-import { div, fill, h, handleKey, setAttributes } from "../../display/static/dom.js";
+import { all, div, fill, h, handleKey, setAttributes } from "../../display/static/dom.js";
 import { KINDS, VerifyTab } from "./drawer-tabs.js";
 import { Panel, Tabs } from "./parts.js";
 
@@ -46,7 +46,7 @@ export class Drawer extends Panel {
 
   async openKind(/** @type {TabKind} */ kind, { focus = false } = {}) {
     await this.open(this.#nameOf(kind));
-    if (focus) this.#body.querySelector("input")?.focus();
+    if (focus) all(this.#body, "tbody input")[0]?.focus();
   }
 
   #nameOf = (/** @type {TabKind} */ kind) => this.bench.summary.tabs.find((tab) => tab.kind === kind)?.name ?? "";
