@@ -46,7 +46,7 @@ _PLACEMENT = ("device", "layout", "pin_memory", "cudnn_enable", "cudnn_enabled")
 
 def label_boxes(picture: Picture, outline: Outline) -> None:
     """And the frames and edges."""
-    has_folded = any(isinstance(box.unit, Group) and not is_minor(box.unit) for box in picture.boxes)
+    folded = {box.frame for box in picture.boxes if isinstance(box.unit, Group) and not is_minor(box.unit)}
     plumbing: set[Box] = set()
     for box in picture.boxes:
         if isinstance(box.unit, Group):
@@ -54,7 +54,8 @@ def label_boxes(picture: Picture, outline: Outline) -> None:
             label_group(box, box.unit, outline)
         elif isinstance(box.unit, Node):
             around = box.frame.group if box.frame else picture.root
-            brief = has_folded and len(around.leaves) >= _OVERVIEW * len(outline.children(around))
+            is_overview = bool(folded) and len(around.leaves) >= _OVERVIEW * len(outline.children(around))
+            brief = is_overview or (box.frame in folded and len(box.unit.inputs) >= _MAX_ROWS)
             _label_node(box, box.unit, outline, picture, brief)
             if brief and not box.rows:
                 plumbing.add(box)

@@ -48,7 +48,7 @@ def _mended(
     first, *later = grouped((node for node in span if node in members), exits.__getitem__).values()
     if not later:
         return {}
-    if _work(first) and all(_work(call) == _work(first) for call in later):
+    if all(_work(call) == _work(first) for call in later):
         calls = enumerate(later, 2)
         return {node: f"{module}{CALL}{number}{paths[node][len(module) :]}" for number, call in calls for node in call}
     needed = set(members)
@@ -75,4 +75,4 @@ def _work(nodes: Sequence[Node]) -> frozenset[object]:
     """Exporters compute sizes and constants once for all calls, so only the other operators are compared."""
     layers = Counter(node.op for node in nodes if family_of(node.op) is LAYER)
     others = (node.op for node in nodes if family_of(node.op) not in (MOVEMENT, CONVERSION, OTHER))
-    return frozenset(layers.items() or others)
+    return frozenset(layers.items()) or frozenset(others) or frozenset(node.op for node in nodes)

@@ -37,15 +37,15 @@ def _worth_a_label(
 ) -> Iterator[tuple[Edge, Value, str]]:
     """A value's type is written once: on its port, or else on its shortest edge.
 
-    A group says each type once, and once it has said one, leaves its long edges bare.
+    In a block diagram a box says each type once, and a group that has said one leaves its long edges bare.
     """
     said: dict[Box, set[Value | str]] = {box: set() for box in picture.boxes}
     for edge in sorted(picture.edges, key=lambda edge: (edge.captured, edge.span)):
         if (value := next(iter(edge.values), None)) is None or edge.source in unlabelled:
             continue
         text, earlier = type_text(analysis, value), said[edge.source]
-        from_group = isinstance(edge.source.unit, Group)
-        is_said = (text in earlier or (bool(earlier) and edge.span > _NEAR)) if from_group else value in earlier
+        is_aside = bool(earlier) and edge.span > _NEAR and isinstance(edge.source.unit, Group)
+        is_said = is_aside or (text if picture.is_blocks else value) in earlier
         if _is_named(edge) or not (is_said or _has_plain_end(edge)):
             earlier.update((text, value))
             yield edge, value, text

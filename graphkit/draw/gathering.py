@@ -12,6 +12,7 @@ from graphkit.ir import Node
 _MIN_GLUE = 3
 _MIN_PLUMBING = 2
 _DWARFING = 4
+_LARGE = 20
 # Among groups of so many nodes each, a one-node module with less than this share of the weights counts as loose.
 _VAST, _SLIGHT = 30, 0.002
 
@@ -24,14 +25,17 @@ class Gathering:
     ) -> None:
         self.group, self.units, self.needs, self.flow = group, units, needs, flow
         slight = _SLIGHT * parameters(group) if len(group.leaves) >= _VAST * len(units) else 0
-        self.loose = [self._is_nameless(one) or (isinstance(one, Node) and parameters(one) < slight) for one in units]
+        self.loose = [
+            self._is_nameless(one) or (isinstance(one, Node) and 0 < parameters(one) < slight) for one in units
+        ]
         sizes = flow.shape_arithmetic_among(unit for unit in units if isinstance(unit, Node))
         self.is_size = [is_loose and unit in sizes for unit, is_loose in zip(units, self.loose, strict=True)]
 
     def sets(self, most: int) -> list[list[int]]:
         """All loose nodes if the modules dwarf them or over `most` boxes would show; else only shape arithmetic."""
         sets = [found for found in clusters(self.needs, self.is_size, self.is_size) if len(found) >= _MIN_PLUMBING]
-        is_dwarfed = _DWARFING * sum(self.loose) <= len(self.group.leaves)
+        has_large = any(len(leaves_of(unit)) >= _LARGE for unit in self.units)
+        is_dwarfed = has_large or _DWARFING * sum(self.loose) <= len(self.group.leaves)
         if not all(self.loose) and (is_dwarfed or self._left_after(sets) > most):
             glue = list(filter(self._is_worth_a_box, clusters(self.needs, self.loose, self._fed())))
             sets = glue if self._left_after(glue) <= most else sets

@@ -80,6 +80,16 @@ def test_loose_nodes_are_named_after_what_they_follow_and_their_most_telling_ope
     assert (glue.title, glue.subtitle) == ("after front", "5 nodes: Neg · Softmax …")
 
 
+def test_a_shallow_model_gathers_its_mask_though_that_has_as_many_nodes_as_the_layers():
+    net = Network()
+    mask, x = net.chain("model", net.input("mask", 1, 8), *["Neg", "Abs"] * 20), net.input("x", 1, 8)
+    for layer in ("model/h.0", "model/h.1"):
+        x = net.chain(layer, net.op(layer, "Add", net.linear(layer, x), mask), *["Tanh"] * 20)
+    shown = titles(Drawing(net.analysis(x)))
+    assert "from mask" in shown
+    assert "Neg" not in shown
+
+
 def test_unfolded_attention_shows_its_projections_and_operators_but_not_its_sizes():
     shown = titles(unfolded(decoder(), "layers.0.attention"))
     assert {"query", "key", "value", "Softmax"} <= set(shown)
@@ -108,11 +118,12 @@ def test_an_edge_between_groups_shows_its_largest_tensor():
     assert [edge.label for edge in drawing.picture.edges if edge.label] == ["float32[batch,384] +1"]
 
 
-def test_each_call_of_a_shared_module_has_its_own_box():
+@pytest.mark.parametrize("ops", [("Sigmoid", "Neg", "Exp"), ("Identity", "Identity")])
+def test_each_call_of_a_shared_module_has_its_own_box(ops):
     net = Network({"": "Net"})
     x = net.input("x", 1, 8)
     for name in ("first", "second", "third"):
-        x = net.chain("act", net.chain(name, net.linear(name, x), *["Abs"] * 20), "Sigmoid", "Neg", "Exp")
+        x = net.chain("act", net.chain(name, net.linear(name, x), *["Abs"] * 20), *ops)
     drawing = Drawing(net.analysis(x), view=View(opening="folded"))
     assert titles(drawing)[1:-1] == ["first", "act", "second", "act", "third", "act"]
 

@@ -1,5 +1,6 @@
 """Where each cell of a frame's rows lies from left to right, and where wires meet the boxes."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean, median_low
@@ -45,7 +46,10 @@ def _straight_steps(rows: Rows) -> set[Step]:
     straight: set[Step] = set()
     for steps in rows.steps:
         taken: list[tuple[int, int]] = []
+        fan_in = Counter(step.lower for step in steps)
         for step in steps:
+            if step.lower.kind == "box" and fan_in[step.lower] * _PORT_GAP > step.lower.width - _CORNER:
+                continue  # A box that collects many wires goes amid them.
             upper, lower = place[step.upper], place[step.lower]
             if all((upper - above) * (lower - below) > 0 for above, below in taken):
                 taken.append((upper, lower))
