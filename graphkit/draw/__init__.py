@@ -1,4 +1,4 @@
-"""What is visible of a model, then DOT, then SVG. Knows no widget."""
+"""What is visible of a model, then its layout, then SVG. Knows no widget."""
 
 from graphkit.draw.drawing import Drawing
 from graphkit.draw.metric import Metric

@@ -79,14 +79,18 @@ def _label_node(box: Box, node: Node, outline: Outline, picture: Picture, brief:
     names = _name_rows(node, box, outline, picture)
     if brief:
         names = [row for row in names if row.kind == "module"]
-        rows = (
-            rows[:1]
-            if outline.flow.has_weights(node) or outline.total(PARAMETERS, node).least > _FEW_PARAMETERS
-            else []
-        )
+        rows = _main_weight(node, rows, outline)
     box.rows = names + rows + _far_rows(box, outline, limit=4)
     box.width = max(70, round_up(max(width(box.title, TITLE_SIZE, bold=True), rows_width(box)) + 2 * PADDING))
     box.height = HEADER_HEIGHT + (ROW_HEIGHT * len(box.rows) + 6 if box.rows else 2)
+
+
+def _main_weight(node: Node, rows: list[Row], outline: Outline) -> list[Row]:
+    flow = outline.flow
+    if not flow.has_weights(node) and outline.total(PARAMETERS, node).least <= _FEW_PARAMETERS:
+        return []
+    weights = flow.largest_first(value for value in flow.reads(node) if value and value not in flow.origin)
+    return [row for weight in weights[:_MAX_ROWS] for row in rows if row.link == value_id(weight)][:1]
 
 
 def _operand_rows(box: Box, node: Node, outline: Outline, picture: Picture) -> list[Row]:

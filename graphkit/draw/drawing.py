@@ -22,7 +22,7 @@ from graphkit.rewrite.finding import Finding
 
 
 class Drawing:
-    """Graphviz runs when the first thing that needs places is asked for.
+    """The picture is laid out when the first thing that needs places is asked for.
 
     `marks` maps a node's uid to "added", "removed", "changed", "divergent", "failed", or the "nan" or "inf" that is
     born there; the view opens towards them. The edges and ports of `retyped` values are marked as changed.

@@ -1,4 +1,4 @@
-"""Where everything goes. Graphviz decides, in a process of its own."""
+"""Where everything goes, and how Graphviz decides that for a few nodes, in a process of its own."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""Choosing the edges that become stubs. Graphviz's time follows the ranks that edges cross, more than the nodes."""
+"""Choosing the edges that become stubs. Layout time follows the ranks that edges cross, more than the nodes."""
 
 from collections import Counter
 
@@ -42,7 +42,7 @@ def set_far_edges_aside(picture: Picture) -> None:
 
 
 def measure_spans(picture: Picture) -> None:
-    """Ranks as Graphviz roughly will: as early as possible, then side branches moved down to their consumers."""
+    """Ranks roughly as the layout will: as early as possible, then side branches moved down to their consumers."""
     sources: dict[Box, list[Box]] = {box: [] for box in picture.boxes}
     targets: dict[Box, list[Box]] = {box: [] for box in picture.boxes}
     for edge in picture.edges:
