@@ -136,7 +136,7 @@ class Model:
         return explanation_table(self._analysis, value, axis)
 
     def counterparts(self) -> "pd.DataFrame":
-        """For each value of a TorchScript or Caffe2 graph, the value of `lower()` that holds the same numbers."""
+        """For each value of a PyTorch or Caffe2 graph, the value of `lower()` that holds the same numbers."""
         from graphkit.tables import counterparts_table
 
         return counterparts_table(self._analysis)
@@ -309,7 +309,7 @@ class Model:
         return Model(convert(self._analysis).document, self._changes)
 
     def to_onnx(self) -> onnx.ModelProto:
-        """A new message with all weights read. A TorchScript or Caffe2 graph is lowered first."""
+        """A new message with all weights read. A PyTorch or Caffe2 graph is lowered first."""
         return to_proto(self.lower()._document)
 
     def save(self, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
