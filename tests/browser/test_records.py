@@ -42,6 +42,19 @@ def close_tab(notebook):
     expect(notebook.page.locator(".gkw")).to_have_count(0)
 
 
+def come_back(notebook, leave, widgets):
+    """The widget manager gives a view up for good if its model arrives just as it stops looking, 2 s in."""
+    missed = notebook.page.get_by_text("model not found")
+    for _ in range(5):
+        leave(notebook)
+        if notebook.page.evaluate("jupyterapp.name") == "JupyterLab":
+            notebook.command("docmanager:open", path=notebook.path.name)
+        notebook.page.wait_for_function(KERNEL_IS_READY)
+        expect(notebook.page.locator(".gk-live").or_(missed)).to_have_count(widgets)
+        if not missed.count():
+            return
+
+
 def unfold_a_group(output):
     """Gives the group's id."""
     group = output.locator(".gk-live .gk-item.gk-group:visible").first
@@ -59,9 +72,7 @@ def test_steps_and_looks_after_coming_back_are_saved(lab, browser, shared_notebo
         Bench(notebook, notebook.output(1))
         text, broken = saved_output(notebook, 1)
         assert "model.fix()" not in text
-        leave(notebook)
-        notebook.command("docmanager:open", path=notebook.path.name)
-        notebook.page.wait_for_function(KERNEL_IS_READY)
+        come_back(notebook, leave, widgets=2)
         bench = Bench(notebook, notebook.output(1))
         bench.click("Fix all")
         text, fixed = saved_output(notebook, 1)
@@ -88,7 +99,7 @@ def test_a_step_after_a_reload_is_saved_in_notebook_7(lab, browser, shared_noteb
         notebook.page.wait_for_function(KERNEL_IS_READY)
         notebook.run_all()
         notebook.save()
-        reload(notebook)
+        come_back(notebook, reload, widgets=1)
         Bench(notebook, notebook.output(0)).click("Fix all")
         assert "model = model.fix()" in saved_output(notebook, 0)[0]
 
