@@ -127,7 +127,7 @@ def _change_operator(row, _, proto):
 
 def _retrain(name, key, module, _):
     tensor = getattr(module.get_submodule(name), key).data
-    noise = torch.randn_like(tensor) * tensor.std() * 0.3
+    noise = torch.randn_like(tensor) * (tensor.std() or 1) * 0.3
     tensor += noise.abs() if key == "running_var" else noise
 
 

@@ -6,7 +6,7 @@ import onnx
 import torch
 from torch import nn
 
-NAMES = ("handwritten", "resnet", "llama", "bert", "vit")
+NAMES = ("handwritten", "resnet", "llama", "bert", "vit", "fresh_bert", "fresh_gpt2", "fresh_llama")
 
 
 class GatedBlock(nn.Module):
@@ -60,9 +60,12 @@ class ByKeyword(nn.Module):
 
 
 def network(name):
-    """The module and its arguments. No bias or statistic keeps its default, in which a fault could hide."""
+    """The module and its arguments. A "fresh" one keeps its initial weights, with which many layers look alike."""
     torch.manual_seed(0)
-    module, arguments = _untrained(name)
+    if name.startswith("fresh_"):
+        module, arguments = _untrained(name.removeprefix("fresh_"), spread=0.02)
+        return module.eval(), arguments
+    module, arguments = _untrained(name, spread=0.15)
     for tensor in (tensor.data for tensor in module.parameters() if tensor.ndim == 1):
         tensor += torch.randn_like(tensor) * 0.1
     for tensor in (tensor for key, tensor in module.named_buffers() if "running" in key):
@@ -70,7 +73,7 @@ def network(name):
     return module.eval(), arguments
 
 
-def _untrained(name):
+def _untrained(name, spread):
     if name == "handwritten":
         return Handwritten(), (torch.randn(2, 3, 8, 8),)
     if name == "resnet":
@@ -80,11 +83,13 @@ def _untrained(name):
     import transformers
 
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "num_attention_heads": 4}
-    sizes["initializer_range"] = 0.15
+    sizes["initializer_range"] = spread
     if name == "vit":
         config = transformers.ViTConfig(image_size=16, patch_size=4, num_labels=10, **sizes)
         return transformers.ViTForImageClassification(config), (torch.randn(2, 3, 16, 16),)
-    if name == "bert":
+    if name == "gpt2":
+        net = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=100, use_cache=False, **sizes))
+    elif name == "bert":
         net = transformers.BertModel(transformers.BertConfig(vocab_size=100, **sizes))
     else:
         config = transformers.LlamaConfig(vocab_size=100, num_key_value_heads=2, use_cache=False, **sizes)

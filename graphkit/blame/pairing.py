@@ -230,6 +230,8 @@ class Pairing:
 
         The second model then makes up for the difference, as when a scale has moved from one layer to the next.
         """
+        if any(found.partner is guess.partner and found.distance <= EXACT for found in alone.values()):
+            return True  # A later value is that partner.
         last = max((later.order for later in alone), default=-1)
         for later, array, _ in self._sights(slot, trail, guess) if alone else ():
             found = alone.get(later)

@@ -86,7 +86,7 @@ class Ranking:
 
     def _counts(self, cause: Cause) -> bool:
         """Sound rounding counts only if it makes much of a real difference, and no error that is undone later."""
-        if self.total < _SMALL_ERROR and cause.harm > 10 * self.total + cause.noise:
+        if self.total < _SMALL_ERROR and cause.harm > 10 * self.total + cause.noise and not cause.worst.failure:
             return False
         if not self.differs:
             return cause.harm > max(EXACT, cause.noise / (10 if cause.estimate > _FAULTY * cause.noise else 1))

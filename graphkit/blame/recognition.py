@@ -26,7 +26,7 @@ _FOLDED = ("Mul", "Div", "BatchNormalization")
 _TIED = 1.2
 UNRELATED = 0.3
 _CANDIDATES, _SEARCHED, _LOST_AFTER = 16, 96, 12
-# So many of a module's steps may be missing from its export, as when tracing passed a branch by.
+# So many of a module's steps, products aside, may be missing from its export, as when tracing passed a branch by.
 _UNTRACED = 12
 _FUSED = ("normalization", "attention", "gelu", "embedding", "softmax", "swish", "mish", "lstm", "gru", "rnn")
 
@@ -138,7 +138,6 @@ class Recogniser:
     ) -> list[Found]:
         """Free values of the same size that the steps since the last pairs could stand for, nearest first."""
         old, reach = self._old, sum(map(_stands_for, self._since_paired(slot)))
-        reach += _UNTRACED if old.is_recorded else 0
         free = [likeliest] if likeliest in old.samples else []
         free += [one for one in self._following(trail) if old.forms[one].is_real]
         found = []
@@ -160,7 +159,7 @@ class Recogniser:
         )
 
     def _could_be(self, slot: Slot, other: Slot, reach: int) -> bool:
-        return _may_end_alike(slot, other) and self._steps_to(other) <= reach and not self._is_shifted(slot, other)
+        return _may_end_alike(slot, other) and self._is_within(other, reach) and not self._is_shifted(slot, other)
 
     def _following(self, trail: Trail) -> list[Slot]:
         following = self._old.following(trail.anchor, _SEARCHED) if trail.anchor else ()
@@ -179,10 +178,13 @@ class Recogniser:
     def _is_reached(self, old: Slot) -> bool:
         return old in self.taken or not old.is_data
 
-    def _steps_to(self, old: Slot) -> float:
-        """How many steps the first model computes from recognised values up to this one."""
-        steps = steps_for([old], self._is_reached, _SEARCHED)
-        return np.inf if steps is None else sum(step.op not in MOVING for step in steps)
+    def _is_within(self, old: Slot, reach: int) -> bool:
+        """Whether the first model computes no more steps than that from recognised values up to this one."""
+        if (found := steps_for([old], self._is_reached, _SEARCHED)) is None:
+            return False
+        steps = [step for step in found if step.op not in MOVING]
+        may_be_untraced = self._old.is_recorded and not any(operator_family(one.op) in _PRODUCTS for one in steps[:-1])
+        return len(steps) <= reach + _UNTRACED * may_be_untraced
 
 
 def _share_a_name(one: Slot, other: Slot) -> bool:

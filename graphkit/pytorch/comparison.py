@@ -1,6 +1,7 @@
 """The export's outputs against the module's, for one way of feeding it, and all that limits the verdict."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -166,12 +167,24 @@ class Comparison:
             if place not in trial.fed.values() and not leaf.is_default
         ]:
             yield f"the export has no input for {listed(baked, 'or', 4)}: it keeps what it was exported with"
-        order = [trial.fed[port] for port in fed]
-        if self.verification.status == "different" and order != sorted(order) and not is_open:
+        if self.verification.status == "different" and not is_open and self._agrees_by_position():
             yield (
-                "inputs were matched by name, and the export has them in another order than forward "
-                f"({listed(map(repr, fed))}); exporters hand out input_names by position"
+                f"they agree if the export's inputs ({listed(map(repr, fed))}) are fed in forward's order, not by "
+                "names; exporters hand out input_names by position"
             )
+
+    def _agrees_by_position(self) -> bool:
+        trial, ports = self._trials[self._place], self._interface.ports
+        fed = dict(zip(ports, sorted(trial.fed[port] for port in ports), strict=True))
+        if fed == trial.fed or not all(trial.arguments[fed[port]].fits(fact) for port, fact in ports.items()):
+            return False
+        trials = [Trial.of(self._interface, trial.outcome, fed)]
+        with suppress(NotCompared):
+            return (
+                Comparison(self._judge, self._interface, self._model, trials, self._tolerance).verification.status
+                == "same"
+            )
+        return False
 
 
 def _is_result(leaf: Leaf) -> bool:

@@ -33,6 +33,7 @@ _ALIASES = {
     "PRelu": "prelu",
     "Pad": "constant_pad_nd",
     "RMSNormalization": "rms_norm",
+    "RNN": "rnn_tanh rnn_relu",
     "ReduceMax": "amax",
     "ReduceMean": "mean",
     "ReduceSum": "sum",

@@ -24,8 +24,9 @@ class Locator:
         self._names: dict[int, list[str]] = defaultdict(list)
         self._parts: dict[str, Any] = {}
         for name, part in root.named_modules(remove_duplicate=False):
-            self._names[id(part)].append(plain_name(name))
-            self._parts[plain_name(name)] = part
+            if "parametrizations" not in name.split("."):  # Those only compute their owner's weight.
+                self._names[id(part)].append(plain_name(name))
+                self._parts[plain_name(name)] = part
         self._users_line = cache(authors_frame)
         self._statements = cache(_statements)
 

@@ -66,4 +66,4 @@ def _against_module(
             tried.append(Comparison(judge, interface, model, trials, replace(tolerance, precision=judge.precision)))
             if tried[-1].verification.status == "same":
                 break
-    return min(tried, key=lambda one: one.distance).concluded(is_open=min(map(len, ways)) > 1)
+        return min(tried, key=lambda one: one.distance).concluded(is_open=min(map(len, ways)) > 1)

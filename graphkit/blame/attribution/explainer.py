@@ -15,9 +15,10 @@ from graphkit.blame.weights import Weight
 from graphkit.diff.matching import operator_family
 from graphkit.ir import Node
 from graphkit.messages import listed
+from graphkit.ops.traits import RECURRENT
 
 # Exporters write these as several operators, so other operators in their place show nothing.
-_COMPOSITE = ("normalization", "attention", "gelu", "swish", "mish", "gru", "lstm")
+_COMPOSITE = ("normalization", "attention", "gelu", "swish", "mish")
 
 
 class ModuleExplainer(Explainer):
@@ -32,6 +33,8 @@ class ModuleExplainer(Explainer):
         if self._is_quantized:  # Its operators and weights are others by design.
             yield from super().clues()
             return
+        if recurrent := next((step for step in sides.olds if step.op in RECURRENT), None):
+            yield Clue("", recurrent)  # Exporters join its weights and reorder its gates, so those tell nothing.
         yield from self._folded()
         yield from baked_constant(sides)
         self._clear_products()

@@ -28,9 +28,14 @@ class Sides:
         self.olds, self.news = ([one for one in computing(own) if is_data(one)] for own in (site.old_steps, site.steps))
         if (form := site.pairing.old.forms.get(site.target)) and form.is_real:
             # Masks are seldom paired, so their steps are part of every layer that reads them.
-            self.olds, self.news = _real(self.olds, site.pairing.old.forms), _real(self.news, site.pairing.forms)
+            self.olds = [step for step in self.olds if step is site.target.step or not self._is_mask(step.results[0])]
+            self.news = _real(self.news, site.pairing.forms)
         self.old_weights = _learnt(weights(site.old_steps, self.recorded))
         self.new_weights = _learnt(weights(site.steps, values))
+
+    def _is_mask(self, slot: Slot) -> bool:
+        form, numbers = self.site.pairing.old.forms.get(slot), self.site.pairing.old.samples.get(slot, ())
+        return form is not None and (not form.is_real or len(numbers) > 2 >= len(np.unique(numbers)) > 0)
 
     def calls(self, step: Step) -> tuple[Place, ...]:
         return self.recording.places.get(step.node.name, ()) if step.node else ()

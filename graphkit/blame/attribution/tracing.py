@@ -6,11 +6,12 @@ import numpy as np
 
 from graphkit.blame.attribution.sides import EXPORT, Sides, is_data
 from graphkit.blame.evaluation import Evaluation, Slot, Step, steps_for
-from graphkit.blame.explanation import Clue, leading_step
+from graphkit.blame.explanation import Clue
 from graphkit.blame.forms import Form, stored
 from graphkit.blame.measures import error_between, is_numeric
 from graphkit.blame.recognition import MOVING
 from graphkit.blame.recording import PYTHON_READ, enclosing
+from graphkit.ir import Value, Wiring
 from graphkit.ir.traversal import ancestors
 from graphkit.messages import listed, percentage
 
@@ -22,19 +23,17 @@ _ANOTHER_LAYER = 0.8
 def baked_branch(sides: Sides) -> Iterator[Clue]:
     """Between the last sound value and these steps, a module around them looked at a tensor that follows the inputs."""
     site, wiring = sides.site, sides.site.pairing.old.program.wiring
-    steps = site.old_steps or site.target.readers[:1]
-    if not steps or _is_same_module(sides) or not _is_other_code(sides):
+    steps = sides.olds or site.old_steps or site.target.readers[:1]
+    if not steps or _is_same_module(sides):
         return
-    order = wiring.main.order
-    rows = {node: row for row, node in enumerate(order)}
+    rows = {node: row for row, node in enumerate(wiring.main.order)}
     own = [rows[step.node] for step in steps if step.node]
     sound = (rows[slot.step.node] for slot in site.anchors.values() if slot.step.node)
-    start, end = max((row for row in sound if row < min(own)), default=-1), max(own)
-    for node in (node for node in reversed(order[start + 1 : end]) if node.op == PYTHON_READ):
+    start = max((row for row in sound if row < min(own)), default=-1)
+    for node in (node for node in reversed(wiring.main.order[start + 1 : max(own)]) if node.op == PYTHON_READ):
         calls = sides.recording.places[node.name]
-        if any(len(enclosing(calls, one)) == len(calls) for one in map(sides.calls, steps) if one) and any(
-            value.origin == "input" for value in ancestors(wiring, filter(None, wiring.reads[node]))
-        ):
+        is_around = any(len(enclosing(calls, one)) == len(calls) for one in map(sides.calls, steps) if one)
+        if is_around and _may_explain(sides, calls[-1].module, _inputs_behind(wiring, wiring.reads[node])):
             yield Clue(_BAKED, place=calls[-1])
             return
 
@@ -42,22 +41,31 @@ def baked_branch(sides: Sides) -> Iterator[Clue]:
 def _is_same_module(sides: Sides) -> bool:
     """Whether the export names the same modules here as those that ran, and none of them made a choice."""
     modules = {calls[-1].module for calls in map(sides.calls, sides.olds) if calls}
-    old = leading_step(sides.olds)
-    stated = {place and place.module for place in (sides.stated_place(step, [old]) for step in sides.news if old)}
+    stated = {place and place.module for place in (sides.stated_place(step, sides.olds) for step in sides.news)}
     reads = (node for node in sides.site.pairing.old.program.wiring.nodes() if node.op == PYTHON_READ)
     return bool(modules) and stated == modules and modules.isdisjoint(map(sides.recording.module, reads))
 
 
-def _is_other_code(sides: Sides) -> bool:
-    """Whether the export has other operators or numbers here, or weights that are unrelated to the module's."""
-    if not (sides.old_weights and sides.new_weights):
+def _may_explain(sides: Sides, module: str, inputs: set[Value]) -> bool:
+    """Whether `module`, by looking at those inputs, can have made the difference. Most such looks are mere checks."""
+    if not inputs or (sides.old_weights and sides.new_weights and not sides.weights_agree):
+        return bool(inputs) and _is_another_layer(sides)
+    if any(sides.recording.module(step.node) == module for step in sides.olds):
         return True
-    if sides.weights_agree:
-        return bool(sides.lacking or sides.added)
+    wiring, anchors = sides.site.pairing.old.program.wiring, sides.site.anchors.values()
+    is_related = not inputs.isdisjoint(_inputs_behind(wiring, (slot.value for slot in anchors)))
+    return is_related and bool(sides.lacking or sides.added)
+
+
+def _is_another_layer(sides: Sides) -> bool:
     largest = max(sides.old_weights, key=lambda one: 0 if one.real is None else one.real.size)
-    return sides.weight_error(largest) > _ANOTHER_LAYER and not any(
-        step.op == "BatchNormalization" for step in sides.olds
-    )
+    is_folded = any(step.op == "BatchNormalization" for step in sides.lacking)
+    return sides.weight_error(largest) > _ANOTHER_LAYER and not is_folded
+
+
+def _inputs_behind(wiring: Wiring, values: Iterable[Value | None]) -> set[Value]:
+    start = list(filter(None, values))
+    return {value for value in (*start, *ancestors(wiring, start)) if value.origin == "input"}
 
 
 def baked_constant(sides: Sides) -> Iterator[Clue]:
