@@ -44,15 +44,18 @@ def readable_dot(picture: Picture, paint: Paint) -> str:
     graphs[None].node_attr.update(font, shape="box", style="rounded,filled", fillcolor="white")
     graphs[None].edge_attr.update(font)
     for frame in picture.frames:
-        graphs[frame].graph_attr.update(label=_label(frame.title), labeljust="l", style="rounded", color="gray")
+        graphs[frame].graph_attr.update(
+            label=_label(frame.title, frame.note), labeljust="l", style="rounded", color="gray"
+        )
     names = _names(picture)
     for box, name in names.items():
-        lines = [box.title, box.subtitle, *(f"{row.label} {row.text}".strip() for row in box.rows)]
+        lines = [box.title, box.note, box.subtitle, *(f"{row.label} {row.text}".strip() for row in box.rows)]
         style = paint.styles[box.id]
         shape = "box3d" if isinstance(box.unit, Group) else None if isinstance(box.unit, Node) else "ellipse"
         outline = {"color": "red", "penwidth": "2"} if style.errors else {}
         graphs[box.frame].node(name, _label(*lines), shape=shape, fillcolor=style.color or None, **outline)
-    for edge in picture.edges:
+    minor = [edge for edge in picture.far if edge.target.far_inputs.keys().isdisjoint(edge.values)]  # With no stub.
+    for edge in picture.edges + minor:
         line = "invis" if edge.hidden else "dashed" if edge.captured else None if edge.values else "dotted"
         graphs[None].edge(names[edge.source], names[edge.target], _label(*edge.label.split("\n")) or None, style=line)
     return _source(picture, graphs)

@@ -9,7 +9,7 @@ from graphkit.display.explorer import Explorer
 from graphkit.draw import Drawing, Group, Outline, View
 from graphkit.draw.titles import title_of
 from graphkit.draw.view import Room
-from tests.draw.helpers import texts
+from tests.draw.helpers import HOSTILE_NAMES, texts
 from tests.draw.networks import Network, decoder, vocoder
 
 CLASSES = {"": "Chat", "model": "Decoder", "layers": "DecoderLayer", "attention": "Attention", "embed": "Embedding"}
@@ -156,6 +156,21 @@ def test_what_every_turn_reads_is_drawn_once_and_the_picture_says_so():
         (edge.source.title, edge.target.title) for edge in drawing.picture.far
     ]
     assert drawing.notes == [f"{len(drawing.picture.far)} minor edges hidden"]
+    assert drawing.dot.count(" -> ") == len(drawing.picture.edges) + len(drawing.picture.far)
+
+
+@pytest.mark.parametrize("name", [name.replace("/", "") for name in HOSTILE_NAMES[:4]], ids=ascii)
+def test_names_of_modules_and_classes_stay_text(name):
+    net = Network({"": "Net", "block": name})
+    x = net.input("x", 1, 8)
+    for number in range(4):
+        x = net.chain("", net.chain(f"block.{number}/{name}", x, *["Abs"] * 20), *["Neg"] * 4)
+    analysis = net.analysis(x)
+    for opening in ("readable", "unfolded"):
+        svg = Drawing(analysis, view=View(opening=opening)).svg
+        assert any(name[:3] in text for text in texts(svg))  # Which parses it as XML.
+        assert "<img" not in svg
+        assert "<b>" not in svg
 
 
 @pytest.mark.parametrize("name", ["lm/model/layers.3/mlp", "lm.model.layers.3.mlp", "layers[3].mlp"])
