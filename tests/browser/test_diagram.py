@@ -56,13 +56,12 @@ def drag(page, surface, dx, dy):
 def test_unfolding_shows_the_group_and_leaves_other_diagrams_as_they_are(notebook):
     other, output = shown(notebook, "layers"), shown(notebook, "layers")
     expect(output.locator(".gk-static")).to_be_hidden()
-    group = output.locator(".gk-group", has_text="layer.2")
+    group = output.locator(".gk-group", has_text="layer.1 … layer.5")
     item = group.get_attribute("data-id")
     group.locator(".gk-toggle").click()
     expect(output.locator(f'.gk-frame[data-id="{item}"] .gk-frame-title')).to_be_in_viewport(ratio=1)
-    expect(output.locator(".gk-node", has_text="op40")).to_be_in_viewport(ratio=1)
+    expect(output.locator(".gk-group", has_text="layer.5")).to_be_in_viewport(ratio=1)
     expect(other.locator(f'[data-area="{item}"]')).to_have_count(0)
-    expect(output.locator(".gk-minimap")).to_be_visible()
     output.locator(f'.gk-frame[data-id="{item}"] .gk-frame-title').dblclick()
     expect(output.locator(f'.gk-group[data-id="{item}"]')).to_be_visible()
 
@@ -156,11 +155,11 @@ def test_an_exported_page_opens_folded_groups(browser, tmp_path):
     with watched_page(browser) as watched:
         page = watched.page
         page.goto((tmp_path / "layers.html").as_uri())
-        page.locator(".gk-group", has_text="layer.3").locator(".gk-toggle").click()
-        page.locator(".gk-node", has_text="op40").click()
+        page.locator(".gk-group", has_text="layer.1 … layer.5").locator(".gk-toggle").click()
+        page.locator(".gk-node", has_text="Tanh").first.click()
         expect(page.locator(".gk-details")).to_contain_text("Documentation of Tanh")
         page.locator(".gk-crumbs button").first.click()
-        expect(page.locator(".gk-group", has_text="layer.5")).to_be_visible()
+        expect(page.locator(".gk-group", has_text="layer.1 … layer.5")).to_be_visible()
         watched.assert_quiet()
 
 
@@ -171,6 +170,7 @@ def test_the_toolbar_colours_unfolds_and_resets(notebook):
     expect(output.locator(".gk-legend")).to_contain_text("float32")
     output.get_by_role("button", name="Unfold all").click()
     expect(output.locator(".gk-node")).to_have_count(120)
+    expect(output.locator(".gk-minimap")).to_be_visible()
     output.get_by_role("button", name="Reset the view").click()
     expect(output.locator(".gk-group").first).to_be_attached()
     expect(output.get_by_label("Colour by")).to_have_value("dtype")
