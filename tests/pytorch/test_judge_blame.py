@@ -196,3 +196,10 @@ def test_a_step_that_is_lost_before_residual_blocks_is_not_theirs():
     module[0].between, module[0].second = limit, nn.Identity().eval()
     result = gk.verify(module, exported(module, (X / 9,)), inputs=X * 30)
     assert set(result.blame()["module"]) == {"0"} and "tracing keeps" in result.blame()["evidence"][0]
+
+
+def test_layers_that_look_alike_before_training_are_told_apart():
+    module, arguments = network("fresh_bert")
+    export = stripped(exported(module, arguments))
+    module.net.encoder.layer[1].attention.self.value.weight.data *= 1.3
+    assert blamed(module, export, arguments).module == "net.encoder.layer.1.attention.self.value"

@@ -205,3 +205,25 @@ def test_what_cannot_be_judged_is_refused(difference):
 def test_torch_is_not_imported_for_other_models():
     code = "import sys, graphkit as gk; m = gk.example('loop'); gk.verify(m, m.fix()); print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.calls = nn.BatchNorm1d(8), 0
+
+    def forward(self, x, *, shift):
+        self.calls += 1
+        return self.norm(x) + shift
+
+
+def test_a_scripted_module_and_a_program_with_keywords_are_left_as_they_were():
+    export = exported(Function(lambda x, shift: x / (1 + 1e-5) ** 0.5 + shift), (X, Y))
+    scripted = torch.jit.script(Counting())
+    result = gk.verify(scripted, export, inputs={"x": X, "shift": Y})
+    assert result.status == "same" and "training mode" in result.reason
+    assert (scripted.calls, scripted.training, scripted.norm.training) == (0, True, True)
+    program = torch.export.export(Counting(), (X,), {"shift": Y})  # Its training mode is baked in.
+    result = gk.verify(program, export, inputs=(X, Y))
+    assert result.status == "different" and "running_mean" in result.reason
+    assert not program.state_dict["norm.running_mean"].any()
