@@ -52,8 +52,6 @@ def matching(
     """The first overload that takes these arguments; failing that, one that takes a number as a tensor."""
     for lenient in (False, True):
         for schema in schemas("aten", op):
-            if schema.overload == "prim_dtype":  # It would take the number of a device for a dtype.
-                continue
             for positional in (args, _gathered(schema, args)):
                 named = _named(schema, positional, kwargs)
                 if named is not None and all(

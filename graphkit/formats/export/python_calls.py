@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from graphkit.formats.export.overloads import kind_of, matching
-from graphkit.formats.export.program import GETITEM, Call, Named, Target
+from graphkit.formats.export.program import GETITEM, Call, Named, Ref, Target
 
 # The operator's name, its arguments, and perhaps a dict of keywords. None if these arguments mean something else.
 _Form: TypeAlias = Callable[..., tuple[Any, ...] | None]
@@ -19,6 +19,8 @@ FUNCTIONAL = "torch.nn.functional"
 _PREFIXES = dict.fromkeys(("torch", "torch._C._nn", "torch._VF", "torch._C._VariableFunctions", "torch.functional"), "")
 _PREFIXES |= {"torch.linalg": "linalg_", "torch.special": "special_", "torch._C._linalg": "", "torch._C._special": ""}
 _PREFIXES |= {"torch.fft": "fft_", "torch._C._fft": ""}
+# They pad the signal first, or have another default reduction.
+_OTHER_IN_PYTHON = ("stft", "istft", "kl_div", "binary_cross_entropy_with_logits")
 _PROPERTIES = {"shape": "size", "ndim": "dim", "T": "numpy_T", "mT": "mT", "data": "detach"}
 _CASTS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
 _CASTS |= {"bool": "bool", "bfloat16": "bfloat16", "short": "int16", "char": "int8", "byte": "uint8"}
@@ -99,13 +101,7 @@ def _interpolate(
 
 
 def _embedding(
-    input: Any,
-    weight: Any,
-    padding_idx: Any = None,
-    max_norm: Any = None,
-    norm_type: Any = 2.0,
-    scale_grad_by_freq: Any = False,
-    sparse: Any = False,
+    input: Any, weight: Any, padding_idx: Any = None, max_norm: Any = None, *_: Any, **__: Any
 ) -> tuple[Any, ...] | None:
     """All but `max_norm` only concern gradients."""
     return ("embedding", weight, input) if max_norm is None else None
@@ -174,6 +170,15 @@ def _where_method(x: Any, condition: Any, other: Any) -> tuple[Any, ...]:
     return "where", condition, x, other
 
 
+def _to_method(x: Any, *args: Any, **kwargs: Any) -> tuple[Any, ...] | None:
+    """A number is no dtype here, as it is to TorchScript."""
+    return None if args and isinstance(args[0], int | float) else ("to", x, *args, kwargs)
+
+
+def _type_method(x: Any, dtype: Any) -> tuple[Any, ...] | None:
+    return ("to", x, dtype) if isinstance(dtype, Named | Ref) else None
+
+
 _TORCH: dict[str, _Form] = {
     "einsum": lambda equation, *operands: ("einsum", equation, _listed(operands)),
     "norm": lambda input, p="fro", dim=None, keepdim=False, out=None, dtype=None: (
@@ -181,13 +186,14 @@ _TORCH: dict[str, _Form] = {
     ),
 }
 _METHODS: dict[str, _Form] = {
-    **{name: _cast(dtype) for name, dtype in _CASTS.items()},
     "norm": _TORCH["norm"],
     "where": _where_method,
-    "type": lambda x, dtype: ("to", x, dtype) if not isinstance(dtype, str) else None,
+    "to": _to_method,
+    "type": _type_method,
     "nelement": _unary("numel"),
     "ndimension": _unary("dim"),
 }
+_METHODS |= {name: _cast(dtype) for name, dtype in _CASTS.items()}
 
 
 def _conv(op: str) -> _Form:
@@ -280,7 +286,7 @@ def _special_form(target: Target) -> _Form | None:
 
 
 def _namesake(target: Target) -> str | None:
-    if target.name in ("stft", "istft"):  # In Python they pad the signal first.
+    if target.name in _OTHER_IN_PYTHON:
         return None
     if target.kind == "method" or target == Target("function", "operator", "matmul"):
         return target.name
