@@ -185,15 +185,9 @@ _TORCH: dict[str, _Form] = {
         ("linalg_vector_norm", input, 2 if p == "fro" else p, dim, keepdim) if (out, dtype) == (None, None) else None
     ),
 }
-_METHODS: dict[str, _Form] = {
-    "norm": _TORCH["norm"],
-    "where": _where_method,
-    "to": _to_method,
-    "type": _type_method,
-    "nelement": _unary("numel"),
-    "ndimension": _unary("dim"),
-}
-_METHODS |= {name: _cast(dtype) for name, dtype in _CASTS.items()}
+_METHODS: dict[str, _Form] = {name: _cast(dtype) for name, dtype in _CASTS.items()}
+_METHODS |= {"norm": _TORCH["norm"], "nelement": _unary("numel"), "ndimension": _unary("dim")}
+_METHODS["where"], _METHODS["to"], _METHODS["type"] = _where_method, _to_method, _type_method
 
 
 def _conv(op: str) -> _Form:
