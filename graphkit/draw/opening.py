@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from graphkit.draw.blocks import READABLE_SCALE, in_columns, lay_out_blocks
+from graphkit.draw.blocks import READABLE_SCALE, SMALLEST_SCALE, in_columns, lay_out_blocks
 from graphkit.draw.boxes import label_boxes
 from graphkit.draw.metrics.costs import MACS, PARAMETERS
 from graphkit.draw.outline import Outline
@@ -73,11 +73,17 @@ def _by_weight(outline: Outline, root: Group, room: Room) -> list[Group]:
             break
         weight, factor = waiting.pop(step[0])
         tried = _fit(outline, opened + step, room)
-        needed = min(fit.scale, _HEAVY_SCALE if weight >= _HEAVY else READABLE_SCALE)
+        needed = min(fit.scale, _least_scale(weight, is_sparse))
         if tried.scale >= needed and (is_sparse or weight >= tried.untidiness - fit.untidiness):
             opened, fit = opened + step, tried
             waiting |= _candidates(outline, root, step, factor * _DEEPER)
     return opened
+
+
+def _least_scale(weight: float, is_sparse: bool) -> float:
+    if weight < _HEAVY:
+        return READABLE_SCALE
+    return SMALLEST_SCALE if is_sparse else _HEAVY_SCALE
 
 
 def _fit(outline: Outline, groups: list[Group], room: Room) -> _Fit:

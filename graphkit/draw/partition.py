@@ -13,6 +13,7 @@ from graphkit.draw.families import INCIDENTAL, LAYER, family_of
 from graphkit.draw.flow import Flow
 from graphkit.draw.gathering import Gathering
 from graphkit.draw.structure import Repeat, branch_order, cut_widths, find_repeats, narrow_cuts
+from graphkit.draw.titles import members_of
 from graphkit.draw.units import Group, GroupKind, Leaf, Unit, leaves_of, unit_id
 from graphkit.ir import Node
 
@@ -20,6 +21,7 @@ MAX_FLAT = 60  # So many nodes read better as they are than cut into parts.
 MAX_CHILDREN = 36
 _PART_SIZE = 20
 _MAX_PARTS = 12
+_SEVERAL_MODULES = 8
 _MANY_MODULES = 12
 _MIN_LIST = 3
 _FEW_TURNS = 5
@@ -102,6 +104,7 @@ class Partition:
         if len(gathered := self._gather(children, needs, most)) < len(children):
             children, needs = self._in_order(gathered)
         if len(children) <= most:
+            children = self._with_last_turns(children) if len(children) > _SEVERAL_MODULES else children
             return self._fold_lists(children) if len(children) > _MANY_MODULES else children
         cuts = narrow_cuts(cut_widths(needs), min(_MAX_PARTS, -(-len(children) // _PART_SIZE)))
         return [self._make("part", children[start:end]) for start, end in itertools.pairwise(cuts)]
@@ -113,14 +116,22 @@ class Partition:
             gathered[found[-1]] = self._make(gathering.kind_of(found), [gathered.pop(item) for item in found])
         return [gathered[item] for item in sorted(gathered)]
 
+    def _with_last_turns(self, units: list[Unit]) -> list[Unit]:
+        """A repeat and the unlike module that ends its list become one, with the few nodes between them."""
+        result: list[Unit] = []
+        for unit in units:
+            result.append(unit)
+            if not (name := _list_name(unit)):
+                continue
+            near = range(max(len(result) - _MIN_LIST - 1, 0), len(result) - 1)
+            start = next((at for at in reversed(near) if isinstance(result[at], Group)), None)
+            if start is not None and _repeats_only(result[start], name):
+                result[start:] = [self._make("part", result[start:])]
+        return result
+
     def _fold_lists(self, units: list[Unit]) -> list[Unit]:
         """Numbered modules that follow one another are one list to their author, however they differ."""
-
-        def list_name(unit: Unit) -> object:
-            name = unit.title if isinstance(unit, Group) and unit.kind == "scope" else ""
-            return name.rstrip("0123456789") if name[-1:].isdecimal() else unit
-
-        runs = [list(run) for _, run in itertools.groupby(units, list_name)]
+        runs = [list(run) for _, run in itertools.groupby(units, lambda unit: _list_name(unit) or unit)]
         if any(2 * len(run) > len(units) for run in runs):
             return units
         return [unit for run in runs for unit in ([self._make("part", run)] if len(run) >= _MIN_LIST else run)]
@@ -232,6 +243,18 @@ class Partition:
 
 def _is_port(unit: Unit) -> bool:
     return unit.kind == "list" if isinstance(unit, Group) else not isinstance(unit, Node)
+
+
+def _list_name(unit: Unit) -> str:
+    """Like "layers." for the module layers.3; empty for all else."""
+    name = unit.title if isinstance(unit, Group) and unit.kind == "scope" else ""
+    return name.rstrip("0123456789") if name[-1:].isdecimal() else ""
+
+
+def _repeats_only(unit: Unit, list_name: str) -> bool:
+    if not isinstance(unit, Group) or unit.kind != "repeat":
+        return False
+    return {_list_name(member.unit) for member in members_of(unit)} == {list_name}
 
 
 def _has_group(units: list[Unit]) -> bool:

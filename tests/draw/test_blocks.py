@@ -10,9 +10,10 @@ from graphkit.draw.clusters import clusters
 from graphkit.draw.layout import Rect
 from graphkit.draw.view import Room
 from graphkit.ir.ordering import sort_with_cycles
-from tests.draw.helpers import AWKWARD, chain, of_nodes
+from tests.draw.helpers import AWKWARD, chain, of_nodes, with_class
 from tests.draw.networks import decoder, vocoder
 
+# "tangled" is unsorted, and has cycles and undefined values.
 BUILDERS = {"decoder": decoder, "vocoder": vocoder} | {name: lambda name=name: AWKWARD[name](150) for name in AWKWARD}
 
 
@@ -38,6 +39,10 @@ def assert_sound(drawing):
             assert any((holds if frame in box.frames() else overlap)(piece, rect) for piece in pieces) == (
                 frame in box.frames()
             )
+    drawn = [(edge.get("data-from"), edge.get("data-to")) for edge in with_class(drawing.svg, "gk-edge")]
+    assert sorted(drawn) == sorted((edge.source.id, edge.target.id) for edge in picture.edges if not edge.hidden)
+    without_stub = sum(edge.target.far_inputs.keys().isdisjoint(edge.values) for edge in picture.far)
+    assert without_stub <= sum(int(note.split()[0]) for note in picture.notes if "minor" in note)
     carried = {}
     for number, route in placed.routes.items():
         edge = picture.edges[number]

@@ -90,6 +90,15 @@ def test_a_shallow_model_gathers_its_mask_though_that_has_as_many_nodes_as_the_l
     assert "Neg" not in shown
 
 
+def test_an_unlike_last_module_joins_its_list_where_there_is_much_else_to_show():
+    net = Network()
+    x = net.input("x", 1, 8)
+    for name in ("stem", "neck", "mix", "decode.0", "decode.1", "decode.2", "decode.3", "post", "gate", "norm", "head"):
+        x = net.chain(name, net.linear(name, net.linear(name, x) if name == "decode.3" else x), *["Abs"] * 8)
+    shown = titles(Drawing(net.analysis(x), view=View(opening="folded")))
+    assert shown[1:-1] == ["stem", "neck", "mix", "decode.0 … decode.3", "post", "gate", "norm", "head"]
+
+
 def test_unfolded_attention_shows_its_projections_and_operators_but_not_its_sizes():
     shown = titles(unfolded(decoder(), "layers.0.attention"))
     assert {"query", "key", "value", "Softmax"} <= set(shown)
