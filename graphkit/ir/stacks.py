@@ -27,6 +27,22 @@ _TORCH = re.compile(
     r"|(onnx|export|jit|cuda)/(_|utils\.py$|symbolic_)"
     r"|utils/(_\w+|checkpoint)\.py$)"
 )
+# Where folders were stripped and no class is stated, a layer's file is told from a user's of that name by its words.
+_LAYER_WORDS = r"\binput\d?\b|\bF\.\w+\($"
+_LAYER_FILES = {
+    f"{name}.py": re.compile(words)
+    for names, words in {
+        "channelshuffle conv dropout flatten fold instancenorm linear loss padding pixelshuffle": _LAYER_WORDS,
+        "container pooling sparse upsampling": _LAYER_WORDS,
+        "activation": rf"{_LAYER_WORDS}|attn_output = attn_output\.|^query(, | = )key\b|F\._canonical_mask",
+        "batchnorm": rf"{_LAYER_WORDS}|num_batches_tracked",
+        "distance": r"\(x1, x2, self\.",
+        "normalization": rf"{_LAYER_WORDS}|F\.rms_norm\(x, self\.normalized_shape",
+        "rnn": rf"{_LAYER_WORDS}|\b_VF\.|\bhx\b|^(\w_)?zeros = torch\.zeros\($|= (hidden|ret)\.squeeze\(",
+        "transformer": rf"{_LAYER_WORDS}|\._(sa|ff|mha)_block\(|^x( = self\.norm\d\()?$|is_causal_mask\(",
+    }.items()
+    for name in names.split()
+}
 _GENERATED = ("<eval_with_key>", "<frozen ")
 _TORCHS_OWN_PASS = "insert_deferred_runtime_asserts"  # The only frame of the checks on sizes that it adds.
 _FORWARDS_ARGUMENTS = re.compile(r"\((\w+, )?\*args, \*\*kwargs\)")
@@ -108,7 +124,8 @@ def authors_frame(stack: Sequence[Frame], classes: Iterable[str] = ()) -> Frame 
 
 def _is_torchs(frame: Frame) -> bool:
     is_generated = frame.file_name.startswith(_GENERATED) or frame.function == _TORCHS_OWN_PASS
-    return is_generated or bool(_TORCH.search(_slashed(frame.file)))
+    is_layer = frame.file in _LAYER_FILES and _LAYER_FILES[frame.file].search(frame.code)
+    return is_generated or bool(is_layer or _TORCH.search(_slashed(frame.file)))
 
 
 def _torch_file_names(classes: Iterable[str]) -> set[str]:

@@ -104,6 +104,22 @@ def test_helpers_and_decorators_of_libraries_are_passed_over():
     assert authors_frame([Frame(f"{SITE}/torch/nn/modules/container.py", 9, "forward")]) is None
 
 
+@pytest.mark.parametrize(
+    ("file", "code", "is_own"),
+    [
+        ("linear.py", "return F.linear(input, self.weight, self.bias)", False),
+        ("pooling.py", "return F.max_pool2d(", False),
+        ("transformer.py", "x = self.norm2(x + self._ff_block(x))", False),
+        ("/app/linear.py", "return F.linear(input, self.weight, self.bias)", True),
+        ("net.py", "return F.linear(input, self.weight, self.bias)", True),
+        ("conv.py", "return self.act(self.bn(self.conv(x)))", True),
+        ("transformer.py", "x = x + self.attn(self.norm1(x))", True),
+    ],
+)
+def test_its_words_tell_a_torch_layer_where_folders_were_stripped(file, code, is_own):
+    assert (authors_frame([Frame(file, 9, "forward", code)]) is not None) == is_own
+
+
 def test_classes_tell_torchs_files_where_folders_were_stripped():
     stack = [Frame("net.py", 1, "forward"), Frame("conv.py", 2, "forward")]
     assert authors_frame(stack, ["net.Net", "torch.nn.modules.conv.Conv2d"]) is stack[0]

@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import re
 
 import pytest
 import torch
@@ -83,3 +84,26 @@ def test_a_finding_in_a_torch_layer_gives_the_line_that_calls_it():
     net.layers[1].up.weight.data[0, 0] = float("nan")
     (found,) = gk.load(EXPORTS["program"](net)).lower().diagnose()
     assert found.message.endswith(f"(in layers.1.up at test_source_lines.py:{line_of('self.up(x)')})")
+
+
+def test_torchs_layers_give_no_line_even_without_their_folders():
+    nn = torch.nn
+
+    class Layers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.image = nn.Sequential(
+                *(nn.Conv2d(2, 4, 1), nn.BatchNorm2d(4), nn.InstanceNorm2d(4), nn.GroupNorm(2, 4), nn.PReLU()),
+                *(nn.Upsample(scale_factor=2), nn.ZeroPad2d(1), nn.AvgPool2d(3), nn.ConvTranspose2d(4, 4, 1)),
+                *(nn.PixelShuffle(2), nn.Dropout(), nn.Flatten(1, 2), nn.RMSNorm(4), nn.Linear(4, 4)),
+            )
+            self.both, self.lstm, self.cell = nn.Transformer(4, 2, 1, 1, 8), nn.LSTM(4, 4), nn.GRUCell(4, 4)
+
+        def forward(self, x):
+            x = self.image(x)
+            return self.cell(self.lstm(self.both(x, x))[0][0])
+
+    printed = str(torch.export.export(Layers().eval(), (torch.ones(2, 2, 2, 2),)))
+    stripped = re.sub(r"(?<=# File: )\S*/", "", printed)
+    assert "File: rnn.py" in stripped
+    assert set(gk.load(stripped).sources()["file"].dropna()) == {"test_source_lines.py"}
