@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from graphkit.errors import LimitError, LoadError
-from graphkit.formats import pasted, wire, wrong_file
+from graphkit.formats import mending, pasted, wire, wrong_file
 from graphkit.formats.format import CONTROL, GLIMPSE_BYTES, Binary, Format, ReadOptions, Text
 from graphkit.formats.registry import formats
 from graphkit.formats.stores import Source
@@ -61,12 +62,25 @@ def parse_text(text: str, options: ReadOptions) -> Parsed:
         raise LoadError("it is empty, apart from white space")
     if name := wrong_file.name_wrapper(text):
         raise LoadError(f"this is {name}")
-    format, content = _read_text(Text(text), options)
+    format, content = _read_mended(text, options)
     if isinstance(content, Document) and "\ufffd" in text:
         line = text.count("\n", 0, text.index("\ufffd")) + 1
         message = f"The text is not UTF-8: from line {line} on, unreadable characters show as \ufffd."
         content = replace(content, remarks=(*content.remarks, Remark("text-encoding", message)))
     return Parsed(format, content)
+
+
+def _read_mended(text: str, options: ReadOptions) -> Parsed:
+    if (typed := mending.as_typed(text)) != text:
+        with suppress(LoadError):
+            return _read_text(Text(text), options)
+    try:
+        return _read_text(Text(typed), options)
+    except LoadError:
+        for reading in mending.unwrapped(typed):
+            with suppress(LoadError):
+                return _read_text(Text(reading), options)
+        raise
 
 
 def _read_text(text: Text, options: ReadOptions) -> Parsed:

@@ -9,6 +9,7 @@ _TORCHSCRIPT = "open it with torch.jit.load and pass the module to gk.load, or p
 _TENSORFLOW = "convert it with tf2onnx"
 
 _SIGNATURES = [
+    (rb"PK\x03\x04.{26}[^\0]{1,200}?\.pt2(?![/.])", "a zip archive that holds a .pt2 file; unpack it first"),
     (rb"PK\x03\x04.{26}[^\0]{0,200}?(?:/code/|constants\.pkl|model\.json)", f"a TorchScript archive; {_TORCHSCRIPT}"),
     (rb".{4}\0{4}\{\s*[\"}]", "a safetensors file, which holds weights but no graph"),
     (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint, which is never opened; {_EXPORT}"),

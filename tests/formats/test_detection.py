@@ -96,6 +96,7 @@ SAFETENSORS_HEADER = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offse
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"),
         (b"\n\n<!DOCTYPE html>\n<html><pre>graph { node { } }</pre></html>", "HTML page"),
         (archive("m/data.pkl", "m/data/0"), "PyTorch checkpoint"),
+        (archive("model.pt2", "model/data.pkl"), r"holds a \.pt2 file; unpack"),
         (pickle.dumps({"w": 1}, protocol=2), "PyTorch checkpoint"),
         (archive("m/data/0", "m/data.pkl", "m/code/__torch__.py", "m/constants.pkl"), "TorchScript archive"),
         (archive("m/data/sample_inputs/data.pkl", "m/archive_format"), "torch.export archive"),

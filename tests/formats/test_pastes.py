@@ -1,5 +1,10 @@
 """Models as they come out of notebooks, scripts, logs and bug reports."""
 
+import html
+import re
+import textwrap
+from contextlib import suppress
+
 import onnx
 import onnx.printer
 import pytest
@@ -28,6 +33,12 @@ PASTES = {
     "inline fence": lambda text: f"```{text.rstrip()}```",
     "fence on the first line": lambda text: f"```{text}```\n",
     "coloured": lambda text: "".join(f"\x1b[1;32m{line}\x1b[0m\n" for line in text.splitlines()),
+    "code span": lambda text: f"`{text.rstrip()}`",
+    "commented out": lambda text: on_each_line("# ", text),
+    "numbered": lambda text: on_each_line("{:4}  ", text),
+    "added in a diff": lambda text: on_each_line("+", text),
+    "entities": html.escape,
+    "curved quotes": lambda text: re.sub(r'"(.*?)"', "\u201c\\1\u201d", text),
     "pre": lambda text: f"<pre>{text.rstrip()}</pre>",
     "prose on graphs": lambda text: f"The dump starts with graph {{ node {{ and so on.\n\n{text}",
     "prose on versions": lambda text: f'ir_version: 3\nproducer_name: "x"\n\nfailed, and so does\n{text}',
@@ -56,6 +67,42 @@ def outline(source):
 @pytest.mark.parametrize("kind", TEXTS)
 def test_a_paste_reads_as_the_clean_text(kind, way):
     assert outline(PASTES[way](TEXTS[kind]).encode()) == outline(TEXTS[kind])
+
+
+def at_a_terminals_edge(text, width):
+    return re.sub(rf"(.{{{width}}})(?=.)", "\\1\n", text)
+
+
+def between_words(text, width):
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, text.splitlines()))
+
+
+@pytest.mark.parametrize("width", [60, 72, 80])
+@pytest.mark.parametrize("wrap", [at_a_terminals_edge, between_words])
+def test_wrapped_lines_are_joined_again(wrap, width):
+    assert outline(wrap(TEXTS["onnx_ir"], width)) == outline(TEXTS["onnx_ir"])
+
+
+@pytest.mark.parametrize("wrap", [at_a_terminals_edge, between_words])
+def test_a_wrap_never_changes_a_name(wrap):
+    operands = ", ".join(f"%operand_{number}" for number in range(12))
+    text = f"graph g (\n  %x[FLOAT, 2]\n) {{\n  %y = Sum({operands})\n  %z = Max(%y, {operands})\n  return %z\n}}\n"
+    read = []
+    for width in range(60, 150):
+        with suppress(gk.GraphkitError):
+            read.append(outline(re.sub(r" +\n", "\n", wrap(text, width))))
+    assert len(read) > 45 and all(one == outline(text) for one in read)
+
+
+def test_a_sound_text_is_not_mended():
+    name = "\u201ca\u201d &lt; b"
+    assert outline(NETDEF.replace("net", name))[3] == name
+
+
+def test_a_fault_is_reported_past_what_was_mended():
+    with pytest.raises(gk.GraphkitError, match=r"line 7, .*the model is interrupted"):
+        gk.load(on_each_line("# ", NETDEF.replace("external_output", "...\nexternal_output")))
 
 
 @pytest.mark.parametrize("quoted", TEXTS)

@@ -1,41 +1,24 @@
 """A pasted print as numbered lines, and the errors that point at one."""
 
-import html
 import re
-from collections import Counter
 
 from graphkit.errors import LoadError
-from graphkit.formats.pasted import STRING, without_line_prefix
+from graphkit.formats import pasted
 
-_TYPOGRAPHY = str.maketrans(
-    {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2212": "-", "\u2026": "..."}
-    | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\xad")
-    | dict.fromkeys("\xa0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
-)
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]{0,40}+m")
-_QUOTE_MARKS = re.compile(r"^(?:[ \t]*+>)++", re.MULTILINE)
-_FENCE = re.compile(r"^[ \t]*+(?:```|~~~).*$", re.MULTILINE)
-# What closes the string, code span or tag that a print stands in.
-_CLOSER = re.compile(r"""(?<=[\w)\]} ])(?:"{3}|'{3}|`++|(?:</code>)?</pre>|</code>)\)?[ \t]*+$""", re.MULTILINE)
-_BRACKETS = re.compile(rf"{STRING}|#.*|([(\[{{])|([)\]}}])")
-_STARTS_A_LINE = re.compile(r"\s*$| {4,}(?:[#%]|\w+(?::| = )|return\b|def |class )")
+_BRACKETS = re.compile(rf"{pasted.STRING}|#.*|([(\[{{])|([)\]}}])")
 _MOST_LOGGERS = 8
-_NARROWEST_TERMINAL = 60
 
 
 class Lines:
     def __init__(self, text: str) -> None:
-        text = _COLOUR_CODE.sub("", text)  # Types are coloured inside their quotes.
+        text = pasted.COLOUR_CODE.sub("", text)  # Types are coloured inside their quotes.
         for _ in range(_MOST_LOGGERS):  # TORCH_LOGS gives each kind of graph its own prefix.
-            text, before = without_line_prefix(text), text
+            text, before = pasted.without_line_prefix(text), text
             if text == before:
                 break
         if not text.isascii():
-            text = text.translate(_TYPOGRAPHY)
-        if "&quot;" in text or "&#" in text or "&gt;" in text:
-            text = html.unescape(text)
-        text = _QUOTE_MARKS.sub(lambda marks: " " * len(marks[0]), text)
-        self.raw = _CLOSER.sub("", _FENCE.sub("", text)).split("\n")
+            text = text.translate(pasted.PLAIN_SIGNS)
+        self.raw = pasted.without_closers(pasted.without_fences(pasted.without_quote_marks(text))).split("\n")
         self.stripped = [line.strip() for line in self.raw]
 
     def indent(self, number: int) -> int:
@@ -54,18 +37,6 @@ class Lines:
             if depth <= 0:
                 return number
         return None
-
-    def rejoined(self) -> "Lines | None":
-        """With the lines joined that a terminal broke at its width, which is the most frequent of the long lengths."""
-        lengths = Counter(len(line) for line in self.raw if len(line) >= _NARROWEST_TERMINAL)
-        if not lengths:
-            return None
-        width = max(lengths, key=lambda length: (lengths[length], length))
-        pieces = (
-            line + ("" if len(line) == width and not _STARTS_A_LINE.match(following) else "\n")
-            for line, following in zip(self.raw, [*self.raw[1:], ""], strict=True)
-        )
-        return Lines("".join(pieces))
 
     def error(self, number: int, cause: str) -> LoadError:
         return LoadError.at(number + 1, self.indent(number) + 1, f"{cause}: {self.stripped[number][:60]!r}")

@@ -26,14 +26,15 @@ def read_print(text: str, graph: int) -> Program | None:
         raise LimitError(f"the text has more than {MAX_NODES:,} nodes, which is the limit")
     try:
         return _read(lines, graph)
-    except LoadError as error:
-        rejoined = lines.rejoined()
-        try:
-            if program := rejoined and _read(rejoined, graph):
-                return program
-        except LoadError:
-            pass
-        raise error from None
+    except LoadError:
+        if (number := next((at for at, line in enumerate(lines.stripped) if _is_flattened(line)), None)) is None:
+            raise
+    raise lines.error(number, "the print has lost its line breaks; paste it as it was printed")
+
+
+def _is_flattened(line: str) -> bool:
+    is_code = "def forward(" in line.partition("#")[0] and " return " in line
+    return is_code or len(printed_nodes.LISTED.findall(line)) > 1
 
 
 def _read(lines: Lines, graph: int) -> Program | None:
@@ -78,6 +79,8 @@ def _read_list(lines: Lines, start: int, read: Callable[[Lines, int], FxGraph], 
 
 
 def _read_code(lines: Lines, function: printed_code.Function, end: int) -> Program:
+    if printed_code.is_stray_subgraph(lines, function):
+        raise lines.error(function.start, "this is a subgraph; the print's beginning, with its parent, is missing")
     graph = printed_code.read_function(lines, function)
     signature = read_signature("\n".join(lines.stripped[function.end : end]))
     roles = signature.by_name | dict(zip(graph.inputs, signature.inputs, strict=False))

@@ -86,10 +86,18 @@ def _function(lines: Lines, start: int, limit: int) -> Function:
     return Function(start, last + 1, header[1] if header else "", awaited=awaited)
 
 
+def _follows_another(lines: Lines, function: Function) -> bool:
+    return lines.stripped[lines.previous(lines.previous(function.start))].startswith(("return", "]", ")"))
+
+
+def is_stray_subgraph(lines: Lines, function: Function) -> bool:
+    """Of an outermost function. A terminal keeps only the end of a long print, where the subgraphs are."""
+    return bool(SUBGRAPH_NAME.fullmatch(function.class_name)) and _follows_another(lines, function)
+
+
 def _adopts(lines: Lines, parent: Function, child: Function) -> bool:
-    follows_at_once = lines.stripped[lines.previous(lines.previous(child.start))].startswith(("return", "]", ")"))
     is_indented = lines.indent(parent.end - 1) > lines.indent(parent.start)
-    if not (parent.class_name and child.class_name and follows_at_once):
+    if not (parent.class_name and child.class_name and _follows_another(lines, child)):
         return False
     if is_indented and lines.indent(child.start) <= lines.indent(parent.start):
         return False
@@ -111,6 +119,8 @@ def read_function(lines: Lines, function: Function) -> FxGraph:
         line = lines.stripped[number]
         if line.startswith("#"):
             reader.comment(line)
+        elif _RETURN.match(line) and lines.stripped[lines.previous(number)].endswith(", code:"):
+            raise lines.error(number, "the comment above was wrapped, and its end passes for code")
         elif line:
             first = number
             statements, number = _statements(lines, number, is_header=number == function.start)
@@ -158,7 +168,9 @@ class _Reader:
             case [ast.FunctionDef(args=parameters)]:
                 self._parameters(parameters)
             case [ast.Return(value=result)]:
-                self.graph.result = result and argument(_unflattened(result))
+                if result is None or (dotted(result) and ".".join(dotted(result)) not in self._defined):
+                    raise UnreadableError("the result is missing or not defined")
+                self.graph.result = argument(_unflattened(result))
                 return True
             case [ast.AugAssign(target=left, op=op, value=right), named, *_]:
                 self._in_place(named, f"i{_OPERATORS[type(op)].rstrip('_')}", left, right)

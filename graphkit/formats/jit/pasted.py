@@ -4,24 +4,19 @@ import html
 import re
 from itertools import takewhile
 
+from graphkit.formats.pasted import COLOUR_CODE, PLAIN_SIGNS, blank, without_quote_marks
+
 _HEADER = re.compile(
     r"(?<![\w.])graph\s?\((?:\s*+(?:%|-{3,} stage)|\)\s?[:{]\s*+[^\n]{0,200}?(?:%\S{1,200}\s:|return\s?\(|=\s\w+::))"
 )
 _WITH = re.compile(r"with\s+\S+_\d+\s+=[\s>]*\Z")
 _NODE = re.compile(r"%[^\s%]{1,200}\s:\s[^\n%]{1,300}?\s=\s(?:aten|prim|onnx)::\w")
 _STATEMENT = re.compile(r"\s*+(?:%\S+ :|= \S|block\d+\(|-> \(|return \(|with \S+ =|\}\s*$|-{3,} stage|```|$)")
-_QUOTE_MARKERS = re.compile(r"^(?:[ \t]*+>)++", re.MULTILINE)
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]{0,40}[mK]")
-_TYPOGRAPHY = str.maketrans(
-    {"\u201c": '"', "\u201d": '"', "\u2212": "-", "\u2192": "->", "\r": None, "\xad": None}
-    | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff")
-    | dict.fromkeys("\t\xa0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
-)
 
 
 def looks_like_jit(text: str) -> bool:
     """True also for a graph with prose around it, and for one that lost its first lines."""
-    text = _COLOUR_CODE.sub("", text)
+    text = COLOUR_CODE.sub("", text)
     return ("graph" in text and _HEADER.search(text) is not None) or first_node(text) is not None
 
 
@@ -34,12 +29,12 @@ def as_printed(text: str) -> str:
     """Without typographic characters, colour codes, HTML entities, quote markers and a `repr`'s escapes."""
     if not text.isascii():
         text = text.encode("utf-8", "backslashreplace").decode()
-    text = _COLOUR_CODE.sub("", text)
+    text = COLOUR_CODE.sub("", text)
     if "-&gt;" in text or "=&quot;" in text or "=&lt;" in text:
         text = html.unescape(text)
     if "\\n  return (" in text:
         text = re.sub(r"\\([n\\\"'])", lambda escape: "\n" if escape[1] == "n" else escape[1], text)
-    return _QUOTE_MARKERS.sub(_blank, text.translate(_TYPOGRAPHY))
+    return without_quote_marks(text.translate(PLAIN_SIGNS).replace("\t", " ").replace("\r", ""))
 
 
 def graph_starts(text: str) -> list[int]:
@@ -61,7 +56,7 @@ def without_log_prefix(text: str, start: int) -> str:
     if not shared:
         return text
     prefix = re.compile("^ *+" + re.escape(shared).replace("0", r"\d++"), re.MULTILINE)
-    return text[:start] + prefix.sub(_blank, text[start:])
+    return text[:start] + prefix.sub(blank, text[start:])
 
 
 def without_hard_wraps(text: str, start: int, fault: int) -> str:
@@ -73,7 +68,3 @@ def without_hard_wraps(text: str, start: int, fault: int) -> str:
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
         pieces += (line, "" if len(line) == width and not _STATEMENT.match(following) else "\n")
     return "".join(pieces)
-
-
-def _blank(found: re.Match[str]) -> str:
-    return " " * len(found[0])

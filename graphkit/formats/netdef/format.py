@@ -13,7 +13,8 @@ from graphkit.formats.netdef.document import CAFFE2, Net, read_netdef
 from graphkit.formats.netdef.quoted import mentions_operator, quoted_operators
 from graphkit.formats.netdef.schema import DEVICES, net_class
 from graphkit.formats.netdef.unknown_fields import blank_unknown_fields, unknown_numbers
-from graphkit.formats.pasted import isolate_message, parse_message, unwrap
+from graphkit.formats.pasted import unwrap
+from graphkit.formats.protobuf_text import isolate_message, parse_message
 from graphkit.ir import Remark
 from graphkit.limits import MAX_NESTING
 from graphkit.messages import counted

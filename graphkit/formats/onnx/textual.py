@@ -10,7 +10,8 @@ import onnx.parser
 from google.protobuf import json_format
 
 from graphkit.errors import LimitError, LoadError
-from graphkit.formats.pasted import AFTER_LEAD, STRING, blank_outside, isolate_message, parse_message, unwrap
+from graphkit.formats.pasted import AFTER_LEAD, STRING, blank_outside, unwrap
+from graphkit.formats.protobuf_text import isolate_message, parse_message
 from graphkit.limits import MAX_NESTING
 
 # Repeats are possessive, so that no text makes a search quadratic. A gap may hold a reply's quote marks.

@@ -44,6 +44,8 @@ PASTES = {
     "repr": repr,
     "one-line forward": lambda printed: printed.replace("code: return", "code: def forward(self, x): return"),
     "web": lambda printed: printed.replace(" ", "\xa0"),
+    "inline fence": lambda printed: f"```{printed.strip()}```",
+    "commented out": prefixed("# "),
     "entities": html.escape,
     "terminal": lambda printed: re.sub(r"(.{80})(?=.)", "\\1\n", printed),
 }
@@ -206,6 +208,39 @@ def test_a_print_that_lacks_other_parts_says_so():
         gk.load("\n".join([*lines[:8], "...", *lines[20:]]))
     with pytest.raises(LoadError, match="beginning"):
         gk.load("\n".join(text("stack.graph").splitlines()[15:]))
+
+
+def test_the_end_of_a_print_does_not_open_as_its_subgraph():
+    lines = text("branch.program").splitlines()
+    starts = [number for number, line in enumerate(lines) if "def forward(" in line]
+    for first in (number for number in range(starts[0] + 1, starts[-1]) if lines[number].lstrip().startswith("return")):
+        with pytest.raises(LoadError, match="beginning"):
+            gk.load("\n".join(lines[first:]))
+
+
+def test_a_print_that_is_cut_in_its_return_says_so():
+    whole = text("stack.module.str")
+    for kept in ("return", "return pytree", "return pytree.tree_unfl"):
+        with pytest.raises(LoadError, match="cut short"):
+            gk.load(whole[: whole.rindex(kept) + len(kept)])
+
+
+@pytest.mark.parametrize("kind", ["stack.program", "stack.graph", "symbolic.str"])
+def test_a_print_without_line_breaks_is_named(kind):
+    with pytest.raises(LoadError, match="lost its line breaks"):
+        gk.load(" ".join(text(kind).split()))
+
+
+def test_a_long_comment_does_not_swallow_a_fault():
+    comment = f"# File: /{'folder/' * 12}net.py:9 in forward, code: x.relu_()"
+    with pytest.raises(LoadError, match="line 3"):
+        gk.load(f'def forward(self, x: "f32[2]"):\n{comment}\nrelu_ = torch.ops.aten.re lu_(x)\nreturn (x,)')
+
+
+def test_the_wrapped_end_of_a_comment_is_no_return():
+    code = 'def forward(self, x: "f32[2]"):\n# File: net.py:9 in forward, code:\nreturn F.relu(x)\n'
+    with pytest.raises(LoadError, match=r"line 3.*wrapped"):
+        gk.load(f"{code}relu = torch.ops.aten.relu.default(x)\nreturn (relu,)")
 
 
 def test_other_python_and_torchscript_are_not_claimed():
