@@ -97,7 +97,11 @@ class Pairing:
     def _computed(self, slot: Slot, form: Form, trail: Trail) -> Found | None:
         recogniser = self._recogniser
         near = recogniser.nearest(slot, self.values[slot], form, trail)
-        if near is None or near.distance > trail.noise:
+        if (
+            near is None
+            or near.distance > trail.noise
+            or (near.distance and recogniser.skips_a_layer(slot, near.partner))
+        ):
             return self._tried(slot, form, trail)
         if near.partner in recogniser.taken and slot.step.op in MOVING:
             # Its namesake differs from it where a node before has been taken out.

@@ -161,6 +161,17 @@ class Recogniser:
     def _could_be(self, slot: Slot, other: Slot, reach: int) -> bool:
         return _may_end_alike(slot, other) and self._is_within(other, reach) and not self._is_shifted(slot, other)
 
+    def skips_a_layer(self, slot: Slot, other: Slot) -> bool:
+        """Whether a module gets to the value by a product, and its export gets to the slot without one.
+
+        The two are then alike by chance, as when the layer between them adds next to nothing.
+        """
+        olds = steps_for([other], self._is_reached, _SEARCHED) if self._old.is_recorded and slot.is_data else ()
+        if not any(operator_family(step.op) in _PRODUCTS for step in olds or ()):
+            return False
+        earlier = steps_for([slot], lambda one: one in self.partners or not one.is_data, _SEARCHED)
+        return earlier is not None and all(_stands_for(step) <= 2 and step.op != "Einsum" for step in earlier)
+
     def _following(self, trail: Trail) -> list[Slot]:
         following = self._old.following(trail.anchor, _SEARCHED) if trail.anchor else ()
         return [one for one in following if one in self._old.samples and one not in self.taken]
