@@ -73,12 +73,16 @@ class _Strip(NamedTuple):
 
 
 class _Column(NamedTuple):
-    """A strip in its new place: the cut that ends it, its left side, and how far it has moved down."""
+    """A strip in its new place: the cut that ends it, its left side, and how far it has moved down.
+
+    Above `clear_until` it holds only wires.
+    """
 
     strip: _Strip
     end: _Cut
     left: float
     dy: float
+    clear_until: float
 
     def x(self, x: float) -> float:
         return self.left + self.strip.squeezed(x)
@@ -187,7 +191,9 @@ class _Sheet:
         left: float = MARGIN
         for above, below in pairwise(cuts):
             strip = self._strip(above.y, below.y)
-            columns.append(column := _Column(strip, below, left, MARGIN + above.head - above.y))
+            tops = (rect.y for rect in (*self.boxes.values(), *self.frames.values()) if rect.y >= above.y)
+            column = _Column(strip, below, left, MARGIN + above.head - above.y, min(tops, default=below.y))
+            columns.append(column)
             left += strip.width + _GUTTER + below.lanes
             for number, (frame, rect) in enumerate(self.frames.items()):
                 if span := strip.frames.get(frame):
@@ -218,14 +224,23 @@ def _moved(point: Point, columns: list[_Column]) -> Point:
 def _across(corners: list[Point], columns: list[_Column]) -> list[Point]:
     """A wire that is cut goes under its column, up the gutter and over the next. No two of them cross there."""
     points = [_moved(corners[0], columns)]
-    for (x, top), corner in pairwise(corners):
+    ahead = corners[1:]
+    x, top = corners[0]
+    while ahead:
+        corner = ahead.pop(0)
         for column, following in pairwise(columns[_column_at(top, columns) : _column_at(corner[1], columns) + 1]):
             cut = column.end
             lane = TRACK * sum(wire >= round(x) for wire in cut.wires)
             under, over = cut.y + _NESTING * cut.frames + column.dy + lane, MARGIN + lane - TRACK
             beside = column.left + column.strip.width + _GUTTER / 2 + lane
-            points += [(column.x(x), under), (beside, under), (beside, over), (following.x(x), over)]
+            points += [(column.x(x), under), (beside, under), (beside, over)]
+            # A wire that is about to turn comes down where it is bound, or it would go past there and back.
+            turns_at_once = ahead[1:] and corner[1] <= following.clear_until and ahead[0][1] == corner[1]
+            if turns_at_once and round(ahead[0][0]) not in cut.wires and ahead[1][1] <= following.end.y:
+                x, corner = ahead.pop(0)[0], ahead.pop(0)
+            points.append((following.x(x), over))
         points.append(_moved(corner, columns))
+        x, top = corner
     return points
 
 
