@@ -9,13 +9,15 @@
 
 import re
 from collections.abc import Collection, Iterable
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 _CLASS_AND_NAME = re.compile(r"(\w+)\[([^\]]*)\]")  # Conv2d[conv1], in traces from before PyTorch 1.4.
 _ROOT = re.compile(r"^(L\['self'\]|L__self__|__module)(\.|$)")
-_GETATTR = re.compile(r"getattr\(([^()]*), '([^']*)'\)")
+_GETATTR = re.compile(r"""getattr\(([^()]*), (?:'([^']*)'|"([^"]*)")\)""")
 _SUBSCRIPT = re.compile(r"\[['\"]?([^\[\]'\"]*)['\"]?\]")
 _WHOLE_SLICE = re.compile(r"\.slice\((None|0), \w+, (None|1)\)")  # It numbers its members as the list does.
+_SLICE = re.compile(r"\.slice\([^()]*\)")
+_MEMBER_OF_SLICE = re.compile(r"\.slice\((\d{1,9}), [\w-]+, (?:None|1)\)\.(\d{1,9})")
 _DEEPEST = 32
 _WRAPPERS = frozenset({"_modules", "_orig_mod", "_export_root", "_checkpoint_wrapped_module"})
 
@@ -24,9 +26,41 @@ def plain_name(stated: str) -> str:
     """A module's name without the marks of the compiler: `L['self'].layers[0]@1` is `layers.0`."""
     name, count = stated, 1
     while count:
-        name, count = _GETATTR.subn(r"\1.\2", name)
+        name, count = _GETATTR.subn(r"\1.\2\3", name)
     name = _WHOLE_SLICE.sub("", _SUBSCRIPT.sub(r".\1", _ROOT.sub("", name)))
     return ".".join(part for part in re.sub(r"@\d+", "", name).split(".") if part and part not in _WRAPPERS)
+
+
+def without_called_slices(names: Collection[str]) -> list[str]:
+    """The names in a stack of calls. A slice that is called is of a Sequential, and its members keep their names."""
+
+    def plain(found: re.Match[str]) -> str:
+        return "" if found.string[: found.end()] in names else found[0]
+
+    return [_SLICE.sub(plain, name) for name in names]
+
+
+def renumbered_slices(paths: Iterable[str]) -> dict[str, str]:
+    """The true paths of those that lie in a slice of a ModuleList, such as `layers[2:]`, which counts from 0 again.
+
+    A slice of a Sequential does not, so only a member whose number is below the slice's start tells which it is.
+    """
+    names = {path: module_name(path) for path in paths if "slice(" in path}
+    members = (found for name in names.values() for found in _MEMBER_OF_SLICE.finditer(name))
+    lists = {found.string[: found.start(2)] for found in members if int(found[2]) < int(found[1])}
+
+    def renumbered(found: re.Match[str]) -> str:
+        return f".{int(found[1]) + int(found[2])}" if found.string[: found.start(2)] in lists else found[0]
+
+    def true_name(path: str) -> str:
+        return _MEMBER_OF_SLICE.sub(renumbered, module_name(path))
+
+    def true_path(path: str) -> str:
+        levels = pairwise(enclosing_paths(path))
+        called = [outer for outer, inner in levels if _is_member(inner.rpartition("/")[2], outer.rpartition("/")[2])]
+        return path_of(true_name(path), set(map(true_name, called)))
+
+    return {path: true_path(path) for path, name in names.items() if true_name(path) != name}
 
 
 def path_of(name: str, called: Collection[str] = ()) -> str:

@@ -6,7 +6,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from graphkit.ir.graph import Node
-from graphkit.ir.module_names import class_in_level, enclosing_paths, module_name, path_of, plain_name
+from graphkit.ir.module_names import (
+    class_in_level,
+    enclosing_paths,
+    module_name,
+    path_of,
+    plain_name,
+    without_called_slices,
+)
 
 MODULES = "graphkit.modules"  # The label of the detail in which readers and passes state a node's modules.
 NAMESPACE, NAME_SCOPES, CLASS_HIERARCHY = "namespace", "pkg.torch.onnx.name_scopes", "pkg.torch.onnx.class_hierarchy"
@@ -28,7 +35,8 @@ class Modules(NamedTuple):
     @classmethod
     def called(cls, stack: Iterable[tuple[str, str]]) -> "Modules | None":
         """From the calls in progress, outermost first: each module's full dotted name, and its class."""
-        classes = {plain_name(name): kind for name, kind in stack}
+        stated = {plain_name(name): kind for name, kind in stack}
+        classes = dict(zip(without_called_slices(stated), stated.values(), strict=True))
         if not classes or _NO_MODULE in classes:
             return None
         path = path_of(next(reversed(classes), ""), classes)

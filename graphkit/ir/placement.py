@@ -7,7 +7,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from graphkit.ir.graph import Node
-from graphkit.ir.module_names import common_path, enclosing_paths, module_name, path_of
+from graphkit.ir.module_names import common_path, enclosing_paths, module_name, path_of, renumbered_slices
 from graphkit.ir.modules import module_path, stated_modules
 from graphkit.ir.wiring import Value, Wiring
 
@@ -34,6 +34,7 @@ def module_classes(wiring: Wiring) -> Mapping[str, str]:
         for node in wiring.nodes():
             if node.details and (stated := stated_modules(node)) and stated.path not in classes:
                 classes.update(stated.classes)
+        classes |= {true: classes[path] for path, true in renumbered_slices(classes).items()}
     return _CLASSES[wiring]
 
 
@@ -43,6 +44,8 @@ class _Placement:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._paths = {node: module_path(node) for scope in wiring.scopes for node in scope.order}
+        if true := renumbered_slices(filter(None, set(self._paths.values()))):
+            self._paths = {node: path and true.get(path, path) for node, path in self._paths.items()}
 
     def completed(self) -> dict[Node, str | None]:
         paths = self._paths

@@ -28,4 +28,5 @@ def whereabouts(wiring: Wiring, node: Node) -> str:
 
 def is_placed_by_others(wiring: Wiring, node: Node) -> bool:
     """Whether the node's module was deduced, where the node itself states another or none."""
-    return module_paths(wiring).get(node) != module_path(node)
+    stated = module_path(node)
+    return module_paths(wiring).get(node) != stated and "/slice(" not in (stated or "")  # That is only renumbered.

@@ -5,7 +5,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.ir import Node
-from graphkit.ir.module_names import paths_named
+from graphkit.ir.module_names import paths_named, renumbered_slices
 from graphkit.ir.origins import origin_details, origin_of
 from graphkit.ir.stacks import Frame, authors_frame, read_stack
 from tests.origins import exported, layers, modules_of
@@ -34,6 +34,12 @@ def origin(name="", **details):
 )
 def test_every_exporter_gives_one_path(details):
     assert (origin(**details).path, origin(**details).module) == ("stage/stage.1/fc", "stage.1.fc")
+
+
+def test_a_slice_is_renumbered_only_where_it_counts_from_zero():
+    part = "slice(2, None, None)"
+    paths = [f"list/{part}.0/fc", f"list/{part}.2/{part}.2.0", f"chain/{part}.2/fc"]
+    assert renumbered_slices(paths) == {paths[0]: "list.2/fc", paths[1]: "list.4/list.4.0"}
 
 
 def test_an_early_trace_gives_names_and_classes():

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import graphkit as gk
+from graphkit.ir.placement import module_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -107,3 +108,24 @@ def test_torchs_layers_give_no_line_even_without_their_folders():
     stripped = re.sub(r"(?<=# File: )\S*/", "", printed)
     assert "File: rnn.py" in stripped
     assert set(gk.load(stripped).sources()["file"].dropna()) == {"test_source_lines.py"}
+
+
+@pytest.mark.parametrize("way", ["default", "program"])
+def test_the_members_of_a_slice_have_their_true_names(way):
+    class Sliced(Net):
+        def forward(self, x):
+            for layer in self.layers[1:]:
+                x = layer(x)
+            return self.stage[1:](x)
+
+    net = Sliced().eval()
+    net.alias = net.layers[0]  # PyTorch names the slices only in a model that shares a module.
+    model = gk.load(EXPORTS[way](net))
+    assert any("slice(1, " in text for node in model._document.graph.nodes for _, text in node.details)
+    for one in (model, gk.load(model.to_onnx())):
+        assert list(one.sources()[one.nodes()["op"].str.lower() == "softmax"]["module"]) == [
+            "layers.1",
+            "layers.2",
+            "stage.1",
+        ]
+    assert module_classes(model._analysis.wiring)["layers.2"].endswith("Block")
