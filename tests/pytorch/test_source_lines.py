@@ -75,7 +75,7 @@ def test_nodes_lead_back_to_their_module_and_line(model):
 
 def test_scopes_are_spelled_alike_and_count_what_pytorch_does(model):
     costs = model.lower().costs(by="scope").set_index("scope")
-    for name in ("stage", "stage/stage.0", "stage/stage.1/up", "layers.2", "layers.0/down"):
+    for name in ("stage", "stage/stage.0", "stage/stage.1/up", "layers.1", "layers.0/down"):
         module = Net().get_submodule(name.removeprefix("stage/").replace("/", "."))
         assert costs.loc[name, "parameters"] == sum(weight.numel() for weight in module.parameters())
 
