@@ -50,8 +50,8 @@ def unwrapped(text: str) -> Iterator[str]:
 
 def _without_hard_wraps(lines: list[str], width: int) -> str | None:
     full = [number for number, line in enumerate(lines) if len(line) == width]
-    # A comment that just happens to be the longest line would swallow the faulty line after it.
-    is_one_comment = len({lines[number] for number in full}) == 1 and lines[full[0]].lstrip().startswith("#")
+    # A comment on what just happens to be the longest line would swallow the faulty line after it.
+    is_one_comment = len({lines[number] for number in full}) == 1 and "#" in lines[full[0]]
     if is_one_comment or max(map(len, lines[full[0] : full[-1] + 1])) > width:
         return None
     return _joined(lines, (_hard_end(line, after) if len(line) == width else "\n" for line, after in pairwise(lines)))

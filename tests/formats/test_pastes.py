@@ -95,6 +95,13 @@ def test_a_wrap_never_changes_a_name(wrap):
     assert len(read) > 45 and all(one == outline(text) for one in read)
 
 
+def test_a_comment_at_the_end_of_the_longest_line_swallows_nothing():
+    with pytest.raises(gk.GraphkitError, match="line 3"):
+        gk.load(
+            f"graph(%x : Tensor):\n%y : Tensor = aten::relu(%x) # {'a' * 60}.py:1:0\n%z : Tensor = ?\nreturn (%y)\n"
+        )
+
+
 def test_a_sound_text_is_not_mended():
     name = "\u201ca\u201d &lt; b"
     assert outline(NETDEF.replace("net", name))[3] == name
