@@ -73,7 +73,7 @@ def _label_node(box: Box, node: Node, outline: Outline, picture: Picture, brief:
     keys = [attribute for name in _KEY_ATTRIBUTES if (attribute := node.attribute(name))] if node.attributes else []
     if node.op == "Constant":
         keys = list(node.attributes)
-    elif outline.analysis.document.dialect.name == "export":  # Its attributes are the call's own arguments.
+    elif outline.analysis.document.dialect.attributes_are_arguments:
         keys = [key for key in node.attributes if key.kind != "graph" and key.name not in _PLACEMENT]
     rows += [Row("attribute", clip(key.name, 18), clip(readable_attribute(node, key), 32)) for key in keys[:2]]
     names = _name_rows(node, box, outline, picture)

@@ -39,7 +39,7 @@ def parameter_inputs(wiring: Wiring) -> set[Value]:
     stated = {info.name for info in wiring.document.graph.inputs if info.weight_name}
     omitted = (remark for remark in wiring.document.remarks if remark.code in _OMISSIONS)
     stated.update(name for remark in omitted for name in remark.values)
-    if stated or wiring.document.format == "export":
+    if stated or format_of(wiring.document).marks_weights:
         return {value for value in inputs if value.name in stated}
     many, foreign = len(inputs) > _MANY_INPUTS, format_of(wiring.document).weights_as_inputs
 

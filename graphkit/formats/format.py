@@ -97,5 +97,7 @@ class Format:
     takes_options: bool = False
     # Whether a graph may list its weights among its inputs, without their numbers.
     weights_as_inputs: bool = False
+    # Whether it marks each input that stands for a weight, so that none need be guessed.
+    marks_weights: bool = False
     # The framework that alone writes it, named as in ONNX's `producer_name`.
     producer: str = ""

@@ -23,6 +23,8 @@ class Dialect:
     fills_inputs: bool = False
     # Whether an operator is shown with its domain, as in aten::add.
     shows_domain: bool = True
+    # Whether a node's attributes are the arguments that its author wrote, and so all worth showing.
+    attributes_are_arguments: bool = False
 
 
 ONNX = Dialect("onnx", "ONNX", ("",), "Identity", rules="graphkit.lower.retired")

@@ -168,4 +168,5 @@ def test_only_a_format_and_its_lowerings_test_for_its_names():
             if isinstance(test, ast.Compare | ast.Match) and re.search("format|dialect|domain", ast.unparse(test)):
                 found |= {(folder, part.value) for part in ast.walk(test) if is_text(part, names)}
     # Diagrams and `Node.constant` know a few operators by name: prim::Constant, prim::ListConstruct and prim::GetAttr.
-    assert found <= {("draw", "prim"), ("ir", "prim")}
+    # ATen's schemas lie in ops/, below the reader and the lowerings that both need them.
+    assert found <= {("draw", "prim"), ("ir", "prim"), ("ops", "aten"), ("ops", "higher_order")}

@@ -21,6 +21,7 @@ EXPORT = Dialect(
     identity="alias",
     rules="graphkit.lower.aten",
     builder="graphkit.lower.aten.exported:ExportBuilder",
+    attributes_are_arguments=True,
 )
 
 _MOST_RESULTS = 10_000

@@ -62,5 +62,6 @@ FORMAT = Format(
     read_object=_read_object,
     guess_text=_guess_text,
     takes_options=True,
+    marks_weights=True,
     producer="pytorch",
 )
