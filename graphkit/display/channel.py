@@ -1,4 +1,7 @@
-"""The kernel's end of channel.js. A request is {id, name, arguments}; its reply has the id and a result or an error."""
+"""The kernel's end of channel.js. A request is {id, name, arguments}; its reply has the id and a result or an error.
+
+A browser that has waited long asks for "pending", the ids still being worked on, to learn whether a message was lost.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -42,6 +42,8 @@ class Viewer(CollectableWidget):
         self.on_msg(partial(answer, handle=self._handle))
 
     def _handle(self, name: str, /, **arguments: Any) -> Any:
+        if name == "pending":  # Each request is answered before the next is read.
+            return []
         if name in ("search", "tensor"):
             return getattr(self.explorer, name)(**arguments)
         self.explorer.act(**arguments)

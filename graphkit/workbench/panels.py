@@ -73,6 +73,7 @@ def _verification(session: Session, result: Verification) -> Json:
         "warning": warning,
         "reason": reason,
         "caveats": caveats,
+        "pair": said(session.verified_pair),
         "has_values": result.inquiry is not None and session.preview is None,
         "item": session.divergent_item(),
     }
@@ -141,7 +142,6 @@ def _findings(session: Session) -> Json:
     return {
         "counts": {severity: counts[severity] for severity in _SEVERITIES},
         "kinds": kinds,
-        "tried": trial and len(trial.added),
         "trial": trial and {"message": said(trial.message), "tone": trial.tone},
     }
 

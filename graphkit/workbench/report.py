@@ -11,7 +11,8 @@ from graphkit.workbench.history import HistoryStep
 from graphkit.workbench.listing import source_warning
 from graphkit.workbench.opening import name_of
 from graphkit.workbench.session import Session
-from graphkit.workbench.wording import reworded, reworded_findings
+from graphkit.workbench.tables import TYPE_NEEDED
+from graphkit.workbench.wording import reworded, reworded_findings, reworded_verdict
 
 _LISTED_CHANGES = 100
 
@@ -24,14 +25,13 @@ def session_report(session: Session) -> str:
     account = Account(
         title=session.lineage.label,
         facts=_facts(session, first),
-        history="" if first is None else _faults_html(first, session.findings) + _steps_html(steps[1:]),
+        history="" if first is None else _faults_html(first, session) + _steps_html(steps[1:]),
         sides=f'"Before" is {session.labels[0]}; "after" is {session.labels[1]}.',
         code=session.code,
         findings_before=reworded_findings(session.before_after.before) if comparison else (),
     )
-    return report_html(
-        session.analysis, session.findings, comparison, session.verification, readings, color_by, account
-    )
+    verdict = session.verification and reworded_verdict(session.verification, session.verified_pair)
+    return report_html(session.analysis, session.findings, comparison, verdict, readings, color_by, account)
 
 
 def _facts(session: Session, first: list[Finding] | None) -> list[tuple[str, str]]:
@@ -47,7 +47,7 @@ def _facts(session: Session, first: list[Finding] | None) -> list[tuple[str, str
         facts.append(("Comparison.", f'"Before" is {session.labels[0]}.'))
     if session.verification:
         verdict = f'{session.verification.status.capitalize()}, against "before". See Outputs for what that covers.'
-        facts.append(("Verdict.", f"{session.verification.warning} {verdict}".lstrip()))
+        facts.append(("Verdict.", f"{reworded(session.verification.warning)} {verdict}".lstrip()))
     elif session.has_baseline:
         facts.append(("Verdict.", 'None: the outputs were not verified against "before".'))
     if session.trial:
@@ -57,14 +57,19 @@ def _facts(session: Session, first: list[Finding] | None) -> list[tuple[str, str
     return facts
 
 
-def _faults_html(first: list[Finding], now: list[Finding]) -> str:
+def _faults_html(first: list[Finding], session: Session) -> str:
     """A step may rename or reword a fault and leave it, so one is called gone only if none of its kind is left."""
-    same, kinds = set(now), Counter(found.code for found in now)
+    same, kinds = set(session.findings), Counter(found.code for found in session.findings)
+    is_converted = session.converted_from() is not None
 
     def fate(found: Finding) -> str:
-        return (
-            "remains" if found in same else f"{kinds[found.code]:,} of this kind left" if kinds[found.code] else "gone"
-        )
+        if found in same:
+            return "remains"
+        if kinds[found.code]:
+            return f"{kinds[found.code]:,} of this kind left"
+        # What does not stop a conversion, such as missing weights, comes through it and is no longer looked for.
+        stops_conversion = found.severity == "error" or found.code == TYPE_NEEDED
+        return "not checked after the conversion" if is_converted and not stops_conversion else "gone"
 
     rows = [(found.severity, found.code, found.message, fate(found)) for found in first[:MAX_ROWS]]
     table = rows_html(("severity", "code", "message", "now"), rows, len(first) - MAX_ROWS) if rows else ""

@@ -1,6 +1,7 @@
 """What the browser may ask. It names nodes and values by id, since what it shows of a name may be escaped."""
 
 import ast
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -212,6 +213,8 @@ class Requests:
         return {"tab": "time"}
 
     def verify(self) -> None:
+        if not self._session.has_baseline and self._session.preview is None:
+            raise GraphkitError("there is nothing to verify against: take a step, or use Compare, first")
         running.verify(self._session, **self._session.feeding.options)
 
     def blame(self) -> Json:
@@ -241,7 +244,7 @@ class Requests:
         if kind == "example":
             return Opening(example(source))
         if kind == "path":
-            return Opening(Path(source.strip()), {"init_net": Path(init_net.strip())} if init_net.strip() else {})
+            return Opening(_typed_path(source), {"init_net": _typed_path(init_net)} if init_net.strip() else {})
         files = self._transfers.files(source)
         if kind == "paste":
             text = files[0].read_text(encoding="utf-8", errors="replace")
@@ -287,6 +290,16 @@ def _outcome(taken: Proposal | None) -> Json:
     errors = panels.error_count(taken.model)
     left = f"{counted(errors, 'error')} left." if errors else "No errors."
     return {"notice": f"{shortened(taken.step.label, 120)}: done. {left}", "stepped": True}
+
+
+def _typed_path(text: str) -> Path:
+    """A path that is copied from code or from a file manager comes in quotes."""
+    path = text.strip()
+    if len(path) > 1 and path[0] == path[-1] in "'\"":
+        path = path[1:-1]
+    if not path or re.match(r"\w{2,}://", path):
+        raise GraphkitError("give the path of a file on the kernel's machine; graphkit downloads nothing")
+    return Path(path)
 
 
 def _parsed(text: str) -> Any:

@@ -31,19 +31,21 @@ from graphkit.workbench.wording import reworded_findings
 
 _NODES_WORTH_A_COLLECTION = 2000
 _NO_READINGS = Readings()
+_AGAINST_ITSELF = "No step has been taken, so the model was compared with itself."
 
 
 class Session:
     """A step that fails leaves the session as it was.
 
     `revision` grows whenever a table may differ, `looks` when only the view may, `openings` with each other model,
-    and `state` whenever the model or its preview is another.
+    and `state` whenever the model or its preview is another. `pushed_at` and `opened_at` are the states at which a step
+    was last added and another model last came.
     """
 
     def __init__(self) -> None:
         self.history = History()
         self.revision = self.looks = self.openings = self.state = 0
-        self.pushed_at = 0
+        self.pushed_at = self.opened_at = 0
         self.before = Before(self.history)
         self.comparing = False
         self.feeding = Feeding()
@@ -117,7 +119,7 @@ class Session:
         return self.before_after.explorer if self.comparing or self.preview else self.explorer
 
     def converted_from(self) -> HistoryStep | None:
-        """The last step at which the current model was still a Caffe2 or TorchScript graph."""
+        """The last step at which the current model was still a graph of another dialect."""
         steps = self.history.since_opening()
         foreign = [step for step in steps if not step.result.is_onnx]
         return foreign[-1] if foreign and steps[-1].result.is_onnx else None
@@ -204,6 +206,7 @@ class Session:
             self._explorer, self.comparing, self.before.choice = None, False, "opened"
             self.feeding = Feeding()
             self.openings += 1
+            self.opened_at = self.state
         self.feeding = self.feeding.kept_for(self.analysis)
         labels = {size.label for size in named_sizes(self.analysis).values()} if self.given_sizes else set()
         sizes = {label: number for label, number in self.given_sizes.items() if label in labels}
@@ -242,6 +245,13 @@ class Session:
         if self.preview is not None:
             return "the model without the preview", f"the preview of {self.preview.step.label}"
         return self.before.labels(self.lineage)
+
+    @property
+    def verified_pair(self) -> str:
+        """A verdict speaks of a first and a second model."""
+        if self.verification is None or self.verification.judge == "expected":
+            return ""
+        return "The first model is {}; the second is {}.".format(*self.labels)
 
     def compare_with(self, baseline: Baseline, other: Opening | None = None) -> None:
         self.require_no_preview()
@@ -293,8 +303,10 @@ class Session:
             preview.verification = verify(self.analysis, analysis_of(preview.model), **options)
             self.revise()
             return preview.verification
-        self.show_comparison(False)
         result = verify(analysis_of(self.before_after.before), self.analysis, **options)
+        if not self.has_baseline and options.get("expected") is None:
+            result = replace(result, warning=f"{_AGAINST_ITSELF} {result.warning}".rstrip())
+        self.show_comparison(False)
         marks = dict.fromkeys(result.divergent_uids, "divergent")
         code = statement("gk.verify", [Variable("before"), Variable("model")], options, "result")
         self.runs.pop("blame", None)

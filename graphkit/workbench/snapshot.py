@@ -10,7 +10,7 @@ from graphkit.display.static_html import paragraph_html, rows_html
 from graphkit.display.verification import evidence_html
 from graphkit.workbench.session import Session
 from graphkit.workbench.tables import value_changes, values
-from graphkit.workbench.wording import reworded
+from graphkit.workbench.wording import reworded, reworded_verdict
 
 _ROWS = 20
 
@@ -26,9 +26,10 @@ def snapshot_html(session: Session) -> str:
 
 
 def _results_html(session: Session) -> str:
+    verdict = session.verification and reworded_verdict(session.verification, session.verified_pair)
     parts = [
         paragraph_html("", lead=f"Preview of {session.preview.step.label}, not applied") if session.preview else "",
-        evidence_html(session.verification) if session.verification else "",
+        evidence_html(verdict) if verdict else "",
         blame_html(session.readings.errors) if session.readings.errors else "",
         run_html(session.readings.run) if session.readings.run else "",
         paragraph_html(reworded(session.trial.message)) if session.trial else "",

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from graphkit.workbench.history import Opening
 from graphkit.workbench.requests import Requests
 from graphkit.workbench.session import Session
 from graphkit.workbench.snapshot import snapshot_html
-from graphkit.workbench.staleness import is_stale, stale_answer
+from graphkit.workbench.staleness import StaleGuard
 from graphkit.workbench.wording import reworded
 
 if TYPE_CHECKING:
@@ -52,9 +52,11 @@ class Workbench(CollectableWidget):
     def __init__(self, source: Any = None, **load_options: Any) -> None:
         self._session = Session()
         self._requests = Requests(self._session)
+        self._guard = StaleGuard(self._session)
         # JupyterLab may hand a click to a second thread of the kernel while a cell runs.
         self._lock = threading.RLock()
         self._background, self._fetching = Background(), Background()
+        self._pending: set[str] = set()
         self._idle: threading.Timer | None = None
         self._summarised: tuple[int, bool] | None = None
         if source is not None:
@@ -198,11 +200,21 @@ class Workbench(CollectableWidget):
 
     @contextmanager
     def _changing(self) -> Iterator[Session]:
-        with self._lock:
+        with self._lock, self._publishing():
             yield self._session
-            self._publish()
-            self._refresh_snapshots()
-            self._tidy()
+        self._tidy()
+
+    @contextmanager
+    def _publishing(self) -> Iterator[None]:
+        """Also what changed before a failure. It precedes the reply, so a notebook saved when idle is up to date."""
+        session = self._session
+        before = session.revision, session.looks
+        try:
+            yield
+        finally:
+            if (session.revision, session.looks) != before:
+                self._publish()
+                self._refresh_snapshots()
 
     def _step(self, method: str, /, *arguments: Any, **options: Any) -> None:
         with self._changing() as session:
@@ -229,24 +241,24 @@ class Workbench(CollectableWidget):
         if is_shown(self) and self._session.preview is None:
             update_static(self, snapshot_html(self._session), repr(self))
 
-    def _handle(self, name: str, /, **arguments: Any) -> Any:
-        """The static form goes out before the reply, so that a notebook saved once the workbench is idle has it."""
-        session = self._session
-        before = session.revision, session.looks
-        result = getattr(self._requests, name)(**arguments)
-        if (session.revision, session.looks) != before:
-            self._publish()
-            self._refresh_snapshots()
-        return result
+    def _handle(self, seen: int | None, name: str, /, **arguments: Any) -> Any:
+        if (refusal := self._guard.refusal(name, arguments, seen)) is not None:
+            return refusal
+        with self._publishing():
+            return getattr(self._requests, name)(**arguments)
 
     def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
         """While a long request runs, later ones wait behind it: waiting here would keep "stop" out."""
-        work = partial(self._answer, request, buffers)
-        if request["name"] == "stop":
-            answer(self, request, buffers, self._stop)
+        self._pending.add(request["id"])
+        reply = partial(self._reply, request, buffers)
+        work = partial(self._answer, reply, request.get("seen"))
+        if request["name"] == "pending":
+            reply(lambda _: list(self._pending))
+        elif request["name"] == "stop":
+            reply(self._stop)
         elif request["name"] == "tensor":
             # It may run the model again, and it changes nothing, so no click waits for it.
-            fetch = partial(answer, self, request, buffers, lambda _, **asked: self._requests.tensor(**asked), reworded)
+            fetch = partial(reply, lambda _, **asked: self._requests.tensor(**asked))
             self._fetching.start(fetch, lambda fraction: None)
         elif request.get("stoppable"):
             self._background.start(work, lambda fraction: self.send({"id": request["id"], "progress": fraction}))
@@ -259,11 +271,16 @@ class Workbench(CollectableWidget):
         self._background.stop()
         self._fetching.stop()
 
-    def _answer(self, request: dict[str, Any], buffers: list[memoryview]) -> None:
+    def _reply(self, request: dict[str, Any], buffers: list[memoryview], handle: Callable[..., Any]) -> None:
+        try:
+            answer(self, request, buffers, handle, reworded)
+        finally:
+            self._pending.discard(request["id"])
+
+    def _answer(self, reply: Callable[[Callable[..., Any]], None], seen: int | None) -> None:
         with self._lock:
-            session = self._session
-            answer(self, request, buffers, stale_answer if is_stale(session, request) else self._handle, reworded)
-            if session.has_garbage:
+            reply(partial(self._handle, seen))
+            if self._session.has_garbage:
                 self._tidy_when_idle()
 
 

@@ -13,6 +13,7 @@ from functools import lru_cache
 from graphkit.draw import printable
 from graphkit.model import Model, findings_of
 from graphkit.rewrite import Finding
+from graphkit.verification import Verification
 
 MAX_MESSAGE_LENGTH = 2000
 
@@ -88,6 +89,14 @@ def said(text: str, limit: int = MAX_MESSAGE_LENGTH) -> str:
 
 def _on_one_line(text: str) -> str:
     return " ".join(line.strip() for line in text.split("\n")) if "\n" in text else text
+
+
+def reworded_verdict(result: Verification, pair: str) -> Verification:
+    """For a record. `pair` says which two models it is about."""
+    finding, warning, *caveats = (
+        _on_one_line(reworded(text)) for text in (result.finding, result.warning, *result.caveats)
+    )
+    return replace(result, finding=finding, warning=warning, caveats=tuple(filter(None, (*caveats, pair))))
 
 
 def reworded_findings(source: Model | Iterable[Finding]) -> list[Finding]:

@@ -164,3 +164,13 @@ def test_groups_open_in_both_diagrams_of_a_report(browser, tmp_path):
             viewer.get_by_role("navigation").get_by_role("button").first.click()
             expect(viewer.locator(f'.gk-item[data-id="{item}"]')).to_have_count(canvases)
         report.assert_quiet()
+
+
+def test_verify_asks_for_a_before_and_then_names_both_models(notebook):
+    bench = Bench(notebook, notebook.add('gk.inspect("layers.onnx")'))
+    bench.tab("Verify")
+    expect(bench.drawer).to_contain_text("nothing to verify against")
+    expect(bench.drawer.get_by_role("button", name="Run both")).to_have_count(0)
+    bench.click("Fix all")
+    bench.click("Run both")
+    expect(bench.drawer).to_contain_text("The first model is the model as opened; the second is layers.onnx after")

@@ -181,7 +181,8 @@ def test_a_request_that_was_made_of_an_earlier_model_is_ignored():
     browser.seen = browser.summary["state"]
     assert browser.ask("bypass", item=first)["stepped"]
     assert "ignored" in browser.ask("bypass", item=second)["notice"]
-    assert browser.ask("act", action={"type": "select", "id": first}) is None
+    assert browser.ask("act", action={"type": "select", "id": first})["ignored"]
+    assert browser.ask("act", action={"type": "select", "id": second}) is None
     assert browser.ask("findings", kind=3, start=0) == []
     assert "ignored" in browser.ask("go_to", position=0)["notice"]
     assert len(bench.model.nodes()) == 3
@@ -194,6 +195,62 @@ def test_a_request_that_was_made_of_an_earlier_model_is_ignored():
     ]:
         browser.ask(request, **arguments)
         assert browser.summary["position"] == position
+
+
+def test_one_repair_after_another_counts_on_a_slow_kernel_but_not_twice_or_on_another_model():
+    browser = Browser(gk.inspect(gk.example("classifier")))
+    first, second, third = [kind["fix"]["name"] for kind in browser.summary["findings"]["kinds"]][:3]
+
+    def click(name, preview=False):
+        return browser.ask("apply", name=name, options={}, preview=preview)
+
+    browser.seen = browser.summary["state"]
+    assert click(first)["stepped"] and click(first)["ignored"] and click(second)["stepped"]
+    click(third, preview=True)
+    assert browser.ask("end_preview", accept=True)["ignored"]
+    browser.ask("end_preview", accept=False)
+    assert [step["label"] for step in browser.summary["steps"][1:]] == [first, second]
+    assert not browser.summary["preview"]
+    browser.ask("open", kind="example", source="classifier", compare=False)
+    assert click(third)["ignored"]
+
+
+def test_a_model_is_not_passed_off_as_verified_against_itself():
+    browser = Browser(bench := gk.inspect(chain(2)))
+    bench.rename("n0", "first")
+    bench.undo()
+    assert "nothing to verify against" in browser.reply("verify")["error"]["message"]
+    assert "compared with itself" in repr(bench.verify())
+    assert "compared with itself" in browser.summary["verification"]["warning"]
+    bench.redo()
+    assert not bench.verify().warning
+
+
+def test_a_verification_that_fails_leaves_the_browser_and_the_kernel_on_the_same_picture():
+    browser = Browser(bench := gk.inspect(chain(2)))
+    bench.compare(chain(3))
+    browser.ask("feed_from", path="missing.npz")
+    assert "error" in browser.reply("verify")
+    assert browser.summary["comparing"] and bench._session.comparing
+
+
+def test_the_kernel_tells_which_requests_it_still_works_on():
+    browser = Browser(gk.inspect(chain(2)))
+    with browser.bench._lock:
+        browser.start("run")
+        assert "run" in browser.ask("pending")
+    browser.replies.get(timeout=120)
+    browser.ask("code")  # It waits behind the run.
+    assert "run" not in browser.ask("pending")
+
+
+def test_a_typed_path_may_be_quoted_and_is_no_address(tmp_path):
+    gk.load(chain(2)).save(path := tmp_path / "a model.onnx")
+    browser = Browser(gk.inspect())
+    browser.ask("open", kind="path", source=f' "{path}" ', compare=False)
+    assert browser.summary["model"]["name"] == path.name
+    for text in ("  ", "https://example.invalid/model.onnx"):
+        assert "path of a file" in browser.reply("open", kind="path", source=text, compare=False)["error"]["message"]
 
 
 def test_trying_in_onnxruntime_says_whether_the_model_runs():

@@ -13,6 +13,7 @@ from onnx import numpy_helper
 
 import graphkit as gk
 from graphkit.formats import fingerprints
+from graphkit.workbench.snapshot import snapshot_html
 from tests.workbench.helpers import Browser, chain, layers, replayed, scaled_chain
 from tests.workbench.test_requests import upload
 
@@ -158,6 +159,25 @@ def test_the_report_tells_the_faults_the_steps_what_before_is_and_the_verdict():
     assert '"Before" is the model as opened' in text and "not verified" in text
     status = bench.verify().status
     assert f"Verdict. {status.capitalize()}" in report_text(bench)
+
+
+def test_a_recorded_verdict_names_its_models_and_speaks_of_the_controls():
+    bench = gk.inspect(NET)
+    bench.rename("y", "z")
+    assert "inputs=" in bench.verify().reason
+    for text in (report_text(bench), html.unescape(snapshot_html(bench._session))):
+        assert "The first model is the model as opened; the second is untitled after 1 step." in text
+        assert "inputs=" not in text and "\\n" not in text
+
+
+def test_the_report_calls_no_warning_gone_that_a_conversion_only_hides():
+    bench = gk.inspect('op { input: ["x", "w", "b"] output: "y" type: "FC" } external_input: ["x", "w", "b"]')
+    messages = {found.code: found.message for found in bench._session.findings}
+    bench.set_inputs({"x": "float32[1,2]", "w": "float32[3,2]", "b": "float32[3]"})
+    bench.lower()
+    text = report_text(bench)
+    assert f"{messages['no-weights']} not checked after the conversion" in text
+    assert f"{messages['input-type-needed']} gone" in text
 
 
 @pytest.mark.parametrize(

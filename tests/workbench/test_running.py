@@ -218,11 +218,11 @@ def test_nan_that_is_no_overflow_gets_no_advice_to_convert():
 def test_the_trial_in_onnxruntime_takes_the_panels_inputs():
     browser = opened(HALVING)
     browser.ask("try_in_runtime")
-    assert browser.summary["findings"]["tried"] == 0
+    assert browser.summary["findings"]["trial"]["tone"] == "good"
     assert browser.bench.code.endswith("findings = model.diagnose(runtime=True)\n")
     browser.ask("feed_seeded", seed=1, sizes=[5])
     browser.ask("try_in_runtime")
-    assert browser.summary["findings"]["tried"] == 1
+    assert browser.summary["findings"]["trial"]["tone"] != "good"
     assert replay(browser)["findings"][0].nodes == ("pairs",)
 
 

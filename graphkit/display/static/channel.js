@@ -1,6 +1,9 @@
 // Requests to the kernel, over the widget's own comm. channel.py answers them.
 
 const KERNEL_LOST = "This view has lost its kernel. If the kernel was restarted, run the cell again.";
+const ANSWER_LOST =
+  "No answer came from the kernel; the connection may have dropped. Try again if nothing has changed.";
+const PATIENCE_MILLISECONDS = 5000;
 
 /** @typedef {(fraction: number) => void} OnProgress */
 
@@ -10,6 +13,7 @@ export class Channel {
   #count = 0;
   /** @type {Map<string, { resolve: (result: any) => void, reject: (failure: Failure) => void, onProgress?: OnProgress }>} */
   #waiting = new Map();
+  #watchdog = 0;
 
   /** @param {WidgetModel} model @param {HTMLElement} el */
   constructor(model, el) {
@@ -22,6 +26,7 @@ export class Channel {
       if (error) this.#waiting.get(id)?.reject(error);
       else this.#waiting.get(id)?.resolve(buffers?.[0] ?? result);
       this.#waiting.delete(id);
+      this.#watch();
     });
   }
 
@@ -40,12 +45,28 @@ export class Channel {
       } catch {
         this.#giveUp();
       }
+      if (name !== "pending") this.#watch();
     });
   }
 
-  #giveUp() {
-    for (const { reject } of this.#waiting.values()) reject({ message: KERNEL_LOST });
-    this.#waiting.clear();
+  /** Jupyter drops messages without a word, as when it reconnects. The waits grow, as a busy kernel queues each check. */
+  #watch(wait = PATIENCE_MILLISECONDS) {
+    clearTimeout(this.#watchdog);
+    if (!this.#waiting.size) return;
+    this.#watchdog = setTimeout(async () => {
+      const asked = [...this.#waiting.keys()];
+      this.#watch(wait * 2);
+      const pending = await this.request("pending", {}).catch(() => asked);
+      const lost = asked.filter((id) => !pending.includes(id));
+      this.#giveUp(lost, ANSWER_LOST);
+    }, wait);
+  }
+
+  #giveUp(ids = [...this.#waiting.keys()], message = KERNEL_LOST) {
+    for (const id of ids) {
+      this.#waiting.get(id)?.reject({ message });
+      this.#waiting.delete(id);
+    }
   }
 }
 

@@ -18,7 +18,7 @@ export function watchRoom(/** @type {HTMLElement} */ el) {
   return { destroy: () => observer.disconnect() };
 }
 
-/** Tells the kernel how large a picture may be with every panel closed, so that opening one lays out nothing anew. */
+/** Tells the kernel how large a picture may be as the view opens, so that a panel which comes later moves nothing. */
 export class RoomReporter {
   #wanted = false;
   #told = "";
@@ -29,8 +29,8 @@ export class RoomReporter {
     else this.#report();
   });
 
-  /** @param {HTMLElement} el holds the canvas and the panels @param {number} taken the height of its bars
-   * @param {OnAction} onAction */
+  /** @param {HTMLElement} el holds the canvas and the panels
+   * @param {() => { width: number, height: number }} taken by its bars and panels @param {OnAction} onAction */
   constructor(el, taken, onAction) {
     this.el = el;
     this.taken = taken;
@@ -51,8 +51,9 @@ export class RoomReporter {
   }
 
   #report() {
-    const [width, height] = [this.el.clientWidth, this.el.clientHeight - this.taken];
-    if (!this.#wanted || !width || height <= 0 || this.#told === `${width} ${height}`) return;
+    const taken = this.taken();
+    const [width, height] = [this.el.clientWidth - taken.width, this.el.clientHeight - taken.height];
+    if (!this.#wanted || width <= 0 || height <= 0 || this.#told === `${width} ${height}`) return;
     this.#told = `${width} ${height}`;
     this.onAction({ type: "room", width, height });
   }

@@ -73,7 +73,7 @@ interface Summary {
   examples: ByKey<string>;
   model: { name: string; facts: string[]; foreign: string | false; untyped: number; graphs: number; graph: number };
   opening: number;
-  findings: { counts: Record<Severity, number>; kinds: FindingKind[]; tried: number | null; trial: Trial | null };
+  findings: { counts: Record<Severity, number>; kinds: FindingKind[]; trial: Trial | null };
   steps: Step[];
   position: number;
   comparing: boolean;
@@ -92,6 +92,7 @@ type Verdict = {
   caveats: string[];
   item: Id | null;
   has_values: boolean;
+  pair: string;
 };
 type Feeding = {
   seed: number;
@@ -143,7 +144,7 @@ type WorkbenchState = { _summary: Summary; _picture: Picture | null; _markups: o
 
 /** What the kernel answers, by name. A diagram answers the first three, the workbench all. */
 interface Requests {
-  act(_: { action: Action }): null;
+  act(_: { action: Action }): Outcome | null;
   search(_: { query: string }): Hits;
   tensor(_: { item: Id; index: string | null; visit: number | null }): Sliced;
   blame(_: {}): Outcome;
@@ -175,6 +176,7 @@ interface Requests {
   verify(_: {}): null;
   error_plot(_: {}): string;
   stop(_: {}): null;
+  pending(_: {}): string[];
   try_in_runtime(_: {}): null;
   open(_: { kind: string; source: string; compare: boolean; init_net: string }): Outcome;
   choose_graph(_: { index: number }): null;
@@ -188,7 +190,14 @@ interface Requests {
 type Args<K extends keyof Requests> = Parameters<Requests[K]>[0];
 type Answer<K extends keyof Requests> = ReturnType<Requests[K]>;
 /** `tab` is the drawer's tab to open; `exists` says that a file was not replaced, and `warning` which. */
-type Outcome = { notice?: string; stepped?: boolean; tab?: string; exists?: boolean; warning?: string };
+type Outcome = {
+  notice?: string;
+  stepped?: boolean;
+  ignored?: boolean;
+  tab?: string;
+  exists?: boolean;
+  warning?: string;
+};
 type Failure = { message: string; trace?: string; interrupted?: boolean };
 type Sent = { id: string; name: string; arguments: object; stoppable: boolean; seen?: number };
 type Reply = { id: string; result?: unknown; error?: Failure; progress?: number };

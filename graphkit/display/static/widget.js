@@ -37,7 +37,7 @@ function render({ model, el }) {
     const id = closest(event, "[data-id]")?.dataset.id;
     if (id) act({ type: "reveal", id });
   };
-  const reporter = new RoomReporter(viewer.body, FOOT_PIXELS, act);
+  const reporter = new RoomReporter(viewer.body, () => ({ width: 0, height: FOOT_PIXELS }), act);
   function show() {
     reporter.follow(model.get("state").scene);
     viewer.show(model.get("state"));

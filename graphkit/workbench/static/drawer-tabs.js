@@ -139,12 +139,13 @@ class NumbersTab extends TablesTab {
 export class VerifyTab extends TablesTab {
   #outcome = div("gkw-outcome");
   #blame = button("Worst layers", () => this.bench.start("blame", {}, "Finding the worst layers"));
+  #run = button("Run both", () => this.verify(), { kind: "primary", symbol: "play" });
+  #compare = button("Compare with another model", () => this.bench.showCompareDialog());
 
   /** @param {Panel["bench"]} bench @param {Tab} tab */
   constructor(bench, tab) {
     super(bench, tab);
-    const run = button("Run both", () => this.verify(), { kind: "primary", symbol: "play" });
-    fill(this.head, this.#outcome, this.#blame, run);
+    fill(this.head, this.#outcome, this.#blame, this.#run, this.#compare);
   }
 
   verify() {
@@ -154,14 +155,15 @@ export class VerifyTab extends TablesTab {
   load(/** @type {boolean} */ follow) {
     const { verification, baseline } = this.bench.summary;
     this.#blame.hidden = !verification?.has_values;
+    [this.#run.hidden, this.#compare.hidden] = [!baseline.exists, baseline.exists];
     if (verification) {
-      const { reason, item } = verification;
+      const { reason, item, pair } = verification;
       const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });
-      fill(this.#outcome, verdictLines(verification, null, [` ${reason} `, place]));
-    } else {
-      const about = `Runs ${baseline.label} and the current model on the inputs under`;
+      fill(this.#outcome, verdictLines(verification, null, [` ${reason} `, place]), pair && hint(pair));
+    } else if (baseline.exists) {
+      const about = `Runs ${baseline.label} and ${baseline.after} on the inputs under`;
       fill(this.#outcome, hint(about, this.bench.side.linkTo("Run")));
-    }
+    } else fill(this.#outcome, hint("There is nothing to verify against yet. Take a step, or choose another model."));
     return super.load(follow);
   }
 }

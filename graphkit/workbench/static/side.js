@@ -19,6 +19,7 @@ export class SidePanel extends Panel {
   /** What to go back to when the selection, or the comparison, that changed the tab has ended. */
   #behind = /** @type {{ selection?: string, pair?: string }} */ ({});
   #last = { opening: -1, errors: 0, paired: false };
+  #widthAtOpening = /** @type {number | null} */ (0);
   #findings = new FindingsPanel(this.bench);
   #node = new NodePanel(this.bench);
   /** @type {ByKey<{ el: HTMLElement, update(summary: Summary): void }>} */
@@ -44,6 +45,12 @@ export class SidePanel extends Panel {
   constructor(/** @type {Panel["bench"]} */ bench) {
     super(bench);
     for (const [name, tab] of this.tabs.buttons) setAttributes(tab, { title: name, "aria-label": name });
+  }
+
+  /** What it took from the diagram, if it opened with the model. */
+  get widthAtOpening() {
+    if (this.el.isConnected) this.#widthAtOpening ??= this.bench.isCramped ? 0 : this.el.offsetWidth || null;
+    return this.#widthAtOpening ?? 0;
   }
 
   linkTo(/** @type {string} */ name) {
@@ -75,7 +82,10 @@ export class SidePanel extends Panel {
     this.#showHealth(findings.counts);
     this.tabs.count("History", position);
     const hasAdvice = errors > 0 || model.foreign || findings.kinds.some(({ fix }) => fix?.safe);
-    if (opening !== last.opening) return this.open(hasAdvice ? "Findings" : "");
+    if (opening !== last.opening) {
+      this.#widthAtOpening = hasAdvice ? null : 0;
+      return this.open(hasAdvice ? "Findings" : "");
+    }
     if (paired && !last.paired && this.bench.el.clientWidth < WIDE_PIXELS) {
       [this.#behind, this.#current] = [{ pair: this.#behind.selection ?? this.#current }, ""];
     } else if (!paired && last.paired) this.#goBack("pair");

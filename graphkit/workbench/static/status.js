@@ -66,6 +66,11 @@ export class Status {
     if (text) this.#noticeTimer = setTimeout(() => fill(this.notice), NOTICE_MILLISECONDS);
   }
 
+  /** A notice that offers to undo a step is untrue once the model is another. */
+  withdrawOffer() {
+    if (this.notice.querySelector("button")) this.tell("");
+  }
+
   /** The error stays until it is dismissed or the next step starts. @param {Failure} failure @param {Element} host */
   fail(failure, host) {
     this.#alert.remove();

@@ -96,7 +96,7 @@ export class PagedTable extends Panel {
   #cell(entry, kind, place) {
     const [value, left] = [entry.cells[place], entry.cells[place - 1]];
     const text = typeof value === "number" ? numeral(value) : (value ?? "");
-    const cell = h("td", { "data-kind": kind, title: text.length > 24 ? text : "" });
+    const cell = h("td", { "data-kind": kind, title: text.length > 12 ? text : "" });
     if (kind === "type_field") return fill(cell, this.host.editor(entry, text));
     if (kind === "size_field") {
       return fill(

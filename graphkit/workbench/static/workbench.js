@@ -25,6 +25,7 @@ const CRAMPED_PIXELS = 500;
 export class Workbench {
   dialog = /** @type {Dialog | null} */ (null);
   #selectedId = /** @type {Id | undefined} */ (undefined);
+  #state = -1;
   el = h("div", { class: "gkw", tabindex: -1, role: "region", "aria-label": "graphkit workbench" });
   status = new Status(this.el);
   stage = new Stage(this);
@@ -32,7 +33,11 @@ export class Workbench {
   toolbar = new Toolbar(this);
   drawer = new Drawer(this);
   desk = div("gkw-desk", div("gkw-main", this.stage.el, this.side.el), this.drawer.el);
-  reporter = new RoomReporter(this.desk, BARS_PIXELS, (action) => this.look("act", { action }));
+  reporter = new RoomReporter(
+    this.desk,
+    () => ({ width: this.side.widthAtOpening, height: BARS_PIXELS }),
+    (action) => this.look("act", { action }),
+  );
   #welcome = div("gkw-welcome");
   focus = new FocusKeeper(this.el, () => this.stage.canvas?.focus());
   #keys = new Keys(this);
@@ -68,6 +73,8 @@ export class Workbench {
 
   #showSummary() {
     const { summary } = this;
+    if (summary.state !== this.#state) this.status.withdrawOffer();
+    this.#state = summary.state;
     this.toolbar.update(summary);
     this.desk.hidden = !summary.model;
     fill(this.#welcome, !summary.model && openForm(this)).hidden = Boolean(summary.model);
@@ -86,7 +93,7 @@ export class Workbench {
     this.#selectedId = this.selection?.details.id;
   }
 
-  // Reaching the kernel. Each of these gives undefined after showing an error.
+  // Reaching the kernel. Each of these gives undefined after showing an error, or that the click was ignored.
 
   /** @template T @param {string} label @param {(progress: Progress) => Promise<T>} work @param {() => void} [stop] */
   async #attempt(label, work, stop) {
@@ -111,8 +118,9 @@ export class Workbench {
     /** @type {Outcome | undefined} */
     const outcome = await this.#attempt(label, async (progress) => (await work(progress)) ?? {}, stop);
     const undo = Boolean(outcome?.stepped) && button("Undo", () => this.move(-1), { kind: "link" });
-    if (outcome) this.#keys.forgetTyping();
     if (outcome?.notice) this.status.tell(outcome.notice, undo);
+    if (outcome?.ignored) return;
+    if (outcome) this.#keys.forgetTyping();
     if (outcome?.tab) this.drawer.suggest(outcome.tab);
     return outcome;
   }
