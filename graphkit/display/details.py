@@ -18,6 +18,7 @@ from graphkit.draw.outline import Outline
 from graphkit.draw.text import clip
 from graphkit.draw.titles import title_of
 from graphkit.draw.units import Group, Port, Unit, hashed_id, node_id, unit_id, value_id
+from graphkit.formats import format_of
 from graphkit.infer.amounts import least_amount
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import with_labels
@@ -197,7 +198,7 @@ def _value(outline: Outline, value: Value, read_weights: bool) -> Json:
 
 def _model_rows(document: Document) -> list[Json]:
     opsets = ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in document.opsets.items())
-    facts = [("format", document.format), ("IR version", document.ir_version), ("opsets", opsets)]
+    facts = [("format", format_of(document).dialect.title), ("IR version", document.ir_version), ("opsets", opsets)]
     if isinstance(proto := document.proto, ModelProto):
         facts += [
             ("producer", f"{proto.producer_name} {proto.producer_version}".strip()),

@@ -206,6 +206,7 @@ class Explorer:
             "crumbs": [
                 {"id": group.id, "title": clip(title_of(group), 28), "entered": group in trail}
                 for group in trail + inner
+                if group.kind != "run" or group in (root, *inner[-1:])  # Its repeat and its turn say as much.
             ],
             "legend": [list(entry) for entry in drawing.paint.legend],
             "colorings": [{"name": name, "label": metric.label} for name, metric in self.metrics.items()],

@@ -15,7 +15,8 @@ import numpy as np
 from graphkit.draw import printable
 
 _MAX_WRITTEN_ELEMENTS = 1024
-_NOT_PLAIN = re.compile(r"[^ !#-\[\]-~]")
+_NOT_PLAIN = re.compile(r"[^ -\[\]-~]")
+_CLOSING_QUOTE = re.compile(r'"(?=""|"?\Z)')
 _NEEDS_VARIABLE = re.compile(r"(?m)^# (Set )?`")
 _NUMPY_CALL = re.compile(r"\bnp\.(array|zeros)\(")
 
@@ -123,9 +124,7 @@ def _literal(value: Any) -> str:
 
 def _string(text: str) -> str:
     """Pasted text keeps its lines; a name stays on one."""
-    lines = [_NOT_PLAIN.sub(_escape, line) for line in text.split("\n")]
-    return '"' + "\\n".join(lines) + '"' if len(lines) <= 2 else '"""\\\n' + "\n".join(lines) + '"""'
-
-
-def _escape(match: re.Match[str]) -> str:
-    return '\\"' if match[0] == '"' else repr(match[0])[1:-1]
+    lines = [_NOT_PLAIN.sub(lambda match: repr(match[0])[1:-1], line) for line in text.split("\n")]
+    if len(lines) <= 2:
+        return '"' + "\\n".join(lines).replace('"', '\\"') + '"'
+    return '"""\\\n' + _CLOSING_QUOTE.sub(r'\\"', "\n".join(lines)) + '"""'

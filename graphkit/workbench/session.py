@@ -188,8 +188,13 @@ class Session:
             return
         first, model = history.since_opening()[0], self.model_after(history.steps[position])
         findings_of(model)
+        left, other = self.lineage, self.before.chosen_other
         history.position = position
-        self._arrive(model, anew=history.since_opening()[0] is not first)
+        opening = history.since_opening()[0]
+        if opening is not first and other is not None and opening is other.steps[0]:
+            self._arrive_swapped(model, left)
+        else:
+            self._arrive(model, anew=opening is not first)
 
     def model_after(self, step: HistoryStep) -> Model:
         return self.before.model_after(step, like=self.model)
@@ -267,15 +272,18 @@ class Session:
         self.require_no_preview()
         if (other := self.before.chosen_other) is None:
             raise GraphkitError("there is nothing to swap with: compare with another model first")
-        self.before.other, history = self.lineage, self.history
+        left, history = self.lineage, self.history
         if other.steps[-1] in history.steps:
             history.position = history.steps.index(other.steps[-1])
         else:
             for step in other.steps:
                 self._push(step)
+        self._arrive_swapped(other.model, left)
+
+    def _arrive_swapped(self, model: Model, left: Lineage) -> None:
         comparing = self.comparing
-        self._arrive(other.model, anew=True)
-        self.before.choice, self.comparing = "other", comparing
+        self._arrive(model, anew=True)
+        self.before.other, self.before.choice, self.comparing = left, "other", comparing
 
     def show_comparison(self, shown: bool) -> None:
         """The selection goes along to the other canvas, where that has it."""

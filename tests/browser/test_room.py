@@ -31,6 +31,16 @@ OUT_OF_REACH = """(root) => {
     return el.checkVisibility() && !(left >= frame.left && right <= frame.right && isHit(left + 3) && isHit(right - 3));
   }).map((el) => el.ariaLabel || el.textContent);
 }"""
+# Of a group's muted words with its tinted card, as WCAG defines it.
+CONTRAST = """(group) => {
+  const style = (query) => getComputedStyle(group.querySelector(query));
+  const rgb = (query) => style(query).fill.match(/[0-9.]+/g).map((part) => part / 255);
+  const [tint, share] = [rgb(".gk-tint"), style(".gk-tint").fillOpacity];
+  const paper = rgb(".gk-card").map((part, at) => part * (1 - share) + tint[at] * share);
+  const light = (color) => [0.2126, 0.7152, 0.0722].reduce(
+    (sum, weight, at) => sum + weight * ((color[at] + 0.055) / 1.055) ** 2.4, 0.05);
+  return light(rgb(".gk-muted")) / light(paper);
+}"""
 
 
 def layers():
@@ -246,9 +256,40 @@ def test_the_inspector_starts_at_the_top_for_each_node(notebook):
 
 def test_a_comparison_names_its_sides_and_swaps_them(notebook):
     bench = inspect(notebook, "'second.onnx'")
-    notebook.execute("bench.compare('first.onnx')")
+    bench.click("Compare")
+    expect(bench.root.get_by_role("dialog")).to_contain_text('becomes "before"')
+    bench.root.get_by_label("Path of the model").fill("first.onnx")
+    bench.click("Open file")
     before, after = (bench.root.locator(f"[data-side={side}] .gk-pane-title") for side in ("before", "after"))
     for earlier, later in (("first", "second"), ("second", "first")):
         expect(before).to_contain_text(f"{earlier}.onnx")
         expect(after).to_contain_text(f"{later}.onnx")
         bench.click("Swap")
+
+
+def test_a_model_that_opens_with_its_findings_is_laid_out_for_the_room_beside_them(notebook):
+    notebook.execute("import onnx; broken = onnx.load('layers.onnx'); broken.graph.node[0].op_type = 'Mystery'")
+    bench = inspect(notebook, "broken", SMALL)
+    expect(bench.root.locator(".gkw-findings")).to_be_visible()
+    bench.settle()
+    assert notebook.evaluate("bench._session.explorer.view.room[0]") < canvas_size(bench.root)[0] + 50
+
+
+def test_every_cost_column_shows_in_a_small_window(notebook):
+    notebook.execute(
+        "import onnx; named = onnx.load('layers.onnx')\n"
+        "named.graph.output[0].type.tensor_type.ClearField('shape')\n"
+        "named.graph.input[0].type.tensor_type.shape.dim[0].dim_param = 'a_size_with_a_name_as_long_as_a_formula'"
+    )
+    bench = inspect(notebook, "named", SMALL)
+    bench.tab("Costs")
+    wait_within(bench.page, ".gkw-table th", ".gkw-table")
+
+
+def test_words_on_a_coloured_group_can_be_read_in_the_dark(notebook):
+    bench = inspect(notebook, LAYERS)
+    notebook.execute("bench.run()")
+    notebook.set_theme("dark")
+    contrast = bench.root.locator(".gk-group:has(.gk-tint):has(.gk-muted)").first.evaluate(CONTRAST)
+    notebook.set_theme("light")
+    assert contrast >= 4

@@ -38,6 +38,7 @@ def test_reveal_unfolds_selects_and_asks_to_centre():
     scene = explorer.scene()
     assert scene["selected"] == scene["centre"]["id"] == item
     assert [crumb["title"] for crumb in scene["crumbs"]][-2:] == ["layer.4", "second"]
+    assert sum("…" in crumb["title"] for crumb in scene["crumbs"]) == 1
 
 
 def test_reveal_leaves_a_group_or_a_focus_that_lacks_the_item():

@@ -142,6 +142,16 @@ def test_swapping_exchanges_the_models_and_their_code():
     assert replayed(bench.code).to_onnx() == bench.model.to_onnx() == edited
 
 
+def test_undoing_a_swap_swaps_back():
+    browser = Browser(bench := gk.inspect("m.onnx"))
+    bench.compare("other.onnx")
+    bench.swap()
+    for move, sides in [(bench.undo, ("other.onnx", "m.onnx")), (bench.redo, ("m.onnx", "other.onnx"))]:
+        move()
+        assert (browser.summary["baseline"]["label"], browser.summary["baseline"]["after"]) == sides
+        assert browser.summary["comparing"]
+
+
 def report_text(bench):
     bench.save("report.html")
     body = re.sub(r"(?s)<(script|style).*?</\1>", "", Path("report.html").read_text(encoding="utf-8"))

@@ -27,6 +27,13 @@ def test_a_literal_reads_back_as_it_was(value):
     assert written_and_read(value) == value
 
 
+@given(st.text('"\\a\n'))
+def test_pasted_text_reads_back_and_keeps_its_plain_quotes(tail):
+    text = f'type: "Relu"\n\n{tail}'
+    assert written_and_read(text) == text
+    assert 'type: "Relu"' in statement("identity", [text])
+
+
 @pytest.mark.parametrize("array", [np.float16([[1, np.inf]]), np.zeros((0, 3), np.int8), np.array(True)])
 def test_a_small_array_reads_back(array):
     np.testing.assert_array_equal(written_and_read(array), array, strict=True)

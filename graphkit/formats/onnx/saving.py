@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -31,6 +32,8 @@ def save_document(document: Document, path: str | os.PathLike[str], *, external_
     if not isinstance(path, str | os.PathLike):
         raise GraphkitError(f"save takes a path, not a {type(path).__name__}; to_onnx() gives the model as a message")
     path = Path(os.path.expanduser(os.fsdecode(path)))
+    if path.suffix.lower() == ".pt2" and zipfile.is_zipfile(path):
+        raise GraphkitError(f"{path.name} is a torch.export archive, which ONNX would replace; choose an .onnx name")
     encoding = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
     dense = (tensor for tensor in document.tensors() if not isinstance(tensor.proto, onnx.SparseTensorProto))
     too_large = sum(tensor.nbytes for tensor in dense if not tensor.problem()) > _MAX_EMBEDDED_BYTES

@@ -32,6 +32,7 @@ export function openForm(/** @type {Workbench} */ bench, { compare = false } = {
   );
   return div(
     "gkw-open",
+    compare && div("gkw-open-wide", hint('The model that you choose becomes "before". Swap then exchanges the two.')),
     dropZone((files) => open("upload", files)),
     pasteForm((text) => open("paste", [new File([text], "pasted.txt")])),
     pathForm((path, initNet) => open("path", path, initNet)),

@@ -273,3 +273,11 @@ def test_what_an_archive_unpacks_to_is_bounded(monkeypatch):
     monkeypatch.setattr(zip_reader, "MAX_ARCHIVE_MEMBERS", 10)
     with pytest.raises(LimitError, match="members"):
         gk.load(zipped(whole))
+
+
+def test_saving_does_not_replace_an_archive_with_onnx(tmp_path):
+    path = tmp_path / "model.pt2"
+    path.write_bytes(archive := zipped(members("stack")))
+    with pytest.raises(gk.GraphkitError, match=r"choose an \.onnx name"):
+        gk.load(path).save(path)
+    assert path.read_bytes() == archive
