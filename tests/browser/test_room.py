@@ -293,3 +293,18 @@ def test_words_on_a_coloured_group_can_be_read_in_the_dark(notebook):
     contrast = bench.root.locator(".gk-group:has(.gk-tint):has(.gk-muted)").first.evaluate(CONTRAST)
     notebook.set_theme("light")
     assert contrast >= 4
+
+
+def test_a_notice_shows_while_the_foot_of_the_workbench_is_scrolled_out(notebook):
+    bench = inspect(notebook, BROKEN)
+    bench.root.evaluate("(root) => { root.style.height = '2000px'; root.scrollIntoView({block: 'start'}); }")
+    bench.click("Fix all")
+    assert bench.page.evaluate(LIES_WITHIN, [".gkw-notice span", ".jp-WindowedPanel-outer"])
+
+
+def test_a_model_opened_in_an_empty_workbench_comes_into_view(notebook):
+    resize(notebook.page, LARGE)
+    bench = Bench(notebook, notebook.add("gk.inspect()"))
+    bench.root.get_by_label("Path of the model").fill("layers.onnx")
+    bench.click("Open file")
+    wait_within(bench.page, ".gkw", ".jp-WindowedPanel-outer")

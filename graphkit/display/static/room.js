@@ -1,5 +1,6 @@
 // The room that a view has in the notebook, whose pane may be any part of the window, and that a picture has in the view.
 
+const PANE = ".jp-WindowedPanel-outer";
 const SLACK = 20;
 const LEAST = 380;
 const RESIZING_MILLISECONDS = 250;
@@ -10,12 +11,18 @@ export function watchRoom(/** @type {HTMLElement} */ el) {
   // A view is made before it is put in the notebook, and first has a size when it gets there.
   const observer = new ResizeObserver(() => requestAnimationFrame(measure));
   function measure() {
-    const found = el.closest(".jp-WindowedPanel-outer");
+    const found = el.closest(PANE);
     if (found && found !== pane) observer.observe((pane = found));
     if (found?.clientHeight) el.style.setProperty("--gk-room", `${Math.max(LEAST, found.clientHeight - SLACK)}px`);
   }
   observer.observe(el);
   return { destroy: () => observer.disconnect() };
+}
+
+/** How many of the element's pixels are scrolled out below the notebook's pane or the window. */
+export function hiddenBelow(/** @type {Element} */ el) {
+  const pane = document.fullscreenElement ? null : el.closest(PANE);
+  return Math.max(0, el.getBoundingClientRect().bottom - (pane?.getBoundingClientRect().bottom ?? innerHeight));
 }
 
 /** Tells the kernel how large a picture may be as the view opens, so that a panel which comes later moves nothing. */

@@ -24,6 +24,7 @@ export function openForm(/** @type {Workbench} */ bench, { compare = false } = {
       progress("Opening");
       const outcome = await bench.channel.request("open", { kind, source, compare, init_net });
       bench.closeDialog();
+      bench.el.scrollIntoView({ block: "nearest" }); // An empty workbench has just grown to the notebook's height.
       if (compare) bench.drawer.openKind("changes");
       return outcome;
     });

@@ -2,6 +2,7 @@
 
 import { button, errorBox } from "../../display/static/controls.js";
 import { div, fill, h, setAttributes } from "../../display/static/dom.js";
+import { hiddenBelow } from "../../display/static/room.js";
 
 /** @typedef {(label: string, fraction?: number) => void} Progress */
 
@@ -63,7 +64,9 @@ export class Status {
   tell(text, action) {
     clearTimeout(this.#noticeTimer);
     fill(this.notice, text && h("span", {}, text), action);
-    if (text) this.#noticeTimer = setTimeout(() => fill(this.notice), NOTICE_MILLISECONDS);
+    if (!text) return;
+    this.notice.style.marginBottom = `${hiddenBelow(this.notice.parentElement ?? this.root)}px`;
+    this.#noticeTimer = setTimeout(() => fill(this.notice), NOTICE_MILLISECONDS);
   }
 
   /** A notice that offers to undo a step is untrue once the model is another. */
