@@ -1,6 +1,6 @@
 """Exports each case with the real PyTorch, and stores its prints and results in recorded.xz.
 
-With `pip install torch==2.13.0`, from the project's root:
+With `pip install torch==2.13.0 torchvision==0.28.0`, from the project's root:
 
     python -m tests.aten.record_exports        # The cases that are new or changed.
     python -m tests.aten.record_exports --all  # After a change to this file, or for another release.
@@ -15,6 +15,7 @@ from types import ModuleType
 
 import numpy as np
 import torch
+import torchvision  # noqa: F401  # It registers its operators.
 from torch import nn
 
 from tests.aten.cases import RECORDING, all_cases, key, recording

@@ -34,7 +34,7 @@ def test_the_recording_is_in_step_with_the_cases():
     assert set(recording()) == {key(*case) for case in all_cases()}, "record again; see record_exports.py"
 
 
-@each("expressions", "corners", "writes", "operators", "branches", "traces", "compiled")
+@each("expressions", "corners", "writes", "operators", "detection", "branches", "traces", "compiled")
 def test_results_are_pytorchs(group, body):
     for model in models(group, body):
         assert [code for code, _ in warnings_of(model)] == ["training-mode"] * ("training=True" in body)

@@ -14,9 +14,9 @@ _MOVING = {
 }
 _NO_FLOAT64 = {
     *("Acos", "Acosh", "AffineGrid", "Asin", "Asinh", "Atan", "Atanh", "AveragePool", "Col2Im", "Conv"),
-    *("ConvTranspose", "Cosh", "Elu", "Erf", "GRU", "Gelu", "GlobalAveragePool", "GlobalMaxPool", "HardSigmoid"),
-    *("HardSwish", "InstanceNormalization", "LSTM", "LeakyRelu", "Mish", "PRelu", "RNN", "Resize", "Selu", "Sinh"),
-    *("Softplus", "Softsign", "Tan"),
+    *("ConvTranspose", "Cosh", "Det", "Elu", "Erf", "GRU", "Gelu", "GlobalAveragePool", "GlobalMaxPool", "HardSigmoid"),
+    *("HardSwish", "InstanceNormalization", "LSTM", "LeakyRelu", "MaxRoiPool", "Mish", "PRelu", "RNN", "Resize"),
+    *("Selu", "Sinh", "Softplus", "Softsign", "Tan"),
 }
 _NO_SMALL_INTEGERS = {
     *("Add", "ArgMax", "ArgMin", "Clip", "CumSum", "Einsum", "MatMul", "Max", "Min", "Mul", "Neg", "Pad"),

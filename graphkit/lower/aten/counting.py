@@ -82,6 +82,24 @@ def unique(
     )
 
 
+@aten("unique_consecutive")
+def unique_consecutive(
+    b: Builder, node: Node, x: Wire, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> tuple[Wire, ...]:
+    if dim is not None and x.rank != 1:
+        raise CannotLower("it compares whole slices")
+    flat, nothing = b.op("Reshape", x, [-1]), b.const([], "int64")
+    places, values = b.op("Range", 0, b.size(flat, 0), 1), countable(b, flat)
+    is_repeat = b.op("Equal", values, b.op("Gather", values, b.op("Sub", places, 1)))
+    is_first = b.op("Or", b.op("Not", is_repeat), b.op("Equal", places, 0))
+    kept, runs = b.op("Compress", flat, is_first), b.op("Sub", b.op("CumSum", b.cast(is_first, "int64"), 0), 1)
+    return (
+        kept,
+        b.reshape(runs, b.op("Shape", x)) if return_inverse else nothing,
+        _tally(b, b.size(kept, 0), runs, b.full(b.op("Shape", flat), 1, "int64")) if return_counts else nothing,
+    )
+
+
 @aten("nonzero_static")
 def nonzero_static(b: Builder, node: Node, x: Wire, size: Size, fill_value: int = -1) -> Wire:
     found = b.op("Transpose", b.op("NonZero", b.cast(x, "bool")))

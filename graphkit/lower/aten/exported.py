@@ -26,6 +26,7 @@ _CODES = {
     "MemoryFormat": {"contiguous_format": 0, "preserve_format": 1, "channels_last": 2, "channels_last_3d": 3},
 }
 _POSITIONAL = re.compile(r"arg(\d{1,6})")
+_DECOMPOSE = "an exported program's run_decompositions() may replace it"
 _DROPS = "it drops elements at random, so every run gives other results"
 _USES_BATCH = "it normalises by the batch's own statistics, not by the running ones"
 
@@ -46,16 +47,19 @@ class ExportBuilder(AtenBuilder):
     def _no_rule(self, node: Node) -> tuple[str, str]:
         if node.domain in ("module", "method", "F") or node.domain.partition(".")[0] in ("torch", "builtins"):
             called = node.detail("call") or f"{'' if node.domain == 'method' else node.domain}.{node.op}"
-            advice = "torch.export.export gives a graph of ATen operators"
+            is_vmap = node.domain.startswith("torch._functorch")
+            advice = _DECOMPOSE if is_vmap else "torch.export.export gives a graph of ATen operators"
             return "unknown-call", f"{node.label}: graphkit does not know what this call of {called} computes; {advice}"
-        return super()._no_rule(node)
+        code, message = super()._no_rule(node)
+        return code, f"{message}, or {_DECOMPOSE}" if node.domain == "aten" else message
 
     def call(self, rule: LoweringRule, node: Node, operands: list[Any]) -> list[Any]:
         arguments = {name: _operand(item) for name, item in arguments_of(node, operands).items()}
         schema = find_schema(node.domain, node.op, node.detail("overload"))
+        if arguments.get("out") is not None and rule.function in RESULTS:
+            raise CannotLower(f"`out=` cannot be converted; {_DECOMPOSE}")
         if schema is None and schemas(node.domain, node.op) and rule.function in RESULTS:
-            hint = "; `out=` cannot be converted" if "out" in node.detail("overload") or "out" in arguments else ""
-            raise Malformed(f"graphkit knows no form of it with these arguments{hint}")
+            raise Malformed("graphkit knows no form of it with these arguments")
         positional, keywords = _by_position(arguments)
         if schema is not None:
             positional, keywords = _in_order(schema, positional, keywords), {}
@@ -201,8 +205,7 @@ def _in_order(schema: Schema, positional: list[Any], keywords: dict[str, Any]) -
     if len(positional) > len(places):
         raise Malformed(f"it has {len(positional)} arguments, and takes {len(places)}")
     if strange := [name for name in keywords if all(name != item.name for item in schema.parameters)]:
-        hint = "; `out=` cannot be converted" if "out" in strange else ""
-        raise Malformed(f"it takes no argument {strange[0]!r}{hint}")
+        raise Malformed(f"it takes no argument {strange[0]!r}")
     given = dict(zip(places, positional, strict=False)) | keywords
     return [_as_in_torchscript(item, given.get(item.name, item.default)) for item in schema.parameters]
 

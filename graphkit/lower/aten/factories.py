@@ -11,7 +11,7 @@ from graphkit.lower.aten.primitives import to
 from graphkit.lower.aten.promotion import default_float
 from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import report_once, state
-from graphkit.ops.aten import base_name
+from graphkit.ops.aten import SCALAR_TYPE_CODES, base_name
 
 # `empty` promises no values, so zeros will do.
 _FILLS = {"zeros": 0, "empty": 0, "ones": 1}
@@ -148,6 +148,17 @@ def linspace(
     return b.cast(b.op("Where", is_early, rising, falling), chosen)
 
 
+@aten("logspace")
+def logspace(
+    b: Builder, node: Node, start: Any, end: Any, steps: Size, base: float = 10.0, dtype: Any = None, *placement: Any
+) -> Wire:
+    ignore(*placement)
+    exponents = linspace(b, node, start, end, steps, SCALAR_TYPE_CODES["float64"])
+    if not dtypes.is_float(chosen := dtype_of(dtype) or default_float(b)):
+        raise CannotLower(f"it truncates powers to {chosen}, which their last bit decides")
+    return b.cast(b.op("Pow", b.const(base, "float64"), exponents), chosen)
+
+
 @aten("eye")
 def eye(b: Builder, node: Node, *operands: Any) -> Wire:
     lengths, dtype = _split_options(b, operands, 2)
@@ -158,7 +169,7 @@ def eye(b: Builder, node: Node, *operands: Any) -> Wire:
 
 
 @aten("tensor", "as_tensor", "scalar_tensor", result=Sharing.AS_RETURNED)
-def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *placement: Any) -> Wire:
+def literal(b: Builder, node: Node, data: Any, dtype: Any = None, *placement: Any) -> Any:
     ignore(*placement)
 
     def leaves(item: Any) -> list[Any]:

@@ -101,6 +101,13 @@ def diagonal_scatter(
     return scatter_at(b, x, diagonal(b, node, positions(b, x), offset, dim1, dim2), source)
 
 
+@aten("fill_diagonal")
+def fill_diagonal(b: Builder, node: Node, x: Wire, fill_value: Wire, wrap: bool = False) -> Wire:
+    if wrap or x.rank != 2:
+        raise CannotLower("only the main diagonal of a matrix can be filled")
+    return diagonal_scatter(b, node, x, fill_value)
+
+
 @aten("max_unpool2d", "max_unpool3d")
 def max_unpool(b: Builder, node: Node, x: Wire, indices: Wire, output_size: Sizes, *window: Ignored) -> Wire:
     outer = b.sizes(x)[: -len(output_size)]

@@ -13,7 +13,7 @@ from graphkit.lower.aten.promotion import promote_types
 from graphkit.lower.aten.reductions import summed
 from graphkit.lower.aten.rules import Sharing, aten
 from graphkit.lower.aten.state import state
-from graphkit.lower.aten.views import diagonal, moved, sliced, swapped
+from graphkit.lower.aten.views import diagonal, expanded, moved, sliced, swapped
 
 
 def concatenate(b: Builder, parts: list[Wire], axis: int) -> Wire:
@@ -99,7 +99,7 @@ def repeat(b: Builder, node: Node, x: Wire, repeats: Sizes) -> Wire:
 
 def repeat_each(b: Builder, x: Wire, axis: int, count: Size) -> Wire:
     axis, lengths = b.axis(x, axis), b.sizes(x)
-    spread = b.op("Expand", b.op("Unsqueeze", x, [axis + 1]), [count, *[1] * (x.rank - axis - 1)])
+    spread = expanded(b, b.op("Unsqueeze", x, [axis + 1]), [count, *[1] * (x.rank - axis - 1)])
     return b.reshape(spread, [*lengths[:axis], b.product([lengths[axis], count]), *lengths[axis + 1 :]])
 
 

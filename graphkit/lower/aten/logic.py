@@ -5,7 +5,7 @@ from functools import partial, reduce
 from typing import Any
 
 from graphkit.ir import Fact, Node, dtypes
-from graphkit.lower import Builder, CannotLower, Wire
+from graphkit.lower import END, Builder, CannotLower, Wire, is_number
 from graphkit.lower.aten.arithmetic import compute, rounded_quotient, where
 from graphkit.lower.aten.operands import tensor
 from graphkit.lower.aten.promotion import as_floats, countable, promoted, truth
@@ -31,6 +31,8 @@ def compare(b: Builder, node: Node, x: Any, other: Any) -> Any:
     elif isinstance(x, str) or isinstance(other, str) or x is None or other is None:
         same = x == other
     else:
+        if is_number(x) and isinstance(other, int) and abs(other) > END:  # As export's bound on a size from data is.
+            other = float(other)
         flags = b.op(_COMPARISONS[base_name(node.op)], *[countable(b, wire) for wire in promoted(b, x, other)])
         return truth(b, b.op("Not", flags) if negated else flags, x, other)
     if isinstance(same, Wire):

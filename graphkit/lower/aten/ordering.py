@@ -11,6 +11,7 @@ from graphkit.lower.aten.operands import Ignored, Ints, constant, integer, tenso
 from graphkit.lower.aten.promotion import countable, promoted
 from graphkit.lower.aten.reductions import extremum, reduced, running
 from graphkit.lower.aten.rules import aten
+from graphkit.lower.aten.views import sliced
 
 
 def _nan_places(b: Builder, x: Wire, axis: int, keepdim: bool, last: bool = False) -> tuple[Wire, Wire]:
@@ -77,6 +78,10 @@ def running_extreme(b: Builder, node: Node, x: Wire, dim: int) -> tuple[Wire, Wi
 @aten("topk")
 def topk(b: Builder, node: Node, x: Wire, k: Size, dim: int = -1, largest: bool = True, sorted: Ignored = None) -> Any:
     """Without `sorted`, PyTorch promises no order, so the sorted one will do."""
+    if x.fact.rank == 0:
+        return x, b.const(0)
+    if k == 0:  # ONNX asks for at least one.
+        return (none := sliced(b, x, dim, 0, 0)), b.cast(none, "int64")
     return tuple(b.ops("TopK", 2, x, [k], axis=dim, largest=int(largest)))
 
 
@@ -87,7 +92,7 @@ def sort(b: Builder, node: Node, x: Wire, *options: Any, dim: Any = -1, descendi
         raise Malformed("graphkit knows no form of it with these options")
     dim, descending = options[-2:] if options else (dim, descending)
     axis = integer(dim, "its argument 'dim'")
-    values, indices = topk(b, node, x, b.size(x, axis), axis, bool(constant(descending)))
+    values, indices = topk(b, node, x, 1 if x.fact.rank == 0 else b.size(x, axis), axis, bool(constant(descending)))
     return indices if node.op == "argsort" else (values, indices)
 
 

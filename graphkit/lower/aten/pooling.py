@@ -9,7 +9,7 @@ from graphkit.ir import Fact, Node, dtypes
 from graphkit.lower import Builder, CannotLower, Malformed, ShapeFault, Size, Wire
 from graphkit.lower.aten.aliasing import positions
 from graphkit.lower.aten.convolution import batched
-from graphkit.lower.aten.operands import Ints, bounded, per_axis
+from graphkit.lower.aten.operands import Ints, Sizes, bounded, per_axis
 from graphkit.lower.aten.ordering import extreme_place
 from graphkit.lower.aten.reductions import extremum, weighted_sum
 from graphkit.lower.aten.rules import aten
@@ -124,10 +124,10 @@ def avg_pool(
 
 
 @aten(*_forms("adaptive_avg_pool{}d", "adaptive_max_pool{}d"), "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
-def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
+def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Sizes) -> Any:
     spatial, is_max = _spatial(node), "max" in node.op
     counts = per_axis(output_size, spatial)
-    if min(counts) < 1:
+    if any(isinstance(count, int) and count < 1 for count in counts):
         raise CannotLower("its output is empty")
     if x.fact.rank not in (None, spatial + 1, spatial + 2):
         raise ShapeFault(f"it pools {spatial} axes")
@@ -141,7 +141,7 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
         return pooled, b.reshape(extreme_place(b, "ArgMax", flat, -1, True, last_nan=True), b.sizes(pooled))
     lengths = b.sizes(x)[-spatial:]
     pairs = zip(lengths, counts, strict=True)
-    kernel = [length // count for length, count in pairs if isinstance(length, int) and length % count == 0]
+    kernel = [old // new for old, new in pairs if isinstance(old, int) and isinstance(new, int) and old % new == 0]
     if len(kernel) == spatial:
         window = {"kernel_shape": kernel, "strides": kernel}
         if is_max:
@@ -149,7 +149,7 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
         return batched(b, x, spatial, lambda batch: b.op("AveragePool", batch, **window))
     places = b.op("Mod", positions(b, x), b.product(lengths)) if is_max else x
     for axis in range(-1, -spatial - 1, -1):
-        members, weights = uneven_windows(b, lengths[axis], bounded(counts[axis]), x.dtype)
+        members, weights = uneven_windows(b, lengths[axis], counts[axis], x.dtype)
         gathered = b.op("Gather", x, members, axis=axis)
         if is_max:
             best = extreme_place(b, "ArgMax", gathered, axis, True, last_nan=True)
@@ -161,15 +161,16 @@ def adaptive_pool(b: Builder, node: Node, x: Wire, output_size: Ints) -> Any:
     return x, places
 
 
-def uneven_windows(b: Builder, length: Size, count: int, dtype: str) -> tuple[Wire, Wire]:
+def uneven_windows(b: Builder, length: Size, count: Size, dtype: str) -> tuple[Wire, Wire]:
     """Each window's members and their weights. A shorter window repeats its last member, with no weight."""
-    steps = np.arange(count)[:, None]
-    if isinstance(length, int):
+    if isinstance(length, int) and isinstance(count, int):
+        steps = np.arange(bounded(count))[:, None]
         starts, ends = steps * bounded(length) // count, -(-(steps + 1) * length // count)
         places = starts + np.arange((ends - starts).max())
         return b.const(np.minimum(places, ends - 1)), b.const((places < ends) / (ends - starts), dtype)
-    first = b.op("Div", b.op("Mul", steps, length), count)
-    end = b.op("Div", b.op("Add", b.op("Mul", steps + 1, length), count - 1), count)
+    offsets = b.op("Mul", b.op("Unsqueeze", b.op("Range", 0, count, 1), [1]), length)
+    first = b.op("Div", offsets, count)
+    end = b.op("Div", b.op("Add", b.op("Add", offsets, length), b.op("Sub", count, 1)), count)
     members = b.op("Add", first, b.op("Range", 0, b.op("Add", b.op("Div", length, count), 2), 1))
     weights = b.op("Div", b.cast(b.op("Less", members, end), dtype), b.cast(b.op("Sub", end, first), dtype))
     return b.op("Min", members, b.op("Sub", end, 1)), weights

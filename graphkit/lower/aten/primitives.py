@@ -9,6 +9,7 @@ from typing import Any
 from graphkit.formats.jit.printed_types import TORCH_DTYPES, tuple_members
 from graphkit.ir import Node, Tensor, dtypes
 from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire, is_number, is_sequence, is_tensor
+from graphkit.lower.aten.complex_numbers import PART_DTYPES, Complex
 from graphkit.lower.aten.operands import Ignored, Opaque, dtype_of, ignore, size, tensor
 from graphkit.lower.aten.promotion import promote_types
 from graphkit.lower.aten.rules import Sharing, aten
@@ -208,7 +209,7 @@ def is_kind(b: Builder, node: Node, x: Wire) -> bool:
 
 
 @aten("to", "_to_copy", "type_as", result=Sharing.AS_RETURNED)
-def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None, non_blocking: Ignored = None) -> Wire:
+def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None, non_blocking: Ignored = None) -> Any:
     """The forms begin with a tensor, a dtype, a device and then a dtype, or neither."""
     padded: list[Any] = [*options, None, None]
     first, second = padded[:2]
@@ -219,6 +220,9 @@ def to(b: Builder, node: Node, x: Wire, *options: Any, dtype: Any = None, non_bl
         after_device = isinstance(first, str | list | Opaque) or (first is None and len(options) == 4)
         code = second if after_device else first if options else dtype
         target = (dtype_of(code) if is_number(code) and not isinstance(code, bool) else None) or x.dtype
+    if target in PART_DTYPES and x.dtype not in PART_DTYPES:
+        real = b.cast(x, PART_DTYPES[target])
+        return Complex(replace(real), b.full(b.op("Shape", x), 0, real.dtype))
     if target != x.dtype or base_name(node.op) == "_to_copy":
         return replace(b.cast(x, target))
     has_memory_format = len(options) > 3 and type(options[-1]) is int

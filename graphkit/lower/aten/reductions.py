@@ -234,6 +234,15 @@ def running(b: Builder, x: Wire, dim: int, combine: Callable[[Wire, Wire], Wire]
     return loop(b, None, True, [x, b.const(1)], step)[0]  # type: ignore[no-any-return]
 
 
+@aten("det", "linalg_det", "_linalg_det")
+def determinant(b: Builder, node: Node, x: Wire) -> Any:
+    if node.op != "_linalg_det":
+        return b.op("Det", x)
+    if b.is_used(1) or b.is_used(2):
+        raise CannotLower("only its first output can be lowered")
+    return b.op("Det", x), x.fact, Fact("int32", x.shape[:-1])
+
+
 @aten("trace")
 def trace(b: Builder, node: Node, x: Wire) -> Wire:
     return summed(b, diagonal(b, node, x), dtype=_total_dtype(x))

@@ -123,6 +123,14 @@ def fft(b: AtenBuilder, node: Node, x: Any, lengths: Any, dim: Ints | None, norm
     return _one_side(b, spectrum, axes[-1]) if kind == "r" else spectrum
 
 
+@aten("fft_fftshift", "fft_ifftshift", takes_complex=True)
+def fft_shift(b: AtenBuilder, node: Node, x: Any, dim: Ints | None = None) -> Any:
+    real = x.real if isinstance(x, Complex) else tensor(b, x)
+    axes = list(range(real.rank)) if dim is None else dim
+    shifts = [size(b, b.op("Div", b.size(real, axis), 2 if node.op == "fft_fftshift" else -2)) for axis in axes]
+    return b.apply("roll", x, shifts, axes)
+
+
 @aten("stft")
 def stft(
     b: AtenBuilder,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from graphkit.ir import Node
-from graphkit.lower import END, Builder, Malformed, NotKnown, ShapeFault, Size, Wire, is_tensor
+from graphkit.lower import END, Builder, CannotLower, Malformed, NotKnown, ShapeFault, Size, Wire, is_tensor
 from graphkit.lower.aten.arithmetic import never_negative
 from graphkit.lower.aten.containers import item_at, slice_list
 from graphkit.lower.aten.operands import Ignored, Ints, Sizes, bounded, size, sizes
@@ -21,7 +21,7 @@ def _target(b: Builder, shape: Any) -> Wire | Sizes:
 @aten("view", "_unsafe_view", result=Sharing.VIEW)
 def view(b: Builder, node: Node, x: Wire, size: Any) -> Wire:
     if isinstance(size, int) and not node.attributes:
-        raise Malformed("ONNX cannot read a tensor's bytes as another type")
+        raise CannotLower("ONNX cannot read a tensor's bytes as another type")
     return b.reshape(x, _target(b, size))
 
 
@@ -140,7 +140,15 @@ def expand(b: Builder, node: Node, x: Wire, size: Any, implicit: Ignored = None)
     target = _target(b, size)
     if isinstance(target, Wire):
         return b.op("Expand", x, b.op("Abs", target))
-    return b.op("Expand", x, [_not_negative(b, length) for length in target])
+    return expanded(b, x, [_not_negative(b, length) for length in target])
+
+
+def expanded(b: Builder, x: Wire, lengths: Sizes) -> Wire:
+    """onnxruntime's optimiser takes an Expand from 1 to 0 for one that does nothing, so such an axis is cut instead."""
+    x = b.op("Expand", x, [1 if length == 0 else length for length in lengths])
+    for axis in (axis for axis, length in enumerate(lengths, -len(lengths)) if length == 0):
+        x = sliced(b, x, axis, 0, 0)
+    return x
 
 
 def _not_negative(b: Builder, length: Size) -> Size:
