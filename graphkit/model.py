@@ -6,7 +6,7 @@ opening a model quick.
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -116,18 +116,9 @@ class Model:
 
     def requirements(self) -> "pd.DataFrame":
         """What the operators demand of the inputs' sizes: condition, when, node, message."""
-        from graphkit.infer.requirements import requirements
+        from graphkit.runs.size_conditions import size_conditions
 
-        if self._document.is_onnx:
-            return requirements(self._analysis).table()
-        from graphkit.infer.requirements.stated import stated_conditions
-        from graphkit.runs.counterparts import counterparts
-
-        stated = stated_conditions(self._analysis)
-        with suppress(GraphkitError):
-            lowered = counterparts(self._analysis)
-            return requirements(lowered.onnx).table(lowered.original_node, stated)
-        return requirements(self._analysis).table(stated=stated)
+        return size_conditions(self._analysis).table()
 
     def explain(self, value: str, axis: int | None = None) -> "pd.DataFrame":
         """The chain of nodes that decided a value's dtype, or the size of one axis, from the value to the cause."""

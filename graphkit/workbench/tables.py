@@ -11,12 +11,12 @@ from graphkit.display.sizes import size_item, size_text, sizes_text
 from graphkit.draw.metrics.costs import costs_of
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.cost_model import costs_within, least_total
-from graphkit.infer.requirements import requirements
 from graphkit.infer.size_labels import named_sizes, origin_sentence, with_labels
 from graphkit.ir import Fact, Value
 from graphkit.ir.module_names import scope_name
 from graphkit.messages import compact_bytes, counted
 from graphkit.model import analysis_of
+from graphkit.runs.size_conditions import size_conditions
 from graphkit.tables import COST_COLUMNS
 from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.renames import later_names
@@ -143,7 +143,7 @@ def sizes(session: Session) -> Table:
 
 
 def size_requirements(session: Session) -> Table:
-    found = requirements(session.analysis)
+    found = size_conditions(session.analysis)
     columns = [
         Column("Condition", lambda one: one.condition, "code"),
         *([Column("When", lambda one: one.when)] if any(one.when for one in found.conditions) else ()),

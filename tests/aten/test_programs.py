@@ -7,6 +7,7 @@ import graphkit as gk
 from graphkit.extend import lowering
 from graphkit.lower import registry
 from tests.jit.helpers import assert_same, run
+from tests.workbench.helpers import Browser
 
 X = np.arange(12, dtype="float32").reshape(3, 4) - 5
 
@@ -93,10 +94,15 @@ def test_a_false_claim_is_found_once(claim):
 
 @pytest.mark.parametrize(
     "call",
-    ["relu.default(x, 1)", "relu.default(x, novel=1)", "softmax.int(x)", "add.out(x, x, out=x)", "relu.novel(x)"],
+    ["relu.default(x, 1)", "relu.default(x, novel=1)", "softmax.int(x)", "relu.novel(x)"],
 )
 def test_arguments_that_the_schema_lacks_are_refused(call):
     assert codes(program(f"y = aten.{call}")) == ["malformed-node"]
+
+
+@pytest.mark.parametrize("call", ["add.out(x, x, out=x)", "view.dtype(x, torch.int32)"])
+def test_a_sound_call_that_onnx_lacks_is_not_called_malformed(call):
+    assert codes(program(f"y = aten.{call}")) == ["cannot-lower"]
 
 
 def test_the_update_of_a_buffer_is_a_write_and_no_output():
@@ -143,6 +149,8 @@ def test_ranges_and_assertions_are_requirements():
     )
     claim = " and ".join(model.requirements()["condition"])
     assert [size for size in range(1, 99) if eval(claim, {"s0": size})] == list(range(4, 65, 4))
+    shown = Browser(gk.inspect(model)).rows("size_requirements")
+    assert [row[0] for row in shown] == list(model.requirements()["condition"])
     assert codes(model) == ["dropped-check"]
     assert codes(model.with_inputs({"s0": 8})) == []
     assert codes(model.with_inputs({"s0": 6})) == ["always-raises"]

@@ -1,10 +1,8 @@
 """What a model requires of its inputs' sizes, for people and for the programs that choose sizes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from graphkit import frames
 from graphkit.infer.requirements.conditions import Requirement, conditions
 from graphkit.infer.requirements.nearest import allows, nearest
 from graphkit.infer.requirements.needs import Need, Reason
@@ -13,9 +11,6 @@ from graphkit.infer.requirements.solver import Solver
 from graphkit.infer.requirements.solving import Solution
 from graphkit.ir import Node
 from graphkit.messages import counted, listed
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _REASONS: dict[Reason, str] = {
     "fault": "an error comes first",
@@ -54,18 +49,9 @@ class Requirements:
                 clauses.append(f"{text}, at {nodes[0].label}{more}" if nodes[0] else text)
         return f"The list is incomplete: {'; '.join(clauses)}." if clauses else ""
 
-    def table(
-        self, original: Callable[[Node], Node] = lambda node: node, stated: Iterable[tuple[str, str, str, str]] = ()
-    ) -> "pd.DataFrame":
-        """`original` gives the user's node for one of a lowered graph, and `stated` has further rows."""
-        rows = [(one.condition, one.when, original(one.node).handle, one.message) for one in self.conditions]
-        found = {row[:2] for row in rows}
-        rows += [row for row in stated if row[:2] not in found]
-        if self._gaps:
-            rows.append(("True", "", next((original(node).handle for node in self._gaps if node), ""), self.caveat))
-        table = frames.from_rows(rows, ["condition", "when", "node", "message"])
-        table.attrs["complete"] = self.is_complete
-        return table
+    @property
+    def first_gap(self) -> Node | None:
+        return next(filter(None, self._gaps), None)
 
     def domain(self, name: str) -> SizeSet:
         """The values that work, as far as this name alone decides."""

@@ -1,11 +1,11 @@
 """The conditions that a torch.export program states itself: its sizes' ranges, and its assertions about them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from graphkit.formats.export.arguments import arguments_of
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import scalar_of
+from graphkit.infer.requirements.conditions import Requirement
 from graphkit.infer.requirements.needs import input_names
 from graphkit.ir import Expr, Fact
 from graphkit.ir.dims import dim_param
@@ -14,20 +14,13 @@ _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _LEAST_TRACED = 2  # Export writes it for every open size, and the program runs at 1 all the same.
 
 
-class Stated(NamedTuple):
-    """A row of `Model.requirements()`."""
-
-    condition: str
-    when: str
-    node: str
-    message: str
-
-
-def stated_conditions(analysis: Analysis) -> list[Stated]:
+def stated_conditions(analysis: Analysis) -> list[Requirement]:
+    if analysis.document.is_onnx:
+        return []
     return list({row.condition: row for row in (*_ranges(analysis), *_assertions(analysis))}.values())
 
 
-def _ranges(analysis: Analysis) -> Iterator[Stated]:
+def _ranges(analysis: Analysis) -> Iterator[Requirement]:
     document = analysis.document
     stated = {info.name: info.type for info in document.graph.value_info} if document.size_ranges else {}
     for value in analysis.wiring.main.inputs:
@@ -36,12 +29,17 @@ def _ranges(analysis: Analysis) -> Iterator[Stated]:
             if isinstance(claim, Expr) and isinstance(size, Expr):
                 low, high = document.size_ranges.get(dim_param(claim), (None, None))
                 if low is not None and low > _LEAST_TRACED:
-                    yield Stated(f"{size} >= {low}", "", "", f"The program was exported for {size} from {low} up.")
+                    yield _on_range(size, f">= {low}", f"from {low} up")
                 if high is not None:
-                    yield Stated(f"{size} <= {high}", "", "", f"The program was exported for {size} up to {high}.")
+                    yield _on_range(size, f"<= {high}", f"up to {high}")
 
 
-def _assertions(analysis: Analysis) -> Iterator[Stated]:
+def _on_range(size: Expr, bound: str, words: str) -> Requirement:
+    """No node sets it."""
+    return Requirement(f"{size} {bound}", "", (), f"The program was exported for {size} {words}.", size.names)
+
+
+def _assertions(analysis: Analysis) -> Iterator[Requirement]:
     names = set(input_names(analysis))
     for node in analysis.document.graph.nodes:
         test = analysis.wiring.operand(node, 0) if node.op == "_assert_scalar" else None
@@ -52,4 +50,5 @@ def _assertions(analysis: Analysis) -> Iterator[Stated]:
         used = {name for side in sides if isinstance(side, Expr) for name in side.names}
         if used and used <= names and all(isinstance(side, int | Expr) for side in sides):
             condition = f"{sides[0]} {_SIGNS[comparison.op]} {sides[1]}"
-            yield Stated(condition, "", node.handle, f"The program asserts that {condition}; its ONNX model does not.")
+            message = f"The program asserts that {condition}; its ONNX model does not."
+            yield Requirement(condition, "", (node,), message, frozenset(used))
