@@ -53,8 +53,7 @@ def faults(module, proto):
     yield from _in_export(module, proto) if isinstance(proto, onnx.ModelProto) else ()
     for name, part in module.named_modules():
         tensors = [*dict(part.named_parameters(recurse=False)), *(key for key in part._buffers if "running" in key)]
-        # MultiheadAttention never calls its out_proj, but reads the weights itself.
-        owners = {name.removesuffix(".out_proj")}
+        owners = {name}
         yield from (("stale weight", owners, partial(_retrain, name, key)) for key in tensors)
         for key in (key for key in ("eps", "variance_epsilon") if hasattr(part, key)):
             yield "other eps", owners, lambda net, _, name=name, key=key: setattr(net.get_submodule(name), key, 0.1)
@@ -74,9 +73,11 @@ def _in_export(module, proto):
         if node.output[0] not in data & floats or (name := _stated_module(node, modules)) is None:
             continue
         owners = {name, *_folded_with(name, modules)} if node.op_type == "Conv" else {name}
+        # MultiheadAttention never calls its out_proj, but reads the weights itself.
+        holders = owners | ({f"{name}.out_proj"} & modules.keys())
         for place, tensor in enumerate(map(stored.get, node.input)):
             if tensor and tensor.data_type == onnx.TensorProto.FLOAT:
-                yield "weight", owners, partial(_change_weight, row, place, tensor)
+                yield "weight", holders, partial(_change_weight, row, place, tensor)
         for item in node.attribute:
             is_changeable = {"axis": node.op_type == "Softmax", "pads": item.ints == [1] * 4}.get(item.name, True)
             if item.name in ATTRIBUTES and is_changeable:

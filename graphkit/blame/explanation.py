@@ -29,12 +29,16 @@ _COARSE_STEP, _CLIPPED_SHARE, _OUTLIER = 0.5, 0.01, 20
 
 
 class Clue(NamedTuple):
-    """`step` and `new_step` are the ones to name in each model, and `place` the module, if it is not the step's."""
+    """`step` and `new_step` are the ones to name in each model, and `place` the module, if it is not the step's.
+
+    `weight` is the first model's, if the clue is about one.
+    """
 
     text: str
     step: Step | None = None
     new_step: Step | None = None
     place: Place | None = None
+    weight: Slot | None = None
 
 
 def leading_step(steps: list[Step]) -> Step | None:
@@ -120,7 +124,7 @@ class Explainer:
             yield Clue(f"{self._model} lacks its weight {_name(stored(olds[0].slot))}", olds[0].step)
         for old in olds:
             if old.real is not None and (change := self._weight_change(old.real, news)):
-                yield Clue(f"its weight {_name(stored(old.slot))} is {change}", old.step)
+                yield Clue(f"its weight {_name(stored(old.slot))} is {change}", old.step, weight=stored(old.slot))
 
     def _weight_change(self, want: np.ndarray, news: list[Weight]) -> str:
         if any(one.is_coarse and one.levels is not None and one.levels.size == want.size for one in news):

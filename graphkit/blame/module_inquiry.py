@@ -49,8 +49,9 @@ class ModuleInquiry(Inquiry):
     def suspects(self) -> tuple[Suspect, ...]:
         """A fault that shows in several parts, as a shared module's does, is listed once, with its worst harm."""
         alike: dict[object, list[Suspect]] = defaultdict(list)
+        keys: dict[object, object] = {}  # A node whose result has several readers shows in the part of each.
         for found, one in zip(self._causes.ranked_parts, super().suspects, strict=True):
-            alike[one.place, found.clue or one.nodes[0]].append(one)
+            alike[keys.setdefault((one.module, one.node), (one.place, found.clue or one.nodes[0]))].append(one)
         return tuple(
             replace(same[0], nodes_after=tuple(dict.fromkeys(node for one in same for node in one.nodes_after)))
             for same in alike.values()

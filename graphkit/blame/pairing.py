@@ -21,7 +21,7 @@ from graphkit.blame.measures import distances, is_telling
 from graphkit.blame.program import Program
 from graphkit.blame.recognition import MOVING, UNRELATED, Found, Recogniser, are_akin
 from graphkit.blame.trails import EXACT, Trail
-from graphkit.ops.traits import REARRANGING, SELECTING, SHAPE_READERS
+from graphkit.ops.traits import REARRANGING, RECURRENT, SELECTING, SHAPE_READERS
 
 # So many steps are looked at; of those that compute, the first few must confirm a guess.
 _AHEAD, _CONFIRMING, _SIDE_STEPS = 20, 4, 96
@@ -180,18 +180,16 @@ class Pairing:
         own, wanted = found.form, self.old.forms.get(found.partner)
         if not (own and wanted and own.size == wanted.size and found.partner in self.old.samples):
             return False
+        if any(step.op == "Transpose" for step in found.partner.readers):
+            return False
         following = takewhile(lambda step: step.op in REARRANGING, islice(ahead(slot), _CONFIRMING))
-        result = next((step.results[0] for step in following if step.op == "Transpose"), None)
-        if result is None or any(step.op == "Transpose" for step in found.partner.readers):
-            return False
-        values = self.values.fork()
-        if not (form := form_of(result, values, self.forms)) or form.size != own.size:
-            return False
-        before, after = (
-            self._distance(self.values[slot], found),
-            self._distance(values[result], found._replace(form=form)),
-        )
-        return form.shape == wanted.shape != own.shape or after < _CLEARLY_NEARER * before
+        values, before = self.values.fork(), self._distance(self.values[slot], found)
+        for result in (step.results[0] for step in following if step.op == "Transpose"):
+            if (form := form_of(result, values, self.forms)) and form.size == own.size:
+                after = self._distance(values[result], found._replace(form=form))
+                if form.shape == wanted.shape != own.shape or after < _CLEARLY_NEARER * before:
+                    return True
+        return False
 
     def _unaided(self, slot: Slot, trail: Trail) -> dict[Slot, Found]:
         """The later values that are right although this one is left as it is."""
@@ -206,6 +204,8 @@ class Pairing:
 
     def _assumed(self, slot: Slot, form: Form, partner: Slot, guesses: Sequence[Found]) -> Found | None:
         """Without a confirmation, the layout is that of the operands."""
+        if self.old.is_recorded and _is_inner_layer(slot, partner):
+            return None
         layouts = (self.forms[source].layout for source in slot.step.sources if source.is_data and source in self.forms)
         is_laid_out = any(layouts)
         fitting = (one for one in guesses if one.partner is partner and one.form)
@@ -274,4 +274,15 @@ class Pairing:
 
 def _may_be_reordered(slot: Slot, partner: Slot) -> bool:
     """An optimiser moves a Transpose past a Split or a Squeeze, whose result then has another name and order."""
-    return slot.step.op in SELECTING and not (slot.value and partner.value and slot.value.name == partner.value.name)
+    is_selection = slot.step.op in SELECTING and not slot.step.sources[0].is_weight  # An embedding is none.
+    return is_selection and not (slot.value and partner.value and slot.value.name == partner.value.name)
+
+
+def _is_inner_layer(slot: Slot, partner: Slot) -> bool:
+    """A module computes a stack of recurrent layers in one step, and ONNX has a node for each."""
+
+    def feeds_recurrent(start: Slot) -> bool:
+        readers = (step for step in ahead(start) if step.op not in MOVING)
+        return any(step.op in RECURRENT for step in islice(readers, 1))
+
+    return partner.step.op in RECURRENT and feeds_recurrent(slot) and not feeds_recurrent(partner)

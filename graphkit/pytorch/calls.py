@@ -38,6 +38,9 @@ class Interface:
     def readings(self, inputs: Any) -> list[list[Call]]:
         """Each way to read them as one call or several, likeliest first. Raises GraphkitError if none suits both."""
         inputs = opened(inputs)
+        if isinstance(inputs, Iterator) or hasattr(inputs, "batch_sampler"):
+            advice = "give a list of some of its batches, without their labels"
+            raise GraphkitError(f"inputs= is a {type(inputs).__name__}, which may not end; {advice}")
         found = [calls for form in (inputs, _with_arrays(inputs)) for calls in self._readings(form)]
         found = [calls for calls in found if not any(map(self._refusal, calls))]
         if fed := [calls for calls in found if all(self.feedings(call) or self.left_out(call) for call in calls)]:

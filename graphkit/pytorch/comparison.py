@@ -15,6 +15,7 @@ from graphkit.pytorch.judge import Judge, Outcome
 from graphkit.pytorch.leaves import Leaf
 from graphkit.pytorch.matching import match_outputs
 from graphkit.pytorch.recorder import record
+from graphkit.pytorch.state import Effects
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.rounding import narrow_dtypes
 from graphkit.runtime.tolerance import ZERO, Closeness, Tolerance
@@ -26,6 +27,7 @@ from graphkit.verification.result import Divergence, NotCompared, OutputResult, 
 
 MODULE = Source("pytorch", "the module", "the export")
 _RANDOM = Closeness("not compared", note="random: the module's changes from run to run")
+_DRAWS = "only the export draws random numbers, as one made in training mode does; call .eval() and export again"
 _ABSENT = Closeness("not compared", note="the export has no such output")
 
 
@@ -73,6 +75,7 @@ class Comparison:
         trial, result, pairs = self._trials[self._place], self._results[self._place], self._pairs[self._place]
         found, export = self.verification, self._export
         caveats = [*self._judge.caveats([one.outcome for one in self._trials]), *self._input_caveats(trial, is_open)]
+        caveats += self._choice_caveats(trial.outcome.effects)
         found = replace(found, inputs=trial.feeds, caveats=(*map(sentence, caveats), *found.caveats))
         steady = {name: place for name, place in pairs.items() if place not in trial.outcome.random}
         if not steady:
@@ -117,9 +120,8 @@ class Comparison:
         if not any(wanted):
             returned = listed(str(list(np.shape(leaf.item))) for leaf in self._trials[0].outcome.returned)
             raise NotCompared(f"no output of the export is like what the module returns ({returned or 'no tensor'})")
-        found = Expectation(
-            self._model, [trial.feeds for trial in self._trials], self._results, wanted, self._tolerance
-        )
+        sets, drew = [one.feeds for one in self._trials], any(one.outcome.effects.is_random for one in self._trials)
+        found = Expectation(self._model, sets, self._results, wanted, self._tolerance, are_certain=not drew)
         found.rows |= dict.fromkeys(random, _RANDOM)
         zeros = [
             value for value, row in found.rows.items() if row.note == ZERO and self._model.flow.inputs_read([value])
@@ -127,6 +129,7 @@ class Comparison:
         gaps = [f"{value.name!r} is zero throughout, which shows nothing of the way there" for value in zeros[:1]]
         lost = [OutputResult.of(name, _ABSENT) for name, leaf in self._left_over().items() if _is_result(leaf)]
         caveats = [*self._type_caveats(wanted[0], self._results[0]), *self._output_caveats(found.rows)]
+        caveats += [_DRAWS] if self._model.randomness.reached and not drew else []
         self._place, _ = found.divergence()
         return found.verification(self._export, MODULE, gaps, caveats, lost)
 
@@ -171,6 +174,19 @@ class Comparison:
             yield (
                 f"they agree if the export's inputs ({listed(map(repr, fed))}) are fed in forward's order, not by "
                 "names; exporters hand out input_names by position"
+            )
+
+    def _choice_caveats(self, effects: Effects) -> Iterator[str]:
+        status = self.verification.status
+        if status == "different" and effects.tied_at:
+            yield (
+                f"the module leaves the order of a topk or a sort open, in {effects.tied_at.whereabouts}: it has "
+                "equal numbers or sorted=False, so a sound export may give another"
+            )
+        if status == "same" and effects.branched_at and all(node.op != "If" for node in self._export.wiring.nodes()):
+            yield (
+                f"not covered: inputs that take the other branch in {effects.branched_at.whereabouts}, which depends "
+                "on a tensor's value; the export has only one"
             )
 
     def _agrees_by_position(self) -> bool:

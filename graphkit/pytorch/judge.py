@@ -53,9 +53,9 @@ class Judge:
         self._device = self._weights[0].device if self._weights else None
         self._dtype = next((one.dtype for one in self._weights if one.is_floating_point()), None)
 
-    @property
-    def precision(self) -> str:
-        kinds = {one.dtype for one in self._weights}
+    def precision(self, outcomes: list[Outcome]) -> str:
+        """Of the weights that those runs read."""
+        kinds = {one.dtype for one in self._weights if any(memory_of(one) in run.effects.read for run in outcomes)}
         device = self._device.type if self._device else "cpu"
         kinds |= {torch.get_autocast_dtype(device)} if torch.is_autocast_enabled(device) else set()
         return coarsest({str(kind).removeprefix("torch.") for kind in kinds})
@@ -91,7 +91,7 @@ class Judge:
     def _outcome(self, call: Call) -> Outcome:
         returned, effects = self.call(self.fresh(call), torch.no_grad())
         arrays, random = as_arrays(returned), set[int]()
-        if effects.drew:
+        if effects.is_random:
             again = as_arrays(self.call(self.fresh(call), torch.no_grad(), seed=self._seed + 1)[0])
             random = {place for place, leaf in enumerate(arrays) if not repeats([leaf], again[place : place + 1])}
         return Outcome(call, arrays, frozenset(random), effects)
@@ -102,6 +102,7 @@ class Judge:
         """The leaves of what the module returns, and what else it did. The module may write to the call's tensors."""
         args, kwargs = self._as_exported(call) if self._program else (call.args, call.kwargs)
         with evaluating(self.module, self._seed if seed is None else seed) as guard:
+            guard.follow(leaf.item for leaf in leaves((args, kwargs)) if torch.is_tensor(leaf.item))
             try:
                 with mode, guard, watch or nullcontext():
                     returned = list(leaves(self.module(*args, **kwargs)))

@@ -14,10 +14,9 @@ from graphkit.pytorch.calls import Interface
 from graphkit.pytorch.judge import Judge, ModuleFailed, Outcome, array_of, as_arrays, repeats
 from graphkit.pytorch.operators import onnx_attributes, onnx_operator, operand_names
 from graphkit.pytorch.places import Locator
-from graphkit.pytorch.state import Watch, arguments_of, memory_of, tensors_in
+from graphkit.pytorch.state import PYTHON_READS, Watch, arguments_of, call_name, memory_of, tensors_in
 
 _COPIES = frozenset({"alias", "clone", "contiguous", "detach", "lift_fresh", "lift_fresh_copy"})
-_PYTHON_READS = frozenset({"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"})
 _WITH_NUMBERS = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Clip", "Where", "Greater", "Less"})
 
 
@@ -31,7 +30,7 @@ def record(
 
     def attempt(mode: Any, kept: set[str] | None) -> RecordingWriter | None:
         call, writer = judge.fresh(outcome.call), RecordingWriter(kept)
-        writer.recording.precision = judge.precision
+        writer.recording.precision = judge.precision([outcome])
         recorder, given = _Recorder(judge.module, writer), interface.leaves(call)
         for place, leaf in enumerate(given):
             if leaf.is_tensor:
@@ -84,14 +83,14 @@ class _Recorder(Watch):
         return str(name)
 
     def see(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        name = getattr(func, "overloadpacket", func).__name__
+        name = call_name(func)
         named, written = arguments_of(func, args, kwargs)
         op, read = onnx_operator(name), [named[one] for one in operand_names(name, list(named))]
         sources = tensors_in(read)
         operands = [self.value(tensor) for tensor in sources]
         returned = func(*args, **kwargs)
         results = tensors_in(returned) or written
-        if name in _PYTHON_READS:
+        if name in PYTHON_READS:
             self._writer.step(name, PYTHON_READ, operands, [None], self._locator.here())
         elif len(results) == 1 and sources and not written and (name in _COPIES or results[0] is sources[0]):
             self._note(results[0], operands[0])

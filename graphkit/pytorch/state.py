@@ -3,20 +3,23 @@
 import random
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from graphkit.blame import Place
 from graphkit.ir.binding import as_array
 from graphkit.pytorch.places import Locator
 
+PYTHON_READS = frozenset({"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"})
 _SMALL_BUFFER = 2**16
 
 
@@ -43,6 +46,10 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         raise NotImplementedError
 
 
+def call_name(func: Any) -> str:
+    return str(getattr(func, "overloadpacket", func).__name__)
+
+
 def tensors_in(item: Any) -> list[Any]:
     if isinstance(item, list | tuple):
         return [tensor for member in item for tensor in tensors_in(member)]
@@ -66,17 +73,30 @@ def arguments_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tu
         one.name: args[at] if at < len(args) else kwargs.get(one.name, one.default_value)
         for at, one in enumerate(formal)
     }
-    return named, tensors_in([named[one.name] for one in formal if one.alias_info and one.alias_info.is_write])
+    written = [named[one.name] for one in formal if one.alias_info and one.alias_info.is_write]
+    if named.get("training") is True or named.get("use_input_stats") is True:  # No schema declares these.
+        written += [named.get("running_mean"), named.get("running_var")]
+    return named, tensors_in(written)
 
 
 @dataclass(slots=True)
 class Effects:
-    """Of one run: the memory that it `read`, the names of what it `changed`, and whether it `drew` random numbers."""
+    """Of one run: the memory that it `read`, the names of what it `changed`, and whether it `drew` random numbers.
+
+    The places are the first at which it drew, ordered numbers that have no one order, and branched on its inputs.
+    """
 
     read: set[int] = field(default_factory=set)
     changed: list[str] = field(default_factory=list)
     drew: bool = False
     drew_at: Place | None = None
+    tied_at: Place | None = None
+    branched_at: Place | None = None
+
+    @property
+    def is_random(self) -> bool:
+        """Also by a generator that the module does not hold."""
+        return self.drew or self.drew_at is not None
 
 
 class Guard(Watch):
@@ -87,26 +107,54 @@ class Guard(Watch):
         self.effects, self._module = Effects(), module
         self._uncopied: dict[int, list[tuple[str, Any]]] = defaultdict(list)
         self._copies: list[tuple[str, Any, Any]] = []
+        self._following = WeakIdKeyDictionary()
         for name, tensor in _held_tensors(module):
-            # Kernels update BatchNorm's statistics without declaring it.
+            # Not every write is seen: one through NumPy, or by a custom operator that does not declare it.
             if not isinstance(tensor, torch.nn.Parameter) and tensor.numel() <= _SMALL_BUFFER:
                 self._copies.append((name, tensor.data, tensor.detach().clone()))
             else:
                 self._uncopied[memory_of(tensor)].append((name, tensor.data))
 
+    def follow(self, tensors: Iterable[Any]) -> None:
+        """They depend on the inputs."""
+        self._following.update((tensor, True) for tensor in tensors)
+
     def see(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         named, written = arguments_of(func, args, kwargs)
         if isinstance(func, torch._ops.HigherOrderOperator):  # What its functions read cannot be seen.
             self.effects.read.update(self._uncopied)
-        self.effects.read.update(map(memory_of, tensors_in(list(named.values()))))
+        self.effects.read.update(map(memory_of, read := tensors_in(list(named.values()))))
         for tensor in written:
             self._copies += [(name, own, own.clone()) for name, own in self._uncopied.pop(memory_of(tensor), ())]
-        if self.effects.drew_at or torch.Tag.nondeterministic_seeded not in getattr(func, "tags", ()):
-            return func(*args, **kwargs)
-        state, returned = torch.get_rng_state(), func(*args, **kwargs)
-        if not torch.equal(state, torch.get_rng_state()):
-            self.effects.drew_at = Locator(self._module).here()[-1]
+        may_draw = torch.Tag.nondeterministic_seeded in getattr(func, "tags", ())
+        returned = self._drawing(func, args, kwargs, named.get("generator")) if may_draw else func(*args, **kwargs)
+        if any(tensor in self._following for tensor in read):
+            self.follow(tensors_in(returned))
+            self._note_choice(call_name(func), named, returned)
         return returned
+
+    def _drawing(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], generator: Any) -> Any:
+        source = generator or torch.default_generator
+        state, returned = source.get_state(), func(*args, **kwargs)
+        if not self.effects.drew_at and not torch.equal(state, source.get_state()):
+            self.effects.drew_at = self._here()
+        return returned
+
+    def _note_choice(self, name: str, arguments: dict[str, Any], returned: Any) -> None:
+        if name in ("topk", "sort") and not self.effects.tied_at and _is_order_open(arguments, returned[0]):
+            self.effects.tied_at = self._here()
+        if name in PYTHON_READS and isinstance(returned, bool) and not self.effects.branched_at:
+            frame = (place := self._here()).frame
+            # Libraries check their masks in helpers, which step aside for an exporter.
+            if frame and frame.function == "forward" and not frame.code.startswith("assert"):
+                self.effects.branched_at = place
+
+    def _here(self) -> Place:
+        return self._locator.here()[-1]
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self._module)
 
     def put_back(self) -> None:
         for name, tensor, saved in self._copies:
@@ -114,6 +162,15 @@ class Guard(Watch):
                 self.effects.changed.append(name)
                 with torch.inference_mode():
                     tensor.copy_(saved)
+
+
+def _is_order_open(arguments: dict[str, Any], values: Any) -> bool:
+    """Of a topk or a sort that gave these values. One that ties with the last may have been left out."""
+    if arguments.get("stable") or not (values.ndim and values.numel()):
+        return False
+    x, values = (one.movedim(arguments["dim"], -1) for one in (arguments["self"], values))
+    is_tied = (values[..., 1:] == values[..., :-1]).any() or ((x == values[..., -1:]).sum(-1) > 1).any()
+    return bool(is_tied or not arguments.get("sorted", True))
 
 
 @contextmanager
@@ -146,19 +203,23 @@ def _seeded(module: Any, seed: int, guard: Guard) -> Iterator[None]:
         (getattr(torch, one.type), one) for one in devices if hasattr(getattr(torch, one.type, None), "get_rng_state")
     ]
 
+    held = (item for part in module.modules() for item in vars(part).values() if isinstance(item, torch.Generator))
+    generators = [torch.default_generator, *held]
+
     def state() -> list[Any]:
-        on_devices = (backend.get_rng_state(device) for backend, device in backends)
-        return [random.getstate(), np.random.get_state(), torch.get_rng_state(), *on_devices]
+        on_devices = [backend.get_rng_state(device) for backend, device in backends]
+        return [random.getstate(), np.random.get_state(), [one.get_state() for one in generators], on_devices]
 
     def fingerprint() -> list[Any]:
-        python, numpy, *others = state()
-        return [python, numpy[1].tobytes(), numpy[2:], *(as_array(one).tobytes() for one in others)]
+        python, numpy, own, on_devices = state()
+        return [python, numpy[1].tobytes(), numpy[2:], *(as_array(one).tobytes() for one in (*own, *on_devices))]
 
-    python, numpy, on_cpu, *on_devices = state()
+    python, numpy, own, on_devices = state()
     try:
         random.seed(seed)
         np.random.seed(seed % 2**32)
-        torch.default_generator.manual_seed(seed)
+        for generator in generators:
+            generator.manual_seed(seed)
         for backend, device in backends:
             backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
         start = fingerprint()
@@ -167,7 +228,8 @@ def _seeded(module: Any, seed: int, guard: Guard) -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-        torch.set_rng_state(on_cpu)
+        for generator, saved in zip(generators, own, strict=True):
+            generator.set_state(saved)
         for (backend, device), saved in zip(backends, on_devices, strict=True):
             backend.set_rng_state(saved, device)
 

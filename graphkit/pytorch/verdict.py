@@ -58,12 +58,13 @@ def _against_module(
     interface = Interface(judge.signature, ports)
     outcomes = outcomes_of(judge, interface, export, inputs, seed, sizes)
     ways = [interface.feedings(one.call) or [interface.forced(one.call) or {}] for one in outcomes]
+    tolerance = replace(tolerance, precision=judge.precision(outcomes))
     with ExitStack() as stack:
         model = ModelRunner(export, list(dict.fromkeys(export.wiring.main.results)), runtime, timeout, stack)
         tried = []
         for feedings in zip(*ways, strict=False):
             trials = [Trial.of(interface, outcome, fed) for outcome, fed in zip(outcomes, feedings, strict=True)]
-            tried.append(Comparison(judge, interface, model, trials, replace(tolerance, precision=judge.precision)))
+            tried.append(Comparison(judge, interface, model, trials, tolerance))
             if tried[-1].verification.status == "same":
                 break
         return min(tried, key=lambda one: one.distance).concluded(is_open=min(map(len, ways)) > 1)

@@ -73,7 +73,10 @@ def against_expected(
 
 
 class Expectation:
-    """A model's `results` on some sets of inputs, against the arrays `wanted` for each. `rows` sum up all the sets."""
+    """A model's `results` on some sets of inputs, against the arrays `wanted` for each. `rows` sum up all the sets.
+
+    If no random numbers went into those, they `are_certain`, and a model's noise is a difference like any other.
+    """
 
     def __init__(
         self,
@@ -82,6 +85,8 @@ class Expectation:
         results: Sequence[RunResult],
         wanted: Sequence[Mapping[Value, Any]],
         tolerance: Tolerance,
+        *,
+        are_certain: bool = False,
     ) -> None:
         self._model, self._sets, self._results = model, sets, results
         compared = [value for value in model.compared if any(value in arrays for arrays in wanted)]
@@ -96,7 +101,9 @@ class Expectation:
         ]
         self.rows = {value: combined([rows[value] for rows in self._found if value in rows]) for value in compared}
         varying = model.varying(sets[0], results[0])
-        self.rows |= {v: as_random(self.rows[v], v in varying) for v in compared if v in model.randomness.reached}
+        noisy = (value for value in compared if value in model.randomness.reached)
+        excused = [value for value in noisy if not (are_certain and self.rows[value].status == "different")]
+        self.rows |= {value: as_random(self.rows[value], value in varying) for value in excused}
 
     def divergence(self) -> tuple[int, Divergence]:
         """Which is the first set of inputs with a wrong value, and the earliest such; else the first set."""

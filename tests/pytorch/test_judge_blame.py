@@ -203,3 +203,36 @@ def test_layers_that_look_alike_before_training_are_told_apart():
     export = stripped(exported(module, arguments))
     module.net.encoder.layer[1].attention.self.value.weight.data *= 1.3
     assert blamed(module, export, arguments).module == "net.encoder.layer.1.attention.self.value"
+
+
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.lstm = nn.Embedding(20, 8), nn.LSTM(8, 6, 2, batch_first=True, bidirectional=True)
+        self.norm, self.gru = nn.LayerNorm(12), nn.GRU(12, 8, batch_first=True)
+        self.attention = nn.MultiheadAttention(8, 2, batch_first=True)
+
+    def forward(self, x):
+        x = self.gru(self.norm(self.lstm(self.words(x))[0]))[0] * 2.5
+        return self.attention(x, x, x)[0]
+
+
+@pytest.mark.parametrize("exporter", ["legacy", "pt2"])
+def test_recurrent_layers_and_a_child_that_is_never_called(exporter):
+    torch.manual_seed(0)
+    module, x = Tagger().eval(), torch.randint(20, (2, 7))
+    export = gk.load(torch.export.export(module, (x,))) if exporter == "pt2" else exported(module, (x,))
+    for weight in ("words.weight", "lstm.weight_hh_l1", "gru.weight_hh_l0", "attention.out_proj.weight"):
+        changed = copy.deepcopy(module)
+        changed.get_parameter(weight).data *= 1.5
+        assert blamed(changed, export, x).module == weight.rpartition(".")[0]
+
+
+def test_an_added_operator_with_two_readers_is_one_row():
+    def network(between):
+        torch.manual_seed(0)
+        module = nn.Sequential(Middle(), Middle(), nn.Linear(8, 4)).eval()
+        module[1].between = lambda self, x: self.other(x := between(x)) * x.sin()
+        return module
+
+    assert blamed(network(torch.tanh), exported(network(lambda x: x.tanh() + x), (X,))).module == "1"

@@ -89,6 +89,48 @@ def test_a_random_module_is_not_compared_and_told_where_it_draws():
     assert "draws random numbers, in the forward of Function at test_judge_running.py:" in result.reason
 
 
+def test_an_export_that_was_made_in_training_mode_differs():
+    module = nn.Sequential(nn.Linear(8, 8), nn.Dropout())
+    result = gk.verify(module, torch.export.export(module, (X,)), inputs=[X])
+    assert result.status == "different" and "Only the export draws random numbers" in str(result)
+    assert list(result.blame()["module"]) == ["1"]
+
+
+def test_large_statistics_and_a_generator_are_put_back():
+    norm, generator, x = nn.BatchNorm1d(70_000), torch.Generator(), torch.randn(2, 70_000)
+    module = Function(lambda x: norm.train()(x) + torch.rand(1, generator=generator))
+    module.norm, module.generator, state = norm, generator, generator.get_state()
+    assert "draws random numbers" in gk.verify(module, exported(nn.ReLU(), (x,)), inputs=x).reason
+    assert not norm.running_mean.any() and torch.equal(generator.get_state(), state)
+
+
+def test_a_narrow_weight_that_is_not_read_leaves_the_tolerance_alone():
+    module = Function(lambda x: x * 1.005).eval()
+    module.teacher = nn.Linear(8, 8).half().eval()
+    assert gk.verify(module, exported(Function(lambda x: x + 0), (X,)), inputs=X).status == "different"
+
+
+class Limiter(nn.Module):
+    def forward(self, x):
+        assert x.isfinite().all()
+        if torch.ones(2).sum() > 9:
+            return x
+        return x / 4 if x.max() > 4 else x * 2
+
+
+def test_a_branch_that_the_inputs_decide_is_said_not_to_be_covered():
+    module = Limiter().eval()
+    (caveat,) = gk.verify(module, exported(module, (X,)), inputs=X).caveats
+    assert f"test_judge_running.py:{Limiter.forward.__code__.co_firstlineno + 4}," in caveat
+    assert not gk.verify(module, exported(torch.jit.script(module), (X,)), inputs=X).caveats
+
+
+@pytest.mark.parametrize(("x", "is_open"), [(X.relu(), True), (X, False)])
+def test_ties_are_named_as_a_possible_cause(x, is_open):
+    result = gk.verify(Function(lambda x: x.topk(7)[1]), exported(Function(lambda x: x.topk(7)[1] + 1), (x,)), inputs=x)
+    assert result.status == "different" and ("a sound export may give another" in result.reason) == is_open
+
+
 def test_values_are_refused_once_a_verified_module_has_changed():
     module = nn.Linear(8, 2).eval()
     result = gk.verify(module, exported(module, (X,)), inputs=X)
@@ -196,6 +238,7 @@ def test_what_cannot_be_judged_is_refused(difference):
         ((module, module), {}, "export one"),
         ((module, export), {"inputs": (X, Y), "expected": [X]}, "leave out expected="),
         ((module, export), {"inputs": (X[:2], Y[:2])}, r"'a' is float32\[4,8\]"),
+        ((module, export), {"inputs": torch.utils.data.DataLoader([(X, Y)])}, "a list of some of its batches"),
         ((nn.LazyLinear(2), export), {}, "without numbers"),
     ]:
         with pytest.raises(gk.GraphkitError, match=words):

@@ -45,7 +45,10 @@ class ModuleExplainer(Explainer):
         place = sides.around([one for one in sides.lacking or sides.olds if one.op not in MOVING])
         place = None if step and place and place.module == sides.recording.module(step.node) else place
         for clue in (*super().clues(), Clue("")):
-            yield clue if clue.step and sides.calls(clue.step) else clue._replace(step=step, place=place)
+            if clue.step and sides.calls(clue.step):
+                yield clue._replace(place=clue.place or sides.owner(clue.step, clue.weight))
+            else:
+                yield clue._replace(step=step, place=place)
 
     def _failure(self) -> Iterator[Clue]:
         """No value after a node that fails is paired, so the part reaches to an output. Its start is at fault."""

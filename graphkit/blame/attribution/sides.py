@@ -46,6 +46,14 @@ class Sides:
         is_outermost = not all(calls)  # An input lies in no module.
         return enclosing(*filter(None, calls))[0 if is_outermost else -1] if any(calls) else None
 
+    def owner(self, step: Step, weight: Slot | None) -> Place | None:
+        """The child whose weight the step's module reads without calling it, as MultiheadAttention does out_proj's."""
+        reader = self.calls(step)[-1]
+        name = weight.value.name.rpartition(".")[0] if weight and weight.value else ""
+        is_child = name and name in self.recording.kinds and name.startswith(f"{reader.module}.".lstrip("."))
+        called = (place.module for places in self.recording.places.values() for place in places)
+        return Place(name, self.recording.kinds[name], reader.frame) if is_child and name not in called else None
+
     def stated_place(self, step: Step, near: list[Step]) -> Place | None:
         """The module that the export's node names, if there is such a one, with a line from the steps `near` it."""
         path = module_path(step.node) if step.node else None
