@@ -49,7 +49,7 @@ def test_the_linker_refuses_a_cycle(tmp_path):
 
 def test_the_types_name_what_the_kernel_sends_and_answers():
     bench = gk.inspect(gk.example("loop"))
-    assert members("Requests") == {name for name in vars(Requests) if not name.startswith("_")} | {"stop"}
+    assert members("Requests") == {name for name in vars(Requests) if not name.startswith("_")} | {"stop", "pending"}
     assert members("Summary") == set(Browser(bench).summary)
     assert members("Scene") | {"width", "height"} == set(Explorer(analysis_of(bench.model)).scene())
 

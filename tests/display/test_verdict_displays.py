@@ -21,14 +21,14 @@ CAVEATS = tuple(f"Caveat {number} {'is long ' * 100}and ends." for number in ran
 def bench(monkeypatch):
     """Verified with no step taken, as with `expected=`."""
 
-    def verify(before, after):
+    def verify(before, after, **options):
         uids = (next(after.wiring.nodes()).uid,)
         told = {"warning": WARNING, "caveats": CAVEATS, "wrong": Divergence("v1", uids)}
         return Verification(before, after, "different", "It is off. " * 300, "reference", **told)
 
     monkeypatch.setattr(session, "verify", verify)
     bench = gk.inspect(chain(2))
-    bench.verify()
+    bench.verify(expected={})
     return bench
 
 
@@ -66,7 +66,7 @@ def test_the_report(bench, tmp_path):
 def test_a_step_drops_every_run_and_another_baseline_only_the_verification(bench):
     bench._session.try_in_runtime()
     bench.compare(chain(3))
-    assert bench._summary["verification"] is None and bench._summary["findings"]["tried"] == 0
+    assert bench._summary["verification"] is None and bench._summary["findings"]["trial"]["tone"] == "good"
     bench.verify()
     bench.rename("v1", "middle")
-    assert bench._summary["verification"] is None and bench._summary["findings"]["tried"] is None
+    assert bench._summary["verification"] is None and bench._summary["findings"]["trial"] is None
