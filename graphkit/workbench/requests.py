@@ -191,10 +191,10 @@ class Requests:
     def swap(self) -> None:
         self._session.swap()
 
-    def feed_seeded(self, seed: int, sizes: list[int | None]) -> None:
-        """`sizes` are in the order of the summary's."""
-        named = zip(input_sizes(self._session.analysis), sizes, strict=False)
-        self._feed(Feeding(None, seed, {name: size for name, size in named if size is not None}))
+    def feed_seeded(self, seed: int, sizes: Mapping[str, int]) -> None:
+        """`sizes` go by the names that the summary shows."""
+        shown = {name: shortened(name) for name in input_sizes(self._session.analysis)}
+        self._feed(Feeding(None, seed, {name: sizes[text] for name, text in shown.items() if text in sizes}))
 
     def feed_from(self, path: str = "", ticket: str = "") -> None:
         """With neither a path nor an upload, goes back to seeded inputs."""

@@ -9,6 +9,7 @@ from graphkit.display.readings import Readings
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification
 from graphkit.workbench.feeding import Feeding
+from graphkit.workbench.replay import Variable, statement
 from graphkit.workbench.trial import Trial
 
 
@@ -22,6 +23,12 @@ class RunReport:
     uses_baseline: bool = False
     statement: str = ""
     feeding: Feeding | None = None
+
+
+def verification_report(result: Verification, options: Mapping[str, Any]) -> RunReport:
+    code = statement("gk.verify", [Variable("before"), Variable("model")], options, "result")
+    marks = dict.fromkeys(result.divergent_uids, "divergent")
+    return RunReport(result, marks=marks, uses_baseline=True, statement=code)
 
 
 class Runs(dict[str, RunReport]):

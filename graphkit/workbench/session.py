@@ -23,8 +23,8 @@ from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import History, HistoryStep, Opening
 from graphkit.workbench.listing import code_of
 from graphkit.workbench.paging import Table
-from graphkit.workbench.replay import Variable, statement
-from graphkit.workbench.results import RunReport, Runs
+from graphkit.workbench.replay import statement
+from graphkit.workbench.results import RunReport, Runs, verification_report
 from graphkit.workbench.steps import Proposal, first_step, proposal_of
 from graphkit.workbench.trial import Trial, try_model
 from graphkit.workbench.wording import reworded_findings
@@ -88,7 +88,9 @@ class Session:
 
     @property
     def verification(self) -> Verification | None:
-        return self.preview.verification if self.preview else self.runs.verification
+        if self.preview is None:
+            return self.runs.verification
+        return self.preview.verified.value if self.preview.verified else None
 
     @property
     def trial(self) -> Trial | None:
@@ -156,8 +158,12 @@ class Session:
         return proposal
 
     def take(self, proposal: Proposal) -> None:
+        """A preview's verdict stands if the model that it started from is "before"."""
+        start = self.history.since_opening()[-1]
         self._push(proposal.step)
         self._arrive(proposal.model)
+        if proposal.verified and self.before.steps[-1] is start:
+            self.record("verification", proposal.verified)
 
     def _push(self, step: HistoryStep) -> None:
         self.history.push(step)
@@ -308,17 +314,16 @@ class Session:
         During a preview, runs what the preview shows: the model, against what it would become.
         """
         if (preview := self.preview) is not None:
-            preview.verification = verify(self.analysis, analysis_of(preview.model), **options)
+            result = verify(self.analysis, analysis_of(preview.model), **options)
+            preview.verified = verification_report(result, options)
             self.revise()
-            return preview.verification
+            return result
         result = verify(analysis_of(self.before_after.before), self.analysis, **options)
         if not self.has_baseline and options.get("expected") is None:
             result = replace(result, warning=f"{_AGAINST_ITSELF} {result.warning}".rstrip())
         self.show_comparison(False)
-        marks = dict.fromkeys(result.divergent_uids, "divergent")
-        code = statement("gk.verify", [Variable("before"), Variable("model")], options, "result")
         self.runs.pop("blame", None)
-        self.record("verification", RunReport(result, marks=marks, uses_baseline=True, statement=code))
+        self.record("verification", verification_report(result, options))
         if item := self.divergent_item():
             self.act({"type": "reveal", "id": item})
         return result

@@ -6,12 +6,12 @@ from typing import Any
 
 from graphkit.messages import listed
 from graphkit.model import Model, analysis_of, findings_of
-from graphkit.verification import Verification
 from graphkit.workbench.checkpoint import Checkpoint
 from graphkit.workbench.comparing import Lineage
 from graphkit.workbench.history import HistoryStep, Opening
 from graphkit.workbench.opening import opened, opening_statement
 from graphkit.workbench.replay import statement
+from graphkit.workbench.results import RunReport
 from graphkit.workbench.sources import sources_of
 
 
@@ -21,7 +21,7 @@ class Proposal:
 
     model: Model
     step: HistoryStep
-    verification: Verification | None = None
+    verified: RunReport | None = None
 
     def is_call(self, method: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> bool:
         """Code with a comment stands for an argument that it could not write out, and so says too little."""

@@ -32,6 +32,7 @@ def requested_types(analysis: Analysis, types: Mapping[str, str], sizes: str) ->
         else:
             settings += [(size.strip(), number) for size, number in _INNER_SETTING.findall(text)]
             requested[name] = _as_type(_INNER_SETTING.sub(r"\2", text))
+    _require_dtypes(analysis, requested)
     known = _size_names(analysis)
     numbers: dict[str, str | int] = {}
     for name, given in settings:
@@ -42,6 +43,14 @@ def requested_types(analysis: Analysis, types: Mapping[str, str], sizes: str) ->
         if numbers.setdefault(name, size) != size:
             raise GraphkitError(f"{name} is given as both {numbers[name]} and {size}")
     return requested | numbers
+
+
+def _require_dtypes(analysis: Analysis, types: Mapping[str, str | int]) -> None:
+    """A shape alone keeps an input's dtype. Where there is none, the step would leave the type needed."""
+    for value in analysis.wiring.main.inputs:
+        shape = str(types.get(value.name, ""))
+        if shape.startswith("[") and analysis.fact(value).dtype is None:
+            raise GraphkitError(f"{value.name!r} needs a dtype as well as a shape, as in float32{shape[:80]}")
 
 
 def _settings(text: str) -> list[tuple[str, str]]:

@@ -41,15 +41,27 @@ def test_a_step_that_was_undone_at_once_is_not_called_done(notebook):
     assert bench.root.locator(".gkw-notice").text_content() == ""
 
 
-def test_types_that_were_ignored_stay_typed(notebook):
+def test_a_repair_and_new_input_types_at_once_both_count(notebook):
     bench = inspect(notebook, "classifier")
     bench.tab("Inputs")
-    sizes = bench.root.get_by_label("Numbers for named sizes")
-    sizes.fill("batch=1")
+    bench.root.get_by_label("Numbers for named sizes").fill("batch=1")
     bench.root.evaluate(CLICK_ALL, ["Fix all", "Set types"])
-    expect(bench.root.locator(".gkw-notice")).to_contain_text("ignored")
     bench.settle()
-    expect(sizes).to_have_value("batch=1")
+    assert notebook.evaluate("bench.code").endswith('model.fix()\nmodel = model.with_inputs({"batch": 1})\n')
+
+
+def test_a_form_outlasts_the_answer_to_an_earlier_step(notebook):
+    bench = inspect(notebook, "dynamic")
+    bench.find("op:Reshape")
+    bench.click("Expose")
+    bench.root.evaluate(CLICK_ALL, ["Expose", "Rename"])
+    bench.settle()
+    name = bench.root.get_by_label("New name")
+    assert name.is_visible()
+    name.fill("half typ")
+    notebook.execute("bench.undo()")
+    expect(bench.root.get_by_role("button", name="Redo", exact=True)).to_be_enabled()
+    assert name.input_value() == "half typ"
 
 
 def test_a_lost_answer_ends_in_an_error_and_not_in_endless_work(notebook):

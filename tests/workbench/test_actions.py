@@ -154,6 +154,29 @@ def test_verify_during_a_preview_judges_the_preview(previewing):
     assert previewing.summary["verification"] is None
 
 
+def test_a_previews_verdict_stands_after_apply_if_it_is_against_before(previewing, tmp_path):
+    bench = previewing.bench
+
+    def verify_and_apply():
+        previewing.ask("apply", name="negate", options={}, preview=True)
+        previewing.ask("verify")
+        previewing.ask("end_preview", accept=True)
+        return previewing.summary["verification"]
+
+    assert verify_and_apply()["status"] == "different"
+    bench.save(tmp_path / "report.html")
+    assert "Different, against" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    exec(bench.code, variables := {"source": chain(2)})
+    assert variables["result"].status == "different"
+
+    bench.undo()
+    bench.rename("n0", "first")
+    assert verify_and_apply() is None
+    bench.undo()
+    previewing.ask("baseline", choice="previous")
+    assert verify_and_apply()["status"] == "different"
+
+
 @pytest.mark.parametrize(
     "call",
     ["save('m.onnx')", "save('r.html')", "run()", "profile()", "blame()", "bypass('n0')", "compare(bench.model)"],
@@ -175,12 +198,12 @@ def test_undo_cancels_a_preview_and_the_previewed_step_accepts_it(previewing):
     assert (previewing.summary["preview"], previewing.summary["position"]) == (None, 1)
 
 
-def test_a_request_that_was_made_of_an_earlier_model_is_ignored():
+def test_a_request_that_an_earlier_step_has_robbed_of_its_meaning_is_ignored():
     browser = Browser(bench := gk.inspect(chain(4)))
     first, second = (subject["id"] for subject in subjects(browser)[:2])
     browser.seen = browser.summary["state"]
     assert browser.ask("bypass", item=first)["stepped"]
-    assert "ignored" in browser.ask("bypass", item=second)["notice"]
+    assert "ignored" in browser.ask("bypass", item=first)["notice"]
     assert browser.ask("act", action={"type": "select", "id": first})["ignored"]
     assert browser.ask("act", action={"type": "select", "id": second}) is None
     assert browser.ask("findings", kind=3, start=0) == []
@@ -195,6 +218,26 @@ def test_a_request_that_was_made_of_an_earlier_model_is_ignored():
     ]:
         browser.ask(request, **arguments)
         assert browser.summary["position"] == position
+
+
+def test_steps_that_outrun_the_kernel_count_once_each_on_what_they_named():
+    browser = Browser(bench := gk.inspect(IN_PLACE))
+    negative, relu, _ = (subject["id"] for subject in subjects(browser))
+    source = browser.ask("table", name="inputs")["rows"][0]["item"]
+    browser.seen = browser.summary["state"]
+    assert browser.ask("bypass", item=negative)["stepped"] and browser.ask("bypass", item=relu)["stepped"]
+    assert "no longer in the model" in browser.reply("bypass", item=negative)["error"]["message"]
+    assert browser.ask("set_inputs", types={source: "float32[n]"})["stepped"]
+    assert browser.ask("lower")["stepped"] and browser.ask("lower")["ignored"]
+    browser.ask("feed_seeded", seed=0, sizes={"gone": 3, "n": 2})
+    browser.ask("run")
+    assert bench.code.endswith('model.run(sizes={"n": 2})\n')
+    session = onnxruntime.InferenceSession(bench.model.to_onnx().SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"x": X})[0], np.exp(X), rtol=1e-6)
+
+    browser.seen = browser.summary["state"]
+    browser.ask("open", kind="example", source="netdef", compare=False)
+    assert browser.ask("lower")["ignored"]
 
 
 def test_one_repair_after_another_counts_on_a_slow_kernel_but_not_twice_or_on_another_model():

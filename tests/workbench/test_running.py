@@ -42,7 +42,7 @@ def card(browser):
 
 def test_a_run_goes_to_the_birth_and_replays_on_the_same_inputs():
     browser = opened(HALF)
-    browser.ask("feed_seeded", seed=3, sizes=[4])
+    browser.ask("feed_seeded", seed=3, sizes={"batch": 4})
     browser.ask("run")
     assert browser.bench.selection == "square" and card(browser)["inputs"] == "seed 3 · batch = 4"
     assert browser.summary["running"]["overflows"]
@@ -77,7 +77,7 @@ def test_a_result_says_when_the_inputs_have_changed_since():
     browser = opened(SINGLE)
     browser.ask("run")
     assert not card(browser)["other_inputs"]
-    browser.ask("feed_seeded", seed=1, sizes=[None])
+    browser.ask("feed_seeded", seed=1, sizes={})
     assert card(browser)["other_inputs"] and "model.run()" in browser.bench.code
 
 
@@ -147,7 +147,7 @@ def test_a_torchscript_graph_runs_under_its_own_names():
 
 def test_float16_keeps_what_was_chosen_and_replays(tmp_path):
     browser = opened(SINGLE)
-    browser.ask("feed_seeded", seed=2, sizes=[1])
+    browser.ask("feed_seeded", seed=2, sizes={"batch": 1})
     assert browser.ask("to_float16", keep=[browser.select("shift")["id"]], preview=False)["stepped"]
     assert 'seed=2, sizes={"batch": 1}, keep=["shift"]' in browser.bench.code
     assert replay(browser)["model"].to_onnx() == browser.bench.model.to_onnx()
@@ -194,7 +194,7 @@ def test_the_sizes_that_a_model_accepts_are_in_the_overview_the_table_and_the_ru
     overview = next(one for one in browser.ask("overview")["sections"] if one["title"] == "Accepted sizes")
     assert [row["text"] for row in overview["rows"]] == [browser.rows("size_requirements")[0][0]] == ["n % 2 == 0"]
     assert overview["rows"][0]["link"] == browser.select("pairs")["id"]
-    browser.ask("feed_seeded", seed=0, sizes=[7])
+    browser.ask("feed_seeded", seed=0, sizes={"n": 7})
     feeding = browser.summary["running"]["feeding"]
     assert feeding["sizes"] == [["n", 7, "n % 2 == 0"]] and "n = 6" in feeding["refusal"]
 
@@ -220,7 +220,7 @@ def test_the_trial_in_onnxruntime_takes_the_panels_inputs():
     browser.ask("try_in_runtime")
     assert browser.summary["findings"]["trial"]["tone"] == "good"
     assert browser.bench.code.endswith("findings = model.diagnose(runtime=True)\n")
-    browser.ask("feed_seeded", seed=1, sizes=[5])
+    browser.ask("feed_seeded", seed=1, sizes={"n": 5})
     browser.ask("try_in_runtime")
     assert browser.summary["findings"]["trial"]["tone"] != "good"
     assert replay(browser)["findings"][0].nodes == ("pairs",)

@@ -82,6 +82,13 @@ def test_inputs_says_what_it_cannot_take(text, cause):
     assert cause in typed(text, "sizes")[1]["error"]["message"]
 
 
+def test_a_shape_alone_is_not_called_done_where_the_dtype_is_needed():
+    browser = Browser(gk.inspect(PREDICT, init_net=INIT))
+    source = browser.ask("table", name="inputs")["rows"][0]["item"]
+    assert "as in float32[1,2]" in browser.reply("set_inputs", types={source: "1x2"})["error"]["message"]
+    assert browser.summary["position"] == 0
+
+
 def test_counterparts_follows_later_steps():
     browser = Browser(gk.inspect(PREDICT, init_net=INIT, inputs={"x": "float32[n,2]"}))
     browser.ask("lower")

@@ -169,7 +169,7 @@ interface Requests {
   show_comparison(_: { shown: boolean }): null;
   baseline(_: { choice: string }): null;
   swap(_: {}): null;
-  feed_seeded(_: { seed: number; sizes: (number | null)[] }): null;
+  feed_seeded(_: { seed: number; sizes: ByKey<number> }): null;
   feed_from(_: { path?: string; ticket?: string }): null;
   run(_: {}): Outcome;
   profile(_: { optimize: boolean }): Outcome;

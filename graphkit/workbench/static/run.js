@@ -81,7 +81,8 @@ export class RunPanel extends Panel {
 
   #sendSeeding() {
     if (!this.#form.reportValidity()) return;
-    const sizes = this.#sizeFields.map(({ value }) => (value === "" ? null : +value));
+    const given = this.#sizeFields.filter(({ value }) => value !== "");
+    const sizes = Object.fromEntries(given.map(({ name, value }) => [name, +value]));
     this.bench.run("feed_seeded", { seed: +this.#seed.value, sizes });
   }
 

@@ -35,16 +35,22 @@ export class NodePanel extends Panel {
   }
 
   show(/** @type {Selected | null} */ selection) {
-    const isSame = selection?.subject?.id === this.#subject?.id;
+    const earlier = this.#subject;
     this.#subject = selection?.subject ?? null;
+    const isSame = this.#subject?.id === earlier?.id;
     const { bench } = this;
     if (selection) showDetails(this.#details, selection.details, (action) => bench.act(action), bench.askTensor);
     else fill(this.#details, shortcutList(), this.#overview.el);
     this.update();
     this.#tools.hidden = !this.#subject && this.#tool !== "Extract";
     // An explanation stays while the model changes or its steps are visited, and a cut while its ends are chosen.
-    if (this.#tool === "Explain" && this.#subject && (isSame || this.#explanation.visiting)) this.#showButtons();
-    else this.#choose(this.#tool === "Extract" ? "Extract" : "");
+    // A form keeps its typing when the answer to an earlier step comes, unless that changed its subject.
+    const stays =
+      this.#tool === "Explain"
+        ? this.#subject && (isSame || this.#explanation.visiting)
+        : JSON.stringify(this.#subject) === JSON.stringify(earlier);
+    if (stays) this.#showButtons();
+    else this.#choose(this.#tool === "Extract" || (isSame && this.#subject) ? this.#tool : "");
     this.#explanation.visiting = false;
   }
 
@@ -79,7 +85,8 @@ export class NodePanel extends Panel {
 
   /** @template {keyof Requests} K @param {K} name @param {Args<K>} args */
   async #edit(name, args) {
-    if (await this.bench.run(name, args, "Editing")) this.#choose("");
+    const tool = this.#tool;
+    if ((await this.bench.run(name, args, "Editing")) && tool === this.#tool) this.#choose("");
   }
 
   /** @param {{ id: Id, name: string }[]} nodes @param {Port[]} outputs */
