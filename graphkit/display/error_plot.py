@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
 
+from graphkit.blame import Suspect
 from graphkit.display.errors import Errors, suspect_item
 from graphkit.draw import node_id, value_id
 from graphkit.draw.metrics.measured import relative_error
@@ -49,7 +50,7 @@ def error_plot(errors: Errors) -> str:
     parts.append(
         f'<text x="{_RIGHT}%" y="97%" text-anchor="end" style="{_MUTED}">error, from inputs to outputs →</text>'
     )
-    for point in sorted(points, key=lambda point: point.rank is not None):
+    for point in sorted(points, key=lambda point: -(point.rank or math.inf)):  # The worst lies on top.
         parts.append(_dot(point, _LEFT + 2 + (_RIGHT - _LEFT - 2) * point.depth, height(point.error)))
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" class="gk-plot" width="480" height="170" font-size="11" '
@@ -60,7 +61,7 @@ def error_plot(errors: Errors) -> str:
 
 def _points(errors: Errors) -> list[_Point]:
     """Without the shapes, masks and constants that are equal, which would only draw a line."""
-    ranks = {value_id(one.own.after): (rank, one) for rank, one in reversed([*enumerate(errors.suspects[:_RINGED], 1)])}
+    ranks = {_plotted(one, errors): (rank, one) for rank, one in reversed([*enumerate(errors.suspects[:_RINGED], 1)])}
     shown = [one for one in errors.deviations if one.sqnr_db != math.inf or errors.is_activation(one.after)]
     points, ringed = [], []
     for place, one in enumerate(shown):
@@ -71,6 +72,13 @@ def _points(errors: Errors) -> list[_Point]:
     stride = -(-len(points) // _MAX_POINTS) or 1
     stretches = (points[start : start + stride] for start in range(0, len(points), stride))
     return [max(stretch, key=lambda point: point.error) for stretch in stretches] + ringed
+
+
+def _plotted(suspect: Suspect, errors: Errors) -> str:
+    """A quantised result is plotted where it has become a float again."""
+    own = suspect.own
+    same = [one.after for one in errors.deviations if one.before is own.before]
+    return value_id(own.after if own.after in same or not same else same[0])
 
 
 def _tick(label: str, y: float) -> Iterator[str]:

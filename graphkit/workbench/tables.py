@@ -25,6 +25,7 @@ from graphkit.workbench.wording import said
 
 TYPE_NEEDED = "input-type-needed"
 _FEW_INPUTS = 8
+_LONGEST_SUM = 28
 
 
 def _dtype(analysis: Analysis, value: Value | None) -> str | None:
@@ -106,7 +107,11 @@ def _cost_columns(
     def cell(field: str, row: object) -> Cell:
         if (size := getattr(costs[row], field)) is None:
             return f"≥{least:,} + ?" if (least := key(field, row)) else "?"
-        return size if isinstance(size, int) else with_labels(analysis, size)
+        if isinstance(size, int):
+            return size
+        formula = with_labels(analysis, size)
+        is_cut = len(formula) > _LONGEST_SUM and " + " in formula  # Its first term alone would mislead.
+        return f"≥{key(field, row):,}: {formula}" if is_cut else formula
 
     return [Column(title, partial(cell, field), "count", partial(key, field)) for field, title in COST_COLUMNS.items()]
 

@@ -11,9 +11,15 @@ from playwright.sync_api import expect
 import graphkit as gk
 from tests.browser.bench import Bench
 from tests.browser.lab import KERNEL_IS_READY, Notebook, watched_page
-from tests.workbench.helpers import layers
+from tests.workbench.helpers import layers, scaled_chain
 
 SETUP = "import graphkit as gk"
+# The widget manager looks for a widget between naps, for 2 s. This makes it oversleep, as it does in a busy browser.
+OVERSLEEP = """const [later, now] = [setTimeout, Date.now];
+window.setTimeout = (work, ...rest) => {
+  if (!new Error().stack.includes("get_model")) return later(work, ...rest);
+  window.wake = () => { Date.now = () => now() + 2000; work(); };
+};"""
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +49,11 @@ def close_tab(notebook):
 
 
 def come_back(notebook, leave, widgets):
-    """The widget manager gives a view up for good if its model arrives just as it stops looking, 2 s in."""
-    missed = notebook.page.get_by_text("model not found")
-    for _ in range(5):
-        leave(notebook)
-        if notebook.page.evaluate("jupyterapp.name") == "JupyterLab":
-            notebook.command("docmanager:open", path=notebook.path.name)
-        notebook.page.wait_for_function(KERNEL_IS_READY)
-        expect(notebook.page.locator(".gk-live").or_(missed)).to_have_count(widgets)
-        if not missed.count():
-            return
+    leave(notebook)
+    if notebook.page.evaluate("jupyterapp.name") == "JupyterLab":
+        notebook.command("docmanager:open", path=notebook.path.name)
+    notebook.page.wait_for_function(KERNEL_IS_READY)
+    expect(notebook.page.locator(".gk-live")).to_have_count(widgets)
 
 
 def unfold_a_group(output):
@@ -89,6 +90,19 @@ def test_steps_and_looks_after_coming_back_are_saved(lab, browser, shared_notebo
         notebook.add('bench.rename("x", "pixels")')
         assert 'model.rename("x", "pixels")' in saved_output(notebook, 1)[0]
         assert [len(cell.outputs) for cell in notebook.save().cells] == [0, 2, 2, 0]
+
+
+def test_a_view_that_the_widget_manager_gave_up_comes_back(lab, browser, shared_notebook):
+    with lab.notebook(browser, [f'{SETUP}\nbench = gk.inspect("layers.onnx")\nbench'], kernel_delay=300) as notebook:
+        notebook.run_all()
+        notebook.save()
+        notebook.page.add_init_script(OVERSLEEP)
+        come_back(notebook, reload, widgets=0)
+        notebook.execute("bench.fix()")
+        expect(notebook.output(0).locator(".gk-static")).to_contain_text("model.fix()")
+        notebook.page.evaluate("wake()")
+        expect(Bench(notebook, notebook.output(0)).verdict).to_have_text("No errors")
+        assert any("model not found" in error for error in notebook.console_errors)
 
 
 def test_a_step_after_a_reload_is_saved_in_notebook_7(lab, browser, shared_notebook):
@@ -164,6 +178,16 @@ def test_groups_open_in_both_diagrams_of_a_report(browser, tmp_path):
             viewer.get_by_role("navigation").get_by_role("button").first.click()
             expect(viewer.locator(f'.gk-item[data-id="{item}"]')).to_have_count(canvases)
         report.assert_quiet()
+
+
+def test_a_reports_long_and_wide_tables_scroll_by_themselves(browser, tmp_path):
+    bench = gk.inspect(scaled_chain(400, 2, 1.0, prefix="long_name" * 12))
+    bench.set_inputs({"batch": 1})
+    bench.save(tmp_path / "report.html")
+    with watched_page(browser, width=960, height=700) as report:
+        report.page.goto((tmp_path / "report.html").as_uri())
+        width, height = report.page.locator("html").evaluate("(page) => [page.scrollWidth, page.scrollHeight]")
+        assert width <= 960 and height < 6 * 700
 
 
 def test_verify_asks_for_a_before_and_then_names_both_models(notebook):

@@ -243,6 +243,16 @@ def test_reset_from_a_deep_node_shows_the_whole_model(notebook):
     wait_within(bench.page, ".gk-item")
 
 
+def test_crowded_breadcrumbs_give_way_from_the_outermost(notebook):
+    bench = inspect(notebook, LAYERS, NARROW)
+    notebook.execute("bench.rename('x', 'pixels')")
+    bench.find("op170")
+    crumbs = bench.root.locator(".gk-crumbs:visible button")
+    widths = crumbs.evaluate_all("(all) => all.map((el) => [el.clientWidth, el.scrollWidth])")
+    *outer, _ = [shown for shown, whole in widths if shown < whole]
+    assert outer and max(outer) <= 32 and widths[-1][0] == widths[-1][1]
+
+
 def test_the_inspector_starts_at_the_top_for_each_node(notebook):
     bench = inspect(notebook, LAYERS, NARROW)
     bench.find("op100")

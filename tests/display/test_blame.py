@@ -32,6 +32,18 @@ def test_a_cell_leads_to_the_faulty_node_and_the_plot_rises_there():
     assert figures.count("25%") == 5
 
 
+def test_a_quantised_culprit_has_its_rank_in_the_plot():
+    def lookup(table, nodes):
+        start = f"g (int64[3] i) => (float[3, 2] y) <{table}, float step = {{0.5}}>"
+        return gk.load(f"{HEADER}{start} {{ {nodes} y = Tanh(rows) }}")
+
+    exact = lookup("float[2, 2] table = {0.3, 0.7, 1.2, 1.9}", "[find] rows = Gather(table, i)")
+    nodes = "[find] coarse = Gather(table, i) rows = DequantizeLinear(coarse, step)"
+    result = gk.verify(exact, lookup("uint8[2, 2] table = {1, 1, 2, 4}", nodes), inputs={"i": np.int64([0, 1, 0])})
+    plot = ElementTree.fromstring(error_plot(Errors.of(result._verification)))
+    assert [rank.text for rank in plot.findall("{*}g/{*}text")] == ["1"]
+
+
 def test_a_long_plot_keeps_a_single_spike():
     result = gk.verify(scaled_chain(1200, 1199, 1.0), scaled_chain(1200, 1199, 2.0))
     plotted = points(error_plot(Errors.of(result._verification)))

@@ -110,6 +110,16 @@ def test_the_workbench_sorts_them_so_and_marks_a_partial_sum(open_ended):
     assert node_costs(session).page(sort=5, descending=True)["rows"][0]["cells"][0] == "/dec/d"
 
 
+def test_a_long_sum_of_costs_starts_with_its_least_amount():
+    model = """<ir_version: 8, opset_import: ["": 17]>
+    g (float[phoneme_count, 2] a, float[frame_count, 2] b, float[2, 50] w) => (float[?, 2] y, float[?, 50] z) {
+        square = Constant <value = float[2, 2] {1, 2, 3, 4}> ()
+        y = MatMul(a, square)
+        z = MatMul(b, w)
+    }"""
+    assert scope_costs(gk.inspect(model)._session).page()["rows"][0]["cells"][-1].startswith(f"≥{2 * 2 + 2 * 50}: ")
+
+
 def test_neither_a_run_time_cost_nor_an_unknown_one_is_coloured_as_free(open_ended):
     explorer = Explorer(analysis_of(open_ended))
     explorer.act({"type": "color_by", "value": "macs"})

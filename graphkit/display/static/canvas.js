@@ -126,9 +126,11 @@ export class Canvas {
   }
 
   #showCrumbs(/** @type {Scene} */ { crumbs, view }) {
-    const trail = crumbs.map(({ id, title, entered }) => {
+    const trail = crumbs.map(({ id, title, entered }, depth) => {
       const onclick = () => this.onAction({ type: "enter", id });
-      return h("button", { class: entered ? "gk-entered" : null, title: `Show ${title} alone`, onclick }, title);
+      // The outermost gives way first, so that the nearest can be read whole.
+      const style = `flex-shrink: 1e${4 * Math.min(crumbs.length - 1 - depth, 8)}`;
+      return h("button", { class: entered ? "gk-entered" : null, title: `Show ${title} alone`, style, onclick }, title);
     });
     /** @type {(type: "focus" | "trace", text: string) => HTMLElement | null} */
     const chip = (type, text) =>

@@ -40,7 +40,8 @@ export function fill(el, ...children) {
 const flatten = (child) => (Array.isArray(child) ? child.flatMap(flatten) : child ? [child] : []);
 
 /** Lets a long name or shape wrap between its parts. */
-export const breakable = (/** @type {string} */ text) => text.split(/(?<=[/,*[])/).map((part) => [part, h("wbr")]);
+export const breakable = (/** @type {string} */ text) =>
+  text.split(/(?<=[/,*[])|(?<=\.)(?=\p{L})/u).map((part) => [part, h("wbr")]);
 
 /** @type {(root: Element, selector: string) => (HTMLElement | SVGElement)[]} */
 export const all = (root, selector) => Array.from(root.querySelectorAll(selector));

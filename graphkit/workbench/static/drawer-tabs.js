@@ -161,7 +161,7 @@ export class VerifyTab extends TablesTab {
       const place = item && button("Show where", () => this.bench.reveal(item), { kind: "link" });
       fill(this.#outcome, verdictLines(verification, null, [` ${reason} `, place]), pair && hint(pair));
     } else if (baseline.exists) {
-      const about = `Runs ${baseline.label} and ${baseline.after} on the inputs under`;
+      const about = `Compares ${baseline.after} with ${baseline.label}, on the inputs under `;
       fill(this.#outcome, hint(about, this.bench.side.linkTo("Run")));
     } else fill(this.#outcome, hint("There is nothing to verify against yet. Take a step, or choose another model."));
     return super.load(follow);

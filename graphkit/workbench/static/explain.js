@@ -3,7 +3,7 @@
 import { latestOnly } from "../../display/static/channel.js";
 import { dropdown, numeral, setOptions } from "../../display/static/controls.js";
 import { breakable, div, fill, h } from "../../display/static/dom.js";
-import { code, hint, Panel, plural, row } from "./parts.js";
+import { hint, Panel, plural, row } from "./parts.js";
 
 export class Explanation extends Panel {
   /** Whether the selection is about to move to one of the steps. */
@@ -63,7 +63,7 @@ export class Explanation extends Panel {
       this.bench.reveal(item);
     };
     const attributes = { type: "button", class: "gkw-finding", onclick };
-    return h("button", attributes, code(`${value}: ${type}`), h("span", {}, reason));
+    return h("button", attributes, h("code", {}, breakable(`${value}: ${type}`)), h("span", {}, breakable(reason)));
   }
 }
 
