@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import onnx
 
@@ -30,8 +30,14 @@ if TYPE_CHECKING:
     from graphkit.infer import Analysis
     from graphkit.rewrite import Change, Finding, Outcome
 
-# The public function that opens the model again, with its argument and options.
-Origin: TypeAlias = tuple[str, Any, dict[str, Any]]
+
+class Recipe(NamedTuple):
+    """The call of a public function that opens a model again, as long as the files in `stamps` are unchanged."""
+
+    function: str
+    argument: Any
+    options: Mapping[str, Any] = {}
+    stamps: Mapping[Path, Stamp] = {}
 
 
 class Model:
@@ -42,13 +48,12 @@ class Model:
         document: Document,
         changes: "tuple[Change, ...]" = (),
         known: "Analysis | None" = None,
-        origin: Origin | None = None,
+        recipe: Recipe | None = None,
     ) -> None:
         self._document = document
         self._changes = changes
         self._known = known
-        self._origin = origin
-        self._stamps: dict[Path, Stamp] = {}
+        self._recipe = recipe
 
     @property
     def _analysis(self) -> "Analysis":
@@ -352,7 +357,8 @@ def load(
     if isinstance(source, str | os.PathLike):
         options = {"init_net": init_net, "inputs": inputs, "weights": weights, "opset": opset, "graph": graph or None}
         given = {name: value for name, value in options.items() if value is not None}
-        return with_origin(model, ("load", source, given))
+        stamps = {path.absolute(): stamp_of(path) for path in map(path_of, (source, init_net)) if path}
+        return with_recipe(model, Recipe("load", source, given, stamps))
     return model
 
 
@@ -408,17 +414,14 @@ def findings_of(model: Model) -> "list[Finding]":
     return model._findings
 
 
-def origin_of(model: Model) -> Origin | None:
+def recipe_of(model: Model) -> Recipe | None:
     """How code can open this model again; None once it or its file is edited, or if it came from memory."""
-    return model._origin if all(stamp_of(path) == stamp for path, stamp in model._stamps.items()) else None
+    recipe = model._recipe
+    return recipe if recipe and all(stamp_of(path) == stamp for path, stamp in recipe.stamps.items()) else None
 
 
-def with_origin(model: Model, origin: Origin) -> Model:
-    marked = Model(model._document, model._changes, model._known, origin)
-    if origin[0] == "load":
-        files = filter(None, map(path_of, (origin[1], origin[2].get("init_net"))))
-        marked._stamps = {path.absolute(): stamp_of(path) for path in files}
-    return marked
+def with_recipe(model: Model, recipe: Recipe) -> Model:
+    return Model(model._document, model._changes, model._known, recipe)
 
 
 def without_caches(model: Model, like: Model | None = None) -> Model:

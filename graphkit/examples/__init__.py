@@ -5,7 +5,7 @@ from importlib import resources
 
 from graphkit.errors import GraphkitError
 from graphkit.formats import load_document
-from graphkit.model import Model, with_origin
+from graphkit.model import Model, Recipe, with_recipe
 
 EXAMPLES = {
     "loop": "An ONNX Loop as PyTorch 1.0 exported it: an int64 condition, untyped body inputs, a float64 scalar",
@@ -25,7 +25,7 @@ def example(name: str = "loop") -> Model:
     """One of the bundled models: "loop", "constant_fill", "classifier", "dynamic", "jit" or "netdef"."""
     if not isinstance(name, str) or name not in EXAMPLES:
         raise GraphkitError(f"there is no example {name!r}; choose from {', '.join(EXAMPLES)}")
-    return with_origin(_open(name), ("example", name, {}))
+    return with_recipe(_open(name), Recipe("example", name))
 
 
 def _open(name: str) -> Model:

@@ -7,7 +7,7 @@ from graphkit.errors import GraphkitError
 from graphkit.formats.loading import path_of
 from graphkit.formats.registry import formats
 from graphkit.messages import listed
-from graphkit.model import Model, analysis_of, load, origin_of, without_caches
+from graphkit.model import Model, analysis_of, load, recipe_of, without_caches
 from graphkit.workbench.checkpoint import Checkpoint
 from graphkit.workbench.history import HistoryStep, Opening
 from graphkit.workbench.replay import Upload, statement
@@ -66,9 +66,9 @@ def _reopenable(opening: Opening) -> Opening:
     """A Model is replaced by what it was loaded from, where that is known, and is never kept with its caches."""
     if not isinstance(opening.source, Model):
         return opening
-    origin = origin_of(opening.source)
-    if origin is not None and origin[0] == "load":
-        return Opening(origin[1], {**origin[2], **opening.options})
+    recipe = recipe_of(opening.source)
+    if recipe is not None and recipe.function == "load":
+        return Opening(recipe.argument, {**recipe.options, **opening.options})
     return Opening(without_caches(opening.source), opening.options)
 
 
@@ -79,12 +79,12 @@ def opening_statement(opening: Opening, target: str = "model") -> str:
         return statement("gk.load", [Upload(source)], files, target)
     if not isinstance(source, Model):
         return statement("gk.load", [source], options, target)
-    origin = origin_of(source)
-    if origin is None:
+    recipe = recipe_of(source)
+    if recipe is None:
         receiver = "gk.inspect" if target == "model" else "compare"
         lines = [f"# `{target}` starts as the model that was passed to {receiver}."]
     else:
-        lines = [statement(f"gk.{origin[0]}", [origin[1]], origin[2], target)]
+        lines = [statement(f"gk.{recipe.function}", [recipe.argument], recipe.options, target)]
     for option in ("inputs", "weights"):
         if options.get(option) is not None:
             lines.append(statement(f"{target}.with_{option}", [options[option]], target=target))
