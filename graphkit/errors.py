@@ -29,7 +29,7 @@ class WeightsError(GraphkitError):
 
 
 class LoweringError(GraphkitError):
-    """A TorchScript or Caffe2 graph cannot be expressed in ONNX."""
+    """A PyTorch or Caffe2 graph cannot be expressed in ONNX."""
 
 
 def check_flag(name: str, given: object) -> None:

@@ -121,7 +121,7 @@ class Model:
 
     def requirements(self) -> "pd.DataFrame":
         """What the operators demand of the inputs' sizes: condition, when, node, message."""
-        from graphkit.runs.size_conditions import size_conditions
+        from graphkit.convert.size_conditions import size_conditions
 
         return size_conditions(self._analysis).table()
 

@@ -1,4 +1,4 @@
-"""A whole TorchScript or Caffe2 graph as an ONNX one."""
+"""A whole PyTorch or Caffe2 graph as an ONNX one."""
 
 from graphkit.convert.conversion import Converted, convert
 

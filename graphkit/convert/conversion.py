@@ -20,7 +20,7 @@ from graphkit.ir.traversal import needed_for, read_names
 from graphkit.lower import LOWERED_IR_VERSION, LOWERED_OPSET, Lowered, Wire, declare, is_untyped, lower_graph
 
 _LISTED = 50
-_LASTING = ("dropped-update", "training-mode")  # Findings that are as true of the ONNX model.
+_LASTING_CODES = ("dropped-update", "training-mode")  # Findings that are as true of the ONNX model.
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
 
 
 def _lasting_remarks(lowered: Lowered) -> tuple[Remark, ...]:
-    return tuple(Remark(one.code, one.message, one.severity) for one in lowered.problems if one.code in _LASTING)
+    return tuple(Remark(one.code, one.message, one.severity) for one in lowered.problems if one.code in _LASTING_CODES)
 
 
 def _made_for(lowered: Lowered, body: Graph) -> dict[int, Node]:

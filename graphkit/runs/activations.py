@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from graphkit.convert.counterparts import Counterparts
 from graphkit.errors import GraphkitError
 from graphkit.frames import from_rows
 from graphkit.infer.analysis import Analysis
@@ -21,9 +22,9 @@ from graphkit.ir.lookup import value_finder
 from graphkit.messages import counted, listed
 from graphkit.runs.births import Birth, births_of, verdict
 from graphkit.runs.caveats import caveats
-from graphkit.runs.counterparts import Counterparts, counterparts_for
 from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
 from graphkit.runs.fetching import Fetcher, Setting
+from graphkit.runs.lowering import counterparts_for
 from graphkit.runs.recording import Recording, count_aloud, record
 from graphkit.runs.statistics import Statistics, measure
 from graphkit.runtime.inputs import Seeder

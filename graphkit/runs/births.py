@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from graphkit.convert.counterparts import Counterparts
 from graphkit.ir import Node, Value
 from graphkit.runs import reasons
-from graphkit.runs.counterparts import Counterparts
 from graphkit.runs.recording import Born
 from graphkit.runs.statistics import Statistics
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from graphkit.convert.counterparts import Counterparts
 from graphkit.ir import Node
 from graphkit.messages import listed
 from graphkit.ops.traits import MAY_BE_RANDOM, is_random
 from graphkit.runs.births import Birth
-from graphkit.runs.counterparts import Counterparts
 from graphkit.runs.fetching import Setting
 from graphkit.runs.recording import Recording
 from graphkit.runtime.base import Failure

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from graphkit.convert.counterparts import Counterparts
 from graphkit.errors import GraphkitError
 from graphkit.ir import dtypes
-from graphkit.runs.counterparts import Counterparts
 from graphkit.runs.recording import recompute
 from graphkit.runs.statistics import Statistics
 from graphkit.runtime.base import Feeds

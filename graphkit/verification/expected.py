@@ -20,7 +20,7 @@ from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.randomness import as_random
 from graphkit.verification.result import (
-    SECOND,
+    SECOND_MODEL,
     Divergence,
     NotCompared,
     OutputResult,
@@ -37,7 +37,7 @@ class Source(NamedTuple):
 
     judge: str
     name: str
-    model: str = SECOND
+    model: str = SECOND_MODEL
 
 
 _GIVEN = Source("expected", "the outputs given")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-SECOND = "the second model"
+SECOND_MODEL = "the second model"
 
 
 class OutputResult(NamedTuple):
@@ -170,7 +170,7 @@ class NotCompared(Exception):
 
 
 def conclusion(
-    outputs: Sequence[OutputResult], gaps: Sequence[str], source: str, trials: int, model: str = SECOND
+    outputs: Sequence[OutputResult], gaps: Sequence[str], source: str, trials: int, model: str = SECOND_MODEL
 ) -> tuple[Status, str]:
     """`gaps` are what keeps agreement from meaning "same", apart from outputs that were not compared."""
 
@@ -194,7 +194,7 @@ def tolerance_caveats(tolerances: Iterable[tuple[Value, Tolerance]]) -> Iterator
             yield f"the tolerances for {names} are those of {precision}, to which numbers are rounded on the way"
 
 
-def does_not_run(runtime: Runtime, detail: str = "", model: str = SECOND) -> str:
+def does_not_run(runtime: Runtime, detail: str = "", model: str = SECOND_MODEL) -> str:
     return f"{model.capitalize()} does not run in {runtime.name}{detail}."
 
 

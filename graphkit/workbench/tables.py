@@ -6,6 +6,7 @@ from typing import Any
 
 from graphkit import infer
 from graphkit.convert import convert
+from graphkit.convert.size_conditions import size_conditions
 from graphkit.diff.node_changes import operator_name
 from graphkit.display.sizes import size_item, size_text, sizes_text
 from graphkit.draw.metrics.costs import costs_of
@@ -16,7 +17,6 @@ from graphkit.ir import Fact, Value
 from graphkit.ir.module_names import scope_name
 from graphkit.messages import compact_bytes, counted
 from graphkit.model import analysis_of
-from graphkit.runs.size_conditions import size_conditions
 from graphkit.tables import COST_COLUMNS
 from graphkit.workbench.paging import Cell, Column, Table
 from graphkit.workbench.renames import later_names

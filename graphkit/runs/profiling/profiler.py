@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from graphkit import infer
+from graphkit.convert.counterparts import counterparts
 from graphkit.errors import GraphkitError, check_flag
 from graphkit.infer import Analysis
 from graphkit.infer.given_sizes import sizes_in
 from graphkit.ir import Node, Wiring
-from graphkit.runs.counterparts import counterparts
 from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
 from graphkit.runs.profiling.ledger import Ledger
 from graphkit.runs.profiling.measurements import Measurements
@@ -85,7 +85,7 @@ def _first_recording(
 
 
 def _path_to(wiring: Wiring, node: Node) -> tuple[Node, ...]:
-    """In a TorchScript or Caffe2 graph. What unpacks a list only hands on the work of the node that made it."""
+    """In a PyTorch or Caffe2 graph. What unpacks a list only hands on the work of the node that made it."""
     if node not in wiring.scope_of:
         return ()
     if node.op in ("ListUnpack", "TupleUnpack") and (packed := wiring.operand(node, 0)) is not None:

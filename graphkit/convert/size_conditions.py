@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphkit import frames
+from graphkit.convert.counterparts import counterparts
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis, per_analysis
 from graphkit.infer.requirements import Requirement, Requirements, requirements
 from graphkit.infer.requirements.stated import stated_conditions
 from graphkit.ir import Node
-from graphkit.runs.counterparts import counterparts
 
 if TYPE_CHECKING:
     import pandas as pd
