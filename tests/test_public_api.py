@@ -81,11 +81,47 @@ def test_the_public_surface_is_the_pinned_one():
 
 
 def test_tables_have_the_promised_columns():
-    model = gk.example("dynamic")
-    assert list(model.nodes()) == ["name", "op", "domain", "graph", "inputs", "outputs"]
-    assert list(model.values()) == ["name", "graph", "dtype", "shape", "producer"]
-    columns = ["name", "status", "dtype_before", "dtype_after", "shape_before", "shape_after"]
-    assert list(gk.compare(model, model).table()) == columns
+    model = gk.example("classifier").fix()
+    other = model.set_attribute("Gemm_head", "alpha", 3.0)
+    comparison, verified = gk.compare(model, other), gk.verify(model, other)
+    promised = {
+        "name op domain graph inputs outputs": model.nodes(),
+        "name graph dtype shape producer": model.values(),
+        "node module file line code": model.sources(),
+        "label name node value axis origin": model.sizes(),
+        "condition when node message": model.requirements(),
+        "name op graph parameters weight_bytes bytes macs": model.costs(),
+        "scope parameters weight_bytes bytes macs": model.costs(by="scope"),
+        "value node op type axis reason": model.explain("logits"),
+        "name graph type counterpart": gk.example("jit").counterparts(),
+        "severity code message nodes values fix": model.diagnose().table(),
+        "name dtype shape min max mean std zeros nan inf smallest visits graph producer": model.run().table(),
+        "node op seconds share total_seconds calls live_bytes graph kernel note": model.profile(),
+        "name safe summary": gk.passes().table(),
+        "name status dtype_before dtype_after shape_before shape_after": comparison.table(),
+        "name status op graph changes": comparison.nodes(),
+        "name status max_abs_error max_rel_error note": verified.table(),
+        "name name_after max_error sqnr_db cosine node graph": verified.values(),
+        "node module op harm own_sqnr_db evidence measured nodes nodes_after": verified.blame(),
+    }
+    assert [" ".join(table) for table in promised.values()] == list(promised)
+
+
+def test_scopes_are_listed_in_the_order_of_the_layers_wherever_their_constants_stand():
+    model = gk.load("""<ir_version: 8, opset_import: ["": 17]> g (float[4] x) => (float[4] y) {
+        scale = Constant <value_float = 2.0> ()
+        ["/stem/Relu"] a = Relu(x)
+        ["/head/Mul"] y = Mul(a, scale)
+    }""")
+    assert list(model.costs(by="scope")["scope"]) == ["", "stem", "head"]
+
+
+@pytest.mark.parametrize(
+    ("example", "name"),
+    [("loop", "keep_out"), ("constant_fill", "ones_Shape"), ("classifier", "pooled_axes"), ("netdef", "conv_1")],
+)
+def test_the_names_that_repairs_make_up_stay_since_replay_code_may_use_them(example, name):
+    assert name in list(gk.example(example).lower().fix().values()["name"])
 
 
 @pytest.mark.parametrize(
