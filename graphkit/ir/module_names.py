@@ -136,4 +136,5 @@ def paths_named(typed: str, paths: Iterable[str]) -> list[str]:
             found = [path for path, name in spelled.items() if name == f".{ending}"]
             if found := found or [path for path, name in spelled.items() if name.endswith(f".{ending}")]:
                 return found
-    return []
+    # An old trace's `Linear[fc]` is a level, and no subscript.
+    return [path for path, name in in_full.items() if name == f".{literal.replace('/', '.')}"]

@@ -147,6 +147,10 @@ def test_a_module_is_found_as_people_type_it(typed, meant):
     assert paths_named(typed, ["lm/layers.1/mlp", "lm/layers.11/mlp", "head/head.0"]) == meant
 
 
+def test_an_old_traces_scope_may_be_spelled_with_dots():
+    assert paths_named("Net.Sequential[features]", ["Net/Sequential[features]/ReLU[1]"]) == ["Net/Sequential[features]"]
+
+
 def test_sources_has_a_row_for_each_node():
     table = layers(2).sources()
     assert list(table.columns) == ["node", "module", "file", "line", "code"]
