@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,18 +34,26 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
     return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
 
 
-def _keys(ports: Iterable[ValueInfo], arrays: Mapping[str, Any]) -> Iterator[tuple[ValueInfo, str]]:
-    """Each input's key: its own name, else its weight's name, which an export may have spelled as an identifier."""
+def _keys(ports: Sequence[ValueInfo], arrays: Mapping[str, Any]) -> Iterator[tuple[ValueInfo, str]]:
+    """Each input's key. One weight's key may be another input's name, as with `self.mask` and `forward(mask)`."""
+    weight_keys = {port.weight_name for port in ports}
     spellings = defaultdict(list)
     for key in arrays:
         spellings[_as_identifier(str(key))].append(key)
+    claimed = {}
     for port in ports:
-        if port.name in arrays:
+        if port.weight_name and (port.name not in arrays or port.name in weight_keys):
+            # Without a signature, `p_a_b` may be `a.b`, `a_b` or `A.b`.
+            alike = spellings.get(port.weight_name) or [port.weight_name]
+            keys = [key for key in alike if key in arrays and (key == port.weight_name or key not in weight_keys)]
+            if len(keys) == 1:
+                claimed[port.name] = keys[0]
+    taken = set(claimed.values())
+    for port in ports:
+        if port.name in claimed:
+            yield port, claimed[port.name]
+        elif port.name in arrays and port.name not in taken:
             yield port, port.name
-        elif port.weight_name and port.weight_name in arrays:
-            yield port, port.weight_name
-        elif port.weight_name and len(alike := spellings[port.weight_name]) == 1:
-            yield port, alike[0]
 
 
 def _as_identifier(key: str) -> str:

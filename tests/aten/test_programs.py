@@ -213,3 +213,19 @@ def test_the_workbench_converts_a_program():
     bench.lower()
     assert bench.model.format == "onnx"
     assert_same(run(bench.model, [X]), [-X])
+
+
+def test_a_weights_key_does_not_bind_the_input_of_that_name():
+    model = program(
+        "y = aten.sub.Tensor(mask, b_mask)",
+        inputs='b_mask: "f32[3, 4]", mask: "f32[3, 4]"',
+        signature=("b_mask: BUFFER target='mask' persistent=True", "mask: USER_INPUT"),
+    )
+    for unbound in (model, model.lower()):
+        assert_same(run(unbound.with_weights({"mask": X}), [X * 3]), [X * 2])
+
+
+def test_a_name_that_fits_two_keys_binds_neither():
+    code = "def forward(self, p_a, p_a_1, p_b, x):\n    y = torch.ops.aten.add.Tensor(p_a, x);  x = None\n    return y"
+    model = gk.load(code, weights={"A": X, "a": X, "b": X})
+    assert [port.name for port in model._document.graph.inputs] == ["p_a", "p_a_1", "x"]

@@ -117,3 +117,18 @@ def test_what_holds_no_graph_says_what_to_do():
     for source in (module, checkpoint.getvalue()):
         with pytest.raises(LoadError, match=r"torch\.export\.export"):
             gk.load(source)
+
+
+def test_a_state_dict_binds_weights_that_are_named_like_other_inputs():
+    class Namesakes(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.A, self.a, self.x = (nn.Parameter(torch.randn(4)) for _ in range(3))
+
+        def forward(self, x):
+            return x * self.A + self.a - 2 * self.x
+
+    module, x = Namesakes(), torch.randn(3, 4)
+    program = torch.export.export(module, (x,))
+    for source in (str(program), program.module().code, torch.fx.symbolic_trace(module).code):
+        assert_computes(gk.load(source, inputs={"x": x.numpy()}, weights=module.state_dict()), module, x)
