@@ -1,9 +1,9 @@
 """How many learned numbers a model stores, also where they are packed into bytes or held in attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from graphkit.ir import Node, Tensor, Value
+from graphkit.ir import Node, Tensor, Value, Wiring
 from graphkit.ir.lists import list_items
 
 Count: TypeAlias = Callable[[Node, Tensor], int]
@@ -35,10 +35,29 @@ def attribute_parameters(node: Node) -> tuple[int, int]:
     return count, size
 
 
-def weight_of(value: Value) -> Tensor | None:
-    """Sizes, indices and masks are not parameters, nor are the single numbers that Constant nodes hold."""
-    tensor, fewest = value.constant, 1 if value.producer is None else 2
-    return tensor if tensor is not None and tensor.dtype not in ("int64", "bool") and tensor.size >= fewest else None
+def weights(wiring: Wiring) -> Iterator[tuple[Value, int, int]]:
+    """Each weight that is read, with its parameters and its bytes.
+
+    Sizes, indices and masks are not parameters, nor are the single numbers that Constant nodes hold.
+    """
+    omitted = _omitted_weights(wiring)
+    for value in wiring.values():
+        is_stored = value.tensor is not None or (value.producer is not None and value.producer.op == "Constant")
+        tensor = value.constant if is_stored else omitted.get(value)
+        fewest = 1 if value.producer is None else 2
+        if tensor is not None and value.consumers and tensor.dtype not in ("int64", "bool") and tensor.size >= fewest:
+            yield value, _parameter_count(value, tensor), tensor.nbytes
+
+
+def _omitted_weights(wiring: Wiring) -> dict[Value, Tensor]:
+    """A print has no numbers, but may state each weight's type."""
+    remarks = (remark for remark in wiring.document.remarks if remark.code == "omitted-weights")
+    names, found = {name for remark in remarks for name in remark.values}, {}
+    for value, port in zip(wiring.main.inputs, wiring.main.graph.inputs, strict=True):
+        sizes = tuple(size for size in port.type.shape or () if isinstance(size, int))
+        if (port.weight_name or port.name in names) and port.type.dtype and port.type.shape == sizes:
+            found[value] = Tensor(port.name, port.type.dtype, sizes)
+    return found
 
 
 def _stated(node: Node, *names: str) -> int | None:
@@ -80,7 +99,7 @@ _PACKED: dict[str, dict[int, Count]] = {
 }
 
 
-def parameter_count(value: Value, tensor: Tensor) -> int:
+def _parameter_count(value: Value, tensor: Tensor) -> int:
     """The numbers that a weight stands for. A tensor of a narrow type, such as int4, already counts them."""
     if tensor.dtype == "uint8":
         for consumer in value.consumers:

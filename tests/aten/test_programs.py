@@ -229,3 +229,26 @@ def test_a_name_that_fits_two_keys_binds_neither():
     code = "def forward(self, p_a, p_a_1, p_b, x):\n    y = torch.ops.aten.add.Tensor(p_a, x);  x = None\n    return y"
     model = gk.load(code, weights={"A": X, "a": X, "b": X})
     assert [port.name for port in model._document.graph.inputs] == ["p_a", "p_a_1", "x"]
+
+
+@pytest.mark.parametrize(
+    ("call", "macs"),
+    [
+        ("einsum.default('abc,dc->abd', [x, w])", 2 * 3 * 4 * 5),
+        ("tensordot.default(x, w, [2], [1])", 2 * 3 * 4 * 5),
+        ("rnn_tanh.input(x, h, [w, r], False, 1, 0.0, False, False, False)", 2 * 3 * (5 * 4 + 5 * 5)),
+        ("bilinear.default(x, x, k)", 2 * 3 * 6 * 4 * 4),
+        ("addbmm.default(w, k, k)", 6 * 4 * 4 * 4),
+        ("linalg_multi_dot.default([r, r, w])", None),
+    ],
+)
+def test_no_product_is_free(call, macs):
+    shapes = {"x": [2, 3, 4], "w": [4, 4] if "addbmm" in call else [5, 4], "r": [5, 5], "h": [1, 3, 5], "k": [6, 4, 4]}
+    inputs = ", ".join(f'{name}: "f32{shape}"' for name, shape in shapes.items())
+    lines = [f"both = aten.{call}", "y = both[0]"] if "rnn" in call else [f"y = aten.{call}"]
+    assert program(*lines, inputs=inputs, signature=()).costs(by="scope")["macs"][0] == macs
+
+
+def test_an_unseen_modules_work_is_unknown():
+    model = gk.load("def forward(self, x):\n    fc = self.fc(x);  x = None\n    return fc", inputs={"x": X})
+    assert model.costs()["macs"][0] is None

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.flop_counter import FlopCounterMode
 
 import graphkit as gk
 from graphkit.errors import LoadError
@@ -132,3 +133,28 @@ def test_a_state_dict_binds_weights_that_are_named_like_other_inputs():
     program = torch.export.export(module, (x,))
     for source in (str(program), program.module().code, torch.fx.symbolic_trace(module).code):
         assert_computes(gk.load(source, inputs={"x": x.numpy()}, weights=module.state_dict()), module, x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda layers, x: layers["lstm"](x)[0],
+        lambda layers, x: layers["gru"](x)[0],
+        lambda layers, x: layers["cell"](x[0])[0],
+        lambda layers, x: torch.einsum("...c,dc->...d", x, layers["cell"].weight_ih),
+        lambda layers, x: torch.tensordot(x, x, ([0, 2], [0, 2])),
+        lambda layers, x: torch.inner(x, layers["cell"].weight_ih),
+        lambda layers, x: torch.linalg.matmul(x, x.mT),
+    ],
+)
+def test_multiply_adds_are_those_that_pytorch_counts(call):
+    class Caller(nn.ModuleDict):
+        def forward(self, x):
+            return call(self, x)
+
+    layers = {"lstm": nn.LSTM(4, 6, 2, bidirectional=True), "gru": nn.GRU(4, 7, batch_first=True)}
+    module, x = Caller(layers | {"cell": nn.LSTMCell(4, 2)}), torch.randn(3, 5, 4)
+    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+        module(x)
+    for source in (torch.export.export(module, (x,)), torch.jit.freeze(torch.jit.trace(module.eval(), x))):
+        assert gk.load(source, inputs={"x": x.numpy()}).costs()["macs"].sum() == counter.get_total_flops() // 2

@@ -91,6 +91,17 @@ def test_the_code_and_the_list_of_nodes_are_one_graph(graph):
     assert calls("str") == calls("graph") == calls("readable")
 
 
+def test_a_print_counts_the_parameters_whose_types_it_states():
+    expected = sum(array.size for array in arrays("stack.weights").values())
+    assert gk.load(text("stack.program")).costs()["parameters"].sum() == expected
+
+
+@pytest.mark.parametrize("kind", ["pt2", "program.txt"])
+def test_a_weight_counts_at_its_reader_inside_a_region(kind):
+    costs = gk.load(recorded()[f"wrapped.{kind}"]).costs(by="scope").set_index("scope")
+    assert costs.at["linear", "parameters"] == 4 * 4 + 4
+
+
 def test_weights_bind_after_conversion_too():
     model = gk.load(text("stack.program")).lower()
     assert_gives_pytorchs_results(model.with_weights(arrays("stack.weights")), "stack")
