@@ -282,6 +282,8 @@ def _special_form(target: Target) -> _Form | None:
 def _namesake(target: Target) -> str | None:
     if target.name in _OTHER_IN_PYTHON:
         return None
+    if target == Target("function", "torch._C", "_set_grad_enabled"):  # Dynamo's ends of a `no_grad` block.
+        return "set_grad_enabled"
     if target.kind == "method" or target == Target("function", "operator", "matmul"):
         return target.name
     if target.namespace == FUNCTIONAL:
