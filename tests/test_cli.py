@@ -69,7 +69,7 @@ def test_fix_in_place_says_what_it_did_and_the_result_runs(graphkit):
 
 def test_fix_converts_a_pasted_print_and_claims_no_proof(graphkit):
     status, out, _ = graphkit("fix", "-", "--input", "x=float32[2]", "-o", "out.onnx", stdin=PRINT)
-    assert (status, "not compared" in out) == (0, True)
+    assert (status, "not compared" in out, "expected=" in out) == (0, True, False)
     (y,) = onnxruntime.InferenceSession("out.onnx").run(None, {"x": np.array([-1, 2], np.float32)})
     assert list(y) == [0, 2]
 

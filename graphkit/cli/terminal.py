@@ -19,6 +19,7 @@ _ADVICE = {
     "needs a value for": "--pass NAME:OPTION=VALUE",
 }
 _COMMANDS = {
+    "; give inputs= and expected= from the original framework": "; only the original framework's outputs could",
     "you chose to keep ": "--keep names ",
     "ranges, so give your own": "ranges, so pass --feed",
     'apply("to_float16", inputs=...)': "`graphkit fix --pass to_float16 --feed FILE`",
