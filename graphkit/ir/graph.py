@@ -234,7 +234,8 @@ class Document:
 
     `format` names the format that was read, and `dialect` is whose operators the graph uses: TorchScript IR of onnx::
     nodes has the format "jit" and the dialect ONNX. `opsets` spells the default domain "". `braces` marks TorchScript
-    IR from before PyTorch 1.1. `size_ranges` bounds the sizes for which torch.export made a program.
+    IR from before PyTorch 1.1. `size_ranges` bounds the sizes for which torch.export made a program, and
+    `size_guards` are its other conditions on them.
     """
 
     graph: Graph
@@ -248,6 +249,7 @@ class Document:
     name: str = ""
     proto: Any = field(default=None, repr=False)
     size_ranges: Mapping[str, tuple[int | None, int | None]] = field(default_factory=dict)
+    size_guards: tuple[str, ...] = ()
 
     @property
     def is_onnx(self) -> bool:

@@ -135,6 +135,58 @@ def test_a_state_dict_binds_weights_that_are_named_like_other_inputs():
         assert_computes(gk.load(source, inputs={"x": x.numpy()}, weights=module.state_dict()), module, x)
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_requirements_and_warnings_go_by_the_sizes_that_pytorch_takes(strict):
+    class Guarded(nn.Module):
+        def forward(self, flag, batch):
+            x, y = batch["Rows"]
+            return (x + 1 if x.shape[0] % 3 else x * 2), (y.sin() if y.shape[0] > x.shape[0] else y.cos())
+
+    def inputs(rows, others):
+        return True, {"Rows": [torch.ones(rows), torch.ones(others)]}
+
+    def takes(*sizes):
+        try:
+            return bool(runnable(*inputs(*sizes)))
+        except AssertionError:
+            return False
+
+    shapes = None, {"Rows": [{0: torch.export.Dim.AUTO}] * 2}
+    program = torch.export.export(Guarded(), inputs(6, 8), dynamic_shapes=shapes, strict=strict)
+    runnable, pairs = program.module(), [(rows, others) for rows in range(3, 8) for others in (4, 6, 9)]
+    expected = [takes(*pair) for pair in pairs]
+    assert any(expected) and not all(expected)
+    for source in (program, saved(program)):
+        model = gk.load(source, inputs={"batch_rows_0": "float32[a]", "batch_rows_1": "float32[b]"})
+        claim = " and ".join(model.requirements()["condition"])
+        assert [eval(claim, {"a": a, "b": b}) for a, b in pairs] == expected
+        sized = (model.with_inputs({"a": a, "b": b}) for a, b in pairs)
+        assert ["stated-type-mismatch" not in codes(one) for one in sized] == expected
+
+
+def test_each_module_has_its_own_parameters_inside_regions_branches_and_loops():
+    class Nested(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.frozen, self.yes, self.no, self.step = (nn.Linear(4, 4) for _ in range(4))
+
+        def forward(self, x):
+            with torch.no_grad():
+                x = self.frozen(x)
+            x = torch.cond(x.sum() > 0, lambda x: torch.cond(x.max() > 1, self.yes, torch.sin, (x,)), self.no, (x,))
+            return torch.while_loop(lambda i, x: i < 2, lambda i, x: (i + 1, self.step(x)), (torch.tensor(0), x))[1]
+
+    module = nn.Sequential(Nested())
+    program = torch.export.export(module, (torch.randn(3, 4),))
+    for source in (program, saved(program), str(program)):
+        model = gk.load(source)
+        assert list(model.sources()["module"][model.nodes()["op"] == "linear"].sort_values()) == sorted(
+            f"0.{name}" for name, _ in module[0].named_children()
+        )
+        costs = model.costs()
+        assert list(costs["parameters"][costs["op"] == "linear"]) == [20] * 4
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from graphkit.errors import LimitError
 from graphkit.formats.export.arguments import literal_attribute, place
+from graphkit.formats.export.guards import by_input_names
 from graphkit.formats.export.overloads import Bound, bind, kind_of
+from graphkit.formats.export.owners import owners_of, placed_in_control_flow
 from graphkit.formats.export.program import GETITEM, Argument, Body, Call, Program, Ref, Role, Target, names_read
 from graphkit.formats.export.python_calls import FUNCTIONAL, as_operator
 from graphkit.ir import Dialect, Document, Graph, Namespace, Node, Remark, ValueInfo
@@ -31,7 +33,7 @@ _PROPERTY_KINDS = {"dtype": "ScalarType", "device": "Device"}
 
 
 def to_document(program: Program) -> Document:
-    body = program.body
+    body = placed_in_control_flow(program.body, owners_of(program.input_roles))
     roles = [*program.output_roles, *[Role("user_output")] * len(body.outputs)]
     results = [(result, role) for result, role in zip(body.outputs, roles, strict=False) if role.kind != "token"]
     returned = [result for result, role in results if not role.kind.endswith("_mutation")]
@@ -45,7 +47,8 @@ def to_document(program: Program) -> Document:
         initializers=tuple(program.weights[name] for name in inputs if name in program.weights),
     )
     remarks = (*program.remarks, *_remarks(program, returned))
-    return Document(graph, "export", EXPORT, remarks=remarks, size_ranges=program.ranges)
+    guards = by_input_names(program)
+    return Document(graph, "export", EXPORT, remarks=remarks, size_ranges=program.ranges, size_guards=guards)
 
 
 def _constant(name: str, literal: Argument) -> Call:

@@ -12,11 +12,12 @@ from graphkit.formats.export.printed import read_print
 from graphkit.formats.export.program import Program
 from graphkit.formats.export.remarks import choose_program
 from graphkit.formats.format import Binary, Format, ReadOptions, Text
+from graphkit.formats.pasted import unwrap
 from graphkit.ir import Document
 
 # TorchScript IR starts with `graph(` as well, so a list of nodes is claimed before that format is asked.
 _SURE_SIGN = re.compile(r"(?:placeholder|get_attr)\[target=|graph\(\):\s++%\w++\s:\s\[(?:num_|#)users")
-_JSON = re.compile(r'\s*+\{\s*+"graph_module"')
+_JSON = re.compile(r'"graph_module"\s*+:')
 _TRACE = re.compile(r"def\sforward\(|users=\d++\]|=\storch\.ops\.|ExportedProgram:|opcode\s++name\s++target")
 
 
@@ -37,8 +38,8 @@ def _read_binary(binary: Binary, options: ReadOptions) -> Document | None:
 
 
 def _read_text(text: Text, options: ReadOptions) -> Document | None:
-    if _JSON.match(text.content):
-        return _document(read_extracted(text.content, options.graph), options)
+    if _JSON.search(text.content) and (bare := unwrap(text.content, _JSON)).lstrip().startswith("{"):
+        return _document(read_extracted(bare, options.graph), options)
     return _document(read_print(text.content, options.graph), options) if _SURE_SIGN.search(text.unquoted) else None
 
 

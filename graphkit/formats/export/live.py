@@ -54,6 +54,7 @@ def _from_export(exported: Any) -> Program:
         output_roles=tuple(map(_role, signature.output_specs)),
         constants={name: spec.arg.value for name, spec in specs.items() if hasattr(spec.arg, "value")},
         ranges={str(size): (_bound(at.lower), _bound(at.upper)) for size, at in exported.range_constraints.items()},
+        guards=tuple(getattr(exported, "_guards_code", None) or ()),
     )
     return _with_tensors(program, {**reader.held, **getattr(exported, "constants", {}), **exported.state_dict})
 

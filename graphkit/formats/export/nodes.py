@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Literal
 
 from graphkit.errors import LimitError
-from graphkit.formats.export.owners import module_stack, placed_by_weights
+from graphkit.formats.export.owners import module_stack, owners_of, placed_by_weights
 from graphkit.formats.export.program import Argument, Body, Call, Named, Program, Ref, Role, Target, mapped
 from graphkit.ir import Remark, ValueInfo
 from graphkit.limits import MAX_NESTING
@@ -72,8 +72,7 @@ def to_program(
         )
         remarks.append(Remark("omitted-subgraph", message, "warning"))
     if not any(call.modules and call.target.kind != "module" for call in body.calls):
-        owners = {name: role.target.rpartition(".")[0] for name, role in roles.items() if role.is_weight}
-        body = placed_by_weights(body, {name: owner for name, owner in owners.items() if owner}, builder.classes)
+        body = placed_by_weights(body, owners_of(roles), builder.classes)
     return Program(body, roles, module_classes=builder.classes, remarks=tuple(remarks))
 
 

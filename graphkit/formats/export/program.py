@@ -155,7 +155,8 @@ class Program:
 
     `weights` holds, by input name, the tensors whose numbers the source has; each is named as its input. `constants`
     holds the inputs that export fixed to a Python value. `ranges` bounds symbols; None is no bound.
-    `module_classes` names the class of each submodule that is known, by its path.
+    `guards` are torch's conditions on the inputs, in Python. `module_classes` names the class of each submodule
+    that is known, by its path.
     """
 
     body: Body
@@ -166,3 +167,4 @@ class Program:
     ranges: Mapping[str, tuple[int | None, int | None]] = field(default_factory=dict)
     module_classes: Mapping[str, str] = field(default_factory=dict)
     remarks: tuple[Remark, ...] = ()
+    guards: tuple[str, ...] = ()

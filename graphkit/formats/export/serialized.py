@@ -84,7 +84,9 @@ def read_program(root: Any) -> Program:
         name: (_bound(bounds, "min_val"), _bound(bounds, "max_val"))
         for name, bounds in entry(root, "range_constraints", dict, {}).items()
     }
-    return Program(body, input_roles, output_roles, {}, reader.constants, ranges, remarks=_on_schema(root))
+    guards = tuple(checked(guard, str, "guards_code") for guard in entry(root, "guards_code", list, []))
+    remarks = _on_schema(root)
+    return Program(body, input_roles, output_roles, {}, reader.constants, ranges, remarks=remarks, guards=guards)
 
 
 def _on_schema(root: dict[str, Any]) -> tuple[Remark, ...]:

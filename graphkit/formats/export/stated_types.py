@@ -120,8 +120,8 @@ _FOLDS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "CeilDiv": dims.ceildiv,
     **dict.fromkeys(("Mod", "PythonMod"), _modulo),
     **dict.fromkeys(("Pow", "PowByNatural"), _power),
-    "Max": dims.maximum,
-    "Min": dims.minimum,
+    **dict.fromkeys(("Max", "max"), dims.maximum),
+    **dict.fromkeys(("Min", "min"), dims.minimum),
 }
 _ROUNDINGS = {"floor": "FloorDiv", "FloorToInt": "FloorDiv", "ceiling": "CeilDiv", "CeilToInt": "CeilDiv"}
 

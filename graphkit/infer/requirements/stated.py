@@ -1,8 +1,9 @@
-"""The conditions that a torch.export program states itself: its sizes' ranges, and its assertions about them."""
+"""The conditions that a torch.export program states itself: its sizes' ranges, guards and assertions."""
 
 from collections.abc import Iterator
 
 from graphkit.formats.export.arguments import arguments_of
+from graphkit.formats.export.guards import guards_at
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import scalar_of
 from graphkit.infer.requirements.conditions import Requirement
@@ -17,7 +18,9 @@ _LEAST_TRACED = 2  # Export writes it for every open size, and the program runs 
 def stated_conditions(analysis: Analysis) -> list[Requirement]:
     if analysis.document.is_onnx:
         return []
-    return list({row.condition: row for row in (*_ranges(analysis), *_assertions(analysis))}.values())
+    return list(
+        {row.condition: row for row in (*_ranges(analysis), *_guards(analysis), *_assertions(analysis))}.values()
+    )
 
 
 def _ranges(analysis: Analysis) -> Iterator[Requirement]:
@@ -37,6 +40,14 @@ def _ranges(analysis: Analysis) -> Iterator[Requirement]:
 def _on_range(size: Expr, bound: str, words: str) -> Requirement:
     """No node sets it."""
     return Requirement(f"{size} {bound}", "", (), f"The program was exported for {size} {words}.", size.names)
+
+
+def _guards(analysis: Analysis) -> Iterator[Requirement]:
+    inputs = {value.name: analysis.fact(value) for value in analysis.wiring.main.inputs}
+    for guard in guards_at(analysis.document.size_guards, inputs):
+        if guard.holds is None:
+            message = f"The program was exported for {guard.stated}; its ONNX model does not check that."
+            yield Requirement(guard.condition, "", (), message, guard.names)
 
 
 def _assertions(analysis: Analysis) -> Iterator[Requirement]:

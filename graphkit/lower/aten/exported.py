@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphkit.formats.export.arguments import Shown, arguments_of
+from graphkit.formats.export.guards import guards_at
 from graphkit.ir import UNKNOWN, Attribute, Fact, Namespace, Node, Value, ValueInfo, Wiring
 from graphkit.lower import CannotLower, Malformed, Oracle, Wire, declaration, is_number, is_tensor, is_untyped
 from graphkit.lower.aten.autocast import autocast_operands
@@ -17,6 +18,7 @@ from graphkit.lower.aten.rules import RESULTS, Sharing
 from graphkit.lower.aten.state import report_once, state
 from graphkit.lower.aten.stated_sizes import StatedSizes
 from graphkit.lower.registry import LoweringRule, find_rule
+from graphkit.messages import listed
 from graphkit.ops.aten import REQUIRED, SCALAR_TYPE_CODES, Parameter, Schema, base_name, find_schema, schemas
 
 _NUMBER_SPELLINGS = ("int", "float", "bool", "Scalar")
@@ -111,11 +113,22 @@ class ExportBuilder(AtenBuilder):
 
     def lower_main(self, input_facts: Sequence[Fact]) -> list[tuple[str, Wire]]:
         outputs = super().lower_main(input_facts)
+        self._check_guards(input_facts)
         for value in self.wiring.main.values if self.aliases.writers else ():
             held = self._operands.get(value)
             if value.producer is None and isinstance(held, Wire):
                 self._note_update(value, held)
         return outputs
+
+    def _check_guards(self, input_facts: Sequence[Fact]) -> None:
+        """An input that is reported already is passed over."""
+        inputs = zip(self.wiring.main.inputs, input_facts, strict=True)
+        facts = {value.name: fact for value, fact in inputs if value not in self._retyped}
+        for guard in guards_at(self.wiring.document.size_guards, facts):
+            if guard.holds is False:
+                given = listed(f"{name!r} is {facts[name]}" for name in guard.inputs)
+                message = f"the program was exported for {guard.stated}, but {given}"
+                self.report("stated-type-mismatch", message, guard.inputs, "warning")
 
     def _note_update(self, value: Value, held: Wire) -> None:
         is_changed = self.mutations.current(held) is not held

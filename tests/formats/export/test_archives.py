@@ -68,6 +68,22 @@ def test_the_json_opens_without_its_archive():
     assert_gives_pytorchs_results(gk.load(members("stack")[MODEL], weights=arrays("stack.weights")), "stack")
 
 
+def test_the_json_opens_in_a_code_fence_and_with_its_keys_in_any_order():
+    root = json.loads(members("stack")[MODEL])
+    pasted = f"It holds:\n```json\n{json.dumps(dict(reversed(root.items())), indent=2)}\n```\n"
+    assert outline(gk.load(pasted)) == outline(gk.load(recorded()["stack.pt2"]))
+
+
+def test_guards_are_requirements_and_those_beyond_reading_are_passed_over():
+    unread = ["L['y'].size()[0] == 3", "L['x'].size()[7] == 3", "L['x'].size()[0] // 0 == 1", "math.isnan(n)", "(", ""]
+    unread += ["L['x'].size()[0] == n", "L['x'].size()[0] / 2 == 1.5", "L['flat_args'][9].size()[0] == 3"]
+    root = json.loads(members("stack")[MODEL]) | {"guards_code": ["(L['x'].size()[0] % 3) == 0", *unread]}
+    model = gk.load(zipped(members("stack") | {MODEL: root}), inputs={"x": "float32[n,4]"})
+    claim = " and ".join(model.requirements()["condition"])
+    assert [size for size in range(1, 99) if eval(claim, {"n": size})] == list(range(3, 65, 3))
+    assert ["stated-type-mismatch" in codes(model.with_inputs({"n": size})) for size in (6, 7)] == [False, True]
+
+
 def test_unions_with_a_tag_are_read():
     def tagged(record):
         key = next(iter(record), "")
