@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # A crash that graphkit would report as an internal-error finding fails the test.
 os.environ["GRAPHKIT_STRICT"] = "1"
+# A job that a shell starts in the background ignores Ctrl-C, and the tests that send one would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # `make test-torch` runs them.
 collect_ignore = [] if find_spec("torch") else ["pytorch"]
