@@ -10,6 +10,7 @@ from graphkit import infer
 from graphkit.convert import convert
 from graphkit.diff.matching import Matching
 from graphkit.errors import GraphkitError
+from graphkit.formats.onnx.writer import PRODUCER
 from graphkit.infer.analysis import Analysis
 from graphkit.repairs import diagnose, fix
 from graphkit.runtime.backends import runtime_named
@@ -24,6 +25,7 @@ from graphkit.verification.result import NotCompared, Verification, does_not_run
 from graphkit.verification.workload import refuse_huge_results
 
 _FINISH_CONVERSION = "finish_half_conversion"
+_FIRST_WAS_LOWERED = "The first model ran as graphkit converts it, not in its own framework."
 
 
 def verify(
@@ -48,22 +50,33 @@ def verify(
         if expected is not None:
             found = against_expected(before, runnable, inputs, expected, runtimes[1], tolerance, float(timeout))
             return replace(found, after=after)
-        if not before.document.is_onnx or (runnable is not after and Matching(before, after).is_lowering):
+        if _would_check_itself(before, after):
             dialect = (after if before.document.is_onnx else before).document.dialect
             raise NotCompared(
                 f"a {dialect.title} graph runs only as its own lowering, which cannot check itself; "
                 "give inputs= and expected= from the original framework"
             )
+        if (original := lowered(before, "first")) is not before:
+            refuse_huge_results(original)
 
         def against(second: Analysis) -> Verification:
             with ExitStack() as stack:
-                pair = ModelPair(before, second, runtimes, tolerance, float(timeout), stack)
+                pair = ModelPair(original, second, runtimes, tolerance, float(timeout), stack)
                 return against_original(pair, inputs, int(seed), sizes or {})
 
-        return replace(_as_declared(against(runnable), against), after=after)
+        found = replace(_as_declared(against(runnable), against), after=after)
+        return found if original is before else replace(found, caveats=(*found.caveats, _FIRST_WAS_LOWERED))
     except NotCompared as stop:
         warning = does_not_run(runtimes[1]) if stop.refused else ""
         return Verification(before, after, "not compared", sentence(str(stop)), warning=warning)
+
+
+def _would_check_itself(before: Analysis, after: Analysis) -> bool:
+    """A foreign graph runs as its lowering, which says something only of ONNX that another exporter has made."""
+    if before.document.is_onnx:
+        return not after.document.is_onnx and Matching(before, after).is_lowering
+    is_exported = after.document.is_onnx and getattr(after.document.proto, "producer_name", "") not in ("", PRODUCER)
+    return not is_exported
 
 
 def _as_declared(found: Verification, against: Callable[[Analysis], Verification]) -> Verification:
@@ -106,10 +119,10 @@ def _check_options(seed: int, sizes: Mapping[str, int] | None, **numbers: float)
         raise GraphkitError(f"sizes= takes a dict from a dim's name to a number, not {sizes!r}")
 
 
-def lowered(analysis: Analysis) -> Analysis:
+def lowered(analysis: Analysis, side: str = "second") -> Analysis:
     if analysis.document.is_onnx:
         return analysis
     try:
         return infer.analyze(convert(analysis).document)
     except GraphkitError as error:
-        raise NotCompared(f"the second model cannot be lowered to ONNX: {error}") from error
+        raise NotCompared(f"the {side} model cannot be lowered to ONNX: {error}") from error

@@ -42,6 +42,15 @@ def test_an_export_opens_as_its_onnx_model(exported, part, show):
         np.testing.assert_allclose(run(proto, {"x": x.numpy()})[0], net(x).detach(), atol=1e-6)
 
 
+def test_a_program_checks_pytorchs_own_onnx_but_not_its_own_lowering(exported, tmp_path):
+    program, onnx = gk.load(exported[1].exported_program), gk.load(exported[1])
+    result = gk.verify(program, onnx)
+    assert result.status == "same" and "ran as graphkit converts it" in str(result)
+    assert gk.verify(program, onnx.bypass(onnx.nodes().query("op == 'Gelu'")["name"].iloc[0])).status == "different"
+    program.save(tmp_path / "own.onnx")
+    assert gk.verify(program, tmp_path / "own.onnx").status == "not compared"
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_the_installed_printer_reads_back(name):
     assert_computes_the_same(gk.load(str(onnx_ir.from_proto(MODELS[name]()))), MODELS[name]())

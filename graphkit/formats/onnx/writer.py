@@ -20,6 +20,7 @@ from graphkit.ir.lists import PackedList
 from graphkit.ir.modules import MODULES
 from graphkit.ir.origins import STACK
 
+PRODUCER = "graphkit"
 _FIRST_IR_WITH_NODE_METADATA = 10
 
 PlaceData: TypeAlias = Callable[[Tensor, onnx.TensorProto], None]
@@ -214,7 +215,7 @@ def to_proto(document: Document, place_data: PlaceData = embed_data) -> onnx.Mod
     proto, writer = onnx.ModelProto(), _ProtoWriter(place_data, document.ir_version >= _FIRST_IR_WITH_NODE_METADATA)
     _start(proto, document.proto, "graph", "functions")
     if document.proto is None:
-        proto.producer_name = "graphkit"
+        proto.producer_name = PRODUCER
     if proto.ir_version != document.ir_version:
         proto.ir_version = document.ir_version
     _set_opsets(proto.opset_import, document.opsets)
