@@ -1,6 +1,6 @@
 """A model's nodes, values and costs as DataFrames."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from graphkit import infer
@@ -14,8 +14,6 @@ from graphkit.infer.given_sizes import with_sizes
 from graphkit.infer.size_labels import named_sizes, origin_sentence
 from graphkit.ir import Dim, Expr
 from graphkit.ir.lookup import value_finder
-from graphkit.ir.module_names import enclosing_paths
-from graphkit.ir.modules import module_path
 from graphkit.ir.sources import placed_origin
 
 if TYPE_CHECKING:
@@ -71,20 +69,13 @@ def costs_table(analysis: Analysis, by: str, sizes: Mapping[str, int] | None = N
     analysis = with_sizes(analysis, sizes)
     if by == "scope":
         sums, parts = infer.scope_costs(analysis), costs_within(analysis)
-        scopes = ((path, *_figures(sums[path], parts[path])) for path in _in_graph_order(analysis, sums))
+        scopes = ((path, *_figures(cost, parts[path])) for path, cost in sums.items())
         return from_rows(scopes, ("scope", *COST_COLUMNS))
     if by != "node":
         raise GraphkitError(f'costs are by "node" or by "scope", not by {by!r}')
     scope_of, costs = analysis.wiring.scope_of, infer.costs(analysis)
     rows = ((node.handle, node.op, scope_of[node].path, *_figures(cost, [cost])) for node, cost in costs.items())
     return from_rows(rows, ("name", "op", "graph", *COST_COLUMNS))
-
-
-def _in_graph_order(analysis: Analysis, scopes: Collection[str]) -> list[str]:
-    """By the nodes that state their module: constants, which are placed by their readers, often stand at the top."""
-    stated = dict.fromkeys(module_path(node) or "" for node in infer.costs(analysis))
-    first = (outer for path in stated for outer in enclosing_paths(path) if outer in scopes)
-    return list(dict.fromkeys([*first, *scopes]))
 
 
 def _figures(cost: infer.Cost, parts: list[infer.Cost]) -> Iterator[Dim]:

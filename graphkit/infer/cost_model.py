@@ -12,6 +12,7 @@ from graphkit.infer.parameters import CLASSICAL_DOMAIN, attribute_parameters, we
 from graphkit.ir import Dim, Fact, Node, Value, dtypes
 from graphkit.ir.dims import ceildiv, mul, product, total
 from graphkit.ir.module_names import enclosing_paths
+from graphkit.ir.modules import module_path
 from graphkit.ir.placement import module_paths
 
 _COSTS = Memo[Node, "Cost"]()
@@ -105,7 +106,9 @@ def costs_within(analysis: Analysis) -> dict[str, list[Cost]]:
     own: dict[str, list[Cost]] = {"": []}
     for node, cost in costs(analysis).items():
         own.setdefault(paths[node] or "", []).append(cost)
-    within: dict[str, list[Cost]] = {}
+    # Constants, which are placed by their readers, often stand at the top; the other nodes give the order.
+    stated = (path for node in costs(analysis) if (path := module_path(node) or "") in own)
+    within: dict[str, list[Cost]] = {outer: [] for path in dict.fromkeys(stated) for outer in enclosing_paths(path)}
     for path, listed in own.items():
         for outer in enclosing_paths(path):
             within.setdefault(outer, []).extend(listed)
