@@ -47,14 +47,18 @@ class Interface:
             return fed
         if forced := [calls for calls in found if all(self.forced(call) is not None for call in calls)]:
             return forced[:1]
+        raise GraphkitError(self._mismatch(inputs, found))
+
+    def _mismatch(self, inputs: Any, found: list[list[Call]]) -> str:
+        """`found` are the readings that forward takes."""
         if not found:
             cause = next(filter(None, map(self._refusal, next(self._readings(inputs)))))
-            raise GraphkitError(f"inputs= does not suit forward({', '.join(self._kinds)}): {cause}")
+            return f"inputs= does not suit forward({', '.join(self._kinds)}): {cause}"
         takes = listed(f"{name!r} ({fact})" for name, fact in self.ports.items())
         holds = listed(
             f"{leaf.name!r} {list(np.shape(leaf.item))}" for leaf in self.leaves(found[0][0]) if not leaf.is_default
         )
-        raise GraphkitError(f"the export takes {takes}, but inputs= holds {holds or 'no tensor'}")
+        return f"the export takes {takes}, but inputs= holds {holds or 'no tensor'}"
 
     def from_feeds(self, feeds: Mapping[str, Any]) -> Call | None:
         """The call for arrays that are named as the export's inputs; None if that would be a guess."""

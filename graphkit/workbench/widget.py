@@ -107,7 +107,7 @@ class Workbench(CollectableWidget):
         self._step("fix")
 
     def lower(self) -> None:
-        """Converts a Caffe2 net or TorchScript IR to ONNX."""
+        """Converts a PyTorch or Caffe2 graph to ONNX."""
         self._step("lower")
 
     def set_inputs(self, types: Mapping[str, Any]) -> None:
