@@ -10,6 +10,7 @@ from graphkit.convert.naming import with_original_names
 from graphkit.errors import LoweringError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.engine import make_oracle
+from graphkit.infer.requirements.stated import intended_sizes
 from graphkit.infer.symbols import Symbols
 from graphkit.ir import Dim, Document, Expr, Fact, Graph, Node, Remark, Value, ValueInfo, map_subgraphs
 from graphkit.ir.built_in import needed_shapes, opened, with_built_in
@@ -55,7 +56,7 @@ def convert(analysis: Analysis, *, keep_unused: bool = False) -> Converted:
     remarks += _lasting_remarks(lowered)
     opsets = {"": LOWERED_OPSET}
     document = Document(graph, opsets=opsets, ir_version=LOWERED_IR_VERSION, remarks=remarks, name=source.name)
-    paths = module_paths(analysis.wiring)
+    document, paths = replace(document, intended_sizes=intended_sizes(analysis)), module_paths(analysis.wiring)
     return Converted(with_inherited_origins(source, document, _made_for(lowered, body), paths.get), counterparts)
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 from graphkit.edits.declarations import with_declarations_updated
 from graphkit.edits.lookup import find_node, require_text
 from graphkit.errors import GraphkitError
+from graphkit.formats.export.guards import with_input_renamed
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document, DocumentEdit, GraphEdit, Node, Patch, Value, Wiring, apply_patches
 from graphkit.ir.lookup import not_found, value_finder
@@ -65,7 +66,10 @@ def _rename_value(analysis: Analysis, values: list[Value], new: str) -> Document
         for remark in analysis.document.remarks
     )
     patches = [rename_values(analysis.wiring, names), DocumentEdit(remarks=remarks).patch()]
-    return apply_patches(analysis.document, patches)
+    document = apply_patches(analysis.document, patches)
+    if document.size_guards and not names.keys().isdisjoint(analysis.wiring.main.inputs):
+        return replace(document, size_guards=with_input_renamed(document.size_guards, old, new))
+    return document
 
 
 def bypass(analysis: Analysis, node: str | int, input: str | int | None = None) -> Document:

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from graphkit.ir.dialects import ONNX, Dialect
+from graphkit.ir.dims import Dim
 from graphkit.ir.facts import UNKNOWN, Fact
 from graphkit.ir.tensors import Tensor
 
@@ -235,7 +236,8 @@ class Document:
     `format` names the format that was read, and `dialect` is whose operators the graph uses: TorchScript IR of onnx::
     nodes has the format "jit" and the dialect ONNX. `opsets` spells the default domain "". `braces` marks TorchScript
     IR from before PyTorch 1.1. `size_ranges` bounds the sizes for which torch.export made a program, and
-    `size_guards` are its other conditions on them.
+    `size_guards` are its other conditions on them. Its lowering checks none, and has them all as `intended_sizes`:
+    a size, a sign and a size each.
     """
 
     graph: Graph
@@ -250,6 +252,7 @@ class Document:
     proto: Any = field(default=None, repr=False)
     size_ranges: Mapping[str, tuple[int | None, int | None]] = field(default_factory=dict)
     size_guards: tuple[str, ...] = ()
+    intended_sizes: tuple[tuple[Dim, str, Dim], ...] = ()
 
     @property
     def is_onnx(self) -> bool:

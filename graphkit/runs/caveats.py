@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from graphkit.convert.counterparts import Counterparts
+from graphkit.infer.analysis import Analysis
+from graphkit.infer.given_sizes import sizes_in
+from graphkit.infer.requirements.clauses import holds
+from graphkit.infer.requirements.stated import kept_conditions
 from graphkit.ir import Node
 from graphkit.messages import listed
 from graphkit.ops.traits import MAY_BE_RANDOM, is_random
 from graphkit.runs.births import Birth
 from graphkit.runs.fetching import Setting
 from graphkit.runs.recording import Recording
-from graphkit.runtime.base import Failure
+from graphkit.runtime.base import Failure, Feeds
 from graphkit.runtime.rounding import exactly_rounded, plain_runtime_caveat
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, LOAD_ONLY, staged
 
@@ -28,7 +34,17 @@ def caveats(model: Counterparts, setting: Setting, recording: Recording, culprit
         yield 'apply("to_float16", inputs=...) keeps in float32 the nodes that overflow.'
     if setting.seeded and culprit:
         yield f"The numbers in {listed(map(repr, setting.seeded))} are seeded, and real ones may do otherwise."
+    yield _outside_export(model.onnx, setting.feeds)
     yield from _of_graph(model)
+
+
+def _outside_export(onnx: Analysis, feeds: Feeds) -> str:
+    if not (conditions := kept_conditions(onnx)):
+        return ""
+    sizes = sizes_in(onnx, {one: np.shape(feeds[one.name]) for one in onnx.wiring.main.inputs if one.name in feeds})
+    known = (one for one in conditions if one.names <= sizes.keys())
+    broken = listed(f"`{one.condition}`" for one in known if not holds(one.clause, sizes))
+    return broken and f"The program was exported for {broken}; at these sizes the module may compute something else."
 
 
 def _of_graph(model: Counterparts) -> Iterator[str]:

@@ -7,6 +7,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.requirements import requirements
 from graphkit.infer.requirements.clauses import Clause, clause_of, holds
 from graphkit.infer.requirements.comparisons import Comparison
+from graphkit.infer.requirements.stated import kept_conditions
 from graphkit.ir import Expr
 from graphkit.ir.dims import evaluated, lowest, sub
 from graphkit.ops.traits import BROADCASTING, POOLS
@@ -35,9 +36,10 @@ class Constraint(NamedTuple):
 
 
 def constraints_of(analysis: Analysis, symbols: frozenset[str]) -> list[Constraint]:
-    """The model's conditions, and that no output and no pooling's result is empty."""
+    """The model's conditions and its source program's, and that no output and no pooling's result is empty."""
     conditions = requirements(analysis).conditions
     found = [Constraint(one.clause, one.names, _BRANCH_COST if one.when else REFUSAL_COST) for one in conditions]
+    found += [Constraint(one.clause, one.names, _BRANCH_COST) for one in kept_conditions(analysis)]
     facts = [analysis.fact(value) for value in analysis.wiring.main.results]
     facts += [
         fact for one in analysis.demands if one.node.op in POOLS and not one.when for fact in analysis.outputs(one.node)

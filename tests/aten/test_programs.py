@@ -157,6 +157,16 @@ def test_ranges_and_assertions_are_requirements():
     assert codes(model.with_inputs({"s0": 68})) == ["stated-type-mismatch"]
 
 
+@pytest.mark.parametrize(("test", "allowed"), [("n > 20", {21, 22}), ("n < 12", {11}), ("n != 11", set(range(12, 23)))])
+def test_a_run_keeps_to_the_sizes_that_the_program_was_exported_for(test, allowed):
+    lines = ('n: "Sym(s0)" = aten.sym_size.int(x, 0)', f"fits = {test}", "c = aten._assert_scalar.default(fits, '')")
+    model = program(*lines, "y = aten.neg.default(x)", ranges="s0: VR[11, 22]")
+    assert len(model.run().inputs["x"]) in allowed
+    for size in range(10, 24):
+        caveats = model.run(sizes={"s0": size}).caveats
+        assert any("was exported for" in one for one in caveats) == (size not in allowed)
+
+
 def test_strides_are_refused_where_the_layout_is_not_certain():
     model = program("t = aten.t.default(x)", "r = aten.relu.default(t)", "y = aten.as_strided.default(r, [2], [1])")
     assert codes(model) == ["cannot-lower"]

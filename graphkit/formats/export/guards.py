@@ -13,7 +13,7 @@ from graphkit.formats.export.program import Program
 from graphkit.formats.export.stated_types import parse_expression, parse_size
 from graphkit.ir import Dim, Expr, Fact, dims
 
-_SIZE = re.compile(r"\bL((?:\[(?:'\w++'|\d{1,6})\]|\.(?!size\()\w++)++)\.size\(\)\[(\d{1,3})\]")
+_SIZE = re.compile(r"\bL((?:\[(?:'[^']++'|\d{1,6})\]|\.(?!size\()\w++)++)\.size\(\)\[(\d{1,3})\]")
 _LONGEST = 2000
 _SIGNS = {
     ast.Eq: ("==", operator.eq),
@@ -26,11 +26,10 @@ _SIGNS = {
 
 
 class Guard(NamedTuple):
-    """One guard at the sizes that the inputs now have. `holds` is None while it depends on the open sizes `names`."""
+    """One guard at the sizes that the inputs now have. `holds` is None while it depends on open sizes."""
 
-    condition: str
+    condition: tuple[Dim, str, Dim]
     holds: bool | None
-    names: frozenset[str]
     inputs: tuple[str, ...]
     stated: str
 
@@ -53,6 +52,10 @@ def by_input_names(program: Program) -> tuple[str, ...]:
         for guard in guards
         if all(input_at(path) for path, _ in _SIZE.findall(guard))
     )
+
+
+def with_input_renamed(guards: Iterable[str], old: str, new: str) -> tuple[str, ...]:
+    return tuple(guard.replace(f"L['{old}']", f"L[{new!r}]") for guard in guards)
 
 
 def guards_at(guards: Iterable[str], inputs: Mapping[str, Fact]) -> Iterator[Guard]:
@@ -81,10 +84,9 @@ def _guard_at(guard: str, inputs: Mapping[str, Fact]) -> Guard | None:
     first, second = _side(left, sizes), _side(right, sizes)
     if (gap := dims.sub(first, second)) is None:
         return None
-    open_names = frozenset(name for side in (first, second) if isinstance(side, Expr) for name in side.names)
     stated = _SIZE.sub(lambda size: f"{size[1][2:-2]}.shape[{size[2]}]", guard)
     holds = compare(gap, 0) if isinstance(gap, int) else None
-    return Guard(f"{first} {sign} {second}", holds, open_names, tuple(dict(axes)), stated)
+    return Guard((first, sign, second), holds, tuple(dict(axes)), stated)
 
 
 def _side(tree: ast.expr, sizes: Mapping[str, int | Expr]) -> Dim:

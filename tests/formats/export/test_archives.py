@@ -82,6 +82,7 @@ def test_guards_are_requirements_and_those_beyond_reading_are_passed_over():
     claim = " and ".join(model.requirements()["condition"])
     assert [size for size in range(1, 99) if eval(claim, {"n": size})] == list(range(3, 65, 3))
     assert ["stated-type-mismatch" in codes(model.with_inputs({"n": size})) for size in (6, 7)] == [False, True]
+    assert " and ".join(model.rename("x", "my input").requirements()["condition"]) == claim
 
 
 def test_unions_with_a_tag_are_read():
