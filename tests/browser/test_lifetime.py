@@ -17,12 +17,15 @@ def model():
 CELLS = [SETUP + COUNTING, "display(model())", "ipywidgets.VBox([gk.inspect(model())])", "gk.inspect(model())"]
 
 
-def unfold(output, name):
+def unfold(output):
+    """Any group, since the folding at the start depends on the room."""
     output.scroll_into_view_if_needed()
-    group = output.locator(".gk-live .gk-group", has_text=name)
-    item = group.get_attribute("data-id")
-    group.locator(".gk-toggle").click()
-    expect(output.locator(f'.gk-live [data-area="{item}"]')).to_be_attached()
+    items = output.locator(".gk-live .gk-item")
+    toggle = output.locator(".gk-live .gk-item.gk-group .gk-toggle").last
+    expect(toggle).to_be_attached()
+    shown = items.count()
+    toggle.dispatch_event("click")
+    expect(items).not_to_have_count(shown)
 
 
 def test_running_a_cell_again_frees_its_model_and_no_other(lab, browser):
@@ -33,8 +36,8 @@ def test_running_a_cell_again_frees_its_model_and_no_other(lab, browser):
         # IPython's _, __ and ___ hold the last three.
         assert notebook.evaluate("[n for n, analysis in enumerate(analyses) if analysis()]") == [0, 1, 5, 6, 7]
         for cell in (1, 2, 3):
-            unfold(notebook.output(cell), "layer.2")
+            unfold(notebook.output(cell))
         notebook.assert_quiet()
         notebook.save()
         notebook.page.reload()
-        unfold(notebook.output(3), "layer.1")
+        unfold(notebook.output(3))
