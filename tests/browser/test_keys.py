@@ -167,6 +167,10 @@ def test_a_double_click_opens_bypasses_and_converts_once(notebook):
     double_click(bench, bench.root.get_by_role("button", name="Open", exact=True))
     expect(bench.root.get_by_role("dialog")).to_be_visible()
     assert steps_of(notebook) == 2
+    bench.root.get_by_role("dialog").get_by_role("button", name="classifier").dblclick()
+    bench.settle()
+    bench.click("Undo")
+    assert steps_of(notebook) == 2
 
 
 def test_quick_clicks_on_undo_all_count(notebook):
