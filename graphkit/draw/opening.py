@@ -50,13 +50,18 @@ class _Fit(NamedTuple):
 
 
 def _choose(outline: Outline, root: Group, room: Room) -> list[Group]:
-    """A small graph opens whole, unless it has modules to fold and is otherwise too large."""
     if len(root.leaves) <= MAX_FLAT:
         whole = list(_all_within(outline, root))
-        has_modules = outline.is_blocks and any(group.kind == "scope" for group in whole[1:])
-        if not has_modules or _fit(outline, whole, room).scale >= READABLE_SCALE:
+        if not outline.is_blocks or not _is_better_folded(outline, whole, room):
             return whole
     return _by_weight(outline, root, room)
+
+
+def _is_better_folded(outline: Outline, whole: list[Group], room: Room) -> bool:
+    """A small graph's modules fold if it is hard to read, and its bodies only if that brings all of it into view."""
+    if any(group.kind == "scope" for group in whole[1:]):
+        return _fit(outline, whole, room).scale < READABLE_SCALE
+    return len(whole) > 1 and _fit(outline, whole, room).scale < SMALLEST_SCALE <= _fit(outline, whole[:1], room).scale
 
 
 def _by_weight(outline: Outline, root: Group, room: Room) -> list[Group]:

@@ -10,7 +10,7 @@ from graphkit.draw.clusters import clusters
 from graphkit.draw.layout import Rect
 from graphkit.draw.view import Room
 from graphkit.ir.ordering import sort_with_cycles
-from tests.draw.helpers import AWKWARD, chain, of_nodes, with_class
+from tests.draw.helpers import AWKWARD, chain, of_nodes, parsed, with_class
 from tests.draw.networks import decoder, vocoder
 
 # "tangled" is unsorted, and has cycles and undefined values.
@@ -86,6 +86,18 @@ def test_a_long_chain_wraps_into_columns_that_read_downwards_and_needs_no_graphv
     places = [(rect.x + rect.width / 2, rect.y) for rect in placed.boxes.values()]
     assert places == sorted(places)
     assert 2 < len({x for x, _ in places}) < 7
+
+
+def test_a_small_graph_folds_a_body_only_if_it_would_not_show_whole():
+    def negations(name, length):
+        return " ".join(f"{name}{n + 1} = Neg({f'{name}{n}' if n else 'x'})" for n in range(length))
+
+    branches = (f"{side}_branch = {side} () => ({side}15) {{ {negations(side, 15)} }}" for side in ("then", "else"))
+    head = '<ir_version: 8, opset_import: ["": 17]> g (float[2] x, bool c) => (float[2] y)'
+    model = parsed(f"{head} {{ y = If <{', '.join(branches)}> (c) }}")
+    cramped, roomy = (Drawing(model, view=View(room=room)) for room in (Room(), Room(2000, 3000)))
+    assert Room().scale_for(cramped.layout.width, cramped.layout.height) >= 0.7
+    assert len(cramped.picture.boxes) < 10 and len(roomy.picture.boxes) > 30
 
 
 def test_a_few_nodes_stay_one_column_from_graphviz():
