@@ -19,7 +19,7 @@ def _opened(lab, browser, path):
     cells = ["import graphkit as gk\ngk.inspect(gk.example('classifier'))", f"gk.inspect({str(path)!r})"]
     with lab.notebook(browser, cells) as notebook:
         notebook.run(0)
-        notebook.output(0).locator(".gkw tbody tr").first.wait_for()
+        notebook.output(0).locator(".gkw[aria-busy=false] .gk-item").first.wait_for()
         notebook.command("notebook:clear-all-cell-outputs")
         start = time.perf_counter()
         notebook.run(1)
@@ -38,16 +38,16 @@ def graphkit_seconds(lab, browser, path):
 
 
 def open_and_click_seconds(lab, browser, path):
-    """Until findings, table and picture all show: on opening the model, and after a click on its one Fix button."""
+    """Until findings and picture both show: on opening the model, and after a click on its one Fix button."""
     with _opened(lab, browser, path) as (notebook, start):
         page = notebook.page
-        _wait_for(page, ".gkw tbody tr")
+        _wait_for(page, ".gkw:has(.gk-item.gk-error) .gkw-finding")
         opening = time.perf_counter() - start
         button = page.get_by_role("button", name="Fix with unify_dtypes")
         button.hover()
         start = time.perf_counter()
         button.dispatch_event("click")
-        _wait_for(page, ".gkw:not(:has(.gk-item.gk-error)) tbody tr mark")
+        _wait_for(page, ".gkw[aria-busy=false]:not(:has(.gk-item.gk-error)) .gk-item")
         return opening, time.perf_counter() - start
 
 
