@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 Stamp: TypeAlias = tuple[int, ...] | None
 
-_WHOLE_BYTES = 2**25
+_WHOLE_BYTES, _CHUNK_BYTES = 2**25, 2**20
 _HEAD_BYTES, _TAIL_BYTES, _BLOCK_BYTES, _BLOCKS = 2**24, 2**22, 2**12, 2**10
 
 
@@ -29,7 +29,8 @@ def digest_of(path: str | os.PathLike[str]) -> str | None:
             digest = hashlib.sha256(b"%d:" % size)
             for start, length in _spans(size):
                 file.seek(start)
-                digest.update(file.read(length))
+                for left in range(length, 0, -_CHUNK_BYTES):
+                    digest.update(file.read(min(left, _CHUNK_BYTES)))
     except OSError:
         return None
     return digest.hexdigest()
