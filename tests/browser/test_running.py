@@ -73,7 +73,7 @@ def test_stop_ends_an_endless_run(lab, notebook):
     bench.side.get_by_label("Path of an .npz file").fill("endless.npz")
     bench.side.get_by_role("button", name="Run", exact=True).click()
     expect(bench.root.locator(".gkw-working")).to_contain_text("%")
-    bench.click("Stop")
+    bench.root.get_by_role("button", name="Stop").click()  # It shows only after a while.
     expect(bench.root.locator(".gkw-notice")).to_have_text("Stopped.")
     assert notebook.evaluate("'model.run' in bench.code") is False
 
