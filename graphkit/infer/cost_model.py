@@ -83,9 +83,9 @@ def _add_weights(found: dict[Node, Cost], analysis: Analysis) -> None:
 
 
 def _first_reader(analysis: Analysis, value: Value) -> Node:
-    """A subgraph of torch.export captures nothing: the node's last operands are its last inputs."""
+    """Inside the subgraph, if the value is only handed to one."""
     node = value.consumers[0]
-    if node.domain == "higher_order" and value.name in node.inputs:
+    if analysis.document.dialect.passes_captures and value.name in node.inputs:
         from_end = node.inputs.index(value.name) - len(node.inputs)
         for scope in analysis.wiring.children.get(node, ()):
             inner = scope.inputs[from_end] if -from_end <= len(scope.inputs) else None

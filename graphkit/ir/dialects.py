@@ -25,6 +25,8 @@ class Dialect:
     shows_domain: bool = True
     # Whether a node's attributes are the arguments that its author wrote, and so all worth showing.
     attributes_are_arguments: bool = False
+    # Whether a subgraph captures nothing: its node's last operands are its last inputs.
+    passes_captures: bool = False
 
 
 ONNX = Dialect("onnx", "ONNX", ("",), "Identity", rules="graphkit.lower.retired")

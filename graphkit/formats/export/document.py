@@ -24,6 +24,7 @@ EXPORT = Dialect(
     rules="graphkit.lower.aten",
     builder="graphkit.lower.aten.exported:ExportBuilder",
     attributes_are_arguments=True,
+    passes_captures=True,
 )
 
 _MOST_RESULTS = 10_000
