@@ -54,6 +54,11 @@ class Locator:
         )
         return (*(place for place in places if place.module != stated[0].module), *stated) if stated else places
 
+    def is_in_forward(self) -> bool:
+        """Whether a `forward` itself has called torch, and not a helper of it."""
+        outside = [one for one in self._frames() if one.f_globals.get("__name__", "").partition(".")[0] != "torch"]
+        return bool(outside) and outside[-1].f_code.co_name == "forward"
+
     def kinds(self) -> dict[str, str]:
         """Each submodule's class."""
         return {name: _kind(part) for name, part in self._parts.items()}

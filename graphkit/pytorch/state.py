@@ -146,7 +146,7 @@ class Guard(Watch):
         if name in PYTHON_READS and isinstance(returned, bool) and not self.effects.branched_at:
             frame = (place := self._here()).frame
             # Libraries check their masks in helpers, which step aside for an exporter.
-            if frame and frame.function == "forward" and not frame.code.startswith("assert"):
+            if frame and self._locator.is_in_forward() and not frame.code.startswith("assert"):
                 self.effects.branched_at = place
 
     def _here(self) -> Place:
