@@ -9,7 +9,7 @@ import numpy as np
 
 from graphkit.infer.demands import Relation
 from graphkit.infer.requirements.size_sets import NOTHING, SizeSet
-from graphkit.ir import Expr
+from graphkit.ir import Dim, Expr
 from graphkit.ir.dims import evaluated
 from graphkit.ir.expr import Atom, Size, substitute
 from graphkit.limits import MAX_SIZE_PERIOD, MAX_SOLVED_SIZE
@@ -28,7 +28,7 @@ _SAFE_BITS = 60  # What any term may reach, so that sums still fit in an int64.
 
 
 @functools.lru_cache(4096)
-def names_in(*sizes: Size) -> frozenset[str]:
+def names_in(*sizes: Dim) -> frozenset[str]:
     return frozenset(name for size in sizes if isinstance(size, Expr) for name, _ in size.symbols)
 
 

@@ -9,7 +9,7 @@ from graphkit.infer.analysis import Analysis
 from graphkit.infer.call import scalar_of
 from graphkit.infer.demands import Relation
 from graphkit.infer.requirements.clauses import TRUE, clause_of
-from graphkit.infer.requirements.comparisons import Comparison
+from graphkit.infer.requirements.comparisons import Comparison, names_in
 from graphkit.infer.requirements.conditions import Requirement
 from graphkit.infer.requirements.needs import input_names
 from graphkit.ir import Dim, Expr, Fact, Node
@@ -48,7 +48,7 @@ def _requirement(stated: _Stated) -> Requirement:
     gap = sub(right, left) if sign.startswith("<") else sub(left, right)
     relation: Relation = "==" if sign == "==" else "!=" if sign == "!=" else ">="
     clause = TRUE if gap is None else clause_of([Comparison(gap, relation, int(sign in ("<", ">")))])
-    names = frozenset(name for side in (left, right) if isinstance(side, Expr) for name in side.names)
+    names = names_in(left, right)
     return Requirement(f"{left} {sign} {right}", "", stated.nodes, stated.message, names, clause=clause)
 
 
