@@ -9,7 +9,16 @@ from graphkit.rewrite.runner import apply_pass
 
 __all__ = ["apply_pass", "diagnose", "fix", "list_passes"]
 
-# Each module registers itself, so a new family of faults is one new file.
-for module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    if not module.name.startswith(f"{__name__}.precision."):  # It has no checks, so opening a model does not need it.
-        importlib.import_module(module.name)
+# These have no checks, so opening a model needs only the passes that their `__init__` declares.
+_LOADED_ON_USE = (f"{__name__}.precision", f"{__name__}.simplify")
+
+
+def _register(name: str) -> None:
+    """Each module registers itself, so a new family of faults is one new file."""
+    module = importlib.import_module(name)
+    if name not in _LOADED_ON_USE:
+        for inner in pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}."):
+            _register(inner.name)
+
+
+_register(__name__)

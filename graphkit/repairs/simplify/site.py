@@ -1,0 +1,85 @@
+"""The graph around one node, as a rule of `simplify` sees it."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from graphkit.infer import infer_node
+from graphkit.infer.constants import fact_of_constant
+from graphkit.ir import Fact, Node, Value
+from graphkit.repairs.simplify.draft import Draft
+from graphkit.rewrite.rewriter import Rewriter
+
+Result: TypeAlias = Node | str | Sequence[str]
+
+
+class Site(Rewriter):
+    """A Rewriter whose facts are proven: they hold for every input that the model accepts, empty ones included.
+
+    Any value that the node can see may be asked about. Two sizes are equal if they compare equal and are not None.
+    New nodes are read as of the model's `target` opset, unless `op(..., opset=)` or `step_opset` names another.
+    """
+
+    def __init__(self, draft: Draft, node: Node) -> None:
+        self.draft, self.scope = draft, draft.wiring.scope_of[node]
+        super().__init__(draft.analysis, node, draft.names, self.scope.opsets[""])
+        self.replaced: dict[Node, Result] = {}
+
+    def source(self, name: str, *ops: str) -> Node | None:
+        """The node that writes the value, if it is a sound one of these standard operators."""
+        node = self.producer(name) if name and name not in self._facts else None
+        return node if node is not None and node.op in ops and self.draft.is_plain(node) else None
+
+    def private_source(self, name: str, *ops: str) -> Node | None:
+        """As `source`, if that is in this graph and one node alone uses its results: it goes when that node does."""
+        node = self.source(name, *ops)
+        if node is None or self.value(name).scope is not self.scope:
+            return None
+        used = [value for value in self.draft.wiring.writes[node] if value and value.is_used]
+        return node if len(used) == 1 and not used[0].returned and len(set(used[0].consumers)) == 1 else None
+
+    def ints(self, name: str) -> list[int] | None:
+        """The contents of a small integer constant, flat. None for any other value, and for an omitted operand."""
+        fact = self[name]
+        if fact.dtype is None or "int" not in fact.dtype:
+            return None
+        if fact.numbers is not None:
+            return list(fact.numbers)
+        array = self.small_constant(name)
+        return None if array is None else array.ravel().tolist()
+
+    def replace(self, other: Node, result: Result) -> None:
+        """Rewrites another node of this graph in the same step. All new nodes go where the first replaced one was."""
+        self.replaced[other] = result
+        if isinstance(result, Node):
+            self.add(result)
+
+    def value(self, name: str) -> Value:
+        return self._value(name)
+
+    def new_facts(self) -> dict[str, Fact]:
+        return self._facts
+
+    def reset(self) -> None:
+        """Forgets what a rule that did not apply has added."""
+        self.step_opset, self.emitted, self.replaced, self._facts = self.target, [], {}, {}
+
+    def _knows(self, name: str) -> bool:
+        return name in self._facts or self._find(name) is not None
+
+    def _find(self, name: str) -> Value | None:
+        value = self._values.get(name)
+        if value is None and (value := self.draft.find(self.scope, name)) is not None:
+            self._values[name] = value
+        return value
+
+    def _value(self, name: str) -> Value:
+        return self._find(name) or super()._value(name)
+
+    def _infer(self, node: Node, opset: int) -> None:
+        if new := [name for name in node.outputs if name and not self._knows(name)]:
+            if node.op == "Constant":
+                facts = [fact_of_constant(node)]
+            else:
+                operands = {name: self[name] for name in node.inputs}
+                facts, _ = infer_node(node, operands, {"": opset}, self.draft.symbols)
+            self._facts.update((name, fact) for name, fact in zip(node.outputs, facts, strict=False) if name in new)
