@@ -161,9 +161,9 @@ class Model:
         return Diagram(self._analysis, self._findings, title=repr(self), **view)
 
     def diagnose(
-        self, *, runtime: bool = False, inputs: Any = None, sizes: Mapping[str, int] | None = None
+        self, *, runtime: bool | str = False, inputs: Any = None, sizes: Mapping[str, int] | None = None
     ) -> "FindingList":
-        """Every finding, errors first. With `runtime`, the model is also tried in onnxruntime, in another process.
+        """Every finding, errors first. The model is also tried in `runtime`, if one is named; True is onnxruntime.
 
         It runs on `inputs`, one set or a list of sets. What is not given is seeded, with `sizes` for named dims.
         """
@@ -173,17 +173,17 @@ class Model:
             if inputs is not None or sizes is not None:
                 raise GraphkitError("inputs= and sizes= are for the trial in onnxruntime; add runtime=True")
             return FindingList(self._findings)
-        if isinstance(runtime, str) and runtime != "onnxruntime":
-            raise GraphkitError(f"diagnose() tries onnxruntime alone, not {runtime!r}; gk.verify takes other runtimes")
         from graphkit.repairs.weights.non_finite import NOT_SCANNED, unscanned_weights
         from graphkit.rewrite.locating import located
+        from graphkit.runtime.backends import runtime_named
         from graphkit.verification.inputs import InputPairs
         from graphkit.verification.runtime_check import try_in_runtime
 
+        chosen = runtime_named(runtime if isinstance(runtime, str | tuple | list) else "onnxruntime")
         sets = InputPairs(self._analysis, self._analysis).read_sets(inputs)
         scanned = located(self._analysis.wiring, unscanned_weights(self._analysis))
         known = [*(one for one in self._findings if one.code != NOT_SCANNED), *scanned]
-        found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes), *known]
+        found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes, runtime=chosen), *known]
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
 
     def run(
@@ -194,6 +194,7 @@ class Model:
         *,
         partial: bool = False,
         timeout: float | None = None,
+        runtime: str = "onnxruntime",
     ) -> "RunView":
         """Runs the model in another process: `.outputs`, `[name]` for any value, and `.table()` of statistics.
 
@@ -210,7 +211,9 @@ class Model:
 
             analysis = self._analysis
         with progress_bar("Running") as progress:
-            found = run(analysis, inputs, seed, sizes, partial=partial, timeout=timeout, progress=progress)
+            found = run(
+                analysis, inputs, seed, sizes, partial=partial, timeout=timeout, runtime=runtime, progress=progress
+            )
         return RunView(found)
 
     def profile(
@@ -222,6 +225,7 @@ class Model:
         by: str = "node",
         optimize: bool = False,
         timeout: float | None = None,
+        runtime: str = "onnxruntime",
     ) -> "pd.DataFrame":
         """Measured time and activation memory of each "node" or each "scope", on inputs as for `run`.
 
@@ -232,7 +236,8 @@ class Model:
 
         if by not in ("node", "scope"):
             raise GraphkitError(f'a profile is by "node" or by "scope", not by {by!r}')
-        return profile_table(profile(self._analysis, inputs, seed, sizes, optimize=optimize, timeout=timeout), by)
+        found = profile(self._analysis, inputs, seed, sizes, optimize=optimize, timeout=timeout, runtime=runtime)
+        return profile_table(found, by)
 
     def apply(self, name: str, /, **options: Any) -> "Model":
         """The model after one pass; `gk.passes()` lists them."""

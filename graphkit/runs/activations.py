@@ -21,12 +21,15 @@ from graphkit.ir import Node, Value
 from graphkit.ir.lookup import value_finder
 from graphkit.messages import counted, listed
 from graphkit.runs.births import Birth, births_of, verdict
-from graphkit.runs.caveats import caveats
+from graphkit.runs.caveats import caveats, refused_whole
+from graphkit.runs.elsewhere import Engine
 from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
 from graphkit.runs.fetching import Fetcher, Setting
 from graphkit.runs.lowering import counterparts_for
 from graphkit.runs.recording import Recording, count_aloud, record
 from graphkit.runs.statistics import Statistics, measure
+from graphkit.runtime.backends import runtime_named
+from graphkit.runtime.base import Failure
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.process import ProcessLost, Progress, isolated
 from graphkit.runtime.sharing import SharedDocument, shared
@@ -57,33 +60,40 @@ def run(
     timeout: float | None = None,
     progress: Progress | None = None,
     partial: bool = False,
+    runtime: str = "onnxruntime",
 ) -> "Activations":
     """A node that fails raises a GraphkitError; with `partial`, the result has it as `failure`, and the values so far.
 
     `progress(done, total)` is called in this thread, and what it raises stops the run.
     """
     check_timeout(timeout)
+    chosen = runtime_named(runtime)
     model = counterparts_for(analysis, inputs)
     given = copy.deepcopy(given_inputs(model.onnx, inputs))  # The caller may write into its arrays before a fetch.
     furthest: tuple[Setting, Recording] | None = None
     with shared(model.onnx.document) as document:
         for feeds in candidate_feeds(model.onnx, given, seed, sizes):
-            setting = Setting(feeds, [name for name in feeds if name not in given], int(seed), timeout)
+            engine = Engine.of(chosen, model.onnx, feeds, timeout)
+            setting = Setting(feeds, [name for name in feeds if name not in given], int(seed), timeout, engine)
             recording = _record(document, setting, progress)
             if furthest is None or recording.stop is None or len(recording.statistics) > len(furthest[1].statistics):
                 furthest = setting, recording
+            if isinstance(engine.whole, Failure) and recording.stop is None and engine.whole.stage != "load":
+                continue
             if recording.stop is None or recording.stop.is_refusal:
                 break
     assert furthest is not None
     result = Activations(analysis, model, *furthest)
     if result.failure and not partial:
         raise GraphkitError(f"{result.summary} run(partial=True) shows the values before it.")
+    if isinstance(whole := furthest[0].engine.whole, Failure) and not partial:
+        raise GraphkitError(f"{refused_whole(chosen, whole)} run(partial=True) shows the values of single nodes.")
     return result
 
 
 def _record(document: SharedDocument, setting: Setting, progress: Progress | None) -> Recording:
     """After a crash, a second run finds the node, and a third stops short of it."""
-    arguments, timeout = (document, dict(setting.feeds), setting.seed), setting.timeout
+    arguments, timeout = (document, dict(setting.feeds), setting.seed, setting.engine), setting.timeout
     try:
         return isolated(record, *arguments, timeout=timeout, progress=progress)
     except ProcessLost as error:
@@ -119,10 +129,13 @@ class Activations:
         scope = self.analysis.wiring.scope_of.get(node)
         message = node.label + (f" in {scope.path}" if scope and scope.path else "")
         message += " fails" if node is failed else f" fails, in the {failed.op} of its lowering,"
+        message += "" if self._setting.engine.is_default else f" in {self._setting.engine.runtime.name}"
         message += f" on {listed(stop.operands)}" if stop.operands else ""
         message = f"{message.rstrip(',')}: {stop.cause.rstrip('. ')}."
         if stop.is_refusal:
-            message += " No input gets past it; see diagnose() and fix()."
+            engine = self._setting.engine
+            hint = "see diagnose() and fix()" if engine.is_default else f"see diagnose(runtime={engine.runtime.name!r})"
+            message += f" No input gets past it; {hint}."
         elif advice := Seeder(self._model.onnx, self._setting.feeds, {}, {}).size_advice():
             message += advice
         elif self._setting.seeded:
@@ -161,6 +174,7 @@ class Activations:
             return f"{self.failure.message} {verdict(self.births)}" if self.culprit else self.failure.message
         seeded, feeds = self._setting.seeded, self._setting.feeds
         inputs = f"{'partly ' * (len(seeded) < len(feeds))}seeded inputs" if seeded else "the inputs given"
+        inputs += "" if self._setting.engine.is_default else f", in {self._setting.engine.runtime.name}"
         return f"{counted(len(self.statistics), 'value')} on {inputs}. {verdict(self.births)}"
 
     def table(self) -> "pd.DataFrame":

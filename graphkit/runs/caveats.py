@@ -15,7 +15,7 @@ from graphkit.ops.traits import MAY_BE_RANDOM, is_random
 from graphkit.runs.births import Birth
 from graphkit.runs.fetching import Setting
 from graphkit.runs.recording import Recording
-from graphkit.runtime.base import Failure, Feeds
+from graphkit.runtime.base import Failure, Feeds, Runtime
 from graphkit.runtime.rounding import exactly_rounded, plain_runtime_caveat
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, LOAD_ONLY, staged
 
@@ -25,7 +25,9 @@ _CHECKED_BYTES, _CHECKED_NODES = 2**26, 20_000
 
 def caveats(model: Counterparts, setting: Setting, recording: Recording, culprit: Birth | None) -> Iterator[str]:
     """Some are empty."""
-    if recording.by_reference:
+    if not setting.engine.is_default:
+        yield from _elsewhere(model, setting, recording)
+    elif recording.by_reference:
         nodes = _labels(model, (model.nodes[row] for row in recording.by_reference), "or")
         yield f"onnxruntime has no kernel for {nodes}; the reference evaluator stood in."
     elif recording.stop is None:
@@ -36,6 +38,29 @@ def caveats(model: Counterparts, setting: Setting, recording: Recording, culprit
         yield f"The numbers in {listed(map(repr, setting.seeded))} are seeded, and real ones may do otherwise."
     yield _outside_export(model.onnx, setting.feeds)
     yield from _of_graph(model)
+
+
+def refused_whole(runtime: Runtime, failure: Failure) -> str:
+    return f"{runtime.name} takes each node alone, but fails on the model as a whole: {failure.message.rstrip('.')}."
+
+
+def _elsewhere(model: Counterparts, setting: Setting, recording: Recording) -> Iterator[str]:
+    runtime, whole = setting.engine.runtime, setting.engine.whole
+    if whole is None or isinstance(whole, Failure):
+        yield refused_whole(runtime, whole) if whole and recording.stop is None else ""
+        return
+    yield from (f"{remark}." for remark in whole.remarks)
+    if nodes := _labels(model, (model.nodes[row] for row in recording.stood_in)):
+        yield f"{runtime.name} takes {nodes} only within the model, so onnxruntime stood in for the values there."
+    if recording.unlike and not any(_drawing(model)):
+        yield (
+            f"{listed(map(repr, recording.unlike), limit=3)} came out otherwise node by node than from the whole "
+            f"model, which {runtime.name} optimises. The outputs are the whole model's, and the rest do not show why."
+        )
+
+
+def _drawing(model: Counterparts) -> Iterator[Node]:
+    return (node for node in model.nodes if node.op in MAY_BE_RANDOM and is_random(node, model.onnx.inputs(node)))
 
 
 def _outside_export(onnx: Analysis, feeds: Feeds) -> str:
@@ -49,8 +74,7 @@ def _outside_export(onnx: Analysis, feeds: Feeds) -> str:
 
 def _of_graph(model: Counterparts) -> Iterator[str]:
     onnx = model.onnx
-    drawing = (node for node in model.nodes if node.op in MAY_BE_RANDOM and not (node.domain or node.attribute("seed")))
-    if random := _labels(model, (node for node in drawing if is_random(node, onnx.inputs(node)))):
+    if random := _labels(model, (node for node in _drawing(model) if not (node.domain or node.attribute("seed")))):
         yield f"The random numbers of {random} follow from seed=, and are not those of another runtime."
     if whole := _labels(model, (node for node in onnx.wiring.children if node.domain)):
         yield f"The values inside {whole} are not seen."

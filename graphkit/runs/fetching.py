@@ -12,6 +12,7 @@ import numpy as np
 from graphkit.convert.counterparts import Counterparts
 from graphkit.errors import GraphkitError
 from graphkit.ir import dtypes
+from graphkit.runs.elsewhere import Engine
 from graphkit.runs.recording import recompute
 from graphkit.runs.statistics import Statistics
 from graphkit.runtime.base import Feeds
@@ -36,6 +37,7 @@ class Setting:
     seeded: list[str]
     seed: int
     timeout: float | None
+    engine: Engine
 
 
 class Fetcher:
@@ -64,7 +66,7 @@ class Fetcher:
         setting = self._setting
         try:
             with shared(self._model.onnx.document) as document:
-                arguments = document, setting.feeds, setting.seed, keys
+                arguments = document, setting.feeds, setting.seed, setting.engine, keys
                 return isolated(recompute, *arguments, timeout=setting.timeout, progress=progress)
         except ProcessLost as error:
             raise GraphkitError(f"the value could not be computed again: {error}") from error

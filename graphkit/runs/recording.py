@@ -10,13 +10,14 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, WeightsError
 from graphkit.ir import Fact, Node, Value, Wiring
+from graphkit.runs.elsewhere import Engine, EngineRunner
 from graphkit.runs.non_finite import NonFiniteTracker
 from graphkit.runs.spreading import Kind
 from graphkit.runs.statistics import Statistics
 from graphkit.runs.tally import Tally
 from graphkit.runs.trails import End, Origin
 from graphkit.runtime.base import Feeds
-from graphkit.runtime.node_runner import NodeRunner, Refused
+from graphkit.runtime.node_runner import Refused
 from graphkit.runtime.process import report
 from graphkit.runtime.sharing import SharedDocument
 from graphkit.runtime.stepping import NodeFailed, Step, Stepper, Visit
@@ -48,17 +49,19 @@ class Born(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    """`statistics` are in the order of first computing."""
+    """`statistics` are in the order of first computing. `stood_in` and `unlike` are as an `EngineRunner` has them."""
 
     outputs: list[Any]
     statistics: dict[int, Statistics]
     born: list[Born]
     by_reference: list[int]
     stop: Stop | None
+    stood_in: list[int]
+    unlike: list[str]
 
 
 def record(
-    document: SharedDocument, feeds: dict[str, Any], seed: int, crash: tuple[int, str] | None = None
+    document: SharedDocument, feeds: dict[str, Any], seed: int, engine: Engine, crash: tuple[int, str] | None = None
 ) -> Recording:
     """Empties `feeds`, so that an input goes after its last use.
 
@@ -70,13 +73,14 @@ def record(
         if crash and next(visits) == crash[0]:
             raise GraphkitError(crash[1])
 
-    runner, tally, stop = NodeRunner(wiring, seed), Tally(wiring), None
+    runner, tally, stop = EngineRunner(wiring, engine, seed), Tally(wiring), None
     stepper = Stepper(wiring, runner, watch=crash and stop_short)
     tracker = NonFiniteTracker(stepper, tally)
     rows = {value: row for row, value in enumerate(wiring.values())}
     nodes = {node: row for row, node in enumerate(wiring.nodes())}
     try:
         for step in chain(stepper.steps(feeds), _unused_weights(wiring)):
+            runner.as_whole(step.visit, step.results)
             tracker.see(step, tally.add(step))
             feeds.clear()
             del step  # Or its operands would live on while the next node is computed.
@@ -87,7 +91,8 @@ def record(
     report(stepper.done, stepper.total, now=True)
     statistics = {rows[value]: found for value, found in tally.totals().items()}
     born = [_by_rows(origin, rows, nodes) for origin in tracker.finish(None if stop else stepper.outputs)]
-    return Recording(stepper.outputs, statistics, born, [nodes[node] for node in runner.by_reference], stop)
+    by_reference, stood_in = ([nodes[node] for node in own] for own in (runner.default.by_reference, runner.stood_in))
+    return Recording(stepper.outputs, statistics, born, by_reference, stop, stood_in, runner.unlike)
 
 
 def _by_rows(origin: Origin, rows: Mapping[Value, int], nodes: Mapping[Node, int]) -> Born:
@@ -96,22 +101,26 @@ def _by_rows(origin: Origin, rows: Mapping[Value, int], nodes: Mapping[Node, int
     return Born(rows[origin.value], kinds, origin.visit, origin.reason, callers, origin.end, ends_in)
 
 
-def count_aloud(document: SharedDocument, feeds: Feeds, seed: int) -> None:
+def count_aloud(document: SharedDocument, feeds: Feeds, seed: int, engine: Engine) -> None:
     """Reports before each node how many were begun, so that the caller knows where the process crashed."""
     wiring, visits = document.wiring(), count()
-    for _ in Stepper(wiring, NodeRunner(wiring, seed), watch=lambda _: report(next(visits), 0, now=True)).steps(feeds):
+    runner = EngineRunner(wiring, engine, seed)
+    for _ in Stepper(wiring, runner, watch=lambda _: report(next(visits), 0, now=True)).steps(feeds):
         pass
 
 
-def recompute(document: SharedDocument, feeds: Feeds, seed: int, keys: list[tuple[int, int]]) -> dict[Any, Any]:
+def recompute(
+    document: SharedDocument, feeds: Feeds, seed: int, engine: Engine, keys: list[tuple[int, int]]
+) -> dict[Any, Any]:
     """What the value of each row held on the visit given, by computing no more than leads to them."""
     wiring, wanted = document.wiring(), set(keys)
     visits = dict.fromkeys((row for row, _ in keys), 0)
     rows = {value: row for row, value in enumerate(wiring.values()) if row in visits}
     found: dict[tuple[int, int], Any] = {}
-    stepper = Stepper(wiring, NodeRunner(wiring, seed))
+    stepper = Stepper(wiring, runner := EngineRunner(wiring, engine, seed))
 
     def keep(step: Step) -> None:
+        runner.as_whole(step.visit, step.results)
         for value, item in zip(step.values, step.results, strict=False):
             if value is not None and (row := rows.get(value)) is not None:
                 if (row, visits[row]) in wanted:

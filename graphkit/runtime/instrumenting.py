@@ -25,34 +25,42 @@ class Instrumented:
     """A `Runtime.load` made of `open_session(path, optimize)`. It probes values of the main graph only.
 
     Whatever the runtime raises is its refusal of the model, in the words that `message` finds for it.
+    A session may have `remarks`, for each run. A runtime that drops unused nodes has no use for `guards_loops`.
     """
 
     open_session: Callable[[Path, bool], LoadedModel]
     message: Callable[[Exception], str] = str
+    guards_loops: bool = True
 
     def __call__(self, path: Path, probes: Sequence[Probe], optimize: bool) -> Callable[[Feeds], Run]:
         count: int | None = None
         places: dict[Probe, int] = {}
         # Parsing is slow beside most runs, and a file without the word has no Loop.
-        if probes or b"Loop" in path.read_bytes():
+        if probes or (self.guards_loops and b"Loop" in path.read_bytes()):
             document = read_structure(path)
             exposure, places = _expose(document, probes)
             count = len(document.graph.outputs)
-            path = write_variant(path, document, [exposure, *_guard_loops(document)])
-        with self._refusals():
-            session = self.open_session(path, optimize)
+            path = write_variant(path, document, [exposure, *(_guard_loops(document) if self.guards_loops else ())])
+        session = self.opened(path, optimize)
 
         def run(feeds: Feeds) -> Run:
-            with self._refusals():
+            with self.refusals():
                 outputs = list(session(feeds))
-            return Run(outputs[:count], {probe: [outputs[place]] for probe, place in places.items()})
+            probed = {probe: [outputs[place]] for probe, place in places.items()}
+            return Run(outputs[:count], probed, remarks=getattr(session, "remarks", ()))
 
         return run
 
+    def opened(self, path: Path, optimize: bool = True) -> LoadedModel:
+        with self.refusals():
+            return self.open_session(path, optimize)
+
     @contextmanager
-    def _refusals(self) -> Iterator[None]:
+    def refusals(self) -> Iterator[None]:
         try:
             yield
+        except LimitError:
+            raise
         except ImportError as error:
             raise LimitError(f"the runtime is not installed: {error}") from error
         except Exception as error:  # A runtime's errors share no narrower base.

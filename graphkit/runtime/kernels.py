@@ -10,8 +10,17 @@ from typing import Any
 
 import onnx
 
+from graphkit.errors import LimitError
 from graphkit.ops.schema import Signature, type_name
 
+CPU = "CPUExecutionProvider"
+LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "layout": "ORT_ENABLE_LAYOUT",
+    "all": "ORT_ENABLE_ALL",
+}
 _OPEN_ENDED = 2**31 - 1
 _IDENTITY = "g (float[1] x) => (float[1] y) { y = Identity (x) }"
 # The registry lists these types, but the kernels answer "does not support double yet" when they are run.
@@ -47,15 +56,35 @@ def open_session(model: str | bytes, optimize: bool = False, *, threads: int | N
 
     With 0 `threads` the runtime chooses; by default it does for a file, and a small model gets one.
     """
+    options = session_options("all" if optimize else "none")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.intra_op_num_threads = int(isinstance(model, bytes)) if threads is None else threads
+    options.enable_cpu_mem_arena = arena
+    return session_on(CPU, model, options)
+
+
+def session_options(level: str) -> Any:
     onnxruntime = onnxruntime_module()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if not optimize:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = int(isinstance(model, bytes)) if threads is None else threads
-    options.enable_cpu_mem_arena = arena
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, LEVELS[level])
+    return options
+
+
+def session_on(provider: str, model: str | bytes, options: Any) -> Any:
+    """By itself the runtime goes on with the CPU if a provider fails to start, to load a model or to run it."""
+    if provider != CPU:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    session = onnxruntime_module().InferenceSession(model, options, providers=[provider], enable_fallback=False)
+    session.disable_fallback()
+    if provider not in session.get_providers():
+        raise LimitError(f"{provider} did not start, and onnxruntime would have run the model on the CPU")
+    return session
+
+
+def tiny_model() -> bytes:
+    """For seeing whether a provider starts."""
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> {_IDENTITY}').SerializeToString()
 
 
 def plain_message(error: BaseException) -> str:

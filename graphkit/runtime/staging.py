@@ -39,7 +39,7 @@ class StagedModel:
     def on(self, runtime: Runtime) -> "StagedModel":
         return replace(self, runtime=runtime)
 
-    def run(self, trials: Sequence[Feeds], *, timeout: float, optimize: bool = False) -> list[Run | Failure]:
+    def run(self, trials: Sequence[Feeds], *, timeout: float | None, optimize: bool = False) -> list[Run | Failure]:
         """A result for each set of inputs. The model is loaded once, in another process."""
         if self.failure:
             return [self.failure] * len(trials)

@@ -10,7 +10,7 @@ from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
 from graphkit.runtime.base import Failure, Feeds, Run, Runtime
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.rounding import ROUNDING_RUNTIME, exactly_rounded
-from graphkit.runtime.staging import DEFAULT_RUNTIME, StagedModel
+from graphkit.runtime.staging import StagedModel
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +67,10 @@ def results_of(
         RunResult(None, model.runtime, run) if isinstance(run, Failure) else RunResult(run, model.runtime)
         for run in model.run(trials, timeout=timeout)
     ]
-    if model.runtime is DEFAULT_RUNTIME and exactly_rounded(analysis) is not analysis.document:
+    if model.runtime.has_stand_ins and exactly_rounded(analysis) is not analysis.document:
         results = _rounded(model, trials, results, timeout)
     refused = [place for place, result in enumerate(results) if result.run is None and not result.hit_limit]
-    if refused and by_reference and model.runtime is not REFERENCE:
+    if refused and by_reference and model.runtime.has_stand_ins:
         runs = model.on(REFERENCE).run([trials[place] for place in refused], timeout=timeout)
         for place, run in zip(refused, runs, strict=True):
             result = results[place]

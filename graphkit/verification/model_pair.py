@@ -91,7 +91,7 @@ class ModelPair:
         self.old = ModelRunner(before, olds, runtimes[0], timeout, stack, extra)
         self.new = ModelRunner(after, news, runtimes[1], timeout, stack, (new for _, new in operands))
         self.tolerances = [replace(tolerance, precision=self.precision(*pair)) for pair in self.outputs.pairs]
-        is_fair = tolerance == Tolerance() and runtimes[0] is runtimes[1] and not self.inputs.cuts
+        is_fair = tolerance == Tolerance() and runtimes[0].name == runtimes[1].name and not self.inputs.cuts
         rounded = [pair for row, pair in enumerate(self.outputs.pairs) if self.tolerances[row].precision in NARROW]
         self._unrounded = Unrounded(self.old, self.new, self.inputs.sources, [*rounded, *operands] * is_fair)
 

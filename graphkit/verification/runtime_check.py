@@ -16,11 +16,11 @@ from graphkit.repairs.weights.non_finite import NON_FINITE
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.locating import located
 from graphkit.rewrite.registry import code
-from graphkit.runtime.base import Failure, Feeds, Run
+from graphkit.runtime.base import Failure, Feeds, Run, Runtime
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.size_constraints import Sizes
-from graphkit.runtime.staging import DEFAULT_TIMEOUT, LOAD_ONLY, StagedModel, staged
+from graphkit.runtime.staging import DEFAULT_RUNTIME, DEFAULT_TIMEOUT, LOAD_ONLY, StagedModel, staged
 from graphkit.verification.rounding_check import overflows_on_large_inputs, spoiled_by_rounding
 from graphkit.verification.runtime_causes import MARKER, failing_node, is_explained, seeded_cause
 
@@ -37,6 +37,7 @@ def try_in_runtime(
     inputs: Sequence[Feeds] = (),
     sizes: Sizes | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    runtime: Runtime = DEFAULT_RUNTIME,
 ) -> list[Finding]:
     """The findings to add to `findings`: none if the model runs, or if an error among them explains why not.
 
@@ -44,7 +45,7 @@ def try_in_runtime(
     """
     if analysis.document.is_onnx:
         checks = [_RuntimeCheck(analysis, given, {} if sizes is None else sizes, timeout) for given in inputs or [{}]]
-        with staged(_marked(analysis.wiring)) as model:
+        with staged(_marked(analysis.wiring), runtime) as model:
             refused = dict.fromkeys(found for check in checks for found in check.findings(model, findings))
         return located(analysis.wiring, refused)
     try:
@@ -55,7 +56,7 @@ def try_in_runtime(
         return []
     writers = {name: value.producer for value, name in converted.counterparts.items() if value.producer}
     lowered = infer.analyze(converted.document)
-    refusals = try_in_runtime(lowered, (), inputs=inputs, sizes=sizes, timeout=timeout)
+    refusals = try_in_runtime(lowered, (), inputs=inputs, sizes=sizes, timeout=timeout, runtime=runtime)
     return [_at_original_node(found, lowered, writers) for found in refusals]
 
 
@@ -96,20 +97,26 @@ class _RuntimeCheck:
         if runs:
             if any(found.code == NON_FINITE for found in known):
                 return []
+            if model.runtime is not DEFAULT_RUNTIME:
+                return self._nan_findings([run for _, run in runs])
             spoiled = spoiled_by_rounding(self._analysis, model, *runs[0], self._inputs, self._timeout)
             if not spoiled and not self._given:
                 spoiled = overflows_on_large_inputs(self._analysis, model, runs[0][0], self._timeout)
             return [*spoiled, *self._nan_findings([run for _, run in runs])]
         if failures[0].stage == "limit" or (obstacle and failures[0].stage == "run"):
             cause = obstacle or failures[0].message
-            return [finding(NOT_TRIED, f"the model was not run to its end in onnxruntime: {cause}", severity="note")]
+            return [
+                finding(
+                    NOT_TRIED, f"the model was not run to its end in {model.runtime.name}: {cause}", severity="note"
+                )
+            ]
         runs, plain = self._attempt(model, again, optimize=False)
         optimiser_only = bool(runs) or (bool(obstacle) and plain[0].stage == "run")
         failures = failures if optimiser_only or plain[0].stage == "limit" else plain
         node = failing_node(self._analysis.wiring, failures[0].message)
         if not optimiser_only and is_explained(self._analysis.wiring, node, known):
             return []
-        return [self._refusal(node, failures, optimiser_only)]
+        return [self._refusal(model.runtime, node, failures, optimiser_only)]
 
     def _rounds(self) -> tuple[Iterator[list[Feeds]], str]:
         """Trials, and why the model can only be loaded, if so."""
@@ -152,13 +159,13 @@ class _RuntimeCheck:
         nodes = filter(None, [results[0].producer])
         return [finding(ALL_NAN, message, *nodes, values=[value.name for value in results], severity="warning")]
 
-    def _refusal(self, node: Node | None, failures: list[Failure], optimiser_only: bool) -> Finding:
+    def _refusal(self, runtime: Runtime, node: Node | None, failures: list[Failure], optimiser_only: bool) -> Finding:
         nodes, failure = list(self._analysis.wiring.nodes()), failures[0]
         said = MARKER.sub(
             lambda match: nodes[int(match[1])].handle if int(match[1]) < len(nodes) else match[0], failure.message
         )
         action = "refuses to load the model" if failure.stage == "load" else f"fails on {self._inputs}"
-        message = f"onnxruntime {action}{f' at {node.label}' if node else ''}"
+        message = f"{runtime.name} {action}{f' at {node.label}' if node else ''}"
         severity: Severity = "error"
         if optimiser_only:
             message += ", but only with its graph optimisations on (ORT_DISABLE_ALL avoids it)"

@@ -54,6 +54,8 @@ _PHRASES = {
     r'apply\("to_float16", inputs=\.\.\.\)': f"Convert, under Float16 {_IN_RUN},",
     # Running and verifying
     r" run\(partial=True\) shows the values before it\.": " Run shows the values before it.",
+    r" run\(partial=True\) shows the values of single nodes\.": "",
+    r"see diagnose\(runtime=.*?\)": "see Findings",
     r"; give inputs= and expected= from the original framework": "; only the original framework's outputs could",
     r"\b(?:give|pass) inputs= that do": f"give inputs that do {_IN_RUN}",
     r"\b(?:give|pass) inputs=(?![\w{\[])": f"give an .npz file {_IN_RUN}",

@@ -262,7 +262,7 @@ def test_a_growing_sequence_is_measured_once(monkeypatch):
         tally, "measure", lambda item: lengths.append(isinstance(item, list) and len(item)) or measure(item)
     )
     with shared(analysis_of(text).document) as document:
-        recording.record(document, {"x": np.float32([4, -1]), "n": np.array(50)}, 0)
+        recording.record(document, {"x": np.float32([4, -1]), "n": np.array(50)}, 0, recording.Engine())
     assert lengths and not any(lengths)
 
 
@@ -327,15 +327,15 @@ def chain(length, size):
 
 
 def test_values_are_let_go(monkeypatch):
-    class Negating(recording.NodeRunner):
+    class Negating(recording.EngineRunner):
         def __call__(self, visit):
             return [-visit.operands[0]]  # In NumPy, whose memory can be traced.
 
-    monkeypatch.setattr(recording, "NodeRunner", Negating)
+    monkeypatch.setattr(recording, "EngineRunner", Negating)
     x = np.random.default_rng(0).random(2**20, np.float32)
     with shared(analysis_of(chain(30, x.size)).document) as document:
         tracemalloc.start()
-        found = recording.record(document, {"v0": x}, 0)
+        found = recording.record(document, {"v0": x}, 0, recording.Engine())
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert len(found.statistics) == 31 and x.nbytes < peak < 3 * x.nbytes

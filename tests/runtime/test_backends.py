@@ -109,9 +109,13 @@ def test_an_unknown_runtime_is_a_clear_error(runtime):
         gk.verify(through("Relu"), through("Relu"), runtime=runtime)
 
 
-def test_diagnose_does_not_pass_off_onnxruntime_as_another_runtime():
-    with pytest.raises(gk.GraphkitError, match="onnxruntime alone"):
-        gk.load(through("Relu")).diagnose(runtime="reference")
+@pytest.mark.parametrize("runtime", ["reference", "openvino", "OpenVINO:cpu", "onnxruntime:all", "cpu:basic", "CPU"])
+def test_a_model_is_run_profiled_and_diagnosed_on_each_runtime(runtime):
+    model, x = gk.load(through("Relu")), np.linspace(-1, 1, 8, dtype=np.float32)
+    run = model.run([x], runtime=runtime)
+    np.testing.assert_allclose([run["b"], run.outputs["y"]], [np.maximum(-x, 0), np.maximum(x, 0)])
+    assert model.profile(runtime=runtime).attrs["run_seconds"] > 0
+    assert not model.diagnose(runtime=runtime)
 
 
 def test_a_difference_on_an_empty_input_says_so():

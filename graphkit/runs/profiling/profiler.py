@@ -1,6 +1,6 @@
 """Profiling a model: tag it, record its runs, and trace the kernels back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,23 @@ from graphkit.infer import Analysis
 from graphkit.infer.given_sizes import sizes_in
 from graphkit.ir import Node, Wiring
 from graphkit.runs.feeding import candidate_feeds, check_timeout, given_inputs
+from graphkit.runs.profiling.counters import Counted, count, enter_counted
 from graphkit.runs.profiling.ledger import Ledger
 from graphkit.runs.profiling.measurements import Measurements
-from graphkit.runs.profiling.profiles import Profile
+from graphkit.runs.profiling.profiles import WHOLE_RUN, Profile
 from graphkit.runs.profiling.recording import Recording, record
 from graphkit.runs.profiling.tagging import Tagged
 from graphkit.runs.profiling.trace import read_runs
-from graphkit.runtime.base import Feeds
+from graphkit.runtime.backends import runtime_named
+from graphkit.runtime.base import Failure, Feeds, Runtime
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.instrumenting import read_structure
+from graphkit.runtime.kernels import CPU
 from graphkit.runtime.process import ProcessLost, isolated
 from graphkit.runtime.staging import staged
+
+# TensorRT, CoreML and the like make one kernel of many nodes, and onnxruntime cannot then show its graph.
+_COMPILED = "contains compiled nodes"
 
 
 def profile(
@@ -32,26 +38,35 @@ def profile(
     *,
     optimize: bool = False,
     timeout: float | None = None,
+    runtime: str = "onnxruntime",
 ) -> Profile:
     """Runs the model in the worker process, for about a second if it is quick. Inputs not given are seeded."""
     check_timeout(timeout)
     check_flag("optimize", optimize)
+    chosen = runtime_named(runtime)
     lowering = counterparts(analysis)
     runnable = lowering.onnx
     tagged = Tagged(runnable.wiring)
     trials = candidate_feeds(runnable, given_inputs(runnable, inputs), seed, sizes)
+    paths = tagged.paths
+    if runnable is not analysis:
+        paths = {tag: _path_to(analysis.wiring, lowering.original_node(path[-1])) for tag, path in paths.items()}
     with staged(tagged.document) as model:
         if model.failure:
             raise GraphkitError(f"cannot profile the model: {tagged.untagged(model.failure.message)}")
-        feeds, recording = _first_recording(Path(model.path), runnable, tagged, trials, optimize, timeout)
+        feeds, recording = _first_recording(chosen, Path(model.path), runnable, tagged, trials, optimize, timeout)
+        if isinstance(recording, Counted):
+            fed = {tagged.values[tag]: array.shape for tag, array in feeds.items() if hasattr(array, "shape")}
+            result = Profile(analysis, recording.run_seconds, recording.repeats, sizes_in(runnable, fed))
+            writers = {name: node.name for node in Wiring(tagged.document).nodes() for name in node.outputs}
+            enter_counted(result, recording, paths, writers, chosen.name)
+            return _with_remarks(result, chosen, map(tagged.untagged, recording.remarks))
         kernels = Wiring(read_structure(recording.graph))
         with recording.trace.open(encoding="utf-8", errors="replace") as lines:
             measured = Measurements.of(read_runs(lines, kernels))
     shapes = measured.shapes() | {tag: array.shape for tag, array in feeds.items() if hasattr(array, "shape")}
     seen = {tagged.values[tag]: shape for tag, shape in shapes.items() if tag in tagged.values}
-    paths = tagged.paths
     if runnable is not analysis:
-        paths = {tag: _path_to(analysis.wiring, lowering.original_node(path[-1])) for tag, path in paths.items()}
         seen = {
             value: seen[lowering.values[row]] for value, row in lowering.rows.items() if lowering.values[row] in seen
         }
@@ -60,23 +75,44 @@ def profile(
     ledger.enter_times(recording.first_seconds)
     ledger.enter_memory(feeds)
     result.caveats = tuple(ledger.caveats())
+    return _with_remarks(result, chosen, map(tagged.untagged, recording.remarks))
+
+
+def _with_remarks(result: Profile, runtime: Runtime, remarks: Iterable[str]) -> Profile:
+    result.runtime, result.caveats = runtime.name, (*remarks, *result.caveats)
+    if runtime.provider not in (None, CPU) and WHOLE_RUN not in result.unattributed:
+        result.caveats += ("times are taken on the host, so a device's kernel may show only the time to launch it",)
     return result
 
 
+def _measure(runtime: Runtime, path: Path, feeds: Feeds, optimize: bool) -> Recording | Counted | Failure:
+    """In the worker process."""
+    found = record(runtime, path, feeds, optimize) if runtime.provider else None
+    if found is None or (isinstance(found, Failure) and _COMPILED in found.message):
+        return count(runtime, path, feeds, optimize)
+    return found
+
+
 def _first_recording(
-    path: Path, analysis: Analysis, tagged: Tagged, trials: Iterator[Feeds], optimize: bool, timeout: float | None
-) -> tuple[Feeds, Recording]:
+    runtime: Runtime,
+    path: Path,
+    analysis: Analysis,
+    tagged: Tagged,
+    trials: Iterator[Feeds],
+    optimize: bool,
+    timeout: float | None,
+) -> tuple[Feeds, Recording | Counted]:
     """Of the first set of inputs that the model runs on."""
     refusals = []
     for trial in trials:
         feeds = {tagged.inputs[name]: array for name, array in trial.items()}
         try:
-            outcome = isolated(record, path, feeds, optimize, timeout=timeout)
+            outcome = isolated(_measure, runtime, path, feeds, optimize, timeout=timeout)
         except ProcessLost as error:
             raise GraphkitError(f"cannot profile the model: {error}") from error
-        if isinstance(outcome, Recording):
+        if not isinstance(outcome, Failure):
             return feeds, outcome
-        refusal = f"onnxruntime cannot {outcome.stage} the model: {tagged.untagged(outcome.message)}"
+        refusal = f"{runtime.name} cannot {outcome.stage} the model: {tagged.untagged(outcome.message)}"
         advice = Seeder(analysis, trial, {}, {}).size_advice() if outcome.stage == "run" else ""
         refusals.append(f"{refusal}.{advice}" if advice else refusal)
         if outcome.stage == "load":

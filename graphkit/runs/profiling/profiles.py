@@ -7,6 +7,9 @@ from graphkit.infer.size_labels import with_labels
 from graphkit.ir import Node
 from graphkit.messages import compact_bytes, compact_seconds, counted, listed
 
+# What takes all the time, where a runtime tells nothing of its kernels.
+WHOLE_RUN = "whole run"
+
 
 @dataclass(slots=True)
 class Profile:
@@ -31,6 +34,8 @@ class Profile:
     peak_bytes: int = 0
     peak_node: Node | None = None
     caveats: tuple[str, ...] = ()
+    runtime: str = "onnxruntime"
+    average: str = "median"
 
     @property
     def whole_seconds(self) -> float:
@@ -46,11 +51,16 @@ class Profile:
 
     @property
     def summary(self) -> str:
-        runs = f"the median of {counted(self.repeats, 'run')}" if self.repeats > 1 else "one run"
+        runs = f"the {self.average} of {counted(self.repeats, 'run')}" if self.repeats > 1 else "one run"
         peak = f" at {self.peak_node.label}" if self.peak_node else ""
         memory = f"peak{peak} with {compact_bytes(self.peak_bytes)}" if self.live_bytes else "were not measured"
         sizes = listed(f"{with_labels(self.analysis, name)} = {number}" for name, number in self.sizes.items())
+        where = "" if self.runtime == "onnxruntime" else f" in {self.runtime}"
+        if WHOLE_RUN in self.unattributed:
+            return (
+                f"{f'At {sizes}, a' if sizes else 'A'} run{where} takes {compact_seconds(self.run_seconds)} ({runs})."
+            )
         return (
-            f"{f'At {sizes}, the' if sizes else 'The'} kernels take {compact_seconds(self.whole_seconds)} ({runs}), "
-            f"and a run without the profiler {compact_seconds(self.run_seconds)}. Activations {memory}."
+            f"{f'At {sizes}, the' if sizes else 'The'} kernels{where} take {compact_seconds(self.whole_seconds)} "
+            f"({runs}), and a run without the profiler {compact_seconds(self.run_seconds)}. Activations {memory}."
         )

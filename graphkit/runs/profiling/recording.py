@@ -8,13 +8,14 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from graphkit.runtime.base import Failure, Feeds
-from graphkit.runtime.kernels import onnxruntime_module, plain_message
+from graphkit.runtime.base import Failure, Feeds, Runtime
+from graphkit.runtime.kernels import CPU, plain_message, session_on, session_options
 from graphkit.runtime.node_runner import FOREIGN_TYPES, to_runtime
+from graphkit.runtime.providers import left_to_the_cpu
 
 # Runs go on while they are within any of these pairs of a count and seconds.
-_PROFILED_BUDGET = ((32, 1.0), (5, 6.0), (2, 30.0))
-_PLAIN_BUDGET = ((15, 0.3), (3, 2.0))
+PROFILED_BUDGET = ((32, 1.0), (5, 6.0), (2, 30.0))
+PLAIN_BUDGET = ((15, 0.3), (3, 2.0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,34 +29,32 @@ class Recording:
     trace: Path
     first_seconds: float
     plain_seconds: float
+    remarks: tuple[str, ...]
 
 
-def record(path: Path, feeds: Feeds, optimize: bool) -> Recording | Failure:
+def record(runtime: Runtime, path: Path, feeds: Feeds, optimize: bool) -> Recording | Failure:
     """Writes its files beside the model's."""
-    graph, session = path.with_name("kernels.onnx"), None
+    graph, session, provider = path.with_name("kernels.onnx"), None, runtime.provider or CPU
     try:
-        session = _open(path, graph, optimize)
+        session = _open(path, graph, provider, runtime.level or ("all" if optimize else "none"))
         run = _runner(session, feeds)
-        first, *_ = _timed(run, _PROFILED_BUDGET)
+        first, *_ = timed(run, PROFILED_BUDGET)
         trace = Path(session.end_profiling())
-        return Recording(graph, trace, first, median(_timed(run, _PLAIN_BUDGET)))
+        remarks = () if provider == CPU else tuple(filter(None, [left_to_the_cpu(session, provider)]))
+        return Recording(graph, trace, first, median(timed(run, PLAIN_BUDGET)), remarks)
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime") and not isinstance(error, RuntimeError | ValueError):
             raise
         return Failure("load" if session is None else "run", plain_message(error))
 
 
-def _open(path: Path, graph: Path, optimize: bool) -> Any:
+def _open(path: Path, graph: Path, provider: str, level: str) -> Any:
     """With the runtime's own choice of threads, as a user's session would have."""
-    onnxruntime = onnxruntime_module()
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
+    options = session_options(level)
     options.enable_profiling, options.profile_file_prefix = True, str(path.with_name("trace"))
     options.optimized_model_filepath = str(graph)
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "kernels.data")
-    if not optimize:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    return session_on(provider, str(path), options)
 
 
 def _runner(session: Any, feeds: Feeds) -> Callable[[], object]:
@@ -66,7 +65,7 @@ def _runner(session: Any, feeds: Feeds) -> Callable[[], object]:
     return partial(session.run, None, {**feeds, **{name: to_runtime(feeds[name]) for name in foreign}})
 
 
-def _timed(run: Callable[[], object], budget: tuple[tuple[int, float], ...]) -> list[float]:
+def timed(run: Callable[[], object], budget: tuple[tuple[int, float], ...]) -> list[float]:
     times: list[float] = []
     while any(len(times) < count and sum(times) < seconds for count, seconds in budget):
         start = time.perf_counter()

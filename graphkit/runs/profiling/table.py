@@ -42,6 +42,7 @@ def profile_table(profile: Profile, by: str) -> pd.DataFrame:
         "repeats": profile.repeats,
         "sizes": {with_labels(profile.analysis, name): number for name, number in profile.sizes.items()},
         "caveats": profile.caveats,
+        "runtime": profile.runtime,
     }
     return table
 
