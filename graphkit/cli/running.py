@@ -1,11 +1,9 @@
 """`graphkit run` and `graphkit profile`."""
 
 import os
-import zipfile
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +14,6 @@ from graphkit.cli.terminal import complain, plain, say, terminal_width, with_fla
 from graphkit.messages import compact_bytes, counted
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
 
     from graphkit.display import RunView
@@ -115,28 +112,11 @@ def _refuse_to_replace_a_source(arguments: Namespace) -> None:
 
 
 def _save(path: Path, items: Mapping[str, Any]) -> None:
-    """Not by `np.savez`, which takes an array named "file" for its own argument."""
-    import numpy as np
-
     from graphkit.formats.atomic import replacing
+    from graphkit.formats.npz import write_arrays
 
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in chain.from_iterable(starmap(_arrays, items.items())):
-            with archive.open(f"{plain(name)}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
-
-
-def _arrays(name: str, item: Any) -> Iterator[tuple[str, "np.ndarray"]]:
-    """In types that NumPy reads back without pickles. A sequence's or a map's members are "name.0" and so on."""
-    import numpy as np
-
-    if isinstance(item, list | dict):
-        for key, member in item.items() if isinstance(item, dict) else enumerate(item):
-            yield from _arrays(f"{name}.{key}", member)
-    elif item is not None:
-        array = np.asarray(item)
-        is_foreign = array.dtype.isbuiltin != 1 and array.dtype.kind not in "US"
-        yield name, array.astype(str) if array.dtype == object else array.astype(np.float32) if is_foreign else array
+    with replacing(path) as file:
+        write_arrays(file, items)
 
 
 def profile(arguments: Namespace) -> int:

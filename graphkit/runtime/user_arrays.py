@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 from graphkit.errors import GraphkitError
+from graphkit.formats.npz import with_sequences
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Fact, Value, dtypes
 from graphkit.ir.binding import as_array
@@ -64,6 +65,8 @@ def _unpacked(file: NpzFile) -> dict[str, np.ndarray] | list[np.ndarray]:
 def read_sets(inputs: Any, analysis: Analysis, read: Callable[[Any], dict[str, Any]]) -> list[dict[str, Any]]:
     """One set of the user's inputs, or a list of sets, each through `read`. A list that can be one set is that."""
     inputs, ports = opened(inputs), {value.name: value for value in analysis.wiring.main.inputs}
+    if sequences := [name for name, value in ports.items() if "sequence" in analysis.fact(value).container]:
+        inputs = _joined(inputs, [name for name in sequences if f"{name}.0" not in ports])
     count = sum(value.tensor is None for value in ports.values())
     if count == 1 and is_literal(inputs):
         with suppress(GraphkitError):
@@ -76,6 +79,13 @@ def read_sets(inputs: Any, analysis: Analysis, read: Callable[[Any], dict[str, A
         with suppress(GraphkitError):
             return [read(inputs)]
     return [read(item) for item in inputs]
+
+
+def _joined(items: Any, sequences: list[str]) -> Any:
+    """An .npz file holds a sequence member by member."""
+    if isinstance(items, list):
+        return [_joined(item, sequences) if isinstance(item, Mapping) else item for item in items]
+    return with_sequences(items, sequences) if isinstance(items, Mapping) else items
 
 
 def is_literal(items: Any) -> bool:
