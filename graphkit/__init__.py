@@ -10,6 +10,7 @@ if typing.TYPE_CHECKING:
     from graphkit.examples import example
     from graphkit.infer import broadcast
     from graphkit.model import Model, compare, load, verify
+    from graphkit.reducing.reduction import reduce
     from graphkit.rewrite.finding import Finding
     from graphkit.surveying import survey
     from graphkit.workbench import inspect
@@ -25,6 +26,7 @@ __all__ = [
     "inspect",
     "load",
     "passes",
+    "reduce",
     "survey",
     "verify",
 ]
@@ -38,6 +40,7 @@ _HOMES = {
     "inspect": "workbench",
     "load": "model",
     "passes": "catalog",
+    "reduce": "reducing.reduction",
     "survey": "surveying",
     "verify": "model",
 }

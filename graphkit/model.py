@@ -49,11 +49,13 @@ class Model:
         changes: "tuple[Change, ...]" = (),
         known: "Analysis | None" = None,
         recipe: Recipe | None = None,
+        feeds: Mapping[str, Any] | None = None,
     ) -> None:
         self._document = document
         self._changes = changes
         self._known = known
         self._recipe = recipe
+        self._feeds = feeds  # Only a part that `reduce` cut, and what is made of it, brings its inputs.
 
     @property
     def _analysis(self) -> "Analysis":
@@ -71,10 +73,10 @@ class Model:
         return diagnose(self._analysis)
 
     def _edited(self, document: Document) -> "Model":
-        return Model(with_inherited_origins(self._document, document), self._changes, self._known)
+        return Model(with_inherited_origins(self._document, document), self._changes, self._known, feeds=self._feeds)
 
     def _after(self, outcome: "Outcome") -> "Model":
-        return Model(outcome.analysis.document, self._changes + outcome.changes, outcome.analysis)
+        return Model(outcome.analysis.document, self._changes + outcome.changes, outcome.analysis, feeds=self._feeds)
 
     @property
     def format(self) -> str:
@@ -180,7 +182,7 @@ class Model:
         from graphkit.verification.runtime_check import try_in_runtime
 
         chosen = runtime_named(runtime if isinstance(runtime, str | tuple | list) else "onnxruntime")
-        sets = InputPairs(self._analysis, self._analysis).read_sets(inputs)
+        sets = InputPairs(self._analysis, self._analysis).read_sets(inputs_for(self, inputs, sizes))
         scanned = located(self._analysis.wiring, unscanned_weights(self._analysis))
         known = [*(one for one in self._findings if one.code != NOT_SCANNED), *scanned]
         found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes, runtime=chosen), *known]
@@ -209,7 +211,7 @@ class Model:
             from graphkit.display import RunView, progress_bar
             from graphkit.runs.activations import run
 
-            analysis = self._analysis
+            analysis, inputs = self._analysis, inputs_for(self, inputs, sizes)
         with progress_bar("Running") as progress:
             found = run(
                 analysis, inputs, seed, sizes, partial=partial, timeout=timeout, runtime=runtime, progress=progress
@@ -236,6 +238,7 @@ class Model:
 
         if by not in ("node", "scope"):
             raise GraphkitError(f'a profile is by "node" or by "scope", not by {by!r}')
+        inputs = inputs_for(self, inputs, sizes)
         found = profile(self._analysis, inputs, seed, sizes, optimize=optimize, timeout=timeout, runtime=runtime)
         return profile_table(found, by)
 
@@ -248,6 +251,8 @@ class Model:
                 from graphkit.display import progress_bar
                 from graphkit.rewrite.progress import listening
 
+                if (inputs := inputs_for(self, options.get("inputs"), options.get("sizes"))) is not None:
+                    options["inputs"] = inputs
                 stack.enter_context(listening(stack.enter_context(progress_bar("Converting"))))
             return self._after(apply_pass(self._analysis, name, **options))
 
@@ -307,7 +312,7 @@ class Model:
             return self if is_native else self._edited(replace(self._document, format=ONNX_FORMAT.name))
         from graphkit.convert import convert
 
-        return Model(convert(self._analysis).document, self._changes)
+        return Model(convert(self._analysis).document, self._changes, feeds=self._feeds)
 
     def to_onnx(self) -> onnx.ModelProto:
         """A new message with all weights read. A PyTorch or Caffe2 graph is lowered first."""
@@ -406,6 +411,7 @@ def verify(
 
         return VerificationView(verify_module(found[0], load(found[1])._analysis, **options))
     before, after = load(before), load(after)
+    options["inputs"] = inputs_for(after, inputs_for(before, inputs, sizes), sizes)
     return VerificationView(
         verify_analyses(before._analysis, after._analysis, expected=expected, **options), after._analysis
     )
@@ -413,6 +419,15 @@ def verify(
 
 def analysis_of(model: Model) -> "Analysis":
     return model._analysis
+
+
+def inputs_for(model: Model, given: Any, sizes: object) -> Any:
+    """Where a caller chooses neither inputs nor sizes, those that the model brings and still takes."""
+    if given is not None or sizes is not None or not model._feeds:
+        return given
+    ports = ((port, model._feeds[port.name]) for port in model._document.graph.inputs if port.name in model._feeds)
+    fitting = {port.name: item for port, item in ports if not hasattr(item, "shape") or port.type.admits(item.shape)}
+    return fitting or None
 
 
 def findings_of(model: Model) -> "list[Finding]":
@@ -426,7 +441,7 @@ def recipe_of(model: Model) -> Recipe | None:
 
 
 def with_recipe(model: Model, recipe: Recipe) -> Model:
-    return Model(model._document, model._changes, model._known, recipe)
+    return Model(model._document, model._changes, model._known, recipe, model._feeds)
 
 
 def without_caches(model: Model, like: Model | None = None) -> Model:

@@ -22,6 +22,7 @@ from graphkit.workbench import Workbench
 PINNED = Path(__file__).with_name("public_api.txt")
 RUN_MEMBERS = ["outputs", "inputs", "table", "array", "arrays", "culprit", "births", "summary", "caveats", "failure"]
 RUN_MEMBERS += ["sizes", "costs", "draw"]
+REDUCTION_MEMBERS = ["inputs", "made_up", "runs", "minimal", "failure", "summary", "caveats", "save"]
 
 
 def described(name, member):
@@ -58,6 +59,8 @@ def surface():
     run = model.run()
     yield from (described(f"Run.{name}", getattr(run, name)) for name in RUN_MEMBERS)
     yield from members("Birth", Birth, ["name", "node", "kind", "harmless", "visit", "message"])
+    part = gk.reduce(model, lambda _: True)
+    yield from (described(f"Reduction.{name}", getattr(part, name)) for name in REDUCTION_MEMBERS)
     yield from members("Workbench", Workbench)
     yield from members("GraphView", extend.GraphView)
     yield from members("Patch", extend.Patch, ["replace", "insert_after"])

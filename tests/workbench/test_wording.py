@@ -16,6 +16,7 @@ ARGUMENTS = "inputs|sizes|seed|weights|init_net|opset|graph|expected|keep|tolera
 METHODS = "|".join(name for name in [*dir(gk.Model), "blame", "load"] if not name.startswith("_"))
 PYTHON = re.compile(rf"\b({ARGUMENTS})=|(?<![\w.])(model\.)?({METHODS})\(|\bgk\.\w")
 FILES_FOR_PYTHON = ("cli/", "pytorch/", "surveying.py", "model.py", "display/diagram.py", "workbench/wording.py")
+FILES_FOR_PYTHON += ("reducing/",)
 # What no click can lead to: an argument that the workbench never passes or always passes well, the manual's text,
 # or the end of a sentence that is reworded whole.
 TEXTS_FOR_PYTHON = re.compile(
