@@ -11,6 +11,13 @@ BROADCASTING = COMMUTATIVE.union(
     ["Sub", "Div", "Mod", "Pow", "BitShift", "StringConcat", "Where", "PRelu"],
     ["Less", "LessOrEqual", "Greater", "GreaterOrEqual"],
 )
+# These have one operand, and each number of their result follows from the one in its place.
+UNARY = frozenset[str]().union(
+    ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan", "Tanh"],
+    ["Abs", "Ceil", "Erf", "Exp", "Floor", "Log", "Neg", "Reciprocal", "Round", "Sign", "Sqrt"],
+    ["Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Relu", "Selu", "Shrink", "Sigmoid"],
+    ["Softplus", "Softsign", "Swish", "ThresholdedRelu", "BitwiseNot", "Cast", "Identity", "IsInf", "IsNaN", "Not"],
+)
 RANDOM = frozenset(
     ["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]
 )

@@ -6,71 +6,15 @@ An operator that is not listed is never taken to keep samples apart.
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from graphkit.ops.traits import BROADCASTING, RECURRENT, REDUCTIONS, SOFTMAXES
+from graphkit.ops.traits import BROADCASTING, RECURRENT, REDUCTIONS, SOFTMAXES, UNARY
 from graphkit.repairs.batch.layouts import Obstacle
 from graphkit.repairs.batch.step import Labels, Step
 
 LabelRule: TypeAlias = Callable[[Step], list[Labels]]
 
-BY_ELEMENT = frozenset(
-    [
-        "Abs",
-        "Acos",
-        "Acosh",
-        "Asin",
-        "Asinh",
-        "Atan",
-        "Atanh",
-        "BitwiseNot",
-        "Cast",
-        "CastLike",
-        "Ceil",
-        "Celu",
-        "Clip",
-        "Cos",
-        "Cosh",
-        "Dropout",
-        "Elu",
-        "Erf",
-        "Exp",
-        "Floor",
-        "Gelu",
-        "HardSigmoid",
-        "HardSwish",
-        "Identity",
-        "IsInf",
-        "IsNaN",
-        "LeakyRelu",
-        "Log",
-        "Mish",
-        "Neg",
-        "Not",
-        "Reciprocal",
-        "Relu",
-        "Round",
-        "Selu",
-        "Shrink",
-        "Sigmoid",
-        "Sign",
-        "Sin",
-        "Sinh",
-        "Softplus",
-        "Softsign",
-        "Sqrt",
-        "Swish",
-        "Tan",
-        "Tanh",
-        "ThresholdedRelu",
-        "Bernoulli",
-        "RandomNormalLike",
-        "RandomUniformLike",
-        "FastGelu",
-        "QuickGelu",
-        "QLinearSigmoid",
-        "QLinearLeakyRelu",
-        "Binarizer",
-        "LabelEncoder",
-    ]
+BY_ELEMENT = UNARY.union(
+    ["CastLike", "Clip", "Dropout", "Bernoulli", "RandomNormalLike", "RandomUniformLike"],
+    ["FastGelu", "QuickGelu", "QLinearSigmoid", "QLinearLeakyRelu", "Binarizer", "LabelEncoder"],
 )
 _BATCH_FIRST = """Conv ConvTranspose ConvInteger QLinearConv MaxPool AveragePool LpPool GlobalMaxPool
     GlobalAveragePool GlobalLpPool QLinearGlobalAveragePool QLinearAveragePool InstanceNormalization GroupNormalization
