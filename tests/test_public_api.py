@@ -127,6 +127,21 @@ def test_the_names_that_repairs_make_up_stay_since_replay_code_may_use_them(exam
     assert name in list(gk.example(example).lower().fix().values()["name"])
 
 
+DOUBLES = """graph(%x : Double(2)):
+  %two : int = prim::Constant[value=2]()
+  %a : Double(2) = aten::mul(%x, %two)
+  %y : Double(2) = aten::tan(%a)
+  return (%y)"""
+NORM = """<ir_version: 8, opset_import: ["": 17]>
+g (float[2,4] x, float[4] scale) => (float[2,4] y) { y = LayerNormalization(x, scale) }"""
+
+
+def test_the_names_that_conversions_make_up_stay_too():
+    assert {"a_const", "a_float32", "y_uncast"} <= set(gk.load(DOUBLES).lower().fix().values()["name"])
+    older = gk.load(NORM).apply("set_opset", version=13)
+    assert {"y_Mean2D", "y_VarPlusEpsilon", "y_Normalized"} <= set(older.values()["name"])
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

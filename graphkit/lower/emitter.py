@@ -43,6 +43,7 @@ class Emitter:
         self.problems: list[Conflict] = []
         self._oracle = oracle
         self._stem = "value"
+        self._stems: dict[str, str] = {}
         self._emitted = 0
         self._budget = budget
 
@@ -65,22 +66,31 @@ class Emitter:
         # A mask of bools stays one, but all floats move together.
         moves = [is_data or dtypes.is_float(dtype) for is_data in holds_data]
         wires = [
-            self.cast(wire, carrier) if wire and moved and wire.fact.dtype == dtype else wire
+            self._carried(wire, carrier) if wire and moved and wire.fact.dtype == dtype else wire
             for wire, moved in zip(wires, moves, strict=False)
         ]
-        results = zip(self._emit(op, count, wires, attributes), data_outputs(op) * count, strict=False)
+        uncast = self._emit(op, count, wires, attributes, f"{self._stem}_uncast")
+        results = zip(uncast, data_outputs(op) * count, strict=False)
         return [self.cast(wire, dtype) if is_data else wire for wire, is_data in results]
 
-    def _emit(self, op: str, count: int, inputs: list[Wire | None], attributes: dict[str, Any]) -> list[Wire]:
+    def _carried(self, x: Wire, carrier: str) -> Wire:
+        """Named as `fix()` names such a cast, since replay code may refer to either."""
+        hint = f"{self._stems.get(x.name, x.name)}_{carrier}"
+        return self._emit("Cast", 1, [x], {"to": dtypes.to_onnx(carrier)}, hint)[0]
+
+    def _emit(
+        self, op: str, count: int, inputs: list[Wire | None], attributes: dict[str, Any], hint: str = ""
+    ) -> list[Wire]:
         names = [wire.name if wire else "" for wire in inputs]
         while names and not names[-1]:
             names.pop()
-        node = Node.of(op, names, [self.fresh_name(op) for _ in range(count)], **attributes)
+        node = Node.of(op, names, [self.names.fresh(hint or f"{self._stem}_{op}") for _ in range(count)], **attributes)
         facts, faults = self._oracle(node, self.facts)
         if faults:
             self._object(faults[0])
         self._inspect(node)
         self.block.nodes.append(node)
+        self._stems |= dict.fromkeys(node.outputs, self._stem)
         return [self.define(name, fact) for name, fact in zip(node.outputs, facts, strict=True)]
 
     def const(self, values: Any, dtype: str | None = None) -> Wire:

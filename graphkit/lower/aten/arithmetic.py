@@ -29,10 +29,10 @@ def where(b: Builder, mask: Wire, x: Wire, y: Wire) -> Wire:
 
 def _precise_operands(b: Builder, x: Any, other: Any, dtype: str) -> list[Wire]:
     """PyTorch multiplies and divides 16-bit floats by a single number without rounding that number first."""
-    single = tensor(b, other)
-    is_rounded = dtype in HALVES and single.fact.rank == 0 and single.dtype != dtype
-    if is_rounded and not (single.numbers and single.numbers == b.const(single.numbers, dtype).numbers):
-        return [b.cast(tensor(b, x, dtype), "float32"), tensor(b, other, "float32")]
+    if dtype in HALVES and (single := tensor(b, other)).fact.rank == 0 and single.dtype != dtype:
+        is_exact = single.numbers and single.numbers == b.const(single.numbers, dtype).numbers
+        if not is_exact:
+            return [b.cast(tensor(b, x, dtype), "float32"), tensor(b, other, "float32")]
     return [tensor(b, x, dtype), tensor(b, other, dtype)]
 
 

@@ -5,6 +5,7 @@ large against the spread. These subtract the mean first, as kernels do.
 """
 
 from dataclasses import replace
+from typing import Any
 
 from graphkit.ir import Node, dtypes
 from graphkit.rewrite.opsets.steps import downgrade
@@ -21,16 +22,23 @@ def _precision(rewriter: Rewriter, data: str) -> str:
     return "float64" if _dtype(rewriter, data) == "float64" else "float32"
 
 
+def _step(rewriter: Rewriter, role: str, op: str, *inputs: str, opset: int | None = None, **attributes: Any) -> str:
+    """Named for its role in ONNX's function, since replay code may refer to it by that."""
+    output = rewriter.fresh(role)
+    rewriter.add(Node.of(op, inputs, [output], **attributes), opset)
+    return output
+
+
 def _standardized(rewriter: Rewriter, data: str, axes: list[int], epsilon: float) -> tuple[str, str, str]:
     """The result, the mean and the deviation."""
     opset = min(rewriter.step_opset, 17)  # The last at which the axes are an attribute.
-    mean = rewriter.op("ReduceMean", data, axes=axes, opset=opset)
-    centered = rewriter.op("Sub", data, mean)
-    variance = rewriter.op("ReduceMean", rewriter.op("Mul", centered, centered), axes=axes, opset=opset)
+    mean = _step(rewriter, "Mean2D", "ReduceMean", data, axes=axes, opset=opset)
+    centered = _step(rewriter, "Deviation", "Sub", data, mean)
+    variance = _step(rewriter, "Var", "ReduceMean", rewriter.op("Mul", centered, centered), axes=axes, opset=opset)
     if epsilon:
-        variance = rewriter.op("Add", variance, rewriter.constant_like(epsilon, data, "epsilon"))
-    deviation = rewriter.op("Sqrt", variance)
-    return rewriter.op("Div", centered, deviation), mean, deviation
+        variance = _step(rewriter, "VarPlusEpsilon", "Add", variance, rewriter.constant_like(epsilon, data, "Epsilon"))
+    deviation = _step(rewriter, "StdDev", "Sqrt", variance)
+    return _step(rewriter, "Normalized", "Div", centered, deviation), mean, deviation
 
 
 def _finish(rewriter: Rewriter, result: str, output: str, dtype: str) -> None:
@@ -51,7 +59,7 @@ def layer_normalization(node: Node, rewriter: Rewriter) -> None:
     precision = _precision(rewriter, data)
     axes = list(range(axis, 0) if axis < 0 else range(rewriter.axis(axis, data), rewriter.rank(data)))
     result, mean, deviation = _standardized(rewriter, rewriter.cast(data, precision), axes, node.attr("epsilon", 1e-5))
-    result = rewriter.op("Mul", result, rewriter.cast(node.inputs[1], precision))
+    result = _step(rewriter, "Scaled", "Mul", result, rewriter.cast(node.inputs[1], precision))
     if bias := operand(node, 2):
         result = rewriter.op("Add", result, rewriter.cast(bias, precision))
     output, mean_output, inverse_output = (*node.outputs, "", "")[:3]
