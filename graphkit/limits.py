@@ -6,6 +6,7 @@ MAX_NESTING = 30  # Protobuf stops at 100 nested messages, and each subgraph tak
 MAX_RANK = 64  # NumPy's own limit.
 MAX_TRACKED_ELEMENTS = 128
 MAX_FOLDED_BYTES = 4096
+MAX_GROWN_BYTES = 2**20
 MAX_EXPRESSION_SIZE = 400
 MAX_SIZE_PERIOD = 2**14
 MAX_SOLVED_SIZE = 2**28

@@ -245,7 +245,10 @@ class Model:
     def apply(self, name: str, /, **options: Any) -> "Model":
         """The model after one pass; `gk.passes()` lists them."""
         from graphkit.repairs import apply_pass
+        from graphkit.rewrite.runner import apply_without_analysis
 
+        if direct := apply_without_analysis(self._document, name, options):
+            return Model(direct[0], self._changes + direct[1], self._known)
         with ExitStack() as stack:
             if name == "to_float16":  # The one pass that can take minutes.
                 from graphkit.display import progress_bar

@@ -177,10 +177,11 @@ class Wiring:
 
     def is_visible(self, value: Value, node: Node) -> bool:
         """Whether the value's name can mean nothing else at the node. Only reused names make it false."""
-        return sum(self._definitions[scope, value.name] for scope in self.scope_of[node].outwards()) == 1
+        return sum(self.definitions[scope, value.name] for scope in self.scope_of[node].outwards()) == 1
 
     @cached_property
-    def _definitions(self) -> Counter[tuple[Scope, str]]:
+    def definitions(self) -> Counter[tuple[Scope, str]]:
+        """How often each graph defines each name."""
         return Counter((value.scope, value.name) for value in self.values())
 
     def callee(self, node: Node) -> Function | None:

@@ -24,6 +24,7 @@ class Pass:
     run: Run | None
     repeats: bool
     built_in: bool
+    infers: bool = False
 
     @property
     def options(self) -> dict[str, Any]:
@@ -53,16 +54,24 @@ def code(name: str, meaning: str, *, generic: bool = False) -> str:
 
 
 def define_pass(
-    name: str, summary: str, *, safe: bool = True, run: Run | None = None, repeats: bool = True, built_in: bool = True
+    name: str,
+    summary: str,
+    *,
+    safe: bool = True,
+    run: Run | None = None,
+    repeats: bool = True,
+    built_in: bool = True,
+    infers: bool = False,
 ) -> str:
     """Declares a pass. It applies the patches of `run(analysis, **options)`, or else of the findings that name it.
 
     Texts that `run` gives among its patches become the list of changes, or say why nothing changed. One that has
-    already built its result, to try it out, may give that document instead of patches.
+    already built its result, to try it out, may give that document instead of patches. One that `infers` by itself
+    is handed the document in place of its analysis, runs once, and gives a document.
 
     A `safe` one never changes a result that the operators define, and has a place in `repairs.pipeline.FIX_ORDER`.
     """
-    PASSES[name] = Pass(name, summary, safe, run, repeats, built_in)
+    PASSES[name] = Pass(name, summary, safe, run, repeats, built_in, infers)
     return name
 
 

@@ -51,10 +51,10 @@ class Outcome:
 
 def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
     """Runs a pass until it has no more to do."""
-    chosen = _look_up(name)
-    _check_options(chosen, options)
-    if not analysis.document.is_onnx:
-        raise GraphkitError(f"{name} works on ONNX operators; lower() this {analysis.document.format} graph first")
+    chosen = _chosen(analysis.document, name, options)
+    if direct := apply_without_analysis(analysis.document, name, options):
+        document, said = direct
+        return Outcome(analysis if document is analysis.document else infer.analyze(document, analysis), said)
     changes: list[Change] = []
     for _ in range(MAX_ROUNDS if chosen.repeats else 1):
         step = _round(analysis, chosen, options, partial(_raise_failure, chosen))
@@ -63,6 +63,28 @@ def apply_pass(analysis: Analysis, name: str, /, **options: Any) -> Outcome:
         analysis = step.analysis
         changes += step.changes
     return Outcome(analysis, tuple(changes))
+
+
+def apply_without_analysis(
+    document: Document, name: str, options: Mapping[str, Any]
+) -> tuple[Document, tuple[Change, ...]] | None:
+    """None for a pass that needs one. The others spare a model that is only saved two inferences."""
+    chosen = _chosen(document, name, options)
+    if not chosen.infers or chosen.run is None:
+        return None
+    try:
+        _, whole, said = _by_kind(chosen.run(document, **options))
+    except Exception as error:
+        _raise_failure(chosen, error)
+    return whole or document, tuple(Change(name, message) for message in said)
+
+
+def _chosen(document: Document, name: str, options: Mapping[str, Any]) -> Pass:
+    chosen = _look_up(name)
+    _check_options(chosen, options)
+    if not document.is_onnx:
+        raise GraphkitError(f"{name} works on ONNX operators; lower() this {document.format} graph first")
+    return chosen
 
 
 def apply_offered(analysis: Analysis, names: Sequence[str]) -> Outcome:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from graphkit.infer.analysis import Analysis
 from graphkit.ir import Document
 from graphkit.rewrite.registry import define_pass
 
 
-def simplify(analysis: Analysis, skip: Sequence[str] = ()) -> Iterator[Document | str]:
+def simplify(document: Document, skip: Sequence[str] = ()) -> Iterator[Document | str]:
     from graphkit.repairs.simplify.driver import simplified
 
-    return simplified(analysis, skip)
+    result, lines = simplified(document, skip)
+    return iter([result, *lines])
 
 
 define_pass(
@@ -20,4 +20,5 @@ define_pass(
     run=simplify,
     safe=False,
     repeats=False,
+    infers=True,
 )

@@ -1,44 +1,102 @@
 """A document being simplified: its wiring and facts are edited in place, so a rule sees each earlier rewrite."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
+
+from onnx import SparseTensorProto
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import UNKNOWN, Document, Fact, Graph, Namespace, Node, Scope, Value, map_subgraphs
+from graphkit.ir import UNKNOWN, Document, Fact, Graph, Namespace, Node, Scope, Tensor, Value, Wiring, map_subgraphs
 from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
+from graphkit.repairs.simplify.proof import Prover
+from graphkit.repairs.simplify.screening import Screening
+from graphkit.repairs.simplify.weighing import node_bytes, tensor_bytes, text_bytes
 
 
 class Draft:
-    """It uses up the analysis that it is given. No name may be defined twice along a chain of nested graphs.
+    """It uses up the wiring that it is given, in which no name may be defined twice along a chain of nested graphs.
 
-    Each node that a graph had at the start has a slot, which holds the nodes that now stand in its place.
+    Each node that a graph had when it was last inferred has a slot, which holds the nodes that now stand in its place.
+    `spare_bytes` is how much smaller the file has become, at the least.
     """
 
-    def __init__(self, analysis: Analysis, symbols: Symbols, names: Namespace, untouchable: set[Node]) -> None:
-        self.analysis, self.wiring, self.symbols, self.names = analysis, analysis.wiring, symbols, names
-        self.slots = {scope: [[node] for node in scope.order] for scope in self.wiring.scopes}
-        self.position = {node: at for scope in self.wiring.scopes for at, node in enumerate(scope.order)}
-        self._values = {scope: {value.name: value for value in scope.values} for scope in self.wiring.scopes}
-        self._untouchable = {node.uid for node in untouchable}
+    def __init__(self, wiring: Wiring, names: Namespace) -> None:
+        self.wiring, self.names, self.screening = wiring, names, Screening(wiring)
+        self.analysis, self.symbols = Analysis(wiring.document, wiring), Symbols()
+        self.values = {scope: {value.name: value for value in scope.values} for scope in wiring.scopes}
+        self.faulty: set[int] = set()
+        self.spare_bytes = 0
+        self.stores_constants = self.merges_constants = True
+        self.constants: dict[Scope, dict[Hashable, Value]] = {scope: {} for scope in wiring.scopes}
+        self.memory: dict[Scope, dict[Hashable, Any]] = {}
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        scopes = self.wiring.scopes
+        self.slots = {scope: [[node] for node in scope.order] for scope in scopes}
+        self.position = {node: at for scope in scopes for at, node in enumerate(scope.order)}
+
+    def infer(self) -> None:
+        """Works out the facts again, and makes the rules forget what they have seen."""
+        for scope in self.wiring.scopes:
+            scope.order = list(self.nodes(scope))
+            scope.values = sorted(self.values[scope].values(), key=lambda value: value.producer is not None)
+        self._lay_out()
+        prover = Prover(self.wiring, self.analysis)
+        self.analysis, self.symbols = prover.proven(), prover.symbols
+        self.faulty = {conflict.node.uid for conflict in self.analysis.conflicts if conflict.node}
+        self.memory = {scope: {} for scope in self.wiring.scopes}
 
     def find(self, scope: Scope | None, name: str) -> Value | None:
         while scope is not None:
-            if (value := self._values[scope].get(name)) is not None:
+            if (value := self.values[scope].get(name)) is not None:
                 return value
             scope = scope.parent
         return None
 
+    def has(self, value: Value) -> bool:
+        return self.values[value.scope].get(value.name) is value
+
     def is_plain(self, node: Node) -> bool:
         """Whether the node is a well-formed call of a standard operator, so that rules may reason about it."""
-        return node.uid not in self._untouchable
+        return node.uid not in self.screening.odd and node.uid not in self.faulty
+
+    def is_weight(self, value: Value) -> bool:
+        """Before IR version 4, a weight is an input only because it has to be."""
+        if value.tensor is None or value.origin == "initializer":
+            return value.tensor is not None
+        return self.wiring.document.ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS and value.scope is self.wiring.main
 
     def holds_initializers(self, scope: Scope) -> bool:
-        return scope.function is None and self.analysis.document.ir_version >= FIRST_IR_WITH_PLAIN_WEIGHTS
+        is_new_enough = self.wiring.document.ir_version >= FIRST_IR_WITH_PLAIN_WEIGHTS
+        return self.stores_constants and is_new_enough and scope.function is None
+
+    def equal_constant(self, scope: Scope, key: Hashable) -> Value | None:
+        """Only in the same graph: ONNX's inference does not see the numbers of an outer constant."""
+        value = self.constants[scope].get(key)
+        return value if value is not None and self.has(value) else None
+
+    def store(self, scope: Scope, name: str, tensor: Tensor, fact: Fact | None = None) -> Value:
+        """Adds an initializer. If the graph has a value of that name, it becomes the initializer."""
+        if (value := self.values[scope].get(name)) is None:
+            value = self.values[scope][name] = Value(name, scope, "initializer")
+        value.origin, value.producer = "initializer", None
+        value.tensor = Tensor(name, tensor.dtype, tensor.shape, tensor.proto, tensor.store)
+        self.spare_bytes -= tensor_bytes(tensor, name)
+        if fact is not None:
+            self.analysis.facts[value] = self.analysis.reuse.tensors[value.tensor] = fact
+        return value
+
+    def can_store(self, value: Value, tensor: Tensor) -> bool:
+        """Runtimes want a node behind each result."""
+        is_sparse = isinstance(tensor.proto, SparseTensorProto)
+        return not value.returned and not is_sparse and self.holds_initializers(value.scope)
 
     def insert(self, scope: Scope, at: int, offset: int, nodes: Sequence[Node], facts: Mapping[str, Fact]) -> None:
         """Puts nodes into a slot. One that writes a name which the graph has takes that value over."""
-        wiring, values = self.wiring, self._values[scope]
+        wiring, values = self.wiring, self.values[scope]
         self.slots[scope][at][offset:offset] = nodes
         for node in nodes:
             wiring.scope_of[node], self.position[node] = scope, at
@@ -63,50 +121,65 @@ class Draft:
         wiring = self.wiring
         scope = wiring.scope_of.pop(node)
         self.slots[scope][self.position.pop(node)].remove(node)
+        self.spare_bytes += node_bytes(node)
         for value in wiring.writes.pop(node):
             if value is not None and value.producer is node:
-                del self._values[scope][value.name]
+                del self.values[scope][value.name]
                 value.producer = None
         read = [value for value in wiring.reads.pop(node) if value is not None]
         for value in read:
             value.consumers.remove(node)
         for child in wiring.children.pop(node, ()):
             read += [value for inner in list(self.nodes(child)) for value in self.remove(inner)]
+            wiring.scopes.remove(child)
         return read
 
-    def release(self, values: Iterable[Value]) -> None:
-        """Removes those of the values that nothing uses any more, and in turn what only they needed."""
-        pending = list(values)
+    def release(self, values: Iterable[Value]) -> int:
+        """Removes those of the values that nothing uses any more, and in turn what only they needed. Counts both."""
+        pending, count = list(values), 0
         while pending:
             value = pending.pop()
             if value.consumers or value.returned:
                 continue
             if (node := value.producer) is None:
-                if self._is_weight(value):
-                    self._values[value.scope].pop(value.name, None)
-            elif self.is_plain(node) and not any(one and one.is_used for one in self.wiring.writes[node]):
+                if self.is_weight(value) and self.has(value):
+                    assert value.tensor is not None
+                    del self.values[value.scope][value.name]
+                    self.spare_bytes += tensor_bytes(value.tensor, value.name)
+                    count += 1
+            elif self.is_dead(node):
                 pending += self.remove(node)
+                count += 1
+        return count
 
-    def _is_weight(self, value: Value) -> bool:
-        """Before IR version 4, a weight is an input only because it has to be."""
-        is_listed_by_rule = self.analysis.document.ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS and not value.scope.parent
-        return value.tensor is not None and (value.origin == "initializer" or is_listed_by_rule)
+    def is_dead(self, node: Node) -> bool:
+        is_used = any(value and (value.consumers or value.returned) for value in self.wiring.writes[node])
+        return not is_used and node.uid not in self.screening.pinned
 
     def can_forward(self, old: Value, new: Value) -> bool:
         """A graph's result keeps its name, so the other value must be free to take that."""
         return not old.returned or (new.producer is not None and new.scope is old.scope and not new.returned)
 
+    def forwarding_bytes(self, old: Value, new: Value) -> int:
+        longer = text_bytes(new.name) - text_bytes(old.name)
+        return -longer * (len(new.consumers) + 1) if old.returned else longer * len(old.consumers)
+
     def forward(self, old: Value, new: Value) -> None:
         """Has all that uses `old` use `new`. What wrote `old` is for the caller to remove."""
-        if old.returned:
-            producer = new.producer
-            assert producer is not None
-            self.forward(new, old)
-            del self._values[new.scope][new.name]
-            writes = tuple(old if value is new else value for value in self.wiring.writes[producer])
-            new.producer, old.position = None, new.position
-            self._rewire(producer, self.wiring.reads[producer], writes)
+        self.spare_bytes -= self.forwarding_bytes(old, new)
+        if not old.returned:
+            self._redirect(old, new)
             return
+        self._redirect(new, old)
+        producer = new.producer
+        assert producer is not None
+        del self.values[new.scope][new.name]
+        self.values[old.scope][old.name] = old
+        writes = tuple(old if value is new else value for value in self.wiring.writes[producer])
+        new.producer, old.position = None, new.position
+        self._rewire(producer, self.wiring.reads[producer], writes)
+
+    def _redirect(self, old: Value, new: Value) -> None:
         readers, old.consumers = old.consumers, []
         new.consumers += readers
         for node in dict.fromkeys(readers):
@@ -114,7 +187,8 @@ class Draft:
             self._rewire(node, reads, self.wiring.writes[node])
 
     def _rewire(self, node: Node, reads: tuple[Value | None, ...], writes: tuple[Value | None, ...]) -> None:
-        inputs, outputs = (tuple([value.name if value else "" for value in values]) for values in (reads, writes))
+        inputs = tuple([value.name if value else "" for value in reads])
+        outputs = tuple([value.name if value else "" for value in writes])
         new = Node(
             node.op, inputs, outputs, node.attributes, node.name, node.domain, node.details, node.proto, node.uid
         )
@@ -131,26 +205,31 @@ class Draft:
             value.producer = new
         if node in wiring.children:
             wiring.children[new] = wiring.children.pop(node)
+            for child in wiring.children[new]:
+                child.owner = new
 
     def nodes(self, scope: Scope) -> Iterator[Node]:
         return (node for slot in self.slots[scope] for node in slot)
 
     def document(self) -> Document:
-        document, bodies = self.analysis.document, self.wiring.bodies
-        functions = tuple(replace(function, body=self._graph(bodies[function])) for function in document.functions)
+        document, bodies = self.wiring.document, self.wiring.bodies
+        functions = tuple(replace(function, body=self._graph(body)) for function, body in bodies.items())
         return replace(document, graph=self._graph(self.wiring.main), functions=functions)
 
     def _graph(self, scope: Scope) -> Graph:
-        graph, values, children = scope.graph, self._values[scope], self.wiring.children
+        graph, values, children = scope.graph, self.values[scope], self.wiring.children
 
         def finished(node: Node) -> Node:
             inner = {child.graph: self._graph(child) for child in children[node]}
             return map_subgraphs(node, inner.__getitem__)
 
+        # In their old order, the new ones last.
+        tensors = dict.fromkeys(tensor for tensor in graph.initializers if tensor.name in values)
+        tensors.update((value.tensor, None) for value in values.values() if value.tensor is not None)
         return replace(
             graph,
             nodes=tuple([finished(node) if node in children else node for node in self.nodes(scope)]),
             inputs=tuple(port for port in graph.inputs if port.name in values),
-            initializers=tuple(tensor for tensor in graph.initializers if tensor.name in values),
+            initializers=tuple(tensors),
             value_info=tuple(info for info in graph.value_info if info.name in values),
         )

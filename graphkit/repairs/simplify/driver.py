@@ -1,78 +1,128 @@
 """Tries the rules on every node, round after round, until none applies."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from graphkit.errors import GraphkitError
-from graphkit.infer.analysis import Analysis
-from graphkit.infer.engine import Engine
-from graphkit.ir import Document, Namespace, Node, Scope, Wiring
-from graphkit.ir.built_in import opened
+from graphkit.ir import Document, Namespace, Node, Scope
+from graphkit.ir.collector import collector_paused
 from graphkit.ir.inheritance import with_inherited_origins
-from graphkit.messages import counted, did_you_mean
-from graphkit.ops.versions import history
-from graphkit.repairs.simplify import rules  # noqa: F401  They register themselves.
+from graphkit.messages import did_you_mean
+from graphkit.repairs.simplify import rules, steps  # noqa: F401  The rules register themselves.
 from graphkit.repairs.simplify.commit import commit
 from graphkit.repairs.simplify.draft import Draft
-from graphkit.repairs.simplify.registry import RULES
+from graphkit.repairs.simplify.registry import RULES, Rule
+from graphkit.repairs.simplify.report import Report
+from graphkit.repairs.simplify.screening import soundly_wired
 from graphkit.repairs.simplify.site import Site
 from graphkit.rewrite.rewriter import Refusal
-from graphkit.rewrite.runner import MAX_ROUNDS
 
-_MAX_REWRITES_IN_PLACE = 1000
+_MAX_ROUNDS = 200
+_MAX_REWRITES_IN_PLACE = 10_000
 
 
-def simplified(analysis: Analysis, skip: Sequence[str]) -> Iterator[Document | str]:
-    for name in skip:
+@collector_paused()
+def simplified(document: Document, skip: Iterable[str] | str) -> tuple[Document, list[str]]:
+    """The same document if no rule applies, and what to tell the user."""
+    run = _Run(document, _skipped(skip))
+    result = run.finished()
+    if not run.report.total:
+        return document, run.report.lines(document, document)
+    result = with_inherited_origins(document, result, run.made_for)
+    return result, run.report.lines(document, result)
+
+
+def _skipped(skip: Iterable[str] | str) -> set[str]:
+    names = [skip] if isinstance(skip, str) or not isinstance(skip, Iterable) else list(skip)
+    for name in names:
+        if not isinstance(name, str):
+            raise GraphkitError(f"skip takes the names of rules, not {name!r}")
         if name not in RULES:
-            raise GraphkitError(f"simplify has no rule called {name!r}{did_you_mean(name, RULES)}")
-    document, run = analysis.document, _Run(skip)
-    names = Namespace.of(document)
-    for _ in range(MAX_ROUNDS):
-        engine = Engine(wiring := Wiring(document))
-        facts = opened(engine.symbols.input_facts(document.graph.inputs))
-        inputs = {value: fact for value, fact in zip(wiring.main.inputs, facts, strict=True) if not value.tensor}
-        odd = {node for node in wiring.nodes() if node.domain or not history(node.op)}
-        draft = Draft(engine.analysis(inputs), engine.symbols, names, odd)
-        before = run.counts.total()
-        run.sweep(draft, wiring.main)
-        if run.counts.total() == before:
-            break
-        document = draft.document()
-    if run.counts:
-        yield with_inherited_origins(analysis.document, document, run.made_for)
-        yield from (f"{name}: {counted(count, 'node')}" for name, count in run.counts.items())
+            advice = did_you_mean(name, RULES) or f"; it has {', '.join(sorted(RULES))}"
+            raise GraphkitError(f"simplify has no rule called {name!r}{advice}")
+    return set(names)
 
 
 class _Run:
-    def __init__(self, skip: Sequence[str]) -> None:
-        self.rules = sorted((one for one in RULES.values() if one.name not in skip), key=lambda one: one.order)
-        self.counts: Counter[str] = Counter()
+    def __init__(self, document: Document, skipped: set[str]) -> None:
+        self.report = Report()
         self.made_for: dict[int, Node] = {}
+        self._skipped, self._names = skipped, Namespace.of(document)
+        self._rules_for = cache(self._chosen)
+        self._start(document, 0)
 
-    def sweep(self, draft: Draft, scope: Scope) -> None:
-        seen: set[Node] = set()
+    def _chosen(self, op: str) -> list[Rule]:
+        usable = (one for one in RULES.values() if one.rewrite and one.name not in self._skipped)
+        return sorted((one for one in usable if op in one.ops or not one.ops), key=lambda one: one.order)
+
+    def _start(self, document: Document, spare_bytes: int) -> None:
+        draft = self._draft = Draft(soundly_wired(document, self._names), self._names)
+        draft.spare_bytes = spare_bytes
+        draft.stores_constants = steps.STORE_CONSTANTS not in self._skipped
+        draft.merges_constants = steps.MERGE_CONSTANTS not in self._skipped
+
+    def finished(self) -> Document:
+        """The last round starts from fresh facts and changes nothing, so simplifying again would not either."""
+        for _ in range(_MAX_ROUNDS):
+            before = self.report.total
+            self._round()
+            if self.report.total == before:
+                break
+        else:
+            raise RuntimeError(f"the rules never finish; the last to apply was {self.report.latest}")
+        draft = self._draft
+        self.report.left = draft.screening.reasons + Counter({"given operands that do not fit": len(draft.faulty)})
+        document = draft.document()
+        if steps.DROP_DEAD_CODE not in self._skipped:
+            document = steps.without_uncalled_functions(document)
+            self.report.add(steps.DROP_DEAD_CODE, len(draft.wiring.bodies) - len(document.functions))
+        return document
+
+    def _round(self) -> None:
+        self._step(steps.DROP_DEAD_CODE, steps.drop_dead_code)
+        self._step(steps.STORE_CONSTANTS, steps.store_constants)
+        self._step(steps.MERGE_CONSTANTS, steps.merge_constants)
+        draft = self._draft
+        draft.infer()
+        if steps.TAKE_BRANCH not in self._skipped and (taken := steps.take_branches(draft)):
+            for node in taken[1]:
+                self.report.note(steps.TAKE_BRANCH, node)
+            self._start(taken[0], draft.spare_bytes)
+            return
+        for scope in (draft.wiring.main, *draft.wiring.bodies.values()):
+            self._sweep(scope)
+
+    def _step(self, name: str, step: Callable[[Draft], int]) -> None:
+        if name not in self._skipped:
+            self.report.add(name, step(self._draft))
+
+    def _sweep(self, scope: Scope) -> None:
+        draft, seen = self._draft, set[Node]()
         for slot in draft.slots[scope]:
-            for _ in range(_MAX_REWRITES_IN_PLACE):
-                if (node := next((node for node in slot if node not in seen), None)) is None:
-                    break
+            rewrites = 0
+            while node := next((node for node in slot if node not in seen), None):
                 seen.add(node)
-                if draft.is_plain(node):
-                    self._visit(draft, node)
-            else:
-                raise RuntimeError(f"the rules never finish with {slot[-1].label}")
+                if draft.is_plain(node) and self._rewrite(node):
+                    if (rewrites := rewrites + 1) > _MAX_REWRITES_IN_PLACE:
+                        raise RuntimeError(f"{self.report.latest} never finishes with {node.label}")
+                elif node.op != "Constant":
+                    for child in draft.wiring.children.get(node, ()):
+                        self._sweep(child)
 
-    def _visit(self, draft: Draft, node: Node) -> None:
-        site = Site(draft, node)
-        for one in self.rules:
-            if one.rewrite is None or (one.ops and node.op not in one.ops):
-                continue
+    def _rewrite(self, node: Node) -> bool:
+        site = Site(self._draft, node)
+        for one in self._rules_for(node.op):
+            assert one.rewrite is not None
             try:
                 if (result := one.rewrite(node, site)) is not None:
                     donor = self.made_for.get(node.uid, node)
-                    self.made_for.update((new.uid, donor) for new in commit(site, result))
-                    self.counts[one.name] += 1
-                    return
+                    for new in commit(site, result):
+                        self.made_for.setdefault(new.uid, donor)
+                    self.report.note(one.name, node)
+                    return True
             except Refusal:
                 pass
-            site.reset()
+            if site.emitted or site.replaced or site.step_opset != site.target:
+                site.reset()
+        return False

@@ -1,11 +1,12 @@
 """The graph around one node, as a rule of `simplify` sees it."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
 
 from graphkit.infer import infer_node
 from graphkit.infer.constants import fact_of_constant
-from graphkit.ir import Fact, Node, Value
+from graphkit.ir import Fact, Node, Scope, Value
+from graphkit.ir.graph import next_uid
 from graphkit.repairs.simplify.draft import Draft
 from graphkit.rewrite.rewriter import Rewriter
 
@@ -23,6 +24,7 @@ class Site(Rewriter):
         self.draft, self.scope = draft, draft.wiring.scope_of[node]
         super().__init__(draft.analysis, node, draft.names, self.scope.opsets[""])
         self.replaced: dict[Node, Result] = {}
+        self.first_new_uid = next_uid()
 
     def source(self, name: str, *ops: str) -> Node | None:
         """The node that writes the value, if it is a sound one of these standard operators."""
@@ -52,6 +54,18 @@ class Site(Rewriter):
         self.replaced[other] = result
         if isinstance(result, Node):
             self.add(result)
+
+    def recall(self, key: Hashable) -> Any:
+        """What `remember` was given at an earlier node of this graph or one around it, in this round; else None."""
+        scope: Scope | None = self.scope
+        while scope is not None:
+            if (found := self.draft.memory[scope].get(key)) is not None:
+                return found
+            scope = scope.parent
+        return None
+
+    def remember(self, key: Hashable, found: Any) -> None:
+        self.draft.memory[self.scope][key] = found
 
     def value(self, name: str) -> Value:
         return self._value(name)

@@ -7,13 +7,15 @@ from dataclasses import replace
 from onnx import SparseTensorProto
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Node, Scope, Value
+from graphkit.ir import Namespace, Node, Scope, Value
 from graphkit.ir.renaming import renamed
 from graphkit.repairs.queries import taken_branch
 from graphkit.rewrite.opsets.conversion import opset_at
 
 
-def inline_taken_branches(analysis: Analysis, unproven: set[Value]) -> dict[Node, Sequence[Node]]:
+def inline_taken_branches(
+    analysis: Analysis, unproven: set[Value], names: Namespace | None = None
+) -> dict[Node, Sequence[Node]]:
     """Replacements for the outermost of these Ifs. Their branches' own nodes are listed as removed."""
     wiring = analysis.wiring
     replacements: dict[Node, Sequence[Node]] = {}
@@ -24,7 +26,7 @@ def inline_taken_branches(analysis: Analysis, unproven: set[Value]) -> dict[Node
         if branch is None or wiring.reads[node][0] in unproven or not _can_move(analysis, node, branch):
             continue
         definitions = definitions or Counter(one.name for part in (wiring.values(), wiring.nodes()) for one in part)
-        replacements[node] = _inlined(analysis, node, branch, definitions)
+        replacements[node] = _inlined(names or analysis.names, node, branch, definitions)
         for child in wiring.children[node]:
             replacements.update((inner, ()) for graph in child.graph.walk() for inner in graph.nodes)
     return replacements
@@ -44,9 +46,9 @@ def _can_move(analysis: Analysis, node: Node, branch: Scope) -> bool:
     )
 
 
-def _inlined(analysis: Analysis, node: Node, branch: Scope, definitions: Counter[str]) -> list[Node]:
+def _inlined(namespace: Namespace, node: Node, branch: Scope, definitions: Counter[str]) -> list[Node]:
     def unique(name: str) -> str:
-        return analysis.names.fresh(name) if name and definitions[name] > 1 else name
+        return namespace.fresh(name) if name and definitions[name] > 1 else name
 
     results = [(result, output) for result, output in zip(branch.results, node.outputs, strict=True) if output]
     names = {value.name: unique(value.name) for value in branch.values}

@@ -27,7 +27,7 @@ def evaluate_constants(analysis: Analysis, wanted: set[Value], unproven: set[Val
             continue
         given = {one.name: arrays[one] if one in arrays else constant_of(analysis, one) for one in wiring.needs(node)}
         if all(array is not None for array in given.values()):
-            for value, array in zip(wiring.writes[node], _run(node, opset_at(analysis, node), given), strict=False):
+            for value, array in zip(wiring.writes[node], run_node(node, opset_at(analysis, node), given), strict=False):
                 if value and array.dtype == analysis.fact(value).dtype:
                     arrays[value] = array
     return arrays
@@ -51,7 +51,8 @@ def _is_small(analysis: Analysis, value: Value) -> bool:
     return (made_small or len(sizes) == len(fact.shape)) and bits <= 8 * MAX_FOLDED_BYTES
 
 
-def _run(node: Node, opset: int, inputs: dict[str, np.ndarray | None]) -> list[np.ndarray]:
+def run_node(node: Node, opset: int, inputs: dict[str, np.ndarray | None]) -> list[np.ndarray]:
+    """Empty where the node cannot be run."""
     from onnx.reference import ReferenceEvaluator
 
     try:

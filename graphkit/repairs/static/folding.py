@@ -10,6 +10,7 @@ import numpy as np
 from graphkit.infer import array_of
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Dim, Expr, Node, Shape, Value
+from graphkit.ir.dims import lowest
 from graphkit.ir.traversal import descendants
 from graphkit.limits import MAX_FOLDED_BYTES
 from graphkit.ops.traits import REDUCTIONS, SHAPE_READERS
@@ -98,7 +99,9 @@ def constant_target(analysis: Analysis, node: Node) -> list[int] | None:
     if min(copied, default=1) > 0:
         return copied if tuple(copied) != target.items else None
     # Beside a copied size that turns out to be 0, a -1 has no solution.
-    solvable = -1 not in copied or (copied.count(-1) == 1 and (0 not in copied or -1 in target.items))
+    risky = [axis for axis, size in enumerate(sizes) if copied[axis] == 0 and lowest(size or 0) < 1]
+    had_none = -1 in target.items and target.items.index(-1) not in risky
+    solvable = -1 not in copied or (copied.count(-1) == 1 and (not risky or had_none))
     return copied if solvable and array_of(target) is None else None
 
 

@@ -81,4 +81,4 @@ def ops(model):
 
 def rules_of(model):
     """The names of the rules that `changes` reports."""
-    return {change.message.partition(":")[0] for change in model.changes}
+    return {change.message.partition(":")[0] for change in model.changes if ":" in change.message}

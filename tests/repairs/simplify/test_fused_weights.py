@@ -118,8 +118,9 @@ def test_quantized_weights_keep_their_layer_as_it_is():
     ("dtype", "given", "bias", "result", "expected"),
     [
         ("float", "n,4", "6", "n,6", "Gemm"),
-        ("double", "n,4", "n,1", "n,6", "Gemm"),
-        ("float16", "n,4", "n,6", "n,6", "Gemm"),
+        ("double", "3,4", "3,1", "3,6", "Gemm"),
+        ("float16", "3,4", "3,6", "3,6", "Gemm"),
+        ("float", "n,4", "n,6", "n,6", "MatMul Add"),  # Nothing keeps the first n from being 1.
         ("int32", "n,4", "6", "n,6", "MatMul Add"),
         ("float", "1,4", "n,6", "n,6", "MatMul Add"),
         ("float", "n,4", "1,1,6", "1,n,6", "MatMul Add"),

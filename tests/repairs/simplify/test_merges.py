@@ -31,6 +31,7 @@ def test_two_slices_of_one_axis(size):
 )
 def test_two_slices_of_different_axes(opset, body):
     weights = {"one": [1], "three": [3], "last": [-1], "first": [-END]} if opset > 9 else {}
+    weights["unused"] = noise(64)  # Pays for the longer bounds.
     assert left(graph("(float[n,m] x) => (float[?,?] y)", body, opset, **weights)) == "Slice"
 
 

@@ -1,0 +1,63 @@
+"""Finds a constant that is stored twice, and reads as little as it can to tell."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+from onnx import TensorProto
+
+from graphkit.errors import GraphkitError
+from graphkit.formats.stores import Slice
+from graphkit.ir import Tensor
+from graphkit.limits import MAX_FOLDED_BYTES
+
+_SAMPLE_BYTES = 64
+
+
+def small_key(tensor: Tensor) -> Hashable | None:
+    """Equal for tensors that are equal bit for bit. None for a large or an unreadable one."""
+    if tensor.nbytes > MAX_FOLDED_BYTES or (data := _bytes(tensor)) is None:
+        return None
+    return tensor.dtype, tensor.shape, data
+
+
+def keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
+    """As `small_key`, also for those large tensors that may have an equal among these."""
+    found: dict[Tensor, Hashable] = {}
+    large: dict[Tensor, Hashable] = {}
+    for tensor in tensors:
+        if tensor.nbytes > MAX_FOLDED_BYTES:
+            large[tensor] = tensor.dtype, tensor.shape
+        elif (key := small_key(tensor)) is not None:
+            found[tensor] = key
+    for tell_apart in (_sample, _digest):
+        counts = Counter(large.values())
+        told = ((tensor, key, tell_apart(tensor)) for tensor, key in large.items() if counts[key] > 1)
+        large = {tensor: (key, mark) for tensor, key, mark in told if mark is not None}
+    return found | large
+
+
+def _bytes(tensor: Tensor) -> bytes | None:
+    proto = tensor.proto
+    if tensor.dtype == "object" or not isinstance(proto, TensorProto | None):
+        return None
+    if tensor.store is None and proto is not None and len(raw := proto.raw_data) == tensor.nbytes:
+        return bytes(raw)
+    try:
+        return tensor.store.read() if tensor.store and not tensor.problem() else tensor.numpy().tobytes()
+    except GraphkitError:
+        return None
+
+
+def _sample(tensor: Tensor) -> bytes | None:
+    middle, store = tensor.nbytes // 2, tensor.store
+    if not isinstance(store, Slice):
+        return (data := _bytes(tensor)) and data[middle : middle + _SAMPLE_BYTES]
+    try:
+        return store.source.read(store.offset + middle, _SAMPLE_BYTES) if store.size == tensor.nbytes else None
+    except GraphkitError:
+        return None
+
+
+def _digest(tensor: Tensor) -> bytes | None:
+    return (data := _bytes(tensor)) and hashlib.sha256(data).digest()

@@ -1,0 +1,87 @@
+"""What `simplify` does to a whole draft at once. Each step counts what it changed."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from graphkit.ir import Document, Node, Patch, Tensor, Value, Wiring, apply_patches
+from graphkit.repairs.queries import taken_branch
+from graphkit.repairs.simplify.constants import keys
+from graphkit.repairs.simplify.draft import Draft
+from graphkit.repairs.simplify.proof import Prover
+from graphkit.repairs.simplify.registry import step
+from graphkit.repairs.simplify.weighing import node_bytes, tensor_bytes
+from graphkit.repairs.static.branches import inline_taken_branches
+
+DROP_DEAD_CODE = step(
+    "drop_dead_code",
+    "Removes nodes, weights and functions that no output depends on. Unknown operators stay: they may have effects.",
+)
+STORE_CONSTANTS = step("store_constants", "Turns Constant nodes into initializers, outside functions.")
+MERGE_CONSTANTS = step("merge_constants", "Keeps one of several initializers that are equal bit for bit.")
+TAKE_BRANCH = step("take_branch", "Replaces an If whose condition is known by the branch that it takes.")
+
+
+def drop_dead_code(draft: Draft) -> int:
+    values = (value for scope in draft.wiring.scopes for value in draft.values[scope].values())
+    return draft.release([value for value in values if not value.consumers])
+
+
+def without_uncalled_functions(document: Document) -> Document:
+    if not document.functions:
+        return document
+    called = Wiring(document).called_functions()
+    return replace(document, functions=tuple(function for function in document.functions if function in called))
+
+
+def store_constants(draft: Draft) -> int:
+    count = 0
+    for node in [node for node in draft.wiring.reads if node.op == "Constant" and draft.is_plain(node)]:
+        value, tensor = draft.wiring.writes[node][0], node.constant
+        if value is None or tensor is None or not draft.can_store(value, tensor):
+            continue
+        # A list of small numbers is shorter than their tensor.
+        is_tensor = node.attributes[0].kind == "tensor"
+        if is_tensor or tensor_bytes(tensor, value.name) <= node_bytes(node) + draft.spare_bytes:
+            draft.store(value.scope, value.name, tensor)
+            draft.remove(node)
+            count += 1
+    return count
+
+
+def merge_constants(draft: Draft) -> int:
+    weights: dict[Value, Tensor] = {
+        value: value.tensor
+        for scope in draft.wiring.scopes
+        for value in draft.values[scope].values()
+        if value.tensor is not None and draft.is_weight(value) and value.consumers and not value.returned
+    }
+    found: dict[Tensor, Hashable] = keys(weights.values())
+    count = 0
+    for value, tensor in weights.items():
+        if (key := found.get(tensor)) is None:
+            continue
+        if (first := draft.equal_constant(value.scope, key)) is None:
+            draft.constants[value.scope][key] = value
+        elif first is not value and draft.forwarding_bytes(value, first) <= draft.spare_bytes + tensor_bytes(
+            tensor, ""
+        ):
+            draft.forward(value, first)
+            count += draft.release([value])
+    return count
+
+
+def take_branches(draft: Draft) -> tuple[Document, list[Node]] | None:
+    """The document without the Ifs whose conditions are known, and those. The draft is of no more use then."""
+    if not any(taken_branch(draft.analysis, node) for node in draft.wiring.children):
+        return None
+    document = draft.document()
+    analysis = Prover(wiring := Wiring(document)).proven()
+    replacements = inline_taken_branches(analysis, set(), draft.names)
+    branchings = [node for node, new in replacements.items() if node.op == "If" and new]
+    if not branchings:
+        return None
+    for node, new in replacements.items():
+        draft.spare_bytes += node_bytes(node) - sum(map(node_bytes, new))
+    stored = [tensor for node in branchings for child in wiring.children[node] for tensor in child.graph.initializers]
+    draft.spare_bytes += sum(tensor_bytes(tensor, tensor.name) for tensor in stored)
+    return apply_patches(document, [Patch.replace_all(replacements)]), branchings
