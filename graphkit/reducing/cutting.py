@@ -19,8 +19,9 @@ from graphkit.reducing.values import Values
 # What is kept or left out: a node of the main graph, or what no node uses: a weight, a port, a function, a domain.
 Piece: TypeAlias = Node | Value | Function | str
 # What a cut tells a runtime. "inferred" is what the whole model told it: the same open sizes, and the same constants.
-# But a runtime may have known more ("fixed": all sizes, and small integers as constants), or less ("open").
-Style: TypeAlias = Literal["inferred", "fixed", "open"]
+# But a runtime may have known more ("fixed": all sizes, and small integers as constants), or less ("open": no size).
+# A "bare" cut has not even ranks. ONNX's checker refuses that, so it is only for a test that knows its failure again.
+Style: TypeAlias = Literal["inferred", "fixed", "open", "bare"]
 STYLES: tuple[Style, ...] = ("inferred", "fixed", "open")
 
 
@@ -141,7 +142,11 @@ class Cutter:
     def _is_stored(self, value: Value, style: Style) -> bool:
         if not self._document.is_onnx or (value.producer and value.producer.constant):
             return self._document.is_onnx
-        if style == "open" or not self.values.is_real(value) or (fact := self.values.likely_type(value)).container:
+        if (
+            style in ("open", "bare")
+            or not self.values.is_real(value)
+            or (fact := self.values.likely_type(value)).container
+        ):
             return False
         is_setting = dtypes.is_integer(fact.dtype) or fact.dtype == "bool"
         length = fact.size(0) if fact.rank == 1 else int(fact.rank == 0) or None
@@ -151,7 +156,7 @@ class Cutter:
     def _input_type(self, value: Value, style: Style) -> Fact:
         """What inference says, as far as the array bears that out."""
         inferred, likely = port_type(self._analysis, value), self.values.likely_type(value)
-        if likely.shape is None or likely.container:
+        if likely.shape is None or likely.container or style == "bare":
             return Fact(likely.dtype, container=likely.container)
         sizes = [size if isinstance(size, int) and size >= 0 else None for size in likely.shape]
         if style == "fixed":
@@ -182,9 +187,9 @@ class Cutter:
         if not self._document.is_onnx or None not in (declared.type.dtype, declared.type.shape):
             return declared
         fact = port_type(self._analysis, value)
-        if style == "open":  # Without what is only likely.
+        if style == "bare":  # Without what is only likely.
             return replace(declared, type=Fact(declared.type.dtype or fact.dtype, container=fact.container))
-        fact = fact if fact.container else self._input_type(value, "inferred")
+        fact = fact if fact.container else self._input_type(value, "open" if style == "open" else "inferred")
         return replace(declared, type=replace(fact, dtype=declared.type.dtype or fact.dtype))
 
     def specimen(self, cut: Cut) -> Specimen:

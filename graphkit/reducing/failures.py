@@ -1,6 +1,5 @@
 """What it is for a part to fail: by a user's function, in a runtime, or between two runtimes."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,6 +8,7 @@ from graphkit.errors import GraphkitError
 from graphkit.infer import analyze
 from graphkit.reducing.cutting import Specimen
 from graphkit.reducing.result import Part
+from graphkit.reducing.symptoms import Symptom
 from graphkit.runtime.backends import runtime_named
 from graphkit.runtime.base import Failure, Run, Runtime
 from graphkit.runtime.staging import staged
@@ -23,6 +23,7 @@ class Verdict:
 
     fails: bool | None
     words: str = ""
+    rests_on_inputs: bool = False
 
 
 class Test(Protocol):
@@ -60,43 +61,22 @@ class _UsersTest:
 class _RuntimeFailure:
     def __init__(self, runtime: Runtime, timeout: float) -> None:
         self._runtime, self._timeout = runtime, timeout
-        self._first: Failure | None = None
-        self._names: set[str] = set()
+        self._first: Symptom | None = None
 
     def __call__(self, specimen: Specimen) -> Verdict:
         with staged(specimen.document, self._runtime) as model:
             (run,) = model.run([specimen.feeds], timeout=self._timeout)
         if isinstance(run, Run):
-            return Verdict(False, f"{self._runtime.name} runs it")
+            is_plain = self._runtime.provider and not self._runtime.level
+            advice = f"; '{self._runtime.name}:all' adds its optimisations" if is_plain else ""
+            return Verdict(False, f"{self._runtime.name} runs it{advice}")
         # An abort may be a shortage, but one that survives the cutting is an assertion.
         if run.stage == "limit" and "SIGABRT" not in run.message:
             return Verdict(None, f"{self._runtime.name}: {run.message}")
-        if self._first is None:
-            nodes = [node for graph in specimen.document.graphs() for node in graph.nodes]
-            self._first, self._names = run, {name for node in nodes for name in (node.name, *node.outputs)}
+        self._first = self._first or Symptom(run, specimen.document)
         verb = {"load": "refuses it", "run": "fails"}.get(run.stage, "crashes")
-        return Verdict(is_same(self._first, run, self._names), f"{self._runtime.name} {verb}: {run.message}")
-
-
-_WORD = re.compile(r"[\w/.:-]*\w")
-_NUMBER = re.compile(r"0x[0-9a-f]+|\d+")
-_SIZES = re.compile(r"(?<!\w)[{\[][-\d, ]+[}\]]|=-?\d+")
-
-
-def is_same(first: Failure, later: Failure, names: set[str]) -> bool:
-    """Whether the later message says nothing that the first did not. It may say less, as a list of faults shrinks.
-
-    Runtimes count nodes and number those without a name, so only the numbers in `names`, shapes and indices matter.
-    """
-
-    def words(message: str) -> set[str]:
-        found = {word if word in names else _NUMBER.sub("#", word) for word in _WORD.findall(message)}
-        return found.union(_SIZES.findall(message))
-
-    said = words(first.message)
-    new = words(later.message) - said
-    # onnxruntime puts the function's name before those of the nodes in it.
-    return first.stage == later.stage and all(f"_{word}" in first.message and word in names for word in new)
+        words = f"{self._runtime.name} {verb}: {run.message}"
+        return Verdict(self._first.is_shown_by(run), words, rests_on_inputs=run.stage != "load")
 
 
 class _Disagreement:

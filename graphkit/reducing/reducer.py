@@ -1,13 +1,13 @@
 """The course of one reduction: cut, test, go inside what is left, and keep the smallest part that has failed."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from graphkit.infer import analyze
 from graphkit.ir import Node
-from graphkit.reducing.cutting import STYLES, Cut, Cutter, Piece, Specimen, Style
+from graphkit.reducing.cutting import Cut, Cutter, Piece, Specimen, Style
 from graphkit.reducing.entering import Trips, holders, inlined, is_loop
 from graphkit.reducing.failures import Test, Verdict
 from graphkit.reducing.search import smallest, without_spare
@@ -30,14 +30,15 @@ class Step:
     """A part that failed. `make` builds it again, so that only the last one's arrays are held."""
 
     make: Callable[[], Specimen]
-    failure: str
+    verdict: Verdict
     places: tuple[str, ...]
 
 
 class Reducer:
     """`steps` are the ever smaller parts that failed; `best` is the last. `open` has the tests that gave no answer."""
 
-    def __init__(self, test: Test, max_runs: int, progress: Progress) -> None:
+    def __init__(self, test: Test, styles: Sequence[Style], max_runs: int, progress: Progress) -> None:
+        self.styles = styles
         self._test, self._max_runs, self._progress = test, max_runs, progress
         self.runs = 0
         self.steps: list[Step] = []
@@ -60,7 +61,7 @@ class Reducer:
         verdict = self._run(specimen := make())
         if verdict.fails:
             self._places = (*self._places, place) if place else self._places
-            self.steps.append(Step(make, verdict.words, self._places))
+            self.steps.append(Step(make, verdict, self._places))
             self.best = specimen
         return verdict
 
@@ -133,7 +134,7 @@ class _Round:
 
     def __init__(self, reducer: Reducer, cutter: Cutter) -> None:
         self._reducer, self._cutter = reducer, cutter
-        self._style: Style = STYLES[0]
+        self._style: Style = reducer.styles[0]
         self._known: dict[Cut, bool] = {}
 
     def run(self) -> None:
@@ -154,7 +155,7 @@ class _Round:
         return self._known[cut]
 
     def _in_any_style(self, pieces: Collection[Piece]) -> bool:
-        for style in dict.fromkeys([self._style, *STYLES]):
+        for style in dict.fromkeys([self._style, *self._reducer.styles]):
             if self._fails(pieces, style):
                 self._style = style
                 return True

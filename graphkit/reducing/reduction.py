@@ -15,7 +15,7 @@ from graphkit.ir.ordering import grouped
 from graphkit.ir.renaming import rename_values
 from graphkit.messages import counted, listed
 from graphkit.model import analysis_of, inputs_for, load, recipe_of
-from graphkit.reducing.cutting import Specimen
+from graphkit.reducing.cutting import STYLES, Specimen
 from graphkit.reducing.entering import holders
 from graphkit.reducing.failures import as_test
 from graphkit.reducing.reducer import OutOfRuns, Reducer
@@ -26,6 +26,7 @@ from graphkit.runs.lowering import counterparts_for
 from graphkit.runtime.base import Feeds
 
 _SEEDED_SETS = 3
+_SEEDED = "The whole model ran on seeded inputs, and none got through it; real inputs may."
 
 
 def reduce(
@@ -50,11 +51,12 @@ def reduce(
     test, whole = as_test(fails, rtol, atol, timeout), load(model)
     inputs, recipe = inputs_for(whole, inputs, sizes), recipe_of(whole)
     analysis = analysis_of(whole) if callable(fails) else _lowered(analysis_of(whole), inputs)
-    stopped, is_steady = "", True
+    stopped, is_steady, is_doubtful = "", True, False
     with progress_bar("Reducing") as progress:
-        reducer = Reducer(test, max_runs, progress)
+        reducer = Reducer(test, (*STYLES, "bare") if isinstance(fails, str) else STYLES, max_runs, progress)
         try:
             values = _failing(reducer, _candidates(analysis, inputs, int(seed), sizes, timeout))
+            is_doubtful = values.is_stuck and values.is_seeded and reducer.steps[0].verdict.rests_on_inputs
             reducer.shrink(_written_once(reducer, values))
             with suppress(OutOfRuns):
                 is_steady = reducer.confirm()
@@ -71,8 +73,8 @@ def reduce(
         nodes_before=len(analysis.wiring.reads),
         runs=reducer.runs,
         minimal=is_steady and not stopped and not reducer.open,
-        failure=reducer.steps[-1].failure,
-        caveats=list(_caveats(reducer, reducer.best, stopped, is_steady=is_steady)),
+        failure=reducer.steps[-1].verdict.words,
+        caveats=[*_caveats(reducer, reducer.best, stopped, is_steady=is_steady), *[_SEEDED] * is_doubtful],
         sources=list(recipe.stamps) if recipe else [],
     )
 
@@ -95,7 +97,7 @@ def _lowered(analysis: Analysis, inputs: Any) -> Analysis:
 def _candidates(
     analysis: Analysis, inputs: Any, seed: int, sizes: Mapping[str, int] | None, timeout: float
 ) -> Iterator[Values]:
-    """For each set given, seeded completions that the model gets through, as `run` chooses them; else the first."""
+    """For each set given, seeded completions that the model gets through, as `run` chooses them; else the best."""
     onnx = analysis
     with suppress(LoweringError):
         onnx = _lowered(analysis, inputs)
@@ -103,9 +105,9 @@ def _candidates(
         stuck: list[Values] = []
         count = 0
         for feeds in _completions(onnx, given, seed, sizes):
-            values = Values(analysis, feeds, seed, timeout)
+            values = Values(analysis, feeds, seed, timeout, is_seeded=len(feeds) > len(given))
             if values.is_stuck:
-                stuck = stuck or [values]
+                stuck = [max([*stuck, values], key=lambda one: one.count)]
                 continue
             yield values
             if (count := count + 1) == _SEEDED_SETS:

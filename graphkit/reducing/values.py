@@ -29,13 +29,22 @@ _MAX_CRASHES = 4
 class Values:
     """Only the types of all values are kept. Arrays are computed again when a cut needs them.
 
-    `made_up` names the `feeds` that stand in for values that could not be computed.
+    `made_up` names the `feeds` that stand in for values that could not be computed. `count` values have been, and
+    it `is_stuck` if a node failed that other inputs might get past.
     """
 
     def __init__(
-        self, analysis: Analysis, feeds: Feeds, seed: int, timeout: float, made_up: Collection[str] = ()
+        self,
+        analysis: Analysis,
+        feeds: Feeds,
+        seed: int,
+        timeout: float,
+        made_up: Collection[str] = (),
+        *,
+        is_seeded: bool = False,
     ) -> None:
         self.analysis, self.feeds, self.seed, self.timeout = analysis, feeds, seed, timeout
+        self.is_seeded = is_seeded
         self._skipped: set[int] = set()
         self._invented: dict[Value, Any] = {}
         self._model: Counterparts | None = None
@@ -47,6 +56,7 @@ class Values:
         self._types = {value: first.types[row] for value, row in self._rows.items()}
         self._types |= {value: type_of(feeds[value.name]) for value in wiring.main.inputs if value.name in feeds}
         self._held, self.is_stuck = first.items, first.is_stuck or bool(self._skipped)
+        self.count = len(self._types)
         self._tainted = descendants(wiring, (value for value in wiring.main.inputs if value.name in made_up))
 
     def _compute(self, rows: list[int] | None) -> Computed:
