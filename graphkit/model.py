@@ -20,10 +20,10 @@ from graphkit.formats.fingerprints import Stamp, stamp_of
 from graphkit.formats.loading import path_of
 from graphkit.formats.onnx import to_proto
 from graphkit.ir import ONNX, Document, Severity
-from graphkit.ir.binding import bind_weights
 from graphkit.ir.inheritance import with_inherited_origins
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from graphkit.display import ComparisonView, Diagram, FindingList, RunView, VerificationView
@@ -271,9 +271,22 @@ class Model:
 
         return self._edited(with_input_types(self._document, types))
 
-    def with_weights(self, arrays: Mapping[str, Any]) -> "Model":
-        """The model with these inputs turned into weights; takes a PyTorch state_dict."""
-        return self._edited(bind_weights(self._document, arrays))
+    def weight(self, name: str) -> "np.ndarray":
+        """A copy of the numbers of an initializer or a Constant, in any graph. No other weight is read."""
+        from graphkit.edits.weights import weight
+
+        return weight(self._document, name)
+
+    def with_weights(self, arrays: Mapping[str, Any], *, retype: bool = False) -> "Model":
+        """The model with these weights replaced, and these inputs turned into weights; takes a PyTorch state_dict.
+
+        A weight keeps its shape and dtype, and no number is changed to fit. With `retype`, it takes the array's.
+        """
+        from graphkit.edits.declarations import with_declarations_updated
+        from graphkit.edits.weights import with_weights
+
+        document, is_replaced = with_weights(self._document, arrays, retype=retype)
+        return self._edited(with_declarations_updated(self._analysis, document) if is_replaced else document)
 
     def rename(self, old: str | int, new: str, kind: Literal["value", "node"] | None = None) -> "Model":
         """The model with a value or a node renamed; `kind` is "value" or "node", for a name that is both.

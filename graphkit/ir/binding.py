@@ -16,14 +16,9 @@ from graphkit.ir.tensors import Tensor
 
 
 def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
-    """Keys that name no input are passed over, as a state_dict holds buffers that the graph never reads."""
-    if not isinstance(arrays, Mapping):
-        raise GraphkitError("weights must be a dict of arrays, keyed by input name")
+    """`arrays` are keyed by the inputs' own names; `input_keys` finds those."""
     graph = document.graph
-    bound = {port.name: _weight(port, arrays[key]) for port, key in _keys(graph.inputs, arrays)}
-    if arrays and not bound:
-        names = ", ".join(repr(port.name) for port in graph.inputs[:10])
-        raise GraphkitError(f"none of the weights is named like an input; the inputs are {names}")
+    bound = {port.name: _weight(port, arrays[port.name]) for port in graph.inputs if port.name in arrays}
     graph = replace(
         graph,
         inputs=tuple(port for port in graph.inputs if port.name not in bound),
@@ -34,12 +29,12 @@ def bind_weights(document: Document, arrays: Mapping[str, Any]) -> Document:
     return replace(document, graph=graph, ir_version=ir_version, remarks=remarks)
 
 
-def _keys(ports: Sequence[ValueInfo], arrays: Mapping[str, Any]) -> Iterator[tuple[ValueInfo, str]]:
+def input_keys(ports: Sequence[ValueInfo], arrays: Mapping[str, Any]) -> Iterator[tuple[ValueInfo, str]]:
     """Each input's key. One weight's key may be another input's name, as with `self.mask` and `forward(mask)`."""
     weight_keys = {port.weight_name for port in ports}
     spellings = defaultdict(list)
     for key in arrays:
-        spellings[_as_identifier(str(key))].append(key)
+        spellings[as_identifier(str(key))].append(key)
     claimed = {}
     for port in ports:
         if port.weight_name and (port.name not in arrays or port.name in weight_keys):
@@ -56,7 +51,7 @@ def _keys(ports: Sequence[ValueInfo], arrays: Mapping[str, Any]) -> Iterator[tup
             yield port, port.name
 
 
-def _as_identifier(key: str) -> str:
+def as_identifier(key: str) -> str:
     return re.sub(r"[^a-zA-Z0-9]", "_", key).lower()
 
 

@@ -80,6 +80,7 @@ _LABELS: dict[str, Callable[..., str]] = {
     "fix": lambda: "Fix all",
     "lower": lambda: "Convert to ONNX",
     "with_inputs": _new_inputs,
+    "with_weights": lambda arrays, retype=False: f"Set the numbers of {_names(arrays)}",
     "rename": lambda old, new, kind=None: f"Rename {_node(old)} to {new}",
     "set_attribute": lambda node, name, value: f"{'Remove' if value is None else 'Set'} {name} of {_node(node)}",
     "expose": lambda *values: f"Expose {_names(values)}",

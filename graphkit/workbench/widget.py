@@ -114,6 +114,10 @@ class Workbench(CollectableWidget):
         """As `Model.with_inputs`."""
         self._step("with_inputs", types)
 
+    def set_weights(self, arrays: Mapping[str, Any], *, retype: bool = False) -> None:
+        """As `Model.with_weights`."""
+        self._step("with_weights", arrays, **({"retype": retype} if retype else {}))
+
     def rename(self, old: str | int, new: str, kind: Literal["value", "node"] | None = None) -> None:
         self._step("rename", old, new, **({"kind": kind} if kind else {}))
 
