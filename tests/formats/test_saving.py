@@ -144,3 +144,18 @@ def test_a_tensor_in_a_typed_field_goes_to_the_data_file(code, tmp_path):
     gk.load(proto).save(tmp_path / "m.onnx", external_data=True)
     assert (tmp_path / "m.onnx").stat().st_size < 1000
     assert numpy_helper.to_array(onnx.load(tmp_path / "m.onnx").graph.initializer[1]).tobytes() == array.tobytes()
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_weights_copied_from_their_file_give_protobufs_own_bytes(tmp_path, external):
+    numbers = np.random.default_rng(0).random(300_000, np.float32)
+    raw, listed = numpy_helper.from_array(numbers, "raw"), helper.make_tensor("listed", 1, [900], numbers[:900])
+    raw.doc_string = "follows the data"
+    small, held = numpy_helper.from_array(numbers[:6], "small"), numpy_helper.from_array(numbers[:700])
+    node = helper.make_node("Constant", [], ["y"], value=held)
+    graph = helper.make_graph([node], "g", [], [helper.make_tensor_value_info("y", 1, [700])], [raw, small, listed])
+    onnx.save(helper.make_model(graph), tmp_path / "a.onnx", save_as_external_data=external)
+    model = gk.load(tmp_path / "a.onnx")
+    expected = model.to_onnx().SerializeToString()
+    model.save(tmp_path / "a.onnx")
+    assert (tmp_path / "a.onnx").read_bytes() == expected

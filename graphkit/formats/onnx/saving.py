@@ -17,6 +17,7 @@ from graphkit.formats.atomic import replacing, target_of, write_atomically
 from graphkit.formats.onnx.binary import LARGE_BYTES
 from graphkit.formats.onnx.external import entries_of, path_in
 from graphkit.formats.onnx.reader import from_proto
+from graphkit.formats.onnx.streaming import Streamer
 from graphkit.formats.onnx.writer import embed_data, to_proto
 from graphkit.formats.stores import Unavailable
 from graphkit.ir import Document, Tensor
@@ -44,6 +45,11 @@ def save_document(document: Document, path: str | os.PathLike[str], *, external_
     reserved = _referenced_files(document, target, folders)
     if external_data or too_large:
         _save_with_data(document, path, encoding, _unused_data_name(target.name, folders, reserved))
+    elif encoding == "protobuf":
+        streamer = Streamer(document)
+        message = _serialize(to_proto(document, streamer.place_data), encoding)
+        with replacing(path) as file:
+            streamer.write(message, file)
     else:
         write_atomically(path, _serialize(to_proto(document), encoding))
 
