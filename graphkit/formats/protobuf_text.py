@@ -46,7 +46,7 @@ def isolate_message(text: str, descriptor: Any, landmark: re.Pattern[str], any_f
         return text
     main = next((run for run in runs if landmark.search(text, run.start, run.end)), runs[0])
     # Prose may quote a field that the message states itself. Any other run may be a part of the message.
-    stated = {name for name in main.names if not descriptor.fields_by_name[name].is_repeated}
+    stated = {name for name in main.names if descriptor.fields_by_name[name].has_presence}
     runs = [run for run in runs if run is main or run.nests or run.names[0] not in stated]
     start = runs[0].start
     if text[:start].rstrip().rpartition("\n")[2].strip() == "}":  # The top is cut off; let the parser say so.

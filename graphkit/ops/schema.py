@@ -116,8 +116,8 @@ def read_signature(schema: Any) -> Signature:
         schema.name,
         schema.since_version,
         schema.deprecated,
-        tuple(map(_formal, schema.inputs)),
-        tuple(map(_formal, schema.outputs)),
+        tuple(_formal(parameter, schema) for parameter in schema.inputs),
+        tuple(_formal(parameter, schema) for parameter in schema.outputs),
         range(schema.min_input, schema.max_input + 1),
         range(schema.min_output, schema.max_output + 1),
         {name: attribute.type.name.lower() for name, attribute in schema.attributes.items()},
@@ -141,13 +141,16 @@ def takes_any_attribute(defined: Signature) -> bool:
     return True
 
 
-def _formal(parameter: Any) -> FormalParameter:
+def _formal(parameter: Any, schema: Any) -> FormalParameter:
     if isinstance(parameter, onnx.defs.OpSchema.FormalParameter):
         variable, homogeneous = parameter.type_str, parameter.is_homogeneous
+        # `parameter.types` says the same, but raises in onnx 1.20.0.
+        constraints = (one.allowed_type_strs for one in schema.type_constraints if one.type_param_str == variable)
+        types = next(constraints, [variable])
     else:
-        variable, homogeneous = parameter.typeStr, parameter.isHomogeneous
+        variable, homogeneous, types = parameter.typeStr, parameter.isHomogeneous, parameter.types
     option = parameter.option.name
-    allowed = frozenset(map(type_name, parameter.types))
+    allowed = frozenset(map(type_name, types))
     variadic = option == "Variadic"
     return FormalParameter(
         parameter.name, variable, allowed, option == "Optional", variadic, variadic and not homogeneous

@@ -61,7 +61,7 @@ def messages_in(message):
     yield message
     for field, content in message.ListFields():
         if field.message_type:
-            for inner in content if field.is_repeated else [content]:
+            for inner in [content] if field.has_presence else content:
                 yield from messages_in(inner)
 
 
@@ -82,13 +82,13 @@ def mutate_message(model, rng):
             FieldDescriptor.TYPE_ENUM: rng.randrange(15 if field.name == "type" else 2),
         }.get(field.type)
         if new is not None and rng.random() < 0.8:
-            if field.is_repeated:
+            if not field.has_presence:
                 content[rng.randrange(len(content))] = new
             else:
                 setattr(message, field.name, new)
-        elif field.is_repeated and rng.random() < 0.5:
+        elif not field.has_presence and rng.random() < 0.5:
             content.append(rng.choice(content))
-        elif field.is_repeated:
+        elif not field.has_presence:
             del content[rng.randrange(len(content))]
         else:
             message.ClearField(field.name)
