@@ -12,6 +12,7 @@ import onnx
 
 from graphkit.errors import LimitError
 from graphkit.ops.schema import Signature, type_name
+from graphkit.runtime.kernel_table import Row, cpu_kernels
 
 CPU = "CPUExecutionProvider"
 LEVELS = {
@@ -105,6 +106,12 @@ def refuses(graph: str, *, ir_version: int, opset: int, optimize: bool = False) 
     return False
 
 
+def refusals() -> tuple[type[Exception], ...]:
+    """What the runtime raises for a model that it cannot load or run; they share no base."""
+    names = "Fail", "InvalidArgument", "InvalidGraph", "NotImplemented", "RuntimeException"
+    return RuntimeError, *(getattr(_registry(), name) for name in names)
+
+
 def _registry() -> Any:
     return onnxruntime_module().capi.onnxruntime_pybind11_state
 
@@ -119,11 +126,10 @@ def all_schemas() -> dict[tuple[str, str], list[Any]]:
 
 
 @cache
-def _kernel_definitions() -> dict[tuple[str, str], list[Any]]:
+def _kernel_definitions() -> dict[tuple[str, str], list[Row]]:
     definitions = defaultdict(list)
-    for definition in _registry().get_all_opkernel_def():
-        if definition.provider == "CPUExecutionProvider":
-            definitions[definition.domain, definition.op_name].append(definition)
+    for row in cpu_kernels(onnxruntime_module()):
+        definitions[row[:2]].append(row)
     return dict(definitions)
 
 
@@ -164,9 +170,8 @@ def has_exact_kernel(
 def all_kernels(domain: str, op: str) -> tuple[Kernel, ...]:
     """The operator's kernels at every opset."""
     found, refused = [], _ONLY_REGISTERED.get((domain, op), set())
-    for definition in _kernel_definitions().get((domain, op), ()):
-        first, last = definition.version_range
-        types = {name: frozenset(listed) - refused for name, listed in definition.type_constraints.items()}
+    for _, _, first, last, constraints in _kernel_definitions().get((domain, op), ()):
+        types = {name: frozenset(listed) - refused for name, listed in constraints.items()}
         found.append(Kernel(first, last, types))
     return tuple(found)
 
@@ -180,7 +185,11 @@ def max_opset(domain: str = "") -> int | None:
 
 @cache
 def max_ir_version() -> int:
-    """The runtime does not list this, so it is handed a model of one Identity with ever lower IR versions."""
+    """The runtime does not list this, so it is handed a model of one Identity with ever lower IR versions.
+
+    It may be years newer than the installed onnx, but no release has brought more IR versions than opsets.
+    """
     oldest = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", 13)])
-    newer = range(onnx.IR_VERSION + 1, oldest, -1)
+    ahead = max((max_opset() or 0) - onnx.defs.onnx_opset_version(), 0)
+    newer = range(onnx.IR_VERSION + ahead + 1, oldest, -1)
     return next((version for version in newer if not refuses(_IDENTITY, ir_version=version, opset=13)), oldest)
