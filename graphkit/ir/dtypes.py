@@ -1,7 +1,7 @@
 """Element types, spelled as NumPy names: "float32", "bool", "bfloat16", and "object" for strings."""
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto, __version__, helper
 
 _NUMPY = {code: helper.tensor_dtype_to_np_dtype(code) for code in helper.get_all_tensor_dtypes()}
 _NAMES = {code: dtype.name for code, dtype in _NUMPY.items()}
@@ -14,6 +14,13 @@ ALL = frozenset(_CODES)
 def from_onnx(code: int) -> str | None:
     """None for UNDEFINED and for codes that the installed onnx does not know."""
     return _NAMES.get(code)
+
+
+def newer_type(code: int) -> str:
+    """What to say of a code that a later onnx may have given out, else ""."""
+    if not max(_NAMES) < code <= max(_NAMES) + 16:
+        return ""
+    return f"the element type {code}, which onnx {__version__} does not know; upgrade onnx"
 
 
 def to_onnx(dtype: str) -> int:

@@ -134,9 +134,9 @@ def _of_block(dtype: str, shape: tuple[int, ...], block: np.ndarray) -> Statisti
 def _mean_and_std(numbers: np.ndarray, scale: float) -> tuple[float, float]:
     count = numbers.size
     if numbers.itemsize == 4 and not count % _ROW and _SAFE_TO_SQUARE[0] < scale < _SAFE_TO_SQUARE[1]:
-        rows = numbers.reshape(-1, _ROW)
-        mean = float(np.vecdot(rows, _ONES).sum(dtype=np.float64)) / count
-        variance = float(np.vecdot(rows, rows).sum(dtype=np.float64)) / count - mean**2
+        rows = numbers.reshape(-1, 1, _ROW)  # A dot product for each; NumPy 1 has no vecdot.
+        mean = float((rows @ _ONES).sum(dtype=np.float64)) / count
+        variance = float((rows @ rows.swapaxes(1, 2)).sum(dtype=np.float64)) / count - mean**2
         if variance > mean**2 / 16:  # Else the difference has lost too many digits.
             return mean, math.sqrt(variance)
     scale = math.ldexp(0.5, math.frexp(scale)[1])

@@ -245,14 +245,19 @@ def to_runtime(array: np.ndarray) -> Any:
     if dtypes.bits(name) < 8:
         packed = np.frombuffer(numpy_helper.from_array(array).raw_data, np.uint8)
         value = ort_value.ortvalue_from_shape_and_type(array.shape, dtypes.to_onnx(name))
-        ctypes.memmove(value.data_ptr(), packed.ctypes.data, min(packed.size, value.tensor_size_in_bytes()))
+        ctypes.memmove(value.data_ptr(), packed.ctypes.data, min(packed.size, _size_in_bytes(value)))
         return value
     return ort_value.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), dtypes.to_onnx(name))
+
+
+def _size_in_bytes(value: Any) -> int:
+    """onnxruntime 1.22 cannot be asked."""
+    return Tensor("", dtypes.from_onnx(value.element_type()), tuple(value.shape())).nbytes
 
 
 def _from_runtime(value: Any) -> np.ndarray:
     if value.data_type() not in FOREIGN_TYPES:
         return np.array(value.numpy())
-    size = value.tensor_size_in_bytes()
+    size = _size_in_bytes(value)
     raw = ctypes.string_at(value.data_ptr(), size) if size else b""
     return numpy_helper.to_array(TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw))

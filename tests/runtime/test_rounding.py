@@ -11,6 +11,7 @@ from graphkit.formats.onnx import from_proto
 from graphkit.runtime.base import Failure
 from graphkit.runtime.rounding import exactly_rounded, plain_runtime_caveat
 from graphkit.runtime.staging import staged
+from tests import installed
 
 CODES = {"float16": 10, "bfloat16": 16}
 DTYPES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def parsed(text, dtype="float16", opset=18):
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {installed.opset(opset)}, "local": 1, "com.microsoft": 1]>'
     return onnx.parser.parse_model(header + text.replace("HALF", dtype).replace("CODE", str(CODES[dtype])))
 
 

@@ -49,7 +49,9 @@ def read_binary(source: Source, folder_of: Path | None = None) -> Document:
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise _too_deep() from error
-        raise LoadError(f"this ONNX file is damaged, perhaps by a transfer in text mode: {error}") from error
+        # An older protobuf gives no cause.
+        cause = f": {error}" if ": " in str(error) else f", or its subgraphs are nested more than {MAX_NESTING} deep"
+        raise LoadError(f"this ONNX file is damaged, perhaps by a transfer in text mode{cause}") from error
     if not proto.HasField("graph"):
         raise LoadError("this ONNX model has no graph; it is truncated, or was saved empty")
     external = ExternalData(folder_of)

@@ -11,6 +11,7 @@ import onnx
 from graphkit.formats.onnx import from_proto
 from graphkit.ir import Attribute, Document, Fact, Graph, Node, ValueInfo, dtypes
 from graphkit.ops.schema import Signature
+from graphkit.ops.versions import newest_opset
 from graphkit.repairs.dtypes.constraints import CastPlan, TypeGroup, Types, check_types
 from graphkit.repairs.dtypes.promotion import FLOATS, INTEGERS, NUMERIC, holds, wider_types
 from graphkit.rewrite.opsets.expansion import onnx_function
@@ -57,6 +58,8 @@ def _can_run(query: KernelQuery, runs_whole: RunsWhole) -> bool | None:
     defined = query.defined
     if has_kernel(defined, query.opset, query.given, query.results):
         return True
+    if defined.schema is None and not defined.domain and defined.since > newest_opset():
+        return None  # Only a newer onnx could show its function.
     if defined.schema is None:
         # The runtime does not show which of its own operators it can expand; these are the ones that it does.
         return defined.op == "QuickGelu" or (defined.op in ("Gelu", "FastGelu") and "float64" not in query.given)

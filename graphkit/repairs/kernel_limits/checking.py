@@ -14,6 +14,7 @@ from graphkit.infer.extents import extents
 from graphkit.ir import UNKNOWN, Dim, Fact, Node, Scope, Severity, Shape, dtypes
 from graphkit.messages import listed
 from graphkit.ops.schema import Signature
+from graphkit.repairs.kernel_limits.releases import caveat, computes
 from graphkit.repairs.queries import never_runs
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.offers import offer
@@ -50,6 +51,14 @@ class Fault:
     remedy: str = ""
     severity: Severity = "error"
     fix: str = FIT_KERNELS
+    was_tried: bool = False
+
+    def unless_computed(self, sample: str) -> "Fault":
+        """For a form that older releases compute soundly. `sample` has that form."""
+        if not computes(sample):
+            return replace(self, was_tried=True)
+        text = f"{self.text}. The installed release lets that pass, but later ones refuse it"
+        return replace(self, text=text, severity="warning", was_tried=True)
 
     def as_gap(self) -> "Fault":
         """For a form that ONNX's own conformance tests use, and that onnxruntime loads."""
@@ -221,7 +230,8 @@ def _faults(use: Use, is_conflicted: bool) -> list[Fault]:
 
 def _finding(analysis: Analysis, node: Node, fault: Fault, is_conflicted: bool) -> Finding:
     names = [node.inputs[position] for position in fault.operands]
-    found = finding(fault.code, f"{node.label} {fault.text}", node, values=names, severity=fault.severity)
+    text = fault.text + caveat() if fault.severity == "error" and not fault.was_tried else fault.text
+    found = finding(fault.code, f"{node.label} {text}", node, values=names, severity=fault.severity)
     found = found.superseding() if is_conflicted and fault.repair else found.superseding("invalid-node")
     if fault.repair is None:
         return found

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from graphkit.infer.call import show
-from graphkit.ir import Shape
+from graphkit.ir import Node, Shape
 from graphkit.ir.dims import may_stretch, product, provably_differ, sub
 from graphkit.repairs.kernel_limits.checking import ONE, OPERAND_SHAPE, OPERAND_VALUE, OUT_OF_RANGE, Fault, Use, limit
+from graphkit.repairs.kernel_limits.releases import computes
 from graphkit.rewrite.opsets.operands import clip_by_max_and_min
+from graphkit.rewrite.rewriter import Rewriter
 
 # The positions of the operands that must be one number, and of those that may not even be a list of one.
 _SINGLE = {
@@ -97,6 +100,27 @@ def channel_parameters(use: Use) -> Iterator[Fault]:
     channels = None if not shape else shape[1] if len(shape) > 1 else 1
     for position in range(1, 5) if use.node.attr("spatial", 1) else ():
         yield from use.expect(position, (channels,))
+
+
+@limit("LayerNormalization", stage=1)
+def normalized_parameters(use: Use) -> Iterator[Fault]:
+    """Older releases do not broadcast a scale or a bias along the normalized axes."""
+    normalized = (use.fact(0).shape or ())[use.node.attr("axis", -1) :]
+    for position in (1, 2) if normalized else ():
+        shape = use.fact(position).shape
+        is_short = shape is not None and provably_differ(product(shape[-len(normalized) :]), product(normalized))
+        if is_short and _stretches(shape, use.fact(0).shape) and not computes(_SCALAR_SCALE):
+            text = f"has {use.role(position)}, of shape {show(shape or ())}, where onnxruntime needs {show(normalized)}"
+            repair = partial(_spread_parameter, position)
+            yield Fault(OPERAND_SHAPE, text, (position,), repair, "broadcast an operand of {}", was_tried=True)
+
+
+_SCALAR_SCALE = "<float[2] x = {1, 2}, float s = {1}> { y = LayerNormalization(x, s) }"
+
+
+def _spread_parameter(position: int, node: Node, rewriter: Rewriter) -> Node:
+    sizes = rewriter.op("Shape", node.inputs[0], start=node.attr("axis", -1))
+    return node.with_input(position, rewriter.op("Expand", node.inputs[position], sizes))
 
 
 # The position of a product's quantized weights, and those of their scale and zero point.

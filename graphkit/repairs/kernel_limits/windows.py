@@ -20,6 +20,10 @@ PAD_POOLS = define_pass(
 
 _SAME = ("SAME_UPPER", "SAME_LOWER")
 _SPELLED = "wrote out the pads of {}"
+_BIAS_OF_RANK_2 = "<float[1,1,1] x = {1}, float[1,1] b = {1}> { y = Conv(x, x, b) }"
+_NEGATIVE_PADDING = (
+    '<float[1,1,2] x = {1, 2}> { y = MaxPool<kernel_shape = [1], strides = [2], auto_pad = "SAME_UPPER">(x) }'
+)
 
 
 def _weights(node: Node) -> int:
@@ -52,7 +56,8 @@ def per_filter_operands(use: Use) -> Iterator[Fault]:
         is_per_filter = use.fact(3).shape == (filters,)
         yield from (fault.as_gap() if is_per_filter else fault for fault in use.expect(3, *ONE))
     else:
-        yield from use.expect({"QLinearConv": 8, "DeformConv": 3}.get(op, 2), (filters,))
+        for fault in use.expect({"QLinearConv": 8, "DeformConv": 3}.get(op, 2), (filters,)):
+            yield fault.unless_computed(_BIAS_OF_RANK_2) if fault.repair and op != "DeformConv" else fault
     for position in (4, 5) if op == "QLinearConv" else ():
         yield from use.expect(position, *ONE, (filters,))
 
@@ -80,7 +85,7 @@ def pooling_same_padding(use: Use) -> Iterator[Fault]:
         yield Fault(POOL_PADDING, text, (), _spell_same_pads, _SPELLED, "warning", PAD_POOLS)
     elif use.node.op == "MaxPool" and _pads_negatively(use):
         need = "explicit pads where the last window ends before the input does"
-        yield use.refuses("auto_pad", need, _spell_same_pads, _SPELLED)
+        yield use.refuses("auto_pad", need, _spell_same_pads, _SPELLED).unless_computed(_NEGATIVE_PADDING)
 
 
 def _pads_negatively(use: Use) -> bool:
@@ -146,7 +151,8 @@ def _pad_before_pooling(node: Node, rewriter: Rewriter) -> Node:
     if node.attr("ceil_mode") and any(pads[count:]):
         raise Refusal("with ceil_mode=1, a Pad could add a window")
     lowest = {"int8": -128, "uint8": 0}.get(rewriter[data].dtype or "", -math.inf)
-    fill = rewriter.constant_like(lowest if node.op == "MaxPool" else 0, data, "fill")
+    # An older runtime's optimizer would merge a Pad of +0 back into the pooling, and then refuse that.
+    fill = rewriter.constant_like(lowest if node.op == "MaxPool" else -0.0, data, "fill")
     ends = rewriter.add_ints([0, 0, *pads[:count], 0, 0, *pads[count:]], role="pads")
     padded = rewriter.op("Pad", data, ends, fill, opset=max(rewriter.step_opset, 11))
     return node.with_input(0, padded).with_attrs(pads=None)

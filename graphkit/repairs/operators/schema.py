@@ -82,6 +82,8 @@ def named_dtype(node: Node, analysis: Analysis) -> Iterator[Finding]:
     number = node.attr(name)
     if isinstance(number, int) and dtypes.from_onnx(number) is None:
         message = f"{node.label} has {name}={number}, which is no dtype; float32 is 1 and int64 is 7"
+        if newer := dtypes.newer_type(number):
+            message = f"{node.label} asks for {newer}"
         yield finding(ATTRIBUTE_TYPE, message, node).superseding("wrong-declared-dtype")
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import UNKNOWN, Expr, Fact, GraphEdit, Value, ValueInfo
+from graphkit.ir import UNKNOWN, Expr, Fact, GraphEdit, Value, ValueInfo, dtypes
 from graphkit.ops.schema import type_of
 from graphkit.repairs.dtypes.declarations import has_empty_type
 from graphkit.repairs.dtypes.walk import type_walk
@@ -51,7 +51,9 @@ def untyped_ports(analysis: Analysis) -> Iterator[Finding]:
         if not (lack := _lacks(port)):
             continue
         message = f"the input {port.name!r} has no {lack}"
-        if value.tensor is None:
+        if port.proto is not None and (newer := dtypes.newer_type(port.proto.type.tensor_type.elem_type)):
+            message = f"the input {port.name!r} has {newer}"
+        elif value.tensor is None:
             message += f"; give it with inputs={{{port.name!r}: '{port.type.dtype or 'float32'}[...]'}}"
         found = finding(UNTYPED_INPUT, message, values=[port.name], severity="warning" if lack == "shape" else "error")
         if value.tensor is not None and value.tensor.dtype is not None:

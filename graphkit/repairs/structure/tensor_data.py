@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from graphkit.formats import ONNX_FORMAT, format_of
 from graphkit.infer.analysis import Analysis, Memo
-from graphkit.ir import Node, Severity, Tensor, Wiring
+from graphkit.ir import Node, Severity, Tensor, Wiring, dtypes
 from graphkit.messages import listed
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, dialect_free_check
@@ -28,6 +28,8 @@ def unreadable_tensors(analysis: Analysis) -> Iterator[Finding]:
             missing.setdefault(problem, []).append((name, nodes))
         elif (tensor.proto is not None or is_onnx_file) and (problem := tensor.problem()):
             message = f"the tensor {name!r} is damaged: {problem}; export or download the model again"
+            if newer := dtypes.newer_type(getattr(tensor.proto, "data_type", 0)):
+                message = f"the tensor {name!r} has {newer}"
             severity: Severity = "warning" if is_dropped and tensor.dtype and not tensor.store else "error"
             yield finding(DAMAGED, message, *dict.fromkeys(nodes), values=[name], severity=severity)
         # Only of initializers that are in memory: a file may change at any time.

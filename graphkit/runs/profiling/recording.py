@@ -48,13 +48,19 @@ def record(runtime: Runtime, path: Path, feeds: Feeds, optimize: bool) -> Record
         return Failure("load" if session is None else "run", plain_message(error))
 
 
-def _open(path: Path, graph: Path, provider: str, level: str) -> Any:
+def _open(path: Path, graph: Path, provider: str, level: str, weights: str = "kernels.data") -> Any:
     """With the runtime's own choice of threads, as a user's session would have."""
     options = session_options(level)
     options.enable_profiling, options.profile_file_prefix = True, str(path.with_name("trace"))
     options.optimized_model_filepath = str(graph)
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "kernels.data")
-    return session_on(provider, str(path), options)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", weights)
+    try:
+        return session_on(provider, str(path), options)
+    except Exception as error:
+        # onnxruntime 1.22 cannot put the weights aside once it has expanded an operator that has a body.
+        if not weights or "AddExternalInitializers" not in str(error):
+            raise
+    return _open(path, graph, provider, level, weights="")
 
 
 def _runner(session: Any, feeds: Feeds) -> Callable[[], object]:

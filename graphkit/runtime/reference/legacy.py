@@ -48,7 +48,22 @@ def restate(op: str, opset: int, operands: list[Any], attributes: dict[str, Any]
         attributes.pop(name, None)
     _restate_attributes(op, opset, operands, attributes, outputs)
     _restate_operands(op, opset, operands)
+    if op in ("Conv", "ConvInteger", "QLinearConv"):
+        _spell_pads(operands[0], operands[3 if op == "QLinearConv" else 1], attributes)
     return "ScatterElements" if op == "Scatter" else op
+
+
+def _spell_pads(x: np.ndarray, weights: np.ndarray, attributes: dict[str, Any]) -> None:
+    """An older onnx.reference takes `auto_pad` from the wrong axes."""
+    mode, ones = attributes.get("auto_pad"), (1,) * (x.ndim - 2)
+    if mode not in ("VALID", "SAME_UPPER", "SAME_LOWER"):
+        return
+    strides, gaps = (attributes.get(name) or ones for name in ("strides", "dilations"))
+    axes = zip(x.shape[2:], weights.shape[2:], strides, gaps, strict=True)
+    short = [(taps - 1) * gap - (size - 1) % stride for size, taps, stride, gap in axes]
+    totals = [0 if mode == "VALID" else max(amount, 0) for amount in short]
+    before = [(total + (mode == "SAME_LOWER")) // 2 for total in totals]
+    attributes.update(auto_pad="NOTSET", pads=(*before, *np.subtract(totals, before).tolist()))
 
 
 def _restate_attributes(op: str, opset: int, operands: list[Any], attributes: dict[str, Any], outputs: int) -> None:

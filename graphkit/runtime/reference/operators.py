@@ -17,11 +17,16 @@ from graphkit.runtime import kernels
 from graphkit.runtime.reference.borrowed import borrowed_meaning
 from graphkit.runtime.reference.legacy import refuse_unknown_choices, restate
 from graphkit.runtime.reference.retired import retired_meaning
+from graphkit.runtime.schemas import signature
 
 # onnx.reference has no versions, or faulty ones, of many operators before this opset.
 _OLDEST_EVALUATED_OPSET = 19
 # onnx.reference ignores the recurrent operators' activations, clipping and lengths, and takes minutes over the others.
 _TRUSTED_TO_THE_RUNTIME = frozenset({*RECURRENT, *POOLS, "ConvTranspose"})
+# Before onnx 1.24, which brought opset 29, it also fails ONNX's own tests of these. The runtime is asked first.
+_FAULTY_BEFORE_OPSET_29 = """Attention ConvInteger DFT DynamicQuantizeLinear GlobalMaxPool GroupNormalization
+    InstanceNormalization LpNormalization MaxUnpool NonMaxSuppression OneHot Pad QLinearMatMul Resize ReverseSequence
+    ScatterElements ScatterND Shape SoftmaxCrossEntropyLoss Unique"""
 _RENAMED_AS_INPUT = {("Pad", "value"): "constant_value", ("Pad", "paddings"): "pads", ("TopK", "k"): "K"}
 # A seed would give other numbers here than in the runtime; without it, the output shows as random.
 _IGNORED = frozenset({"consumed_inputs", "output_sequence", "seed"})
@@ -93,6 +98,9 @@ def _computed(node: Node, opset: int, feeds: dict[str, Any], is_standard: bool) 
         narrowed = {name: item.astype(np.float32) if item.dtype == dtype else item for name, item in feeds.items()}
         results = _in_runtime(message, opset, narrowed)
         return [result.astype(dtype) if result.dtype == np.float32 else result for result in results]
+    if newest_opset() < 29 and node.op in _FAULTY_BEFORE_OPSET_29.split():
+        with suppress(*kernels.refusals()):
+            return _in_runtime(message, opset, feeds)
     if is_standard:
         with suppress(NotImplementedError, ImportError):
             found = _evaluator(message, opset).run(None, feeds, intermediate=True)
@@ -112,6 +120,8 @@ def _batch_first(node: Node, opset: int, operands: list[Any]) -> list[Any]:
 def _definition(domain: str, op: str, opset: int, attributes: frozenset[str]) -> tuple[int, Signature | None]:
     """The first from the model's opset on that knows all the attributes; no schema if only the runtime has one."""
     newest = newest_opset()
+    if opset > newest and (defined := signature(domain, op, opset)) and defined.since > newest:
+        return opset, None
     candidates = [opset] if domain else range(min(max(opset, _OLDEST_EVALUATED_OPSET), newest), newest + 1)
     found = [(number, schema) for number in candidates if (schema := onnx_signature(domain, op, number))]
     for number, schema in found:

@@ -27,6 +27,8 @@ def retired_meaning(op: str, opset: int, operands: list[Any], attributes: dict[s
         return _normalize
     if op == "BatchNormalization" and not attributes.get("training_mode"):
         return _batch_normalization
+    if op == "LRN":
+        return _local_response
     if op == "Dropout" and not (len(operands) > 2 and operands[2] is not None and operands[2].item()):
         return partial(_dropout, opset)
     return _MEANINGS.get(op)
@@ -36,7 +38,7 @@ def _softmax(op: str, opset: int, x: Array, axis: int | None = None) -> Array:
     """Before opset 13, all axes from `axis` on count as one."""
     rows, along = x, -1 if axis is None else axis
     if opset < 13:
-        start = min(1, x.ndim) if axis is None else np.lib.array_utils.normalize_axis_index(axis, x.ndim)
+        start = min(1, x.ndim) if axis is None else range(x.ndim)[axis]
         rows, along = x.reshape(math.prod(x.shape[:start]), math.prod(x.shape[start:])), 1
     if not x.size:
         return x
@@ -60,6 +62,14 @@ def _batch_normalization(x: Array, *statistics: Array, epsilon: float = 1e-5, **
         for item in statistics
     )
     return np.asarray((x.astype(np.float64) - mean) / np.sqrt(variance + epsilon) * scale + bias, x.dtype)
+
+
+def _local_response(x: Array, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Array:
+    squares = x.astype(np.float64) ** 2
+    sums = np.zeros_like(squares)
+    for channel in range(x.shape[1]):
+        sums[:, channel] = squares[:, max(channel - (size - 1) // 2, 0) : channel + size // 2 + 1].sum(1)
+    return np.asarray(x / (bias + alpha / size * sums) ** beta, x.dtype)
 
 
 def _dropout(opset: int, x: Array, *_: Any, is_test: int = 1, ratio: float = 0.5, **__: Any) -> tuple[Array, Array]:

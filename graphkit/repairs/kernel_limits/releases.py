@@ -1,0 +1,37 @@
+"""Where an older onnxruntime has other limits than the release that they were taken from.
+
+Most limits are checks that older releases lack. There the node reads past a buffer or crashes: it is an error all the
+same, and trying it would not be safe. The few forms that an older release computes soundly are tried on a sample.
+"""
+
+from functools import cache
+
+import onnx
+
+from graphkit.runtime.kernel_table import release_of
+from graphkit.runtime.kernels import onnxruntime_module, open_session, refusals
+
+_LIMITS_OF = (1, 32)
+
+
+@cache
+def caveat() -> str:
+    """To follow the statement of a limit; empty unless the installed release is older."""
+    installed = onnxruntime_module().__version__
+    if release_of(onnxruntime_module()) >= _LIMITS_OF:
+        return ""
+    release = ".".join(map(str, _LIMITS_OF))
+    return (
+        f". That is as of onnxruntime {release}; the installed {installed} may crash or give undefined results instead"
+    )
+
+
+@cache
+def computes(sample: str) -> bool:
+    """Whether the installed release runs a graph body of our own, in ONNX's text syntax, that gives `y`."""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g () => (y) {sample}')
+    try:
+        open_session(model.SerializeToString()).run(None, {})
+    except refusals():
+        return False
+    return True
