@@ -8,7 +8,7 @@ from graphkit.draw.blocks import in_columns, lay_out_blocks
 from graphkit.draw.boxes import label_boxes
 from graphkit.draw.dot import readable_dot
 from graphkit.draw.folding import MAX_BOXES, fold
-from graphkit.draw.layout import Layout, lay_out
+from graphkit.draw.layout import Layout, has_graphviz, lay_out
 from graphkit.draw.outline import Outline
 from graphkit.draw.paint import Marks, locate, marked_leaves, paint
 from graphkit.draw.picture import Picture
@@ -51,7 +51,7 @@ class Drawing:
 
     @cached_property
     def layout(self) -> Layout:
-        if not self.picture.is_blocks:
+        if not self.picture.is_blocks and (has_graphviz() or not self.picture.boxes):
             return lay_out(self.picture)
         layout = lay_out_blocks(self.picture)
         return in_columns(self.picture, layout, self._room) if self._room else layout

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import NamedTuple, TypeAlias
 
 from graphkit.draw.dot import geometry_dot
@@ -57,6 +58,11 @@ class Layout:
     seams: list[float] = field(default_factory=list)
     side_wires: int = 0
     problem: str = ""
+
+
+def has_graphviz() -> bool:
+    """pygraphviz is left out where it has no wheel: on Windows on Arm."""
+    return bool(find_spec("pygraphviz") or shutil.which("dot"))
 
 
 def lay_out(picture: Picture) -> Layout:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -124,9 +125,12 @@ def test_a_very_long_name_is_clipped():
     assert len(Drawing(of_nodes([Node.of(name, [name], [name + "y"], name)], inputs=[name])).svg) < 20_000
 
 
-@pytest.mark.parametrize("engine", ["dot", "pygraphviz"])
-def test_both_engines_place_boxes_apart_and_in_order(engine, monkeypatch):
-    if engine == "pygraphviz":
+@pytest.mark.parametrize("engine", ["dot", "pygraphviz", "our own"])
+def test_each_engine_places_boxes_apart_and_in_order(engine, monkeypatch):
+    if engine == "our own":
+        monkeypatch.setitem(sys.modules, "pygraphviz", None)
+        monkeypatch.setattr(layout, "run_graphviz", None)
+    if engine != "dot":
         monkeypatch.setenv("PATH", "")
     elif layout.shutil.which("dot") is None:
         pytest.skip("there is no dot on PATH")
