@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # onnxruntime would otherwise report usage over the network.
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: lab test test-torch with-torch demo lint bench clean
+.PHONY: lab test test-lowest test-newest test-core test-torch with-torch demo lint bench clean
 
 lab: $(VENV)/.has-lab
 	$(BIN)/graphkit lab notebooks/tour.ipynb
@@ -14,6 +14,27 @@ PYTEST = $(BIN)/python -m pytest --nbval --nbval-current-env -n 2 --dist loadsco
 
 test: $(VENV)/.has-dev
 	$(PYTEST) $(ARGS)
+
+# What depends most on the libraries and on Python, and needs no browser.
+CORE = tests/test_libraries.py tests/test_cli.py tests/test_public_api.py tests/ir tests/infer tests/runtime tests/runs \
+	tests/verification tests/netdef tests/repairs/kernel_limits tests/repairs/versions/test_model_versions.py
+UV = $(BIN)/python -m uv
+NEWEST_PYTHON ?= python3.14
+
+test-lowest: $(VENV)/.has-dev
+	$(UV) venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
+	$(BIN)/python -m tests.bounds > $(VENV)-lowest/bounds.txt
+	$(UV) pip install --quiet --python $(VENV)-lowest --constraint $(VENV)-lowest/bounds.txt --editable ".[test,lab]"
+	$(VENV)-lowest/$(notdir $(BIN))/python -m tests.bounds --check lab openvino
+	$(MAKE) VENV=$(VENV)-lowest test-core
+
+test-newest: $(VENV)/.has-dev
+	$(UV) venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)-newest
+	$(UV) pip install --quiet --python $(VENV)-newest --editable ".[test]"
+	$(MAKE) VENV=$(VENV)-newest test-core
+
+test-core:
+	$(BIN)/python -m pytest -n 2 --dist loadscope -q $(or $(ARGS),$(CORE))
 
 test-torch:
 	$(MAKE) VENV=$(VENV)-torch with-torch
@@ -35,7 +56,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(VENV)-torch node_modules build dist
+	rm -rf $(VENV) $(VENV)-torch $(VENV)-lowest $(VENV)-newest node_modules build dist
 
 # Only lint needs Node.
 node_modules/.package-lock.json: package.json package-lock.json

@@ -4,6 +4,7 @@ import importlib
 import typing
 
 from graphkit.errors import GraphkitError
+from graphkit.libraries import check_libraries
 
 if typing.TYPE_CHECKING:
     from graphkit.catalog import passes
@@ -14,6 +15,8 @@ if typing.TYPE_CHECKING:
     from graphkit.rewrite.finding import Finding
     from graphkit.surveying import survey
     from graphkit.workbench import inspect
+
+check_libraries()
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,0 +1,92 @@
+"""What `import graphkit` says of the libraries that it finds. Stand-ins lie first on the path; none is imported."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from graphkit import libraries
+from tests import bounds
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+LOWEST = bounds.lowest(extras=())
+
+
+@pytest.fixture
+def install(tmp_path):
+    def write(name, version, package=None):
+        package = package or name
+        (tmp_path / package).mkdir(parents=True, exist_ok=True)
+        (tmp_path / package / "__init__.py").write_text("raise SystemExit('imported')")
+        metadata = tmp_path / f"{name.replace('-', '_')}-{version}.dist-info"
+        metadata.mkdir()
+        (metadata / "RECORD").write_text(f"{package}/__init__.py,,\n")
+
+    return write
+
+
+def said(folder, *flags, before=""):
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(CHECKOUT)])}
+    command = [sys.executable, "-P", *flags, "-c", f"{before}\nimport graphkit"]
+    return subprocess.run(command, env=variables, capture_output=True, text=True).stderr
+
+
+def test_the_bounds_are_those_of_pyproject():
+    assert libraries._bounds() == {name: LOWEST[name] for name in libraries._CHECKED}
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "package"),
+    [
+        ("onnx", "1.17.0", "onnx"),
+        ("onnx", "1.9.0", "onnx"),
+        ("numpy", "1.21.6", "numpy"),
+        ("protobuf", "3.20.3", "google/protobuf"),
+        ("onnxruntime-gpu", "1.16.3+cu118", "onnxruntime"),
+    ],
+)
+def test_an_old_library_is_refused_with_the_cure(name, version, package, install, tmp_path):
+    install(name, version, package)
+    bound = LOWEST[name.removesuffix("-gpu")]
+    refusal = said(tmp_path)
+    assert f"ImportError: graphkit needs {name} {bound} or later, not {version}." in refusal
+    assert refusal.endswith(f'pip install "{name}>={bound}"\n')
+
+
+@pytest.mark.parametrize("version", [LOWEST["onnx"], f"{LOWEST['onnx']}.0rc1", "1.100.0.dev20260101", "2", "0.0.0"])
+def test_a_library_within_its_bound_passes_and_is_not_imported(version, install, tmp_path):
+    install("onnx", version)
+    assert said(tmp_path) == ""
+
+
+def test_metadata_that_an_upgrade_left_behind_does_not_count(install, tmp_path):
+    install("onnx", "1.9.0")
+    install("onnx", "1.30.0")
+    assert said(tmp_path) == ""
+
+
+def test_a_kernel_that_holds_an_old_library_is_refused(tmp_path):
+    assert "not 1.17.0" in said(tmp_path, before="import onnx; onnx.__version__ = '1.17.0'")
+
+
+@pytest.mark.parametrize("build", ["onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino"])
+def test_two_builds_are_reported_with_the_cure(build, install, tmp_path):
+    install(build, "1.23.0", "onnxruntime")
+    assert said(tmp_path) == ""
+    install("onnxruntime", "1.30.0")
+    warning = said(tmp_path)
+    assert "Traceback" not in warning
+    assert warning.count(f"--force-reinstall --no-deps {build}==1.23.0") == 1
+
+
+def test_a_companion_of_onnxruntime_is_no_build(install, tmp_path):
+    install("onnxruntime", "1.30.0")
+    install("onnxruntime-genai", "0.9.0", "onnxruntime_genai")
+    assert said(tmp_path) == ""
+
+
+def test_without_onnxruntime_the_import_says_what_to_install(tmp_path):
+    (tmp_path / "onnxruntime").mkdir()  # As an uninstall leaves it.
+    assert said(tmp_path, "-S").endswith("pip install onnxruntime\n")
