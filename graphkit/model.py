@@ -178,13 +178,14 @@ class Model:
         from graphkit.repairs.weights.non_finite import NOT_SCANNED, unscanned_weights
         from graphkit.rewrite.locating import located
         from graphkit.runtime.backends import runtime_named
+        from graphkit.verification.across.findings import as_seen_from
         from graphkit.verification.inputs import InputPairs
         from graphkit.verification.runtime_check import try_in_runtime
 
         chosen = runtime_named(runtime if isinstance(runtime, str | tuple | list) else "onnxruntime")
         sets = InputPairs(self._analysis, self._analysis).read_sets(inputs_for(self, inputs, sizes))
         scanned = located(self._analysis.wiring, unscanned_weights(self._analysis))
-        known = [*(one for one in self._findings if one.code != NOT_SCANNED), *scanned]
+        known = as_seen_from(chosen, [*(one for one in self._findings if one.code != NOT_SCANNED), *scanned])
         found = [*try_in_runtime(self._analysis, known, inputs=sets, sizes=sizes, runtime=chosen), *known]
         return FindingList(sorted(found, key=lambda one: get_args(Severity).index(one.severity)))
 

@@ -94,13 +94,17 @@ class Suspect:
 
 
 class Setting(NamedTuple):
-    """`inputs` and `outputs` pair values of the two models for certain; `hints` pair those that look alike."""
+    """`inputs` and `outputs` pair values of the two models for certain; `hints` pair those that look alike.
+
+    `second` is what the evidence calls the second model.
+    """
 
     before: Side
     after: Side
     inputs: Sequence[tuple[Value, Value]]
     outputs: Sequence[tuple[Value, Value]]
     hints: Mapping[Value, Value]
+    second: str = "the second model"
 
 
 class Inquiry:
@@ -190,7 +194,7 @@ class Inquiry:
         inputs, outputs, hints = ([(olds[old], news[new]) for old, new in pairs] for pairs in paired)
         with shared(before.wiring.document) as first, shared(after.wiring.document) as second:
             runtimes, feeds = (before.runtime, after.runtime), (before.feeds, after.feeds)
-            case = Case((first, second), runtimes, feeds, inputs, outputs, hints, self._differs)
+            case = Case((first, second), runtimes, feeds, inputs, outputs, hints, self._differs, self._setting.second)
             case = case.reversed() if causes and self._is_reversed else case
             try:
                 return isolated(investigate, case, causes, timeout=_RUNS * self._timeout)

@@ -2,11 +2,12 @@
 
 import ctypes
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from graphkit.ir import Attribute, Node, Value, Wiring
 from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
+from graphkit.messages import listed
 from graphkit.ops.traits import MAY_BE_RANDOM
 from graphkit.runtime.alone import AloneRunner
 from graphkit.runtime.base import Runtime
@@ -21,7 +22,7 @@ class Runner:
 
     def __init__(self, wiring: Wiring, runtime: Runtime) -> None:
         self._wiring, self._runtime = wiring, runtime
-        self._alone = AloneRunner(wiring, runtime)
+        self._alone = AloneRunner(wiring, runtime, runs_whole=True)
         self._written = 0
 
     def compute(self, visit: Visit) -> Sequence[Any]:
@@ -31,6 +32,10 @@ class Runner:
             self._written = 0
             _trim_heap()
         return results
+
+    def stand_ins(self) -> Iterator[str]:
+        if nodes := listed((node.label for node in self._alone.stood_in), limit=3):
+            yield f"onnxruntime stood in for {nodes}, which {self._runtime.name} takes only within the model"
 
     def _computed(self, visit: Visit) -> Sequence[Any]:
         node = visit.node

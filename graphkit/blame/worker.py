@@ -73,9 +73,10 @@ class _Investigation:
         numbered: list[Iterable[Node | Value]] = [olds, news, *(wiring.nodes() for wiring in wirings)]
         self._rows = {item: row for items in numbered for row, item in enumerate(items)}
         ports = [(olds[old], news[new]) for old, new in (*case.inputs, *case.outputs)]
+        self._runners = list(map(_runner, wirings, case.runtimes))
         first, second = (
-            Program(wirings[side], case.feeds[side], _runner(wirings[side], runtime), (pair[side] for pair in ports))
-            for side, runtime in enumerate(case.runtimes)
+            Program(wirings[side], case.feeds[side], runner, (pair[side] for pair in ports))
+            for side, runner in enumerate(self._runners)
         )
         self._recording = case.runtimes[0] if isinstance(case.runtimes[0], Recording) else None
         self._outputs = [(first.slot(old), second.slot(new)) for old, new in ports[len(case.inputs) :]]
@@ -128,6 +129,7 @@ class _Investigation:
                 f"counterparts, so the pairs may be wrong: {listed(unlike, limit=4)}"
             )
         yield from _not_entered(self._old.program)
+        yield from (text for runner in self._runners if isinstance(runner, Runner) for text in runner.stand_ins())
         yield from (f"nothing was compared after {failure}" for failure in dict.fromkeys(self._failures))
 
     def ranked_parts(self, case: Case) -> list[RankedPart]:

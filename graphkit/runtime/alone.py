@@ -5,8 +5,9 @@ A runtime only loads files, so each node becomes a model of its own. Nodes that 
 
 import tempfile
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +15,28 @@ import numpy as np
 
 from graphkit.errors import GraphkitError, LimitError
 from graphkit.formats import save_document
-from graphkit.ir import Document, Fact, Graph, Node, Tensor, ValueInfo, Wiring
+from graphkit.ir import Document, Fact, Graph, Node, Tensor, Value, ValueInfo, Wiring
 from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
-from graphkit.ops.traits import MAY_BE_RANDOM
+from graphkit.ir.traversal import descendants
+from graphkit.ops.traits import MAY_BE_RANDOM, SHAPE_READERS, is_shape_result
 from graphkit.runtime.backends.onnxruntime import RUNTIME as DEFAULT
 from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
 from graphkit.runtime.base import Feeds, Run, Runtime
 from graphkit.runtime.containers import CONTAINER_OPS
 from graphkit.runtime.node_runner import NodeRunner, Refused
+from graphkit.runtime.staging import SHORTAGE
 from graphkit.runtime.stepping import Visit
 
 # Sizes, axes and scales have no more elements than this.
 _SETTING = 16
-_KEPT_MODELS, _KEPT_BYTES = 1024, 2**28
+# A loaded model may hold threads of its own.
+_KEPT_MODELS, _KEPT_BYTES = 96, 2**28
 
 
 class AloneRunner:
     """A runtime may take a node only among others, as when it folds it away. If it is known to `run_whole`,
     onnxruntime computes such a node, and `stood_in` holds it. Random nodes are always onnxruntime's, for their seed.
+    So is arithmetic on sizes then: it is most of an export's nodes, and loading each takes far longer than running it.
     """
 
     def __init__(self, wiring: Wiring, runtime: Runtime, seed: int = 0, *, runs_whole: bool = False) -> None:
@@ -48,7 +53,7 @@ class AloneRunner:
             return self.default(visit)
         if self._runtime.name == REFERENCE.name:
             return self.default.by_meaning(visit)
-        if node not in self.stood_in:
+        if node not in self.stood_in and not (self._runs_whole and self._is_on_sizes(visit)):
             try:
                 return self._alone(visit)
             except GraphkitError as error:
@@ -58,6 +63,21 @@ class AloneRunner:
                 self.stood_in[node] = None
                 return results
         return self.default(visit)
+
+    @cached_property
+    def _data(self) -> Container[Value]:
+        """What the inputs' numbers may reach."""
+        sources = (value for scope in self._wiring.scopes for value in scope.inputs)
+        reached = descendants(self._wiring, sources, stop=is_shape_result, deep=True)
+        return {value for value in reached if not is_shape_result(value)}
+
+    def _is_on_sizes(self, visit: Visit) -> bool:
+        if visit.node.domain or any(value in self._data for value in self._wiring.writes[visit.node]):
+            return False
+        are_sizes = (
+            one is None or (getattr(one, "dtype", "") == np.int64 and one.size <= _SETTING) for one in visit.operands
+        )
+        return visit.node.op in SHAPE_READERS or all(are_sizes)
 
     def _alone(self, visit: Visit) -> list[Any]:
         """What is stored stays so, as kernels differ by that. Some runtimes need computed sizes to be constant too."""
@@ -118,6 +138,8 @@ class _Loaded:
         except LimitError:
             raise
         except GraphkitError as error:
+            if SHORTAGE.search(str(error)):
+                raise LimitError(f"the machine ran short: {error}") from error
             self._refusal = str(error)
 
     def run(self, feeds: Feeds) -> Run:

@@ -12,6 +12,7 @@ from graphkit.formats import save_document
 from graphkit.ir import Document
 from graphkit.runtime.backends import onnxruntime
 from graphkit.runtime.base import Failure, Feeds, Probe, Run, Runtime
+from graphkit.runtime.kernels import CPU
 from graphkit.runtime.process import ProcessLost, isolated
 
 DEFAULT_RUNTIME = onnxruntime.RUNTIME
@@ -21,7 +22,7 @@ LOAD_ONLY: list[Feeds] = [{"\0": None}]
 # Past this, weights go to the second file one at a time, rather than through one message in memory.
 _MAX_EMBEDDED_BYTES = 2**26
 # How onnxruntime, C++, NumPy and the system say that memory, disk space, threads or file handles ran out.
-_SHORTAGE = re.compile(
+SHORTAGE = re.compile(
     r"bad.alloc|(failed|unable) to allocate|cannot allocate memory|MemoryError|out of memory|not enough (memory|space)"
     r"|no space left|quota exceeded|file too large|too many open files|pthread_create|temporarily unavailable",
     re.IGNORECASE,
@@ -46,15 +47,16 @@ class StagedModel:
         try:
             runs = isolated(self.run_here, list(trials), (), optimize, timeout=timeout)
         except ProcessLost as error:
-            if not error.crashed:
+            # C++ also aborts where it cannot report that memory or threads ran out. Others may exit on a refusal.
+            is_ours = self.runtime.provider == CPU
+            if not (error.crashed or (not is_ours and "(exit code" in str(error))):
                 return [Failure("limit", str(error))] * len(trials)
             if len(trials) > 1:  # One trial's crash says nothing of the others.
                 return [self.run([feeds], timeout=timeout, optimize=optimize)[0] for feeds in trials]
-            # C++ also aborts where it cannot report that memory or threads ran out.
-            runs = [Failure("limit" if "SIGABRT" in str(error) else "crash", str(error))] * len(trials)
+            runs = [Failure("limit" if is_ours and "SIGABRT" in str(error) else "crash", str(error))] * len(trials)
         return [
             Failure("limit", f"the machine ran short: {run.message}")
-            if isinstance(run, Failure) and _SHORTAGE.search(run.message)
+            if isinstance(run, Failure) and SHORTAGE.search(run.message)
             else run
             for run in runs
         ]

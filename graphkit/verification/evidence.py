@@ -1,11 +1,13 @@
 """What the trials of two models add up to: the status, the reason and the caveats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
-from graphkit.runtime.tolerance import Closeness, combined, is_conversion
+from graphkit.runtime.kernels import CPU
+from graphkit.runtime.rounding import narrow_dtypes
+from graphkit.runtime.tolerance import Closeness, Status, combined, is_conversion
 from graphkit.verification.divergence import inquiry
 from graphkit.verification.execution import explaining_error
 from graphkit.verification.freed_sizes import FreedSizes
@@ -18,6 +20,9 @@ from graphkit.verification.result import (
     Verification,
     conclusion,
     does_not_run,
+    led_by,
+    on_runtimes,
+    remarks_of,
     sentence,
     tolerance_caveats,
 )
@@ -76,6 +81,8 @@ class Evidence:
         first, second = old.staged.runtime.name, new.staged.runtime.name
         but = "not" if second == first else f"{second} does not run"
         finding, warning = f"{first} runs the first model but {but} the second{detail}.", self._warning(everywhere)
+        if self.pair.is_one_model:
+            finding = f"{first} runs the model but {second} does not{detail}."
         return Verification(old.analysis, new.analysis, "different", finding, first, inputs=feeds, warning=warning)
 
     def _warning(self, everywhere: bool, cause: str = "") -> str:
@@ -89,17 +96,30 @@ class Evidence:
         verification = Verification(
             pair.old.analysis,
             pair.new.analysis,
-            *conclusion(outputs, gaps, "the first model", len(trials)),
+            *self._conclusion(outputs, gaps, len(trials)),
             next((trial for trial in trials if trial.old.by_reference), trials[0]).old.runtime.name,
             outputs,
             self.freed.feeds or trials[0].feeds,
-            caveats=tuple(map(sentence, self._caveats(trials))),
+            caveats=(
+                *remarks_of(side.run for t in trials for side in (t.old, t.new)),
+                *map(sentence, self._caveats(trials)),
+            ),
         )
         for trial in trials:
             if wrong := [row for row, own in enumerate(trial.rows) if own.status == rows[row].status == "different"]:
                 first, asked = Divergence.at(*pair.outputs.pairs[wrong[0]][::-1]), inquiry(pair, trial, differs=True)
                 return replace(verification, inputs=trial.feeds, wrong=first, inquiry=asked)
         return replace(verification, inquiry=inquiry(pair, trials[0], differs=False))
+
+    def _conclusion(self, outputs: Sequence[OutputResult], gaps: list[str], trials: int) -> tuple[Status, str]:
+        first, second = self.pair.old.staged.runtime, self.pair.new.staged.runtime
+        if self.pair.is_one_model:
+            status, finding = conclusion(outputs, gaps, f"the results of {first.name}", trials, "the model")
+            return status, led_by(
+                f"In {second.name}" + ("" if status != "not compared" else f" against {first.name}"), finding
+            )
+        status, finding = conclusion(outputs, gaps, "the first model", trials)
+        return status, on_runtimes(finding, first, second)
 
     def _rows(self, trials: list[Trial]) -> Iterator[Closeness]:
         pair, first = self.pair, trials[0]
@@ -122,8 +142,17 @@ class Evidence:
         yield from next(
             (trial.caveats for trial in sorted(trials, key=pair.differs, reverse=True) if trial.caveats), ()
         )
+        yield from dict.fromkeys(self._untested())
         yield from self._retyped_outputs()
         yield from tolerance_caveats(zip(pair.old.compared, pair.tolerances, strict=True))
+
+    def _untested(self) -> Iterator[str]:
+        for side in (self.pair.old, self.pair.new):
+            runtime = side.staged.runtime
+            if runtime.provider not in (None, CPU) and runtime.level is None:
+                yield f"graph optimisations were off; the runtime '{runtime.name}:all' has them on"
+            if runtime.provider == CPU and not runtime.has_stand_ins and "float16" in narrow_dtypes(side.analysis):
+                yield "onnxruntime's CPU provider computes most of float16 in float32, which may hide an overflow"
 
     def _retyped_outputs(self) -> Iterator[str]:
         before, after = self.pair.old.analysis, self.pair.new.analysis

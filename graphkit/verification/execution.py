@@ -52,7 +52,8 @@ class RunResult:
     def why_not(self) -> str:
         if self.refusal and self.failure:
             return f"{self.chosen.name}: {self.refusal.message}; {REFERENCE.name}: {self.failure.message}"
-        return self.refusal.message if self.refusal else ""
+        name = "" if self.chosen.has_stand_ins else f"{self.chosen.name}: "
+        return f"{name}{self.refusal.message}" if self.refusal else ""
 
 
 def results_of(

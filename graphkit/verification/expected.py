@@ -27,6 +27,8 @@ from graphkit.verification.result import (
     Verification,
     conclusion,
     does_not_run,
+    on_runtimes,
+    remarks_of,
     sentence,
     tolerance_caveats,
 )
@@ -133,8 +135,19 @@ class Expectation:
         caveats = filter(None, [next(filter(None, faults), ""), *notes, *tolerance_caveats(tolerances)])
         place, wrong = self.divergence()
         warning = does_not_run(runtime, model=source.model) if refusal else ""
-        found = Verification(before, model.analysis, status, finding, source.judge, outputs, self._sets[place], wrong)
-        return replace(found, warning=warning, caveats=tuple(map(sentence, caveats)))
+        found = Verification(
+            before,
+            model.analysis,
+            status,
+            on_runtimes(finding, None, runtime),
+            source.judge,
+            outputs,
+            self._sets[place],
+            wrong,
+        )
+        return replace(
+            found, warning=warning, caveats=(*remarks_of(one.run for one in results), *map(sentence, caveats))
+        )
 
 
 def _read(before: Analysis, after: Analysis, inputs: Any, expected: Any) -> tuple[list[Feeds], list[dict[Value, Any]]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphkit.diff.matching import Matching
+from graphkit.diff import compare
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
@@ -67,7 +67,8 @@ class Trial:
 class ModelPair:
     """Two ONNX models with their ports paired, staged for as long as `stack` is open.
 
-    `seeded` names the inputs that the user left open.
+    `seeded` names the inputs that the user left open. If the runtimes are two, the pair `is_across` them; if it
+    then `is_one_model`, both are under test, and nothing stands in for either.
     """
 
     def __init__(
@@ -80,7 +81,12 @@ class ModelPair:
         stack: ExitStack,
     ) -> None:
         self.seeded: set[str] = set()
-        self.matching = Matching(before, after)
+        comparison = compare(before, after)
+        self.matching = comparison.matching
+        self.is_across = runtimes[0].name != runtimes[1].name
+        self.is_one_model = self.is_across and not (comparison.node_rows or comparison.model_changes())
+        if self.is_one_model:
+            runtimes = [replace(runtime, has_stand_ins=False) for runtime in runtimes]
         self.inputs = InputPairs(before, after, self.matching)
         self.outputs = OutputPairs(self.matching, after, is_cut=bool(self.inputs.cuts))
         olds, news = ([pair[side] for pair in self.outputs.pairs] for side in (0, 1))
@@ -91,7 +97,7 @@ class ModelPair:
         self.old = ModelRunner(before, olds, runtimes[0], timeout, stack, extra)
         self.new = ModelRunner(after, news, runtimes[1], timeout, stack, (new for _, new in operands))
         self.tolerances = [replace(tolerance, precision=self.precision(*pair)) for pair in self.outputs.pairs]
-        is_fair = tolerance == Tolerance() and runtimes[0].name == runtimes[1].name and not self.inputs.cuts
+        is_fair = tolerance == Tolerance() and not self.is_across and not self.inputs.cuts
         rounded = [pair for row, pair in enumerate(self.outputs.pairs) if self.tolerances[row].precision in NARROW]
         self._unrounded = Unrounded(self.old, self.new, self.inputs.sources, [*rounded, *operands] * is_fair)
 
@@ -151,11 +157,15 @@ class ModelPair:
         trials = self._trials(sets, olds, by_reference=self.new.needs_reference)
 
         def counts(trial: Trial) -> bool:
-            if (trial.old.by_reference or trial.new.by_reference) and _has_empty_axis(trial.feeds):
+            if (trial.old.by_reference or trial.new.by_reference) and has_empty_axis(trial.feeds):
                 return False
             return trial.old.refusal is None or trial.new.run is not None
 
-        return [trial.without_outputs() for trial in trials if counts(trial)]
+        return [
+            trial if self.is_across and self.differs(trial) else trial.without_outputs()
+            for trial in trials
+            if counts(trial)
+        ]
 
     def _noted(self, trials: list[Trial]) -> list[Trial]:
         self.old.needs_reference |= any(trial.old.refusal for trial in trials)
@@ -266,7 +276,7 @@ def _fair(trials: list[Trial]) -> list[Trial]:
     return [trial for trial in trials if not (trial.old.refusal and trial.new.refusal)]
 
 
-def _has_empty_axis(feeds: Feeds) -> bool:
+def has_empty_axis(feeds: Feeds) -> bool:
     return any(getattr(item, "size", 1) == 0 for item in feeds.values())
 
 

@@ -10,6 +10,7 @@ from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.tolerance import ZERO, combined
+from graphkit.verification.branches import reach_subgraphs
 from graphkit.verification.candidate_inputs import Candidates
 from graphkit.verification.changes import Changes
 from graphkit.verification.coverage import coverages
@@ -17,7 +18,7 @@ from graphkit.verification.divergence import differing
 from graphkit.verification.evidence import Evidence
 from graphkit.verification.freed_sizes import frees_open_size, try_freed_sizes
 from graphkit.verification.input_search import InputSearch
-from graphkit.verification.model_pair import ModelPair
+from graphkit.verification.model_pair import ModelPair, has_empty_axis
 from graphkit.verification.other_batch import at_other_batch
 from graphkit.verification.result import NotCompared, Verification
 from graphkit.verification.sensitivity import changed_weights
@@ -49,6 +50,8 @@ def against_original(pair: ModelPair, inputs: Any, seed: int, sizes: Mapping[str
         _run_edges(evidence, candidates.at_edges(bases[0]), seeder, bases[0])
     if not evidence.is_settled:
         _reach_changes(evidence, candidates, bases)
+    if pair.is_across and not evidence.is_settled:
+        evidence.caveats += reach_subgraphs(evidence, candidates, bases)
     if not evidence.is_settled:
         evidence.freed = try_freed_sizes(pair, evidence.trials[0], seed)
     return evidence.verification()
@@ -93,6 +96,10 @@ def _run_edges(evidence: Evidence, sets: list[Feeds], seeder: Seeder, base: Feed
                 f"the models differ at {name} = 1, where the first only broadcasts to the {usual[name]} that it is "
                 "made for; that size was not counted"
             )
+        elif pair.is_one_model and has_empty_axis(trial.feeds) and (pair.differs(trial) or trial.new.run is None):
+            # Many runtimes take no empty tensors, and few users feed one.
+            how = "differs" if trial.rows else "fails"
+            evidence.caveats.append(f"{trial.new.chosen.name} {how} on an empty input, which was not counted")
         else:
             evidence.trials.append(trial)
 

@@ -11,7 +11,8 @@ from graphkit.frames import from_columns
 from graphkit.infer.analysis import Analysis
 from graphkit.ir import Value
 from graphkit.messages import counted, listed
-from graphkit.runtime.base import Feeds, Runtime
+from graphkit.runtime.base import Feeds, Run, Runtime
+from graphkit.runtime.staging import DEFAULT_RUNTIME
 from graphkit.runtime.tolerance import Closeness, Status, Tolerance
 
 if TYPE_CHECKING:
@@ -185,6 +186,24 @@ def conclusion(
         return "not compared", sentence(lacking)
     finding = f"{counted(agreeing, 'output')} matched {source} on {counted(trials, 'set')} of inputs"
     return ("not compared", sentence(f"{finding}, but {lacking}")) if lacking else ("same", sentence(finding))
+
+
+def on_runtimes(finding: str, first: Runtime | None, second: Runtime) -> str:
+    """The finding, led by the runtimes, unless all ran on the default. Without a `first`, there is one model."""
+    if first and first.name != second.name:
+        where = f"With the first model in {first.name} and the second in {second.name}"
+    else:
+        where = "" if second.name == DEFAULT_RUNTIME.name else f"In {second.name}"
+    return led_by(where, finding) if where else finding
+
+
+def led_by(words: str, finding: str) -> str:
+    return f"{words}, {finding[:1].lower()}{finding[1:]}"
+
+
+def remarks_of(runs: Iterable[Run | None]) -> Iterator[str]:
+    """As they are, since a runtime's name keeps its letter case."""
+    return (f"{remark}." for remark in dict.fromkeys(remark for run in runs if run for remark in run.remarks))
 
 
 def tolerance_caveats(tolerances: Iterable[tuple[Value, Tolerance]]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Trying a model in onnxruntime, to catch the refusals that no check explains."""
+"""Trying a model in a runtime, to catch the refusals that no check explains."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -18,16 +18,17 @@ from graphkit.rewrite.locating import located
 from graphkit.rewrite.registry import code
 from graphkit.runtime.base import Failure, Feeds, Run, Runtime
 from graphkit.runtime.inputs import Seeder
+from graphkit.runtime.kernels import CPU
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.size_constraints import Sizes
 from graphkit.runtime.staging import DEFAULT_RUNTIME, DEFAULT_TIMEOUT, LOAD_ONLY, StagedModel, staged
+from graphkit.verification.across.findings import NOT_TRIED, OF_ONNXRUNTIME, REFUSED, all_refusals
 from graphkit.verification.rounding_check import overflows_on_large_inputs, spoiled_by_rounding
 from graphkit.verification.runtime_causes import MARKER, failing_node, is_explained, seeded_cause
 
-REFUSED = code("runtime-refusal", "onnxruntime refuses to load or run the model, and no other finding says why.")
 OPTIMISER = code("runtime-optimisation", "onnxruntime fails on the model only with its graph optimisations on.")
-NOT_TRIED = code("runtime-not-tried", "The trial in onnxruntime could not be finished.")
-ALL_NAN = code("runtime-nan", "An output holds nothing but NaN when onnxruntime runs the model.")
+ALL_NAN = code("runtime-nan", "An output holds nothing but NaN when the runtime runs the model.")
+REMARK = code("runtime-remark", "The runtime leaves nodes to the CPU, or computes in a narrower type than the model's.")
 
 
 def try_in_runtime(
@@ -92,17 +93,11 @@ class _RuntimeCheck:
 
     def findings(self, model: StagedModel, known: Sequence[Finding]) -> list[Finding]:
         rounds, obstacle = self._rounds()
-        rounds, again = tee(rounds)
+        rounds, again, first = tee(rounds, 3)
         runs, failures = self._attempt(model, rounds, optimize=True)
         if runs:
-            if any(found.code == NON_FINITE for found in known):
-                return []
-            if model.runtime is not DEFAULT_RUNTIME:
-                return self._nan_findings([run for _, run in runs])
-            spoiled = spoiled_by_rounding(self._analysis, model, *runs[0], self._inputs, self._timeout)
-            if not spoiled and not self._given:
-                spoiled = overflows_on_large_inputs(self._analysis, model, runs[0][0], self._timeout)
-            return [*spoiled, *self._nan_findings([run for _, run in runs])]
+            remarks = [finding(REMARK, self._unmarked(text), severity="note") for text in runs[0][1].remarks]
+            return remarks if any(found.code == NON_FINITE for found in known) else remarks + self._spoiled(model, runs)
         if failures[0].stage == "limit" or (obstacle and failures[0].stage == "run"):
             cause = obstacle or failures[0].message
             return [
@@ -110,13 +105,54 @@ class _RuntimeCheck:
                     NOT_TRIED, f"the model was not run to its end in {model.runtime.name}: {cause}", severity="note"
                 )
             ]
-        runs, plain = self._attempt(model, again, optimize=False)
+        has_levels = model.runtime.provider is not None and model.runtime.level is None
+        runs, plain = self._attempt(model, again, optimize=False) if has_levels else ([], failures)
         optimiser_only = bool(runs) or (bool(obstacle) and plain[0].stage == "run")
         failures = failures if optimiser_only or plain[0].stage == "limit" else plain
         node = failing_node(self._analysis.wiring, failures[0].message)
-        if not optimiser_only and is_explained(self._analysis.wiring, node, known):
-            return []
-        return [self._refusal(model.runtime, node, failures, optimiser_only)]
+        whole = self._refusal(model.runtime, node, failures, optimiser_only)
+        if optimiser_only:
+            return [whole]
+        told = [] if is_explained(self._analysis.wiring, node, known) else [whole]
+        return self._all_refusals(model.runtime, {} if obstacle else next(first)[0], known, told)
+
+    def _spoiled(self, model: StagedModel, runs: list[tuple[Feeds, Run]]) -> list[Finding]:
+        spoiled = []
+        if model.runtime.provider == CPU:
+            spoiled = spoiled_by_rounding(self._analysis, model, *runs[0], self._inputs, self._timeout)
+            if not spoiled and not self._given:
+                spoiled = overflows_on_large_inputs(self._analysis, model, runs[0][0], self._timeout)
+        return [*spoiled, *self._nan_findings([run for _, run in runs])]
+
+    def _all_refusals(
+        self, runtime: Runtime, feeds: Feeds, known: Sequence[Finding], told: list[Finding]
+    ) -> list[Finding]:
+        """`told` is what the runtime said of the whole model, unless an error explains that."""
+        is_cpu = runtime.provider == CPU
+        errors = [found for found in known if found.severity == "error"]
+        faults = [found for found in errors if found.code not in OF_ONNXRUNTIME]
+        if any(not found.uids for found in errors) or (is_cpu and (faults or any(t.severity != "error" for t in told))):
+            return told
+        listed_uids = {uid for found in (*errors, *(told if is_cpu else ())) for uid in found.uids}
+        refusals: list[Finding] = []
+        notes: list[Finding] = []
+        are_seeded = feeds.keys() != self._given.keys()
+        for refusal, found in all_refusals(
+            self._analysis, runtime, feeds, self._inputs, self._timeout, are_seeded=are_seeded
+        ):
+            if refusal is None:
+                notes.append(found)
+            elif listed_uids.isdisjoint(found.uids):
+                refusals.append(found)
+        if is_cpu:  # Our own checks cover what follows from a node that it does not know.
+            rows = {node.uid: row for row, node in enumerate(self._analysis.wiring.nodes())}
+            sure = [*told, *(found for found in refusals if found.severity == "error")]
+            return sorted(sure, key=lambda found: [rows[uid] for uid in found.uids])
+        return [*(refusals or told), *notes]
+
+    def _unmarked(self, text: str) -> str:
+        nodes = list(self._analysis.wiring.nodes())
+        return MARKER.sub(lambda match: nodes[int(match[1])].handle if int(match[1]) < len(nodes) else match[0], text)
 
     def _rounds(self) -> tuple[Iterator[list[Feeds]], str]:
         """Trials, and why the model can only be loaded, if so."""
@@ -160,10 +196,7 @@ class _RuntimeCheck:
         return [finding(ALL_NAN, message, *nodes, values=[value.name for value in results], severity="warning")]
 
     def _refusal(self, runtime: Runtime, node: Node | None, failures: list[Failure], optimiser_only: bool) -> Finding:
-        nodes, failure = list(self._analysis.wiring.nodes()), failures[0]
-        said = MARKER.sub(
-            lambda match: nodes[int(match[1])].handle if int(match[1]) < len(nodes) else match[0], failure.message
-        )
+        failure, said = failures[0], self._unmarked(failures[0].message)
         action = "refuses to load the model" if failure.stage == "load" else f"fails on {self._inputs}"
         message = f"{runtime.name} {action}{f' at {node.label}' if node else ''}"
         severity: Severity = "error"

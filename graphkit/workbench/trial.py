@@ -7,9 +7,10 @@ from typing import Literal
 from graphkit.messages import counted
 from graphkit.model import Model, analysis_of, findings_of
 from graphkit.rewrite import Finding
+from graphkit.verification.across.findings import NOT_TRIED, REFUSED
 from graphkit.verification.inputs import InputPairs
 from graphkit.verification.result import sentence
-from graphkit.verification.runtime_check import NOT_TRIED, OPTIMISER, REFUSED, try_in_runtime
+from graphkit.verification.runtime_check import OPTIMISER, try_in_runtime
 from graphkit.workbench.feeding import Feeding
 
 

@@ -1,6 +1,7 @@
 """Profiling a model: tag it, record its runs, and trace the kernels back."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,15 +52,19 @@ def profile(
     paths = tagged.paths
     if runnable is not analysis:
         paths = {tag: _path_to(analysis.wiring, lowering.original_node(path[-1])) for tag, path in paths.items()}
-    with staged(tagged.document) as model:
+    # A runtime that tells nothing of its kernels needs no tags, and may count on the model's own names.
+    is_tagged = bool(chosen.provider or chosen.open_counted)
+    names = tagged.inputs if is_tagged else {name: name for name in tagged.inputs}
+    with staged(tagged.document if is_tagged else runnable.document) as model:
         if model.failure:
             raise GraphkitError(f"cannot profile the model: {tagged.untagged(model.failure.message)}")
-        feeds, recording = _first_recording(chosen, Path(model.path), runnable, tagged, trials, optimize, timeout)
+        measure = partial(_measure, chosen, Path(model.path), optimize, names)
+        trial, recording = _first_recording(measure, chosen, runnable, tagged, trials, timeout)
+        feeds = {tagged.inputs[name]: array for name, array in trial.items()}
         if isinstance(recording, Counted):
             fed = {tagged.values[tag]: array.shape for tag, array in feeds.items() if hasattr(array, "shape")}
             result = Profile(analysis, recording.run_seconds, recording.repeats, sizes_in(runnable, fed))
-            writers = {name: node.name for node in Wiring(tagged.document).nodes() for name in node.outputs}
-            enter_counted(result, recording, paths, writers, chosen.name)
+            enter_counted(result, recording, paths, Wiring(tagged.document), chosen.name)
             return _with_remarks(result, chosen, map(tagged.untagged, recording.remarks))
         kernels = Wiring(read_structure(recording.graph))
         with recording.trace.open(encoding="utf-8", errors="replace") as lines:
@@ -85,8 +90,11 @@ def _with_remarks(result: Profile, runtime: Runtime, remarks: Iterable[str]) -> 
     return result
 
 
-def _measure(runtime: Runtime, path: Path, feeds: Feeds, optimize: bool) -> Recording | Counted | Failure:
-    """In the worker process."""
+def _measure(
+    runtime: Runtime, path: Path, optimize: bool, names: Mapping[str, str], trial: Feeds
+) -> Recording | Counted | Failure:
+    """In the worker process. `names` are those that the inputs have in the file."""
+    feeds = {names[name]: array for name, array in trial.items()}
     found = record(runtime, path, feeds, optimize) if runtime.provider else None
     if found is None or (isinstance(found, Failure) and _COMPILED in found.message):
         return count(runtime, path, feeds, optimize)
@@ -94,24 +102,22 @@ def _measure(runtime: Runtime, path: Path, feeds: Feeds, optimize: bool) -> Reco
 
 
 def _first_recording(
+    measure: Callable[[Feeds], Recording | Counted | Failure],
     runtime: Runtime,
-    path: Path,
     analysis: Analysis,
     tagged: Tagged,
     trials: Iterator[Feeds],
-    optimize: bool,
     timeout: float | None,
 ) -> tuple[Feeds, Recording | Counted]:
     """Of the first set of inputs that the model runs on."""
     refusals = []
     for trial in trials:
-        feeds = {tagged.inputs[name]: array for name, array in trial.items()}
         try:
-            outcome = isolated(_measure, runtime, path, feeds, optimize, timeout=timeout)
+            outcome = isolated(measure, trial, timeout=timeout)
         except ProcessLost as error:
             raise GraphkitError(f"cannot profile the model: {error}") from error
         if not isinstance(outcome, Failure):
-            return feeds, outcome
+            return trial, outcome
         refusal = f"{runtime.name} cannot {outcome.stage} the model: {tagged.untagged(outcome.message)}"
         advice = Seeder(analysis, trial, {}, {}).size_advice() if outcome.stage == "run" else ""
         refusals.append(f"{refusal}.{advice}" if advice else refusal)

@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+
+import graphkit as gk
+from tests.repairs.helpers import parse
+from tests.runtime.runtimes import fusing, planted, refusing, swapping
+
+CHAIN = """g (float[n,8] x) => (float[n,8] y) {
+    [neg] a = Neg(x)  [tanh] b = Tanh(a)  [exp] c = Exp(b)  [sin] d = Sin(c)  [relu] e = Relu(a)  [cos] f = Cos(d)
+    [abs] g = Abs(f)  [tanh2] h = Tanh(g)  [add] y = Add(h, e) }"""
+BRANCHES = """g (float[4] x) => (float[4] y) <float limit = {LIMIT}> {
+    [sin] s = Sin(x)  top = ReduceMax<keepdims=0>(SOURCE)  c = Greater(top, limit)
+    [if] y = If(c) <then_branch = t () => (float[4] a) { [rare] a = Erf(s) },
+                    else_branch = e () => (float[4] b) { [usual] b = Cos(x) }> }"""
+
+
+def branches(source, limit):
+    return BRANCHES.replace("SOURCE", source).replace("LIMIT", str(limit))
+
+
+def across(text, runtime, **options):
+    return gk.verify(parse(text), parse(text), runtime=("onnxruntime", runtime), **options)
+
+
+def refusals(model, runtime, **options):
+    found = gk.load(parse(model) if isinstance(model, str) else model).diagnose(runtime=runtime, **options)
+    return {one.nodes[0] if one.nodes else None: one for one in found if one.code == "runtime-refusal"}
+
+
+def test_agreement_names_both_runtimes():
+    result = across(CHAIN, swapping())
+    assert (result.status, result.judge, result.blame().empty) == ("same", "onnxruntime", True)
+    assert result.reason.startswith("In swapping, 1 output matched the results of onnxruntime")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_node_that_a_runtime_gets_wrong_is_blamed_and_no_later_one(order):
+    result = gk.verify(parse(CHAIN), parse(CHAIN), runtime=("onnxruntime", swapping(Sin="Atan"))[::order])
+    assert (result.status, result.first_divergence, list(result.blame()["node"])) == ("different", "d", ["sin"])
+    errors = result.values().set_index("name")["max_error"]
+    assert errors["c"] == 0 < min(errors["d"], errors["y"])
+
+
+def test_a_node_is_blamed_by_its_harm_and_not_for_being_first():
+    text = """g (float[8] x) => (float[8] y) <float small = {1e-4}> {
+        [slight] a = Sin(x)  b = Mul(a, small)  c = Add(b, x)  [grave] y = Relu(c) }"""
+    assert across(text, swapping(Sin="Cos", Relu="Abs")).blame()["node"][0] == "grave"
+
+
+def test_a_fault_that_only_fusion_has_is_found_though_exposing_hides_it():
+    result = across(CHAIN, fusing("Exp", "Sin", into="Atan"))
+    (row,) = result.blame().itertuples()
+    assert (result.status, result.first_divergence, row.nodes) == ("different", "d", ("sin", "exp"))
+    assert "optimisation" in row.evidence and any("node by node" in text for text in result.unmatched)
+    x = result.inputs["x"]
+    want, got = (np.tanh(np.abs(np.cos(f(np.exp(np.tanh(-x)))))) + np.maximum(-x, 0) for f in (np.sin, np.arctan))
+    assert row.harm == pytest.approx(np.linalg.norm(got - want) / np.linalg.norm(want), rel=1e-3)
+    assert result.values().set_index("name")["max_error"]["y"] == pytest.approx(np.abs(got - want).max(), rel=1e-3)
+
+
+def test_a_run_gives_the_whole_models_outputs_and_says_that_its_nodes_do_otherwise():
+    x = np.ones((1, 8), np.float32)
+    run = gk.load(parse(CHAIN)).run([x], runtime=fusing("Exp", "Sin", into="Atan"))
+    np.testing.assert_allclose(run.outputs["y"], np.tanh(np.cos(np.arctan(np.exp(np.tanh(-x))))), rtol=1e-5)
+    assert (run["y"] == run.outputs["y"]).all() and "node by node" in run.caveats[0]
+
+
+def test_a_branch_is_sought_out_and_one_that_no_input_takes_is_told():
+    result = across(branches("x", 20), swapping(Erf="Neg"))
+    assert (result.status, result.blame()["node"][0]) == ("different", "rare")
+    result = across(branches("s", 20), swapping(Erf="Neg"))
+    assert result.status == "same" and "no input reached erf 'rare'" in result.reason.lower()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_nothing_stands_in_for_a_runtime_that_refuses(order):
+    result = gk.verify(parse(CHAIN), parse(CHAIN), runtime=("onnxruntime", refusing(load=["Tanh"]))[::order])
+    assert result.status != "same" and "refusing" in result.reason
+    if order == 1:
+        assert list(result.blame()["node"]) == ["tanh", "tanh2"]
+
+
+def test_the_reference_does_not_stand_in_for_onnxruntime_against_itself():
+    text = "g (double[4] x) => (double[4] y) { y = Acosh(x) }".replace("Acosh", "Celu")
+    assert across(text, "reference").status == "not compared"
+
+
+def test_float16_is_not_emulated_for_the_runtime_under_test():
+    text = "g (float16[4] x) => (float16[4] y) { a = Mul(x, x)  y = Sqrt(a) }"
+    result = across(text, "onnxruntime:none", inputs=[np.full(4, 300, np.float16)])
+    assert result.status == "same" and "float16 in float32" in result.reason
+
+
+def test_every_refusal_is_listed_at_its_node_whatever_its_stage():
+    found = refusals(CHAIN, refusing(load=["Tanh"], run=["Relu"], crash=["Cos"]))
+    actions = {node: one.message.split()[1] for node, one in found.items()}
+    assert actions == {"tanh": "refuses", "relu": "fails", "cos": "crashes", "tanh2": "refuses"}
+    assert {one.severity for one in found.values()} == {"error"}
+
+
+def test_nodes_that_are_refused_only_together_are_named_together():
+    found = refusals(CHAIN, refusing(load=["Abs"], together=("Exp", "Sin")))
+    assert [one.nodes for one in found.values()] == [("sin", "exp"), ("abs",)]
+
+
+def test_refusals_in_branches_and_functions_lie_at_the_inner_nodes():
+    assert list(refusals(branches("s", 20), refusing(load=["Erf", "Cos"]))) == ["rare", "usual"]
+    assert list(refusals(branches("s", 20), refusing(load=["If"]))) == ["if"]
+    text = """<ir_version: 8, opset_import: ["": 17, "local": 1]>
+        g (float[4] x) => (float[4] y) { a = local.F(x)  y = local.F(a) }
+        <domain: "local", opset_import: ["": 17]> F (p) => (q) { r = Neg(p)  [inner] q = Erf(r) }"""
+
+    def fault(model):
+        if b"Erf" in model.SerializeToString():
+            raise ValueError("no")
+
+    assert list(refusals(text, planted("picky", fault))) == ["inner"]
+
+
+def test_a_refusal_of_the_opset_is_one_finding():
+    def fault(model):
+        raise ValueError(f"opset {model.opset_import[0].version} is too new")
+
+    (found,) = refusals(CHAIN, planted("old", fault)).values()
+    assert not found.nodes and "opset 17 is too new" in found.message
+
+
+def test_a_few_refusals_among_many_nodes_take_few_loads(tmp_path):
+    ops = ["Erf" if place in (70, 333) else "Neg" for place in range(500)]
+    nodes = " ".join(f"[n{place}] v{place + 1} = {op}(v{place})" for place, op in enumerate(ops))
+
+    def fault(model):
+        with (tmp_path / "loads").open("a") as log:
+            log.write(".")
+        if any(node.op_type == "Erf" for node in model.graph.node):
+            raise ValueError("no")
+
+    assert list(refusals(f"g (float[2] v0) => (float[2] v500) {{ {nodes} }}", planted("mute", fault))) == [
+        "n70",
+        "n333",
+    ]
+    assert len((tmp_path / "loads").read_text()) < 60
+
+
+def test_onnxruntime_too_gives_every_refusal():
+    text = """g (float[4] x, int64[1] i) => (float[1] y, float[1] z) {
+        [first] y = Gather(x, i)  a = Neg(x)  [second] z = GatherElements(a, i) }"""
+    assert list(refusals(text, True, inputs=[np.ones(4, np.float32), np.array([9])])) == ["first", "second"]
