@@ -178,3 +178,29 @@ def test_a_pad_of_an_axis_that_may_be_empty(layer):
     proto = graph("(float[1,2,n] x) => (float[1,2,?] y)", body, 10, w=noise(2, 2, 3))
     feeds = [seeded_feeds(proto, sizes={"n": size}) for size in (0, 1, 4)]
     assert ("Pad" in left(proto, feeds)) == ("Pool" in layer)
+
+
+@pytest.mark.parametrize(
+    ("body", "result", "expected"),
+    [
+        ("a = MatMul(x, w) c = Add(b, a) y = Reshape(c, rows)", "?,6", "Reshape Gemm"),
+        (f"c = MatMul(x, w) a = Reshape(c, rows) {NORMALIZE}", "?,6", "Reshape Gemm"),
+        ("r = Reshape(x, pairs) a = MatMul(r, w) c = Add(a, b) y = Reshape(c, heads)", "?,2,3", "Reshape Gemm Reshape"),
+        ("a = MatMul(x, w) c = Add(a, b) y = Reshape(c, heads)", "?,2,3", "MatMul Add Reshape"),
+        ("a = MatMul(x, w) c = Add(a, wide) y = Reshape(c, rows)", "?,6", "MatMul Add Reshape"),
+    ],
+)
+def test_a_product_of_a_stack_of_rows(body, result, expected):
+    weights = {"w": noise(4, 6), "b": noise(6), "wide": noise(2, 6), "rows": [-1, 6], "heads": [-1, 2, 3]}
+    proto = graph(f"(float[n,2,4] x) => (float[{result}] y)", body, pairs=[-1, 1, 2, 4], **weights, **statistics())
+    assert left(proto, [seeded_feeds(proto, sizes={"n": size}) for size in (0, 3)]) == expected
+
+
+@pytest.mark.parametrize(("heads", "count"), [([-1, 5, 2, 3], 5), ([0, 0, 2, 3], 6)])
+def test_projections_of_one_value_share_its_rows(heads, count):
+    body = " ".join(
+        f"{one}1 = MatMul(x, w{one}) {one}2 = Add({one}1, b) {one} = Reshape({one}2, heads)" for one in "qk"
+    )
+    weights = {"wq": noise(4, 6), "wk": -noise(4, 6), "b": noise(6), "heads": heads}
+    proto = graph("(float[n,5,4] x) => (float[n,5,2,3] q, float[n,5,2,3] k)", body, **weights)
+    assert len(left(proto).split()) == count

@@ -121,3 +121,17 @@ def test_transposes_around_elementwise_operators(middle, weights, expected):
 def test_a_transpose_does_not_move_past_a_value_that_is_returned():
     signature = "(float[n,4,5] x) => (float[n,4,5] y, float[n,5,4] b)"
     assert stays(graph(signature, f"a = {THERE}(x) b = Relu(a) c = Sin(b) y = {BACK}(c)"))
+
+
+@pytest.mark.parametrize(
+    ("middle", "target", "result", "expected"),
+    [
+        ("c = Relu(a) b = Sin(c)", [-1, 6], "n,6", "Relu Sin"),
+        ("b = Relu(a)", [-1, 3, 2], "n,3,2", "Relu Reshape"),
+        ("b = Softmax(a)", [-1, 6], "n,6", "Reshape Softmax Reshape"),
+    ],
+)
+def test_reshapes_around_operators_of_one_operand(middle, target, result, expected):
+    body = f"a = Reshape(x, p) {middle} y = Reshape(b, q)"
+    proto = graph(f"(float[n,6] x) => (float[{result}] y)", body, p=[-1, 2, 3], q=target)
+    assert left(proto, with_empty(proto, "n")) == expected

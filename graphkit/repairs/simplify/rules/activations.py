@@ -78,7 +78,7 @@ def fuse_hard_sigmoid(node: Node, site: Site) -> str | None:
         if (clip := site.private_source(name, "Clip")) is None:
             continue
         low, high = _bounds(site, clip)
-        if low == 0 and high and high > 0 and is_near(number * high, 1, dtype):
+        if low == 0 and high and high != 1 and is_near(number * high, 1, dtype):
             x, shift = with_scalar(site, site.private_source(clip.inputs[0], "Add")) or (clip.inputs[0], 0)
             gate = site.op("HardSigmoid", x, alpha=1 / high, beta=shift / high)
             return gate if len(names) == 1 else site.op("Mul", *(gate if one == name else one for one in names))

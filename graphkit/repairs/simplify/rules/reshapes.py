@@ -3,10 +3,10 @@
 from collections.abc import Hashable
 
 from graphkit.ir import Node
-from graphkit.ops.traits import RESHAPING
+from graphkit.ops.traits import RESHAPING, UNARY
 from graphkit.repairs.simplify.forms import unit_axes
 from graphkit.repairs.simplify.registry import rule
-from graphkit.repairs.simplify.reshaping import added_ones, reshaped, reshapes_alike, same_sizes
+from graphkit.repairs.simplify.reshaping import Sizes, added_ones, reshaped, reshapes_alike, same_sizes
 from graphkit.repairs.simplify.site import Site
 
 
@@ -15,13 +15,36 @@ def merge_reshapes(node: Node, site: Site) -> Node | str | None:
     """Makes one node of two that only change a shape, or none if the second undoes the first."""
     if (inner := site.source(node.inputs[0], *RESHAPING)) is None:
         return None
-    x, middle = inner.inputs[0], site.value(node.inputs[0])
-    old, new = _traced_axes(site, inner, node) or (site[x].shape, site[node.outputs[0]].shape)
+    middle = site.value(node.inputs[0])
+    if not middle.returned and all(reader.op in RESHAPING for reader in middle.consumers):
+        return _merged(site, inner, node, inner.inputs[0])
+    return inner.inputs[0] if same_sizes(*_shapes(site, inner, node)) else None
+
+
+@rule(*RESHAPING, order=2)
+def move_reshape(node: Node, site: Site) -> Node | str | None:
+    """Merges two changes of shape that have only operators of one operand between them."""
+    steps = [node]
+    while step := site.private_source(steps[-1].inputs[0], *UNARY, "Clip"):
+        steps.append(step)
+    if len(steps) == 1 or (inner := site.private_source(steps[-1].inputs[0], *RESHAPING)) is None:
+        return None
+    x = inner.inputs[0]
+    for step in reversed(steps[1:]):
+        x = site.reroute(step.with_input(0, x))
+    return _merged(site, inner, node, x)
+
+
+def _shapes(site: Site, first: Node, second: Node) -> tuple[Sizes | None, Sizes | None]:
+    return _traced_axes(site, first, second) or (site[first.inputs[0]].shape, site[second.outputs[0]].shape)
+
+
+def _merged(site: Site, first: Node, node: Node, x: str) -> Node | str | None:
+    """What the two do to `x`, which has the shape of the first one's operand."""
+    old, new = _shapes(site, first, node)
     if same_sizes(old, new):
         return x
-    if middle.returned or any(reader.op not in RESHAPING for reader in middle.consumers):
-        return None
-    if reshapes_alike(site, node, site[x].shape):
+    if reshapes_alike(site, node, site[first.inputs[0]].shape):
         return node.with_input(0, x)
     if old is None and new is not None and all(isinstance(size, int) and size > 0 for size in new):
         return site.op("Reshape", x, site.add_ints(new, "shape"))
