@@ -1,10 +1,8 @@
 """Small graphs for the rules that merge and fuse, each held to onnxruntime and to the operators that it leaves."""
 
 import numpy as np
-import onnx
 
-import graphkit as gk
-from tests.repairs.simplify.helpers import assert_same, model_of, ops, seeded_feeds, unoptimized
+from tests.repairs.simplify.helpers import model_of, ops, simplified
 
 
 def noise(*shape, dtype="float32"):
@@ -21,12 +19,7 @@ def graph(signature, body, opset=17, ir_version=8, **weights):
 
 
 def left(proto, feeds=None, tolerance=1e-4):
-    simple = gk.load(proto).apply("simplify")
-    onnx.checker.check_model(simple.to_onnx(), full_check=True)
-    before, after = unoptimized(proto), unoptimized(simple.to_onnx())
-    for given in feeds or [seeded_feeds(proto, turn) for turn in range(4)]:
-        assert_same(after.run(None, given), before.run(None, given), tolerance)
-    return " ".join(ops(simple))
+    return " ".join(ops(simplified(proto, feeds, tolerance)))
 
 
 def stays(proto, feeds=None, tolerance=1e-4):
