@@ -15,6 +15,8 @@ def graph(signature, body, opset=17, ir_version=8, **weights):
     for name, one in weights.items():
         if not isinstance(one, np.ndarray | np.generic) and arrays[name].dtype.kind == "f":
             arrays[name] = arrays[name].astype("float32")
+    # Dropping this pays for new names, so it is a rule that decides a case, and not the size of so small a file.
+    arrays["unused"] = np.zeros(500, "float32")
     return model_of(f"g {signature} {{ {body} }}", opset, ir_version, **arrays)
 
 

@@ -204,3 +204,19 @@ def test_projections_of_one_value_share_its_rows(heads, count):
     weights = {"wq": noise(4, 6), "wk": -noise(4, 6), "b": noise(6), "heads": heads}
     proto = graph("(float[n,5,4] x) => (float[n,5,2,3] q, float[n,5,2,3] k)", body, **weights)
     assert len(left(proto).split()) == count
+
+
+@pytest.mark.parametrize(
+    ("projection", "scale", "fuses"),
+    [
+        ("q = MatMul(x, w)", 0.25, True),
+        ("q = MatMul(x, w)", 4.0, False),
+        ("q = MatMul(x, w)", [[[[[0.25]]]]], False),
+        ("p = MatMul(x, w) q = Add(p, b)", 0.25, False),
+    ],
+)
+def test_the_scale_of_an_attention(projection, scale, fuses):
+    body = f"{projection} r = Reshape(q, heads) t = Transpose<perm=[0,2,1,3]>(r) a = MatMul(t, k) y = Mul(a, c)"
+    signature = f"(float[n,5,4] x, float[n,2,3,5] k) => (float[{'1,' * (np.ndim(scale) > 4)}n,2,5,5] y)"
+    proto = graph(signature, body, w=noise(4, 6), b=noise(6), heads=[0, 0, 2, 3], c=scale)
+    assert ("Mul" not in left(proto).split()) == fuses

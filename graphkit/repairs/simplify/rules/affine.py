@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from graphkit.ir import Node
+from graphkit.ops.traits import RESHAPING
 from graphkit.repairs.simplify.registry import rule
 from graphkit.repairs.simplify.site import Site
 from graphkit.repairs.simplify.terms import is_own_weight, is_weight, scalar, weight, with_scalar
@@ -69,14 +70,37 @@ def fuse_input_scale(node: Node, site: Site) -> Node | None:
         return None
     if site[x].dtype not in _DTYPES or not is_own_weight(site, name):
         return None
-    if scaling.op == "Mul":
-        x, number = with_scalar(site, scaling) or ("", 0)
-    else:
-        x, divisor = scaling.inputs[0], scalar(site, scaling.inputs[1], scaling.inputs[0])
-        number = 1 / divisor if divisor else 0
+    x, number = _scaled_operand(site, scaling)
     if not number:
         return None
     return node.with_input(0, x).with_input(1, _add_scaled(site, weight(site, name), np.array(number)))
+
+
+@rule("Mul", "Div", order=2)
+def fuse_projection_scale(node: Node, site: Site) -> str | None:
+    """Folds a Mul or a Div by a number into the weights of a MatMul further up, past Reshapes, Transposes and other
+    MatMuls: an attention's scale goes into a projection that has no bias."""
+    x, number = _scaled_operand(site, node)
+    if not 0 < abs(number) <= 1 or site[x].dtype not in _DTYPES:  # A larger one could overflow on the way.
+        return None
+    steps: list[Node] = []
+    while (step := site.private_source(x, "MatMul", "Transpose", *RESHAPING)) and site.value(x).only_consumer:
+        if step.op == "MatMul" and is_own_weight(site, step.inputs[1]):
+            x = site.reroute(step.with_input(1, _add_scaled(site, weight(site, step.inputs[1]), np.array(number))))
+            for later in reversed(steps):
+                x = site.reroute(later.with_input(0, x))
+            return x
+        steps.append(step)
+        x = step.inputs[0]
+    return None
+
+
+def _scaled_operand(site: Site, node: Node) -> tuple[str, float]:
+    """What a Mul or a Div scales, and by which number; 0 if by none."""
+    if node.op == "Mul":
+        return with_scalar(site, node) or ("", 0)
+    divisor = scalar(site, node.inputs[1], node.inputs[0])
+    return node.inputs[0], 1 / divisor if divisor else 0
 
 
 def _is_inference(node: Node) -> bool:
@@ -147,6 +171,8 @@ def _spread(node: Node, scale: np.ndarray, shape: tuple[int, ...]) -> np.ndarray
 
 def _add_scaled(site: Site, array: np.ndarray, scale: np.ndarray) -> str:
     """Refuses a product that overflows the dtype, or that loses digits among its smallest numbers."""
+    if not array.size:
+        raise Refusal("the weight is empty")
     wide = np.result_type(array.dtype, np.float32)
     with np.errstate(all="ignore"):
         exact = array * _finite(scale, wide.name)

@@ -1,6 +1,7 @@
 """What a Gemm takes in: a bias after a product of two matrices, and Transposes before it."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from graphkit.ir import Node, dims
 from graphkit.repairs.simplify.forms import permutation
@@ -38,66 +39,69 @@ def fuse_gemm(node: Node, site: Site) -> Node | None:
     return None
 
 
-@rule("Reshape", order=2)
+@dataclass(frozen=True, slots=True)
+class _Linear:
+    """A MatMul of a stack of rows by a matrix, its bias or "", and the node that reshapes the result."""
+
+    product: Node
+    bias: str
+    reshape: Node
+    gives_rows: bool
+
+
+@rule("Reshape", "Flatten", order=2)
 def flatten_product(node: Node, site: Site) -> Node | str | None:
     """Has a MatMul by a matrix work on rows, to be a Gemm with its bias, where the Reshapes around it allow that with
     no more nodes."""
-    if (linear := _linear(site, node)) is None:
+    if (own := _linear(site, node)) is None:
         return None
-    product, bias = linear
-    x, matrix = product.inputs
-    old, new, (inner, columns) = site[x].shape or (), site[node.outputs[0]].shape, site[matrix].shape or ()
-    gives_rows = same_sizes(new, (dims.product(old[:-1]), columns))
-    if not gives_rows and not (bias and reshapes_alike(site, node, ())):
+    x = own.product.inputs[0]
+    others = [one for one in _linear_readers(site, x) if one.reshape is not node]
+    if not (own.gives_rows or others or site.private_source(x, "Reshape")):
         return None
-    if not (rows := _as_rows(site, x)):
-        if not gives_rows and not site.private_source(x, "Reshape") and _linear_readers(site, x) < 2:
-            return None
-        rows = site.op("Reshape", x, site.add_ints([-1, inner], "rows"))
-    result = site.reroute(
-        replace(product, op="Gemm", inputs=(rows, matrix, bias)) if bias else product.with_input(0, rows)
-    )
-    return result if gives_rows else node.with_input(0, result)
+    rows = site.op("Reshape", x, site.add_ints([-1, site[own.product.inputs[1]].size(0)], "rows"))
+    for other in others:
+        site.replace(other.reshape, _on_rows(site, other, rows))
+    return _on_rows(site, own, rows)
 
 
-def _linear(site: Site, reshape: Node) -> tuple[Node, str] | None:
-    """The MatMul of a stack of rows by a matrix that computes only for the Reshape, and its bias or ""."""
+def _on_rows(site: Site, linear: _Linear, rows: str) -> Node:
+    product = linear.product.with_input(0, rows)
+    if linear.bias:
+        product = replace(product, op="Gemm").with_input(2, linear.bias)
+    if linear.gives_rows:
+        return replace(product, outputs=linear.reshape.outputs)
+    return linear.reshape.with_input(0, site.reroute(product))
+
+
+def _linear(site: Site, reshape: Node) -> _Linear | None:
     add = site.private_source(reshape.inputs[0], "Add")
     for name, bias in (add.inputs, add.inputs[::-1]) if add else [(reshape.inputs[0], "")]:
-        product = site.private_source(name, "MatMul")
-        if product is None or (site[product.inputs[0]].rank or 0) < 3 or not _fits_gemm(site, product.inputs[1]):
+        if (product := site.private_source(name, "MatMul")) is None:
             continue
-        sizes = site[product.inputs[1]].shape or ()
-        is_fixed = all(isinstance(size, int) and size > 0 for size in sizes)
-        if is_fixed and (not bias or site[bias].shape == sizes[1:]):
-            return None if site.source(product.inputs[0], "DequantizeLinear") else (product, bias)
+        x, matrix = product.inputs
+        stack, sizes = site[x].shape or (), site[matrix].shape or ()
+        if len(stack) < 3 or not _fits_gemm(site, matrix) or site.source(x, "DequantizeLinear"):
+            continue
+        if not all(isinstance(size, int) and size > 0 for size in sizes) or (bias and site[bias].shape != sizes[1:]):
+            continue
+        gives_rows = same_sizes(site[reshape.outputs[0]].shape, (dims.product(stack[:-1]), sizes[1]))
+        if gives_rows or (bias and reshapes_alike(site, reshape, ())):
+            return _Linear(product, bias, reshape, gives_rows)
     return None
 
 
-def _linear_readers(site: Site, x: str) -> int:
-    """How many MatMuls of `x` would become Gemms, as an attention's three projections do."""
-    count = 0
-    for product in site.value(x).consumers:
-        last: Node | None = product if product.op == "MatMul" and product.inputs[0] == x else None
-        for op in ("Add", "Reshape"):
-            is_near = last is not None and site.draft.wiring.scope_of[last] is site.scope
-            reader = site.value(last.outputs[0]).only_consumer if last and is_near else None
-            last = reader if reader and reader.op == op else None
-        if last and site.draft.wiring.scope_of[last] is site.scope and site.draft.is_plain(last):
-            count += _linear(site, last) is not None and reshapes_alike(site, last, ())
-    return count
-
-
-def _as_rows(site: Site, x: str) -> str:
-    """An earlier value that is `x` as a matrix with the same last axis, or ""."""
-    draft = site.draft
-    for reader in site.value(x).consumers:
-        if reader.op != "Reshape" or draft.wiring.scope_of[reader] is not site.scope or reader.inputs[0] != x:
-            continue
-        is_earlier = draft.position[reader] < draft.position[site.origin]
-        if is_earlier and draft.is_plain(reader) and site.ints(operand(reader, 1)) == [-1, site[x].size(-1)]:
-            return reader.outputs[0]
-    return ""
+def _linear_readers(site: Site, x: str) -> Iterator[_Linear]:
+    """Those of this graph that read `x`, as an attention's three projections do."""
+    wiring = site.draft.wiring
+    for node in site.value(x).consumers:
+        last: Node | None = node
+        for op in ("MatMul", "Add"):
+            if last and last.op == op and (result := wiring.writes[last][0]):
+                last = result.only_consumer
+        if last and last.op == "Reshape" and wiring.scope_of[last] is site.scope and site.draft.is_plain(last):
+            linear = _linear(site, last)
+            yield from [linear] if linear and linear.product is node and node.inputs[0] == x else []
 
 
 @rule("Gemm", "MatMul")
