@@ -1,4 +1,8 @@
-"""What a diagram opens on: the whole model, unfolded where its weight is, as far as can be read in the room."""
+"""What a diagram opens on: the whole model, unfolded where its weight is, as far as can be read in the room.
+
+A module that holds nearly all the nodes always opens. Other groups are tried heaviest first, by their share of the
+parameters, multiply-adds and nodes, and stay open if the picture still fits at a readable scale.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -4,6 +4,8 @@ With `pip install torch==2.13.0 torchvision==0.28.0`, from the project's root:
 
     python -m tests.aten.record_exports        # The cases that are new or changed.
     python -m tests.aten.record_exports --all  # After a change to this file, or for another release.
+
+The tests compare each program before and after `run_decompositions()`, at the example's sizes and at larger ones.
 """
 
 import contextlib

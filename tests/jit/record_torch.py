@@ -4,6 +4,9 @@ With `pip install torch==2.13.0`, from the project's root:
 
     python -m tests.jit.record_torch        # The cases that are new or changed.
     python -m tests.jit.record_torch --all  # After a change to this file, or for another release.
+
+A test fails when a case is not recorded, or when a rule is in no comparison. So after adding a rule, add a case and run
+`record_schemas`, this, and `tests.aten.record_exports`. This also checks the tests' fake against torch's own objects.
 """
 
 import contextlib
