@@ -9,14 +9,13 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
 
 HEAD = f"""# Operators
 
-Each Caffe2, PyTorch and retired ONNX operator below is described once, in operators of ONNX opset
-{LOWERED_OPSET}. That gives both its shapes and its conversion. Any other operator loads and draws, is a
-`no-lowering` finding, and makes `to_onnx()` raise one error that lists them all.
+Will my PyTorch or Caffe2 graph convert to ONNX? The operators listed here do, at opset {LOWERED_OPSET}. Any other still
+loads and draws: `model.diagnose()` reports it as `no-lowering`, and `to_onnx()` raises one error that lists them all.
 
 ## Adding one
 
-A rule takes a builder, the node and the operands, and returns the output, or a tuple of them. It replaces any earlier
-rule for that operator.
+A *lowering* is a rule that writes an operator in ONNX operators, which also gives its shapes. It takes a builder,
+the node and its inputs, and returns the output, or a tuple of them. It replaces any earlier rule for that operator.
 
 ```python
 import graphkit as gk
@@ -37,9 +36,9 @@ assert [node.op_type for node in model.to_onnx().graph.node] == ["Softplus", "Ta
 | `b.op(op, *inputs, **attributes)` | one ONNX node's output; inputs may be numbers, lists of sizes or arrays too |
 | `b.ops(op, count, ...)` | the outputs of a node that has several |
 | `b.const(values, dtype)`, `b.cast(x, dtype)`, `b.size(x, axis)`, `b.reshape(x, sizes)` | common steps |
-| `x.dtype`, `x.shape`, `x.rank`, `node.attr(name, default)` | what is known of an operand, and the arguments |
+| `x.dtype`, `x.shape`, `x.rank`, `node.attr(name, default)` | what is known of an input, and the node's attributes |
 | `raise CannotLower(why)` | a finding at the node. Any other exception becomes one too |
-| `@lowering(..., shapes_only=True)` | a rule that returns `Fact(dtype, shape)`: shapes go on, conversion does not |
+| `@lowering(..., shapes_only=True)` | a rule that returns `Fact(dtype, shape)`: shapes, but no conversion |
 
 A rule for a PyTorch operator serves TorchScript and torch.export alike. It gets the arguments in the order of the
 schema, with defaults filled in and constants as Python numbers, lists and `None`. For a custom operator, whose schema
@@ -48,13 +47,13 @@ graphkit lacks, register `lowering("my_library", "my_op")`: keyword arguments go
 
 PYTHON_MODULES = ("operator", "math", "builtins", "torch", "F")
 SECTIONS = {
-    "caffe2": ("Caffe2", "[caffe2.md](caffe2.md) tells how nets are read."),
-    "aten": ("PyTorch: aten::", "In-place forms, such as `relu_`, and copies, such as `view_copy`, follow from these."),
+    "caffe2": ("Caffe2", "[caffe2.md](caffe2.md) says how to load a net."),
+    "aten": ("PyTorch: aten::", "In-place forms, such as `relu_`, and copies, such as `view_copy`, convert too."),
     "prim": ("TorchScript: prim::", ""),
     "higher_order": ("torch.export: operators that take graphs", ""),
     **{name: (f"torch.export and fx: {name}.*", "") for name in PYTHON_MODULES},
     "transformers": ("Custom operators of transformers", ""),
-    "": ("Retired ONNX operators, and those of other libraries", "`fix()` replaces these with their lowering."),
+    "": ("Retired ONNX operators, and those of other libraries", "`fix()` rewrites these in standard operators."),
 }
 
 

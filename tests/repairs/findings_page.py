@@ -18,16 +18,18 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "findings.md"
 
 FIRST_HEADING = "## Passes"
 
+GLOSSARY = """\
+In these tables and in messages, a *port* is an input or output of a graph, an *open* size is a dynamic dimension, a
+*print* is a graph's printed text, and a *lowering* is an operator's [conversion to ONNX](operators.md)."""
+
 
 def sections():
     foreign = refusals.CODES | aten.CODES
     return {
         "Checks on ONNX graphs": registry.CODES,
         "Shape conflicts": {code: meaning for code, meaning in CONFLICT_CODES.items() if code not in registry.CODES},
-        "PyTorch graphs and NetDefs": {
-            code: meaning for code, meaning in foreign.items() if code not in registry.CODES
-        },
-        "Remarks on loading": PRINT_REMARKS | JIT_REMARKS | EXPORT_REMARKS | NETDEF_REMARKS | TEXT_REMARKS,
+        "PyTorch and Caffe2 graphs": {code: meaning for code, meaning in foreign.items() if code not in registry.CODES},
+        "Found while loading": PRINT_REMARKS | JIT_REMARKS | EXPORT_REMARKS | NETDEF_REMARKS | TEXT_REMARKS,
     }
 
 
@@ -47,7 +49,7 @@ def page():
         lines += [f"### {title}", "", "| pass and options | what it does |", "|---|---|"]
         chosen = [one for one in list_passes() if one.built_in and one.safe == safe]
         lines += [*(row(call_of(one), one.summary) for one in chosen), ""]
-    lines += ["## Codes", ""]
+    lines += ["## Codes", "", GLOSSARY, ""]
     for title, codes in sections().items():
         lines += [f"### {title}", "", "| code | meaning |", "|---|---|"]
         lines += [*(row(f"`{code}`", codes[code]) for code in sorted(codes)), ""]
