@@ -3,6 +3,7 @@ import io
 import json
 import os
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -143,6 +144,22 @@ def test_colour_shows_only_on_a_terminal(graphkit, monkeypatch):
         ["run", "loop.onnx", "--value", "nobody"],
         ["run", "loop.onnx", "-o", "loop.onnx"],
         ["profile", "page.onnx"],
+        ["check", "--json"],
+        ["check", "sound.onnx", "--runtime", "cuda"],
+        ["run", "sound.onnx", "--runtime", "openvin"],
+        ["profile", "sound.onnx", "--runtime", "tensorrt"],
+        ["fix", "sound.onnx", "-o", "out.onnx", "--runtime", "cuda"],
+        ["fix", "sound.onnx", "-o", "out.onnx", "--no-verify", "--rtol", "1"],
+        ["simplify", "sound.onnx", "-o", "out.onnx", "--skip", "nonsense"],
+        ["verify", "sound.onnx"],
+        ["verify", "sound.onnx", *["--runtime", "reference"] * 3],
+        ["reduce", "sound.onnx", "-o", "out.onnx"],
+        ["reduce", "loop.onnx", "-o", "loop.onnx"],
+        ["reduce", "loop.onnx", "-o", "out.onnx", "--rtol", "1"],
+        ["reduce", "loop.onnx", "-o", "out.onnx", "--command", "false"],
+        ["reduce", "loop.onnx", "-o", "out.onnx", "--command", "no-such-program {model}"],
+        ["shapes", "sound.onnx", "--weights", "page.onnx"],
+        ["shapes", "sound.onnx", "--extend", "missing.py"],
     ],
 )
 def test_a_mistake_is_a_message(graphkit, words):
@@ -371,3 +388,118 @@ def test_ctrl_c_ends_a_run_quietly(graphkit, norms, monkeypatch):
     monkeypatch.setattr("graphkit.runs.activations.isolated", interrupt)
     assert graphkit("run", "full.onnx", "-o", "out.npz") == (130, "", "")
     assert not os.path.exists("out.npz")
+
+
+CHAIN = """<ir_version: 9, opset_import: ["": 18]> g (float[n,2] x) => (float[n,2] y) <float[2] w = {1, -9}> {
+    [add] a = Add(x, w) [copy] b = Identity(a) [root] c = Sqrt(b) [negate] y = Neg(c) }"""
+# Its Sqrt is wrong.
+OWN_RUNTIME = """
+import onnx, onnxruntime
+from graphkit.extend import runtime
+
+@runtime("crooked")
+def load(path):
+    model = onnx.load(path)
+    for node in model.graph.node:
+        node.op_type = node.op_type.replace("Sqrt", "Abs")
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return lambda feeds: session.run(None, dict(feeds))
+"""
+X = np.float32([[3, 25]])
+
+
+@pytest.fixture
+def chain(tmp_path):
+    gk.load(CHAIN).save("chain.onnx")
+    np.savez("x.npz", x=X)
+    (tmp_path / "own.py").write_text(OWN_RUNTIME)
+
+
+def operators(path):
+    return [node.op_type for node in onnx.load(path).graph.node]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["--runtime", "chain.onnx", "loop.onnx"], ["chain.onnx", "loop.onnx", "--runtime"]]
+    + [["--runtime", name, "chain.onnx", "loop.onnx"] for name in ("cpu", "onnxruntime:all", "openvino")],
+)
+def test_check_takes_a_runtime_with_or_without_a_name(graphkit, chain, words):
+    reports = strict_json(graphkit("check", "--json", "--feed", "x.npz", *words)[1])
+    assert [(report["file"], report["problem"]) for report in reports] == [("chain.onnx", None), ("loop.onnx", None)]
+
+
+def test_every_run_takes_a_runtime_of_the_users_own(graphkit, chain):
+    own = ("--feed", "x.npz", "--extend", "own.py")
+    assert graphkit("run", "chain.onnx", *own, "--runtime", "crooked", "-o", "y.npz")[0] == 0
+    np.testing.assert_array_equal(np.load("y.npz")["y"], [[-4, -16]])
+    pair = (*own, "--runtime", "onnxruntime", "--runtime", "crooked")
+    status, out, _ = graphkit("verify", "chain.onnx", *pair, "--json")
+    assert (status, strict_json(out)["blame"][0]["node"]) == (1, "root")
+    assert graphkit("verify", "chain.onnx", *pair, "--atol", "20")[0] == 0
+    assert (graphkit("fix", "chain.onnx", *pair, "-o", "out.onnx")[0], os.path.exists("out.onnx")) == (1, False)
+    assert graphkit("reduce", "chain.onnx", *pair, "-o", "bug.onnx")[0] == 0
+    assert operators("bug.onnx") == ["Sqrt"]
+    np.testing.assert_array_equal(np.load("bug.inputs.npz")["b"], [[4, 16]])
+
+
+def test_verify_exits_by_the_outputs_alone_and_only_on_proof(graphkit, chain):
+    gk.load(CHAIN).bypass("copy").save("short.onnx")
+    assert graphkit("verify", "chain.onnx", "short.onnx", "--feed", "x.npz")[0] == 0
+    for y, status in (([[-2, -4]], 0), ([[-2, -5]], 1)):
+        np.savez("y.npz", y=np.float32(y))
+        assert graphkit("verify", "chain.onnx", "--feed", "x.npz", "--expected", "y.npz")[0] == status
+    status, out, _ = graphkit("verify", "loop.onnx", "sound.onnx")
+    assert (status, out.startswith("outputs same")) == (1, False)
+
+
+def test_fix_proves_a_conversion_by_the_expected_outputs(graphkit):
+    np.save("x.npy", np.float32([-1, 2]))
+    np.save("y.npy", np.float32([0, 2]))
+    words = ("fix", "-", "--input", "x=float32[2]", "-o", "out.onnx", "--pass", "set_opset:version=13")
+    status, out, _ = graphkit(*words, "--feed", "x.npy", "--expected", "y.npy", stdin=PRINT)
+    assert (status, "outputs same" in out, onnx.load("out.onnx").opset_import[0].version) == (0, True, 13)
+
+
+@pytest.mark.parametrize("words", [["simplify"], ["fix", "--pass", "simplify"]])
+def test_simplify_says_what_it_did_and_verifies_it(graphkit, chain, words):
+    status, out, _ = graphkit(*words, "chain.onnx", "-o", "out.onnx", "--feed", "x.npz")
+    assert (status, "outputs same" in out, "nothing was changed" in out) == (0, True, False)
+    assert operators("out.onnx") == ["Add", "Sqrt", "Neg"]
+    assert "nothing was changed" in graphkit(*words, "out.onnx", "-o", "out.onnx", "--no-verify")[1]
+
+
+def test_weights_from_a_file_are_a_change(graphkit, chain):
+    np.savez("w.npz", w=np.float32([6, 0]))
+    out = graphkit("fix", "chain.onnx", "--weights", "w.npz", "-o", "out.onnx", "--feed", "x.npz")[1]
+    assert ("nothing was changed" in out, "not verified" in out) == (False, True)
+    np.testing.assert_array_equal(onnxruntime.InferenceSession("out.onnx").run(None, {"x": X})[0], [[-3, -5]])
+
+
+def test_reduce_by_a_refusal_by_nan_and_by_a_command(graphkit, chain, tmp_path):
+    gk.load(CHAIN.replace("Neg", "Nonsense")).save("unknown.onnx")
+    status, out, _ = graphkit("reduce", "unknown.onnx", "-o", "bug.onnx")
+    assert (status, operators("bug.onnx"), "Nonsense" in out) == (0, ["Nonsense"], True)
+    assert graphkit("reduce", "chain.onnx", "-o", "bug.onnx", "--nan")[0] == 0
+    assert operators("bug.onnx") == ["Sqrt"]
+    assert graphkit("run", "bug.onnx", "--feed", "bug.inputs.npz")[0] == 1
+    (tmp_path / "compile.py").write_text(
+        "import sys\nmodel = open(sys.argv[1], 'rb').read()\nprint('no Neg here')\n"
+        "sys.exit(3 if b'Neg' in model else 4 if b'Add' in model else 0)"
+    )
+    command = shlex.join([sys.executable, "compile.py", "{model}"])
+    status, out, _ = graphkit("reduce", "chain.onnx", "-o", "bug.onnx", "--command", command)
+    assert (status, operators("bug.onnx"), "exits with 3: no Neg here" in out) == (0, ["Neg"], True)
+
+
+def test_passes_lists_each_with_its_options(graphkit):
+    rows = {row["name"]: row for row in strict_json(graphkit("passes", "--json")[1])}
+    assert (list(rows), rows["set_opset"]["options"]) == (list(gk.passes()), "version")
+    assert "set_opset (version)" in graphkit("passes")[1]
+
+
+def test_shapes_and_draw_take_sizes(graphkit, chain, tmp_path):
+    assert "[7,2]" in graphkit("shapes", "chain.onnx", "--size", "n=7")[1]
+    graphkit("draw", "chain.onnx", "-o", "g.svg", "--size", "n=7", "--color-by", "memory", "--trace", "root")
+    wanted = gk.load("chain.onnx").draw(sizes={"n": 7}, color_by="memory", trace="root").svg
+    assert wanted in (tmp_path / "g.svg").read_text()

@@ -1,38 +1,36 @@
-"""The commands that look at a model or repair it, in calls to the library."""
+"""The commands that look at a model, in calls to the library."""
 
+import inspect
+import os
+import re
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from typing import Any
 
 import graphkit as gk
-from graphkit.cli.comparing import show_verification
-from graphkit.cli.options import FOUND, UNUSABLE, WELL, given_flags, load, run_options
+from graphkit.cli.options import FOUND, UNUSABLE, WELL, given_flags, load, run_options, status_of
 from graphkit.cli.tables import records, show_json, show_table
-from graphkit.cli.terminal import complain, say, show_findings, with_flags
+from graphkit.cli.terminal import complain, say, show_findings
 
-_TO_FLOAT16 = "to_float16"
-
-
-def _status(findings: "Sequence[gk.Finding]") -> int:
-    return FOUND if any(finding.severity == "error" for finding in findings) else WELL
+_RUNTIME_NAME = re.compile(r"\w[\w-]*(:[\w.,:]+)?")
 
 
 def check(arguments: Namespace) -> int:
     reports, worst = [], WELL
-    options = run_options(arguments, arguments.runtime, "add --runtime")
-    for file in arguments.files:
+    files, runtime = _files_and_runtime(arguments)
+    options = run_options(Namespace(**vars(arguments) | {"runtime": runtime}), bool(runtime), "add --runtime")
+    for file in files:
         report: dict[str, Any] = {"file": file, "format": None, "problem": None, "findings": [], "requirements": []}
         reports.append(report)
         try:
             model = load(file, arguments)
-            findings = model.diagnose(runtime=arguments.runtime, **options)
+            findings = model.diagnose(**options)
             requirements = model.requirements()
         except gk.GraphkitError as error:
             report["problem"], worst = str(error), UNUSABLE
             complain(error)
             continue
-        worst = max(worst, _status(findings))
+        worst = max(worst, status_of(findings))
         if arguments.json:
             fields = ("code", "severity", "message", "nodes", "values", "fix")
             report["format"] = model.format
@@ -42,7 +40,7 @@ def check(arguments: Namespace) -> int:
             say(f"{file}: {findings.summary().lower()}")
             show_findings(findings)
             # Each condition is among the findings. An error explains well enough why some are not known.
-            if not requirements.attrs["complete"] and _status(findings) == WELL:
+            if not requirements.attrs["complete"] and status_of(findings) == WELL:
                 say(
                     f"other sizes of the inputs may fail too. {requirements['message'].iloc[-1]}",
                     label="note",
@@ -53,62 +51,52 @@ def check(arguments: Namespace) -> int:
     return worst
 
 
-def fix(arguments: Namespace) -> int:
-    halves = _TO_FLOAT16 in dict(arguments.passes)
-    options = run_options(arguments, halves or not arguments.no_verify, "leave out --no-verify")
-    refusal = "" if halves else f"a conversion; add --pass {_TO_FLOAT16}"
-    conversion = given_flags(arguments, "keep", "float16_ports", "tolerance", refusal=refusal)
-    conversion |= dict(arguments.passes).get(_TO_FLOAT16, {})
-    passes = [(name, own) for name, own in arguments.passes if name != _TO_FLOAT16]
-    model = fixed = load(arguments.file, arguments)
-    for name, own in passes:
-        fixed = fixed.apply(name, **own)
-    fixed = fixed.lower().fix()
-    if halves:  # Last, as it has to run the model.
-        inputs = {name: options[name] for name in ("inputs", "seed", "sizes") if name in options}
-        fixed = fixed.apply(_TO_FLOAT16, **(inputs | conversion))
-    _show_changes(model, fixed, arguments.input)
-    left = fixed.diagnose()
-    say(f"left: {left.summary().lower()}")
-    show_findings(left)
-    result = None if arguments.no_verify else gk.verify(model, fixed, **options)
-    if result is None:
-        say("--no-verify was given", label="not compared", tone="warning")
-    else:
-        show_verification(result)
-        # A pass that the user names may be meant to change results, and so may a tolerance of their own.
-        if result.status == "different" and not (passes or "tolerance" in conversion):
-            say(f"{arguments.output} was not written; --no-verify writes it all the same")
-            return FOUND
-    fixed.save(arguments.output)
-    say(f"wrote {arguments.output}")
-    return FOUND if result is not None and result.warning else _status(left)
+def _files_and_runtime(arguments: Namespace) -> tuple[list[str], bool | str | None]:
+    """--runtime needs no name, so the word after it may be the first file."""
+    files, runtime = arguments.files, arguments.runtime
+    if isinstance(runtime, str) and (not files or os.path.isfile(runtime) or not _RUNTIME_NAME.fullmatch(runtime)):
+        files, runtime = [runtime, *files], True
+    if not files:
+        raise gk.GraphkitError("name a model to check")
+    return files, runtime or None
 
 
-def _show_changes(model: "gk.Model", fixed: "gk.Model", types: list[tuple[str, str]]) -> None:
-    for name, given in types:
-        say(f"set {name!r} to {given} [--input]", label="changed", tone="note")
-    if model.format != fixed.format:
-        say("converted to an ONNX model", label="changed", tone="note")
-    elif not (fixed.changes or types):
-        say("nothing was changed")
-    for change in fixed.changes:
-        say(f"{with_flags(change.message)} [{change.pass_name}]", label="changed", tone="note")
+def passes(arguments: Namespace) -> int:
+    from graphkit.repairs import list_passes
+
+    table = gk.passes().table()
+    table["options"] = [", ".join(map(_option, entry.options.items())) for entry in list_passes()]
+    if arguments.json or arguments.csv:
+        show_table(table, as_json=arguments.json, as_csv=arguments.csv)
+        return WELL
+    for safe, heading in ((True, "fix runs these where they are needed:"), (False, "these run only with --pass:")):
+        say(heading)
+        for row in records(table[table["safe"] == safe]):
+            options = f" ({row['options']})" if row["options"] else ""
+            say(row["summary"], label=row["name"] + options, tone="note", indent=2)
+    return WELL
+
+
+def _option(option: tuple[str, Any]) -> str:
+    name, default = option
+    return name if default is inspect.Parameter.empty else f"{name}={default!r}"
 
 
 def shapes(arguments: Namespace) -> int:
-    show_table(load(arguments.file, arguments).values(), as_json=arguments.json, as_csv=arguments.csv)
+    table = load(arguments.file, arguments).values(dict(arguments.size) or None)
+    show_table(table, as_json=arguments.json, as_csv=arguments.csv)
     return WELL
 
 
 def draw(arguments: Namespace) -> int:
-    load(arguments.file, arguments).draw(unfold=arguments.unfold, focus=arguments.focus).save(arguments.output)
+    view = given_flags(arguments, "unfold", "focus", "trace", "hide_shapes", "color_by")
+    load(arguments.file, arguments).draw(**view, sizes=dict(arguments.size) or None).save(arguments.output)
     say(f"wrote {arguments.output}")
     return WELL
 
 
 def survey(arguments: Namespace) -> int:
-    table = gk.survey(arguments.paths, progress=sys.stderr.isatty())
+    table = gk.survey(arguments.paths, progress=sys.stderr.isatty(), **given_flags(arguments, "timeout"))
     if table.empty:
         raise gk.GraphkitError(f"there is no model file in {', '.join(arguments.paths)}")
     for_people = not (arguments.json or arguments.csv)

@@ -1,4 +1,4 @@
-"""`graphkit diff`, and a verification as text."""
+"""`graphkit diff` and `graphkit verify`, and a verification as text."""
 
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
@@ -18,11 +18,9 @@ _LAYERS, _CHANGES = 5, 10
 
 
 def diff(arguments: Namespace) -> int:
-    if arguments.before == arguments.after == "-":
-        raise gk.GraphkitError("only one of the two models can come from standard input")
     options = run_options(arguments, arguments.verify, "add --verify")
     given_flags(arguments, "top", refusal="" if arguments.verify else "the worst layers; add --verify")
-    before, after = load(arguments.before, arguments), load(arguments.after, arguments)
+    before, after = _load_both(arguments)
     result = gk.verify(before, after, **options) if arguments.verify else None
     if result is not None and not arguments.json:
         show_verification(result, arguments.top)
@@ -38,6 +36,25 @@ def diff(arguments: Namespace) -> int:
         _show_changes(changes, tables, _CHANGES if result is not None and terminal_width() else None)
     is_different = result is not None and result.status == "different"
     return FOUND if is_different or changes or any(map(len, tables.values())) else WELL
+
+
+def verify(arguments: Namespace) -> int:
+    options = run_options(arguments)
+    if arguments.after is None and len(arguments.runtime) < 2 and arguments.expected is None:
+        raise gk.GraphkitError("there is nothing to compare with; give a second model, --expected, or --runtime twice")
+    result = gk.verify(*_load_both(arguments), **options)
+    if arguments.json:
+        show_json(_report(result, arguments.top))
+    else:
+        show_verification(result, arguments.top)
+    return WELL if result.status == "same" and not result.warning else FOUND
+
+
+def _load_both(arguments: Namespace) -> tuple["gk.Model", "gk.Model"]:
+    if arguments.before == arguments.after == "-":
+        raise gk.GraphkitError("only one of the two models can come from standard input")
+    before = load(arguments.before, arguments)
+    return before, before if arguments.after is None else load(arguments.after, arguments)
 
 
 def _show_changes(changes: list[str], tables: dict[str, "pd.DataFrame"], limit: int | None) -> None:
@@ -63,7 +80,7 @@ def show_verification(result: "VerificationView", top: int | None = None) -> Non
     for rank, layer in enumerate(shown, 1):
         say(f"{rank}. {layer['op']} {layer['node']!r}: {layer['evidence']}", indent=2)
     if len(shown) < len(layers):
-        say(f"and {len(layers) - len(shown):,} more, which diff --verify --top 0 lists", indent=2)
+        say(f"and {len(layers) - len(shown):,} more, which verify --top 0 lists", indent=2)
     for note in notes:
         say(with_flags(note), label="note")
 

@@ -1,7 +1,11 @@
 """From a command's flags to the library's arguments, and the exit codes."""
 
+import os
+import runpy
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +14,20 @@ from graphkit.messages import listed
 
 WELL, FOUND, UNUSABLE = 0, 1, 2
 
-_RUN_FLAGS = {"feed": "inputs", "size": "sizes", "seed": "seed", "timeout": "timeout", "rtol": "rtol", "atol": "atol"}
+_RUN_FLAGS = ("feed", "size", "seed", "timeout", "rtol", "atol", "runtime", "expected")
+_ARGUMENT_NAMES = {"feed": "inputs", "size": "sizes"}
+
+
+def status_of(findings: "Sequence[gk.Finding]") -> int:
+    return FOUND if any(finding.severity == "error" for finding in findings) else WELL
+
+
+def run_extensions(arguments: Namespace) -> None:
+    """Runs the user's own files, whose decorators register what they define."""
+    for file in getattr(arguments, "extend", ()):
+        if not Path(file).is_file():
+            raise gk.GraphkitError(f"{file}: there is no such file")
+        runpy.run_path(file)
 
 
 def load_options(arguments: Namespace) -> dict[str, Any]:
@@ -33,7 +50,24 @@ def source_of(file: str) -> bytes | Path:
 
 
 def load(file: str, arguments: Namespace) -> "gk.Model":
-    return gk.load(source_of(file), **load_options(arguments))
+    return gk.load(source_of(file), **load_options(arguments), weights=_weights(arguments.weights))
+
+
+def _weights(file: str | None) -> dict[str, Any] | None:
+    if file is None:
+        return None
+    from graphkit.runtime.user_arrays import opened
+
+    if not isinstance(arrays := opened(file), dict):
+        raise gk.GraphkitError(f"--weights takes an .npz file of arrays by name, and those of {file} have none")
+    return arrays
+
+
+def refuse_to_replace_a_source(arguments: Namespace) -> None:
+    for source in filter(None, (arguments.file, arguments.init_net, arguments.weights, *arguments.feed)):
+        with suppress(OSError):
+            if os.path.samefile(source, arguments.output):
+                raise gk.GraphkitError(f"{arguments.output} is read by this run; name another file to write")
 
 
 def given_flags(arguments: Namespace, *flags: str, refusal: str = "") -> dict[str, Any]:
@@ -54,4 +88,8 @@ def run_options(arguments: Namespace, runs: bool = True, advice: str = "") -> di
         given["feed"] = opened(list(map(Path, given["feed"])))
     if "size" in given:
         given["size"] = dict(given["size"])
-    return {_RUN_FLAGS[flag]: value for flag, value in given.items()}
+    if isinstance(runtimes := given.get("runtime"), list):
+        if len(runtimes) > 2:
+            raise gk.GraphkitError(f"--runtime is given once, or twice for a comparison, not {len(runtimes)} times")
+        given["runtime"] = runtimes[0] if len(runtimes) == 1 else tuple(runtimes)
+    return {_ARGUMENT_NAMES.get(flag, flag): value for flag, value in given.items()}

@@ -1,14 +1,12 @@
 """`graphkit run` and `graphkit profile`."""
 
-import os
 from argparse import Namespace
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import graphkit as gk
-from graphkit.cli.options import FOUND, WELL, load, run_options
+from graphkit.cli.options import FOUND, WELL, load, refuse_to_replace_a_source, run_options
 from graphkit.cli.tables import records, show_json, show_table
 from graphkit.cli.terminal import complain, plain, say, terminal_width, with_flags
 from graphkit.messages import compact_bytes, counted
@@ -23,7 +21,10 @@ _PROFILE_ROWS, _BIRTHS = 20, 5
 
 
 def run(arguments: Namespace) -> int:
-    _refuse_to_replace_a_source(arguments)
+    if arguments.output is not None:
+        if not arguments.output.lower().endswith(".npz"):
+            raise gk.GraphkitError(f"the arrays go to an .npz file, not to {arguments.output}")
+        refuse_to_replace_a_source(arguments)
     if arguments.value and arguments.output is None and (arguments.json or arguments.csv):
         raise gk.GraphkitError("JSON and CSV hold statistics, not arrays; add -o FILE.npz for --value")
     options, model = run_options(arguments), load(arguments.file, arguments)
@@ -98,17 +99,6 @@ def _show_run(result: "RunView", named: Mapping[str, Any], arguments: Namespace,
 def _number(number: float) -> str:
     """Ids and counts keep their digits."""
     return "" if number != number else f"{number:.0f}" if number % 1 == 0 and abs(number) < 1e9 else f"{number:.4g}"
-
-
-def _refuse_to_replace_a_source(arguments: Namespace) -> None:
-    if arguments.output is None:
-        return
-    if not arguments.output.lower().endswith(".npz"):
-        raise gk.GraphkitError(f"the arrays go to an .npz file, not to {arguments.output}")
-    for source in (arguments.file, *arguments.feed):
-        with suppress(OSError):
-            if os.path.samefile(source, arguments.output):
-                raise gk.GraphkitError(f"{arguments.output} is read by this run; name another file to write")
 
 
 def _save(path: Path, items: Mapping[str, Any]) -> None:

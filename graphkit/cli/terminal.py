@@ -19,17 +19,20 @@ _ADVICE = {
     "needs a value for": "--pass NAME:OPTION=VALUE",
 }
 _COMMANDS = {
-    "; give inputs= and expected= from the original framework": "; only the original framework's outputs could",
+    "to change a model's opset, apply a pass": "to change a model's opset, give fix --pass set_opset:version=N",
     "you chose to keep ": "--keep names ",
     "ranges, so give your own": "ranges, so pass --feed",
     'apply("to_float16", inputs=...)': "`graphkit fix --pass to_float16 --feed FILE`",
+    "max_runs=": "--max-runs ",
     " diagnose()": " `graphkit check`",
     " fix()": " `graphkit fix`",
 }
 _RUN_FLAGS = {"sizes": "--size", "float16_ports": "--float16-ports", "inputs": "--feed"}
 # Followed by a brace, or by the words "to pass", inputs= is the argument of `gk.load` that gives types.
 _TYPES = re.compile(r" inputs=(\{| to pass)")
-_RUN_ARGUMENT = re.compile(r"(?<![^ (])(inputs|sizes|seed|timeout|rtol|atol|keep|tolerance|float16_ports)=(?![^ .,;)])")
+_RUN_ARGUMENT = re.compile(
+    r"(?<![^ (])(inputs|sizes|seed|timeout|rtol|atol|keep|tolerance|float16_ports|expected|runtime|skip)=(?![^ .,;)])"
+)
 
 
 def plain(text: object) -> str:
