@@ -425,7 +425,7 @@ def operators(path):
     + [["--runtime", name, "chain.onnx", "loop.onnx"] for name in ("cpu", "onnxruntime:all", "openvino")],
 )
 def test_check_takes_a_runtime_with_or_without_a_name(graphkit, chain, words):
-    reports = strict_json(graphkit("check", "--json", "--feed", "x.npz", *words)[1])
+    reports = strict_json(graphkit("check", "--json", *words)[1])
     assert [(report["file"], report["problem"]) for report in reports] == [("chain.onnx", None), ("loop.onnx", None)]
 
 
@@ -501,5 +501,5 @@ def test_passes_lists_each_with_its_options(graphkit):
 def test_shapes_and_draw_take_sizes(graphkit, chain, tmp_path):
     assert "[7,2]" in graphkit("shapes", "chain.onnx", "--size", "n=7")[1]
     graphkit("draw", "chain.onnx", "-o", "g.svg", "--size", "n=7", "--color-by", "memory", "--trace", "root")
-    wanted = gk.load("chain.onnx").draw(sizes={"n": 7}, color_by="memory", trace="root").svg
-    assert wanted in (tmp_path / "g.svg").read_text()
+    gk.load("chain.onnx").draw(sizes={"n": 7}, color_by="memory", trace="root").save("wanted.svg")
+    assert (tmp_path / "g.svg").read_text() == (tmp_path / "wanted.svg").read_text()
