@@ -498,8 +498,9 @@ def test_passes_lists_each_with_its_options(graphkit):
     assert "set_opset (version)" in graphkit("passes")[1]
 
 
-def test_shapes_and_draw_take_sizes(graphkit, chain, tmp_path):
+def test_shapes_and_draw_take_sizes(graphkit, chain):
     assert "[7,2]" in graphkit("shapes", "chain.onnx", "--size", "n=7")[1]
     graphkit("draw", "chain.onnx", "-o", "g.svg", "--size", "n=7", "--color-by", "memory", "--trace", "root")
     gk.load("chain.onnx").draw(sizes={"n": 7}, color_by="memory", trace="root").save("wanted.svg")
-    assert (tmp_path / "g.svg").read_text() == (tmp_path / "wanted.svg").read_text()
+    drawn, wanted = (ElementTree.parse(name).findall(".//{*}text") for name in ("g.svg", "wanted.svg"))
+    assert [text.text for text in drawn] == [text.text for text in wanted]

@@ -59,8 +59,6 @@ def prepare_notebook(arguments: Namespace) -> Path:
 def _call_arguments(arguments: Namespace) -> str:
     if arguments.file is None:
         return ""
-    if arguments.weights is not None:
-        raise gk.GraphkitError("lab takes no --weights; give them to gk.inspect(weights=...) in the notebook")
     options = load_options(arguments)
     source = source_of(arguments.file)
     gk.load(source, **options)  # An unusable file is better reported here than in the browser.

@@ -29,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
         added = subparsers.add_parser(run.__name__, help=summary, description=summary, epilog=_EXIT_CODES)
         added.set_defaults(run=run)
         if run not in (commands.survey, commands.passes):
-            _load_options(added)
+            _load_options(added, has_weights=run is not lab.lab)
         if run not in (commands.survey, lab.lab):
             _repeatable(added, "--extend", "FILE", "first run this Python file of your own passes, rules or runtimes")
         return added
@@ -159,10 +159,11 @@ def _repeatable(parser: Any, flag: str, metavar: str, summary: str, **options: A
     parser.add_argument(flag, metavar=metavar, **options)
 
 
-def _load_options(parser: argparse.ArgumentParser) -> None:
+def _load_options(parser: argparse.ArgumentParser, *, has_weights: bool) -> None:
     group = parser.add_argument_group("reading the model")
     _repeatable(group, "--input", "NAME=TYPE", "set an input's type, as in 'x=float32[batch,3]'", type=assignment)
-    group.add_argument("--weights", metavar="FILE", help="an .npz file of arrays, for inputs or in place of weights")
+    if has_weights:
+        group.add_argument("--weights", metavar="FILE", help="an .npz file of arrays for inputs, or to replace weights")
     group.add_argument("--init-net", metavar="FILE", help="a Caffe2 net's weights")
     group.add_argument("--opset", type=int, metavar="N", help="the opset of an ONNX graph that states none")
     group.add_argument("--graph", type=int, default=0, metavar="N", help="which of several printed graphs, from 0")
