@@ -29,6 +29,7 @@ _DIRECT: dict[str, Any] = {
     "ConstantOfShape": lambda node, result, _: np.full(result.shape, _fill(node), result.dtype),
     "Expand": lambda node, result, x, _: np.broadcast_to(x, result.shape),
     "Gather": lambda node, result, x, indices: np.take(x, indices, node.attr("axis", 0)),
+    "Resize": lambda node, result, x, *_: np.full(result.shape, x.flat[0]),
     "Transpose": lambda node, result, x: x.transpose(node.attr("perm")),
 }
 _DIRECT.update(dict.fromkeys(RESHAPING, lambda node, result, x, *_: x.reshape(result.shape)))
@@ -82,6 +83,9 @@ def _is_defined(node: Node, operands: list[np.ndarray], result: Fact) -> bool:
         return not first.size or limits.min <= float(first.min()) <= float(first.max()) < limits.max + 1
     if node.op in ("Div", "Mod") and is_whole:
         return bool(operands[1].all())
+    if node.op == "Resize":  # Runtimes round positions differently, which only a mask of one number hides.
+        mode = node.attr("mode", "nearest"), node.attr("coordinate_transformation_mode")
+        return mode[0] == "nearest" and mode[1] != "tf_crop_and_resize" and len(np.unique(first)) == 1
     if node.op in _UFUNCS or node.op in _DIRECT:
         return True
     # What comes of a NaN, or of no numbers at all, depends on the runtime.

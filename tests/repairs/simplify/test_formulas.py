@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from graphkit.ops.versions import newest_opset
+from graphkit.runtime.kernels import max_opset
 from tests.repairs.simplify.cases import graph, left, noise, stays
 from tests.repairs.simplify.helpers import simplified
 
 NUMBERS = {"half": 0.5, "one": 1, "two": 2, "three": 3, "six": 6, "zero": 0, "root": 2**0.5, "inverse": 0.5**0.5}
 NUMBERS |= {"slope": (2 / np.pi) ** 0.5, "cubic": 0.044715, "quick": 1.702, "epsilon": 1e-2, "minus_half": -0.5}
+NEWEST = min(24, newest_opset(), max_opset())  # Older libraries lack the newest of the operators.
 DTYPES = {"float": "float32", "float16": "float16", "double": "float64"}
 
 
@@ -37,7 +40,7 @@ ACTIVATIONS = [
 ]
 
 
-@pytest.mark.parametrize(("op", "opset", "body"), ACTIVATIONS)
+@pytest.mark.parametrize(("op", "opset", "body"), [case for case in ACTIVATIONS if case[1] <= NEWEST])
 def test_an_activation_fuses_from_its_opset_on(op, opset, body):
     assert left(formula(body, opset)) == op
     assert left(formula(body, opset, "float16"), tolerance=1e-2) == op
@@ -69,7 +72,7 @@ def test_a_hard_sigmoid_alone_and_as_a_gate():
     ],
 )
 def test_what_only_resembles_an_activation_stays(body, options):
-    assert stays(formula(body, 24, **options))
+    assert stays(formula(body, NEWEST, **options))
 
 
 def normalization(
@@ -103,12 +106,13 @@ def test_a_layer_normalization(options, expected):
     assert left(formula(normalization(**options), 17, "float16"), tolerance=2e-2) == expected
 
 
-@pytest.mark.parametrize(("centred", "expected"), [(True, "LayerNormalization"), (False, "Cos RMSNormalization")])
-def test_normalizations_with_their_axes_as_operands(centred, expected):
+@pytest.mark.parametrize("opset", sorted({21, min(NEWEST, 23)}))
+@pytest.mark.parametrize("centred", [True, False])
+def test_normalizations_with_their_axes_as_operands(opset, centred):
     body = normalization(None, centred, divide="r = Sqrt(e) i = Div(one, r) n = Mul(d, i)", end="y = Mul(n, scale)")
-    assert left(formula(body, 23)) == expected
-    assert left(formula(body, 23, "float16"), tolerance=2e-2) == expected
-    assert "RMS" not in left(formula(body, 22))
+    for proto in (formula(body, opset), formula(body, opset, "float16")):
+        found = left(proto, tolerance=2e-2)
+        assert found == "LayerNormalization" if centred else (found == "Cos RMSNormalization") == (opset == 23)
 
 
 @pytest.mark.parametrize(

@@ -152,3 +152,22 @@ def test_two_clips(opset, body, expected):
 
 def test_a_bound_that_adds_an_axis_stays():
     assert stays(graph("(float[n] x) => (float[1,n] y)", "a = Relu(x) y = Min(a, six)", six=[[6.0]]))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("a = Not(c) y = Where(a, x, z)", "Where"),
+        ("a = Not(c) b = Not(a) y = Cast<to=1>(b)", "Cast"),
+        ("a = Neg(x) b = Neg(a) y = Sin(b)", "Sin"),
+        ("a = Neg(x) b = Relu(a) y = Neg(b)", "Neg Relu Neg"),
+    ],
+)
+def test_negations(body, expected):
+    assert left(graph("(bool[n] c, float[n] x, float[n] z) => (float[n] y)", body)) == expected
+
+
+@pytest.mark.parametrize(("mask", "expected"), [(np.full(6, 2, "float32"), "Add"), (noise(6), "Resize Add")])
+def test_a_resized_mask_of_one_number(mask, expected):
+    body = 'a = Resize(mask, "", "", sizes) y = Add(x, a)'
+    assert left(graph("(float[4] x) => (float[4] y)", body, mask=mask, sizes=[4])) == expected
