@@ -235,9 +235,24 @@ def float16(bench):
     row("to_float16, T5-small's encoder", *cells, "2%, at most 0.6x", met)
 
 
+def simplify(bench):
+    def cell(result):
+        return f"{result['nodes']:,} nodes, {result['bytes']:,} bytes, {result['seconds']:.2f} s"
+
+    tools = ("graphkit", "onnxslim", "onnxsim")
+    for name in PUBLIC_MODELS:
+        path = public_model(name)
+        ours, *peers = bench.medians(*((f"simplify_{tool}", path) for tool in tools))
+        for peer, theirs in zip(tools[1:], peers, strict=True):
+            speed, _ = ratios(theirs, ours)
+            met = speed >= 3 and ours["nodes"] <= theirs["nodes"] and ours["bytes"] <= path.stat().st_size
+            cells = cell(ours), peer, cell(theirs), f"{speed:.1f}x faster"
+            row(f"simplify {name}, {path.stat().st_size:,} bytes", *cells, "3x, no more nodes, no larger", met)
+
+
 SECTIONS = (
     *(picture, load, infer, requirements, click, history, growth, imports, fleet),
-    *(statistics, errors, activations, float16),
+    *(statistics, errors, activations, float16, simplify),
 )
 
 

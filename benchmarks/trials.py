@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import run_trials
+from benchmarks import run_trials, simplify_trials
 
 
 def _warm_graphkit():
@@ -220,7 +220,7 @@ def _megabytes(field):
 
 
 def main(name, *arguments):
-    trial = (vars(run_trials) | globals())[name](*arguments)
+    trial = (vars(run_trials) | vars(simplify_trials) | globals())[name](*arguments)
     next(trial)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
     before, start = _megabytes("VmRSS"), time.perf_counter()

@@ -1,5 +1,7 @@
 """Element types, spelled as NumPy names: "float32", "bool", "bfloat16", and "object" for strings."""
 
+from functools import cache
+
 import numpy as np
 from onnx import TensorProto, __version__, helper
 
@@ -36,6 +38,7 @@ def schema_name(dtype: str) -> str:
     return TensorProto.DataType.Name(_CODES[dtype]).lower()
 
 
+@cache
 def bits(dtype: str) -> int:
     """The stored width of one element; ONNX packs the narrow types."""
     return _SUB_BYTE_BITS.get(dtype.partition("_")[0]) or to_numpy(dtype).itemsize * 8

@@ -29,6 +29,8 @@ class _Plan:
 def commit(site: Site, result: Result) -> list[Node]:
     """Gives the new nodes. Raises Refusal, and then the draft is as it was."""
     draft, root = site.draft, site.origin
+    if isinstance(result, str) and not site.emitted and not site.replaced and _forwarded(site, result):
+        return []
     site.replace(root, result)
     olds = list(site.replaced)
     if len(olds) > 1 and any(draft.wiring.scope_of[old] is not site.scope or not draft.is_plain(old) for old in olds):
@@ -50,6 +52,20 @@ def commit(site: Site, result: Result) -> list[Node]:
         draft.forward(old_value, new_value)
     draft.release(released)
     return plan.nodes
+
+
+def _forwarded(site: Site, name: str) -> bool:
+    """The short way for most rewrites: the node's only result gives way to an earlier value, and nothing grows."""
+    draft, root = site.draft, site.origin
+    (old, *others), new = draft.wiring.writes[root], site.value(name)
+    if old is None or others or old.returned or draft.forwarding_bytes(old, new) > draft.spare_bytes:
+        return False
+    if new.producer and new.scope is site.scope and draft.position[new.producer] >= draft.position[root]:
+        return False
+    released = draft.remove(root)
+    draft.forward(old, new)
+    draft.release(released)
+    return True
 
 
 def _place(site: Site, node: Node) -> tuple[int, int]:
@@ -117,7 +133,7 @@ def _store_constants(site: Site, plan: _Plan) -> None:
             if tensor is not None and site.target < 9 and not (tensor.dtype or "").startswith("float"):
                 raise Refusal("before opset 9, a Constant holds only floats")
             kept.append(node)
-        elif draft.merges_constants and (equal := draft.equal_constant(site.scope, small_key(tensor))):
+        elif draft.merges_constants and (equal := draft.equal_constant(site.scope, small_key(tensor))) and equal.tensor:
             names[node.outputs[0]] = equal.name
             plan.forwards.update({old: equal} if old else {})
         else:

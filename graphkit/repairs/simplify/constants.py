@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
+import numpy as np
 from onnx import TensorProto
 
 from graphkit.errors import GraphkitError
@@ -16,9 +17,14 @@ _SAMPLE_BYTES = 64
 
 def small_key(tensor: Tensor) -> Hashable | None:
     """Equal for tensors that are equal bit for bit. None for a large or an unreadable one."""
-    if tensor.nbytes > MAX_FOLDED_BYTES or (data := _bytes(tensor)) is None:
-        return None
-    return tensor.dtype, tensor.shape, data
+    size = tensor.nbytes
+    data = None if size > MAX_FOLDED_BYTES else _bytes(tensor, size)
+    return None if data is None else (tensor.dtype, tensor.shape, data)
+
+
+def array_key(array: np.ndarray) -> Hashable:
+    """The `small_key` of its tensor."""
+    return array.dtype.name, array.shape, array.tobytes()
 
 
 def keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
@@ -26,10 +32,10 @@ def keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
     found: dict[Tensor, Hashable] = {}
     large: dict[Tensor, Hashable] = {}
     for tensor in tensors:
-        if tensor.nbytes > MAX_FOLDED_BYTES:
-            large[tensor] = tensor.dtype, tensor.shape
-        elif (key := small_key(tensor)) is not None:
+        if (key := small_key(tensor)) is not None:
             found[tensor] = key
+        elif tensor.nbytes > MAX_FOLDED_BYTES:
+            large[tensor] = tensor.dtype, tensor.shape
     for tell_apart in (_sample, _digest):
         counts = Counter(large.values())
         told = ((tensor, key, tell_apart(tensor)) for tensor, key in large.items() if counts[key] > 1)
@@ -37,11 +43,11 @@ def keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
     return found | large
 
 
-def _bytes(tensor: Tensor) -> bytes | None:
+def _bytes(tensor: Tensor, size: int) -> bytes | None:
     proto = tensor.proto
-    if tensor.dtype == "object" or not isinstance(proto, TensorProto | None):
+    if tensor.dtype == "object" or not isinstance(proto, TensorProto):
         return None
-    if tensor.store is None and proto is not None and len(raw := proto.raw_data) == tensor.nbytes:
+    if tensor.store is None and len(raw := proto.raw_data) == size:
         return bytes(raw)
     try:
         return tensor.store.read() if tensor.store and not tensor.problem() else tensor.numpy().tobytes()
@@ -52,7 +58,7 @@ def _bytes(tensor: Tensor) -> bytes | None:
 def _sample(tensor: Tensor) -> bytes | None:
     middle, store = tensor.nbytes // 2, tensor.store
     if not isinstance(store, Slice):
-        return (data := _bytes(tensor)) and data[middle : middle + _SAMPLE_BYTES]
+        return (data := _bytes(tensor, tensor.nbytes)) and data[middle : middle + _SAMPLE_BYTES]
     try:
         return store.source.read(store.offset + middle, _SAMPLE_BYTES) if store.size == tensor.nbytes else None
     except GraphkitError:
@@ -60,4 +66,4 @@ def _sample(tensor: Tensor) -> bytes | None:
 
 
 def _digest(tensor: Tensor) -> bytes | None:
-    return (data := _bytes(tensor)) and hashlib.sha256(data).digest()
+    return (data := _bytes(tensor, tensor.nbytes)) and hashlib.sha256(data).digest()

@@ -11,8 +11,11 @@ from graphkit.infer.symbols import Symbols
 from graphkit.ir import UNKNOWN, Document, Fact, Graph, Namespace, Node, Scope, Tensor, Value, Wiring, map_subgraphs
 from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.repairs.simplify.proof import Prover
+from graphkit.repairs.simplify.readers import ManyReaders
 from graphkit.repairs.simplify.screening import Screening
 from graphkit.repairs.simplify.weighing import node_bytes, tensor_bytes, text_bytes
+
+_MAX_LISTED_READERS = 64
 
 
 class Draft:
@@ -101,8 +104,7 @@ class Draft:
         for node in nodes:
             wiring.scope_of[node], self.position[node] = scope, at
             reads = wiring.reads[node] = tuple([self._existing(scope, name) if name else None for name in node.inputs])
-            for value in filter(None, reads):
-                value.consumers.append(node)
+            _add_reader(node, reads)
             for position, name in enumerate(node.outputs):
                 if name in values:
                     values[name].producer, values[name].position = node, position
@@ -116,12 +118,12 @@ class Draft:
             raise LookupError(f"a new node reads {name!r}, which nothing defines")
         return value
 
-    def remove(self, node: Node) -> list[Value]:
+    def remove(self, node: Node, saved_bytes: int | None = None) -> list[Value]:
         """Takes a node out, and gives the values that it read, in its subgraphs too."""
         wiring = self.wiring
         scope = wiring.scope_of.pop(node)
         self.slots[scope][self.position.pop(node)].remove(node)
-        self.spare_bytes += node_bytes(node)
+        self.spare_bytes += node_bytes(node) if saved_bytes is None else saved_bytes
         for value in wiring.writes.pop(node):
             if value is not None and value.producer is node:
                 del self.values[scope][value.name]
@@ -153,8 +155,10 @@ class Draft:
         return count
 
     def is_dead(self, node: Node) -> bool:
-        is_used = any(value and (value.consumers or value.returned) for value in self.wiring.writes[node])
-        return not is_used and node.uid not in self.screening.pinned
+        for value in self.wiring.writes[node]:
+            if value is not None and (value.consumers or value.returned):
+                return False
+        return node.uid not in self.screening.pinned
 
     def can_forward(self, old: Value, new: Value) -> bool:
         """A graph's result keeps its name, so the other value must be free to take that."""
@@ -180,29 +184,41 @@ class Draft:
         self._rewire(producer, self.wiring.reads[producer], writes)
 
     def _redirect(self, old: Value, new: Value) -> None:
-        readers, old.consumers = old.consumers, []
-        new.consumers += readers
-        for node in dict.fromkeys(readers):
+        for node in dict.fromkeys(old.consumers):
             reads = tuple([new if value is old else value for value in self.wiring.reads[node]])
             self._rewire(node, reads, self.wiring.writes[node])
 
+    def forward_all(self, equals: Mapping[Value, Value]) -> None:
+        """As `forward` for values that no graph returns, but it rewrites each reader once."""
+        wiring = self.wiring
+        self.spare_bytes -= sum(self.forwarding_bytes(old, new) for old, new in equals.items())
+        for node in dict.fromkeys(node for old in equals for node in old.consumers):
+            reads = tuple([value and equals.get(value, value) for value in wiring.reads[node]])
+            self._rewire(node, reads, wiring.writes[node])
+
     def _rewire(self, node: Node, reads: tuple[Value | None, ...], writes: tuple[Value | None, ...]) -> None:
+        wiring = self.wiring
         inputs = tuple([value.name if value else "" for value in reads])
-        outputs = tuple([value.name if value else "" for value in writes])
+        outputs = (
+            node.outputs if wiring.writes.pop(node) is writes else tuple(one.name if one else "" for one in writes)
+        )
         new = Node(
             node.op, inputs, outputs, node.attributes, node.name, node.domain, node.details, node.proto, node.uid
         )
-        wiring = self.wiring
         scope = wiring.scope_of[new] = wiring.scope_of.pop(node)
         at = self.position[new] = self.position.pop(node)
         slot = self.slots[scope][at]
         slot[slot.index(node)] = new
-        del wiring.reads[node], wiring.writes[node]
+        for value in wiring.reads.pop(node):
+            if value is not None:
+                value.consumers.remove(node)
         wiring.reads[new], wiring.writes[new] = reads, writes
-        for value in filter(None, reads):
-            value.consumers[value.consumers.index(node)] = new
-        for value in filter(None, writes):
-            value.producer = new
+        _add_reader(new, reads)
+        for value in writes:
+            if value is not None:
+                value.producer = new
+        if step := self.analysis.reuse.steps.pop(node, None):
+            self.analysis.reuse.steps[new] = step
         if node in wiring.children:
             wiring.children[new] = wiring.children.pop(node)
             for child in wiring.children[new]:
@@ -215,6 +231,11 @@ class Draft:
         document, bodies = self.wiring.document, self.wiring.bodies
         functions = tuple(replace(function, body=self._graph(body)) for function, body in bodies.items())
         return replace(document, graph=self._graph(self.wiring.main), functions=functions)
+
+    def close(self) -> None:
+        """Values and scopes refer to each other. Parting them spares the cycle collector a long walk."""
+        for scope in self.values:
+            scope.values, scope.inputs, scope.results, scope.captures = [], [], [], {}
 
     def _graph(self, scope: Scope) -> Graph:
         graph, values, children = scope.graph, self.values[scope], self.wiring.children
@@ -233,3 +254,12 @@ class Draft:
             initializers=tuple(tensors),
             value_info=tuple(info for info in graph.value_info if info.name in values),
         )
+
+
+def _add_reader(node: Node, values: Iterable[Value | None]) -> None:
+    for value in values:
+        if value is not None:
+            readers = value.consumers
+            readers.append(node)
+            if type(readers) is list and len(readers) > _MAX_LISTED_READERS:
+                value.consumers = ManyReaders(readers)  # type: ignore[assignment]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 
 from graphkit.errors import GraphkitError
 from graphkit.ir import Document, Namespace, Node, Scope
@@ -44,17 +44,18 @@ def _skipped(skip: Iterable[str] | str) -> set[str]:
     return set(names)
 
 
+def _rules_for(skipped: set[str], op: str) -> list[Rule]:
+    usable = (one for one in RULES.values() if one.rewrite and one.name not in skipped)
+    return sorted((one for one in usable if op in one.ops or not one.ops), key=lambda one: one.order)
+
+
 class _Run:
     def __init__(self, document: Document, skipped: set[str]) -> None:
         self.report = Report()
         self.made_for: dict[int, Node] = {}
         self._skipped, self._names = skipped, Namespace.of(document)
-        self._rules_for = cache(self._chosen)
+        self._rules_for = cache(partial(_rules_for, skipped))
         self._start(document, 0)
-
-    def _chosen(self, op: str) -> list[Rule]:
-        usable = (one for one in RULES.values() if one.rewrite and one.name not in self._skipped)
-        return sorted((one for one in usable if op in one.ops or not one.ops), key=lambda one: one.order)
 
     def _start(self, document: Document, spare_bytes: int) -> None:
         draft = self._draft = Draft(soundly_wired(document, self._names), self._names)
@@ -74,6 +75,7 @@ class _Run:
         draft = self._draft
         self.report.left = draft.screening.reasons + Counter({"given operands that do not fit": len(draft.faulty)})
         document = draft.document()
+        draft.close()
         if steps.DROP_DEAD_CODE not in self._skipped:
             document = steps.without_uncalled_functions(document)
             self.report.add(steps.DROP_DEAD_CODE, len(draft.wiring.bodies) - len(document.functions))
@@ -81,8 +83,8 @@ class _Run:
 
     def _round(self) -> None:
         self._step(steps.DROP_DEAD_CODE, steps.drop_dead_code)
-        self._step(steps.STORE_CONSTANTS, steps.store_constants)
         self._step(steps.MERGE_CONSTANTS, steps.merge_constants)
+        self._step(steps.STORE_CONSTANTS, steps.store_constants)
         draft = self._draft
         draft.infer()
         if steps.TAKE_BRANCH not in self._skipped and (taken := steps.take_branches(draft)):
@@ -98,20 +100,23 @@ class _Run:
             self.report.add(name, step(self._draft))
 
     def _sweep(self, scope: Scope) -> None:
-        draft, seen = self._draft, set[Node]()
+        draft, site = self._draft, None
         for slot in draft.slots[scope]:
-            rewrites = 0
-            while node := next((node for node in slot if node not in seen), None):
-                seen.add(node)
-                if draft.is_plain(node) and self._rewrite(node):
-                    if (rewrites := rewrites + 1) > _MAX_REWRITES_IN_PLACE:
-                        raise RuntimeError(f"{self.report.latest} never finishes with {node.label}")
-                elif node.op != "Constant":
-                    for child in draft.wiring.children.get(node, ()):
-                        self._sweep(child)
+            place = rewrites = 0
+            while place < len(slot):
+                node = slot[place]
+                if draft.is_plain(node):
+                    site = Site(draft, node) if site is None else site.moved_to(node)
+                    if self._rewrite(node, site):
+                        if (rewrites := rewrites + 1) > _MAX_REWRITES_IN_PLACE:
+                            raise RuntimeError(f"{self.report.latest} never finishes with {node.label}")
+                        place = 0  # What stood before it in the slot may have gone.
+                        continue
+                for child in draft.wiring.children.get(node, ()) if node.attributes else ():
+                    self._sweep(child)
+                place += 1
 
-    def _rewrite(self, node: Node) -> bool:
-        site = Site(self._draft, node)
+    def _rewrite(self, node: Node, site: Site) -> bool:
         for one in self._rules_for(node.op):
             assert one.rewrite is not None
             try:

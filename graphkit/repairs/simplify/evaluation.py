@@ -1,5 +1,6 @@
 """Runs one node on constants, where ONNX's reference implementation is known to agree with runtimes."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from graphkit.ir import Fact, Node, dtypes
 from graphkit.ops.traits import REDUCTIONS, RESHAPING
 from graphkit.repairs.static.evaluation import run_node
 
+_MAX_INTERPOLATED = 2**16
+_PLAIN_COORDINATES = ("half_pixel", "asymmetric", "align_corners")
 # Loading the reference takes longer than simplifying most models, whose constants need only these.
 _UFUNCS: dict[str, Callable[..., Any]] = {
     "Add": np.add,
@@ -29,7 +32,6 @@ _DIRECT: dict[str, Any] = {
     "ConstantOfShape": lambda node, result, _: np.full(result.shape, _fill(node), result.dtype),
     "Expand": lambda node, result, x, _: np.broadcast_to(x, result.shape),
     "Gather": lambda node, result, x, indices: np.take(x, indices, node.attr("axis", 0)),
-    "Resize": lambda node, result, x, *_: np.full(result.shape, x.flat[0]),
     "Transpose": lambda node, result, x: x.transpose(node.attr("perm")),
 }
 _DIRECT.update(dict.fromkeys(RESHAPING, lambda node, result, x, *_: x.reshape(result.shape)))
@@ -41,7 +43,7 @@ _BY_REFERENCE = frozenset(
         *("And", "Or", "Xor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ArgMax", "ArgMin"),
         *("BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Softmax", "LayerNormalization", *REDUCTIONS),
         *("Slice", "Split", "Tile", "Pad", "Trilu", "Range", "EyeLike", "NonZero", "Compress", "OneHot"),
-        *("GatherElements", "GatherND", "ScatterElements", "ScatterND", "DepthToSpace", "SpaceToDepth"),
+        *("GatherElements", "GatherND", "ScatterElements", "ScatterND", "DepthToSpace", "SpaceToDepth", "Resize"),
     ]
 )
 
@@ -59,7 +61,9 @@ def evaluate(node: Node, opset: int, given: Mapping[str, np.ndarray], facts: Seq
         return []
     try:
         with np.errstate(all="ignore"):
-            if node.op in _UFUNCS:
+            if node.op == "Resize" and _is_uniform(operands[0]):
+                results = [_DIRECT["Expand"](node, facts[0], operands[0].flat[0], None)]
+            elif node.op in _UFUNCS:
                 results = [np.asarray(_UFUNCS[node.op](*operands))]
             elif node.op in _DIRECT:
                 results = [np.asarray(_DIRECT[node.op](node, facts[0], *operands))]
@@ -83,10 +87,27 @@ def _is_defined(node: Node, operands: list[np.ndarray], result: Fact) -> bool:
         return not first.size or limits.min <= float(first.min()) <= float(first.max()) < limits.max + 1
     if node.op in ("Div", "Mod") and is_whole:
         return bool(operands[1].all())
-    if node.op == "Resize":  # Runtimes round positions differently, which only a mask of one number hides.
-        mode = node.attr("mode", "nearest"), node.attr("coordinate_transformation_mode")
-        return mode[0] == "nearest" and mode[1] != "tf_crop_and_resize" and len(np.unique(first)) == 1
+    if node.op == "Resize":
+        return _resizes_alike(node, first, result)
     if node.op in _UFUNCS or node.op in _DIRECT:
         return True
     # What comes of a NaN, or of no numbers at all, depends on the runtime.
     return all(array.size and not (array.dtype.kind == "f" and np.isnan(array).any()) for array in operands)
+
+
+def _is_uniform(array: np.ndarray) -> bool:
+    return bool(array.size and np.isfinite(array.flat[0]) and (array == array.flat[0]).all())
+
+
+def _resizes_alike(node: Node, image: np.ndarray, result: Fact) -> bool:
+    """A mask of ones, or a table of positions interpolated to given sizes. Elsewhere runtimes round differently."""
+    coordinates, mode = node.attr("coordinate_transformation_mode", "half_pixel"), node.attr("mode", "nearest")
+    if coordinates == "tf_crop_and_resize" or (mode != "nearest" and image.dtype != np.float32):
+        return False
+    if _is_uniform(image):
+        return True
+    is_plain = coordinates in _PLAIN_COORDINATES and not any(map(node.attr, ("axes", "antialias", "exclude_outside")))
+    is_plain = is_plain and node.attr("keep_aspect_ratio_policy", "stretch") == "stretch" and any(node.inputs[3:])
+    sizes = [size for size in result.shape or () if isinstance(size, int)]
+    is_small = image.ndim == 4 and min(sizes[2:]) > 1 and math.prod(sizes) <= _MAX_INTERPOLATED
+    return is_plain and mode != "nearest" and is_small and bool(np.isfinite(image).all())

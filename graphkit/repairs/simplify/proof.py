@@ -40,7 +40,9 @@ class Prover(Engine):
                     for axis, size in enumerate(fact.shape)
                 )
                 inputs[value] = replace(fact, shape=shape)
-        return self.analysis(inputs)
+        analysis = self.analysis(inputs)
+        del self.functions  # It refers back, and would keep all this for the cycle collector.
+        return analysis
 
     def evaluate(self, call: Call) -> Sequence[Fact]:
         results = super().evaluate(call)

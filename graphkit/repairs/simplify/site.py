@@ -3,9 +3,11 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
-from graphkit.infer import infer_node
+import numpy as np
+
+from graphkit.infer import array_of, constant_of, infer_node
 from graphkit.infer.constants import fact_of_constant
-from graphkit.ir import Fact, Node, Scope, Value
+from graphkit.ir import UNKNOWN, Fact, Node, Scope, Value
 from graphkit.ir.graph import next_uid
 from graphkit.repairs.simplify.draft import Draft
 from graphkit.rewrite.rewriter import Rewriter
@@ -25,10 +27,31 @@ class Site(Rewriter):
         super().__init__(draft.analysis, node, draft.names, self.scope.opsets[""])
         self.replaced: dict[Node, Result] = {}
         self.first_new_uid = next_uid()
+        self._here = draft.values[self.scope]
+
+    def moved_to(self, node: Node) -> "Site":
+        """To another node of the same graph. Making a site for each would take longer than most rules."""
+        self.origin, self._stem = node, node.outputs[0] or node.op
+        if self.emitted or self.replaced:
+            self.reset()
+        self.first_new_uid = next_uid()
+        return self
+
+    def __getitem__(self, name: str) -> Fact:
+        value = self._here.get(name) or self.draft.find(self.scope.parent, name)
+        return self._facts.get(name, UNKNOWN) if value is None else self.analysis.facts.get(value, UNKNOWN)
+
+    def small_constant(self, name: str) -> np.ndarray | None:
+        value = self._find(name)
+        return array_of(self[name]) if value is None else constant_of(self.analysis, value)
+
+    def is_read(self, name: str) -> bool:
+        return bool(name) and ((value := self._find(name)) is None or value.is_used)
 
     def source(self, name: str, *ops: str) -> Node | None:
         """The node that writes the value, if it is a sound one of these standard operators."""
-        node = self.producer(name) if name and name not in self._facts else None
+        value = self._here.get(name) or self.draft.find(self.scope.parent, name)
+        node = None if value is None else value.producer
         return node if node is not None and node.op in ops and self.draft.is_plain(node) else None
 
     def private_source(self, name: str, *ops: str) -> Node | None:
@@ -80,11 +103,11 @@ class Site(Rewriter):
     def _knows(self, name: str) -> bool:
         return name in self._facts or self._find(name) is not None
 
+    def _reach(self, node: Node) -> Node:
+        return node
+
     def _find(self, name: str) -> Value | None:
-        value = self._values.get(name)
-        if value is None and (value := self.draft.find(self.scope, name)) is not None:
-            self._values[name] = value
-        return value
+        return self._here.get(name) or self.draft.find(self.scope.parent, name)
 
     def _value(self, name: str) -> Value:
         return self._find(name) or super()._value(name)

@@ -7,12 +7,13 @@ import numpy as np
 
 from graphkit.infer import array_of
 from graphkit.infer.constants import TRACKED_DTYPES
-from graphkit.ir import Fact, Node, Tensor, Value, dtypes
+from graphkit.ir import Expr, Fact, Node, Tensor, Value, dtypes
 from graphkit.limits import MAX_FOLDED_BYTES, MAX_GROWN_BYTES
 from graphkit.ops.traits import RESHAPING
+from graphkit.repairs.simplify.constants import array_key
 from graphkit.repairs.simplify.evaluation import can_evaluate, evaluate
 from graphkit.repairs.simplify.registry import rule
-from graphkit.repairs.simplify.site import Site
+from graphkit.repairs.simplify.site import Result, Site
 
 _MAX_PASSING_BYTES = 16 * MAX_GROWN_BYTES
 _NATIVE = TRACKED_DTYPES - {"bfloat16"}  # NumPy rounds its own types as runtimes do.
@@ -20,16 +21,18 @@ _FINDING = frozenset(["NonZero", "Compress"])
 
 
 @rule(order=-3)
-def fold_constants(node: Node, site: Site) -> list[str] | None:
+def fold_constants(node: Node, site: Site) -> Result | None:
     """Computes a node whose operands are constant, or whose result follows from fixed sizes.
 
     Random operators and quantisation are never computed.
     """
     draft = site.draft
     results, facts = draft.wiring.writes[node], draft.analysis.facts
-    if node.op in ("Constant", "Identity"):
+    if node.op in ("Constant", "Identity") or not _may_be_constant(node, site):
         return None
     arrays = [_inferred(facts[value]) if value else None for value in results]
+    if len(arrays) == 1 and arrays[0] is not None and (stored := _stored_already(arrays[0], site)):
+        return stored
     tensors: list[Tensor | None] | None
     if all(array is not None for value, array in zip(results, arrays, strict=True) if value):
         tensors = [None if array is None else Tensor.of(array) for array in arrays]
@@ -39,6 +42,20 @@ def fold_constants(node: Node, site: Site) -> list[str] | None:
         if value and tensor:
             site.add(Node.of("Constant", [], [value.name], value=tensor), max(site.target, 9))
     return []
+
+
+def _may_be_constant(node: Node, site: Site) -> bool:
+    """A quick look at the first operand and the first result rules out most nodes."""
+    fact = site[node.outputs[0]]
+    if fact.items is not None:
+        return Expr not in map(type, fact.items)
+    first = site.value(node.inputs[0]) if node.inputs and node.inputs[0] else None
+    return first is None or _tensor_of(first, site) is not None or 0 in (fact.shape or ()) or not node.outputs[0]
+
+
+def _stored_already(array: np.ndarray, site: Site) -> str | None:
+    equal = site.draft.equal_constant(site.scope, array_key(array))
+    return equal.name if equal and equal.tensor and not site.is_output(site.origin.outputs[0]) else None
 
 
 def _inferred(fact: Fact) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from typing import Any
 from graphkit.infer import constant_of
 from graphkit.infer.broadcasting import broadcast_shapes
 from graphkit.ir import Node, Shape, dtypes
-from graphkit.ops.traits import BROADCASTING, POOLS, REARRANGING, RESHAPING, is_random
+from graphkit.ops.traits import BROADCASTING, POOLS, RECURRENT, RESHAPING, SELECTING, is_random
 from graphkit.repairs.simplify.registry import rule
 from graphkit.repairs.simplify.site import Site
 from graphkit.rewrite.rewriter import operand
@@ -32,7 +32,7 @@ def _keeps_shape(node: Node, site: Site, position: int = 0) -> bool:
 
 def _uniform(name: str, site: Site) -> Any:
     """The number that fills a value on every run, or None."""
-    while source := site.source(name, *REARRANGING):
+    while source := site.source(name, *SELECTING):
         name = source.inputs[0]
     if source := site.source(name, "ConstantOfShape"):
         fill = source.attr("value")
@@ -151,6 +151,18 @@ def drop_idle_reduction(node: Node, site: Site) -> str | None:
         is_single = set(node.attr("kernel_shape")) | set(node.attr("strides", ())) == {1}
         return node.inputs[0] if is_single and not any(node.attr("pads", ())) and node.op != "LpPool" else None
     return node.inputs[0] if _keeps_shape(node, site) else None
+
+
+@rule(*RECURRENT, order=-2)
+def drop_zero_state(node: Node, site: Site) -> Node | None:
+    """Leaves out a recurrent layer's initial state where it is all zeros, which is the default."""
+    inputs = [*node.inputs]
+    inputs[5:7] = ["" if name and _uniform(name, site) == 0 else name for name in inputs[5:7]]
+    if tuple(inputs) == node.inputs:
+        return None
+    while not inputs[-1]:
+        inputs.pop()
+    return replace(node, inputs=tuple(inputs))
 
 
 @rule(*(BROADCASTING - {"PRelu", "Sum", "Mean"}), order=1)

@@ -6,13 +6,13 @@ from graphkit.ir import Attribute, Node
 from graphkit.ops.traits import COMMUTATIVE, MAY_BE_RANDOM
 from graphkit.repairs.simplify.constants import small_key
 from graphkit.repairs.simplify.registry import rule
-from graphkit.repairs.simplify.site import Site
+from graphkit.repairs.simplify.site import Result, Site
 
 _ANY_ORDER = COMMUTATIVE - {"Max", "Min"}  # Those two may pass on the NaN of one operand only.
 
 
 @rule(order=-1)
-def reuse_result(node: Node, site: Site) -> list[str] | None:
+def reuse_result(node: Node, site: Site) -> Result | None:
     """Replaces a node by an earlier one of the same operator, operands and attributes, unless it is random."""
     wiring = site.draft.wiring
     if node.op in MAY_BE_RANDOM or node.op == "Identity" or node in wiring.children:
@@ -27,7 +27,8 @@ def reuse_result(node: Node, site: Site) -> list[str] | None:
         return None
     if node.op == "Constant" and any(value.returned for value in (*earlier, *results) if value):
         return None
-    return [value.name if value else "" for value in earlier]
+    names = [value.name if value else "" for value in earlier]
+    return names[0] if len(names) == 1 else names
 
 
 def _content(attribute: Attribute) -> Hashable:
