@@ -1,6 +1,7 @@
 """What the installed libraries can do, so that the same tests run from the lowest bounds to the newest releases."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import onnx.parser
@@ -14,6 +15,31 @@ def opset(wanted):
     from graphkit.rewrite.opsets.conversion import runtime_opset
 
     return min(wanted, runtime_opset())
+
+
+def stand_in_session(proto):
+    """ONNX's reference as the judge of a model whose opset the installed onnxruntime lacks; None for any other."""
+    if all(one.domain or one.version == opset(one.version) for one in proto.opset_import):
+        return None
+    from onnx.reference import ReferenceEvaluator
+
+    stored = {tensor.name for tensor in proto.graph.initializer}
+    inputs = [port for port in proto.graph.input if port.name not in stored]
+    return SimpleNamespace(run=ReferenceEvaluator(proto).run, get_inputs=lambda: inputs)
+
+
+def runs(body):
+    """Whether the installed onnxruntime runs these constants and nodes, which give `y`."""
+    from graphkit.repairs.kernel_limits.releases import computes
+
+    return computes(body)
+
+
+def has_attribute(op, name):
+    """Of one of onnxruntime's own operators."""
+    from graphkit.runtime.kernels import runtime_schemas
+
+    return name in runtime_schemas("com.microsoft", op)[0].attributes
 
 
 def fill_gaps() -> None:

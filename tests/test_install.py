@@ -15,7 +15,7 @@ from tests import bounds
 pytestmark = pytest.mark.install
 CHECKOUT = Path(__file__).resolve().parents[1]
 
-MAIN_JOB = """
+MAIN_JOB = '''
 import importlib.resources, shutil, sys
 import graphkit as gk
 from graphkit.examples import EXAMPLES
@@ -32,7 +32,14 @@ assert gk.verify(gk.example("loop"), bench.model).status == "same"
 bench.model.draw().save("fixed.html")
 bench.model.save("fixed.onnx")
 assert gk.verify(bench.model, gk.load("fixed.onnx")).status == "same"
-"""
+
+model = gk.load("""<ir_version: 8, opset_import: ["": 17]> g (float[n] x) => (float[n] y) {
+    a = Identity(x)  b = Relu(a)  y = Sqrt(b) }""")
+simple = model.apply("simplify")
+assert list(simple.nodes()["op"]) == ["Relu", "Sqrt"] and gk.verify(model, simple).status == "same"
+part = gk.reduce(model, lambda part: "Sqrt" in set(part.nodes()["op"]))
+assert list(part.nodes()["op"]) == ["Sqrt"]
+'''
 PROVIDERS = "import onnxruntime; print(onnxruntime.get_available_providers())"
 
 
@@ -64,7 +71,7 @@ class Environment:
         said = self.bare("python", "-c", MAIN_JOB)
         said += self.bare("graphkit", "check", "fixed.onnx")
         said += self.bare("graphkit", "survey", "fixed.onnx")
-        assert "Warning:" not in said
+        assert "Warning:" not in said and "[E:onnxruntime" not in said
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 
+import graphkit as gk
 from graphkit import libraries
 from tests import bounds
 
@@ -90,3 +92,16 @@ def test_a_companion_of_onnxruntime_is_no_build(install, tmp_path):
 def test_without_onnxruntime_the_import_says_what_to_install(tmp_path):
     (tmp_path / "onnxruntime").mkdir()  # As an uninstall leaves it.
     assert said(tmp_path, "-S").endswith("pip install onnxruntime\n")
+
+
+def test_an_element_type_of_a_later_onnx_is_named_and_saved_as_it_was(tmp_path):
+    code = max(onnx.TensorProto.DataType.values()) + 1
+    weight = onnx.TensorProto(name="w", data_type=code, dims=[8192], raw_data=bytes(range(256)) * 16)
+    nodes = [onnx.helper.make_node("Cast", ["x"], ["h"], to=code), onnx.helper.make_node("Identity", ["h"], ["y"])]
+    x, h, y, w = (onnx.helper.make_tensor_value_info(name, code, [8192]) for name in "xhyw")
+    proto = onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [x], [y, w], [weight], value_info=[h]))
+    onnx.save(proto, tmp_path / "new.onnx")
+    model = gk.load(tmp_path / "new.onnx")
+    assert sum(f"element type {code}, which onnx" in found.message for found in model.diagnose()) == 3
+    assert model.to_onnx() == proto
+    assert model.fix().to_onnx().graph == proto.graph

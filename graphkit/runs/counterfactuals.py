@@ -122,6 +122,6 @@ def wrong_elements(result: np.ndarray, meant: np.ndarray, *, visibly: bool = Fal
         return np.asarray(result != meant)
     compared = np.isfinite(result) & np.isfinite(meant)
     wide = _wider(result.dtype)
-    want = np.where(compared, meant.astype(result.dtype), 0).astype(wide)
+    want = np.where(compared, meant.astype(result.dtype).astype(wide), 0)
     scale = np.abs(want) + (np.abs(want).sum() / max(np.count_nonzero(compared), 1) if visibly else 0)
     return np.asarray(compared & (np.isinf(want) | (np.abs(result.astype(wide) - want) > _TOLERANCE * scale)))

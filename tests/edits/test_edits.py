@@ -1,10 +1,12 @@
 import numpy as np
 import onnx
+import onnx.inliner
 import pytest
 
 import graphkit as gk
 from graphkit.edits import node_reference
 from graphkit.model import analysis_of
+from graphkit.repairs.kernel_limits.miscomputed import ignores_overloads
 from tests.repairs.helpers import parse, run
 from tests.repairs.random_graphs import random_inputs, random_model
 
@@ -189,8 +191,9 @@ F <gain> (a) => (b) { k = Constant<value_float: float = @gain>()  b = Mul(a, k) 
 
 
 def test_a_call_takes_the_attributes_of_its_own_overload():
-    edited = gk.load(parse(OVERLOADS)).set_attribute("y", "gain", 3)
-    np.testing.assert_array_equal(run(edited.to_onnx(), {"x": np.float32([1, -2])})[0], [3, -3])
+    edited = gk.load(parse(OVERLOADS)).set_attribute("y", "gain", 3).to_onnx()
+    edited = onnx.inliner.inline_local_functions(edited) if ignores_overloads() else edited
+    np.testing.assert_array_equal(run(edited, {"x": np.float32([1, -2])})[0], [3, -3])
 
 
 def test_extract_keeps_only_the_overloads_that_are_called():

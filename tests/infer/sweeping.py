@@ -6,6 +6,9 @@ from onnx import TensorProto, helper
 from graphkit.formats.onnx import from_proto
 from graphkit.infer import analyze
 from graphkit.infer.requirements import requirements
+from graphkit.repairs.kernel_limits.operands import EMPTY_PART
+from graphkit.repairs.kernel_limits.releases import caveat
+from tests import installed
 from tests.infer.helpers import expose_all, random_feeds
 from tests.infer.random_models import RandomModel
 
@@ -28,10 +31,13 @@ def disagreements(proto, points, feeds=random_feeds):
             continue
         try:
             session.run(None, feeds(proto, sizes))
-        except Exception:
-            too_loose += [sizes] * bool(holds)
+        except Exception as error:
+            # An older onnxruntime refuses a Split that leaves its last part empty.
+            is_older = "Split node" in str(error) and not installed.runs(EMPTY_PART)
+            too_loose += [sizes] * bool(holds and not is_older)
         else:
-            too_strict += [sizes] * (not holds)
+            # An older one also runs some operands that do not fit, unchecked.
+            too_strict += [sizes] * (not holds and not caveat())
     return too_strict, too_loose
 
 

@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import graphkit as gk
+from tests import installed
 
 
 def model_of(op, domain, shape, weights=None, **attributes):
@@ -30,7 +31,8 @@ def test_packed_weights_count_as_the_matrix_that_they_stand_for(bits):
         "zeros": np.zeros((columns, -(-blocks * bits // 8)), np.uint8),
     }
     proto = model_of("MatMulNBits", "com.microsoft", [5, depth], weights, K=depth, N=columns, bits=bits, block_size=32)
-    onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"x": np.ones((5, depth), np.float32)})
+    if bits == 4 or installed.has_attribute("GatherBlockQuantized", "bits"):  # Other widths came with that.
+        onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"x": np.ones((5, depth), np.float32)})
     cost = totals(proto)
     assert cost["parameters"] == depth * columns + 2 * columns * blocks
     assert cost["weight_bytes"] == sum(array.nbytes for array in weights.values())

@@ -8,6 +8,7 @@ import pytest
 from graphkit.formats.onnx import from_proto
 from graphkit.infer import analyze
 from graphkit.ir import Expr
+from tests import installed
 from tests.infer.helpers import analysis_of, checked, expose_all, false_claims, parse, random_feeds, run, type_of
 
 SIZES = {"n": 2, "s": 3, "p": 4}, {"n": 1, "s": 7, "p": 1}
@@ -151,7 +152,9 @@ RESOLVED = [
     ("inputs", "constants", "nodes", "expected"), RESOLVED, ids=[case[2][:48] for case in RESOLVED]
 )
 def test_resolves_to_the_inputs_symbols(inputs, constants, nodes, expected):
-    analysis = checked(f"g ({inputs}) => (y) {constants} {{ {nodes} }}", *SIZES)
+    text = f"g ({inputs}) => (y) {constants} {{ {nodes} }}"
+    is_too_new = "GatherBlockQuantized <bits" in nodes and not installed.has_attribute("GatherBlockQuantized", "bits")
+    analysis = analysis_of(text) if is_too_new else checked(text, *SIZES)
     assert type_of(analysis, "y") == expected
     assert not any(origin.node for origin in analysis.origins.values())
 
@@ -210,6 +213,9 @@ def test_old_and_mistaken_forms_are_read_as_meant(opset, nodes, expected):
 
 def test_an_operator_without_a_rule_keeps_its_symbols_through_onnx():
     analysis = analysis_of("g (float[n,s] x) => (y) { z = Concat <axis=0> (x, x) y = BitCast <to=6> (z) }", 26)
+    if not onnx.defs.has("BitCast"):
+        assert type_of(analysis, "y") == "?"
+        return
     assert type_of(analysis, "y") == "int32[2*n,s]"
     assert isinstance(analysis.outputs(analysis.document.graph.nodes[1])[0].shape[0], Expr)
 

@@ -11,6 +11,7 @@ import pytest
 
 import graphkit as gk
 from graphkit.model import analysis_of
+from graphkit.repairs.kernel_limits.miscomputed import miscounts_padding
 from tests.netdef.cases import CASES, LOWERED, ONLY_SHAPED
 from tests.netdef.helpers import load_for, run, type_of
 
@@ -45,7 +46,9 @@ def check_types(model, name, sizes):
 
 def check(model, name, sizes):
     assert not analysis_of(model).conflicts
-    for got, want in zip(run(model, **CASES[name][1]), recorded(name), strict=True):
+    is_miscomputed = name.startswith(("LRN", "LpPool")) and miscounts_padding()
+    judged = model.lower().apply("set_opset", version=18) if is_miscomputed else model  # That kernel is sound.
+    for got, want in zip(run(judged, **CASES[name][1]), recorded(name), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, strict=True)
     check_types(model, name, sizes)
 

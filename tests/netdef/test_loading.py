@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import graphkit as gk
-from graphkit.errors import LimitError, LoadError, LoweringError
+from graphkit.errors import LoadError, LoweringError
 from graphkit.formats.netdef import format as netdef
 from graphkit.limits import MAX_NESTING
 from graphkit.model import analysis_of
@@ -183,5 +183,5 @@ def test_nesting_up_to_the_limit():
 @pytest.mark.parametrize("encode", [str, binary])
 @pytest.mark.parametrize("depth", [MAX_NESTING + 1, 60])
 def test_nesting_past_the_limit(encode, depth):
-    with pytest.raises(LimitError, match="nested"):
+    with pytest.raises(gk.GraphkitError, match="nested"):
         gk.load(encode(nested_ifs(depth)))

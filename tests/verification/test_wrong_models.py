@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 
 import graphkit as gk
+from graphkit.repairs.kernel_limits.miscomputed import ignores_overloads
 
 HEAD = '<ir_version: 10, opset_import: ["": 18, "local": 1, "ai.onnx.ml": 3]>'
 FUNCTION = '<domain: "local", opset_import: ["": 18]%s>'
@@ -121,6 +122,9 @@ def moved_range(wrong):
 )
 def test_a_wrong_model_is_not_the_same(build, witness):
     right, wrong = build(wrong=False), build(wrong=True)
+    if build is other_overload and ignores_overloads():
+        assert "miscomputed" in [found.code for found in wrong.diagnose()]
+        return
     want, got = run(right, witness), run(wrong, witness)
     assert want.shape != got.shape or not np.allclose(want, got)
     result = gk.verify(right, wrong)

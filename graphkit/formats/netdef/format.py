@@ -48,7 +48,10 @@ def parse_binary(data: bytes) -> Message | None:
         if "depth" in str(error).lower():
             raise LimitError(f"nets are nested more than {MAX_NESTING} deep") from error
         if _names_operators(net):  # What was parsed before the fault remains.
-            raise LoadError(f"this Caffe2 NetDef is damaged at about its operator number {len(net.op):,}") from error
+            place = f"at about its operator number {len(net.op):,}"
+            # An older protobuf gives no cause.
+            other = "" if ": " in str(error) else f", or its nets are nested more than {MAX_NESTING} deep"
+            raise LoadError(f"this Caffe2 NetDef is damaged {place}{other}") from error
         return None
     return net if _names_operators(net) else None
 

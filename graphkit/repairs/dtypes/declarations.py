@@ -24,9 +24,14 @@ TYPE_PORTS = define_pass(
 )
 
 
+def newer_declared_type(info: ValueInfo) -> str:
+    """What to say of a declared element type that the installed onnx is too old for, else "". Repairs leave it."""
+    return "" if info.proto is None else dtypes.newer_type(info.proto.type.tensor_type.elem_type)
+
+
 def has_empty_type(info: ValueInfo) -> bool:
     """A declaration may be left out, but the runtime refuses one that says "tensor" and names no dtype."""
-    if info.type.dtype is not None or "opaque" in info.type.container:
+    if info.type.dtype is not None or "opaque" in info.type.container or newer_declared_type(info):
         return False
     return info.type != Fact() or (info.proto is not None and info.proto.type.HasField("tensor_type"))
 

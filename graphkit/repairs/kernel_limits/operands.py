@@ -184,6 +184,26 @@ def integer_divisor(use: Use) -> Iterator[Fault]:
         yield Fault(OPERAND_VALUE, f"divides integers by {use.node.inputs[1]!r}, which holds 0", (1,))
 
 
+EMPTY_PART = "<float[1] x = {1}> { y, z = Split<num_outputs = 2>(x) }"
+
+
+@limit("Split")
+def empty_last_part(use: Use) -> Iterator[Fault]:
+    """Older releases refuse it."""
+    size, count = use.size(0, use.node.attr("axis", 0)), len(use.node.outputs)
+    if use.node.attr("num_outputs") != count or use.has(1) or not isinstance(size, int):
+        return
+    each = -(-size // count)
+    if size and each * (count - 1) == size and not computes(EMPTY_PART):
+        repair = partial(_state_parts, [each] * (count - 1) + [0])
+        fault = use.refuses("num_outputs", "the lengths if the last part is empty", repair, "listed the parts of {}")
+        yield replace(fault, was_tried=True)
+
+
+def _state_parts(lengths: list[int], node: Node, rewriter: Rewriter) -> Node:
+    return node.with_input(1, rewriter.add_ints(lengths)).with_attrs(num_outputs=None)
+
+
 @limit("SplitToSequence")
 def split_lengths(use: Use) -> Iterator[Fault]:
     lengths, size = use.numbers(1), use.size(0, use.node.attr("axis", 0))

@@ -26,12 +26,15 @@ def caveat() -> str:
     )
 
 
-@cache
 def computes(sample: str) -> bool:
-    """Whether the installed release runs a graph body of our own, in ONNX's text syntax, that gives `y`."""
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g () => (y) {sample}')
+    return result_of(sample) is not None
+
+
+@cache
+def result_of(sample: str) -> list[float] | None:
+    """The `y` of a graph body of our own, in ONNX's text syntax. None if the installed release refuses it."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 19, "own": 1]> g () => (y) {sample}')
     try:
-        open_session(model.SerializeToString()).run(None, {})
+        return list(open_session(model.SerializeToString()).run(None, {})[0].flat)
     except refusals():
-        return False
-    return True
+        return None

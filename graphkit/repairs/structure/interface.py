@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import UNKNOWN, Expr, Fact, GraphEdit, Value, ValueInfo, dtypes
+from graphkit.ir import UNKNOWN, Expr, Fact, GraphEdit, Value, ValueInfo
 from graphkit.ops.schema import type_of
-from graphkit.repairs.dtypes.declarations import has_empty_type
+from graphkit.repairs.dtypes.declarations import has_empty_type, newer_declared_type
 from graphkit.repairs.dtypes.walk import type_walk
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.registry import code, define_pass, document_check
@@ -51,7 +51,7 @@ def untyped_ports(analysis: Analysis) -> Iterator[Finding]:
         if not (lack := _lacks(port)):
             continue
         message = f"the input {port.name!r} has no {lack}"
-        if port.proto is not None and (newer := dtypes.newer_type(port.proto.type.tensor_type.elem_type)):
+        if newer := newer_declared_type(port):
             message = f"the input {port.name!r} has {newer}"
         elif value.tensor is None:
             message += f"; give it with inputs={{{port.name!r}: '{port.type.dtype or 'float32'}[...]'}}"
@@ -63,7 +63,7 @@ def untyped_ports(analysis: Analysis) -> Iterator[Finding]:
         yield found
     symbols = {size for port in graph.inputs for size in port.type.shape or () if isinstance(size, Expr)}
     for position, (port, value) in enumerate(zip(graph.outputs, main.results, strict=True)):
-        if (lack := _lacks(port)) and value.origin != "undefined":
+        if (lack := _lacks(port)) and value.origin != "undefined" and not newer_declared_type(port):
             yield _untyped_output(analysis, position, value, lack, symbols)
 
 

@@ -111,7 +111,10 @@ def unshifted_pixels_only(node: Node, rewriter: Rewriter) -> Node:
 
 @upgrade(18, "Split", forwards_references=True)
 def count_the_parts(node: Node, rewriter: Rewriter) -> Node:
-    return node if operand(node, 1) else node.with_attrs(num_outputs=len(node.outputs))
+    if operand(node, 1):
+        return node
+    # An older runtime takes even an empty name for the operand as given.
+    return replace(node, inputs=node.inputs[:1]).with_attrs(num_outputs=len(node.outputs))
 
 
 @downgrade(18, "Split")

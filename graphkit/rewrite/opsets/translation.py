@@ -8,7 +8,7 @@ from typing import Any
 
 from graphkit.ir import Attribute, Graph, Node, map_subgraphs
 from graphkit.ops.schema import Signature
-from graphkit.ops.versions import default_of, has_inputs, history, refused_type, trimmed
+from graphkit.ops.versions import default_of, has_inputs, history, newest_opset, refused_type, trimmed
 from graphkit.rewrite.opsets import features, legacy, normalization, operands, resize, semantic_changes  # noqa: F401  Rules.
 from graphkit.rewrite.opsets.expansion import by_function
 from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES, OpsetStep
@@ -51,11 +51,17 @@ def _crossings(op: str, low: int, high: int) -> tuple[tuple[Signature | None, Si
     return tuple((old, new) for old, new in versions if new is not None and low < new.since <= high)
 
 
+def _unlisted_version(op: str, low: int, high: int) -> int:
+    """The newest after `low` and by `high` that has a rule here and that the installed onnx is too old for, or 0."""
+    unlisted = range(max(low, newest_opset()) + 1, high + 1)
+    return max((since for own, since in DOWNGRADES if own == op and since in unlisted), default=0)
+
+
 @lru_cache(maxsize=4096)
 def is_unaffected(op: str, source: int, target: int) -> bool:
     """A quick way to tell that most nodes stay as they are."""
     if source > target:
-        return not _crossings(op, target, source)
+        return not _crossings(op, target, source) and not _unlisted_version(op, target, source)
     return not any(
         old is not None
         and ((op, new.since) in UPGRADES or old.attributes.keys() - new.attributes.keys() or _loses_types(old, new))
@@ -74,6 +80,10 @@ def _translate(node: Node, source: int, rewriter: Rewriter) -> list[Node]:
     if source < rewriter.target:
         old, new = _crossings(node.op, source, rewriter.target)[0]
         return _translate(node, new.since, rewriter) if old is None else _step_up(node, old, new, rewriter)
+    if since := _unlisted_version(node.op, rewriter.target, source):
+        # The operators that it lacks altogether take one operand, as Identity does.
+        known = (history(node.op) or history("Identity"))[-1]
+        return translate(partial(_apply, DOWNGRADES[node.op, since], known), node, since - 1, rewriter)
     old, new = _crossings(node.op, rewriter.target, source)[-1]
     try:
         return _step_down(node, old, new, rewriter)

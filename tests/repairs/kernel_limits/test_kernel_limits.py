@@ -238,3 +238,10 @@ def test_a_broadcast_scale_is_spread_only_for_a_release_that_needs_it(operands, 
     assert bool(example.refusal()) == any(found.severity == "error" for found in faults(example))
     result, feeds = to_proto(fix(analysis_of(example.model())).analysis.document), example.feeds()
     assert_gives(result, feeds, *meant(example, feeds), rtol=1e-3)
+
+
+def test_an_empty_last_part_is_spelled_out_only_for_a_release_that_needs_it():
+    example = node("Split", 18, x(4), outputs=3, num_outputs=3)
+    assert bool(example.refusal()) == any(found.severity == "error" for found in faults(example))
+    result, feeds = to_proto(fix(analysis_of(example.model())).analysis.document), example.feeds()
+    assert_gives(result, feeds, *np.split(feeds["x0"], [2, 4]))

@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 
 import graphkit as gk
+from tests import installed
 from tests.repairs.helpers import parse
 
 # What each open size is in turn. With several names, each takes the next of these.
@@ -19,6 +20,8 @@ def model_of(text, opset=17, ir_version=8, **weights):
 
 
 def unoptimized(proto):
+    if stand_in := installed.stand_in_session(proto):
+        return stand_in
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

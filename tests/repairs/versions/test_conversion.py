@@ -4,7 +4,7 @@ import onnx.reference
 import pytest
 
 from graphkit.errors import GraphkitError
-from graphkit.ops.versions import history
+from graphkit.ops.versions import history, newest_opset
 from graphkit.rewrite.opsets.conversion import OpsetError
 from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES
 from tests.repairs.helpers import applied, assert_gives, parse, run
@@ -102,7 +102,7 @@ def test_group_normalization_gets_a_scale_for_each_channel():
 
 def test_hamming_window_keeps_its_coefficients():
     model = parse("g () => (float[8] y) <int64 n = {8}> { y = HammingWindow(n) }", 17)
-    newest = converted(model, 29)
+    newest = converted(model, min(newest_opset(), 29))
     np.testing.assert_allclose(onnx.reference.ReferenceEvaluator(newest).run(None, {})[0], run(model, {})[0], atol=1e-6)
     assert_alike(model, converted(newest, 17), {})
 
@@ -202,4 +202,6 @@ def test_every_change_of_signature_in_onnx_has_a_rule_or_is_harmless():
             if changed - harmless and (op, new.since) not in UPGRADES.keys() | reviewed:
                 unhandled.add((op, new.since))
     assert unhandled == set()
-    assert all(any(one.since == since for one in history(op)) for op, since in UPGRADES | DOWNGRADES)
+    assert all(
+        any(one.since == since for one in history(op)) for op, since in UPGRADES | DOWNGRADES if since <= newest_opset()
+    )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import graphkit as gk
+from graphkit.runtime.optimizer_faults import loses_outer_weights
 from tests.repairs.helpers import applied, assert_gives, codes, errors, findings, parse, repaired, run, runtime_refuses
 from tests.repairs.versions.helpers import feeds_for
 
@@ -137,6 +138,7 @@ def test_outer_weights_that_a_branch_dequantises(branch, weights, is_refused):
         y = If(c) <then_branch = t () => (float[2,3] a) {{ {branch} }},
                    else_branch = e () => (float[2,3] a) {{ w = Neg(x) a = Neg(w) }}> }}""")
     x, result = np.float32([[1, -2, 0.3], [4, 5, 6]]), repaired(model)
+    is_refused = is_refused and loses_outer_weights()
     assert ("outer-quantized-weights" in codes(model)) == runtime_refuses(model) == is_refused
     assert_gives(result, {"x": x, "c": np.array(True)}, (x @ weights).astype(np.float32))
     assert_gives(result, {"x": x, "c": np.array(False)}, x)

@@ -10,6 +10,7 @@ from graphkit.formats.onnx import to_proto
 from graphkit.repairs import apply_pass
 from graphkit.rewrite.opsets.conversion import OpsetError
 from graphkit.rewrite.opsets.steps import DOWNGRADES, UPGRADES
+from tests import installed
 from tests.repairs.helpers import analysis_of, run
 
 # The first only repeat other tests; the second draw random numbers.
@@ -72,7 +73,7 @@ def test_operator_tests_pass_down_and_back_up(suite):
                 down = apply_pass(original, "set_opset", version=target).analysis
             except OpsetError:
                 continue
-            for analysis in (down, apply_pass(down, "set_opset", version=24).analysis):
+            for analysis in (down, apply_pass(down, "set_opset", version=installed.opset(24)).analysis):
                 result = to_proto(analysis.document)
                 onnx.checker.check_model(result, full_check=True)
                 same = gives(result, feeds, expected)

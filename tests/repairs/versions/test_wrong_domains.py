@@ -65,4 +65,4 @@ def test_the_runtimes_attention_is_told_from_onnxs():
 def test_the_runtimes_attention_without_its_heads_is_not_taken_for_onnxs():
     model = parse("""<ir_version: 8, opset_import: ["": 23, "com.microsoft": 1]>
         g (float[1,3,4] x, float[4,12] w, float[12] b) => (float[1,3,4] y) { y = com.microsoft.Attention(x, w, b) }""")
-    assert codes(model) == ["missing-attribute"]
+    assert [code for code in codes(model) if code != "opset-too-new"] == ["missing-attribute"]
