@@ -4,17 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from graphkit.errors import GraphkitError
 from graphkit.infer import analyze
+from graphkit.limits import MAX_RANK
 from graphkit.reducing.cutting import Specimen
 from graphkit.reducing.result import Part
 from graphkit.reducing.symptoms import Symptom
 from graphkit.runtime.backends import runtime_named
 from graphkit.runtime.base import Failure, Run, Runtime
 from graphkit.runtime.staging import staged
-from graphkit.runtime.tolerance import Tolerance, closeness, coarsest
+from graphkit.runtime.tolerance import Closeness, Tolerance, closeness, coarsest
 from graphkit.verification.dataflow import Dataflow
 from graphkit.verification.randomness import Randomness
+
+# An error below this share of the whole model's is rounding that the cut has brought to light.
+_NEGLIGIBLE = 1e-5
+_OPEN_END = 2**62
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +90,8 @@ class _Disagreement:
     def __init__(self, first: Runtime, second: Runtime, rtol: Any, atol: Any, timeout: float) -> None:
         self._runtimes, self._bounds, self._timeout = (first, second), (rtol, atol), timeout
         self._precision = ""
+        self._least_error: float | None = None
+        self._has_open_ends = False
 
     def __call__(self, specimen: Specimen) -> Verdict:
         runs = []
@@ -103,7 +112,23 @@ class _Disagreement:
         for value, want, got in zip(results, *runs, strict=False):
             if value not in random:
                 statuses.add((found := closeness(want, got, tolerance, same_dtype=False)).status)
-                if found.status == "different":
+                if found.status == "different" and self._is_the_fault(found, want):
                     error = f", by up to {found.max_abs_error:.3g}" if found.max_abs_error else ""
                     return Verdict(True, f"{both} disagree on {value.name!r}: {found.note}{error}")
         return Verdict(False, f"{both} agree" if "same" in statuses else "none of its outputs can be compared")
+
+    def _is_the_fault(self, found: Closeness, want: Any) -> bool:
+        """A cut shows inner values that may differ harmlessly, such as a Slice's "to the end" in 32 bits."""
+        error = found.max_rel_error
+        if self._least_error is None:
+            self._least_error = _NEGLIGIBLE * min(error or 0, 1) if self._bounds == (None, None) else 0
+            self._has_open_ends = _has_open_end(want)
+            return True
+        if isinstance(want, np.ndarray) and want.dtype.kind in "biu":
+            return self._has_open_ends or not _has_open_end(want)
+        return error is None or error >= self._least_error
+
+
+def _has_open_end(item: Any) -> bool:
+    is_index = isinstance(item, np.ndarray) and item.dtype == np.int64 and item.size <= MAX_RANK
+    return is_index and bool(((item >= _OPEN_END) | (item <= -_OPEN_END)).any())

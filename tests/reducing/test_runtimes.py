@@ -80,3 +80,19 @@ def test_a_crash_of_a_users_runtime(monkeypatch):
     part = gk.reduce(planted("chain", 6, {1: "Sin", 4: "Cos"}), "brittle", inputs=np.ones((1, 4), np.float32))
     assert ops(part) == ["Sin", "Cos"]
     assert "SIGSEGV" in part.failure
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        "end = Constant <value_ints = [9223372036854775807]> ()  s = Slice(b, zero, end)  m = Mul(s, k)",
+        "s = Softmax(b)  t = Sub(s, quarter)  u = Mul(t, k)  v = Erf(b)  w = Mul(v, k)  m = Add(u, w)",
+    ],
+    ids=["open end", "rounding"],
+)
+def test_a_harmless_difference_on_the_way_is_not_taken_for_the_fault(harmless):
+    model = parsed(f"""g (float[n,4] x) => (int64[?,4] y)
+    <int64[1] zero = {{0}}, float k = {{1e12}}, float quarter = {{0.25}}> {{
+        b = Tanh(x)  {harmless}  y = Cast <to = 7> (m)
+    }}""")
+    assert ops(gk.reduce(model, ("onnxruntime", "openvino"), sizes={"n": 20_000})) == ["Cast"]
