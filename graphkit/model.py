@@ -428,7 +428,7 @@ def verify(
 
         return VerificationView(verify_module(found[0], load(found[1])._analysis, **options))
     before, after = load(before), load(after)
-    options["inputs"] = inputs_for(after, inputs_for(before, inputs, sizes), sizes)
+    options["inputs"] = inputs_for(before, inputs_for(before, inputs, sizes), sizes, source=after)
     return VerificationView(
         verify_analyses(before._analysis, after._analysis, expected=expected, **options), after._analysis
     )
@@ -438,11 +438,11 @@ def analysis_of(model: Model) -> "Analysis":
     return model._analysis
 
 
-def inputs_for(model: Model, given: Any, sizes: object) -> Any:
-    """Where a caller chooses neither inputs nor sizes, those that the model brings and still takes."""
-    if given is not None or sizes is not None or not model._feeds:
+def inputs_for(model: Model, given: Any, sizes: object, source: Model | None = None) -> Any:
+    """Where a caller chooses neither inputs nor sizes, those that the model (or `source`) brings and that fit it."""
+    if given is not None or sizes is not None or not (feeds := (source or model)._feeds):
         return given
-    ports = ((port, model._feeds[port.name]) for port in model._document.graph.inputs if port.name in model._feeds)
+    ports = ((port, feeds[port.name]) for port in model._document.graph.inputs if port.name in feeds)
     fitting = {port.name: item for port, item in ports if not hasattr(item, "shape") or port.type.admits(item.shape)}
     return fitting or None
 

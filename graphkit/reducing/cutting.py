@@ -124,7 +124,8 @@ class Cutter:
             return False
         if self._document.is_onnx:
             return containers <= {(), ("sequence",)}
-        return containers == {()} and fact.shape != () and fact.items is None
+        is_data = fact.items is None or (dtypes.is_float(fact.dtype) and bool(fact.rank))
+        return containers == {()} and is_data and bool(value.producer and value.producer.inputs)
 
     def cut(self, pieces: Collection[Piece], style: Style) -> Cut:
         """With these pieces come the nodes whose results cannot be cut off."""
@@ -208,10 +209,15 @@ class Cutter:
         in_order = {port.name: feeds[port.name] for port in document.graph.inputs if port.name in feeds}
         return Specimen(document, in_order, made_up)
 
+    def _spelling(self, value: Value, fact: Fact) -> str:
+        """It alone tells Python's `int` from a tensor without axes."""
+        declared = self._main.declared.get(value.name)
+        return declared.spelling if declared and fact.shape == () else ""
+
     def _part(self, cut: Cut, nodes: list[Node], used: set[Piece], stored: list[Tensor]) -> Document:
         document, main, graph = self._document, self._main, self._main.graph
         inputs = [port for port, value in zip(graph.inputs, main.inputs, strict=True) if value in used]
-        inputs += [ValueInfo(value.name, fact) for value, fact in cut.fed]
+        inputs += [ValueInfo(value.name, fact, self._spelling(value, fact)) for value, fact in cut.fed]
         if document.ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS:
             inputs += [ValueInfo(tensor.name, Fact(tensor.dtype, tensor.shape)) for tensor in stored]
         weights = [value.tensor for value in main.values if value.tensor and value in used]

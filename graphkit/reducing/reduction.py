@@ -22,7 +22,7 @@ from graphkit.reducing.reducer import OutOfRuns, Reducer
 from graphkit.reducing.result import Reduction
 from graphkit.reducing.values import Values
 from graphkit.runs.feeding import candidate_feeds, check_timeout, given_sets
-from graphkit.runs.lowering import counterparts_for
+from graphkit.runs.lowering import counterparts_for, typed_by
 from graphkit.runtime.base import Feeds
 
 _SEEDED_SETS = 3
@@ -50,7 +50,8 @@ def reduce(
     _check(seed, timeout, max_runs, rtol=rtol, atol=atol)
     test, whole = as_test(fails, rtol, atol, timeout), load(model)
     inputs, recipe = inputs_for(whole, inputs, sizes), recipe_of(whole)
-    analysis = analysis_of(whole) if callable(fails) else _lowered(analysis_of(whole), inputs)
+    analysis = analysis_of(whole) if analysis_of(whole).document.is_onnx else typed_by(analysis_of(whole), inputs)
+    analysis = analysis if callable(fails) else _lowered(analysis, inputs)
     stopped, is_steady, is_doubtful = "", True, False
     with progress_bar("Reducing") as progress:
         reducer = Reducer(test, (*STYLES, "bare") if isinstance(fails, str) else STYLES, max_runs, progress)

@@ -55,6 +55,9 @@ class Values:
         self._rows = {value: rows[value] for value in wiring.main.values if rows.get(value) in first.types}
         self._types = {value: first.types[row] for value, row in self._rows.items()}
         self._types |= {value: type_of(feeds[value.name]) for value in wiring.main.inputs if value.name in feeds}
+        self._sources = {value: self._model.values[row] for value, row in rows.items() if self._model}
+        self._sources = {value: own for value, own in self._sources.items() if value.producer and not own.producer}
+        self._types |= {value: type_of(item) for value in self._sources for item in self._at_source(value)}
         self._held, self.is_stuck = first.items, first.is_stuck or bool(self._skipped)
         self.count = len(self._types)
         self._tainted = descendants(wiring, (value for value in wiring.main.inputs if value.name in made_up))
@@ -72,6 +75,13 @@ class Values:
                     raise GraphkitError(f"the model's values could not be computed: {error}") from error
                 self._skipped.add(begun[-1])
         return Computed({}, {}, is_stuck=True)
+
+    def _at_source(self, value: Value) -> list[Any]:
+        """The array of an input, or of a value that the lowering finds to be an input or a weight."""
+        own = self._sources.get(value, value)
+        if own.origin == "input" and own.scope.parent is None and own.name in self.feeds:
+            return [self.feeds[own.name]]
+        return [own.tensor.numpy()] if own is not value and own.tensor and not own.tensor.problem() else []
 
     @cached_property
     def _sizes(self) -> dict[str, int]:
@@ -109,8 +119,8 @@ class Values:
             self._held |= self._compute(missing).items
         found = {value: self._held[row] for value, row in rows.items() if row in self._held}
         for value in (value for value in values if value not in found):
-            if value.origin == "input" and value.name in self.feeds:
-                found[value] = self.feeds[value.name]
+            if items := self._at_source(value):
+                found[value] = items[0]
             elif (array := array_of(self._inferred(value))) is not None:
                 found[value] = array
         return found

@@ -18,7 +18,7 @@ def counterparts_for(analysis: Analysis, inputs: Any) -> Counterparts:
     """With as many of the user's values as can be computed from these inputs."""
     if analysis.document.is_onnx:
         return counterparts(analysis)
-    typed = _typed(analysis, inputs)
+    typed = typed_by(analysis, inputs)
     try:
         converted = convert(typed, keep_unused=True)
     except LoweringError:
@@ -28,7 +28,7 @@ def counterparts_for(analysis: Analysis, inputs: Any) -> Counterparts:
     return Counterparts(analysis, replace(converted, counterparts=names))
 
 
-def _typed(analysis: Analysis, inputs: Any) -> Analysis:
+def typed_by(analysis: Analysis, inputs: Any) -> Analysis:
     """TorchScript and Caffe2 graphs leave inputs untyped, and the arrays given for them say what they are."""
     document, ports = analysis.document, analysis.wiring.main.inputs
     facts = {value: analysis.fact(value) for value in ports if value.tensor is None}

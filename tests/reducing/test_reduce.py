@@ -59,6 +59,7 @@ def test_the_cut_holds_the_real_values_and_keeps_open_sizes():
     for model in (part, part.fix(), part.rename("v3", "out")):
         np.testing.assert_array_equal(model.run().inputs["v2"], part.inputs["v2"])
     np.testing.assert_array_equal(gk.verify(part, part).inputs["v2"], part.inputs["v2"])
+    assert gk.verify(planted("chain", 9, {3: "Sin"}), part).status != "different"
     assert part.run(sizes={"batch": 5}).inputs["v2"].shape == (5, 4)
     assert part.with_inputs({"v2": "float32[7,4]"}).run().inputs["v2"].shape == (7, 4)
 
@@ -299,3 +300,21 @@ def test_a_name_stays_text_in_a_cell():
     html = gk.reduce(model, has("Sin"))._repr_mimebundle_()["text/html"]
     assert "&lt;script&gt;" in html
     assert "Sin &#x27;&lt;b&gt;" in html
+
+
+def test_an_untyped_input_takes_its_arrays_type_and_a_value_may_be_the_input_itself():
+    model = gk.load("""graph(%x : Tensor):
+        %a : Tensor = aten::detach(%x)
+        %y : Tensor = aten::relu(%a)
+        return (%y)""")
+    for op in ("detach", "relu"):
+        part = gk.reduce(model, has(op), inputs=X)
+        assert (ops(part), part.made_up) == ([op], ())
+        (found,) = in_onnxruntime(part.to_onnx(), part.inputs)
+        np.testing.assert_array_equal(found, X if op == "detach" else np.maximum(X, 0))
+
+
+def test_values_too_large_to_keep_are_computed_again():
+    x = np.full((2**21, 4), 0.5, np.float32)
+    part = gk.reduce(planted("chain", 8, {2: "Sin"}), has("Sin"), inputs=x)
+    np.testing.assert_allclose(part.inputs["v1"][-1], np.tanh(np.tanh(x[0])), rtol=1e-5)
