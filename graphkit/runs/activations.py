@@ -143,6 +143,10 @@ class Activations:
         return NodeFailure(node, message)
 
     @property
+    def needs_partial(self) -> bool:
+        return self.failure is not None or isinstance(self._setting.engine.whole, Failure)
+
+    @property
     def culprit(self) -> Birth | None:
         """Where the first NaN or infinity that does harm is born."""
         return next((birth for birth in self.births[:1] if not birth.harmless), None)

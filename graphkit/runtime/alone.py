@@ -29,8 +29,7 @@ from graphkit.runtime.stepping import Visit
 
 # Sizes, axes and scales have no more elements than this.
 _SETTING = 16
-# A loaded model may hold threads of its own.
-_KEPT_MODELS, _KEPT_BYTES = 96, 2**28
+_KEPT_MODELS, _KEPT_BYTES = 512, 2**28
 
 
 class AloneRunner:

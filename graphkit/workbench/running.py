@@ -12,6 +12,7 @@ from graphkit.draw import node_id
 from graphkit.errors import GraphkitError
 from graphkit.infer.size_labels import named_sizes
 from graphkit.messages import compact_bytes, compact_seconds, counted
+from graphkit.runtime.staging import DEFAULT_RUNTIME
 from graphkit.verification.result import Verification, sentence
 from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.replay import statement
@@ -24,32 +25,39 @@ if TYPE_CHECKING:
     from graphkit.runs.profiling import Profile
 
 
-def run(session: Session, feeding: Feeding, progress: Callable[[int, int], None]) -> "Activations":
+def run(
+    session: Session, feeding: Feeding, progress: Callable[[int, int], None], runtime: str = DEFAULT_RUNTIME.name
+) -> "Activations":
     """Colours the diagram by the result, and goes to the node that fails, or to where NaN is born."""
     from graphkit.runs import activations
 
     session.require_no_preview()
-    result = activations.run(session.analysis, **feeding.options, progress=progress, partial=True)
+    options = feeding.options | _chosen(runtime)
+    result = activations.run(session.analysis, **options, progress=progress, partial=True)
     _ = result.caveats  # They may take another run, and a Stop must come before the session changes.
     session.feeding = feeding
-    code = statement("model.run", (), feeding.options | ({"partial": True} if result.failure else {}), target="run")
+    code = statement("model.run", (), options | ({"partial": True} if result.needs_partial else {}), target="run")
     _show(
         session, "run", RunReport(result, statement=code, feeding=feeding), opening_metric(result), first_fault(result)
     )
     return result
 
 
-def profile(session: Session, feeding: Feeding, optimize: bool) -> "Profile":
+def profile(session: Session, feeding: Feeding, optimize: bool, runtime: str = DEFAULT_RUNTIME.name) -> "Profile":
     from graphkit.runs import profiling
 
     session.require_no_preview()
-    options: dict[str, Any] = feeding.options | ({"optimize": True} if optimize else {})
+    options: dict[str, Any] = feeding.options | ({"optimize": True} if optimize else {}) | _chosen(runtime)
     result = profiling.profile(session.analysis, **options)
     session.feeding = feeding
     session.act({"type": "select", "id": None})  # The table would turn to the selection, away from the slowest.
     code = statement("model.profile", (), options, target="profile")
     _show(session, "profile", RunReport(result, statement=code, feeding=feeding), "time", None)
     return result
+
+
+def _chosen(runtime: str) -> dict[str, Any]:
+    return {} if runtime == DEFAULT_RUNTIME.name else {"runtime": runtime}
 
 
 def verify(session: Session, **options: Any) -> Verification:

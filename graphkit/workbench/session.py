@@ -319,7 +319,8 @@ class Session:
             self.revise()
             return result
         result = verify(analysis_of(self.before_after.before), self.analysis, **options)
-        if not self.has_baseline and options.get("expected") is None:
+        is_across = isinstance(runtime := options.get("runtime"), tuple | list) and runtime[0] != runtime[1]
+        if not (self.has_baseline or is_across) and options.get("expected") is None:
             result = replace(result, warning=f"{_AGAINST_ITSELF} {result.warning}".rstrip())
         self.show_comparison(False)
         self.runs.pop("blame", None)

@@ -157,17 +157,26 @@ class Workbench(CollectableWidget):
         with self._changing() as session:
             return VerificationView(running.verify(session, **options), analysis_of(session.before_after.after))
 
-    def run(self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None) -> RunView:
+    def run(
+        self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None, *, runtime: str = "onnxruntime"
+    ) -> RunView:
         """As `Model.run`. The diagram and the inspector show the result, and the Run panel keeps the inputs."""
         with self._changing() as session, progress_bar("Running") as progress:
-            return RunView(running.run(session, Feeding(inputs, seed, sizes or {}), progress))
+            return RunView(running.run(session, Feeding(inputs, seed, sizes or {}), progress, runtime))
 
     def profile(
-        self, inputs: Any = None, seed: int = 0, sizes: Mapping[str, int] | None = None, *, optimize: bool = False
+        self,
+        inputs: Any = None,
+        seed: int = 0,
+        sizes: Mapping[str, int] | None = None,
+        *,
+        optimize: bool = False,
+        runtime: str = "onnxruntime",
     ) -> "pd.DataFrame":
         """As `Model.profile`, and colours the diagram by time."""
         with self._changing() as session:
-            return profile_table(running.profile(session, Feeding(inputs, seed, sizes or {}), optimize), "node")
+            found = running.profile(session, Feeding(inputs, seed, sizes or {}), optimize, runtime)
+            return profile_table(found, "node")
 
     def blame(self) -> "pd.DataFrame":
         """As `blame()` of the last verification. The diagram and the Blame tab show the worst layers."""

@@ -253,3 +253,13 @@ def test_code_needs_no_variable_for_a_verification():
         bench.compare(other)
         bench.verify()
         assert replayed(bench.code).run().outputs.keys() == {"z"}
+
+
+def test_a_runtime_is_chosen_from_python_and_replayed():
+    bench = gk.inspect(gk.example("dynamic"))
+    bench.run(runtime="onnxruntime:all")
+    bench.profile(runtime="reference")
+    assert bench.verify(runtime=("onnxruntime", "reference")).warning == ""
+    exec(bench.code, variables := {})
+    assert "in onnxruntime:all" in variables["run"].summary and variables["profile"].attrs["runtime"] == "reference"
+    assert variables["result"].reason.startswith("In reference")

@@ -78,6 +78,8 @@ class _Session:
         self._inputs = _input_names(model, [port.name for port in graph.input if port.name not in self._stored])
         # By default it takes bfloat16 on the CPUs that have it, and float16 on others. An NPU has no float32.
         config: dict[str, Any] = {} if device.startswith("NPU") else {"INFERENCE_PRECISION_HINT": "f32"}
+        if device == "CPU" and len(graph.node) == 1:  # Hundreds of these are open at once, and a stream has threads.
+            config["NUM_STREAMS"] = 0
         self._compiled = core.compile_model(model, device, {**config, "PERF_COUNT": counts})
         self._request = self._compiled.create_infer_request()
         self._fixed_remarks = tuple(_narrowed_types(model, device))

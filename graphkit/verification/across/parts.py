@@ -3,7 +3,7 @@
 import re
 import tempfile
 from bisect import bisect_left
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +20,10 @@ from graphkit.runtime.staging import LOAD_ONLY, staged
 from graphkit.verification.across.samples import take_samples
 
 _TEMPORARY = re.compile(r"\S*graphkit-\w{8}[/\\]")
+
+
+def nested_nodes(node: Node) -> Iterator[Node]:
+    return (inner for _, body in node.subgraphs() for graph in body.walk() for inner in graph.nodes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,10 +86,15 @@ class Parts:
         return self._built(ordered, [value for value in reads if value.producer not in nodes], self._results(chosen))
 
     def _results(self, chosen: Sequence[Node]) -> list[Value]:
-        inside = set(chosen)
+        """Not what a subgraph among them reads: OpenVINO refuses an If whose branch reads an output of the model."""
+        inside, nested = set(chosen), {inner for node in chosen for inner in nested_nodes(node)}
         written = [value for node in chosen for value in self.wiring.writes[node] if value]
         tensors = [v for v in written if not self.analysis.fact(v).container or v in self.wiring.main.results]
-        leaving = [value for value in tensors if value.returned or not inside.issuperset(value.consumers)]
+
+        def leaves(value: Value) -> bool:
+            return not (value.constant or inside.issuperset(value.consumers)) and nested.isdisjoint(value.consumers)
+
+        leaving = [value for value in tensors if value in value.scope.results or leaves(value)]
         return leaving or tensors[-1:]
 
     def _built(self, nodes: list[Node], reads: list[Value], results: list[Value]) -> Part:

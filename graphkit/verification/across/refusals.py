@@ -13,7 +13,7 @@ from graphkit.ir import Fact, Graph, Node, ValueInfo
 from graphkit.runs.profiling.tagging import NODE_TAG, VALUE_TAG
 from graphkit.runtime.base import Failure, Runtime
 from graphkit.runtime.schemas import signature
-from graphkit.verification.across.parts import Part, Parts
+from graphkit.verification.across.parts import Part, Parts, nested_nodes
 
 # A message may name an operator that the model has hundreds of, and halving is then quicker.
 _MOST_HINTS = 8
@@ -140,11 +140,9 @@ class RefusalSearch:
             self._search([one for one in drawn if self._wiring.scope_of[one] is scope])
         if len(self._out) > known:
             return
-        found = len(self._found)
         for body in self._wiring.children.get(node, ()):
             self._search(body.order)
-        inner = (one for _, body in node.subgraphs() for graph in body.walk() for one in graph.nodes)
-        if len(self._found) > found or any(one in self._found for one in inner):
+        if any(inner in self._found for inner in nested_nodes(node)):
             self._out[node] = None
         else:
             makers = [one for one in drawn if any(fact.container for fact in self._parts.analysis.outputs(one))]
