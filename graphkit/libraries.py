@@ -49,6 +49,12 @@ def check_libraries() -> None:
         )
 
 
+@cache
+def onnxruntime_is_before(release: str) -> bool:
+    """For code that cannot ask the runtime itself."""
+    return any(_is_below(version, release) for version in _onnxruntime_builds().values())
+
+
 def _bounds() -> dict[str, str]:
     """From pyproject.toml in a checkout, else from the metadata that the installer made of it."""
     root = os.path.dirname(os.path.dirname(__file__))

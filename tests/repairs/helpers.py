@@ -5,6 +5,8 @@ import onnxruntime
 from graphkit.formats.onnx import from_proto, to_proto
 from graphkit.infer import analyze
 from graphkit.repairs import apply_pass, diagnose, fix
+from graphkit.repairs.kernel_limits.releases import caveat
+from graphkit.runtime.process import ProcessLost, isolated
 
 
 def parse(text, opset=17, ir_version=8):
@@ -30,6 +32,16 @@ def run(proto, feeds):
 
 
 def runtime_refuses(proto):
+    """An older release crashes on some of the models that later ones refuse."""
+    try:
+        return isolated(_refuses, proto.SerializeToString(), timeout=300) if caveat() else _refuses(proto)
+    except ProcessLost as lost:
+        assert lost.crashed
+        return True
+
+
+def _refuses(proto):
+    proto = onnx.ModelProto.FromString(proto) if isinstance(proto, bytes) else proto
     try:
         session(proto)
     except Exception:

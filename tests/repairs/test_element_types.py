@@ -124,7 +124,7 @@ CASES = [
     case(
         "mixed-dtypes",
         "(float16[3] x) => (float16[3] y) <float far = {100000}> { y = Div (x, far) }",
-        {"x": H * 1000},
+        {"x": H * np.float16(1000)},
         (F / 100).astype(np.float16),
     ),
     case(

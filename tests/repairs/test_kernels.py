@@ -2,6 +2,7 @@
 
 import pytest
 
+import graphkit as gk
 from graphkit.ir import dtypes
 from graphkit.runtime import kernels
 from tests.repairs.helpers import errors, parse, repaired, runtime_refuses
@@ -26,6 +27,10 @@ def test_contrib_operators_are_known():
     assert [found.code for found in errors(parse(text % ""))] == ["operand-count"]
 
 
+def fixed(model):
+    return gk.load(model).fix().to_onnx()
+
+
 @pytest.mark.parametrize("opset", [14, 18, 22])
 @pytest.mark.parametrize("op", UNARY)
 def test_an_error_is_reported_just_where_the_runtime_refuses_a_type(op, opset):
@@ -34,5 +39,6 @@ def test_an_error_is_reported_just_where_the_runtime_refuses_a_type(op, opset):
         model.graph.input[0].type.tensor_type.elem_type = dtypes.to_onnx(dtype)
         found = errors(model)
         assert bool(found) == runtime_refuses(model), dtype
-        if found:
+        # An older runtime has Erf only for float32, and narrowing an int32 to that is opt-in.
+        if found and not any(one.fix == "compute_in_narrower_dtype" for one in errors(fixed(model))):
             assert not runtime_refuses(repaired(model)), dtype

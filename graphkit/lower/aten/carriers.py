@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from graphkit.libraries import onnxruntime_is_before
 from graphkit.lower import Builder, CannotLower
 from graphkit.lower.aten.state import report_once
 
@@ -36,9 +37,11 @@ def carrier(b: Builder, op: str, dtype: str, attributes: Mapping[str, Any]) -> s
         return {"float16": "float32", "bfloat16": "float32", "bool": "int32"}.get(dtype, dtype)
     if dtype == "bfloat16" and op not in _MOVING:
         return "float32"
+    if op == "Trilu" and dtype in (*_SMALL_INTEGERS, "int32") and onnxruntime_is_before("1.29"):
+        return "int64"
     if dtype in _SMALL_INTEGERS and op in _NO_SMALL_INTEGERS:
         return "int32"
-    if dtype == "float64" and op in _NO_FLOAT64:
+    if dtype == "float64" and (op in _NO_FLOAT64 or (op == "Cos" and onnxruntime_is_before("1.29"))):
         report_once(b, "inexact-conversion", f"onnxruntime has no float64 {op}, so float32 is used", "warning")
         return "float32"
     return dtype
