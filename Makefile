@@ -16,8 +16,10 @@ test: $(VENV)/.has-dev
 	$(PYTEST) $(ARGS)
 
 # What depends most on the libraries and on Python, and needs no browser.
-CORE = tests/test_libraries.py tests/test_cli.py tests/test_public_api.py tests/ir tests/infer tests/runtime tests/runs \
-	tests/verification tests/netdef tests/repairs/kernel_limits tests/repairs/versions/test_model_versions.py
+CORE = $(addprefix tests/,test_libraries.py test_public_api.py infer runs runtime draw/test_picture.py \
+	formats/test_detection.py formats/test_onnx_files.py formats/test_saving.py formats/test_sources.py \
+	netdef/test_loading.py reducing/test_reduce.py verification/test_verdicts.py verification/test_verification.py \
+	repairs/kernel_limits repairs/simplify repairs/test_kernels.py repairs/versions/test_model_versions.py)
 UV = $(BIN)/python -m uv
 NEWEST_PYTHON ?= python3.14
 
