@@ -8,8 +8,22 @@ from onnx import SparseTensorProto
 
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.symbols import Symbols
-from graphkit.ir import UNKNOWN, Document, Fact, Graph, Namespace, Node, Scope, Tensor, Value, Wiring, map_subgraphs
+from graphkit.ir import (
+    UNKNOWN,
+    Document,
+    Fact,
+    Graph,
+    Namespace,
+    Node,
+    Scope,
+    Tensor,
+    Value,
+    ValueInfo,
+    Wiring,
+    map_subgraphs,
+)
 from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
+from graphkit.repairs.queries import numbers_differ
 from graphkit.repairs.simplify.proof import Prover
 from graphkit.repairs.simplify.readers import ManyReaders
 from graphkit.repairs.simplify.screening import Screening
@@ -232,6 +246,11 @@ class Draft:
         functions = tuple(replace(function, body=self._graph(body)) for function, body in bodies.items())
         return replace(document, graph=self._graph(self.wiring.main), functions=functions)
 
+    def _still_holds(self, info: ValueInfo, value: Value | None) -> bool:
+        """A runtime that could not see that a declaration is false may see it once sizes are constants."""
+        claimed, proven = info.type.shape, self.analysis.fact(value).shape
+        return value is not None and (claimed is None or proven is None or not numbers_differ(claimed, proven))
+
     def close(self) -> None:
         """Values and scopes refer to each other. Parting them spares the cycle collector a long walk."""
         for scope in self.values:
@@ -252,7 +271,7 @@ class Draft:
             nodes=tuple([finished(node) if node in children else node for node in self.nodes(scope)]),
             inputs=tuple(port for port in graph.inputs if port.name in values),
             initializers=tuple(tensors),
-            value_info=tuple(info for info in graph.value_info if info.name in values),
+            value_info=tuple(info for info in graph.value_info if self._still_holds(info, values.get(info.name))),
         )
 
 

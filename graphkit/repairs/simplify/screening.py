@@ -4,7 +4,7 @@ from collections import Counter
 from functools import lru_cache
 
 from graphkit.errors import GraphkitError
-from graphkit.ir import Document, Namespace, Node, Value, Wiring, apply_patches
+from graphkit.ir import Document, Namespace, Node, Scope, Value, Wiring, apply_patches
 from graphkit.ir.renaming import rename_values
 from graphkit.ops.schema import onnx_signature
 from graphkit.ops.versions import fits
@@ -19,11 +19,16 @@ def soundly_wired(document: Document, names: Namespace) -> Wiring:
         raise GraphkitError(f"cannot simplify a model in which {fault}; diagnose() tells more, and fix() may repair it")
     if len(wiring.scopes) == 1:
         return wiring
-    hiding = (
-        value for scope in wiring.scopes if scope.parent for value in scope.values if _hides_another(wiring, value)
-    )
+    inner = [scope for scope in wiring.scopes if scope.parent and not _is_foreign(scope)]
+    hiding = (value for scope in inner for value in scope.values if _hides_another(wiring, value))
     new = {value: names.fresh(value.name) for value in hiding}
     return Wiring(apply_patches(document, [rename_values(wiring, new)])) if new else wiring
+
+
+def _is_foreign(scope: Scope) -> bool:
+    """In a body of another's operator, such as a BeamSearch, which may look for names and nodes there."""
+    owners = (outer.owner for outer in scope.outwards() if outer.owner)
+    return any(owner.domain or not _standard(owner.op, scope.opsets.get("")) for owner in owners)
 
 
 def _hides_another(wiring: Wiring, value: Value) -> bool:
@@ -50,6 +55,11 @@ class Screening:
         self.odd: set[int] = set()
         self.pinned: set[int] = set()
         self.reasons: Counter[str] = Counter()
+        for scope in filter(_is_foreign, wiring.scopes):
+            for node in scope.graph.nodes:
+                self._pin(wiring, node)
+            for value in (*scope.values, *scope.captures):
+                value.returned = True  # So it stays, and keeps its name.
         verdicts: dict[tuple[object, ...], str | None] = {}
         for node, scope in wiring.scope_of.items():
             opset = scope.opsets.get(node.domain)

@@ -92,11 +92,13 @@ def _is_earlier(draft: Draft, first: Value, second: Value) -> bool:
 
 def take_branches(draft: Draft) -> tuple[Document, list[Node]] | None:
     """The document without the Ifs whose conditions are known, and those. The draft is of no more use then."""
-    if not any(taken_branch(draft.analysis, node) for node in draft.wiring.children):
+    if not any(draft.is_plain(node) and taken_branch(draft.analysis, node) for node in draft.wiring.children):
         return None
     document = draft.document()
     analysis = Prover(wiring := Wiring(document)).proven()
-    replacements = inline_taken_branches(analysis, set(), draft.names)
+    odd = (node for node in wiring.children if not draft.is_plain(node))
+    left = {value for node in odd for value in wiring.reads[node][:1] if value}
+    replacements = inline_taken_branches(analysis, left, draft.names)
     branchings = [node for node, new in replacements.items() if node.op == "If" and new]
     if not branchings:
         return None
