@@ -54,6 +54,14 @@ def test_a_preview_shows_the_change_and_takes_no_step_until_accepted():
     assert "ConstantLike" in set(browser.bench.model.nodes().op)
 
 
+def test_simplify_takes_a_rule_to_skip_and_replays():
+    nodes = [helper.make_node(op, [a], [b]) for op, a, b in (("Identity", "x", "a"), ("Dropout", "a", "y"))]
+    browser = opened(model_of(nodes, "y"))
+    browser.ask("apply", name="simplify", options={"skip": "drop_dropout"}, preview=False)
+    assert list(browser.bench.model.nodes().op) == ["Dropout"]
+    assert "model.apply('simplify', skip='drop_dropout')" in browser.bench.code.replace('"', "'")
+
+
 def test_before_can_be_the_opened_model_the_previous_step_or_another_model():
     browser = opened(chain(3))
     browser.bench.bypass("n0")

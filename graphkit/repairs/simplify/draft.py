@@ -150,23 +150,22 @@ class Draft:
             wiring.scopes.remove(child)
         return read
 
-    def release(self, values: Iterable[Value]) -> int:
-        """Removes those of the values that nothing uses any more, and in turn what only they needed. Counts both."""
-        pending, count = list(values), 0
+    def release(self, values: Iterable[Value]) -> tuple[int, int]:
+        """Removes the unused ones of these values, and what only they needed. Counts nodes and weights."""
+        pending, nodes, weights = list(values), 0, 0
         while pending:
             value = pending.pop()
             if value.consumers or value.returned:
                 continue
-            if (node := value.producer) is None:
-                if self.is_weight(value) and self.has(value):
-                    assert value.tensor is not None
-                    del self.values[value.scope][value.name]
-                    self.spare_bytes += tensor_bytes(value.tensor, value.name)
-                    count += 1
-            elif self.is_dead(node):
-                pending += self.remove(node)
-                count += 1
-        return count
+            if (node := value.producer) is not None:
+                if self.is_dead(node):
+                    pending += self.remove(node)
+                    nodes += 1
+            elif value.tensor is not None and self.is_weight(value) and self.has(value):
+                del self.values[value.scope][value.name]
+                self.spare_bytes += tensor_bytes(value.tensor, value.name)
+                weights += 1
+        return nodes, weights
 
     def is_dead(self, node: Node) -> bool:
         for value in self.wiring.writes[node]:

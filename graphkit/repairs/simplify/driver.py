@@ -78,7 +78,7 @@ class _Run:
         draft.close()
         if steps.DROP_DEAD_CODE not in self._skipped:
             document = steps.without_uncalled_functions(document)
-            self.report.add(steps.DROP_DEAD_CODE, len(draft.wiring.bodies) - len(document.functions))
+            self.report.add(steps.DROP_DEAD_CODE, len(draft.wiring.bodies) - len(document.functions), "function")
         return document
 
     def _round(self) -> None:
@@ -95,9 +95,10 @@ class _Run:
         for scope in (draft.wiring.main, *draft.wiring.bodies.values()):
             self._sweep(scope)
 
-    def _step(self, name: str, step: Callable[[Draft], int]) -> None:
+    def _step(self, name: str, step: Callable[[Draft], dict[str, int]]) -> None:
         if name not in self._skipped:
-            self.report.add(name, step(self._draft))
+            for kind, count in step(self._draft).items():
+                self.report.add(name, count, kind)
 
     def _sweep(self, scope: Scope) -> None:
         draft, site = self._draft, None

@@ -41,8 +41,19 @@ class Prover(Engine):
                 )
                 inputs[value] = replace(fact, shape=shape)
         analysis = self.analysis(inputs)
+        analysis.facts.update(dict.fromkeys(self._sometimes_omitted(), UNKNOWN))
         del self.functions  # It refers back, and would keep all this for the cycle collector.
         return analysis
+
+    def _sometimes_omitted(self) -> list[Value]:
+        """The inputs of functions that some call leaves an operand out of. Their facts tell only of the other calls."""
+        wiring = self.wiring
+        calls = [
+            node
+            for node in (wiring.reads if wiring.bodies else ())
+            if (callee := wiring.callee(node)) and ("" in node.inputs or len(node.inputs) < len(callee.body.inputs))
+        ]
+        return [value for function in wiring.called_functions(calls) for value in wiring.bodies[function].inputs]
 
     def evaluate(self, call: Call) -> Sequence[Fact]:
         results = super().evaluate(call)

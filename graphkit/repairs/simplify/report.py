@@ -17,10 +17,10 @@ class Report:
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._examples: dict[str, Node] = {}
 
-    def add(self, name: str, count: int, op: str = "") -> None:
+    def add(self, name: str, count: int, kind: str) -> None:
         if count:
             self.total, self.latest = self.total + count, name
-            self._counts[name][op] += count
+            self._counts[name][kind] += count
 
     def note(self, name: str, node: Node) -> None:
         self.add(name, 1, node.op)
@@ -37,7 +37,7 @@ class Report:
     def _work(self, name: str) -> str:
         counts = self._counts[name]
         if name not in self._examples:
-            return counted(counts.total(), "time")
+            return listed(counted(count, noun) for noun, count in counts.items())
         example = self._examples[name]
         if counts.total() == 1:
             return example.label

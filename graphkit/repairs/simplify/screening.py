@@ -16,7 +16,7 @@ def soundly_wired(document: Document, names: Namespace) -> Wiring:
     """With other names for the values of subgraphs that hide outer ones. Refuses a graph of uncertain meaning."""
     wiring = Wiring(document)
     if fault := _wiring_fault(wiring):
-        raise GraphkitError(f"cannot simplify a model in which {fault}; diagnose() tells more, and fix() may repair it")
+        raise GraphkitError(f"cannot simplify a model in which {fault}; try fix() first")
     if len(wiring.scopes) == 1:
         return wiring
     inner = [scope for scope in wiring.scopes if scope.parent and not _is_foreign(scope)]

@@ -22,9 +22,10 @@ MERGE_CONSTANTS = step("merge_constants", "Keeps one of several constants of a g
 TAKE_BRANCH = step("take_branch", "Replaces an If whose condition is known by the branch that it takes.")
 
 
-def drop_dead_code(draft: Draft) -> int:
+def drop_dead_code(draft: Draft) -> dict[str, int]:
     values = (value for scope in draft.wiring.scopes for value in draft.values[scope].values())
-    return draft.release([value for value in values if not value.consumers])
+    nodes, weights = draft.release([value for value in values if not value.consumers])
+    return {"node": nodes, "weight": weights}
 
 
 def without_uncalled_functions(document: Document) -> Document:
@@ -34,7 +35,7 @@ def without_uncalled_functions(document: Document) -> Document:
     return replace(document, functions=tuple(function for function in document.functions if function in called))
 
 
-def store_constants(draft: Draft) -> int:
+def store_constants(draft: Draft) -> dict[str, int]:
     count = 0
     for value, tensor in _constant_nodes(draft).items():
         node = value.producer
@@ -45,7 +46,7 @@ def store_constants(draft: Draft) -> int:
             draft.store(value.scope, value.name, tensor)
             draft.remove(node)
             count += 1
-    return count
+    return {"Constant node": count}
 
 
 def _constant_nodes(draft: Draft) -> dict[Value, Tensor]:
@@ -55,7 +56,7 @@ def _constant_nodes(draft: Draft) -> dict[Value, Tensor]:
     return {value: tensor for value, tensor in pairs if value and tensor and draft.can_store(value, tensor)}
 
 
-def merge_constants(draft: Draft) -> int:
+def merge_constants(draft: Draft) -> dict[str, int]:
     constants: dict[Value, Tensor] = {
         value: value.tensor
         for scope in draft.wiring.scopes
@@ -81,7 +82,7 @@ def merge_constants(draft: Draft) -> int:
             draft.remove(node, _LEAST_CONSTANT_BYTES + len(node.name) + len(value.name) + constants[value].size // 8)
         else:
             draft.release([value])
-    return len(equals)
+    return {"duplicate": len(equals)}
 
 
 def _is_earlier(draft: Draft, first: Value, second: Value) -> bool:

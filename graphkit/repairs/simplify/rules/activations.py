@@ -40,8 +40,8 @@ def fuse_gelu(node: Node, site: Site) -> Node | None:
 
 @rule("Mul")
 def fuse_swish(node: Node, site: Site) -> Node | None:
-    """Makes a Swish of `x * Sigmoid(alpha * x)`, from opset 24."""
-    for x, gate in _gated(node, site, 1, "Sigmoid") if site.target >= 24 else ():
+    """Makes a Swish of `x * Sigmoid(alpha * x)`, at opset 24. onnxruntime runs it at no later one."""
+    for x, gate in _gated(node, site, 1, "Sigmoid") if site.target == 24 else ():
         if (argument := polynomial(site, gate.inputs[0], x)).keys() == {1}:
             return become(node, "Swish", x, alpha=None if argument[1] == 1 else float(argument[1]))
     return None
