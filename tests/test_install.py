@@ -139,8 +139,10 @@ def test_an_overwritten_gpu_build_is_reported_once_and_the_cure_works(git_url, w
     assert "onnxruntime-gpu" not in environment.bare("graphkit", "run", "fixed.onnx")
 
 
-def test_an_onnx_that_would_save_wrong_types_is_refused(wheel, tmp_path):
+def test_an_onnx_that_would_save_wrong_types_is_refused_and_a_later_one_works(wheel, tmp_path):
     environment = Environment(tmp_path, wheel)
     environment.uv("pip", "install", "onnx==1.17.0")
     refusal = environment.bare("python", "-c", "import graphkit", status=1)
     assert f"ImportError: graphkit needs onnx {bounds.lowest()['onnx']} or later, not 1.17.0" in refusal
+    environment.uv("pip", "install", "onnx==1.20.0")  # Its schemas cannot list an operand's types.
+    environment.bare("python", "-c", "import graphkit as gk; gk.example('loop').fix().apply('set_opset', version=17)")

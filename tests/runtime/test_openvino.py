@@ -49,8 +49,9 @@ def test_importing_it_reports_nothing_and_writes_nothing_into_the_home_folder(tm
 
 
 def test_it_is_never_imported_in_the_users_process():
-    gk.load(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")).run(runtime="openvino")
-    assert "openvino" not in sys.modules
+    # In a process of its own, since other tests run a backend in this one.
+    job = "import sys, graphkit as gk; gk.example('classifier').fix().run(runtime='openvino')"
+    subprocess.run([sys.executable, "-c", f"{job}; assert 'openvino' not in sys.modules"], check=True)
 
 
 def test_its_absence_comes_with_the_cure(monkeypatch):

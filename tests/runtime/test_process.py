@@ -59,7 +59,7 @@ def test_a_daemonic_worker_can_call():
 
 
 def test_a_refusal_and_a_shortage_keep_their_kind():
-    with pytest.raises(GraphkitError, match="a runtime is") as refusal:
+    with pytest.raises(GraphkitError, match="there is no runtime") as refusal:
         isolated(runtime_named, "abacus", timeout=60)
     with pytest.raises(ProcessLost, match="it ended with FileNotFoundError") as shortage:
         isolated(os.stat, "no such file", timeout=60)

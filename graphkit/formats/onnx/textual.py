@@ -105,6 +105,8 @@ def parse_json(text: str) -> onnx.ModelProto:
         raise LimitError("the JSON is nested too deeply") from error
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
         cause = str(error).partition("\n")[0]
+        if "Message too deep" in cause:  # From Python 3.14 on, the decoder itself gets through it.
+            raise LimitError("the JSON is nested too deeply") from error
         place = "".join(f"{name}: " for name in _JSON_STEP.findall(cause))
         raise LoadError(f"this JSON is not an ONNX model: {place}{_JSON_STEP.sub('', cause)[:300]}") from error
 
