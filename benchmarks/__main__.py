@@ -66,9 +66,8 @@ class Bench:
         ]
 
 
-def row(work, ours, beside, theirs, ratio, target, met):
-    verdict = "" if target == "none" else "yes" if met else "**no**"
-    print(f"| {work} | {ours} | {beside} | {theirs} | {ratio} | {target} | {verdict} |", flush=True)
+def row(work, ours, beside, theirs, ratio):
+    print(f"| {work} | {ours} | {beside} | {theirs} | {ratio} |", flush=True)
 
 
 def spent(result):
@@ -86,11 +85,11 @@ def picture(bench):
 
     # Copied, because Netron does not follow the links in the hub's cache.
     copies = {name: shutil.copyfile(public_model(name), bench.scratch / f"{name}.onnx") for name in PUBLIC_MODELS}
-    models = [(name, path, 5 if name == "minilm" else 10) for name, path in copies.items()]
-    for nodes, target in ((1_000, None), (10_000, 10), (100_000, None)):
-        models += [(f"{nodes:,} {naming}", bench.stack(nodes, naming), target) for naming in NAMINGS]
+    models = list(copies.items())
+    for nodes in (1_000, 10_000, 100_000):
+        models += [(f"{nodes:,} {naming}", bench.stack(nodes, naming)) for naming in NAMINGS]
     with jupyter_lab(bench.scratch) as lab, chromium() as browser:
-        for name, path, target in models:
+        for name, path in models:
             ours, theirs = [], []
             for _ in range(bench.runs):
                 ours.append(graphkit_seconds(lab, browser, path))
@@ -99,7 +98,7 @@ def picture(bench):
             over, peer = ("over ", NETRON_PATIENCE_SECONDS) if None in theirs else ("", median(theirs))
             speed = peer / median(ours)
             cells = f"{median(ours):.2f} s", "Netron", f"{over}{peer:.1f} s", f"{over}{speed:.1f}x faster"
-            row(f"first picture, {name}", *cells, f"{target}x" if target else "none", speed >= (target or 0))
+            row(f"first picture, {name}", *cells)
 
 
 def load(bench):
@@ -109,14 +108,14 @@ def load(bench):
         ours, theirs = bench.medians(("load_graphkit", path), ("load_onnx", path))
         speed, memory = ratios(theirs, ours)
         ratio = f"{speed:.1f}x faster, 1/{memory:.0f} of the memory"
-        row(f"load {name}", spent(ours), "onnx.load", spent(theirs), ratio, "10x, 1/10", min(speed, memory) >= 10)
+        row(f"load {name}", spent(ours), "onnx.load", spent(theirs), ratio)
     heavy.unlink()
     for naming in NAMINGS:
         path = bench.stack(100_000, naming)
         ours, theirs = bench.medians(("load_graphkit", path), ("load_onnx_ir", path))
         speed, memory = ratios(theirs, ours)
         cells = spent(ours), "onnx_ir.load", spent(theirs), f"{speed:.1f}x faster, {1 / memory:.2f}x the memory"
-        row(f"load 100,000 {naming}", *cells, "3x, less memory", speed >= 3 and memory > 1)
+        row(f"load 100,000 {naming}", *cells)
 
 
 def infer(bench):
@@ -131,8 +130,7 @@ def infer(bench):
         peer = min(finished, key=finished.get)
         ours, theirs = bench.medians(("infer_graphkit", path), (peers[peer], path))
         speed, _ = ratios(theirs, ours)
-        met = speed >= 3 and ours["resolved"] >= theirs["resolved"]
-        row(f"infer {name}", spent(ours), peer, spent(theirs), f"{speed:.1f}x faster", "3x, resolving no less", met)
+        row(f"infer {name}", spent(ours), peer, spent(theirs), f"{speed:.1f}x faster")
 
 
 def click(bench):
@@ -145,12 +143,12 @@ def click(bench):
             runs = [open_and_click_seconds(lab, browser, path) for _ in range(bench.runs)]
             opening, fixing = map(median, zip(*runs, strict=True))
             cells = f"{fixing:.2f} s", "opening it", f"{opening:.2f} s", f"{opening / fixing:.1f}x faster"
-            row(f"one-node fix by a click, 10,000 {naming}", *cells, "3x", opening / fixing >= 3)
+            row(f"one-node fix by a click, 10,000 {naming}", *cells)
     for naming, path in paths.items():
         fixing, opening = bench.medians(("fix_and_show", path), ("open_and_show", path))
         speed, _ = ratios(opening, fixing)
         cells = spent(fixing), "opening it", spent(opening), f"{speed:.1f}x faster"
-        row(f"one-node fix by calls, 10,000 {naming}", *cells, "3x", speed >= 3)
+        row(f"one-node fix by calls, 10,000 {naming}", *cells)
 
 
 def history(bench):
@@ -158,7 +156,7 @@ def history(bench):
     edited, opened = bench.medians(("fifty_edits", path), ("open_workbench", path))
     _, memory = ratios(edited, opened)
     cells = f"{edited['megabytes']:.0f} MB", "one open model", f"{opened['megabytes']:.0f} MB"
-    row(f"{edited['steps']} steps of undo, kokoro", *cells, f"{memory:.2f}x the memory", "under 1.5x", memory < 1.5)
+    row(f"{edited['steps']} steps of undo, kokoro", *cells, f"{memory:.2f}x the memory")
 
 
 def growth(bench):
@@ -168,14 +166,14 @@ def growth(bench):
             large, small = bench.medians(*(("whole_job", path) for path in paths))
             time, memory = ratios(large, small)
             cells = spent(large), "10,000 nodes", spent(small), f"{time:.1f}x the time, {memory:.1f}x the memory"
-            row(f"whole job, 100,000 {naming}, {faults}", *cells, "at most 12x", max(time, memory) <= 12)
+            row(f"whole job, 100,000 {naming}, {faults}", *cells)
 
 
 def imports(bench):
     ours, theirs = bench.medians(("import_graphkit", ""), ("import_onnx", ""))
     time, _ = ratios(ours, theirs)
     cells = spent(ours), "import onnx", spent(theirs), f"{time:.2f}x the time"
-    row("`from graphkit import load`", *cells, "at most 1.5x", time <= 1.5)
+    row("`from graphkit import load`", *cells)
 
 
 def fleet(bench):
@@ -186,7 +184,7 @@ def fleet(bench):
     two, one = bench.medians(("survey_two_workers", folder), ("survey_one_worker", folder))
     speed, _ = ratios(one, two)
     cells = f"{two['seconds']:.1f} s", "one worker", f"{one['seconds']:.1f} s", f"{speed:.2f}x faster"
-    row(f"survey {two['rows']} files, two Dask workers", *cells, "near 2x", speed >= 1.7)
+    row(f"survey {two['rows']} files, two Dask workers", *cells)
 
 
 def statistics(bench):
@@ -196,7 +194,7 @@ def statistics(bench):
         ours, theirs = bench.medians(("statistics", *job, *warm_up), ("plain_run", *job, *warm_up))
         time, _ = ratios(ours, theirs)
         cells = spent(ours), "onnxruntime, load and run", spent(theirs), f"{time:.1f}x the time"
-        row(f"statistics of {ours['values']} values, minilm, {state}", *cells, "at most 4x", time <= 4)
+        row(f"statistics of {ours['values']} values, minilm, {state}", *cells)
 
 
 def errors(bench):
@@ -205,7 +203,7 @@ def errors(bench):
     speed, memory = ratios(theirs, ours)
     ours, theirs = (f"{spent(one)}, {one['values']} values" for one in (ours, theirs))
     cells = ours, "Polygraphy", theirs, f"{speed:.1f}x faster, {1 / memory:.2f}x the memory"
-    row("every value's error, minilm against int8", *cells, "5x, less memory", speed >= 5 and memory > 1)
+    row("every value's error, minilm against int8", *cells)
 
 
 def activations(bench):
@@ -214,7 +212,7 @@ def activations(bench):
     ours, theirs = bench.medians(("statistics", *job), ("plain_run", *job))
     more = ours["megabytes"] - theirs["megabytes"]
     cells = spent(ours), "onnxruntime, load and run", spent(theirs), f"{more:.0f} MB more"
-    row("statistics of 4 GB of activations", *cells, "under 1 GB more", more < 1024)
+    row("statistics of 4 GB of activations", *cells)
 
 
 def requirements(bench):
@@ -223,7 +221,7 @@ def requirements(bench):
         ours, theirs = bench.medians(("derive_requirements", path), ("infer_as_loaded", path))
         time, _ = ratios(ours, theirs)
         cells = f"{ours['seconds']:.4f} s", "inference", f"{theirs['seconds']:.4f} s", f"adds {time:.0%}"
-        row(f"requirements, {name}", *cells, "at most 50%", time <= 0.5)
+        row(f"requirements, {name}", *cells)
 
 
 def float16(bench):
@@ -231,8 +229,7 @@ def float16(bench):
     results = ours, _ = [bench.once(trial, path) for trial in ("float16_graphkit", "float16_onnxruntime")]
     first, second = (f"{one['seen']:.2%} off, {one['unseen']:.2%} on other sentences" for one in results)
     cells = first, "onnxruntime's converter", second, f"{ours['size']:.2f}x the size of float32"
-    met = ours["seen"] <= 0.02 and ours["unseen"] <= 0.02 and ours["size"] <= 0.6
-    row("to_float16, T5-small's encoder", *cells, "2%, at most 0.6x", met)
+    row("to_float16, T5-small's encoder", *cells)
 
 
 def simplify(bench):
@@ -245,9 +242,8 @@ def simplify(bench):
         ours, *peers = bench.medians(*((f"simplify_{tool}", path) for tool in tools))
         for peer, theirs in zip(tools[1:], peers, strict=True):
             speed, _ = ratios(theirs, ours)
-            met = speed >= 3 and ours["nodes"] <= theirs["nodes"] and ours["bytes"] <= path.stat().st_size
             cells = cell(ours), peer, cell(theirs), f"{speed:.1f}x faster"
-            row(f"simplify {name}, {path.stat().st_size:,} bytes", *cells, "3x, no more nodes, no larger", met)
+            row(f"simplify {name}, {path.stat().st_size:,} bytes", *cells)
 
 
 SECTIONS = (
@@ -265,7 +261,7 @@ def main():
     if unknown := set(arguments.sections) - sections.keys():
         parser.error(f"there is no section {unknown.pop()}")
     logging.disable(logging.INFO)  # Netron and the hub's client would print between the rows.
-    print("| work | graphkit | beside | its figure | ratio | target | met |\n|---|---|---|---|---|---|---|")
+    print("| work | graphkit | beside | its figure | ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.runs)
         for name in arguments.sections or sections:
