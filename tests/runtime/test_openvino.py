@@ -12,7 +12,7 @@ from graphkit.runtime import backends
 from tests.repairs.helpers import parse
 
 BOTH = ("onnxruntime", "openvino")
-MODERN = "llama_default llama_legacy mask_rcnn_legacy postprocess_default resnet_default resnet_legacy vit_default"
+MODERN = [f"{model}_{exporter}" for model in ("llama", "resnet", "vit") for exporter in ("default", "legacy")]
 # Every way out is replaced before anything is imported. Reports are sent from other threads or processes, so the
 # telemetry's sender is watched too.
 WATCHED = """
@@ -140,8 +140,15 @@ def test_a_bundled_model_verifies_against_it(name):
     assert gk.verify(model, model, runtime=BOTH).status == "same"
 
 
-@pytest.mark.parametrize("case", [*MODERN.split(), "vit_legacy"])
+@pytest.mark.parametrize("case", [*MODERN, "mask_rcnn_legacy", "postprocess_default"])
 def test_each_modern_export_verifies_against_it(corpus, case):
     model = gk.load(corpus / "modern" / case / "model.onnx")
     result = gk.verify(model, model, inputs=dict(np.load(corpus / "modern" / case / "inputs.npz")), runtime=BOTH)
     assert (result.status, result.warning) == ("same", "")
+
+
+def test_it_pastes_other_masks_into_a_narrow_image(corpus):
+    """A real disagreement of OpenVINO 2026.5, in the model's last Loop."""
+    model = gk.load(corpus / "modern" / "mask_rcnn_legacy" / "model.onnx")
+    result = gk.verify(model, model, runtime=BOTH)
+    assert [row.name for row in result.outputs if row.status != "same"] == ["masks"]

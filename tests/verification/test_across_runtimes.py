@@ -58,6 +58,12 @@ def test_a_fault_that_only_fusion_has_is_found_though_exposing_hides_it():
     assert result.values().set_index("name")["max_error"]["y"] == pytest.approx(np.abs(got - want).max(), rel=1e-3)
 
 
+def test_a_wrong_fusion_is_found_in_every_layer_and_first_in_the_first():
+    layers = " ".join(f"e{at} = Tanh(v{at})  [n{at}] v{at + 1} = Sin(e{at})" for at in range(5))
+    result = across(f"g (float[8] v0) => (float[8] v5) {{ {layers} }}", fusing("Tanh", "Sin", into="Sinh"))
+    assert (sorted(result.blame()["node"]), result.first_divergence) == ([f"n{at}" for at in range(5)], "v1")
+
+
 def test_a_run_gives_the_whole_models_outputs_and_says_that_its_nodes_do_otherwise():
     x = np.ones((1, 8), np.float32)
     run = gk.load(parse(CHAIN)).run([x], runtime=fusing("Exp", "Sin", into="Atan"))

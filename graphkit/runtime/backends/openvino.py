@@ -21,6 +21,7 @@ from graphkit.runtime.instrumenting import Instrumented
 _TELEMETRY = "openvino_telemetry"
 _NOISE = re.compile(
     r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:|FrontEnd API failed with \w+:"
+    r"|Summary:|(?<!\S)-- "
     r"|To facilitate the conversion of unsupported.*|Model wasn't fully converted\.( Failed operations detailed log:)?",
     re.DOTALL,
 )

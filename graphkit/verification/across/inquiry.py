@@ -5,10 +5,12 @@ narrowed to the nodes on which the two runtimes still disagree, with no value be
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from graphkit.blame import Deviation, Inquiry, Setting, Suspect
 from graphkit.blame.measures import INCOMPARABLE, Error, error_between, harm_between
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value
-from graphkit.ir.traversal import descendants
+from graphkit.ir.traversal import descendants, producers
 from graphkit.messages import listed, percentage
 from graphkit.ops.traits import MAY_BE_RANDOM, is_random
 from graphkit.runtime.base import Failure, Run, Runtime
@@ -29,7 +31,7 @@ from graphkit.verification.model_pair import ModelPair, Trial
 
 # Nodes that are each wrong alone explain a difference of up to this many times what they add up to.
 _EXPLAINS = 2
-_MOST_GROUPS = 3
+_MOST_SEARCHES, _MOST_ALIKE, _MOST_FUSED = 3, 48, 12
 
 
 class RuntimeInquiry(Inquiry):
@@ -69,7 +71,9 @@ class RuntimeInquiry(Inquiry):
 
     @property
     def origin(self) -> Suspect | None:
-        found = max(self._of_parts, key=lambda one: one.harm, default=None)
+        """The earliest that matters."""
+        least = min(max((one.harm for one in self._of_parts), default=0), 1) / 10
+        found = next((one for one in self._of_parts if one.harm >= least), None)
         return found or (super().origin if not self._is_refused and self._alone else None)
 
     @cached_property
@@ -102,25 +106,24 @@ class RuntimeInquiry(Inquiry):
     def _groups(self, search: "_Disagreement", wrong: set[Node]) -> Iterator[Suspect]:
         parts = search.parts
         search.without.update(node for node in parts.wiring.main.order if parts.path(node)[-1] in wrong)
-        for _ in range(_MOST_GROUPS):
-            if not (group := search.next_group()):
-                return
+        for group in sorted(search.groups(), key=lambda group: parts.wiring.main.order.index(group[-1])):
             value, error, harm = search.measure(group)
             computing = [node for node in group if not node.constant]
             leader = parts.leading_to([value.producer or group[-1]], computing)[-1]
             others = [parts.path(node)[-1] for node in computing if node is not leader]
-            effect = "ruins an output" if harm == math.inf else f"puts an output {percentage(harm)} off"
-            runtimes = f"{self._second.name} and {self._first.name}"
-            if others:
-                cause = (
-                    f"Together with {listed((node.label for node in others), limit=4)} it {effect}: {runtimes} agree "
-                    "on each of them alone, so an optimisation is the likely cause, and exposing a value may hide it."
-                )
-            else:
-                cause = (
-                    f"By itself it {effect}: {runtimes} disagree on it with its open sizes and subgraphs as they are."
-                )
+            cause = self._evidence(others, harm) + ("" if search.is_complete else " More groups than these disagree.")
             yield self._in_parts(parts.path(leader), others, parts.original(value), error, harm, cause)
+
+    def _evidence(self, others: Sequence[Node], harm: float) -> str:
+        effect = "ruins an output" if harm == math.inf else f"puts an output {percentage(harm)} off"
+        runtimes = f"{self._second.name} and {self._first.name}"
+        if not others:
+            return f"By itself it {effect}: {runtimes} disagree on it, given its subgraphs and open sizes."
+        cause = "an optimisation is the likely cause, and exposing a value may hide it"
+        if len(others) > _MOST_FUSED:
+            cause = "the cause may be an optimisation, or rounding that adds up"
+        named = listed((node.label for node in others), limit=4)
+        return f"Together with {named} it {effect}: on no one of them alone do {runtimes} differ so much, so {cause}."
 
     def _in_parts(
         self, path: Sequence[Node], others: Sequence[Node], value: Value, error: Error, harm: float, evidence: str
@@ -141,12 +144,35 @@ class _Disagreement:
         self.parts, self._runtimes, self._tolerance = parts, (first, second), tolerance
         drawing = (node for node in parts.wiring.main.order if node.op in MAY_BE_RANDOM)
         self.without = {node for node in drawing if is_random(node, parts.analysis.inputs(node))}
+        self.is_complete = False
 
-    def next_group(self) -> list[Node]:
-        nodes = [node for node in self.parts.wiring.main.order if node not in self.without]
-        group = self.parts.narrowed(nodes, self._disagree) if nodes and self._disagree(nodes) else []
-        self.without.update(group)
-        return group
+    def groups(self) -> Iterator[list[Node]]:
+        """Afterwards, if it `is_complete`, the runtimes agree on the rest."""
+        for searches in range(_MOST_SEARCHES + 1):
+            nodes = [node for node in self.parts.wiring.main.order if node not in self.without]
+            self.is_complete = not (nodes and self._disagree(nodes))
+            if self.is_complete or searches == _MOST_SEARCHES:
+                return
+            found = self.parts.narrowed(nodes, self._disagree)
+            self.without.update(found)
+            yield found
+            for group in islice(self._like(found, nodes), _MOST_ALIKE):
+                if self._disagree(group):
+                    self.without.update(group)
+                    yield group
+
+    def _like(self, group: list[Node], nodes: list[Node]) -> Iterator[list[Node]]:
+        """A fusion that is wrong in one layer is likely wrong in each, and trying those is quicker than a search."""
+        ops, wiring = Counter(node.op for node in group if not node.constant), self.parts.wiring
+        for last in (node for node in nodes if node.op == group[-1].op and ops.total() <= _MOST_FUSED):
+            found, left = [last], ops - Counter([last.op])
+            for node in found:
+                for source in producers(wiring.needs(node)):
+                    if left[source.op] > 0 and source not in found:
+                        left[source.op] -= 1
+                        found.append(source)
+            if not left.total() and self.without.isdisjoint(found):
+                yield sorted(found, key=nodes.index)
 
     def _outputs(self, part: Part, runtime: Runtime) -> dict[Value, Any]:
         """None at all from a runtime that refuses the part."""
