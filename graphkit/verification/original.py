@@ -99,7 +99,7 @@ def _run_edges(evidence: Evidence, sets: list[Feeds], seeder: Seeder, base: Feed
         elif pair.is_one_model and has_empty_axis(trial.feeds) and (pair.differs(trial) or trial.new.run is None):
             # Many runtimes take no empty tensors, and few users feed one.
             how = "differs" if trial.rows else "fails"
-            evidence.caveats.append(f"{trial.new.chosen.name} {how} on an empty input, which was not counted")
+            evidence.caveats.append(f"on an empty input, {trial.new.chosen.name} {how}; that was not counted")
         else:
             evidence.trials.append(trial)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import graphkit as gk
+from graphkit import extend
 from tests.repairs.helpers import parse
 from tests.runtime.runtimes import fusing, planted, refusing, swapping
 
@@ -152,3 +153,12 @@ def test_onnxruntime_too_gives_every_refusal():
     text = """g (float[4] x, int64[1] i) => (float[1] y, float[1] z) {
         [first] y = Gather(x, i)  a = Neg(x)  [second] z = GatherElements(a, i) }"""
     assert list(refusals(text, True, inputs=[np.ones(4, np.float32), np.array([9])])) == ["first", "second"]
+
+
+def test_a_failure_on_an_empty_seeded_input_is_told_but_not_counted():
+    @extend.runtime("filled")
+    def load(path):
+        return lambda feeds: [-feeds["x"] if feeds["x"].size else 1 / 0]
+
+    result = across("g (float[n] x) => (float[n] y) { y = Neg(x) }", "filled")
+    assert (result.status, result.caveats) == ("same", ("On an empty input, filled fails; that was not counted.",))
