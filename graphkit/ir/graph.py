@@ -20,6 +20,7 @@ Severity: TypeAlias = Literal["error", "warning", "note"]
 
 CONSTANT_DTYPES = {"int": "int64", "float": "float32", "string": "object"}  # By an attribute's kind.
 FIRST_IR_WITH_PLAIN_WEIGHTS = 4  # Before it, every initializer had to be an input too.
+_GRAPH_KINDS = ("graph", "graphs")
 
 next_uid = itertools.count().__next__
 
@@ -139,7 +140,7 @@ class Node:
     def subgraphs(self) -> Iterator[tuple[str, "Graph"]]:
         """Each nested graph, with the name of the attribute that holds it."""
         for attribute in self.attributes:
-            for graph in attribute.graphs:
+            for graph in attribute.graphs if attribute.kind in _GRAPH_KINDS else ():
                 yield attribute.name, graph
 
     @property
@@ -199,7 +200,8 @@ class Graph:
         while pending:
             graph = pending.pop()
             yield graph
-            pending += reversed([inner for node in graph.nodes if node.attributes for _, inner in node.subgraphs()])
+            holders = [one for node in graph.nodes for one in node.attributes if one.kind in _GRAPH_KINDS]
+            pending += reversed([inner for attribute in holders for inner in attribute.graphs])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -271,4 +273,5 @@ class Document:
             yield from graph.initializers
             for node in graph.nodes:
                 for attribute in node.attributes:
-                    yield from attribute.tensors
+                    if "tensor" in attribute.kind:
+                        yield from attribute.tensors

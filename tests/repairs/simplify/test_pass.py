@@ -106,6 +106,11 @@ def test_a_faulty_node_is_left_and_mentioned(node):
     assert simple.changes[-2].message.startswith("left 1 node alone")
 
 
+def test_a_weight_of_the_wrong_type_is_left():
+    text = "g (float[n,1] x) => (float[n,1] y) <float c = {3}, int32[1,1] w = {2}> { a = Mul(x, c) y = MatMul(a, w) }"
+    assert ops(gk.load(model_of(text)).apply("simplify")) == ["Mul", "MatMul"]
+
+
 def test_a_pytorch_graph_is_to_be_lowered_first():
     with pytest.raises(gk.GraphkitError, match=r"lower\(\)"):
         gk.example("jit").apply("simplify")

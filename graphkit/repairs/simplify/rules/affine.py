@@ -68,7 +68,7 @@ def fuse_input_scale(node: Node, site: Site) -> Node | None:
     x, name = node.inputs[:2]
     if (scaling := site.private_source(x, "Mul", "Div")) is None or site.value(x).only_consumer is None:
         return None
-    if site[x].dtype not in _DTYPES or not is_own_weight(site, name):
+    if site[x].dtype not in _DTYPES or site[name].dtype != site[x].dtype or not is_own_weight(site, name):
         return None
     x, number = _scaled_operand(site, scaling)
     if not number:

@@ -49,8 +49,8 @@ def _may_be_constant(node: Node, site: Site) -> bool:
     fact = site[node.outputs[0]]
     if fact.items is not None:
         return Expr not in map(type, fact.items)
-    first = site.value(node.inputs[0]) if node.inputs and node.inputs[0] else None
-    return first is None or _tensor_of(first, site) is not None or 0 in (fact.shape or ()) or not node.outputs[0]
+    first = site.draft.wiring.operand(node, 0)
+    return first is None or _tensor_of(first, site) is not None or not all(fact.shape or ()) or not node.outputs[0]
 
 
 def _stored_already(array: np.ndarray, site: Site) -> str | None:

@@ -12,6 +12,7 @@ from graphkit.repairs.simplify.site import Site
 from graphkit.rewrite.rewriter import operand
 
 _MAX_READ_BYTES = 2**16  # A larger operand is a weight, and not read in the faint hope that it is all ones.
+_FILLING = ("ConstantOfShape", *SELECTING)
 # The operand that changes nothing, and where it may stand.
 _NEUTRAL = {
     **dict.fromkeys(("Add", "Or", "Xor"), (0, (1, 0))),
@@ -32,9 +33,9 @@ def _keeps_shape(node: Node, site: Site, position: int = 0) -> bool:
 
 def _uniform(name: str, site: Site) -> Any:
     """The number that fills a value on every run, or None."""
-    while source := site.source(name, *SELECTING):
+    while (source := site.source(name, *_FILLING)) and source.op != "ConstantOfShape":
         name = source.inputs[0]
-    if source := site.source(name, "ConstantOfShape"):
+    if source:
         fill = source.attr("value")
         return 0 if fill is None else None if fill.problem() or fill.size != 1 else fill.numpy().item()
     if numbers := site[name].numbers:
