@@ -138,3 +138,21 @@ def test_a_fused_node_stays_in_its_module():
     for at, node in enumerate(proto.graph.node):
         node.name = f"/block/{'act' if node.op_type == 'Sin' else 'norm'}/{node.op_type}_{at}"
     assert list(simplified(proto).sources()["module"]) == ["block.norm", "block.act"]
+
+
+def test_a_normalization_that_takes_a_bias_stays_in_its_module():
+    proto = formula("n = LayerNormalization(x, scale) y = Add(n, bias)", 17)
+    proto.graph.node[0].name, proto.graph.node[1].name = "/block/norm/LayerNormalization", "/block/Add"
+    assert list(simplified(proto).sources()["module"]) == ["block.norm"]
+
+
+def test_a_normalization_gets_vectors_for_parameters():
+    """With any others, older onnxruntimes fail where the normalization follows an Add."""
+    proto = formula(normalization(end=SCALED), 17, scale=noise(1, 1, 4), bias=noise(1, 4))
+    simple = simplified(proto).to_onnx().graph
+    assert [node.op_type for node in simple.node] == ["LayerNormalization"]
+    assert [list(tensor.dims) for tensor in simple.initializer] == [[4], [4]]
+
+
+def test_a_bias_does_not_join_a_scale_that_is_broadcast():
+    assert stays(formula("n = LayerNormalization(x, z) y = Add(n, bias)", 17))

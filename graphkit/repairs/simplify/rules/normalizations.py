@@ -1,7 +1,7 @@
 """Normalizations that an exporter spelled out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from graphkit.ir import Node
 from graphkit.repairs.simplify.forms import from_front, listed
 from graphkit.repairs.simplify.registry import rule
 from graphkit.repairs.simplify.site import Site
-from graphkit.repairs.simplify.terms import scalar, with_scalar
+from graphkit.repairs.simplify.terms import is_weight, scalar, weight, with_scalar
 from graphkit.rewrite.rewriter import become, operand
 
 # The fused operators take their statistics in float32, which would lose a float64's digits.
@@ -36,6 +36,9 @@ def fuse_layer_normalization(node: Node, site: Site) -> Node | None:
     x, mean = centring.inputs[0], site.source(centring.inputs[1], "ReduceMean")
     if mean is None or mean.inputs[0] != x or _reduced_sizes(site, mean) != normalized.sizes:
         return None
+    # Older onnxruntimes make a SkipLayerNormalization of these two, which then refuses a scale of several axes.
+    if len(normalized.sizes) > 1 and site[x].rank == 3 and site.source(x, "Add"):
+        return None
     return _fused(site, node, "LayerNormalization", x, normalized, scale)
 
 
@@ -54,17 +57,19 @@ def fuse_normalization_bias(node: Node, site: Site) -> Node | None:
         layer = site.private_source(name, "LayerNormalization")
         if layer is None or operand(layer, 2) or any(layer.outputs[1:]) or (shape := site[name].shape) is None:
             continue
-        if _is_parameter(site, bias, shape[layer.attr("axis", -1) :], name):
-            return Node.of(layer.op, [*layer.inputs[:2], bias], node.outputs).with_attrs(
-                **{attribute.name: attribute for attribute in layer.attributes}
-            )
+        sizes = shape[layer.attr("axis", -1) :]
+        if site[layer.inputs[1]].shape == sizes and _is_parameter(site, bias, sizes, name):
+            return replace(layer, outputs=node.outputs).with_input(2, _parameter(site, bias, len(sizes)))
     return None
 
 
 def _fused(site: Site, node: Node, op: str, x: str, normalized: _Normalized, scale: str) -> Node:
-    scale = scale or site.add_constant(np.ones(normalized.sizes), site[x].dtype, "scale")
-    axis = None if len(normalized.sizes) == 1 else -len(normalized.sizes)
-    return become(node, op, x, scale, axis=axis, epsilon=normalized.epsilon)
+    rank = len(normalized.sizes)
+    if scale:
+        scale = _parameter(site, scale, rank)
+    else:
+        scale = site.add_constant(np.ones(normalized.sizes), site[x].dtype, "scale")
+    return become(node, op, x, scale, axis=None if rank == 1 else -rank, epsilon=normalized.epsilon)
 
 
 def _scaled(site: Site, node: Node) -> tuple[_Normalized, str] | None:
@@ -85,11 +90,20 @@ def _scaled(site: Site, node: Node) -> tuple[_Normalized, str] | None:
 
 
 def _is_parameter(site: Site, name: str, sizes: tuple[object, ...], normalized: str) -> bool:
-    """Not every runtime broadcasts a scale or a bias, so it must hold one number for each that is normalized."""
+    """Not every runtime broadcasts a scale or a bias, so it must have the normalized sizes, or be able to get them."""
     shape, rank = site[name].shape, site[normalized].rank
     if shape is None or rank is None or name == normalized or None in sizes:
         return False
-    return len(shape) <= rank and shape == (1,) * (len(shape) - len(sizes)) + sizes
+    leading = len(shape) - len(sizes) if is_weight(site, name) else 0
+    return len(shape) <= rank and shape == (1,) * leading + sizes
+
+
+def _parameter(site: Site, name: str, rank: int) -> str:
+    """Without its leading axes of size 1."""
+    if site[name].rank == rank:
+        return name
+    array = weight(site, name)
+    return site.add_constant(array.reshape(array.shape[-rank:]), role="parameter")
 
 
 def _normalized(site: Site, node: Node) -> _Normalized | None:
