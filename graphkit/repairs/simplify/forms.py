@@ -6,6 +6,7 @@ from graphkit.ir import Node
 from graphkit.repairs.simplify.site import Site
 from graphkit.rewrite.rewriter import operand
 
+TO_THE_END = 2**63 - 1  # As the bound of a Slice.
 _AXES_AS_INPUT = 13
 
 

@@ -36,7 +36,7 @@ def test_a_reshape_gets_a_constant_target(target, rank, least, expected, allowze
 def test_no_minus_one_comes_beside_a_size_that_may_be_0(first):
     body = f"{SIZES} width = Mul(t, a8) c = Concat<axis=0>({first}, width) y = Reshape(x, c)"
     proto = graph("(float[b,t,8] x) => (float[?,?] y)", body, **LISTS)
-    assert "Shape" in left(proto, [{"x": noise(0, 2, 8)}, {"x": noise(3, 2, 8)}])
+    assert left(proto, [{"x": noise(0, 2, 8)}, {"x": noise(3, 2, 8)}]) != "Reshape"
 
 
 def test_a_computed_0_may_copy_a_size():
@@ -86,3 +86,14 @@ def test_a_slice_counts_from_the_end_only_where_its_bound_cannot_be_negative():
     assert left(proto, at_all_sizes(proto)) == "Concat Slice"
     proto = graph("(float[b,t] x) => (float[?,t] y)", f"{SIZES} e = Sub(b, a4) y = Slice(x, a0, e)", **LISTS)
     simplified(proto, [{"x": noise(count, 2)} for count in range(7)])
+
+
+def test_a_reshape_to_two_open_sizes_becomes_a_flatten():
+    body = f"{SIZES} width = Mul(t, a8) c = Concat<axis=0>(b, width) y = Reshape<allowzero=1>(x, c)"
+    proto = graph("(float[b,t,8] x) => (float[?,?] y)", body, **LISTS)
+    assert left(proto, at_all_sizes(proto)) == "Flatten"
+
+
+def test_no_shape_is_read_from_a_sequence():
+    body = "s = SplitToSequence<axis=1, keepdims=0>(x) e = SequenceAt(s, i0) y = Shape(e)"
+    simplified(graph("(float[b,4] x) => (int64[1] y)", body, **LISTS))

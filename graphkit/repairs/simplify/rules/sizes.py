@@ -4,6 +4,7 @@ from typing import Any
 
 from graphkit.ir import Expr, Fact, Node, Value
 from graphkit.repairs.simplify.registry import rule
+from graphkit.repairs.simplify.reshaping import same_sizes
 from graphkit.repairs.simplify.site import Site
 
 _FIRST_OPSET_WITH_PARTIAL_SHAPES = 15
@@ -82,7 +83,7 @@ def _from_earlier_tensor(node: Node, site: Site, sizes: tuple[Any, ...]) -> Node
         if direct := _as_shape(node, site, sizes, unless=tensor):
             return direct
         for name in filter(None, source.inputs):
-            if site[name].shape == site[tensor.name].shape and None not in (site[name].shape or ()):
+            if not site[name].container and same_sizes(site[name].shape, site[tensor.name].shape):
                 return node.with_input(0, name)
     for size in dict.fromkeys(site[tensor.name].shape or ()):
         holders = site.recall(("axis", size)) or []

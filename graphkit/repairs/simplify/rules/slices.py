@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 
 from graphkit.ir import Node
-from graphkit.repairs.simplify.forms import add_split, from_front, listed, unit_axes
+from graphkit.repairs.simplify.forms import TO_THE_END, add_split, from_front, listed, unit_axes
 from graphkit.repairs.simplify.registry import rule
 from graphkit.repairs.simplify.site import Site
 from graphkit.rewrite.rewriter import become
 
-_END = 2**63 - 1
 _BOUNDS_AS_INPUTS = 10
 
 
@@ -69,12 +68,12 @@ def _composed(first: _Cut, second: _Cut, size: object) -> _Cut | None:
     start, step = first.start + second.start * first.step, first.step * second.step
     if min(first.start, second.start) < 0 or max(start, step) >= 2**31:
         return None
-    if second.end == _END:
+    if second.end == TO_THE_END:
         return _Cut(start, first.end, step)
     if min(first.end, second.end) >= 0:
         return _Cut(start, min(first.end, first.start + second.end * first.step), step)
-    if second.end < 0 and first.step == 1 and (first.end == _END or first.end < 0):
-        return _Cut(start, max(second.end + min(first.end, 0), -_END), step)
+    if second.end < 0 and first.step == 1 and (first.end == TO_THE_END or first.end < 0):
+        return _Cut(start, max(second.end + min(first.end, 0), -TO_THE_END), step)
     return None
 
 

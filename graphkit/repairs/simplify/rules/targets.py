@@ -1,19 +1,19 @@
 """Operands that are computed from sizes at run time, where a constant says the same."""
 
 from graphkit.infer.items import least
-from graphkit.ir import Expr, Node, Shape
+from graphkit.ir import Expr, Node
+from graphkit.repairs.simplify.forms import TO_THE_END
 from graphkit.repairs.simplify.registry import rule
+from graphkit.repairs.simplify.reshaping import reshaped
 from graphkit.repairs.simplify.site import Site
 from graphkit.repairs.static.folding import constant_target
-
-_TO_THE_END = 2**63 - 1
 
 
 @rule("Reshape")
 def fix_reshape_target(node: Node, site: Site) -> Node | str | None:
     """Gives a Reshape a constant target, with 0 for a size that it keeps and -1 for the rest.
 
-    One that only adds or removes axes of size 1 becomes an Unsqueeze or a Squeeze.
+    Where no target says that at every size, an Unsqueeze, a Squeeze or a Flatten may.
     """
     data, target = node.inputs
     if site.ints(target) is not None:
@@ -21,25 +21,7 @@ def fix_reshape_target(node: Node, site: Site) -> Node | str | None:
     if (sizes := constant_target(site.analysis, node)) is not None:
         return node.with_input(1, site.add_ints(sizes, "shape")).with_attrs(allowzero=None)
     before, after = site[data].shape, site[node.outputs[0]].shape
-    if before is None or after is None or None in before:
-        return None
-    if axes := _ones_added(before, after):
-        return site.op("Unsqueeze", data, site.add_ints(axes, "axes"), opset=13)
-    if axes := _ones_added(after, before):
-        return site.op("Squeeze", data, site.add_ints(axes, "axes"), opset=13)
-    return None
-
-
-def _ones_added(short: Shape, long: Shape) -> list[int]:
-    rest, axes = list(short), []
-    for axis, size in enumerate(long):
-        if rest and rest[0] == size:
-            del rest[0]
-        elif size == 1:
-            axes.append(axis)
-        else:
-            return []
-    return [] if rest else axes
+    return None if before is None or after is None else reshaped(site, data, before, after)
 
 
 @rule("Expand")
@@ -79,4 +61,4 @@ def _from_the_end(bound: object, size: object) -> int | None:
     if not isinstance(bound, Expr) or not isinstance(size, int | Expr) or least(bound) < 0:
         return None
     gap = bound - size
-    return _TO_THE_END if least(gap) >= 0 else gap if isinstance(gap, int) else None
+    return TO_THE_END if least(gap) >= 0 else gap if isinstance(gap, int) else None
