@@ -11,6 +11,7 @@ from graphkit.ops.traits import REDUCTIONS, RESHAPING
 from graphkit.repairs.static.evaluation import run_node
 
 _MAX_INTERPOLATED = 2**16
+_EXACT_IN_FLOATS = 2**53  # Some releases divide integers as floats.
 _PLAIN_COORDINATES = ("half_pixel", "asymmetric", "align_corners")
 # Loading the reference takes longer than simplifying most models, whose constants need only these.
 _UFUNCS: dict[str, Callable[..., Any]] = {
@@ -68,12 +69,19 @@ def evaluate(node: Node, opset: int, given: Mapping[str, np.ndarray], facts: Seq
             elif node.op in _DIRECT:
                 results = [np.asarray(_DIRECT[node.op](node, facts[0], *operands))]
             else:
-                results = run_node(node, opset, dict(given))
+                results = _by_reference(node, opset, given, facts)
     except (ValueError, IndexError, TypeError):  # Operands that do not fit; the node stays, to fail as it did.
         return []
     pairs = zip(results, facts, strict=False)
     is_as_inferred = all(array.dtype == fact.dtype and fact.admits(array.shape) for array, fact in pairs)
     return results if is_as_inferred and len(results) == len(facts) else []
+
+
+def _by_reference(node: Node, opset: int, given: Mapping[str, np.ndarray], facts: Sequence[Fact]) -> list[np.ndarray]:
+    """Runtimes add float16s up in float32, and the reference would overflow or round at each step."""
+    wide = {name: array.astype(np.float32) if array.dtype == np.float16 else array for name, array in given.items()}
+    pairs = zip(run_node(node, opset, dict(wide)), facts, strict=False)
+    return [array.astype(np.float16) if fact.dtype == "float16" else array for array, fact in pairs]
 
 
 def _fill(node: Node) -> Any:
@@ -86,13 +94,25 @@ def _is_defined(node: Node, operands: list[np.ndarray], result: Fact) -> bool:
         limits = np.iinfo(result.dtype or "")
         return not first.size or limits.min <= float(first.min()) <= float(first.max()) < limits.max + 1
     if node.op in ("Div", "Mod") and is_whole:
-        return bool(operands[1].all())
+        return bool(operands[1].all()) and all((abs(one.astype(float)) < _EXACT_IN_FLOATS).all() for one in operands)
+    if _is_disputed(node, operands):
+        return False
     if node.op == "Resize":
         return _resizes_alike(node, first, result)
     if node.op in _UFUNCS or node.op in _DIRECT:
         return True
     # What comes of a NaN, or of no numbers at all, depends on the runtime.
     return all(array.size and not (array.dtype.kind == "f" and np.isnan(array).any()) for array in operands)
+
+
+def _is_disputed(node: Node, operands: list[np.ndarray]) -> bool:
+    """Forms that older releases of the reference get wrong, or that releases of onnxruntime differ on."""
+    if node.op == "OneHot":
+        indices, depth, values = operands
+        return values.tolist() != [0, 1] or depth.size != 1 or not ((indices >= 0) & (indices < depth.item())).all()
+    if node.op == "ScatterElements":
+        return bool(node.attr("reduction") == "mul")
+    return bool(node.attr("noop_with_empty_axes")) and len(operands) == 1
 
 
 def _is_uniform(array: np.ndarray) -> bool:

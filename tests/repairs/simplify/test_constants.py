@@ -62,6 +62,31 @@ def test_a_large_result_is_not_stored_but_a_small_one_that_follows_from_it_is():
     assert left(graph("() => (float y)", f"{grid} y = ReduceMax<keepdims=0>(e)", **lists)) == ""
 
 
+@pytest.mark.parametrize(
+    ("start", "step", "expected"),
+    [(0.0, 1.0, "Cast"), (-9.0, 1.0, "Cast"), (0.5, 1.0, "Cast"), (0.0, 0.1, "Concat")],
+)
+def test_a_grid_is_stored_in_a_narrower_dtype_only_if_that_is_exact(start, step, expected):
+    body = "e = Expand(row, shape) t = Transpose(e) y = Concat<axis=0>(e, t)"
+    proto = graph("() => (float[44,22] y)", body, row=[start + step * at for at in range(22)], shape=[22, 22])
+    assert left(proto, tolerance=0).split()[-1] == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "dtype", "weights"),
+    [
+        ("ReduceL2<keepdims=0>(a)", "float16", {"a": np.full(200, 40, "float16")}),
+        ("MatMul(a, b)", "float16", {"a": np.full(200, 300, "float16"), "b": np.float16([300, -300] * 100)}),
+        ("Div(a, b)", "int64[200]", {"a": np.full(200, 2**62 + 3), "b": -3}),
+        ("OneHot(a, b, c)", "float[2,3]", {"a": [0, 4], "b": 3, "c": [0.0, 1.0]}),
+        ("OneHot(a, b, c)", "float[2,3]", {"a": [0, 2], "b": 3, "c": [-1e9, 1.0]}),
+        ('ScatterElements<reduction="mul">(a, b, c)', "float[2]", {"a": [2.0, 3.0], "b": [1], "c": [5.0]}),
+    ],
+)
+def test_what_the_reference_computes_otherwise_than_runtimes(body, dtype, weights):
+    simplified(graph(f"() => ({dtype} y)", f"y = {body}", **weights), tolerance=1e-3)
+
+
 def test_an_enormous_result_is_not_even_computed():
     proto = graph("() => (float[?,?] y)", "y = ConstantOfShape(shape)", shape=[2**24, 2**24])
     assert ops(gk.load(proto).apply("simplify")) == ["ConstantOfShape"]
