@@ -279,7 +279,7 @@ class Model:
         return weight(self._document, name)
 
     def with_weights(self, arrays: Mapping[str, Any], *, retype: bool = False) -> "Model":
-        """The model with these weights replaced, and these inputs turned into weights; takes a PyTorch state_dict.
+        """The model with these inputs turned into weights, or else these weights replaced; takes a PyTorch state_dict.
 
         A weight keeps its shape and dtype, and no number is changed to fit. With `retype`, it takes the array's.
         """
@@ -287,6 +287,8 @@ class Model:
         from graphkit.edits.weights import with_weights
 
         document, is_replaced = with_weights(self._document, arrays, retype=retype)
+        if document is self._document:
+            return self
         return self._edited(with_declarations_updated(self._analysis, document) if is_replaced else document)
 
     def rename(self, old: str | int, new: str, kind: Literal["value", "node"] | None = None) -> "Model":
@@ -438,6 +440,10 @@ def analysis_of(model: Model) -> "Analysis":
     return model._analysis
 
 
+def document_of(model: Model) -> Document:
+    return model._document
+
+
 def inputs_for(model: Model, given: Any, sizes: object, source: Model | None = None) -> Any:
     """Where a caller chooses neither inputs nor sizes, those that the model (or `source`) brings and that fit it."""
     if given is not None or sizes is not None or not (feeds := (source or model)._feeds):
@@ -463,4 +469,4 @@ def with_recipe(model: Model, recipe: Recipe) -> Model:
 
 def without_caches(model: Model, like: Model | None = None) -> Model:
     """The same model, holding only its graph, as an undo history keeps it. Inference reuses what `like` knows."""
-    return Model(model._document, model._changes, None if like is None else like._known)
+    return Model(model._document, model._changes, None if like is None else like._known, feeds=model._feeds)

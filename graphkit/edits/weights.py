@@ -1,7 +1,9 @@
 """Reading a stored weight, and putting other numbers in its place."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,11 +11,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from graphkit.diff.contents import Contents
 from graphkit.errors import GraphkitError, check_flag
 from graphkit.ir import Attribute, Document, Fact, GraphEdit, Node, Patch, Tensor, Value, ValueInfo, Wiring, dtypes
 from graphkit.ir.binding import as_array, as_identifier, bind_weights, input_keys
 from graphkit.ir.editor import apply_patches
-from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.ir.lookup import not_found, value_finder
 from graphkit.ir.ordering import grouped
 from graphkit.ir.traversal import behind_identities
@@ -71,62 +73,80 @@ def weight(document: Document, name: str) -> np.ndarray:
 
 
 def with_weights(document: Document, arrays: Mapping[str, Any], *, retype: bool = False) -> tuple[Document, bool]:
-    """Binds the inputs that `arrays` names, and replaces the stored weights that it names.
+    """Binds the inputs that `arrays` names; if it names none, replaces the stored weights that it names.
 
-    A state_dict has entries that the graph lacks. Beside an input, those are passed over; else they get a warning.
-    The flag says whether a stored weight was replaced, on which declared types may have rested.
+    The flag says whether a stored weight was replaced, on which declared types may have rested. Where no number
+    changes, the document is the one given.
     """
     check_flag("retype", retype)
     if not isinstance(arrays, Mapping):
         raise GraphkitError("weights must be a dict of arrays, keyed by the names of inputs or weights")
     keys = {port.name: key for port, key in input_keys(document.graph.inputs, arrays)}
-    stored, is_binding = {tensor.name for tensor in document.graph.initializers}, bool(keys)
-    if document.is_onnx and document.ir_version < FIRST_IR_WITH_PLAIN_WEIGHTS and stored.issuperset(keys):
-        keys = {}  # There every weight is listed as an input, and a newer version would make the others mere defaults.
+    weights, taken = _Weights(document), set(keys.values())
+    if arrays and not keys:
+        new, contents = _replacements(weights, arrays, retype), Contents()
+        if all(_holds(weights.tensor(value), tensor, contents) for value, tensor in new.items()):
+            return document, False
+        return _replaced(document, new, weights), True
     bound = {name: arrays[key] for name, key in keys.items()}
-    taken = set(keys.values())
-    others = {key: item for key, item in arrays.items() if key not in taken}
-    new: dict[Value, Tensor] = {}
-    if others or not stored.isdisjoint(bound):
-        weights = _Weights(document)
-        defaults = (value for value in weights.wiring.main.inputs if value.tensor and value.name in bound)
-        new = {value: _tensor(value, weights, bound[value.name], retype) for value in defaults if _is_fixed(value)}
-        bound |= {value.name: tensor.numpy() for value, tensor in new.items()}
-        new |= _replacements(weights, others, retype, is_binding=is_binding)
-        document = _replaced(document, new, weights)
-    return bind_weights(document, bound) if bound else document, bool(new)
+    defaults = (value for value in weights.wiring.main.inputs if value.name in bound and _is_fixed(value))
+    new = {value: _tensor(value, weights, bound[value.name], retype) for value in defaults}
+    bound |= {value.name: tensor.numpy() for value, tensor in new.items()}
+    retyped = {value: tensor for value, tensor in new.items() if _type(tensor) != _type(value.tensor)}
+    document = bind_weights(_replaced(document, retyped, weights), bound)
+    if kept := [repr(key) for key, item in arrays.items() if key not in taken and _differs(weights, key, item)]:
+        _warn(
+            f"stored weights stay as they are where inputs are bound, though other numbers were given for "
+            f"{listed(kept, limit=3)}; to replace weights, give them without any input"
+        )
+    return document, bool(retyped)
+
+
+def _warn(message: str) -> None:
+    """At the line of the user's that called, through however many of ours."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("graphkit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def _is_fixed(value: Value) -> bool:
     """Whether an input takes only arrays of its default's type; else its declaration is the judge."""
-    declared = value.scope.graph.inputs[value.position].type
-    return value.tensor is not None and declared == Fact(value.tensor.dtype, value.tensor.shape)
+    return value.tensor is not None and value.scope.graph.inputs[value.position].type == _type(value.tensor)
 
 
-def _replacements(
-    weights: _Weights, arrays: Mapping[Any, Any], retype: bool, *, is_binding: bool
-) -> dict[Value, Tensor]:
+def _holds(old: Tensor | None, new: Tensor, contents: Contents) -> bool:
+    return old is not None and not old.problem() and contents.same_tensor(old, new)
+
+
+def _differs(weights: _Weights, key: object, item: Any) -> bool:
+    """Whether the key means a stored weight with other numbers. An export may have folded others into it."""
+    try:
+        value = weights.find(key) if weights.spelled(key) else None
+    except GraphkitError:
+        return False
+    with suppress(GraphkitError):
+        return value is not None and not _holds(weights.tensor(value), _tensor(value, weights, item, False), Contents())
+    return True
+
+
+def _replacements(weights: _Weights, arrays: Mapping[Any, Any], retype: bool) -> dict[Value, Tensor]:
+    """A state_dict has entries that the graph lacks, so those get only a warning."""
     new: dict[Value, Tensor] = {}
-    unknown, misfits, listed_as_inputs = [], [], [port.name for port in weights.wiring.main.graph.inputs]
+    unknown = []
     for key, item in arrays.items():
         if weights.spelled(key) is None:
             unknown.append(key)
-            continue
-        try:
-            if (value := weights.find(key)) in new:
-                raise GraphkitError(f"two keys mean the weight {value.name!r}; one is {key!r}")
+        elif (value := weights.find(key)) in new:
+            raise GraphkitError(f"two keys mean the weight {value.name!r}; one is {key!r}")
+        else:
             new[value] = _tensor(value, weights, item, retype)
-        except GraphkitError as error:
-            if not is_binding or (key in listed_as_inputs and key in weights.names):
-                raise
-            misfits += [str(error)] if weights.spelled(key) in weights.names else []
-    if unknown and not is_binding:
-        if not new:
-            raise not_found("input or weight", unknown[0], {*weights.names, *listed_as_inputs}, listed_as_inputs)
+    if not new:
+        inputs = [port.name for port in weights.wiring.main.graph.inputs]
+        raise not_found("input or weight", unknown[0], {*weights.names, *inputs}, inputs)
+    if unknown:
         advice = did_you_mean(str(unknown[0]), weights.names.difference(value.name for value in new))
-        misfits.append(f"the model has no weight {listed(map(repr, unknown), 'or')}{advice}")
-    if misfits:
-        warnings.warn(f"not every array was used: {listed(misfits, limit=3)}", stacklevel=4)
+        _warn(f"not every array was used: the model has no weight {listed(map(repr, unknown), 'or')}{advice}")
     return new
 
 

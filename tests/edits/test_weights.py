@@ -54,7 +54,7 @@ def test_a_weight_is_read_and_replaced_wherever_it_lies(source, tmp_path):
     onnx.checker.check_model(tmp_path / "changed.onnx", full_check=True)
     np.testing.assert_array_equal(gk.load(tmp_path / "changed.onnx").weight("scale"), NEW, strict=True)
     np.testing.assert_array_equal(result(changed), X * NEW)
-    assert changed.to_onnx().ir_version == model.to_onnx().ir_version
+    assert changed.to_onnx().ir_version == max(model.to_onnx().ir_version, 4)
     assert gk.verify(model, changed).status == "different"
     assert "changed" in {*gk.compare(model, changed).table()["status"], *gk.compare(model, changed).nodes()["status"]}
 
@@ -137,11 +137,18 @@ def test_names_that_are_no_weights():
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_state_dict_that_binds_an_input_is_never_refused_for_its_other_entries():
-    model = gk.load(PLAIN)
-    assert model.with_weights({"x": X, "scale": NEW, "count": 1, "y": 2}).run().outputs["y"].tolist() == [-5, 0.5]
-    with pytest.warns(UserWarning, match="cannot hold"):
-        assert model.with_weights({"x": X, "scale": [1, 2, 3]}).run().outputs["y"].tolist() == [3, 0]
+@pytest.mark.parametrize("home", ["initializer", "constant", "shared", "branch", "function"])
+@pytest.mark.parametrize("bind", [lambda text, arrays: gk.load(text).with_weights(arrays), None])
+def test_a_state_dict_that_binds_an_input_leaves_stored_weights_alone(home, bind):
+    def bound(**others):
+        arrays = {"x": X, **others}
+        return (bind(HOMES[home], arrays) if bind else gk.load(HOMES[home], weights=arrays)).to_onnx()
+
+    assert bound(scale=W, count=1, y=2) == bound()
+    for other in (NEW, [1, 2, 3], None):
+        with pytest.warns(UserWarning, match="other numbers were given for 'scale'") as caught:
+            assert bound(scale=other) == bound()
+        assert caught[0].filename == __file__
 
 
 def test_a_caffe2_weight():
