@@ -14,7 +14,7 @@ from graphkit.draw.metrics.difference import DIFFERENCE
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
 from graphkit.infer.size_labels import named_sizes
-from graphkit.model import Model, analysis_of, findings_of
+from graphkit.model import Model, analysis_of, findings_of, inputs_for, without_caches
 from graphkit.repairs.weights.non_finite import NOT_SCANNED
 from graphkit.rewrite import Finding
 from graphkit.verification import Verification, verify
@@ -57,6 +57,8 @@ class Session:
         self.snapshot_parts: tuple[str, str] | None = None
         self._discarded_nodes = 0
         self._model: Model | None = None
+        self._part: Model | None = None
+        self._brought: Any = None
         self._findings: list[Finding] = []
         self._explorer: Explorer | None = None
         self._before_after: BeforeAfter | None = None
@@ -205,6 +207,9 @@ class Session:
     def model_after(self, step: HistoryStep) -> Model:
         return self.before.model_after(step, like=self.model)
 
+    def feeding_of(self, inputs: Any, seed: int, sizes: Mapping[str, int] | None) -> Feeding:
+        return Feeding(self._brought if inputs is None and not sizes else inputs, seed, sizes or {})
+
     def _arrive(self, model: Model, *, anew: bool = False) -> None:
         if self.is_open:
             self._discarded_nodes += len(self.analysis.wiring.reads)
@@ -215,9 +220,14 @@ class Session:
         self.runs.clear()
         if anew:
             self._explorer, self.comparing, self.before.choice = None, False, "opened"
-            self.feeding = Feeding()
+            self.feeding, self._brought = Feeding(), None
+            self._part = without_caches(model) if inputs_for(model, None, None) else None
             self.openings += 1
             self.opened_at = self.state
+        # A part that `reduce` cut brings its inputs, of which an edit may leave fewer that fit.
+        earlier, self._brought = self._brought, self._part and inputs_for(model, None, None, source=self._part)
+        if self.feeding.inputs is earlier:
+            self.feeding = self.feeding_of(None, self.feeding.seed, self.feeding.sizes)
         self.feeding = self.feeding.kept_for(self.analysis)
         labels = {size.label for size in named_sizes(self.analysis).values()} if self.given_sizes else set()
         sizes = {label: number for label, number in self.given_sizes.items() if label in labels}

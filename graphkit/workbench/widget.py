@@ -23,7 +23,6 @@ from graphkit.model import Model, analysis_of
 from graphkit.tables import profile_table
 from graphkit.workbench import exports, panels, running
 from graphkit.workbench.background import Background
-from graphkit.workbench.feeding import Feeding
 from graphkit.workbench.history import Opening
 from graphkit.workbench.requests import Requests
 from graphkit.workbench.session import Session
@@ -155,6 +154,7 @@ class Workbench(CollectableWidget):
     def verify(self, **options: Any) -> VerificationView:
         """Runs "before" and the current model as `gk.verify` does, and marks where they diverge."""
         with self._changing() as session:
+            options |= session.feeding_of(options.get("inputs"), 0, options.get("sizes")).options
             return VerificationView(running.verify(session, **options), analysis_of(session.before_after.after))
 
     def run(
@@ -162,7 +162,7 @@ class Workbench(CollectableWidget):
     ) -> RunView:
         """As `Model.run`. The diagram and the inspector show the result, and the Run panel keeps the inputs."""
         with self._changing() as session, progress_bar("Running") as progress:
-            return RunView(running.run(session, Feeding(inputs, seed, sizes or {}), progress, runtime))
+            return RunView(running.run(session, session.feeding_of(inputs, seed, sizes), progress, runtime))
 
     def profile(
         self,
@@ -175,7 +175,7 @@ class Workbench(CollectableWidget):
     ) -> "pd.DataFrame":
         """As `Model.profile`, and colours the diagram by time."""
         with self._changing() as session:
-            found = running.profile(session, Feeding(inputs, seed, sizes or {}), optimize, runtime)
+            found = running.profile(session, session.feeding_of(inputs, seed, sizes), optimize, runtime)
             return profile_table(found, "node")
 
     def blame(self) -> "pd.DataFrame":

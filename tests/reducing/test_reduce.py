@@ -318,3 +318,15 @@ def test_values_too_large_to_keep_are_computed_again():
     x = np.full((2**21, 4), 0.5, np.float32)
     part = gk.reduce(planted("chain", 8, {2: "Sin"}), has("Sin"), inputs=x)
     np.testing.assert_allclose(part.inputs["v1"][-1], np.tanh(np.tanh(x[0])), rtol=1e-5)
+
+
+def test_the_workbench_runs_a_part_on_its_inputs():
+    text = '<ir_version: 9, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { a = Neg(x) y = Abs(a) }'
+    part = gk.reduce(text, lambda part: "Abs" in set(part.nodes()["op"]), inputs={"x": np.float32([7, 8])})
+    bench = gk.inspect(part)
+    assert bench.run().outputs["y"].tolist() == [7, 8]
+    bench.rename("a", "b")
+    assert bench.run().failure is None
+    bench.undo()
+    assert bench.run()["a"].tolist() == [-7, -8]
+    assert "1 set of inputs" in bench.verify().reason
