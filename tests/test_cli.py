@@ -3,6 +3,7 @@ import io
 import json
 import os
 import re
+import select
 import shlex
 import socket
 import subprocess
@@ -490,6 +491,90 @@ def test_reduce_by_a_refusal_by_nan_and_by_a_command(graphkit, chain, tmp_path):
     command = shlex.join([sys.executable, "compile.py", "{model}"])
     status, out, _ = graphkit("reduce", "chain.onnx", "-o", "bug.onnx", "--command", command)
     assert (status, operators("bug.onnx"), "exits with 3: no Neg here" in out) == (0, ["Neg"], True)
+
+
+MASKED = """<ir_version: 9, opset_import: ["": 17, "local": 1]>
+g (float[1,2] x) => (float[1,2] y) <float[2] keep = {1, 0}, float two = {2}, int64 trips = {40}> {
+    mask = Log(keep) scores = Add(x, mask) shares = Softmax(scores) %s
+}
+<domain: "local", opset_import: ["": 17]> F (a) => (b) { negative = Neg(a) b = Sqrt(negative) }"""
+LATE_IN_A_LOOP = """start = Add(shares, two) y = Loop(trips, , start) <body = b (int64 i, bool c, float[1,2] v)
+    => (bool d, float[1,2] w) { d = Identity(c) root = Sqrt(v) square = Mul(root, root) w = Sub(square, shares) }>"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "operator"),
+    [
+        ("low = Sub(shares, two) root = Sqrt(low) y = Abs(root)", "Sqrt"),
+        ("large = Div(two, shares) y = Abs(large)", "Div"),
+        ("y = local.F(shares)", "Sqrt"),
+        (LATE_IN_A_LOOP, "Sqrt"),
+    ],
+)
+def test_reduce_by_nan_passes_over_a_mask(graphkit, chain, ending, operator):
+    gk.load(MASKED % ending).save("masked.onnx")
+    assert graphkit("reduce", "masked.onnx", "--nan", "--feed", "x.npz", "-o", "bug.onnx")[0] == 0
+    assert operators("bug.onnx") == [operator]
+    feeds = dict(np.load("bug.inputs.npz"))
+    assert all(np.isfinite(array).all() for array in feeds.values())
+    assert not np.isfinite(onnxruntime.InferenceSession("bug.onnx").run(None, feeds)[0]).all()
+
+
+def test_a_command_that_runs_out_of_time_ends_with_its_children(graphkit):
+    """The child holds a pipe open, whose reader sees the end only when the child is gone."""
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    words = ("--command", "sh -c '(echo begun; sleep 60) > pipe & wait' {model}", "--timeout", "1", "--max-runs", "1")
+    assert "takes more than 1 seconds" in graphkit("reduce", "sound.onnx", "-o", "bug.onnx", *words)[1]
+    with open(reader, "rb", buffering=0) as pipe:
+        assert pipe.read(6) == b"begun\n"
+        assert select.select([pipe], [], [], 20)[0]
+
+
+def test_no_file_of_arrays_is_lost_and_reduce_says_so_before_it_searches(graphkit, chain, tmp_path):
+    np.savez("bug.inputs.npz", x=X)
+    status, out, err = graphkit("reduce", "chain.onnx", "--nan", "-o", "bug.onnx")
+    assert (status, out, "no reduction wrote" in err) == (2, "", True)
+    for flag in ("--feed", "--weights", "--expected"):
+        assert "is read by this run" in graphkit("simplify", "chain.onnx", flag, "x.npz", "-o", "x.npz")[2]
+
+
+def test_weights_that_change_nothing_are_no_change_and_warnings_are_shown(graphkit, chain):
+    np.savez("w.npz", w=gk.load(CHAIN).weight("w"), spare=1)
+    _, out, err = graphkit("fix", "chain.onnx", "--weights", "w.npz", "-o", "out.onnx", "--feed", "x.npz")
+    assert ("nothing was changed" in out, "--weights" in out) == (True, False)
+    assert err == "graphkit: warning: not every array was used: the model has no weight 'spare'\n"
+
+
+def test_weights_hide_no_difference_between_two_models(graphkit, chain):
+    gk.load(CHAIN).with_weights({"w": [6, 0]}).save("other.onnx")
+    gk.load(CHAIN).extract(["x", "w"], ["y"]).save("open.onnx")
+    np.savez("w.npz", w=gk.load(CHAIN).weight("w"))
+    for first, second, status in (("open", "chain", 0), ("other", "open", 1), ("chain", "other", 2)):
+        assert (
+            graphkit("verify", f"{first}.onnx", f"{second}.onnx", "--weights", "w.npz", "--feed", "x.npz")[0] == status
+        )
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("reduce unknown.onnx -o b.onnx --runtime cpu --runtime reference", "--runtime onnxruntime alone"),
+        ("reduce unknown.onnx -o b.onnx --max-runs 0", "--max-runs takes"),
+        ("reduce unknown.onnx -o b.onnx --max-runs 1", "`graphkit reduce` goes on"),
+        ("run unknown.onnx --runtime openvino", "`graphkit check --runtime openvino`"),
+        ("shapes chain.onnx --weights w.npz", "save it in that dtype"),
+        ("fix chain.onnx -o b.onnx --pass nonsense", "`graphkit passes`"),
+        ("fix chain.onnx -o b.onnx --opset 13", "--opset is for"),
+        ("draw chain.onnx -o b.svg --color-by time", "only Python"),
+    ],
+)
+def test_advice_is_for_the_command_line(graphkit, chain, words, advice):
+    gk.load(CHAIN.replace("Neg", "Nonsense")).save("unknown.onnx")
+    np.savez("w.npz", w=[0.1, 0.2])
+    said = "".join(graphkit(*words.split())[1:])
+    assert advice in said
+    assert not re.search(r"\w\(\)|\b(?!version)[a-z_]+=", said)
 
 
 def test_passes_lists_each_with_its_options(graphkit):

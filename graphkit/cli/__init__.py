@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from graphkit.cli.options import UNUSABLE, run_extensions
@@ -19,8 +20,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     try:
-        run_extensions(arguments)
-        status: int = arguments.run(arguments)
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning, append=True)  # It may hold for each of several files.
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            run_extensions(arguments)
+            status: int = arguments.run(arguments)
         sys.stdout.flush()
     except GraphkitError as error:
         complain(error)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 import graphkit as gk
-from graphkit.cli.options import FOUND, WELL, given_flags, load, run_options
+from graphkit.cli.options import FOUND, WELL, given_flags, given_weights, load, load_without_weights, run_options
 from graphkit.cli.tables import records, show_json, show_table
 from graphkit.cli.terminal import say, terminal_width, with_flags
 from graphkit.messages import counted
@@ -53,8 +53,25 @@ def verify(arguments: Namespace) -> int:
 def _load_both(arguments: Namespace) -> tuple["gk.Model", "gk.Model"]:
     if arguments.before == arguments.after == "-":
         raise gk.GraphkitError("only one of the two models can come from standard input")
-    before = load(arguments.before, arguments)
-    return before, before if arguments.after is None else load(arguments.after, arguments)
+    if arguments.after is None:
+        return (model := load(arguments.before, arguments)), model
+    before, after = (load_without_weights(file, arguments) for file in (arguments.before, arguments.after))
+    if (arrays := given_weights(arguments)) is None:
+        return before, after
+    if (bound := (_completed(before, arrays), _completed(after, arrays))) == (before, after):
+        raise gk.GraphkitError(f"with two models, --weights only binds inputs, and {arguments.weights} names none")
+    return bound
+
+
+def _completed(model: "gk.Model", arrays: dict[str, Any]) -> "gk.Model":
+    """Stored weights are what is compared, so they stay."""
+    from graphkit.ir.binding import input_keys
+    from graphkit.model import document_of
+
+    graph = document_of(model).graph
+    stored = {tensor.name for tensor in graph.initializers}
+    lacking = {key: arrays[key] for port, key in input_keys(graph.inputs, arrays) if port.name not in stored}
+    return model.with_weights(lacking) if lacking else model
 
 
 def _show_changes(changes: list[str], tables: dict[str, "pd.DataFrame"], limit: int | None) -> None:
@@ -71,7 +88,7 @@ def _show_changes(changes: list[str], tables: dict[str, "pd.DataFrame"], limit: 
 def show_verification(result: "VerificationView", top: int | None = None) -> None:
     tone = {"same": "good", "different": "error"}.get(result.status, "warning")
     if result.warning:
-        say(result.warning, label="error")
+        say(with_flags(result.warning), label="error")
     say(with_flags(result.evidence), label=f"outputs {result.status}", tone=tone)
     layers, notes = _blamed(result)
     shown = layers[: _LAYERS if top is None else top or None]

@@ -50,24 +50,29 @@ def source_of(file: str) -> bytes | Path:
 
 
 def load(file: str, arguments: Namespace) -> "gk.Model":
-    return gk.load(source_of(file), **load_options(arguments), weights=_weights(arguments.weights))
+    return gk.load(source_of(file), **load_options(arguments), weights=given_weights(arguments))
 
 
-def _weights(file: str | None) -> dict[str, Any] | None:
-    if file is None:
+def load_without_weights(file: str, arguments: Namespace) -> "gk.Model":
+    return gk.load(source_of(file), **load_options(arguments))
+
+
+def given_weights(arguments: Namespace) -> dict[str, Any] | None:
+    if (file := arguments.weights) is None:
         return None
     from graphkit.runtime.user_arrays import opened
 
-    if not isinstance(arrays := opened(file), dict):
-        raise gk.GraphkitError(f"--weights takes an .npz file of arrays by name, and those of {file} have none")
+    if not isinstance(arrays := opened(file), dict) or not arrays:
+        raise gk.GraphkitError(f"--weights takes an .npz file of arrays by name, and {file} has no names")
     return arrays
 
 
-def refuse_to_replace_a_source(arguments: Namespace) -> None:
-    for source in filter(None, (arguments.file, arguments.init_net, arguments.weights, *arguments.feed)):
+def refuse_to_replace_a_source(arguments: Namespace, output: str | Path, *, may_be_the_model: bool = False) -> None:
+    models = () if may_be_the_model else (arguments.file, arguments.init_net)
+    for source in filter(None, (*models, arguments.weights, getattr(arguments, "expected", None), *arguments.feed)):
         with suppress(OSError):
-            if os.path.samefile(source, arguments.output):
-                raise gk.GraphkitError(f"{arguments.output} is read by this run; name another file to write")
+            if os.path.samefile(source, output):
+                raise gk.GraphkitError(f"{output} is read by this run; name another file to write")
 
 
 def given_flags(arguments: Namespace, *flags: str, refusal: str = "") -> dict[str, Any]:

@@ -132,7 +132,7 @@ def _reduce(command: _AddCommand) -> None:
     parser.add_argument("-o", "--output", help="the ONNX file to write; its inputs go beside it", **_OUTPUT)
     parser.add_argument("--max-runs", type=count, metavar="N", help="the most parts to try (default: 1000)")
     test = parser.add_argument_group("what fails, if not the runtime").add_mutually_exclusive_group()
-    test.add_argument("--nan", action="store_true", help="NaN or infinity spoils an output")
+    test.add_argument("--nan", action="store_true", help="the NaN or infinity that spoils an output is born")
     test.add_argument("--command", metavar="TEXT", help="this command, on the files {model} and {inputs}")
     _comparison_options(parser, f"the runtime that fails, {_RUNTIMES}; give it twice for two that disagree")
 

@@ -5,7 +5,15 @@ from typing import Any
 
 import graphkit as gk
 from graphkit.cli.comparing import show_verification
-from graphkit.cli.options import FOUND, given_flags, load, run_options, status_of
+from graphkit.cli.options import (
+    FOUND,
+    given_flags,
+    given_weights,
+    load_without_weights,
+    refuse_to_replace_a_source,
+    run_options,
+    status_of,
+)
 from graphkit.cli.terminal import say, show_findings, with_flags
 from graphkit.messages import counted
 
@@ -19,43 +27,63 @@ def fix(arguments: Namespace) -> int:
     refusal = "" if halves else f"a conversion; add --pass {_TO_FLOAT16}"
     conversion = given_flags(arguments, "keep", "float16_ports", "tolerance", refusal=refusal)
     conversion |= named.get(_TO_FLOAT16, {})
-    model = fixed = load(arguments.file, arguments)
+    model, settings = _load(arguments)
+    fixed = model
     for name, own in arguments.passes:
         if name not in (_SIMPLIFY, _TO_FLOAT16):  # These two need a sound model, so they follow the repairs.
-            fixed = (fixed.lower() if name == _SET_OPSET else fixed).apply(name, **own)
+            fixed = _applied(fixed.lower() if name == _SET_OPSET else fixed, name, own)
     fixed = fixed.lower().fix()
     if _SIMPLIFY in named:
-        fixed = fixed.apply(_SIMPLIFY, **named[_SIMPLIFY])
+        fixed = _applied(fixed, _SIMPLIFY, named[_SIMPLIFY])
     if halves:
         inputs = {name: options[name] for name in ("inputs", "seed", "sizes") if name in options}
-        fixed = fixed.apply(_TO_FLOAT16, **(inputs | conversion))
-    _show_changes(model, fixed, arguments)
+        fixed = _applied(fixed, _TO_FLOAT16, inputs | conversion)
+    _show_changes(model, fixed, settings, arguments)
     # Any other pass that the user names may be meant to change results, and so may a tolerance of their own.
     may_differ = bool(named.keys() - {_SIMPLIFY, _SET_OPSET, _TO_FLOAT16}) or "tolerance" in conversion
-    return _verify_and_write(model, fixed, arguments, options, may_differ=may_differ)
+    return _verify_and_write(model, fixed, settings, arguments, options, may_differ=may_differ)
 
 
 def simplify(arguments: Namespace) -> int:
     options = run_options(arguments, not arguments.no_verify, "leave out --no-verify")
-    model = load(arguments.file, arguments)
+    model, settings = _load(arguments)
     lowered = model.lower()
-    simple = lowered.apply(_SIMPLIFY, **given_flags(arguments, "skip"))
-    _show_changes(model, simple, arguments)
+    simple = _applied(lowered, _SIMPLIFY, given_flags(arguments, "skip"))
+    _show_changes(model, simple, settings, arguments)
     say(f"{counted(len(lowered.nodes()), 'node')} before, {len(simple.nodes()):,} after")
-    return _verify_and_write(model, simple, arguments, options)
+    return _verify_and_write(model, simple, settings, arguments, options)
 
 
-def _show_changes(model: "gk.Model", changed: "gk.Model", arguments: Namespace) -> None:
-    changes = [f"set {name!r} to {given} [--input]" for name, given in arguments.input]
+def _load(arguments: Namespace) -> tuple["gk.Model", list[str]]:
+    """With words for what --input and --weights changed as it was read."""
+    refuse_to_replace_a_source(arguments, arguments.output, may_be_the_model=True)
+    model = stored = load_without_weights(arguments.file, arguments)
+    settings = [f"set {name!r} to {given} [--input]" for name, given in arguments.input]
+    if (arrays := given_weights(arguments)) and (model := stored.with_weights(arrays)) is not stored:
+        settings.append(f"took weights from {arguments.weights} [--weights]")
+    return model, settings
+
+
+def _applied(model: "gk.Model", name: str, options: dict[str, Any]) -> "gk.Model":
+    """A pass that leaves the model as it is may say why, and that is no change."""
+    from graphkit.model import document_of
+
+    if document_of(result := model.apply(name, **options)) is not document_of(model):
+        return result
+    for reason in result.changes[len(model.changes) :]:
+        say(f"{with_flags(reason.message)} [{name}]", label="note")
+    return model
+
+
+def _show_changes(model: "gk.Model", changed: "gk.Model", settings: list[str], arguments: Namespace) -> None:
+    changes = list(settings)
     if arguments.opset is not None:
         changes.append(f"stated opset {arguments.opset} [--opset]")
-    if arguments.weights is not None:
-        changes.append(f"took weights from {arguments.weights} [--weights]")
     if model.format != changed.format:
         changes.append("converted to an ONNX model")
     changes += [f"{with_flags(change.message)} [{change.pass_name}]" for change in changed.changes]
     if arguments.external_data:
-        changes.append("put the large weights in a second file [--external-data]")
+        changes.append("put any large weights in a second file [--external-data]")
     for change in changes:
         say(change, label="changed", tone="note")
     if not changes:
@@ -63,7 +91,13 @@ def _show_changes(model: "gk.Model", changed: "gk.Model", arguments: Namespace) 
 
 
 def _verify_and_write(
-    model: "gk.Model", changed: "gk.Model", arguments: Namespace, options: dict[str, Any], *, may_differ: bool = False
+    model: "gk.Model",
+    changed: "gk.Model",
+    settings: list[str],
+    arguments: Namespace,
+    options: dict[str, Any],
+    *,
+    may_differ: bool = False,
 ) -> int:
     left = changed.diagnose()
     say(f"left: {left.summary().lower()}")
@@ -73,7 +107,7 @@ def _verify_and_write(
         say("--no-verify was given", label="not compared", tone="warning")
     else:
         show_verification(result)
-        if (arguments.input or arguments.weights) and not arguments.expected:
+        if settings and not arguments.expected:
             say("both models had what --input and --weights set, so that change is not verified", label="note")
         if result.status == "different" and not may_differ:
             say(f"{arguments.output} was not written; --no-verify writes it all the same")

@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
     if arguments.output is not None:
         if not arguments.output.lower().endswith(".npz"):
             raise gk.GraphkitError(f"the arrays go to an .npz file, not to {arguments.output}")
-        refuse_to_replace_a_source(arguments)
+        refuse_to_replace_a_source(arguments, arguments.output)
     if arguments.value and arguments.output is None and (arguments.json or arguments.csv):
         raise gk.GraphkitError("JSON and CSV hold statistics, not arrays; add -o FILE.npz for --value")
     options, model = run_options(arguments), load(arguments.file, arguments)

@@ -23,9 +23,29 @@ _COMMANDS = {
     "you chose to keep ": "--keep names ",
     "ranges, so give your own": "ranges, so pass --feed",
     'apply("to_float16", inputs=...)': "`graphkit fix --pass to_float16 --feed FILE`",
-    "max_runs=": "--max-runs ",
+    " reduce() goes on from this one": " `graphkit reduce` goes on from this one, with its inputs as --feed",
+    "convert it with astype() if": "save it in that dtype if",
+    ", or pass retype=True to change the weight's type": "",
+    "`weights=`": "--weights",
+    " weights=": " --weights",
+    "diagnose(runtime=True) or ": "",
+    "gk.passes()": "`graphkit passes`",
+    "gk.survey": "`graphkit survey`",
+    " run(partial=True)": " `graphkit run`",
+    "blame() runs": "blaming runs",
     " diagnose()": " `graphkit check`",
     " fix()": " `graphkit fix`",
+}
+_CALLS = {
+    r" diagnose\(runtime='([^']*)'\)": r" `graphkit check --runtime \1`",
+    r"; fails='([^']*)' reduces": r"; --runtime \1 alone reduces",
+    r"\. apply\('(\w+)'\)": r". `graphkit fix --pass \1`",
+    r" model\.with_weights\(.*?\)": " --weights",
+    r", as in model\.draw\(color_by=.*\)": ", which only Python can give",
+    r"\bmax_runs= ?": "--max-runs ",
+    r" tolerance=(?=\d)": " --tolerance ",
+    r"^(opset|graph)= ?": r"--\1 ",
+    r"^init_net=": "--init-net",
 }
 _RUN_FLAGS = {"sizes": "--size", "float16_ports": "--float16-ports", "inputs": "--feed"}
 # Followed by a brace, or by the words "to pass", inputs= is the argument of `gk.load` that gives types.
@@ -66,6 +86,8 @@ def with_flags(message: str) -> str:
     """The library's advice names its own arguments."""
     for call, command in _COMMANDS.items():
         message = message.replace(call, command)
+    for call, command in _CALLS.items():
+        message = re.sub(call, command, message)
     flag = next((flag for argument, flag in _ADVICE.items() if f" {argument}" in message), None)
     if flag := "--input NAME=TYPE" if _TYPES.search(message) else flag:
         return f"{message} (on the command line: {flag})"

@@ -59,6 +59,8 @@ class _UsersTest:
         part = Part(specimen)
         try:
             answer = self.function(part)
+            if isinstance(answer, Verdict):  # The command line's tests say what they saw.
+                return answer
             return Verdict(True) if answer else Verdict(False, f"the test returns {answer!r:.60} for it")
         except Exception as error:
             error.add_note(f"reduce() was testing {part!r}. If this error is the failure, catch it and return True.")

@@ -68,10 +68,7 @@ class Reduction(Part):
             with suppress(OSError, ValueError):
                 if path.samefile(source):
                     raise GraphkitError(f"{path} holds the whole model, which this part would replace; name another")
-        arrays = inputs_path(path)
-        if os.path.lexists(arrays) and comment_of(arrays) != _OURS:
-            raise GraphkitError(f"the inputs would replace {arrays}, which no reduction wrote; name another file")
-        with replacing(arrays) as file:
+        with replacing(inputs_path(path)) as file:
             write_arrays(file, self.inputs, _OURS)
             file.flush()
             super().save(path, external_data=external_data)
@@ -105,5 +102,8 @@ class Reduction(Part):
 
 
 def inputs_path(path: str | os.PathLike[str]) -> Path:
-    """Where the inputs of a reduction that is saved to `path` go."""
-    return Path(path).parent / f"{Path(path).stem}.inputs.npz"
+    """Where the inputs of a reduction that is saved to `path` go. It raises if another's file is there."""
+    arrays = Path(path).parent / f"{Path(path).stem}.inputs.npz"
+    if os.path.lexists(arrays) and comment_of(arrays) != _OURS:
+        raise GraphkitError(f"the inputs would replace {arrays}, which no reduction wrote; name another file")
+    return arrays
