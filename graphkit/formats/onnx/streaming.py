@@ -3,8 +3,11 @@
 The message is built with a short marker for each, which its bytes then take the place of.
 """
 
+import os
 import secrets
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, TypeAlias
 
 import onnx
@@ -15,7 +18,7 @@ from graphkit.formats.stores import Slice, SourceBytes
 from graphkit.ir import Document, Tensor
 
 _Piece: TypeAlias = bytes | Slice
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES, _CACHED_BYTES = 2**20, 2**22
 # From the model down to a weight of its main graph.
 _PATH = (onnx.ModelProto.GRAPH_FIELD_NUMBER, onnx.GraphProto.INITIALIZER_FIELD_NUMBER)
 _DATA_FIELDS = (onnx.TensorProto.RAW_DATA_FIELD_NUMBER, onnx.TensorProto.FLOAT_DATA_FIELD_NUMBER)
@@ -41,12 +44,19 @@ class Streamer:
         embed_data(Tensor(tensor.name, tensor.dtype, tensor.shape, store=held), into)
 
     def write(self, message: bytes, file: IO[bytes]) -> None:
+        pending = 0
+        for block in self._blocks(message):
+            if (pending := pending + file.write(block)) >= _CACHED_BYTES:
+                _start_writing_back(file)
+                pending = 0
+
+    def _blocks(self, message: bytes) -> Iterator[bytes]:
         for piece in self._pieces(SourceBytes(message), 0, len(message), 0) if self._slices else [message]:
             if isinstance(piece, bytes):
-                file.write(piece)
+                yield piece
                 continue
             for start in range(0, piece.size, _BLOCK_BYTES):
-                file.write(piece.source.read(piece.offset + start, min(_BLOCK_BYTES, piece.size - start)))
+                yield piece.source.read(piece.offset + start, min(_BLOCK_BYTES, piece.size - start))
 
     def _pieces(self, message: SourceBytes, start: int, end: int, depth: int) -> list[_Piece]:
         pieces: list[_Piece] = []
@@ -63,3 +73,10 @@ class Streamer:
             pieces += [message.read(start, first - start), wire.bytes_header(number, size), *inner]
             start = last
         return [*pieces, message.read(start, end - start)]
+
+
+def _start_writing_back(file: IO[bytes]) -> None:
+    """The disk then works while we copy, and the system reuses a few pages of its cache in place of taking new ones."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
