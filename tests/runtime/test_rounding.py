@@ -98,6 +98,9 @@ NESTED = {
 @pytest.mark.parametrize("case", NESTED)
 def test_it_agrees_with_the_reference_evaluator(dtype, case):
     proto, x = parsed(NESTED[case], dtype, 24 if case == "several outputs" else 18), numbers(dtype)
+    if (case, dtype) == ("several outputs", "bfloat16") and installed.opset(24) < 24:  # TopK takes it from then on.
+        assert isinstance(run(exactly_rounded(analysed(proto)), x=x), Failure)
+        return
     assert_same(run_exactly(proto, x=x)[0], ReferenceEvaluator(proto).run(None, {"x": x})[0])
 
 
