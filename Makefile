@@ -16,7 +16,7 @@ test: $(VENV)/.has-dev
 	$(PYTEST) $(ARGS)
 
 # What depends most on the libraries and on Python, and needs no browser.
-CORE = $(addprefix tests/,test_libraries.py test_public_api.py infer runs runtime draw/test_picture.py \
+CORE = $(addprefix tests/,test_cli.py test_libraries.py test_public_api.py infer runs runtime draw/test_picture.py \
 	formats/test_detection.py formats/test_onnx_files.py formats/test_saving.py formats/test_sources.py \
 	netdef/test_loading.py reducing/test_reduce.py verification/test_verdicts.py verification/test_verification.py \
 	repairs/kernel_limits repairs/simplify repairs/test_kernels.py repairs/versions/test_model_versions.py)
@@ -32,7 +32,7 @@ test-lowest: $(VENV)/.has-dev
 
 test-newest: $(VENV)/.has-dev
 	$(UV) venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)-newest
-	$(UV) pip install --quiet --python $(VENV)-newest --editable ".[test]"
+	$(UV) pip install --quiet --python $(VENV)-newest --editable ".[test,lab]"
 	$(MAKE) VENV=$(VENV)-newest test-core
 
 test-core:
