@@ -40,6 +40,12 @@ assert list(simple.nodes()["op"]) == ["Relu", "Sqrt"] and gk.verify(model, simpl
 part = gk.reduce(model, lambda part: "Sqrt" in set(part.nodes()["op"]))
 assert list(part.nodes()["op"]) == ["Sqrt"]
 '''
+# Its IR version, its opset and this type of Range are newer than onnx 1.20, and not than onnxruntime.
+AHEAD_OF_ONNX = """
+import graphkit as gk
+model = gk.load('<ir_version: 14, opset_import: ["": 27]> g (float16 a) => (float16[n] y) { y = Range(a, a, a) }')
+assert not [found for found in model.diagnose() if found.severity == "error"]
+"""
 PROVIDERS = "import onnxruntime; print(onnxruntime.get_available_providers())"
 
 
@@ -146,3 +152,4 @@ def test_an_onnx_that_would_save_wrong_types_is_refused_and_a_later_one_works(wh
     assert f"ImportError: graphkit needs onnx {bounds.lowest()['onnx']} or later, not 1.17.0" in refusal
     environment.uv("pip", "install", "onnx==1.20.0")  # Its schemas cannot list an operand's types.
     environment.bare("python", "-c", "import graphkit as gk; gk.example('loop').fix().apply('set_opset', version=17)")
+    environment.bare("python", "-c", AHEAD_OF_ONNX)
