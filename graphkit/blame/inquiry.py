@@ -26,6 +26,7 @@ from graphkit.runtime.sharing import shared
 _RUNS = 20
 _MATTERS = 1e-3
 _FAR_MORE = 3
+_FLOAT32_ROUNDING = 1e-6
 
 
 class Side(NamedTuple):
@@ -219,4 +220,6 @@ def _evidence(found: RankedPart, total: float) -> str:
         )
         effect += f", of {percentage(total)} in all" if found.harm <= total < math.inf else ""
     own = f"on sound operands its result is {percentage(found.error.relative)} off"
-    return f"{effect}: {found.clue or own}."
+    is_amplified = 0 < found.error.relative < _FLOAT32_ROUNDING and found.harm > _MATTERS
+    amplified = " Its own error is as small as rounding, and the model amplifies it." if is_amplified else ""
+    return f"{effect}: {found.clue or own}.{amplified}"

@@ -292,3 +292,11 @@ def test_overflows_cast_no_doubt_on_the_pairs():
     text = f"g (float[16] x) => (float[16] y) {{ s0 = Cast<to=%d>(x)  {squares} y = Cast<to=1>(s4) }}"
     result = gk.verify(model(text % 1), model(text % 10), inputs=[np.linspace(300, 400, 16)])
     assert result.first_divergence == "q0" and not result.unmatched
+
+
+@pytest.mark.parametrize(("third", "is_rounding"), [(0.33333334, True), (0.334, False)])
+def test_the_evidence_tells_amplified_rounding_from_a_fault(third, is_rounding):
+    text = """<ir_version: 9, opset_import: ["": 18]> g (float[64] x) => (y) <float k = {%s}, float big = {1e6}>
+        { t = %s(x, k) s = Mul(t, big) y = Sin(s) }"""
+    result = gk.verify(gk.load(text % (3, "Div")), gk.load(text % (third, "Mul")))
+    assert ("amplifies" in result.blame()["evidence"][0]) == is_rounding
