@@ -28,6 +28,8 @@ class Report:
 
     def lines(self, before: Document, after: Document) -> list[str]:
         lines = [f"{name}: {self._work(name)}" for name in self._counts]
+        if self._examples and (fixed := _fixed_inputs(before)):
+            lines.append(f"the sizes of {listed(map(repr, fixed))} may be built in now; change them in the original")
         for fault, count in self.left.items():
             verb = "it is" if count == 1 else "they are"
             lines += [f"left {counted(count, 'node')} alone, as {verb} {fault}; try fix() first"] if count else []
@@ -43,3 +45,9 @@ class Report:
             return example.label
         ops = listed((f"{count:,} {op}" for op, count in counts.most_common()), limit=_SHOWN_OPERATORS)
         return f"{ops}, first at {example.handle!r}"
+
+
+def _fixed_inputs(document: Document) -> list[str]:
+    weights = {tensor.name for tensor in document.graph.initializers}
+    shapes = {port.name: port.type.shape for port in document.graph.inputs if port.name not in weights}
+    return [name for name, shape in shapes.items() if shape and all(isinstance(size, int) for size in shape)]

@@ -118,3 +118,8 @@ def test_a_pytorch_graph_is_to_be_lowered_first():
 
 def test_the_page_lists_the_rules():
     assert PAGE.read_text(encoding="utf-8") == page(), "run: python -m tests.repairs.simplify.rules_page"
+
+
+def test_changes_says_that_fixed_sizes_may_be_built_in():
+    simple = gk.load(model_of(IDLE)).with_inputs({"n": 4}).apply("simplify")
+    assert "the sizes of 'x' may be built in" in simple.changes[-2].message
