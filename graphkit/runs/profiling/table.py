@@ -55,7 +55,7 @@ def _by_node(profile: Profile) -> pd.DataFrame:
     )
     rows: list[tuple[object, ...]] = []
     for node, seconds in profile.seconds.items():
-        times = seconds, seconds / whole, totals[node], profile.calls.get(node, 0)
+        times = seconds, seconds / whole, totals[node], profile.calls.get(node, 0) if profile.calls else None
         words = scope_of[node].path, profile.kernels.get(node), profile.notes.get(node, "")
         rows.append((node.handle, node.op, *times, profile.live_bytes.get(node), *words))
     for op, seconds in profile.unattributed.items():
