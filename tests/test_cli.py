@@ -589,3 +589,17 @@ def test_shapes_and_draw_take_sizes(graphkit, chain):
     gk.load("chain.onnx").draw(sizes={"n": 7}, color_by="memory", trace="root").save("wanted.svg")
     drawn, wanted = (ElementTree.parse(name).findall(".//{*}text") for name in ("g.svg", "wanted.svg"))
     assert [text.text for text in drawn] == [text.text for text in wanted]
+
+
+def test_run_fails_where_the_runtime_takes_only_the_single_nodes(graphkit, chain, tmp_path):
+    picky = OWN_RUNTIME.replace("    for node", "    assert len(model.graph.node) < 4, 'too long'\n    for node")
+    (tmp_path / "own.py").write_text(picky)
+    status, out, _ = graphkit("run", "chain.onnx", "--feed", "x.npz", "--extend", "own.py", "--runtime", "crooked")
+    assert (status, out.startswith("failed"), "too long" in out) == (1, True, True)
+
+
+def test_fix_writes_a_float16_model_that_it_mended(graphkit, norms):
+    status, out, _ = graphkit("fix", "half.onnx", "--pass", "to_float16", "--feed", "large.npz", "-o", "out.onnx")
+    assert (status, "in float32" in out, "outputs same" in out) == (0, True, True)
+    (y,) = ReferenceEvaluator("out.onnx").run(None, {"x": LARGE})
+    np.testing.assert_allclose(y, LARGE / np.sqrt(np.mean(LARGE**2)), rtol=2e-3)

@@ -1,7 +1,7 @@
 """`graphkit fix` and `graphkit simplify`: change a model, say what changed, verify it and write it."""
 
 from argparse import Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import graphkit as gk
 from graphkit.cli.comparing import show_verification
@@ -15,7 +15,9 @@ from graphkit.cli.options import (
     status_of,
 )
 from graphkit.cli.terminal import say, show_findings, with_flags
-from graphkit.messages import counted
+
+if TYPE_CHECKING:
+    from graphkit.display import VerificationView
 
 _SIMPLIFY, _SET_OPSET, _TO_FLOAT16 = "simplify", "set_opset", "to_float16"
 
@@ -47,10 +49,8 @@ def fix(arguments: Namespace) -> int:
 def simplify(arguments: Namespace) -> int:
     options = run_options(arguments, not arguments.no_verify, "leave out --no-verify")
     model, settings = _load(arguments)
-    lowered = model.lower()
-    simple = _applied(lowered, _SIMPLIFY, given_flags(arguments, "skip"))
+    simple = _applied(model.lower(), _SIMPLIFY, given_flags(arguments, "skip"))
     _show_changes(model, simple, settings, arguments)
-    say(f"{counted(len(lowered.nodes()), 'node')} before, {len(simple.nodes()):,} after")
     return _verify_and_write(model, simple, settings, arguments, options)
 
 
@@ -90,6 +90,20 @@ def _show_changes(model: "gk.Model", changed: "gk.Model", settings: list[str], a
         say("nothing was changed")
 
 
+def _verified(model: "gk.Model", changed: "gk.Model", options: dict[str, Any]) -> "VerificationView":
+    """A model whose float16 was mended is meant to differ from the original, and to match that in float32."""
+    from graphkit.model import document_of
+
+    result = gk.verify(model, changed, **options)
+    is_converted = any(change.pass_name == _TO_FLOAT16 for change in changed.changes)
+    if not (is_converted and result.status == "different" and model.format == "onnx") or "expected" in options:
+        return result
+    if document_of(widened := model.apply("to_float32")) is document_of(model):
+        return result
+    say("the outputs differ from the original's own float16, so the first model below is that in float32", label="note")
+    return gk.verify(widened, changed, **options)
+
+
 def _verify_and_write(
     model: "gk.Model",
     changed: "gk.Model",
@@ -102,7 +116,7 @@ def _verify_and_write(
     left = changed.diagnose()
     say(f"left: {left.summary().lower()}")
     show_findings(left)
-    result = None if arguments.no_verify else gk.verify(model, changed, **options)
+    result = None if arguments.no_verify else _verified(model, changed, options)
     if result is None:
         say("--no-verify was given", label="not compared", tone="warning")
     else:
