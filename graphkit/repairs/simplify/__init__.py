@@ -16,7 +16,7 @@ def simplify(document: Document, skip: Sequence[str] = ()) -> Iterator[Document 
 define_pass(
     "simplify",
     "Folds constants and shape computations, removes no-ops and repeated work, and merges and fuses operators. "
-    "`skip` names rules to leave out.",
+    "The option skip names rules to leave out.",
     run=simplify,
     safe=False,
     repeats=False,
