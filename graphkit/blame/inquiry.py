@@ -18,6 +18,7 @@ from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value, Wiring
 from graphkit.ir.placement import module_paths
 from graphkit.messages import percentage
+from graphkit.rewrite.progress import report_progress
 from graphkit.runtime.base import Feeds, Runtime
 from graphkit.runtime.process import ProcessLost, isolated
 from graphkit.runtime.sharing import shared
@@ -121,6 +122,11 @@ class Inquiry:
         return self._setting.before, self._setting.after
 
     @property
+    def is_prompt(self) -> bool:
+        """Whether the suspects come soon enough for a display, which has not asked for them, to wait."""
+        return True
+
+    @property
     def deviations(self) -> tuple[Deviation, ...]:
         """In the order in which the first model computes them."""
         olds, news = self._values
@@ -198,7 +204,7 @@ class Inquiry:
             case = Case((first, second), runtimes, feeds, inputs, outputs, hints, self._differs, self._setting.second)
             case = case.reversed() if causes and self._is_reversed else case
             try:
-                return isolated(investigate, case, causes, timeout=_RUNS * self._timeout)
+                return isolated(investigate, case, causes, timeout=_RUNS * self._timeout, progress=report_progress)
             except ProcessLost as error:
                 raise GraphkitError(f"the models' values could not be compared: {error}") from error
 

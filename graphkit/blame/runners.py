@@ -8,10 +8,11 @@ from typing import Any
 from graphkit.ir import Attribute, Node, Value, Wiring
 from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
 from graphkit.messages import listed
-from graphkit.ops.traits import MAY_BE_RANDOM
-from graphkit.runtime.alone import AloneRunner
+from graphkit.runtime.alone import AloneRunner, draws
 from graphkit.runtime.base import Runtime
 from graphkit.runtime.node_runner import NodeRunner
+from graphkit.runtime.process import report
+from graphkit.runtime.staging import OWN_RUNTIMES
 from graphkit.runtime.stepping import Stepper, Visit
 
 _TRIM_BYTES = 2**27
@@ -24,9 +25,13 @@ class Runner:
         self._wiring, self._runtime = wiring, runtime
         self._alone = AloneRunner(wiring, runtime, runs_whole=True)
         self._written = 0
+        self._seen: set[Node] = set()
 
     def compute(self, visit: Visit) -> Sequence[Any]:
         results = self._computed(visit)
+        self._seen.add(visit.node)
+        if self._runtime.name not in OWN_RUNTIMES:  # Loading a node for the first time is what takes long there.
+            report(len(self._seen), len(self._wiring.scope_of))
         self._written += sum(getattr(result, "nbytes", 0) for result in results)
         if self._written > _TRIM_BYTES:
             self._written = 0
@@ -38,10 +43,7 @@ class Runner:
             yield f"onnxruntime stood in for {nodes}, which {self._runtime.name} takes only within the model"
 
     def _computed(self, visit: Visit) -> Sequence[Any]:
-        node = visit.node
-        if node.op in MAY_BE_RANDOM:
-            return NodeRunner(self._wiring)(visit)
-        return self._alone(visit)
+        return NodeRunner(self._wiring)(visit) if draws(visit) else self._alone(visit)
 
     def whole(
         self, node: Node, given: Mapping[Value, Any], callers: tuple[Node, ...], bindings: Mapping[str, Attribute]

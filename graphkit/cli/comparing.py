@@ -87,10 +87,10 @@ def _show_changes(changes: list[str], tables: dict[str, "pd.DataFrame"], limit: 
 
 def show_verification(result: "VerificationView", top: int | None = None) -> None:
     tone = {"same": "good", "different": "error"}.get(result.status, "warning")
+    layers, notes = _blamed(result)  # First, as the evidence does not wait long for it.
     if result.warning:
         say(with_flags(result.warning), label="error")
     say(with_flags(result.evidence), label=f"outputs {result.status}", tone=tone)
-    layers, notes = _blamed(result)
     shown = layers[: _LAYERS if top is None else top or None]
     if shown:
         say("worst layers:")

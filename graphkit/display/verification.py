@@ -1,19 +1,26 @@
 """A verification as a cell shows it."""
 
 from contextlib import suppress
-from typing import Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any
 
 from graphkit.display.blame import blame_html
 from graphkit.display.diagram import Diagram
 from graphkit.display.errors import Errors, suspect_item
 from graphkit.display.explorer import Explorer
 from graphkit.display.live import show_live
+from graphkit.display.progress import progress_bar
 from graphkit.display.readings import Readings
 from graphkit.display.static_html import paragraph_html, picture_html, table_html
 from graphkit.draw import node_id, printable
 from graphkit.errors import GraphkitError
 from graphkit.infer.analysis import Analysis
+from graphkit.rewrite.progress import listening
 from graphkit.verification import Verification
+from graphkit.verification.result import is_prompt
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def evidence_html(result: Verification) -> str:
@@ -54,12 +61,24 @@ class VerificationView:
         result = self._verification
         lines = [f"Verification({result.status}{f', judged by {result.judge}' if result.judge else ''})"]
         lines += [f"  {output.name}: {output.status}" for output in result.outputs[:20]]
-        if result.first_divergence is not None:
+        if result.wrong.name is not None and not is_prompt(result):
+            lines.append(result.explanation)
+        elif result.first_divergence is not None:
             inside = result.divergent_place and f", in {result.divergent_place}"
             lines.append(f"first divergence: {result.first_divergence}{inside}")
-        if result.status == "not compared" or (result.status == "different" and result.first_divergence is None):
+        elif result.status != "same":
             lines.append(result.finding)
         return "\n".join(map(printable, filter(None, [result.warning, *lines, *result.caveats])))
+
+    @wraps(Verification.values)
+    def values(self) -> "pd.DataFrame":
+        with progress_bar("Comparing") as progress, listening(progress):
+            return self._verification.values()
+
+    @wraps(Verification.blame)
+    def blame(self) -> "pd.DataFrame":
+        with progress_bar("Comparing") as progress, listening(progress):
+            return self._verification.blame()
 
     def draw(self, *, color_by: Any = "error", **options: Any) -> Diagram:
         """The second model, as `Model.draw` shows it. `color_by` also takes "error" and "blame"."""
@@ -69,6 +88,8 @@ class VerificationView:
     def _explorer(self) -> Explorer | None:
         """The second model, opened at the first divergence, or else at the worst layer."""
         result = self._verification
+        if not is_prompt(result):
+            return None
         errors, divergent = errors_if_different(result), set(result.divergent_uids)
         uids = [node.uid for node in self._after.wiring.nodes() if node.uid in divergent] if divergent else []
         if not uids and errors is None:

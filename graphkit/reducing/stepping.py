@@ -9,8 +9,8 @@ import numpy as np
 from graphkit.errors import GraphkitError
 from graphkit.ir import Fact, Node, Value, Wiring
 from graphkit.limits import MAX_VERIFY_LOOP_TRIPS
-from graphkit.runtime.base import Feeds
-from graphkit.runtime.node_runner import NodeRunner, Refused
+from graphkit.runtime.base import Feeds, Refused
+from graphkit.runtime.node_runner import NodeRunner
 from graphkit.runtime.process import report
 from graphkit.runtime.sharing import SharedDocument
 from graphkit.runtime.stepping import Stepper, needed_nodes

@@ -1,4 +1,4 @@
-"""How a slow pass tells its progress to whoever applied it. Its options cannot, since they are replayed as code."""
+"""How slow work tells its progress to whoever began it. A pass cannot use its options, which are replayed as code."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

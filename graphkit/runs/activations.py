@@ -43,6 +43,8 @@ _NUMBER_COLUMNS = {
     "smallest": "float64",
     "visits": "int64",
 }
+# Each costs a new process.
+_MOST_CRASHES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +73,15 @@ def run(
     model = counterparts_for(analysis, inputs)
     given = copy.deepcopy(given_inputs(model.onnx, inputs))  # The caller may write into its arrays before a fetch.
     furthest: tuple[Setting, Recording] | None = None
+    crashes = 0
     with shared(model.onnx.document) as document:
         for feeds in candidate_feeds(model.onnx, given, seed, sizes):
             engine = Engine.of(chosen, model.onnx, feeds, timeout)
+            crashes += isinstance(engine.whole, Failure) and engine.whole.stage == "crash"
+            if crashes > _MOST_CRASHES:
+                break
+            if furthest and isinstance(engine.whole, Failure):  # Node by node is slow there, and once shows where.
+                continue
             setting = Setting(feeds, [name for name in feeds if name not in given], int(seed), timeout, engine)
             recording = _record(document, setting, progress)
             if furthest is None or recording.stop is None or len(recording.statistics) > len(furthest[1].statistics):

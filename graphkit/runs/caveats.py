@@ -56,7 +56,8 @@ def _elsewhere(model: Counterparts, setting: Setting, recording: Recording) -> I
     if recording.unlike and not any(_drawing(model)):
         yield (
             f"{listed(map(repr, recording.unlike), limit=3)} came out otherwise node by node than from the whole "
-            f"model, which {runtime.name} optimises. The outputs are the whole model's, and the rest do not show why."
+            f"model, in which {runtime.name} fuses nodes and computes sizes itself. The outputs are the whole model's, "
+            "and the other values do not show why."
         )
 
 

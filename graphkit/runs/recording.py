@@ -16,8 +16,7 @@ from graphkit.runs.spreading import Kind
 from graphkit.runs.statistics import Statistics
 from graphkit.runs.tally import Tally
 from graphkit.runs.trails import End, Origin
-from graphkit.runtime.base import Feeds
-from graphkit.runtime.node_runner import Refused
+from graphkit.runtime.base import Feeds, Refused
 from graphkit.runtime.process import report
 from graphkit.runtime.sharing import SharedDocument
 from graphkit.runtime.stepping import NodeFailed, Step, Stepper, Visit

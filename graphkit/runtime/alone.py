@@ -21,9 +21,9 @@ from graphkit.ir.traversal import descendants
 from graphkit.ops.traits import MAY_BE_RANDOM, SHAPE_READERS, is_shape_result
 from graphkit.runtime.backends.onnxruntime import RUNTIME as DEFAULT
 from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
-from graphkit.runtime.base import Feeds, Run, Runtime
+from graphkit.runtime.base import Feeds, Refused, Run, Runtime
 from graphkit.runtime.containers import CONTAINER_OPS
-from graphkit.runtime.node_runner import NodeRunner, Refused
+from graphkit.runtime.node_runner import NodeRunner
 from graphkit.runtime.staging import SHORTAGE
 from graphkit.runtime.stepping import Visit
 
@@ -47,7 +47,7 @@ class AloneRunner:
 
     def __call__(self, visit: Visit) -> Sequence[Any]:
         node = visit.node
-        is_shared = not node.domain and (node.op == "Constant" or node.op in CONTAINER_OPS or node.op in MAY_BE_RANDOM)
+        is_shared = not node.domain and (node.op == "Constant" or node.op in CONTAINER_OPS or draws(visit))
         if is_shared or self._runtime.name == DEFAULT.name:
             return self.default(visit)
         if self._runtime.name == REFERENCE.name:
@@ -148,6 +148,13 @@ class _Loaded:
 
     def __del__(self) -> None:
         self._folder.cleanup()
+
+
+def draws(visit: Visit) -> bool:
+    """A Dropout does only in training mode."""
+    if visit.node.op != "Dropout":
+        return visit.node.op in MAY_BE_RANDOM
+    return any(bool(np.any(mode)) for mode in visit.operands[2:]) or visit.bound.attr("is_test") == 0
 
 
 def _contents(array: np.ndarray) -> Hashable:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from graphkit.errors import GraphkitError
+
 Feeds: TypeAlias = Mapping[str, Any]
 # A node's row among all nodes, and the position of one of its outputs. Unlike a name, it is never ambiguous.
 Probe: TypeAlias = tuple[int, int]
@@ -16,6 +18,16 @@ class Failure:
 
     stage: Literal["load", "run", "crash", "limit"]
     message: str
+
+
+class Refused(GraphkitError):
+    """The runtime takes no such node, whatever its operands' sizes and numbers."""
+
+
+class Untested(str):
+    """A remark that the runtime computed none of the model, so that the run shows nothing of it."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +42,10 @@ class Run:
     probes: dict[Probe, list[Any]] = field(default_factory=dict)
     sample_by_sample: bool = False
     remarks: tuple[str, ...] = ()
+
+    @property
+    def is_untested(self) -> bool:
+        return any(isinstance(remark, Untested) for remark in self.remarks)
 
 
 class LayerTime(NamedTuple):

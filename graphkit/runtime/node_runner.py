@@ -22,6 +22,7 @@ from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.ops.schema import onnx_signature
 from graphkit.ops.traits import MAY_BE_RANDOM
 from graphkit.runtime import kernels
+from graphkit.runtime.base import Refused
 from graphkit.runtime.containers import CONTAINER_OPS
 from graphkit.runtime.reference.interpreter import Meaning
 from graphkit.runtime.rounding import NARROW, exactly_rounded
@@ -42,10 +43,6 @@ _ONE_NODE_MODEL = re.compile(
 )
 # The runtime's Python interface knows only NumPy's own types.
 FOREIGN_TYPES = {f"tensor({dtypes.schema_name(name)})" for name in dtypes.ALL if dtypes.to_numpy(name).isbuiltin != 1}
-
-
-class Refused(GraphkitError):
-    """The runtime takes no such node, whatever its operands' sizes and numbers."""
 
 
 class NodeRunner:

@@ -41,6 +41,7 @@ _BOOTSTRAP = (
     "from graphkit.runtime.process import serve; serve()"
 )
 _stop_event: ContextVar[threading.Event | None] = ContextVar("stop_event", default=None)
+_time_limit: ContextVar[float] = ContextVar("time_limit", default=math.inf)
 
 
 class _Report(NamedTuple):
@@ -54,6 +55,10 @@ class ProcessLost(GraphkitError):
     def __init__(self, message: str, *, timed_out: bool = False, crashed: bool = False) -> None:
         super().__init__(message)
         self.timed_out, self.crashed = timed_out, crashed
+
+
+class OutOfTime(BaseException):
+    """Ends the work inside `time_limit`. Like an interrupt, it is no failure of a model, and no handler takes it."""
 
 
 class Worker:
@@ -106,6 +111,8 @@ class Worker:
     def _wait(self, timeout: float | None, progress: Progress | None) -> Any:
         deadline, stop = time.monotonic() + (math.inf if timeout is None else timeout), _stop_event.get()
         while stop is None or not stop.is_set():
+            if time.monotonic() > _time_limit.get():
+                raise OutOfTime
             if (left := deadline - time.monotonic()) <= 0:
                 raise ProcessLost(f"it was stopped after {timeout:g} seconds", timed_out=True)
             try:
@@ -244,6 +251,16 @@ def stoppable(event: threading.Event) -> Iterator[None]:
         yield
     finally:
         _stop_event.reset(token)
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Past it, a wait on a worker stops that worker and raises OutOfTime."""
+    token = _time_limit.set(time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _time_limit.reset(token)
 
 
 class _Outbox:

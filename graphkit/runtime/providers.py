@@ -4,6 +4,7 @@ from typing import Any
 
 from graphkit.errors import GraphkitError
 from graphkit.messages import listed
+from graphkit.runtime.base import Untested
 from graphkit.runtime.kernels import onnxruntime_module
 
 _SUFFIX = "ExecutionProvider"
@@ -42,6 +43,6 @@ def left_to_the_cpu(session: Any, provider: str) -> str:
     if not left:
         return ""
     if all(part.ep_name != provider for part in parts):
-        return f"{provider} takes none of the nodes, so all ran on the CPU provider and nothing tested {provider}"
+        return Untested(f"{provider} takes none of the nodes, so all ran on the CPU provider")
     labels = listed((f"{node.op_type} {node.name!r}" if node.name else node.op_type for node in left), limit=4)
     return f"{provider} leaves {len(left):,} of the nodes to the CPU provider: {labels}"

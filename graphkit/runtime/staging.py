@@ -16,6 +16,8 @@ from graphkit.runtime.kernels import CPU
 from graphkit.runtime.process import ProcessLost, isolated
 
 DEFAULT_RUNTIME = onnxruntime.RUNTIME
+# The runtimes that graphkit judges by, and steps through without a file for each node.
+OWN_RUNTIMES = (DEFAULT_RUNTIME.name, "reference")
 DEFAULT_TIMEOUT = 120.0
 # An input that no model has makes the run fail at once, after the load.
 LOAD_ONLY: list[Feeds] = [{"\0": None}]

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from graphkit.blame import Inquiry, Setting, Side
 from graphkit.errors import GraphkitError
 from graphkit.ir import Value
-from graphkit.runtime.backends.reference import RUNTIME as REFERENCE
 from graphkit.runtime.base import Failure, Feeds, Probe
 from graphkit.runtime.process import isolated
 from graphkit.runtime.rounding import narrow_dtypes
-from graphkit.runtime.staging import DEFAULT_RUNTIME, StagedModel
+from graphkit.runtime.staging import OWN_RUNTIMES, StagedModel
 from graphkit.runtime.tolerance import Tolerance, closeness
 from graphkit.verification.across.inquiry import RuntimeInquiry
 from graphkit.verification.model_pair import ModelPair, Trial
@@ -29,7 +28,7 @@ def inquiry(pair: ModelPair, trial: Trial, *, differs: bool) -> Inquiry:
         matching.values,
         runtime.name if pair.is_one_model else SECOND_MODEL,
     )
-    if pair.is_across or runtime.name not in (DEFAULT_RUNTIME.name, REFERENCE.name):
+    if pair.is_across or runtime.name not in OWN_RUNTIMES:
         return RuntimeInquiry(setting, pair, trial, differs=differs)
     return Inquiry(lambda: setting, differs=differs, timeout=pair.new.timeout)
 

@@ -7,11 +7,14 @@ from graphkit.messages import listed
 from graphkit.runtime.base import Feeds
 from graphkit.runtime.kernels import CPU
 from graphkit.runtime.rounding import narrow_dtypes
+from graphkit.runtime.staging import OWN_RUNTIMES
 from graphkit.runtime.tolerance import Closeness, Status, combined, is_conversion
+from graphkit.verification.across.conditioning import Conditioning
 from graphkit.verification.divergence import inquiry
 from graphkit.verification.execution import explaining_error
 from graphkit.verification.freed_sizes import FreedSizes
 from graphkit.verification.model_pair import ModelPair, Trial
+from graphkit.verification.model_runner import untested
 from graphkit.verification.randomness import as_random
 from graphkit.verification.result import (
     Divergence,
@@ -67,7 +70,8 @@ class Evidence:
     def _failure_gaps(self, refused: list[Trial], *, is_explained: bool) -> list[str]:
         """For the trials on which the second model gave no results in its runtime."""
         if failed := next((trial.new for trial in self.trials if not trial.rows), None):
-            gap = f"the second model {'did not finish' if failed.hit_limit else 'cannot be run'} ({failed.why_not()})"
+            how = "did not finish" if failed.hit_limit else "cannot be run"
+            gap = f"{self.pair.second_name} {how} ({failed.why_not()})"
             if not any(trial.rows for trial in self.trials):
                 raise NotCompared(gap, refused=bool(refused))
             return [gap]
@@ -92,7 +96,8 @@ class Evidence:
         pair, trials = self.pair, [trial for trial in self.trials if trial.rows]
         rows = list(self._rows(trials))
         outputs = (*map(OutputResult.of, (value.name for value in pair.old.compared), rows), *pair.outputs.unpaired())
-        gaps = self.gaps + failure_gaps + self.freed.gaps
+        results = [side for trial in trials for side in (trial.old, trial.new)]
+        gaps = untested(pair.old, pair.new) + self.gaps + failure_gaps + self.freed.gaps
         verification = Verification(
             pair.old.analysis,
             pair.new.analysis,
@@ -100,10 +105,7 @@ class Evidence:
             next((trial for trial in trials if trial.old.by_reference), trials[0]).old.runtime.name,
             outputs,
             self.freed.feeds or trials[0].feeds,
-            caveats=(
-                *remarks_of(side.run for t in trials for side in (t.old, t.new)),
-                *map(sentence, self._caveats(trials)),
-            ),
+            caveats=(*remarks_of(result.run for result in results), *map(sentence, self._caveats(trials))),
         )
         for trial in trials:
             if wrong := [row for row, own in enumerate(trial.rows) if own.status == rows[row].status == "different"]:
@@ -124,11 +126,15 @@ class Evidence:
     def _rows(self, trials: list[Trial]) -> Iterator[Closeness]:
         pair, first = self.pair, trials[0]
         varying = pair.old.varying(first.feeds, first.old) | pair.new.varying(first.new_feeds, first.new)
+        conditioning = Conditioning(pair, trials)
         for place, (old, new) in enumerate(pair.outputs.pairs):
             row = self.freed.rows.get(place) or combined([trial.rows[place] for trial in trials])
             if pair.is_random(place):
                 row = as_random(row, old in varying or new in varying, is_new=old not in pair.old.randomness.reached)
+            elif row.status == "different" and pair.is_one_model:
+                row = conditioning.judged(place, row)
             yield row
+        self.caveats += conditioning.caveats
 
     def _caveats(self, trials: list[Trial]) -> Iterator[str]:
         pair = self.pair
@@ -142,14 +148,23 @@ class Evidence:
         yield from next(
             (trial.caveats for trial in sorted(trials, key=pair.differs, reverse=True) if trial.caveats), ()
         )
-        yield from dict.fromkeys(self._untested())
+        yield from dict.fromkeys(self._of_runtimes())
         yield from self._retyped_outputs()
         yield from tolerance_caveats(zip(pair.old.compared, pair.tolerances, strict=True))
 
-    def _untested(self) -> Iterator[str]:
+    def _of_runtimes(self) -> Iterator[str]:
+        name = self.pair.new.staged.runtime.name
+        if name not in OWN_RUNTIMES and not self.pair.is_across and self.pair.are_alike:
+            yield f"one model ran twice in {name}; to check that runtime's numbers, give a pair of runtimes"
+        if self.pair.is_across and any(map(self.pair.differs, self.trials)):
+            nodes = self.pair.new.analysis.wiring.nodes()
+            if free := listed(
+                (node.label for node in nodes if node.op == "TopK" and node.attr("sorted") == 0), limit=3
+            ):
+                yield f"with sorted=0, each runtime may order the results of {free} in its own way"
         for side in (self.pair.old, self.pair.new):
             runtime = side.staged.runtime
-            if runtime.provider not in (None, CPU) and runtime.level is None:
+            if runtime.provider not in (None, CPU) and runtime.level is None and not side.is_untested:
                 yield f"graph optimisations were off; the runtime '{runtime.name}:all' has them on"
             if runtime.provider == CPU and not runtime.has_stand_ins and "float16" in narrow_dtypes(side.analysis):
                 yield "onnxruntime's CPU provider computes most of float16 in float32, which may hide an overflow"

@@ -16,7 +16,7 @@ from graphkit.runtime.tolerance import Tolerance, closeness, coarsest, combined
 from graphkit.runtime.user_arrays import read_expected
 from graphkit.verification.execution import RunResult
 from graphkit.verification.inputs import InputPairs
-from graphkit.verification.model_runner import ModelRunner
+from graphkit.verification.model_runner import ModelRunner, untested
 from graphkit.verification.outputs import OutputPairs
 from graphkit.verification.randomness import as_random
 from graphkit.verification.result import (
@@ -130,7 +130,7 @@ class Expectation:
         if refusal and any(result.by_reference for result in results):
             gaps = [f"only by the reference, as {runtime.name} refuses the model ({refusal.message})", *gaps]
         outputs = (*(OutputResult.of(value.name, row) for value, row in self.rows.items()), *lost)
-        status, finding = conclusion(outputs, gaps, source.name, len(results), source.model)
+        status, finding = conclusion(outputs, [*untested(model), *gaps], source.name, len(results), source.model)
         faults = (model.hidden_fault(result, v, own, "the model") for result in results for v, own in tolerances)
         caveats = filter(None, [next(filter(None, faults), ""), *notes, *tolerance_caveats(tolerances)])
         place, wrong = self.divergence()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -22,7 +23,7 @@ from graphkit.verification.inputs import InputPairs
 from graphkit.verification.instability import explicable_errors
 from graphkit.verification.model_runner import ModelRunner
 from graphkit.verification.outputs import OutputPairs
-from graphkit.verification.result import NotCompared
+from graphkit.verification.result import SECOND_MODEL, NotCompared
 from graphkit.verification.unrounded import Agreement, Unrounded, ValuePair
 
 _BY_ROUNDING = "with nothing rounded the models agree, so the cause is the narrow float's range or precision"
@@ -84,7 +85,8 @@ class ModelPair:
         comparison = compare(before, after)
         self.matching = comparison.matching
         self.is_across = runtimes[0].name != runtimes[1].name
-        self.is_one_model = self.is_across and not (comparison.node_rows or comparison.model_changes())
+        self._comparison = comparison
+        self.is_one_model = self.is_across and self.are_alike
         if self.is_one_model:
             runtimes = [replace(runtime, has_stand_ins=False) for runtime in runtimes]
         self.inputs = InputPairs(before, after, self.matching)
@@ -100,6 +102,18 @@ class ModelPair:
         is_fair = tolerance == Tolerance() and not self.is_across and not self.inputs.cuts
         rounded = [pair for row, pair in enumerate(self.outputs.pairs) if self.tolerances[row].precision in NARROW]
         self._unrounded = Unrounded(self.old, self.new, self.inputs.sources, [*rounded, *operands] * is_fair)
+
+    @cached_property
+    def are_alike(self) -> bool:
+        return not (self._comparison.node_rows or self._comparison.model_changes())
+
+    @property
+    def first_name(self) -> str:
+        return "the model" if self.is_one_model else "the first model"
+
+    @property
+    def second_name(self) -> str:
+        return "the model" if self.is_one_model else SECOND_MODEL
 
     def _narrow_amplifiers(self) -> Iterator[tuple[int, Amplifier]]:
         for row, pair in enumerate(self.outputs.pairs):
@@ -141,7 +155,7 @@ class ModelPair:
         except GraphkitError as error:
             raise NotCompared(f"{error}; give inputs=") from error
         assert first is not None
-        raise NotCompared(f"the first model cannot be run, so there is nothing to compare with ({first.why_not()})")
+        raise NotCompared(f"{self.first_name} cannot be run, so there is nothing to compare with ({first.why_not()})")
 
     def given(self, sets: Sequence[Feeds], olds: list[RunResult]) -> list[Trial]:
         """For the user's own inputs, and what the first model made of them."""

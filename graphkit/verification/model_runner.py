@@ -36,12 +36,13 @@ class ModelRunner:
         self._places = {value: place for place, value in enumerate(shown)}
         self.document = with_outputs(analysis, shown)
         self.staged = stack.enter_context(staged(self.document, runtime))
-        self.needs_reference = False
+        self.needs_reference = self.is_untested = False
 
     def run(self, sets: Sequence[Feeds], *, by_reference: bool = True) -> list[RunResult]:
-        return results_of(
-            self.analysis, self.staged, list(map(self.own, sets)), self.timeout, by_reference=by_reference
-        )
+        own = list(map(self.own, sets))
+        results = results_of(self.analysis, self.staged, own, self.timeout, by_reference=by_reference)
+        self.is_untested |= any(result.run.is_untested for result in results if result.run)
+        return results
 
     def own(self, feeds: Feeds) -> Feeds:
         names = {value.name for value in self.analysis.wiring.main.inputs}
@@ -71,3 +72,9 @@ class ModelRunner:
 
     def varying(self, feeds: Feeds, result: RunResult) -> set[Value]:
         return self.randomness.varying(self.staged, self.own(feeds), result, self._places, self.timeout)
+
+
+def untested(*models: ModelRunner) -> list[str]:
+    """What keeps agreement from meaning "same", where a runtime has computed nothing itself."""
+    names = dict.fromkeys(model.staged.runtime.name for model in models if model.is_untested)
+    return [f"nothing tested {name}" for name in names]

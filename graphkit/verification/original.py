@@ -81,7 +81,8 @@ def _run_whole_sets(evidence: Evidence, sets: Mapping[int, Feeds]) -> None:
     for place, old in zip(sets, olds, strict=True):
         if old.run is None:
             which = f" on input set {place}" if len(sets) > 1 or evidence.trials else ""
-            gap = f"the first model cannot be run{which}, so there is nothing to compare with ({old.why_not()})"
+            gap = f"{evidence.pair.first_name} cannot be run{which}, so there is nothing to compare with"
+            gap += f" ({old.why_not()})"
             evidence.gaps.append(_advised(gap, Seeder(evidence.pair.old.analysis, sets[place], {}, {})))
 
 

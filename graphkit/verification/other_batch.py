@@ -12,6 +12,7 @@ from graphkit.runtime.tolerance import Closeness
 from graphkit.verification.freed_sizes import BatchTrial, FreedAxis, FreedSizes, batch_axes, freed_axes
 from graphkit.verification.inputs import InputPairs
 from graphkit.verification.model_pair import ModelPair
+from graphkit.verification.model_runner import untested
 from graphkit.verification.result import NotCompared, OutputResult, Verification, conclusion, on_runtimes, sentence
 
 _SAMPLES = 3
@@ -93,7 +94,7 @@ def _verification(pair: ModelPair, found: FreedSizes, count: int, is_sure: bool)
         *pair.inputs.caveats(),
         *pair.outputs.caveats(),
     )
-    status, finding = conclusion(outputs, [], "the first model", count)
+    status, finding = conclusion(outputs, untested(pair.old, pair.new), "the first model", count)
     finding = on_runtimes(finding, pair.old.staged.runtime, pair.new.staged.runtime)
     judge = pair.old.staged.runtime.name
     return Verification(

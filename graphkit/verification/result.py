@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 SECOND_MODEL = "the second model"
+UNSTABLE = "unstable"
+NOT_SOUGHT = "The search for the node at fault was cut short; blame() finishes it, which can take minutes."
 
 
 class OutputResult(NamedTuple):
@@ -138,9 +140,11 @@ class Verification:
     @property
     def explanation(self) -> str:
         """The reason, without the warning and the caveats."""
-        name, _, remark, _ = self._divergence
-        inside = self.divergent_place and f", in {self.divergent_place}"
-        place = sentence(remark) if name is None else f"They first diverge at {name!r}{inside}."
+        place = NOT_SOUGHT
+        if self.wrong.name is None or is_prompt(self):
+            name, _, remark, _ = self._divergence
+            inside = self.divergent_place and f", in {self.divergent_place}"
+            place = sentence(remark) if name is None else f"They first diverge at {name!r}{inside}."
         empty = listed(repr(name) for name, feed in self.inputs.items() if getattr(feed, "size", None) == 0)
         when = f"That is with an empty {empty}." if empty and self.status == "different" else ""
         return " ".join(filter(None, (self.finding, place, when)))
@@ -162,6 +166,11 @@ class Verification:
         return f"{self.warning} {self.status}: {self.evidence}".lstrip()
 
 
+def is_prompt(result: Verification) -> bool:
+    """Whether a display may ask where the models differ."""
+    return result.status != "different" or result.inquiry is None or result.inquiry.is_prompt
+
+
 class NotCompared(Exception):
     """Ends a verification early, with the reason. `refused` tells that its runtime refused the second model."""
 
@@ -181,7 +190,9 @@ def conclusion(
     if wrong := described("different"):
         return "different", sentence(f"{model} differs from {source} in {wrong}")
     agreeing, skipped = sum(row.status == "same" for row in outputs), described("not compared")
-    lacking = "; and ".join([f"there was nothing to compare in {skipped}"] * bool(skipped) + list(gaps))
+    has_numbers = any(row.note.startswith(UNSTABLE) for row in outputs)
+    none = "no verdict can be given on" if has_numbers else "there was nothing to compare in"
+    lacking = "; and ".join([f"{none} {skipped}"] * bool(skipped) + list(gaps))
     if not agreeing:
         return "not compared", sentence(lacking)
     finding = f"{counted(agreeing, 'output')} matched {source} on {counted(trials, 'set')} of inputs"

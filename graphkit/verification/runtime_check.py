@@ -16,12 +16,12 @@ from graphkit.repairs.weights.non_finite import NON_FINITE
 from graphkit.rewrite.finding import Finding, finding
 from graphkit.rewrite.locating import located
 from graphkit.rewrite.registry import code
-from graphkit.runtime.base import Failure, Feeds, Run, Runtime
+from graphkit.runtime.base import Failure, Feeds, Run, Runtime, Untested
 from graphkit.runtime.inputs import Seeder
 from graphkit.runtime.kernels import CPU
 from graphkit.runtime.loops import endless_loop
 from graphkit.runtime.size_constraints import Sizes
-from graphkit.runtime.staging import DEFAULT_RUNTIME, DEFAULT_TIMEOUT, LOAD_ONLY, StagedModel, staged
+from graphkit.runtime.staging import DEFAULT_RUNTIME, DEFAULT_TIMEOUT, LOAD_ONLY, OWN_RUNTIMES, StagedModel, staged
 from graphkit.verification.across.findings import NOT_TRIED, OF_ONNXRUNTIME, REFUSED, all_refusals
 from graphkit.verification.rounding_check import overflows_on_large_inputs, spoiled_by_rounding
 from graphkit.verification.runtime_causes import MARKER, failing_node, is_explained, seeded_cause
@@ -96,15 +96,18 @@ class _RuntimeCheck:
         rounds, again, first = tee(rounds, 3)
         runs, failures = self._attempt(model, rounds, optimize=True)
         if runs:
-            remarks = [finding(REMARK, self._unmarked(text), severity="note") for text in runs[0][1].remarks]
+            remarks = [
+                finding(NOT_TRIED, f"nothing was tested: {text}", severity="warning")
+                if isinstance(text, Untested)
+                else finding(REMARK, self._unmarked(text), severity="note")
+                for text in runs[0][1].remarks
+            ]
             return remarks if any(found.code == NON_FINITE for found in known) else remarks + self._spoiled(model, runs)
         if failures[0].stage == "limit" or (obstacle and failures[0].stage == "run"):
             cause = obstacle or failures[0].message
-            return [
-                finding(
-                    NOT_TRIED, f"the model was not run to its end in {model.runtime.name}: {cause}", severity="note"
-                )
-            ]
+            message = f"the model was not run to its end in {model.runtime.name}: {cause}"
+            # Our own checks speak for onnxruntime. Of another runtime, the trial is all that is known.
+            return [finding(NOT_TRIED, message, severity="note" if model.runtime.name in OWN_RUNTIMES else "warning")]
         has_levels = model.runtime.provider is not None and model.runtime.level is None
         runs, plain = self._attempt(model, again, optimize=False) if has_levels else ([], failures)
         optimiser_only = bool(runs) or (bool(obstacle) and plain[0].stage == "run")

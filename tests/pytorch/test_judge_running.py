@@ -14,6 +14,7 @@ from torch import nn
 
 import graphkit as gk
 from benchmarks.torch_networks import exported
+from tests.runtime.runtimes import swapping
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X, Y, Z = torch.linspace(-2, 3, 96).reshape(3, 4, 8).mul(7).cos()
@@ -270,3 +271,11 @@ def test_a_scripted_module_and_a_program_with_keywords_are_left_as_they_were():
     result = gk.verify(program, export, inputs=(X, Y))
     assert result.status == "different" and "running_mean" in result.reason
     assert not program.state_dict["norm.running_mean"].any()
+
+
+def test_the_runtime_named_runs_the_export_on_whichever_side():
+    module, wrong = nn.Tanh().eval(), swapping(Tanh="Sigmoid")
+    export = gk.load('<ir_version: 8, opset_import: ["": 17]> g (float[4,8] x) => (float[4,8] y) { y = Tanh(x) }')
+    assert gk.verify(export, module, inputs=[X], runtime=(wrong, "onnxruntime")).status == "different"
+    with pytest.raises(gk.GraphkitError, match="name one runtime"):
+        gk.verify(module, export, inputs=[X], runtime=(wrong, "onnxruntime:all"))

@@ -108,3 +108,21 @@ def test_a_users_mistakes_are_named():
     extend.runtime("stuck")(lambda path: held)
     with pytest.raises(gk.GraphkitError, match="cannot be sent to the worker"):
         USES["run"]("stuck")
+
+
+def test_a_provider_that_takes_no_node_is_not_vouched_for():
+    # Whether the build has a provider that takes nothing, and tells so, depends on its release.
+    is_told = hasattr(onnxruntime.InferenceSession, "get_provider_graph_assignment_info")
+    model, x = gk.load(MODEL), np.ones((2, 2), np.float32)
+    for name in {"AzureExecutionProvider"}.intersection(providers.installed() if is_told else ()):
+        for options in ({}, {"inputs": [x], "expected": model.run([x]).outputs}):
+            for runtime in (name, ("onnxruntime", name)):
+                result = gk.verify(model, model, runtime=runtime, **options)
+                assert result.status == "not compared" and f"nothing tested {name}" in result.reason
+        assert [(one.code, one.severity) for one in model.diagnose(runtime=name)] == [("runtime-not-tried", "warning")]
+
+
+@pytest.mark.parametrize("runtime", ["reference", "onnxruntime"])
+def test_no_input_gets_past_an_unknown_operator(runtime):
+    with pytest.raises(gk.GraphkitError, match="No input gets past it"):
+        gk.load(parse("g (float[2] x) => (float[2] y) { y = Foo(x) }")).run(runtime=runtime)

@@ -1,8 +1,11 @@
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 import graphkit as gk
 from graphkit import extend
+from graphkit.verification.across import inquiry
 from tests.repairs.helpers import parse
 from tests.runtime.runtimes import fusing, planted, refusing, swapping
 
@@ -162,3 +165,102 @@ def test_a_failure_on_an_empty_seeded_input_is_told_but_not_counted():
 
     result = across("g (float[n] x) => (float[n] y) { y = Neg(x) }", "filled")
     assert (result.status, result.caveats) == ("same", ("On an empty input, filled fails; that was not counted.",))
+
+
+def spoiling(op, before=lambda x: x, after=lambda y: y):
+    """Changes what a model is fed or gives, if it has the operator."""
+
+    @extend.runtime("spoiling")
+    def load(path):
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        if all(node.op_type != op for node in onnx.load(path).graph.node):
+            return lambda feeds: session.run(None, feeds)
+        return lambda feeds: list(map(after, session.run(None, {name: before(x) for name, x in feeds.items()})))
+
+    return "spoiling"
+
+
+@pytest.mark.parametrize("change", [lambda y: y.astype(np.float64), lambda y: y[None]], ids=["dtype", "rank"])
+def test_a_result_of_another_type_is_blamed_on_its_node(change):
+    result = across(CHAIN, spoiling("Exp", after=change))
+    assert (result.status, list(result.blame()["node"])) == ("different", ["exp"])
+    assert ", not float32[" in result.blame()["evidence"][0]
+
+
+def test_last_digits_that_a_model_magnifies_are_not_held_against_a_runtime():
+    text = "g (float[64] x) => (float[64] y) <float k = {1e6}> { a = Mul(x, k)  [sin] y = Sin(a) }"
+    result = across(text, spoiling("Mul", before=lambda x: np.nextafter(x, np.float32(9))))
+    assert result.status == "not compared" and "unstable" in result.reason
+    assert across(text, "spoiling", rtol=1e-3).status == "different"
+    x = np.linspace(0.01, 0.02, 64, dtype=np.float32)
+    result = across(text, swapping(Sin="Cos"), inputs=[x])
+    assert (result.status, result.blame()["node"][0]) == ("different", "sin") and "unstable" in result.caveats[0]
+
+
+def test_a_wrong_choice_at_a_tie_or_a_half_is_no_matter_of_last_digits():
+    def fault(model):
+        for node in model.graph.node:
+            node.attribute.extend([onnx.helper.make_attribute("select_last_index", 1)] * (node.op_type == "ArgMax"))
+
+    text, x = "g (float[8] x) => (int64[1] y) { y = ArgMax(x) }", np.full(8, 0.1, np.float32)
+    assert across(text, planted("last", fault), inputs=[x]).status == "different"
+    text, x = "g (float[8] x) => (float[8] y) { y = Round(x) }", np.arange(8, dtype=np.float32) + 0.5
+    assert across(text, swapping(Round="Ceil"), inputs=[x]).status == "different"
+
+
+def test_showing_a_difference_does_not_wait_for_a_long_search(monkeypatch):
+    monkeypatch.setattr(inquiry, "_PROMPT_SECONDS", -1)
+    result = across(CHAIN, swapping(Sin="Atan"))
+    for shown in (result.reason, repr(result), result._repr_mimebundle_()["text/html"]):
+        assert "blame() finishes it" in shown
+    assert list(result.blame()["node"]) == ["sin"] and "first diverge at 'd'" in result.reason
+
+
+def test_a_runtime_that_takes_no_functions_refuses_each_call_and_more():
+    text = """<ir_version: 8, opset_import: ["": 17, "local": 1]>
+        g (float[4] x) => (float[4] y) { [one] a = local.F(x)  [erf] b = Erf(a)  [two] y = local.F(b) }
+        <domain: "local", opset_import: ["": 17]> F (p) => (q) { q = Neg(p) }"""
+
+    def fault(model):
+        if model.functions or b"Erf" in model.SerializeToString():
+            raise ValueError("no")
+
+    assert set(refusals(text, planted("flat", fault))) == {"one", "two", "erf"}
+
+
+def test_a_dropout_that_draws_nothing_runs_in_the_runtime_named():
+    model = gk.load(parse("g (float[2] x) => (float[2] y) { a = Dropout(x)  y = Neg(a) }"))
+    assert not model.run([-np.ones(2, np.float32)], runtime=swapping(Dropout="Relu"))["a"].any()
+
+
+def test_a_wrong_computation_of_sizes_is_found():
+    text = "g (float[n,m] x) => (int64[2] y) { s = Shape(x)  [abs] a = Abs(s)  y = Add(a, s) }"
+    assert list(across(text, swapping(Abs="Neg")).blame()["node"]) == ["abs"]
+
+
+def test_one_model_twice_in_one_runtime_is_not_taken_for_a_check_of_it():
+    assert "give a pair" in gk.verify(parse(CHAIN), parse(CHAIN), runtime=swapping(Sin="Cos")).reason
+
+
+def test_a_run_tries_few_inputs_on_a_runtime_that_fails(tmp_path):
+    def fault(model):
+        with (tmp_path / "loads").open("a") as log:
+            log.write("w" if len(model.graph.node) > 1 else "n")
+        return lambda: any(node.op_type == "Tanh" for node in model.graph.node) and 1 / 0
+
+    with pytest.raises(gk.GraphkitError, match="'tanh' fails in failing"):
+        gk.load(parse(CHAIN)).run(runtime=planted("failing", fault))
+    assert (tmp_path / "loads").read_text().count("n") == 2
+
+
+def test_an_order_that_onnx_leaves_open_is_told():
+    text = "g (float[9] x) => (float[4] y) <int64[1] k = {4}> { y, i = TopK<sorted=0>(x, k) }"
+    assert "in its own way" in across(text, spoiling("TopK", after=lambda y: y[::-1])).reason
+
+
+def test_a_trial_that_does_not_end_is_no_clean_bill():
+    def fault(model):
+        raise MemoryError
+
+    (found,) = gk.load(parse(CHAIN)).diagnose(runtime=planted("short", fault))
+    assert (found.code, found.severity) == ("runtime-not-tried", "warning")

@@ -21,7 +21,7 @@ FILES_FOR_PYTHON += ("reducing/",)
 # or the end of a sentence that is reworded whole.
 TEXTS_FOR_PYTHON = re.compile(
     r"expected=|color_by=|in nodes\(\)|^(sizes|timeout|runtime)= takes|^(opset|graph)=(X is | )"
-    r"|^the last is graph=|^save takes|^raise |`(graph|opset|weights|runtime)=\w*`.*\.$"
+    r"|^The search for the node|^the last is graph=|^save takes|^raise |`(graph|opset|weights|runtime)=\w*`.*\.$"
 )
 
 

@@ -14,6 +14,7 @@ from graphkit.ops.schema import Signature, onnx_signature
 from graphkit.ops.traits import POOLS, RECURRENT
 from graphkit.ops.versions import newest_opset
 from graphkit.runtime import kernels
+from graphkit.runtime.base import Refused
 from graphkit.runtime.reference.borrowed import borrowed_meaning
 from graphkit.runtime.reference.legacy import refuse_unknown_choices, restate
 from graphkit.runtime.reference.retired import retired_meaning
@@ -128,7 +129,7 @@ def _definition(domain: str, op: str, opset: int, attributes: frozenset[str]) ->
         if all(name in schema.attributes or _input_place(schema, name) is not None for name in attributes):
             return number, schema
     if not found and not kernels.runtime_schemas(domain, op):
-        raise ValueError(f"no opset defines {domain}{'::' * bool(domain)}{op}")
+        raise Refused(f"no opset defines {domain}{'::' * bool(domain)}{op}")
     return found[0] if found else (opset, None)
 
 

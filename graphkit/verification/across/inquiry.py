@@ -7,7 +7,7 @@ narrowed to the nodes on which the two runtimes still disagree, with no value be
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -16,13 +16,16 @@ from typing import Any
 import numpy as np
 
 from graphkit.blame import Deviation, Inquiry, Setting, Suspect
-from graphkit.blame.measures import INCOMPARABLE, Error, error_between, harm_between
+from graphkit.blame.measures import INCOMPARABLE, Error, error_between, harm_between, is_numeric
 from graphkit.errors import GraphkitError
 from graphkit.ir import Node, Value
 from graphkit.ir.traversal import descendants, producers
 from graphkit.messages import listed, percentage
 from graphkit.ops.traits import MAY_BE_RANDOM, is_random
+from graphkit.runtime.alone import fact_of
 from graphkit.runtime.base import Failure, Run, Runtime
+from graphkit.runtime.process import OutOfTime, time_limit
+from graphkit.runtime.staging import OWN_RUNTIMES
 from graphkit.runtime.tolerance import Tolerance, closeness
 from graphkit.verification.across.findings import RUNS_IN_A_SEARCH, described
 from graphkit.verification.across.parts import Part, Parts
@@ -32,6 +35,7 @@ from graphkit.verification.model_pair import ModelPair, Trial
 # Nodes that are each wrong alone explain a difference of up to this many times what they add up to.
 _EXPLAINS = 2
 _MOST_SEARCHES, _MOST_ALIKE, _MOST_FUSED = 3, 48, 12
+_PROMPT_SECONDS = 30
 
 
 class RuntimeInquiry(Inquiry):
@@ -40,13 +44,29 @@ class RuntimeInquiry(Inquiry):
         self._after, self._feeds, self._matching = pair.new.analysis, trial.new_feeds, pair.matching
         self._first, self._second = trial.old.runtime, trial.new.chosen
         self._is_refused = trial.new.run is None
+        self._is_misshapen = False
         self._tolerance = replace(pair.tolerances[0], typical=0.0)
         self._whole: dict[tuple[Value, Value], tuple[Error, float]] = {}
         if (old := trial.old.run) and (new := trial.new.run) and old.outputs:
             for ends in setting.outputs:
                 want, got = pair.old.output(old, ends[0]), pair.new.output(new, ends[1])
+                self._is_misshapen |= pair.is_one_model and bool(_other_type(want, got))
                 with np.errstate(all="ignore"):
                     self._whole[ends] = error_between(want, got), harm_between(want, got)
+
+    @property
+    def is_prompt(self) -> bool:
+        """Loading each node of a large model apart takes minutes. It is tried once, for a while."""
+        return "_of_parts" in vars(self) or {self._first.name, self._second.name} <= {*OWN_RUNTIMES} or self._was_prompt
+
+    @cached_property
+    def _was_prompt(self) -> bool:
+        try:
+            with time_limit(_PROMPT_SECONDS), suppress(GraphkitError):
+                _ = self.suspects
+        except OutOfTime:
+            return False
+        return True
 
     @property
     def deviations(self) -> tuple[Deviation, ...]:
@@ -66,21 +86,27 @@ class RuntimeInquiry(Inquiry):
 
     @property
     def suspects(self) -> tuple[Suspect, ...]:
-        alone = () if self._is_refused else self._alone
-        return tuple(sorted((*self._of_parts, *alone), key=lambda one: -one.harm))
+        return tuple(sorted((*self._of_parts, *self._alone), key=lambda one: -one.harm))
 
     @property
     def origin(self) -> Suspect | None:
         """The earliest that matters."""
         least = min(max((one.harm for one in self._of_parts), default=0), 1) / 10
         found = next((one for one in self._of_parts if one.harm >= least), None)
-        return found or (super().origin if not self._is_refused and self._alone else None)
+        return found or (super().origin if self._alone else None)
 
     @cached_property
     def _alone(self) -> list[Suspect]:
         """Where single nodes do not explain the difference, their mere rounding is no cause of it."""
+        if self._needs_parts:
+            return []
         least = 0 if self._is_explained(self._causes.total) else min(self._harm, 1) / 10
         return [one for one in super().suspects if one.harm >= least]
+
+    @property
+    def _needs_parts(self) -> bool:
+        """The errors of single nodes are in their numbers, and show neither a refusal nor a type or rank."""
+        return self._is_refused or self._is_misshapen
 
     @property
     def _harm(self) -> float:
@@ -88,7 +114,7 @@ class RuntimeInquiry(Inquiry):
 
     @cached_property
     def _of_parts(self) -> list[Suspect]:
-        if not self._is_refused and (self._first.name == self._second.name or self._is_explained(self._causes.total)):
+        if not self._needs_parts and (self._first.name == self._second.name or self._is_explained(self._causes.total)):
             return []
         with ExitStack() as stack:
             parts = Parts(self._after, self._feeds, self._timeout, stack)
@@ -107,18 +133,20 @@ class RuntimeInquiry(Inquiry):
         parts = search.parts
         search.without.update(node for node in parts.wiring.main.order if parts.path(node)[-1] in wrong)
         for group in sorted(search.groups(), key=lambda group: parts.wiring.main.order.index(group[-1])):
-            value, error, harm = search.measure(group)
+            value, error, harm, clue = search.measure(group)
             computing = [node for node in group if not node.constant]
             leader = parts.leading_to([value.producer or group[-1]], computing)[-1]
             others = [parts.path(node)[-1] for node in computing if node is not leader]
-            cause = self._evidence(others, harm) + ("" if search.is_complete else " More groups than these disagree.")
+            cause = self._evidence(others, harm, clue) + " More groups than these disagree." * (not search.is_complete)
             yield self._in_parts(parts.path(leader), others, parts.original(value), error, harm, cause)
 
-    def _evidence(self, others: Sequence[Node], harm: float) -> str:
+    def _evidence(self, others: Sequence[Node], harm: float, clue: str) -> str:
         effect = "ruins an output" if harm == math.inf else f"puts an output {percentage(harm)} off"
         runtimes = f"{self._second.name} and {self._first.name}"
+        if clue and not others:
+            return f"By itself it {effect}: in {self._second.name} its result is {clue}."
         if not others:
-            return f"By itself it {effect}: {runtimes} disagree on it, given its subgraphs and open sizes."
+            return f"By itself it {effect}: {runtimes} disagree on it as it stands in the model."
         cause = "an optimisation is the likely cause, and exposing a value may hide it"
         if len(others) > _MOST_FUSED:
             cause = "the cause may be an optimisation, or rounding that adds up"
@@ -193,16 +221,19 @@ class _Disagreement:
     def _disagree(self, nodes: Sequence[Node]) -> bool:
         return bool(self._differences(nodes))
 
-    def measure(self, group: list[Node]) -> tuple[Value, Error, float]:
-        """The group's worst result, its error, and that of the outputs if the first runtime computes all else."""
+    def measure(self, group: list[Node]) -> tuple[Value, Error, float, str]:
+        """The group's worst result, its error, that of the outputs if the first runtime computes all else, a clue."""
         if not (wrong := self._differences(group)):
             raise GraphkitError(f"{self._runtimes[1].name} gives other numbers from run to run")
+        for value, ends in wrong.items():
+            if clue := _other_type(*ends):
+                return value, INCOMPARABLE, math.inf, clue
         with np.errstate(all="ignore"):
             errors = {value: error_between(*ends) for value, ends in wrong.items()}
             worst = max(errors, key=lambda value: errors[value].relative)
             sound, spoiled = (self._onwards({v: ends[side] for v, ends in wrong.items()}, group) for side in (0, 1))
             harms = (harm_between(want, spoiled.get(value)) for value, want in sound.items())
-            return worst, errors[worst], max(harms, default=errors[worst].relative)
+            return worst, errors[worst], max(harms, default=errors[worst].relative), ""
 
     def _onwards(self, given: Mapping[Value, Any], group: list[Node]) -> dict[Value, Any]:
         wiring = self.parts.wiring
@@ -211,3 +242,10 @@ class _Disagreement:
         fed = {**(part.feeds or {}), **{value.name: item for value, item in given.items() if value in part.reads}}
         found = {**given, **self._outputs(replace(part, feeds=fed), self._runtimes[0])}
         return {value: item for value, item in found.items() if value in wiring.main.results}
+
+
+def _other_type(want: Any, got: Any) -> str:
+    """Words for a result of another element type or rank."""
+    if not (is_numeric(want) and is_numeric(got)) or (want.dtype.name, want.ndim) == (got.dtype.name, got.ndim):
+        return ""
+    return f"{fact_of(got)}, not {fact_of(want)}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from graphkit import infer
 from graphkit.infer.analysis import Analysis
-from graphkit.ir import Document, Fact, Graph, Node, Tensor, Value, ValueInfo
+from graphkit.ir import Document, Fact, Function, Graph, Node, Tensor, Value, ValueInfo
 from graphkit.ir.graph import FIRST_IR_WITH_PLAIN_WEIGHTS
 from graphkit.ir.traversal import ancestors, producers
 from graphkit.ops.traits import MAY_BE_RANDOM
@@ -41,7 +41,7 @@ class Parts:
     """Of a copy of the model with its functions inlined and its names unique, whose nodes `path` leads back from."""
 
     def __init__(self, analysis: Analysis, feeds: Feeds, timeout: float, stack: ExitStack) -> None:
-        self._tagged, self._timeout = Tagged(analysis.wiring), timeout
+        self._source, self._tagged, self._timeout = analysis.wiring, Tagged(analysis.wiring), timeout
         self.analysis = infer.analyze(self._tagged.document)
         self.wiring = self.analysis.wiring
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="graphkit-", ignore_cleanup_errors=True))
@@ -60,6 +60,16 @@ class Parts:
     def path(self, node: Node) -> tuple[Node, ...]:
         """The user's node, after the calls, Loops and Ifs around it."""
         return self._tagged.paths[node.name]
+
+    def calls(self) -> dict[tuple[Node, ...], Function]:
+        """The path to each call that was inlined and lies in no function, with what it calls."""
+        found = {}
+        for path in self._tagged.paths.values():
+            for depth, node in enumerate(path[:-1], 1):
+                if callee := self._source.callee(node):
+                    found[path[:depth]] = callee
+                    break
+        return found
 
     def original(self, value: Value) -> Value:
         return self._tagged.values[value.name]

@@ -6,10 +6,11 @@ message names are tried first; a part whose message names none is halved.
 
 import re
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from graphkit.ir import Fact, Graph, Node, ValueInfo
+from graphkit.ir import Fact, Function, Graph, Node, ValueInfo
+from graphkit.ir.ordering import grouped
 from graphkit.runs.profiling.tagging import NODE_TAG, VALUE_TAG
 from graphkit.runtime.base import Failure, Runtime
 from graphkit.runtime.schemas import signature
@@ -52,19 +53,38 @@ class RefusalSearch:
 
     def refusals(self) -> list[Refusal]:
         """In the model's order. There are none if it is refused for what no node is to blame for, such as its opset."""
+        calls: list[Refusal] = []
         try:
             if not self._refuses_any_such_model():
+                calls = list(self._refused_calls())
                 self._search(self._wiring.main.order)
         except _Stopped as stop:
             self.obstacle = str(stop)
-        return [self._found[node] for node in self._wiring.nodes() if node in self._found]
+        return [*calls, *(self._found[node] for node in self._wiring.nodes() if node in self._found)]
 
     def _refuses_any_such_model(self) -> bool:
         """Whether a model of no nodes, with the same versions, draws the same words."""
-        whole, port = self._parts.part(self._wiring.main.order), ValueInfo("x", Fact("float32", (1,)))
-        empty = Part([], [], [], replace(whole.document, graph=Graph((), (port,), (port,), name="part")), None)
-        failure = self._failure(empty)
-        return failure is not None and failure == self._failure(whole)
+        failure = self._failure(self._tiny())
+        return failure is not None and failure == self._failure(self._parts.part(self._wiring.main.order))
+
+    def _tiny(self, *nodes: Node, functions: tuple[Function, ...] = ()) -> Part:
+        """From x to y, with the model's versions."""
+        x, y = (ValueInfo(name, Fact("float32", (1,))) for name in "xy")
+        graph = Graph(nodes, (x,), (y if nodes else x,), name="part")
+        return Part([], [], [], replace(self._wiring.document, graph=graph, functions=functions), None)
+
+    def _refused_calls(self) -> Iterator[Refusal]:
+        """The parts have their functions inlined, and so cannot show a runtime that takes no function at all."""
+        copy = Node.of("Identity", ["x"], ["y"])
+        if not (calls := self._parts.calls()) or self._failure(self._tiny(copy)):
+            return
+        for callee, paths in grouped(calls, calls.__getitem__).items():
+            body = Graph((copy,), (ValueInfo("x"),), (ValueInfo("y"),))
+            plain = Function(callee.name, callee.domain, body, {"": self._wiring.document.opsets.get("", 13)})
+            call = replace(copy, op=callee.name, domain=callee.domain)
+            if failure := self._failure(self._tiny(call, functions=(plain,))):
+                message = f"{failure.message.rstrip('.')}. It takes no local functions; onnx.inliner can inline them"
+                yield from (Refusal(path, replace(failure, message=message), (), False, False) for path in paths)
 
     def _lacks_operands(self, node: Node) -> bool:
         """What onnxruntime fails on, or never reached, behind a made-up value shows nothing of another runtime."""
