@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from graphkit.ir import Node, dims, dtypes
+from graphkit.libraries import onnxruntime_is_before
 from graphkit.lower import Builder, Malformed, Wire, is_number
 from graphkit.lower.aten.containers import concatenate_lists
 from graphkit.lower.aten.integers import exact_power
@@ -156,7 +157,12 @@ def remainder(b: Builder, node: Node, x: Any, other: Any) -> Wire:
 
 @aten("fmod")
 def fmod(b: Builder, node: Node, x: Any, other: Any) -> Wire:
-    return compute(b, "Mod", *promoted(b, x, other), fmod=1)
+    x, y = promoted(b, x, other)
+    if x.dtype != "int64" or not onnxruntime_is_before("1.32"):
+        return compute(b, "Mod", x, y, fmod=1)
+    rest = b.op("Mod", x, y)  # With fmod=1 they would go through float64.
+    overshoots = b.op("And", b.cast(rest, "bool"), b.op("Xor", b.op("Less", x, 0), b.op("Less", y, 0)))
+    return b.op("Where", overshoots, b.op("Sub", rest, y), rest)
 
 
 @aten("pow")

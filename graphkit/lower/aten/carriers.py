@@ -28,6 +28,12 @@ _ONLY = {
     "Col2Im": ("float16", "bfloat16", "float32", "float64"),
     "SplitToSequence": ("bool", "float16", "float32", "float64", "int32", "int64"),
 }
+_COMPARING = {"Max", "Min", "ReduceMax", "ReduceMin", "Sign"}
+# PyTorch's operators that apply those to their data. The others use them on sizes and indices, which are small.
+_COMPARING_DATA = {
+    *("amax", "amin", "aminmax", "clamp", "clamp_max", "clamp_min", "clip", "cummax", "cummin", "max", "maximum"),
+    *("min", "minimum", "relu", "sgn", "sign"),
+}
 
 
 def carrier(b: Builder, op: str, dtype: str, attributes: Mapping[str, Any]) -> str:
@@ -39,9 +45,16 @@ def carrier(b: Builder, op: str, dtype: str, attributes: Mapping[str, Any]) -> s
         return "float32"
     if op == "Trilu" and dtype in (*_SMALL_INTEGERS, "int32") and onnxruntime_is_before("1.29"):
         return "int64"
+    if dtype == "int64" and op in _COMPARING and _compares_data(b) and onnxruntime_is_before("1.32"):
+        reason = f"onnxruntime before 1.32 may compute the {op} of int64 numbers wrongly if they exceed 31 bits"
+        report_once(b, "inexact-conversion", reason, "note")
     if dtype in _SMALL_INTEGERS and op in _NO_SMALL_INTEGERS:
         return "int32"
     if dtype == "float64" and (op in _NO_FLOAT64 or (op == "Cos" and onnxruntime_is_before("1.29"))):
         report_once(b, "inexact-conversion", f"onnxruntime has no float64 {op}, so float32 is used", "warning")
         return "float32"
     return dtype
+
+
+def _compares_data(b: Builder) -> bool:
+    return b.node is not None and b.node.domain != "prim" and b.node.op.removesuffix("_") in _COMPARING_DATA

@@ -4,7 +4,10 @@ import math
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from graphkit.ir import Node, dtypes
+from graphkit.libraries import onnxruntime_is_before
 from graphkit.lower import Builder, CannotLower, Malformed, Size, Wire
 from graphkit.lower.aten.arithmetic import compute
 from graphkit.lower.aten.operands import Ignored, Ints, constant, integer, tensor
@@ -82,7 +85,17 @@ def topk(b: Builder, node: Node, x: Wire, k: Size, dim: int = -1, largest: bool 
         return x, b.const(0)
     if k == 0:  # ONNX asks for at least one.
         return (none := sliced(b, x, dim, 0, 0)), b.cast(none, "int64")
+    if dtypes.is_float(x.dtype) and onnxruntime_is_before("1.32"):
+        places = b.ops("TopK", 2, _with_nan_largest(b, x), [k], axis=dim, largest=int(largest))[1]
+        return b.op("GatherElements", x, places, axis=dim), places
     return tuple(b.ops("TopK", 2, x, [k], axis=dim, largest=int(largest)))
+
+
+def _with_nan_largest(b: Builder, x: Wire) -> Wire:
+    """For a TopK in which a NaN disorders its whole row. Infinity makes room, and ties with the largest number."""
+    x = x if x.dtype == "float64" else b.cast(x, "float32")
+    capped = b.op("Min", x, b.const(float(np.finfo(x.dtype).max), x.dtype))
+    return b.op("Where", b.op("IsNaN", x), b.const(math.inf, x.dtype), capped)
 
 
 @aten("sort", "argsort")
