@@ -1,7 +1,8 @@
 """Whether the installed libraries can be trusted with a model. This runs on import, so it imports none of them.
 
 pip enforces the bounds only while it installs graphkit: `--no-deps`, or the next package, can leave older libraries.
-`importlib.metadata` alone takes longer to import than graphkit, so versions are read off the names of folders.
+`importlib.metadata` alone takes longer to import than graphkit, so versions are read off the libraries' own files,
+or failing that off the names of their metadata.
 """
 
 import os
@@ -12,57 +13,79 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 
-# Those that hold a model's numbers, by distribution and module. Too old, they give wrong results and no error.
+# Those that hold a model's numbers: too old, they give wrong results and no error. For each distribution, the bound in
+# pyproject.toml, which a zip or a copy of the package comes without; the module; and its file that states the version.
 _CHECKED = {
-    "ml_dtypes": "ml_dtypes",
-    "numpy": "numpy",
-    "onnx": "onnx",
-    "onnxruntime": "onnxruntime",
-    "pandas": "pandas",
-    "protobuf": "google.protobuf",
+    "ml_dtypes": ("0.5", "ml_dtypes", "__init__.py"),
+    "numpy": ("1.24.4", "numpy", "version.py"),
+    "onnx": ("1.19", "onnx", "version.py"),
+    "onnxruntime": ("1.22", "onnxruntime", "__init__.py"),
+    "pandas": ("2.1", "pandas", "_version_meson.py"),
+    "protobuf": ("4.25.1", "google.protobuf", "__init__.py"),
 }
 _KEEP = "`pip install ./keep-onnxruntime` in graphkit's clone installs graphkit and leaves onnxruntime alone."
 
 
 def check_libraries() -> None:
-    """Raises ImportError for a library that is too old or an absent onnxruntime, and warns of two builds of that."""
+    """Raises ImportError for a library that is too old or an absent onnxruntime, and warns of two builds of that.
+
+    The command cannot catch this, being part of the package, so it is ended here as for any unusable input.
+    """
     _listing.cache_clear()  # An import that was refused may be tried again after the cure.
-    builds = _onnxruntime_builds()
-    old: dict[str, tuple[str, str]] = {}
-    for name, bound in _bounds().items():
-        installed = builds if name == "onnxruntime" else _versions(_home(_CHECKED[name]), name)
-        # A running kernel keeps the version that it imported, whatever was installed since.
-        loaded = getattr(sys.modules.get(_CHECKED[name]), "__version__", None)
-        if isinstance(loaded, str) and len(installed) < 2:
-            installed = {next(iter(installed), name): loaded}
-        old |= {one: (version, bound) for one, version in installed.items() if _is_below(version, bound)}
-    # Either of two builds may be the one that is imported.
-    if len(builds) > 1:
-        warnings.warn(_two_builds(builds), stacklevel=3)
-        old = {name: versions for name, versions in old.items() if name not in builds or builds.keys() <= old.keys()}
-    if old:
-        needs = "; ".join(f"{name} {bound} or later, not {version}" for name, (version, bound) in old.items())
-        wanted = " ".join(f'"{name}>={bound}"' for name, (_, bound) in old.items())
+    try:
+        builds = _onnxruntime_builds()
+        if len(builds) > 1 and _is_command():
+            print(f"graphkit: warning: {_two_builds(builds)}", file=sys.stderr)
+        elif len(builds) > 1:
+            warnings.warn(_two_builds(builds), stacklevel=3)
+        _refuse_old()
+    except ImportError as refusal:
+        if not _is_command():
+            raise
+        print(refusal, file=sys.stderr)
+        raise SystemExit(2) from None
+
+
+@cache
+def onnxruntime_is_before(release: str) -> bool:
+    """For code that cannot ask the runtime itself."""
+    return _is_below(_installed("onnxruntime")[1], release)
+
+
+def _is_command() -> bool:
+    """While `python -m` imports the module's package, `sys.argv` has "-m" in place of the module."""
+    program = sys.argv[0] if sys.argv else ""
+    if program == "-m" and len(sys.argv) < len(sys.orig_argv):
+        program = sys.orig_argv[-len(sys.argv)]
+    return os.path.basename(program).lower() in ("graphkit", "graphkit.exe")
+
+
+def _refuse_old() -> None:
+    found = ((*_installed(name), bound) for name, (bound, _, _) in _CHECKED.items())
+    if old := [(name, version, bound) for name, version, bound in found if _is_below(version, bound)]:
+        needs = "; ".join(f"{name} {bound} or later, not {version}" for name, version, bound in old)
+        wanted = " ".join(f'"{name}>={bound}"' for name, _, bound in old)
         raise ImportError(
             f"graphkit needs {needs}. With older libraries it could misread a model or judge it wrongly. "
             f"Run this, then start Python again:\n    {_pip()} install {wanted}"
         )
 
 
-@cache
-def onnxruntime_is_before(release: str) -> bool:
-    """For code that cannot ask the runtime itself."""
-    return any(_is_below(version, release) for version in _onnxruntime_builds().values())
+def _installed(name: str) -> tuple[str, str]:
+    """The distribution to upgrade, and the version that would be imported, which is empty if nothing tells.
 
-
-def _bounds() -> dict[str, str]:
-    """From pyproject.toml in a checkout, else from the metadata that the installer made of it."""
-    root = os.path.dirname(os.path.dirname(__file__))
-    text = _read(root, "pyproject.toml")
-    if 'name = "graphkit-onnx"' not in text:
-        text = "".join(_read(root, entry, "METADATA") for entry in _listing(root) if entry.startswith("graphkit_onnx-"))
-    stated = re.findall(r'(?m)^(?:Requires-Dist: | +")([\w-]+)[^";\n]*?>=([\d.]+)', text)
-    return {key: bound for name, bound in reversed(stated) if (key := name.replace("-", "_")) in _CHECKED}
+    Metadata comes last: it may be absent, be under another name, or be left from what conda or pip overwrote.
+    """
+    _, module, file = _CHECKED[name]
+    home = _home(module)
+    listed = _builds_in(home) if name == "onnxruntime" else _versions(home, name)
+    # A running kernel keeps the version that it imported, whatever was installed since.
+    version = getattr(sys.modules.get(module), "__version__", None)
+    if not isinstance(version, str):
+        text = _read(home, *module.split("."), file) if home else ""
+        stated = re.search(r"""(?m)^(?:__version__|version) ?= ?["']([^"']+)""", text)
+        version = stated[1] if stated else max(listed.values(), key=_numbers, default="")
+    return max(listed, key=lambda one: one != name, default=name), version
 
 
 def _onnxruntime_builds() -> dict[str, str]:
@@ -123,17 +146,17 @@ def _home(module: str) -> str | None:
 
 def _versions(folder: str | None, name: str) -> dict[str, str]:
     """At most one: an upgrade that was cut short leaves the old version's metadata too."""
-    found = [version for one, version, _ in _distributions(folder, (f"{name}-",)) if one == name]
-    return {name: max(found, key=_numbers)} if found else {}
+    return {one: version for one, version, _ in _distributions(folder, (f"{name}-",)) if one == name}
 
 
 def _distributions(folder: str | None, prefixes: tuple[str, ...]) -> list[tuple[str, str, str]]:
-    """The name, version and metadata folder of each whose name starts so."""
+    """The name, version and metadata folder of each whose name starts so, with the newest of a name last."""
     if folder is None:
         return []
-    entries = (entry for entry in _listing(folder) if entry.startswith(prefixes))
+    entries = (entry for entry in _listing(folder) if entry.lower().startswith(prefixes))
     matches = (re.fullmatch(r"(\w+)-(\d[^-]*)(?:-.*)?\.(?:dist|egg)-info", entry) for entry in entries)
-    return [(match[1], match[2], os.path.join(folder, match[0])) for match in matches if match]
+    found = [(match[1].lower(), match[2], os.path.join(folder, match[0])) for match in matches if match]
+    return sorted(found, key=lambda one: (one[0], _numbers(one[1])))
 
 
 def _is_below(version: str, bound: str) -> bool:

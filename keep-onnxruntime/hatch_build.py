@@ -1,4 +1,4 @@
-"""Takes the metadata from ../pyproject.toml, with onnxruntime made optional."""
+"""Takes the metadata from ../pyproject.toml, without onnxruntime."""
 
 import re
 import tomllib
@@ -13,5 +13,3 @@ class KeepOnnxruntime(MetadataHookInterface):
         metadata.update({field: project[field] for field in metadata["dynamic"]})
         (runtime,) = (line for line in project["dependencies"] if re.match(r"onnxruntime(?![\w-])", line))
         metadata["dependencies"].remove(runtime)
-        # As an extra, its bound still reaches graphkit's check of the installed build.
-        metadata["optional-dependencies"]["onnxruntime"] = [runtime]

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import onnx
@@ -36,7 +38,7 @@ def said(folder, *flags, before=""):
 
 
 def test_the_bounds_are_those_of_pyproject():
-    assert libraries._bounds() == {name: LOWEST[name] for name in libraries._CHECKED}
+    assert all(bound == LOWEST[name] for name, (bound, _, _) in libraries._CHECKED.items())
 
 
 @pytest.mark.parametrize(
@@ -67,6 +69,55 @@ def test_metadata_that_an_upgrade_left_behind_does_not_count(install, tmp_path):
     install("onnx", "1.9.0")
     install("onnx", "1.30.0")
     assert said(tmp_path) == ""
+
+
+def test_the_newest_metadata_of_onnxruntime_counts(install, tmp_path):
+    install("onnxruntime", "1.9.0")
+    install("onnxruntime", "1.23.0.dev20250101+cu12")
+    assert said(tmp_path) == ""
+
+
+@pytest.mark.parametrize("name", sorted(libraries._CHECKED.keys() - {"numpy", "onnx"}))
+def test_each_library_states_its_version_where_it_is_looked_for(name, monkeypatch):
+    """Of NumPy and onnx only some releases do; for the others the metadata counts."""
+    module = import_module(libraries._CHECKED[name][1])
+    version = module.__version__
+    monkeypatch.delattr(module, "__version__")
+    monkeypatch.setattr(libraries, "_distributions", lambda *_: [])
+    assert libraries._installed(name) == (name, version)
+
+
+@pytest.mark.parametrize(("name", "listed"), [("onnx", "1.30.0"), ("onnx-weekly", "1.17.0.dev1"), ("other", "1")])
+def test_the_files_count_whatever_the_metadata_says(name, listed, install, tmp_path):
+    install(name, listed, "onnx")
+    (tmp_path / "onnx" / "version.py").write_text('version = "1.17.0"')
+    assert "not 1.17.0" in said(tmp_path)
+
+
+def test_an_old_build_that_overwrote_a_newer_one_is_refused(install, tmp_path):
+    install("onnxruntime", "1.30.0")
+    install("onnxruntime-gpu", "1.16.3", "onnxruntime")
+    (tmp_path / "onnxruntime" / "__init__.py").write_text('__version__ = "1.16.3"')
+    assert said(tmp_path).endswith(f'install "onnxruntime-gpu>={LOWEST["onnxruntime"]}"\n')
+
+
+def test_a_zip_of_the_package_knows_the_bounds(install, tmp_path):
+    install("onnx", "1.17.0")
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        for name in ("__init__", "errors", "libraries"):
+            archive.write(CHECKOUT / "graphkit" / f"{name}.py", f"graphkit/{name}.py")
+    assert "not 1.17.0" in said(tmp_path, before=f"import sys; sys.path.insert(0, {archive.filename!r})")
+
+
+@pytest.mark.parametrize("start", [["-m", "graphkit"], ["bin/graphkit"]])
+def test_the_command_refuses_without_a_traceback_and_not_as_for_a_faulty_model(start, install, tmp_path):
+    install("onnx", "1.17.0")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "graphkit").write_text("from graphkit.cli import main")
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(CHECKOUT)])}
+    command = [sys.executable, *start, "check", "model.onnx"]
+    done = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:20]) == (2, "graphkit needs onnx ")
 
 
 def test_a_kernel_that_holds_an_old_library_is_refused(tmp_path):
