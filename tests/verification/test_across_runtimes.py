@@ -192,6 +192,7 @@ def test_last_digits_that_a_model_magnifies_are_not_held_against_a_runtime():
     result = across(text, spoiling("Mul", before=lambda x: np.nextafter(x, np.float32(9))))
     assert result.status == "not compared" and "unstable" in result.reason
     assert across(text, "spoiling", rtol=1e-3).status == "different"
+    assert across(text, spoiling("Sin", after=lambda y: 9 * y)).status == "not compared"
     x = np.linspace(0.01, 0.02, 64, dtype=np.float32)
     result = across(text, swapping(Sin="Cos"), inputs=[x])
     assert (result.status, result.blame()["node"][0]) == ("different", "sin") and "unstable" in result.caveats[0]

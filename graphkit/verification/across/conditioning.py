@@ -24,6 +24,8 @@ _SCRAMBLERS = (0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F)
 # Smaller weights may be settings, such as an exponent. Larger ones are costly to copy.
 _WEIGHT_BYTES = range(64, 2**20)
 _FAR_MORE = 2
+# An output that the last digits move by this share is mostly noise, and a few runs do not show how far it can go.
+_CHAOTIC = 0.25
 
 
 class Conditioning:
@@ -52,7 +54,7 @@ class Conditioning:
                 is_off = closeness(want, got, pair.tolerances[place], same_dtype=True).status == "different"
                 if is_off and (distance := _distance(want, got)) < math.inf:
                     moved = max(moved, distance)
-                if seen <= _FAR_MORE * moved:
+                if seen <= _FAR_MORE * moved or moved >= _CHAOTIC:
                     break
             else:
                 self.caveats += [f"{old.name!r} is {self._words(seen, moved)}"] * (moved > 0)
