@@ -96,7 +96,7 @@ def _verified(model: "gk.Model", changed: "gk.Model", options: dict[str, Any]) -
 
     result = gk.verify(model, changed, **options)
     is_converted = any(change.pass_name == _TO_FLOAT16 for change in changed.changes)
-    if not (is_converted and result.status == "different" and model.format == "onnx") or "expected" in options:
+    if not (is_converted and result.status == "different" and document_of(model).is_onnx) or "expected" in options:
         return result
     if document_of(widened := model.apply("to_float32")) is document_of(model):
         return result
