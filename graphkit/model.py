@@ -249,7 +249,7 @@ class Model:
         from graphkit.rewrite.runner import apply_without_analysis
 
         if direct := apply_without_analysis(self._document, name, options):
-            return Model(direct[0], self._changes + direct[1], self._known)
+            return Model(direct[0], self._changes + direct[1], self._known, feeds=self._feeds)
         with ExitStack() as stack:
             if name == "to_float16":  # The one pass that can take minutes.
                 from graphkit.display import progress_bar

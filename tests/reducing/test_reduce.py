@@ -330,3 +330,9 @@ def test_the_workbench_runs_a_part_on_its_inputs():
     bench.undo()
     assert bench.run()["a"].tolist() == [-7, -8]
     assert "1 set of inputs" in bench.verify().reason
+
+
+def test_a_simplified_part_keeps_its_inputs():
+    text = '<ir_version: 9, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { a = Neg(x) y = Abs(a) }'
+    part = gk.reduce(text, lambda part: "Abs" in set(part.nodes()["op"]), inputs={"x": np.float32([7, 8])})
+    np.testing.assert_array_equal(part.apply("simplify").run().outputs["y"], [7, 8])
