@@ -112,18 +112,14 @@ def _diff(command: _AddCommand) -> None:
     parser.add_argument("before", metavar="A", help=_FILE_HELP)
     parser.add_argument("after", metavar="B", help="the model to compare it with")
     parser.add_argument("--verify", action="store_true", help="run both; lead with the verdict and the worst layers")
-    parser.add_argument("--top", type=count, metavar="N", help="the worst N layers; 0 for all (default: 5 as text)")
-    parser.add_argument("--json", action="store_true", help="print the verdict and the changes as JSON")
-    _verify_options(parser)
+    _verdict_options(parser, "print the verdict and the changes as JSON")
 
 
 def _verify(command: _AddCommand) -> None:
     parser = command(comparing.verify, "say whether two models, or two runtimes, give the same outputs")
     parser.add_argument("before", metavar="A", help=_FILE_HELP)
     parser.add_argument("after", nargs="?", metavar="B", help="the model to compare it with (default: A)")
-    parser.add_argument("--top", type=count, metavar="N", help="the worst N layers; 0 for all (default: 5 as text)")
-    parser.add_argument("--json", action="store_true", help="print the verdict as JSON")
-    _verify_options(parser)
+    _verdict_options(parser, "print the verdict as JSON")
 
 
 def _reduce(command: _AddCommand) -> None:
@@ -202,6 +198,12 @@ def _comparison_options(parser: argparse.ArgumentParser, runtime_help: str) -> A
 def _verify_options(parser: argparse.ArgumentParser) -> None:
     group = _comparison_options(parser, f"where to run, {_RUNTIMES}; give it twice for one runtime on each side")
     group.add_argument("--expected", metavar="FILE", help="an .npz or .npy file of the right outputs for --feed")
+
+
+def _verdict_options(parser: argparse.ArgumentParser, json_help: str) -> None:
+    parser.add_argument("--top", type=count, metavar="N", help="the worst N layers; 0 for all (default: 5 as text)")
+    parser.add_argument("--json", action="store_true", help=json_help)
+    _verify_options(parser)
 
 
 def _table_formats(parser: argparse.ArgumentParser, json_help: str = "print a JSON list, an entry a row") -> None:

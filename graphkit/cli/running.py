@@ -49,17 +49,11 @@ def run(arguments: Namespace) -> int:
     return FOUND if is_spoiled else WELL
 
 
-def _has_failed(result: "RunView") -> bool:
-    from graphkit.runs.caveats import FAILS_AS_A_WHOLE
-
-    return result.failure is not None or any(FAILS_AS_A_WHOLE in caveat for caveat in result.caveats)
-
-
 def _is_spoiled(result: "RunView") -> bool:
     """An underflow may spoil the outputs without any NaN or infinity."""
     from graphkit.runtime.rounding import HIDES_A_FAULT
 
-    is_harmed = _has_failed(result) or result.culprit is not None
+    is_harmed = result.needs_partial or result.culprit is not None
     return is_harmed or any(caveat.startswith(HIDES_A_FAULT) for caveat in result.caveats)
 
 
@@ -82,7 +76,7 @@ def _report(result: "RunView") -> dict[str, Any]:
 def _show_run(result: "RunView", named: Mapping[str, Any], arguments: Namespace, *, is_spoiled: bool) -> None:
     import numpy as np
 
-    label = "failed" if _has_failed(result) else "spoiled" if is_spoiled else "ran"
+    label = "failed" if result.needs_partial else "spoiled" if is_spoiled else "ran"
     say(with_flags(result.summary), label=label, tone="error" if is_spoiled else "good")
     for caveat in result.caveats:
         say(with_flags(caveat), label="note")

@@ -19,7 +19,6 @@ from graphkit.runtime.base import Failure, Feeds, Runtime
 from graphkit.runtime.rounding import exactly_rounded, plain_runtime_caveat
 from graphkit.runtime.staging import DEFAULT_TIMEOUT, LOAD_ONLY, staged
 
-FAILS_AS_A_WHOLE = "takes each node alone, but fails on the model as a whole"
 # A larger model is not loaded whole only to see whether that works.
 _CHECKED_BYTES, _CHECKED_NODES = 2**26, 20_000
 
@@ -42,7 +41,7 @@ def caveats(model: Counterparts, setting: Setting, recording: Recording, culprit
 
 
 def refused_whole(runtime: Runtime, failure: Failure) -> str:
-    return f"{runtime.name} {FAILS_AS_A_WHOLE}: {failure.message.rstrip('.')}."
+    return f"{runtime.name} takes each node alone, but fails on the model as a whole: {failure.message.rstrip('.')}."
 
 
 def _elsewhere(model: Counterparts, setting: Setting, recording: Recording) -> Iterator[str]:

@@ -52,16 +52,25 @@ def onnxruntime_module() -> Any:
     return onnxruntime
 
 
-def open_session(model: str | bytes, optimize: bool = False, *, threads: int | None = None, arena: bool = True) -> Any:
+def open_session(
+    model: str | bytes,
+    optimize: bool = False,
+    *,
+    threads: int | None = None,
+    arena: bool = True,
+    provider: str = CPU,
+    level: str | None = None,
+) -> Any:
     """Of a file, or of the bytes of a small model. A user's model is opened only in the worker process.
 
     With 0 `threads` the runtime chooses; by default it does for a file, and a small model gets one.
+    A `level` overrules `optimize`.
     """
-    options = session_options("all" if optimize else "none")
+    options = session_options(level or ("all" if optimize else "none"))
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.intra_op_num_threads = int(isinstance(model, bytes)) if threads is None else threads
     options.enable_cpu_mem_arena = arena
-    return session_on(CPU, model, options)
+    return session_on(provider, model, options)
 
 
 def session_options(level: str) -> Any:

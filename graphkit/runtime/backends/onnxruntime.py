@@ -22,12 +22,8 @@ _WIDE_INPUT, _WIDE_OUTPUT = "{} as float32 input", "{} as float32 output"
 
 
 def open_model(path: Path, optimize: bool, provider: str = CPU, level: str | None = None) -> LoadedModel:
-    def open_session(file: Path) -> Any:
-        options = kernels.session_options(level or ("all" if optimize else "none"))
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return kernels.session_on(provider, str(file), options)
-
-    session = open_session(path)
+    open_session = partial(kernels.open_session, optimize=optimize, provider=provider, level=level)
+    session = open_session(str(path))
     remark = "" if provider == CPU else providers.left_to_the_cpu(session, provider)
     names = [port.name for port in session.get_outputs()]
     inputs, outputs = (
@@ -36,7 +32,7 @@ def open_model(path: Path, optimize: bool, provider: str = CPU, level: str | Non
     )
     if inputs or outputs:
         document = read_structure(path)
-        session = open_session(write_variant(path, document, [_widen(document.graph, inputs, outputs)]))
+        session = open_session(str(write_variant(path, document, [_widen(document.graph, inputs, outputs)])))
 
     def run(feeds: Feeds) -> list[Any]:
         fed = {name: value for name, value in feeds.items() if name not in inputs}
